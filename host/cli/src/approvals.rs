@@ -1,0 +1,127 @@
+//! `lockgate approvals`.
+
+use anyhow::Result;
+use lockgate_gate::{ApprovalId, Reviewer, RunId, json};
+use lockgate_service::{ApprovalStatus, Card, CardDecided, CardDecision, CardPage, Clock, Vote};
+
+use crate::{client::Client, terminal};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List cards, oldest first.
+    List {
+        /// pending, approved, denied, expired or closed.
+        #[arg(long, default_value = "pending")]
+        status: ApprovalStatus,
+        /// Only this run's cards.
+        #[arg(long)]
+        run: Option<RunId>,
+    },
+    /// Show a card, with the call's whole arguments.
+    Show { id: ApprovalId },
+    /// Approve a card. The gate then runs again, and may still deny the call.
+    Approve { id: ApprovalId },
+    /// Deny a card.
+    Deny {
+        id: ApprovalId,
+        /// What to tell the agent.
+        #[arg(long, short)]
+        message: Option<String>,
+    },
+}
+
+pub async fn run(client: &Client, command: Command) -> Result<()> {
+    match command {
+        Command::List { status, run } => list(client, status, run).await,
+        Command::Show { id } => {
+            let card: Card = client.get(&["approvals", id.as_str()], &[]).await?;
+            if client.json { terminal::json(&card) } else { show(&card) }
+        }
+        Command::Approve { id } => decide(client, &id, Vote::Approve.into()).await,
+        Command::Deny { id, message } => {
+            decide(client, &id, CardDecision { decision: Vote::Deny, message }).await
+        }
+    }
+}
+
+async fn list(client: &Client, status: ApprovalStatus, run: Option<RunId>) -> Result<()> {
+    let mut after: Option<ApprovalId> = None;
+    loop {
+        let mut query = vec![("status", status.as_str())];
+        query.extend(run.as_ref().map(|run| ("run", run.as_str())));
+        query.extend(after.as_ref().map(|after| ("after", after.as_str())));
+        let page: CardPage = client.get(&["approvals"], &query).await?;
+        if page.approvals.is_empty() && after.is_none() && !client.json {
+            return terminal::line(format_args!("no {} cards", status.as_str()));
+        }
+        for card in &page.approvals {
+            if client.json {
+                terminal::json(card)?;
+            } else {
+                let tool = card.tool.as_deref().unwrap_or("-");
+                let why = card.asks.first().map_or("", |ask| &ask.reason.message);
+                terminal::line(format_args!(
+                    "{}  {}  {tool}  {why:.100}",
+                    card.id,
+                    standing(card)
+                ))?;
+            }
+        }
+        after = page.next;
+        if after.is_none() {
+            return Ok(());
+        }
+    }
+}
+
+fn show(card: &Card) -> Result<()> {
+    terminal::line(format_args!("card       {} ({})", card.id, standing(card)))?;
+    terminal::line(format_args!("call       {} in {}", card.tool_call_id, card.run_id))?;
+    let (Some(tool), Some(arguments)) = (&card.tool, &card.arguments) else {
+        return terminal::line("The call's evidence is no longer kept.");
+    };
+    terminal::line(format_args!("tool       {tool}"))?;
+    for ask in &card.asks {
+        let group = match &ask.reviewer {
+            Reviewer::Human { group: Some(group) } => format!(" (for {group})"),
+            _ => String::new(),
+        };
+        let reason = &ask.reason;
+        terminal::line(format_args!(
+            "asked by   {}/{}{group}: [{}] {}",
+            ask.bundle, ask.policy, reason.code, reason.message
+        ))?;
+    }
+    terminal::line("arguments")?;
+    let indented = serde_json::to_string_pretty(&json::parse(arguments.get(), usize::MAX)?)?;
+    indented.lines().try_for_each(|line| terminal::line(format_args!("  {line}")))
+}
+
+async fn decide(client: &Client, id: &ApprovalId, decision: CardDecision) -> Result<()> {
+    let decided: CardDecided =
+        client.post(&["approvals", id.as_str(), "decision"], &decision).await?;
+    if client.json {
+        return terminal::json(&decided);
+    }
+    let call = &decided.call;
+    terminal::line(format_args!("{id} is {}", decided.status.as_str()))?;
+    terminal::line(format_args!(
+        "the call: {} [{}] {}",
+        call.verdict, call.source, call.reason.message
+    ))?;
+    match &call.approval_id {
+        Some(next) if next != id => terminal::line(format_args!("it now waits on {next}")),
+        _ => Ok(()),
+    }
+}
+
+fn standing(card: &Card) -> String {
+    match (card.status, &card.decided_by) {
+        (ApprovalStatus::Pending, _) => {
+            let seconds = card.expires_at_ms.saturating_sub(Clock::default().now_ms()) / 1000;
+            format!("{}m{:02}s left", seconds / 60, seconds % 60)
+        }
+        (status, Some(by)) => format!("{} by {by}", status.as_str()),
+        (status, None) => status.as_str().into(),
+    }
+}

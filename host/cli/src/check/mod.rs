@@ -1,0 +1,171 @@
+//! `lockgate check`: the whole gate, on a store in memory.
+
+mod input;
+
+use std::{collections::HashMap, path::PathBuf};
+
+use anyhow::{Context, Result, bail};
+use lockgate_gate::{Decision, RunId, TrustTier, Verdict};
+use lockgate_service::{Caller, Config, Error, Lockgate, NewRun};
+use serde::Serialize;
+
+use self::input::{CallLine, CallLines};
+use crate::{
+    files,
+    settings::{self, Settings},
+    terminal,
+};
+
+/// A smaller bundle compiles in a moment, and then `check` writes nothing at all.
+const BUNDLE_BYTES_WORTH_CACHING: usize = 1 << 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The bundle's directory.
+    #[arg(long, value_name = "DIR")]
+    bundle: PathBuf,
+    /// The tool set: an MCP `tools/list` result.
+    #[arg(long, value_name = "FILE")]
+    tools: PathBuf,
+    /// The workspace to freeze into each run. It is never opened.
+    #[arg(long, value_name = "DIR")]
+    workspace: Option<String>,
+    /// The home directory to freeze into each run. It is never opened.
+    #[arg(long, value_name = "DIR")]
+    home: Option<String>,
+    /// The runs' trust tier.
+    #[arg(long, value_parser = ["standard", "read_only"], default_value = "standard")]
+    tier: String,
+    /// Nobody approves: each ask becomes its policy's fallback.
+    #[arg(long)]
+    autonomous: bool,
+    /// Print one decision a line, as JSON.
+    #[arg(long)]
+    json: bool,
+    /// A TOML file of settings, for its limits.
+    #[arg(long, value_name = "FILE", env = "LOCKGATE_CONFIG")]
+    config: Option<PathBuf>,
+    /// One call a line, {"tool", "arguments"} with optional "run" and "tool_call_id"; or - for standard input.
+    #[arg(value_name = "CALLS")]
+    calls: PathBuf,
+}
+
+#[derive(Serialize)]
+struct Decided<'a> {
+    #[serde(flatten)]
+    decision: &'a Decision,
+    /// So that decisions can be matched to calls even if a line could not be read.
+    line: usize,
+}
+
+struct Checker<'a> {
+    args: &'a Args,
+    gate: Lockgate,
+    bundle: String,
+    tools: String,
+    runs: HashMap<Option<String>, RunId>,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let settings = Settings::load(args.config.as_deref())?;
+    let mut lines = CallLines::open(&args.calls, &settings.limits)?;
+    let mut checker = Checker::start(&args, &settings).await?;
+
+    let mut verdicts = HashMap::<Verdict, usize>::new();
+    let mut unread = 0;
+    while let Some((line, call)) = lines.next()? {
+        let decided = match call {
+            Ok(call) => checker.decide(call).await,
+            Err(problem) => Err(Error::Invalid(problem)),
+        };
+        match decided {
+            Ok((tool, decision)) => {
+                *verdicts.entry(decision.verdict).or_default() += 1;
+                print(&args, line, &tool, &decision)?;
+            }
+            Err(fault @ Error::Unavailable(_)) => return Err(fault).context(lines.place()),
+            Err(problem) => {
+                unread += 1;
+                terminal::report("error", format_args!("{}: {problem}", lines.place()));
+            }
+        }
+    }
+
+    if !args.json {
+        let [allowed, asked, denied] = [Verdict::Allow, Verdict::RequireApproval, Verdict::Deny]
+            .map(|verdict| verdicts.get(&verdict).copied().unwrap_or(0));
+        terminal::line(format_args!("{allowed} allow, {asked} require_approval, {denied} deny"))?;
+    }
+    if unread > 0 {
+        bail!("{unread} of the lines could not be decided");
+    }
+    Ok(())
+}
+
+fn print(args: &Args, line: usize, tool: &str, decision: &Decision) -> Result<()> {
+    let Decision { verdict, source, reason, .. } = decision;
+    if args.json {
+        terminal::json(&Decided { decision, line })
+    } else if *verdict == Verdict::Allow && decision.original_verdict.is_none() {
+        terminal::line(format_args!("{line:>5}  {verdict:<16}  {tool:.128}"))
+    } else {
+        let (code, message) = (&reason.code, &reason.message);
+        terminal::line(format_args!(
+            "{line:>5}  {verdict:<16}  {tool:.128}  [{source}: {code}] {message}"
+        ))
+    }
+}
+
+impl<'a> Checker<'a> {
+    async fn start(args: &'a Args, settings: &Settings) -> Result<Self> {
+        let bundle = files::read_bundle(&args.bundle, &settings.limits)?;
+        let tools = files::read_tools(&args.tools)?.get().to_owned();
+
+        let mut config = Config::in_memory();
+        config.limits = settings.limits;
+        if settings::is_set(&settings.cache_dir) {
+            config.cache_dir = Some(settings.cache_dir.clone());
+        } else if bundle.blobs().map(|(_, bytes)| bytes.len()).sum::<usize>()
+            > BUNDLE_BYTES_WORTH_CACHING
+        {
+            config.cache_dir = files::user_cache_dir();
+        }
+        let gate = Lockgate::open(config).await?;
+        let published = gate.publish(&Caller::admin(), bundle).await;
+        let bundle =
+            published.with_context(|| args.bundle.display().to_string())?.digest.to_string();
+        let mut checker = Self { args, gate, bundle, tools, runs: HashMap::new() };
+
+        // Made at once, so that a bad tool set is reported even when there are no calls.
+        let first = checker.new_run().await.with_context(|| args.tools.display().to_string())?;
+        for broken in first.uncallable {
+            let file = args.tools.display();
+            terminal::report(
+                "warning",
+                format_args!("{file}: `{}` cannot be called: {}", broken.tool, broken.reason),
+            );
+        }
+        checker.runs.insert(None, first.id);
+        Ok(checker)
+    }
+
+    async fn decide(&mut self, call: CallLine) -> Result<(String, Decision), Error> {
+        let run = match self.runs.get(&call.run) {
+            Some(run) => run.clone(),
+            None => self.new_run().await?.id,
+        };
+        self.runs.insert(call.run, run.clone());
+        let tool = call.request.tool.clone();
+        Ok((tool, self.gate.decide(&Caller::admin(), &run, call.request).await?))
+    }
+
+    async fn new_run(&self) -> Result<lockgate_service::RunCreated, Error> {
+        let mut new = NewRun::new(&self.bundle, &self.tools)?;
+        new.trust_tier = (self.args.tier == "read_only").then_some(TrustTier::ReadOnly);
+        new.autonomous = Some(self.args.autonomous);
+        new.workspace.clone_from(&self.args.workspace);
+        new.home.clone_from(&self.args.home);
+        new.evidence = Some(false);
+        self.gate.create_run(&Caller::admin(), new).await
+    }
+}

@@ -1,0 +1,96 @@
+//! The `lockgate` binary.
+
+mod approvals;
+mod check;
+mod client;
+mod demo;
+mod files;
+mod policy;
+mod serve;
+mod settings;
+mod terminal;
+
+use std::{io, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const EXIT_FAILED: u8 = 1;
+const EXIT_BAD_INPUT: u8 = 2;
+/// What a shell reports for a program whose reader went away.
+const EXIT_BROKEN_PIPE: u8 = 141;
+
+/// Answers an AI agent's tool calls: allow, deny or require approval.
+#[derive(Parser)]
+#[command(name = "lockgate", version)]
+enum Command {
+    /// Show the gate at work. Needs no files or set-up.
+    Demo,
+    /// Decide the calls in a file, with no server.
+    Check(check::Args),
+    /// Serve the HTTP API.
+    Serve(serve::Args),
+    /// See and decide the calls that wait for a person.
+    Approvals(Remote<approvals::Command>),
+    /// Work on a policy.
+    #[command(subcommand)]
+    Policy(policy::Command),
+    /// Print the HTTP API's OpenAPI document.
+    Openapi,
+}
+
+/// A command that talks to a server.
+#[derive(clap::Args)]
+struct Remote<C: Subcommand> {
+    #[command(flatten)]
+    server: client::Args,
+    #[command(subcommand)]
+    command: C,
+}
+
+/// The input was good, but the work could not be done. Any other error is the input's.
+#[derive(Debug)]
+struct Failed(String);
+
+impl std::fmt::Display for Failed {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Failed {}
+
+fn main() -> ExitCode {
+    let command = Command::parse();
+    let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let result = runtime.block_on(run(command));
+        // Whatever is left, such as a compilation that nobody waits for, has no one to answer.
+        runtime.shutdown_background();
+        result
+    });
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    if error
+        .downcast_ref::<io::Error>()
+        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    {
+        return EXIT_BROKEN_PIPE.into();
+    }
+    terminal::report("error", format_args!("{error:#}"));
+    let unavailable = matches!(error.downcast_ref(), Some(lockgate_service::Error::Unavailable(_)));
+    if unavailable || error.is::<Failed>() { EXIT_FAILED } else { EXIT_BAD_INPUT }.into()
+}
+
+async fn run(command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::Demo => demo::run().await,
+        Command::Check(args) => check::run(args).await,
+        Command::Serve(args) => serve::run(args).await,
+        Command::Approvals(Remote { server, command }) => {
+            approvals::run(&server.connect()?, command).await
+        }
+        Command::Policy(command) => policy::run(command),
+        Command::Openapi => lockgate_server::openapi().lines().try_for_each(terminal::line),
+    }
+}

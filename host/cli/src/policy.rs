@@ -1,0 +1,110 @@
+//! `lockgate policy`.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+    process::{self, Stdio},
+};
+
+use anyhow::{Context, Result, bail};
+use lockgate_gate::Digest;
+use serde::Deserialize;
+use wit_component::ComponentEncoder;
+
+use crate::{Failed, terminal};
+
+const TARGET: &str = "wasm32-unknown-unknown";
+const PROFILE: [&str; 4] = ["lto=true", "codegen-units=1", "panic='abort'", "strip=true"];
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Build a Rust policy crate into a component, written beside its Cargo.toml.
+    Build { dir: PathBuf },
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    packages: Vec<Package>,
+}
+
+#[derive(Deserialize)]
+struct Package {
+    /// Absent for a package given by path.
+    source: Option<String>,
+    manifest_path: PathBuf,
+}
+
+#[derive(Deserialize)]
+struct Artifact {
+    filenames: Vec<PathBuf>,
+}
+
+pub fn run(Command::Build { dir }: Command) -> Result<()> {
+    if !dir.join("Cargo.toml").is_file() {
+        bail!("{}: there is no Cargo.toml here", dir.display());
+    }
+    let module = compile(&dir)?;
+    let component = ComponentEncoder::default()
+        .validate(true)
+        .module(&fs::read(&module).with_context(|| module.display().to_string())?)
+        .and_then(|mut encoder| encoder.encode())
+        .context("the module does not make a component")?;
+    let output = dir.join(module.file_name().unwrap_or_default());
+    fs::write(&output, &component).with_context(|| output.display().to_string())?;
+    terminal::line(format_args!("{}  {}", Digest::of(&component), output.display()))
+}
+
+fn compile(dir: &Path) -> Result<PathBuf> {
+    let mut build = cargo(dir);
+    build.args([
+        "build",
+        "--lib",
+        "--release",
+        "--target",
+        TARGET,
+        "--message-format=json-render-diagnostics",
+    ]);
+    for setting in PROFILE {
+        build.args(["--config", &format!("profile.release.{setting}")]);
+    }
+    build.env("CARGO_ENCODED_RUSTFLAGS", hide_local_paths(dir)?);
+    let advice =
+        format!("the build failed; if the target is missing, run `rustup target add {TARGET}`");
+    let messages = output(&mut build, &advice)?;
+
+    let artifacts = messages.lines().filter_map(|line| serde_json::from_str::<Artifact>(line).ok());
+    let mut files = artifacts.flat_map(|artifact| artifact.filenames);
+    files
+        .rfind(|file| file.extension().is_some_and(|extension| extension == "wasm"))
+        .context(r#"the crate built no module: give it `crate-type = ["cdylib"]`"#)
+}
+
+/// Flags that keep where dependencies were downloaded out of the module, so that the same source
+/// and compiler give the same hash on any machine.
+fn hide_local_paths(dir: &Path) -> Result<String> {
+    let mut describe = cargo(dir);
+    describe.args(["metadata", "--format-version=1", "--filter-platform", TARGET]);
+    let metadata: Metadata =
+        serde_json::from_str(&output(&mut describe, "cargo cannot read the crate")?)?;
+    let downloaded = metadata.packages.iter().filter(|package| package.source.is_some());
+    let roots: BTreeSet<_> =
+        downloaded.filter_map(|package| package.manifest_path.ancestors().nth(2)).collect();
+    let flags: Vec<_> =
+        roots.iter().map(|root| format!("--remap-path-prefix={}=crates", root.display())).collect();
+    Ok(flags.join("\x1f"))
+}
+
+fn cargo(dir: &Path) -> process::Command {
+    let mut cargo = process::Command::new("cargo");
+    cargo.current_dir(dir).stderr(Stdio::inherit());
+    cargo
+}
+
+fn output(cargo: &mut process::Command, on_failure: &str) -> Result<String> {
+    let output = cargo.output().map_err(|error| Failed(format!("cannot run cargo: {error}")))?;
+    if !output.status.success() {
+        return Err(Failed(on_failure.into()).into());
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}

@@ -1,0 +1,185 @@
+//! `lockgate serve`.
+
+use std::{io::IsTerminal, path::PathBuf};
+
+use anyhow::{Context, Result, bail};
+use lockgate_engine::Bundle;
+use lockgate_gate::Digest;
+use lockgate_service::{Caller, Config, DataDir, Keyring, Location, Lockgate};
+use tokio::net::TcpListener;
+
+use crate::{
+    Failed, files,
+    settings::{self, LogFormat, Settings},
+};
+
+/// Anything shorter could be guessed.
+const ADMIN_TOKEN_BYTES_ADVISED: usize = 16;
+
+/// Where a server's state is. Commands that work on it directly take the same flags.
+#[derive(clap::Args)]
+pub struct StateArgs {
+    /// A TOML file of settings and limits.
+    #[arg(long, value_name = "FILE", env = "LOCKGATE_CONFIG")]
+    config: Option<PathBuf>,
+    /// The directory for the database, keys and compiled policies [default: lockgate-data].
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// sqlite:FILE [default: SQLite in the data directory].
+    #[arg(long, value_name = "URL")]
+    database: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The address to listen on [default: 127.0.0.1:8484].
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    #[command(flatten)]
+    state: StateArgs,
+    /// A bundle to publish at start. May be given several times.
+    #[arg(long = "bundle", value_name = "DIR")]
+    bundles: Vec<PathBuf>,
+}
+
+impl StateArgs {
+    pub fn settings(self) -> Result<Settings> {
+        let mut settings = Settings::load(self.config.as_deref())?;
+        settings.data = self.data.unwrap_or(settings.data);
+        settings.database = self.database.unwrap_or(settings.database);
+        Ok(settings)
+    }
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let mut settings = args.state.settings()?;
+    settings.listen = args.listen.unwrap_or(settings.listen);
+    if !args.bundles.is_empty() {
+        settings.bundles = args.bundles;
+    }
+    start_logging(settings.log_format);
+    let stop = stop_signal()?;
+
+    let bundles = read_bundles(&settings)?;
+    // Before anything is published: a second server started by mistake must change nothing.
+    let listener = TcpListener::bind(&settings.listen)
+        .await
+        .map_err(|error| Failed(format!("cannot listen on {}: {error}", settings.listen)))?;
+    let gate = Lockgate::open(config(&settings)?).await?;
+    for (path, bundle) in bundles {
+        let published = gate
+            .publish(&Caller::admin(), bundle)
+            .await
+            .with_context(|| path.display().to_string())?;
+        tracing::info!(bundle = %published.name, digest = %published.digest, "published");
+    }
+
+    tracing::info!("listening on http://{}", listener.local_addr()?);
+    lockgate_server::serve(gate, listener, stop)
+        .await
+        .map_err(|error| Failed(error.to_string()))?;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+fn read_bundles(settings: &Settings) -> Result<Vec<(&PathBuf, Bundle)>> {
+    let mut bundles: Vec<(&PathBuf, Bundle)> = Vec::new();
+    for path in &settings.bundles {
+        let bundle = files::read_bundle(path, &settings.limits)?;
+        let name = &bundle.manifest().name;
+        if let Some((other, _)) =
+            bundles.iter().find(|(_, earlier)| earlier.manifest().name == *name)
+        {
+            bail!("{} and {} are both named `{name}`", other.display(), path.display());
+        }
+        bundles.push((path, bundle));
+    }
+    Ok(bundles)
+}
+
+fn config(settings: &Settings) -> Result<Config> {
+    let data = DataDir::open(&settings.data)?;
+    let mut config = Config::new(location(settings, &data)?, keyring(settings, &data)?);
+    config.limits = settings.limits;
+    config.cache_dir = Some(if settings::is_set(&settings.cache_dir) {
+        settings.cache_dir.clone()
+    } else {
+        data.cache()
+    });
+    config.admin_token = Some(Digest::of(admin_token(&data)?));
+    Ok(config)
+}
+
+pub fn location(settings: &Settings, data: &DataDir) -> Result<Location> {
+    match settings.database.as_str() {
+        "" => Ok(data.database()),
+        url => url.parse().map_err(|problem| anyhow::anyhow!("database: {problem}")),
+    }
+}
+
+fn keyring(settings: &Settings, data: &DataDir) -> Result<Keyring> {
+    const VARIABLE: &str = "LOCKGATE_EVIDENCE_KEY";
+    let file = &settings.evidence_key_file;
+    Ok(match settings::variable(VARIABLE)? {
+        Some(keys) => Keyring::parse(&keys, VARIABLE)?,
+        None if settings::is_set(file) => {
+            Keyring::parse(&files::read_text(file)?, &file.display().to_string())?
+        }
+        None => data.keyring()?,
+    })
+}
+
+fn admin_token(data: &DataDir) -> Result<String> {
+    const VARIABLE: &str = "LOCKGATE_ADMIN_TOKEN";
+    let (token, source) = match settings::variable(VARIABLE)? {
+        Some(token) => (token, VARIABLE.to_owned()),
+        None => (data.admin_token()?, data.admin_token_file().display().to_string()),
+    };
+    let token = token.trim();
+    if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        bail!("{source}: a token is printable ASCII, without spaces");
+    }
+    if token.len() < ADMIN_TOKEN_BYTES_ADVISED {
+        tracing::warn!("the admin token is short enough to guess");
+    }
+    tracing::info!("the admin token is in {source}");
+    Ok(token.to_owned())
+}
+
+fn start_logging(format: LogFormat) {
+    use tracing_subscriber::{filter::Targets, prelude::*};
+
+    // Other crates' detail could quote a statement or a request.
+    let ours = Targets::new()
+        .with_target("lockgate", tracing::Level::INFO)
+        .with_default(tracing::Level::ERROR);
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    let logs = tracing_subscriber::registry().with(ours);
+    match (format, std::io::stderr().is_terminal()) {
+        (LogFormat::Text, _) | (LogFormat::Auto, true) => logs.with(lines).init(),
+        _ => logs.with(lines.json().flatten_event(true)).init(),
+    }
+}
+
+/// Listens from now on, so that a signal during start-up also ends in a clean stop.
+#[cfg(unix)]
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}

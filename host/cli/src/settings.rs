@@ -1,0 +1,109 @@
+//! The config file, and the environment variables that override it. Flags override both.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use lockgate_gate::Limits;
+use serde::{Deserialize, Serialize};
+use toml::{Table, Value};
+
+use crate::files;
+
+#[derive(Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub listen: String,
+    pub data: PathBuf,
+    /// Empty for SQLite in the data directory.
+    pub database: String,
+    pub bundles: Vec<PathBuf>,
+    /// Empty for the key in the data directory.
+    pub evidence_key_file: PathBuf,
+    /// Empty for the command's own default.
+    pub cache_dir: PathBuf,
+    pub log_format: LogFormat,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LogFormat {
+    /// Text for a terminal, and otherwise JSON.
+    Auto,
+    Text,
+    Json,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            listen: "127.0.0.1:8484".into(),
+            data: "lockgate-data".into(),
+            database: String::new(),
+            bundles: Vec::new(),
+            evidence_key_file: PathBuf::new(),
+            cache_dir: PathBuf::new(),
+            log_format: LogFormat::Auto,
+            limits: Limits::default(),
+        }
+    }
+}
+
+impl Settings {
+    pub fn load(file: Option<&Path>) -> Result<Self> {
+        let from_file = file.map(Self::read).transpose()?.unwrap_or_default();
+        let mut table = Table::try_from(from_file)?;
+        override_from_environment(&mut table, "LOCKGATE")?;
+        table.try_into().map_err(|error: toml::de::Error| {
+            anyhow!("in a LOCKGATE_ variable: {}", error.message())
+        })
+    }
+
+    fn read(file: &Path) -> Result<Self> {
+        let text = files::read_text(file)?;
+        let mut settings: Self = toml::from_str(&text).map_err(|error| {
+            let line = files::line_at(text.as_bytes(), error.span().map_or(0, |span| span.start));
+            anyhow!("{}:{line}: {}", file.display(), error.message())
+        })?;
+        // Paths in the file mean the same wherever the server is started from.
+        let base = file.parent().unwrap_or(Path::new(""));
+        let paths = [&mut settings.data, &mut settings.evidence_key_file, &mut settings.cache_dir];
+        for path in paths.into_iter().chain(&mut settings.bundles).filter(|path| is_set(path)) {
+            *path = base.join(&path);
+        }
+        Ok(settings)
+    }
+}
+
+pub fn is_set(path: &Path) -> bool {
+    !path.as_os_str().is_empty()
+}
+
+/// `limits.guest.fuel` is `LOCKGATE_LIMITS_GUEST_FUEL`, and so on for every key.
+fn override_from_environment(table: &mut Table, prefix: &str) -> Result<()> {
+    for (key, value) in table.iter_mut() {
+        let name = format!("{prefix}_{}", key.to_uppercase());
+        if let Value::Table(inner) = value {
+            override_from_environment(inner, &name)?;
+        } else if let Some(text) = variable(&name)? {
+            *value = match value {
+                Value::Integer(_) => {
+                    let number = text.parse::<i64>().ok().filter(|number| *number >= 0);
+                    number.with_context(|| format!("{name}: expected a whole number"))?.into()
+                }
+                Value::Boolean(_) => text.parse::<bool>().with_context(|| name.clone())?.into(),
+                Value::Array(_) => text.split(',').collect::<Vec<_>>().into(),
+                _ => text.into(),
+            };
+        }
+    }
+    Ok(())
+}
+
+/// An empty variable counts as unset.
+pub fn variable(name: &str) -> Result<Option<String>> {
+    let value = std::env::var_os(name).filter(|value| !value.is_empty());
+    value
+        .map(|value| value.into_string().map_err(|_| anyhow!("{name}: not UTF-8 text")))
+        .transpose()
+}

@@ -1,0 +1,116 @@
+//! A bundle: named policies, identified by the digest of their bytes.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use lockgate_gate::{BundleRef, Digest, Name};
+use serde::{Deserialize, Serialize};
+
+use crate::BundleError;
+
+/// Each one runs on every call.
+pub(crate) const POLICIES_MAX: usize = 64;
+const MANIFEST_FORMAT: u32 = 1;
+
+#[derive(Clone)]
+pub struct Bundle {
+    manifest: Manifest,
+    digest: Digest,
+    /// The manifest, the modules and the settings.
+    blobs: BTreeMap<Digest, Arc<[u8]>>,
+}
+
+/// Its compact JSON is what a bundle's digest is taken of, so its fields' order is fixed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Manifest {
+    format: u32,
+    pub name: Name,
+    /// In order of name.
+    pub policies: Vec<PolicyEntry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PolicyEntry {
+    pub name: Name,
+    pub module: Digest,
+    pub settings: Digest,
+}
+
+/// One policy's bytes. Without a settings file, `settings` is empty.
+pub struct PolicyFiles {
+    pub name: Name,
+    pub module: Vec<u8>,
+    pub settings: Vec<u8>,
+}
+
+impl Bundle {
+    pub fn new(name: Name, mut policies: Vec<PolicyFiles>) -> Result<Self, BundleError> {
+        let refuse = |problem: String| Err(BundleError::new(format!("bundle `{name}`"), problem));
+        if !(1..=POLICIES_MAX).contains(&policies.len()) {
+            return refuse(format!("a bundle has 1 to {POLICIES_MAX} policies"));
+        }
+        policies.sort_by(|a, b| a.name.cmp(&b.name));
+        if let Some(pair) = policies.windows(2).find(|pair| pair[0].name == pair[1].name) {
+            return refuse(format!("two policies are named `{}`", pair[0].name));
+        }
+
+        let mut blobs = BTreeMap::new();
+        let mut keep = |bytes: Vec<u8>| {
+            let digest = Digest::of(&bytes);
+            blobs.insert(digest, bytes.into());
+            digest
+        };
+        let entry = |files: PolicyFiles| PolicyEntry {
+            name: files.name,
+            module: keep(files.module),
+            settings: keep(files.settings),
+        };
+        let policies = policies.into_iter().map(entry).collect();
+        let manifest = Manifest { format: MANIFEST_FORMAT, name, policies };
+        let text = serde_json::to_vec(&manifest).map_err(|e| BundleError::new("manifest", e))?;
+        let digest = keep(text);
+        Ok(Self { manifest, digest, blobs })
+    }
+
+    /// Puts a stored bundle together again. A blob that is missing or altered changes the digest.
+    pub fn from_blobs(
+        manifest: Manifest,
+        blobs: &BTreeMap<Digest, Vec<u8>>,
+    ) -> Result<Self, BundleError> {
+        let bytes = |digest| blobs.get(&digest).cloned().unwrap_or_default();
+        let files = |entry: PolicyEntry| PolicyFiles {
+            name: entry.name,
+            module: bytes(entry.module),
+            settings: bytes(entry.settings),
+        };
+        Self::new(manifest.name, manifest.policies.into_iter().map(files).collect())
+    }
+
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    pub fn reference(&self) -> BundleRef {
+        BundleRef { name: self.manifest.name.clone(), digest: self.digest }
+    }
+
+    /// Everything to store, the manifest included, by digest.
+    pub fn blobs(&self) -> impl Iterator<Item = (Digest, &[u8])> {
+        self.blobs.iter().map(|(digest, bytes)| (*digest, &**bytes))
+    }
+
+    pub(crate) fn blob(&self, digest: &Digest) -> Arc<[u8]> {
+        self.blobs.get(digest).cloned().unwrap_or_default()
+    }
+}
+
+impl Manifest {
+    pub fn from_blob(bytes: &[u8]) -> Option<Self> {
+        serde_json::from_slice::<Self>(bytes).ok().filter(|found| found.format == MANIFEST_FORMAT)
+    }
+
+    pub fn blob_digests(&self) -> impl Iterator<Item = Digest> {
+        self.policies.iter().flat_map(|policy| [policy.module, policy.settings])
+    }
+}

@@ -1,0 +1,128 @@
+//! The `context` interface: answers a guest's questions, and notes what it read and added.
+
+use std::sync::Arc;
+
+use lockgate_gate::{Addition, Counter, FrozenRun, Name, Scope, TotalRead, TrustTier};
+use wasmtime::Result;
+
+use crate::{
+    bindings::{context, types},
+    sandbox::{Guest, Violation},
+};
+
+/// Host calls burn no fuel, so they have bounds of their own.
+const CALLS_MAX: usize = 10_000;
+const BYTES_MAX: usize = 16 << 20;
+/// Each counter is a row that the decision's transaction must check.
+const COUNTERS_MAX: usize = 64;
+
+/// Counters' totals as last seen. They may be out of date: the commit checks each one read.
+pub trait Totals: Send + Sync {
+    fn total(&self, counter: &Counter) -> u64;
+}
+
+pub struct CallContext {
+    pub run: Arc<FrozenRun>,
+    pub totals: Arc<dyn Totals>,
+    pub bundle: Name,
+    pub policy: Name,
+    pub now_ms: u64,
+    pub tool_is_read_only: bool,
+    pub log: ContextLog,
+}
+
+#[derive(Default)]
+pub struct ContextLog {
+    pub reads: Vec<TotalRead>,
+    pub additions: Vec<Addition>,
+    calls: usize,
+    bytes: usize,
+}
+
+impl Guest {
+    fn asked(&mut self, bytes: usize) -> Result<&mut CallContext, Violation> {
+        let context = self.context.as_mut().ok_or(Violation::NoCall)?;
+        context.log.calls += 1;
+        context.log.bytes += bytes;
+        if context.log.calls > CALLS_MAX {
+            return Err(Violation::Context(CALLS_MAX, "calls to `context`"));
+        }
+        if context.log.bytes > BYTES_MAX {
+            return Err(Violation::Context(BYTES_MAX, "bytes passed to `context`"));
+        }
+        Ok(context)
+    }
+}
+
+impl CallContext {
+    fn counter(&self, counter: &context::Counter) -> Counter {
+        let scope = match counter.scope {
+            context::Scope::Run => Scope::Run,
+            context::Scope::Tenant => Scope::Tenant,
+        };
+        Counter::new(&self.bundle, &self.policy, scope, &counter.key)
+    }
+}
+
+fn push_counter<T>(list: &mut Vec<T>, entry: T) -> Result<(), Violation> {
+    if list.len() == COUNTERS_MAX {
+        return Err(Violation::Context(COUNTERS_MAX, "counters"));
+    }
+    list.push(entry);
+    Ok(())
+}
+
+impl types::Host for Guest {}
+
+impl context::Host for Guest {
+    fn attribute(&mut self, name: String) -> Result<Option<String>> {
+        Ok(self.asked(name.len())?.run.attributes.get(&name).cloned())
+    }
+
+    fn now(&mut self) -> Result<u64> {
+        Ok(self.asked(0)?.now_ms)
+    }
+
+    fn total(&mut self, counter: context::Counter) -> Result<u64> {
+        let context = self.asked(counter.key.len())?;
+        let counter = context.counter(&counter);
+        if let Some(earlier) = context.log.reads.iter().find(|read| read.counter == counter) {
+            return Ok(earlier.total);
+        }
+        let total = context.totals.total(&counter);
+        push_counter(&mut context.log.reads, TotalRead { counter, total })?;
+        Ok(total)
+    }
+
+    fn add(
+        &mut self,
+        counter: context::Counter,
+        amount: u64,
+        keep_seconds: Option<u64>,
+    ) -> Result<()> {
+        let context = self.asked(counter.key.len())?;
+        let counter = context.counter(&counter);
+        let additions = &mut context.log.additions;
+        match additions.iter_mut().find(|earlier| earlier.counter == counter) {
+            Some(earlier) => {
+                earlier.amount = earlier.amount.saturating_add(amount);
+                earlier.keep_seconds =
+                    earlier.keep_seconds.zip(keep_seconds).map(|(a, b)| a.max(b));
+            }
+            None => push_counter(additions, Addition { counter, amount, keep_seconds })?,
+        }
+        Ok(())
+    }
+
+    fn trust_tier(&mut self) -> Result<String> {
+        Ok(TrustTier::to_string(&self.asked(0)?.run.trust_tier))
+    }
+
+    fn autonomous(&mut self) -> Result<bool> {
+        Ok(self.asked(0)?.run.autonomous)
+    }
+
+    fn tool_is_read_only(&mut self) -> Result<bool> {
+        Ok(self.asked(0)?.tool_is_read_only)
+    }
+}

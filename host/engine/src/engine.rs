@@ -1,0 +1,123 @@
+//! wasmtime, set up to be deterministic and to make fresh instances cheap.
+
+use std::{path::PathBuf, thread, time::Duration};
+
+use wasmtime::{
+    Cache, CacheConfig, Config, Enabled, InstanceAllocationStrategy, PoolingAllocationConfig,
+    component::{HasSelf, Linker},
+};
+
+use crate::{
+    EngineError,
+    bindings::Policy,
+    sandbox::{self, Guest},
+};
+
+/// Recorded with each evaluation. Fuel is counted alike within one major version of wasmtime.
+pub const ENGINE_VERSION: &str = concat!("lockgate/", env!("CARGO_PKG_VERSION"), " wasmtime/48");
+
+pub(crate) const EPOCH_TICK: Duration = Duration::from_millis(20);
+
+/// Toolchains split a component into a few core modules, each with a table or a memory.
+const CORE_INSTANCES_EACH: u32 = 64;
+const MEMORIES_EACH: u32 = 4;
+const TABLES_EACH: u32 = 8;
+
+#[derive(Clone, Debug)]
+pub struct EngineOptions {
+    /// Where compiled code is kept between starts. Whoever can write there can run code here.
+    pub cache_dir: Option<PathBuf>,
+    /// How many guests may run at once.
+    pub instances: u32,
+}
+
+#[derive(Clone)]
+pub struct Engine {
+    pub(crate) wasmtime: wasmtime::Engine,
+    pub(crate) linker: Linker<Guest>,
+    cache: Option<Cache>,
+}
+
+impl Default for EngineOptions {
+    fn default() -> Self {
+        Self { cache_dir: None, instances: 32 }
+    }
+}
+
+impl Engine {
+    pub fn new(options: &EngineOptions) -> Result<Self, EngineError> {
+        Self::start(options).map_err(|error| EngineError(format!("{error:#}")))
+    }
+
+    /// How many compilations the disk cache has saved.
+    pub fn cache_hits(&self) -> usize {
+        self.cache.as_ref().map_or(0, Cache::cache_hits)
+    }
+
+    fn start(options: &EngineOptions) -> wasmtime::Result<Self> {
+        let cache = options.cache_dir.as_ref().and_then(|dir| {
+            open_cache(dir)
+                .inspect_err(|error| tracing::warn!("compiled code will not be cached: {error:#}"))
+                .ok()
+        });
+        let mut config = Config::new();
+        config
+            .consume_fuel(true)
+            .epoch_interruption(true)
+            .cranelift_nan_canonicalization(true)
+            .relaxed_simd_deterministic(true)
+            .wasm_backtrace_max_frames(None)
+            // Without this, a snapshot with gaps would be copied on each call instead of mapped.
+            .memory_guaranteed_dense_image_size(128 << 20)
+            .cache(cache.clone())
+            .allocation_strategy(pool(options.instances));
+        let wasmtime = wasmtime::Engine::new(&config).or_else(|error| {
+            // The pool reserves address space by the gigabyte, which some hosts refuse.
+            tracing::warn!("policies will run slower, without the instance pool: {error:#}");
+            wasmtime::Engine::new(config.allocation_strategy(InstanceAllocationStrategy::OnDemand))
+        })?;
+
+        let ticked = wasmtime.weak();
+        thread::Builder::new().name("lockgate-epoch".into()).spawn(move || {
+            while ticked.upgrade().map(|engine| engine.increment_epoch()).is_some() {
+                thread::sleep(EPOCH_TICK);
+            }
+        })?;
+
+        let mut linker = Linker::new(&wasmtime);
+        Policy::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
+        Ok(Self { wasmtime, linker, cache })
+    }
+}
+
+fn open_cache(dir: &PathBuf) -> wasmtime::Result<Cache> {
+    let mut config = CacheConfig::new();
+    config.with_directory(std::path::absolute(dir)?);
+    Cache::new(config)
+}
+
+fn pool(instances: u32) -> PoolingAllocationConfig {
+    // A scan finds the pages that a call wrote, so that only those are reset. Without one, all of
+    // the resident part is rewritten after each call, so it must be small.
+    let resident_bytes =
+        if PoolingAllocationConfig::is_pagemap_scan_available() { 4 << 20 } else { 64 << 10 };
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(instances)
+        .total_core_instances(instances * CORE_INSTANCES_EACH)
+        .total_memories(instances * MEMORIES_EACH)
+        .total_tables(instances * TABLES_EACH)
+        .max_core_instances_per_component(CORE_INSTANCES_EACH)
+        .max_memories_per_component(MEMORIES_EACH)
+        .max_memories_per_module(MEMORIES_EACH)
+        .max_tables_per_component(TABLES_EACH)
+        .max_tables_per_module(TABLES_EACH)
+        .table_elements(sandbox::TABLE_ELEMENTS_MAX)
+        .max_core_instance_size(8 << 20)
+        .max_component_instance_size(16 << 20)
+        // Bounds the memory that idle slots hold.
+        .max_unused_warm_slots(16)
+        .linear_memory_keep_resident(resident_bytes)
+        .table_keep_resident(resident_bytes)
+        .pagemap_scan(Enabled::Auto);
+    pool
+}

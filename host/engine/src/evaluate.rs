@@ -1,0 +1,184 @@
+//! Stage 5: asks each policy of a run about one call, each in a fresh instance.
+
+use std::sync::Arc;
+
+use lockgate_gate::{
+    Answer, Effort, Fallback, FrozenRun, GuestLimits, Inputs, ModuleVerdict, Policies, Reason,
+    Reviewer, Tool, Unfinished,
+};
+use wasmtime::Store;
+
+use crate::{
+    Engine, LoadedBundle, Totals,
+    bindings::types,
+    context::{CallContext, ContextLog},
+    load::{self, LoadedPolicy, Unconfigured},
+    sandbox::{self, Guest, Stop},
+};
+
+const MESSAGE_BYTES_MAX: usize = 16 << 10;
+
+/// About a millisecond's worth, shared by all of a call's policies.
+const QUICK_FUEL: u64 = 2_000_000;
+/// Touching fresh memory takes time that fuel does not count.
+const QUICK_MEMORY_BYTES: usize = 32 << 20;
+const QUICK_DEADLINE_MS: u64 = 20;
+
+/// The policies of one run, ready to judge a call.
+#[derive(Clone)]
+pub struct RunPolicies {
+    pub engine: Arc<Engine>,
+    pub run: Arc<FrozenRun>,
+    pub bundles: Vec<Arc<LoadedBundle>>,
+    pub totals: Arc<dyn Totals>,
+}
+
+impl Policies for RunPolicies {
+    fn evaluate(
+        &self,
+        inputs: &Inputs<'_>,
+        tool: &Tool,
+        effort: Effort,
+    ) -> Result<Vec<Answer>, Unfinished> {
+        let call = types::Call {
+            tool: inputs.call.tool.clone(),
+            arguments: inputs.call.arguments.text().to_owned(),
+        };
+        let mut quick_fuel = QUICK_FUEL;
+        let mut answers = Vec::new();
+        for bundle in &self.bundles {
+            for policy in &bundle.policies {
+                let context = CallContext {
+                    run: Arc::clone(&self.run),
+                    totals: Arc::clone(&self.totals),
+                    bundle: bundle.reference.name.clone(),
+                    policy: policy.entry.name.clone(),
+                    now_ms: inputs.now_ms,
+                    tool_is_read_only: tool.declaration.read_only,
+                    log: ContextLog::default(),
+                };
+                let quick_fuel_left = (effort == Effort::Quick).then_some(quick_fuel);
+                let answer = self.ask(policy, context, &call, quick_fuel_left)?;
+                quick_fuel = quick_fuel.saturating_sub(answer.fuel);
+                answers.push(answer);
+            }
+        }
+        Ok(answers)
+    }
+}
+
+impl RunPolicies {
+    fn ask(
+        &self,
+        policy: &LoadedPolicy,
+        context: CallContext,
+        call: &types::Call,
+        quick_fuel: Option<u64>,
+    ) -> Result<Answer, Unfinished> {
+        let full = self.run.limits.guest;
+        let (limits, start_limits) = match quick_fuel {
+            Some(fuel) => (quick(&full, fuel), quick(&full, fuel)),
+            None => (full, load::while_configuring(&full)),
+        };
+        let (bundle, name) = (context.bundle.clone(), context.policy.clone());
+        let mut store = sandbox::new_store(&self.engine, &start_limits)
+            .map_err(|error| Unfinished::HostFault(format!("{error:#}")))?;
+
+        let failed = |why: Reason| {
+            let message = format!("policy `{name}` {}", why.message);
+            ModuleVerdict::Failed(Reason { code: why.code, message })
+        };
+        let verdict = match run(&mut store, policy, context, call, &limits) {
+            Ok(verdict) => checked(verdict).unwrap_or_else(failed),
+            Err(Stop::Exhausted(_)) if quick_fuel.is_some() => {
+                return Err(Unfinished::NeedsFullEffort);
+            }
+            Err(Stop::Exhausted(why) | Stop::Failed(why)) => failed(why),
+            Err(Stop::Other(why)) => {
+                let message =
+                    format!("gave the host a value that is malformed or too large ({why})");
+                failed(Reason::new("invalid_answer", message))
+            }
+            Err(Stop::HostFault(why)) => return Err(Unfinished::HostFault(why)),
+        };
+        let fuel = limits.fuel.saturating_sub(store.get_fuel().unwrap_or(0));
+        let log = store.into_data().context.map(|context| context.log).unwrap_or_default();
+        Ok(Answer {
+            bundle,
+            policy: name,
+            module: policy.entry.module,
+            verdict,
+            fuel,
+            reads: log.reads,
+            additions: log.additions,
+        })
+    }
+}
+
+fn quick(full: &GuestLimits, fuel: u64) -> GuestLimits {
+    GuestLimits {
+        fuel: full.fuel.min(fuel),
+        memory_bytes: full.memory_bytes.min(QUICK_MEMORY_BYTES),
+        deadline_ms: full.deadline_ms.min(QUICK_DEADLINE_MS),
+        ..*full
+    }
+}
+
+fn run(
+    store: &mut Store<Guest>,
+    policy: &LoadedPolicy,
+    context: CallContext,
+    call: &types::Call,
+    limits: &GuestLimits,
+) -> Result<types::Verdict, Stop> {
+    let stopped = |error: wasmtime::Error| Stop::of(&error, limits);
+    let instance = policy.pre.instantiate(&mut *store).map_err(|error| {
+        // The same bytes started at load, so only a limit, a trap or the host can stop them now.
+        match stopped(error) {
+            Stop::Other(why) => Stop::HostFault(why),
+            stop => stop,
+        }
+    })?;
+    if let Some(settings) = &policy.settings {
+        load::configure(store, &instance, settings).map_err(|failure| match failure {
+            Unconfigured::Stopped(error) => stopped(error),
+            Unconfigured::Refused(_) => Stop::Failed(Reason::new("trap", "refused its settings")),
+        })?;
+    }
+    // The call gets the same fuel whether or not the module was snapshotted.
+    sandbox::refill(store, limits).map_err(stopped)?;
+    store.data_mut().context = Some(context);
+    instance.call_evaluate(store, call).map_err(stopped)
+}
+
+fn checked(verdict: types::Verdict) -> Result<ModuleVerdict, Reason> {
+    Ok(match verdict {
+        types::Verdict::Allow => ModuleVerdict::Allow,
+        types::Verdict::Deny(reason) => ModuleVerdict::Deny(checked_reason(reason)?),
+        types::Verdict::RequireApproval(approval) => ModuleVerdict::RequireApproval {
+            reason: checked_reason(approval.reason)?,
+            reviewer: match approval.reviewer {
+                types::Reviewer::Auto => Reviewer::Auto,
+                types::Reviewer::Human(group) => Reviewer::Human {
+                    group: group.map(|group| group.parse()).transpose().map_err(|rule| {
+                        Reason::new("invalid_answer", format!("named an invalid group: {rule}"))
+                    })?,
+                },
+            },
+            fallback: match approval.fallback {
+                types::Fallback::Deny => Fallback::Deny,
+                types::Fallback::Allow => Fallback::Allow,
+            },
+        },
+    })
+}
+
+fn checked_reason(reason: types::Reason) -> Result<Reason, Reason> {
+    let invalid = |message| Reason::new("invalid_answer", message);
+    if reason.message.len() > MESSAGE_BYTES_MAX {
+        return Err(invalid(format!("gave a message past the limit of {MESSAGE_BYTES_MAX} bytes")));
+    }
+    let code =
+        reason.code.parse().map_err(|rule| invalid(format!("gave an invalid code: {rule}")))?;
+    Ok(Reason { code, message: reason.message })
+}

@@ -1,0 +1,19 @@
+//! Reads policy bundles, compiles them once, and judges each call in a fresh instance.
+
+mod bindings;
+mod bundle;
+mod bundle_dir;
+mod context;
+mod engine;
+mod error;
+mod evaluate;
+mod load;
+mod sandbox;
+mod snapshot;
+
+pub use bundle::{Bundle, Manifest, PolicyEntry, PolicyFiles};
+pub use context::Totals;
+pub use engine::{ENGINE_VERSION, Engine, EngineOptions};
+pub use error::{BundleError, EngineError, LoadError};
+pub use evaluate::RunPolicies;
+pub use load::LoadedBundle;

@@ -1,0 +1,116 @@
+//! The limits on one guest, and what it means when a guest stops.
+
+use lockgate_gate::{GuestLimits, Reason};
+use wasmtime::{PoolConcurrencyLimitError, ResourceLimiter, Store, Trap};
+
+use crate::{Engine, context::CallContext, engine::EPOCH_TICK};
+
+pub const TABLE_ELEMENTS_MAX: usize = 100_000;
+
+/// Bounds what one call into or out of the guest makes the host copy.
+const COPIED_BYTES_MAX: usize = 8 << 20;
+
+/// The data of a guest's store.
+pub struct Guest {
+    /// Absent while the guest starts and is configured.
+    pub context: Option<CallContext>,
+    memory_bytes: usize,
+    memory_bytes_max: usize,
+}
+
+/// A rule that the host enforces on a guest, beyond Wasm's own traps.
+#[derive(Debug, thiserror::Error)]
+pub enum Violation {
+    #[error("passed the memory limit of {0} bytes")]
+    Memory(usize),
+    #[error("passed the limit of {TABLE_ELEMENTS_MAX} table elements")]
+    Table,
+    #[error("called `context` before there was a call to judge")]
+    NoCall,
+    #[error("passed the limit of {0} {1} in one evaluation")]
+    Context(usize, &'static str),
+}
+
+pub enum Stop {
+    /// It ran out of fuel, memory or time.
+    Exhausted(Reason),
+    Failed(Reason),
+    /// Not the guest's doing.
+    HostFault(String),
+    /// wasmtime gives no type to a value that cannot be lifted, nor to a failed `mmap`. Which it
+    /// was follows from whether the guest had been running.
+    Other(String),
+}
+
+/// A new store for each call keeps one agent's arguments from reaching the next.
+pub fn new_store(engine: &Engine, limits: &GuestLimits) -> wasmtime::Result<Store<Guest>> {
+    let guest = Guest { context: None, memory_bytes: 0, memory_bytes_max: limits.memory_bytes };
+    let mut store = Store::new(&engine.wasmtime, guest);
+    store.limiter(|guest| guest);
+    store.set_hostcall_fuel(COPIED_BYTES_MAX);
+    refill(&mut store, limits)?;
+    Ok(store)
+}
+
+pub fn refill(store: &mut Store<Guest>, limits: &GuestLimits) -> wasmtime::Result<()> {
+    // One more, because the first tick may come at once.
+    store.set_epoch_deadline(limits.deadline_ms.div_ceil(EPOCH_TICK.as_millis() as u64) + 1);
+    store.set_fuel(limits.fuel)
+}
+
+impl Stop {
+    pub fn of(error: &wasmtime::Error, limits: &GuestLimits) -> Self {
+        if error.is::<PoolConcurrencyLimitError>() || error.is::<wasmtime::OutOfMemory>() {
+            return Self::HostFault(format!("no room to run a policy: {error:#}"));
+        }
+        match (error.downcast_ref::<Trap>(), error.downcast_ref::<Violation>()) {
+            (Some(Trap::OutOfFuel), _) => Self::Exhausted(Reason::new(
+                "out_of_fuel",
+                format!("passed the fuel limit of {}", limits.fuel),
+            )),
+            (Some(Trap::Interrupt), _) => Self::Exhausted(Reason::new(
+                "deadline",
+                format!("passed the deadline of {} ms", limits.deadline_ms),
+            )),
+            (Some(Trap::StackOverflow), _) => {
+                Self::Failed(Reason::new("stack_overflow", "overflowed its stack"))
+            }
+            (Some(trap), _) => Self::Failed(Reason::new("trap", format!("stopped with a {trap}"))),
+            (_, Some(violation @ (Violation::Memory(_) | Violation::Table))) => {
+                Self::Exhausted(Reason::new("out_of_memory", violation.to_string()))
+            }
+            (_, Some(violation)) => {
+                Self::Failed(Reason::new("context_misuse", violation.to_string()))
+            }
+            (None, None) => Self::Other(format!("{error:#}")),
+        }
+    }
+}
+
+/// Growth past a limit traps instead of failing, so that a guest cannot answer differently for it.
+impl ResourceLimiter for Guest {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.memory_bytes = self.memory_bytes.saturating_add(desired.saturating_sub(current));
+        if self.memory_bytes > self.memory_bytes_max {
+            return Err(Violation::Memory(self.memory_bytes_max).into());
+        }
+        Ok(true)
+    }
+
+    fn table_growing(
+        &mut self,
+        _: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        if desired > TABLE_ELEMENTS_MAX {
+            return Err(Violation::Table.into());
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,32 @@
+//! The stages that judge a tool call, as pure functions of values.
+//!
+//! [`judge`] is the gate. Time, the run's state and the policies' answers are its inputs, so
+//! that the same inputs give the same verdict anywhere. Nothing here does I/O.
+
+mod budget;
+mod call;
+mod digest;
+pub mod json;
+mod limits;
+mod names;
+mod policy;
+mod review;
+mod run;
+pub mod schema;
+mod stages;
+mod tools;
+mod trust;
+mod verdict;
+
+pub use budget::{AMOUNT_MAX, Budget, Usage};
+pub use call::{Arguments, Call};
+pub use digest::{Digest, InvalidDigest};
+pub use limits::{GuestLimits, Limits, SchemaLimits};
+pub use names::{ApprovalId, CallId, Code, InvalidName, Name, ReservationKey, RunId, ToolName};
+pub use policy::{Addition, Answer, Counter, Fallback, ModuleVerdict, Reviewer, Scope, TotalRead};
+pub use review::Ask;
+pub use run::{BundleRef, FrozenRun, RunState};
+pub use stages::{Effort, Evaluation, Inputs, Policies, Unfinished, admit, judge};
+pub use tools::{Declaration, Tool, ToolSet, ToolSetError};
+pub use trust::{Origin, TrustTier};
+pub use verdict::{Decision, Outcome, Reason, Source, Verdict};

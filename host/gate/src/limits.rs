@@ -1,0 +1,64 @@
+//! The bounds that an operator may change. A run freezes them, since they can decide a verdict.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub argument_bytes: usize,
+    pub argument_depth: usize,
+    pub tools: usize,
+    pub schema: SchemaLimits,
+    pub guest: GuestLimits,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct SchemaLimits {
+    pub bytes: usize,
+    pub depth: usize,
+    /// Steps that validating one call may take. A step is about a byte examined.
+    pub work: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct GuestLimits {
+    pub module_bytes: usize,
+    pub memory_bytes: usize,
+    /// About one for each Wasm instruction.
+    pub fuel: u64,
+    /// The backstop for what fuel does not measure.
+    pub deadline_ms: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            // Room for a large patch without letting one call crowd out others.
+            argument_bytes: 4 << 20,
+            argument_depth: 64,
+            tools: 2_000,
+            schema: SchemaLimits::default(),
+            guest: GuestLimits::default(),
+        }
+    }
+}
+
+impl Default for SchemaLimits {
+    fn default() -> Self {
+        Self { bytes: 256 << 10, depth: 64, work: 100_000_000 }
+    }
+}
+
+impl Default for GuestLimits {
+    fn default() -> Self {
+        Self {
+            module_bytes: 64 << 20,
+            memory_bytes: 128 << 20,
+            fuel: 500_000_000,
+            deadline_ms: 2_000,
+        }
+    }
+}

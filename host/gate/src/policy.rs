@@ -1,0 +1,86 @@
+//! Stage 5: what the modules of a run's bundles answer.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Digest, Name, Reason};
+
+/// One module's answer to one call, with all that it read and wrote.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Answer {
+    pub bundle: Name,
+    pub policy: Name,
+    pub module: Digest,
+    pub verdict: ModuleVerdict,
+    pub fuel: u64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reads: Vec<TotalRead>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub additions: Vec<Addition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ModuleVerdict {
+    Allow,
+    Deny(Reason),
+    RequireApproval {
+        reason: Reason,
+        reviewer: Reviewer,
+        fallback: Fallback,
+    },
+    /// The module trapped or broke a limit.
+    Failed(Reason),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Reviewer {
+    /// Any approver, or a member of the group.
+    Human { group: Option<Name> },
+    /// A model judge first, where there is one, and otherwise a person.
+    Auto,
+}
+
+/// What an ask becomes in an autonomous run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fallback {
+    Deny,
+    Allow,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    Run,
+    Tenant,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Counter {
+    pub scope: Scope,
+    pub id: Digest,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TotalRead {
+    pub counter: Counter,
+    pub total: u64,
+}
+
+/// Booked only if the call ends up allowed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Addition {
+    pub counter: Counter,
+    pub amount: u64,
+    pub keep_seconds: Option<u64>,
+}
+
+impl Counter {
+    /// Named by bundle and policy, not by digest, so that a total outlives a new version.
+    pub fn new(bundle: &Name, policy: &Name, scope: Scope, key: &str) -> Self {
+        let parts = [bundle.as_str(), policy.as_str(), key].map(str::as_bytes);
+        Self { scope, id: Digest::of_parts(&parts) }
+    }
+}

@@ -1,0 +1,156 @@
+//! Stage 6: the strictest answer wins, and an ask goes to a person or to its fallback.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Answer, Fallback, ModuleVerdict, Name, Outcome, Reason, Reviewer, Source, Verdict};
+
+/// One module's request for approval.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Ask {
+    pub bundle: Name,
+    pub policy: Name,
+    pub reason: Reason,
+    pub reviewer: Reviewer,
+}
+
+impl Ask {
+    /// The message is left out: it may hold a time or a total that has moved since.
+    fn covers(&self, other: &Ask) -> bool {
+        (&self.bundle, &self.policy, &self.reason.code, &self.reviewer)
+            == (&other.bundle, &other.policy, &other.reason.code, &other.reviewer)
+    }
+}
+
+/// The outcome, and the asks that a card must show if it is `require_approval`.
+pub(crate) fn review(
+    answers: &[Answer],
+    autonomous: bool,
+    approved: &[Ask],
+) -> (Outcome, Vec<Ask>) {
+    let mut open = Vec::new();
+    for answer in answers {
+        match &answer.verdict {
+            ModuleVerdict::Allow => {}
+            ModuleVerdict::Deny(reason) => {
+                return (Outcome::deny(Source::Policy, reason.clone()), Vec::new());
+            }
+            ModuleVerdict::Failed(reason) => {
+                return (Outcome::deny(Source::PolicyError, reason.clone()), Vec::new());
+            }
+            ModuleVerdict::RequireApproval { reason, reviewer, fallback } => {
+                let ask = Ask {
+                    bundle: answer.bundle.clone(),
+                    policy: answer.policy.clone(),
+                    reason: reason.clone(),
+                    reviewer: reviewer.clone(),
+                };
+                if !approved.iter().any(|earlier| earlier.covers(&ask)) {
+                    open.push((ask, *fallback));
+                }
+            }
+        }
+    }
+    open.sort_by_key(|(ask, _)| ask.reviewer == Reviewer::Auto);
+
+    let by_policy = |verdict, reason| Outcome {
+        verdict,
+        source: Source::Policy,
+        reason,
+        original_verdict: None,
+    };
+    let outcome = match open.first() {
+        None if approved.is_empty() => {
+            by_policy(Verdict::Allow, Reason::new("allowed", "no policy objects"))
+        }
+        None => {
+            let reason = Reason::new("approved", "an approver allowed this call");
+            Outcome::reviewed(Verdict::Allow, Source::Approval, reason)
+        }
+        Some((first, _)) if autonomous => {
+            match open.iter().find(|(_, fallback)| *fallback == Fallback::Deny) {
+                Some((ask, _)) => fall_back(Verdict::Deny, "denied", &ask.reason),
+                None => fall_back(Verdict::Allow, "allowed", &first.reason),
+            }
+        }
+        Some((first, _)) => {
+            let outcome = by_policy(Verdict::RequireApproval, first.reason.clone());
+            return (outcome, open.into_iter().map(|(ask, _)| ask).collect());
+        }
+    };
+    (outcome, Vec::new())
+}
+
+fn fall_back(verdict: Verdict, done: &str, asked: &Reason) -> Outcome {
+    let message =
+        format!("{} (an autonomous run has no approver, so the call is {done})", asked.message);
+    Outcome::reviewed(verdict, Source::Autonomy, Reason { code: asked.code.clone(), message })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Digest;
+
+    fn answers(words: &str) -> Vec<Answer> {
+        let answer = |word: &str| {
+            let reason = Reason { code: word.parse().unwrap(), message: String::new() };
+            let ask = |reviewer, fallback| ModuleVerdict::RequireApproval {
+                reason: reason.clone(),
+                reviewer,
+                fallback,
+            };
+            let anyone = Reviewer::Human { group: None };
+            Answer {
+                bundle: Name::constant("bundle"),
+                policy: word.parse().unwrap(),
+                module: Digest::of(word),
+                verdict: match word {
+                    "allow" => ModuleVerdict::Allow,
+                    "deny" => ModuleVerdict::Deny(reason.clone()),
+                    "trap" => ModuleVerdict::Failed(reason.clone()),
+                    "auto" => ask(Reviewer::Auto, Fallback::Deny),
+                    "lenient" => ask(anyone, Fallback::Allow),
+                    _ => ask(anyone, Fallback::Deny),
+                },
+                fuel: 0,
+                reads: Vec::new(),
+                additions: Vec::new(),
+            }
+        };
+        words.split(' ').map(answer).collect()
+    }
+
+    fn summary((outcome, asks): (Outcome, Vec<Ask>)) -> String {
+        format!("{} {} {} {}", outcome.verdict, outcome.source, outcome.reason.code, asks.len())
+    }
+
+    #[test]
+    fn the_strictest_answer_wins() {
+        for (words, autonomous, expected) in [
+            ("allow allow", false, "allow policy allowed 0"),
+            ("allow ask deny", false, "deny policy deny 0"),
+            ("ask trap allow", false, "deny policy_error trap 0"),
+            ("auto allow ask", false, "require_approval policy ask 2"),
+            ("allow auto", false, "require_approval policy auto 1"),
+            ("lenient allow", true, "allow autonomy lenient 0"),
+            ("lenient ask", true, "deny autonomy ask 0"),
+            ("lenient deny", true, "deny policy deny 0"),
+        ] {
+            assert_eq!(summary(review(&answers(words), autonomous, &[])), expected, "{words}");
+        }
+    }
+
+    #[test]
+    fn an_approval_covers_only_what_its_card_asked() {
+        let (_, card) = review(&answers("ask"), false, &[]);
+        for (words, expected) in [
+            ("ask", "allow approval approved 0"),
+            ("allow", "allow approval approved 0"),
+            ("ask deny", "deny policy deny 0"),
+            ("ask other", "require_approval policy other 1"),
+        ] {
+            assert_eq!(summary(review(&answers(words), false, &card)), expected, "{words}");
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! A run: the part that is frozen at creation, and the little that moves.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Budget, Digest, Limits, Name, Origin, RunId, TrustTier, Usage};
+
+/// Everything that a run fixes at creation. Nothing edits it later.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct FrozenRun {
+    pub id: RunId,
+    pub created_at_ms: u64,
+    pub bundles: Vec<BundleRef>,
+    pub policy_digest: Digest,
+    pub tools_digest: Digest,
+    pub trust_tier: TrustTier,
+    pub origin: Option<Origin>,
+    pub autonomous: bool,
+    pub approval_timeout_seconds: u64,
+    /// Whether evidence is kept once a call is final.
+    pub evidence: bool,
+    pub workspace: Option<String>,
+    pub home: Option<String>,
+    pub attributes: BTreeMap<String, String>,
+    pub limits: Limits,
+    /// Random, so that attributes cannot be guessed from this record's digest in the ledger.
+    pub salt: Digest,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct BundleRef {
+    pub name: Name,
+    pub digest: Digest,
+}
+
+/// What stage 1 reads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunState {
+    pub ended: bool,
+    pub budget: Budget,
+    /// Settled usage, plus every open or expired booking in full.
+    pub used: Usage,
+}
+
+impl BundleRef {
+    /// A run's `policy_digest`: one bundle's own digest, or else the digest of all of theirs.
+    pub fn policy_digest(bundles: &[BundleRef]) -> Digest {
+        if let [only] = bundles {
+            return only.digest;
+        }
+        let parts: Vec<&[u8]> = bundles.iter().map(|b| b.digest.as_bytes().as_slice()).collect();
+        Digest::of_parts(&parts)
+    }
+}

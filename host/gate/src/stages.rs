@@ -1,0 +1,148 @@
+//! The gate itself: every stage, in its fixed order.
+
+use crate::{
+    Addition, Answer, Ask, Call, FrozenRun, Outcome, Reason, RunState, Source, Tool, ToolSet,
+    TotalRead, Usage, Verdict, review::review, schema::Rejection,
+};
+
+/// Validation work that takes well under a millisecond.
+const QUICK_SCHEMA_WORK: u64 = 200_000;
+
+/// Everything that a verdict depends on, apart from the policies' own answers.
+#[derive(Clone, Copy)]
+pub struct Inputs<'a> {
+    pub run: &'a FrozenRun,
+    pub tools: &'a ToolSet,
+    pub state: &'a RunState,
+    pub call: &'a Call,
+    pub now_ms: u64,
+    /// What people have approved for this call. Empty on its first pass through the gate.
+    pub approved: &'a [Ask],
+}
+
+/// How long the caller can block. It never changes a verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effort {
+    /// Gives up, with [`Unfinished::NeedsFullEffort`], after about a millisecond.
+    Quick,
+    Full,
+}
+
+/// Why there is no verdict. Nothing may be recorded, and the call must not run.
+#[derive(Debug, thiserror::Error)]
+pub enum Unfinished {
+    #[error("the call needs more than a quick evaluation")]
+    NeedsFullEffort,
+    #[error("{0}")]
+    HostFault(String),
+}
+
+/// Runs each module of the run's frozen bundles.
+pub trait Policies {
+    fn evaluate(
+        &self,
+        inputs: &Inputs<'_>,
+        tool: &Tool,
+        effort: Effort,
+    ) -> Result<Vec<Answer>, Unfinished>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Evaluation {
+    pub outcome: Outcome,
+    /// Whether stage 1 let the call in. An admitted call books one call, whatever follows.
+    pub admitted: bool,
+    pub answers: Vec<Answer>,
+    /// What a card must show. Empty unless the verdict is `require_approval`.
+    pub asks: Vec<Ask>,
+}
+
+/// Judges one call. The first denial ends it.
+pub fn judge(
+    inputs: &Inputs<'_>,
+    policies: &impl Policies,
+    effort: Effort,
+) -> Result<Evaluation, Unfinished> {
+    let Inputs { run, tools, state, call, now_ms, approved } = *inputs;
+    let denied = |outcome, admitted| {
+        Ok(Evaluation { outcome, admitted, answers: Vec::new(), asks: Vec::new() })
+    };
+
+    if let Err(outcome) = admit(run, state, now_ms, !approved.is_empty()) {
+        return denied(outcome, false);
+    }
+    let tool = match tools.require(&call.tool) {
+        Ok(tool) => tool,
+        Err(reason) => return denied(Outcome::deny(Source::Capability, reason), true),
+    };
+    if let Some(reason) = schema_objection(run, tool, call, effort)? {
+        return denied(Outcome::deny(Source::Schema, reason), true);
+    }
+    if let Err(reason) = run.trust_tier.permits(tool) {
+        return denied(Outcome::deny(Source::TrustTier, reason), true);
+    }
+    let answers = policies.evaluate(inputs, tool, effort)?;
+    let (outcome, asks) = review(&answers, run.autonomous, approved);
+    Ok(Evaluation { outcome, admitted: true, answers, asks })
+}
+
+/// Stage 1 alone. A commit asks it again of the state on disk, and goes ahead only if it agrees.
+///
+/// A call that waited on a card is already `booked`, and needs no second place.
+pub fn admit(run: &FrozenRun, state: &RunState, now_ms: u64, booked: bool) -> Result<(), Outcome> {
+    if state.ended {
+        return Err(Outcome::deny(Source::Run, Reason::new("run_ended", "the run has ended")));
+    }
+    // A call books no tokens or cost, but a run that has none left may not go on acting.
+    let room = Usage { calls: u64::from(!booked), tokens: 1, cost: 1 };
+    state
+        .budget
+        .fits(state.used, room, now_ms.saturating_sub(run.created_at_ms))
+        .map_err(|reason| Outcome::deny(Source::Budget, reason))
+}
+
+fn schema_objection(
+    run: &FrozenRun,
+    tool: &Tool,
+    call: &Call,
+    effort: Effort,
+) -> Result<Option<Reason>, Unfinished> {
+    let schema = match &tool.schema {
+        Ok(schema) => schema,
+        Err(unusable) => {
+            let message = format!("`{}` cannot be called: {unusable}", tool.name);
+            return Ok(Some(Reason::new("unusable_schema", message)));
+        }
+    };
+    if !call.arguments.value().is_object() {
+        let message = r#"at "" (the arguments): expected an object"#;
+        return Ok(Some(Reason::new("invalid_arguments", message)));
+    }
+    let limit = run.limits.schema.work;
+    let work = if effort == Effort::Quick { limit.min(QUICK_SCHEMA_WORK) } else { limit };
+    match schema.validate(call.arguments.value(), work) {
+        Ok(()) => Ok(None),
+        Err(Rejection::TooCostly | Rejection::Unexplained) if work < limit => {
+            Err(Unfinished::NeedsFullEffort)
+        }
+        Err(Rejection::TooCostly) => {
+            let message =
+                format!("checking these arguments is past the work limit of {limit} steps");
+            Ok(Some(Reason::new("validation_too_costly", message)))
+        }
+        Err(rejection) => Ok(Some(Reason::new("invalid_arguments", rejection.to_string()))),
+    }
+}
+
+impl Evaluation {
+    /// Every total that a module read. The evaluation holds only while they are unchanged.
+    pub fn reads(&self) -> impl Iterator<Item = &TotalRead> {
+        self.answers.iter().flat_map(|answer| &answer.reads)
+    }
+
+    /// What to add to counters: nothing, unless the call is allowed.
+    pub fn additions(&self) -> impl Iterator<Item = &Addition> {
+        let allowed = self.outcome.verdict == Verdict::Allow;
+        self.answers.iter().filter(move |_| allowed).flat_map(|answer| &answer.additions)
+    }
+}

@@ -1,0 +1,218 @@
+//! Stage 2: the frozen set of tools.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, value::RawValue};
+
+use crate::{
+    Digest, Limits, Reason, ToolName,
+    json::{self, UniqueMap},
+    schema::{Schema, Unusable},
+};
+
+/// Bounds a tool's fields other than its input schema, whose own limit costs only that tool.
+const FIELD_DEPTH_MAX: usize = 256;
+
+/// What the operator says of a tool. A server's own `annotations` are never believed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Declaration {
+    pub read_only: bool,
+}
+
+pub struct Tool {
+    pub name: ToolName,
+    pub declaration: Declaration,
+    pub schema: Result<Schema, Unusable>,
+}
+
+pub struct ToolSet {
+    tools: BTreeMap<ToolName, Tool>,
+    canonical: String,
+    digest: Digest,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ToolSetError {
+    #[error("tools: expected an array of tools")]
+    NotAnArray,
+    #[error("tools: {count} tools are past the limit of {limit} in a run")]
+    TooMany { count: usize, limit: usize },
+    #[error("tools[{index}]{field}: {problem}")]
+    Tool { index: usize, field: String, problem: String },
+}
+
+impl ToolSet {
+    /// Reads the `tools` array of an MCP `tools/list` result.
+    pub fn parse(text: &str, limits: &Limits) -> Result<Self, ToolSetError> {
+        let entries: Vec<&RawValue> =
+            serde_json::from_str(text).map_err(|_| ToolSetError::NotAnArray)?;
+        if entries.len() > limits.tools {
+            return Err(ToolSetError::TooMany { count: entries.len(), limit: limits.tools });
+        }
+        let mut tools = BTreeMap::new();
+        let mut texts = BTreeMap::new();
+        for (index, entry) in entries.into_iter().enumerate() {
+            let refuse = |(field, problem): Flaw| ToolSetError::Tool { index, field, problem };
+            let (tool, text) = read_tool(entry, limits).map_err(refuse)?;
+            if texts.insert(tool.name.clone(), text).is_some() {
+                return Err(refuse(flaw("name", format!("`{}` is in the set twice", tool.name))));
+            }
+            tools.insert(tool.name.clone(), tool);
+        }
+        let canonical = format!("[{}]", texts.into_values().collect::<Vec<_>>().join(","));
+        Ok(Self { tools, digest: Digest::of(&canonical), canonical })
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Tool> {
+        self.tools.get(name)
+    }
+
+    /// Each tool that no call can pass, and why.
+    pub fn uncallable(&self) -> impl Iterator<Item = (&ToolName, &Unusable)> {
+        self.tools.values().filter_map(|tool| Some((&tool.name, tool.schema.as_ref().err()?)))
+    }
+
+    /// The set with tools and keys in order. Parsing it gives the same set again.
+    pub fn canonical(&self) -> &str {
+        &self.canonical
+    }
+
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    pub(crate) fn require(&self, name: &str) -> Result<&Tool, Reason> {
+        self.get(name).ok_or_else(|| {
+            let shown: String = name.chars().take(128).collect();
+            Reason::new("unknown_tool", format!("{shown:?} is not in this run's set of tools"))
+        })
+    }
+}
+
+/// The path of a field within a tool, and what is wrong with it.
+type Flaw = (String, String);
+
+fn flaw(field: &str, problem: impl ToString) -> Flaw {
+    (format!(".{}", field.escape_debug()), problem.to_string())
+}
+
+fn read_tool(entry: &RawValue, limits: &Limits) -> Result<(Tool, String), Flaw> {
+    let UniqueMap::<&RawValue>(fields) =
+        serde_json::from_str(entry.get()).map_err(|error| (String::new(), cause(&error)))?;
+    let name = fields.get("name").ok_or_else(|| flaw("name", "is missing"))?;
+    let name = serde_json::from_str(name.get()).map_err(|error| flaw("name", cause(&error)))?;
+    let declaration = match fields.get("declaration").map(|raw| raw.get()) {
+        None | Some("null") => Declaration::default(),
+        Some(text) if !text.starts_with('{') => {
+            return Err(flaw("declaration", "expected an object"));
+        }
+        Some(text) => serde_json::from_str(text).map_err(|e| flaw("declaration", cause(&e)))?,
+    };
+
+    let mut schema = Err(Unusable::new("the tool has no inputSchema"));
+    let mut members = Vec::new();
+    for (field, raw) in &fields {
+        let parsed = json::parse(raw.get(), FIELD_DEPTH_MAX);
+        if field == "inputSchema" {
+            schema = match &parsed {
+                Ok(document) => Schema::compile(document, &limits.schema),
+                Err(error) => Err(Unusable::unreadable(error, &limits.schema)),
+            };
+        }
+        let text = match parsed {
+            Ok(value) => json::canonical(&value),
+            // Kept as written, so that the stored set gives the same reason when it is loaded.
+            Err(_) if field == "inputSchema" => raw.get().to_owned(),
+            Err(error) => return Err(flaw(field, error)),
+        };
+        members.push(format!("{}:{text}", Value::from(field.as_str())));
+    }
+    Ok((Tool { name, declaration, schema }, format!("{{{}}}", members.join(","))))
+}
+
+/// Without the position, which counts from the start of the fragment and would mislead.
+fn cause(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause).to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SET: &str = r#"[
+        {"name": "a", "description": "d", "inputSchema": {"type": "object", "maxProperties": 10}},
+        {"name": "b", "inputSchema": {}, "declaration": {"read_only": true}}
+    ]"#;
+
+    fn parse(text: &str) -> Result<ToolSet, ToolSetError> {
+        ToolSet::parse(text, &Limits::default())
+    }
+
+    #[test]
+    fn the_digest_ignores_order_and_number_spelling() {
+        let respelled = r#"[{"declaration":{"read_only":true},"inputSchema":{},"name":"b"},
+            {"inputSchema":{"maxProperties":1.0e1,"type":"object"},"description":"\u0064","name":"a"}]"#;
+        assert_eq!(parse(respelled).unwrap().digest(), parse(SET).unwrap().digest());
+    }
+
+    #[test]
+    fn the_digest_changes_with_any_name_description_schema_or_declaration() {
+        for (from, to) in
+            [(r#""a""#, r#""c""#), (r#""d""#, r#""e""#), ("10", "11"), ("true", "false")]
+        {
+            let changed = parse(&SET.replace(from, to)).unwrap();
+            assert_ne!(changed.digest(), parse(SET).unwrap().digest(), "{from}");
+        }
+    }
+
+    #[test]
+    fn a_bad_schema_costs_only_its_tool_and_reloads_the_same() {
+        let deep = format!("{}{{}}{}", r#"{"not":"#.repeat(50_000), "}".repeat(50_000));
+        for (schema, cause) in [
+            (deep.as_str(), "limit of 64"),
+            (r#"{"type":"string","type":"object"}"#, "duplicate key"),
+            (r#"{"type":7}"#, "does not compile"),
+            ("null", "does not compile"),
+        ] {
+            let text = format!(
+                r#"[{{"name":"bad","inputSchema":{schema}}},{{"name":"good","inputSchema":{{}}}}]"#
+            );
+            let set = parse(&text).unwrap();
+            let reloaded = parse(set.canonical()).unwrap();
+            let uncallable: Vec<_> = set.uncallable().collect();
+            assert_eq!(uncallable.len(), 1);
+            assert!(uncallable[0].1.to_string().contains(cause), "{}", uncallable[0].1);
+            assert_eq!(reloaded.uncallable().collect::<Vec<_>>(), uncallable);
+            assert_eq!(reloaded.digest(), set.digest());
+        }
+    }
+
+    #[test]
+    fn a_bad_set_is_refused_by_field() {
+        for (text, expected) in [
+            ("{}", "tools: expected an array"),
+            ("[7]", "tools[0]: invalid type"),
+            ("[{}]", "tools[0].name: is missing"),
+            (r#"[{"name":""}]"#, "tools[0].name: a tool name is"),
+            (r#"[{"name":"a"},{"name":"a"}]"#, "tools[1].name: `a` is in the set twice"),
+            (r#"[{"name":"a","name":"b"}]"#, "tools[0]: duplicate key"),
+            (
+                r#"[{"name":"a","declaration":{"readonly":true}}]"#,
+                "tools[0].declaration: unknown field",
+            ),
+            (r#"[{"name":"a","declaration":[true]}]"#, "tools[0].declaration: expected an object"),
+            (
+                &format!("[{}{{}}]", "{},".repeat(2000)),
+                "tools: 2001 tools are past the limit of 2000",
+            ),
+        ] {
+            let error = parse(text).err().unwrap().to_string();
+            assert!(error.starts_with(expected), "{error}");
+        }
+    }
+}

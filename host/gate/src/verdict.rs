@@ -1,0 +1,96 @@
+//! What the gate answers.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{ApprovalId, CallId, Code, Digest};
+
+/// Exhaustive on purpose: every caller must handle each verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Allow,
+    Deny,
+    RequireApproval,
+}
+
+/// Which part of the gate had the last word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Source {
+    Run,
+    Budget,
+    Capability,
+    Schema,
+    TrustTier,
+    Policy,
+    PolicyError,
+    Autonomy,
+    Approval,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Reason {
+    pub code: Code,
+    /// For the agent and the approver. It may quote arguments, so it never enters the ledger.
+    pub message: String,
+}
+
+/// A verdict with its grounds, before the ledger has it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    pub verdict: Verdict,
+    pub source: Source,
+    pub reason: Reason,
+    /// What the policies said, where review changed it.
+    pub original_verdict: Option<Verdict>,
+}
+
+/// An outcome that is on disk.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Decision {
+    pub tool_call_id: CallId,
+    pub verdict: Verdict,
+    pub source: Source,
+    pub reason: Reason,
+    pub policy_digest: Digest,
+    /// The event that records it: `tool.decision`, or `approval.requested` while it is pending.
+    pub seq: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval_id: Option<ApprovalId>,
+    /// What the policies said, where a person or the autonomous fallback had the last word.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub original_verdict: Option<Verdict>,
+}
+
+impl Reason {
+    pub fn new(code: &'static str, message: impl Into<String>) -> Self {
+        Self { code: Code::constant(code), message: message.into() }
+    }
+}
+
+impl Outcome {
+    pub fn deny(source: Source, reason: Reason) -> Self {
+        Self { verdict: Verdict::Deny, source, reason, original_verdict: None }
+    }
+
+    /// The final answer to a call that the policies had sent for review.
+    pub fn reviewed(verdict: Verdict, source: Source, reason: Reason) -> Self {
+        Self { verdict, source, reason, original_verdict: Some(Verdict::RequireApproval) }
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

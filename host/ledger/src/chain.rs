@@ -1,0 +1,130 @@
+//! Numbers a run's events from 1 and chains each to the one before.
+
+use lockgate_gate::{Digest, RunId};
+use serde::Serialize;
+
+use crate::{Redacted, event::Event};
+
+/// The end of one run's chain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Chain {
+    pub seq: u64,
+    pub head: Digest,
+}
+
+/// One event as it is stored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub seq: u64,
+    /// A JSON object. These exact bytes are what is hashed.
+    pub body: String,
+    /// SHA-256 of the previous entry's 32 hash bytes (zeros for the first), then `body`.
+    pub hash: Digest,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the ledger does not verify at seq {seq}: an event is missing, moved or changed")]
+pub struct BrokenChain {
+    pub seq: u64,
+}
+
+#[derive(Serialize)]
+struct Body<'a> {
+    seq: u64,
+    run_id: &'a RunId,
+    at_ms: u64,
+    #[serde(flatten)]
+    event: &'a Event,
+}
+
+impl Default for Chain {
+    fn default() -> Self {
+        Self { seq: 0, head: Digest::from_bytes([0; 32]) }
+    }
+}
+
+impl Chain {
+    pub fn append(&mut self, run_id: &RunId, at_ms: u64, event: &Redacted) -> Entry {
+        self.seq += 1;
+        let body = Body { seq: self.seq, run_id, at_ms, event: &event.0 };
+        // An event has only string keys and plain values, so this cannot fail.
+        let body = serde_json::to_string(&body).unwrap_or_default();
+        self.head = Digest::of_pair(self.head.as_bytes(), body.as_bytes());
+        Entry { seq: self.seq, body, hash: self.head }
+    }
+
+    /// Moves past `entry` if it is truly the next one.
+    pub fn verify(&mut self, entry: &Entry) -> Result<(), BrokenChain> {
+        let next = Self {
+            seq: self.seq + 1,
+            head: Digest::of_pair(self.head.as_bytes(), entry.body.as_bytes()),
+        };
+        if (entry.seq, entry.hash) != (next.seq, next.head) {
+            return Err(BrokenChain { seq: next.seq });
+        }
+        *self = next;
+        Ok(())
+    }
+}
+
+impl Entry {
+    /// The body with `hash` added as its last member: the form that readers get.
+    pub fn to_json(&self) -> String {
+        let members = self.body.strip_suffix('}').unwrap_or(&self.body);
+        format!(r#"{members},"hash":"{}"}}"#, self.hash)
+    }
+
+    /// The reverse of [`Entry::to_json`].
+    pub fn from_json(text: &str) -> Option<Self> {
+        let (members, hash) = text.strip_suffix(r#""}"#)?.rsplit_once(r#","hash":""#)?;
+        let (seq, _) = members.strip_prefix(r#"{"seq":"#)?.split_once(',')?;
+        Some(Self {
+            seq: seq.parse().ok()?,
+            body: format!("{members}}}"),
+            hash: hash.parse().ok()?,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn three_entries() -> Vec<Entry> {
+        let (run, mut chain) = (RunId::from_bytes([0; 16]), Chain::default());
+        let event = Redacted::run_ended(&"admin".parse().unwrap());
+        (0..3).map(|at_ms| chain.append(&run, at_ms, &event)).collect()
+    }
+
+    fn verify(entries: &[Entry]) -> Result<(), BrokenChain> {
+        let mut chain = Chain::default();
+        entries.iter().try_for_each(|entry| chain.verify(entry))
+    }
+
+    #[test]
+    fn the_format_is_the_documented_one() {
+        let first = &three_entries()[0];
+        let body = format!(
+            r#"{{"seq":1,"run_id":"run_{}","at_ms":0,"type":"run.ended","by":"admin"}}"#,
+            "0".repeat(32)
+        );
+        assert_eq!(first.body, body);
+        assert_eq!(first.hash, Digest::of([&[0; 32], body.as_bytes()].concat()));
+        assert_eq!(Entry::from_json(&first.to_json()).as_ref(), Some(first));
+    }
+
+    #[test]
+    fn a_changed_missing_or_moved_event_breaks_the_chain() {
+        let entries = three_entries();
+        assert_eq!(verify(&entries), Ok(()));
+
+        let mut changed = entries.clone();
+        changed[1].body = changed[1].body.replace("admin", "other");
+        let missing = [entries[0].clone(), entries[2].clone()];
+        let mut renumbered = missing.clone();
+        renumbered[1].seq = 2;
+        for broken in [&changed[..], &missing, &renumbered] {
+            assert_eq!(verify(broken), Err(BrokenChain { seq: 2 }));
+        }
+    }
+}

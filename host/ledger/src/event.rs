@@ -1,0 +1,120 @@
+//! The shape of each event. No field is a plain string: each is a bounded name, a digest or a number.
+
+use lockgate_gate::{
+    ApprovalId, Budget, BundleRef, CallId, Code, Digest, Name, ReservationKey, Source, ToolName,
+    TrustTier, Usage, Verdict,
+};
+use serde::Serialize;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "type")]
+pub(crate) enum Event {
+    #[serde(rename = "run.created")]
+    RunCreated {
+        by: Name,
+        run_digest: Digest,
+        policy_digest: Digest,
+        bundles: Vec<BundleRef>,
+        tools_digest: Digest,
+        trust_tier: TrustTier,
+        autonomous: bool,
+        budget: Budget,
+    },
+    #[serde(rename = "run.ended")]
+    RunEnded { by: Name },
+    #[serde(rename = "tool.requested")]
+    ToolRequested {
+        tool_call_id: CallId,
+        #[serde(flatten)]
+        tool: RequestedTool,
+        arguments_digest: Digest,
+    },
+    #[serde(rename = "tool.decision")]
+    ToolDecision(Judged),
+    #[serde(rename = "approval.requested")]
+    ApprovalRequested {
+        #[serde(flatten)]
+        judged: Judged,
+        expires_at_ms: u64,
+    },
+    #[serde(rename = "approval.decided")]
+    ApprovalDecided {
+        tool_call_id: CallId,
+        approval_id: ApprovalId,
+        decision: CardEnd,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        by: Option<Name>,
+    },
+    #[serde(rename = "budget.raised")]
+    BudgetRaised { by: Name, from: Budget, to: Budget },
+    #[serde(rename = "budget.reserved")]
+    BudgetReserved(Booking),
+    #[serde(rename = "budget.settled")]
+    BudgetSettled(Booking),
+    #[serde(rename = "budget.released")]
+    BudgetReleased(Booking),
+    #[serde(rename = "budget.expired")]
+    BudgetExpired(Booking),
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) enum RequestedTool {
+    #[serde(rename = "tool")]
+    Known(ToolName),
+    /// The agent chose this name, and could have put anything in it.
+    #[serde(rename = "tool_digest")]
+    Unknown(Digest),
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Judged {
+    pub tool_call_id: CallId,
+    pub verdict: Verdict,
+    pub source: Source,
+    pub code: Code,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub original_verdict: Option<Verdict>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval_id: Option<ApprovalId>,
+    pub policy_digest: Digest,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub modules: Vec<ModuleRecord>,
+    pub engine: &'static str,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct ModuleRecord {
+    pub bundle: Name,
+    pub policy: Name,
+    pub digest: Digest,
+    pub verdict: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<Code>,
+    pub fuel: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Booking {
+    pub key: ReservationKey,
+    pub usage: Usage,
+}
+
+/// How a card stopped waiting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CardEnd {
+    Approve,
+    Deny,
+    Expire,
+    /// Its run ended.
+    Close,
+}
+
+/// What happened to a reservation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BudgetChange {
+    Reserved,
+    Settled,
+    Released,
+    Expired,
+}

@@ -1,0 +1,45 @@
+//! The ledger: each run's events, free of payloads and chained by hash.
+//!
+//! A [`Chain`] takes only a [`Redacted`] event, and only this crate's redactor builds one.
+//!
+//! ```
+//! use lockgate_gate::RunId;
+//! use lockgate_ledger::{Chain, Redacted};
+//!
+//! let run = RunId::from_bytes([1; 16]);
+//! Chain::default().append(&run, 0, &Redacted::run_ended(&"admin".parse().unwrap()));
+//! ```
+//!
+//! # Promise: the ledger holds no payloads
+//!
+//! The same program does not compile with a raw value,
+//!
+//! ```compile_fail,E0308
+//! use lockgate_gate::RunId;
+//! use lockgate_ledger::{Chain, Redacted};
+//!
+//! let run = RunId::from_bytes([1; 16]);
+//! Chain::default().append(&run, 0, &serde_json::json!({"password": "hunter2"}));
+//! ```
+//!
+//! nor can a raw value be read into an event,
+//!
+//! ```compile_fail,E0277
+//! let event: lockgate_ledger::Redacted = serde_json::from_str("{}").unwrap();
+//! ```
+//!
+//! nor an event be put together by hand.
+//!
+//! ```compile_fail,E0423
+//! use lockgate_ledger::Redacted;
+//!
+//! let event = Redacted(unreachable!());
+//! ```
+
+mod chain;
+mod event;
+mod redact;
+
+pub use chain::{BrokenChain, Chain, Entry};
+pub use event::{BudgetChange, CardEnd};
+pub use redact::{Redacted, Salt};

@@ -1,0 +1,151 @@
+//! The redactor: the only way from what the gate saw to what the ledger may hold.
+
+use lockgate_gate::{
+    Answer, ApprovalId, Budget, Call, CallId, Digest, FrozenRun, ModuleVerdict, Name, Outcome,
+    ReservationKey, ToolSet, Usage,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::event::{Booking, BudgetChange, CardEnd, Event, Judged, ModuleRecord, RequestedTool};
+
+/// An event with names, codes, digests and usage, and nothing else.
+#[derive(Clone, Debug)]
+pub struct Redacted(pub(crate) Event);
+
+/// Random for each call and kept with its evidence, so that a short argument cannot be guessed
+/// from its digest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Salt(Digest);
+
+impl Salt {
+    pub fn from_random(bytes: [u8; 32]) -> Self {
+        Self(Digest::from_bytes(bytes))
+    }
+
+    /// SHA-256 of the salt's 32 bytes, then the text.
+    pub fn digest(&self, text: &str) -> Digest {
+        Digest::of_pair(self.0.as_bytes(), text.as_bytes())
+    }
+}
+
+impl Redacted {
+    /// `run_digest` is that of the stored record of `run`, which pins what the event leaves out.
+    pub fn run_created(run: &FrozenRun, run_digest: Digest, budget: Budget, by: &Name) -> Self {
+        Self(Event::RunCreated {
+            by: by.clone(),
+            run_digest,
+            policy_digest: run.policy_digest,
+            bundles: run.bundles.clone(),
+            tools_digest: run.tools_digest,
+            trust_tier: run.trust_tier,
+            autonomous: run.autonomous,
+            budget,
+        })
+    }
+
+    pub fn run_ended(by: &Name) -> Self {
+        Self(Event::RunEnded { by: by.clone() })
+    }
+
+    pub fn tool_requested(call: &Call, tools: &ToolSet, salt: &Salt) -> Self {
+        Self(Event::ToolRequested {
+            tool_call_id: call.id.clone(),
+            tool: match tools.get(&call.tool) {
+                Some(tool) => RequestedTool::Known(tool.name.clone()),
+                None => RequestedTool::Unknown(salt.digest(&call.tool)),
+            },
+            arguments_digest: salt.digest(call.arguments.text()),
+        })
+    }
+
+    /// `card` is the one that the call last waited on, if any.
+    pub fn tool_decision(
+        run: &FrozenRun,
+        call: &CallId,
+        outcome: &Outcome,
+        answers: &[Answer],
+        card: Option<&ApprovalId>,
+        engine: &'static str,
+    ) -> Self {
+        Self(Event::ToolDecision(judged(run, call, outcome, answers, card, engine)))
+    }
+
+    pub fn approval_requested(
+        run: &FrozenRun,
+        call: &CallId,
+        outcome: &Outcome,
+        answers: &[Answer],
+        card: &ApprovalId,
+        expires_at_ms: u64,
+        engine: &'static str,
+    ) -> Self {
+        let judged = judged(run, call, outcome, answers, Some(card), engine);
+        Self(Event::ApprovalRequested { judged, expires_at_ms })
+    }
+
+    pub fn approval_decided(
+        call: &CallId,
+        card: &ApprovalId,
+        decision: CardEnd,
+        by: Option<&Name>,
+    ) -> Self {
+        Self(Event::ApprovalDecided {
+            tool_call_id: call.clone(),
+            approval_id: card.clone(),
+            decision,
+            by: by.cloned(),
+        })
+    }
+
+    pub fn budget_raised(from: Budget, to: Budget, by: &Name) -> Self {
+        Self(Event::BudgetRaised { by: by.clone(), from, to })
+    }
+
+    pub fn reservation(change: BudgetChange, key: &ReservationKey, usage: Usage) -> Self {
+        let booking = Booking { key: key.clone(), usage };
+        Self(match change {
+            BudgetChange::Reserved => Event::BudgetReserved(booking),
+            BudgetChange::Settled => Event::BudgetSettled(booking),
+            BudgetChange::Released => Event::BudgetReleased(booking),
+            BudgetChange::Expired => Event::BudgetExpired(booking),
+        })
+    }
+}
+
+fn judged(
+    run: &FrozenRun,
+    call: &CallId,
+    outcome: &Outcome,
+    answers: &[Answer],
+    card: Option<&ApprovalId>,
+    engine: &'static str,
+) -> Judged {
+    Judged {
+        tool_call_id: call.clone(),
+        verdict: outcome.verdict,
+        source: outcome.source,
+        code: outcome.reason.code.clone(),
+        original_verdict: outcome.original_verdict,
+        approval_id: card.cloned(),
+        policy_digest: run.policy_digest,
+        modules: answers.iter().map(module_record).collect(),
+        engine,
+    }
+}
+
+fn module_record(answer: &Answer) -> ModuleRecord {
+    let (verdict, reason) = match &answer.verdict {
+        ModuleVerdict::Allow => ("allow", None),
+        ModuleVerdict::Deny(reason) => ("deny", Some(reason)),
+        ModuleVerdict::RequireApproval { reason, .. } => ("require_approval", Some(reason)),
+        ModuleVerdict::Failed(reason) => ("error", Some(reason)),
+    };
+    ModuleRecord {
+        bundle: answer.bundle.clone(),
+        policy: answer.policy.clone(),
+        digest: answer.module,
+        verdict,
+        code: reason.map(|reason| reason.code.clone()),
+        fuel: answer.fuel,
+    }
+}

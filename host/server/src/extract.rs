@@ -1,0 +1,140 @@
+//! Reads the parts of a request, and refuses a bad one with a problem that names the field.
+
+use std::time::Duration;
+
+use axum::{
+    extract::{self, FromRequest, FromRequestParts, Request},
+    http::{header, request::Parts},
+};
+use futures_util::StreamExt;
+use lockgate_gate::json::without_bom;
+use lockgate_service::{Caller, Error, Lockgate};
+use serde::de::DeserializeOwned;
+
+use crate::problem::Problem;
+
+/// For a body that holds neither arguments nor tools, and for the rest of one that does.
+const SMALL_BODY_BYTES: usize = 64 << 10;
+const TOOLS_BODY_BYTES: usize = 32 << 20;
+const BODY_PATIENCE: Duration = Duration::from_secs(30);
+
+/// The bearer of the request's token. It comes first, so that a stranger's body is never read.
+pub struct Bearer(pub Caller);
+
+pub struct Path<T>(pub T);
+pub struct Query<T>(pub T);
+
+/// A small JSON object.
+pub struct Body<T>(pub T);
+/// A JSON object with a call's arguments in it.
+pub struct CallBody<T>(pub T);
+/// A JSON object with a tool set in it.
+pub struct ToolsBody<T>(pub T);
+
+impl FromRequestParts<Lockgate> for Bearer {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, gate: &Lockgate) -> Result<Self, Problem> {
+        let header = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+        match header.and_then(|value| value.split_once(' ')) {
+            Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
+                Ok(Self(gate.authenticate(token.trim()).await?))
+            }
+            _ => Err(Error::Unauthenticated.into()),
+        }
+    }
+}
+
+impl<T: DeserializeOwned + Send> FromRequestParts<Lockgate> for Path<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, gate: &Lockgate) -> Result<Self, Problem> {
+        // An id that is not well formed names nothing.
+        let path = extract::Path::from_request_parts(parts, gate).await;
+        path.map(|path| Self(path.0)).map_err(|_| Error::NotFound("id").into())
+    }
+}
+
+impl<T: DeserializeOwned> FromRequestParts<Lockgate> for Query<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Lockgate) -> Result<Self, Problem> {
+        let query = extract::Query::try_from_uri(&parts.uri);
+        query
+            .map(|query| Self(query.0))
+            .map_err(|rejection| Problem::invalid(rejection.body_text()))
+    }
+}
+
+impl<T: DeserializeOwned> FromRequest<Lockgate> for Body<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &Lockgate) -> Result<Self, Problem> {
+        read_object(request, SMALL_BODY_BYTES, 0).await.map(Self)
+    }
+}
+
+impl<T: DeserializeOwned> FromRequest<Lockgate> for CallBody<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, gate: &Lockgate) -> Result<Self, Problem> {
+        read_object(request, gate.limits().argument_bytes, SMALL_BODY_BYTES).await.map(Self)
+    }
+}
+
+impl<T: DeserializeOwned> FromRequest<Lockgate> for ToolsBody<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &Lockgate) -> Result<Self, Problem> {
+        read_object(request, TOOLS_BODY_BYTES, 0).await.map(Self)
+    }
+}
+
+/// `slack` is room beyond the limit that the refusal names.
+async fn read_object<T: DeserializeOwned>(
+    request: Request,
+    limit: usize,
+    slack: usize,
+) -> Result<T, Problem> {
+    let bytes =
+        tokio::time::timeout(BODY_PATIENCE, read_body(request, limit.saturating_add(slack)))
+            .await
+            .map_err(|_| Problem::invalid("the body took too long to arrive"))??
+            .ok_or_else(|| {
+                Error::TooLarge(format!("the body is past the size limit of {limit} bytes"))
+            })?;
+    let text = std::str::from_utf8(&bytes)
+        .map_err(|error| Problem::invalid(format!("the body is not UTF-8: {error}")))?;
+    let text = without_bom(text);
+    // serde would take an array for a struct, field by field.
+    if !text.trim_start().starts_with('{') {
+        return Err(Problem::invalid("the body must be a JSON object"));
+    }
+    serde_json::from_str(text).map_err(|error| {
+        // Tracking the path costs time, so it is done only for a body that is known to be bad.
+        match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(
+            text,
+        )) {
+            Err(located) => Problem::invalid(located),
+            Ok(_) => Problem::invalid(error),
+        }
+    })
+}
+
+/// `None` if it is too large. Somewhat more is read and dropped, since a client that is still
+/// sending would otherwise see a reset in place of the refusal.
+async fn read_body(request: Request, bytes_max: usize) -> Result<Option<Vec<u8>>, Problem> {
+    let mut chunks = request.into_body().into_data_stream();
+    let (mut bytes, mut seen) = (Vec::new(), 0_usize);
+    while let Some(chunk) = chunks.next().await {
+        let chunk = chunk
+            .map_err(|error| Problem::invalid(format!("the body did not arrive whole: {error}")))?;
+        seen += chunk.len();
+        if seen <= bytes_max {
+            bytes.extend_from_slice(&chunk);
+        } else if seen - bytes_max > TOOLS_BODY_BYTES {
+            break;
+        }
+    }
+    Ok((seen <= bytes_max).then_some(bytes))
+}

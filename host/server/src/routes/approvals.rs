@@ -1,0 +1,48 @@
+use axum::{Json, extract::State};
+use lockgate_gate::ApprovalId;
+use lockgate_service::{ApprovalQuery, Card, CardDecided, CardDecision, CardPage, Lockgate};
+
+use super::Answer;
+use crate::{
+    extract::{Bearer, Body, Path, Query},
+    problem::Problem,
+};
+
+/// A page of cards, the pending ones by default.
+#[utoipa::path(get, path = "/v1/approvals", tag = "approvals", params(ApprovalQuery),
+    responses((status = OK, body = CardPage)))]
+pub async fn list_approvals(
+    State(gate): State<Lockgate>,
+    Bearer(caller): Bearer,
+    Query(query): Query<ApprovalQuery>,
+) -> Answer<CardPage> {
+    Ok(Json(gate.approvals(&caller, query).await?))
+}
+
+/// One card, with the call's whole arguments.
+#[utoipa::path(get, path = "/v1/approvals/{id}", tag = "approvals", params(("id" = String, Path)),
+    responses((status = OK, body = Card)))]
+pub async fn get_approval(
+    State(gate): State<Lockgate>,
+    Bearer(caller): Bearer,
+    Path(id): Path<ApprovalId>,
+) -> Answer<Card> {
+    Ok(Json(gate.approval(&caller, &id).await?))
+}
+
+/// Approve or deny a card. On approval the whole gate runs again.
+#[utoipa::path(post, path = "/v1/approvals/{id}/decision", tag = "approvals", request_body = CardDecision,
+    params(("id" = String, Path)),
+    responses(
+        (status = OK, body = CardDecided),
+        (status = CONFLICT, body = Problem, content_type = "application/problem+json",
+            description = "The card was already decided, or has expired."),
+    ))]
+pub async fn decide_approval(
+    State(gate): State<Lockgate>,
+    Bearer(caller): Bearer,
+    Path(id): Path<ApprovalId>,
+    Body(decision): Body<CardDecision>,
+) -> Answer<CardDecided> {
+    Ok(Json(gate.decide_approval(&caller, &id, decision).await?))
+}

@@ -1,0 +1,103 @@
+use std::convert::Infallible;
+
+use axum::{
+    Json,
+    extract::State,
+    http::{HeaderMap, header},
+    response::{
+        IntoResponse, Response,
+        sse::{Event, KeepAlive, Sse},
+    },
+};
+use lockgate_gate::RunId;
+use lockgate_service::{EVENTS_IN_A_PAGE_MAX, Error, EventFeed, Lockgate};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::{IntoParams, ToSchema};
+
+use crate::{
+    extract::{Bearer, Path, Query},
+    problem::Problem,
+};
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct Paging {
+    /// Start after this `seq`.
+    after: Option<u64>,
+    /// The most events in a page: 1 to 1000, and 1000 by default.
+    limit: Option<u64>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct EventPage {
+    /// Each has `seq`, `run_id`, `at_ms`, `type`, its type's own fields, and `hash`.
+    #[schema(value_type = Vec<Object>)]
+    events: Vec<Box<RawValue>>,
+    /// The `after` for the next page, or null if this one was not full.
+    next: Option<u64>,
+}
+
+/// A page of a run's ledger, or with `Accept: text/event-stream` all of it as it grows.
+#[utoipa::path(get, path = "/v1/runs/{id}/events", tag = "ledger",
+    params(
+        ("id" = String, Path),
+        Paging,
+        ("Last-Event-ID" = Option<u64>, Header, description = "For a stream: overrides `after`."),
+    ),
+    responses((status = OK, content((EventPage = "application/json"), (String = "text/event-stream")))))]
+pub async fn list_events(
+    State(gate): State<Lockgate>,
+    Bearer(caller): Bearer,
+    Path(id): Path<RunId>,
+    Query(paging): Query<Paging>,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    let after = paging.after.unwrap_or(0);
+    if wants_stream(&headers) {
+        let after = last_event_id(&headers)?.unwrap_or(after);
+        return Ok(stream(gate.follow_events(&caller, &id, after).await?));
+    }
+    let limit = paging.limit.unwrap_or(EVENTS_IN_A_PAGE_MAX).min(EVENTS_IN_A_PAGE_MAX);
+    if limit == 0 {
+        return Err(Problem::invalid(format!("limit: expected 1 to {EVENTS_IN_A_PAGE_MAX}")));
+    }
+    let entries = gate.events(&caller, &id, after, limit).await?;
+    let next = entries.last().filter(|_| entries.len() as u64 == limit).map(|last| last.seq);
+    let events = entries
+        .iter()
+        .map(|entry| RawValue::from_string(entry.to_json()))
+        .collect::<Result<_, _>>();
+    let events =
+        events.map_err(|_| Error::Unavailable("the store holds a damaged event".into()))?;
+    Ok(Json(EventPage { events, next }).into_response())
+}
+
+fn wants_stream(headers: &HeaderMap) -> bool {
+    let mut accepted =
+        headers.get_all(header::ACCEPT).iter().filter_map(|value| value.to_str().ok());
+    accepted.any(|types| types.to_ascii_lowercase().contains("text/event-stream"))
+}
+
+fn last_event_id(headers: &HeaderMap) -> Result<Option<u64>, Problem> {
+    let Some(value) = headers.get("last-event-id").filter(|value| !value.is_empty()) else {
+        return Ok(None);
+    };
+    let seq = value.to_str().ok().and_then(|text| text.parse().ok());
+    seq.map(Some).ok_or_else(|| Problem::invalid("Last-Event-ID: expected an event's seq"))
+}
+
+/// On a store failure the stream ends, and the client resumes from its last id.
+fn stream(feed: EventFeed) -> Response {
+    let events = futures_util::stream::unfold(feed, |mut feed| async move {
+        let entry = feed
+            .next()
+            .await
+            .inspect_err(|error| tracing::warn!("a stream ended: {error}"))
+            .ok()??;
+        let event = Event::default().id(entry.seq.to_string()).data(entry.to_json());
+        Some((Ok::<_, Infallible>(event), feed))
+    });
+    Sse::new(events).keep_alive(KeepAlive::default()).into_response()
+}

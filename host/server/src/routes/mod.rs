@@ -1,0 +1,86 @@
+//! The routes. The router and the OpenAPI document are built from one list, so they cannot drift.
+
+mod approvals;
+mod budget;
+mod calls;
+mod events;
+mod runs;
+mod status;
+
+use axum::{Router, http::StatusCode};
+use lockgate_service::{Error, Lockgate};
+use utoipa::{
+    OpenApi,
+    openapi::{
+        self, Content, Ref, ResponseBuilder,
+        security::{Http, HttpAuthScheme, SecurityScheme},
+    },
+};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use crate::problem::Problem;
+
+type Answer<T> = Result<axum::Json<T>, Problem>;
+type Created<T> = Result<(StatusCode, axum::Json<T>), Problem>;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Lockgate", description = "Answers an AI agent's tool calls. On any error, do not run the call."),
+    security(("bearer" = [])),
+    components(schemas(Problem, lockgate_service::ApprovalStatus))
+)]
+struct Api;
+
+fn api() -> OpenApiRouter<Lockgate> {
+    OpenApiRouter::with_openapi(Api::openapi())
+        .routes(routes!(status::health))
+        .routes(routes!(status::document))
+        .routes(routes!(runs::list_bundles))
+        .routes(routes!(runs::create_run))
+        .routes(routes!(runs::get_run))
+        .routes(routes!(runs::end_run))
+        .routes(routes!(calls::decide_call))
+        .routes(routes!(calls::get_evidence))
+        .routes(routes!(events::list_events))
+        .routes(routes!(budget::raise_budget))
+        .routes(routes!(budget::reserve))
+        .routes(routes!(budget::get_reservation))
+        .routes(routes!(budget::settle))
+        .routes(routes!(budget::release))
+        .routes(routes!(approvals::list_approvals))
+        .routes(routes!(approvals::get_approval))
+        .routes(routes!(approvals::decide_approval))
+}
+
+pub fn router(gate: Lockgate) -> Router {
+    Router::from(api())
+        .fallback(async || Problem::from(Error::NotFound("route")))
+        .method_not_allowed_fallback(async || {
+            Problem::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "method-not-allowed",
+                "this route takes another method",
+            )
+        })
+        .with_state(gate)
+}
+
+/// The OpenAPI document, as JSON.
+pub fn openapi() -> String {
+    let mut document = api().into_openapi();
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("bearer", bearer);
+
+    let problem = ResponseBuilder::new()
+        .description("A problem. After a 503, the same request may be sent again.")
+        .content("application/problem+json", Content::new(Some(Ref::from_schema_name("Problem"))))
+        .build();
+    for path in document.paths.paths.values_mut() {
+        let operations: [&mut Option<openapi::path::Operation>; 4] =
+            [&mut path.get, &mut path.post, &mut path.put, &mut path.delete];
+        for operation in operations.into_iter().flatten() {
+            operation.responses.responses.insert("default".into(), problem.clone().into());
+        }
+    }
+    document.to_pretty_json().unwrap_or_default()
+}

@@ -1,0 +1,52 @@
+use axum::{Json, extract::State, http::StatusCode};
+use lockgate_gate::{BundleRef, RunId};
+use lockgate_service::{Lockgate, NewRun, Run, RunCreated};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{Answer, Created};
+use crate::extract::{Bearer, Path, ToolsBody};
+
+#[derive(Serialize, ToSchema)]
+pub struct Bundles {
+    bundles: Vec<BundleRef>,
+}
+
+/// Each bundle's name, and the digest that a new run would get for it.
+#[utoipa::path(get, path = "/v1/bundles", tag = "runs", responses((status = OK, body = Bundles)))]
+pub async fn list_bundles(State(gate): State<Lockgate>, Bearer(caller): Bearer) -> Answer<Bundles> {
+    Ok(Json(Bundles { bundles: gate.bundles(&caller).await? }))
+}
+
+/// Create a run, freezing its bundle, tools, tier and mode.
+#[utoipa::path(post, path = "/v1/runs", tag = "runs", request_body = NewRun,
+    responses((status = CREATED, body = RunCreated)))]
+pub async fn create_run(
+    State(gate): State<Lockgate>,
+    Bearer(caller): Bearer,
+    ToolsBody(new): ToolsBody<NewRun>,
+) -> Created<RunCreated> {
+    Ok((StatusCode::CREATED, Json(gate.create_run(&caller, new).await?)))
+}
+
+/// What a run froze, and where it stands.
+#[utoipa::path(get, path = "/v1/runs/{id}", tag = "runs", params(("id" = String, Path)),
+    responses((status = OK, body = Run)))]
+pub async fn get_run(
+    State(gate): State<Lockgate>,
+    Bearer(caller): Bearer,
+    Path(id): Path<RunId>,
+) -> Answer<Run> {
+    Ok(Json(gate.run(&caller, &id).await?))
+}
+
+/// End a run: its cards close, and its later calls are denied.
+#[utoipa::path(post, path = "/v1/runs/{id}/end", tag = "runs", params(("id" = String, Path)),
+    responses((status = OK, body = Run)))]
+pub async fn end_run(
+    State(gate): State<Lockgate>,
+    Bearer(caller): Bearer,
+    Path(id): Path<RunId>,
+) -> Answer<Run> {
+    Ok(Json(gate.end_run(&caller, &id).await?))
+}

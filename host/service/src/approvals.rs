@@ -1,0 +1,278 @@
+//! Cards, as approvers see and decide them.
+
+use std::sync::Arc;
+
+use lockgate_gate::{
+    ApprovalId, Arguments, Ask, Call, CallId, Decision, Name, Outcome, Reason, RunId, Source,
+    Verdict,
+};
+use lockgate_ledger::CardEnd;
+use lockgate_store::{ApprovalFilter, ApprovalRecord, ApprovalStatus, EvidenceChange, Needs};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::{IntoParams, ToSchema};
+
+use crate::{
+    Caller, Error, Evidence, Lockgate, Result,
+    auth::Action,
+    cards::{self, Denial},
+    pass::{Pass, Passed},
+    record::Approving,
+    runs::LiveRun,
+};
+
+const CARDS_IN_A_PAGE: u64 = 100;
+/// A page ends early once its cards' arguments pass this.
+const PAGE_BYTES: usize = 8 << 20;
+const MESSAGE_BYTES_MAX: usize = 4 << 10;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Card {
+    pub id: ApprovalId,
+    pub run_id: RunId,
+    pub tool_call_id: CallId,
+    pub status: ApprovalStatus,
+    pub created_at_ms: u64,
+    pub expires_at_ms: u64,
+    pub decided_by: Option<Name>,
+    pub decided_at_ms: Option<u64>,
+    /// Null, like `arguments`, once the call's evidence is gone.
+    pub tool: Option<String>,
+    /// Whole, exactly as the gate saw them.
+    #[schema(value_type = Option<Object>)]
+    pub arguments: Option<Box<RawValue>>,
+    pub asks: Vec<Ask>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ApprovalQuery {
+    /// `pending` by default.
+    pub status: Option<ApprovalStatus>,
+    pub run: Option<RunId>,
+    /// The `next` of the page before.
+    pub after: Option<ApprovalId>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct CardPage {
+    /// Oldest first.
+    pub approvals: Vec<Card>,
+    /// Null on the last page.
+    pub next: Option<ApprovalId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Vote {
+    Approve,
+    Deny,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CardDecision {
+    pub decision: Vote,
+    /// With a denial: what to tell the agent.
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct CardDecided {
+    pub id: ApprovalId,
+    pub status: ApprovalStatus,
+    /// Where the call stands now. An approved call may have been denied, or need another card.
+    pub call: Decision,
+}
+
+impl From<Vote> for CardDecision {
+    fn from(decision: Vote) -> Self {
+        Self { decision, message: None }
+    }
+}
+
+impl Lockgate {
+    pub async fn approvals(&self, caller: &Caller, query: ApprovalQuery) -> Result<CardPage> {
+        caller.may(Action::Approve)?;
+        let filter = ApprovalFilter {
+            tenant: caller.tenant.clone(),
+            status: Some(query.status.unwrap_or(ApprovalStatus::Pending)),
+            run: query.run,
+            after: query.after,
+            limit: CARDS_IN_A_PAGE + 1,
+        };
+        let mut page = CardPage { approvals: Vec::new(), next: None };
+        let mut bytes = 0;
+        for record in self.0.store.approvals(&filter).await? {
+            if page.approvals.len() as u64 == CARDS_IN_A_PAGE || bytes > PAGE_BYTES {
+                page.next = page.approvals.last().map(|card| card.id.clone());
+                break;
+            }
+            let card = self.card(record).await?;
+            bytes += card.arguments.as_ref().map_or(0, |arguments| arguments.get().len());
+            page.approvals.push(card);
+        }
+        Ok(page)
+    }
+
+    pub async fn approval(&self, caller: &Caller, id: &ApprovalId) -> Result<Card> {
+        let mut record = self.approval_for(caller, id).await?;
+        if record.status == ApprovalStatus::Pending && record.expires_at_ms <= self.now_ms() {
+            self.expire_card(&*self.run_of(&record).await?, id).await?;
+            record = self.approval_for(caller, id).await?;
+        }
+        self.card(record).await
+    }
+
+    /// Approves or denies a card. Whoever comes second, or too late, gets a conflict.
+    pub async fn decide_approval(
+        &self,
+        caller: &Caller,
+        id: &ApprovalId,
+        decision: CardDecision,
+    ) -> Result<CardDecided> {
+        let by = caller.may(Action::Approve)?.clone();
+        if decision.message.as_ref().is_some_and(|message| message.len() > MESSAGE_BYTES_MAX) {
+            return Err(Error::invalid(
+                "message",
+                format!("past the limit of {MESSAGE_BYTES_MAX} bytes"),
+            ));
+        }
+        let (card, evidence) = self.pending_card(caller, id).await?;
+        let run = self.run_of(&card).await?;
+        let (status, call) = match decision.decision {
+            Vote::Approve => {
+                (ApprovalStatus::Approved, self.approve(&run, card, evidence, by).await?)
+            }
+            Vote::Deny => (
+                ApprovalStatus::Denied,
+                self.deny(&run, card, evidence, by, decision.message).await?,
+            ),
+        };
+        Ok(CardDecided { id: id.clone(), status, call })
+    }
+
+    /// Does nothing unless the card is pending and overdue.
+    pub(crate) async fn expire_card(&self, run: &LiveRun, id: &ApprovalId) -> Result<()> {
+        let (frozen, id) = (Arc::clone(&run.frozen), id.clone());
+        let needs = Needs { approval: Some(id.clone()), ..Needs::default() };
+        self.change_run(run, needs, move |tx, now_ms| drop(cards::claim(tx, &frozen, &id, now_ms)))
+            .await
+    }
+
+    pub(crate) async fn run_of(&self, card: &ApprovalRecord) -> Result<Arc<LiveRun>> {
+        self.live_run(&card.run_id).await?.ok_or_else(|| Error::damaged("a card has no run"))
+    }
+
+    async fn approve(
+        &self,
+        run: &Arc<LiveRun>,
+        card: ApprovalRecord,
+        evidence: Evidence,
+        by: Name,
+    ) -> Result<Decision> {
+        let arguments = Arguments::parse(Some(evidence.arguments.get()), &run.frozen.limits);
+        let content = evidence.content_key(&self.0.keys, &card.run_id, &card.call_id);
+        let call = Call {
+            id: card.call_id,
+            tool: evidence.tool.clone(),
+            arguments: arguments.map_err(Error::damaged)?,
+        };
+        let approving = Some(Approving { card: card.id, by });
+        match self
+            .pass_through_gate(Pass {
+                run,
+                call: Arc::new(call),
+                content: &content,
+                evidence,
+                approving,
+            })
+            .await?
+        {
+            Passed::Decided(decision) => Ok(decision),
+            Passed::Known(_) => Err(Error::damaged("an approval was taken for a new call")),
+        }
+    }
+
+    async fn deny(
+        &self,
+        run: &LiveRun,
+        card: ApprovalRecord,
+        mut evidence: Evidence,
+        by: Name,
+        message: Option<String>,
+    ) -> Result<Decision> {
+        let told = message.clone().unwrap_or_else(|| "an approver denied this call".into());
+        let content = evidence.content_key(&self.0.keys, &card.run_id, &card.call_id);
+        evidence.approver_message = message;
+        let denial = Denial {
+            end: CardEnd::Deny,
+            by: Some(by),
+            sealed_message: Some(content.seal(&told)?),
+            outcome: Outcome::reviewed(
+                Verdict::Deny,
+                Source::Approval,
+                Reason::new("approval_denied", told),
+            ),
+            evidence: EvidenceChange::Set(Some(evidence.seal(
+                &self.0.keys,
+                &card.run_id,
+                &card.call_id,
+            )?)),
+        };
+        let frozen = Arc::clone(&run.frozen);
+        let needs = Needs { approval: Some(card.id.clone()), ..Needs::default() };
+        let denied = self.change_run(run, needs, move |tx, now_ms| {
+            let card = cards::claim(tx, &frozen, &card.id, now_ms)?;
+            Ok(cards::deny(tx, &frozen, card, denial, now_ms))
+        });
+        denied.await?.map_err(cards::already)
+    }
+
+    async fn approval_for(&self, caller: &Caller, id: &ApprovalId) -> Result<ApprovalRecord> {
+        caller.may(Action::Approve)?;
+        let record = self.0.store.approval(id).await?;
+        record.filter(|record| record.tenant == caller.tenant).ok_or(Error::NotFound("approval"))
+    }
+
+    async fn pending_card(
+        &self,
+        caller: &Caller,
+        id: &ApprovalId,
+    ) -> Result<(ApprovalRecord, Evidence)> {
+        let card = self.approval_for(caller, id).await?;
+        let evidence = self.stored_evidence(&card.run_id, &card.call_id).await?;
+        // Read again: someone who decided it meanwhile may have changed or erased the evidence.
+        let card = self.approval_for(caller, id).await?;
+        if card.status != ApprovalStatus::Pending {
+            return Err(cards::already(card.status));
+        }
+        Ok((card, evidence.ok_or_else(|| Error::damaged("a pending card has no evidence"))?))
+    }
+
+    async fn card(&self, record: ApprovalRecord) -> Result<Card> {
+        let evidence = self.stored_evidence(&record.run_id, &record.call_id).await?;
+        let asked = evidence.iter().flat_map(Evidence::cards).find(|(id, _)| *id == record.id);
+        let asks = asked.map(|(_, asks)| asks.clone()).unwrap_or_default();
+        let (tool, arguments) =
+            evidence.map(|evidence| (evidence.tool, evidence.arguments)).unzip();
+        Ok(Card {
+            id: record.id,
+            run_id: record.run_id,
+            tool_call_id: record.call_id,
+            status: record.status,
+            created_at_ms: record.created_at_ms,
+            expires_at_ms: record.expires_at_ms,
+            decided_by: record.decided_by,
+            decided_at_ms: record.decided_at_ms,
+            tool,
+            arguments,
+            asks,
+        })
+    }
+}

@@ -1,0 +1,97 @@
+//! What happens to a card inside its run's transaction.
+
+use lockgate_engine::ENGINE_VERSION;
+use lockgate_gate::{ApprovalId, Decision, FrozenRun, Name, Outcome, Reason, Source, Verdict};
+use lockgate_ledger::{CardEnd, Redacted};
+use lockgate_store::{ApprovalRecord, ApprovalStatus, CallRecord, EvidenceChange, RunTx};
+
+use crate::{Error, record};
+
+/// How a card ends in a denial, without the gate running again.
+pub struct Denial {
+    pub end: CardEnd,
+    pub by: Option<Name>,
+    pub outcome: Outcome,
+    pub sealed_message: Option<Vec<u8>>,
+    pub evidence: EvidenceChange,
+}
+
+/// The compare of the compare-and-swap: the card, if it is still pending and in time. One that is
+/// overdue expires here, so that no sweeper's delay can let it be approved.
+pub fn claim(
+    tx: &mut RunTx<'_>,
+    run: &FrozenRun,
+    id: &ApprovalId,
+    now_ms: u64,
+) -> Result<ApprovalRecord, ApprovalStatus> {
+    let card = tx.approval(id).cloned().ok_or(ApprovalStatus::Closed)?;
+    if card.status != ApprovalStatus::Pending {
+        return Err(card.status);
+    }
+    if now_ms >= card.expires_at_ms {
+        let reason = Reason::new("approval_expired", "nobody approved this call in time");
+        deny(tx, run, card, unattended(CardEnd::Expire, Source::Approval, reason), now_ms);
+        return Err(ApprovalStatus::Expired);
+    }
+    Ok(card)
+}
+
+/// Denies the call of a card whose run is ending.
+pub fn close(tx: &mut RunTx<'_>, run: &FrozenRun, card: ApprovalRecord, now_ms: u64) {
+    let reason = Reason::new("run_ended", "the run ended before this call was approved");
+    deny(tx, run, card, unattended(CardEnd::Close, Source::Run, reason), now_ms);
+}
+
+pub fn deny(
+    tx: &mut RunTx<'_>,
+    run: &FrozenRun,
+    card: ApprovalRecord,
+    denial: Denial,
+    now_ms: u64,
+) -> Decision {
+    let (id, call) = (card.id.clone(), card.call_id.clone());
+    let Denial { end, by, outcome, sealed_message, evidence } = denial;
+    mark(tx, card, end, by.as_ref(), now_ms);
+    let seq = tx.append(
+        now_ms,
+        &Redacted::tool_decision(run, &call, &outcome, &[], Some(&id), ENGINE_VERSION),
+    );
+    if let Some(pending) = tx.call(&call).cloned() {
+        let decision = record::recorded(&outcome, seq, Some(id.clone()), sealed_message.is_some());
+        let evidence = if run.evidence { evidence } else { EvidenceChange::Set(None) };
+        tx.put_call(call.clone(), CallRecord { decision, sealed_message, ..pending }, evidence);
+    }
+    record::answer(run, &call, outcome, seq, Some(id))
+}
+
+/// The swap: the card's new status, and `approval.decided`.
+pub fn mark(
+    tx: &mut RunTx<'_>,
+    card: ApprovalRecord,
+    end: CardEnd,
+    by: Option<&Name>,
+    now_ms: u64,
+) {
+    tx.append(now_ms, &Redacted::approval_decided(&card.call_id, &card.id, end, by));
+    let status = match end {
+        CardEnd::Approve => ApprovalStatus::Approved,
+        CardEnd::Deny => ApprovalStatus::Denied,
+        CardEnd::Expire => ApprovalStatus::Expired,
+        CardEnd::Close => ApprovalStatus::Closed,
+    };
+    tx.put_approval(ApprovalRecord {
+        status,
+        decided_by: by.cloned(),
+        decided_at_ms: Some(now_ms),
+        ..card
+    });
+}
+
+pub fn already(status: ApprovalStatus) -> Error {
+    Error::Conflict(format!("this card is already {}", status.as_str()))
+}
+
+fn unattended(end: CardEnd, source: Source, reason: Reason) -> Denial {
+    let outcome = Outcome::reviewed(Verdict::Deny, source, reason);
+    Denial { end, by: None, outcome, sealed_message: None, evidence: EvidenceChange::Keep }
+}

@@ -1,0 +1,63 @@
+use std::{
+    path::PathBuf,
+    sync::Arc,
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+use lockgate_gate::{Digest, Limits};
+
+use crate::{Keyring, Location};
+
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Config {
+    pub location: Location,
+    pub keyring: Keyring,
+    /// Where compiled policies are kept between starts.
+    pub cache_dir: Option<PathBuf>,
+    /// The digest of the token that holds every role.
+    pub admin_token: Option<Digest>,
+    /// What new runs freeze.
+    pub limits: Limits,
+    pub clock: Clock,
+}
+
+/// Milliseconds since the Unix epoch. The default is the system's clock.
+#[derive(Clone)]
+pub struct Clock(Arc<dyn Fn() -> u64 + Send + Sync>);
+
+impl Config {
+    pub fn new(location: Location, keyring: Keyring) -> Self {
+        Self {
+            location,
+            keyring,
+            cache_dir: None,
+            admin_token: None,
+            limits: Limits::default(),
+            clock: Clock::default(),
+        }
+    }
+
+    /// A gate that keeps nothing.
+    pub fn in_memory() -> Self {
+        Self::new(Location::Memory, Keyring::random())
+    }
+}
+
+impl Clock {
+    pub fn new(now_ms: impl Fn() -> u64 + Send + Sync + 'static) -> Self {
+        Self(Arc::new(now_ms))
+    }
+
+    pub fn now_ms(&self) -> u64 {
+        (self.0)()
+    }
+}
+
+impl Default for Clock {
+    fn default() -> Self {
+        Self::new(|| {
+            SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |age| age.as_millis() as u64)
+        })
+    }
+}

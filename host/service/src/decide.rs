@@ -1,0 +1,147 @@
+//! The one way in for a tool call.
+
+use std::{sync::Arc, time::Duration};
+
+use lockgate_gate::{Arguments, Call, CallId, Decision, Limits, RunId, Verdict, json::JsonError};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::Instant;
+use utoipa::ToSchema;
+
+use crate::{
+    Caller, Error, Lockgate, Result,
+    auth::Action,
+    evidence::{ContentKey, Evidence},
+    lanes::QUICK_ARGUMENT_BYTES,
+    pass::{Pass, Passed},
+    record,
+    runs::LiveRun,
+};
+
+/// A waiter reads its row this often even if nothing wakes it.
+pub(crate) const POLL: Duration = Duration::from_secs(1);
+const WAIT_MAX: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct CallRequest {
+    /// Names the call within its run. Sending it again is a retry.
+    pub tool_call_id: CallId,
+    pub tool: String,
+    /// Absent or null means `{}`.
+    #[schema(value_type = Option<Object>)]
+    pub arguments: Option<Box<RawValue>>,
+    #[serde(skip)]
+    wait: Duration,
+}
+
+impl CallRequest {
+    /// `arguments` is JSON text.
+    pub fn new(tool_call_id: &str, tool: &str, arguments: &str) -> Result<Self> {
+        Ok(Self {
+            tool_call_id: tool_call_id
+                .parse()
+                .map_err(|rule| Error::invalid("tool_call_id", rule))?,
+            tool: tool.into(),
+            arguments: Some(
+                RawValue::from_string(arguments.into())
+                    .map_err(|e| Error::invalid("arguments", e))?,
+            ),
+            wait: Duration::ZERO,
+        })
+    }
+
+    /// If the call needs approval, waits up to this long, an hour at most, for its final decision.
+    pub fn waiting(self, wait: Duration) -> Self {
+        Self { wait: wait.min(WAIT_MAX), ..self }
+    }
+
+    fn parse(self, limits: &Limits) -> Result<(Call, Evidence)> {
+        let text = self.arguments.as_deref().map(RawValue::get);
+        let arguments = Arguments::parse(text, limits).map_err(|error| match error {
+            JsonError::TooLarge { .. } => Error::TooLarge(format!("arguments: {error}")),
+            _ => Error::invalid("arguments", error),
+        })?;
+        let call = Call { id: self.tool_call_id, tool: self.tool, arguments };
+        let evidence = Evidence::of(&call)?;
+        Ok((call, evidence))
+    }
+}
+
+impl Lockgate {
+    /// Answers a tool call. The decision is on disk before it is returned.
+    ///
+    /// A retry gets the same card while the call is pending, and the same decision afterwards.
+    /// On any error the call must not run, and its id may be used again.
+    pub async fn decide(
+        &self,
+        caller: &Caller,
+        run: &RunId,
+        request: CallRequest,
+    ) -> Result<Decision> {
+        let run = self.run_for(caller, Action::Call, run).await?;
+        let (wait, limits) = (request.wait, run.frozen.limits);
+        let (call, evidence) = match &request.arguments {
+            Some(text) if text.get().len() > QUICK_ARGUMENT_BYTES => {
+                tokio::task::spawn_blocking(move || request.parse(&limits)).await??
+            }
+            _ => request.parse(&limits)?,
+        };
+        let id = call.id.clone();
+        let content = evidence.content_key(&self.0.keys, &run.frozen.id, &id);
+
+        let pass =
+            Pass { run: &run, call: Arc::new(call), content: &content, evidence, approving: None };
+        let (decision, is_retry) = match self.pass_through_gate(pass).await? {
+            Passed::Decided(decision) => (decision, false),
+            Passed::Known(known) if known.fingerprint == content.fingerprint() => {
+                (record::decision(&run.frozen, &id, known, &content)?, true)
+            }
+            Passed::Known(_) => {
+                let problem = format!(
+                    "tool_call_id `{id}` already names a call with another tool or other arguments"
+                );
+                return Err(Error::Conflict(problem));
+            }
+        };
+        if decision.verdict != Verdict::RequireApproval || (wait.is_zero() && !is_retry) {
+            return Ok(decision);
+        }
+        Box::pin(self.follow(&run, &id, &content, Instant::now() + wait)).await
+    }
+
+    /// Reads a pending call's row until it is final or the wait is over.
+    async fn follow(
+        &self,
+        run: &LiveRun,
+        id: &CallId,
+        content: &ContentKey,
+        until: Instant,
+    ) -> Result<Decision> {
+        let store = &self.0.store;
+        loop {
+            let changed = store.next_change(&run.frozen.id);
+            let known = store.call(&run.frozen.id, id).await?.ok_or(Error::NotFound("call"))?;
+            let decision = record::decision(&run.frozen, id, known, content)?;
+            let (Verdict::RequireApproval, Some(card)) = (decision.verdict, &decision.approval_id)
+            else {
+                return Ok(decision);
+            };
+            let card = store.approval(card).await?.ok_or(Error::NotFound("approval"))?;
+            let card_time = Duration::from_millis(card.expires_at_ms.saturating_sub(self.now_ms()));
+            if card_time.is_zero() {
+                self.expire_card(run, &card.id).await?;
+                continue;
+            }
+            if Instant::now() >= until || self.0.stopping.is_cancelled() {
+                return Ok(decision);
+            }
+            tokio::select! {
+                () = changed => {}
+                () = self.0.stopping.cancelled() => {}
+                () = tokio::time::sleep_until(until.min(Instant::now() + POLL.min(card_time))) => {}
+            }
+        }
+    }
+}

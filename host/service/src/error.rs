@@ -1,0 +1,48 @@
+use lockgate_gate::Reason;
+use lockgate_store::StoreError;
+
+/// Why there is no answer. A denial is a decision, not an error, but no error lets a call run.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    TooLarge(String),
+    #[error("the token is missing, unknown, expired or revoked")]
+    Unauthenticated,
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("there is no such {0}")]
+    NotFound(&'static str),
+    #[error("{0}")]
+    Conflict(String),
+    /// A reservation did not fit.
+    #[error("{}", .0.message)]
+    OverBudget(Reason),
+    /// A fault of ours. The same request may be sent again.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::Unavailable(format!("a background task failed: {error}"))
+    }
+}
+
+impl Error {
+    pub(crate) fn invalid(field: &str, problem: impl std::fmt::Display) -> Self {
+        Self::Invalid(format!("{field}: {problem}"))
+    }
+
+    pub(crate) fn damaged(what: impl std::fmt::Display) -> Self {
+        StoreError::Damaged(what.to_string()).into()
+    }
+}

@@ -1,0 +1,112 @@
+//! What the ledger may not hold, sealed beside it: arguments, messages, and each input read.
+
+use lockgate_gate::{Answer, ApprovalId, Ask, Call, CallId, Digest, Reason, RunId, RunState};
+use lockgate_ledger::Salt;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+use crate::{
+    Caller, Error, Lockgate, Result,
+    auth::Action,
+    keys::{Key, Keys},
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Evidence {
+    pub tool: String,
+    #[schema(value_type = Object)]
+    pub arguments: Box<RawValue>,
+    /// With the arguments, this gives the digest in `tool.requested`.
+    #[schema(value_type = String)]
+    pub salt: Salt,
+    /// One for each pass through the gate.
+    #[schema(value_type = Vec<Object>)]
+    pub evaluations: Vec<EvaluationRecord>,
+    /// What an approver who denied the call told the agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approver_message: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct EvaluationRecord {
+    pub now_ms: u64,
+    /// What stage 1 read. The commit found that the stored state gave the same answer.
+    pub state: RunState,
+    pub answers: Vec<Answer>,
+    pub reason: Reason,
+    /// The card that this pass opened, and what it asks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub card: Option<(ApprovalId, Vec<Ask>)>,
+}
+
+/// Derived from a call's whole content. A retry brings the content, and so can be given the same
+/// message again even when no evidence is kept.
+pub(crate) struct ContentKey([u8; 32]);
+
+impl Evidence {
+    pub(crate) fn of(call: &Call) -> Result<Self> {
+        Ok(Self {
+            tool: call.tool.clone(),
+            arguments: RawValue::from_string(call.arguments.text().into())
+                .map_err(Error::damaged)?,
+            salt: Salt::from_random(rand::random()),
+            evaluations: Vec::new(),
+            approver_message: None,
+        })
+    }
+
+    pub(crate) fn seal(&self, keys: &Keys, run: &RunId, call: &CallId) -> Result<Vec<u8>> {
+        keys.seal(&place(run, call), &serde_json::to_vec(self).map_err(Error::damaged)?)
+    }
+
+    /// What each card of this call has asked, oldest first.
+    pub(crate) fn cards(&self) -> impl Iterator<Item = &(ApprovalId, Vec<Ask>)> {
+        self.evaluations.iter().filter_map(|evaluation| evaluation.card.as_ref())
+    }
+
+    pub(crate) fn content_key(&self, keys: &Keys, run: &RunId, call: &CallId) -> ContentKey {
+        let parts =
+            [b"call", &place(run, call)[..], self.tool.as_bytes(), self.arguments.get().as_bytes()];
+        ContentKey(keys.hash(&parts))
+    }
+}
+
+impl ContentKey {
+    pub fn fingerprint(&self) -> [u8; 32] {
+        *Digest::of(self.0).as_bytes()
+    }
+
+    pub fn seal(&self, message: &str) -> Result<Vec<u8>> {
+        Key::from_bytes(self.0).seal(b"", message.as_bytes())
+    }
+
+    pub fn unseal(&self, sealed: &[u8]) -> Result<String> {
+        String::from_utf8(Key::from_bytes(self.0).unseal(b"", sealed)?).map_err(Error::damaged)
+    }
+}
+
+impl Lockgate {
+    pub async fn evidence(&self, caller: &Caller, run: &RunId, call: &CallId) -> Result<Evidence> {
+        self.run_for(caller, Action::ReadEvidence, run).await?;
+        self.stored_evidence(run, call).await?.ok_or(Error::NotFound("evidence"))
+    }
+
+    pub(crate) async fn stored_evidence(
+        &self,
+        run: &RunId,
+        call: &CallId,
+    ) -> Result<Option<Evidence>> {
+        let Some(sealed) = self.0.store.sealed_evidence(run, call).await? else { return Ok(None) };
+        let plain = self.0.keys.unseal(&place(run, call), &sealed)?;
+        serde_json::from_slice(&plain)
+            .map_err(|_| Error::damaged("a call's evidence cannot be read"))
+    }
+}
+
+/// Neither id can hold a slash.
+fn place(run: &RunId, call: &CallId) -> Vec<u8> {
+    [run.as_str(), call.as_str()].join("/").into_bytes()
+}

@@ -1,0 +1,76 @@
+//! Where the gate runs. Nearly every call finishes in place, in microseconds. One that does not
+//! starts again on a thread of its own, so that a slow schema or policy holds up no other run.
+
+use std::{num::NonZero, sync::Arc};
+
+use lockgate_engine::RunPolicies;
+use lockgate_gate::{Ask, Call, Effort, Evaluation, Inputs, RunState, ToolSet, Unfinished, judge};
+use tokio::{sync::Semaphore, task::spawn_blocking};
+
+use crate::{Error, Result, runs::LiveRun};
+
+pub const SLOW_TURNS_FOR_A_RUN: usize = 2;
+/// Larger arguments take too long just to parse and copy.
+pub const QUICK_ARGUMENT_BYTES: usize = 64 << 10;
+
+pub struct Lanes {
+    slow_turns: Arc<Semaphore>,
+    guests_at_once: usize,
+}
+
+/// The gate's inputs, owned, so that they can move to another thread.
+#[derive(Clone)]
+pub struct Case {
+    pub tools: Arc<ToolSet>,
+    pub policies: RunPolicies,
+    pub call: Arc<Call>,
+    pub approved: Vec<Ask>,
+    pub now_ms: u64,
+}
+
+impl Lanes {
+    pub fn new() -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let slow_turns = (2 * cores).max(8);
+        let workers = tokio::runtime::Handle::current().metrics().num_workers();
+        // Twice the workers leaves room for an embedder's own threads.
+        Self {
+            slow_turns: Arc::new(Semaphore::new(slow_turns)),
+            guests_at_once: slow_turns + 2 * workers,
+        }
+    }
+
+    pub fn guests_at_once(&self) -> usize {
+        self.guests_at_once
+    }
+
+    pub async fn judge(&self, run: &LiveRun, case: &Case, state: RunState) -> Result<Evaluation> {
+        let mut judged = Err(Unfinished::NeedsFullEffort);
+        if case.call.arguments.text().len() <= QUICK_ARGUMENT_BYTES {
+            judged = case.judge(&state, Effort::Quick);
+        }
+        if matches!(judged, Err(Unfinished::NeedsFullEffort)) {
+            let own_turn = Arc::clone(&run.slow_turns).acquire_owned().await;
+            let turn = Arc::clone(&self.slow_turns).acquire_owned().await;
+            let case = case.clone();
+            // The turns move with the work, which goes on even if the caller leaves.
+            let work = move || (case.judge(&state, Effort::Full), drop((own_turn, turn))).0;
+            judged = spawn_blocking(work).await?;
+        }
+        judged.map_err(|fault| Error::Unavailable(fault.to_string()))
+    }
+}
+
+impl Case {
+    fn judge(&self, state: &RunState, effort: Effort) -> Result<Evaluation, Unfinished> {
+        let inputs = Inputs {
+            run: &self.policies.run,
+            tools: &self.tools,
+            state,
+            call: &self.call,
+            now_ms: self.now_ms,
+            approved: &self.approved,
+        };
+        judge(&inputs, &self.policies, effort)
+    }
+}

@@ -1,0 +1,128 @@
+//! Lockgate as a library. Every door, the CLI and HTTP alike, calls [`Lockgate::decide`].
+//!
+//! ```no_run
+//! # async fn example(tools: &str) -> Result<(), Box<dyn std::error::Error>> {
+//! use lockgate_service::{Bundle, CallRequest, Caller, Config, Lockgate, NewRun};
+//!
+//! let config = Config::in_memory();
+//! let bundle = Bundle::read_dir("examples/refunds".as_ref(), &config.limits.guest)?;
+//! let gate = Lockgate::open(config).await?;
+//! let admin = Caller::admin();
+//! gate.publish(&admin, bundle).await?;
+//!
+//! let run = gate.create_run(&admin, NewRun::new("refunds", tools)?).await?;
+//! let call = CallRequest::new("call-1", "refund", r#"{"customer": "c1", "amount": 20}"#)?;
+//! let decision = gate.decide(&admin, &run.id, call).await?;
+//! println!("{}", decision.verdict);
+//! # Ok(()) }
+//! ```
+
+mod approvals;
+mod auth;
+mod budget;
+mod cards;
+mod catalog;
+mod config;
+mod counters;
+mod data_dir;
+mod decide;
+mod error;
+mod events;
+mod evidence;
+mod keys;
+mod lanes;
+mod new_run;
+mod pass;
+mod record;
+mod runs;
+mod sweeper;
+
+use std::sync::Arc;
+
+pub use approvals::{ApprovalQuery, Card, CardDecided, CardDecision, CardPage, Vote};
+pub use auth::Caller;
+pub use budget::{NewReservation, Reservation};
+pub use config::{Clock, Config};
+pub use data_dir::DataDir;
+pub use decide::CallRequest;
+pub use error::Error;
+pub use events::{EVENTS_IN_A_PAGE_MAX, EventFeed};
+pub use evidence::{EvaluationRecord, Evidence};
+pub use keys::Keyring;
+pub use lockgate_engine::Bundle;
+pub use lockgate_ledger::Entry;
+use lockgate_store::Store;
+pub use lockgate_store::{ApprovalStatus, Location, ReservationStatus};
+pub use new_run::{NewRun, RunCreated, Uncallable};
+pub use runs::{Run, RunStatus};
+use tokio_util::sync::CancellationToken;
+
+use crate::{catalog::Catalog, counters::Counters, keys::Keys, lanes::Lanes, runs::LiveRuns};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The gate and its state. Clones share both.
+#[derive(Clone)]
+pub struct Lockgate(Arc<Shared>);
+
+struct Shared {
+    config: Config,
+    store: Store,
+    keys: Arc<Keys>,
+    catalog: Catalog,
+    runs: LiveRuns,
+    counters: Arc<Counters>,
+    lanes: Lanes,
+    stopping: CancellationToken,
+}
+
+impl Lockgate {
+    /// Opens the store, checks the keys against it, and starts expiring what is overdue.
+    pub async fn open(config: Config) -> Result<Self> {
+        let store = Store::open(&config.location).await?;
+        let keys = Arc::new(Keys::open(&config.keyring, &store).await?);
+        let lanes = Lanes::new();
+        let gate = Self(Arc::new(Shared {
+            catalog: Catalog::new(config.cache_dir.clone(), lanes.guests_at_once())?,
+            runs: LiveRuns::default(),
+            counters: Arc::new(Counters::new(Arc::clone(&keys))),
+            stopping: CancellationToken::new(),
+            config,
+            store,
+            keys,
+            lanes,
+        }));
+        sweeper::start(&gate);
+        Ok(gate)
+    }
+
+    pub fn limits(&self) -> &lockgate_gate::Limits {
+        &self.0.config.limits
+    }
+
+    /// Fails if the store does not answer.
+    pub async fn check_health(&self) -> Result<()> {
+        Ok(self.0.store.ping().await?)
+    }
+
+    /// Ends every wait and event feed, so that a server can drain. Calls are still decided.
+    pub fn stop_waiting(&self) {
+        self.0.stopping.cancel();
+    }
+
+    pub async fn close(&self) {
+        self.stop_waiting();
+        self.0.store.close().await;
+    }
+
+    fn now_ms(&self) -> u64 {
+        self.0.config.clock.now_ms()
+    }
+}
+
+/// Starts with the time, so that new rows land together in an index and ids sort by age.
+fn new_id(now_ms: u64) -> [u8; 16] {
+    let mut bytes: [u8; 16] = rand::random();
+    bytes[..6].copy_from_slice(&now_ms.to_be_bytes()[2..]);
+    bytes
+}

@@ -1,0 +1,195 @@
+//! Creating a run, which freezes all that it will be judged by.
+
+use std::sync::Arc;
+
+use lockgate_gate::{
+    AMOUNT_MAX, Budget, BundleRef, Digest, FrozenRun, Origin, RunId, ToolName, TrustTier,
+    json::UniqueMap,
+};
+use lockgate_ledger::Redacted;
+use lockgate_store::{Needs, RunRecord};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+use crate::{
+    Caller, Error, Lockgate, Result,
+    auth::{self, Action},
+    new_id,
+    runs::LiveRun,
+};
+
+const APPROVAL_TIMEOUT_SECONDS_DEFAULT: u64 = 600;
+const APPROVAL_TIMEOUT_SECONDS_MAX: u64 = 30 * 86_400;
+/// A run's record is kept in memory while the run is busy.
+const DESCRIPTION_BYTES_MAX: usize = 16 << 10;
+
+#[derive(Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct NewRun {
+    /// A bundle's name, or its digest.
+    pub bundle: String,
+    /// The `tools` array of an MCP `tools/list` result. Each may have a `declaration`.
+    #[schema(value_type = Vec<Object>)]
+    pub tools: Box<RawValue>,
+    pub trust_tier: Option<TrustTier>,
+    /// Sets the tier. If `trust_tier` is given too, the lower of the two holds.
+    pub origin: Option<Origin>,
+    /// With nobody to approve, each ask becomes its policy's fallback.
+    pub autonomous: Option<bool>,
+    pub budget: Option<Budget>,
+    /// How long a card waits before it becomes a denial: 600 by default.
+    pub approval_timeout_seconds: Option<u64>,
+    /// With `false`, a call's evidence is kept only while its card waits.
+    pub evidence: Option<bool>,
+    pub workspace: Option<String>,
+    pub home: Option<String>,
+    /// Values that policies can read, such as who invoked the run.
+    #[schema(value_type = Option<std::collections::BTreeMap<String, String>>)]
+    pub attributes: Option<UniqueMap<String>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct RunCreated {
+    pub id: RunId,
+    /// For the agent. It is shown only here, and is good only for this run's calls and events.
+    pub token: String,
+    pub policy_digest: Digest,
+    pub tools_digest: Digest,
+    pub trust_tier: TrustTier,
+    /// Tools whose every call will be denied.
+    pub uncallable: Vec<Uncallable>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Uncallable {
+    pub tool: ToolName,
+    pub reason: String,
+}
+
+impl NewRun {
+    /// A run with every default. `tools` is the JSON array.
+    pub fn new(bundle: &str, tools: &str) -> Result<Self> {
+        Ok(Self {
+            bundle: bundle.into(),
+            tools: RawValue::from_string(tools.into())
+                .map_err(|error| Error::invalid("tools", error))?,
+            trust_tier: None,
+            origin: None,
+            autonomous: None,
+            budget: None,
+            approval_timeout_seconds: None,
+            evidence: None,
+            workspace: None,
+            home: None,
+            attributes: None,
+        })
+    }
+
+    fn check(&self) -> Result<()> {
+        self.budget.as_ref().map_or(Ok(()), |budget| check_caps(budget, "budget."))?;
+        if self
+            .approval_timeout_seconds
+            .is_some_and(|s| !(1..=APPROVAL_TIMEOUT_SECONDS_MAX).contains(&s))
+        {
+            let problem = format!("expected 1 to {APPROVAL_TIMEOUT_SECONDS_MAX}");
+            return Err(Error::invalid("approval_timeout_seconds", problem));
+        }
+        let described = (&self.attributes, &self.workspace, &self.home, &self.origin);
+        if serde_json::to_vec(&described).map_or(true, |text| text.len() > DESCRIPTION_BYTES_MAX) {
+            let problem = format!("together past the size limit of {DESCRIPTION_BYTES_MAX} bytes");
+            return Err(Error::invalid("attributes, workspace, home and origin", problem));
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn check_caps(budget: &Budget, prefix: &str) -> Result<()> {
+    match budget.caps().into_iter().find(|(_, cap)| cap.is_some_and(|cap| cap > AMOUNT_MAX)) {
+        Some((name, _)) => Err(Error::invalid(
+            &format!("{prefix}{name}"),
+            format!("past the limit of {AMOUNT_MAX}"),
+        )),
+        None => Ok(()),
+    }
+}
+
+impl Lockgate {
+    pub async fn create_run(&self, caller: &Caller, new: NewRun) -> Result<RunCreated> {
+        let by = caller.may(Action::CreateRun)?.clone();
+        new.check()?;
+        let bundles = vec![self.find_bundle(caller, &new.bundle).await?];
+        let tools = self.admit_tools(&caller.tenant, new.tools).await?;
+
+        let created_at_ms = self.now_ms();
+        let id = new_id(created_at_ms);
+        let token = auth::new_run_token(id);
+        let origin_tier = new.origin.as_ref().map_or(TrustTier::Standard, Origin::tier);
+        let frozen = Arc::new(FrozenRun {
+            id: RunId::from_bytes(id),
+            created_at_ms,
+            policy_digest: BundleRef::policy_digest(&bundles),
+            bundles,
+            tools_digest: tools.digest(),
+            trust_tier: new.trust_tier.unwrap_or_default().min(origin_tier),
+            origin: new.origin,
+            autonomous: new.autonomous.unwrap_or(false),
+            approval_timeout_seconds: new
+                .approval_timeout_seconds
+                .unwrap_or(APPROVAL_TIMEOUT_SECONDS_DEFAULT),
+            evidence: new.evidence.unwrap_or(true),
+            workspace: new.workspace,
+            home: new.home,
+            attributes: new.attributes.unwrap_or_default().0,
+            limits: *self.limits(),
+            salt: Digest::from_bytes(rand::random()),
+        });
+
+        let budget = new.budget.unwrap_or_default();
+        let record = RunRecord {
+            tenant: caller.tenant.clone(),
+            token_hash: Digest::of(&token),
+            frozen: serde_json::to_string(&frozen).map_err(Error::damaged)?,
+            created_at_ms,
+        };
+        let event = Redacted::run_created(&frozen, Digest::of(&record.frozen), budget, &by);
+        let needs = Needs { new_run: Some(record.clone()), ..Needs::default() };
+        let progress = self.0.store.transact(&frozen.id, needs, move |tx| {
+            tx.state().budget = budget;
+            tx.append(created_at_ms, &event);
+            *tx.progress()
+        });
+        self.0.runs.remember(LiveRun::new(&record, Arc::clone(&frozen), progress.await?));
+
+        Ok(RunCreated {
+            id: frozen.id.clone(),
+            token,
+            policy_digest: frozen.policy_digest,
+            tools_digest: frozen.tools_digest,
+            trust_tier: frozen.trust_tier,
+            uncallable: tools
+                .uncallable()
+                .map(|(tool, why)| Uncallable { tool: tool.clone(), reason: why.to_string() })
+                .collect(),
+        })
+    }
+
+    async fn find_bundle(&self, caller: &Caller, name_or_digest: &str) -> Result<BundleRef> {
+        if name_or_digest.parse::<Digest>().is_err()
+            && name_or_digest.parse::<lockgate_gate::Name>().is_err()
+        {
+            return Err(Error::invalid(
+                "bundle",
+                "expected a name, or `sha256:` and 64 hex digits",
+            ));
+        }
+        self.0
+            .store
+            .find_bundle(&caller.tenant, name_or_digest)
+            .await?
+            .ok_or(Error::NotFound("bundle"))
+    }
+}

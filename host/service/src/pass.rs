@@ -1,0 +1,139 @@
+//! One pass through the gate: judge outside any transaction, commit if nothing that was read has
+//! moved, and otherwise judge again.
+
+use std::sync::Arc;
+
+use lockgate_engine::RunPolicies;
+use lockgate_gate::{ApprovalId, Call, Decision, Evaluation, RunState, Verdict};
+use lockgate_ledger::Redacted;
+use lockgate_store::{CallRecord, CounterKey, EvidenceChange};
+
+use crate::{
+    Error, Lockgate, Result, cards,
+    counters::{CounterView, Turn},
+    evidence::{ContentKey, EvaluationRecord, Evidence},
+    lanes::Case,
+    new_id,
+    record::{self, Approving, Commit, Opening, Proposal},
+    runs::LiveRun,
+};
+
+/// Each attempt learns at least one counter's total, and a policy may read 64 one after another.
+const ATTEMPTS_MAX: usize = 100;
+
+pub struct Pass<'a> {
+    pub run: &'a Arc<LiveRun>,
+    pub call: Arc<Call>,
+    pub content: &'a ContentKey,
+    /// The call's evidence so far.
+    pub evidence: Evidence,
+    /// Present when a card's approval is what sends the call through again.
+    pub approving: Option<Approving>,
+}
+
+pub enum Passed {
+    Decided(Decision),
+    /// The call's id was taken already, and nothing was written.
+    Known(CallRecord),
+}
+
+impl Lockgate {
+    pub(crate) async fn pass_through_gate(&self, mut pass: Pass<'_>) -> Result<Passed> {
+        let (run, now_ms) = (pass.run, self.now_ms());
+        let counters = &self.0.counters;
+        let view = Arc::new(counters.view(run, now_ms));
+        let case = Case {
+            tools: self.tools_of(run).await?,
+            policies: RunPolicies {
+                engine: Arc::clone(&self.0.catalog.engine),
+                run: Arc::clone(&run.frozen),
+                bundles: self.policies_of(run).await?,
+                totals: view.clone(),
+            },
+            call: Arc::clone(&pass.call),
+            approved: pass.evidence.cards().flat_map(|(_, asks)| asks.iter().cloned()).collect(),
+            now_ms,
+        };
+
+        let mut turn = Turn::default();
+        for _ in 0..ATTEMPTS_MAX {
+            let state = run.state();
+            let evaluation = self.0.lanes.judge(run, &case, state).await?;
+            let reads: Vec<_> =
+                evaluation.reads().map(|read| (view.key(&read.counter), read.total)).collect();
+            let keys: Vec<_> = reads.iter().map(|(key, _)| *key).collect();
+            counters.take_turn(&mut turn, keys.into_iter()).await;
+            if reads.iter().any(|(key, total)| view.last_seen(key) != *total) {
+                continue;
+            }
+
+            let proposal = self.propose(&mut pass, &case, &view, state, evaluation, reads)?;
+            let needs = proposal.needs();
+            let (commit, seen) =
+                self.change_run(run, needs, |tx, now_ms| proposal.commit(tx, now_ms)).await?;
+            for (key, counter) in seen {
+                counters.saw(key, counter);
+            }
+            match commit {
+                Commit::Stale => {}
+                Commit::Done(decision) => return Ok(Passed::Decided(decision)),
+                Commit::Known(known) => return Ok(Passed::Known(known)),
+                Commit::CardTaken(status) => return Err(cards::already(status)),
+            }
+        }
+        Err(Error::Unavailable("the counters that this call reads kept changing".into()))
+    }
+
+    /// Does all the sealing and digesting, so that none of it happens under the run's lock.
+    fn propose(
+        &self,
+        pass: &mut Pass<'_>,
+        case: &Case,
+        view: &CounterView,
+        state: RunState,
+        evaluation: Evaluation,
+        reads: Vec<(CounterKey, u64)>,
+    ) -> Result<Proposal> {
+        let frozen = &pass.run.frozen;
+        let asks = evaluation.outcome.verdict == Verdict::RequireApproval;
+        let card = asks.then(|| ApprovalId::from_bytes(new_id(case.now_ms)));
+
+        let mut sealed_evidence = None;
+        if frozen.evidence || asks {
+            pass.evidence.evaluations.push(EvaluationRecord {
+                now_ms: case.now_ms,
+                state,
+                answers: evaluation.answers.clone(),
+                reason: evaluation.outcome.reason.clone(),
+                card: card.clone().map(|id| (id, evaluation.asks.clone())),
+            });
+            sealed_evidence = Some(pass.evidence.seal(&self.0.keys, &frozen.id, &pass.call.id)?);
+            // This attempt may yet turn out stale.
+            pass.evidence.evaluations.pop();
+        }
+        Ok(Proposal {
+            run: Arc::clone(pass.run),
+            call: pass.call.id.clone(),
+            fingerprint: pass.content.fingerprint(),
+            opening: match &pass.approving {
+                Some(approving) => Opening::Approval(approving.clone()),
+                None => Opening::Request(Redacted::tool_requested(
+                    &pass.call,
+                    &case.tools,
+                    &pass.evidence.salt,
+                )),
+            },
+            judged_at_ms: case.now_ms,
+            judged_state: state,
+            reads,
+            additions: evaluation
+                .additions()
+                .map(|addition| (view.key(&addition.counter), *addition))
+                .collect(),
+            sealed_message: record::seal_message(&evaluation.outcome, pass.content)?,
+            evidence: EvidenceChange::Set(sealed_evidence),
+            card,
+            evaluation,
+        })
+    }
+}

@@ -1,0 +1,250 @@
+//! Commits an evaluation: its events, its call, its card, and its effects on budget and counters.
+
+use std::sync::Arc;
+
+use lockgate_engine::ENGINE_VERSION;
+use lockgate_gate::{
+    Addition, ApprovalId, CallId, Decision, Evaluation, FrozenRun, Name, Outcome, Reason, RunState,
+    Source, Usage, Verdict, admit,
+};
+use lockgate_ledger::{CardEnd, Redacted};
+use lockgate_store::{
+    ApprovalRecord, ApprovalStatus, CallRecord, CounterKey, CounterRecord, EvidenceChange, Needs,
+    RecordedDecision, RunTx,
+};
+
+use crate::{Result, cards, evidence::ContentKey, runs::LiveRun};
+
+/// An evaluation, and all that it assumed.
+pub struct Proposal {
+    pub run: Arc<LiveRun>,
+    pub call: CallId,
+    pub fingerprint: [u8; 32],
+    pub opening: Opening,
+    pub judged_at_ms: u64,
+    pub judged_state: RunState,
+    pub reads: Vec<(CounterKey, u64)>,
+    pub evaluation: Evaluation,
+    pub additions: Vec<(CounterKey, Addition)>,
+    /// The card to open, if the verdict is `require_approval`.
+    pub card: Option<ApprovalId>,
+    pub sealed_message: Option<Vec<u8>>,
+    pub evidence: EvidenceChange,
+}
+
+/// What sent the call through the gate.
+pub enum Opening {
+    Request(Redacted),
+    Approval(Approving),
+}
+
+#[derive(Clone)]
+pub struct Approving {
+    pub card: ApprovalId,
+    pub by: Name,
+}
+
+pub enum Commit {
+    Done(Decision),
+    /// Something that the evaluation read has changed.
+    Stale,
+    Known(CallRecord),
+    CardTaken(ApprovalStatus),
+}
+
+impl Proposal {
+    pub fn needs(&self) -> Needs {
+        Needs {
+            call: Some(self.call.clone()),
+            approval: self.approved_card().cloned(),
+            counters: self.counter_keys(),
+            ..Needs::default()
+        }
+    }
+
+    /// Also returns each counter that it touched, as it now stands.
+    pub fn commit(
+        self,
+        tx: &mut RunTx<'_>,
+        now_ms: u64,
+    ) -> (Commit, Vec<(CounterKey, CounterRecord)>) {
+        let keys = self.counter_keys();
+        let commit = match self.open(tx, now_ms) {
+            Ok(()) => Commit::Done(self.write(tx, now_ms)),
+            Err(refusal) => *refusal,
+        };
+        (commit, keys.into_iter().map(|key| (key, tx.counter(&key))).collect())
+    }
+
+    /// Checks every assumption, and only then writes the event that opens the pass.
+    fn open(&self, tx: &mut RunTx<'_>, now_ms: u64) -> Result<(), Box<Commit>> {
+        match &self.opening {
+            Opening::Request(requested) => {
+                if let Some(known) = tx.call(&self.call) {
+                    return Err(Commit::Known(known.clone()).into());
+                }
+                self.check_reads(tx)?;
+                tx.append(now_ms, requested);
+                if self.evaluation.admitted {
+                    let used = &mut tx.state().used;
+                    *used = used.plus(Usage::ONE_CALL).unwrap_or(*used);
+                }
+            }
+            Opening::Approval(Approving { card, by }) => {
+                let card =
+                    cards::claim(tx, &self.run.frozen, card, now_ms).map_err(Commit::CardTaken)?;
+                self.check_reads(tx)?;
+                cards::mark(tx, card, CardEnd::Approve, Some(by), now_ms);
+            }
+        }
+        Ok(())
+    }
+
+    /// Stage 1's answer must be the same, not its inputs: they change with every call in the run.
+    fn check_reads(&self, tx: &mut RunTx<'_>) -> Result<(), Box<Commit>> {
+        let booked = self.approved_card().is_some();
+        let admission =
+            |state: &RunState| admit(&self.run.frozen, state, self.judged_at_ms, booked);
+        let holds = admission(tx.state()) == admission(&self.judged_state)
+            && self
+                .reads
+                .iter()
+                .all(|(key, total)| tx.counter(key).total_at(self.judged_at_ms) == *total);
+        if holds { Ok(()) } else { Err(Commit::Stale.into()) }
+    }
+
+    fn write(self, tx: &mut RunTx<'_>, now_ms: u64) -> Decision {
+        let card = self.card.as_ref().or(self.approved_card()).cloned();
+        let (frozen, call) = (&self.run.frozen, &self.call);
+        let Evaluation { mut outcome, answers, .. } = self.evaluation;
+        if card.is_some() && outcome.verdict != Verdict::RequireApproval {
+            outcome.original_verdict = Some(Verdict::RequireApproval);
+        }
+        for (key, addition) in &self.additions {
+            let counter =
+                tx.counter(key).plus(addition.amount, addition.keep_seconds, self.judged_at_ms);
+            tx.put_counter(&self.run.tenant, *key, counter);
+        }
+
+        let event = match &self.card {
+            None => Redacted::tool_decision(
+                frozen,
+                call,
+                &outcome,
+                &answers,
+                card.as_ref(),
+                ENGINE_VERSION,
+            ),
+            Some(id) => {
+                let expires_at_ms = now_ms + frozen.approval_timeout_seconds * 1000;
+                tx.put_approval(ApprovalRecord {
+                    id: id.clone(),
+                    tenant: self.run.tenant.clone(),
+                    run_id: frozen.id.clone(),
+                    call_id: call.clone(),
+                    created_at_ms: now_ms,
+                    expires_at_ms,
+                    status: ApprovalStatus::Pending,
+                    decided_by: None,
+                    decided_at_ms: None,
+                });
+                Redacted::approval_requested(
+                    frozen,
+                    call,
+                    &outcome,
+                    &answers,
+                    id,
+                    expires_at_ms,
+                    ENGINE_VERSION,
+                )
+            }
+        };
+        let seq = tx.append(now_ms, &event);
+        let record = CallRecord {
+            fingerprint: self.fingerprint,
+            created_at_ms: tx.call(call).map_or(now_ms, |earlier| earlier.created_at_ms),
+            decision: recorded(&outcome, seq, card.clone(), self.sealed_message.is_some()),
+            sealed_message: self.sealed_message,
+        };
+        tx.put_call(call.clone(), record, self.evidence);
+        answer(frozen, call, outcome, seq, card)
+    }
+
+    fn approved_card(&self) -> Option<&ApprovalId> {
+        match &self.opening {
+            Opening::Request(_) => None,
+            Opening::Approval(approving) => Some(&approving.card),
+        }
+    }
+
+    fn counter_keys(&self) -> Vec<CounterKey> {
+        self.reads
+            .iter()
+            .map(|(key, _)| *key)
+            .chain(self.additions.iter().map(|(key, _)| *key))
+            .collect()
+    }
+}
+
+/// Seals the message, unless it is one that the host wrote without looking at the call.
+pub fn seal_message(outcome: &Outcome, content: &ContentKey) -> Result<Option<Vec<u8>>> {
+    match (outcome.verdict, outcome.source) {
+        (Verdict::Allow, Source::Policy | Source::Approval) | (_, Source::Run | Source::Budget) => {
+            Ok(None)
+        }
+        _ => content.seal(&outcome.reason.message).map(Some),
+    }
+}
+
+pub fn recorded(
+    outcome: &Outcome,
+    seq: u64,
+    card: Option<ApprovalId>,
+    is_sealed: bool,
+) -> RecordedDecision {
+    RecordedDecision {
+        seq,
+        verdict: outcome.verdict,
+        source: outcome.source,
+        code: outcome.reason.code.clone(),
+        message: (!is_sealed).then(|| outcome.reason.message.clone()),
+        approval_id: card,
+        original_verdict: outcome.original_verdict,
+    }
+}
+
+/// The decision that a stored call stands at.
+pub fn decision(
+    run: &FrozenRun,
+    call: &CallId,
+    known: CallRecord,
+    content: &ContentKey,
+) -> Result<Decision> {
+    let RecordedDecision { seq, verdict, source, code, message, approval_id, original_verdict } =
+        known.decision;
+    let message = match known.sealed_message {
+        Some(sealed) => content.unseal(&sealed)?,
+        None => message.unwrap_or_default(),
+    };
+    let outcome = Outcome { verdict, source, reason: Reason { code, message }, original_verdict };
+    Ok(answer(run, call, outcome, seq, approval_id))
+}
+
+pub fn answer(
+    run: &FrozenRun,
+    call: &CallId,
+    outcome: Outcome,
+    seq: u64,
+    card: Option<ApprovalId>,
+) -> Decision {
+    Decision {
+        tool_call_id: call.clone(),
+        verdict: outcome.verdict,
+        source: outcome.source,
+        reason: outcome.reason,
+        policy_digest: run.policy_digest,
+        seq,
+        approval_id: card,
+        original_verdict: outcome.original_verdict,
+    }
+}

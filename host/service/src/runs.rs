@@ -1,0 +1,181 @@
+//! Runs that exist: keeping them at hand, showing them and ending them.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use lockgate_gate::{
+    Budget, BundleRef, Digest, FrozenRun, Limits, Name, Origin, RunId, RunState, TrustTier, Usage,
+};
+use lockgate_ledger::Redacted;
+use lockgate_store::{Needs, RunProgress, RunRecord, RunTx};
+use quick_cache::sync::Cache;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
+use utoipa::ToSchema;
+
+use crate::{Caller, Error, Lockgate, Result, auth::Action, cards, lanes};
+
+const RUNS_CACHED: usize = 20_000;
+
+pub(crate) struct LiveRuns(Cache<RunId, Arc<LiveRun>>);
+
+pub(crate) struct LiveRun {
+    pub tenant: Name,
+    pub token_hash: Digest,
+    pub frozen: Arc<FrozenRun>,
+    /// This run's share of the slow lane.
+    pub slow_turns: Arc<Semaphore>,
+    /// As last seen here. Each commit checks it against the row.
+    progress: Mutex<RunProgress>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum RunStatus {
+    Active,
+    /// At least one card is pending. The run's other calls go on.
+    AwaitingApproval,
+    Ended,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Run {
+    pub id: RunId,
+    pub status: RunStatus,
+    pub created_at_ms: u64,
+    pub policy_digest: Digest,
+    pub bundles: Vec<BundleRef>,
+    pub tools_digest: Digest,
+    pub trust_tier: TrustTier,
+    pub origin: Option<Origin>,
+    pub autonomous: bool,
+    pub approval_timeout_seconds: u64,
+    pub evidence: bool,
+    pub workspace: Option<String>,
+    pub home: Option<String>,
+    pub attributes: BTreeMap<String, String>,
+    pub limits: Limits,
+    pub budget: Budget,
+    /// Settled usage, plus every open or expired booking in full.
+    pub used: Usage,
+    /// The latest event.
+    pub seq: u64,
+    /// That event's hash.
+    pub head: Digest,
+}
+
+impl Default for LiveRuns {
+    fn default() -> Self {
+        Self(Cache::new(RUNS_CACHED))
+    }
+}
+
+impl LiveRuns {
+    pub fn remember(&self, run: LiveRun) -> Arc<LiveRun> {
+        let run = Arc::new(run);
+        self.0.insert(run.frozen.id.clone(), Arc::clone(&run));
+        run
+    }
+}
+
+impl LiveRun {
+    pub fn new(record: &RunRecord, frozen: Arc<FrozenRun>, progress: RunProgress) -> Self {
+        Self {
+            tenant: record.tenant.clone(),
+            token_hash: record.token_hash,
+            frozen,
+            slow_turns: Arc::new(Semaphore::new(lanes::SLOW_TURNS_FOR_A_RUN)),
+            progress: Mutex::new(progress),
+        }
+    }
+
+    pub fn state(&self) -> RunState {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner).state
+    }
+
+    pub fn view(&self, progress: &RunProgress) -> Run {
+        let frozen = FrozenRun::clone(&self.frozen);
+        Run {
+            id: frozen.id,
+            status: match (progress.state.ended, progress.pending_cards) {
+                (true, _) => RunStatus::Ended,
+                (false, 0) => RunStatus::Active,
+                (false, _) => RunStatus::AwaitingApproval,
+            },
+            created_at_ms: frozen.created_at_ms,
+            policy_digest: frozen.policy_digest,
+            bundles: frozen.bundles,
+            tools_digest: frozen.tools_digest,
+            trust_tier: frozen.trust_tier,
+            origin: frozen.origin,
+            autonomous: frozen.autonomous,
+            approval_timeout_seconds: frozen.approval_timeout_seconds,
+            evidence: frozen.evidence,
+            workspace: frozen.workspace,
+            home: frozen.home,
+            attributes: frozen.attributes,
+            limits: frozen.limits,
+            budget: progress.state.budget,
+            used: progress.state.used,
+            seq: progress.chain.seq,
+            head: progress.chain.head,
+        }
+    }
+}
+
+impl Lockgate {
+    pub async fn run(&self, caller: &Caller, id: &RunId) -> Result<Run> {
+        let run = self.run_for(caller, Action::ReadRun, id).await?;
+        let (_, progress) = self.0.store.run(id).await?.ok_or(Error::NotFound("run"))?;
+        Ok(run.view(&progress))
+    }
+
+    /// Closes the run's cards, and denies its every later call. Ending it again changes nothing.
+    pub async fn end_run(&self, caller: &Caller, id: &RunId) -> Result<Run> {
+        let by = caller.may(Action::SteerRun)?.clone();
+        let run = self.run_for(caller, Action::SteerRun, id).await?;
+        let frozen = Arc::clone(&run.frozen);
+        let needs = Needs { pending_cards: true, ..Needs::default() };
+        let progress = self.change_run(&run, needs, move |tx, now_ms| {
+            if !tx.state().ended {
+                for card in tx.pending_cards() {
+                    cards::close(tx, &frozen, card, now_ms);
+                }
+                tx.state().ended = true;
+                tx.append(now_ms, &Redacted::run_ended(&by));
+            }
+            *tx.progress()
+        });
+        Ok(run.view(&progress.await?))
+    }
+
+    pub(crate) async fn live_run(&self, id: &RunId) -> Result<Option<Arc<LiveRun>>> {
+        if let Some(run) = self.0.runs.0.get(id) {
+            return Ok(Some(run));
+        }
+        let Some((record, progress)) = Box::pin(self.0.store.run(id)).await? else {
+            return Ok(None);
+        };
+        let frozen = serde_json::from_str(&record.frozen).map_err(Error::damaged)?;
+        Ok(Some(self.0.runs.remember(LiveRun::new(&record, frozen, progress))))
+    }
+
+    /// Applies `change` under the run's lock, at the time that it gets the lock.
+    pub(crate) async fn change_run<T: Send + Sync + 'static>(
+        &self,
+        run: &LiveRun,
+        needs: Needs,
+        change: impl FnOnce(&mut RunTx<'_>, u64) -> T + Send + Sync + 'static,
+    ) -> Result<T> {
+        let clock = self.0.config.clock.clone();
+        let change = move |tx: &mut RunTx<'_>| (change(tx, clock.now_ms()), *tx.progress());
+        let (output, progress) = self.0.store.transact(&run.frozen.id, needs, change).await?;
+        // Answers can arrive out of order. That costs a second evaluation at worst.
+        *run.progress.lock().unwrap_or_else(PoisonError::into_inner) = progress;
+        Ok(output)
+    }
+}

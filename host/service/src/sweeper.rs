@@ -1,0 +1,63 @@
+//! Writes down what has expired. No verdict depends on it: each swap checks the time itself.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::task::JoinSet;
+
+use crate::{Error, Lockgate, Result};
+
+const INTERVAL: Duration = Duration::from_millis(500);
+const BATCH: u64 = 256;
+/// A call that is still being judged may have read a counter just before it expired.
+const COUNTER_GRACE_MS: u64 = 600_000;
+
+pub fn start(gate: &Lockgate) {
+    // Weak, so that dropping the last handle to the gate stops this too.
+    let (weak, stopping) = (Arc::downgrade(&gate.0), gate.0.stopping.clone());
+    tokio::spawn(async move {
+        while stopping.run_until_cancelled(tokio::time::sleep(INTERVAL)).await.is_some() {
+            let Some(gate) = weak.upgrade().map(Lockgate) else { break };
+            if let Err(error) = gate.sweep().await
+                && !stopping.is_cancelled()
+            {
+                tracing::warn!("expiries will be recorded later: {error}");
+            }
+        }
+    });
+}
+
+impl Lockgate {
+    /// Expires every overdue card, reservation and counter. The gate does this twice a second.
+    pub async fn sweep(&self) -> Result<()> {
+        while self.sweep_batch().await? {}
+        Ok(())
+    }
+
+    /// Whether there may be more.
+    async fn sweep_batch(&self) -> Result<bool> {
+        let (store, now_ms) = (&self.0.store, self.now_ms());
+        // Together, so that they share commits.
+        let mut expiries = JoinSet::new();
+        for card in store.overdue_approvals(now_ms, BATCH).await? {
+            let gate = self.clone();
+            expiries.spawn(
+                async move { gate.expire_card(&*gate.run_of(&card).await?, &card.id).await },
+            );
+        }
+        for (run, key) in store.overdue_reservations(now_ms, BATCH).await? {
+            let gate = self.clone();
+            expiries.spawn(async move {
+                let run = gate
+                    .live_run(&run)
+                    .await?
+                    .ok_or_else(|| Error::damaged("a reservation has no run"))?;
+                gate.expire_reservation(&run, &key).await
+            });
+        }
+        let expired = expiries.len() as u64;
+        expiries.join_all().await.into_iter().collect::<Result<()>>()?;
+        let forgotten =
+            store.forget_counters(now_ms.saturating_sub(COUNTER_GRACE_MS), BATCH).await?;
+        Ok(expired >= BATCH || forgotten >= BATCH)
+    }
+}

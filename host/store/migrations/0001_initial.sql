@@ -1,0 +1,105 @@
+-- One text for both databases: BLOB is read as BYTEA on PostgreSQL.
+-- Once released, a migration never changes. Times are milliseconds since the Unix epoch.
+
+-- Which keys have sealed data here, and each retired one sealed by its successor.
+-- The current key is never stored.
+CREATE TABLE key_notes (
+  name TEXT PRIMARY KEY,
+  note BLOB NOT NULL
+);
+
+-- Modules, settings, manifests and tool sets. Never collected, since a run may name them.
+CREATE TABLE blobs (
+  tenant TEXT NOT NULL,
+  digest TEXT NOT NULL,
+  bytes BLOB NOT NULL,
+  PRIMARY KEY (tenant, digest)
+);
+
+CREATE TABLE bundles (
+  tenant TEXT NOT NULL,
+  digest TEXT NOT NULL,
+  name TEXT NOT NULL,
+  created_at_ms BIGINT NOT NULL,
+  PRIMARY KEY (tenant, digest)
+);
+
+-- What a new run gets when it asks for a bundle by name.
+CREATE TABLE bundle_names (
+  tenant TEXT NOT NULL,
+  name TEXT NOT NULL,
+  digest TEXT NOT NULL,
+  PRIMARY KEY (tenant, name)
+);
+
+CREATE TABLE runs (
+  id TEXT PRIMARY KEY,
+  tenant TEXT NOT NULL,
+  token_hash BLOB NOT NULL,
+  frozen TEXT NOT NULL,
+  created_at_ms BIGINT NOT NULL
+);
+
+-- Apart from runs, because every decision rewrites it. Its row is the lock on the run, and the
+-- tables below belong to a tenant through their run.
+CREATE TABLE run_state (
+  run_id TEXT PRIMARY KEY,
+  seq BIGINT NOT NULL,
+  head BLOB NOT NULL,
+  pending_cards BIGINT NOT NULL,
+  state TEXT NOT NULL
+);
+
+CREATE TABLE events (
+  run_id TEXT NOT NULL,
+  seq BIGINT NOT NULL,
+  hash BLOB NOT NULL,
+  body TEXT NOT NULL,
+  PRIMARY KEY (run_id, seq)
+);
+
+CREATE TABLE calls (
+  run_id TEXT NOT NULL,
+  id TEXT NOT NULL,
+  fingerprint BLOB NOT NULL,
+  created_at_ms BIGINT NOT NULL,
+  decision TEXT NOT NULL,
+  sealed_message BLOB,
+  sealed_evidence BLOB,
+  PRIMARY KEY (run_id, id)
+);
+
+CREATE TABLE approvals (
+  id TEXT PRIMARY KEY,
+  tenant TEXT NOT NULL,
+  run_id TEXT NOT NULL,
+  call_id TEXT NOT NULL,
+  created_at_ms BIGINT NOT NULL,
+  expires_at_ms BIGINT NOT NULL,
+  status TEXT NOT NULL,
+  decided_by TEXT,
+  decided_at_ms BIGINT
+);
+CREATE INDEX approvals_pending_by_expiry ON approvals (expires_at_ms) WHERE status = 'pending';
+CREATE INDEX approvals_pending_by_tenant ON approvals (tenant, id) WHERE status = 'pending';
+CREATE INDEX approvals_by_run ON approvals (run_id);
+
+CREATE TABLE reservations (
+  run_id TEXT NOT NULL,
+  key TEXT NOT NULL,
+  booked TEXT NOT NULL,
+  charged TEXT NOT NULL,
+  expires_at_ms BIGINT NOT NULL,
+  status TEXT NOT NULL,
+  PRIMARY KEY (run_id, key)
+);
+CREATE INDEX reservations_open_by_expiry ON reservations (expires_at_ms) WHERE status = 'open';
+
+-- key is a keyed hash that covers the tenant. total holds the bits of an unsigned number.
+CREATE TABLE counters (
+  key BLOB PRIMARY KEY,
+  tenant TEXT NOT NULL,
+  total BIGINT NOT NULL,
+  expires_at_ms BIGINT
+);
+CREATE INDEX counters_by_expiry ON counters (expires_at_ms) WHERE expires_at_ms IS NOT NULL;

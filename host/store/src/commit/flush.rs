@@ -1,0 +1,153 @@
+//! Writes what a group of changes did, in one statement for each table.
+
+use lockgate_gate::{CallId, RunId};
+
+use super::working_set::{CallRow, RunRows, WorkingSet};
+use crate::{
+    EvidenceChange, Result,
+    sql::{Json, Param, Statement, Transaction, params, sql},
+};
+
+const RUNS: &str = "INSERT INTO runs (id, tenant, token_hash, frozen, created_at_ms) {rows}";
+const RUN_STATE: &str = "INSERT INTO run_state (run_id, seq, head, pending_cards, state) {rows} \
+    ON CONFLICT (run_id) DO UPDATE SET seq = excluded.seq, head = excluded.head, \
+    pending_cards = excluded.pending_cards, state = excluded.state";
+const EVENTS: &str = "INSERT INTO events (run_id, seq, hash, body) {rows}";
+const CALLS: &str = "INSERT INTO calls \
+    (run_id, id, fingerprint, created_at_ms, decision, sealed_message, sealed_evidence) {rows}";
+const APPROVALS: &str = "INSERT INTO approvals \
+    (id, tenant, run_id, call_id, created_at_ms, expires_at_ms, status, decided_by, decided_at_ms) {rows} \
+    ON CONFLICT (id) DO UPDATE SET status = excluded.status, decided_by = excluded.decided_by, \
+    decided_at_ms = excluded.decided_at_ms";
+const RESERVATIONS: &str = "INSERT INTO reservations \
+    (run_id, key, booked, charged, expires_at_ms, status) {rows} \
+    ON CONFLICT (run_id, key) DO UPDATE SET charged = excluded.charged, status = excluded.status";
+const COUNTERS: &str = "INSERT INTO counters (key, tenant, total, expires_at_ms) {rows} \
+    ON CONFLICT (key) DO UPDATE SET total = excluded.total, expires_at_ms = excluded.expires_at_ms";
+
+#[derive(Default)]
+struct Writes {
+    runs: Vec<[Param; 5]>,
+    run_state: Vec<[Param; 5]>,
+    events: Vec<[Param; 4]>,
+    calls: Vec<[Param; 7]>,
+    call_updates: Vec<Statement>,
+    approvals: Vec<[Param; 9]>,
+    reservations: Vec<[Param; 6]>,
+}
+
+impl WorkingSet {
+    /// Returns the runs whose ledgers grew.
+    pub(super) async fn flush(self, transaction: &mut Transaction) -> Result<Vec<RunId>> {
+        let mut writes = Writes::default();
+        let mut changed = Vec::new();
+        for (id, rows) in self.runs {
+            if !rows.events.is_empty() {
+                changed.push(id.clone());
+            }
+            writes.add_run(&id, rows);
+        }
+        let counters = self.changed_counters.iter().filter_map(|(key, tenant)| {
+            let counter = self.counters.get(key)?;
+            Some(params![&key.0, tenant, counter.total.cast_signed(), counter.expires_at_ms])
+        });
+        let counters = counters.collect();
+
+        transaction.with_rows(RUNS, writes.runs).await?;
+        transaction.with_rows(RUN_STATE, writes.run_state).await?;
+        transaction.with_rows(CALLS, writes.calls).await?;
+        for update in writes.call_updates {
+            transaction.execute(update).await?;
+        }
+        transaction.with_rows(APPROVALS, writes.approvals).await?;
+        transaction.with_rows(RESERVATIONS, writes.reservations).await?;
+        transaction.with_rows(COUNTERS, counters).await?;
+        transaction.with_rows(EVENTS, writes.events).await?;
+        Ok(changed)
+    }
+}
+
+impl Writes {
+    fn add_run(&mut self, id: &RunId, rows: RunRows) {
+        let RunRows { created, loaded, progress, events, calls, approvals, reservations } = rows;
+        if created.is_some() || progress != loaded {
+            let chain = progress.chain;
+            let state = Json(&progress.state);
+            self.run_state.push(params![
+                id,
+                chain.seq,
+                chain.head.as_bytes(),
+                progress.pending_cards,
+                state
+            ]);
+        }
+        if let Some(run) = created {
+            self.runs.push(params![
+                id,
+                &run.tenant,
+                run.token_hash.as_bytes(),
+                run.frozen,
+                run.created_at_ms
+            ]);
+        }
+        for entry in events {
+            self.events.push(params![id, entry.seq, entry.hash.as_bytes(), entry.body]);
+        }
+        for (call_id, row) in calls.into_iter().filter(|(_, row)| row.record.changed) {
+            self.add_call(id, &call_id, row);
+        }
+        for card in approvals.into_values().filter(|row| row.changed).map(|row| row.value) {
+            self.approvals.push(params![
+                &card.id,
+                &card.tenant,
+                id,
+                &card.call_id,
+                card.created_at_ms,
+                card.expires_at_ms,
+                card.status.as_str(),
+                card.decided_by.as_ref(),
+                card.decided_at_ms,
+            ]);
+        }
+        for held in reservations.into_values().filter(|row| row.changed).map(|row| row.value) {
+            let (booked, charged) = (Json(&held.booked), Json(&held.charged));
+            self.reservations.push(params![
+                id,
+                &held.key,
+                booked,
+                charged,
+                held.expires_at_ms,
+                held.status.as_str()
+            ]);
+        }
+    }
+
+    fn add_call(&mut self, run: &RunId, id: &CallId, row: CallRow) {
+        let call = row.record.value;
+        let (decision, message) = (Json(&call.decision), call.sealed_message);
+        match (row.is_new, row.evidence) {
+            (true, evidence) => {
+                let evidence =
+                    if let EvidenceChange::Set(sealed) = evidence { sealed } else { None };
+                self.calls.push(params![
+                    run,
+                    id,
+                    &call.fingerprint,
+                    call.created_at_ms,
+                    decision,
+                    message,
+                    evidence
+                ]);
+            }
+            (false, EvidenceChange::Keep) => self.call_updates.push(sql(
+                "UPDATE calls SET decision = ?, sealed_message = ? WHERE run_id = ? AND id = ?",
+                params![decision, message, run, id],
+            )),
+            (false, EvidenceChange::Set(evidence)) => self.call_updates.push(sql(
+                "UPDATE calls SET decision = ?, sealed_message = ?, sealed_evidence = ? \
+                 WHERE run_id = ? AND id = ?",
+                params![decision, message, evidence, run, id],
+            )),
+        }
+    }
+}

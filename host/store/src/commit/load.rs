@@ -1,0 +1,142 @@
+//! Reads what a group of changes needs, in one statement for each table.
+
+use std::collections::BTreeSet;
+
+use lockgate_gate::{CallId, RunId};
+
+use super::{
+    Job,
+    working_set::{CallRow, RunRows, Tracked, WorkingSet},
+};
+use crate::{
+    ApprovalRecord, CallRecord, CounterKey, CounterRecord, EvidenceChange, ReservationRecord,
+    Result, RunProgress,
+    sql::{Transaction, params},
+};
+
+impl WorkingSet {
+    pub(super) async fn load(transaction: &mut Transaction, group: &[Job]) -> Result<Self> {
+        let mut set = Self::default();
+        set.load_runs(transaction, group).await?;
+        set.load_counters(transaction, group).await?;
+        let calls_of_cards = set.load_approvals(transaction, group).await?;
+        set.load_calls(transaction, group, calls_of_cards).await?;
+        set.load_reservations(transaction, group).await?;
+        Ok(set)
+    }
+
+    async fn load_runs(&mut self, transaction: &mut Transaction, group: &[Job]) -> Result<()> {
+        let ids: BTreeSet<_> =
+            group.iter().filter(|job| job.needs.new_run.is_none()).map(|job| &job.run).collect();
+        let select = format!(
+            "SELECT run_id, {} FROM ({{rows}}) AS wanted CROSS JOIN run_state WHERE run_id = column1",
+            RunProgress::COLUMNS
+        );
+        for mut row in
+            transaction.with_rows(&select, ids.into_iter().map(|id| params![id]).collect()).await?
+        {
+            let (id, progress) = (row.parsed()?, RunProgress::read(&mut row)?);
+            self.runs.insert(id, RunRows { loaded: progress, progress, ..RunRows::default() });
+        }
+        Ok(())
+    }
+
+    async fn load_counters(&mut self, transaction: &mut Transaction, group: &[Job]) -> Result<()> {
+        let keys: BTreeSet<_> = group.iter().flat_map(|job| &job.needs.counters).collect();
+        let select = "SELECT key, total, expires_at_ms FROM ({rows}) AS wanted CROSS JOIN counters \
+                      WHERE key = column1";
+        for mut row in
+            transaction.with_rows(select, keys.iter().map(|key| params![&key.0]).collect()).await?
+        {
+            let (key, total) = (CounterKey(row.hash()?), row.next::<i64>()?.cast_unsigned());
+            self.counters
+                .insert(key, CounterRecord { total, expires_at_ms: row.optional_count()? });
+        }
+        Ok(())
+    }
+
+    /// Returns the call of each card loaded.
+    async fn load_approvals(
+        &mut self,
+        transaction: &mut Transaction,
+        group: &[Job],
+    ) -> Result<Vec<(RunId, CallId)>> {
+        let select = |condition| {
+            let columns = ApprovalRecord::COLUMNS;
+            format!(
+                "SELECT {columns} FROM ({{rows}}) AS wanted CROSS JOIN approvals WHERE {condition}"
+            )
+        };
+        let ids = group
+            .iter()
+            .filter_map(|job| job.needs.approval.as_ref())
+            .map(|id| params![id])
+            .collect();
+        let runs = group
+            .iter()
+            .filter(|job| job.needs.pending_cards)
+            .map(|job| params![&job.run])
+            .collect();
+        let mut rows = transaction.with_rows(&select("id = column1"), ids).await?;
+        rows.extend(
+            transaction.with_rows(&select("run_id = column1 AND status = 'pending'"), runs).await?,
+        );
+
+        let mut calls = Vec::new();
+        for mut row in rows {
+            let card = ApprovalRecord::read(&mut row)?;
+            if let Some(run) = self.runs.get_mut(&card.run_id) {
+                calls.push((card.run_id.clone(), card.call_id.clone()));
+                run.approvals.insert(card.id.clone(), Tracked::loaded(card));
+            }
+        }
+        Ok(calls)
+    }
+
+    async fn load_calls(
+        &mut self,
+        transaction: &mut Transaction,
+        group: &[Job],
+        of_cards: Vec<(RunId, CallId)>,
+    ) -> Result<()> {
+        let wanted =
+            group.iter().filter_map(|job| Some(params![&job.run, job.needs.call.as_ref()?]));
+        let wanted = wanted.chain(of_cards.iter().map(|(run, call)| params![run, call])).collect();
+        let select = format!(
+            "SELECT run_id, id, {} FROM ({{rows}}) AS wanted CROSS JOIN calls \
+             WHERE run_id = column1 AND id = column2",
+            CallRecord::COLUMNS
+        );
+        for mut row in transaction.with_rows(&select, wanted).await? {
+            if let Some(run) = self.runs.get_mut(&row.parsed::<RunId>()?) {
+                let (id, record) = (row.parsed()?, Tracked::loaded(CallRecord::read(&mut row)?));
+                run.calls
+                    .insert(id, CallRow { record, is_new: false, evidence: EvidenceChange::Keep });
+            }
+        }
+        Ok(())
+    }
+
+    async fn load_reservations(
+        &mut self,
+        transaction: &mut Transaction,
+        group: &[Job],
+    ) -> Result<()> {
+        let wanted = group
+            .iter()
+            .filter_map(|job| Some(params![&job.run, job.needs.reservation.as_ref()?]))
+            .collect();
+        let select = format!(
+            "SELECT run_id, {} FROM ({{rows}}) AS wanted CROSS JOIN reservations \
+             WHERE run_id = column1 AND key = column2",
+            ReservationRecord::COLUMNS
+        );
+        for mut row in transaction.with_rows(&select, wanted).await? {
+            if let Some(run) = self.runs.get_mut(&row.parsed::<RunId>()?) {
+                let reservation = ReservationRecord::read(&mut row)?;
+                run.reservations.insert(reservation.key.clone(), Tracked::loaded(reservation));
+            }
+        }
+        Ok(())
+    }
+}

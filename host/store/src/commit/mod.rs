@@ -1,0 +1,129 @@
+//! Group commit. One task takes all the changes that are waiting, and in one transaction loads
+//! the rows they need, applies each in memory, and writes the results in bulk.
+
+mod flush;
+mod load;
+mod working_set;
+
+use std::sync::Arc;
+
+use lockgate_gate::{ApprovalId, CallId, ReservationKey, RunId};
+use tokio::sync::{mpsc, oneshot};
+pub use working_set::RunTx;
+
+use self::working_set::WorkingSet;
+use crate::{CounterKey, Result, RunRecord, Store, StoreError, sql::Database, wakeups::Wakeups};
+
+const WAITING_MAX: usize = 4096;
+/// Bounds how long the first change of a group waits for the last.
+const GROUP_MAX: usize = 256;
+
+/// The rows that a change will look at, besides its run's own. Any other looks absent.
+#[derive(Default)]
+pub struct Needs {
+    /// Creates the run.
+    pub new_run: Option<RunRecord>,
+    pub call: Option<CallId>,
+    pub approval: Option<ApprovalId>,
+    /// Each of the run's pending cards, and its call.
+    pub pending_cards: bool,
+    pub reservation: Option<ReservationKey>,
+    pub counters: Vec<CounterKey>,
+}
+
+pub struct Committer(mpsc::Sender<Job>);
+
+struct Job {
+    run: RunId,
+    needs: Needs,
+    change: Box<dyn Change>,
+}
+
+trait Change: Send + Sync {
+    fn apply(&mut self, run: &mut RunTx<'_>);
+    fn answer(self: Box<Self>, committed: Result<()>);
+}
+
+struct Pending<F, T> {
+    change: Option<F>,
+    output: Option<T>,
+    reply: oneshot::Sender<Result<T>>,
+}
+
+impl Store {
+    /// Applies `change` to a run under its lock, and returns its output once that is on disk.
+    ///
+    /// `change` runs inside the transaction, so it must be quick, and it cannot do I/O. All that
+    /// it writes is kept, whatever it returns. An error means that none of it may be relied on.
+    pub async fn transact<T, F>(&self, run: &RunId, needs: Needs, change: F) -> Result<T>
+    where
+        T: Send + Sync + 'static,
+        F: FnOnce(&mut RunTx<'_>) -> T + Send + Sync + 'static,
+    {
+        let (reply, answer) = oneshot::channel();
+        let change = Box::new(Pending { change: Some(change), output: None, reply });
+        let job = Job { run: run.clone(), needs, change };
+        self.committer.0.try_send(job).map_err(|_| StoreError::Overloaded)?;
+        answer.await.unwrap_or_else(|_| Err(StoreError::Failed("the commit was abandoned".into())))
+    }
+}
+
+impl Committer {
+    pub fn start(database: Database, wakeups: Arc<Wakeups>) -> Self {
+        let (sender, mut waiting) = mpsc::channel(WAITING_MAX);
+        tokio::spawn(async move {
+            let mut group = Vec::new();
+            while waiting.recv_many(&mut group, GROUP_MAX).await > 0 {
+                // A task of its own, so that a panic would cost one group and not the store.
+                let group = std::mem::take(&mut group);
+                let _ =
+                    tokio::spawn(commit_and_answer(database.clone(), Arc::clone(&wakeups), group))
+                        .await;
+            }
+        });
+        Self(sender)
+    }
+}
+
+async fn commit_and_answer(database: Database, wakeups: Arc<Wakeups>, mut group: Vec<Job>) {
+    let committed = commit(&database, &mut group).await;
+    match &committed {
+        Ok(changed) => changed.iter().for_each(|run| wakeups.wake(run.as_str())),
+        Err(error) => tracing::error!(changes = group.len(), "{error}"),
+    }
+    let committed = committed.map(drop);
+    for job in group {
+        job.change.answer(committed.clone());
+    }
+}
+
+/// Returns the runs that changed.
+async fn commit(database: &Database, group: &mut [Job]) -> Result<Vec<RunId>> {
+    let mut transaction = database.begin().await?;
+    let mut rows = WorkingSet::load(&mut transaction, group).await?;
+    for job in group {
+        if let Some(mut run) = rows.enter(&job.run, job.needs.new_run.take()) {
+            job.change.apply(&mut run);
+        }
+    }
+    let changed = rows.flush(&mut transaction).await?;
+    transaction.commit().await?;
+    Ok(changed)
+}
+
+impl<F, T> Change for Pending<F, T>
+where
+    T: Send + Sync,
+    F: FnOnce(&mut RunTx<'_>) -> T + Send + Sync,
+{
+    fn apply(&mut self, run: &mut RunTx<'_>) {
+        self.output = self.change.take().map(|change| change(run));
+    }
+
+    fn answer(self: Box<Self>, committed: Result<()>) {
+        let missing = || StoreError::Damaged("the run's row is missing".into());
+        // Whoever asked may have gone. The change stands, and a retry will find it.
+        let Self { output, reply, .. } = *self;
+        let _ = reply.send(committed.and_then(|()| output.ok_or_else(missing)));
+    }
+}

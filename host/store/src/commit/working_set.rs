@@ -1,0 +1,137 @@
+//! The rows of one transaction, in memory, so that each change sees those before it.
+
+use std::collections::{BTreeMap, HashMap};
+
+use lockgate_gate::{ApprovalId, CallId, Name, ReservationKey, RunId, RunState};
+use lockgate_ledger::{Entry, Redacted};
+
+use crate::{
+    ApprovalRecord, ApprovalStatus, CallRecord, CounterKey, CounterRecord, EvidenceChange,
+    ReservationRecord, RunProgress, RunRecord,
+};
+
+#[derive(Default)]
+pub struct WorkingSet {
+    pub runs: BTreeMap<RunId, RunRows>,
+    pub counters: HashMap<CounterKey, CounterRecord>,
+    /// The counters to write, each with its tenant.
+    pub changed_counters: BTreeMap<CounterKey, Name>,
+}
+
+#[derive(Default)]
+pub struct RunRows {
+    pub created: Option<RunRecord>,
+    pub loaded: RunProgress,
+    pub progress: RunProgress,
+    pub events: Vec<Entry>,
+    pub calls: BTreeMap<CallId, CallRow>,
+    pub approvals: BTreeMap<ApprovalId, Tracked<ApprovalRecord>>,
+    pub reservations: BTreeMap<ReservationKey, Tracked<ReservationRecord>>,
+}
+
+pub struct CallRow {
+    pub record: Tracked<CallRecord>,
+    pub is_new: bool,
+    pub evidence: EvidenceChange,
+}
+
+pub struct Tracked<T> {
+    pub value: T,
+    pub changed: bool,
+}
+
+/// One run, locked, inside a transaction.
+pub struct RunTx<'a> {
+    id: &'a RunId,
+    rows: &'a mut RunRows,
+    counters: &'a mut HashMap<CounterKey, CounterRecord>,
+    changed_counters: &'a mut BTreeMap<CounterKey, Name>,
+}
+
+impl<T> Tracked<T> {
+    pub fn loaded(value: T) -> Self {
+        Self { value, changed: false }
+    }
+
+    fn written(value: T) -> Self {
+        Self { value, changed: true }
+    }
+}
+
+impl WorkingSet {
+    pub fn enter<'a>(&'a mut self, id: &'a RunId, created: Option<RunRecord>) -> Option<RunTx<'a>> {
+        if created.is_some() {
+            self.runs.insert(id.clone(), RunRows { created, ..RunRows::default() });
+        }
+        let rows = self.runs.get_mut(id)?;
+        Some(RunTx {
+            id,
+            rows,
+            counters: &mut self.counters,
+            changed_counters: &mut self.changed_counters,
+        })
+    }
+}
+
+impl RunTx<'_> {
+    pub fn progress(&self) -> &RunProgress {
+        &self.rows.progress
+    }
+
+    pub fn state(&mut self) -> &mut RunState {
+        &mut self.rows.progress.state
+    }
+
+    /// Appends to the run's ledger, and returns the event's `seq`.
+    pub fn append(&mut self, at_ms: u64, event: &Redacted) -> u64 {
+        self.rows.events.push(self.rows.progress.chain.append(self.id, at_ms, event));
+        self.rows.progress.chain.seq
+    }
+
+    pub fn call(&self, id: &CallId) -> Option<&CallRecord> {
+        self.rows.calls.get(id).map(|row| &row.record.value)
+    }
+
+    pub fn put_call(&mut self, id: CallId, record: CallRecord, evidence: EvidenceChange) {
+        let (is_new, evidence) = match (self.rows.calls.remove(&id), evidence) {
+            (Some(earlier), EvidenceChange::Keep) => (earlier.is_new, earlier.evidence),
+            (earlier, evidence) => (earlier.is_none_or(|earlier| earlier.is_new), evidence),
+        };
+        self.rows.calls.insert(id, CallRow { record: Tracked::written(record), is_new, evidence });
+    }
+
+    pub fn approval(&self, id: &ApprovalId) -> Option<&ApprovalRecord> {
+        self.rows.approvals.get(id).map(|row| &row.value)
+    }
+
+    pub fn pending_cards(&self) -> Vec<ApprovalRecord> {
+        let cards = self.rows.approvals.values().map(|row| &row.value);
+        cards.filter(|card| card.status == ApprovalStatus::Pending).cloned().collect()
+    }
+
+    /// Also keeps the run's count of pending cards.
+    pub fn put_approval(&mut self, card: ApprovalRecord) {
+        let pending = |card: &ApprovalRecord| u64::from(card.status == ApprovalStatus::Pending);
+        let count = self.rows.progress.pending_cards + pending(&card);
+        let earlier = self.rows.approvals.insert(card.id.clone(), Tracked::written(card));
+        self.rows.progress.pending_cards =
+            count.saturating_sub(earlier.map_or(0, |row| pending(&row.value)));
+    }
+
+    pub fn reservation(&self, key: &ReservationKey) -> Option<&ReservationRecord> {
+        self.rows.reservations.get(key).map(|row| &row.value)
+    }
+
+    pub fn put_reservation(&mut self, reservation: ReservationRecord) {
+        self.rows.reservations.insert(reservation.key.clone(), Tracked::written(reservation));
+    }
+
+    pub fn counter(&self, key: &CounterKey) -> CounterRecord {
+        self.counters.get(key).copied().unwrap_or_default()
+    }
+
+    pub fn put_counter(&mut self, tenant: &Name, key: CounterKey, counter: CounterRecord) {
+        self.counters.insert(key, counter);
+        self.changed_counters.insert(key, tenant.clone());
+    }
+}

@@ -1,0 +1,22 @@
+/// The store did not do what was asked. If it was a change, assume nothing until a retry answers.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    #[error("the store failed: {0}")]
+    Failed(String),
+    #[error("the store has too many changes waiting")]
+    Overloaded,
+    #[error("the store holds damaged data: {0}")]
+    Damaged(String),
+    #[error(
+        "the database has schema version {found}, and this Lockgate knows only up to {known}: \
+         it was upgraded by a newer Lockgate, so run that version or a later one"
+    )]
+    TooNew { found: i64, known: i64 },
+}
+
+impl From<sqlx::Error> for StoreError {
+    fn from(error: sqlx::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}

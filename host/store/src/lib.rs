@@ -1,0 +1,48 @@
+//! Lockgate's durable state.
+//!
+//! Every change to a run goes through [`Store::transact`], which answers only after a synced
+//! commit. Changes that arrive together share one transaction, and so one sync.
+
+mod catalog;
+mod commit;
+mod error;
+mod read;
+mod records;
+mod sql;
+mod wakeups;
+
+use std::sync::Arc;
+
+pub use commit::{Needs, RunTx};
+pub use error::StoreError;
+pub use read::ApprovalFilter;
+pub use records::{
+    ApprovalRecord, ApprovalStatus, CallRecord, CounterKey, CounterRecord, EvidenceChange,
+    RecordedDecision, ReservationRecord, ReservationStatus, RunProgress, RunRecord,
+};
+pub use sql::Location;
+
+use crate::{commit::Committer, sql::Database, wakeups::Wakeups};
+
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+pub struct Store {
+    database: Database,
+    committer: Committer,
+    wakeups: Arc<Wakeups>,
+}
+
+impl Store {
+    /// Connects, and brings the schema up to date.
+    pub async fn open(location: &Location) -> Result<Self> {
+        let database = Database::open(location).await?;
+        let wakeups = Arc::new(Wakeups::default());
+        let committer = Committer::start(database.clone(), Arc::clone(&wakeups));
+        Ok(Self { database, committer, wakeups })
+    }
+
+    /// Waits for the transaction in progress. Whatever comes later fails.
+    pub async fn close(&self) {
+        self.database.close().await;
+    }
+}

@@ -1,0 +1,131 @@
+//! Reads of runs and all that hangs from them. The caller checks whose run it is.
+
+use lockgate_gate::{ApprovalId, CallId, Digest, Name, ReservationKey, RunId};
+use lockgate_ledger::Entry;
+
+use crate::{
+    ApprovalRecord, ApprovalStatus, CallRecord, ReservationRecord, Result, RunProgress, RunRecord,
+    Store,
+    sql::{Row, params, sql},
+};
+
+#[derive(Clone, Debug)]
+pub struct ApprovalFilter {
+    pub tenant: Name,
+    pub status: Option<ApprovalStatus>,
+    pub run: Option<RunId>,
+    /// Ids begin with their time, so this pages from the oldest.
+    pub after: Option<ApprovalId>,
+    pub limit: u64,
+}
+
+impl Store {
+    /// Fails if the database does not answer.
+    pub async fn ping(&self) -> Result<()> {
+        self.database.fetch(sql("SELECT name FROM key_notes LIMIT 1", [])).await.map(drop)
+    }
+
+    pub async fn run(&self, id: &RunId) -> Result<Option<(RunRecord, RunProgress)>> {
+        let text = format!(
+            "SELECT tenant, token_hash, frozen, created_at_ms, {} \
+             FROM runs JOIN run_state ON run_id = id WHERE id = ?",
+            RunProgress::COLUMNS
+        );
+        let read = |row: &mut Row| {
+            let record = RunRecord {
+                tenant: row.parsed()?,
+                token_hash: Digest::from_bytes(row.hash()?),
+                frozen: row.next()?,
+                created_at_ms: row.count()?,
+            };
+            Ok((record, RunProgress::read(row)?))
+        };
+        self.database.fetch_one(sql(text, params![id]), read).await
+    }
+
+    pub async fn events(&self, run: &RunId, after: u64, limit: u64) -> Result<Vec<Entry>> {
+        let select = sql(
+            "SELECT seq, body, hash FROM events WHERE run_id = ? AND seq > ? ORDER BY seq LIMIT ?",
+            params![run, after, limit],
+        );
+        let read = |row: &mut Row| {
+            Ok(Entry {
+                seq: row.count()?,
+                body: row.next()?,
+                hash: Digest::from_bytes(row.hash()?),
+            })
+        };
+        self.database.fetch_all(select, read).await
+    }
+
+    pub async fn call(&self, run: &RunId, id: &CallId) -> Result<Option<CallRecord>> {
+        let text = format!("SELECT {} FROM calls WHERE run_id = ? AND id = ?", CallRecord::COLUMNS);
+        self.database.fetch_one(sql(text, params![run, id]), CallRecord::read).await
+    }
+
+    pub async fn sealed_evidence(&self, run: &RunId, id: &CallId) -> Result<Option<Vec<u8>>> {
+        let select =
+            sql("SELECT sealed_evidence FROM calls WHERE run_id = ? AND id = ?", params![run, id]);
+        Ok(self.database.fetch_one(select, Row::next::<Option<Vec<u8>>>).await?.flatten())
+    }
+
+    pub async fn approval(&self, id: &ApprovalId) -> Result<Option<ApprovalRecord>> {
+        let text = format!("SELECT {} FROM approvals WHERE id = ?", ApprovalRecord::COLUMNS);
+        self.database.fetch_one(sql(text, params![id]), ApprovalRecord::read).await
+    }
+
+    pub async fn approvals(&self, filter: &ApprovalFilter) -> Result<Vec<ApprovalRecord>> {
+        let mut text = format!(
+            "SELECT {} FROM approvals WHERE tenant = ? AND id > ?",
+            ApprovalRecord::COLUMNS
+        );
+        let mut params =
+            Vec::from(params![&filter.tenant, filter.after.as_ref().map_or("", |id| id.as_str())]);
+        if let Some(status) = filter.status {
+            // A constant, so that the planner can match the partial index.
+            text += &format!(" AND status = '{}'", status.as_str());
+        }
+        if let Some(run) = &filter.run {
+            text += " AND run_id = ?";
+            params.push(run.into());
+        }
+        params.push(filter.limit.into());
+        self.database
+            .fetch_all(sql(text + " ORDER BY id LIMIT ?", params), ApprovalRecord::read)
+            .await
+    }
+
+    /// Pending cards whose time is up, in every tenant.
+    pub async fn overdue_approvals(&self, now_ms: u64, limit: u64) -> Result<Vec<ApprovalRecord>> {
+        let text = format!(
+            "SELECT {} FROM approvals WHERE status = 'pending' AND expires_at_ms <= ? LIMIT ?",
+            ApprovalRecord::COLUMNS
+        );
+        self.database.fetch_all(sql(text, params![now_ms, limit]), ApprovalRecord::read).await
+    }
+
+    pub async fn reservation(
+        &self,
+        run: &RunId,
+        key: &ReservationKey,
+    ) -> Result<Option<ReservationRecord>> {
+        let text = format!(
+            "SELECT {} FROM reservations WHERE run_id = ? AND key = ?",
+            ReservationRecord::COLUMNS
+        );
+        self.database.fetch_one(sql(text, params![run, key]), ReservationRecord::read).await
+    }
+
+    /// Open reservations whose time is up, in every tenant.
+    pub async fn overdue_reservations(
+        &self,
+        now_ms: u64,
+        limit: u64,
+    ) -> Result<Vec<(RunId, ReservationKey)>> {
+        let select = sql(
+            "SELECT run_id, key FROM reservations WHERE status = 'open' AND expires_at_ms <= ? LIMIT ?",
+            params![now_ms, limit],
+        );
+        self.database.fetch_all(select, |row| Ok((row.parsed()?, row.parsed()?))).await
+    }
+}

@@ -1,0 +1,221 @@
+//! The rows, as values, and how each is read.
+
+use std::str::FromStr;
+
+use lockgate_gate::{
+    ApprovalId, CallId, Code, Digest, Name, ReservationKey, RunId, RunState, Source, Usage, Verdict,
+};
+use lockgate_ledger::Chain;
+use serde::{Deserialize, Serialize};
+
+use crate::{Result, sql::Row};
+
+#[derive(Clone, Debug)]
+pub struct RunRecord {
+    pub tenant: Name,
+    pub token_hash: Digest,
+    /// The frozen run as JSON. `run.created` holds the digest of these bytes.
+    pub frozen: String,
+    pub created_at_ms: u64,
+}
+
+/// The part of a run that moves.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RunProgress {
+    pub chain: Chain,
+    pub pending_cards: u64,
+    pub state: RunState,
+}
+
+#[derive(Clone, Debug)]
+pub struct CallRecord {
+    /// A keyed hash of the call's content, which tells a retry from a conflict.
+    pub fingerprint: [u8; 32],
+    pub created_at_ms: u64,
+    pub decision: RecordedDecision,
+    /// The reason's message, where it could quote the arguments.
+    pub sealed_message: Option<Vec<u8>>,
+}
+
+/// A call's latest answer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RecordedDecision {
+    pub seq: u64,
+    pub verdict: Verdict,
+    pub source: Source,
+    pub code: Code,
+    /// The reason's message, where it is the host's own text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval_id: Option<ApprovalId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub original_verdict: Option<Verdict>,
+}
+
+#[derive(Clone, Debug)]
+pub enum EvidenceChange {
+    Keep,
+    /// `None` erases it.
+    Set(Option<Vec<u8>>),
+}
+
+#[derive(Clone, Debug)]
+pub struct ApprovalRecord {
+    pub id: ApprovalId,
+    pub tenant: Name,
+    pub run_id: RunId,
+    pub call_id: CallId,
+    pub created_at_ms: u64,
+    pub expires_at_ms: u64,
+    pub status: ApprovalStatus,
+    pub decided_by: Option<Name>,
+    pub decided_at_ms: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ReservationRecord {
+    pub key: ReservationKey,
+    pub booked: Usage,
+    /// What it counts for in the run's usage now.
+    pub charged: Usage,
+    pub expires_at_ms: u64,
+    pub status: ReservationStatus,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CounterKey(pub [u8; 32]);
+
+/// The default is a counter that has no row.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CounterRecord {
+    pub total: u64,
+    pub expires_at_ms: Option<u64>,
+}
+
+macro_rules! status {
+    ($(#[$doc:meta])* $type:ident { $($(#[$each:meta])* $variant:ident = $text:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+        #[serde(rename_all = "snake_case")]
+        #[non_exhaustive]
+        pub enum $type {
+            $($(#[$each])* $variant,)*
+        }
+
+        impl $type {
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $text,)*
+                }
+            }
+        }
+
+        impl FromStr for $type {
+            type Err = &'static str;
+
+            fn from_str(text: &str) -> Result<Self, &'static str> {
+                match text {
+                    $($text => Ok(Self::$variant),)*
+                    _ => Err(concat!("a status is one of:" $(, " ", $text)*)),
+                }
+            }
+        }
+    };
+}
+
+status! {
+    ApprovalStatus {
+        Pending = "pending",
+        /// The gate then ran again, and may still have denied the call.
+        Approved = "approved",
+        Denied = "denied",
+        Expired = "expired",
+        /// Its run ended first.
+        Closed = "closed",
+    }
+}
+
+status! {
+    ReservationStatus {
+        Open = "open",
+        Settled = "settled",
+        Released = "released",
+        /// Charged in full, unless it is settled late.
+        Expired = "expired",
+    }
+}
+
+impl RunProgress {
+    pub(crate) const COLUMNS: &str = "seq, head, pending_cards, state";
+
+    pub(crate) fn read(row: &mut Row) -> Result<Self> {
+        Ok(Self {
+            chain: Chain { seq: row.count()?, head: Digest::from_bytes(row.hash()?) },
+            pending_cards: row.count()?,
+            state: row.json()?,
+        })
+    }
+}
+
+impl CallRecord {
+    pub(crate) const COLUMNS: &str = "fingerprint, created_at_ms, decision, sealed_message";
+
+    pub(crate) fn read(row: &mut Row) -> Result<Self> {
+        Ok(Self {
+            fingerprint: row.hash()?,
+            created_at_ms: row.count()?,
+            decision: row.json()?,
+            sealed_message: row.next()?,
+        })
+    }
+}
+
+impl ApprovalRecord {
+    pub(crate) const COLUMNS: &str = "id, tenant, run_id, call_id, created_at_ms, expires_at_ms, status, decided_by, decided_at_ms";
+
+    pub(crate) fn read(row: &mut Row) -> Result<Self> {
+        Ok(Self {
+            id: row.parsed()?,
+            tenant: row.parsed()?,
+            run_id: row.parsed()?,
+            call_id: row.parsed()?,
+            created_at_ms: row.count()?,
+            expires_at_ms: row.count()?,
+            status: row.parsed()?,
+            decided_by: row.optional_parsed()?,
+            decided_at_ms: row.optional_count()?,
+        })
+    }
+}
+
+impl ReservationRecord {
+    pub(crate) const COLUMNS: &str = "key, booked, charged, expires_at_ms, status";
+
+    pub(crate) fn read(row: &mut Row) -> Result<Self> {
+        Ok(Self {
+            key: row.parsed()?,
+            booked: row.json()?,
+            charged: row.json()?,
+            expires_at_ms: row.count()?,
+            status: row.parsed()?,
+        })
+    }
+}
+
+impl CounterRecord {
+    /// Past its expiry a counter is zero, whether or not its row is gone yet.
+    pub fn total_at(&self, now_ms: u64) -> u64 {
+        if self.expires_at_ms.is_some_and(|expiry| expiry <= now_ms) { 0 } else { self.total }
+    }
+
+    /// An addition never shortens the time that a live total is kept.
+    pub fn plus(&self, amount: u64, keep_seconds: Option<u64>, now_ms: u64) -> Self {
+        let total = self.total_at(now_ms);
+        let wanted =
+            keep_seconds.map(|seconds| now_ms.saturating_add(seconds.saturating_mul(1000)));
+        let expires_at_ms =
+            if total == 0 { wanted } else { self.expires_at_ms.zip(wanted).map(|(a, b)| a.max(b)) };
+        Self { total: total.saturating_add(amount), expires_at_ms }
+    }
+}

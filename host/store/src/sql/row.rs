@@ -1,0 +1,52 @@
+//! Reads a row's columns from left to right.
+
+use std::{fmt::Display, str::FromStr};
+
+use serde::de::DeserializeOwned;
+use sqlx::{Decode, Row as _, Sqlite, Type, sqlite::SqliteRow};
+
+use crate::{Result, StoreError};
+
+pub struct Row {
+    columns: SqliteRow,
+    next: usize,
+}
+
+impl Row {
+    pub(super) fn new(columns: SqliteRow) -> Self {
+        Self { columns, next: 0 }
+    }
+
+    pub fn next<T: for<'r> Decode<'r, Sqlite> + Type<Sqlite>>(&mut self) -> Result<T> {
+        self.next += 1;
+        self.columns.try_get(self.next - 1).map_err(damaged)
+    }
+
+    pub fn count(&mut self) -> Result<u64> {
+        u64::try_from(self.next::<i64>()?).map_err(damaged)
+    }
+
+    pub fn optional_count(&mut self) -> Result<Option<u64>> {
+        self.next::<Option<i64>>()?.map(u64::try_from).transpose().map_err(damaged)
+    }
+
+    pub fn hash(&mut self) -> Result<[u8; 32]> {
+        self.next::<Vec<u8>>()?.try_into().map_err(|_| damaged("a hash is not 32 bytes"))
+    }
+
+    pub fn parsed<T: FromStr<Err: Display>>(&mut self) -> Result<T> {
+        self.next::<String>()?.parse().map_err(damaged)
+    }
+
+    pub fn optional_parsed<T: FromStr<Err: Display>>(&mut self) -> Result<Option<T>> {
+        self.next::<Option<String>>()?.map(|text| text.parse()).transpose().map_err(damaged)
+    }
+
+    pub fn json<T: DeserializeOwned>(&mut self) -> Result<T> {
+        serde_json::from_str(&self.next::<String>()?).map_err(damaged)
+    }
+}
+
+fn damaged(cause: impl Display) -> StoreError {
+    StoreError::Damaged(cause.to_string())
+}

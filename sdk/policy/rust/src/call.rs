@@ -1,0 +1,28 @@
+use serde::Deserialize;
+
+use crate::Result;
+
+/// A tool call that has passed every native stage, its tool's schema included.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub(crate) tool: String,
+    pub(crate) arguments: String,
+}
+
+impl Call {
+    pub fn tool(&self) -> &str {
+        &self.tool
+    }
+
+    /// The arguments, as any type that serde can read. Name only the fields that you need.
+    pub fn arguments<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
+        serde_json::from_str(&self.arguments).map_err(|error| {
+            format!("cannot read the arguments of `{}`: {error}", self.tool).into()
+        })
+    }
+
+    /// The arguments as JSON text, with sorted keys and exact numbers.
+    pub fn arguments_json(&self) -> &str {
+        &self.arguments
+    }
+}

@@ -1,0 +1,86 @@
+const SECONDS_IN_A_DAY: u64 = 86_400;
+
+/// What the host knows about the call being judged.
+pub struct Context<'a>(pub(crate) &'a mut dyn Host);
+
+/// A total that the host keeps, private to this bundle's and this policy's names.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Counter {
+    pub(crate) across_runs: bool,
+    pub(crate) key: String,
+    pub(crate) keep_seconds: Option<u64>,
+}
+
+/// The real host in Wasm, and a [`Harness`](crate::testing::Harness) in tests.
+pub(crate) trait Host {
+    fn attribute(&self, name: &str) -> Option<String>;
+    fn now_ms(&self) -> u64;
+    fn total(&self, counter: &Counter) -> u64;
+    fn add(&mut self, counter: &Counter, amount: u64);
+    fn trust_tier(&self) -> String;
+    fn autonomous(&self) -> bool;
+    fn tool_is_read_only(&self) -> bool;
+}
+
+impl Context<'_> {
+    /// A value frozen into the run: who invoked it, its repository, and so on.
+    pub fn attribute(&self, name: &str) -> Option<String> {
+        self.0.attribute(name)
+    }
+
+    /// When the gate received the call, in milliseconds since the Unix epoch.
+    pub fn now_ms(&self) -> u64 {
+        self.0.now_ms()
+    }
+
+    /// Whole UTC days since the Unix epoch, for a daily counter's key.
+    pub fn day(&self) -> u64 {
+        self.now_ms() / 1000 / SECONDS_IN_A_DAY
+    }
+
+    /// The total before this call. The verdict stands only if no other call changes it first.
+    pub fn total(&self, counter: &Counter) -> u64 {
+        self.0.total(counter)
+    }
+
+    /// Adds if, and only if, the call ends up allowed.
+    pub fn add(&mut self, counter: &Counter, amount: u64) {
+        self.0.add(counter, amount);
+    }
+
+    /// `standard` or `read_only`.
+    pub fn trust_tier(&self) -> String {
+        self.0.trust_tier()
+    }
+
+    /// Whether the run has nobody to approve its calls.
+    pub fn autonomous(&self) -> bool {
+        self.0.autonomous()
+    }
+
+    /// Whether the operator declared that the tool only reads.
+    pub fn tool_is_read_only(&self) -> bool {
+        self.0.tool_is_read_only()
+    }
+}
+
+impl Counter {
+    /// Counts within one run.
+    pub fn run(key: impl Into<String>) -> Self {
+        Self { across_runs: false, key: key.into(), keep_seconds: None }
+    }
+
+    /// Counts across runs, and across versions of the bundle.
+    pub fn tenant(key: impl Into<String>) -> Self {
+        Self { across_runs: true, ..Self::run(key) }
+    }
+
+    /// Lets the host forget the total this long after its last addition.
+    pub fn keep_seconds(self, seconds: u64) -> Self {
+        Self { keep_seconds: Some(seconds), ..self }
+    }
+
+    pub fn keep_days(self, days: u64) -> Self {
+        self.keep_seconds(days.saturating_mul(SECONDS_IN_A_DAY))
+    }
+}

@@ -1,0 +1,95 @@
+//! Joins a [`Policy`] to the `lockgate:policy` world. Only [`export!`](crate::export) uses it.
+
+use std::{any::Any, cell::OnceCell, marker::PhantomData};
+
+pub use self::bindings::*;
+use self::lockgate::policy::{context, types};
+use crate::{Context, Counter, Fallback, Policy, Reason, Reviewer, context::Host};
+
+#[allow(unsafe_code, reason = "generated: the canonical ABI passes raw pointers")]
+mod bindings {
+    wit_bindgen::generate!({
+        path: "../../../wit",
+        world: "policy",
+        pub_export_macro: true,
+        export_macro_name: "export_world",
+    });
+}
+
+thread_local! {
+    static CONFIGURED: OnceCell<Box<dyn Any>> = const { OnceCell::new() };
+}
+
+pub struct Exported<P>(PhantomData<P>);
+
+impl<P: Policy + 'static> Guest for Exported<P> {
+    fn configure(settings: Vec<u8>) -> Result<(), String> {
+        let policy = P::configure(&settings).map_err(|error| error.to_string())?;
+        CONFIGURED.with(|slot| slot.set(Box::new(policy))).map_err(|_| "configured twice".into())
+    }
+
+    fn evaluate(call: Call) -> Verdict {
+        let call = crate::Call { tool: call.tool, arguments: call.arguments };
+        lower(CONFIGURED.with(|slot| match slot.get().and_then(|any| any.downcast_ref::<P>()) {
+            Some(policy) => crate::judge(policy, &call, &mut Context(&mut WasmHost)),
+            None => crate::Verdict::deny("policy_failed", "the policy was not configured"),
+        }))
+    }
+}
+
+fn lower(verdict: crate::Verdict) -> Verdict {
+    let reason = |Reason { code, message }| types::Reason { code: code.into(), message };
+    match verdict {
+        crate::Verdict::Allow => Verdict::Allow,
+        crate::Verdict::Deny(why) => Verdict::Deny(reason(why)),
+        crate::Verdict::RequireApproval(approval) => Verdict::RequireApproval(types::Approval {
+            reason: reason(approval.reason),
+            reviewer: match approval.reviewer {
+                Reviewer::AnyApprover => types::Reviewer::Human(None),
+                Reviewer::Group(group) => types::Reviewer::Human(Some(group)),
+                Reviewer::Auto => types::Reviewer::Auto,
+            },
+            fallback: match approval.fallback {
+                Fallback::Deny => types::Fallback::Deny,
+                Fallback::Allow => types::Fallback::Allow,
+            },
+        }),
+    }
+}
+
+fn lower_counter(counter: &Counter) -> context::Counter {
+    let scope = if counter.across_runs { context::Scope::Tenant } else { context::Scope::Run };
+    context::Counter { scope, key: counter.key.clone() }
+}
+
+struct WasmHost;
+
+impl Host for WasmHost {
+    fn attribute(&self, name: &str) -> Option<String> {
+        context::attribute(name)
+    }
+
+    fn now_ms(&self) -> u64 {
+        context::now()
+    }
+
+    fn total(&self, counter: &Counter) -> u64 {
+        context::total(&lower_counter(counter))
+    }
+
+    fn add(&mut self, counter: &Counter, amount: u64) {
+        context::add(&lower_counter(counter), amount, counter.keep_seconds);
+    }
+
+    fn trust_tier(&self) -> String {
+        context::trust_tier()
+    }
+
+    fn autonomous(&self) -> bool {
+        context::autonomous()
+    }
+
+    fn tool_is_read_only(&self) -> bool {
+        context::tool_is_read_only()
+    }
+}

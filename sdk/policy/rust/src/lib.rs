@@ -1,0 +1,90 @@
+//! Write a Lockgate policy in Rust.
+//!
+//! A policy is its settings, and a function from a call to a verdict:
+//!
+//! ```
+//! use lockgate_policy::{Call, Context, Counter, Policy, Result, Verdict, testing::Harness};
+//! use serde::Deserialize;
+//!
+//! #[derive(Deserialize)]
+//! struct Refunds { daily_limit: u64 }
+//!
+//! #[derive(Deserialize)]
+//! struct Refund { customer: String, amount: u64 }
+//!
+//! impl Policy for Refunds {
+//!     fn evaluate(&self, call: &Call, context: &mut Context) -> Result<Verdict> {
+//!         if call.tool() != "refund" {
+//!             return Ok(Verdict::Allow);
+//!         }
+//!         let Refund { customer, amount } = call.arguments()?;
+//!         let today = Counter::tenant(format!("{customer}/{}", context.day())).keep_days(2);
+//!         if context.total(&today).saturating_add(amount) > self.daily_limit {
+//!             return Ok(Verdict::deny("daily_limit", format!("{customer} is at today's limit")));
+//!         }
+//!         context.add(&today, amount);
+//!         Ok(Verdict::Allow)
+//!     }
+//! }
+//!
+//! lockgate_policy::export!(Refunds);
+//!
+//! // It can be tested natively, with no Wasm toolchain.
+//! let mut gate = Harness::new(Refunds { daily_limit: 500 });
+//! let refund = serde_json::json!({"customer": "c1", "amount": 300});
+//! assert_eq!(gate.call("refund", &refund), Verdict::Allow);
+//! assert_eq!(gate.call("refund", &refund).code(), Some("daily_limit"));
+//! ```
+
+mod call;
+mod context;
+#[cfg(target_arch = "wasm32")]
+#[doc(hidden)]
+pub mod guest;
+pub mod testing;
+mod verdict;
+
+pub use call::Call;
+pub use context::{Context, Counter};
+use serde::de::DeserializeOwned;
+pub use verdict::{Approval, Fallback, Reason, Reviewer, Verdict};
+
+/// Any error will do: in `configure` it refuses the bundle, and in `evaluate` it denies the call.
+pub type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
+
+pub trait Policy: DeserializeOwned {
+    /// Builds the policy from its settings file, before any call. Do slow preparation here.
+    ///
+    /// The default reads JSON into `Self`. With no file, that is `{}`, or a unit struct.
+    fn configure(settings: &[u8]) -> Result<Self> {
+        let settings = settings.strip_prefix("\u{feff}".as_bytes()).unwrap_or(settings);
+        if settings.trim_ascii().is_empty() {
+            return Ok(serde_json::from_str("null").or_else(|_| serde_json::from_str("{}"))?);
+        }
+        Ok(serde_json::from_slice(settings)?)
+    }
+
+    /// Judges one call. Nothing in memory survives to the next: use a [`Counter`].
+    fn evaluate(&self, call: &Call, context: &mut Context) -> Result<Verdict>;
+}
+
+fn judge(policy: &impl Policy, call: &Call, context: &mut Context) -> Verdict {
+    policy
+        .evaluate(call, context)
+        .unwrap_or_else(|error| Verdict::deny("policy_failed", error.to_string()))
+}
+
+/// Makes a [`Policy`] the one that this crate's module exports.
+#[macro_export]
+macro_rules! export {
+    ($policy:ty) => {
+        #[cfg(target_arch = "wasm32")]
+        const _: () = {
+            type Exported = $crate::guest::Exported<$policy>;
+    $crate::guest::export_world!(Exported with_types_in $crate::guest);
+        };
+
+        // Native builds export nothing, but should find the same mistakes and no dead code.
+        const _: fn(&[u8]) -> $crate::Result<$policy> = <$policy as $crate::Policy>::configure;
+    };
+}

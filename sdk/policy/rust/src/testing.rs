@@ -1,0 +1,105 @@
+//! Runs a policy natively, under `cargo test`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use crate::{Call, Context, Counter, Policy, Verdict, context::Host};
+
+/// Plays the host for one policy. It keeps counters as the gate does, but runs no native stage.
+pub struct Harness<P> {
+    policy: P,
+    host: TestHost,
+}
+
+type CounterName = (bool, String);
+
+#[derive(Default)]
+struct TestHost {
+    attributes: BTreeMap<String, String>,
+    read_only_tools: BTreeSet<String>,
+    read_only_tier: bool,
+    autonomous: bool,
+    now_ms: u64,
+    tool: String,
+    totals: BTreeMap<CounterName, u64>,
+    additions: Vec<(CounterName, u64)>,
+}
+
+impl<P: Policy> Harness<P> {
+    pub fn new(policy: P) -> Self {
+        Self { policy, host: TestHost::default() }
+    }
+
+    pub fn attribute(mut self, name: &str, value: &str) -> Self {
+        self.host.attributes.insert(name.into(), value.into());
+        self
+    }
+
+    pub fn read_only_tool(mut self, name: &str) -> Self {
+        self.host.read_only_tools.insert(name.into());
+        self
+    }
+
+    pub fn read_only_tier(mut self) -> Self {
+        self.host.read_only_tier = true;
+        self
+    }
+
+    pub fn autonomous(mut self) -> Self {
+        self.host.autonomous = true;
+        self
+    }
+
+    /// The clock starts at zero, and moves only when set.
+    pub fn set_now_ms(&mut self, now_ms: u64) {
+        self.host.now_ms = now_ms;
+    }
+
+    /// Forgets the run's counters, and keeps the tenant's.
+    pub fn start_new_run(&mut self) {
+        self.host.totals.retain(|(across_runs, _), _| *across_runs);
+    }
+
+    /// The policy's verdict. Its additions are booked only if that is [`Verdict::Allow`].
+    pub fn call(&mut self, tool: &str, arguments: &Value) -> Verdict {
+        self.host.tool = tool.into();
+        let call = Call { tool: tool.into(), arguments: arguments.to_string() };
+        let verdict = crate::judge(&self.policy, &call, &mut Context(&mut self.host));
+        for (name, amount) in self.host.additions.drain(..).filter(|_| verdict == Verdict::Allow) {
+            let total = self.host.totals.entry(name).or_default();
+            *total = total.saturating_add(amount);
+        }
+        verdict
+    }
+}
+
+impl Host for TestHost {
+    fn attribute(&self, name: &str) -> Option<String> {
+        self.attributes.get(name).cloned()
+    }
+
+    fn now_ms(&self) -> u64 {
+        self.now_ms
+    }
+
+    fn total(&self, counter: &Counter) -> u64 {
+        self.totals.get(&(counter.across_runs, counter.key.clone())).copied().unwrap_or(0)
+    }
+
+    fn add(&mut self, counter: &Counter, amount: u64) {
+        self.additions.push(((counter.across_runs, counter.key.clone()), amount));
+    }
+
+    fn trust_tier(&self) -> String {
+        if self.read_only_tier { "read_only" } else { "standard" }.into()
+    }
+
+    fn autonomous(&self) -> bool {
+        self.autonomous
+    }
+
+    fn tool_is_read_only(&self) -> bool {
+        self.read_only_tools.contains(&self.tool)
+    }
+}
