@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use jsonschema::{Draft, Registry, Retrieve, Uri, uri};
+use jsonschema::{Draft, ReferencingError, Registry, Retrieve, Uri, uri};
 use serde_json::Value;
 
 use super::{
@@ -82,11 +82,11 @@ impl Graph {
             .draft(draft)
             .add(ROOT_URI, draft.create_resource_ref(document))
             .and_then(|builder| builder.prepare())
-            .map_err(Unusable::does_not_compile)?;
+            .map_err(unresolved)?;
         let root = registry
-            .resolver(uri::from_str(ROOT_URI).map_err(Unusable::does_not_compile)?)
+            .resolver(uri::from_str(ROOT_URI).map_err(unresolved)?)
             .in_subresource(draft.create_resource_ref(document))
-            .map_err(Unusable::does_not_compile)?;
+            .map_err(unresolved)?;
 
         let mut graph = Self::default();
         let mut waiting = vec![(document, root, draft)];
@@ -99,7 +99,7 @@ impl Graph {
             for keyword in ["$ref", "$dynamicRef", "$recursiveRef"] {
                 let reference = schema.get(keyword).filter(|_| draft.is_known_keyword(keyword));
                 let Some(reference) = reference.and_then(Value::as_str) else { continue };
-                let target = resolver.lookup(reference).map_err(Unusable::does_not_compile)?;
+                let target = resolver.lookup(reference).map_err(unresolved)?;
                 graph.has_references = true;
                 node.in_place.push(target.contents());
                 if keyword != "$ref" {
@@ -111,7 +111,7 @@ impl Graph {
             for child in draft.subresources_of(schema) {
                 let resolver = resolver
                     .in_subresource(draft.detect(child).create_resource_ref(child))
-                    .map_err(Unusable::does_not_compile)?;
+                    .map_err(unresolved)?;
                 waiting.push((child, resolver, draft));
             }
             graph.order.push(schema);
@@ -205,10 +205,20 @@ impl Graph {
     }
 }
 
+fn unresolved(error: ReferencingError) -> Unusable {
+    match error {
+        ReferencingError::Unretrievable { uri, .. } => Unusable::does_not_compile(format!(
+            "it refers to {uri:?}, and only local references are resolved"
+        )),
+        other => Unusable::does_not_compile(other),
+    }
+}
+
+/// In place of the library's own, which another crate's features could let fetch.
 struct NothingOutside;
 
 impl Retrieve for NothingOutside {
     fn retrieve(&self, _: &Uri<String>) -> Result<Value, Box<dyn std::error::Error + Send + Sync>> {
-        Err("only local references are resolved".into())
+        Err("not a local reference".into())
     }
 }

@@ -1,0 +1,140 @@
+//! Lockgate and OPA side by side on the airline calls. `tests/bench/run` builds and starts it.
+
+mod airline;
+mod evaluate;
+mod load;
+mod servers;
+
+use std::{
+    fs::File,
+    io::Write,
+    path::{Path, PathBuf},
+    process::ExitCode,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use clap::Parser;
+use tempfile::TempDir;
+
+use crate::{airline::Airline, load::Measured, servers::Server};
+
+const RUNS: usize = 1_000;
+
+#[derive(Parser)]
+pub struct Args {
+    /// Holds calls.jsonl, tools.json, reference.rego and expected.txt.
+    airline: PathBuf,
+    /// How long each load lasts.
+    #[arg(long, default_value_t = 5)]
+    seconds: u64,
+    /// Servers take turns this many times, and the median is reported.
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    rounds: u8,
+    #[arg(long, hide = true)]
+    lockgate: PathBuf,
+    #[arg(long, hide = true)]
+    opa: PathBuf,
+    #[arg(long, hide = true)]
+    bundle: PathBuf,
+    /// On a real disk: a sync to a temporary file system would cost nothing.
+    #[arg(long, hide = true)]
+    scratch: PathBuf,
+}
+
+#[derive(Default)]
+struct Targets {
+    missed: usize,
+}
+
+impl Targets {
+    fn at_most(&mut self, what: &str, found: f64, target: f64) {
+        self.report(what, found, "at most", target, found <= target);
+    }
+
+    fn at_least(&mut self, what: &str, found: f64, target: f64) {
+        self.report(what, found, "at least", target, found >= target);
+    }
+
+    fn report(&mut self, what: &str, found: f64, bound: &str, target: f64, met: bool) {
+        println!("{:<7}{what}: {found:.2} ({bound} {target})", if met { "met" } else { "MISSED" });
+        self.missed += usize::from(!met);
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<ExitCode> {
+    let args = Args::parse();
+    let airline = Airline::read(&args.airline)?;
+    let scratch = TempDir::new_in(&args.scratch)?;
+    let mut targets = Targets::default();
+    println!("one synced 4 KiB append: {:.0} µs\n", sync_time(scratch.path())?.as_secs_f64() * 1e6);
+
+    let worst_ratio = evaluate::compare(&args, &airline, scratch.path())?;
+    targets.at_most("a fresh-instance evaluation over `opa bench`, worst call", worst_ratio, 0.8);
+
+    let mut servers = [
+        Server::lockgate("Lockgate, SQLite", &args, &airline, &scratch.path().join("sqlite"), RUNS)
+            .await?,
+        Server::opa("OPA, decision log", &args, Some(&scratch.path().join("opa.log"))).await?,
+        Server::opa("OPA, no log", &args, None).await?,
+    ];
+    let busy = take_turns(&mut servers, &args, &airline, 64).await?;
+    take_turns(&mut servers, &args, &airline, 1).await?;
+    println!();
+    targets.at_least(
+        "rate at 64 connections over OPA's with its log",
+        busy[0].rate / busy[1].rate,
+        1.0,
+    );
+    targets.at_most("the server's peak resident memory, MB", servers[0].peak_megabytes()?, 200.0);
+    servers[1].check_log()?;
+    Ok(if targets.missed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Each server's median round, by rate.
+async fn take_turns(
+    servers: &mut [Server],
+    args: &Args,
+    airline: &Airline,
+    connections: usize,
+) -> Result<Vec<Measured>> {
+    let mut rounds = vec![Vec::new(); servers.len()];
+    for _ in 0..args.rounds {
+        for (server, rounds) in servers.iter_mut().zip(&mut rounds) {
+            rounds.push(
+                load::drive(server, airline, connections, Duration::from_secs(args.seconds))
+                    .await?,
+            );
+        }
+    }
+    println!(
+        "\n{:<24}{:>12}{:>12}{:>12}   rate in each round",
+        format!("{connections} at once"),
+        "calls/s",
+        "median µs",
+        "p99 µs"
+    );
+    let report = |(server, mut rounds): (&Server, Vec<Measured>)| {
+        let rates: Vec<_> = rounds.iter().map(|round| round.rate as u64).collect();
+        rounds.sort_by(|a, b| a.rate.total_cmp(&b.rate));
+        let middle = rounds[rounds.len() / 2];
+        let (median, p99) = (middle.median.as_micros(), middle.p99.as_micros());
+        println!("{:<24}{:>12.0}{median:>12}{p99:>12}   {rates:?}", server.name, middle.rate);
+        middle
+    };
+    Ok(servers.iter().zip(rounds).map(report).collect())
+}
+
+fn sync_time(dir: &Path) -> Result<Duration> {
+    let mut file = File::create(dir.join("sync"))?;
+    let mut times = Vec::new();
+    for _ in 0..501 {
+        let start = Instant::now();
+        file.write_all(&[1; 4096])?;
+        file.sync_data()?;
+        times.push(start.elapsed());
+    }
+    times.sort();
+    Ok(times[times.len() / 2])
+}

@@ -1,0 +1,158 @@
+//! Starts each server, and says how to ask it about a call.
+
+use std::{
+    fs::{self, File},
+    io::{BufRead, BufReader},
+    net::{SocketAddr, TcpListener},
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::{
+    Args,
+    airline::{Airline, Call},
+    load::Connection,
+};
+
+const ADMIN_TOKEN: &str = "only-for-this-benchmark";
+
+pub struct Server {
+    pub name: &'static str,
+    pub address: SocketAddr,
+    pub protocol: Arc<Protocol>,
+    /// How many calls it has answered.
+    pub calls: u64,
+    child: Child,
+    log: Option<PathBuf>,
+}
+
+pub enum Protocol {
+    /// Each run's id and token.
+    Lockgate(Vec<(String, String)>),
+    Opa,
+}
+
+impl Protocol {
+    /// The request for the `number`th call. Neighbours go to different runs, so that few share a page.
+    pub fn request(&self, number: u64, call: &Call) -> String {
+        match self {
+            Self::Lockgate(runs) => {
+                let scrambled = number.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+                let (id, token) = &runs[(scrambled >> 32) as usize % runs.len()];
+                let body =
+                    format!(r#"{{"tool_call_id":"toolu_{scrambled:016x}",{}}}"#, call.members());
+                post(&format!("/v1/runs/{id}/calls"), token, &body)
+            }
+            Self::Opa => post(
+                "/v1/data/airline/verdict",
+                "",
+                &format!(r#"{{"input":{{{}}}}}"#, call.members()),
+            ),
+        }
+    }
+
+    pub fn gives(&self, answer: &str, verdict: &str) -> bool {
+        let field = if matches!(self, Self::Opa) { r#""result":""# } else { r#""verdict":""# };
+        answer.split_once(field).is_some_and(|(_, rest)| rest.starts_with(verdict))
+    }
+}
+
+fn post(path: &str, token: &str, body: &str) -> String {
+    let bearer =
+        if token.is_empty() { String::new() } else { format!("authorization: Bearer {token}\r\n") };
+    let length = body.len();
+    format!(
+        "POST {path} HTTP/1.1\r\nhost: localhost\r\n{bearer}content-type: application/json\r\n\
+         content-length: {length}\r\n\r\n{body}"
+    )
+}
+
+impl Server {
+    pub async fn lockgate(
+        name: &'static str,
+        args: &Args,
+        airline: &Airline,
+        data: &Path,
+        runs: usize,
+    ) -> Result<Self> {
+        let mut command = Command::new(&args.lockgate);
+        command.arg("serve").arg("--data").arg(data).arg("--bundle").arg(&args.bundle);
+        command
+            .env_clear()
+            .env("LOCKGATE_ADMIN_TOKEN", ADMIN_TOKEN)
+            .stderr(File::create(data.with_extension("log"))?);
+        let mut server = Self::start(name, command, "--listen", None).await?;
+
+        let mut connection = Connection::open(server.address).await?;
+        let create = post(
+            "/v1/runs",
+            ADMIN_TOKEN,
+            &format!(r#"{{"bundle":"airline","tools":{}}}"#, airline.tools),
+        );
+        let mut created = Vec::new();
+        for _ in 0..runs {
+            let run: lockgate_service::RunCreated =
+                serde_json::from_str(connection.exchange(&create).await?)?;
+            created.push((run.id.to_string(), run.token));
+        }
+        server.protocol = Arc::new(Protocol::Lockgate(created));
+        Ok(server)
+    }
+
+    /// Its request log is off, so that the decision log is all that it writes.
+    pub async fn opa(name: &'static str, args: &Args, log: Option<&Path>) -> Result<Self> {
+        let mut command = Command::new(&args.opa);
+        command.args(["run", "--server", "--log-level=error", "--skip-version-check"]);
+        command.arg(args.airline.join("reference.rego")).stderr(Stdio::null());
+        if let Some(log) = log {
+            command.arg("--set=decision_logs.console=true").stderr(File::create(log)?);
+        }
+        Self::start(name, command, "--addr", log.map(Into::into)).await
+    }
+
+    async fn start(
+        name: &'static str,
+        mut command: Command,
+        address_flag: &str,
+        log: Option<PathBuf>,
+    ) -> Result<Self> {
+        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+        let child = command.arg(address_flag).arg(address.to_string()).spawn()?;
+        let mut server =
+            Self { name, address, protocol: Arc::new(Protocol::Opa), calls: 0, child, log };
+        while Connection::open(address).await.is_err() {
+            if let Some(status) = server.child.try_wait()? {
+                bail!("{name} ended with {status}");
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        Ok(server)
+    }
+
+    pub fn peak_megabytes(&self) -> Result<f64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
+        let kibibytes =
+            status.split("VmHWM:").nth(1).and_then(|rest| rest.split_whitespace().next());
+        Ok(kibibytes.context("no peak in the process's status")?.parse::<f64>()? * 1024.0 / 1e6)
+    }
+
+    /// Fails unless the decision log really was on.
+    pub fn check_log(&self) -> Result<()> {
+        let lines = BufReader::new(File::open(self.log.as_ref().context("no log")?)?)
+            .lines()
+            .count() as u64;
+        ensure!(lines >= self.calls, "{} logged {lines} of {} decisions", self.name, self.calls);
+        Ok(())
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

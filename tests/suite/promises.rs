@@ -1,0 +1,273 @@
+//! One test for each promise in docs/security.md.
+
+use futures_util::future::join_all;
+use lockgate_gate::{Budget, Digest, Verdict};
+use lockgate_service::{ApprovalQuery, Error, NewRun, Vote};
+use serde_json::{Value, json};
+
+use crate::support::{
+    ADMIN_TOKEN, Fixture, Output, Server, TestDatabase, assert_mentions, example, gist,
+    guest::{ALLOW, ASK, ASK_OR_ALLOW, DENY, LOOP, bundle_of},
+    lockgate, merged, refund,
+};
+
+#[tokio::test]
+async fn one_gate() {
+    let mut check = lockgate(&[
+        "check",
+        "--json",
+        "--bundle",
+        "examples/refunds",
+        "--tools",
+        "examples/refunds/tools.json",
+        "-",
+    ]);
+    let calls: Vec<Value> = include_str!("../../examples/refunds/calls.jsonl")
+        .lines()
+        .enumerate()
+        .map(|(n, line)| {
+            let call: Value = line.parse().unwrap();
+            json!({"tool_call_id": n.to_string(), "tool": call["tool"], "arguments": call["arguments"]})
+        })
+        .collect();
+    let by_cli =
+        Output::of(&mut check, calls.iter().map(|call| format!("{call}\n")).collect::<String>())
+            .json_lines();
+    assert_eq!(by_cli.len(), calls.len());
+
+    let (fixture, database) = (Fixture::refunds().await, TestDatabase::new().await);
+    let (server, run) = (Server::start(&database), fixture.run(json!({})).await);
+    let (path, token) = server.run(json!({})).await;
+    let comparable = |decision: Value| merged(decision, json!({"approval_id": null, "line": null}));
+    for (call, by_cli) in calls.iter().zip(by_cli) {
+        let by_http = server.post(&format!("{path}/calls"), &token, call).await.json;
+        let (id, tool) = (call["tool_call_id"].as_str().unwrap(), call["tool"].as_str().unwrap());
+        let by_library = comparable(json!(run.call(id, tool, call["arguments"].clone()).await));
+        assert_eq!((&comparable(by_cli), &comparable(by_http)), (&by_library, &by_library));
+    }
+}
+
+#[tokio::test]
+async fn a_denial_is_final() {
+    for policies in [[DENY, ASK_OR_ALLOW, ALLOW], [ALLOW, ASK_OR_ALLOW, DENY]] {
+        let fixture = Fixture::with(bundle_of(&policies)).await;
+        for autonomous in [false, true] {
+            let run = fixture.run(json!({"autonomous": autonomous})).await;
+            assert_eq!(gist(&run.call("1", "refund", refund("a", 1)).await), "deny policy nope");
+        }
+        assert_eq!(fixture.database.count("approvals").await, 0);
+    }
+
+    let fixture = Fixture::with(bundle_of(&[ASK])).await;
+    let limited = fixture.run(json!({"trust_tier": "read_only"})).await;
+    let denied = limited.call("1", "refund", refund("a", 1)).await;
+    assert_eq!((gist(&denied).as_str(), denied.approval_id), ("deny trust_tier read_only", None));
+
+    let run = fixture.run(json!({})).await;
+    let pending = run.call("1", "refund", refund("a", 1)).await;
+    fixture.vote(&pending, Vote::Deny).await.unwrap();
+    assert!(matches!(fixture.vote(&pending, Vote::Approve).await, Err(Error::Conflict(_))));
+    assert_eq!(run.call("1", "refund", refund("a", 1)).await.verdict, Verdict::Deny);
+}
+
+#[tokio::test]
+async fn frozen_means_frozen() {
+    let mut fixture = Fixture::with(bundle_of(&[ALLOW])).await;
+    let older = fixture.run(json!({})).await;
+    fixture.gate.publish(&fixture.admin, bundle_of(&[DENY])).await.unwrap();
+    let newer = fixture.run(json!({})).await;
+    assert_ne!(older.created.policy_digest, newer.created.policy_digest);
+
+    fixture.config.limits.guest.fuel = 1;
+    fixture.config.limits.schema.bytes = 1;
+    for id in ["before", "after"] {
+        for (run, expected) in [(&older, "allow policy allowed"), (&newer, "deny policy nope")] {
+            let decision = fixture.rejoin(run).call(id, "refund", refund("a", 1)).await;
+            assert_eq!(
+                (gist(&decision).as_str(), decision.policy_digest),
+                (expected, run.created.policy_digest)
+            );
+        }
+        fixture.restart().await;
+    }
+}
+
+#[tokio::test]
+async fn fail_closed() {
+    let mut fixture =
+        Fixture::configured(bundle_of(&[LOOP]), |config| config.limits.guest.fuel = 10_000).await;
+    let run = fixture.run(json!({})).await;
+    assert_eq!(
+        gist(&run.call("1", "refund", refund("a", 1)).await),
+        "deny policy_error out_of_fuel"
+    );
+
+    // Bytes that do not match their name are our fault, so there is no decision at all.
+    fixture
+        .database
+        .execute(
+            "UPDATE blobs SET bytes = (SELECT bytes FROM blobs ORDER BY length(bytes) LIMIT 1)",
+        )
+        .await;
+    fixture.restart().await;
+    let run = fixture.rejoin(&run);
+    let Err(Error::Unavailable(why)) = run.try_call("2", "refund", "{}").await else {
+        panic!("decided")
+    };
+    assert_mentions(why, "has been altered");
+    assert_eq!(run.story().await, "tool.requested tool.decision");
+}
+
+#[tokio::test]
+async fn no_record_no_answer() {
+    let database = TestDatabase::new().await;
+    let server = Server::start(&database);
+    let (path, token) = server.run(json!({})).await;
+    let calls = format!("{path}/calls");
+    let call =
+        |amount| json!({"tool_call_id": "1", "tool": "refund", "arguments": refund("a", amount)});
+
+    database.break_ledger().await;
+    let failed = server.post(&calls, &token, call(100)).await;
+    assert_eq!((failed.status, failed.headers["retry-after"].to_str().unwrap()), (503, "1"));
+    database.mend_ledger().await;
+    assert_eq!((database.count("calls").await, database.count("counters").await), (0, 0));
+
+    let answered = server.post(&calls, &token, call(200)).await;
+    assert_eq!(answered.json["verdict"], "allow");
+    drop(server);
+    let server = Server::start(&database);
+    assert_eq!(server.get(&path, ADMIN_TOKEN).await.json["used"]["calls"], 1);
+    assert_eq!(server.post(&calls, &token, call(200)).await.json, answered.json);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn once() {
+    let fixture = Fixture::refunds().await;
+    for (evidence, customer) in [(true, "a"), (false, "b")] {
+        let run = fixture.run(json!({"evidence": evidence})).await;
+        for amount in [200, 900, 300] {
+            let id = amount.to_string();
+            let racing =
+                join_all((0..8).map(|_| run.call(&id, "refund", refund(customer, amount)))).await;
+            assert!(racing.iter().all(|decision| *decision == racing[0]), "{racing:?}");
+            let respelled = format!(r#"{{ "customer": "{customer}", "amount": {amount}.0 }}"#);
+            assert_eq!(run.try_call(&id, "refund", &respelled).await.unwrap(), racing[0]);
+
+            for (tool, arguments) in
+                [("refund", refund(customer, 1)), ("find_order", refund(customer, amount))]
+            {
+                assert!(matches!(
+                    run.try_call(&id, tool, &arguments.to_string()).await,
+                    Err(Error::Conflict(_))
+                ));
+            }
+        }
+        assert_mentions(
+            run.call("900", "refund", refund(customer, 900)).await.reason.message,
+            "has 300 left",
+        );
+        assert_eq!((run.view().await.used.calls, run.events().await.len()), (3, 7));
+    }
+}
+
+#[tokio::test]
+async fn policies_are_pure() {
+    // Denies if an earlier call left a mark, or if a NaN has this processor's own bits.
+    let suspicious = format!(
+        "(if (result i32)
+           (i32.or (i32.or (global.get $state) (i32.load (i32.const 900)))
+             (i32.ne (i32.reinterpret_f32 (f32.div (f32.load (i32.const 904)) (f32.load (i32.const 908))))
+                     (i32.const 0x7fc00000)))
+           (then {DENY})
+           (else (global.set $state (i32.const 1)) (i32.store (i32.const 900) (i32.const 1)) {ALLOW}))"
+    );
+    let fixture = Fixture::with(bundle_of(&[&suspicious])).await;
+    let run = fixture.run(json!({})).await;
+    for id in 0..50 {
+        assert_eq!(
+            run.call(&id.to_string(), "refund", refund("a", 1)).await.verdict,
+            Verdict::Allow
+        );
+    }
+}
+
+/// The crate `lockgate-ledger` has the compile-fail half of this promise.
+#[tokio::test]
+async fn the_ledger_holds_no_payloads() {
+    let fixture = Fixture::refunds().await;
+    let run = fixture.run(json!({})).await;
+    let secret = "hunter2-secret";
+    let allowed = run.call("1", "refund", refund(secret, 1)).await;
+    run.call("2", "refund", refund(secret, 1)).await;
+    run.call("3", secret, json!({secret: secret})).await;
+    assert_mentions(run.call("4", "refund", refund(secret, 900)).await.reason.message, secret);
+    fixture.vote(&run.call("5", "refund", refund(secret, 300)).await, Vote::Approve).await.unwrap();
+    assert!(matches!(run.try_call("my password", "refund", "{}").await, Err(Error::Invalid(_))));
+
+    assert!(fixture.database.holds("large_refund").await);
+    assert!(!fixture.database.holds(secret).await);
+    let events = run.events().await;
+    assert_ne!(events[1]["arguments_digest"], events[3]["arguments_digest"]);
+    let evidence =
+        fixture.gate.evidence(&fixture.admin, &run.id, &allowed.tool_call_id).await.unwrap();
+    assert_eq!(
+        json!(evidence.salt.digest(evidence.arguments.get())),
+        events[1]["arguments_digest"]
+    );
+    assert_eq!(evidence.evaluations[0].answers[0].reads[0].total, 0);
+}
+
+#[tokio::test]
+async fn what_was_checked_is_what_runs() {
+    let echo = format!(
+        "(i32.store (i32.const 76) (local.get 2)) (i32.store (i32.const 80) (local.get 3)) {ASK}"
+    );
+    let fixture = Fixture::with(bundle_of(&[&echo])).await;
+    let run = fixture.run(json!({"tools": [{"name": "t", "inputSchema": {}}]})).await;
+    assert_mentions(
+        run.try_call("1", "t", r#"{"a": {"to": 1, "to": 2}}"#).await.unwrap_err(),
+        "duplicate key",
+    );
+
+    let exact = r#"{"id":123456789012345678901234567890,"n":9007199254740993}"#;
+    let pending = run.try_call("1", "t", exact).await.unwrap();
+    let card = fixture.gate.approval(&fixture.admin, &pending.approval_id.unwrap()).await.unwrap();
+    assert_eq!((pending.reason.message.as_str(), card.arguments.unwrap().get()), (exact, exact));
+    assert!(matches!(
+        run.try_call("1", "t", &exact.replace("993", "992")).await,
+        Err(Error::Conflict(_))
+    ));
+}
+
+#[tokio::test]
+async fn credentials_stay_home() {
+    let fixture = Fixture::refunds().await;
+    let (run, other) =
+        (fixture.run(json!({"budget": {"max_calls": 5}})).await, fixture.run(json!({})).await);
+    let pending = run.call("1", "refund", refund("a", 300)).await;
+    let (gate, token) = (&fixture.gate, &run.created.token);
+    let agent = gate.authenticate(token).await.unwrap();
+    for refusal in [
+        gate.decide_approval(&agent, pending.approval_id.as_ref().unwrap(), Vote::Approve.into())
+            .await
+            .err(),
+        gate.approvals(&agent, ApprovalQuery::default()).await.err(),
+        gate.publish(&agent, example("airline")).await.err(),
+        gate.create_run(&agent, NewRun::new("refunds", "[]").unwrap()).await.err(),
+        gate.raise_budget(&agent, &run.id, Budget { max_calls: Some(9), ..Budget::default() })
+            .await
+            .err(),
+        gate.release(&agent, &run.id, &"key".parse().unwrap()).await.err(),
+        gate.evidence(&agent, &run.id, &pending.tool_call_id).await.err(),
+        gate.end_run(&agent, &run.id).await.err(),
+    ] {
+        assert!(matches!(refusal, Some(Error::Forbidden(_))), "{refusal:?}");
+    }
+    assert!(matches!(gate.events(&agent, &other.id, 0, 1).await, Err(Error::NotFound(_))));
+
+    let (public, secret) = token.split_at(token.len() - 64);
+    let forged = format!("{public}{}", &Digest::of("guess").to_string()[7..]);
+    assert!(matches!(gate.authenticate(&forged).await, Err(Error::Unauthenticated)));
+    assert!(!fixture.database.holds(secret).await);
+}

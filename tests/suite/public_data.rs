@@ -1,0 +1,102 @@
+//! Checks on public data that is not in the repository. See docs/development.md.
+
+use std::{fs, path::PathBuf};
+
+use lockgate_gate::{Limits, SchemaLimits, ToolSet, json, schema::Schema};
+use serde_json::Value;
+
+use crate::support::{Output, lockgate};
+
+fn data(path: &str) -> PathBuf {
+    PathBuf::from(std::env::var_os("LOCKGATE_PUBLIC_DATA").expect("set LOCKGATE_PUBLIC_DATA"))
+        .join(path)
+}
+
+fn json_files(dir: &str) -> Vec<(String, Value)> {
+    let read = |path: PathBuf| {
+        (path.display().to_string(), json::parse(&fs::read_to_string(path).unwrap(), 128).unwrap())
+    };
+    let paths = fs::read_dir(data(dir)).unwrap().map(|entry| entry.unwrap().path());
+    paths
+        .filter(|path| path.extension().is_some_and(|extension| extension == "json"))
+        .map(read)
+        .collect()
+}
+
+#[test]
+#[ignore = "needs LOCKGATE_PUBLIC_DATA"]
+fn the_airline_calls_get_opas_verdicts() {
+    let mut check = lockgate(&["check", "--json", "--bundle", "examples/airline", "--tools"]);
+    let output =
+        Output::of(check.args([data("airline/tools.json"), data("airline/calls.jsonl")]), "");
+    assert_eq!((output.code, output.stderr.as_str()), (0, ""));
+    let verdicts: Vec<_> =
+        output.json_lines().iter().map(|decision| decision["verdict"].clone()).collect();
+    let expected = fs::read_to_string(data("airline/expected.txt")).unwrap();
+    assert_eq!(verdicts, expected.lines().collect::<Vec<_>>());
+    assert_eq!(verdicts.len(), 1164);
+}
+
+#[test]
+#[ignore = "needs LOCKGATE_PUBLIC_DATA"]
+fn every_real_mcp_tool_is_callable() {
+    let files = json_files("mcp-tools");
+    assert!(!files.is_empty());
+    for (file, list) in files {
+        let tools = ToolSet::parse(&list["tools"].to_string(), &Limits::default()).unwrap();
+        assert_eq!(tools.uncallable().collect::<Vec<_>>(), [], "{file}");
+    }
+}
+
+#[test]
+#[ignore = "needs LOCKGATE_PUBLIC_DATA"]
+fn the_json_schema_suite_holds() {
+    let limits = SchemaLimits::default();
+    let (mut held, mut outside, mut wrong) = (0, 0, Vec::new());
+    for (dir, dialect) in
+        [("draft7", Some("http://json-schema.org/draft-07/schema#")), ("draft2020-12", None)]
+    {
+        for (file, groups) in json_files(&format!("json-schema-suite/{dir}")) {
+            for group in groups.as_array().unwrap() {
+                let (mut document, cases) =
+                    (group["schema"].clone(), group["tests"].as_array().unwrap());
+                if let (Some(members), Some(dialect)) = (document.as_object_mut(), dialect) {
+                    members.entry("$schema").or_insert(dialect.into());
+                }
+                let schema = match Schema::compile(&document, &limits) {
+                    Ok(schema) => schema,
+                    Err(why) if needs_an_outside_document(&document, &why.to_string()) => {
+                        outside += cases.len();
+                        continue;
+                    }
+                    Err(why) => {
+                        wrong.push(format!("{file}: {}: {why}", group["description"]));
+                        continue;
+                    }
+                };
+                for case in cases {
+                    if schema.validate(&case["data"], limits.work).is_ok()
+                        == (case["valid"] == true)
+                    {
+                        held += 1;
+                    } else {
+                        wrong.push(format!(
+                            "{file}: {}: {}",
+                            group["description"], case["description"]
+                        ));
+                    }
+                }
+            }
+        }
+    }
+    println!("{held} cases hold, and {outside} need an outside document");
+    assert_eq!(wrong, [""; 0]);
+    assert!(held > 20 * outside);
+}
+
+/// The suite serves its outside documents from one address.
+fn needs_an_outside_document(schema: &Value, refusal: &str) -> bool {
+    const OUTSIDE: &str = "http://localhost:1234/";
+    let own_dialect = schema["$schema"].as_str().is_some_and(|uri| uri.starts_with(OUTSIDE));
+    own_dialect || (refusal.contains(OUTSIDE) && refusal.contains("only local references"))
+}

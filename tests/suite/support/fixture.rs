@@ -1,0 +1,141 @@
+//! The gate as a library, on a real database, with a clock that the test moves.
+
+use std::{
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use lockgate_gate::{Decision, RunId};
+use lockgate_ledger::Chain;
+use lockgate_service::{
+    Bundle, CallRequest, Caller, CardDecided, Clock, Config, Error, Keyring, Lockgate, RunCreated,
+    Vote,
+};
+use serde_json::{Value, json};
+
+use super::{TestDatabase, example, merged, tools};
+
+/// Noon, so that a test crosses into another day only on purpose.
+const START_MS: u64 = 20_000 * 86_400_000 + 43_200_000;
+
+pub struct Fixture {
+    pub gate: Lockgate,
+    pub admin: Caller,
+    pub config: Config,
+    pub database: TestDatabase,
+    now_ms: Arc<AtomicU64>,
+}
+
+#[derive(Clone)]
+pub struct Run {
+    pub gate: Lockgate,
+    pub id: RunId,
+    pub created: RunCreated,
+}
+
+impl Fixture {
+    /// With the refunds example published: 500 a day for each customer, asking above 200.
+    pub async fn refunds() -> Self {
+        Self::with(example("refunds")).await
+    }
+
+    pub async fn with(bundle: Bundle) -> Self {
+        Self::configured(bundle, |_| {}).await
+    }
+
+    pub async fn configured(bundle: Bundle, adjust: impl FnOnce(&mut Config)) -> Self {
+        let database = TestDatabase::new().await;
+        let now_ms = Arc::new(AtomicU64::new(START_MS));
+        let mut config = Config::new(database.url().parse().unwrap(), Keyring::random());
+        let clock = Arc::clone(&now_ms);
+        config.clock = Clock::new(move || clock.load(Ordering::SeqCst));
+        config.cache_dir = Some(Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled"));
+        adjust(&mut config);
+        let gate = Lockgate::open(config.clone()).await.unwrap();
+        gate.publish(&Caller::admin(), bundle).await.unwrap();
+        Self { gate, admin: Caller::admin(), config, database, now_ms }
+    }
+
+    /// Forgets all that was in memory.
+    pub async fn restart(&mut self) {
+        self.gate.close().await;
+        self.gate = Lockgate::open(self.config.clone()).await.unwrap();
+    }
+
+    /// The same run, through the gate as it is now.
+    pub fn rejoin(&self, run: &Run) -> Run {
+        Run { gate: self.gate.clone(), ..run.clone() }
+    }
+
+    pub fn advance_ms(&self, ms: u64) {
+        self.now_ms.fetch_add(ms, Ordering::SeqCst);
+    }
+
+    /// A run of the first bundle and the refund tools, unless `options` say otherwise.
+    pub async fn run(&self, options: Value) -> Run {
+        self.try_run(options).await.unwrap()
+    }
+
+    pub async fn try_run(&self, options: Value) -> Result<Run, Error> {
+        let bundle = self.gate.bundles(&self.admin).await?.remove(0).name;
+        let body = merged(json!({"bundle": bundle, "tools": tools()}), options).to_string();
+        let created =
+            self.gate.create_run(&self.admin, serde_json::from_str(&body).unwrap()).await?;
+        Ok(Run { gate: self.gate.clone(), id: created.id.clone(), created })
+    }
+
+    pub async fn vote(&self, pending: &Decision, vote: Vote) -> Result<CardDecided, Error> {
+        self.gate
+            .decide_approval(&self.admin, pending.approval_id.as_ref().unwrap(), vote.into())
+            .await
+    }
+}
+
+impl Run {
+    /// Comes back, as a client would, while the run's policies are being compiled.
+    pub async fn call(&self, id: &str, tool: &str, arguments: Value) -> Decision {
+        loop {
+            match self.try_call(id, tool, &arguments.to_string()).await {
+                Err(Error::Unavailable(why)) if why.contains("still compiling") => {}
+                decided => return decided.unwrap(),
+            }
+        }
+    }
+
+    pub async fn try_call(&self, id: &str, tool: &str, arguments: &str) -> Result<Decision, Error> {
+        let agent = self.gate.authenticate(&self.created.token).await?;
+        self.gate.decide(&agent, &self.id, CallRequest::new(id, tool, arguments)?).await
+    }
+
+    pub async fn view(&self) -> lockgate_service::Run {
+        self.gate.run(&Caller::admin(), &self.id).await.unwrap()
+    }
+
+    /// The whole ledger, after checking its numbering and its chain.
+    pub async fn events(&self) -> Vec<Value> {
+        let (mut chain, mut events) = (Chain::default(), Vec::new());
+        loop {
+            let page = self.gate.events(&Caller::admin(), &self.id, chain.seq, 1000).await.unwrap();
+            if page.is_empty() {
+                return events;
+            }
+            for entry in page {
+                chain.verify(&entry).unwrap();
+                events.push(serde_json::from_str(&entry.to_json()).unwrap());
+            }
+        }
+    }
+
+    /// The types of the events after `run.created`.
+    pub async fn story(&self) -> String {
+        let events = self.events().await;
+        events[1..]
+            .iter()
+            .map(|event| event["type"].as_str().unwrap())
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+}

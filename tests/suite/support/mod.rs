@@ -1,0 +1,49 @@
+mod database;
+mod fixture;
+pub mod guest;
+mod process;
+
+use std::path::{Path, PathBuf};
+
+pub use database::TestDatabase;
+pub use fixture::{Fixture, Run};
+use lockgate_gate::Decision;
+use lockgate_service::Bundle;
+pub use process::{ADMIN_TOKEN, Answer, Output, Server, lockgate};
+use serde_json::{Value, json};
+
+pub fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+pub fn example(name: &str) -> Bundle {
+    Bundle::read_dir(&repository().join("examples").join(name), &Default::default()).unwrap()
+}
+
+/// The tools of the refunds example: `find_order`, which only reads, and `refund`.
+pub fn tools() -> Value {
+    let list: Value =
+        serde_json::from_str(include_str!("../../../examples/refunds/tools.json")).unwrap();
+    list["tools"].clone()
+}
+
+pub fn refund(customer: &str, amount: u64) -> Value {
+    json!({"customer": customer, "amount": amount})
+}
+
+/// `verdict source code`, for tables.
+pub fn gist(decision: &Decision) -> String {
+    format!("{} {} {}", decision.verdict, decision.source, decision.reason.code)
+}
+
+/// `base`, with the members of `extra` added or replaced.
+pub fn merged(mut base: Value, extra: Value) -> Value {
+    base.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
+    base
+}
+
+#[track_caller]
+pub fn assert_mentions(text: impl ToString, expected: &str) {
+    let text = text.to_string();
+    assert!(text.contains(expected), "expected {expected:?} in: {text:.2000}");
+}

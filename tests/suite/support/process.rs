@@ -1,0 +1,184 @@
+//! The built binary, run as a user would run it.
+
+use std::{
+    io::{BufRead, BufReader, Write},
+    path::Path,
+    process::{Child, Command, ExitStatus, Stdio},
+    sync::{Arc, Mutex},
+    thread,
+};
+
+use reqwest::{Method, RequestBuilder, header::HeaderMap};
+use serde_json::{Value, json};
+
+use super::{TestDatabase, merged, repository, tools};
+
+pub const ADMIN_TOKEN: &str = "admin-token-for-tests";
+
+#[derive(Debug)]
+pub struct Output {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+pub struct Server {
+    child: Child,
+    pub url: String,
+    http: reqwest::Client,
+    log: Arc<Mutex<String>>,
+}
+
+#[derive(Debug)]
+pub struct Answer {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub text: String,
+    pub json: Value,
+}
+
+/// The binary, in the repository's root, with none of the developer's own settings.
+pub fn lockgate(args: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_lockgate"));
+    command.args(args).current_dir(repository()).env_clear();
+    command.env("LOCKGATE_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled"));
+    command
+}
+
+impl Output {
+    pub fn of(command: &mut Command, input: impl AsRef<[u8]>) -> Self {
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let (mut stdin, input) = (child.stdin.take().unwrap(), input.as_ref().to_vec());
+        thread::spawn(move || stdin.write_all(&input));
+        let output = child.wait_with_output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self {
+            code: output.status.code().unwrap(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
+
+    pub fn json_lines(&self) -> Vec<Value> {
+        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+}
+
+impl Server {
+    /// `serve` with the refunds example, on a port of the system's choosing.
+    pub fn command(database: &TestDatabase) -> Command {
+        let mut command =
+            lockgate(&["serve", "--bundle", "examples/refunds", "--database", &database.url()]);
+        command.arg("--data").arg(database.dir());
+        command.env("LOCKGATE_LISTEN", "127.0.0.1:0").env("LOCKGATE_ADMIN_TOKEN", ADMIN_TOKEN);
+        command
+    }
+
+    pub fn start(database: &TestDatabase) -> Self {
+        Self::spawn(&mut Self::command(database))
+    }
+
+    pub fn spawn(command: &mut Command) -> Self {
+        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let mut early = String::new();
+        let url = lines.find_map(|line| {
+            early += &format!("{line}\n");
+            Some(line.split_once("listening on ")?.1.split('"').next()?.to_owned())
+        });
+        let Some(url) = url else { panic!("the server ended with {:?}:\n{early}", child.wait()) };
+        let log = Arc::new(Mutex::new(early));
+        let later = Arc::clone(&log);
+        thread::spawn(move || {
+            lines.for_each(|line| *later.lock().unwrap() += &format!("{line}\n"))
+        });
+
+        #[allow(deprecated, reason = "the provider that the binary uses")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        Self { child, url, http, log }
+    }
+
+    pub fn log(&self) -> String {
+        self.log.lock().unwrap().clone()
+    }
+
+    /// Asks it to stop, as a service manager would.
+    pub async fn terminate(&mut self) -> ExitStatus {
+        assert!(
+            Command::new("sh")
+                .args(["-c", &format!("kill {}", self.child.id())])
+                .status()
+                .unwrap()
+                .success()
+        );
+        loop {
+            if let Some(status) = self.child.try_wait().unwrap() {
+                return status;
+            }
+            tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+        }
+    }
+
+    pub fn request(&self, method: Method, path: &str, token: &str) -> RequestBuilder {
+        self.http.request(method, format!("{}{path}", self.url)).bearer_auth(token)
+    }
+
+    pub async fn get(&self, path: &str, token: &str) -> Answer {
+        Answer::to(self.request(Method::GET, path, token)).await
+    }
+
+    pub async fn post(&self, path: &str, token: &str, body: impl ToString) -> Answer {
+        Answer::to(self.request(Method::POST, path, token).body(body.to_string())).await
+    }
+
+    /// The new run's path and its token.
+    pub async fn run(&self, options: Value) -> (String, String) {
+        let body = merged(json!({"bundle": "refunds", "tools": tools()}), options);
+        let created = self.post("/v1/runs", ADMIN_TOKEN, body).await;
+        assert_eq!(created.status, 201, "{}", created.text);
+        (format!("/v1/runs/{}", created.string("id")), created.string("token"))
+    }
+
+    /// Runs a command that talks to this server.
+    pub fn cli(&self, args: &[&str]) -> Output {
+        Output::of(
+            lockgate(args).env("LOCKGATE_URL", &self.url).env("LOCKGATE_TOKEN", ADMIN_TOKEN),
+            "",
+        )
+    }
+}
+
+/// Dropping it is a crash: the process gets no chance to tidy up.
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+impl Answer {
+    pub async fn to(request: RequestBuilder) -> Self {
+        Self::try_to(request).await.unwrap()
+    }
+
+    pub async fn try_to(request: RequestBuilder) -> reqwest::Result<Self> {
+        let response = request.send().await?;
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let text = response.text().await?;
+        Ok(Self { status, headers, json: serde_json::from_str(&text).unwrap_or_default(), text })
+    }
+
+    #[track_caller]
+    pub fn string(&self, field: &str) -> String {
+        self.json[field]
+            .as_str()
+            .unwrap_or_else(|| panic!("no {field} in {}", self.text))
+            .to_owned()
+    }
+}
