@@ -1,4 +1,4 @@
--- One text for both databases: BLOB is read as BYTEA on PostgreSQL.
+-- Written for SQLite. src/sql/postgres.rs respells a few types for PostgreSQL.
 -- Once released, a migration never changes. Times are milliseconds since the Unix epoch.
 
 -- Which keys have sealed data here, and each retired one sealed by its successor.
@@ -32,41 +32,47 @@ CREATE TABLE bundle_names (
   PRIMARY KEY (tenant, name)
 );
 
+-- The busiest tables name a run by its number: shorter keys mean fewer pages to write.
 CREATE TABLE runs (
-  id TEXT PRIMARY KEY,
+  number INTEGER PRIMARY KEY,
+  id TEXT NOT NULL UNIQUE,
   tenant TEXT NOT NULL,
   token_hash BLOB NOT NULL,
   frozen TEXT NOT NULL,
   created_at_ms BIGINT NOT NULL
 );
 
--- Apart from runs, because every decision rewrites it. Its row is the lock on the run, and the
--- tables below belong to a tenant through their run.
+-- Apart from runs, because every decision rewrites it. Its row is the lock on the run. Like the
+-- tables below, it belongs to a tenant through its run.
 CREATE TABLE run_state (
-  run_id TEXT PRIMARY KEY,
+  run BIGINT PRIMARY KEY,
   seq BIGINT NOT NULL,
   head BLOB NOT NULL,
   pending_cards BIGINT NOT NULL,
-  state TEXT NOT NULL
-);
+  ended BIGINT NOT NULL,
+  budget TEXT NOT NULL,
+  used_calls BIGINT NOT NULL,
+  used_tokens BIGINT NOT NULL,
+  used_cost BIGINT NOT NULL
+) WITHOUT ROWID;
 
 CREATE TABLE events (
-  run_id TEXT NOT NULL,
+  run BIGINT NOT NULL,
   seq BIGINT NOT NULL,
   hash BLOB NOT NULL,
   body TEXT NOT NULL,
-  PRIMARY KEY (run_id, seq)
+  PRIMARY KEY (run, seq)
 );
 
 CREATE TABLE calls (
-  run_id TEXT NOT NULL,
+  run BIGINT NOT NULL,
   id TEXT NOT NULL,
   fingerprint BLOB NOT NULL,
   created_at_ms BIGINT NOT NULL,
   decision TEXT NOT NULL,
   sealed_message BLOB,
   sealed_evidence BLOB,
-  PRIMARY KEY (run_id, id)
+  PRIMARY KEY (run, id)
 );
 
 CREATE TABLE approvals (

@@ -35,9 +35,9 @@ pub struct Store {
 impl Store {
     /// Connects, and brings the schema up to date.
     pub async fn open(location: &Location) -> Result<Self> {
-        let database = Database::open(location).await?;
         let wakeups = Arc::new(Wakeups::default());
-        let committer = Committer::start(database.clone(), Arc::clone(&wakeups));
+        let database = Database::open(location, &wakeups).await?;
+        let committer = Committer::start(database.clone(), Arc::clone(&wakeups))?;
         Ok(Self { database, committer, wakeups })
     }
 

@@ -9,6 +9,8 @@ use crate::{
     sql::{Row, params, sql},
 };
 
+const OF_RUN: &str = "run = (SELECT number FROM runs WHERE runs.id = ?)";
+
 #[derive(Clone, Debug)]
 pub struct ApprovalFilter {
     pub tenant: Name,
@@ -28,7 +30,7 @@ impl Store {
     pub async fn run(&self, id: &RunId) -> Result<Option<(RunRecord, RunProgress)>> {
         let text = format!(
             "SELECT tenant, token_hash, frozen, created_at_ms, {} \
-             FROM runs JOIN run_state ON run_id = id WHERE id = ?",
+             FROM runs JOIN run_state ON run = number WHERE id = ?",
             RunProgress::COLUMNS
         );
         let read = |row: &mut Row| {
@@ -45,7 +47,9 @@ impl Store {
 
     pub async fn events(&self, run: &RunId, after: u64, limit: u64) -> Result<Vec<Entry>> {
         let select = sql(
-            "SELECT seq, body, hash FROM events WHERE run_id = ? AND seq > ? ORDER BY seq LIMIT ?",
+            format!(
+                "SELECT seq, body, hash FROM events WHERE {OF_RUN} AND seq > ? ORDER BY seq LIMIT ?"
+            ),
             params![run, after, limit],
         );
         let read = |row: &mut Row| {
@@ -59,13 +63,15 @@ impl Store {
     }
 
     pub async fn call(&self, run: &RunId, id: &CallId) -> Result<Option<CallRecord>> {
-        let text = format!("SELECT {} FROM calls WHERE run_id = ? AND id = ?", CallRecord::COLUMNS);
+        let text = format!("SELECT {} FROM calls WHERE {OF_RUN} AND id = ?", CallRecord::COLUMNS);
         self.database.fetch_one(sql(text, params![run, id]), CallRecord::read).await
     }
 
     pub async fn sealed_evidence(&self, run: &RunId, id: &CallId) -> Result<Option<Vec<u8>>> {
-        let select =
-            sql("SELECT sealed_evidence FROM calls WHERE run_id = ? AND id = ?", params![run, id]);
+        let select = sql(
+            format!("SELECT sealed_evidence FROM calls WHERE {OF_RUN} AND id = ?"),
+            params![run, id],
+        );
         Ok(self.database.fetch_one(select, Row::next::<Option<Vec<u8>>>).await?.flatten())
     }
 

@@ -147,13 +147,18 @@ status! {
 }
 
 impl RunProgress {
-    pub(crate) const COLUMNS: &str = "seq, head, pending_cards, state";
+    pub(crate) const COLUMNS: &str =
+        "seq, head, pending_cards, ended, budget, used_calls, used_tokens, used_cost";
 
     pub(crate) fn read(row: &mut Row) -> Result<Self> {
         Ok(Self {
             chain: Chain { seq: row.count()?, head: Digest::from_bytes(row.hash()?) },
             pending_cards: row.count()?,
-            state: row.json()?,
+            state: RunState {
+                ended: row.count()? != 0,
+                budget: row.json()?,
+                used: Usage { calls: row.count()?, tokens: row.count()?, cost: row.count()? },
+            },
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Writes what a group of changes did, in one statement for each table.
 
-use lockgate_gate::{CallId, RunId};
+use lockgate_gate::{CallId, RunId, RunState};
 
 use super::working_set::{CallRow, RunRows, WorkingSet};
 use crate::{
@@ -8,13 +8,14 @@ use crate::{
     sql::{Json, Param, Statement, Transaction, params, sql},
 };
 
-const RUNS: &str = "INSERT INTO runs (id, tenant, token_hash, frozen, created_at_ms) {rows}";
-const RUN_STATE: &str = "INSERT INTO run_state (run_id, seq, head, pending_cards, state) {rows} \
-    ON CONFLICT (run_id) DO UPDATE SET seq = excluded.seq, head = excluded.head, \
-    pending_cards = excluded.pending_cards, state = excluded.state";
-const EVENTS: &str = "INSERT INTO events (run_id, seq, hash, body) {rows}";
+const RUN_STATE: &str = "INSERT INTO run_state \
+    (run, seq, head, pending_cards, ended, budget, used_calls, used_tokens, used_cost) {rows} \
+    ON CONFLICT (run) DO UPDATE SET seq = excluded.seq, head = excluded.head, \
+    pending_cards = excluded.pending_cards, ended = excluded.ended, budget = excluded.budget, \
+    used_calls = excluded.used_calls, used_tokens = excluded.used_tokens, used_cost = excluded.used_cost";
+const EVENTS: &str = "INSERT INTO events (run, seq, hash, body) {rows}";
 const CALLS: &str = "INSERT INTO calls \
-    (run_id, id, fingerprint, created_at_ms, decision, sealed_message, sealed_evidence) {rows}";
+    (run, id, fingerprint, created_at_ms, decision, sealed_message, sealed_evidence) {rows}";
 const APPROVALS: &str = "INSERT INTO approvals \
     (id, tenant, run_id, call_id, created_at_ms, expires_at_ms, status, decided_by, decided_at_ms) {rows} \
     ON CONFLICT (id) DO UPDATE SET status = excluded.status, decided_by = excluded.decided_by, \
@@ -27,8 +28,7 @@ const COUNTERS: &str = "INSERT INTO counters (key, tenant, total, expires_at_ms)
 
 #[derive(Default)]
 struct Writes {
-    runs: Vec<[Param; 5]>,
-    run_state: Vec<[Param; 5]>,
+    run_state: Vec<[Param; 9]>,
     events: Vec<[Param; 4]>,
     calls: Vec<[Param; 7]>,
     call_updates: Vec<Statement>,
@@ -53,7 +53,6 @@ impl WorkingSet {
         });
         let counters = counters.collect();
 
-        transaction.with_rows(RUNS, writes.runs).await?;
         transaction.with_rows(RUN_STATE, writes.run_state).await?;
         transaction.with_rows(CALLS, writes.calls).await?;
         for update in writes.call_updates {
@@ -69,32 +68,26 @@ impl WorkingSet {
 
 impl Writes {
     fn add_run(&mut self, id: &RunId, rows: RunRows) {
-        let RunRows { created, loaded, progress, events, calls, approvals, reservations } = rows;
-        if created.is_some() || progress != loaded {
-            let chain = progress.chain;
-            let state = Json(&progress.state);
+        let RunRows { number, loaded, progress, events, calls, approvals, reservations } = rows;
+        if loaded != Some(progress) {
+            let RunState { ended, budget, used } = progress.state;
             self.run_state.push(params![
-                id,
-                chain.seq,
-                chain.head.as_bytes(),
+                number,
+                progress.chain.seq,
+                progress.chain.head.as_bytes(),
                 progress.pending_cards,
-                state
-            ]);
-        }
-        if let Some(run) = created {
-            self.runs.push(params![
-                id,
-                &run.tenant,
-                run.token_hash.as_bytes(),
-                run.frozen,
-                run.created_at_ms
+                u64::from(ended),
+                Json(&budget),
+                used.calls,
+                used.tokens,
+                used.cost
             ]);
         }
         for entry in events {
-            self.events.push(params![id, entry.seq, entry.hash.as_bytes(), entry.body]);
+            self.events.push(params![number, entry.seq, entry.hash.as_bytes(), entry.body]);
         }
         for (call_id, row) in calls.into_iter().filter(|(_, row)| row.record.changed) {
-            self.add_call(id, &call_id, row);
+            self.add_call(number, &call_id, row);
         }
         for card in approvals.into_values().filter(|row| row.changed).map(|row| row.value) {
             self.approvals.push(params![
@@ -122,7 +115,7 @@ impl Writes {
         }
     }
 
-    fn add_call(&mut self, run: &RunId, id: &CallId, row: CallRow) {
+    fn add_call(&mut self, run: u64, id: &CallId, row: CallRow) {
         let call = row.record.value;
         let (decision, message) = (Json(&call.decision), call.sealed_message);
         match (row.is_new, row.evidence) {
@@ -140,12 +133,12 @@ impl Writes {
                 ]);
             }
             (false, EvidenceChange::Keep) => self.call_updates.push(sql(
-                "UPDATE calls SET decision = ?, sealed_message = ? WHERE run_id = ? AND id = ?",
+                "UPDATE calls SET decision = ?, sealed_message = ? WHERE run = ? AND id = ?",
                 params![decision, message, run, id],
             )),
             (false, EvidenceChange::Set(evidence)) => self.call_updates.push(sql(
                 "UPDATE calls SET decision = ?, sealed_message = ?, sealed_evidence = ? \
-                 WHERE run_id = ? AND id = ?",
+                 WHERE run = ? AND id = ?",
                 params![decision, message, evidence, run, id],
             )),
         }

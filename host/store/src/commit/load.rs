@@ -17,7 +17,8 @@ use crate::{
 impl WorkingSet {
     pub(super) async fn load(transaction: &mut Transaction, group: &[Job]) -> Result<Self> {
         let mut set = Self::default();
-        set.load_runs(transaction, group).await?;
+        set.create_runs(transaction, group).await?;
+        set.lock_runs(transaction, group).await?;
         set.load_counters(transaction, group).await?;
         let calls_of_cards = set.load_approvals(transaction, group).await?;
         set.load_calls(transaction, group, calls_of_cards).await?;
@@ -25,24 +26,50 @@ impl WorkingSet {
         Ok(set)
     }
 
-    async fn load_runs(&mut self, transaction: &mut Transaction, group: &[Job]) -> Result<()> {
+    async fn create_runs(&mut self, transaction: &mut Transaction, group: &[Job]) -> Result<()> {
+        let insert = "INSERT INTO runs (id, tenant, token_hash, frozen, created_at_ms) {rows} RETURNING id, number";
+        let runs = group.iter().filter_map(|job| {
+            let run = job.needs.new_run.as_ref()?;
+            Some(params![
+                &job.run,
+                &run.tenant,
+                run.token_hash.as_bytes(),
+                run.frozen.as_str(),
+                run.created_at_ms
+            ])
+        });
+        for mut row in transaction.with_rows(insert, runs.collect()).await? {
+            self.runs.insert(row.parsed()?, RunRows { number: row.count()?, ..RunRows::default() });
+        }
+        Ok(())
+    }
+
+    /// Runs are locked in order, and before counters, so that no two replicas deadlock.
+    async fn lock_runs(&mut self, transaction: &mut Transaction, group: &[Job]) -> Result<()> {
         let ids: BTreeSet<_> =
             group.iter().filter(|job| job.needs.new_run.is_none()).map(|job| &job.run).collect();
         let select = format!(
-            "SELECT run_id, {} FROM ({{rows}}) AS wanted CROSS JOIN run_state WHERE run_id = column1",
-            RunProgress::COLUMNS
+            "SELECT id, number, {} FROM ({{rows}}) AS wanted CROSS JOIN runs CROSS JOIN run_state \
+             WHERE id = column1 AND run = number {}",
+            RunProgress::COLUMNS,
+            transaction.locking("ORDER BY number FOR UPDATE OF run_state"),
         );
         for mut row in
             transaction.with_rows(&select, ids.into_iter().map(|id| params![id]).collect()).await?
         {
-            let (id, progress) = (row.parsed()?, RunProgress::read(&mut row)?);
-            self.runs.insert(id, RunRows { loaded: progress, progress, ..RunRows::default() });
+            let (id, number, progress) =
+                (row.parsed()?, row.count()?, RunProgress::read(&mut row)?);
+            self.runs.insert(
+                id,
+                RunRows { number, loaded: Some(progress), progress, ..RunRows::default() },
+            );
         }
         Ok(())
     }
 
     async fn load_counters(&mut self, transaction: &mut Transaction, group: &[Job]) -> Result<()> {
         let keys: BTreeSet<_> = group.iter().flat_map(|job| &job.needs.counters).collect();
+        transaction.lock_hashes(keys.iter().map(|key| key.0).collect()).await?;
         let select = "SELECT key, total, expires_at_ms FROM ({rows}) AS wanted CROSS JOIN counters \
                       WHERE key = column1";
         for mut row in
@@ -99,12 +126,13 @@ impl WorkingSet {
         group: &[Job],
         of_cards: Vec<(RunId, CallId)>,
     ) -> Result<()> {
-        let wanted =
-            group.iter().filter_map(|job| Some(params![&job.run, job.needs.call.as_ref()?]));
-        let wanted = wanted.chain(of_cards.iter().map(|(run, call)| params![run, call])).collect();
+        let wanted = group.iter().filter_map(|job| Some((&job.run, job.needs.call.as_ref()?)));
+        let wanted = wanted.chain(of_cards.iter().map(|(run, call)| (run, call)));
+        let wanted = wanted
+            .filter_map(|(run, call)| Some(params![run, self.runs.get(run)?.number, call]))
+            .collect();
         let select = format!(
-            "SELECT run_id, id, {} FROM ({{rows}}) AS wanted CROSS JOIN calls \
-             WHERE run_id = column1 AND id = column2",
+            "SELECT column1, id, {} FROM ({{rows}}) AS wanted CROSS JOIN calls WHERE run = column2 AND id = column3",
             CallRecord::COLUMNS
         );
         for mut row in transaction.with_rows(&select, wanted).await? {

@@ -5,7 +5,7 @@ mod flush;
 mod load;
 mod working_set;
 
-use std::sync::Arc;
+use std::{sync::Arc, thread, time::Duration};
 
 use lockgate_gate::{ApprovalId, CallId, ReservationKey, RunId};
 use tokio::sync::{mpsc, oneshot};
@@ -17,6 +17,7 @@ use crate::{CounterKey, Result, RunRecord, Store, StoreError, sql::Database, wak
 const WAITING_MAX: usize = 4096;
 /// Bounds how long the first change of a group waits for the last.
 const GROUP_MAX: usize = 256;
+const COMMIT_PATIENCE: Duration = Duration::from_secs(30);
 
 /// The rows that a change will look at, besides its run's own. Any other looks absent.
 #[derive(Default)]
@@ -69,9 +70,10 @@ impl Store {
 }
 
 impl Committer {
-    pub fn start(database: Database, wakeups: Arc<Wakeups>) -> Self {
+    /// On a thread of its own: among the request handlers, it would wait its turn at each statement.
+    pub fn start(database: Database, wakeups: Arc<Wakeups>) -> Result<Self> {
         let (sender, mut waiting) = mpsc::channel(WAITING_MAX);
-        tokio::spawn(async move {
+        let commit_all = async move {
             let mut group = Vec::new();
             while waiting.recv_many(&mut group, GROUP_MAX).await > 0 {
                 // A task of its own, so that a panic would cost one group and not the store.
@@ -80,13 +82,22 @@ impl Committer {
                     tokio::spawn(commit_and_answer(database.clone(), Arc::clone(&wakeups), group))
                         .await;
             }
-        });
-        Self(sender)
+        };
+        let failed = |error: std::io::Error| StoreError::Failed(error.to_string());
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(failed)?;
+        thread::Builder::new()
+            .name("lockgate-commit".into())
+            .spawn(move || runtime.block_on(commit_all))
+            .map_err(failed)?;
+        Ok(Self(sender))
     }
 }
 
 async fn commit_and_answer(database: Database, wakeups: Arc<Wakeups>, mut group: Vec<Job>) {
-    let committed = commit(&database, &mut group).await;
+    let committed = tokio::time::timeout(COMMIT_PATIENCE, commit(&database, &mut group)).await;
+    let committed = committed
+        .unwrap_or_else(|_| Err(StoreError::Failed("the database does not answer".into())));
     match &committed {
         Ok(changed) => changed.iter().for_each(|run| wakeups.wake(run.as_str())),
         Err(error) => tracing::error!(changes = group.len(), "{error}"),
@@ -99,15 +110,17 @@ async fn commit_and_answer(database: Database, wakeups: Arc<Wakeups>, mut group:
 
 /// Returns the runs that changed.
 async fn commit(database: &Database, group: &mut [Job]) -> Result<Vec<RunId>> {
-    let mut transaction = database.begin().await?;
+    let mut transaction = database.begin_group().await?;
     let mut rows = WorkingSet::load(&mut transaction, group).await?;
-    for job in group {
-        if let Some(mut run) = rows.enter(&job.run, job.needs.new_run.take()) {
+    for job in &mut *group {
+        if let Some(mut run) = rows.enter(&job.run) {
             job.change.apply(&mut run);
         }
     }
     let changed = rows.flush(&mut transaction).await?;
+    transaction.announce(&changed.iter().map(RunId::as_str).collect::<Vec<_>>()).await?;
     transaction.commit().await?;
+    database.note_commit(group.len());
     Ok(changed)
 }
 

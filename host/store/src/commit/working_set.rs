@@ -7,7 +7,7 @@ use lockgate_ledger::{Entry, Redacted};
 
 use crate::{
     ApprovalRecord, ApprovalStatus, CallRecord, CounterKey, CounterRecord, EvidenceChange,
-    ReservationRecord, RunProgress, RunRecord,
+    ReservationRecord, RunProgress,
 };
 
 #[derive(Default)]
@@ -20,8 +20,9 @@ pub struct WorkingSet {
 
 #[derive(Default)]
 pub struct RunRows {
-    pub created: Option<RunRecord>,
-    pub loaded: RunProgress,
+    pub number: u64,
+    /// Absent for a run that this transaction creates.
+    pub loaded: Option<RunProgress>,
     pub progress: RunProgress,
     pub events: Vec<Entry>,
     pub calls: BTreeMap<CallId, CallRow>,
@@ -59,10 +60,7 @@ impl<T> Tracked<T> {
 }
 
 impl WorkingSet {
-    pub fn enter<'a>(&'a mut self, id: &'a RunId, created: Option<RunRecord>) -> Option<RunTx<'a>> {
-        if created.is_some() {
-            self.runs.insert(id.clone(), RunRows { created, ..RunRows::default() });
-        }
+    pub fn enter<'a>(&'a mut self, id: &'a RunId) -> Option<RunTx<'a>> {
         let rows = self.runs.get_mut(id)?;
         Some(RunTx {
             id,

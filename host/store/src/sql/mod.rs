@@ -1,37 +1,76 @@
 //! The little of sqlx that the store uses. Only this module knows which database it is.
 
-mod open;
+mod location;
+mod migrate;
+mod postgres;
 mod row;
+mod sqlite;
 mod statement;
 
-pub use open::Location;
+use std::{sync::Arc, time::Duration};
+
+pub use location::Location;
 pub use row::Row;
-use sqlx::{AssertSqlSafe, Sqlite, SqliteConnection, SqlitePool, sqlite::SqliteArguments};
 pub(crate) use statement::params;
 pub use statement::{Json, Param, Statement, sql};
 
-use crate::Result;
+use crate::{Result, wakeups::Wakeups};
 
-/// Each count of rows is a prepared statement of its own, so the counts are kept few.
-const ROWS_IN_A_STATEMENT: usize = 64;
+/// How long to wait for a connection, or for a lock that another process holds.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
-pub struct Database {
-    /// SQLite has one writer. Queueing for it here is fair, and its own busy-waiting is not.
-    writer: SqlitePool,
-    readers: SqlitePool,
+pub enum Database {
+    Sqlite(sqlite::Pools),
+    Postgres(postgres::Pools),
 }
 
 /// Rolls back when dropped.
-pub struct Transaction(sqlx::Transaction<'static, Sqlite>);
+pub enum Transaction {
+    Sqlite(sqlx::Transaction<'static, sqlx::Sqlite>),
+    Postgres(sqlx::Transaction<'static, sqlx::Postgres>),
+}
 
 impl Database {
+    /// Connects and migrates. Changes that other replicas make will reach `wakeups`.
+    pub async fn open(location: &Location, wakeups: &Arc<Wakeups>) -> Result<Self> {
+        Ok(match location {
+            Location::Memory => Self::Sqlite(sqlite::Pools::in_memory().await?),
+            Location::Sqlite(path) => Self::Sqlite(sqlite::Pools::open(path).await?),
+            Location::Postgres(url) => Self::Postgres(postgres::Pools::open(url, wakeups).await?),
+        })
+    }
+
     pub async fn begin(&self) -> Result<Transaction> {
-        Ok(Transaction(self.writer.begin_with("BEGIN IMMEDIATE").await?))
+        Ok(match self {
+            Self::Sqlite(pools) => Transaction::Sqlite(pools.begin().await?),
+            Self::Postgres(pools) => Transaction::Postgres(pools.general.begin().await?),
+        })
+    }
+
+    /// As [`Database::begin`], on a connection that no burst of other work can take.
+    pub async fn begin_group(&self) -> Result<Transaction> {
+        match self {
+            Self::Sqlite(_) => self.begin().await,
+            Self::Postgres(pools) => Ok(Transaction::Postgres(pools.commits.begin().await?)),
+        }
+    }
+
+    pub fn note_commit(&self, changes: usize) {
+        if let Self::Sqlite(pools) = self {
+            pools.note_commit(changes);
+        }
     }
 
     pub async fn fetch(&self, statement: Statement) -> Result<Vec<Row>> {
-        fetch(&mut *self.readers.acquire().await?, statement).await
+        match self {
+            Self::Sqlite(pools) => {
+                sqlite::fetch(&mut *pools.readers.acquire().await?, statement).await
+            }
+            Self::Postgres(pools) => {
+                postgres::fetch(&mut *pools.general.acquire().await?, statement).await
+            }
+        }
     }
 
     pub async fn fetch_one<T>(
@@ -58,14 +97,21 @@ impl Database {
     }
 
     pub async fn close(&self) {
-        self.readers.close().await;
-        self.writer.close().await;
+        match self {
+            Self::Sqlite(pools) => pools.close().await,
+            Self::Postgres(pools) => pools.close().await,
+        }
     }
 }
 
 impl Transaction {
     pub async fn execute(&mut self, statement: Statement) -> Result<u64> {
-        Ok(query(statement).execute(&mut *self.0).await?.rows_affected())
+        Ok(match self {
+            Self::Sqlite(tx) => sqlite::query(statement).execute(&mut **tx).await?.rows_affected(),
+            Self::Postgres(tx) => {
+                postgres::query(statement).execute(&mut **tx).await?.rows_affected()
+            }
+        })
     }
 
     /// Runs `template` with `{rows}` standing for a table of `rows`, whose columns are named
@@ -75,37 +121,38 @@ impl Transaction {
         template: &str,
         rows: Vec<[Param; N]>,
     ) -> Result<Vec<Row>> {
-        let mut found = Vec::new();
-        let mut rows = rows.into_iter();
-        while rows.len() > 0 {
-            let count = rows.len().min(ROWS_IN_A_STATEMENT);
-            let row = format!("({})", ["?"; N].join(","));
-            let text =
-                template.replace("{rows}", &format!("VALUES {}", vec![row; count].join(",")));
-            let params = rows.by_ref().take(count).flatten().collect();
-            found.extend(fetch(&mut self.0, Statement { text: text.into(), params }).await?);
+        match self {
+            _ if rows.is_empty() => Ok(Vec::new()),
+            Self::Sqlite(tx) => sqlite::with_rows(tx, template, rows).await,
+            Self::Postgres(tx) => postgres::with_rows(tx, template, rows).await,
         }
-        Ok(found)
+    }
+
+    /// `clause` where rows need locking. A SQLite transaction holds the whole database already.
+    pub fn locking(&self, clause: &'static str) -> &'static str {
+        if matches!(self, Self::Postgres(_)) { clause } else { "" }
+    }
+
+    /// Locks things that may have no row yet, by their hashes, until the transaction ends.
+    pub async fn lock_hashes(&mut self, hashes: Vec<[u8; 32]>) -> Result<()> {
+        match self {
+            Self::Postgres(tx) if !hashes.is_empty() => postgres::lock_hashes(tx, &hashes).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// Tells the other replicas, at commit, that these things changed.
+    pub async fn announce(&mut self, topics: &[&str]) -> Result<()> {
+        match self {
+            Self::Sqlite(_) => Ok(()),
+            Self::Postgres(tx) => postgres::announce(tx, topics).await,
+        }
     }
 
     pub async fn commit(self) -> Result<()> {
-        Ok(self.0.commit().await?)
+        match self {
+            Self::Sqlite(tx) => Ok(tx.commit().await?),
+            Self::Postgres(tx) => Ok(tx.commit().await?),
+        }
     }
-}
-
-async fn fetch(connection: &mut SqliteConnection, statement: Statement) -> Result<Vec<Row>> {
-    Ok(query(statement).fetch_all(connection).await?.into_iter().map(Row::new).collect())
-}
-
-/// The text is only ever put together from constants: users' values travel as parameters.
-fn query(statement: Statement) -> sqlx::query::Query<'static, Sqlite, SqliteArguments> {
-    let mut query = sqlx::query(AssertSqlSafe(statement.text));
-    for param in statement.params {
-        query = match param {
-            Param::Int(value) => query.bind(value),
-            Param::Text(value) => query.bind(value),
-            Param::Bytes(value) => query.bind(value),
-        };
-    }
-    query
 }

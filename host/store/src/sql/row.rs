@@ -3,23 +3,45 @@
 use std::{fmt::Display, str::FromStr};
 
 use serde::de::DeserializeOwned;
-use sqlx::{Decode, Row as _, Sqlite, Type, sqlite::SqliteRow};
+use sqlx::{Decode, Postgres, Row as _, Sqlite, Type, postgres::PgRow, sqlite::SqliteRow};
 
 use crate::{Result, StoreError};
 
 pub struct Row {
-    columns: SqliteRow,
+    columns: Columns,
     next: usize,
 }
 
-impl Row {
-    pub(super) fn new(columns: SqliteRow) -> Self {
-        Self { columns, next: 0 }
-    }
+enum Columns {
+    Sqlite(SqliteRow),
+    Postgres(PgRow),
+}
 
-    pub fn next<T: for<'r> Decode<'r, Sqlite> + Type<Sqlite>>(&mut self) -> Result<T> {
+impl From<SqliteRow> for Row {
+    fn from(row: SqliteRow) -> Self {
+        Self { columns: Columns::Sqlite(row), next: 0 }
+    }
+}
+
+impl From<PgRow> for Row {
+    fn from(row: PgRow) -> Self {
+        Self { columns: Columns::Postgres(row), next: 0 }
+    }
+}
+
+impl Row {
+    pub fn next<T>(&mut self) -> Result<T>
+    where
+        T: for<'r> Decode<'r, Sqlite>
+            + for<'r> Decode<'r, Postgres>
+            + Type<Sqlite>
+            + Type<Postgres>,
+    {
         self.next += 1;
-        self.columns.try_get(self.next - 1).map_err(damaged)
+        match &self.columns {
+            Columns::Sqlite(row) => row.try_get(self.next - 1).map_err(damaged),
+            Columns::Postgres(row) => row.try_get(self.next - 1).map_err(damaged),
+        }
     }
 
     pub fn count(&mut self) -> Result<u64> {

@@ -1,4 +1,5 @@
-//! SQL text with `?` for each parameter, and the parameters.
+//! SQL text with `?` for each parameter. The text is only ever put together from constants: users'
+//! values travel as parameters.
 
 use std::borrow::Cow;
 
