@@ -155,11 +155,12 @@ impl Lockgate {
                 .map_err(|cap| Error::invalid(cap, "a budget can only be raised"))?;
             if to != from {
                 tx.state().budget = to;
-                tx.append(now_ms, &Redacted::budget_raised(from, to, &by));
+                tx.append(now_ms, Redacted::budget_raised(from, to, &by));
             }
-            Ok::<_, Error>(*tx.progress())
+            Ok::<_, Error>(())
         });
-        Ok(run.view(&raised.await??))
+        raised.await??;
+        self.view_of(&run).await
     }
 
     /// Does nothing unless the reservation is open and overdue.
@@ -246,7 +247,7 @@ fn charge(
         BudgetChange::Released => ReservationStatus::Released,
         BudgetChange::Expired => ReservationStatus::Expired,
     };
-    tx.append(now_ms, &Redacted::reservation(change, &earlier.key, charged));
+    tx.append(now_ms, Redacted::reservation(change, &earlier.key, charged));
     let reservation = ReservationRecord { charged, status, ..earlier };
     tx.put_reservation(reservation.clone());
     Ok(reservation)

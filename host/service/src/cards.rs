@@ -54,7 +54,7 @@ pub fn deny(
     mark(tx, card, end, by.as_ref(), now_ms);
     let seq = tx.append(
         now_ms,
-        &Redacted::tool_decision(run, &call, &outcome, &[], Some(&id), ENGINE_VERSION),
+        Redacted::tool_decision(run, &call, &outcome, &[], Some(&id), ENGINE_VERSION),
     );
     if let Some(pending) = tx.call(&call).cloned() {
         let decision = record::recorded(&outcome, seq, Some(id.clone()), sealed_message.is_some());
@@ -72,7 +72,7 @@ pub fn mark(
     by: Option<&Name>,
     now_ms: u64,
 ) {
-    tx.append(now_ms, &Redacted::approval_decided(&card.call_id, &card.id, end, by));
+    tx.append(now_ms, Redacted::approval_decided(&card.call_id, &card.id, end, by));
     let status = match end {
         CardEnd::Approve => ApprovalStatus::Approved,
         CardEnd::Deny => ApprovalStatus::Denied,

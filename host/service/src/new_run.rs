@@ -157,12 +157,12 @@ impl Lockgate {
         };
         let event = Redacted::run_created(&frozen, Digest::of(&record.frozen), budget, &by);
         let needs = Needs { new_run: Some(record.clone()), ..Needs::default() };
-        let progress = self.0.store.transact(&frozen.id, needs, move |tx| {
+        let state = self.0.store.transact(&frozen.id, needs, move |tx| {
             tx.state().budget = budget;
-            tx.append(created_at_ms, &event);
-            *tx.progress()
+            tx.append(created_at_ms, event);
+            *tx.state()
         });
-        self.0.runs.remember(LiveRun::new(&record, Arc::clone(&frozen), progress.await?));
+        self.0.runs.remember(LiveRun::new(&record, Arc::clone(&frozen), state.await?));
 
         Ok(RunCreated {
             id: frozen.id.clone(),

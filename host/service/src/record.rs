@@ -84,7 +84,7 @@ impl Proposal {
                     return Err(Commit::Known(known.clone()).into());
                 }
                 self.check_reads(tx)?;
-                tx.append(now_ms, requested);
+                tx.append(now_ms, requested.clone());
                 if self.evaluation.admitted {
                     let used = &mut tx.state().used;
                     *used = used.plus(Usage::ONE_CALL).unwrap_or(*used);
@@ -159,7 +159,7 @@ impl Proposal {
                 )
             }
         };
-        let seq = tx.append(now_ms, &event);
+        let seq = tx.append(now_ms, event);
         let record = CallRecord {
             fingerprint: self.fingerprint,
             created_at_ms: tx.call(call).map_or(now_ms, |earlier| earlier.created_at_ms),

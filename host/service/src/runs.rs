@@ -28,7 +28,7 @@ pub(crate) struct LiveRun {
     /// This run's share of the slow lane.
     pub slow_turns: Arc<Semaphore>,
     /// As last seen here. Each commit checks it against the row.
-    progress: Mutex<RunProgress>,
+    state: Mutex<RunState>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -83,21 +83,21 @@ impl LiveRuns {
 }
 
 impl LiveRun {
-    pub fn new(record: &RunRecord, frozen: Arc<FrozenRun>, progress: RunProgress) -> Self {
+    pub fn new(record: &RunRecord, frozen: Arc<FrozenRun>, state: RunState) -> Self {
         Self {
             tenant: record.tenant.clone(),
             token_hash: record.token_hash,
             frozen,
             slow_turns: Arc::new(Semaphore::new(lanes::SLOW_TURNS_FOR_A_RUN)),
-            progress: Mutex::new(progress),
+            state: Mutex::new(state),
         }
     }
 
     pub fn state(&self) -> RunState {
-        self.progress.lock().unwrap_or_else(PoisonError::into_inner).state
+        *self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn view(&self, progress: &RunProgress) -> Run {
+    fn view(&self, progress: &RunProgress) -> Run {
         let frozen = FrozenRun::clone(&self.frozen);
         Run {
             id: frozen.id,
@@ -129,8 +129,12 @@ impl LiveRun {
 
 impl Lockgate {
     pub async fn run(&self, caller: &Caller, id: &RunId) -> Result<Run> {
-        let run = self.run_for(caller, Action::ReadRun, id).await?;
-        let (_, progress) = self.0.store.run(id).await?.ok_or(Error::NotFound("run"))?;
+        self.view_of(&*self.run_for(caller, Action::ReadRun, id).await?).await
+    }
+
+    pub(crate) async fn view_of(&self, run: &LiveRun) -> Result<Run> {
+        let (_, progress) =
+            self.0.store.run(&run.frozen.id).await?.ok_or(Error::NotFound("run"))?;
         Ok(run.view(&progress))
     }
 
@@ -140,17 +144,17 @@ impl Lockgate {
         let run = self.run_for(caller, Action::SteerRun, id).await?;
         let frozen = Arc::clone(&run.frozen);
         let needs = Needs { pending_cards: true, ..Needs::default() };
-        let progress = self.change_run(&run, needs, move |tx, now_ms| {
+        let ended = self.change_run(&run, needs, move |tx, now_ms| {
             if !tx.state().ended {
                 for card in tx.pending_cards() {
                     cards::close(tx, &frozen, card, now_ms);
                 }
                 tx.state().ended = true;
-                tx.append(now_ms, &Redacted::run_ended(&by));
+                tx.append(now_ms, Redacted::run_ended(&by));
             }
-            *tx.progress()
         });
-        Ok(run.view(&progress.await?))
+        ended.await?;
+        self.view_of(&run).await
     }
 
     pub(crate) async fn live_run(&self, id: &RunId) -> Result<Option<Arc<LiveRun>>> {
@@ -161,7 +165,7 @@ impl Lockgate {
             return Ok(None);
         };
         let frozen = serde_json::from_str(&record.frozen).map_err(Error::damaged)?;
-        Ok(Some(self.0.runs.remember(LiveRun::new(&record, frozen, progress))))
+        Ok(Some(self.0.runs.remember(LiveRun::new(&record, frozen, progress.state))))
     }
 
     /// Applies `change` under the run's lock, at the time that it gets the lock.
@@ -172,10 +176,10 @@ impl Lockgate {
         change: impl FnOnce(&mut RunTx<'_>, u64) -> T + Send + Sync + 'static,
     ) -> Result<T> {
         let clock = self.0.config.clock.clone();
-        let change = move |tx: &mut RunTx<'_>| (change(tx, clock.now_ms()), *tx.progress());
-        let (output, progress) = self.0.store.transact(&run.frozen.id, needs, change).await?;
+        let change = move |tx: &mut RunTx<'_>| (change(tx, clock.now_ms()), *tx.state());
+        let (output, state) = self.0.store.transact(&run.frozen.id, needs, change).await?;
         // Answers can arrive out of order. That costs a second evaluation at worst.
-        *run.progress.lock().unwrap_or_else(PoisonError::into_inner) = progress;
+        *run.state.lock().unwrap_or_else(PoisonError::into_inner) = state;
         Ok(output)
     }
 }

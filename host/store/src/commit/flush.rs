@@ -27,25 +27,29 @@ const COUNTERS: &str = "INSERT INTO counters (key, tenant, total, expires_at_ms)
     ON CONFLICT (key) DO UPDATE SET total = excluded.total, expires_at_ms = excluded.expires_at_ms";
 
 #[derive(Default)]
+struct CallWrites {
+    inserts: Vec<[Param; 7]>,
+    updates: Vec<Statement>,
+}
+
+#[derive(Default)]
 struct Writes {
     run_state: Vec<[Param; 9]>,
     events: Vec<[Param; 4]>,
-    calls: Vec<[Param; 7]>,
-    call_updates: Vec<Statement>,
     approvals: Vec<[Param; 9]>,
     reservations: Vec<[Param; 6]>,
+    /// The runs whose ledgers grew.
+    changed: Vec<RunId>,
 }
 
 impl WorkingSet {
     /// Returns the runs whose ledgers grew.
-    pub(super) async fn flush(self, transaction: &mut Transaction) -> Result<Vec<RunId>> {
-        let mut writes = Writes::default();
-        let mut changed = Vec::new();
-        for (id, rows) in self.runs {
-            if !rows.events.is_empty() {
-                changed.push(id.clone());
+    pub(super) async fn flush(mut self, transaction: &mut Transaction) -> Result<Vec<RunId>> {
+        let mut calls = CallWrites::default();
+        for rows in self.runs.values_mut() {
+            for (id, row) in std::mem::take(&mut rows.calls) {
+                calls.add(rows.number, &id, row);
             }
-            writes.add_run(&id, rows);
         }
         let counters = self.changed_counters.iter().filter_map(|(key, tenant)| {
             let counter = self.counters.get(key)?;
@@ -53,22 +57,33 @@ impl WorkingSet {
         });
         let counters = counters.collect();
 
-        transaction.with_rows(RUN_STATE, writes.run_state).await?;
-        transaction.with_rows(CALLS, writes.calls).await?;
-        for update in writes.call_updates {
+        // Events are rendered and hashed here while the database is busy with the calls.
+        let mut writes = Writes::default();
+        let prepare =
+            async { self.runs.into_iter().for_each(|(id, rows)| writes.add_run(&id, rows)) };
+        tokio::join!(biased; transaction.with_rows(CALLS, calls.inserts), prepare).0?;
+        for update in calls.updates {
             transaction.execute(update).await?;
         }
+        transaction.with_rows(RUN_STATE, writes.run_state).await?;
         transaction.with_rows(APPROVALS, writes.approvals).await?;
         transaction.with_rows(RESERVATIONS, writes.reservations).await?;
         transaction.with_rows(COUNTERS, counters).await?;
         transaction.with_rows(EVENTS, writes.events).await?;
-        Ok(changed)
+        Ok(writes.changed)
     }
 }
 
 impl Writes {
     fn add_run(&mut self, id: &RunId, rows: RunRows) {
-        let RunRows { number, loaded, progress, events, calls, approvals, reservations } = rows;
+        let RunRows { number, loaded, mut progress, events, approvals, reservations, .. } = rows;
+        if !events.is_empty() {
+            self.changed.push(id.clone());
+        }
+        for (at_ms, event) in events {
+            let entry = progress.chain.append(id, at_ms, &event);
+            self.events.push(params![number, entry.seq, entry.hash.as_bytes(), entry.body]);
+        }
         if loaded != Some(progress) {
             let RunState { ended, budget, used } = progress.state;
             self.run_state.push(params![
@@ -82,12 +97,6 @@ impl Writes {
                 used.tokens,
                 used.cost
             ]);
-        }
-        for entry in events {
-            self.events.push(params![number, entry.seq, entry.hash.as_bytes(), entry.body]);
-        }
-        for (call_id, row) in calls.into_iter().filter(|(_, row)| row.record.changed) {
-            self.add_call(number, &call_id, row);
         }
         for card in approvals.into_values().filter(|row| row.changed).map(|row| row.value) {
             self.approvals.push(params![
@@ -114,15 +123,20 @@ impl Writes {
             ]);
         }
     }
+}
 
-    fn add_call(&mut self, run: u64, id: &CallId, row: CallRow) {
+impl CallWrites {
+    fn add(&mut self, run: u64, id: &CallId, row: CallRow) {
+        if !row.record.changed {
+            return;
+        }
         let call = row.record.value;
         let (decision, message) = (Json(&call.decision), call.sealed_message);
         match (row.is_new, row.evidence) {
             (true, evidence) => {
                 let evidence =
                     if let EvidenceChange::Set(sealed) = evidence { sealed } else { None };
-                self.calls.push(params![
+                self.inserts.push(params![
                     run,
                     id,
                     &call.fingerprint,
@@ -132,11 +146,11 @@ impl Writes {
                     evidence
                 ]);
             }
-            (false, EvidenceChange::Keep) => self.call_updates.push(sql(
+            (false, EvidenceChange::Keep) => self.updates.push(sql(
                 "UPDATE calls SET decision = ?, sealed_message = ? WHERE run = ? AND id = ?",
                 params![decision, message, run, id],
             )),
-            (false, EvidenceChange::Set(evidence)) => self.call_updates.push(sql(
+            (false, EvidenceChange::Set(evidence)) => self.updates.push(sql(
                 "UPDATE calls SET decision = ?, sealed_message = ?, sealed_evidence = ? \
                  WHERE run = ? AND id = ?",
                 params![decision, message, evidence, run, id],

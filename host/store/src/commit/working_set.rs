@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use lockgate_gate::{ApprovalId, CallId, Name, ReservationKey, RunId, RunState};
-use lockgate_ledger::{Entry, Redacted};
+use lockgate_ledger::Redacted;
 
 use crate::{
     ApprovalRecord, ApprovalStatus, CallRecord, CounterKey, CounterRecord, EvidenceChange,
@@ -24,7 +24,8 @@ pub struct RunRows {
     /// Absent for a run that this transaction creates.
     pub loaded: Option<RunProgress>,
     pub progress: RunProgress,
-    pub events: Vec<Entry>,
+    /// With their times. They are chained when written, and until then `progress.chain` is as loaded.
+    pub events: Vec<(u64, Redacted)>,
     pub calls: BTreeMap<CallId, CallRow>,
     pub approvals: BTreeMap<ApprovalId, Tracked<ApprovalRecord>>,
     pub reservations: BTreeMap<ReservationKey, Tracked<ReservationRecord>>,
@@ -43,7 +44,6 @@ pub struct Tracked<T> {
 
 /// One run, locked, inside a transaction.
 pub struct RunTx<'a> {
-    id: &'a RunId,
     rows: &'a mut RunRows,
     counters: &'a mut HashMap<CounterKey, CounterRecord>,
     changed_counters: &'a mut BTreeMap<CounterKey, Name>,
@@ -60,10 +60,9 @@ impl<T> Tracked<T> {
 }
 
 impl WorkingSet {
-    pub fn enter<'a>(&'a mut self, id: &'a RunId) -> Option<RunTx<'a>> {
+    pub fn enter(&mut self, id: &RunId) -> Option<RunTx<'_>> {
         let rows = self.runs.get_mut(id)?;
         Some(RunTx {
-            id,
             rows,
             counters: &mut self.counters,
             changed_counters: &mut self.changed_counters,
@@ -72,18 +71,14 @@ impl WorkingSet {
 }
 
 impl RunTx<'_> {
-    pub fn progress(&self) -> &RunProgress {
-        &self.rows.progress
-    }
-
     pub fn state(&mut self) -> &mut RunState {
         &mut self.rows.progress.state
     }
 
     /// Appends to the run's ledger, and returns the event's `seq`.
-    pub fn append(&mut self, at_ms: u64, event: &Redacted) -> u64 {
-        self.rows.events.push(self.rows.progress.chain.append(self.id, at_ms, event));
-        self.rows.progress.chain.seq
+    pub fn append(&mut self, at_ms: u64, event: Redacted) -> u64 {
+        self.rows.events.push((at_ms, event));
+        self.rows.progress.chain.seq + self.rows.events.len() as u64
     }
 
     pub fn call(&self, id: &CallId) -> Option<&CallRecord> {
