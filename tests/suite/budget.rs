@@ -18,7 +18,7 @@ async fn reserve(run: &Run, name: &str, usage: Usage) -> Result<Reservation, Err
 }
 
 async fn settle(run: &Run, name: &str, usage: Usage) -> Result<Reservation, Error> {
-    run.gate.settle(&Caller::admin(), &run.id, &key(name), usage).await
+    run.gate.settle(&Caller::admin(), &run.id, &key(name), usage.into()).await
 }
 
 async fn release(run: &Run, name: &str) -> Result<Reservation, Error> {
@@ -85,6 +85,7 @@ async fn settling_replaces_the_booking_and_counts_once() {
 
     reserve(&run, "b", tokens(45)).await.unwrap();
     assert_eq!(release(&run, "b").await.unwrap(), release(&run, "b").await.unwrap());
+    assert!(matches!(reserve(&run, "b", tokens(45)).await, Err(Error::Conflict(_))));
     assert_eq!(run.view().await.used, tokens(5));
     assert_eq!(run.story().await, "budget.reserved budget.settled budget.reserved budget.released");
 }

@@ -88,6 +88,7 @@ async fn bookings_go_over_http() {
 
     post(&format!("reservations/{}/settle", admitted[0].string("key")), json!({"cost": 2})).await;
     post(&format!("reservations/{}/release", admitted[1].string("key")), json!({})).await;
+    post(&format!("reservations/{}/settle", admitted[2].string("key")), json!({})).await;
     let raised = post("budget", json!({"max_cost": 60})).await.json;
     assert_eq!(
         (&raised["used"]["cost"], &raised["budget"]),
@@ -171,6 +172,7 @@ async fn bad_requests_get_a_problem_that_names_the_cause_and_leave_no_trace() {
         (runs, run(r#""budget":{"max_calls":-1}"#), 400, "budget.max_calls"),
         (runs, run(r#""budget":{"max_call":1}"#), 400, "unknown field `max_call`"),
         (runs, run(r#""budget":{"max_calls":9007199254740992}"#), 400, "budget.max_calls"),
+        (runs, run(r#""budget":[]"#), 400, "budget: invalid type"),
         (runs, run(r#""trust_tier":"readonly""#), 400, "trust_tier"),
         (runs, run(r#""attributes":{"a":"1","a":"2"}"#), 400, "attributes: duplicate key"),
         (runs, run(r#""approval_timeout_seconds":0"#), 400, "approval_timeout_seconds"),

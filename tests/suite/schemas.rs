@@ -120,6 +120,7 @@ fn a_schema_past_a_bound_is_unusable_and_says_which() {
         (json!({"$ref": "file:///schema.json"}), "only local references"),
         (json!({"$schema": "http://json-schema.org/draft-04/schema#"}), "is not draft-07"),
         (json!({"pattern": "("}), "is not valid"),
+        (json!({"pattern": "\\p{L}{9000}"}), "compiles past the limit"),
         (json!({"pattern": "((a{100}){100}){100}"}), "states"),
         (json!({"properties": patterns}), "256 patterns"),
     ] {
@@ -138,6 +139,10 @@ fn validation_gives_up_instead_of_blowing_up() {
         // Giving up must not read as "no match", which these two would turn into a pass.
         (json!({"not": {"pattern": evil}}), json!(text)),
         (json!({"patternProperties": {evil: false}}), json!({&text: 1})),
+        (
+            json!({"items": {"allOf": vec![json!({"multipleOf": 1e-300}); 1000]}}),
+            json!(vec![7.5; 1000]),
+        ),
         (json!({"pattern": "(?:(?=.*z).)*y"}), json!("a".repeat(200_000))),
         (json!({"items": {"allOf": vec![json!({"minimum": 0}); 5000]}}), json!(vec![1; 100_000])),
     ] {
@@ -167,6 +172,15 @@ fn what_is_merely_large_or_deep_still_passes() {
         ),
         (linked(3000, |next| json!({"properties": {"a": next}})), nested(63)),
         (long_way_round.clone(), nested(63)),
+        (
+            json!({"items": {"type": "number", "minimum": -1, "maximum": 1}}),
+            json!(vec![-0.001_234_567_890_123_456_7; 8192]),
+        ),
+        (
+            json!({"allOf": [{"pattern": "^[\\p{L}\\p{N} ]{1,255}$"}, {"pattern": "^.{1,4096}$"}]}),
+            json!("Zoë 2"),
+        ),
+        (json!({"prefixItems": vec![json!({}); 40_000], "items": {"$ref": "#"}}), json!([1])),
     ] {
         assert_eq!(validate(&schema, &instance), Ok(()), "{:.200}", schema.to_string());
     }

@@ -43,6 +43,22 @@ pub struct Reservation {
     pub expires_at_ms: u64,
 }
 
+/// The real usage. What it leaves out stays charged as it was booked.
+#[derive(Clone, Copy, Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Settlement {
+    pub calls: Option<u64>,
+    pub tokens: Option<u64>,
+    pub cost: Option<u64>,
+}
+
+impl From<Usage> for Settlement {
+    fn from(Usage { calls, tokens, cost }: Usage) -> Self {
+        Self { calls: Some(calls), tokens: Some(tokens), cost: Some(cost) }
+    }
+}
+
 impl NewReservation {
     pub fn new(key: ReservationKey, Usage { calls, tokens, cost }: Usage) -> Self {
         Self { key, calls, tokens, cost, ttl_seconds: None }
@@ -73,6 +89,9 @@ impl Lockgate {
         let booked = Usage { calls: new.calls, tokens: new.tokens, cost: new.cost };
         let (frozen, key) = (Arc::clone(&run.frozen), new.key.clone());
         self.change_reservation(&run, &new.key, move |tx, known, now_ms| match known {
+            Some(known) if known.status == ReservationStatus::Released => {
+                Err(Error::Conflict(format!("the booking `{key}` was released: use a new key")))
+            }
             Some(known) if known.booked == booked => Ok(known),
             Some(_) => Err(Error::Conflict(format!(
                 "the key `{key}` already names a booking of other amounts"
@@ -88,11 +107,16 @@ impl Lockgate {
         caller: &Caller,
         run: &RunId,
         key: &ReservationKey,
-        used: Usage,
+        real: Settlement,
     ) -> Result<Reservation> {
         let run = self.run_for(caller, Action::SteerRun, run).await?;
         self.change_reservation(&run, key, move |tx, known, now_ms| {
             let known = known.ok_or(Error::NotFound("reservation"))?;
+            let used = Usage {
+                calls: real.calls.unwrap_or(known.booked.calls),
+                tokens: real.tokens.unwrap_or(known.booked.tokens),
+                cost: real.cost.unwrap_or(known.booked.cost),
+            };
             match known.status {
                 ReservationStatus::Settled if known.charged == used => Ok(known),
                 ReservationStatus::Settled => Err(Error::Conflict(

@@ -82,8 +82,10 @@ impl Lockgate {
     ) -> Result<Decision> {
         let run = self.run_for(caller, Action::Call, run).await?;
         let (wait, limits) = (request.wait, run.frozen.limits);
+        let mut large_turn = None;
         let (call, evidence) = match &request.arguments {
             Some(text) if text.get().len() > QUICK_ARGUMENT_BYTES => {
+                large_turn = Some(self.0.lanes.large_turn(&run).await);
                 tokio::task::spawn_blocking(move || request.parse(&limits)).await??
             }
             _ => request.parse(&limits)?,
@@ -105,6 +107,7 @@ impl Lockgate {
                 return Err(Error::Conflict(problem));
             }
         };
+        drop(large_turn);
         if decision.verdict != Verdict::RequireApproval || (wait.is_zero() && !is_retry) {
             return Ok(decision);
         }

@@ -13,7 +13,11 @@ pub const SLOW_TURNS_FOR_A_RUN: usize = 2;
 /// Larger arguments take too long just to parse and copy.
 pub const QUICK_ARGUMENT_BYTES: usize = 64 << 10;
 
+/// Parsed, the largest arguments can take over 100 MB.
+const LARGE_CALLS_AT_ONCE: usize = 4;
+
 pub struct Lanes {
+    large_turns: Semaphore,
     slow_turns: Arc<Semaphore>,
     guests_at_once: usize,
 }
@@ -35,6 +39,7 @@ impl Lanes {
         let workers = tokio::runtime::Handle::current().metrics().num_workers();
         // Twice the workers leaves room for an embedder's own threads.
         Self {
+            large_turns: Semaphore::new(LARGE_CALLS_AT_ONCE),
             slow_turns: Arc::new(Semaphore::new(slow_turns)),
             guests_at_once: slow_turns + 2 * workers,
         }
@@ -42,6 +47,11 @@ impl Lanes {
 
     pub fn guests_at_once(&self) -> usize {
         self.guests_at_once
+    }
+
+    /// To be held for as long as a large call's arguments are in memory.
+    pub async fn large_turn(&self, run: &LiveRun) -> impl Sized {
+        (run.large_turn.acquire().await, self.large_turns.acquire().await)
     }
 
     pub async fn judge(&self, run: &LiveRun, case: &Case, state: RunState) -> Result<Evaluation> {

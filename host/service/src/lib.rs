@@ -41,7 +41,7 @@ use std::sync::Arc;
 
 pub use approvals::{ApprovalQuery, Card, CardDecided, CardDecision, CardPage, Vote};
 pub use auth::Caller;
-pub use budget::{NewReservation, Reservation};
+pub use budget::{NewReservation, Reservation, Settlement};
 pub use config::{Clock, Config};
 pub use data_dir::DataDir;
 pub use decide::CallRequest;

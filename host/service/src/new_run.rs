@@ -38,6 +38,7 @@ pub struct NewRun {
     pub origin: Option<Origin>,
     /// With nobody to approve, each ask becomes its policy's fallback.
     pub autonomous: Option<bool>,
+    #[serde(default, deserialize_with = "lockgate_gate::json::optional_object")]
     pub budget: Option<Budget>,
     /// How long a card waits before it becomes a denial: 600 by default.
     pub approval_timeout_seconds: Option<u64>,

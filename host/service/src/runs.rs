@@ -27,6 +27,7 @@ pub(crate) struct LiveRun {
     pub frozen: Arc<FrozenRun>,
     /// This run's share of the slow lane.
     pub slow_turns: Arc<Semaphore>,
+    pub large_turn: Semaphore,
     /// As last seen here. Each commit checks it against the row.
     state: Mutex<RunState>,
 }
@@ -89,6 +90,7 @@ impl LiveRun {
             token_hash: record.token_hash,
             frozen,
             slow_turns: Arc::new(Semaphore::new(lanes::SLOW_TURNS_FOR_A_RUN)),
+            large_turn: Semaphore::new(1),
             state: Mutex::new(state),
         }
     }

@@ -7,7 +7,7 @@ mod parse;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-pub use object::UniqueMap;
+pub use object::{UniqueMap, optional_object};
 pub use parse::{JsonError, parse};
 
 /// Compact text with sorted keys. Equal values from [`parse`] give equal text.
@@ -92,6 +92,7 @@ mod tests {
             (&"9".repeat(401), "number"),
             (r#""\ud800""#, "escape"),
             ("\"a\nb\"", "not valid JSON"),
+            (&format!("[{}{{}}]", "{},".repeat(200_000)), "200000 objects"),
             ("01", "not valid JSON"),
             ("1.", "not valid JSON"),
             ("-", "not valid JSON"),

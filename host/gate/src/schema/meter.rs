@@ -20,9 +20,6 @@ use super::pattern::Pattern;
 use crate::json;
 
 const LOOK: u64 = 8;
-const SHORT_NUMBER: u64 = 64;
-/// Exact arithmetic on a long number allocates.
-const LONG_NUMBER: u64 = 16_384;
 
 /// The prices that depend on the schema.
 pub struct Prices {
@@ -30,8 +27,27 @@ pub struct Prices {
     pub visit: u64,
     /// Building an error, which may copy a part of the schema.
     pub error: u64,
+    pub number: NumberPrice,
     /// The patterns of `patternProperties`, which the library runs on names by itself.
     pub key_patterns: Vec<Arc<Pattern>>,
+}
+
+/// Exact arithmetic costs more the wider its operands are, and division most of all.
+#[derive(Clone, Copy, Default)]
+pub struct NumberPrice {
+    /// Of the schema's own numbers.
+    pub widest: u64,
+    pub divides: bool,
+}
+
+/// About how many digits a number has when written out. One that fits a register has none.
+pub fn width(number: &Number) -> u64 {
+    if number.is_i64() {
+        return 0;
+    }
+    let exponent =
+        number.as_str().split_once('e').and_then(|(_, exponent)| exponent.parse::<i64>().ok());
+    number.as_str().len() as u64 + exponent.map_or(0, i64::unsigned_abs)
 }
 
 // The library's traits have no room for a context, so the meter belongs to the thread.
@@ -39,6 +55,7 @@ thread_local! {
     static LEFT: Cell<Option<u64>> = const { Cell::new(None) };
     static VISIT: Cell<u64> = const { Cell::new(0) };
     static ERROR: Cell<u64> = const { Cell::new(0) };
+    static NUMBER: Cell<NumberPrice> = const { Cell::new(NumberPrice { widest: 0, divides: false }) };
     static PRICES: RefCell<Option<Arc<Prices>>> = const { RefCell::new(None) };
 }
 
@@ -51,6 +68,7 @@ pub fn within<T>(
 ) -> Option<T> {
     LEFT.set(allowance.checked_sub(prices.visit));
     VISIT.set(prices.visit);
+    NUMBER.set(prices.number);
     ERROR.set(if builds_errors { prices.error } else { 0 });
     PRICES.set((!prices.key_patterns.is_empty()).then(|| Arc::clone(prices)));
     let result = work();
@@ -78,8 +96,9 @@ fn charge_name(name: &str) -> Option<()> {
 }
 
 fn charge_number(number: &Number) -> Option<()> {
-    let short = number.as_str().len() <= 20 && !number.as_str().contains('e');
-    charge(if short { SHORT_NUMBER } else { LONG_NUMBER })
+    let NumberPrice { widest, divides } = NUMBER.get();
+    let digits = widest + width(number);
+    charge(if divides && digits > 0 { 6_000 + 400 * digits } else { 64 + 32 * digits })
 }
 
 fn charge_whole(value: &Value) -> Option<()> {

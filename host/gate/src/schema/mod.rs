@@ -82,8 +82,12 @@ impl Schema {
         let validator =
             with_stack(shape.nesting * STACK_BYTES_TO_BUILD_A_LEVEL, || options.build(document))
                 .map_err(|error| Unusable::does_not_compile(explain::in_schema(&error)))?;
-        let prices =
-            Prices { visit: 16 + shape.fan_out / 2, error: 1024 + bytes as u64, key_patterns };
+        let prices = Prices {
+            visit: 16 + shape.fan_out / 2,
+            error: 1024 + bytes as u64,
+            number: shape.number,
+            key_patterns,
+        };
         Ok(Self { validator: Some(validator), prices: Arc::new(prices), shape })
     }
 

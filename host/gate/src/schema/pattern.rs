@@ -20,11 +20,14 @@ use super::{
 /// Tried in turn, so that an easy match does not pay for a hard one.
 const BACKTRACK_TIERS: [usize; 5] = [4, 64, 1 << 10, 1 << 14, BACKTRACKS_MAX];
 pub const BACKTRACKS_MAX: usize = 1 << 18;
-pub const COMPILED_BYTES_MAX: usize = 4 << 20;
+/// A pattern counts as the first of these that it compiles within. Unicode classes are large.
+const SIZE_TIERS: [usize; 4] = [128 << 10, 1 << 20, 8 << 20, COMPILED_BYTES_MAX];
+pub const COMPILED_BYTES_MAX: usize = 32 << 20;
 
-/// These two bound the time and memory that compiling one schema's patterns takes.
+/// These bound the time and memory that compiling one schema's patterns takes.
 const PATTERNS_MAX: usize = 256;
 const STATES_MAX: u64 = 100_000;
+const ALL_COMPILED_BYTES_MAX: usize = 128 << 20;
 
 /// The patterns of one schema, each compiled once.
 #[derive(Default)]
@@ -36,6 +39,7 @@ pub struct Pattern {
     tree: Expr,
     backtracks: bool,
     states: u64,
+    size: usize,
     tiers: [OnceLock<Option<Regex>>; BACKTRACK_TIERS.len()],
 }
 
@@ -47,14 +51,24 @@ impl Patterns {
         }
         let refuse =
             |why: &str| Unusable::does_not_compile(format!("the pattern {source:?} {why}"));
-        let pattern = Pattern::parse(source).ok_or_else(|| refuse("is not valid"))?;
+        let mut pattern = Pattern::parse(source).ok_or_else(|| refuse("is not valid"))?;
         let states = known.values().fold(pattern.states, |sum, p| sum.saturating_add(p.states));
         if known.len() == PATTERNS_MAX || states > STATES_MAX {
             return Err(Unusable::new(format!(
                 "the schema's patterns are past the limit of {PATTERNS_MAX} patterns or {STATES_MAX} states"
             )));
         }
-        pattern.tier(0).ok_or_else(|| refuse("is not valid, or is too large"))?;
+        let room =
+            ALL_COMPILED_BYTES_MAX - known.values().map(|earlier| earlier.size).sum::<usize>();
+        let mut sizes = SIZE_TIERS.into_iter().filter(|size| *size <= room);
+        pattern.tiers[0] = loop {
+            pattern.size = sizes.next().ok_or_else(|| refuse(&format!("compiles past the limit of {COMPILED_BYTES_MAX} bytes, or {ALL_COMPILED_BYTES_MAX} with the others")))?;
+            match pattern.build(0) {
+                Ok(regex) => break Some(regex).into(),
+                Err(error) if is_too_large(&error) => {}
+                Err(_) => return Err(refuse("is not valid")),
+            }
+        };
         let pattern = Arc::new(pattern);
         known.insert(source.to_owned(), Arc::clone(&pattern));
         Ok(pattern)
@@ -82,6 +96,7 @@ impl Pattern {
             source: source.to_owned(),
             backtracks: tree.has_descendant_or_self(needs_backtracking),
             states: steps(&tree, None),
+            size: 0,
             tiers: Default::default(),
             translated,
             tree,
@@ -107,15 +122,20 @@ impl Pattern {
     }
 
     fn tier(&self, tier: usize) -> Option<&Regex> {
-        let build = || {
-            RegexBuilder::new(&self.translated)
-                .backtrack_limit(BACKTRACK_TIERS[tier])
-                .delegate_size_limit(COMPILED_BYTES_MAX)
-                .build()
-                .ok()
-        };
-        self.tiers[tier].get_or_init(build).as_ref()
+        self.tiers[tier].get_or_init(|| self.build(tier).ok()).as_ref()
     }
+
+    fn build(&self, tier: usize) -> fancy_regex::Result<Regex> {
+        RegexBuilder::new(&self.translated)
+            .backtrack_limit(BACKTRACK_TIERS[tier])
+            .delegate_size_limit(self.size)
+            .build()
+    }
+}
+
+fn is_too_large(error: &fancy_regex::Error) -> bool {
+    let fancy_regex::Error::CompileError(cause) = error else { return false };
+    matches!(&**cause, fancy_regex::CompileError::InnerError(inner) if inner.size_limit().is_some())
 }
 
 fn needs_backtracking(part: &Expr) -> bool {

@@ -1,12 +1,16 @@
 //! Measures a schema with its references followed, before the library sees it.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use jsonschema::{Draft, ReferencingError, Registry, Retrieve, Uri, uri};
 use serde_json::Value;
 
 use super::{
     Unusable,
+    meter::{self, NumberPrice},
     pattern::{Pattern, Patterns},
 };
 
@@ -14,12 +18,16 @@ use super::{
 const FAN_OUT_MAX: u64 = 50_000;
 /// The most subschemas that may apply to one value through one another.
 const CHAIN_MAX: usize = 64;
+/// Bounds the stack that compiling takes.
+const NESTING_MAX: usize = 8_192;
 /// The library's name for a schema without `$id`.
 const ROOT_URI: &str = "json-schema:///";
 
 /// Keywords whose subschemas apply to the same value, and so consume no input.
 const IN_PLACE: [&str; 7] = ["allOf", "anyOf", "oneOf", "not", "if", "then", "else"];
 const IN_PLACE_BY_NAME: [&str; 2] = ["dependentSchemas", "dependencies"];
+const NUMERIC: [&str; 5] =
+    ["multipleOf", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"];
 /// Keywords whose entries are each a check.
 const LISTS: [&str; 4] = ["enum", "required", "properties", "dependentRequired"];
 
@@ -31,6 +39,7 @@ pub struct Shape {
     pub chain: usize,
     /// At least the length of any path through the schema, references included.
     pub nesting: usize,
+    pub number: NumberPrice,
 }
 
 /// Subschemas are told apart by where they are in memory.
@@ -43,7 +52,10 @@ struct Graph {
     order: Vec<Place>,
     /// Where a dynamic reference could lead, by anchor. `$recursiveAnchor` has the empty name.
     anchors: HashMap<String, Vec<Place>>,
-    has_references: bool,
+    targets: HashSet<Place>,
+    /// How many subschemas lead on to others.
+    branches: usize,
+    number: NumberPrice,
     key_patterns: Vec<Arc<Pattern>>,
 }
 
@@ -62,9 +74,15 @@ impl Shape {
         patterns: &Patterns,
     ) -> Result<(Self, Vec<Arc<Pattern>>), Unusable> {
         let graph = Graph::of(document, draft, patterns)?;
-        let nesting =
-            if graph.has_references { graph.order.len() } else { crate::json::depth(document) };
-        let mut shape = Self { fan_out: 0, chain: 0, nesting };
+        // A path goes down the document at most once from the root, and once from each target.
+        let entries = 1 + graph.targets.len() + graph.anchors.values().map(Vec::len).sum::<usize>();
+        let nesting = (graph.branches + 1).min(entries * crate::json::depth(document).max(8));
+        if nesting > NESTING_MAX {
+            return Err(Unusable::new(format!(
+                "the schema's references could nest past the limit of {NESTING_MAX} subschemas"
+            )));
+        }
+        let mut shape = Self { fan_out: 0, chain: 0, nesting, number: graph.number };
         let mut known = HashMap::new();
         for place in &graph.order {
             let (fan_out, chain) = graph.expand(*place, 1, &mut known)?;
@@ -96,11 +114,12 @@ impl Graph {
             }
             let draft = draft.detect(schema);
             let mut node = graph.read(schema, patterns)?;
+            let waiting_before = waiting.len();
             for keyword in ["$ref", "$dynamicRef", "$recursiveRef"] {
                 let reference = schema.get(keyword).filter(|_| draft.is_known_keyword(keyword));
                 let Some(reference) = reference.and_then(Value::as_str) else { continue };
                 let target = resolver.lookup(reference).map_err(unresolved)?;
-                graph.has_references = true;
+                graph.targets.insert(target.contents());
                 node.in_place.push(target.contents());
                 if keyword != "$ref" {
                     node.dynamic_anchors
@@ -114,6 +133,7 @@ impl Graph {
                     .map_err(unresolved)?;
                 waiting.push((child, resolver, draft));
             }
+            graph.branches += usize::from(waiting.len() > waiting_before);
             graph.order.push(schema);
             graph.nodes.insert(schema, node);
         }
@@ -135,6 +155,11 @@ impl Graph {
             let items = schema.get(keyword).and_then(Value::as_array).map_or(0, Vec::len);
             node.checks += (items + members(keyword).count()) as u64;
         }
+
+        for operand in NUMERIC.iter().filter_map(|keyword| schema.get(keyword)?.as_number()) {
+            self.number.widest = self.number.widest.max(meter::width(operand));
+        }
+        self.number.divides |= schema.get("multipleOf").is_some();
 
         if let Some(source) = schema.get("pattern").and_then(Value::as_str) {
             patterns.compile(source)?;

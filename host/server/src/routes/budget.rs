@@ -1,6 +1,6 @@
 use axum::{Json, extract::State, http::StatusCode};
-use lockgate_gate::{Budget, ReservationKey, RunId, Usage};
-use lockgate_service::{Lockgate, NewReservation, Reservation, Run};
+use lockgate_gate::{Budget, ReservationKey, RunId};
+use lockgate_service::{Lockgate, NewReservation, Reservation, Run, Settlement};
 
 use super::{Answer, Created};
 use crate::{
@@ -49,13 +49,13 @@ pub async fn get_reservation(
 }
 
 /// Replace a booking with the real usage. A retry, or a late settle, counts once.
-#[utoipa::path(post, path = "/v1/runs/{id}/reservations/{key}/settle", tag = "budget", request_body = Usage,
+#[utoipa::path(post, path = "/v1/runs/{id}/reservations/{key}/settle", tag = "budget", request_body = Settlement,
     params(("id" = String, Path), ("key" = String, Path)), responses((status = OK, body = Reservation)))]
 pub async fn settle(
     State(gate): State<Lockgate>,
     Bearer(caller): Bearer,
     Path((id, key)): Path<(RunId, ReservationKey)>,
-    Body(used): Body<Usage>,
+    Body(used): Body<Settlement>,
 ) -> Answer<Reservation> {
     Ok(Json(gate.settle(&caller, &id, &key, used).await?))
 }
