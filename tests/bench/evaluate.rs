@@ -61,6 +61,9 @@ fn policies(dir: &Path, tools: &ToolSet) -> Result<RunPolicies> {
     let run = FrozenRun {
         id: RunId::from_bytes([0; 16]),
         created_at_ms: 0,
+        created_by: "bench".parse()?,
+        invoker: None,
+        profile: None,
         bundles: vec![bundle.reference()],
         policy_digest: bundle.reference().digest,
         tools_digest: tools.digest(),
@@ -76,7 +79,13 @@ fn policies(dir: &Path, tools: &ToolSet) -> Result<RunPolicies> {
         salt: Digest::of(""),
     };
     let bundles = vec![Arc::new(engine.load(&bundle, &limits.guest)?)];
-    Ok(RunPolicies { engine, run: Arc::new(run), bundles, totals: Arc::new(NoTotals) })
+    Ok(RunPolicies {
+        engine,
+        run: Arc::new(run),
+        bundles,
+        totals: Arc::new(NoTotals),
+        observer: None,
+    })
 }
 
 /// The mean, as `opa bench` reports: a new store, instantiation, the call, and the reset.
@@ -87,7 +96,7 @@ fn time_lockgate(policies: &RunPolicies, tools: &ToolSet, sample: &airline::Call
     let inputs =
         Inputs { run, tools, state: &RunState::default(), call: &call, now_ms: 0, approved: &[] };
     let tool = tools.get(&call.tool).context("an unknown tool")?;
-    let checked = judge(&inputs, policies, Effort::Full)?;
+    let checked = judge(&inputs, policies, Effort::Full, drop)?;
     ensure!(
         checked.outcome.verdict.to_string() == sample.verdict,
         "a wrong verdict for {}",

@@ -17,9 +17,14 @@ use anyhow::Result;
 use clap::Parser;
 use tempfile::TempDir;
 
-use crate::{airline::Airline, load::Measured, servers::Server};
+use crate::{
+    airline::Airline,
+    load::Measured,
+    servers::{Database, Server},
+};
 
 const RUNS: usize = 1_000;
+const DECISIONS_IN_A_RUN: u64 = 100;
 
 #[derive(Parser)]
 pub struct Args {
@@ -31,6 +36,11 @@ pub struct Args {
     /// Servers take turns this many times, and the median is reported.
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
+    /// Instead, compare a store of 100,000 decisions with one of a million. It takes some minutes.
+    #[arg(long, value_name = "DATABASE")]
+    scale: Option<Database>,
+    #[arg(long, hide = true, env = "LOCKGATE_TEST_POSTGRES")]
+    postgres: String,
     #[arg(long, hide = true)]
     lockgate: PathBuf,
     #[arg(long, hide = true)]
@@ -70,26 +80,64 @@ async fn main() -> Result<ExitCode> {
     let mut targets = Targets::default();
     println!("one synced 4 KiB append: {:.0} µs\n", sync_time(scratch.path())?.as_secs_f64() * 1e6);
 
-    let worst_ratio = evaluate::compare(&args, &airline, scratch.path())?;
+    match args.scale {
+        None => against_opa(&args, &airline, scratch.path(), &mut targets).await?,
+        Some(database) => at_scale(&args, &airline, scratch.path(), database, &mut targets).await?,
+    }
+    Ok(if targets.missed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn against_opa(
+    args: &Args,
+    airline: &Airline,
+    scratch: &Path,
+    targets: &mut Targets,
+) -> Result<()> {
+    let worst_ratio = evaluate::compare(args, airline, scratch)?;
     targets.at_most("a fresh-instance evaluation over `opa bench`, worst call", worst_ratio, 0.8);
 
     let mut servers = [
-        Server::lockgate("Lockgate, SQLite", &args, &airline, &scratch.path().join("sqlite"), RUNS)
+        Server::lockgate("Lockgate, SQLite", args, airline, scratch, Database::Sqlite, RUNS)
             .await?,
-        Server::opa("OPA, decision log", &args, Some(&scratch.path().join("opa.log"))).await?,
-        Server::opa("OPA, no log", &args, None).await?,
+        Server::opa("OPA, decision log", args, Some(&scratch.join("opa.log"))).await?,
+        Server::lockgate("Lockgate, PostgreSQL", args, airline, scratch, Database::Postgres, RUNS)
+            .await?,
+        Server::opa("OPA, no log", args, None).await?,
     ];
-    let busy = take_turns(&mut servers, &args, &airline, 64).await?;
-    take_turns(&mut servers, &args, &airline, 1).await?;
+    let busy = take_turns(&mut servers, args, airline, 64).await?;
+    take_turns(&mut servers, args, airline, 1).await?;
     println!();
     targets.at_least(
-        "rate at 64 connections over OPA's with its log",
+        "SQLite's rate at 64 connections over OPA's with its log",
         busy[0].rate / busy[1].rate,
         1.0,
     );
+    targets.at_least("PostgreSQL's", busy[2].rate / busy[1].rate, 0.5);
     targets.at_most("the server's peak resident memory, MB", servers[0].peak_megabytes()?, 200.0);
-    servers[1].check_log()?;
-    Ok(if targets.missed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    servers[1].check_log()
+}
+
+async fn at_scale(
+    args: &Args,
+    airline: &Airline,
+    scratch: &Path,
+    database: Database,
+    targets: &mut Targets,
+) -> Result<()> {
+    let mut servers = Vec::new();
+    for (name, runs) in [("10,000 runs", 10 * RUNS), ("1,000 runs", RUNS)] {
+        let mut server = Server::lockgate(name, args, airline, scratch, database, runs).await?;
+        while server.calls < runs as u64 * DECISIONS_IN_A_RUN {
+            load::drive(&mut server, airline, 256, Duration::from_secs(2)).await?;
+        }
+        println!("{name} hold {} decisions", server.calls);
+        servers.push(server);
+    }
+    let busy = take_turns(&mut servers, args, airline, 64).await?;
+    println!();
+    targets.at_most("a decision's cost at ten times the size", busy[1].rate / busy[0].rate, 1.3);
+    targets.at_most("the server's peak resident memory, MB", servers[0].peak_megabytes()?, 300.0);
+    Ok(())
 }
 
 /// Each server's median round, by rate.

@@ -11,6 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use sqlx::{AssertSqlSafe, Connection as _, PgConnection};
 
 use crate::{
     Args,
@@ -28,6 +29,12 @@ pub struct Server {
     pub calls: u64,
     child: Child,
     log: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum Database {
+    Sqlite,
+    Postgres,
 }
 
 pub enum Protocol {
@@ -76,11 +83,21 @@ impl Server {
         name: &'static str,
         args: &Args,
         airline: &Airline,
-        data: &Path,
+        scratch: &Path,
+        database: Database,
         runs: usize,
     ) -> Result<Self> {
+        let store = format!("{database:?}_{runs}").to_lowercase();
+        let data = scratch.join(&store);
         let mut command = Command::new(&args.lockgate);
-        command.arg("serve").arg("--data").arg(data).arg("--bundle").arg(&args.bundle);
+        command.arg("serve").arg("--data").arg(&data).arg("--bundle").arg(&args.bundle);
+        if let Database::Postgres = database {
+            let mut admin = PgConnection::connect(&format!("{}/postgres", args.postgres)).await?;
+            sqlx::raw_sql(AssertSqlSafe(format!("CREATE DATABASE {store}")))
+                .execute(&mut admin)
+                .await?;
+            command.arg("--database").arg(format!("{}/{store}?sslmode=disable", args.postgres));
+        }
         command
             .env_clear()
             .env("LOCKGATE_ADMIN_TOKEN", ADMIN_TOKEN)

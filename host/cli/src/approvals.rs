@@ -92,6 +92,9 @@ fn show(card: &Card) -> Result<()> {
             ask.bundle, ask.policy, reason.code, reason.message
         ))?;
     }
+    for vote in &card.votes {
+        terminal::line(format_args!("approved   by {}", vote.by))?;
+    }
     terminal::line("arguments")?;
     let indented = serde_json::to_string_pretty(&json::parse(arguments.get(), usize::MAX)?)?;
     indented.lines().try_for_each(|line| terminal::line(format_args!("  {line}")))

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use lockgate_gate::Name;
 use reqwest::{Method, RequestBuilder, StatusCode, Url};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -19,6 +20,9 @@ pub struct Args {
     /// The server.
     #[arg(long, global = true, env = "LOCKGATE_URL", default_value = "http://127.0.0.1:8484")]
     url: String,
+    /// The tenant for the admin token to act in. Any other token knows its own.
+    #[arg(long, global = true, env = "LOCKGATE_TENANT")]
+    tenant: Option<Name>,
     /// Print the server's answer as JSON.
     #[arg(long, global = true)]
     json: bool,
@@ -28,6 +32,7 @@ pub struct Client {
     http: reqwest::Client,
     base: Url,
     token: String,
+    tenant: Option<Name>,
     pub json: bool,
 }
 
@@ -54,7 +59,7 @@ impl Args {
             .timeout(PATIENCE)
             .redirect(reqwest::redirect::Policy::none())
             .build()?;
-        Ok(Client { http, base, token: token.trim().into(), json: self.json })
+        Ok(Client { http, base, token: token.trim().into(), tenant: self.tenant, json: self.json })
     }
 }
 
@@ -75,6 +80,18 @@ impl Client {
         send(self.request(Method::POST, path, &[]).json(body)).await
     }
 
+    pub async fn put<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        body: &impl Serialize,
+    ) -> Result<T> {
+        send(self.request(Method::PUT, path, &[]).json(body)).await
+    }
+
+    pub async fn delete<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T> {
+        send(self.request(Method::DELETE, path, &[])).await
+    }
+
     fn request(&self, method: Method, path: &[&str], query: &[(&str, &str)]) -> RequestBuilder {
         let mut url = self.base.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
@@ -83,7 +100,11 @@ impl Client {
         if !query.is_empty() {
             url.query_pairs_mut().extend_pairs(query);
         }
-        self.http.request(method, url).bearer_auth(&self.token)
+        let request = self.http.request(method, url).bearer_auth(&self.token);
+        match &self.tenant {
+            Some(tenant) => request.header("lockgate-tenant", tenant.as_str()),
+            None => request,
+        }
     }
 }
 

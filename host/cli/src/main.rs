@@ -1,6 +1,9 @@
 //! The `lockgate` binary.
 
+mod admin;
 mod approvals;
+mod backup;
+mod bundle;
 mod check;
 mod client;
 mod demo;
@@ -34,6 +37,24 @@ enum Command {
     Serve(serve::Args),
     /// See and decide the calls that wait for a person.
     Approvals(Remote<approvals::Command>),
+    /// Publish and list a server's bundles.
+    Bundle(Remote<bundle::Command>),
+    /// Manage tenants and their settings.
+    Tenants(Remote<admin::Tenants>),
+    /// Manage members, their roles and their groups.
+    Members(Remote<admin::Members>),
+    /// Manage members' tokens.
+    Tokens(Remote<admin::Tokens>),
+    /// Manage the run profiles that client tokens can be bound to.
+    Profiles(Remote<admin::Profiles>),
+    /// Manage webhooks for approvals.
+    Webhooks(Remote<admin::Webhooks>),
+    /// Stop and restart the clock on evidence.
+    Holds(Remote<admin::Holds>),
+    /// Read the tenant's audit log.
+    Audit(Remote<admin::Audit>),
+    /// Copy a SQLite database, while its server runs.
+    Backup(backup::Args),
     /// Work on a policy.
     #[command(subcommand)]
     Policy(policy::Command),
@@ -90,6 +111,15 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Approvals(Remote { server, command }) => {
             approvals::run(&server.connect()?, command).await
         }
+        Command::Bundle(remote) => remote.command.run(&remote.server.connect()?).await,
+        Command::Tenants(remote) => remote.command.run(&remote.server.connect()?).await,
+        Command::Members(remote) => remote.command.run(&remote.server.connect()?).await,
+        Command::Tokens(remote) => remote.command.run(&remote.server.connect()?).await,
+        Command::Profiles(remote) => remote.command.run(&remote.server.connect()?).await,
+        Command::Webhooks(remote) => remote.command.run(&remote.server.connect()?).await,
+        Command::Holds(remote) => remote.command.run(&remote.server.connect()?).await,
+        Command::Audit(remote) => remote.command.run(&remote.server.connect()?).await,
+        Command::Backup(args) => backup::run(args).await,
         Command::Policy(command) => policy::run(command),
         Command::Openapi => lockgate_server::openapi().lines().try_for_each(terminal::line),
     }

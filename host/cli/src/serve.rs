@@ -25,7 +25,7 @@ pub struct StateArgs {
     /// The directory for the database, keys and compiled policies [default: lockgate-data].
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
-    /// sqlite:FILE [default: SQLite in the data directory].
+    /// postgres://… or sqlite:FILE [default: SQLite in the data directory].
     #[arg(long, value_name = "URL")]
     database: Option<String>,
 }
@@ -101,6 +101,10 @@ fn config(settings: &Settings) -> Result<Config> {
     let data = DataDir::open(&settings.data)?;
     let mut config = Config::new(location(settings, &data)?, keyring(settings, &data)?);
     config.limits = settings.limits;
+    config.load = settings.load;
+    config.webhooks_to_private_addresses = settings.webhooks_to_private_addresses;
+    config.metrics_token =
+        settings::variable("LOCKGATE_METRICS_TOKEN")?.map(|token| Digest::of(token.trim()));
     config.cache_dir = Some(if settings::is_set(&settings.cache_dir) {
         settings.cache_dir.clone()
     } else {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use lockgate_gate::Limits;
+use lockgate_service::LoadLimits;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
@@ -22,6 +23,8 @@ pub struct Settings {
     /// Empty for the command's own default.
     pub cache_dir: PathBuf,
     pub log_format: LogFormat,
+    pub webhooks_to_private_addresses: bool,
+    pub load: LoadLimits,
     pub limits: Limits,
 }
 
@@ -44,6 +47,8 @@ impl Default for Settings {
             evidence_key_file: PathBuf::new(),
             cache_dir: PathBuf::new(),
             log_format: LogFormat::Auto,
+            webhooks_to_private_addresses: false,
+            load: LoadLimits::default(),
             limits: Limits::default(),
         }
     }

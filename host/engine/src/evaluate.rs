@@ -1,6 +1,9 @@
 //! Stage 5: asks each policy of a run about one call, each in a fresh instance.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use lockgate_gate::{
     Answer, Effort, Fallback, FrozenRun, GuestLimits, Inputs, ModuleVerdict, Policies, Reason,
@@ -31,6 +34,12 @@ pub struct RunPolicies {
     pub run: Arc<FrozenRun>,
     pub bundles: Vec<Arc<LoadedBundle>>,
     pub totals: Arc<dyn Totals>,
+    pub observer: Option<Arc<dyn Observer>>,
+}
+
+/// Hears how long each policy took.
+pub trait Observer: Send + Sync {
+    fn answered(&self, answer: &Answer, time: Duration);
 }
 
 impl Policies for RunPolicies {
@@ -58,7 +67,11 @@ impl Policies for RunPolicies {
                     log: ContextLog::default(),
                 };
                 let quick_fuel_left = (effort == Effort::Quick).then_some(quick_fuel);
+                let start = Instant::now();
                 let answer = self.ask(policy, context, &call, quick_fuel_left)?;
+                if let Some(observer) = &self.observer {
+                    observer.answered(&answer, start.elapsed());
+                }
                 quick_fuel = quick_fuel.saturating_sub(answer.fuel);
                 answers.push(answer);
             }

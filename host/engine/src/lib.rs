@@ -15,5 +15,5 @@ pub use bundle::{Bundle, Manifest, PolicyEntry, PolicyFiles};
 pub use context::Totals;
 pub use engine::{ENGINE_VERSION, Engine, EngineOptions};
 pub use error::{BundleError, EngineError, LoadError};
-pub use evaluate::RunPolicies;
+pub use evaluate::{Observer, RunPolicies};
 pub use load::LoadedBundle;

@@ -74,12 +74,17 @@ impl Budget {
                 return Err(name);
             }
         }
-        Ok(Budget {
-            max_calls: wanted.max_calls.or(self.max_calls),
-            max_tokens: wanted.max_tokens.or(self.max_tokens),
-            max_cost: wanted.max_cost.or(self.max_cost),
-            max_wall_seconds: wanted.max_wall_seconds.or(self.max_wall_seconds),
-        })
+        Ok(wanted.or(self))
+    }
+
+    /// These caps, with each that is absent taken from `other`.
+    pub fn or(&self, other: &Budget) -> Budget {
+        Budget {
+            max_calls: self.max_calls.or(other.max_calls),
+            max_tokens: self.max_tokens.or(other.max_tokens),
+            max_cost: self.max_cost.or(other.max_cost),
+            max_wall_seconds: self.max_wall_seconds.or(other.max_wall_seconds),
+        }
     }
 }
 

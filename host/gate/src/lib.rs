@@ -26,7 +26,7 @@ pub use names::{ApprovalId, CallId, Code, InvalidName, Name, ReservationKey, Run
 pub use policy::{Addition, Answer, Counter, Fallback, ModuleVerdict, Reviewer, Scope, TotalRead};
 pub use review::Ask;
 pub use run::{BundleRef, FrozenRun, RunState};
-pub use stages::{Effort, Evaluation, Inputs, Policies, Unfinished, admit, judge};
+pub use stages::{Effort, Evaluation, Inputs, Policies, Stage, Unfinished, admit, judge};
 pub use tools::{Declaration, Tool, ToolSet, ToolSetError};
 pub use trust::{Origin, TrustTier};
 pub use verdict::{Decision, Outcome, Reason, Source, Verdict};

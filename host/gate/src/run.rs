@@ -12,6 +12,12 @@ use crate::{Budget, Digest, Limits, Name, Origin, RunId, TrustTier, Usage};
 pub struct FrozenRun {
     pub id: RunId,
     pub created_at_ms: u64,
+    pub created_by: Name,
+    /// The member on whose behalf it was created.
+    pub invoker: Option<Name>,
+    /// The profile that its creator's token was bound to.
+    pub profile: Option<Name>,
+    /// The tenant's baseline bundles, then its own.
     pub bundles: Vec<BundleRef>,
     pub policy_digest: Digest,
     pub tools_digest: Digest,

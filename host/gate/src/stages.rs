@@ -57,32 +57,68 @@ pub struct Evaluation {
     pub asks: Vec<Ask>,
 }
 
-/// Judges one call. The first denial ends it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stage {
+    Budget,
+    FrozenSet,
+    Schema,
+    TrustTier,
+    Policy,
+    Review,
+}
+
+impl Stage {
+    pub const ALL: [Self; 6] =
+        [Self::Budget, Self::FrozenSet, Self::Schema, Self::TrustTier, Self::Policy, Self::Review];
+
+    pub fn name(self) -> &'static str {
+        ["budget", "frozen_set", "schema", "trust_tier", "policy", "review"][self as usize]
+    }
+}
+
+/// Judges one call. The first denial ends it. `ended` hears of each stage's end, so that a caller
+/// with a clock can time them.
 pub fn judge(
     inputs: &Inputs<'_>,
     policies: &impl Policies,
     effort: Effort,
+    mut ended: impl FnMut(Stage),
 ) -> Result<Evaluation, Unfinished> {
     let Inputs { run, tools, state, call, now_ms, approved } = *inputs;
     let denied = |outcome, admitted| {
         Ok(Evaluation { outcome, admitted, answers: Vec::new(), asks: Vec::new() })
     };
 
-    if let Err(outcome) = admit(run, state, now_ms, !approved.is_empty()) {
+    let admission = admit(run, state, now_ms, !approved.is_empty());
+    ended(Stage::Budget);
+    if let Err(outcome) = admission {
         return denied(outcome, false);
     }
-    let tool = match tools.require(&call.tool) {
+
+    let tool = tools.require(&call.tool);
+    ended(Stage::FrozenSet);
+    let tool = match tool {
         Ok(tool) => tool,
         Err(reason) => return denied(Outcome::deny(Source::Capability, reason), true),
     };
-    if let Some(reason) = schema_objection(run, tool, call, effort)? {
+
+    let objection = schema_objection(run, tool, call, effort)?;
+    ended(Stage::Schema);
+    if let Some(reason) = objection {
         return denied(Outcome::deny(Source::Schema, reason), true);
     }
-    if let Err(reason) = run.trust_tier.permits(tool) {
+
+    let permission = run.trust_tier.permits(tool);
+    ended(Stage::TrustTier);
+    if let Err(reason) = permission {
         return denied(Outcome::deny(Source::TrustTier, reason), true);
     }
+
     let answers = policies.evaluate(inputs, tool, effort)?;
+    ended(Stage::Policy);
     let (outcome, asks) = review(&answers, run.autonomous, approved);
+    ended(Stage::Review);
     Ok(Evaluation { outcome, admitted: true, answers, asks })
 }
 

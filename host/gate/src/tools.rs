@@ -26,6 +26,7 @@ pub struct Tool {
     pub name: ToolName,
     pub declaration: Declaration,
     pub schema: Result<Schema, Unusable>,
+    digest: Digest,
 }
 
 pub struct ToolSet {
@@ -69,6 +70,13 @@ impl ToolSet {
 
     pub fn get(&self, name: &str) -> Option<&Tool> {
         self.tools.get(name)
+    }
+
+    /// Whether each of these tools is in `other`, the same in every field.
+    pub fn is_subset_of(&self, other: &ToolSet) -> bool {
+        self.tools
+            .values()
+            .all(|tool| other.tools.get(&tool.name).is_some_and(|same| same.digest == tool.digest))
     }
 
     /// Each tool that no call can pass, and why.
@@ -131,7 +139,8 @@ fn read_tool(entry: &RawValue, limits: &Limits) -> Result<(Tool, String), Flaw> 
         };
         members.push(format!("{}:{text}", Value::from(field.as_str())));
     }
-    Ok((Tool { name, declaration, schema }, format!("{{{}}}", members.join(","))))
+    let text = format!("{{{}}}", members.join(","));
+    Ok((Tool { name, declaration, schema, digest: Digest::of(&text) }, text))
 }
 
 /// Without the position, which counts from the start of the fragment and would mislead.

@@ -45,10 +45,13 @@ impl Default for Chain {
 
 impl Chain {
     pub fn append(&mut self, run_id: &RunId, at_ms: u64, event: &Redacted) -> Entry {
-        self.seq += 1;
-        let body = Body { seq: self.seq, run_id, at_ms, event: &event.0 };
+        let body = Body { seq: self.seq + 1, run_id, at_ms, event: &event.0 };
         // An event has only string keys and plain values, so this cannot fail.
-        let body = serde_json::to_string(&body).unwrap_or_default();
+        self.link(serde_json::to_string(&body).unwrap_or_default())
+    }
+
+    pub(crate) fn link(&mut self, body: String) -> Entry {
+        self.seq += 1;
         self.head = Digest::of_pair(self.head.as_bytes(), body.as_bytes());
         Entry { seq: self.seq, body, hash: self.head }
     }

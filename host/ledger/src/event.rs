@@ -37,6 +37,8 @@ pub(crate) enum Event {
         judged: Judged,
         expires_at_ms: u64,
     },
+    #[serde(rename = "approval.voted")]
+    ApprovalVoted { tool_call_id: CallId, approval_id: ApprovalId, by: Name, groups: Vec<Name> },
     #[serde(rename = "approval.decided")]
     ApprovalDecided {
         tool_call_id: CallId,

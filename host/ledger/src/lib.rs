@@ -36,10 +36,12 @@
 //! let event = Redacted(unreachable!());
 //! ```
 
+mod audit;
 mod chain;
 mod event;
 mod redact;
 
+pub use audit::AuditEvent;
 pub use chain::{BrokenChain, Chain, Entry};
 pub use event::{BudgetChange, CardEnd};
 pub use redact::{Redacted, Salt};

@@ -29,6 +29,15 @@ impl Salt {
 }
 
 impl Redacted {
+    /// The card that this event opens or decides. These are the events that webhooks get.
+    pub fn card(&self) -> Option<&ApprovalId> {
+        match &self.0 {
+            Event::ApprovalRequested { judged, .. } => judged.approval_id.as_ref(),
+            Event::ApprovalDecided { approval_id, .. } => Some(approval_id),
+            _ => None,
+        }
+    }
+
     /// `run_digest` is that of the stored record of `run`, which pins what the event leaves out.
     pub fn run_created(run: &FrozenRun, run_digest: Digest, budget: Budget, by: &Name) -> Self {
         Self(Event::RunCreated {
@@ -81,6 +90,16 @@ impl Redacted {
     ) -> Self {
         let judged = judged(run, call, outcome, answers, Some(card), engine);
         Self(Event::ApprovalRequested { judged, expires_at_ms })
+    }
+
+    /// An approval that is not the last that its card needs.
+    pub fn approval_voted(call: &CallId, card: &ApprovalId, by: &Name, groups: &[Name]) -> Self {
+        Self(Event::ApprovalVoted {
+            tool_call_id: call.clone(),
+            approval_id: card.clone(),
+            by: by.clone(),
+            groups: groups.into(),
+        })
     }
 
     pub fn approval_decided(

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::{
     extract::{self, FromRequest, FromRequestParts, Request},
-    http::{header, request::Parts},
+    http::{HeaderMap, header, request::Parts},
 };
 use futures_util::StreamExt;
 use lockgate_gate::json::without_bom;
@@ -20,6 +20,8 @@ const BODY_PATIENCE: Duration = Duration::from_secs(30);
 
 /// The bearer of the request's token. It comes first, so that a stranger's body is never read.
 pub struct Bearer(pub Caller);
+/// A bearer who is no agent, for the routes with the largest bodies.
+pub struct Operator(pub Caller);
 
 pub struct Path<T>(pub T);
 pub struct Query<T>(pub T);
@@ -30,18 +32,39 @@ pub struct Body<T>(pub T);
 pub struct CallBody<T>(pub T);
 /// A JSON object with a tool set in it.
 pub struct ToolsBody<T>(pub T);
+/// A JSON object with modules in it, as base64.
+pub struct BundleBody<T>(pub T);
 
 impl FromRequestParts<Lockgate> for Bearer {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, gate: &Lockgate) -> Result<Self, Problem> {
-        let header = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-        match header.and_then(|value| value.split_once(' ')) {
-            Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
-                Ok(Self(gate.authenticate(token.trim()).await?))
-            }
-            _ => Err(Error::Unauthenticated.into()),
-        }
+        let tenant = parts
+            .headers
+            .get("lockgate-tenant")
+            .map(|value| value.to_str().unwrap_or_default().parse());
+        let tenant = tenant
+            .transpose()
+            .map_err(|rule| Problem::invalid(format!("Lockgate-Tenant: {rule}")))?;
+        Ok(Self(gate.admit(token(&parts.headers)?, tenant).await?))
+    }
+}
+
+impl FromRequestParts<Lockgate> for Operator {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, gate: &Lockgate) -> Result<Self, Problem> {
+        let Bearer(caller) = Bearer::from_request_parts(parts, gate).await?;
+        caller.check_is_no_agent()?;
+        Ok(Self(caller))
+    }
+}
+
+pub fn token(headers: &HeaderMap) -> Result<&str, Error> {
+    let header = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+    match header.and_then(|value| value.split_once(' ')) {
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token.trim()),
+        _ => Err(Error::Unauthenticated),
     }
 }
 
@@ -87,6 +110,14 @@ impl<T: DeserializeOwned> FromRequest<Lockgate> for ToolsBody<T> {
 
     async fn from_request(request: Request, _: &Lockgate) -> Result<Self, Problem> {
         read_object(request, TOOLS_BODY_BYTES, 0).await.map(Self)
+    }
+}
+
+impl<T: DeserializeOwned> FromRequest<Lockgate> for BundleBody<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, gate: &Lockgate) -> Result<Self, Problem> {
+        read_object(request, gate.limits().guest.module_bytes.saturating_mul(2), 0).await.map(Self)
     }
 }
 

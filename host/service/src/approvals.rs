@@ -6,19 +6,22 @@ use lockgate_gate::{
     ApprovalId, Arguments, Ask, Call, CallId, Decision, Name, Outcome, Reason, RunId, Source,
     Verdict,
 };
-use lockgate_ledger::CardEnd;
-use lockgate_store::{ApprovalFilter, ApprovalRecord, ApprovalStatus, EvidenceChange, Needs};
+use lockgate_ledger::{CardEnd, Redacted};
+use lockgate_store::{
+    ApprovalFilter, ApprovalRecord, ApprovalStatus, CastVote, EvidenceChange, Needs,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{
     Caller, Error, Evidence, Lockgate, Result,
-    auth::Action,
+    access::Action,
     cards::{self, Denial},
     pass::{Pass, Passed},
-    record::Approving,
+    record::{self, Approving},
     runs::LiveRun,
+    votes,
 };
 
 const CARDS_IN_A_PAGE: u64 = 100;
@@ -43,6 +46,8 @@ pub struct Card {
     #[schema(value_type = Option<Object>)]
     pub arguments: Option<Box<RawValue>>,
     pub asks: Vec<Ask>,
+    /// Who has approved. A card needs a vote for each group that its asks name.
+    pub votes: Vec<CastVote>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
@@ -85,6 +90,7 @@ pub struct CardDecision {
 #[non_exhaustive]
 pub struct CardDecided {
     pub id: ApprovalId,
+    /// Still `pending` if another group has yet to vote.
     pub status: ApprovalStatus,
     /// Where the call stands now. An approved call may have been denied, or need another card.
     pub call: Decision,
@@ -98,7 +104,7 @@ impl From<Vote> for CardDecision {
 
 impl Lockgate {
     pub async fn approvals(&self, caller: &Caller, query: ApprovalQuery) -> Result<CardPage> {
-        caller.may(Action::Approve)?;
+        caller.may(Action::SeeCards)?;
         let filter = ApprovalFilter {
             tenant: caller.tenant.clone(),
             status: Some(query.status.unwrap_or(ApprovalStatus::Pending)),
@@ -145,9 +151,22 @@ impl Lockgate {
         }
         let (card, evidence) = self.pending_card(caller, id).await?;
         let run = self.run_of(&card).await?;
+        let asks = evidence.cards().find(|(card, _)| card == id).map(|(_, asks)| asks.clone());
+        let asks = asks.ok_or_else(|| Error::damaged("a pending card has no asks"))?;
+        let vote = votes::vote_of(caller, &by, &asks)?;
+        if decision.decision == Vote::Approve {
+            if self.settings_of(&caller.tenant).await?.bar_self_approval {
+                votes::refuse_own_run(&run.frozen, &by)?;
+            }
+            if let Some(call) =
+                self.cast_unless_last(&run, &card, &evidence, asks, vote.clone()).await?
+            {
+                return Ok(CardDecided { id: id.clone(), status: ApprovalStatus::Pending, call });
+            }
+        }
         let (status, call) = match decision.decision {
             Vote::Approve => {
-                (ApprovalStatus::Approved, self.approve(&run, card, evidence, by).await?)
+                (ApprovalStatus::Approved, self.approve(&run, card, evidence, vote).await?)
             }
             Vote::Deny => (
                 ApprovalStatus::Denied,
@@ -169,12 +188,51 @@ impl Lockgate {
         self.live_run(&card.run_id).await?.ok_or_else(|| Error::damaged("a card has no run"))
     }
 
+    /// Records a vote that leaves the card waiting for another group, and returns the pending
+    /// decision. The last vote is not recorded here, but with the gate's second pass.
+    async fn cast_unless_last(
+        &self,
+        run: &LiveRun,
+        card: &ApprovalRecord,
+        evidence: &Evidence,
+        asks: Vec<Ask>,
+        vote: CastVote,
+    ) -> Result<Option<Decision>> {
+        let (frozen, id) = (Arc::clone(&run.frozen), card.id.clone());
+        let needs = Needs { approval: Some(id.clone()), ..Needs::default() };
+        let cast = self.change_run(run, needs, move |tx, now_ms| {
+            let mut card = cards::claim(tx, &frozen, &id, now_ms).map_err(cards::already)?;
+            let before = votes::outstanding(&asks, &card.votes);
+            if before.iter().all(|group| vote.groups.contains(group)) {
+                return Ok(None);
+            }
+            if !before.iter().any(|group| vote.groups.contains(group)) {
+                return Err(Error::Conflict(format!(
+                    "this card now waits only for {}",
+                    votes::listed(&before)
+                )));
+            }
+            tx.append(now_ms, Redacted::approval_voted(&card.call_id, &id, &vote.by, &vote.groups));
+            let call = tx
+                .call(&card.call_id)
+                .cloned()
+                .ok_or_else(|| Error::damaged("a card has no call"))?;
+            card.votes.push(vote);
+            tx.put_approval(card);
+            Ok(Some(call))
+        });
+        let content = evidence.content_key(&self.0.keys, &card.run_id, &card.call_id);
+        cast.await??
+            .map(|call| record::decision(&run.frozen, &card.call_id, call, &content))
+            .transpose()
+    }
+
     async fn approve(
         &self,
         run: &Arc<LiveRun>,
         card: ApprovalRecord,
         evidence: Evidence,
-        by: Name,
+        vote: CastVote,
     ) -> Result<Decision> {
         let arguments = Arguments::parse(Some(evidence.arguments.get()), &run.frozen.limits);
         let content = evidence.content_key(&self.0.keys, &card.run_id, &card.call_id);
@@ -183,7 +241,7 @@ impl Lockgate {
             tool: evidence.tool.clone(),
             arguments: arguments.map_err(Error::damaged)?,
         };
-        let approving = Some(Approving { card: card.id, by });
+        let approving = Some(Approving { card: card.id, vote });
         match self
             .pass_through_gate(Pass {
                 run,
@@ -235,7 +293,7 @@ impl Lockgate {
     }
 
     async fn approval_for(&self, caller: &Caller, id: &ApprovalId) -> Result<ApprovalRecord> {
-        caller.may(Action::Approve)?;
+        caller.may(Action::SeeCards)?;
         let record = self.0.store.approval(id).await?;
         record.filter(|record| record.tenant == caller.tenant).ok_or(Error::NotFound("approval"))
     }
@@ -268,6 +326,7 @@ impl Lockgate {
             status: record.status,
             created_at_ms: record.created_at_ms,
             expires_at_ms: record.expires_at_ms,
+            votes: record.votes,
             decided_by: record.decided_by,
             decided_at_ms: record.decided_at_ms,
             tool,

@@ -1,119 +1,113 @@
-//! Who is asking, and what they may do. Tokens are kept only as digests.
+//! Who is asking. Tokens are kept only as digests.
 
 use std::sync::Arc;
 
 use lockgate_gate::{Digest, Name, RunId};
 
-use crate::{Error, Lockgate, Result, runs::LiveRun};
+use crate::{
+    Error, Lockgate, Member, Result, Settings, Token,
+    access::{Caller, Identity},
+    admin::Object,
+};
 
 const RUN_TOKEN_PREFIX: &str = "lgr_";
+const MEMBER_TOKEN_PREFIX: &str = "lgm_";
 const ADMIN_TOKEN_PREFIX: &str = "lga_";
-
-/// Proof of who is asking.
-#[derive(Clone, Debug)]
-pub struct Caller {
-    pub(crate) tenant: Name,
-    identity: Identity,
-}
-
-#[derive(Clone, Debug)]
-enum Identity {
-    Operator(Name),
-    /// An agent, with the token of this one run.
-    Agent(RunId),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Action {
-    Publish,
-    ListBundles,
-    CreateRun,
-    ReadRun,
-    Call,
-    /// Reserve, settle, release, and end the run.
-    SteerRun,
-    RaiseBudget,
-    Approve,
-    ReadEvidence,
-}
-
-impl Caller {
-    /// For a program that embeds the gate, and so holds its database and keys anyway.
-    pub fn admin() -> Self {
-        Self {
-            tenant: Name::constant("default"),
-            identity: Identity::Operator(Name::constant("admin")),
-        }
-    }
-
-    /// The operator's name for the record, if the caller is one who may do this.
-    pub(crate) fn may(&self, action: Action) -> Result<&Name> {
-        match &self.identity {
-            Identity::Operator(name) => Ok(name),
-            Identity::Agent(_) => {
-                Err(Error::Forbidden(format!("a run's token cannot {}", action.words())))
-            }
-        }
-    }
-}
-
-impl Action {
-    fn words(self) -> &'static str {
-        match self {
-            Self::Publish => "publish bundles",
-            Self::ListBundles => "list bundles",
-            Self::CreateRun => "create runs",
-            Self::ReadRun => "read runs",
-            Self::Call => "make calls",
-            Self::SteerRun => "book usage or end a run",
-            Self::RaiseBudget => "raise a budget",
-            Self::Approve => "see or decide approvals",
-            Self::ReadEvidence => "read evidence",
-        }
-    }
-}
+const SECRET_DIGITS: usize = 64;
 
 impl Lockgate {
+    /// A member's token is looked up each time, so a revocation holds at once on every replica.
     pub async fn authenticate(&self, token: &str) -> Result<Caller> {
         // Digests are compared, so the time that it takes tells nothing about a token.
         let digest = Digest::of(token);
         if self.0.config.admin_token == Some(digest) {
             return Ok(Caller::admin());
         }
+        if let Some((tenant, id)) = member_token_parts(token) {
+            return Box::pin(self.member_with_token(tenant, id, digest)).await;
+        }
         let id = run_of_token(token).ok_or(Error::Unauthenticated)?;
         match self.live_run(&id).await? {
             Some(run) if run.token_hash == digest => {
-                Ok(Caller { tenant: run.tenant.clone(), identity: Identity::Agent(id) })
+                Ok(Caller::new(run.tenant.clone(), Identity::Agent(id)))
             }
             _ => Err(Error::Unauthenticated),
         }
     }
 
-    /// The run, if the caller may do this to it. Someone else's run looks like no run.
-    pub(crate) async fn run_for(
-        &self,
-        caller: &Caller,
-        action: Action,
-        id: &RunId,
-    ) -> Result<Arc<LiveRun>> {
-        match &caller.identity {
-            Identity::Agent(own) if matches!(action, Action::Call | Action::ReadRun) => {
-                if own != id {
-                    return Err(Error::NotFound("run"));
-                }
-            }
-            _ => caller.may(action).map(drop)?,
+    /// The same caller, acting in `tenant`. Only the admin belongs to more than one.
+    pub async fn in_tenant(&self, mut caller: Caller, tenant: Name) -> Result<Caller> {
+        let is_admin = matches!(caller.identity, Identity::Admin(_));
+        if caller.tenant == tenant
+            || (is_admin && self.object::<Settings>(&tenant, &tenant).await?.is_some())
+        {
+            caller.tenant = tenant;
+            return Ok(caller);
         }
-        self.live_run(id)
-            .await?
-            .filter(|run| run.tenant == caller.tenant)
-            .ok_or(Error::NotFound("run"))
+        Err(Error::NotFound("tenant"))
+    }
+
+    /// The caller as they stand now, for work that outlasts a request.
+    pub(crate) async fn reauthenticate(&self, caller: &Caller) -> Result<Caller> {
+        match &caller.identity {
+            Identity::Member(member) => {
+                self.member_with_token(
+                    caller.tenant.clone(),
+                    member.token_id.clone(),
+                    member.token_hash,
+                )
+                .await
+            }
+            _ => Ok(caller.clone()),
+        }
+    }
+
+    async fn member_with_token(
+        &self,
+        tenant: Name,
+        token_id: Name,
+        token_hash: Digest,
+    ) -> Result<Caller> {
+        let stored = self.0.store.object(&tenant, Token::KIND, token_id.as_str()).await?;
+        let stored =
+            stored.filter(|stored| stored.secret.as_deref() == Some(token_hash.as_bytes()));
+        let token = Token::read(&stored.ok_or(Error::Unauthenticated)?.value)?;
+        let member = self.object::<Member>(&tenant, &token.member).await?;
+        match member
+            .filter(|member| member.id == token.member_id && self.now_ms() < token.expires_at_ms)
+        {
+            Some(member) => {
+                let signed_in = SignedIn {
+                    name: token.member,
+                    member,
+                    profile: token.profile,
+                    token_id,
+                    token_hash,
+                };
+                Ok(Caller::new(tenant, Identity::Member(Arc::new(signed_in))))
+            }
+            None => Err(Error::Unauthenticated),
+        }
     }
 }
 
-/// Carries the run's id, so that checking it needs no index of tokens.
+/// A member, through one of their tokens.
+#[derive(Debug)]
+pub(crate) struct SignedIn {
+    pub name: Name,
+    pub member: Member,
+    pub profile: Option<Name>,
+    token_id: Name,
+    token_hash: Digest,
+}
+
+/// Each token says where its digest is, so that checking it needs no index of tokens.
 pub(crate) fn new_run_token(run: [u8; 16]) -> String {
     format!("{RUN_TOKEN_PREFIX}{}{}", hex::encode(run), random_secret())
+}
+
+pub(crate) fn new_member_token(tenant: &Name, id: &Name) -> String {
+    format!("{MEMBER_TOKEN_PREFIX}{tenant}_{id}{}", random_secret())
 }
 
 pub(crate) fn new_admin_token() -> String {
@@ -121,11 +115,16 @@ pub(crate) fn new_admin_token() -> String {
 }
 
 fn random_secret() -> String {
-    hex::encode(rand::random::<[u8; 32]>())
+    hex::encode(rand::random::<[u8; SECRET_DIGITS / 2]>())
 }
 
 fn run_of_token(token: &str) -> Option<RunId> {
     let mut run = [0; 16];
     hex::decode_to_slice(token.strip_prefix(RUN_TOKEN_PREFIX)?.get(..32)?, &mut run).ok()?;
     Some(RunId::from_bytes(run))
+}
+
+fn member_token_parts(token: &str) -> Option<(Name, Name)> {
+    let (tenant, rest) = token.strip_prefix(MEMBER_TOKEN_PREFIX)?.rsplit_once('_')?;
+    Some((tenant.parse().ok()?, rest.get(..rest.len().checked_sub(SECRET_DIGITS)?)?.parse().ok()?))
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Caller, Error, Lockgate, Result, Run, auth::Action, new_run::check_caps, runs::LiveRun,
+    Caller, Error, Lockgate, Result, Run, access::Action, new_run::check_caps, runs::LiveRun,
 };
 
 const TTL_SECONDS_DEFAULT: u64 = 600;

@@ -11,7 +11,7 @@ use quick_cache::{
 use serde_json::value::RawValue;
 use tokio::{sync::Semaphore, task::spawn_blocking};
 
-use crate::{Caller, Error, Lockgate, Result, auth::Action, runs::LiveRun};
+use crate::{Caller, Error, Lockgate, Result, access::Action, runs::LiveRun};
 
 /// Cache sizes, in bytes of source. No entry counts for more than a quarter, so that any fits.
 const BUNDLE_CACHE_BYTES: u64 = 256 << 20;
@@ -32,6 +32,16 @@ pub(crate) struct Catalog {
     /// From a tool set's text as a tenant sent it, to its digest, once it is stored.
     spellings: Cache<(Name, Digest), Digest>,
     compilations: Arc<Semaphore>,
+}
+
+/// What a name points to.
+#[derive(serde::Serialize, serde::Deserialize)]
+struct BundleName {
+    digest: Digest,
+}
+
+impl crate::Object for BundleName {
+    const KIND: &str = "bundle";
 }
 
 #[derive(Clone)]
@@ -92,19 +102,51 @@ impl Catalog {
 impl Lockgate {
     /// Checks that a bundle loads, stores it, and gives its name to new runs. No existing run changes.
     pub async fn publish(&self, caller: &Caller, bundle: Bundle) -> Result<BundleRef> {
-        caller.may(Action::Publish)?;
         let reference = bundle.reference();
+        let by = caller.may_publish(&reference.name)?;
         let loaded = self.0.catalog.compile(bundle.clone(), self.limits().guest).await?;
         self.0.catalog.bundles.insert(reference.digest, loaded);
         let blobs: Vec<_> = bundle.blobs().map(|(_, bytes)| bytes).collect();
-        self.0.store.put_bundle(&caller.tenant, &reference, &blobs, self.now_ms()).await?;
+        let mut edit = self.edit_as(&caller.tenant, by).await?;
+        edit.tx.put_bundle(&reference, &blobs, edit.now_ms).await?;
+        edit.put(&reference.name, BundleName { digest: reference.digest }, None).await?;
         Ok(reference)
     }
 
     /// Each name, and the digest that a new run would get for it.
     pub async fn bundles(&self, caller: &Caller) -> Result<Vec<BundleRef>> {
         caller.may(Action::ListBundles)?;
-        Ok(self.0.store.named_bundles(&caller.tenant).await?)
+        let names = self.page::<BundleName>(&caller.tenant, None, u64::MAX).await?.items;
+        Ok(names
+            .into_iter()
+            .map(|named| BundleRef { name: named.name, digest: named.value.digest })
+            .collect())
+    }
+
+    pub(crate) async fn find_bundle(
+        &self,
+        tenant: &Name,
+        name_or_digest: &str,
+    ) -> Result<BundleRef> {
+        let found = match (name_or_digest.parse::<Digest>(), name_or_digest.parse::<Name>()) {
+            (Ok(digest), _) => self
+                .0
+                .store
+                .bundle_name(tenant, digest)
+                .await?
+                .map(|name| BundleRef { name, digest }),
+            (_, Ok(name)) => self
+                .object(tenant, &name)
+                .await?
+                .map(|BundleName { digest }| BundleRef { name, digest }),
+            _ => {
+                return Err(Error::invalid(
+                    "bundle",
+                    "expected a name, or `sha256:` and 64 hex digits",
+                ));
+            }
+        };
+        found.ok_or(Error::NotFound("bundle"))
     }
 
     pub(crate) async fn policies_of(&self, run: &LiveRun) -> Result<Vec<Arc<LoadedBundle>>> {
@@ -171,7 +213,7 @@ impl Lockgate {
         self.stored_tools(&run.tenant, run.frozen.tools_digest, run.frozen.limits).await
     }
 
-    async fn stored_tools(
+    pub(crate) async fn stored_tools(
         &self,
         tenant: &Name,
         digest: Digest,

@@ -6,7 +6,7 @@ use std::{
 
 use lockgate_gate::{Digest, Limits};
 
-use crate::{Keyring, Location};
+use crate::{Keyring, LoadLimits, Location};
 
 #[derive(Clone)]
 #[non_exhaustive]
@@ -17,6 +17,11 @@ pub struct Config {
     pub cache_dir: Option<PathBuf>,
     /// The digest of the token that holds every role.
     pub admin_token: Option<Digest>,
+    /// The digest of a token that can only read metrics.
+    pub metrics_token: Option<Digest>,
+    /// Lets tenants aim webhooks at loopback and private networks.
+    pub webhooks_to_private_addresses: bool,
+    pub load: LoadLimits,
     /// What new runs freeze.
     pub limits: Limits,
     pub clock: Clock,
@@ -33,6 +38,9 @@ impl Config {
             keyring,
             cache_dir: None,
             admin_token: None,
+            metrics_token: None,
+            webhooks_to_private_addresses: false,
+            load: LoadLimits::default(),
             limits: Limits::default(),
             clock: Clock::default(),
         }

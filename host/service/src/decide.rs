@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use crate::{
     Caller, Error, Lockgate, Result,
-    auth::Action,
+    access::Action,
     evidence::{ContentKey, Evidence},
     lanes::QUICK_ARGUMENT_BYTES,
     pass::{Pass, Passed},
@@ -73,7 +73,7 @@ impl Lockgate {
     /// Answers a tool call. The decision is on disk before it is returned.
     ///
     /// A retry gets the same card while the call is pending, and the same decision afterwards.
-    /// On any error the call must not run, and its id may be used again.
+    /// On any error the call must not run, and may be sent again.
     pub async fn decide(
         &self,
         caller: &Caller,
@@ -110,6 +110,9 @@ impl Lockgate {
         drop(large_turn);
         if decision.verdict != Verdict::RequireApproval || (wait.is_zero() && !is_retry) {
             return Ok(decision);
+        }
+        if !wait.is_zero() {
+            caller.start_waiting()?;
         }
         Box::pin(self.follow(&run, &id, &content, Instant::now() + wait)).await
     }

@@ -20,6 +20,8 @@ pub enum Error {
     /// A reservation did not fit.
     #[error("{}", .0.message)]
     OverBudget(Reason),
+    #[error("the tenant is at its limit of {0}")]
+    TooMany(&'static str),
     /// A fault of ours. The same request may be sent again.
     #[error("{0}")]
     Unavailable(String),

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use lockgate_gate::RunId;
 use lockgate_ledger::Entry;
 
-use crate::{Caller, Lockgate, Result, auth::Action, decide::POLL};
+use crate::{Caller, Lockgate, Result, access::Action, decide::POLL};
 
 pub const EVENTS_IN_A_PAGE_MAX: u64 = 1000;
 const EVENTS_READ_AHEAD: u64 = 200;
@@ -13,6 +13,7 @@ const EVENTS_READ_AHEAD: u64 = 200;
 /// Every event after a given one, in order and once each, read from the rows.
 pub struct EventFeed {
     gate: Lockgate,
+    caller: Caller,
     run: RunId,
     read_up_to: u64,
     ready: VecDeque<Entry>,
@@ -38,8 +39,10 @@ impl Lockgate {
         after: u64,
     ) -> Result<EventFeed> {
         self.run_for(caller, Action::ReadRun, run).await?;
+        caller.start_waiting()?;
         Ok(EventFeed {
             gate: self.clone(),
+            caller: caller.clone(),
             run: run.clone(),
             read_up_to: after,
             ready: VecDeque::new(),
@@ -55,6 +58,10 @@ impl EventFeed {
             if let Some(entry) = self.ready.pop_front() {
                 return Ok(Some(entry));
             }
+            // A stream must not outlive its token.
+            self.gate
+                .run_for(&self.gate.reauthenticate(&self.caller).await?, Action::ReadRun, &self.run)
+                .await?;
             let changed = shared.store.next_change(&self.run);
             self.ready =
                 shared.store.events(&self.run, self.read_up_to, EVENTS_READ_AHEAD).await?.into();

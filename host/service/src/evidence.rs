@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use crate::{
     Caller, Error, Lockgate, Result,
-    auth::Action,
+    access::Action,
     keys::{Key, Keys},
 };
 
@@ -90,7 +90,7 @@ impl ContentKey {
 
 impl Lockgate {
     pub async fn evidence(&self, caller: &Caller, run: &RunId, call: &CallId) -> Result<Evidence> {
-        self.run_for(caller, Action::ReadEvidence, run).await?;
+        self.run_for(caller, Action::Audit, run).await?;
         self.stored_evidence(run, call).await?.ok_or(Error::NotFound("evidence"))
     }
 

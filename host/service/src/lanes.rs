@@ -1,13 +1,13 @@
 //! Where the gate runs. Nearly every call finishes in place, in microseconds. One that does not
 //! starts again on a thread of its own, so that a slow schema or policy holds up no other run.
 
-use std::{num::NonZero, sync::Arc};
+use std::{num::NonZero, sync::Arc, time::Instant};
 
 use lockgate_engine::RunPolicies;
 use lockgate_gate::{Ask, Call, Effort, Evaluation, Inputs, RunState, ToolSet, Unfinished, judge};
 use tokio::{sync::Semaphore, task::spawn_blocking};
 
-use crate::{Error, Result, runs::LiveRun};
+use crate::{Error, Result, load::Load, metrics::Metrics, runs::LiveRun};
 
 pub const SLOW_TURNS_FOR_A_RUN: usize = 2;
 /// Larger arguments take too long just to parse and copy.
@@ -30,12 +30,13 @@ pub struct Case {
     pub call: Arc<Call>,
     pub approved: Vec<Ask>,
     pub now_ms: u64,
+    pub metrics: Arc<Metrics>,
 }
 
 impl Lanes {
     pub fn new() -> Self {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let slow_turns = (2 * cores).max(8);
+        let slow_turns = (3 * cores).max(12);
         let workers = tokio::runtime::Handle::current().metrics().num_workers();
         // Twice the workers leaves room for an embedder's own threads.
         Self {
@@ -49,22 +50,35 @@ impl Lanes {
         self.guests_at_once
     }
 
+    /// Two thirds, so that some are always left for the others.
+    pub fn slow_turns_for_a_tenant(&self) -> usize {
+        self.slow_turns.available_permits() * 2 / 3
+    }
+
     /// To be held for as long as a large call's arguments are in memory.
     pub async fn large_turn(&self, run: &LiveRun) -> impl Sized {
         (run.large_turn.acquire().await, self.large_turns.acquire().await)
     }
 
-    pub async fn judge(&self, run: &LiveRun, case: &Case, state: RunState) -> Result<Evaluation> {
+    pub async fn judge(
+        &self,
+        load: &Load,
+        run: &LiveRun,
+        case: &Case,
+        state: RunState,
+    ) -> Result<Evaluation> {
         let mut judged = Err(Unfinished::NeedsFullEffort);
         if case.call.arguments.text().len() <= QUICK_ARGUMENT_BYTES {
             judged = case.judge(&state, Effort::Quick);
         }
         if matches!(judged, Err(Unfinished::NeedsFullEffort)) {
             let own_turn = Arc::clone(&run.slow_turns).acquire_owned().await;
+            let tenant_turn = Arc::clone(&load.of(&run.tenant).slow_turns).acquire_owned().await;
             let turn = Arc::clone(&self.slow_turns).acquire_owned().await;
             let case = case.clone();
             // The turns move with the work, which goes on even if the caller leaves.
-            let work = move || (case.judge(&state, Effort::Full), drop((own_turn, turn))).0;
+            let work =
+                move || (case.judge(&state, Effort::Full), drop((own_turn, tenant_turn, turn))).0;
             judged = spawn_blocking(work).await?;
         }
         judged.map_err(|fault| Error::Unavailable(fault.to_string()))
@@ -81,6 +95,10 @@ impl Case {
             now_ms: self.now_ms,
             approved: &self.approved,
         };
-        judge(&inputs, &self.policies, effort)
+        let mut began = Instant::now();
+        judge(&inputs, &self.policies, effort, |stage| {
+            let now = Instant::now();
+            self.metrics.stage_took(stage, now - std::mem::replace(&mut began, now));
+        })
     }
 }

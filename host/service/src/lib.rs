@@ -17,6 +17,8 @@
 //! # Ok(()) }
 //! ```
 
+mod access;
+mod admin;
 mod approvals;
 mod auth;
 mod budget;
@@ -26,21 +28,30 @@ mod config;
 mod counters;
 mod data_dir;
 mod decide;
+mod deliver;
 mod error;
 mod events;
 mod evidence;
 mod keys;
 mod lanes;
+mod load;
+mod metrics;
 mod new_run;
+mod outbound;
 mod pass;
 mod record;
 mod runs;
 mod sweeper;
+mod votes;
 
 use std::sync::Arc;
 
+pub use access::Caller;
+pub use admin::{
+    Hold, Member, Named, NewHold, NewMember, NewProfile, NewToken, NewWebhook, Object, Page,
+    Profile, Role, Settings, Token, TokenCreated, Webhook, WebhookCreated,
+};
 pub use approvals::{ApprovalQuery, Card, CardDecided, CardDecision, CardPage, Vote};
-pub use auth::Caller;
 pub use budget::{NewReservation, Reservation, Settlement};
 pub use config::{Clock, Config};
 pub use data_dir::DataDir;
@@ -49,15 +60,19 @@ pub use error::Error;
 pub use events::{EVENTS_IN_A_PAGE_MAX, EventFeed};
 pub use evidence::{EvaluationRecord, Evidence};
 pub use keys::Keyring;
-pub use lockgate_engine::Bundle;
+pub use load::LoadLimits;
+pub use lockgate_engine::{Bundle, PolicyFiles};
 pub use lockgate_ledger::Entry;
 use lockgate_store::Store;
-pub use lockgate_store::{ApprovalStatus, Location, ReservationStatus};
+pub use lockgate_store::{ApprovalStatus, CastVote, Location, ReservationStatus};
 pub use new_run::{NewRun, RunCreated, Uncallable};
 pub use runs::{Run, RunStatus};
 use tokio_util::sync::CancellationToken;
 
-use crate::{catalog::Catalog, counters::Counters, keys::Keys, lanes::Lanes, runs::LiveRuns};
+use crate::{
+    catalog::Catalog, counters::Counters, keys::Keys, lanes::Lanes, load::Load, metrics::Metrics,
+    runs::LiveRuns,
+};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -73,6 +88,8 @@ struct Shared {
     runs: LiveRuns,
     counters: Arc<Counters>,
     lanes: Lanes,
+    load: Load,
+    metrics: Arc<Metrics>,
     stopping: CancellationToken,
 }
 
@@ -85,6 +102,8 @@ impl Lockgate {
         let gate = Self(Arc::new(Shared {
             catalog: Catalog::new(config.cache_dir.clone(), lanes.guests_at_once())?,
             runs: LiveRuns::default(),
+            load: Load::new(config.load, lanes.slow_turns_for_a_tenant()),
+            metrics: Arc::new(Metrics::new()),
             counters: Arc::new(Counters::new(Arc::clone(&keys))),
             stopping: CancellationToken::new(),
             config,
@@ -92,7 +111,11 @@ impl Lockgate {
             keys,
             lanes,
         }));
-        sweeper::start(&gate);
+        let admin = Caller::admin();
+        match gate.create_tenant(&admin, &admin.tenant).await {
+            Ok(_) | Err(Error::Conflict(_)) => sweeper::start(&gate),
+            Err(error) => return Err(error),
+        }
         Ok(gate)
     }
 
@@ -103,6 +126,10 @@ impl Lockgate {
     /// Fails if the store does not answer.
     pub async fn check_health(&self) -> Result<()> {
         Ok(self.0.store.ping().await?)
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.0.stopping.is_cancelled()
     }
 
     /// Ends every wait and event feed, so that a server can drain. Calls are still decided.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lockgate_gate::{
-    AMOUNT_MAX, Budget, BundleRef, Digest, FrozenRun, Origin, RunId, ToolName, TrustTier,
+    AMOUNT_MAX, Budget, BundleRef, Digest, FrozenRun, Name, Origin, RunId, ToolName, TrustTier,
     json::UniqueMap,
 };
 use lockgate_ledger::Redacted;
@@ -12,12 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use crate::{
-    Caller, Error, Lockgate, Result,
-    auth::{self, Action},
-    new_id,
-    runs::LiveRun,
-};
+use crate::{Caller, Error, Lockgate, Result, access::Action, auth, new_id, runs::LiveRun};
 
 const APPROVAL_TIMEOUT_SECONDS_DEFAULT: u64 = 600;
 const APPROVAL_TIMEOUT_SECONDS_MAX: u64 = 30 * 86_400;
@@ -28,11 +23,13 @@ const DESCRIPTION_BYTES_MAX: usize = 16 << 10;
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct NewRun {
-    /// A bundle's name, or its digest.
-    pub bundle: String,
+    /// A bundle's name, or its digest. Like `tools`, required unless the token has a profile.
+    pub bundle: Option<String>,
     /// The `tools` array of an MCP `tools/list` result. Each may have a `declaration`.
-    #[schema(value_type = Vec<Object>)]
-    pub tools: Box<RawValue>,
+    #[schema(value_type = Option<Vec<Object>>)]
+    pub tools: Option<Box<RawValue>>,
+    /// The member on whose behalf the run is created.
+    pub invoker: Option<Name>,
     pub trust_tier: Option<TrustTier>,
     /// Sets the tier. If `trust_tier` is given too, the lower of the two holds.
     pub origin: Option<Origin>,
@@ -75,9 +72,12 @@ impl NewRun {
     /// A run with every default. `tools` is the JSON array.
     pub fn new(bundle: &str, tools: &str) -> Result<Self> {
         Ok(Self {
-            bundle: bundle.into(),
-            tools: RawValue::from_string(tools.into())
-                .map_err(|error| Error::invalid("tools", error))?,
+            bundle: Some(bundle.into()),
+            tools: Some(
+                RawValue::from_string(tools.into())
+                    .map_err(|error| Error::invalid("tools", error))?,
+            ),
+            invoker: None,
             trust_tier: None,
             origin: None,
             autonomous: None,
@@ -119,11 +119,19 @@ pub(crate) fn check_caps(budget: &Budget, prefix: &str) -> Result<()> {
 }
 
 impl Lockgate {
-    pub async fn create_run(&self, caller: &Caller, new: NewRun) -> Result<RunCreated> {
+    pub async fn create_run(&self, caller: &Caller, mut new: NewRun) -> Result<RunCreated> {
         let by = caller.may(Action::CreateRun)?.clone();
         new.check()?;
-        let bundles = vec![self.find_bundle(caller, &new.bundle).await?];
-        let tools = self.admit_tools(&caller.tenant, new.tools).await?;
+        let (tenant, missing) = (&caller.tenant, |field| Error::invalid(field, "is missing"));
+        let profile = caller.member().and_then(|member| member.profile.clone());
+        let tools = match &profile {
+            Some(profile) => self.apply_profile(tenant, profile, &mut new).await?,
+            None => {
+                self.admit_tools(tenant, new.tools.take().ok_or_else(|| missing("tools"))?).await?
+            }
+        };
+        let bundles =
+            self.bundles_for_run(tenant, &new.bundle.ok_or_else(|| missing("bundle"))?).await?;
 
         let created_at_ms = self.now_ms();
         let id = new_id(created_at_ms);
@@ -132,6 +140,9 @@ impl Lockgate {
         let frozen = Arc::new(FrozenRun {
             id: RunId::from_bytes(id),
             created_at_ms,
+            created_by: by.clone(),
+            invoker: new.invoker,
+            profile,
             policy_digest: BundleRef::policy_digest(&bundles),
             bundles,
             tools_digest: tools.digest(),
@@ -178,19 +189,17 @@ impl Lockgate {
         })
     }
 
-    async fn find_bundle(&self, caller: &Caller, name_or_digest: &str) -> Result<BundleRef> {
-        if name_or_digest.parse::<Digest>().is_err()
-            && name_or_digest.parse::<lockgate_gate::Name>().is_err()
+    async fn bundles_for_run(&self, tenant: &Name, own: &str) -> Result<Vec<BundleRef>> {
+        let mut bundles = Vec::new();
+        for wanted in
+            self.settings_of(tenant).await?.baseline_bundles.iter().map(String::as_str).chain([own])
         {
-            return Err(Error::invalid(
-                "bundle",
-                "expected a name, or `sha256:` and 64 hex digits",
-            ));
+            let bundle = self.find_bundle(tenant, wanted).await?;
+            // Asked twice, a policy would add to its counters twice.
+            if !bundles.contains(&bundle) {
+                bundles.push(bundle);
+            }
         }
-        self.0
-            .store
-            .find_bundle(&caller.tenant, name_or_digest)
-            .await?
-            .ok_or(Error::NotFound("bundle"))
+        Ok(bundles)
     }
 }

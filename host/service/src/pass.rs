@@ -1,7 +1,7 @@
 //! One pass through the gate: judge outside any transaction, commit if nothing that was read has
 //! moved, and otherwise judge again.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use lockgate_engine::RunPolicies;
 use lockgate_gate::{ApprovalId, Call, Decision, Evaluation, RunState, Verdict};
@@ -49,8 +49,10 @@ impl Lockgate {
                 run: Arc::clone(&run.frozen),
                 bundles: self.policies_of(run).await?,
                 totals: view.clone(),
+                observer: Some(self.0.metrics.clone()),
             },
             call: Arc::clone(&pass.call),
+            metrics: Arc::clone(&self.0.metrics),
             approved: pass.evidence.cards().flat_map(|(_, asks)| asks.iter().cloned()).collect(),
             now_ms,
         };
@@ -58,7 +60,7 @@ impl Lockgate {
         let mut turn = Turn::default();
         for _ in 0..ATTEMPTS_MAX {
             let state = run.state();
-            let evaluation = self.0.lanes.judge(run, &case, state).await?;
+            let evaluation = self.0.lanes.judge(&self.0.load, run, &case, state).await?;
             let reads: Vec<_> =
                 evaluation.reads().map(|read| (view.key(&read.counter), read.total)).collect();
             let keys: Vec<_> = reads.iter().map(|(key, _)| *key).collect();
@@ -68,9 +70,10 @@ impl Lockgate {
             }
 
             let proposal = self.propose(&mut pass, &case, &view, state, evaluation, reads)?;
-            let needs = proposal.needs();
+            let (needs, proposed) = (proposal.needs(), Instant::now());
             let (commit, seen) =
                 self.change_run(run, needs, |tx, now_ms| proposal.commit(tx, now_ms)).await?;
+            self.0.metrics.commit.observe(proposed.elapsed().as_secs_f64());
             for (key, counter) in seen {
                 counters.saw(key, counter);
             }

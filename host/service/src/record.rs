@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use lockgate_engine::ENGINE_VERSION;
 use lockgate_gate::{
-    Addition, ApprovalId, CallId, Decision, Evaluation, FrozenRun, Name, Outcome, Reason, RunState,
+    Addition, ApprovalId, CallId, Decision, Evaluation, FrozenRun, Outcome, Reason, RunState,
     Source, Usage, Verdict, admit,
 };
 use lockgate_ledger::{CardEnd, Redacted};
 use lockgate_store::{
-    ApprovalRecord, ApprovalStatus, CallRecord, CounterKey, CounterRecord, EvidenceChange, Needs,
-    RecordedDecision, RunTx,
+    ApprovalRecord, ApprovalStatus, CallRecord, CastVote, CounterKey, CounterRecord,
+    EvidenceChange, Needs, RecordedDecision, RunTx,
 };
 
 use crate::{Result, cards, evidence::ContentKey, runs::LiveRun};
@@ -41,7 +41,8 @@ pub enum Opening {
 #[derive(Clone)]
 pub struct Approving {
     pub card: ApprovalId,
-    pub by: Name,
+    /// The last vote that it needed.
+    pub vote: CastVote,
 }
 
 pub enum Commit {
@@ -90,11 +91,12 @@ impl Proposal {
                     *used = used.plus(Usage::ONE_CALL).unwrap_or(*used);
                 }
             }
-            Opening::Approval(Approving { card, by }) => {
-                let card =
+            Opening::Approval(Approving { card, vote }) => {
+                let mut card =
                     cards::claim(tx, &self.run.frozen, card, now_ms).map_err(Commit::CardTaken)?;
                 self.check_reads(tx)?;
-                cards::mark(tx, card, CardEnd::Approve, Some(by), now_ms);
+                card.votes.push(vote.clone());
+                cards::mark(tx, card, CardEnd::Approve, Some(&vote.by), now_ms);
             }
         }
         Ok(())
@@ -145,6 +147,7 @@ impl Proposal {
                     created_at_ms: now_ms,
                     expires_at_ms,
                     status: ApprovalStatus::Pending,
+                    votes: Vec::new(),
                     decided_by: None,
                     decided_at_ms: None,
                 });

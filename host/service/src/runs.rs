@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use utoipa::ToSchema;
 
-use crate::{Caller, Error, Lockgate, Result, auth::Action, cards, lanes};
+use crate::{Caller, Error, Lockgate, Result, access::Action, cards, lanes};
 
 const RUNS_CACHED: usize = 20_000;
 
@@ -48,6 +48,9 @@ pub struct Run {
     pub id: RunId,
     pub status: RunStatus,
     pub created_at_ms: u64,
+    pub created_by: Name,
+    pub invoker: Option<Name>,
+    pub profile: Option<Name>,
     pub policy_digest: Digest,
     pub bundles: Vec<BundleRef>,
     pub tools_digest: Digest,
@@ -109,6 +112,9 @@ impl LiveRun {
                 (false, _) => RunStatus::AwaitingApproval,
             },
             created_at_ms: frozen.created_at_ms,
+            created_by: frozen.created_by,
+            invoker: frozen.invoker,
+            profile: frozen.profile,
             policy_digest: frozen.policy_digest,
             bundles: frozen.bundles,
             tools_digest: frozen.tools_digest,
@@ -178,8 +184,11 @@ impl Lockgate {
         change: impl FnOnce(&mut RunTx<'_>, u64) -> T + Send + Sync + 'static,
     ) -> Result<T> {
         let clock = self.0.config.clock.clone();
-        let change = move |tx: &mut RunTx<'_>| (change(tx, clock.now_ms()), *tx.state());
-        let (output, state) = self.0.store.transact(&run.frozen.id, needs, change).await?;
+        let change =
+            move |tx: &mut RunTx<'_>| (change(tx, clock.now_ms()), *tx.state(), tx.take_verdicts());
+        let (output, state, verdicts) =
+            self.0.store.transact(&run.frozen.id, needs, change).await?;
+        verdicts.into_iter().for_each(|(verdict, source)| self.0.metrics.decided(verdict, source));
         // Answers can arrive out of order. That costs a second evaluation at worst.
         *run.state.lock().unwrap_or_else(PoisonError::into_inner) = state;
         Ok(output)

@@ -1,26 +1,48 @@
-//! Writes down what has expired. No verdict depends on it: each swap checks the time itself.
+//! Chores in the background. No verdict depends on them: each swap checks the time itself.
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::task::JoinSet;
+use tokio::{sync::Mutex, task::JoinSet};
 
-use crate::{Error, Lockgate, Result};
+use crate::{Error, Lockgate, Result, deliver::Courier};
 
 const INTERVAL: Duration = Duration::from_millis(500);
 const BATCH: u64 = 256;
 /// A call that is still being judged may have read a counter just before it expired.
 const COUNTER_GRACE_MS: u64 = 600_000;
 
+const RETENTION_INTERVAL: Duration = Duration::from_secs(60);
+
 pub fn start(gate: &Lockgate) {
+    repeat(gate, INTERVAL, "expiries", |gate| async move { gate.sweep().await });
+    repeat(gate, RETENTION_INTERVAL, "erasures", |gate| async move {
+        gate.erase_expired_evidence().await
+    });
+    let courier = Arc::new(Mutex::new(Courier::default()));
+    repeat(gate, INTERVAL, "webhooks", move |gate| {
+        let courier = Arc::clone(&courier);
+        async move { courier.lock().await.dispatch(&gate).await }
+    });
+}
+
+fn repeat<F>(
+    gate: &Lockgate,
+    interval: Duration,
+    what: &'static str,
+    chore: impl Fn(Lockgate) -> F + Send + 'static,
+) where
+    F: Future<Output = Result<()>> + Send,
+{
     // Weak, so that dropping the last handle to the gate stops this too.
     let (weak, stopping) = (Arc::downgrade(&gate.0), gate.0.stopping.clone());
     tokio::spawn(async move {
-        while stopping.run_until_cancelled(tokio::time::sleep(INTERVAL)).await.is_some() {
+        while stopping.run_until_cancelled(tokio::time::sleep(interval)).await.is_some() {
             let Some(gate) = weak.upgrade().map(Lockgate) else { break };
-            if let Err(error) = gate.sweep().await
+            let done = chore(gate);
+            if let Err(error) = done.await
                 && !stopping.is_cancelled()
             {
-                tracing::warn!("expiries will be recorded later: {error}");
+                tracing::warn!("{what} must wait: {error}");
             }
         }
     });

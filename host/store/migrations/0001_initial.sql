@@ -24,13 +24,42 @@ CREATE TABLE bundles (
   PRIMARY KEY (tenant, digest)
 );
 
--- What a new run gets when it asks for a bundle by name.
-CREATE TABLE bundle_names (
-  tenant TEXT NOT NULL,
-  name TEXT NOT NULL,
-  digest TEXT NOT NULL,
-  PRIMARY KEY (tenant, name)
+-- Its row is the lock on the tenant's objects and audit log.
+CREATE TABLE tenants (
+  name TEXT PRIMARY KEY,
+  audit_seq BIGINT NOT NULL,
+  audit_head BLOB NOT NULL
 );
+
+-- What administrators set: members, tokens, profiles, webhooks, holds, bundle names and settings.
+-- secret is a token's digest or a sealed key, and stays out of the audit log.
+CREATE TABLE objects (
+  tenant TEXT NOT NULL,
+  kind TEXT NOT NULL,
+  name TEXT NOT NULL,
+  value TEXT NOT NULL,
+  secret BLOB,
+  PRIMARY KEY (tenant, kind, name)
+);
+
+CREATE TABLE audit (
+  tenant TEXT NOT NULL,
+  seq BIGINT NOT NULL,
+  hash BLOB NOT NULL,
+  body TEXT NOT NULL,
+  PRIMARY KEY (tenant, seq)
+);
+
+CREATE TABLE outbox (
+  tenant TEXT NOT NULL,
+  webhook TEXT NOT NULL,
+  id TEXT NOT NULL,
+  body TEXT NOT NULL,
+  attempts BIGINT NOT NULL,
+  due_at_ms BIGINT NOT NULL,
+  PRIMARY KEY (tenant, webhook, id)
+);
+CREATE INDEX outbox_by_time ON outbox (due_at_ms);
 
 -- The busiest tables name a run by its number: shorter keys mean fewer pages to write.
 CREATE TABLE runs (
@@ -39,8 +68,13 @@ CREATE TABLE runs (
   tenant TEXT NOT NULL,
   token_hash BLOB NOT NULL,
   frozen TEXT NOT NULL,
-  created_at_ms BIGINT NOT NULL
+  created_at_ms BIGINT NOT NULL,
+  -- When to look for expired evidence: none is much older than this.
+  evidence_since_ms BIGINT NOT NULL,
+  -- Time under holds since released, which does not count against its evidence.
+  held_ms BIGINT NOT NULL DEFAULT 0
 );
+CREATE INDEX runs_by_evidence ON runs (tenant, evidence_since_ms);
 
 -- Apart from runs, because every decision rewrites it. Its row is the lock on the run. Like the
 -- tables below, it belongs to a tenant through its run.
@@ -83,6 +117,7 @@ CREATE TABLE approvals (
   created_at_ms BIGINT NOT NULL,
   expires_at_ms BIGINT NOT NULL,
   status TEXT NOT NULL,
+  votes TEXT NOT NULL,
   decided_by TEXT,
   decided_at_ms BIGINT
 );

@@ -3,7 +3,7 @@
 use lockgate_gate::{BundleRef, Digest, Name};
 
 use crate::{
-    Result, Store, StoreError,
+    AdminTx, Result, Store, StoreError,
     sql::{Row, Statement, params, sql},
 };
 
@@ -25,53 +25,13 @@ impl Store {
         }
     }
 
-    /// Stores a bundle whole, and points its name at it.
-    pub async fn put_bundle(
-        &self,
-        tenant: &Name,
-        bundle: &BundleRef,
-        blobs: &[&[u8]],
-        now_ms: u64,
-    ) -> Result<()> {
-        let mut transaction = self.database.begin().await?;
-        for bytes in blobs {
-            transaction.execute(insert_blob(tenant, bytes)).await?;
-        }
-        let digest = bundle.digest.to_string();
-        let insert = sql(
-            "INSERT INTO bundles (tenant, digest, name, created_at_ms) VALUES (?, ?, ?, ?) \
-             ON CONFLICT DO NOTHING",
-            params![tenant, digest.as_str(), &bundle.name, now_ms],
-        );
-        transaction.execute(insert).await?;
-        let point = sql(
-            "INSERT INTO bundle_names (tenant, name, digest) VALUES (?, ?, ?) \
-             ON CONFLICT (tenant, name) DO UPDATE SET digest = excluded.digest",
-            params![tenant, &bundle.name, digest],
-        );
-        transaction.execute(point).await?;
-        transaction.commit().await
-    }
-
-    pub async fn find_bundle(
-        &self,
-        tenant: &Name,
-        name_or_digest: &str,
-    ) -> Result<Option<BundleRef>> {
-        let text = match name_or_digest.parse::<Digest>() {
-            Ok(_) => "SELECT name, digest FROM bundles WHERE tenant = ? AND digest = ?",
-            Err(_) => "SELECT name, digest FROM bundle_names WHERE tenant = ? AND name = ?",
-        };
-        self.database.fetch_one(sql(text, params![tenant, name_or_digest]), read_bundle).await
-    }
-
-    /// What each name points to now.
-    pub async fn named_bundles(&self, tenant: &Name) -> Result<Vec<BundleRef>> {
+    /// The name of a bundle that was once published with this digest.
+    pub async fn bundle_name(&self, tenant: &Name, digest: Digest) -> Result<Option<Name>> {
         let select = sql(
-            "SELECT name, digest FROM bundle_names WHERE tenant = ? ORDER BY name",
-            params![tenant],
+            "SELECT name FROM bundles WHERE tenant = ? AND digest = ?",
+            params![tenant, digest.to_string()],
         );
-        self.database.fetch_all(select, read_bundle).await
+        self.database.fetch_one(select, Row::parsed).await
     }
 
     /// Does nothing if the name is taken.
@@ -96,9 +56,30 @@ impl Store {
         if self.database.fetch(sql(select, due())).await?.is_empty() {
             return Ok(0);
         }
-        self.database
-            .execute(sql(format!("DELETE FROM counters WHERE key IN ({select})"), due()))
-            .await
+        let mut transaction = self.database.begin().await?;
+        let unlocked = transaction.locking("FOR UPDATE SKIP LOCKED");
+        let forgotten = transaction
+            .execute(sql(format!("DELETE FROM counters WHERE key IN ({select} {unlocked})"), due()))
+            .await?;
+        transaction.commit().await.map(|()| forgotten)
+    }
+}
+
+impl AdminTx {
+    pub async fn put_bundle(
+        &mut self,
+        bundle: &BundleRef,
+        blobs: &[&[u8]],
+        now_ms: u64,
+    ) -> Result<()> {
+        for bytes in blobs {
+            self.transaction.execute(insert_blob(&self.tenant, bytes)).await?;
+        }
+        let insert = sql(
+            "INSERT INTO bundles (tenant, digest, name, created_at_ms) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            params![&self.tenant, bundle.digest.to_string(), &bundle.name, now_ms],
+        );
+        self.transaction.execute(insert).await.map(drop)
     }
 }
 
@@ -107,8 +88,4 @@ fn insert_blob(tenant: &Name, bytes: &[u8]) -> Statement {
         "INSERT INTO blobs (tenant, digest, bytes) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
         params![tenant, Digest::of(bytes).to_string(), bytes],
     )
-}
-
-fn read_bundle(row: &mut Row) -> Result<BundleRef> {
-    Ok(BundleRef { name: row.parsed()?, digest: row.parsed()? })
 }

@@ -3,24 +3,30 @@
 //! Every change to a run goes through [`Store::transact`], which answers only after a synced
 //! commit. Changes that arrive together share one transaction, and so one sync.
 
+mod admin;
 mod catalog;
 mod commit;
 mod error;
+mod outbox;
 mod read;
 mod records;
+mod retention;
 mod sql;
 mod wakeups;
 
 use std::sync::Arc;
 
+pub use admin::{AdminTx, ObjectRecord};
 pub use commit::{Needs, RunTx};
 pub use error::StoreError;
+pub use outbox::{Delivery, Endpoint, WEBHOOK_KIND};
 pub use read::ApprovalFilter;
 pub use records::{
-    ApprovalRecord, ApprovalStatus, CallRecord, CounterKey, CounterRecord, EvidenceChange,
-    RecordedDecision, ReservationRecord, ReservationStatus, RunProgress, RunRecord,
+    ApprovalRecord, ApprovalStatus, CallRecord, CastVote, CounterKey, CounterRecord,
+    EvidenceChange, RecordedDecision, ReservationRecord, ReservationStatus, RunProgress, RunRecord,
 };
-pub use sql::Location;
+pub use retention::{HOLD_KIND, HOLD_ON_ALL};
+pub use sql::{Location, copy_sqlite};
 
 use crate::{commit::Committer, sql::Database, wakeups::Wakeups};
 

@@ -52,14 +52,7 @@ impl Store {
             ),
             params![run, after, limit],
         );
-        let read = |row: &mut Row| {
-            Ok(Entry {
-                seq: row.count()?,
-                body: row.next()?,
-                hash: Digest::from_bytes(row.hash()?),
-            })
-        };
-        self.database.fetch_all(select, read).await
+        self.database.fetch_all(select, read_entry).await
     }
 
     pub async fn call(&self, run: &RunId, id: &CallId) -> Result<Option<CallRecord>> {
@@ -101,6 +94,11 @@ impl Store {
             .await
     }
 
+    pub async fn pending_approvals(&self) -> Result<u64> {
+        let select = sql("SELECT count(*) FROM approvals WHERE status = 'pending'", []);
+        Ok(self.database.fetch_one(select, Row::count).await?.unwrap_or(0))
+    }
+
     /// Pending cards whose time is up, in every tenant.
     pub async fn overdue_approvals(&self, now_ms: u64, limit: u64) -> Result<Vec<ApprovalRecord>> {
         let text = format!(
@@ -134,4 +132,8 @@ impl Store {
         );
         self.database.fetch_all(select, |row| Ok((row.parsed()?, row.parsed()?))).await
     }
+}
+
+pub(crate) fn read_entry(row: &mut Row) -> Result<Entry> {
+    Ok(Entry { seq: row.count()?, body: row.next()?, hash: Digest::from_bytes(row.hash()?) })
 }

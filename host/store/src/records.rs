@@ -69,8 +69,16 @@ pub struct ApprovalRecord {
     pub created_at_ms: u64,
     pub expires_at_ms: u64,
     pub status: ApprovalStatus,
+    pub votes: Vec<CastVote>,
     pub decided_by: Option<Name>,
     pub decided_at_ms: Option<u64>,
+}
+
+/// One member's approval, and the card's groups that it stands for.
+#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct CastVote {
+    pub by: Name,
+    pub groups: Vec<Name>,
 }
 
 #[derive(Clone, Debug)]
@@ -177,7 +185,7 @@ impl CallRecord {
 }
 
 impl ApprovalRecord {
-    pub(crate) const COLUMNS: &str = "id, tenant, run_id, call_id, created_at_ms, expires_at_ms, status, decided_by, decided_at_ms";
+    pub(crate) const COLUMNS: &str = "id, tenant, run_id, call_id, created_at_ms, expires_at_ms, status, votes, decided_by, decided_at_ms";
 
     pub(crate) fn read(row: &mut Row) -> Result<Self> {
         Ok(Self {
@@ -188,6 +196,7 @@ impl ApprovalRecord {
             created_at_ms: row.count()?,
             expires_at_ms: row.count()?,
             status: row.parsed()?,
+            votes: row.json()?,
             decided_by: row.optional_parsed()?,
             decided_at_ms: row.optional_count()?,
         })

@@ -65,9 +65,14 @@ impl Fixture {
         self.gate = Lockgate::open(self.config.clone()).await.unwrap();
     }
 
+    /// A second gate on the same database and clock.
+    pub async fn replica(&self) -> Lockgate {
+        Lockgate::open(self.config.clone()).await.unwrap()
+    }
+
     /// The same run, through the gate as it is now.
     pub fn rejoin(&self, run: &Run) -> Run {
-        Run { gate: self.gate.clone(), ..run.clone() }
+        run.on(&self.gate)
     }
 
     pub fn advance_ms(&self, ms: u64) {
@@ -95,12 +100,25 @@ impl Fixture {
 }
 
 impl Run {
-    /// Comes back, as a client would, while the run's policies are being compiled.
+    pub fn on(&self, gate: &Lockgate) -> Run {
+        Run { gate: gate.clone(), ..self.clone() }
+    }
+
     pub async fn call(&self, id: &str, tool: &str, arguments: Value) -> Decision {
+        self.patiently(id, tool, &arguments).await.unwrap()
+    }
+
+    /// Comes back, as a client would, while the run's policies are being compiled.
+    pub async fn patiently(
+        &self,
+        id: &str,
+        tool: &str,
+        arguments: &Value,
+    ) -> Result<Decision, Error> {
         loop {
             match self.try_call(id, tool, &arguments.to_string()).await {
                 Err(Error::Unavailable(why)) if why.contains("still compiling") => {}
-                decided => return decided.unwrap(),
+                decided => return decided,
             }
         }
     }

@@ -47,3 +47,17 @@ pub fn assert_mentions(text: impl ToString, expected: &str) {
     let text = text.to_string();
     assert!(text.contains(expected), "expected {expected:?} in: {text:.2000}");
 }
+
+/// Waits for what happens in the background. The bound only keeps a failure from hanging.
+pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    let start = std::time::Instant::now();
+    while !holds().await {
+        assert!(start.elapsed().as_secs() < 120, "never happened: {what}");
+        tokio::time::sleep(std::time::Duration::from_millis(25)).await;
+    }
+}
+
+/// A number from the environment, for a longer or a repeated run.
+pub fn knob(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|text| text.parse().unwrap())
+}

@@ -25,7 +25,7 @@ pub struct Output {
 pub struct Server {
     child: Child,
     pub url: String,
-    http: reqwest::Client,
+    pub http: reqwest::Client,
     log: Arc<Mutex<String>>,
 }
 
@@ -104,6 +104,11 @@ impl Server {
         Self { child, url, http, log }
     }
 
+    /// Waits until the log holds `text`.
+    pub async fn logged(&self, text: &str) {
+        super::eventually(text, async || self.log().contains(text)).await;
+    }
+
     pub fn log(&self) -> String {
         self.log.lock().unwrap().clone()
     }
@@ -135,6 +140,16 @@ impl Server {
 
     pub async fn post(&self, path: &str, token: &str, body: impl ToString) -> Answer {
         Answer::to(self.request(Method::POST, path, token).body(body.to_string())).await
+    }
+
+    pub async fn put(&self, path: &str, token: &str, body: Value) -> Answer {
+        Answer::to(self.request(Method::PUT, path, token).json(&body)).await
+    }
+
+    /// Adds a member of the default tenant, and returns a token of theirs.
+    pub async fn member(&self, name: &str, member: Value) -> String {
+        assert_eq!(self.put(&format!("/v1/members/{name}"), ADMIN_TOKEN, member).await.status, 200);
+        self.post("/v1/tokens", ADMIN_TOKEN, json!({"member": name})).await.string("token")
     }
 
     /// The new run's path and its token.

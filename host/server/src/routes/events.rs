@@ -10,11 +10,12 @@ use axum::{
     },
 };
 use lockgate_gate::RunId;
-use lockgate_service::{EVENTS_IN_A_PAGE_MAX, Error, EventFeed, Lockgate};
+use lockgate_service::{EVENTS_IN_A_PAGE_MAX, Entry, Error, EventFeed, Lockgate};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
+use super::Answer;
 use crate::{
     extract::{Bearer, Path, Query},
     problem::Problem,
@@ -32,7 +33,7 @@ pub struct Paging {
 
 #[derive(Serialize, ToSchema)]
 pub struct EventPage {
-    /// Each has `seq`, `run_id`, `at_ms`, `type`, its type's own fields, and `hash`.
+    /// Each has `seq`, `at_ms` and `hash`. A run's also have `run_id`, `type` and their type's own fields.
     #[schema(value_type = Vec<Object>)]
     events: Vec<Box<RawValue>>,
     /// The `after` for the next page, or null if this one was not full.
@@ -59,11 +60,33 @@ pub async fn list_events(
         let after = last_event_id(&headers)?.unwrap_or(after);
         return Ok(stream(gate.follow_events(&caller, &id, after).await?));
     }
-    let limit = paging.limit.unwrap_or(EVENTS_IN_A_PAGE_MAX).min(EVENTS_IN_A_PAGE_MAX);
-    if limit == 0 {
-        return Err(Problem::invalid(format!("limit: expected 1 to {EVENTS_IN_A_PAGE_MAX}")));
+    let limit = paging.limit()?;
+    Ok(page(gate.events(&caller, &id, after, limit).await?, limit)?.into_response())
+}
+
+/// A page of the tenant's administrative changes, each with `by`, `kind`, `name`, `old` and `new`.
+#[utoipa::path(get, path = "/v1/audit", tag = "ledger", params(Paging), responses((status = OK, body = EventPage)))]
+pub async fn list_audit_log(
+    State(gate): State<Lockgate>,
+    Bearer(caller): Bearer,
+    Query(paging): Query<Paging>,
+) -> Answer<EventPage> {
+    let limit = paging.limit()?;
+    page(gate.audit_log(&caller, paging.after.unwrap_or(0), limit).await?, limit)
+}
+
+impl Paging {
+    fn limit(&self) -> Result<u64, Problem> {
+        match self.limit {
+            Some(0) => {
+                Err(Problem::invalid(format!("limit: expected 1 to {EVENTS_IN_A_PAGE_MAX}")))
+            }
+            limit => Ok(limit.unwrap_or(u64::MAX).min(EVENTS_IN_A_PAGE_MAX)),
+        }
     }
-    let entries = gate.events(&caller, &id, after, limit).await?;
+}
+
+fn page(entries: Vec<Entry>, limit: u64) -> Answer<EventPage> {
     let next = entries.last().filter(|_| entries.len() as u64 == limit).map(|last| last.seq);
     let events = entries
         .iter()
@@ -71,7 +94,7 @@ pub async fn list_events(
         .collect::<Result<_, _>>();
     let events =
         events.map_err(|_| Error::Unavailable("the store holds a damaged event".into()))?;
-    Ok(Json(EventPage { events, next }).into_response())
+    Ok(Json(EventPage { events, next }))
 }
 
 fn wants_stream(headers: &HeaderMap) -> bool {

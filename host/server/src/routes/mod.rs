@@ -1,7 +1,9 @@
 //! The routes. The router and the OpenAPI document are built from one list, so they cannot drift.
 
+mod admin;
 mod approvals;
 mod budget;
+mod bundles;
 mod calls;
 mod events;
 mod runs;
@@ -35,7 +37,9 @@ fn api() -> OpenApiRouter<Lockgate> {
     OpenApiRouter::with_openapi(Api::openapi())
         .routes(routes!(status::health))
         .routes(routes!(status::document))
-        .routes(routes!(runs::list_bundles))
+        .routes(routes!(status::ready))
+        .routes(routes!(status::metrics))
+        .routes(routes!(bundles::list_bundles, bundles::publish_bundle))
         .routes(routes!(runs::create_run))
         .routes(routes!(runs::get_run))
         .routes(routes!(runs::end_run))
@@ -50,6 +54,8 @@ fn api() -> OpenApiRouter<Lockgate> {
         .routes(routes!(approvals::list_approvals))
         .routes(routes!(approvals::get_approval))
         .routes(routes!(approvals::decide_approval))
+        .routes(routes!(events::list_audit_log))
+        .merge(admin::routes())
 }
 
 pub fn router(gate: Lockgate) -> Router {
@@ -72,7 +78,7 @@ pub fn openapi() -> String {
     document.components.get_or_insert_default().add_security_scheme("bearer", bearer);
 
     let problem = ResponseBuilder::new()
-        .description("A problem. After a 503, the same request may be sent again.")
+        .description("A problem. After a 429 or a 503, the same request may be sent again.")
         .content("application/problem+json", Content::new(Some(Ref::from_schema_name("Problem"))))
         .build();
     for path in document.paths.paths.values_mut() {

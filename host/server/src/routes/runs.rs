@@ -1,29 +1,16 @@
 use axum::{Json, extract::State, http::StatusCode};
-use lockgate_gate::{BundleRef, RunId};
+use lockgate_gate::RunId;
 use lockgate_service::{Lockgate, NewRun, Run, RunCreated};
-use serde::Serialize;
-use utoipa::ToSchema;
 
 use super::{Answer, Created};
-use crate::extract::{Bearer, Path, ToolsBody};
-
-#[derive(Serialize, ToSchema)]
-pub struct Bundles {
-    bundles: Vec<BundleRef>,
-}
-
-/// Each bundle's name, and the digest that a new run would get for it.
-#[utoipa::path(get, path = "/v1/bundles", tag = "runs", responses((status = OK, body = Bundles)))]
-pub async fn list_bundles(State(gate): State<Lockgate>, Bearer(caller): Bearer) -> Answer<Bundles> {
-    Ok(Json(Bundles { bundles: gate.bundles(&caller).await? }))
-}
+use crate::extract::{Bearer, Operator, Path, ToolsBody};
 
 /// Create a run, freezing its bundle, tools, tier and mode.
 #[utoipa::path(post, path = "/v1/runs", tag = "runs", request_body = NewRun,
     responses((status = CREATED, body = RunCreated)))]
 pub async fn create_run(
     State(gate): State<Lockgate>,
-    Bearer(caller): Bearer,
+    Operator(caller): Operator,
     ToolsBody(new): ToolsBody<NewRun>,
 ) -> Created<RunCreated> {
     Ok((StatusCode::CREATED, Json(gate.create_run(&caller, new).await?)))

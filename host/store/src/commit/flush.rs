@@ -4,7 +4,7 @@ use lockgate_gate::{CallId, RunId, RunState};
 
 use super::working_set::{CallRow, RunRows, WorkingSet};
 use crate::{
-    EvidenceChange, Result,
+    EvidenceChange, Result, outbox,
     sql::{Json, Param, Statement, Transaction, params, sql},
 };
 
@@ -17,9 +17,9 @@ const EVENTS: &str = "INSERT INTO events (run, seq, hash, body) {rows}";
 const CALLS: &str = "INSERT INTO calls \
     (run, id, fingerprint, created_at_ms, decision, sealed_message, sealed_evidence) {rows}";
 const APPROVALS: &str = "INSERT INTO approvals \
-    (id, tenant, run_id, call_id, created_at_ms, expires_at_ms, status, decided_by, decided_at_ms) {rows} \
+    (id, tenant, run_id, call_id, created_at_ms, expires_at_ms, status, votes, decided_by, decided_at_ms) {rows} \
     ON CONFLICT (id) DO UPDATE SET status = excluded.status, decided_by = excluded.decided_by, \
-    decided_at_ms = excluded.decided_at_ms";
+    votes = excluded.votes, decided_at_ms = excluded.decided_at_ms";
 const RESERVATIONS: &str = "INSERT INTO reservations \
     (run_id, key, booked, charged, expires_at_ms, status) {rows} \
     ON CONFLICT (run_id, key) DO UPDATE SET charged = excluded.charged, status = excluded.status";
@@ -36,7 +36,8 @@ struct CallWrites {
 struct Writes {
     run_state: Vec<[Param; 9]>,
     events: Vec<[Param; 4]>,
-    approvals: Vec<[Param; 9]>,
+    approvals: Vec<[Param; 10]>,
+    webhooks: Vec<[Param; 4]>,
     reservations: Vec<[Param; 6]>,
     /// The runs whose ledgers grew.
     changed: Vec<RunId>,
@@ -67,6 +68,7 @@ impl WorkingSet {
         }
         transaction.with_rows(RUN_STATE, writes.run_state).await?;
         transaction.with_rows(APPROVALS, writes.approvals).await?;
+        transaction.with_rows(outbox::ENQUEUE, writes.webhooks).await?;
         transaction.with_rows(RESERVATIONS, writes.reservations).await?;
         transaction.with_rows(COUNTERS, counters).await?;
         transaction.with_rows(EVENTS, writes.events).await?;
@@ -82,6 +84,14 @@ impl Writes {
         }
         for (at_ms, event) in events {
             let entry = progress.chain.append(id, at_ms, &event);
+            if let Some(card) = event.card().and_then(|card| approvals.get(card)) {
+                self.webhooks.push(params![
+                    &card.value.tenant,
+                    format!("{id}_{}", entry.seq),
+                    entry.to_json(),
+                    at_ms
+                ]);
+            }
             self.events.push(params![number, entry.seq, entry.hash.as_bytes(), entry.body]);
         }
         if loaded != Some(progress) {
@@ -107,6 +117,7 @@ impl Writes {
                 card.created_at_ms,
                 card.expires_at_ms,
                 card.status.as_str(),
+                Json(&card.votes),
                 card.decided_by.as_ref(),
                 card.decided_at_ms,
             ]);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use lockgate_gate::{ApprovalId, CallId, Name, ReservationKey, RunId, RunState};
+use lockgate_gate::{ApprovalId, CallId, Name, ReservationKey, RunId, RunState, Source, Verdict};
 use lockgate_ledger::Redacted;
 
 use crate::{
@@ -45,6 +45,7 @@ pub struct Tracked<T> {
 /// One run, locked, inside a transaction.
 pub struct RunTx<'a> {
     rows: &'a mut RunRows,
+    verdicts: Vec<(Verdict, Source)>,
     counters: &'a mut HashMap<CounterKey, CounterRecord>,
     changed_counters: &'a mut BTreeMap<CounterKey, Name>,
 }
@@ -64,6 +65,7 @@ impl WorkingSet {
         let rows = self.runs.get_mut(id)?;
         Some(RunTx {
             rows,
+            verdicts: Vec::new(),
             counters: &mut self.counters,
             changed_counters: &mut self.changed_counters,
         })
@@ -85,7 +87,13 @@ impl RunTx<'_> {
         self.rows.calls.get(id).map(|row| &row.record.value)
     }
 
+    /// The verdicts that this change has recorded so far.
+    pub fn take_verdicts(&mut self) -> Vec<(Verdict, Source)> {
+        std::mem::take(&mut self.verdicts)
+    }
+
     pub fn put_call(&mut self, id: CallId, record: CallRecord, evidence: EvidenceChange) {
+        self.verdicts.push((record.decision.verdict, record.decision.source));
         let (is_new, evidence) = match (self.rows.calls.remove(&id), evidence) {
             (Some(earlier), EvidenceChange::Keep) => (earlier.is_new, earlier.evidence),
             (earlier, evidence) => (earlier.is_none_or(|earlier| earlier.is_new), evidence),

@@ -11,6 +11,7 @@ use std::{sync::Arc, time::Duration};
 
 pub use location::Location;
 pub use row::Row;
+pub use sqlite::copy as copy_sqlite;
 pub(crate) use statement::params;
 pub use statement::{Json, Param, Statement, sql};
 
@@ -112,6 +113,13 @@ impl Transaction {
                 postgres::query(statement).execute(&mut **tx).await?.rows_affected()
             }
         })
+    }
+
+    pub async fn fetch(&mut self, statement: Statement) -> Result<Vec<Row>> {
+        match self {
+            Self::Sqlite(tx) => sqlite::fetch(tx, statement).await,
+            Self::Postgres(tx) => postgres::fetch(tx, statement).await,
+        }
     }
 
     /// Runs `template` with `{rows}` standing for a table of `rows`, whose columns are named

@@ -102,6 +102,13 @@ impl Pools {
     }
 }
 
+/// Writes one consistent state of a database to an empty file, while a server goes on using it.
+pub async fn copy(database: &Path, to: &str) -> Result<()> {
+    let mut connection = options().filename(database).read_only(true).connect().await?;
+    sqlx::query("VACUUM INTO ?").bind(to).execute(&mut connection).await?;
+    Ok(sqlx::Connection::close(connection).await?)
+}
+
 fn pool(connections: u32) -> SqlitePoolOptions {
     SqlitePoolOptions::new()
         .max_connections(connections)

@@ -1,0 +1,244 @@
+//! The commands that administer a tenant. Each prints what it listed or changed, as lines of JSON.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use clap::Subcommand;
+use lockgate_gate::Name;
+use lockgate_service::{Settings, TokenCreated};
+use serde_json::{Value, json, value::RawValue};
+
+use crate::{client::Client, files, terminal};
+
+#[derive(Subcommand)]
+pub enum Tenants {
+    /// List the tenants. Needs the admin token.
+    List,
+    /// Create a tenant. Needs the admin token.
+    Create { name: Name },
+    /// Show the tenant's settings, after changing any that are given.
+    Settings {
+        /// The bundles that every new run gets. With no value, none.
+        #[arg(long, value_name = "BUNDLE", num_args = 0.., value_delimiter = ',')]
+        baseline_bundles: Option<Vec<String>>,
+        /// Whether a run's creator and invoker are barred from approving its calls.
+        #[arg(long)]
+        bar_self_approval: Option<bool>,
+        /// How long evidence is kept.
+        #[arg(long)]
+        evidence_days: Option<u64>,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Members {
+    /// List the members.
+    List,
+    /// Add a member, or replace their roles, groups and bundles.
+    Set {
+        name: Name,
+        /// May be given several times, like the others.
+        #[arg(long = "role", value_name = "ROLE", required = true, value_delimiter = ',',
+            value_parser = ["owner", "publisher", "approver", "auditor", "client"])]
+        roles: Vec<String>,
+        /// A group that policies can ask for.
+        #[arg(long = "group", value_name = "GROUP", value_delimiter = ',')]
+        groups: Vec<Name>,
+        /// Confines them to publishing this bundle name.
+        #[arg(long = "bundle", value_name = "BUNDLE", value_delimiter = ',')]
+        bundles: Option<Vec<Name>>,
+    },
+    /// Remove a member, which ends their tokens.
+    Remove { name: Name },
+}
+
+#[derive(Subcommand)]
+pub enum Tokens {
+    /// List the tokens, without their secrets.
+    List,
+    /// Print a new token for a member. It is shown only once.
+    Create {
+        member: Name,
+        /// Binds a client's token to a run profile.
+        #[arg(long)]
+        profile: Option<Name>,
+        /// How long it works.
+        #[arg(long, default_value_t = 90)]
+        days: u32,
+    },
+    /// Revoke a token, by the name that `list` shows.
+    Revoke { name: Name },
+}
+
+#[derive(Subcommand)]
+pub enum Profiles {
+    /// List the profiles.
+    List,
+    /// Add or replace a profile, from a JSON file with its bundle, tools, tier, mode and budget.
+    Set { name: Name, file: PathBuf },
+    /// Remove a profile.
+    Remove { name: Name },
+}
+
+#[derive(Subcommand)]
+pub enum Webhooks {
+    /// List the webhooks.
+    List,
+    /// Add or replace a webhook. Its new secret is shown only once.
+    Set { name: Name, endpoint: String },
+    /// Remove a webhook.
+    Remove { name: Name },
+}
+
+#[derive(Subcommand)]
+pub enum Holds {
+    /// List the holds.
+    List,
+    /// Keep the evidence of a run, or of `all`.
+    Place {
+        target: Name,
+        /// Why, for the audit log.
+        #[arg(long)]
+        reason: String,
+    },
+    /// Release a hold.
+    Release { target: Name },
+}
+
+#[derive(Subcommand)]
+pub enum Audit {
+    /// Print every administrative change, oldest first.
+    Log,
+}
+
+impl Tenants {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        match self {
+            Self::List => list(client, "tenants", "tenants").await,
+            Self::Create { name } => {
+                terminal::json(&client.post::<Value>(&["tenants"], &json!({"name": name})).await?)
+            }
+            Self::Settings { baseline_bundles, bar_self_approval, evidence_days } => {
+                let current: Settings = client.get(&["settings"], &[]).await?;
+                let mut wanted = current.clone();
+                wanted.baseline_bundles = baseline_bundles.unwrap_or(wanted.baseline_bundles);
+                wanted.bar_self_approval = bar_self_approval.unwrap_or(wanted.bar_self_approval);
+                wanted.evidence_days = evidence_days.unwrap_or(wanted.evidence_days);
+                terminal::json(&if wanted == current {
+                    current
+                } else {
+                    client.put(&["settings"], &wanted).await?
+                })
+            }
+        }
+    }
+}
+
+impl Members {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        match self {
+            Self::List => list(client, "members", "items").await,
+            Self::Set { name, roles, groups, bundles } => {
+                put(
+                    client,
+                    "members",
+                    &name,
+                    &json!({"roles": roles, "groups": groups, "bundles": bundles}),
+                )
+                .await
+            }
+            Self::Remove { name } => remove(client, "members", &name).await,
+        }
+    }
+}
+
+impl Tokens {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        match self {
+            Self::List => list(client, "tokens", "items").await,
+            Self::Create { member, profile, days } => {
+                let body = json!({"member": member, "profile": profile, "ttl_seconds": u64::from(days) * 86_400});
+                let created: TokenCreated = client.post(&["tokens"], &body).await?;
+                if client.json { terminal::json(&created) } else { terminal::line(created.token) }
+            }
+            Self::Revoke { name } => remove(client, "tokens", &name).await,
+        }
+    }
+}
+
+impl Profiles {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        match self {
+            Self::List => list(client, "profiles", "items").await,
+            Self::Set { name, file } => {
+                // Sent as written, so that the server sees any duplicate key.
+                let profile: Box<RawValue> = serde_json::from_str(&files::read_text(&file)?)
+                    .map_err(|error| {
+                        anyhow!("{}:{}: {}", file.display(), error.line(), files::cause(&error))
+                    })?;
+                put(client, "profiles", &name, &profile).await
+            }
+            Self::Remove { name } => remove(client, "profiles", &name).await,
+        }
+    }
+}
+
+impl Webhooks {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        match self {
+            Self::List => list(client, "webhooks", "items").await,
+            Self::Set { name, endpoint } => {
+                put(client, "webhooks", &name, &json!({"url": endpoint})).await
+            }
+            Self::Remove { name } => remove(client, "webhooks", &name).await,
+        }
+    }
+}
+
+impl Holds {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        match self {
+            Self::List => list(client, "holds", "items").await,
+            Self::Place { target, reason } => {
+                put(client, "holds", &target, &json!({"reason": reason})).await
+            }
+            Self::Release { target } => remove(client, "holds", &target).await,
+        }
+    }
+}
+
+impl Audit {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        list(client, "audit", "events").await
+    }
+}
+
+/// Prints every page. Items pass through as written, so that an entry's hash still checks.
+async fn list(client: &Client, route: &str, field: &str) -> Result<()> {
+    let mut after: Option<String> = None;
+    loop {
+        let query: Vec<_> = after.iter().map(|after| ("after", after.as_str())).collect();
+        let page: std::collections::HashMap<String, Box<RawValue>> =
+            client.get(&[route], &query).await?;
+        let items: Vec<&RawValue> =
+            serde_json::from_str(page.get(field).map_or("", |items| items.get()))?;
+        items.iter().try_for_each(terminal::line)?;
+        match page.get("next").map(|next| next.get()) {
+            None | Some("null") => return Ok(()),
+            Some(next) => after = Some(next.trim_matches('"').into()),
+        }
+    }
+}
+
+async fn put(
+    client: &Client,
+    route: &str,
+    name: &Name,
+    body: &impl serde::Serialize,
+) -> Result<()> {
+    terminal::json(&client.put::<Value>(&[route, name.as_str()], body).await?)
+}
+
+async fn remove(client: &Client, route: &str, name: &Name) -> Result<()> {
+    terminal::json(&client.delete::<Value>(&[route, name.as_str()]).await?)
+}

@@ -1,0 +1,161 @@
+//! What each caller may do.
+
+use std::sync::Arc;
+
+use lockgate_gate::{Name, RunId};
+
+use crate::{Error, Lockgate, Result, Role, auth::SignedIn, load::Ticket, runs::LiveRun};
+
+pub(crate) const DEFAULT_TENANT: &str = "default";
+pub(crate) const ADMIN: &str = "admin";
+
+/// Proof of who is asking, and in which tenant.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub(crate) tenant: Name,
+    pub(crate) identity: Identity,
+    /// This request's place among those in flight, if a door asked for one.
+    pub(crate) ticket: Option<Arc<Ticket>>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Identity {
+    /// Holds every role, and is in every group, in every tenant.
+    Admin(Name),
+    Member(Arc<SignedIn>),
+    /// An agent, with the token of this one run.
+    Agent(RunId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    RunServer,
+    Administer,
+    Audit,
+    Publish,
+    ListBundles,
+    CreateRun,
+    ReadRun,
+    Call,
+    SteerRun,
+    RaiseBudget,
+    SeeCards,
+    Approve,
+}
+
+impl Action {
+    /// The roles that may do it, and what to call it in a refusal.
+    fn rule(self) -> (&'static [Role], &'static str) {
+        use Role::{Approver, Auditor, Client, Owner, Publisher};
+        match self {
+            Self::RunServer => (&[], "manage tenants or read metrics"),
+            Self::Administer => (&[Owner], "administer the tenant"),
+            Self::Audit => (&[Owner, Auditor], "read evidence, settings or the audit log"),
+            Self::Publish => (&[Owner, Publisher], "publish bundles"),
+            Self::ListBundles => (&[Owner, Publisher, Auditor, Client], "list bundles"),
+            Self::CreateRun => (&[Owner, Client], "create runs"),
+            Self::ReadRun => (&[Owner, Approver, Auditor, Client], "read runs"),
+            Self::Call => (&[Owner, Client], "make calls"),
+            Self::SteerRun => (&[Owner, Client], "book usage or end a run"),
+            Self::RaiseBudget => (&[Owner], "raise a budget"),
+            Self::SeeCards => (&[Owner, Approver, Auditor], "see approvals"),
+            Self::Approve => (&[Owner, Approver], "decide approvals"),
+        }
+    }
+}
+
+impl SignedIn {
+    /// A token bound to a profile is a client's, whatever else its member is.
+    fn roles_for(&self, action: Action) -> impl Iterator<Item = Role> {
+        let held = self
+            .member
+            .roles
+            .iter()
+            .copied()
+            .filter(|role| self.profile.is_none() || *role == Role::Client);
+        held.filter(move |role| action.rule().0.contains(role))
+    }
+
+    /// A client reaches only the runs that it made.
+    fn reaches(&self, run: &LiveRun, action: Action) -> bool {
+        self.roles_for(action).any(|role| role != Role::Client)
+            || (run.frozen.created_by == self.name
+                && (self.profile.is_none() || self.profile == run.frozen.profile))
+    }
+}
+
+impl Caller {
+    /// For a program that embeds the gate, and so holds its database and keys anyway.
+    pub fn admin() -> Self {
+        Self::new(Name::constant(DEFAULT_TENANT), Identity::Admin(Name::constant(ADMIN)))
+    }
+
+    /// Fails for a run's token, so that a door can refuse it before reading a large body.
+    pub fn check_is_no_agent(&self) -> Result<()> {
+        match self.identity {
+            Identity::Agent(_) => Err(Error::Forbidden("a run's token cannot do this".into())),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn new(tenant: Name, identity: Identity) -> Self {
+        Self { tenant, identity, ticket: None }
+    }
+
+    /// The caller's name for the record, if they may do this.
+    pub(crate) fn may(&self, action: Action) -> Result<&Name> {
+        match &self.identity {
+            Identity::Admin(name) => Ok(name),
+            Identity::Member(member) if member.roles_for(action).next().is_some() => {
+                Ok(&member.name)
+            }
+            _ => Err(Error::Forbidden(format!("this token cannot {}", action.rule().1))),
+        }
+    }
+
+    pub(crate) fn may_publish(&self, bundle: &Name) -> Result<&Name> {
+        let by = self.may(Action::Publish)?;
+        match self.member().and_then(|signed_in| signed_in.member.bundles.as_ref()) {
+            Some(own) if !own.contains(bundle) => {
+                Err(Error::Forbidden(format!("`{by}` may not publish `{bundle}`")))
+            }
+            _ => Ok(by),
+        }
+    }
+
+    pub(crate) fn is_in(&self, group: &Name) -> bool {
+        matches!(self.identity, Identity::Admin(_))
+            || self.member().is_some_and(|own| own.member.groups.contains(group))
+    }
+
+    pub(crate) fn member(&self) -> Option<&SignedIn> {
+        match &self.identity {
+            Identity::Member(member) => Some(member),
+            _ => None,
+        }
+    }
+}
+
+impl Lockgate {
+    /// The run, if the caller may do this to it. Someone else's run looks like no run.
+    pub(crate) async fn run_for(
+        &self,
+        caller: &Caller,
+        action: Action,
+        id: &RunId,
+    ) -> Result<Arc<LiveRun>> {
+        match &caller.identity {
+            Identity::Agent(own) if matches!(action, Action::Call | Action::ReadRun) => {
+                if own != id {
+                    return Err(Error::NotFound("run"));
+                }
+            }
+            _ => caller.may(action).map(drop)?,
+        }
+        let reached = |run: &Arc<LiveRun>| {
+            run.tenant == caller.tenant
+                && caller.member().is_none_or(|member| member.reaches(run, action))
+        };
+        self.live_run(id).await?.filter(reached).ok_or(Error::NotFound("run"))
+    }
+}

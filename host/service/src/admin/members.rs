@@ -1,0 +1,148 @@
+//! Members, their roles and groups, and their tokens.
+
+use std::collections::BTreeSet;
+
+use lockgate_gate::{Digest, Name};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Named, Object, Profile};
+use crate::{Caller, Error, Lockgate, Result, access::ADMIN, auth, new_id};
+
+const TOKEN_SECONDS_DEFAULT: u64 = 90 * 86_400;
+const TOKEN_SECONDS_MAX: u64 = 3_650 * 86_400;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Role {
+    /// Everything within the tenant.
+    Owner,
+    Publisher,
+    Approver,
+    /// Reads everything, evidence included, and changes nothing.
+    Auditor,
+    /// Creates runs, and works on its own.
+    Client,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct NewMember {
+    pub roles: BTreeSet<Role>,
+    #[serde(default)]
+    pub groups: BTreeSet<Name>,
+    /// The only bundle names that they may publish. Null for any.
+    pub bundles: Option<BTreeSet<Name>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Member {
+    /// A later member of the same name gets another, so that old tokens stay dead.
+    pub id: Name,
+    pub roles: BTreeSet<Role>,
+    pub groups: BTreeSet<Name>,
+    pub bundles: Option<BTreeSet<Name>>,
+}
+
+#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct NewToken {
+    pub member: Name,
+    /// Binds a client's token to a run profile, which it can only tighten.
+    pub profile: Option<Name>,
+    /// 90 days by default.
+    pub ttl_seconds: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Token {
+    pub member: Name,
+    pub member_id: Name,
+    pub profile: Option<Name>,
+    pub expires_at_ms: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct TokenCreated {
+    /// What it is listed and revoked by.
+    pub name: Name,
+    /// Shown only here.
+    pub token: String,
+    pub expires_at_ms: u64,
+}
+
+impl Object for Member {
+    const KIND: &str = "member";
+}
+
+impl Object for Token {
+    const KIND: &str = "token";
+}
+
+fn new_name(now_ms: u64) -> Result<Name> {
+    hex::encode(new_id(now_ms)).parse().map_err(Error::damaged)
+}
+
+impl Lockgate {
+    /// Adds a member, or replaces their roles, groups and bundles. Their tokens follow at once.
+    pub async fn put_member(
+        &self,
+        caller: &Caller,
+        name: &Name,
+        new: NewMember,
+    ) -> Result<Named<Member>> {
+        let mut edit = self.edit(caller).await?;
+        if name.as_str().eq_ignore_ascii_case(ADMIN) {
+            return Err(Error::invalid("name", "`admin` stands for the admin token on the record"));
+        }
+        let id = match edit.get::<Member>(name).await? {
+            Some(earlier) => earlier.id,
+            None => new_name(edit.now_ms)?,
+        };
+        edit.put(
+            name,
+            Member { id, roles: new.roles, groups: new.groups, bundles: new.bundles },
+            None,
+        )
+        .await
+    }
+
+    /// Their tokens stop working at once.
+    pub async fn remove_member(&self, caller: &Caller, name: &Name) -> Result<Named<Member>> {
+        self.edit(caller).await?.remove(name).await
+    }
+
+    pub async fn create_token(&self, caller: &Caller, new: NewToken) -> Result<TokenCreated> {
+        let mut edit = self.edit(caller).await?;
+        let ttl_seconds = new.ttl_seconds.unwrap_or(TOKEN_SECONDS_DEFAULT);
+        if !(1..=TOKEN_SECONDS_MAX).contains(&ttl_seconds) {
+            return Err(Error::invalid(
+                "ttl_seconds",
+                format!("expected 1 to {TOKEN_SECONDS_MAX}"),
+            ));
+        }
+        let member = edit.get::<Member>(&new.member).await?.ok_or(Error::NotFound("member"))?;
+        if let Some(profile) = &new.profile {
+            edit.get::<Profile>(profile).await?.ok_or(Error::NotFound("profile"))?;
+            if !member.roles.contains(&Role::Client) {
+                return Err(Error::invalid("profile", "only a client's token can be bound to one"));
+            }
+        }
+        let (name, expires_at_ms) = (new_name(edit.now_ms)?, edit.now_ms + ttl_seconds * 1000);
+        let token = auth::new_member_token(&caller.tenant, &name);
+        let stored =
+            Token { member: new.member, member_id: member.id, profile: new.profile, expires_at_ms };
+        edit.put(&name, stored, Some(Digest::of(&token).as_bytes().to_vec())).await?;
+        Ok(TokenCreated { name, token, expires_at_ms })
+    }
+
+    pub async fn revoke_token(&self, caller: &Caller, name: &Name) -> Result<Named<Token>> {
+        self.edit(caller).await?.remove(name).await
+    }
+}

@@ -1,0 +1,127 @@
+//! Run profiles: the most that a bound token's runs may have.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use lockgate_gate::{Budget, Digest, Limits, Name, ToolSet, TrustTier, json::UniqueMap};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+use super::{Named, Object};
+use crate::{Caller, Error, Lockgate, NewRun, Result, access::Action, new_run::check_caps};
+
+/// Its fields mean what a new run's do.
+#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct NewProfile {
+    pub bundle: String,
+    #[schema(value_type = Vec<Object>)]
+    pub tools: Box<RawValue>,
+    pub trust_tier: Option<TrustTier>,
+    pub autonomous: Option<bool>,
+    pub budget: Option<Budget>,
+    /// A run may add others.
+    #[schema(value_type = Option<BTreeMap<String, String>>)]
+    pub attributes: Option<UniqueMap<String>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Profile {
+    pub bundle: String,
+    pub tools_digest: Digest,
+    pub trust_tier: TrustTier,
+    pub autonomous: bool,
+    pub budget: Budget,
+    pub attributes: BTreeMap<String, String>,
+}
+
+impl Object for Profile {
+    const KIND: &str = "profile";
+}
+
+fn loosens(field: &str) -> Error {
+    Error::Forbidden(format!("{field}: this token's profile can only be tightened"))
+}
+
+impl Profile {
+    /// Fills in what `run` leaves out, and refuses whatever is not the same or tighter.
+    fn impose(&self, run: &mut NewRun) -> Result<()> {
+        let budget = run.budget.unwrap_or_default();
+        let past_a_cap = self
+            .budget
+            .caps()
+            .into_iter()
+            .zip(budget.caps())
+            .any(|((_, most), (_, cap))| most.zip(cap).is_some_and(|(most, cap)| cap > most));
+        let attributes = &mut run.attributes.get_or_insert_default().0;
+        let changes_an_attribute = self
+            .attributes
+            .iter()
+            .any(|(name, value)| attributes.entry(name.clone()).or_insert(value.clone()) != value);
+        for (field, is_looser) in [
+            ("bundle", *run.bundle.get_or_insert(self.bundle.clone()) != self.bundle),
+            ("trust_tier", *run.trust_tier.get_or_insert(self.trust_tier) > self.trust_tier),
+            // Neither mode is tighter: a fallback may allow, and so may a person.
+            ("autonomous", *run.autonomous.get_or_insert(self.autonomous) != self.autonomous),
+            ("evidence", run.evidence == Some(false)),
+            ("budget", past_a_cap),
+            ("attributes", changes_an_attribute),
+        ] {
+            if is_looser {
+                return Err(loosens(field));
+            }
+        }
+        run.budget = Some(budget.or(&self.budget));
+        Ok(())
+    }
+}
+
+impl Lockgate {
+    pub async fn put_profile(
+        &self,
+        caller: &Caller,
+        name: &Name,
+        new: NewProfile,
+    ) -> Result<Named<Profile>> {
+        caller.may(Action::Administer)?;
+        let budget = new.budget.unwrap_or_default();
+        check_caps(&budget, "budget.")?;
+        self.find_bundle(&caller.tenant, &new.bundle).await?;
+        let profile = Profile {
+            bundle: new.bundle,
+            tools_digest: self.admit_tools(&caller.tenant, new.tools).await?.digest(),
+            trust_tier: new.trust_tier.unwrap_or_default(),
+            autonomous: new.autonomous.unwrap_or(false),
+            budget,
+            attributes: new.attributes.unwrap_or_default().0,
+        };
+        self.edit(caller).await?.put(name, profile, None).await
+    }
+
+    /// Tokens bound to it can then create no runs.
+    pub async fn remove_profile(&self, caller: &Caller, name: &Name) -> Result<Named<Profile>> {
+        self.edit(caller).await?.remove(name).await
+    }
+
+    /// Holds `run` to the profile, and returns its tools: the profile's, or some of them unchanged.
+    pub(crate) async fn apply_profile(
+        &self,
+        tenant: &Name,
+        name: &Name,
+        run: &mut NewRun,
+    ) -> Result<Arc<ToolSet>> {
+        let profile = self.object::<Profile>(tenant, name).await?;
+        let profile = profile.ok_or_else(|| {
+            Error::Forbidden(format!("this token's profile `{name}` was removed"))
+        })?;
+        profile.impose(run)?;
+        // The set was within the limit on tools when the profile was stored.
+        let limits = Limits { tools: usize::MAX, ..*self.limits() };
+        let offered = self.stored_tools(tenant, profile.tools_digest, limits).await?;
+        let Some(text) = run.tools.take() else { return Ok(offered) };
+        let wanted = self.admit_tools(tenant, text).await?;
+        if wanted.is_subset_of(&offered) { Ok(wanted) } else { Err(loosens("tools")) }
+    }
+}

@@ -1,0 +1,81 @@
+//! Where a tenant wants to hear of its cards.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use lockgate_gate::Name;
+use lockgate_store::WEBHOOK_KIND;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Named, Object};
+use crate::{Caller, Error, Lockgate, Result, access::Action, outbound};
+
+#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct NewWebhook {
+    pub url: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Webhook {
+    pub url: String,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+#[non_exhaustive]
+pub struct WebhookCreated {
+    pub name: Name,
+    pub url: String,
+    /// `whsec_` and base64, as Standard Webhooks libraries take it. Shown only here.
+    pub secret: String,
+}
+
+impl Object for Webhook {
+    const KIND: &str = WEBHOOK_KIND;
+}
+
+impl Webhook {
+    /// Ties a sealed secret to its row.
+    pub(crate) fn place(tenant: &Name, name: &Name) -> Vec<u8> {
+        format!("webhook/{tenant}/{name}").into_bytes()
+    }
+}
+
+impl Lockgate {
+    /// Adds or replaces a webhook. Either way it gets a new secret.
+    pub async fn put_webhook(
+        &self,
+        caller: &Caller,
+        name: &Name,
+        new: NewWebhook,
+    ) -> Result<WebhookCreated> {
+        caller.may(Action::Administer)?;
+        outbound::checked_url(&new.url, self.0.config.webhooks_to_private_addresses)
+            .map_err(|why| Error::invalid("url", why))?;
+        let secret: [u8; 32] = rand::random();
+        let sealed = self.0.keys.seal(&Webhook::place(&caller.tenant, name), &secret)?;
+        self.edit(caller).await?.put(name, Webhook { url: new.url.clone() }, Some(sealed)).await?;
+        Ok(WebhookCreated {
+            name: name.clone(),
+            url: new.url,
+            secret: format!("whsec_{}", BASE64_STANDARD.encode(secret)),
+        })
+    }
+
+    /// What it was still owed is dropped.
+    pub async fn remove_webhook(&self, caller: &Caller, name: &Name) -> Result<Named<Webhook>> {
+        self.remove_webhook_as(&caller.tenant, name, caller.may(Action::Administer)?).await
+    }
+
+    pub(crate) async fn remove_webhook_as(
+        &self,
+        tenant: &Name,
+        name: &Name,
+        by: &Name,
+    ) -> Result<Named<Webhook>> {
+        let mut edit = self.edit_as(tenant, by).await?;
+        edit.tx.drop_deliveries(name).await?;
+        edit.remove(name).await
+    }
+}

@@ -1,0 +1,148 @@
+//! Sends what the outbox owes, signed as Standard Webhooks. Each endpoint has a task of its own,
+//! so that a slow one delays no other.
+
+use std::{collections::HashMap, error::Error as _};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use futures_util::future::join_all;
+use hmac::{Hmac, KeyInit, Mac};
+use lockgate_gate::Name;
+use lockgate_store::{Delivery, Endpoint};
+use reqwest::{Client, StatusCode};
+use sha2::Sha256;
+use tokio::task::JoinHandle;
+
+use crate::{Error, Lockgate, Result, Webhook, admin::Object, outbound};
+
+const ENDPOINTS_AT_ONCE: usize = 128;
+const DELIVERIES_AT_ONCE: u64 = 16;
+const LEASE_MS: u64 = 4 * outbound::PATIENCE.as_millis() as u64;
+/// After the last of these, about three days in all, a delivery is given up.
+const RETRY_SECONDS: [u64; 10] = [1, 5, 30, 300, 1_800, 7_200, 18_000, 36_000, 86_400, 86_400];
+
+#[derive(Default)]
+pub struct Courier {
+    client: Option<Client>,
+    busy: HashMap<Endpoint, JoinHandle<()>>,
+}
+
+impl Courier {
+    /// Starts on each endpoint that is owed something.
+    pub async fn dispatch(&mut self, gate: &Lockgate) -> Result<()> {
+        self.busy.retain(|_, task| !task.is_finished());
+        for endpoint in gate.0.store.endpoints_owed(gate.now_ms()).await? {
+            if self.busy.len() == ENDPOINTS_AT_ONCE || self.busy.contains_key(&endpoint) {
+                continue;
+            }
+            let client = match &self.client {
+                Some(client) => client,
+                None => self.client.insert(
+                    outbound::client(gate.0.config.webhooks_to_private_addresses)
+                        .map_err(|error| Error::Unavailable(format!("no HTTP client: {error}")))?,
+                ),
+            };
+            let (gate, client, to) = (gate.clone(), client.clone(), endpoint.clone());
+            let task = tokio::spawn(async move {
+                if let Err(error) = gate.deliver_all(&client, &to).await {
+                    tracing::warn!(tenant = %to.tenant, webhook = %to.webhook, "deliveries must wait: {error}");
+                }
+            });
+            self.busy.insert(endpoint, task);
+        }
+        Ok(())
+    }
+}
+
+impl Lockgate {
+    async fn deliver_all(&self, client: &Client, to: &Endpoint) -> Result<()> {
+        let store = &self.0.store;
+        while !self.0.stopping.is_cancelled() {
+            let owed = store
+                .lease_deliveries(to, self.now_ms(), self.now_ms() + LEASE_MS, DELIVERIES_AT_ONCE)
+                .await?;
+            if owed.is_empty() {
+                break;
+            }
+            let Some(stored) = store.object(&to.tenant, Webhook::KIND, to.webhook.as_str()).await?
+            else {
+                store
+                    .finish_deliveries(
+                        to,
+                        owed.into_iter().map(|delivery| (delivery.id, None)).collect(),
+                    )
+                    .await?;
+                continue;
+            };
+            let url = Webhook::read(&stored.value)?.url;
+            let secret = self.0.keys.unseal(
+                &Webhook::place(&to.tenant, &to.webhook),
+                &stored.secret.unwrap_or_default(),
+            )?;
+            let answers =
+                join_all(owed.iter().map(|delivery| self.send(client, &url, &secret, delivery)))
+                    .await;
+            if answers.contains(&Ok(StatusCode::GONE)) {
+                // The standard's way for a receiver to say "never again".
+                return self
+                    .remove_webhook_as(&to.tenant, &to.webhook, &Name::constant("lockgate"))
+                    .await
+                    .map(drop);
+            }
+            let results = owed
+                .into_iter()
+                .zip(answers)
+                .map(|(delivery, answer)| self.after(to, delivery, answer));
+            store.finish_deliveries(to, results.collect()).await?;
+        }
+        Ok(())
+    }
+
+    async fn send(
+        &self,
+        client: &Client,
+        url: &str,
+        secret: &[u8],
+        delivery: &Delivery,
+    ) -> Result<StatusCode, String> {
+        let url = outbound::checked_url(url, self.0.config.webhooks_to_private_addresses)?;
+        let seconds = self.now_ms() / 1000;
+        let mac = Hmac::<Sha256>::new_from_slice(secret).map_err(|error| error.to_string())?;
+        let signature =
+            mac.chain_update(format!("{}.{seconds}.{}", delivery.id, delivery.body)).finalize();
+        let request = client
+            .post(url)
+            .header("content-type", "application/json")
+            .header("webhook-id", &delivery.id)
+            .header("webhook-timestamp", seconds)
+            .header(
+                "webhook-signature",
+                format!("v1,{}", BASE64_STANDARD.encode(signature.into_bytes())),
+            )
+            .body(delivery.body.clone());
+        request.send().await.map(|response| response.status()).map_err(|error| {
+            // The root cause, which leaves out the URL: its path may be a secret.
+            let error = error.without_url();
+            std::iter::successors(error.source(), |cause| (*cause).source())
+                .last()
+                .map_or(error.to_string(), ToString::to_string)
+        })
+    }
+
+    /// The delivery's id, and when to try it again.
+    fn after(
+        &self,
+        to: &Endpoint,
+        delivery: Delivery,
+        answer: Result<StatusCode, String>,
+    ) -> (String, Option<u64>) {
+        let cause = match answer {
+            Ok(status) if status.is_success() => return (delivery.id, None),
+            Ok(status) => status.to_string(),
+            Err(cause) => cause,
+        };
+        self.0.metrics.webhook_failures.inc();
+        let wait = RETRY_SECONDS.get(delivery.attempts.saturating_sub(1) as usize);
+        tracing::warn!(tenant = %to.tenant, webhook = %to.webhook, id = delivery.id, given_up = wait.is_none(), "a delivery failed: {cause}");
+        (delivery.id, wait.map(|seconds| self.now_ms() + seconds * 1000))
+    }
+}

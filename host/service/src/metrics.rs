@@ -1,0 +1,135 @@
+//! What this server has done since it started, for Prometheus.
+
+use std::time::Duration;
+
+use lockgate_engine::Observer;
+use lockgate_gate::{Answer, Digest, Name, Source, Stage, Verdict};
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::Registry,
+};
+use quick_cache::sync::Cache;
+
+use crate::{Error, Lockgate, Result, access::Action};
+
+type Labels<const N: usize> = [(&'static str, String); N];
+type Timings<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>;
+
+/// Publishers choose policies' names. Past this many, the rest are counted as `other`.
+const POLICIES_LABELLED: usize = 1_000;
+
+pub(crate) struct Metrics {
+    registry: Registry,
+    decisions: Family<Labels<2>, Counter>,
+    stages: [Histogram; Stage::ALL.len()],
+    pub commit: Histogram,
+    module_seconds: Timings<2>,
+    module_fuel: Family<Labels<2>, Counter>,
+    modules: Cache<(Name, Name), (Histogram, Counter)>,
+    pending_cards: Gauge,
+    pub refused_for_load: Counter,
+    pub webhook_failures: Counter,
+}
+
+/// From a microsecond to four seconds.
+fn timing() -> Histogram {
+    Histogram::new(exponential_buckets(1e-6, 4.0, 12))
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        let stage_seconds = Timings::<1>::new_with_constructor(timing);
+        let stage = |name: &str| stage_seconds.get_or_create(&[("stage", name.into())]).clone();
+        let mut metrics = Self {
+            registry: Registry::with_prefix("lockgate"),
+            decisions: Family::default(),
+            stages: Stage::ALL.map(|each| stage(each.name())),
+            commit: stage("commit"),
+            module_seconds: Timings::new_with_constructor(timing),
+            module_fuel: Family::default(),
+            modules: Cache::new(4 * POLICIES_LABELLED),
+            pending_cards: Gauge::default(),
+            refused_for_load: Counter::default(),
+            webhook_failures: Counter::default(),
+        };
+        let registry = &mut metrics.registry;
+        registry.register("decisions", "Decisions recorded", metrics.decisions.clone());
+        registry.register("stage_seconds", "Time in each stage", stage_seconds.clone());
+        registry.register("module_seconds", "Time in each policy", metrics.module_seconds.clone());
+        registry.register(
+            "module_fuel",
+            "Fuel that each policy burnt",
+            metrics.module_fuel.clone(),
+        );
+        registry.register(
+            "pending_cards",
+            "Cards that wait, on all replicas",
+            metrics.pending_cards.clone(),
+        );
+        registry.register(
+            "refused_for_load",
+            "Requests refused by a load limit",
+            metrics.refused_for_load.clone(),
+        );
+        registry.register(
+            "webhook_failures",
+            "Webhook attempts that failed",
+            metrics.webhook_failures.clone(),
+        );
+        metrics
+    }
+
+    pub fn decided(&self, verdict: Verdict, source: Source) {
+        let labels = [("verdict", verdict.to_string()), ("source", source.to_string())];
+        self.decisions.get_or_create(&labels).inc();
+    }
+
+    pub fn stage_took(&self, stage: Stage, time: Duration) {
+        self.stages[stage as usize].observe(time.as_secs_f64());
+    }
+}
+
+impl Observer for Metrics {
+    fn answered(&self, answer: &Answer, time: Duration) {
+        let key = (answer.bundle.clone(), answer.policy.clone());
+        let (seconds, fuel) = self.modules.get(&key).unwrap_or_else(|| {
+            let has_room = self.modules.len() < POLICIES_LABELLED;
+            let label = |name: &Name| if has_room { name.to_string() } else { "other".into() };
+            let labels = [("bundle", label(&key.0)), ("policy", label(&key.1))];
+            let series = (
+                self.module_seconds.get_or_create(&labels).clone(),
+                self.module_fuel.get_or_create(&labels).clone(),
+            );
+            if has_room {
+                self.modules.insert(key, series.clone());
+            }
+            series
+        });
+        seconds.observe(time.as_secs_f64());
+        fuel.inc_by(answer.fuel);
+    }
+}
+
+impl Lockgate {
+    /// The metrics as OpenMetrics text. They span tenants, so `token` is the admin's or the scraper's own.
+    pub async fn metrics(&self, token: &str) -> Result<String> {
+        if self.0.config.metrics_token != Some(Digest::of(token)) {
+            self.authenticate(token).await?.may(Action::RunServer)?;
+        }
+        let metrics = &self.0.metrics;
+        // With the store down, the other figures matter all the more.
+        if let Ok(count) = self.0.store.pending_approvals().await {
+            metrics.pending_cards.set(count.cast_signed());
+        }
+        let mut text = String::new();
+        encode(&mut text, &metrics.registry)
+            .map_err(|error| Error::Unavailable(error.to_string()))?;
+        Ok(text)
+    }
+}

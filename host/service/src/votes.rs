@@ -1,0 +1,48 @@
+//! Who may decide a card, and whose approval it still lacks.
+
+use std::collections::BTreeSet;
+
+use lockgate_gate::{Ask, FrozenRun, Name, Reviewer};
+use lockgate_store::CastVote;
+
+use crate::{Caller, Error, Result};
+
+fn group(ask: &Ask) -> Option<&Name> {
+    match &ask.reviewer {
+        Reviewer::Human { group } => group.as_ref(),
+        Reviewer::Auto => None,
+    }
+}
+
+/// The groups that `asks` name and that no vote stands for yet.
+pub fn outstanding(asks: &[Ask], votes: &[CastVote]) -> BTreeSet<Name> {
+    let has_voted = |group: &Name| votes.iter().any(|vote| vote.groups.contains(group));
+    asks.iter().filter_map(group).filter(|group| !has_voted(group)).cloned().collect()
+}
+
+/// The caller's vote, which stands for each of the card's groups that they are in.
+pub fn vote_of(caller: &Caller, by: &Name, asks: &[Ask]) -> Result<CastVote> {
+    if !asks.iter().any(|ask| group(ask).is_none_or(|group| caller.is_in(group))) {
+        return Err(Error::Forbidden(format!(
+            "this card is for {}",
+            listed(&outstanding(asks, &[]))
+        )));
+    }
+    Ok(CastVote {
+        by: by.clone(),
+        groups: outstanding(asks, &[]).into_iter().filter(|group| caller.is_in(group)).collect(),
+    })
+}
+
+pub fn refuse_own_run(run: &FrozenRun, by: &Name) -> Result<()> {
+    if run.created_by == *by || run.invoker.as_ref() == Some(by) {
+        return Err(Error::Forbidden(
+            "this tenant bars a run's invoker from approving its calls".into(),
+        ));
+    }
+    Ok(())
+}
+
+pub fn listed(groups: &BTreeSet<Name>) -> String {
+    groups.iter().map(|group| format!("`{group}`")).collect::<Vec<_>>().join(" and ")
+}

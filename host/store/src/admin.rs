@@ -1,0 +1,162 @@
+//! Tenants, and the things that their administrators set. Each change commits with its audit entry.
+
+use lockgate_gate::{Digest, Name};
+use lockgate_ledger::{AuditEvent, Chain, Entry};
+
+use crate::{
+    Result, Store, StoreError,
+    read::read_entry,
+    sql::{Row, Transaction, params, sql},
+};
+
+/// A member, token, profile, webhook, hold, bundle name, or a tenant's settings.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ObjectRecord {
+    /// JSON. It is copied into the audit log.
+    pub value: String,
+    /// A hash or a sealed secret, which is not.
+    pub secret: Option<Vec<u8>>,
+}
+
+/// A transaction that holds one tenant's lock. Dropping it changes nothing.
+pub struct AdminTx {
+    pub(crate) transaction: Transaction,
+    pub(crate) tenant: Name,
+    audit: Chain,
+}
+
+const SELECT_OBJECT: &str =
+    "SELECT value, secret FROM objects WHERE tenant = ? AND kind = ? AND name = ?";
+
+impl Store {
+    pub async fn administer(&self, tenant: &Name) -> Result<AdminTx> {
+        AdminTx::lock(self.database.begin().await?, tenant).await
+    }
+
+    /// `None` if the tenant exists already.
+    pub async fn create_tenant(&self, tenant: &Name) -> Result<Option<AdminTx>> {
+        let mut transaction = self.database.begin().await?;
+        let insert = sql(
+            "INSERT INTO tenants (name, audit_seq, audit_head) VALUES (?, 0, ?) ON CONFLICT DO NOTHING",
+            params![tenant, Chain::default().head.as_bytes()],
+        );
+        match transaction.execute(insert).await? {
+            0 => Ok(None),
+            _ => AdminTx::lock(transaction, tenant).await.map(Some),
+        }
+    }
+
+    pub async fn tenants(&self) -> Result<Vec<Name>> {
+        self.database
+            .fetch_all(sql("SELECT name FROM tenants ORDER BY name", []), Row::parsed)
+            .await
+    }
+
+    pub async fn object(
+        &self,
+        tenant: &Name,
+        kind: &str,
+        name: &str,
+    ) -> Result<Option<ObjectRecord>> {
+        self.database.fetch_one(sql(SELECT_OBJECT, params![tenant, kind, name]), read_object).await
+    }
+
+    /// Names and values, in order of name.
+    pub async fn objects(
+        &self,
+        tenant: &Name,
+        kind: &str,
+        after: &str,
+        limit: u64,
+    ) -> Result<Vec<(Name, String)>> {
+        let select = sql(
+            "SELECT name, value FROM objects WHERE tenant = ? AND kind = ? AND name > ? ORDER BY name LIMIT ?",
+            params![tenant, kind, after, limit],
+        );
+        self.database.fetch_all(select, |row| Ok((row.parsed()?, row.next()?))).await
+    }
+
+    pub async fn audit_log(&self, tenant: &Name, after: u64, limit: u64) -> Result<Vec<Entry>> {
+        let select = sql(
+            "SELECT seq, body, hash FROM audit WHERE tenant = ? AND seq > ? ORDER BY seq LIMIT ?",
+            params![tenant, after, limit],
+        );
+        self.database.fetch_all(select, read_entry).await
+    }
+}
+
+impl AdminTx {
+    async fn lock(mut transaction: Transaction, tenant: &Name) -> Result<Self> {
+        let text = format!(
+            "SELECT audit_seq, audit_head FROM tenants WHERE name = ? {}",
+            transaction.locking("FOR UPDATE")
+        );
+        let row = transaction.fetch(sql(text, params![tenant])).await?.pop();
+        let mut row =
+            row.ok_or_else(|| StoreError::Damaged(format!("the tenant `{tenant}` is missing")))?;
+        let audit = Chain { seq: row.count()?, head: Digest::from_bytes(row.hash()?) };
+        Ok(Self { transaction, tenant: tenant.clone(), audit })
+    }
+
+    pub async fn object(&mut self, kind: &str, name: &str) -> Result<Option<ObjectRecord>> {
+        let mut rows =
+            self.transaction.fetch(sql(SELECT_OBJECT, params![&self.tenant, kind, name])).await?;
+        rows.first_mut().map(read_object).transpose()
+    }
+
+    /// Sets or removes an object, and logs who did, with the old value and the new. Setting what
+    /// is there already logs nothing.
+    pub async fn set(
+        &mut self,
+        kind: &str,
+        name: &str,
+        new: Option<ObjectRecord>,
+        by: &Name,
+        at_ms: u64,
+    ) -> Result<()> {
+        let old = self.object(kind, name).await?;
+        if old == new {
+            return Ok(());
+        }
+        let tenant = &self.tenant;
+        let [old_value, new_value] =
+            [&old, &new].map(|record| record.as_ref().map(|record| record.value.as_str()));
+        let event = AuditEvent { tenant, at_ms, by, kind, name, old: old_value, new: new_value };
+        let entry = self
+            .audit
+            .append_audit(&event)
+            .map_err(|error| StoreError::Damaged(error.to_string()))?;
+        let change = match new {
+            Some(new) => sql(
+                "INSERT INTO objects (tenant, kind, name, value, secret) VALUES (?, ?, ?, ?, ?) \
+                 ON CONFLICT (tenant, kind, name) DO UPDATE SET value = excluded.value, secret = excluded.secret",
+                params![tenant, kind, name, new.value, new.secret],
+            ),
+            None => sql(
+                "DELETE FROM objects WHERE tenant = ? AND kind = ? AND name = ?",
+                params![tenant, kind, name],
+            ),
+        };
+        let (seq, hash) = (entry.seq, entry.hash.as_bytes());
+        let log = sql(
+            "INSERT INTO audit (tenant, seq, hash, body) VALUES (?, ?, ?, ?)",
+            params![tenant, seq, hash, entry.body],
+        );
+        let advance = sql(
+            "UPDATE tenants SET audit_seq = ?, audit_head = ? WHERE name = ?",
+            params![seq, hash, tenant],
+        );
+        for statement in [change, log, advance] {
+            self.transaction.execute(statement).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn commit(self) -> Result<()> {
+        self.transaction.commit().await
+    }
+}
+
+fn read_object(row: &mut Row) -> Result<ObjectRecord> {
+    Ok(ObjectRecord { value: row.next()?, secret: row.next()? })
+}

@@ -1,0 +1,221 @@
+//! Every route, with every kind of token.
+
+use std::collections::BTreeSet;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::{Value, json};
+
+use crate::support::{ADMIN_TOKEN, Answer, Server, TestDatabase, guest, refund, tools};
+
+/// Who gets a success. Any other known token gets 403, except as [`expected`] says.
+/// `client` made the run, `bound` is a client's token with a profile, and `agent` is the run's own.
+const ROUTES: &str = "
+    GET    /healthz                                       anyone
+    GET    /readyz                                        anyone
+    GET    /openapi.json                                  anyone
+    GET    /metrics                                       admin
+    GET    /v1/tenants                                    admin
+    POST   /v1/tenants                                    admin
+    GET    /v1/settings                                   admin owner auditor
+    PUT    /v1/settings                                   admin owner
+    GET    /v1/audit                                      admin owner auditor
+    GET    /v1/members                                    admin owner auditor
+    PUT    /v1/members/{name}                             admin owner
+    DELETE /v1/members/{name}                             admin owner
+    GET    /v1/tokens                                     admin owner auditor
+    POST   /v1/tokens                                     admin owner
+    DELETE /v1/tokens/{name}                              admin owner
+    GET    /v1/profiles                                   admin owner auditor
+    PUT    /v1/profiles/{name}                            admin owner
+    DELETE /v1/profiles/{name}                            admin owner
+    GET    /v1/webhooks                                   admin owner auditor
+    PUT    /v1/webhooks/{name}                            admin owner
+    DELETE /v1/webhooks/{name}                            admin owner
+    GET    /v1/holds                                      admin owner auditor
+    PUT    /v1/holds/{name}                               admin owner
+    DELETE /v1/holds/{name}                               admin owner
+    GET    /v1/bundles                                    admin owner publisher auditor client bound
+    POST   /v1/bundles                                    admin owner publisher
+    POST   /v1/runs                                       admin owner client bound
+    GET    /v1/runs/{id}                                  admin owner approver auditor client agent
+    POST   /v1/runs/{id}/end                              admin owner client
+    POST   /v1/runs/{id}/calls                            admin owner client agent
+    GET    /v1/runs/{id}/calls/{tool_call_id}/evidence    admin owner auditor
+    GET    /v1/runs/{id}/events                           admin owner approver auditor client agent
+    POST   /v1/runs/{id}/budget                           admin owner
+    POST   /v1/runs/{id}/reservations                     admin owner client
+    GET    /v1/runs/{id}/reservations/{key}               admin owner approver auditor client agent
+    POST   /v1/runs/{id}/reservations/{key}/settle        admin owner client
+    POST   /v1/runs/{id}/reservations/{key}/release       admin owner client
+    GET    /v1/approvals                                  admin owner approver auditor
+    GET    /v1/approvals/{id}                             admin owner approver auditor
+    POST   /v1/approvals/{id}/decision                    admin owner approver";
+
+/// 200 stands for any success.
+fn expected(method: &str, route: &str, allowed: &[&str], kind: &str) -> u16 {
+    let names_ours = route.contains("{id}")
+        || method == "DELETE"
+        || ["PUT /v1/holds/{name}", "POST /v1/tokens", "POST /v1/runs", "PUT /v1/profiles/{name}"]
+            .contains(&format!("{method} {route}").as_str());
+    match kind {
+        _ if allowed == ["anyone"] || allowed.contains(&kind) => 200,
+        "unknown" | "revoked" => 401,
+        "foreign_owner" if allowed.contains(&"owner") => {
+            if names_ours {
+                404
+            } else {
+                200
+            }
+        }
+        "bound" if allowed.contains(&"client") => 404,
+        "foreign_agent" if allowed.contains(&"agent") => 404,
+        _ => 403,
+    }
+}
+
+struct World {
+    server: Server,
+    receiver: std::net::TcpListener,
+    client: String,
+}
+
+impl World {
+    /// Makes what the route needs, and returns its path, its body and the run's token.
+    async fn prepare(&self, method: &str, route: &str) -> (String, Value, String) {
+        let server = &self.server;
+        let run = server
+            .post("/v1/runs", &self.client, json!({"bundle": "refunds", "tools": tools()}))
+            .await;
+        let (mut id, mut name) = (run.string("id"), format!("n{:x}", rand::random::<u64>()));
+        let call = json!({"tool_call_id": "c", "tool": "refund", "arguments": refund(&name, 300)});
+        if route.contains("approvals/") || route.contains("evidence") {
+            let card = server
+                .post(&format!("/v1/runs/{id}/calls"), ADMIN_TOKEN, &call)
+                .await
+                .string("approval_id");
+            id = if route.contains("approvals/") { card } else { id };
+        } else if route.contains("{key}") {
+            server
+                .post(&format!("/v1/runs/{id}/reservations"), ADMIN_TOKEN, json!({"key": "k"}))
+                .await;
+        } else if route.contains("holds/") {
+            name.clone_from(&id);
+        } else if route.contains("tokens/") {
+            name = server
+                .post("/v1/tokens", ADMIN_TOKEN, json!({"member": "client"}))
+                .await
+                .string("name");
+        }
+        let body = match route.rsplit('/').find(|part| !part.starts_with('{')).unwrap() {
+            "tenants" => json!({"name": name}),
+            "settings" => {
+                json!({"baseline_bundles": [], "bar_self_approval": false, "evidence_days": 30})
+            }
+            "members" => json!({"roles": ["auditor"]}),
+            "tokens" => json!({"member": "client"}),
+            "profiles" | "runs" => json!({"bundle": "refunds", "tools": tools()}),
+            "webhooks" => {
+                json!({"url": format!("http://{}/", self.receiver.local_addr().unwrap())})
+            }
+            "holds" => json!({"reason": "a dispute"}),
+            "bundles" => {
+                json!({"name": name, "policies": [{"name": "p", "module": BASE64_STANDARD.encode(guest::guest(guest::ALLOW))}]})
+            }
+            "calls" => call,
+            "reservations" => json!({"key": "k"}),
+            "decision" => json!({"decision": "approve"}),
+            _ => json!({}),
+        };
+        let path = route
+            .replace("{id}", &id)
+            .replace("{name}", &name)
+            .replace("{key}", "k")
+            .replace("{tool_call_id}", "c");
+        if method == "DELETE" && !route.contains("tokens") {
+            assert_eq!(server.put(&path, ADMIN_TOKEN, body.clone()).await.status, 200);
+        }
+        (path, body, run.string("token"))
+    }
+}
+
+#[tokio::test]
+async fn every_route_answers_every_kind_of_token_as_the_table_says() {
+    let database = TestDatabase::new().await;
+    let server = Server::spawn(
+        Server::command(&database).env("LOCKGATE_WEBHOOKS_TO_PRIVATE_ADDRESSES", "true"),
+    );
+    let mut rows: Vec<Vec<&str>> =
+        ROUTES.trim().lines().map(|line| line.split_whitespace().collect()).collect();
+    let document = server.get("/openapi.json", "").await.json;
+    let served = document["paths"].as_object().unwrap().iter().flat_map(|(path, operations)| {
+        operations
+            .as_object()
+            .unwrap()
+            .keys()
+            .map(move |method| format!("{} {path}", method.to_uppercase()))
+    });
+    assert_eq!(
+        rows.iter().map(|row| row[..2].join(" ")).collect::<BTreeSet<_>>(),
+        served.collect()
+    );
+    // Last, so that no card is opened while a webhook exists.
+    rows.sort_by_key(|row| row[1].contains("webhooks"));
+
+    let mut tokens = vec![
+        ("admin", ADMIN_TOKEN.to_owned()),
+        ("unknown", "lgm_default_0".into()),
+        ("agent", String::new()),
+    ];
+    for role in ["owner", "publisher", "approver", "auditor", "client"] {
+        tokens.push((
+            role,
+            server.member(role, json!({"roles": [role], "groups": ["finance"]})).await,
+        ));
+    }
+    let client = tokens.last().unwrap().1.clone();
+    let line = |args: &[&str]| server.cli(args).stdout.trim().to_owned();
+    server.member("both", json!({"roles": ["owner", "client"]})).await;
+    server
+        .put("/v1/profiles/desk", ADMIN_TOKEN, json!({"bundle": "refunds", "tools": tools()}))
+        .await;
+    tokens.push(("bound", line(&["tokens", "create", "both", "--profile", "desk"])));
+    let revoked = server.post("/v1/tokens", ADMIN_TOKEN, json!({"member": "owner"})).await;
+    line(&["tokens", "revoke", &revoked.string("name")]);
+    tokens.push(("revoked", revoked.string("token")));
+    line(&["tenants", "create", "other"]);
+    line(&[
+        "members", "set", "owner", "--role", "owner", "--group", "finance", "--tenant", "other",
+    ]);
+    tokens.push(("foreign_owner", line(&["tokens", "create", "owner", "--tenant", "other"])));
+    tokens.push(("foreign_agent", server.run(json!({})).await.1));
+
+    let world =
+        World { server, client, receiver: std::net::TcpListener::bind("127.0.0.1:0").unwrap() };
+    let mut wrong = Vec::new();
+    for row in &rows {
+        let (method, route, allowed) = (row[0], row[1], &row[2..]);
+        for (kind, token) in &tokens {
+            let (path, body, agent) = world.prepare(method, route).await;
+            let request = world.server.request(
+                method.parse().unwrap(),
+                &path,
+                if *kind == "agent" { &agent } else { token },
+            );
+            let answer = Answer::to(if matches!(method, "POST" | "PUT") {
+                request.json(&body)
+            } else {
+                request
+            })
+            .await;
+            if (if answer.status == 201 { 200 } else { answer.status })
+                != expected(method, route, allowed, kind)
+            {
+                wrong.push(format!(
+                    "{method} {route} as {kind}: {} {:.150}",
+                    answer.status, answer.text
+                ));
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
