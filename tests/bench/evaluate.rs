@@ -62,6 +62,7 @@ fn policies(dir: &Path, tools: &ToolSet) -> Result<RunPolicies> {
         id: RunId::from_bytes([0; 16]),
         created_at_ms: 0,
         created_by: "bench".parse()?,
+        creator_id: None,
         invoker: None,
         profile: None,
         bundles: vec![bundle.reference()],

@@ -1,5 +1,4 @@
 use futures_util::future::join_all;
-use lockgate_engine::{Bundle, PolicyFiles};
 use lockgate_gate::Verdict;
 use lockgate_service::Vote;
 use serde_json::json;
@@ -7,17 +6,8 @@ use serde_json::json;
 use crate::support::{
     Fixture, gist,
     guest::{ALLOW, DENY, bundle_of},
-    refund,
+    refund, refunds,
 };
-
-fn refunds_named(name: &str, daily_limit: u64) -> Bundle {
-    let policy = PolicyFiles {
-        name: "limits".parse().unwrap(),
-        module: include_bytes!("../../examples/refunds/refunds.wasm").into(),
-        settings: json!({"daily_limit": daily_limit, "ask_above": 200}).to_string().into(),
-    };
-    Bundle::new(name.parse().unwrap(), vec![policy]).unwrap()
-}
 
 /// Allows a call only while its counter in this scope is zero, and adds one, kept for a minute.
 fn only_once(scope: u8) -> String {
@@ -49,7 +39,7 @@ async fn a_daily_limit_holds_under_concurrent_calls_in_different_runs() {
 
 #[tokio::test]
 async fn a_total_outlives_a_restart_and_a_new_version_but_not_its_day_or_name() {
-    let mut fixture = Fixture::with(refunds_named("refunds", 200)).await;
+    let mut fixture = Fixture::with(refunds("refunds", 200)).await;
     let verdict = async |fixture: &Fixture, bundle, amount| {
         fixture
             .run(json!({"bundle": bundle}))
@@ -60,8 +50,8 @@ async fn a_total_outlives_a_restart_and_a_new_version_but_not_its_day_or_name() 
     };
     assert_eq!(verdict(&fixture, "refunds", 200).await, Verdict::Allow);
     fixture.restart().await;
-    fixture.gate.publish(&fixture.admin, refunds_named("refunds", 210)).await.unwrap();
-    fixture.gate.publish(&fixture.admin, refunds_named("other", 200)).await.unwrap();
+    fixture.gate.publish(&fixture.admin, refunds("refunds", 210)).await.unwrap();
+    fixture.gate.publish(&fixture.admin, refunds("other", 200)).await.unwrap();
 
     assert_eq!(verdict(&fixture, "refunds", 11).await, Verdict::Deny);
     assert_eq!(verdict(&fixture, "refunds", 10).await, Verdict::Allow);

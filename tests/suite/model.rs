@@ -4,13 +4,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lockgate_engine::{Bundle, PolicyFiles};
 use lockgate_gate::{Decision, Digest};
 use lockgate_service::{Error, Lockgate, Vote};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::json;
 
-use crate::support::{Fixture, Run, gist, knob, refund};
+use crate::support::{Fixture, Run, gist, knob, refund, refunds};
 
 const ASKS: &str = "require_approval policy large_refund";
 const TIMEOUT_MS: u64 = 600_000;
@@ -142,24 +141,14 @@ struct Simulation {
     seen: BTreeSet<String>,
 }
 
-fn refunds(daily_limit: u64) -> Bundle {
-    let settings = json!({"daily_limit": daily_limit, "ask_above": 200}).to_string().into();
-    let policy = PolicyFiles {
-        name: "limits".parse().unwrap(),
-        module: include_bytes!("../../examples/refunds/refunds.wasm").into(),
-        settings,
-    };
-    Bundle::new("refunds".parse().unwrap(), vec![policy]).unwrap()
-}
-
 impl Simulation {
     async fn start(seed: u64) -> Self {
-        let fixture = Fixture::with(refunds(900)).await;
+        let fixture = Fixture::with(refunds("refunds", 900)).await;
         let gates = [fixture.gate.clone(), fixture.replica().await];
         // Nothing may happen in the background, or a seed would not replay.
         gates.iter().for_each(Lockgate::stop_waiting);
         let (rng, published) =
-            (StdRng::seed_from_u64(seed), (900, refunds(900).reference().digest));
+            (StdRng::seed_from_u64(seed), (900, refunds("refunds", 900).reference().digest));
         Self {
             rng,
             fixture,
@@ -202,7 +191,10 @@ impl Simulation {
                 let limit = [400, 900, 2000][self.rng.random_range(0..3)];
                 self.published = (
                     limit,
-                    gate.publish(&self.fixture.admin, refunds(limit)).await.unwrap().digest,
+                    gate.publish(&self.fixture.admin, refunds("refunds", limit))
+                        .await
+                        .unwrap()
+                        .digest,
                 );
             }
             93 => {

@@ -36,6 +36,7 @@ async fn the_evidence_key_rotates_and_a_wrong_one_is_refused_at_start() {
         (&[&second][..], false),
         (&[&first, &second], true),
         (&[&second, &first], true),
+        (&[&first, &second], true),
         (&[&second], true),
         (&[&first], false),
         (&[&third, &second], true),

@@ -57,7 +57,7 @@ async fn a_token_ends_with_its_time_or_its_member_for_good() {
     let mut feed = {
         let (ada, run) =
             (fixture.gate.authenticate(&first).await.unwrap(), fixture.run(json!({})).await);
-        fixture.gate.follow_events(&ada, &run.id, 1).await.unwrap()
+        fixture.gate.follow_events(&ada, &run.id, 0).await.unwrap()
     };
     assert!(!fixture.database.holds(&first[first.len() - 64..]).await);
     assert!(!works(&format!("{}{}", &first[..first.len() - 64], "0".repeat(64))).await);
@@ -142,7 +142,10 @@ async fn a_tenant_can_bar_a_runs_invoker_from_approving() {
             "{id} {who:?}"
         );
     }
-    assert!(matches!(fixture.gate.end_run(&third, &run).await, Err(Error::NotFound(_))));
+    fixture.gate.remove_member(&fixture.admin, &name("maker")).await.unwrap();
+    for stranger in [third, member(&fixture, "maker", json!({"roles": ["client"]})).await] {
+        assert!(matches!(fixture.gate.end_run(&stranger, &run).await, Err(Error::NotFound(_))));
+    }
 }
 
 #[tokio::test]
@@ -162,7 +165,7 @@ async fn a_bound_token_can_only_tighten_its_profile() {
     let fixture = Fixture::refunds().await;
     let (gate, admin) = (&fixture.gate, &fixture.admin);
     gate.publish(admin, bundle_of(&[ALLOW])).await.unwrap();
-    let profile = json!({"bundle": "refunds", "tools": tools(), "trust_tier": "read_only", "budget": {"max_calls": 5}, "attributes": {"team": "desk"}});
+    let profile = json!({"bundle": "refunds", "tools": tools(), "trust_tier": "read_only", "budget": {"max_calls": 5}, "open_attributes": ["user"], "attributes": {"team": "desk"}});
     gate.put_profile(admin, &name("desk"), serde_json::from_str(&profile.to_string()).unwrap())
         .await
         .unwrap();
@@ -196,6 +199,9 @@ async fn a_bound_token_can_only_tighten_its_profile() {
         json!({"trust_tier": "standard"}),
         json!({"autonomous": true}),
         json!({"evidence": false}),
+        json!({"attributes": {"role": "manager"}}),
+        json!({"workspace": "/"}),
+        json!({"approval_timeout_seconds": 601}),
         json!({"budget": {"max_calls": 6}}),
         json!({"attributes": {"team": "other"}}),
     ] {
@@ -203,7 +209,7 @@ async fn a_bound_token_can_only_tighten_its_profile() {
         assert_mentions(why, looser.as_object().unwrap().keys().next().unwrap());
     }
     gate.remove_profile(admin, &name("desk")).await.unwrap();
-    assert!(matches!(create(&profile).await, Err(Error::Forbidden(_))));
+    assert!(matches!(create(&json!({})).await, Err(Error::Forbidden(_))));
 }
 
 #[tokio::test]
@@ -306,4 +312,15 @@ async fn each_change_from_the_command_line_is_in_the_audit_log() {
         json!([["auditor"], ["owner"], null])
     );
     assert!(!log.contains(&token.trim()[60..]));
+}
+
+#[tokio::test]
+async fn two_versions_of_a_bundle_in_one_run_count_a_call_once() {
+    let fixture = Fixture::refunds().await;
+    let pinned = example("refunds").reference().digest.to_string();
+    configure(&fixture, |settings| settings.baseline_bundles = vec![pinned]).await;
+    fixture.gate.publish(&fixture.admin, crate::support::refunds("refunds", 600)).await.unwrap();
+    let run = fixture.run(json!({})).await;
+    run.call("1", "refund", refund("a", 200)).await;
+    assert_mentions(run.call("2", "refund", refund("a", 900)).await.reason.message, "has 300 left");
 }

@@ -44,7 +44,7 @@ pub enum Members {
         /// A group that policies can ask for.
         #[arg(long = "group", value_name = "GROUP", value_delimiter = ',')]
         groups: Vec<Name>,
-        /// Confines them to publishing this bundle name.
+        /// Confines them to publishing this bundle name. Without it, they may publish any.
         #[arg(long = "bundle", value_name = "BUNDLE", value_delimiter = ',')]
         bundles: Option<Vec<Name>>,
     },

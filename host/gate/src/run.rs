@@ -13,6 +13,8 @@ pub struct FrozenRun {
     pub id: RunId,
     pub created_at_ms: u64,
     pub created_by: Name,
+    /// Tells that member from a later one of the same name.
+    pub creator_id: Option<Name>,
     /// The member on whose behalf it was created.
     pub invoker: Option<Name>,
     /// The profile that its creator's token was bound to.

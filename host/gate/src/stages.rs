@@ -176,9 +176,21 @@ impl Evaluation {
         self.answers.iter().flat_map(|answer| &answer.reads)
     }
 
-    /// What to add to counters: nothing, unless the call is allowed.
-    pub fn additions(&self) -> impl Iterator<Item = &Addition> {
-        let allowed = self.outcome.verdict == Verdict::Allow;
-        self.answers.iter().filter(move |_| allowed).flat_map(|answer| &answer.additions)
+    /// What to add to counters: nothing, unless the call is allowed. Two versions of a bundle in one
+    /// run share their counters, and then the larger addition stands for both.
+    pub fn additions(&self) -> Vec<Addition> {
+        let mut merged: Vec<Addition> = Vec::new();
+        let answers = self.answers.iter().filter(|_| self.outcome.verdict == Verdict::Allow);
+        for addition in answers.flat_map(|answer| &answer.additions) {
+            match merged.iter_mut().find(|earlier| earlier.counter == addition.counter) {
+                Some(earlier) => {
+                    earlier.amount = earlier.amount.max(addition.amount);
+                    earlier.keep_seconds =
+                        earlier.keep_seconds.zip(addition.keep_seconds).map(|(a, b)| a.max(b));
+                }
+                None => merged.push(*addition),
+            }
+        }
+        merged
     }
 }

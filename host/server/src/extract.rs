@@ -8,7 +8,7 @@ use axum::{
 };
 use futures_util::StreamExt;
 use lockgate_gate::json::without_bom;
-use lockgate_service::{Caller, Error, Lockgate};
+use lockgate_service::{Caller, Error, Lockgate, Upload};
 use serde::de::DeserializeOwned;
 
 use crate::problem::Problem;
@@ -20,8 +20,6 @@ const BODY_PATIENCE: Duration = Duration::from_secs(30);
 
 /// The bearer of the request's token. It comes first, so that a stranger's body is never read.
 pub struct Bearer(pub Caller);
-/// A bearer who is no agent, for the routes with the largest bodies.
-pub struct Operator(pub Caller);
 
 pub struct Path<T>(pub T);
 pub struct Query<T>(pub T);
@@ -30,10 +28,6 @@ pub struct Query<T>(pub T);
 pub struct Body<T>(pub T);
 /// A JSON object with a call's arguments in it.
 pub struct CallBody<T>(pub T);
-/// A JSON object with a tool set in it.
-pub struct ToolsBody<T>(pub T);
-/// A JSON object with modules in it, as base64.
-pub struct BundleBody<T>(pub T);
 
 impl FromRequestParts<Lockgate> for Bearer {
     type Rejection = Problem;
@@ -47,16 +41,6 @@ impl FromRequestParts<Lockgate> for Bearer {
             .transpose()
             .map_err(|rule| Problem::invalid(format!("Lockgate-Tenant: {rule}")))?;
         Ok(Self(gate.admit(token(&parts.headers)?, tenant).await?))
-    }
-}
-
-impl FromRequestParts<Lockgate> for Operator {
-    type Rejection = Problem;
-
-    async fn from_request_parts(parts: &mut Parts, gate: &Lockgate) -> Result<Self, Problem> {
-        let Bearer(caller) = Bearer::from_request_parts(parts, gate).await?;
-        caller.check_is_no_agent()?;
-        Ok(Self(caller))
     }
 }
 
@@ -105,20 +89,19 @@ impl<T: DeserializeOwned> FromRequest<Lockgate> for CallBody<T> {
     }
 }
 
-impl<T: DeserializeOwned> FromRequest<Lockgate> for ToolsBody<T> {
-    type Rejection = Problem;
-
-    async fn from_request(request: Request, _: &Lockgate) -> Result<Self, Problem> {
-        read_object(request, TOOLS_BODY_BYTES, 0).await.map(Self)
-    }
-}
-
-impl<T: DeserializeOwned> FromRequest<Lockgate> for BundleBody<T> {
-    type Rejection = Problem;
-
-    async fn from_request(request: Request, gate: &Lockgate) -> Result<Self, Problem> {
-        read_object(request, gate.limits().guest.module_bytes.saturating_mul(2), 0).await.map(Self)
-    }
+/// A JSON object with tools or modules in it, read only if the caller may send one.
+pub async fn upload<T: DeserializeOwned>(
+    gate: &Lockgate,
+    caller: &Caller,
+    kind: Upload,
+    request: Request,
+) -> Result<T, Problem> {
+    caller.may_upload(kind)?;
+    let limit = match kind {
+        Upload::Bundle => gate.limits().guest.module_bytes.saturating_mul(2),
+        _ => TOOLS_BODY_BYTES,
+    };
+    read_object(request, limit, 0).await
 }
 
 /// `slack` is room beyond the limit that the refusal names.

@@ -43,6 +43,15 @@ pub(crate) enum Action {
     Approve,
 }
 
+/// The requests that can be large.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Upload {
+    Run,
+    Profile,
+    Bundle,
+}
+
 impl Action {
     /// The roles that may do it, and what to call it in a refusal.
     fn rule(self) -> (&'static [Role], &'static str) {
@@ -79,7 +88,7 @@ impl SignedIn {
     /// A client reaches only the runs that it made.
     fn reaches(&self, run: &LiveRun, action: Action) -> bool {
         self.roles_for(action).any(|role| role != Role::Client)
-            || (run.frozen.created_by == self.name
+            || (run.frozen.creator_id.as_ref() == Some(&self.member.id)
                 && (self.profile.is_none() || self.profile == run.frozen.profile))
     }
 }
@@ -90,12 +99,14 @@ impl Caller {
         Self::new(Name::constant(DEFAULT_TENANT), Identity::Admin(Name::constant(ADMIN)))
     }
 
-    /// Fails for a run's token, so that a door can refuse it before reading a large body.
-    pub fn check_is_no_agent(&self) -> Result<()> {
-        match self.identity {
-            Identity::Agent(_) => Err(Error::Forbidden("a run's token cannot do this".into())),
-            _ => Ok(()),
-        }
+    /// Lets a door refuse a large body before reading it.
+    pub fn may_upload(&self, upload: Upload) -> Result<()> {
+        let action = match upload {
+            Upload::Run => Action::CreateRun,
+            Upload::Profile => Action::Administer,
+            Upload::Bundle => Action::Publish,
+        };
+        self.may(action).map(drop)
     }
 
     pub(crate) fn new(tenant: Name, identity: Identity) -> Self {

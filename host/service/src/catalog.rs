@@ -32,6 +32,8 @@ pub(crate) struct Catalog {
     /// From a tool set's text as a tenant sent it, to its digest, once it is stored.
     spellings: Cache<(Name, Digest), Digest>,
     compilations: Arc<Semaphore>,
+    /// One at a time, so that a turn at compiling is always left for existing runs.
+    publishing: Semaphore,
 }
 
 /// What a name points to.
@@ -77,6 +79,7 @@ impl Catalog {
             engine: Arc::new(engine),
             bundles: sized_cache(BUNDLE_CACHE_BYTES)?,
             tool_sets: sized_cache(TOOL_SET_CACHE_BYTES)?,
+            publishing: Semaphore::new(1),
             spellings: Cache::new(SPELLINGS_CACHED),
             compilations: Arc::new(Semaphore::new(COMPILATIONS_AT_ONCE)),
         })
@@ -104,6 +107,7 @@ impl Lockgate {
     pub async fn publish(&self, caller: &Caller, bundle: Bundle) -> Result<BundleRef> {
         let reference = bundle.reference();
         let by = caller.may_publish(&reference.name)?;
+        let _turn = self.0.catalog.publishing.acquire().await;
         let loaded = self.0.catalog.compile(bundle.clone(), self.limits().guest).await?;
         self.0.catalog.bundles.insert(reference.digest, loaded);
         let blobs: Vec<_> = bundle.blobs().map(|(_, bytes)| bytes).collect();

@@ -85,7 +85,7 @@ impl Lockgate {
         let mut large_turn = None;
         let (call, evidence) = match &request.arguments {
             Some(text) if text.get().len() > QUICK_ARGUMENT_BYTES => {
-                large_turn = Some(self.0.lanes.large_turn(&run).await);
+                large_turn = Some(self.0.lanes.large_turn(&self.0.load, &run).await);
                 tokio::task::spawn_blocking(move || request.parse(&limits)).await??
             }
             _ => request.parse(&limits)?,

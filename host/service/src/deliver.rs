@@ -73,13 +73,14 @@ impl Lockgate {
                     .await?;
                 continue;
             };
-            let url = Webhook::read(&stored.value)?.url;
-            let secret = self.0.keys.unseal(
+            let sealed = self.0.keys.unseal(
                 &Webhook::place(&to.tenant, &to.webhook),
                 &stored.secret.unwrap_or_default(),
             )?;
+            let (secret, url) = sealed.split_at_checked(Webhook::KEY_BYTES).unwrap_or_default();
+            let url = String::from_utf8_lossy(url);
             let answers =
-                join_all(owed.iter().map(|delivery| self.send(client, &url, &secret, delivery)))
+                join_all(owed.iter().map(|delivery| self.send(client, &url, secret, delivery)))
                     .await;
             if answers.contains(&Ok(StatusCode::GONE)) {
                 // The standard's way for a receiver to say "never again".

@@ -58,13 +58,20 @@ impl EventFeed {
             if let Some(entry) = self.ready.pop_front() {
                 return Ok(Some(entry));
             }
-            // A stream must not outlive its token.
-            self.gate
-                .run_for(&self.gate.reauthenticate(&self.caller).await?, Action::ReadRun, &self.run)
-                .await?;
             let changed = shared.store.next_change(&self.run);
-            self.ready =
-                shared.store.events(&self.run, self.read_up_to, EVENTS_READ_AHEAD).await?.into();
+            let entries =
+                shared.store.events(&self.run, self.read_up_to, EVENTS_READ_AHEAD).await?;
+            if !entries.is_empty() {
+                // A stream tells nothing more once its token has ended.
+                self.gate
+                    .run_for(
+                        &self.gate.reauthenticate(&self.caller).await?,
+                        Action::ReadRun,
+                        &self.run,
+                    )
+                    .await?;
+            }
+            self.ready = entries.into();
             match self.ready.back() {
                 Some(last) => self.read_up_to = last.seq,
                 None => tokio::select! {

@@ -86,7 +86,10 @@ impl Keys {
             used.push(key);
         }
         // With each earlier key sealed under this one, the operator may discard the earlier ones.
-        for retired in used.iter().filter(|key| key.id() != current.id()) {
+        // Only on its first use: a restart with an older key first must not put a newer key under it.
+        let used_note = format!("{USED_KEY_NOTE}{}", hex::encode(current.id()));
+        let is_new = notes.iter().all(|(name, _)| *name != used_note);
+        for retired in used.iter().filter(|key| is_new && key.id() != current.id()) {
             let name = format!(
                 "{RETIRED_KEY_NOTE}{}/{}",
                 hex::encode(retired.id()),
@@ -94,9 +97,7 @@ impl Keys {
             );
             store.put_key_note(&name, &current.derive("wrap").seal(b"", &retired.0)?).await?;
         }
-        store
-            .put_key_note(&format!("{USED_KEY_NOTE}{}", hex::encode(current.id())), &current.id())
-            .await?;
+        store.put_key_note(&used_note, &current.id()).await?;
 
         Ok(Self {
             current: (current.id(), current.derive("seal")),

@@ -14,7 +14,7 @@ pub const SLOW_TURNS_FOR_A_RUN: usize = 2;
 pub const QUICK_ARGUMENT_BYTES: usize = 64 << 10;
 
 /// Parsed, the largest arguments can take over 100 MB.
-const LARGE_CALLS_AT_ONCE: usize = 4;
+pub const LARGE_CALLS_AT_ONCE: usize = 4;
 
 pub struct Lanes {
     large_turns: Semaphore,
@@ -56,8 +56,10 @@ impl Lanes {
     }
 
     /// To be held for as long as a large call's arguments are in memory.
-    pub async fn large_turn(&self, run: &LiveRun) -> impl Sized {
-        (run.large_turn.acquire().await, self.large_turns.acquire().await)
+    pub async fn large_turn(&self, load: &Load, run: &LiveRun) -> impl Sized {
+        let own_turn = run.large_turn.acquire().await;
+        let tenant_turn = Arc::clone(&load.of(&run.tenant).large_turns).acquire_owned().await;
+        (own_turn, tenant_turn, self.large_turns.acquire().await)
     }
 
     pub async fn judge(

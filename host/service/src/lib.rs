@@ -46,7 +46,7 @@ mod votes;
 
 use std::sync::Arc;
 
-pub use access::Caller;
+pub use access::{Caller, Upload};
 pub use admin::{
     Hold, Member, Named, NewHold, NewMember, NewProfile, NewToken, NewWebhook, Object, Page,
     Profile, Role, Settings, Token, TokenCreated, Webhook, WebhookCreated,

@@ -10,7 +10,7 @@ use lockgate_gate::Name;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::{Caller, Error, Lockgate, Result};
+use crate::{Caller, Error, Lockgate, Result, lanes::LARGE_CALLS_AT_ONCE};
 
 /// For each server. A tenant's share is a part of the whole, so that it cannot starve the rest.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -35,6 +35,7 @@ pub(crate) struct TenantLoad {
     requests: Arc<Semaphore>,
     waiters: Arc<Semaphore>,
     pub slow_turns: Arc<Semaphore>,
+    pub large_turns: Arc<Semaphore>,
 }
 
 #[derive(Debug)]
@@ -65,6 +66,7 @@ impl Load {
             Arc::new(TenantLoad {
                 requests: places(self.limits.tenant_requests),
                 waiters: places(self.limits.tenant_waiters),
+                large_turns: Arc::new(Semaphore::new(LARGE_CALLS_AT_ONCE / 2)),
                 slow_turns: Arc::new(Semaphore::new(self.slow_turns_each)),
             })
         }))

@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 
 use crate::{Caller, Error, Lockgate, Result, access::Action, auth, new_id, runs::LiveRun};
 
-const APPROVAL_TIMEOUT_SECONDS_DEFAULT: u64 = 600;
+pub(crate) const APPROVAL_TIMEOUT_SECONDS_DEFAULT: u64 = 600;
 const APPROVAL_TIMEOUT_SECONDS_MAX: u64 = 30 * 86_400;
 /// A run's record is kept in memory while the run is busy.
 const DESCRIPTION_BYTES_MAX: usize = 16 << 10;
@@ -141,6 +141,7 @@ impl Lockgate {
             id: RunId::from_bytes(id),
             created_at_ms,
             created_by: by.clone(),
+            creator_id: caller.member().map(|own| own.member.id.clone()),
             invoker: new.invoker,
             profile,
             policy_digest: BundleRef::policy_digest(&bundles),
@@ -195,7 +196,7 @@ impl Lockgate {
             self.settings_of(tenant).await?.baseline_bundles.iter().map(String::as_str).chain([own])
         {
             let bundle = self.find_bundle(tenant, wanted).await?;
-            // Asked twice, a policy would add to its counters twice.
+
             if !bundles.contains(&bundle) {
                 bundles.push(bundle);
             }

@@ -29,7 +29,7 @@ pub fn checked_url(text: &str, private_is_allowed: bool) -> Result<Url, &'static
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or("expected an http:// or https:// URL")?;
     if !url.username().is_empty() || url.password().is_some() {
-        return Err("it may not hold a user or a password, since it goes into the audit log");
+        return Err("it may not hold a user or a password");
     }
     match url.host_str().unwrap_or_default().trim_matches(['[', ']']).parse() {
         Ok(address) if !private_is_allowed && !is_public(address) => Err(NOT_PUBLIC),

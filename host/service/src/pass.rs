@@ -131,7 +131,8 @@ impl Lockgate {
             reads,
             additions: evaluation
                 .additions()
-                .map(|addition| (view.key(&addition.counter), *addition))
+                .into_iter()
+                .map(|addition| (view.key(&addition.counter), addition))
                 .collect(),
             sealed_message: record::seal_message(&evaluation.outcome, pass.content)?,
             evidence: EvidenceChange::Set(sealed_evidence),

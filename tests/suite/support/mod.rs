@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 pub use database::TestDatabase;
 pub use fixture::{Fixture, Run};
 use lockgate_gate::Decision;
-use lockgate_service::Bundle;
+use lockgate_service::{Bundle, PolicyFiles};
 pub use process::{ADMIN_TOKEN, Answer, Output, Server, lockgate};
 use serde_json::{Value, json};
 
@@ -18,6 +18,16 @@ pub fn repository() -> PathBuf {
 
 pub fn example(name: &str) -> Bundle {
     Bundle::read_dir(&repository().join("examples").join(name), &Default::default()).unwrap()
+}
+
+/// The refunds example under another name or limit.
+pub fn refunds(name: &str, daily_limit: u64) -> Bundle {
+    let policy = PolicyFiles {
+        name: "limits".parse().unwrap(),
+        module: include_bytes!("../../../examples/refunds/refunds.wasm").into(),
+        settings: json!({"daily_limit": daily_limit, "ask_above": 200}).to_string().into(),
+    };
+    Bundle::new(name.parse().unwrap(), vec![policy]).unwrap()
 }
 
 /// The tools of the refunds example: `find_order`, which only reads, and `refund`.

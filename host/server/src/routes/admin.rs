@@ -1,17 +1,21 @@
 //! Tenants, and what their owners set.
 
-use axum::{Json, extract::State, http::StatusCode};
+use axum::{
+    Json,
+    extract::{Request, State},
+    http::StatusCode,
+};
 use lockgate_gate::Name;
 use lockgate_service::{
     Hold, Lockgate, Member, Named, NewHold, NewMember, NewProfile, NewToken, NewWebhook, Page,
-    Profile, Settings, Token, TokenCreated, Webhook, WebhookCreated,
+    Profile, Settings, Token, TokenCreated, Upload, Webhook, WebhookCreated,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{Answer, Created};
-use crate::extract::{Bearer, Body, Operator, Path, Query, ToolsBody};
+use crate::extract::{Bearer, Body, Path, Query, upload};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -167,10 +171,11 @@ async fn list_profiles(
     responses((status = OK, body = Named<Profile>)))]
 async fn put_profile(
     State(gate): State<Lockgate>,
-    Operator(caller): Operator,
+    Bearer(caller): Bearer,
     Path(name): Path<Name>,
-    ToolsBody(new): ToolsBody<NewProfile>,
+    request: Request,
 ) -> Answer<Named<Profile>> {
+    let new: NewProfile = upload(&gate, &caller, Upload::Profile, request).await?;
     Ok(Json(gate.put_profile(&caller, &name, new).await?))
 }
 

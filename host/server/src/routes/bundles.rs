@@ -1,13 +1,17 @@
-use axum::{Json, extract::State, http::StatusCode};
+use axum::{
+    Json,
+    extract::{Request, State},
+    http::StatusCode,
+};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use lockgate_gate::{BundleRef, Name};
-use lockgate_service::{Bundle, Lockgate, PolicyFiles};
+use lockgate_service::{Bundle, Lockgate, PolicyFiles, Upload};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Answer, Created};
 use crate::{
-    extract::{Bearer, BundleBody, Operator},
+    extract::{Bearer, upload},
     problem::Problem,
 };
 
@@ -45,9 +49,10 @@ pub async fn list_bundles(State(gate): State<Lockgate>, Bearer(caller): Bearer) 
     responses((status = CREATED, body = BundleRef)))]
 pub async fn publish_bundle(
     State(gate): State<Lockgate>,
-    Operator(caller): Operator,
-    BundleBody(new): BundleBody<NewBundle>,
+    Bearer(caller): Bearer,
+    request: Request,
 ) -> Created<BundleRef> {
+    let new: NewBundle = upload(&gate, &caller, Upload::Bundle, request).await?;
     let files = |NewPolicy { name, module, settings }| {
         let decode = |field, text| {
             BASE64_STANDARD

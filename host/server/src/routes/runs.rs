@@ -1,18 +1,23 @@
-use axum::{Json, extract::State, http::StatusCode};
+use axum::{
+    Json,
+    extract::{Request, State},
+    http::StatusCode,
+};
 use lockgate_gate::RunId;
-use lockgate_service::{Lockgate, NewRun, Run, RunCreated};
+use lockgate_service::{Lockgate, NewRun, Run, RunCreated, Upload};
 
 use super::{Answer, Created};
-use crate::extract::{Bearer, Operator, Path, ToolsBody};
+use crate::extract::{Bearer, Path, upload};
 
 /// Create a run, freezing its bundle, tools, tier and mode.
 #[utoipa::path(post, path = "/v1/runs", tag = "runs", request_body = NewRun,
     responses((status = CREATED, body = RunCreated)))]
 pub async fn create_run(
     State(gate): State<Lockgate>,
-    Operator(caller): Operator,
-    ToolsBody(new): ToolsBody<NewRun>,
+    Bearer(caller): Bearer,
+    request: Request,
 ) -> Created<RunCreated> {
+    let new: NewRun = upload(&gate, &caller, Upload::Run, request).await?;
     Ok((StatusCode::CREATED, Json(gate.create_run(&caller, new).await?)))
 }
 

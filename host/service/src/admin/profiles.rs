@@ -1,6 +1,9 @@
 //! Run profiles: the most that a bound token's runs may have.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use lockgate_gate::{Budget, Digest, Limits, Name, ToolSet, TrustTier, json::UniqueMap};
 use serde::{Deserialize, Serialize};
@@ -8,7 +11,11 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::{Named, Object};
-use crate::{Caller, Error, Lockgate, NewRun, Result, access::Action, new_run::check_caps};
+use crate::{
+    Caller, Error, Lockgate, NewRun, Result,
+    access::Action,
+    new_run::{APPROVAL_TIMEOUT_SECONDS_DEFAULT, check_caps},
+};
 
 /// Its fields mean what a new run's do.
 #[derive(Clone, Debug, Deserialize, ToSchema)]
@@ -21,7 +28,11 @@ pub struct NewProfile {
     pub trust_tier: Option<TrustTier>,
     pub autonomous: Option<bool>,
     pub budget: Option<Budget>,
-    /// A run may add others.
+    pub workspace: Option<String>,
+    pub home: Option<String>,
+    /// The only attributes that a run may set for itself.
+    #[serde(default)]
+    pub open_attributes: BTreeSet<String>,
     #[schema(value_type = Option<BTreeMap<String, String>>)]
     pub attributes: Option<UniqueMap<String>>,
 }
@@ -34,6 +45,9 @@ pub struct Profile {
     pub trust_tier: TrustTier,
     pub autonomous: bool,
     pub budget: Budget,
+    pub workspace: Option<String>,
+    pub home: Option<String>,
+    pub open_attributes: BTreeSet<String>,
     pub attributes: BTreeMap<String, String>,
 }
 
@@ -56,6 +70,10 @@ impl Profile {
             .zip(budget.caps())
             .any(|((_, most), (_, cap))| most.zip(cap).is_some_and(|(most, cap)| cap > most));
         let attributes = &mut run.attributes.get_or_insert_default().0;
+        // Policies take attributes as facts, so one more can loosen as well as tighten.
+        let adds_an_attribute = attributes.keys().any(|name| {
+            !self.attributes.contains_key(name) && !self.open_attributes.contains(name)
+        });
         let changes_an_attribute = self
             .attributes
             .iter()
@@ -67,12 +85,19 @@ impl Profile {
             ("autonomous", *run.autonomous.get_or_insert(self.autonomous) != self.autonomous),
             ("evidence", run.evidence == Some(false)),
             ("budget", past_a_cap),
-            ("attributes", changes_an_attribute),
+            ("attributes", adds_an_attribute || changes_an_attribute),
+            ("workspace", run.workspace.is_some() && run.workspace != self.workspace),
+            ("home", run.home.is_some() && run.home != self.home),
+            (
+                "approval_timeout_seconds",
+                run.approval_timeout_seconds > Some(APPROVAL_TIMEOUT_SECONDS_DEFAULT),
+            ),
         ] {
             if is_looser {
                 return Err(loosens(field));
             }
         }
+        (run.workspace, run.home) = (self.workspace.clone(), self.home.clone());
         run.budget = Some(budget.or(&self.budget));
         Ok(())
     }
@@ -95,6 +120,9 @@ impl Lockgate {
             trust_tier: new.trust_tier.unwrap_or_default(),
             autonomous: new.autonomous.unwrap_or(false),
             budget,
+            workspace: new.workspace,
+            home: new.home,
+            open_attributes: new.open_attributes,
             attributes: new.attributes.unwrap_or_default().0,
         };
         self.edit(caller).await?.put(name, profile, None).await

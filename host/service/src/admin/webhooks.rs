@@ -19,7 +19,8 @@ pub struct NewWebhook {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Webhook {
-    pub url: String,
+    /// The scheme, host and port. The rest of a URL is often a secret, so it is sealed with the key.
+    pub origin: String,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -36,6 +37,9 @@ impl Object for Webhook {
 }
 
 impl Webhook {
+    /// What is sealed is the signing key, and then the URL.
+    pub(crate) const KEY_BYTES: usize = 32;
+
     /// Ties a sealed secret to its row.
     pub(crate) fn place(tenant: &Name, name: &Name) -> Vec<u8> {
         format!("webhook/{tenant}/{name}").into_bytes()
@@ -51,11 +55,17 @@ impl Lockgate {
         new: NewWebhook,
     ) -> Result<WebhookCreated> {
         caller.may(Action::Administer)?;
-        outbound::checked_url(&new.url, self.0.config.webhooks_to_private_addresses)
+        let url = outbound::checked_url(&new.url, self.0.config.webhooks_to_private_addresses)
             .map_err(|why| Error::invalid("url", why))?;
-        let secret: [u8; 32] = rand::random();
-        let sealed = self.0.keys.seal(&Webhook::place(&caller.tenant, name), &secret)?;
-        self.edit(caller).await?.put(name, Webhook { url: new.url.clone() }, Some(sealed)).await?;
+        let secret: [u8; Webhook::KEY_BYTES] = rand::random();
+        let sealed = self.0.keys.seal(
+            &Webhook::place(&caller.tenant, name),
+            &[&secret[..], new.url.as_bytes()].concat(),
+        )?;
+        self.edit(caller)
+            .await?
+            .put(name, Webhook { origin: url.origin().ascii_serialization() }, Some(sealed))
+            .await?;
         Ok(WebhookCreated {
             name: name.clone(),
             url: new.url,
