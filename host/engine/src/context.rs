@@ -106,8 +106,7 @@ impl context::Host for Guest {
         match additions.iter_mut().find(|earlier| earlier.counter == counter) {
             Some(earlier) => {
                 earlier.amount = earlier.amount.saturating_add(amount);
-                earlier.keep_seconds =
-                    earlier.keep_seconds.zip(keep_seconds).map(|(a, b)| a.max(b));
+                earlier.keep_at_least(keep_seconds);
             }
             None => push_counter(additions, Addition { counter, amount, keep_seconds })?,
         }

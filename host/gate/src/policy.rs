@@ -77,6 +77,13 @@ pub struct Addition {
     pub keep_seconds: Option<u64>,
 }
 
+impl Addition {
+    /// Keeps the counter for the longer of the two times. `None` is for ever.
+    pub fn keep_at_least(&mut self, seconds: Option<u64>) {
+        self.keep_seconds = self.keep_seconds.zip(seconds).map(|(own, other)| own.max(other));
+    }
+}
+
 impl Counter {
     /// Named by bundle and policy, not by digest, so that a total outlives a new version.
     pub fn new(bundle: &Name, policy: &Name, scope: Scope, key: &str) -> Self {

@@ -185,8 +185,7 @@ impl Evaluation {
             match merged.iter_mut().find(|earlier| earlier.counter == addition.counter) {
                 Some(earlier) => {
                     earlier.amount = earlier.amount.max(addition.amount);
-                    earlier.keep_seconds =
-                        earlier.keep_seconds.zip(addition.keep_seconds).map(|(a, b)| a.max(b));
+                    earlier.keep_at_least(addition.keep_seconds);
                 }
                 None => merged.push(*addition),
             }

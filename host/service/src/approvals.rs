@@ -151,8 +151,8 @@ impl Lockgate {
         }
         let (card, evidence) = self.pending_card(caller, id).await?;
         let run = self.run_of(&card).await?;
-        let asks = evidence.cards().find(|(card, _)| card == id).map(|(_, asks)| asks.clone());
-        let asks = asks.ok_or_else(|| Error::damaged("a pending card has no asks"))?;
+        let asks =
+            evidence.asks_of(id).ok_or_else(|| Error::damaged("a pending card has no asks"))?;
         let vote = votes::vote_of(caller, &by, &asks)?;
         if decision.decision == Vote::Approve {
             if self.settings_of(&caller.tenant).await?.bar_self_approval {
@@ -221,10 +221,9 @@ impl Lockgate {
             tx.put_approval(card);
             Ok(Some(call))
         });
+        let Some(call) = cast.await?? else { return Ok(None) };
         let content = evidence.content_key(&self.0.keys, &card.run_id, &card.call_id);
-        cast.await??
-            .map(|call| record::decision(&run.frozen, &card.call_id, call, &content))
-            .transpose()
+        record::decision(&run.frozen, &card.call_id, call, &content).map(Some)
     }
 
     async fn approve(
@@ -315,8 +314,8 @@ impl Lockgate {
 
     async fn card(&self, record: ApprovalRecord) -> Result<Card> {
         let evidence = self.stored_evidence(&record.run_id, &record.call_id).await?;
-        let asked = evidence.iter().flat_map(Evidence::cards).find(|(id, _)| *id == record.id);
-        let asks = asked.map(|(_, asks)| asks.clone()).unwrap_or_default();
+        let asks =
+            evidence.as_ref().and_then(|evidence| evidence.asks_of(&record.id)).unwrap_or_default();
         let (tool, arguments) =
             evidence.map(|evidence| (evidence.tool, evidence.arguments)).unzip();
         Ok(Card {

@@ -67,6 +67,10 @@ impl Evidence {
         self.evaluations.iter().filter_map(|evaluation| evaluation.card.as_ref())
     }
 
+    pub(crate) fn asks_of(&self, card: &ApprovalId) -> Option<Vec<Ask>> {
+        self.cards().find(|(id, _)| id == card).map(|(_, asks)| asks.clone())
+    }
+
     pub(crate) fn content_key(&self, keys: &Keys, run: &RunId, call: &CallId) -> ContentKey {
         let parts =
             [b"call", &place(run, call)[..], self.tool.as_bytes(), self.arguments.get().as_bytes()];
