@@ -75,6 +75,9 @@ fn policies(dir: &Path, tools: &ToolSet) -> Result<RunPolicies> {
         evidence: true,
         workspace: None,
         home: None,
+        secrets: Vec::new(),
+        protected: Vec::new(),
+        hand_over: false,
         attributes: BTreeMap::new(),
         limits,
         salt: Digest::of(""),
@@ -93,7 +96,7 @@ fn policies(dir: &Path, tools: &ToolSet) -> Result<RunPolicies> {
 fn time_lockgate(policies: &RunPolicies, tools: &ToolSet, sample: &airline::Call) -> Result<f64> {
     let run = &policies.run;
     let arguments = Arguments::parse(Some(sample.arguments.get()), &run.limits)?;
-    let call = Call { id: "1".parse()?, tool: sample.tool.clone(), arguments };
+    let call = Call { id: "1".parse()?, tool: sample.tool.clone(), arguments, site: None };
     let inputs =
         Inputs { run, tools, state: &RunState::default(), call: &call, now_ms: 0, approved: &[] };
     let tool = tools.get(&call.tool).context("an unknown tool")?;

@@ -96,7 +96,7 @@ lockgate_policy::export!(Airline);
 
 #[cfg(test)]
 mod tests {
-    use lockgate_policy::testing::Harness;
+    use lockgate_policy::{Configure, testing::Harness};
     use serde_json::json;
 
     use super::*;

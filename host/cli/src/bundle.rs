@@ -4,6 +4,7 @@ use std::{collections::HashMap, path::PathBuf};
 
 use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
+use lockgate_engine::Bundle;
 use lockgate_gate::BundleRef;
 use serde::Deserialize;
 use serde_json::json;
@@ -29,15 +30,7 @@ impl Command {
             Self::List => client.get::<Listed>(&["bundles"], &[]).await?.bundles,
             Self::Push { dir } => {
                 let bundle = files::read_bundle(&dir, &Settings::load(None)?.limits)?;
-                let encoded: HashMap<_, _> = bundle
-                    .blobs()
-                    .map(|(digest, bytes)| (digest, BASE64_STANDARD.encode(bytes)))
-                    .collect();
-                let policies = bundle.manifest().policies.iter().map(|policy| {
-                    json!({"name": policy.name, "module": encoded.get(&policy.module), "settings": encoded.get(&policy.settings)})
-                });
-                let body = json!({"name": bundle.manifest().name, "policies": policies.collect::<Vec<_>>()});
-                vec![client.post(&["bundles"], &body).await?]
+                vec![push(client, &bundle).await?]
             }
         };
         bundles.iter().try_for_each(|bundle| {
@@ -48,4 +41,14 @@ impl Command {
             }
         })
     }
+}
+
+pub async fn push(client: &Client, bundle: &Bundle) -> Result<BundleRef> {
+    let encoded: HashMap<_, _> =
+        bundle.blobs().map(|(digest, bytes)| (digest, BASE64_STANDARD.encode(bytes))).collect();
+    let policies = bundle.manifest().policies.iter().map(|policy| {
+        json!({"name": policy.name, "module": encoded.get(&policy.module), "settings": encoded.get(&policy.settings)})
+    });
+    let body = json!({"name": bundle.manifest().name, "policies": policies.collect::<Vec<_>>()});
+    client.post(&["bundles"], &body).await
 }

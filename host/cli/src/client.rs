@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use lockgate_gate::Name;
 use reqwest::{Method, RequestBuilder, StatusCode, Url};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Failed, settings};
+use crate::{Failed, local::Local, settings};
 
+const DEFAULT_URL: &str = "http://127.0.0.1:8484";
 const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
@@ -17,9 +18,9 @@ const PATIENCE: Duration = Duration::from_secs(60);
 )]
 #[group(id = "server")]
 pub struct Args {
-    /// The server.
-    #[arg(long, global = true, env = "LOCKGATE_URL", default_value = "http://127.0.0.1:8484")]
-    url: String,
+    /// The server [default: http://127.0.0.1:8484].
+    #[arg(long, global = true, env = "LOCKGATE_URL")]
+    url: Option<String>,
     /// The tenant for the admin token to act in. Any other token knows its own.
     #[arg(long, global = true, env = "LOCKGATE_TENANT")]
     tenant: Option<Name>,
@@ -41,29 +42,85 @@ struct Problem {
     detail: String,
 }
 
+/// The server's own refusal.
+#[derive(Debug)]
+pub struct Refused {
+    pub status: StatusCode,
+    detail: String,
+}
+
+impl std::fmt::Display for Refused {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.detail)
+    }
+}
+
+impl std::error::Error for Refused {}
+
+/// Whether the server refused for a reason other than bad input.
+pub fn is_failure(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<Refused>().is_some_and(|refused| refused.status != StatusCode::BAD_REQUEST)
+}
+
 impl Args {
     pub fn connect(self) -> Result<Client> {
-        let base =
-            Url::parse(&self.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let base = base.context("the server's URL must start with http:// or https://")?;
         let token = settings::variable("LOCKGATE_TOKEN")?.context(
             "set LOCKGATE_TOKEN; a server's first token is in `admin-token` in its data directory",
         )?;
+        let client = Client::new(self.url.as_deref().unwrap_or(DEFAULT_URL), &token)?;
+        Ok(Client { tenant: self.tenant, json: self.json, ..client })
+    }
+
+    /// With no server or token named, the private server of this user's hooks, if they have one.
+    pub fn connect_or_local(self) -> Result<Client> {
+        let is_named = self.url.is_some() || settings::variable("LOCKGATE_TOKEN")?.is_some();
+        match Local::of_user().ok().filter(|local| !is_named && local.was_used()) {
+            Some(local) => Ok(Client { json: self.json, ..local.admin()? }),
+            None => self.connect(),
+        }
+    }
+}
+
+impl Client {
+    pub fn new(url: &str, token: &str) -> Result<Self> {
+        let base = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let base = base.context("the server's URL must start with http:// or https://")?;
         // Fails only if a provider is in place already.
         #[allow(
             deprecated,
             reason = "sqlx uses ring too, and the other provider is a long C build"
         )]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let http = reqwest::Client::builder()
+        let mut http = reqwest::Client::builder()
             .timeout(PATIENCE)
-            .redirect(reqwest::redirect::Policy::none())
-            .build()?;
-        Ok(Client { http, base, token: token.trim().into(), tenant: self.tenant, json: self.json })
+            .redirect(reqwest::redirect::Policy::none());
+        if base.scheme() == "http" {
+            // Reading the system's certificates would take longer than the request.
+            http = http.tls_certs_only([]);
+        }
+        if matches!(base.host_str(), Some("127.0.0.1" | "localhost" | "[::1]")) {
+            http = http.no_proxy();
+        }
+        Ok(Self {
+            http: http.build()?,
+            base,
+            token: token.trim().into(),
+            tenant: None,
+            json: false,
+        })
     }
-}
 
-impl Client {
+    /// Gives up after `patience`.
+    pub async fn post_within<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        query: &[(&str, &str)],
+        body: &impl Serialize,
+        patience: Duration,
+    ) -> Result<T> {
+        send(self.request(Method::POST, path, query).json(body).timeout(patience)).await
+    }
+
     pub async fn get<T: DeserializeOwned>(
         &self,
         path: &[&str],
@@ -120,8 +177,5 @@ async fn send<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
     }
     let detail = serde_json::from_slice::<Problem>(&body)
         .map_or_else(|_| status.to_string(), |problem| problem.detail);
-    if status == StatusCode::BAD_REQUEST {
-        bail!(detail);
-    }
-    Err(Failed(detail).into())
+    Err(Refused { status, detail }.into())
 }

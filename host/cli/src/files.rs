@@ -1,13 +1,13 @@
 //! Reads the files that users write. Each error names the file, and the line or the field.
 
 use std::{
-    fs::File,
-    io::Read,
+    fs::{self, File},
+    io::{Read, Write},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use lockgate_engine::Bundle;
+use lockgate_engine::{Bundle, builtin};
 use lockgate_gate::{Limits, json::without_bom};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -39,7 +39,9 @@ pub fn line_at(text: &[u8], offset: usize) -> usize {
 
 /// The array in an MCP `tools/list` result. A file that is just the array will do too.
 pub fn read_tools(path: &Path) -> Result<Box<RawValue>> {
-    refuse_builtin(path, "tool set")?;
+    if let Some(name) = builtin_name(path) {
+        return Ok(RawValue::from_string(builtin::tools(name)?.into())?);
+    }
     let text = read_text(path)?;
     let tools = if text.trim_start().starts_with('[') {
         serde_json::from_str(&text)
@@ -50,7 +52,9 @@ pub fn read_tools(path: &Path) -> Result<Box<RawValue>> {
 }
 
 pub fn read_bundle(path: &Path, limits: &Limits) -> Result<Bundle> {
-    refuse_builtin(path, "bundle")?;
+    if let Some(name) = builtin_name(path) {
+        return Ok(builtin::bundle(name)?);
+    }
     Ok(Bundle::read_dir(path, &limits.guest)?)
 }
 
@@ -72,9 +76,45 @@ pub fn user_cache_dir() -> Option<PathBuf> {
     Some(base?.join("lockgate").join("compiled"))
 }
 
-fn refuse_builtin(path: &Path, kind: &str) -> Result<()> {
-    if path.to_string_lossy().starts_with("builtin:") {
-        bail!("there is no built-in {kind} `{}`", path.display());
+pub fn builtin_name(path: &Path) -> Option<&str> {
+    path.to_str().filter(|name| name.starts_with(builtin::PREFIX))
+}
+
+pub fn home_dir() -> Option<PathBuf> {
+    std::env::home_dir().filter(|home| home.is_absolute())
+}
+
+/// An absolute path as text. It is not opened.
+pub fn absolute_text(path: &Path) -> Result<String> {
+    let absolute = std::path::absolute(path).with_context(|| path.display().to_string())?;
+    absolute.into_os_string().into_string().map_err(|_| anyhow!("{}: not UTF-8", path.display()))
+}
+
+/// Fills a directory that is new or empty.
+pub fn write_new<N: AsRef<Path>, T: AsRef<[u8]>>(
+    dir: &Path,
+    files: impl IntoIterator<Item = (N, T)>,
+) -> Result<()> {
+    if fs::read_dir(dir).is_ok_and(|mut entries| entries.next().is_some()) {
+        bail!("{}: the directory is not empty", dir.display());
     }
-    Ok(())
+    files.into_iter().try_for_each(|(name, text)| replace(&dir.join(name), text.as_ref()))
+}
+
+/// The file changes whole or not at all. It keeps its permissions, and a link to it stays one.
+pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    let write = || {
+        let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let dir = target.parent().unwrap_or(&target);
+        fs::create_dir_all(dir)?;
+        let open = |draft: &Path| File::create_new(draft);
+        let mut draft = tempfile::Builder::new().make_in(dir, open)?;
+        if let Ok(existing) = fs::metadata(&target) {
+            draft.as_file().set_permissions(existing.permissions())?;
+        }
+        draft.write_all(bytes)?;
+        draft.as_file().sync_all()?;
+        draft.persist(&target).map(drop).map_err(|failure| failure.error)
+    };
+    write().with_context(|| path.display().to_string())
 }

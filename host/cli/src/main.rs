@@ -7,13 +7,17 @@ mod bundle;
 mod check;
 mod client;
 mod demo;
+mod facts;
 mod files;
+mod hook;
+mod init;
+mod local;
 mod policy;
 mod serve;
 mod settings;
 mod terminal;
 
-use std::{io, process::ExitCode};
+use std::{io, path::PathBuf, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 
@@ -33,6 +37,15 @@ enum Command {
     Demo,
     /// Decide the calls in a file, with no server.
     Check(check::Args),
+    /// Show what a shell command touches, as policies see it.
+    Facts(facts::Args),
+    /// Protect a coding agent: wire its pre-tool hook to Lockgate, or undo that.
+    Init(init::Args),
+    /// Answer one tool call of a coding agent. `init` makes the agent run this.
+    Hook(hook::Args),
+    /// The private server that hooks start.
+    #[command(hide = true)]
+    LocalServer { dir: PathBuf },
     /// Serve the HTTP API.
     Serve(serve::Args),
     /// See and decide the calls that wait for a person.
@@ -84,7 +97,11 @@ impl std::fmt::Display for Failed {
 impl std::error::Error for Failed {}
 
 fn main() -> ExitCode {
-    let command = Command::parse();
+    let command = match Command::parse() {
+        // It has exit codes of its own, and no time to start threads.
+        Command::Hook(args) => return hook::run(&args),
+        command => command,
+    };
     let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(run(command));
         // Whatever is left, such as a compilation that nobody waits for, has no one to answer.
@@ -100,16 +117,25 @@ fn main() -> ExitCode {
     }
     terminal::report("error", format_args!("{error:#}"));
     let unavailable = matches!(error.downcast_ref(), Some(lockgate_service::Error::Unavailable(_)));
-    if unavailable || error.is::<Failed>() { EXIT_FAILED } else { EXIT_BAD_INPUT }.into()
+    if unavailable || error.is::<Failed>() || client::is_failure(&error) {
+        EXIT_FAILED
+    } else {
+        EXIT_BAD_INPUT
+    }
+    .into()
 }
 
 async fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Demo => demo::run().await,
         Command::Check(args) => check::run(args).await,
+        Command::Facts(args) => facts::run(args),
+        Command::Init(args) => init::run(&args),
+        Command::Hook(_) => anyhow::bail!("a hook runs on its own runtime"),
+        Command::LocalServer { dir } => local::serve(&dir).await,
         Command::Serve(args) => serve::run(args).await,
         Command::Approvals(Remote { server, command }) => {
-            approvals::run(&server.connect()?, command).await
+            approvals::run(&server.connect_or_local()?, command).await
         }
         Command::Bundle(remote) => remote.command.run(&remote.server.connect()?).await,
         Command::Tenants(remote) => remote.command.run(&remote.server.connect()?).await,

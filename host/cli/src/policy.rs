@@ -8,11 +8,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
+use lockgate_engine::builtin;
 use lockgate_gate::Digest;
 use serde::Deserialize;
 use wit_component::ComponentEncoder;
 
-use crate::{Failed, terminal};
+use crate::{Failed, files, terminal};
 
 const TARGET: &str = "wasm32-unknown-unknown";
 const PROFILE: [&str; 4] = ["lto=true", "codegen-units=1", "panic='abort'", "strip=true"];
@@ -21,6 +22,12 @@ const PROFILE: [&str; 4] = ["lto=true", "codegen-units=1", "panic='abort'", "str
 pub enum Command {
     /// Build a Rust policy crate into a component, written beside its Cargo.toml.
     Build { dir: PathBuf },
+    /// Copy a built-in bundle and its tool set into a new directory, to edit.
+    Copy {
+        #[arg(value_parser = ["builtin:coding"])]
+        builtin: String,
+        dir: PathBuf,
+    },
 }
 
 #[derive(Deserialize)]
@@ -40,11 +47,24 @@ struct Artifact {
     filenames: Vec<PathBuf>,
 }
 
-pub fn run(Command::Build { dir }: Command) -> Result<()> {
+pub fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Build { dir } => build(&dir),
+        Command::Copy { dir, .. } => {
+            files::write_new(&dir, builtin::CODING_FILES)?;
+            let shown = dir.display();
+            terminal::line(format_args!(
+                "Edit {shown}/rules.yaml, and use it with `--bundle {shown}`."
+            ))
+        }
+    }
+}
+
+fn build(dir: &Path) -> Result<()> {
     if !dir.join("Cargo.toml").is_file() {
         bail!("{}: there is no Cargo.toml here", dir.display());
     }
-    let module = compile(&dir)?;
+    let module = compile(dir)?;
     let component = ComponentEncoder::default()
         .validate(true)
         .module(&fs::read(&module).with_context(|| module.display().to_string())?)

@@ -37,7 +37,7 @@ pub struct Args {
     listen: Option<String>,
     #[command(flatten)]
     state: StateArgs,
-    /// A bundle to publish at start. May be given several times.
+    /// A bundle to publish at start, or builtin:coding. May be given several times.
     #[arg(long = "bundle", value_name = "DIR")]
     bundles: Vec<PathBuf>,
 }
@@ -97,10 +97,11 @@ fn read_bundles(settings: &Settings) -> Result<Vec<(&PathBuf, Bundle)>> {
     Ok(bundles)
 }
 
-fn config(settings: &Settings) -> Result<Config> {
+pub fn config(settings: &Settings) -> Result<Config> {
     let data = DataDir::open(&settings.data)?;
     let mut config = Config::new(location(settings, &data)?, keyring(settings, &data)?);
     config.limits = settings.limits;
+    config.secrets.clone_from(&settings.secrets);
     config.load = settings.load;
     config.webhooks_to_private_addresses = settings.webhooks_to_private_addresses;
     config.metrics_token =
@@ -150,7 +151,7 @@ fn admin_token(data: &DataDir) -> Result<String> {
     Ok(token.to_owned())
 }
 
-fn start_logging(format: LogFormat) {
+pub fn start_logging(format: LogFormat) {
     use tracing_subscriber::{filter::Targets, prelude::*};
 
     // Other crates' detail could quote a statement or a request.
@@ -170,7 +171,7 @@ fn start_logging(format: LogFormat) {
 
 /// Listens from now on, so that a signal during start-up also ends in a clean stop.
 #[cfg(unix)]
-fn stop_signal() -> Result<impl Future<Output = ()>> {
+pub fn stop_signal() -> Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
 
     let (mut terminate, mut interrupt) =
@@ -184,6 +185,6 @@ fn stop_signal() -> Result<impl Future<Output = ()>> {
 }
 
 #[cfg(not(unix))]
-fn stop_signal() -> Result<impl Future<Output = ()>> {
+pub fn stop_signal() -> Result<impl Future<Output = ()>> {
     Ok(async { drop(tokio::signal::ctrl_c().await) })
 }

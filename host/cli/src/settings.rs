@@ -22,6 +22,8 @@ pub struct Settings {
     pub evidence_key_file: PathBuf,
     /// Empty for the command's own default.
     pub cache_dir: PathBuf,
+    /// Patterns for secret paths, on top of the built-in ones.
+    pub secrets: Vec<String>,
     pub log_format: LogFormat,
     pub webhooks_to_private_addresses: bool,
     pub load: LoadLimits,
@@ -46,6 +48,7 @@ impl Default for Settings {
             bundles: Vec::new(),
             evidence_key_file: PathBuf::new(),
             cache_dir: PathBuf::new(),
+            secrets: Vec::new(),
             log_format: LogFormat::Auto,
             webhooks_to_private_addresses: false,
             load: LoadLimits::default(),
@@ -73,8 +76,10 @@ impl Settings {
         // Paths in the file mean the same wherever the server is started from.
         let base = file.parent().unwrap_or(Path::new(""));
         let paths = [&mut settings.data, &mut settings.evidence_key_file, &mut settings.cache_dir];
-        for path in paths.into_iter().chain(&mut settings.bundles).filter(|path| is_set(path)) {
-            *path = base.join(&path);
+        for path in paths.into_iter().chain(&mut settings.bundles) {
+            if is_set(path) && files::builtin_name(path).is_none() {
+                *path = base.join(&path);
+            }
         }
         Ok(settings)
     }

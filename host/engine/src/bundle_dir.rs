@@ -10,7 +10,7 @@ use lockgate_gate::{GuestLimits, Name, json::without_bom};
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::{Bundle, BundleError, PolicyFiles, bundle::POLICIES_MAX};
+use crate::{Bundle, BundleError, PolicyFiles, builtin, bundle::POLICIES_MAX};
 
 const DESCRIPTION_FILE: &str = "bundle.toml";
 const DESCRIPTION_BYTES_MAX: usize = 1 << 20;
@@ -60,12 +60,7 @@ impl Bundle {
         }
         let read = |name: &Spanned<String>, bytes_max| {
             let shown = name.get_ref().escape_debug();
-            if name.get_ref().starts_with("builtin:") {
-                return Err(at(
-                    name.span().start,
-                    format!("there is no built-in policy `{shown}`"),
-                ));
-            }
+
             read_file(&dir, name.get_ref(), bytes_max)
                 .map_err(|error| at(name.span().start, format!("cannot read `{shown}`: {error}")))
         };
@@ -79,7 +74,12 @@ impl Bundle {
                     format!("two policies are named `{name}`"),
                 ));
             }
-            let module = read(&table.module, limits.module_bytes)?;
+            let module = match table.module.get_ref() {
+                name if name.starts_with(builtin::PREFIX) => builtin::module(name)
+                    .map_err(|error| at(table.module.span().start, error.to_string()))?
+                    .into(),
+                _ => read(&table.module, limits.module_bytes)?,
+            };
             let settings =
                 table.settings.map(|file| read(&file, SETTINGS_BYTES_MAX)).transpose()?;
             policies.push(PolicyFiles { name, module, settings: settings.unwrap_or_default() });

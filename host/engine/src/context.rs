@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use lockgate_gate::{Addition, Counter, FrozenRun, Name, Scope, TotalRead, TrustTier};
+use lockgate_gate::{
+    Addition, CallFacts, Counter, FrozenRun, Match, Name, Scope, TotalRead, TrustTier,
+};
 use wasmtime::Result;
 
 use crate::{
@@ -13,6 +15,9 @@ use crate::{
 /// Host calls burn no fuel, so they have bounds of their own.
 const CALLS_MAX: usize = 10_000;
 const BYTES_MAX: usize = 16 << 20;
+/// A step is a byte of a pattern against a byte of a path.
+const MATCHING_MAX: usize = 256 << 20;
+const QUICK_MATCHING_MAX: usize = 2 << 20;
 /// Each counter is a row that the decision's transaction must check.
 const COUNTERS_MAX: usize = 64;
 
@@ -28,6 +33,8 @@ pub struct CallContext {
     pub policy: Name,
     pub now_ms: u64,
     pub tool_is_read_only: bool,
+    pub facts: CallFacts,
+    pub is_quick: bool,
     pub log: ContextLog,
 }
 
@@ -37,6 +44,7 @@ pub struct ContextLog {
     pub additions: Vec<Addition>,
     calls: usize,
     bytes: usize,
+    matching: usize,
 }
 
 impl Guest {
@@ -123,5 +131,32 @@ impl context::Host for Guest {
 
     fn tool_is_read_only(&mut self) -> Result<bool> {
         Ok(self.asked(0)?.tool_is_read_only)
+    }
+
+    fn facts(&mut self) -> Result<String> {
+        let json = self.asked(0)?.facts.json().map_err(|_| Violation::TooSlow)?.to_owned();
+        self.asked(json.len())?;
+        Ok(json)
+    }
+
+    fn match_paths(&mut self, pattern: String) -> Result<Vec<context::PathMatch>> {
+        let context = self.asked(pattern.len())?;
+        let facts = context.facts.get().map_err(|_| Violation::TooSlow)?;
+        let path_bytes =
+            facts.paths.iter().flat_map(|path| path.through.iter().chain([&path.path]));
+        let work = path_bytes.map(String::len).sum::<usize>().saturating_mul(pattern.len());
+        context.log.matching = context.log.matching.saturating_add(work);
+        if context.log.matching > MATCHING_MAX {
+            return Err(Violation::Context(MATCHING_MAX, "steps of matching paths").into());
+        }
+        if context.is_quick && context.log.matching > QUICK_MATCHING_MAX {
+            return Err(Violation::TooSlow.into());
+        }
+        let lower = |found| match found {
+            Match::Never => context::PathMatch::Never,
+            Match::Maybe => context::PathMatch::Maybe,
+            Match::Always => context::PathMatch::Always,
+        };
+        Ok(facts.match_paths(&pattern).into_iter().map(lower).collect())
     }
 }

@@ -6,8 +6,8 @@ use std::{
 };
 
 use lockgate_gate::{
-    Answer, Effort, Fallback, FrozenRun, GuestLimits, Inputs, ModuleVerdict, Policies, Reason,
-    Reviewer, Tool, Unfinished,
+    Answer, CallFacts, Effort, Fallback, FrozenRun, GuestLimits, Inputs, ModuleVerdict, Policies,
+    Reason, Reviewer, Tool, Unfinished,
 };
 use wasmtime::Store;
 
@@ -47,6 +47,7 @@ impl Policies for RunPolicies {
         &self,
         inputs: &Inputs<'_>,
         tool: &Tool,
+        facts: &CallFacts,
         effort: Effort,
     ) -> Result<Vec<Answer>, Unfinished> {
         let call = types::Call {
@@ -64,6 +65,8 @@ impl Policies for RunPolicies {
                     policy: policy.entry.name.clone(),
                     now_ms: inputs.now_ms,
                     tool_is_read_only: tool.declaration.read_only,
+                    facts: facts.clone(),
+                    is_quick: effort == Effort::Quick,
                     log: ContextLog::default(),
                 };
                 let quick_fuel_left = (effort == Effort::Quick).then_some(quick_fuel);

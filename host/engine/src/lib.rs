@@ -1,6 +1,7 @@
 //! Reads policy bundles, compiles them once, and judges each call in a fresh instance.
 
 mod bindings;
+pub mod builtin;
 mod bundle;
 mod bundle_dir;
 mod context;

@@ -29,6 +29,8 @@ pub enum Violation {
     NoCall,
     #[error("passed the limit of {0} {1} in one evaluation")]
     Context(usize, &'static str),
+    #[error("asked for facts that take more than a quick evaluation")]
+    TooSlow,
 }
 
 pub enum Stop {
@@ -78,6 +80,9 @@ impl Stop {
             (Some(trap), _) => Self::Failed(Reason::new("trap", format!("stopped with a {trap}"))),
             (_, Some(violation @ (Violation::Memory(_) | Violation::Table))) => {
                 Self::Exhausted(Reason::new("out_of_memory", violation.to_string()))
+            }
+            (_, Some(violation @ Violation::TooSlow)) => {
+                Self::Exhausted(Reason::new("deadline", violation.to_string()))
             }
             (_, Some(violation)) => {
                 Self::Failed(Reason::new("context_misuse", violation.to_string()))

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use crate::{
-    CallId, Limits,
+    CallId, Limits, Site,
     json::{self, JsonError},
 };
 
@@ -13,6 +13,7 @@ pub struct Call {
     /// Whatever the agent wrote: it need not name a tool.
     pub tool: String,
     pub arguments: Arguments,
+    pub site: Option<Site>,
 }
 
 /// One value, and the one text of it that policies, approvers and evidence all get.
@@ -20,6 +21,13 @@ pub struct Call {
 pub struct Arguments {
     value: Value,
     text: String,
+}
+
+impl Call {
+    /// The site's one spelling, for digests.
+    pub fn site_text(&self) -> Option<String> {
+        serde_json::to_string(self.site.as_ref()?).ok()
+    }
 }
 
 impl Arguments {

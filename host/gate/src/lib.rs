@@ -6,6 +6,7 @@
 mod budget;
 mod call;
 mod digest;
+mod facts;
 pub mod json;
 mod limits;
 mod names;
@@ -21,7 +22,9 @@ mod verdict;
 pub use budget::{AMOUNT_MAX, Budget, Usage};
 pub use call::{Arguments, Call};
 pub use digest::{Digest, InvalidDigest};
+pub use facts::CallFacts;
 pub use limits::{GuestLimits, Limits, SchemaLimits};
+pub use lockgate_facts::{Facts, Match, Site, Touches};
 pub use names::{ApprovalId, CallId, Code, InvalidName, Name, ReservationKey, RunId, ToolName};
 pub use policy::{Addition, Answer, Counter, Fallback, ModuleVerdict, Reviewer, Scope, TotalRead};
 pub use review::Ask;

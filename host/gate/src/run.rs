@@ -31,6 +31,12 @@ pub struct FrozenRun {
     pub evidence: bool,
     pub workspace: Option<String>,
     pub home: Option<String>,
+    /// Patterns for secret paths, on top of the built-in ones.
+    pub secrets: Vec<String>,
+    /// Patterns for the files that the gate itself depends on.
+    pub protected: Vec<String>,
+    /// Whether a call may have its ask put to the agent's own user, in place of a card.
+    pub hand_over: bool,
     pub attributes: BTreeMap<String, String>,
     pub limits: Limits,
     /// Random, so that attributes cannot be guessed from this record's digest in the ledger.

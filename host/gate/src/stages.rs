@@ -1,8 +1,8 @@
 //! The gate itself: every stage, in its fixed order.
 
 use crate::{
-    Addition, Answer, Ask, Call, FrozenRun, Outcome, Reason, RunState, Source, Tool, ToolSet,
-    TotalRead, Usage, Verdict, review::review, schema::Rejection,
+    Addition, Answer, Ask, Call, CallFacts, FrozenRun, Outcome, Reason, RunState, Source, Tool,
+    ToolSet, TotalRead, Usage, Verdict, review::review, schema::Rejection,
 };
 
 /// Validation work that takes well under a millisecond.
@@ -43,6 +43,7 @@ pub trait Policies {
         &self,
         inputs: &Inputs<'_>,
         tool: &Tool,
+        facts: &CallFacts,
         effort: Effort,
     ) -> Result<Vec<Answer>, Unfinished>;
 }
@@ -55,6 +56,8 @@ pub struct Evaluation {
     pub answers: Vec<Answer>,
     /// What a card must show. Empty unless the verdict is `require_approval`.
     pub asks: Vec<Ask>,
+    /// The call's facts as JSON, if they had a part in it.
+    pub facts: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,7 +90,7 @@ pub fn judge(
 ) -> Result<Evaluation, Unfinished> {
     let Inputs { run, tools, state, call, now_ms, approved } = *inputs;
     let denied = |outcome, admitted| {
-        Ok(Evaluation { outcome, admitted, answers: Vec::new(), asks: Vec::new() })
+        Ok(Evaluation { outcome, admitted, answers: Vec::new(), asks: Vec::new(), facts: None })
     };
 
     let admission = admit(run, state, now_ms, !approved.is_empty());
@@ -109,17 +112,19 @@ pub fn judge(
         return denied(Outcome::deny(Source::Schema, reason), true);
     }
 
-    let permission = run.trust_tier.permits(tool);
+    let facts = CallFacts::new(run, tool, call, effort);
+    let objection = run.trust_tier.objection(tool, &facts)?;
     ended(Stage::TrustTier);
-    if let Err(reason) = permission {
-        return denied(Outcome::deny(Source::TrustTier, reason), true);
+    if let Some(reason) = objection {
+        let denial = denied(Outcome::deny(Source::TrustTier, reason), true);
+        return denial.map(|denial| Evaluation { facts: facts.used(), ..denial });
     }
 
-    let answers = policies.evaluate(inputs, tool, effort)?;
+    let answers = policies.evaluate(inputs, tool, &facts, effort)?;
     ended(Stage::Policy);
     let (outcome, asks) = review(&answers, run.autonomous, approved);
     ended(Stage::Review);
-    Ok(Evaluation { outcome, admitted: true, answers, asks })
+    Ok(Evaluation { outcome, admitted: true, answers, asks, facts: facts.used() })
 }
 
 /// Stage 1 alone. A commit asks it again of the state on disk, and goes ahead only if it agrees.

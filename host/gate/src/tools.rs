@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
 use crate::{
-    Digest, Limits, Reason, ToolName,
+    Digest, Limits, Reason, ToolName, Touches,
     json::{self, UniqueMap},
     schema::{Schema, Unusable},
 };
@@ -20,6 +20,9 @@ const FIELD_DEPTH_MAX: usize = 256;
 #[non_exhaustive]
 pub struct Declaration {
     pub read_only: bool,
+    /// Its name ends in `*`, and it stands for each tool whose name starts with the rest.
+    pub pattern: bool,
+    pub touches: Option<Touches>,
 }
 
 pub struct Tool {
@@ -72,11 +75,24 @@ impl ToolSet {
         self.tools.get(name)
     }
 
-    /// Whether each of these tools is in `other`, the same in every field.
+    /// The longest pattern that admits `name`.
+    pub fn pattern_for(&self, name: &str) -> Option<&Tool> {
+        name.parse::<ToolName>().ok()?;
+        let admits = |tool: &&Tool| {
+            tool.declaration.pattern && name.starts_with(tool.name.as_str().trim_end_matches('*'))
+        };
+        self.tools.values().filter(admits).max_by_key(|tool| tool.name.as_str().len())
+    }
+
+    /// Whether each of these tools is in `other`, the same in every field. A tool that is left out
+    /// must not come back in under a pattern, without its schema and declaration.
     pub fn is_subset_of(&self, other: &ToolSet) -> bool {
         self.tools
             .values()
             .all(|tool| other.tools.get(&tool.name).is_some_and(|same| same.digest == tool.digest))
+            && other.tools.keys().all(|name| {
+                self.tools.contains_key(name) || self.pattern_for(name.as_str()).is_none()
+            })
     }
 
     /// Each tool that no call can pass, and why.
@@ -94,7 +110,7 @@ impl ToolSet {
     }
 
     pub(crate) fn require(&self, name: &str) -> Result<&Tool, Reason> {
-        self.get(name).ok_or_else(|| {
+        self.get(name).or_else(|| self.pattern_for(name)).ok_or_else(|| {
             let shown: String = name.chars().take(128).collect();
             Reason::new("unknown_tool", format!("{shown:?} is not in this run's set of tools"))
         })
@@ -112,8 +128,9 @@ fn read_tool(entry: &RawValue, limits: &Limits) -> Result<(Tool, String), Flaw> 
     let UniqueMap::<&RawValue>(fields) =
         serde_json::from_str(entry.get()).map_err(|error| (String::new(), cause(&error)))?;
     let name = fields.get("name").ok_or_else(|| flaw("name", "is missing"))?;
-    let name = serde_json::from_str(name.get()).map_err(|error| flaw("name", cause(&error)))?;
-    let declaration = match fields.get("declaration").map(|raw| raw.get()) {
+    let name: ToolName =
+        serde_json::from_str(name.get()).map_err(|error| flaw("name", cause(&error)))?;
+    let declaration: Declaration = match fields.get("declaration").map(|raw| raw.get()) {
         None | Some("null") => Declaration::default(),
         Some(text) if !text.starts_with('{') => {
             return Err(flaw("declaration", "expected an object"));
@@ -121,13 +138,20 @@ fn read_tool(entry: &RawValue, limits: &Limits) -> Result<(Tool, String), Flaw> 
         Some(text) => serde_json::from_str(text).map_err(|e| flaw("declaration", cause(&e)))?,
     };
 
+    if declaration.pattern && name.as_str().find('*') != Some(name.as_str().len() - 1) {
+        return Err(flaw("name", "a pattern has one `*`, at its end"));
+    }
+
     let mut schema = Err(Unusable::new("the tool has no inputSchema"));
     let mut members = Vec::new();
     for (field, raw) in &fields {
         let parsed = json::parse(raw.get(), FIELD_DEPTH_MAX);
         if field == "inputSchema" {
             schema = match &parsed {
-                Ok(document) => Schema::compile(document, &limits.schema),
+                Ok(document) => {
+                    check_declared_arguments(&declaration, document)?;
+                    Schema::compile(document, &limits.schema)
+                }
                 Err(error) => Err(Unusable::unreadable(error, &limits.schema)),
             };
         }
@@ -141,6 +165,21 @@ fn read_tool(entry: &RawValue, limits: &Limits) -> Result<(Tool, String), Flaw> 
     }
     let text = format!("{{{}}}", members.join(","));
     Ok((Tool { name, declaration, schema, digest: Digest::of(&text) }, text))
+}
+
+/// A mistyped argument would have no facts, and so pass every rule about them.
+fn check_declared_arguments(declaration: &Declaration, schema: &Value) -> Result<(), Flaw> {
+    let Some(properties) = schema.get("properties").and_then(Value::as_object) else {
+        return Ok(());
+    };
+    let mut declared = declaration.touches.iter().flat_map(Touches::arguments);
+    match declared.find(|name| !properties.contains_key(name.split('.').next().unwrap_or(name))) {
+        Some(name) => {
+            let problem = format!("{name:?} is not among the properties of the tool's schema");
+            Err(flaw("declaration.touches", problem))
+        }
+        None => Ok(()),
+    }
 }
 
 /// Without the position, which counts from the start of the fragment and would mislead.
@@ -213,6 +252,12 @@ mod tests {
             (
                 r#"[{"name":"a","declaration":{"readonly":true}}]"#,
                 "tools[0].declaration: unknown field",
+            ),
+            (r#"[{"name":"a","declaration":{"pattern":true}}]"#, "tools[0].name: a pattern has"),
+            (
+                r#"[{"name":"a","inputSchema":{"properties":{"path":{}}},
+                     "declaration":{"touches":{"reads":["pth"]}}}]"#,
+                "tools[0].declaration.touches: \"pth\" is not among",
             ),
             (r#"[{"name":"a","declaration":[true]}]"#, "tools[0].declaration: expected an object"),
             (

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Reason, Tool};
+use crate::{CallFacts, Declaration, Reason, Tool, Unfinished};
 
 /// Ordered from the least trusted.
 #[derive(
@@ -14,7 +14,7 @@ use crate::{Reason, Tool};
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum TrustTier {
-    /// May call only the tools that the operator declared read-only.
+    /// May only read, inside the workspace, with no network and no secret.
     ReadOnly,
     #[default]
     Standard,
@@ -47,13 +47,24 @@ impl Origin {
 }
 
 impl TrustTier {
-    pub(crate) fn permits(self, tool: &Tool) -> Result<(), Reason> {
-        if self == Self::ReadOnly && !tool.declaration.read_only {
-            let message =
-                format!("this run is read-only, and `{}` is not declared read-only", tool.name);
-            return Err(Reason::new("read_only", message));
+    pub(crate) fn objection(
+        self,
+        tool: &Tool,
+        facts: &CallFacts,
+    ) -> Result<Option<Reason>, Unfinished> {
+        if self != Self::ReadOnly {
+            return Ok(None);
         }
-        Ok(())
+        let Declaration { read_only, touches, .. } = &tool.declaration;
+        // A shell is whatever its commands are. Any other tool may write unless declared not to.
+        let is_shell = touches.as_ref().is_some_and(|touches| !touches.commands.is_empty());
+        let facts = facts.get()?;
+        let why = match facts.beyond_reading() {
+            Some(why) => Some(format!("this call {why}")),
+            None if *read_only || (is_shell && !facts.commands.is_empty()) => None,
+            None => Some(format!("`{}` is not declared read-only", tool.name)),
+        };
+        Ok(why.map(|why| Reason::new("read_only", format!("this run is read-only, and {why}"))))
     }
 }
 

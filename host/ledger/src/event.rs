@@ -27,7 +27,12 @@ pub(crate) enum Event {
         tool_call_id: CallId,
         #[serde(flatten)]
         tool: RequestedTool,
+        /// The pattern that admitted a tool which is not in the set by name.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        tool_pattern: Option<ToolName>,
         arguments_digest: Digest,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        site_digest: Option<Digest>,
     },
     #[serde(rename = "tool.decision")]
     ToolDecision(Judged),
@@ -37,6 +42,8 @@ pub(crate) enum Event {
         judged: Judged,
         expires_at_ms: u64,
     },
+    #[serde(rename = "approval.handed_over")]
+    ApprovalHandedOver(Judged),
     #[serde(rename = "approval.voted")]
     ApprovalVoted { tool_call_id: CallId, approval_id: ApprovalId, by: Name, groups: Vec<Name> },
     #[serde(rename = "approval.decided")]

@@ -2,7 +2,7 @@
 
 use lockgate_gate::{
     Answer, ApprovalId, Budget, Call, CallId, Digest, FrozenRun, ModuleVerdict, Name, Outcome,
-    ReservationKey, ToolSet, Usage,
+    ReservationKey, ToolSet, Usage, Verdict,
 };
 use serde::{Deserialize, Serialize};
 
@@ -63,11 +63,17 @@ impl Redacted {
                 Some(tool) => RequestedTool::Known(tool.name.clone()),
                 None => RequestedTool::Unknown(salt.digest(&call.tool)),
             },
+            tool_pattern: tools
+                .pattern_for(&call.tool)
+                .filter(|_| tools.get(&call.tool).is_none())
+                .map(|pattern| pattern.name.clone()),
             arguments_digest: salt.digest(call.arguments.text()),
+            site_digest: call.site_text().map(|text| salt.digest(&text)),
         })
     }
 
-    /// `card` is the one that the call last waited on, if any.
+    /// `card` is the one that the call last waited on, if any. An ask with no card of its own was
+    /// handed over to the agent's prompt.
     pub fn tool_decision(
         run: &FrozenRun,
         call: &CallId,
@@ -76,7 +82,11 @@ impl Redacted {
         card: Option<&ApprovalId>,
         engine: &'static str,
     ) -> Self {
-        Self(Event::ToolDecision(judged(run, call, outcome, answers, card, engine)))
+        let judged = judged(run, call, outcome, answers, card, engine);
+        Self(match outcome.verdict {
+            Verdict::RequireApproval => Event::ApprovalHandedOver(judged),
+            Verdict::Allow | Verdict::Deny => Event::ToolDecision(judged),
+        })
     }
 
     pub fn approval_requested(

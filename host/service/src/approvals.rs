@@ -239,6 +239,7 @@ impl Lockgate {
             id: card.call_id,
             tool: evidence.tool.clone(),
             arguments: arguments.map_err(Error::damaged)?,
+            site: evidence.site.clone(),
         };
         let approving = Some(Approving { card: card.id, vote });
         match self
@@ -247,6 +248,7 @@ impl Lockgate {
                 call: Arc::new(call),
                 content: &content,
                 evidence,
+                hand_over: false,
                 approving,
             })
             .await?

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
-use lockgate_engine::{Bundle, Engine, EngineOptions, LoadedBundle, Manifest};
+use lockgate_engine::{Bundle, Engine, EngineOptions, LoadedBundle, Manifest, builtin};
 use lockgate_gate::{BundleRef, Digest, GuestLimits, Limits, Name, SchemaLimits, ToolSet};
 use quick_cache::{
     DefaultHashBuilder, OptionsBuilder, Weighter,
@@ -200,11 +200,17 @@ impl Lockgate {
         text: Box<RawValue>,
     ) -> Result<Arc<ToolSet>> {
         let (catalog, limits) = (&self.0.catalog, *self.limits());
-        let spelling = (tenant.clone(), Digest::of(text.get()));
+        let text = match serde_json::from_str::<&str>(text.get()) {
+            Ok(name) => {
+                builtin::tools(name).map_err(|error| Error::invalid("tools", error))?.into()
+            }
+            Err(_) => String::from(Box::<str>::from(text)),
+        };
+        let spelling = (tenant.clone(), Digest::of(&text));
         if let Some(digest) = catalog.spellings.get(&spelling) {
             return self.stored_tools(tenant, digest, limits).await;
         }
-        let tools = spawn_blocking(move || ToolSet::parse(text.get(), &limits)).await?;
+        let tools = spawn_blocking(move || ToolSet::parse(&text, &limits)).await?;
         let tools = Arc::new(tools.map_err(|error| Error::Invalid(error.to_string()))?);
         self.0.store.put_blob(tenant, tools.canonical().as_bytes()).await?;
         let entry = (Arc::clone(&tools), tools.canonical().len() as u64);

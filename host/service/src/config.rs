@@ -24,6 +24,8 @@ pub struct Config {
     pub load: LoadLimits,
     /// What new runs freeze.
     pub limits: Limits,
+    /// Patterns for secret paths that new runs freeze, on top of the built-in ones.
+    pub secrets: Vec<String>,
     pub clock: Clock,
 }
 
@@ -42,6 +44,7 @@ impl Config {
             webhooks_to_private_addresses: false,
             load: LoadLimits::default(),
             limits: Limits::default(),
+            secrets: Vec::new(),
             clock: Clock::default(),
         }
     }

@@ -2,7 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use lockgate_gate::{Arguments, Call, CallId, Decision, Limits, RunId, Verdict, json::JsonError};
+use lockgate_gate::{
+    Arguments, Call, CallId, Decision, Limits, RunId, Site, Verdict, json::JsonError,
+};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
@@ -20,6 +22,7 @@ use crate::{
 
 /// A waiter reads its row this often even if nothing wakes it.
 pub(crate) const POLL: Duration = Duration::from_secs(1);
+const SITE_BYTES_MAX: usize = 64 << 10;
 const WAIT_MAX: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Debug, Deserialize, ToSchema)]
@@ -32,6 +35,15 @@ pub struct CallRequest {
     /// Absent or null means `{}`.
     #[schema(value_type = Option<Object>)]
     pub arguments: Option<Box<RawValue>>,
+    /// What the caller saw on the agent's machine: the working `directory`, and the symbolic
+    /// `links` on the way to the call's paths, each with its target.
+    #[serde(default, deserialize_with = "lockgate_gate::json::optional_object")]
+    #[schema(value_type = Option<Object>)]
+    pub site: Option<Site>,
+    /// The caller will put an ask to the agent's own user. If the run permits that and no group is
+    /// named, the answer is then a final `require_approval`, with no card.
+    #[serde(default)]
+    pub hand_over: bool,
     #[serde(skip)]
     wait: Duration,
 }
@@ -48,6 +60,8 @@ impl CallRequest {
                 RawValue::from_string(arguments.into())
                     .map_err(|e| Error::invalid("arguments", e))?,
             ),
+            site: None,
+            hand_over: false,
             wait: Duration::ZERO,
         })
     }
@@ -63,7 +77,10 @@ impl CallRequest {
             JsonError::TooLarge { .. } => Error::TooLarge(format!("arguments: {error}")),
             _ => Error::invalid("arguments", error),
         })?;
-        let call = Call { id: self.tool_call_id, tool: self.tool, arguments };
+        let call = Call { id: self.tool_call_id, tool: self.tool, arguments, site: self.site };
+        if call.site_text().is_some_and(|text| text.len() > SITE_BYTES_MAX) {
+            return Err(Error::TooLarge(format!("site: past the limit of {SITE_BYTES_MAX} bytes")));
+        }
         let evidence = Evidence::of(&call)?;
         Ok((call, evidence))
     }
@@ -82,6 +99,7 @@ impl Lockgate {
     ) -> Result<Decision> {
         let run = self.run_for(caller, Action::Call, run).await?;
         let (wait, limits) = (request.wait, run.frozen.limits);
+        let hand_over = request.hand_over && run.frozen.hand_over;
         let mut large_turn = None;
         let (call, evidence) = match &request.arguments {
             Some(text) if text.get().len() > QUICK_ARGUMENT_BYTES => {
@@ -93,8 +111,14 @@ impl Lockgate {
         let id = call.id.clone();
         let content = evidence.content_key(&self.0.keys, &run.frozen.id, &id);
 
-        let pass =
-            Pass { run: &run, call: Arc::new(call), content: &content, evidence, approving: None };
+        let pass = Pass {
+            run: &run,
+            call: Arc::new(call),
+            content: &content,
+            evidence,
+            hand_over,
+            approving: None,
+        };
         let (decision, is_retry) = match self.pass_through_gate(pass).await? {
             Passed::Decided(decision) => (decision, false),
             Passed::Known(known) if known.fingerprint == content.fingerprint() => {

@@ -1,6 +1,6 @@
 //! What the ledger may not hold, sealed beside it: arguments, messages, and each input read.
 
-use lockgate_gate::{Answer, ApprovalId, Ask, Call, CallId, Digest, Reason, RunId, RunState};
+use lockgate_gate::{Answer, ApprovalId, Ask, Call, CallId, Digest, Reason, RunId, RunState, Site};
 use lockgate_ledger::Salt;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -18,6 +18,9 @@ pub struct Evidence {
     pub tool: String,
     #[schema(value_type = Object)]
     pub arguments: Box<RawValue>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    pub site: Option<Site>,
     /// With the arguments, this gives the digest in `tool.requested`.
     #[schema(value_type = String)]
     pub salt: Salt,
@@ -36,6 +39,9 @@ pub struct EvaluationRecord {
     /// What stage 1 read. The commit found that the stored state gave the same answer.
     pub state: RunState,
     pub answers: Vec<Answer>,
+    /// What the tier or a policy was told that the call touches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub facts: Option<Box<RawValue>>,
     pub reason: Reason,
     /// The card that this pass opened, and what it asks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -52,6 +58,7 @@ impl Evidence {
             tool: call.tool.clone(),
             arguments: RawValue::from_string(call.arguments.text().into())
                 .map_err(Error::damaged)?,
+            site: call.site.clone(),
             salt: Salt::from_random(rand::random()),
             evaluations: Vec::new(),
             approver_message: None,
@@ -72,8 +79,9 @@ impl Evidence {
     }
 
     pub(crate) fn content_key(&self, keys: &Keys, run: &RunId, call: &CallId) -> ContentKey {
-        let parts =
-            [b"call", &place(run, call)[..], self.tool.as_bytes(), self.arguments.get().as_bytes()];
+        let site = self.site.as_ref().and_then(|site| serde_json::to_vec(site).ok());
+        let (tool, arguments) = (self.tool.as_bytes(), self.arguments.get().as_bytes());
+        let parts = [b"call", &place(run, call)[..], tool, arguments, &site.unwrap_or_default()];
         ContentKey(keys.hash(&parts))
     }
 }

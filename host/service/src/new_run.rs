@@ -25,7 +25,8 @@ const DESCRIPTION_BYTES_MAX: usize = 16 << 10;
 pub struct NewRun {
     /// A bundle's name, or its digest. Like `tools`, required unless the token has a profile.
     pub bundle: Option<String>,
-    /// The `tools` array of an MCP `tools/list` result. Each may have a `declaration`.
+    /// The `tools` array of an MCP `tools/list` result, or the string `builtin:coding`. Each tool
+    /// may have a `declaration`.
     #[schema(value_type = Option<Vec<Object>>)]
     pub tools: Option<Box<RawValue>>,
     /// The member on whose behalf the run is created.
@@ -41,8 +42,19 @@ pub struct NewRun {
     pub approval_timeout_seconds: Option<u64>,
     /// With `false`, a call's evidence is kept only while its card waits.
     pub evidence: Option<bool>,
+    /// An absolute path on the agent's machine. It is never opened.
     pub workspace: Option<String>,
     pub home: Option<String>,
+    /// Patterns for secret paths, on top of the built-in ones and the server's.
+    #[serde(default)]
+    pub secrets: Vec<String>,
+    /// Patterns for the files that the gate itself depends on, which facts mark `protected`.
+    #[serde(default)]
+    pub protected: Vec<String>,
+    /// Lets a call have its ask put to the agent's own user, in place of a card.
+    /// Ignored where the profile, or a bar on self-approval, does not permit that.
+    #[serde(default)]
+    pub hand_over: bool,
     /// Values that policies can read, such as who invoked the run.
     #[schema(value_type = Option<std::collections::BTreeMap<String, String>>)]
     pub attributes: Option<UniqueMap<String>>,
@@ -57,6 +69,8 @@ pub struct RunCreated {
     pub policy_digest: Digest,
     pub tools_digest: Digest,
     pub trust_tier: TrustTier,
+    /// The profile that the creator's token is bound to.
+    pub profile: Option<Name>,
     /// Tools whose every call will be denied.
     pub uncallable: Vec<Uncallable>,
 }
@@ -86,6 +100,9 @@ impl NewRun {
             evidence: None,
             workspace: None,
             home: None,
+            secrets: Vec::new(),
+            protected: Vec::new(),
+            hand_over: false,
             attributes: None,
         })
     }
@@ -99,13 +116,24 @@ impl NewRun {
             let problem = format!("expected 1 to {APPROVAL_TIMEOUT_SECONDS_MAX}");
             return Err(Error::invalid("approval_timeout_seconds", problem));
         }
-        let described = (&self.attributes, &self.workspace, &self.home, &self.origin);
+        check_roots(&self.workspace, &self.home)?;
+        let paths = (&self.workspace, &self.home, &self.secrets, &self.protected);
+        let described = (&self.attributes, paths, &self.origin);
         if serde_json::to_vec(&described).map_or(true, |text| text.len() > DESCRIPTION_BYTES_MAX) {
             let problem = format!("together past the size limit of {DESCRIPTION_BYTES_MAX} bytes");
-            return Err(Error::invalid("attributes, workspace, home and origin", problem));
+            return Err(Error::invalid("attributes, paths and origin", problem));
         }
         Ok(())
     }
+}
+
+pub(crate) fn check_roots(workspace: &Option<String>, home: &Option<String>) -> Result<()> {
+    for (field, path) in [("workspace", workspace), ("home", home)] {
+        if path.as_ref().is_some_and(|path| !path.starts_with('/')) {
+            return Err(Error::invalid(field, "expected an absolute path, starting with /"));
+        }
+    }
+    Ok(())
 }
 
 pub(crate) fn check_caps(budget: &Budget, prefix: &str) -> Result<()> {
@@ -130,8 +158,9 @@ impl Lockgate {
                 self.admit_tools(tenant, new.tools.take().ok_or_else(|| missing("tools"))?).await?
             }
         };
-        let bundles =
-            self.bundles_for_run(tenant, &new.bundle.ok_or_else(|| missing("bundle"))?).await?;
+        let settings = self.settings_of(tenant).await?;
+        let own_bundle = new.bundle.ok_or_else(|| missing("bundle"))?;
+        let bundles = self.bundles_for_run(tenant, &settings.baseline_bundles, &own_bundle).await?;
 
         let created_at_ms = self.now_ms();
         let id = new_id(created_at_ms);
@@ -156,6 +185,9 @@ impl Lockgate {
             evidence: new.evidence.unwrap_or(true),
             workspace: new.workspace,
             home: new.home,
+            secrets: [&self.0.config.secrets[..], &new.secrets].concat(),
+            protected: new.protected,
+            hand_over: new.hand_over && !settings.bar_self_approval,
             attributes: new.attributes.unwrap_or_default().0,
             limits: *self.limits(),
             salt: Digest::from_bytes(rand::random()),
@@ -183,6 +215,7 @@ impl Lockgate {
             policy_digest: frozen.policy_digest,
             tools_digest: frozen.tools_digest,
             trust_tier: frozen.trust_tier,
+            profile: frozen.profile.clone(),
             uncallable: tools
                 .uncallable()
                 .map(|(tool, why)| Uncallable { tool: tool.clone(), reason: why.to_string() })
@@ -190,11 +223,14 @@ impl Lockgate {
         })
     }
 
-    async fn bundles_for_run(&self, tenant: &Name, own: &str) -> Result<Vec<BundleRef>> {
+    async fn bundles_for_run(
+        &self,
+        tenant: &Name,
+        baseline: &[String],
+        own: &str,
+    ) -> Result<Vec<BundleRef>> {
         let mut bundles = Vec::new();
-        for wanted in
-            self.settings_of(tenant).await?.baseline_bundles.iter().map(String::as_str).chain([own])
-        {
+        for wanted in baseline.iter().map(String::as_str).chain([own]) {
             let bundle = self.find_bundle(tenant, wanted).await?;
 
             if !bundles.contains(&bundle) {

@@ -4,9 +4,11 @@
 use std::{sync::Arc, time::Instant};
 
 use lockgate_engine::RunPolicies;
-use lockgate_gate::{ApprovalId, Call, Decision, Evaluation, RunState, Verdict};
+use lockgate_gate::{ApprovalId, Ask, Call, Decision, Evaluation, Reviewer, RunState, Verdict};
 use lockgate_ledger::Redacted;
 use lockgate_store::{CallRecord, CounterKey, EvidenceChange};
+
+use serde_json::value::RawValue;
 
 use crate::{
     Error, Lockgate, Result, cards,
@@ -27,6 +29,7 @@ pub struct Pass<'a> {
     pub content: &'a ContentKey,
     /// The call's evidence so far.
     pub evidence: Evidence,
+    pub hand_over: bool,
     /// Present when a card's approval is what sends the call through again.
     pub approving: Option<Approving>,
 }
@@ -94,11 +97,14 @@ impl Lockgate {
         case: &Case,
         view: &CounterView,
         state: RunState,
-        evaluation: Evaluation,
+        mut evaluation: Evaluation,
         reads: Vec<(CounterKey, u64)>,
     ) -> Result<Proposal> {
         let frozen = &pass.run.frozen;
-        let asks = evaluation.outcome.verdict == Verdict::RequireApproval;
+        // Whoever sits at the agent's prompt is in no group.
+        let is_anyones = |ask: &Ask| !matches!(ask.reviewer, Reviewer::Human { group: Some(_) });
+        let is_handed_over = pass.hand_over && evaluation.asks.iter().all(is_anyones);
+        let asks = evaluation.outcome.verdict == Verdict::RequireApproval && !is_handed_over;
         let card = asks.then(|| ApprovalId::from_bytes(new_id(case.now_ms)));
 
         let mut sealed_evidence = None;
@@ -107,6 +113,7 @@ impl Lockgate {
                 now_ms: case.now_ms,
                 state,
                 answers: evaluation.answers.clone(),
+                facts: evaluation.facts.take().and_then(|json| RawValue::from_string(json).ok()),
                 reason: evaluation.outcome.reason.clone(),
                 card: card.clone().map(|id| (id, evaluation.asks.clone())),
             });

@@ -26,7 +26,7 @@ pub struct Proposal {
     pub reads: Vec<(CounterKey, u64)>,
     pub evaluation: Evaluation,
     pub additions: Vec<(CounterKey, Addition)>,
-    /// The card to open, if the verdict is `require_approval`.
+    /// The card to open, if the verdict is `require_approval` and the ask is not handed over.
     pub card: Option<ApprovalId>,
     pub sealed_message: Option<Vec<u8>>,
     pub evidence: EvidenceChange,

@@ -5,12 +5,14 @@ mod input;
 use std::{collections::HashMap, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
+use lockgate_facts::Place;
 use lockgate_gate::{Decision, RunId, TrustTier, Verdict};
 use lockgate_service::{Caller, Config, Error, Lockgate, NewRun};
 use serde::Serialize;
 
 use self::input::{CallLine, CallLines};
 use crate::{
+    facts::PlaceArgs,
     files,
     settings::{self, Settings},
     terminal,
@@ -21,18 +23,14 @@ const BUNDLE_BYTES_WORTH_CACHING: usize = 1 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The bundle's directory.
+    /// The bundle's directory, or builtin:coding.
     #[arg(long, value_name = "DIR")]
     bundle: PathBuf,
-    /// The tool set: an MCP `tools/list` result.
+    /// The tool set: an MCP `tools/list` result, or builtin:coding.
     #[arg(long, value_name = "FILE")]
     tools: PathBuf,
-    /// The workspace to freeze into each run. It is never opened.
-    #[arg(long, value_name = "DIR")]
-    workspace: Option<String>,
-    /// The home directory to freeze into each run. It is never opened.
-    #[arg(long, value_name = "DIR")]
-    home: Option<String>,
+    #[command(flatten)]
+    place: PlaceArgs,
     /// The runs' trust tier.
     #[arg(long, value_parser = ["standard", "read_only"], default_value = "standard")]
     tier: String,
@@ -63,6 +61,7 @@ struct Checker<'a> {
     gate: Lockgate,
     bundle: String,
     tools: String,
+    place: Place,
     runs: HashMap<Option<String>, RunId>,
 }
 
@@ -123,6 +122,7 @@ impl<'a> Checker<'a> {
 
         let mut config = Config::in_memory();
         config.limits = settings.limits;
+        config.secrets = settings.secrets.clone();
         if settings::is_set(&settings.cache_dir) {
             config.cache_dir = Some(settings.cache_dir.clone());
         } else if bundle.blobs().map(|(_, bytes)| bytes.len()).sum::<usize>()
@@ -134,7 +134,8 @@ impl<'a> Checker<'a> {
         let published = gate.publish(&Caller::admin(), bundle).await;
         let bundle =
             published.with_context(|| args.bundle.display().to_string())?.digest.to_string();
-        let mut checker = Self { args, gate, bundle, tools, runs: HashMap::new() };
+        let place = args.place.place()?;
+        let mut checker = Self { args, gate, bundle, tools, place, runs: HashMap::new() };
 
         // Made at once, so that a bad tool set is reported even when there are no calls.
         let first = checker.new_run().await.with_context(|| args.tools.display().to_string())?;
@@ -163,8 +164,8 @@ impl<'a> Checker<'a> {
         let mut new = NewRun::new(&self.bundle, &self.tools)?;
         new.trust_tier = (self.args.tier == "read_only").then_some(TrustTier::ReadOnly);
         new.autonomous = Some(self.args.autonomous);
-        new.workspace.clone_from(&self.args.workspace);
-        new.home.clone_from(&self.args.home);
+        Place { workspace: new.workspace, home: new.home, secrets: new.secrets, .. } =
+            self.place.clone();
         new.evidence = Some(false);
         self.gate.create_run(&Caller::admin(), new).await
     }

@@ -14,7 +14,7 @@ use super::{Named, Object};
 use crate::{
     Caller, Error, Lockgate, NewRun, Result,
     access::Action,
-    new_run::{APPROVAL_TIMEOUT_SECONDS_DEFAULT, check_caps},
+    new_run::{APPROVAL_TIMEOUT_SECONDS_DEFAULT, check_caps, check_roots},
 };
 
 /// Its fields mean what a new run's do.
@@ -30,6 +30,15 @@ pub struct NewProfile {
     pub budget: Option<Budget>,
     pub workspace: Option<String>,
     pub home: Option<String>,
+    /// Lets each run give its own `workspace` and `home`, as a hook on a developer's machine must.
+    #[serde(default)]
+    pub open_workspace: bool,
+    #[serde(default)]
+    pub secrets: Vec<String>,
+    #[serde(default)]
+    pub protected: Vec<String>,
+    /// With `false`, every ask needs a card, even if a run offers to hand it over.
+    pub hand_over: Option<bool>,
     /// The only attributes that a run may set for itself.
     #[serde(default)]
     pub open_attributes: BTreeSet<String>,
@@ -47,6 +56,10 @@ pub struct Profile {
     pub budget: Budget,
     pub workspace: Option<String>,
     pub home: Option<String>,
+    pub open_workspace: bool,
+    pub secrets: Vec<String>,
+    pub protected: Vec<String>,
+    pub hand_over: bool,
     pub open_attributes: BTreeSet<String>,
     pub attributes: BTreeMap<String, String>,
 }
@@ -78,6 +91,9 @@ impl Profile {
             .attributes
             .iter()
             .any(|(name, value)| attributes.entry(name.clone()).or_insert(value.clone()) != value);
+        let moves = |wanted: &Option<String>, own: &Option<String>| {
+            !self.open_workspace && wanted.is_some() && wanted != own
+        };
         for (field, is_looser) in [
             ("bundle", *run.bundle.get_or_insert(self.bundle.clone()) != self.bundle),
             ("trust_tier", *run.trust_tier.get_or_insert(self.trust_tier) > self.trust_tier),
@@ -86,8 +102,8 @@ impl Profile {
             ("evidence", run.evidence == Some(false)),
             ("budget", past_a_cap),
             ("attributes", adds_an_attribute || changes_an_attribute),
-            ("workspace", run.workspace.is_some() && run.workspace != self.workspace),
-            ("home", run.home.is_some() && run.home != self.home),
+            ("workspace", moves(&run.workspace, &self.workspace)),
+            ("home", moves(&run.home, &self.home)),
             (
                 "approval_timeout_seconds",
                 run.approval_timeout_seconds > Some(APPROVAL_TIMEOUT_SECONDS_DEFAULT),
@@ -97,7 +113,11 @@ impl Profile {
                 return Err(loosens(field));
             }
         }
-        (run.workspace, run.home) = (self.workspace.clone(), self.home.clone());
+        run.workspace = run.workspace.take().or(self.workspace.clone());
+        run.home = run.home.take().or(self.home.clone());
+        run.secrets.extend_from_slice(&self.secrets);
+        run.protected.extend_from_slice(&self.protected);
+        run.hand_over &= self.hand_over;
         run.budget = Some(budget.or(&self.budget));
         Ok(())
     }
@@ -113,6 +133,7 @@ impl Lockgate {
         caller.may(Action::Administer)?;
         let budget = new.budget.unwrap_or_default();
         check_caps(&budget, "budget.")?;
+        check_roots(&new.workspace, &new.home)?;
         self.find_bundle(&caller.tenant, &new.bundle).await?;
         let profile = Profile {
             bundle: new.bundle,
@@ -122,6 +143,10 @@ impl Lockgate {
             budget,
             workspace: new.workspace,
             home: new.home,
+            open_workspace: new.open_workspace,
+            secrets: new.secrets,
+            protected: new.protected,
+            hand_over: new.hand_over.unwrap_or(true),
             open_attributes: new.open_attributes,
             attributes: new.attributes.unwrap_or_default().0,
         };

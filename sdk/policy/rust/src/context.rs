@@ -1,3 +1,5 @@
+use crate::{Facts, Match, Result};
+
 const SECONDS_IN_A_DAY: u64 = 86_400;
 
 /// What the host knows about the call being judged.
@@ -20,6 +22,8 @@ pub(crate) trait Host {
     fn trust_tier(&self) -> String;
     fn autonomous(&self) -> bool;
     fn tool_is_read_only(&self) -> bool;
+    fn facts(&self) -> String;
+    fn match_paths(&self, pattern: &str) -> Vec<Match>;
 }
 
 impl Context<'_> {
@@ -61,6 +65,21 @@ impl Context<'_> {
     /// Whether the operator declared that the tool only reads.
     pub fn tool_is_read_only(&self) -> bool {
         self.0.tool_is_read_only()
+    }
+
+    /// The commands, paths and URLs of the call.
+    pub fn facts(&self) -> Result<Facts> {
+        Ok(serde_json::from_str(&self.facts_json())?)
+    }
+
+    pub fn facts_json(&self) -> String {
+        self.0.facts()
+    }
+
+    /// Holds each of the facts' paths against a pattern. `/a` is absolute, `~/a` in the home
+    /// directory, `a/b` in the workspace, and `**/a` or a bare name anywhere.
+    pub fn match_paths(&self, pattern: &str) -> Vec<Match> {
+        self.0.match_paths(pattern)
     }
 }
 

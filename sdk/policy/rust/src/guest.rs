@@ -4,7 +4,7 @@ use std::{any::Any, cell::OnceCell, marker::PhantomData};
 
 pub use self::bindings::*;
 use self::lockgate::policy::{context, types};
-use crate::{Context, Counter, Fallback, Policy, Reason, Reviewer, context::Host};
+use crate::{Context, Counter, Fallback, Match, Policy, Reason, Reviewer, context::Host};
 
 #[allow(unsafe_code, reason = "generated: the canonical ABI passes raw pointers")]
 mod bindings {
@@ -91,5 +91,18 @@ impl Host for WasmHost {
 
     fn tool_is_read_only(&self) -> bool {
         context::tool_is_read_only()
+    }
+
+    fn facts(&self) -> String {
+        context::facts()
+    }
+
+    fn match_paths(&self, pattern: &str) -> Vec<Match> {
+        let lift = |found| match found {
+            context::PathMatch::Never => Match::Never,
+            context::PathMatch::Maybe => Match::Maybe,
+            context::PathMatch::Always => Match::Always,
+        };
+        context::match_paths(pattern).into_iter().map(lift).collect()
     }
 }

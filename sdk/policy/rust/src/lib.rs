@@ -38,6 +38,7 @@
 
 mod call;
 mod context;
+pub mod facts;
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
 pub mod guest;
@@ -46,16 +47,27 @@ mod verdict;
 
 pub use call::Call;
 pub use context::{Context, Counter};
+pub use facts::{Facts, Match};
 use serde::de::DeserializeOwned;
 pub use verdict::{Approval, Fallback, Reason, Reviewer, Verdict};
 
 /// Any error will do: in `configure` it refuses the bundle, and in `evaluate` it denies the call.
 pub type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 
-pub trait Policy: DeserializeOwned {
-    /// Builds the policy from its settings file, before any call. Do slow preparation here.
-    ///
-    /// The default reads JSON into `Self`. With no file, that is `{}`, or a unit struct.
+pub trait Policy: Configure {
+    /// Judges one call. Nothing in memory survives to the next: use a [`Counter`].
+    fn evaluate(&self, call: &Call, context: &mut Context) -> Result<Verdict>;
+}
+
+/// Builds a policy from its settings file, before any call. Do slow preparation here.
+///
+/// A type that serde can read has this already, for JSON. With no file, that is `{}`, or a unit
+/// struct.
+pub trait Configure: Sized {
+    fn configure(settings: &[u8]) -> Result<Self>;
+}
+
+impl<T: DeserializeOwned> Configure for T {
     fn configure(settings: &[u8]) -> Result<Self> {
         let settings = settings.strip_prefix("\u{feff}".as_bytes()).unwrap_or(settings);
         if settings.trim_ascii().is_empty() {
@@ -63,9 +75,6 @@ pub trait Policy: DeserializeOwned {
         }
         Ok(serde_json::from_slice(settings)?)
     }
-
-    /// Judges one call. Nothing in memory survives to the next: use a [`Counter`].
-    fn evaluate(&self, call: &Call, context: &mut Context) -> Result<Verdict>;
 }
 
 fn judge(policy: &impl Policy, call: &Call, context: &mut Context) -> Verdict {
@@ -85,6 +94,11 @@ macro_rules! export {
         };
 
         // Native builds export nothing, but should find the same mistakes and no dead code.
-        const _: fn(&[u8]) -> $crate::Result<$policy> = <$policy as $crate::Policy>::configure;
+        const _: fn(&[u8]) -> $crate::Result<$policy> = <$policy as $crate::Configure>::configure;
+        const _: fn(
+            &$policy,
+            &$crate::Call,
+            &mut $crate::Context,
+        ) -> $crate::Result<$crate::Verdict> = <$policy as $crate::Policy>::evaluate;
     };
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::{Call, Context, Counter, Policy, Verdict, context::Host};
+use crate::{Call, Context, Counter, Match, Policy, Verdict, context::Host};
 
 /// Plays the host for one policy. It keeps counters as the gate does, but runs no native stage.
 pub struct Harness<P> {
@@ -22,6 +22,8 @@ struct TestHost {
     autonomous: bool,
     now_ms: u64,
     tool: String,
+    facts: Option<Value>,
+    matches: BTreeMap<String, Vec<Match>>,
     totals: BTreeMap<CounterName, u64>,
     additions: Vec<(CounterName, u64)>,
 }
@@ -54,6 +56,16 @@ impl<P: Policy> Harness<P> {
     /// The clock starts at zero, and moves only when set.
     pub fn set_now_ms(&mut self, now_ms: u64) {
         self.host.now_ms = now_ms;
+    }
+
+    /// The facts of the calls that follow. Only the real gate can work them out.
+    pub fn set_facts(&mut self, facts: Value) {
+        self.host.facts = Some(facts);
+    }
+
+    /// What `match_paths` answers for a pattern. For any other, every path may match.
+    pub fn set_matches(&mut self, pattern: &str, matches: &[Match]) {
+        self.host.matches.insert(pattern.into(), matches.into());
     }
 
     /// Forgets the run's counters, and keeps the tenant's.
@@ -101,5 +113,15 @@ impl Host for TestHost {
 
     fn tool_is_read_only(&self) -> bool {
         self.read_only_tools.contains(&self.tool)
+    }
+
+    fn facts(&self) -> String {
+        self.facts.as_ref().map_or("{}".into(), Value::to_string)
+    }
+
+    fn match_paths(&self, pattern: &str) -> Vec<Match> {
+        let paths = self.facts.as_ref().and_then(|facts| facts["paths"].as_array());
+        let unset = || vec![Match::Maybe; paths.map_or(0, Vec::len)];
+        self.matches.get(pattern).cloned().unwrap_or_else(unset)
     }
 }

@@ -1,0 +1,153 @@
+//! Maps each agent's tools onto `builtin:coding`, whose names are Claude Code's.
+
+use serde_json::{Value, json};
+
+use super::{Agent, quoted};
+
+pub struct ToolCall {
+    pub tool: String,
+    pub arguments: Value,
+    /// Where a command starts, if not where the agent is.
+    pub directory: Option<String>,
+}
+
+/// An agent's tools, our tool, and each argument that we call by another name.
+type Mapping = (&'static str, &'static str, &'static [(&'static str, &'static str)]);
+
+const CODEX: &[Mapping] = &[
+    ("shell local_shell shell_command exec_command", "Bash", &[("cmd", "command")]),
+    ("write_stdin", "ShellInput", &[]),
+    ("apply_patch", "Patch", &[("command", "patch"), ("input", "patch")]),
+    ("view_image", "Read", &[("path", "file_path")]),
+    ("web_search", "WebSearch", &[]),
+    ("update_plan", "TodoWrite", &[]),
+    ("request_user_input", "AskUserQuestion", &[]),
+    ("tool_search", "ToolSearch", &[]),
+    ("spawn_agent send_input resume_agent wait_agent close_agent list_agents", "Agent", &[]),
+    ("get_goal create_goal update_goal", "Notes", &[]),
+    ("list_mcp_resources list_mcp_resource_templates", "ListMcpResourcesTool", &[]),
+    ("read_mcp_resource", "ReadMcpResourceTool", &[]),
+];
+
+const GEMINI: &[Mapping] = &[
+    ("run_shell_command", "Bash", &[]),
+    ("read_file", "Read", &[("absolute_path", "file_path")]),
+    ("read_many_files", "ReadMany", &[("include", "patterns")]),
+    ("write_file", "Write", &[]),
+    ("replace", "Edit", &[]),
+    ("glob", "Glob", &[("dir_path", "path")]),
+    (
+        "grep_search search_file_content",
+        "Grep",
+        &[("dir_path", "path"), ("include_pattern", "glob"), ("include", "glob")],
+    ),
+    ("list_directory", "LS", &[("dir_path", "path")]),
+    ("web_fetch", "WebFetch", &[]),
+    ("google_web_search", "WebSearch", &[]),
+    ("write_todos", "TodoWrite", &[]),
+    ("ask_user", "AskUserQuestion", &[]),
+    ("activate_skill", "Skill", &[]),
+    ("enter_plan_mode", "EnterPlanMode", &[]),
+    ("exit_plan_mode", "ExitPlanMode", &[]),
+    ("invoke_agent complete_task", "Agent", &[]),
+    ("list_background_processes read_background_output", "BashOutput", &[]),
+    (
+        "update_topic get_internal_docs tracker_create_task tracker_update_task tracker_get_task \
+         tracker_list_tasks tracker_add_dependency tracker_visualize",
+        "Notes",
+        &[],
+    ),
+    ("list_mcp_resources", "ListMcpResourcesTool", &[]),
+    ("read_mcp_resource", "ReadMcpResourceTool", &[]),
+];
+
+const CURSOR_PATH: &[(&str, &str)] = &[("path", "file_path"), ("target_file", "file_path")];
+const CURSOR: &[Mapping] = &[
+    ("Shell", "Bash", &[]),
+    ("Read", "Read", CURSOR_PATH),
+    ("Write", "Write", CURSOR_PATH),
+    ("Delete", "Delete", CURSOR_PATH),
+    ("Grep", "Grep", &[("file_path", "path")]),
+    ("Task", "Agent", &[]),
+];
+
+/// A tool that has no counterpart keeps its name.
+pub fn map(agent: Agent, name: &str, mut arguments: Value, mcp: &Value) -> ToolCall {
+    let mcp_name = match (mcp["server_name"].as_str(), mcp["tool_name"].as_str()) {
+        (Some(server), Some(tool)) => Some(format!("mcp__{server}__{tool}")),
+        _ => name.strip_prefix("MCP:").map(|tool| format!("mcp__{tool}")),
+    };
+    let mappings = match agent {
+        _ if mcp_name.is_some() => &[],
+        Agent::ClaudeCode => &[],
+        Agent::Codex => CODEX,
+        Agent::Gemini => GEMINI,
+        Agent::Cursor => CURSOR,
+    };
+    let mut tool = mcp_name.unwrap_or_else(|| name.into());
+    if let Some((_, ours, renames)) =
+        mappings.iter().find(|(theirs, ..)| theirs.split(' ').any(|n| n == name))
+    {
+        tool = (*ours).into();
+        rename(&mut arguments, renames);
+    }
+    let mut directory = None;
+    match tool.as_str() {
+        "Bash" if agent != Agent::ClaudeCode => {
+            let named = ["workdir", "dir_path", "working_directory", "cwd"].iter();
+            directory = named
+                .filter_map(|key| arguments[key].as_str())
+                .find(|d| !d.is_empty())
+                .map(Into::into);
+            if let Ok(words) = serde_json::from_value::<Vec<String>>(arguments["command"].clone()) {
+                let words: Vec<String> = words.iter().map(|word| quoted(word)).collect();
+                arguments["command"] = words.join(" ").into();
+            }
+        }
+        "Patch" => {
+            let (writes, deletes) = patched_files(arguments["patch"].as_str().unwrap_or_default());
+            (arguments["writes"], arguments["deletes"]) = (writes, deletes);
+        }
+        "WebFetch" if agent == Agent::Gemini => {
+            let texts = ["prompt", "url"].iter().filter_map(|key| arguments[key].as_str());
+            let urls = texts.flat_map(str::split_whitespace).filter(|word| word.contains("://"));
+            arguments["url"] = urls.collect();
+        }
+        _ => {}
+    }
+    ToolCall { tool, arguments, directory }
+}
+
+/// What to admit so that a tool is in the set: for an MCP tool, all of its server's.
+pub fn pattern_for(tool: &str) -> String {
+    match tool.strip_prefix("mcp__").and_then(|rest| rest.split_once("__")) {
+        Some((server, _)) => format!("mcp__{server:.100}__*"),
+        None => format!("{tool:.100}"),
+    }
+}
+
+/// If both names are given, the gate cannot know which the tool reads, so the schema gets a list.
+fn rename(arguments: &mut Value, renames: &[(&str, &str)]) {
+    let Some(fields) = arguments.as_object_mut() else { return };
+    for (theirs, ours) in renames {
+        if let Some(value) = fields.remove(*theirs) {
+            let value = match fields.remove(*ours) {
+                Some(other) if other != value => json!([{"or": other}, value]),
+                _ => value,
+            };
+            fields.insert((*ours).into(), value);
+        }
+    }
+}
+
+/// The files that a Codex patch writes, and those that it deletes.
+fn patched_files(patch: &str) -> (Value, Value) {
+    let after = |headers: &[&str]| {
+        let named = |line: &str| {
+            let name = headers.iter().find_map(|header| line.trim().strip_prefix(header))?;
+            Some(name.trim().to_owned())
+        };
+        patch.lines().filter_map(named).collect()
+    };
+    (after(&["*** Add File:", "*** Update File:", "*** Move to:"]), after(&["*** Delete File:"]))
+}

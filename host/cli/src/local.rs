@@ -1,0 +1,130 @@
+//! The private server that hooks start on demand: one for each user, on loopback.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io::{Read, Write},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    time::{Duration, Instant, SystemTime},
+};
+
+use anyhow::{Context, Result, bail};
+use lockgate_service::{DataDir, Lockgate};
+use tokio::net::TcpListener;
+
+use crate::{
+    client::Client,
+    files, serve,
+    settings::{LogFormat, Settings},
+};
+
+/// Holds the server's URL. The server keeps it locked, so that a stale port is never trusted.
+const ENDPOINT: &str = "endpoint";
+const LOG: &str = "server.log";
+const START_PATIENCE: Duration = Duration::from_secs(15);
+/// Longer than a card waits.
+const IDLE_MAX: Duration = Duration::from_secs(30 * 60);
+
+/// This user's state: the server's data directory, and the hooks' tokens.
+pub struct Local {
+    pub dir: PathBuf,
+}
+
+impl Local {
+    pub fn of_user() -> Result<Self> {
+        let named = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from);
+        let base = named
+            .filter(|dir| dir.is_absolute())
+            .or_else(|| Some(files::home_dir()?.join(".local/state")));
+        Ok(Self {
+            dir: base.context("there is no home directory to keep state in")?.join("lockgate"),
+        })
+    }
+
+    pub fn was_used(&self) -> bool {
+        self.dir.join(ENDPOINT).exists()
+    }
+
+    pub fn admin(&self) -> Result<Client> {
+        Client::new(&self.url()?, &DataDir::open(&self.dir)?.admin_token()?)
+    }
+
+    /// Starts the server unless it is running.
+    pub fn url(&self) -> Result<String> {
+        if let Some(url) = self.running() {
+            return Ok(url);
+        }
+        let (mut child, start) =
+            (self.spawn().context("cannot start a local server")?, Instant::now());
+        while start.elapsed() < START_PATIENCE {
+            // One that finds another ahead of it leaves with success.
+            let has_failed = child.try_wait()?.is_some_and(|status| !status.success());
+            match self.running() {
+                Some(url) => return Ok(url),
+                None if has_failed => break,
+                None => std::thread::sleep(Duration::from_millis(10)),
+            }
+        }
+        bail!("the local server did not start; see {}", self.dir.join(LOG).display())
+    }
+
+    fn running(&self) -> Option<String> {
+        let (mut endpoint, mut url) = (File::open(self.dir.join(ENDPOINT)).ok()?, String::new());
+        matches!(endpoint.try_lock_shared(), Err(TryLockError::WouldBlock)).then_some(())?;
+        endpoint.read_to_string(&mut url).ok()?;
+        // Tells the server that it is in use.
+        endpoint.set_modified(SystemTime::now()).ok()?;
+        url.strip_suffix('\n').map(Into::into)
+    }
+
+    fn spawn(&self) -> Result<std::process::Child> {
+        DataDir::open(&self.dir)?;
+        let mut command = Command::new(std::env::current_exe()?);
+        // It outlives the project whose hook started it, so it takes none of its variables.
+        command.arg("local-server").arg(&self.dir).current_dir(&self.dir).env_clear();
+        let log = File::options().create(true).append(true).open(self.dir.join(LOG))?;
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        Ok(command.spawn()?)
+    }
+}
+
+/// Serves until no hook has called for a while, or the endpoint's file is removed.
+pub async fn serve(dir: &Path) -> Result<()> {
+    let path = dir.join(ENDPOINT);
+    let mut endpoint = File::options().create(true).append(true).open(&path)?;
+    // A hook that looks for a server holds the lock for a moment.
+    let start = Instant::now();
+    while endpoint.try_lock().is_err() {
+        if start.elapsed() > Duration::from_secs(2) {
+            return Ok(());
+        }
+        tokio::time::sleep(Duration::from_millis(7)).await;
+    }
+    endpoint.set_len(0)?;
+    serve::start_logging(LogFormat::Text);
+    let signal = serve::stop_signal()?;
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let settings = Settings { data: dir.into(), ..Settings::default() };
+    let gate = Lockgate::open(serve::config(&settings)?).await?;
+    endpoint.write_all(format!("http://{}\n", listener.local_addr()?).as_bytes())?;
+
+    let is_in_use = || {
+        let used = fs::metadata(&path).and_then(|metadata| metadata.modified());
+        used.is_ok_and(|used| used.elapsed().unwrap_or_default() < IDLE_MAX)
+    };
+    let idle = async {
+        while is_in_use() {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    };
+    let stop = async {
+        tokio::select! {
+            () = signal => {}
+            () = idle => {}
+        }
+        drop(endpoint.set_len(0));
+    };
+    Ok(lockgate_server::serve(gate, listener, stop).await?)
+}

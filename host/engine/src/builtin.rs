@@ -1,0 +1,55 @@
+//! The policies, bundles and tool sets that come inside the binary.
+
+use lockgate_gate::Name;
+
+use crate::{Bundle, PolicyFiles};
+
+pub const PREFIX: &str = "builtin:";
+
+const RULES: &[u8] = include_bytes!("../../../plugins/rules/rules.wasm");
+const CODING_RULES: &str = include_str!("../../../plugins/coding/rules.yaml");
+const CODING_TOOLS: &str = include_str!("../../../plugins/coding/tools.json");
+
+/// The JSON Schema of `builtin:rules`' settings, for editors.
+pub const RULES_SCHEMA: &str = include_str!("../../../plugins/rules/rules.schema.json");
+
+/// `builtin:coding` as a directory that a user can edit.
+pub const CODING_FILES: [(&str, &str); 4] = [
+    ("bundle.toml", include_str!("../../../plugins/coding/bundle.toml")),
+    ("rules.yaml", CODING_RULES),
+    ("rules.schema.json", RULES_SCHEMA),
+    ("tools.json", CODING_TOOLS),
+];
+
+#[derive(Debug, thiserror::Error)]
+#[error("there is no built-in {kind} `{}`; there is {known}", .name.escape_debug())]
+pub struct NoSuchBuiltin {
+    kind: &'static str,
+    name: String,
+    known: &'static str,
+}
+
+pub fn module(name: &str) -> Result<&'static [u8], NoSuchBuiltin> {
+    match name {
+        "builtin:rules" => Ok(RULES),
+        _ => Err(NoSuchBuiltin { kind: "policy", name: name.into(), known: "`builtin:rules`" }),
+    }
+}
+
+pub fn bundle(name: &str) -> Result<Bundle, NoSuchBuiltin> {
+    let coding = || {
+        let (module, settings) = (RULES.into(), CODING_RULES.into());
+        let policy = PolicyFiles { name: Name::constant("rules"), module, settings };
+        Bundle::new(Name::constant("coding"), vec![policy]).ok()
+    };
+    let found = (name == "builtin:coding").then(coding).flatten();
+    found.ok_or(NoSuchBuiltin { kind: "bundle", name: name.into(), known: "`builtin:coding`" })
+}
+
+/// The array of tools, as JSON.
+pub fn tools(name: &str) -> Result<&'static str, NoSuchBuiltin> {
+    let array = CODING_TOOLS.find('[').zip(CODING_TOOLS.rfind(']'));
+    let found =
+        array.filter(|_| name == "builtin:coding").map(|(from, to)| &CODING_TOOLS[from..=to]);
+    found.ok_or(NoSuchBuiltin { kind: "tool set", name: name.into(), known: "`builtin:coding`" })
+}

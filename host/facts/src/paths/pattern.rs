@@ -1,0 +1,141 @@
+//! Patterns that operators and policies write, held against the paths of a call.
+
+use super::{
+    Part, Path, Roots,
+    glob::{AIMED, Glob, Token},
+};
+use crate::PathFact;
+
+/// A path may be a glob or a whole tree, so it can match in part.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Match {
+    Never,
+    Maybe,
+    Always,
+}
+
+pub struct Pattern(Path);
+
+impl Pattern {
+    /// `/a` is absolute, `~/a` in the home directory, `a/b` in the workspace, and `**/a` or a
+    /// bare name anywhere. Only `*`, `?` and `**` are special, and they match dotfiles too.
+    pub fn parse(text: &str, roots: &Roots) -> Self {
+        let anywhere = Path(vec![Part::Deep]);
+        let (base, rest) = match text.strip_prefix('~') {
+            Some(rest) if rest.is_empty() || rest.starts_with('/') => {
+                (&roots.home, rest.trim_start_matches('/'))
+            }
+            _ if text.starts_with("**/") => (&anywhere, text),
+            _ if text.trim_end_matches('/').contains('/') || text == "." => {
+                (&roots.workspace, text)
+            }
+            _ => (&anywhere, text),
+        };
+        let mut path = base.join_glob(rest, true, |at| matches!(rest.as_bytes()[at], b'*' | b'?'));
+        if text.ends_with('/') {
+            path.0.push(Part::Deep);
+        }
+        Self(path.normalised())
+    }
+
+    pub fn judge(&self, fact: &PathFact) -> Match {
+        let resolved = fact.spellings.first().cloned().unwrap_or_default();
+        let whole = if fact.recursive { resolved.with(Part::Deep) } else { resolved };
+        // Or an allow of `*.md` would reach every such file on the machine.
+        if (fact.workspace || !self.floats()) && self.covers(&whole) {
+            Match::Always
+        } else if fact.spellings.iter().any(|path| self.could_touch(path, fact.recursive)) {
+            Match::Maybe
+        } else {
+            Match::Never
+        }
+    }
+
+    pub fn floats(&self) -> bool {
+        self.0.0.first() == Some(&Part::Deep)
+    }
+
+    pub fn could_touch(&self, path: &Path, recursive: bool) -> bool {
+        overlap(&path.0, &self.0.0).is_some() || (recursive && self.lies_beneath(path))
+    }
+
+    /// Whether `path` spells out some of the pattern, as `*.pem` does and `*` does not.
+    pub fn is_aimed_at_by(&self, path: &Path) -> bool {
+        overlap(&path.0, &self.0.0) == Some(AIMED)
+    }
+
+    /// Any tree might hold a match for `**`, so only what comes before the first one counts.
+    fn lies_beneath(&self, tree: &Path) -> bool {
+        let fixed = self.0.0.iter().take_while(|part| **part != Part::Deep).count();
+        !self.floats() && (0..=fixed).any(|end| overlap(&tree.0, &self.0.0[..end]).is_some())
+    }
+
+    pub fn covers(&self, path: &Path) -> bool {
+        let mut reached = vec![false; path.0.len() + 1];
+        reached[0] = true;
+        for wanted in &self.0.0 {
+            if *wanted == Part::Deep {
+                (1..reached.len()).for_each(|at| reached[at] |= reached[at - 1]);
+                continue;
+            }
+            for (at, part) in path.0.iter().enumerate().rev() {
+                reached[at + 1] = reached[at] && part_covers(wanted, part);
+            }
+            reached[0] = false;
+        }
+        reached[path.0.len()]
+    }
+}
+
+fn part_covers(wanted: &Part, part: &Part) -> bool {
+    match (wanted, part) {
+        (Part::Glob(wanted), Part::Name(name)) => wanted.covers(name.chars().map(Token::Char)),
+        (Part::Glob(wanted), Part::Glob(glob)) => wanted.covers(glob.tokens.iter().copied()),
+        _ => wanted == part,
+    }
+}
+
+/// `None` if nothing fits both, and otherwise how well the path is aimed at the pattern.
+fn overlap(path: &[Part], pattern: &[Part]) -> Option<u8> {
+    let width = pattern.len() + 1;
+    let mut best: Vec<Option<u8>> = vec![None; (path.len() + 1) * width];
+    best[0] = Some(0);
+    for at in 0..best.len() {
+        let Some(score) = best[at] else { continue };
+        let (part, wanted) = (path.get(at / width), pattern.get(at % width));
+        let mut reach = |to: usize, aim: u8| best[to] = best[to].max(Some(score.max(aim)));
+        match (part, wanted) {
+            (_, Some(Part::Deep)) => {
+                reach(at + 1, 0);
+                part.inspect(|_| reach(at + width, 0));
+            }
+            (Some(Part::Deep), _) => {
+                reach(at + width, 0);
+                wanted.filter(|wanted| !is_dotfile(wanted)).inspect(|_| reach(at + 1, 0));
+            }
+            (Some(part), Some(wanted)) => {
+                part_overlap(part, wanted).inspect(|aim| reach(at + width + 1, *aim));
+            }
+            _ => {}
+        }
+    }
+    best.last().copied().flatten()
+}
+
+fn is_dotfile(part: &Part) -> bool {
+    match part {
+        Part::Name(name) => name.starts_with('.'),
+        Part::Glob(glob) => glob.must_start_with_dot(),
+        Part::Deep => false,
+    }
+}
+
+fn part_overlap(part: &Part, wanted: &Part) -> Option<u8> {
+    match (part, wanted) {
+        (Part::Name(name), Part::Name(other)) => name.eq_ignore_ascii_case(other).then_some(AIMED),
+        (Part::Name(name), Part::Glob(glob)) => glob.could_name(name).then_some(AIMED),
+        (Part::Glob(glob), Part::Name(name)) => glob.overlap(&Glob::literal(name)),
+        (Part::Glob(glob), Part::Glob(other)) => glob.overlap(other),
+        _ => None,
+    }
+}

@@ -1,0 +1,279 @@
+//! What an operand or a flag's value can be, and what each kind touches.
+
+use serde::Deserialize;
+
+use super::{awk, invoke::Invocation, sed, table::Trait};
+use crate::{
+    Access, Effect,
+    analysis::Usage,
+    request,
+    shell::{Arg, Kind},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Text,
+    /// Perhaps a path.
+    Mention,
+    /// A path whose name or size is looked at, and not what is in it.
+    List,
+    Read,
+    /// A path read with all that is beneath it.
+    Tree,
+    Write,
+    Delete,
+    /// A pattern for the files to read.
+    Filter,
+    /// The sources of a copy, and last its destination.
+    Copy,
+    Move,
+    /// The directory that a copy goes into.
+    Into,
+    /// A git revision or path, or `revision:path`.
+    Revision,
+    Url,
+    /// A URL, a host with a path, or a local name.
+    Remote,
+    /// Text, or `@file` to send.
+    Upload,
+    /// Giving one changes state, as `git branch NAME` does.
+    Change,
+    /// `NAME=value`.
+    Assign,
+    /// A target of `make`, or an assignment.
+    Target,
+    /// Where the program goes before it starts.
+    Chdir,
+    /// Where the shell goes.
+    Cd,
+    /// A program and its arguments.
+    Command,
+    /// Assignments, then a command.
+    Environment,
+    /// A command that gets more arguments from the input.
+    Xargs,
+    /// The text that `xargs` replaces.
+    Placeholder,
+    /// A shell script.
+    Shell,
+    /// Words that are joined into a shell script.
+    Joined,
+    /// A file of code, or `-` for the input.
+    Program,
+    /// Code in another language.
+    Code,
+    Sed,
+    Awk,
+    Jq,
+    /// `printf`'s, in which `%n` assigns a variable.
+    Format,
+    /// An operand of `test`.
+    Test,
+    /// A name after `set -o`.
+    ShellOption,
+    /// An operand of `ps`, in which `e` shows environments.
+    Ps,
+    /// An operand of `dd`.
+    Dd,
+    /// An operand of `date`, which sets the clock unless it is a format.
+    Date,
+}
+
+impl Role {
+    pub fn is_path(self) -> bool {
+        use Role::{Delete, List, Mention, Program, Read, Revision, Tree, Write};
+        matches!(self, Mention | List | Read | Tree | Write | Delete | Revision | Program)
+    }
+
+    pub fn takes_the_rest(self) -> bool {
+        use Role::{Command, Copy, Environment, Joined, Move, Test, Xargs};
+        matches!(self, Copy | Move | Command | Environment | Xargs | Joined | Test)
+    }
+}
+
+impl Invocation<'_, '_, '_> {
+    pub fn act(&mut self, role: Role, arg: &Arg) {
+        let text = arg.text.as_str();
+        match role {
+            // A glob lists a directory, whatever it is given to.
+            Role::Text | Role::Placeholder if arg.is_glob() => self.act(Role::List, arg),
+            Role::Text | Role::Placeholder | Role::Into => {}
+            Role::Mention => self.mention(arg),
+            Role::List => self.shell.touch(arg, Access::Read, &self.scope),
+            Role::Read if self.arguments.has(Trait::InPlace) => self.edit_in_place(arg),
+            Role::Read => self.file(arg, Access::Read, false),
+            Role::Tree => self.file(arg, Access::Read, true),
+            Role::Write => self.file(arg, Access::Write, false),
+            Role::Delete => self.file(arg, Access::Delete, false),
+            Role::Filter => {
+                for directory in &self.scope.directories {
+                    request::filter(self.shell.analysis, directory, text);
+                }
+            }
+            Role::Revision => self.revision(arg),
+            Role::Url => self.shell.analysis.url(text),
+            Role::Remote => self.remote(arg),
+            Role::Upload => {
+                if let Some(at) = text.find(['@', '<']).filter(|at| !text[..*at].contains(' ')) {
+                    let name = text[at + 1..].split(';').next().unwrap_or_default();
+                    self.value_file(name, Access::Read);
+                }
+            }
+            Role::Change => self.shell.analysis.effect(Effect::Change),
+            Role::Assign | Role::Environment => self.shell.assign(arg),
+            Role::Target if text.contains('=') => self.shell.assign(arg),
+            Role::Chdir | Role::Cd => self.change_directory(arg, role),
+            Role::Shell => self.shell_script(arg),
+            Role::Program => self.program(arg),
+            Role::Code if arg.kind == Kind::Unknown => self.shell.analysis.effect(Effect::RunInput),
+            Role::Code => self.shell.analysis.effect(Effect::Run),
+            Role::Dd => match text.split_once('=') {
+                Some(("if", name)) => self.value_file(name, Access::Read),
+                Some(("of", name)) => self.value_file(name, Access::Write),
+                _ => {}
+            },
+            _ if !arg.is_exact() || role.takes_the_rest() => self.shell.unknown(arg),
+            _ => self.script(role, text),
+        }
+    }
+
+    /// Roles whose text must be read to know what they do.
+    fn script(&mut self, role: Role, text: &str) {
+        let is_safe = match role {
+            Role::Sed => sed::files(text)
+                .map(|files| files.iter().for_each(|(name, access)| self.value_file(name, *access)))
+                .is_some(),
+            Role::Awk => {
+                self.effect_if(text.contains("ENVIRON"), Effect::Environment);
+                awk::only_filters(text)
+            }
+            Role::Jq => {
+                let words = text.split(|c: char| !c.is_alphanumeric() && !"._".contains(c));
+                let mut heads = words.map(|word| word.split('.').next().unwrap_or_default());
+                let shows = heads.clone().any(|head| head == "env" || head == "ENV");
+                self.effect_if(shows, Effect::Environment);
+                !heads.any(|head| ["import", "include", "modulemeta"].contains(&head))
+            }
+            Role::Format => !text.replace("%%", "").split('%').skip(1).any(|directive| {
+                directive
+                    .trim_start_matches(|c: char| !c.is_alphabetic() || "hjlLtz".contains(c))
+                    .starts_with('n')
+            }),
+            Role::ShellOption => ["errexit", "nounset", "pipefail", "xtrace"].contains(&text),
+            Role::Ps => {
+                self.effect_if(text.contains('e'), Effect::Environment);
+                true
+            }
+            Role::Date => {
+                self.effect_if(!text.starts_with('+'), Effect::Change);
+                true
+            }
+            _ => true,
+        };
+        if !is_safe {
+            let name = &self.arguments.spec.name;
+            self.shell
+                .analysis
+                .opaque(format_args!("`{name}` could do anything with `{text:.80}`"));
+        }
+    }
+
+    pub fn test(&mut self, operands: &[Arg]) {
+        let takes_file = |arg: &Arg| {
+            matches!(arg.text.as_bytes(), [b'-', letter] if !b"nzto".contains(letter))
+                || ["-nt", "-ot", "-ef"].contains(&arg.text.as_str())
+        };
+        for (index, operand) in operands.iter().enumerate() {
+            // `-v` evaluates an array's index, which can run a command.
+            if matches!(operand.text.as_str(), "-v" | "-R") || operand.is_glob() {
+                self.shell.unknown(operand);
+            }
+            let follows = index.checked_sub(1).is_some_and(|before| takes_file(&operands[before]));
+            let precedes =
+                operands.get(index + 1).is_some_and(|op| takes_file(op) && op.text.len() == 3);
+            if (follows || precedes) && !operand.text.starts_with('-') {
+                self.act(Role::List, operand);
+            }
+        }
+    }
+
+    pub fn usage(&self, access: Access, recursive: bool) -> Usage {
+        let recursive = recursive || self.arguments.has(Trait::Recursive);
+        Usage { access, recursive, follows: recursive && self.arguments.has(Trait::Follows) }
+    }
+
+    fn effect_if(&mut self, condition: bool, effect: Effect) {
+        if condition {
+            self.shell.analysis.effect(effect);
+        }
+    }
+
+    fn file(&mut self, arg: &Arg, access: Access, recursive: bool) {
+        if arg.text != "-" || access != Access::Read {
+            self.shell.touch(arg, self.usage(access, recursive), &self.scope);
+        }
+    }
+
+    /// A file named inside an argument.
+    fn value_file(&mut self, name: &str, access: Access) {
+        self.file(&Arg::known(name), access, false);
+        if let Some(rest) = name.strip_prefix("~/") {
+            let path = self.shell.analysis.roots().home.join(rest);
+            self.shell.analysis.path(&path, access);
+        }
+    }
+
+    fn edit_in_place(&mut self, arg: &Arg) {
+        self.file(arg, Access::Write, false);
+        match self.arguments.backup_suffix.as_deref() {
+            Some(suffix) if suffix.contains(['/', '*', '?', '[']) => {
+                self.shell.analysis.opaque("its backups could go anywhere");
+            }
+            Some(suffix) => {
+                let mut backup = arg.clone();
+                backup.text += suffix;
+                self.file(&backup, Access::Write, false);
+            }
+            None => {}
+        }
+    }
+
+    fn mention(&mut self, arg: &Arg) {
+        if arg.text.contains("://") && url::Url::parse(&arg.text).is_ok() {
+            self.shell.analysis.url(&arg.text);
+        } else if !arg.text.is_empty() && !arg.text.contains('\n') {
+            // As in `@file`, `key=file` and `host:file`.
+            let tail = arg.text.rfind(['@', '=']).map(|at| arg.after(at + 1));
+            let tail = tail.filter(|tail| !tail.text.is_empty());
+            for candidate in [arg].into_iter().chain(&tail) {
+                self.shell.touch(candidate, Access::Unknown, &self.scope);
+            }
+        }
+    }
+
+    fn revision(&mut self, arg: &Arg) {
+        self.act(Role::Read, arg);
+        let magic_end = arg.text.strip_prefix(":(").and_then(|_| arg.text.find(')'));
+        let path = magic_end.or(arg.text.rfind(':')).map(|end| arg.after(end + 1));
+        let excludes = [":!", ":^", ":(exclude"].iter().any(|magic| arg.text.starts_with(magic));
+        let path =
+            path.as_ref().map_or(arg.text.as_str(), |path| path.text.trim_start_matches('/'));
+        // git expands patterns itself.
+        if !excludes && path.contains(['*', '?', '[']) {
+            self.act(Role::Filter, &Arg::known(path));
+        } else if !excludes && path != arg.text && arg.text.contains(':') {
+            self.act(Role::List, &Arg::known(path));
+        }
+    }
+
+    fn remote(&mut self, arg: &Arg) {
+        match arg.text.split_once(':') {
+            Some((_, rest)) if rest.starts_with("//") => self.act(Role::Url, arg),
+            Some((host, _)) if !host.is_empty() && !host.contains('/') => {
+                self.shell.analysis.url(&format!("ssh://{host}"));
+            }
+            _ => self.shell.touch(arg, self.usage(Access::Unknown, false), &self.scope),
+        }
+    }
+}

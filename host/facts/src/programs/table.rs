@@ -1,0 +1,222 @@
+//! Reads the table of programs. `data/programs/README.md` describes its format.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{LazyLock, OnceLock},
+};
+
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IntoDeserializer, value::Error},
+};
+
+use super::roles::Role;
+use crate::Effect;
+
+const SOURCES: [&str; 5] = [
+    include_str!("../../data/programs/files.toml"),
+    include_str!("../../data/programs/git.toml"),
+    include_str!("../../data/programs/runners.toml"),
+    include_str!("../../data/programs/shell.toml"),
+    include_str!("../../data/programs/system.toml"),
+];
+
+/// A test reads every entry. Were one unreadable, its program would just be unknown.
+static TABLE: LazyLock<Table> = LazyLock::new(|| Table::read().unwrap_or_default());
+
+#[derive(Default)]
+struct Table {
+    entries: Vec<(String, Entry, OnceLock<Option<Spec>>)>,
+    by_name: HashMap<String, usize>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Entry {
+    also: Vec<String>,
+    kin: Vec<String>,
+    like: Vec<String>,
+    traits: Vec<Trait>,
+    effects: Vec<Effect>,
+    bare: Vec<Effect>,
+    operands: Vec<Role>,
+    default: Option<Role>,
+    switches: String,
+    flags: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Trait {
+    /// No flag of it does more than read.
+    Tame,
+    /// It never looks at a file, whatever its arguments.
+    Inert,
+    /// It takes any unambiguous start of a long flag.
+    Abbreviates,
+    /// Its flags end at the first operand.
+    Ordered,
+    /// Its flags are words after one dash or two, and are not bundled.
+    Worded,
+    /// `-5` is a count.
+    Numeric,
+    /// It runs the project's code anyway, so a flag that is not listed is taken for harmless.
+    Open,
+    /// It works on the directory that it runs in.
+    Here,
+    /// Its first operand is a subcommand.
+    Parent,
+    Opaque,
+    /// It has a grammar of its own, in `find.rs`.
+    Find,
+    /// It works on whole trees.
+    Recursive,
+    Follows,
+    /// It writes the files that it reads. A flag's value is the suffix of their backups.
+    InPlace,
+    /// It moves the shell that runs it.
+    Moves,
+    /// Its script is bash, and not another shell's.
+    Bash,
+}
+
+#[derive(Clone, Default)]
+pub struct Spec {
+    pub name: String,
+    pub traits: Vec<Trait>,
+    pub effects: Vec<Effect>,
+    /// More effects, if it has no operands.
+    pub bare: Vec<Effect>,
+    /// The last stands for all that follow.
+    pub operands: Vec<Role>,
+    /// What it does to the working directory, if no operand is a path.
+    pub default: Option<Role>,
+    pub flags: Vec<Flag>,
+}
+
+#[derive(Clone, Default)]
+pub struct Flag {
+    pub names: Vec<String>,
+    pub values: Vec<Role>,
+    /// Its value must be attached, and may be left out.
+    pub optional: bool,
+    pub effects: Vec<Effect>,
+    pub traits: Vec<Trait>,
+    /// What the operands become when it is given.
+    pub operands: Option<Vec<Role>>,
+}
+
+/// `name` is a program, or a spec's name and one more word.
+pub fn spec(name: &str) -> Option<&'static Spec> {
+    let (own_name, entry, spec) = TABLE.entries.get(*TABLE.by_name.get(name)?)?;
+    spec.get_or_init(|| compile(own_name, entry).ok()).as_ref()
+}
+
+impl Table {
+    fn read() -> Result<Self, String> {
+        let mut table = Self::default();
+        for source in SOURCES {
+            let entries: BTreeMap<String, Entry> =
+                toml::from_str(source).map_err(|error| error.to_string())?;
+            for (name, entry) in entries {
+                for sibling in spread(&name, &entry.kin).collect::<Vec<_>>() {
+                    table.add(sibling, Entry { like: vec![name.clone()], ..Entry::default() })?;
+                }
+                table.add(name, entry)?;
+            }
+        }
+        Ok(table)
+    }
+
+    fn add(&mut self, name: String, entry: Entry) -> Result<(), String> {
+        for spelling in spread(&name, &entry.also).chain([name.clone()]) {
+            if self.by_name.insert(spelling.clone(), self.entries.len()).is_some() {
+                return Err(format!("`{spelling}` is in the table twice"));
+            }
+        }
+        self.entries.push((name, entry, OnceLock::new()));
+        Ok(())
+    }
+}
+
+/// `name` with each of `words` in place of its last.
+fn spread<'a>(name: &'a str, words: &'a [String]) -> impl Iterator<Item = String> + 'a {
+    let parent = name.rfind(' ').map_or("", |space| &name[..=space]);
+    words.iter().map(move |word| format!("{parent}{word}"))
+}
+
+fn compile(name: &str, entry: &Entry) -> Result<Spec, String> {
+    let switches = entry.switches.chars().map(|letter| parse_flag(&format!("-{letter}")));
+    let flags = entry.flags.split_whitespace().map(parse_flag).chain(switches);
+    let mut own = Spec {
+        name: name.into(),
+        traits: entry.traits.clone(),
+        effects: entry.effects.clone(),
+        bare: entry.bare.clone(),
+        operands: entry.operands.clone(),
+        default: entry.default,
+        flags: flags.collect::<Result<_, _>>().map_err(|error| format!("{name}: {error}"))?,
+    };
+    for model in &entry.like {
+        let model = spec(model).ok_or_else(|| format!("{name}: there is no `{model}`"))?.clone();
+        own.traits.extend(model.traits);
+        own.effects.extend(model.effects);
+        own.bare.extend(model.bare);
+        own.default = own.default.or(model.default);
+        own.flags.extend(model.flags);
+        if own.operands.is_empty() {
+            own.operands = model.operands;
+        }
+    }
+    Ok(own)
+}
+
+fn parse_flag(text: &str) -> Result<Flag, Error> {
+    let mut parts = text.split(':');
+    let head = parts.next().unwrap_or_default();
+    let (names, values) = head.split_once(['=', '?']).unwrap_or((head, ""));
+    let mut flag = Flag {
+        names: names.split(',').map(Into::into).collect(),
+        values: roles(values)?,
+        optional: head.contains('?'),
+        ..Flag::default()
+    };
+    for part in parts {
+        match (part.strip_prefix("operands="), named(part)) {
+            (Some(operands), _) => flag.operands = Some(roles(operands)?),
+            (None, Ok(effect)) => flag.effects.push(effect),
+            (None, Err(_)) => flag.traits.push(named(part)?),
+        }
+    }
+    Ok(flag)
+}
+
+fn roles(text: &str) -> Result<Vec<Role>, Error> {
+    text.split('+').filter(|role| !role.is_empty()).map(named).collect()
+}
+
+fn named<T: DeserializeOwned>(name: &str) -> Result<T, Error> {
+    T::deserialize(name.into_deserializer())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_entry_reads_and_names_each_flag_once() {
+        let table = Table::read().unwrap_or_else(|error| panic!("{error}"));
+        assert!(table.entries.len() > 200);
+        for (name, entry, _) in &table.entries {
+            let spec = compile(name, entry).unwrap_or_else(|error| panic!("{error}"));
+            let own = entry.flags.split_whitespace().count() + entry.switches.len();
+            let mut names: Vec<_> = spec.flags[..own].iter().flat_map(|flag| &flag.names).collect();
+            assert!(names.iter().all(|flag| flag.starts_with('-')), "{name}: {names:?}");
+            names.sort();
+            assert_eq!(names.windows(2).find(|pair| pair[0] == pair[1]), None, "{name}");
+            if let Some((parent, _)) = name.rsplit_once(' ') {
+                assert_eq!(super::spec(parent).map(|spec| spec.name.as_str()), Some(parent));
+            }
+        }
+    }
+}

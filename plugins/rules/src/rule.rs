@@ -1,0 +1,132 @@
+//! One rule: its conditions, and what it answers.
+
+use lockgate_policy::{Approval, Fallback, Reviewer, Verdict};
+
+use crate::{
+    conditions::{self, Conditions},
+    yaml::{Fields, Node, Read},
+};
+
+pub const ANSWER_KEYS: [&str; 5] = ["name", "verdict", "reason", "reviewer", "fallback"];
+const SUBJECT_CHARACTERS_MAX: usize = 300;
+
+pub struct Rule {
+    pub conditions: Conditions,
+    pub answer: Answer,
+}
+
+pub struct Answer {
+    pub kind: Kind,
+    code: &'static str,
+    reason: String,
+    reviewer: Reviewer,
+    pub fallback: Fallback,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Allow,
+    Ask,
+    Deny,
+}
+
+impl Rule {
+    pub fn read(node: &Node, counters: &[&str]) -> Read<Self> {
+        let fields = node.fields(&[&ANSWER_KEYS[..], &conditions::KEYS].concat())?;
+        let (conditions, answer) = (Conditions::read(&fields, counters)?, Answer::read(&fields)?);
+        fields.require("name")?;
+        // Most likely the file was cut short, and an allow would then reach everything.
+        if fields.iter().all(|(key, _)| ANSWER_KEYS.contains(&key)) {
+            return Err(node.error("the rule has no conditions; `default` is for every other call"));
+        }
+        Ok(Self { conditions, answer })
+    }
+}
+
+impl Answer {
+    pub fn no_rule(kind: Kind) -> Self {
+        Self {
+            kind,
+            code: "no_rule",
+            reason: "no rule allows this call".into(),
+            reviewer: Reviewer::AnyApprover,
+            fallback: Fallback::Deny,
+        }
+    }
+
+    /// A verdict alone, or a mapping like a rule's.
+    pub fn read_default(node: &Node) -> Read<Self> {
+        if node.is_map() {
+            return Self::read(&node.fields(&ANSWER_KEYS)?);
+        }
+        read_kind(node).map(Self::no_rule)
+    }
+
+    fn read(fields: &Fields<'_>) -> Read<Self> {
+        let mut answer = Self::no_rule(read_kind(fields.require("verdict")?)?);
+        if let Some(code) = fields.get("name", read_code)? {
+            (answer.code, answer.reason) = (code, format!("the rule `{code}` applies"));
+        }
+        for (key, node) in fields.iter() {
+            match key {
+                "reason" => answer.reason = node.text()?.trim().into(),
+                "reviewer" | "fallback" if answer.kind != Kind::Ask => {
+                    return Err(node.error(format_args!("`{key}` is only for a rule that asks")));
+                }
+                "reviewer" => answer.reviewer = read_reviewer(node)?,
+                "fallback" if node.one_of("fallback", &["deny", "allow"])? == "allow" => {
+                    answer.fallback = Fallback::Allow;
+                }
+                _ => {}
+            }
+        }
+        Ok(answer)
+    }
+
+    /// A fallback may allow only if the rule holds for the `whole` call.
+    pub fn verdict(&self, subject: &str, whole: bool) -> Verdict {
+        let message = || match subject {
+            "" => self.reason.clone(),
+            _ => format!("{}: {subject:.SUBJECT_CHARACTERS_MAX$}", self.reason),
+        };
+        match self.kind {
+            Kind::Allow => Verdict::Allow,
+            Kind::Deny => Verdict::deny(self.code, message()),
+            Kind::Ask => Approval::new(self.code, message())
+                .reviewer(self.reviewer.clone())
+                .fallback(if whole { self.fallback } else { Fallback::Deny })
+                .into(),
+        }
+    }
+}
+
+fn read_kind(node: &Node) -> Read<Kind> {
+    Ok(match node.one_of("verdict", &["allow", "deny", "ask", "require_approval"])? {
+        "allow" => Kind::Allow,
+        "deny" => Kind::Deny,
+        _ => Kind::Ask,
+    })
+}
+
+fn read_code(node: &Node) -> Read<&'static str> {
+    let permits = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "_.-".contains(c);
+    bounded(node, permits, "a rule's name is 1 to 64 of a-z 0-9 _ . -").map(|code| &*code.leak())
+}
+
+fn read_reviewer(node: &Node) -> Read<Reviewer> {
+    if node.is_map() {
+        let permits = |c: char| c.is_ascii_alphanumeric() || "_.@-".contains(c);
+        let group = node.fields(&["group"])?.require("group")?;
+        return bounded(group, permits, "a group is 1 to 64 of A-Z a-z 0-9 _ . @ -")
+            .map(Reviewer::Group);
+    }
+    let named =
+        node.one_of("reviewer", &["human", "auto"]).map_err(|e| e + ", or `{group: NAME}`")?;
+    Ok(if named == "auto" { Reviewer::Auto } else { Reviewer::AnyApprover })
+}
+
+fn bounded(node: &Node, permits: impl Fn(char) -> bool, rule: &str) -> Read<String> {
+    let text = node.text()?;
+    let is_valid = (1..=64).contains(&text.len()) && text.chars().all(permits);
+    is_valid.then(|| text.into()).ok_or_else(|| node.error(rule))
+}
