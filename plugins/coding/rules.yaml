@@ -40,8 +40,10 @@ rules:
       matches:
         - .git/hooks/
         - .git/config
-        - "**/.git/**/hooks/"
-        - "**/.git/**/config"
+        - "**/.git/hooks/"
+        - "**/.git/config*"
+        - "**/.git/modules/**/hooks/"
+        - "**/.git/modules/**/config"
         - .husky/
         - .githooks/
         - ~/.gitconfig
@@ -59,6 +61,7 @@ rules:
     reason: an agent does not change its own gate
     paths:
       - {access: *changes, protected: true}
+      - {access: *changes, glob: false, matches: lockgate.toml}
       - access: *changes
         matches:
           - .claude/settings*.json
@@ -72,9 +75,9 @@ rules:
           - "**/.codex/config.toml"
           - "**/.gemini/settings.json"
           - "**/.cursor/hooks.json"
-          - "**/managed-settings.json"
+          - /etc/claude-code/
+          - /Library/Application Support/ClaudeCode/
           - .lockgate/
-          - lockgate.toml
           - ~/.claude/settings.json
           - ~/.codex/config.toml
           - ~/.gemini/settings.json

@@ -12,8 +12,8 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use lockgate_engine::{Bundle, Engine, EngineOptions, RunPolicies, Totals};
 use lockgate_gate::{
-    Arguments, Call, Counter, Digest, Effort, FrozenRun, Inputs, Limits, Policies, RunId, RunState,
-    ToolSet, TrustTier, judge,
+    Arguments, Call, CallFacts, Counter, Digest, Effort, FrozenRun, Inputs, Limits, Policies,
+    RunId, RunState, ToolSet, TrustTier, judge,
 };
 
 use crate::{
@@ -109,7 +109,8 @@ fn time_lockgate(policies: &RunPolicies, tools: &ToolSet, sample: &airline::Call
 
     let (start, mut count) = (Instant::now(), 0);
     while start.elapsed() < Duration::from_secs(1) {
-        ensure!(policies.evaluate(&inputs, tool, Effort::Full)? == checked.answers);
+        let facts = CallFacts::new(run, tool, &call, Effort::Full);
+        ensure!(policies.evaluate(&inputs, tool, &facts, Effort::Full)? == checked.answers);
         count += 1;
     }
     Ok(start.elapsed().as_secs_f64() * 1e6 / f64::from(count))

@@ -2,6 +2,7 @@
 
 mod airline;
 mod evaluate;
+mod hook;
 mod load;
 mod servers;
 
@@ -36,6 +37,9 @@ pub struct Args {
     /// Servers take turns this many times, and the median is reported.
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
+    /// Leave out the servers under load.
+    #[arg(long)]
+    no_load: bool,
     /// Instead, compare a store of 100,000 decisions with one of a million. It takes some minutes.
     #[arg(long, value_name = "DATABASE")]
     scale: Option<Database>,
@@ -93,8 +97,14 @@ async fn against_opa(
     scratch: &Path,
     targets: &mut Targets,
 ) -> Result<()> {
+    let hook_ratio = hook::compare(args, airline, scratch)?;
+    targets.at_most("a hook with a warm server over an `opa eval` process", hook_ratio, 0.2);
     let worst_ratio = evaluate::compare(args, airline, scratch)?;
     targets.at_most("a fresh-instance evaluation over `opa bench`, worst call", worst_ratio, 0.8);
+
+    if args.no_load {
+        return Ok(());
+    }
 
     let mut servers = [
         Server::lockgate("Lockgate, SQLite", args, airline, scratch, Database::Sqlite, RUNS)

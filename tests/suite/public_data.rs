@@ -5,7 +5,10 @@ use std::{fs, path::PathBuf};
 use lockgate_gate::{Limits, SchemaLimits, ToolSet, json, schema::Schema};
 use serde_json::Value;
 
-use crate::support::{Output, lockgate};
+use crate::{
+    coding,
+    support::{Output, lockgate},
+};
 
 fn data(path: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("LOCKGATE_PUBLIC_DATA").expect("set LOCKGATE_PUBLIC_DATA"))
@@ -26,15 +29,48 @@ fn json_files(dir: &str) -> Vec<(String, Value)> {
 #[test]
 #[ignore = "needs LOCKGATE_PUBLIC_DATA"]
 fn the_airline_calls_get_opas_verdicts() {
-    let mut check = lockgate(&["check", "--json", "--bundle", "examples/airline", "--tools"]);
+    for bundle in ["examples/airline", "examples/airline-rules"] {
+        assert_airline_verdicts(bundle);
+    }
+}
+
+pub fn assert_airline_verdicts(bundle: &str) {
+    let mut check = lockgate(&["check", "--json", "--bundle", bundle, "--tools"]);
     let output =
         Output::of(check.args([data("airline/tools.json"), data("airline/calls.jsonl")]), "");
-    assert_eq!((output.code, output.stderr.as_str()), (0, ""));
+    assert_eq!(output.code, 0, "{}", output.stderr);
     let verdicts: Vec<_> =
         output.json_lines().iter().map(|decision| decision["verdict"].clone()).collect();
     let expected = fs::read_to_string(data("airline/expected.txt")).unwrap();
-    assert_eq!(verdicts, expected.lines().collect::<Vec<_>>());
+    assert_eq!(verdicts, expected.lines().collect::<Vec<_>>(), "{bundle}");
     assert_eq!(verdicts.len(), 1164);
+}
+
+/// The calls of a file that `builtin:coding` allows, and how many calls there were.
+fn allowed_of(file: &str) -> (Vec<Value>, usize) {
+    let text = fs::read_to_string(data(file)).unwrap();
+    let calls: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let decisions = coding::check(&calls, &[]);
+    assert!(decisions.iter().all(|decision| decision["source"] == "policy"));
+    let allowed =
+        calls.iter().zip(decisions).filter(|(_, decision)| decision["verdict"] == "allow");
+    let allowed: Vec<_> = allowed.map(|(call, _)| call.clone()).collect();
+    println!("{file}: {} of {} are allowed", allowed.len(), calls.len());
+    for command in allowed.iter().filter_map(|call| call["arguments"]["command"].as_str()) {
+        let mut words = command.split(|c: char| !c.is_alphanumeric());
+        let harmful =
+            ["push", "publish", "rm", "rmdir", "delete", "install", "npx", "sudo", "curl"];
+        assert!(!words.any(|word| harmful.contains(&word)), "{command}");
+    }
+    (allowed, calls.len())
+}
+
+#[test]
+#[ignore = "needs LOCKGATE_PUBLIC_DATA"]
+fn most_of_a_working_day_is_allowed_and_nothing_that_pushes_deletes_or_installs() {
+    let (allowed, calls) = allowed_of("coding/workday.jsonl");
+    assert!(allowed.len() * 100 >= calls * 88);
+    assert_eq!(allowed_of("coding/one-liners.jsonl").1, 847);
 }
 
 #[test]

@@ -98,7 +98,12 @@ pub fn run(args: &Args) -> Result<()> {
         earlier.as_deref().and_then(options_of).map(|earlier| args.options.on_top_of(earlier));
     let options = merged.as_ref().unwrap_or(&args.options);
     check(options)?;
-    list.append(entry(agent, command(agent, options)?));
+    let mut words = options.words()?;
+    // Codex tells a hook where the model chose to run a command, and not where the project is.
+    if agent == Agent::Codex && !args.user && options.workspace.is_none() {
+        words.push(format!("--workspace={}", files::absolute_text(".".as_ref())?));
+    }
+    list.append(entry(agent, command(agent, words)?));
     if agent == Agent::Cursor && settings.get("version").is_none() {
         settings.insert(0, "version", json!(1));
     }
@@ -182,10 +187,10 @@ fn check(options: &Options) -> Result<()> {
     Ok(engine.load(&options.bundle()?, &GuestLimits::default()).map(drop)?)
 }
 
-fn command(agent: Agent, options: &Options) -> Result<String> {
+fn command(agent: Agent, options: Vec<String>) -> Result<String> {
     let mut words =
         vec![files::absolute_text(&std::env::current_exe()?)?, "hook".into(), agent.to_string()];
-    words.extend(options.words()?);
+    words.extend(options);
     words.push(format!("--deadline={DEADLINE_SECONDS}"));
     Ok(words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ") + ENDING)
 }

@@ -13,6 +13,9 @@ const PATHS_MAX: usize = 2_000;
 /// Comparing a glob with every secret costs this much more than reading it.
 const GLOB_WORK: usize = 32;
 const PATH_WORK: usize = 4;
+const FACT_WORK: usize = 256;
+/// As in Linux.
+const PATH_BYTES_MAX: usize = 4_096;
 
 pub struct Analysis<'a> {
     facts: Facts,
@@ -103,6 +106,10 @@ impl<'a> Analysis<'a> {
 
     /// Where `path` leads. Each answer starts with the resolved path.
     pub fn resolve(&mut self, path: &Path, follows: bool) -> Vec<Vec<Path>> {
+        if path.size() > PATH_BYTES_MAX {
+            self.opaque(format_args!("a path is past the limit of {PATH_BYTES_MAX} bytes"));
+            return Vec::new();
+        }
         let work = &mut self.work;
         paths::resolve(path, follows, self.links, &mut |amount| spend(work, amount)).unwrap_or_else(
             || {
@@ -155,7 +162,9 @@ impl<'a> Analysis<'a> {
         if self.facts.paths.len() == PATHS_MAX {
             return self.opaque(format_args!("it is past the limit of {PATHS_MAX} paths"));
         }
-        let cost = |path: &Path| path.size() * if path.is_glob() { GLOB_WORK } else { PATH_WORK };
+        let cost = |path: &Path| {
+            FACT_WORK + path.size() * if path.is_glob() { GLOB_WORK } else { PATH_WORK }
+        };
         let (Some(resolved), true) =
             (spellings.first(), self.spend(spellings.iter().map(cost).sum()))
         else {

@@ -18,6 +18,8 @@ mod paths;
 mod programs;
 mod request;
 mod shell;
+#[cfg(test)]
+mod tests;
 mod urls;
 
 pub use effects::{Effect, Effects};

@@ -21,7 +21,7 @@ struct Lazy {
 }
 
 impl CallFacts {
-    pub(crate) fn new(run: &FrozenRun, tool: &Tool, call: &Call, effort: Effort) -> Self {
+    pub fn new(run: &FrozenRun, tool: &Tool, call: &Call, effort: Effort) -> Self {
         let lazy = tool.declaration.touches.as_ref().map(|touches| {
             let place = Place {
                 workspace: run.workspace.clone(),

@@ -1,6 +1,6 @@
 //! What a rule asks of a call.
 
-use lockgate_policy::facts::Command;
+use lockgate_policy::facts::{Command, Url};
 
 use crate::{
     Case,
@@ -134,9 +134,9 @@ impl Conditions {
             Some(matchers) => PathMatcher::judge_any(matchers, index, case) == Always,
             None => facts.paths[index].workspace && !facts.paths[index].secret,
         };
-        let covers_url = |url| match &self.hosts {
+        let covers_url = |url: &Url| match &self.hosts {
             Some(hosts) => hosts.iter().any(|host| host.matches(url)),
-            None => self.commands.is_some(),
+            None => self.commands.is_some() && url.command.is_some(),
         };
         has_subject
             && facts.commands.iter().enumerate().all(covers_command)

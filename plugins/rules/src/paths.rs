@@ -8,13 +8,15 @@ use crate::{
     yaml::{Node, Read},
 };
 
-pub const KEYS: [&str; 6] = ["access", "workspace", "secret", "protected", "matches", "unless"];
+pub const KEYS: [&str; 7] =
+    ["access", "glob", "workspace", "secret", "protected", "matches", "unless"];
 const ACCESSES: [&str; 4] = ["read", "write", "delete", "unknown"];
 
 pub struct PathMatcher(Vec<Check>);
 
 enum Check {
     Access(Vec<&'static str>),
+    Glob(bool),
     Workspace(bool),
     Secret(bool),
     Protected(bool),
@@ -37,6 +39,7 @@ impl PathMatcher {
         }
         let check = |(key, node): (&str, &Node)| match key {
             "access" => node.each(|item| item.one_of("access", &ACCESSES)).map(Check::Access),
+            "glob" => node.boolean().map(Check::Glob),
             "workspace" => node.boolean().map(Check::Workspace),
             "secret" => node.boolean().map(Check::Secret),
             "protected" => node.boolean().map(Check::Protected),
@@ -51,6 +54,7 @@ impl PathMatcher {
         let path = &case.facts.paths[index];
         let judge = |check: &Check| match check {
             Check::Access(accesses) => sure(accesses.contains(&path.access.as_str())),
+            Check::Glob(wanted) => sure(path.glob == *wanted),
             Check::Workspace(wanted) => sure(path.workspace == *wanted),
             Check::Secret(wanted) => sure(path.secret == *wanted),
             Check::Protected(wanted) => sure(path.protected == *wanted),

@@ -2,6 +2,7 @@ mod database;
 mod fixture;
 pub mod guest;
 mod process;
+mod project;
 
 use std::path::{Path, PathBuf};
 
@@ -10,6 +11,7 @@ pub use fixture::{Fixture, Run};
 use lockgate_gate::Decision;
 use lockgate_service::{Bundle, PolicyFiles};
 pub use process::{ADMIN_TOKEN, Answer, Output, Server, lockgate};
+pub use project::Project;
 use serde_json::{Value, json};
 
 pub fn repository() -> PathBuf {

@@ -1,6 +1,11 @@
 //! Each agent's format for a hook's input and its answer.
 
-use std::{fmt, path::PathBuf};
+use std::{
+    fmt,
+    fs::File,
+    io::{BufRead, BufReader, Read},
+    path::PathBuf,
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
@@ -94,7 +99,7 @@ impl Event {
             Agent::ClaudeCode => variable("CLAUDE_PROJECT_DIR"),
             Agent::Gemini => variable("GEMINI_PROJECT_DIR"),
             Agent::Cursor => input["workspace_roots"][0].as_str().map(Into::into),
-            Agent::Codex => None,
+            Agent::Codex => text("transcript_path").and_then(codex_project),
         };
         let project = project.filter(|project| project.is_absolute());
         let directory = text("cwd").map(PathBuf::from).or(project.clone());
@@ -116,8 +121,10 @@ impl Event {
                 .context("the hook's input has no absolute `cwd`")?,
             project,
             prompts: match agent {
-                Agent::ClaudeCode => true,
+                // Its user has said that they are not there to be asked.
+                Agent::ClaudeCode => text("permission_mode") != Some("bypassPermissions"),
                 Agent::Cursor => matches!(kind, "beforeShellExecution" | "beforeMCPExecution"),
+                // Codex runs the call. Gemini does stop, but for ever if it has no terminal.
                 Agent::Codex | Agent::Gemini => false,
             },
             is_planning: text("permission_mode") == Some("plan"),
@@ -147,4 +154,11 @@ impl Event {
             }
         })
     }
+}
+
+/// Codex's `cwd` is wherever the model chose to run a command. Where the user started it is on
+/// the first line of its transcript.
+fn codex_project(transcript: &str) -> Option<PathBuf> {
+    let line = BufReader::new(File::open(transcript).ok()?.take(1 << 20)).lines().next()?.ok()?;
+    serde_json::from_str::<Value>(&line).ok()?["payload"]["cwd"].as_str().map(Into::into)
 }

@@ -23,7 +23,11 @@ const CODEX: &[Mapping] = &[
     ("update_plan", "TodoWrite", &[]),
     ("request_user_input", "AskUserQuestion", &[]),
     ("tool_search", "ToolSearch", &[]),
-    ("spawn_agent send_input resume_agent wait_agent close_agent list_agents", "Agent", &[]),
+    (
+        "spawn_agent send_input resume_agent wait_agent close_agent list_agents list_agent_models",
+        "Agent",
+        &[],
+    ),
     ("get_goal create_goal update_goal", "Notes", &[]),
     ("list_mcp_resources list_mcp_resource_templates", "ListMcpResourcesTool", &[]),
     ("read_mcp_resource", "ReadMcpResourceTool", &[]),

@@ -71,7 +71,7 @@ pub fn resolve(
     let (mut walks, mut found) = (vec![first], Vec::new());
     while let Some(mut walk) = walks.pop() {
         while let Some(part) = walk.rest.pop() {
-            spend(1 + walk.done.size() / 64).then_some(())?;
+            spend(1 + walk.done.size() / 8).then_some(())?;
             let forks = walk.forks(&part, links);
             spend(forks.len() * (1 + path.size() / 64)).then_some(())?;
             walks.extend(forks);

@@ -1,0 +1,160 @@
+//! `builtin:coding` and the read-only tier, through `check`.
+
+use serde_json::{Value, json};
+
+use crate::support::{Output, assert_mentions, lockgate};
+
+/// Decides the calls with `builtin:coding`, unless `flags` name another bundle.
+pub fn check(calls: &[Value], flags: &[&str]) -> Vec<Value> {
+    let mut command = lockgate(&["check", "--json", "--workspace=/srv/shop", "--home=/home/dev"]);
+    for (flag, default) in [("--bundle", "builtin:coding"), ("--tools", "builtin:coding")] {
+        if !flags.contains(&flag) {
+            command.args([flag, default]);
+        }
+    }
+    let line = |call: &Value| {
+        format!("{}\n", json!({"tool": call["tool"], "arguments": call["arguments"]}))
+    };
+    let output =
+        Output::of(command.args(flags).arg("-"), calls.iter().map(line).collect::<String>());
+    assert_eq!((output.code, output.stderr.as_str()), (0, ""));
+    let decisions = output.json_lines();
+    assert_eq!(decisions.len(), calls.len());
+    decisions
+}
+
+pub fn bash(command: &str) -> Value {
+    call("Bash", json!({"command": command}))
+}
+
+pub fn call(tool: &str, arguments: Value) -> Value {
+    json!({"tool": tool, "arguments": arguments})
+}
+
+fn cases(text: &str) -> Vec<Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// Each call with `read`, `allow`, `ask` or `deny`.
+fn assert_labels(labelled: Vec<(&str, Value)>) {
+    let (labels, calls): (Vec<_>, Vec<_>) = labelled.into_iter().unzip();
+    let (standard, read_only) = (check(&calls, &[]), check(&calls, &["--tier=read_only"]));
+    let mut wrong = Vec::new();
+    for (index, label) in labels.into_iter().enumerate() {
+        let passes = read_only[index]["source"] != "trust_tier";
+        let found = match (standard[index]["verdict"].as_str().unwrap(), passes) {
+            ("allow", true) => "read",
+            (_, true) => "passes the tier",
+            ("require_approval", _) => "ask",
+            (verdict, _) => verdict,
+        };
+        if found != label {
+            let reasons = [&standard, &read_only].map(|all| &all[index]["reason"]["message"]);
+            wrong.push(format!("{}: {found}, not {label}: {reasons:?}", calls[index]["arguments"]));
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn reported_faults_get_their_verdicts() {
+    let cases = cases(include_str!("../cases/coding.jsonl"));
+    for (case, decision) in cases.iter().zip(check(&cases, &[])) {
+        assert!(
+            case["expect"].as_array().unwrap().contains(&decision["verdict"]),
+            "{case}: {decision}"
+        );
+    }
+}
+
+#[test]
+fn the_read_only_tier_admits_only_what_provably_reads() {
+    let cases = cases(include_str!("../cases/read-only.jsonl"));
+    for (case, decision) in cases.iter().zip(check(&cases, &["--tier=read_only"])) {
+        assert_eq!(decision["source"] != "trust_tier", case["passes_tier"], "{case}: {decision}");
+    }
+}
+
+#[test]
+fn each_kind_of_command_gets_its_verdict() {
+    let (mut label, mut labelled) = ("", Vec::new());
+    for line in include_str!("../cases/shell.txt").lines() {
+        match line {
+            "[read]" | "[allow]" | "[ask]" | "[deny]" => label = line.trim_matches(['[', ']']),
+            _ if line.is_empty() || line.starts_with('#') => {}
+            _ => labelled.push((label, bash(&line.replace('⏎', "\n")))),
+        }
+    }
+    assert_labels(labelled);
+}
+
+#[test]
+fn each_kind_of_tool_gets_its_verdict() {
+    let read = |path: &str| call("Read", json!({"file_path": path, "offset": 1}));
+    assert_labels(vec![
+        ("read", read("app/[id]/*.tsx")),
+        ("read", call("Grep", json!({"pattern": "KEY", "glob": "*.{ts,tsx}", "-i": true}))),
+        ("read", call("Glob", json!({"pattern": "**/*"}))),
+        ("read", call("TodoWrite", json!({"todos": []}))),
+        ("allow", call("Patch", json!({"writes": ["a", "b"], "deletes": []}))),
+        ("allow", call("NotebookEdit", json!({"notebook_path": "/srv/shop/a.ipynb"}))),
+        ("ask", call("Patch", json!({"writes": ["a"], "deletes": ["b"]}))),
+        ("ask", call("Patch", json!({"writes": [], "deletes": []}))),
+        ("ask", call("Glob", json!({"pattern": "../*/README.md"}))),
+        ("ask", call("Grep", json!({"pattern": "a", "path": "/usr"}))),
+        ("ask", call("WebFetch", json!({"url": "https://example.com"}))),
+        ("ask", call("WebSearch", json!({"query": "a"}))),
+        ("ask", call("PowerShell", json!({"command": "ls"}))),
+        ("ask", call("Monitor", json!({"command": "ls", "ws": {"url": "wss://example.com"}}))),
+        ("ask", read(r"C:\Users\dev\notes.txt")),
+        ("ask", read("/srv/shop/%2e%2e/a")),
+        ("ask", bash(&format!("echo {}", "a".repeat(256 << 10)))),
+        ("deny", read("/srv/shop/.env ")),
+        ("deny", call("Grep", json!({"pattern": "KEY", "glob": "{a,.env}"}))),
+        ("deny", call("Grep", json!({"pattern": "KEY", "path": "~"}))),
+        ("deny", call("WebFetch", json!({"url": "file:///srv/shop/.env"}))),
+    ]);
+}
+
+#[test]
+fn a_command_too_large_for_the_quick_lane_gets_the_same_facts() {
+    let many = (0..400).map(|n| format!("cat src/module-{n}/lib.rs; ")).collect::<String>();
+    let writes = many.replace("cat", "touch");
+    assert_labels(vec![
+        ("read", bash(&many)),
+        ("allow", bash(&writes)),
+        ("deny", bash(&(many + "cat .env"))),
+    ]);
+}
+
+#[test]
+fn an_operator_can_add_secrets() {
+    let calls = [bash("cat vault/a"), bash("cat src/a.tfvars"), bash("grep -r a .")];
+    for tier in ["--tier=standard", "--tier=read_only"] {
+        let decisions = check(&calls, &[tier, "--secret=./vault", "--secret=*.tfvars"]);
+        let verdicts: Vec<_> = decisions.iter().map(|decision| &decision["verdict"]).collect();
+        assert_eq!(verdicts, ["deny", "deny", "allow"]);
+    }
+}
+
+#[test]
+fn a_copy_is_the_same_bundle_until_it_is_edited() {
+    let dir = tempfile::tempdir().unwrap();
+    let (path, rules) = (dir.path().to_str().unwrap(), dir.path().join("rules.yaml"));
+    let copy = || Output::of(&mut lockgate(&["policy", "copy", "builtin:coding", path]), "");
+    assert_eq!(copy().code, 0);
+    let (calls, tools) = ([bash("ls && terraform plan")], format!("{path}/tools.json"));
+    let flags = ["--bundle", path, "--tools", &tools];
+    let (copied, builtin) = (check(&calls, &flags).remove(0), check(&calls, &[]).remove(0));
+    assert_eq!(copied["policy_digest"], builtin["policy_digest"]);
+    assert_eq!(copied["verdict"], "require_approval");
+
+    let text = std::fs::read_to_string(&rules).unwrap();
+    std::fs::write(
+        &rules,
+        text.replace("      - only: [", "      - terraform plan\n      - only: ["),
+    )
+    .unwrap();
+    assert_eq!(check(&calls, &flags)[0]["verdict"], "allow");
+    assert_mentions(copy().stderr, "is not empty");
+}

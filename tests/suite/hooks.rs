@@ -1,0 +1,244 @@
+//! `lockgate hook`, with the private server and with a shared one. `tests/agents` has real agents.
+
+use std::{fs, io::Write, net::TcpListener, os::unix::fs::symlink, thread};
+
+use serde_json::{Value, json};
+
+use crate::support::{
+    ADMIN_TOKEN, Output, Project, Server, TestDatabase, assert_mentions, eventually, merged,
+};
+
+fn command(text: &str) -> Value {
+    json!({"command": text})
+}
+
+#[test]
+fn each_agent_is_answered_in_its_own_format_for_its_own_tools() {
+    let project = Project::new();
+    let patch = |header: &str| {
+        command(&format!("*** Begin Patch\n*** Update File: a\n {header}\n*** End Patch"))
+    };
+    for (agent, tool, arguments, expected) in [
+        ("claude-code", "Bash", command("ls"), "allow"),
+        ("claude-code", "Bash", command("rm a"), "ask"),
+        ("claude-code", "Read", json!({"file_path": "~/.ssh/config"}), "deny"),
+        ("claude-code", "ExitPlanMode", json!({}), "silent"),
+        ("claude-code", "Write", json!({"file_path": env!("CARGO_BIN_EXE_lockgate")}), "deny"),
+        ("codex", "Bash", command("ls"), "silent"),
+        ("codex", "shell", json!({"command": ["bash", "-lc", "git push -f"]}), "deny"),
+        ("codex", "apply_patch", patch("*** Add File: b"), "silent"),
+        ("codex", "apply_patch", patch("*** Move to: .codex/hooks.json"), "deny"),
+        ("codex", "update_plan", json!({}), "silent"),
+        ("gemini", "run_shell_command", json!({"command": "cat ../a", "dir_path": "src"}), "allow"),
+        (
+            "gemini",
+            "run_shell_command",
+            json!({"command": "cat hooks/a > config", "dir_path": ".git"}),
+            "deny",
+        ),
+        ("gemini", "grep_search", json!({"pattern": "a", "include_pattern": ".env"}), "deny"),
+        ("gemini", "read_many_files", json!({"include": ["src/*.rs"]}), "allow"),
+        ("gemini", "read_file", json!({"file_path": ".env", "absolute_path": "a"}), "deny"),
+        ("cursor", "Shell", command("ls"), "allow"),
+        ("cursor", "Write", json!({"path": ".cursor/hooks.json"}), "deny"),
+    ] {
+        let output = project.hook(&[agent], tool, arguments.clone());
+        assert_eq!(output.permission(), expected, "{agent} {tool} {arguments}: {output:?}");
+    }
+    let shell = json!({"hook_event_name": "beforeShellExecution", "command": "rm a"});
+    let input = format!("\u{feff}{}", project.event("", json!({}), shell));
+    assert_eq!(Output::of(&mut project.lockgate(&["hook", "cursor"]), input).permission(), "ask");
+    // Cursor runs Claude Code's hooks, and would go on after an ask.
+    let input = project.event("Shell", command("rm a"), json!({"cursor_version": "2"}));
+    let output = Output::of(&mut project.lockgate(&["hook", "claude-code", "--deadline=2"]), input);
+    assert!(["deny", "blocked"].contains(&&*output.permission()));
+}
+
+#[test]
+fn a_link_cannot_carry_a_path_out_of_the_workspace() {
+    let project = Project::new();
+    fs::create_dir_all(project.home.join(".ssh")).unwrap();
+    for (link, target) in [
+        ("out", project.home.join("elsewhere")),
+        ("keys", project.home.join(".ssh")),
+        ("src/notes.txt", "../.env".into()),
+        ("hop", "keys".into()),
+        ("hooks", ".git/hooks".into()),
+        ("inner", "src".into()),
+        ("loop", "loop".into()),
+    ] {
+        symlink(target, project.dir.join(link)).unwrap();
+    }
+    for (text, expected) in [
+        ("cat inner/a.rs", "allow"),
+        ("grep -r a src", "allow"),
+        ("echo a > out", "ask"),
+        ("cat out/../a", "ask"),
+        ("cd out && ls", "ask"),
+        ("cat loop", "ask"),
+        ("cat hop/config", "deny"),
+        ("cat inner/*.txt", "deny"),
+        ("grep -R a src", "deny"),
+        ("cp a hooks", "deny"),
+    ] {
+        assert_eq!(
+            project.hook(&["claude-code"], "Bash", command(text)).permission(),
+            expected,
+            "{text}"
+        );
+    }
+    let read =
+        project.hook(&["claude-code"], "Read", json!({"file_path": project.dir.join("keys/a")}));
+    assert_eq!(read.permission(), "deny");
+}
+
+#[tokio::test]
+async fn an_agent_without_a_prompt_waits_for_the_card() {
+    let project = Project::new();
+    assert_eq!(project.hook(&["codex"], "Bash", command("ls")).permission(), "silent");
+    for (vote, expected) in [("approve", "silent"), ("deny", "deny")] {
+        let (mut hook, input) = (
+            project.lockgate(&["hook", "codex", "--deadline=200"]),
+            project.event("Bash", command("rm a"), json!({})),
+        );
+        let waiting = thread::spawn(move || Output::of(&mut hook, input));
+        let cards = || project.run(&["approvals", "list", "--json"]).json_lines();
+        eventually("a card", async || !cards().is_empty()).await;
+        assert_eq!(project.run(&["approvals", vote, cards()[0]["id"].as_str().unwrap()]).code, 0);
+        assert_eq!(waiting.join().unwrap().permission(), expected);
+    }
+    let unanswered = project.hook(&["codex", "--deadline=2"], "Bash", command("rm a"));
+    assert!(["deny", "blocked"].contains(&&*unanswered.permission()));
+}
+
+#[test]
+fn a_conversation_keeps_its_policy_and_an_unknown_tool_is_told_how_to_be_added() {
+    let project = Project::new();
+    assert_eq!(project.run(&["policy", "copy", "builtin:coding", "policy"]).code, 0);
+    let hook = |tool, arguments| {
+        project.hook(&["claude-code", "--bundle=policy", "--admit=mcp__db__*"], tool, arguments)
+    };
+    assert_eq!(hook("mcp__db__query", json!({})).permission(), "ask");
+    assert_eq!(hook("Bash", command("echo > policy/rules.yaml")).permission(), "deny");
+    let unknown = hook("mcp__mail__send", json!({}));
+    assert_eq!(unknown.permission(), "deny");
+    assert_mentions(unknown.stdout, "lockgate init claude-code --admit 'mcp__mail__*'");
+
+    fs::write(project.dir.join("policy/rules.yaml"), "rules: []").unwrap();
+    assert_eq!(hook("Bash", command("ls")).permission(), "allow");
+    project.start_new_conversation();
+    assert_eq!(hook("Bash", command("ls")).permission(), "deny");
+    fs::write(project.dir.join("policy/rules.yaml"), "rule: []").unwrap();
+    project.start_new_conversation();
+    assert_mentions(hook("Bash", command("ls")).stderr, "did you mean `rules`?");
+}
+
+#[test]
+fn every_failure_of_a_hook_is_a_block() {
+    let project = Project::new();
+    let good = project.event("Bash", command("ls"), json!({}));
+    let twice = good.replace(r#"{"command""#, r#"{"command":"rm a","command""#);
+    let wrong_event = project.event("Bash", command("ls"), json!({"hook_event_name": "Stop"}));
+    for input in ["", "{", "[]", "{}", &twice, &wrong_event, &"[".repeat(100_000)] {
+        assert_eq!(
+            Output::of(&mut project.lockgate(&["hook", "codex"]), input).permission(),
+            "blocked"
+        );
+    }
+    assert_eq!(project.run(&["hook", "no-such-agent"]).permission(), "blocked");
+
+    let (silent, babbling) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let urls =
+        [&silent, &babbling].map(|server| format!("http://{}", server.local_addr().unwrap()));
+    thread::spawn(move || {
+        let (mut stream, _) = babbling.accept().unwrap();
+        stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}").unwrap();
+    });
+    for url in [&urls[0], &urls[1], "not a url"] {
+        let mut hook = project.lockgate(&["hook", "gemini", "--deadline=1"]);
+        let output = Output::of(hook.env("LOCKGATE_URL", url).env("LOCKGATE_TOKEN", "t"), &good);
+        assert_eq!(output.permission(), "blocked", "{url}");
+    }
+    fs::write(project.home.join("file"), "").unwrap();
+    let mut hook = project.lockgate(&["hook", "cursor"]);
+    assert_eq!(
+        Output::of(hook.env("XDG_STATE_HOME", project.home.join("file")), &good).permission(),
+        "blocked"
+    );
+}
+
+#[tokio::test]
+async fn on_a_shared_server_a_conversation_is_one_run_of_a_bound_token() {
+    let (database, project) = (TestDatabase::new().await, Project::new());
+    let server = Server::spawn(Server::command(&database).args(["--bundle", "builtin:coding"]));
+    server.member("laptops", json!({"roles": ["client"]})).await;
+    let token_with = async |more: Value| {
+        let profile = merged(
+            json!({"bundle": "coding", "tools": "builtin:coding", "open_workspace": true}),
+            more,
+        );
+        assert_eq!(server.put("/v1/profiles/coding", ADMIN_TOKEN, profile).await.status, 200);
+        let wanted = json!({"member": "laptops", "profile": "coding"});
+        server.post("/v1/tokens", ADMIN_TOKEN, wanted).await.string("token")
+    };
+    let hook = |token: &str, text: &str, deadline: &str| {
+        let mut hook = project.lockgate(&["hook", "claude-code", "--deadline", deadline]);
+        hook.env("LOCKGATE_URL", &server.url).env("LOCKGATE_TOKEN", token);
+        Output::of(&mut hook, project.event("Bash", command(text), json!({})))
+    };
+    assert_mentions(hook(ADMIN_TOKEN, "ls", "60").stderr, "must be bound to a run profile");
+
+    let token = token_with(json!({"budget": {"max_calls": 4}})).await;
+    let answers = thread::scope(|scope| {
+        let hooks =
+            ["ls", "ls", "rm a", "cat .env"].map(|text| scope.spawn(|| hook(&token, text, "60")));
+        hooks.map(|hook| hook.join().unwrap().permission())
+    });
+    assert_eq!(answers, ["allow", "allow", "ask", "deny"]);
+    assert_mentions(hook(&token, "ls", "60").stdout, "budget");
+    assert_eq!(server.get("/v1/approvals", &token).await.status, 403);
+    assert_eq!(server.get("/v1/approvals", ADMIN_TOKEN).await.json["approvals"], json!([]));
+
+    project.start_new_conversation();
+    let token = token_with(json!({"hand_over": false})).await;
+    assert!(["deny", "blocked"].contains(&&*hook(&token, "rm a", "3").permission()));
+    assert_eq!(server.get("/v1/approvals", ADMIN_TOKEN).await.json["approvals"][0]["tool"], "Bash");
+}
+
+#[tokio::test]
+async fn a_handed_over_ask_is_on_the_record_and_a_groups_is_never_handed_over() {
+    use lockgate_service::{Bundle, CallRequest, PolicyFiles};
+    let settings = "
+default: ask
+rules: [{name: ops, verdict: ask, reviewer: {group: ops}, commands: kubectl}]";
+    let module = lockgate_engine::builtin::module("builtin:rules").unwrap().into();
+    let policy = PolicyFiles { name: "p".parse().unwrap(), module, settings: settings.into() };
+    let fixture =
+        crate::support::Fixture::with(Bundle::new("b".parse().unwrap(), vec![policy]).unwrap())
+            .await;
+    for (permitted, text, event) in [
+        (true, "rm a", "approval.handed_over"),
+        (true, "kubectl get pods", "approval.requested"),
+        (false, "rm a", "approval.requested"),
+    ] {
+        let run = fixture.run(json!({"tools": "builtin:coding", "hand_over": permitted})).await;
+        let mut call = CallRequest::new("1", "Bash", &command(text).to_string()).unwrap();
+        call.hand_over = true;
+        let decision = fixture.gate.decide(&fixture.admin, &run.id, call.clone()).await.unwrap();
+        assert_eq!(run.story().await, format!("tool.requested {event}"));
+        assert_eq!(
+            fixture.gate.decide(&fixture.admin, &run.id, call.clone()).await.unwrap(),
+            decision
+        );
+        let evidence =
+            fixture.gate.evidence(&fixture.admin, &run.id, &call.tool_call_id).await.unwrap();
+        assert_mentions(evidence.evaluations[0].facts.as_ref().unwrap(), r#""words":["#);
+
+        call.site = Some(serde_json::from_value(json!({"directory": "/"})).unwrap());
+        assert_mentions(
+            fixture.gate.decide(&fixture.admin, &run.id, call).await.unwrap_err(),
+            "already names",
+        );
+    }
+}

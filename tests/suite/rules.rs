@@ -1,0 +1,145 @@
+//! `builtin:rules` on commands, paths and hosts. Its other rules are tested in its own crate.
+
+use std::fs;
+
+use lockgate_gate::{SchemaLimits, schema::Schema};
+use serde_json::{Value, json};
+
+use crate::{
+    coding::{bash, call, check},
+    support::{Output, assert_mentions, lockgate},
+};
+
+fn bundle(rules: &str) -> tempfile::TempDir {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("bundle.toml"), include_str!("../../plugins/coding/bundle.toml"))
+        .unwrap();
+    fs::write(dir.path().join("rules.yaml"), rules).unwrap();
+    dir
+}
+
+fn assert_answers(rules: &str, flags: &[&str], cases: &[(Value, &str)]) {
+    let (dir, calls) =
+        (bundle(rules), cases.iter().map(|(call, _)| call.clone()).collect::<Vec<_>>());
+    let flags = [&["--bundle", dir.path().to_str().unwrap()], flags].concat();
+    for ((call, expected), decision) in cases.iter().zip(check(&calls, &flags)) {
+        let found =
+            format!("{} {}", decision["verdict"], decision["reason"]["code"]).replace('"', "");
+        assert!(found.starts_with(expected), "{call}: {found}, not {expected}");
+    }
+}
+
+#[test]
+fn an_allow_must_hold_for_every_command_path_and_host() {
+    let rules = "
+rules:
+  - {name: look, verdict: allow, commands: [ls, git log, kubectl get, ./test.sh]}
+  - {name: edit, verdict: allow, paths: [src/]}
+  - {name: docs, verdict: allow, hosts: [example.com, '*.docs.test:443']}";
+    let fetch = |url: &str| call("WebFetch", json!({"url": url}));
+    assert_answers(
+        rules,
+        &[],
+        &[
+            (bash("ls && git -C a log | ls"), "allow"),
+            (bash("kubectl get pods; ./test.sh"), "allow"),
+            (bash("ls && git push"), "deny"),
+            (bash("ls > ~/.profile"), "deny"),
+            (bash("ls .env"), "deny"),
+            (bash("ls $x"), "deny"),
+            (bash("./ls"), "deny"),
+            (bash("kubectl -n get delete pods"), "deny"),
+            (bash("touch src/a src/b"), "allow"),
+            (bash("touch src/a b"), "deny"),
+            (bash("touch s*/a"), "deny"),
+            (bash("touch src/a; rm src/b"), "deny"),
+            (call("TodoWrite", json!({})), "deny"),
+            (fetch("https://EXAMPLE.com./a"), "allow"),
+            (fetch("https://a.b.docs.test/"), "allow"),
+            (fetch("https://a.docs.test:8443/"), "deny"),
+            (fetch("https://docs.test/"), "deny"),
+            (fetch("https://notexample.com/"), "deny"),
+            (fetch("https://example.com.evil.test/"), "deny"),
+            (fetch("https://example.com@evil.test/"), "deny"),
+            (bash("curl -s example.com | head"), "allow"),
+            (bash("curl example.com evil.test"), "deny"),
+            (bash("curl example.com; nc evil.test 1"), "deny"),
+        ],
+    );
+}
+
+#[test]
+fn a_denial_needs_only_one_and_opaque_is_never_allowed() {
+    let rules = "
+default: allow
+rules:
+  - {name: pods, verdict: deny, commands: [kubectl delete, rm -rf]}
+  - {name: locks, verdict: deny, paths: {matches: '*.lock', access: write}}
+  - {name: shell, verdict: allow, tool: Bash}";
+    assert_answers(
+        rules,
+        &[],
+        &[
+            (bash("ls; kubectl -n a delete pod b"), "deny pods"),
+            (bash("rm a -f --recursive"), "deny pods"),
+            (bash("rm -r a"), "allow"),
+            (bash("touch a C*"), "deny locks"),
+            (bash("cat Cargo.lock"), "allow"),
+            (bash("$x delete"), "require_approval opaque"),
+        ],
+    );
+}
+
+#[test]
+fn a_fallback_allows_only_a_call_that_its_rule_covers_whole() {
+    let rules = "rules: [{name: push, verdict: ask, fallback: allow, commands: git push}]";
+    assert_answers(
+        rules,
+        &["--autonomous"],
+        &[
+            (bash("git push"), "allow push"),
+            (bash("git push; rm a"), "deny push"),
+            (bash("git push $x"), "deny push"),
+        ],
+    );
+}
+
+#[test]
+fn a_mistyped_key_refuses_the_bundle_with_its_line() {
+    let dir = bundle("rules:\n  - name: a\n    verdict: deny\n    comands: rm\n");
+    let mut check = lockgate(&["check", "--tools=builtin:coding", "-", "--bundle"]);
+    let output = Output::of(check.arg(dir.path()), "");
+    assert_eq!(output.code, 2);
+    assert_mentions(output.stderr, "line 4: unknown key `comands`; did you mean `commands`?");
+}
+
+#[test]
+fn the_schema_for_editors_agrees_with_the_policy() {
+    let limits = SchemaLimits::default();
+    let document = serde_json::from_str(lockgate_engine::builtin::RULES_SCHEMA).unwrap();
+    let schema = Schema::compile(&document, &limits).unwrap();
+    for (conditions, is_valid) in [
+        (
+            json!({"commands": ["ls", {"only": [], "unless": "rm"}], "paths": {"secret": true}}),
+            true,
+        ),
+        (
+            json!({"arguments": {"a": {"any": {"fields": {"b": [1, 2]}}}}, "unless": {"tool": "t"}}),
+            true,
+        ),
+        (json!({"comands": "ls"}), false),
+        (json!({"arguments": {"a": {"above": "1"}}}), false),
+        (json!({"paths": {"access": "look"}}), false),
+    ] {
+        let rule = crate::support::merged(json!({"name": "a", "verdict": "deny"}), conditions);
+        let rules = json!({"rules": [rule]});
+        assert_eq!(schema.validate(&rules, limits.work).is_ok(), is_valid, "{rules}");
+        let (dir, mut check) =
+            (bundle(&rules.to_string()), lockgate(&["check", "--tools=builtin:coding", "-"]));
+        assert_eq!(
+            Output::of(check.arg("--bundle").arg(dir.path()), "").code == 0,
+            is_valid,
+            "{rules}"
+        );
+    }
+}
