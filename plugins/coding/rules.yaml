@@ -25,6 +25,7 @@ rules:
     commands:
       - {name: git push, flags: [--force, --force-with-lease, --mirror]}
       - {name: git push, operands: {any: {starts_with: "+"}}}
+      - {name: git push, words: {any: {matches: '(?i)^remote\..*\.(push=\+|mirror)'}}}
 
   - name: download_and_run
     verdict: deny
@@ -90,13 +91,18 @@ rules:
     reason: an agent does not decide its own cards, or rewire its own gate
     commands:
       - name: [lockgate approvals approve, lockgate approvals deny, lockgate init, lockgate hook]
-      - name: [lockgate tokens, lockgate members, lockgate profiles]
+      - name: [lockgate tokens, lockgate members, lockgate profiles, lockgate bundle push, lockgate bundle activate]
       - {effects: [network, run], words: {any: {matches: '/v1/approvals/.*/decision'}}}
 
   - name: unsandboxed
     verdict: ask
     reason: this call would leave the agent's sandbox
     arguments: {dangerouslyDisableSandbox: true}
+
+  - name: unsandboxed
+    verdict: ask
+    reason: this call would leave the agent's sandbox
+    arguments: {sandbox_permissions: require_escalated}
 
   - name: everyday_shell
     verdict: allow
@@ -111,21 +117,30 @@ rules:
            go build, go test, go vet, go fmt, go list, go doc, go version, gofmt, golangci-lint, staticcheck,
            npm test, pnpm test, pnpm build, pnpm lint, pnpm check, pnpm typecheck, pnpm format,
            yarn test, yarn build, yarn lint, yarn typecheck, yarn format, bun test,
+           pnpm vitest, pnpm jest, pnpm tsc, pnpm eslint, yarn vitest, yarn jest, yarn tsc, yarn eslint, cmake,
            tsc, tsgo, eslint, prettier, biome, stylelint, jest, vitest, mocha,
            pytest, mypy, pyright, ruff, black, isort, flake8, pylint, python -m pytest,
            python -m unittest, python -m mypy, python -m ruff, python -m black, python -m flake8,
            python -m pylint, rustfmt, shellcheck, rspec, rubocop, phpunit, ctest, dotnet build,
            dotnet test, dotnet format, swift build, swift test, mix test, mix compile, mix format]
         only: &builds [read, write, run, glob_as_flag]
+        unless: {name: [go list, go doc], operands: {any: {contains: "@"}}}
       - name: [npm run, pnpm run, yarn run, bun run, make, just, ninja, task, rake, mvn, gradle, zig build]
         only: *builds
         unless:
-          operands:
-            any:
-              matches: '(?i:release|publish|deploy|install|upload|promote|rollout)|(?i:(^|[^a-z])(pre|post)?(version|bump|ship|push|tag)($|[^a-z]))'
+          - name: [npm run, pnpm run, yarn run, bun run]
+            operands: {fields: {"0": &not_a_build {matches: '(?i:release|publish|deploy|install|upload|promote|rollout|destroy)|(^|[^A-Za-z])(pre|post)?(version|bump|ship|push|tag|pub|drop|reset|purge|prune|wipe|delete|remove|rm)($|[^a-z])|(Version|Bump|Push|Tag|Drop|Reset|Delete)($|[^a-z])'}}}
+          - name: [make, just, ninja, task, rake, mvn, gradle, zig build]
+            operands: {any: *not_a_build}
+          # A Maven goal with a colon fetches a plugin.
+          - {name: mvn, operands: {any: {contains: ":"}}}
     paths: &workspace
       workspace: true
-      unless: {access: *changes, matches: .git/}
+      # An agent's other settings, and hook managers' files, can name commands that run later.
+      unless:
+        - {access: *changes, matches: [.git/, .claude/, .codex/, .gemini/, .cursor/]}
+        - {access: *changes, matches: [.mcp.json, .pre-commit-config.yaml, .lefthook.yml]}
+        - {access: *changes, glob: false, matches: lefthook.yml}
 
   - name: everyday_files
     verdict: allow

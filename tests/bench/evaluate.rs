@@ -17,7 +17,7 @@ use lockgate_gate::{
 };
 
 use crate::{
-    Args,
+    Args, Targets,
     airline::{self, Airline},
 };
 
@@ -38,26 +38,79 @@ impl Totals for NoTotals {
     }
 }
 
-/// Prints each call's two times, and returns the highest ratio.
-pub fn compare(args: &Args, airline: &Airline, scratch: &Path) -> Result<f64> {
+/// Each example's name after `airline`, and the most that it may take of OPA's time.
+const LANGUAGES: [(&str, &str, f64); 8] = [
+    ("Rust", "", 0.8),
+    ("C", "-c", 0.8),
+    ("rules", "-rules", 1.0),
+    ("Rego", "-rego", 1.5),
+    ("Cedar", "-cedar", 3.0),
+    ("TypeScript", "-typescript", 10.0),
+    ("Go", "-go", 10.0),
+    ("Python", "-python", 30.0),
+];
+
+/// Prints each language's time for each call, and holds its mean against OPA's.
+pub fn compare(
+    args: &Args,
+    airline: &Airline,
+    scratch: &Path,
+    targets: &mut Targets,
+) -> Result<()> {
     let tools = ToolSet::parse(&airline.tools, &Limits::default())?;
-    let policies = policies(&args.bundle, &tools)?;
-    println!("{:<30}{:>12}{:>12}{:>8}", "one evaluation", "Lockgate µs", "OPA µs", "ratio");
-    let mut worst = 0.0_f64;
-    for tool in TOOLS {
-        let call = airline.calls.iter().find(|call| call.tool == tool).context(tool)?;
-        let (ours, theirs) =
-            (time_lockgate(&policies, &tools, call)?, time_opa(args, call, scratch)?);
-        println!("{tool:<30}{ours:>12.1}{theirs:>12.1}{:>8.2}", ours / theirs);
-        worst = worst.max(ours / theirs);
+    let find = |tool| airline.calls.iter().find(|call| call.tool == tool).context(tool);
+    let calls = TOOLS.into_iter().map(find).collect::<Result<Vec<_>>>()?;
+    let example = |suffix| args.bundle.with_file_name(format!("airline{suffix}"));
+    // So that Rego is held against OPA on the same rules.
+    let (reference, rego) = (args.airline.join("reference.rego"), scratch.join("rego"));
+    fs::create_dir(&rego)?;
+    fs::copy(example("-rego").join("bundle.toml"), rego.join("bundle.toml"))?;
+    fs::copy(&reference, rego.join("policy.rego"))?;
+
+    println!("one evaluation in µs, on {}; then the mean", TOOLS.join(", "));
+    let row = |name: &str, time: &dyn Fn(&airline::Call) -> Result<f64>| {
+        let times = calls.iter().map(|call| time(call)).collect::<Result<Vec<_>>>()?;
+        let mean = times.iter().sum::<f64>() / times.len() as f64;
+        println!(
+            "{name:<22}{}{mean:>12.1}",
+            times.iter().map(|t| format!("{t:>9.1}")).collect::<String>()
+        );
+        anyhow::Ok(mean)
+    };
+    let opa = row("opa bench", &|call| time_opa(args, call, scratch))?;
+    let cache_dir = Some(args.scratch.join("compiled"));
+    let engine = Arc::new(Engine::new(&EngineOptions { cache_dir, ..EngineOptions::default() })?);
+    let mut ratios = Vec::new();
+    for (name, suffix, target) in LANGUAGES {
+        let dir = if name == "Rego" { rego.clone() } else { example(suffix) };
+        let policies = policies(&engine, &dir, &tools)?;
+        ratios.push((
+            name,
+            row(name, &|call| time_lockgate(&policies, &tools, call))? / opa,
+            target,
+        ));
     }
-    Ok(worst)
+    row("regorus, native", &|call| time_native(args, "rego", &reference, call))?;
+    let cedar = example("-cedar").join("policy.cedar");
+    row("cedar-policy, native", &|call| time_native(args, "cedar", &cedar, call))?;
+    for (name, ratio, target) in ratios {
+        targets.at_most(&format!("{name} in a fresh instance over `opa bench`"), ratio, target);
+    }
+    Ok(())
 }
 
-fn policies(dir: &Path, tools: &ToolSet) -> Result<RunPolicies> {
+fn time_native(args: &Args, engine: &str, policy: &Path, call: &airline::Call) -> Result<f64> {
+    let mut peer = Command::new(args.lockgate.with_file_name("native-peers"));
+    let output = peer.arg(engine).arg(policy).arg(format!("{{{}}}", call.members())).output()?;
+    let printed = String::from_utf8_lossy(&output.stdout);
+    let time = printed.trim().strip_prefix(&call.verdict).with_context(|| format!("{output:?}"))?;
+    Ok(time.trim().parse()?)
+}
+
+fn policies(engine: &Arc<Engine>, dir: &Path, tools: &ToolSet) -> Result<RunPolicies> {
     let limits = Limits::default();
     let bundle = Bundle::read_dir(dir, &limits.guest)?;
-    let engine = Arc::new(Engine::new(&EngineOptions::default())?);
+
     let run = FrozenRun {
         id: RunId::from_bytes([0; 16]),
         created_at_ms: 0,
@@ -84,7 +137,7 @@ fn policies(dir: &Path, tools: &ToolSet) -> Result<RunPolicies> {
     };
     let bundles = vec![Arc::new(engine.load(&bundle, &limits.guest)?)];
     Ok(RunPolicies {
-        engine,
+        engine: Arc::clone(engine),
         run: Arc::new(run),
         bundles,
         totals: Arc::new(NoTotals),
@@ -108,7 +161,7 @@ fn time_lockgate(policies: &RunPolicies, tools: &ToolSet, sample: &airline::Call
     );
 
     let (start, mut count) = (Instant::now(), 0);
-    while start.elapsed() < Duration::from_secs(1) {
+    while start.elapsed() < Duration::from_millis(500) {
         let facts = CallFacts::new(run, tool, &call, Effort::Full);
         ensure!(policies.evaluate(&inputs, tool, &facts, Effort::Full)? == checked.answers);
         count += 1;

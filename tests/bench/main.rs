@@ -99,8 +99,7 @@ async fn against_opa(
 ) -> Result<()> {
     let hook_ratio = hook::compare(args, airline, scratch)?;
     targets.at_most("a hook with a warm server over an `opa eval` process", hook_ratio, 0.2);
-    let worst_ratio = evaluate::compare(args, airline, scratch)?;
-    targets.at_most("a fresh-instance evaluation over `opa bench`, worst call", worst_ratio, 0.8);
+    evaluate::compare(args, airline, scratch, targets)?;
 
     if args.no_load {
         return Ok(());

@@ -214,6 +214,14 @@ fn what_is_not_a_policy_is_refused_at_load_with_the_cause() {
             exporting(r#"(import "acme:net/http" (instance (export "get" (func))))"#),
             "acme:net/http",
         ),
+        (
+            exporting(r#"(import "wasi:keyvalue/store@0.2.0" (instance (export "f" (func))))"#),
+            "wasi:keyvalue/store",
+        ),
+        (
+            exporting(r#"(import "wasi:cli/exit@0.3.0" (instance (export "exit" (func))))"#),
+            "wasi:cli/exit@0.3.0",
+        ),
         (guest_with("", refuses, ALLOW), "refused its settings: nope"),
         (guest_with("", "(drop (call $now))", ALLOW), "called `context` before"),
         (guest_with("", "(loop $again (br $again))", ALLOW), "passed the fuel limit"),

@@ -33,7 +33,7 @@ fn each_agent_is_answered_in_its_own_format_for_its_own_tools() {
         (
             "gemini",
             "run_shell_command",
-            json!({"command": "cat hooks/a > config", "dir_path": ".git"}),
+            json!({"command": "cat hooks/a > config", "dir_path": ".git", "workdir": "."}),
             "deny",
         ),
         ("gemini", "grep_search", json!({"pattern": "a", "include_pattern": ".env"}), "deny"),
@@ -80,6 +80,7 @@ fn a_link_cannot_carry_a_path_out_of_the_workspace() {
         ("cat inner/*.txt", "deny"),
         ("grep -R a src", "deny"),
         ("cp a hooks", "deny"),
+        ("cp -rT docs src", "deny"),
     ] {
         assert_eq!(
             project.hook(&["claude-code"], "Bash", command(text)).permission(),

@@ -4,6 +4,7 @@
 
 mod access;
 mod approvals;
+mod authoring;
 mod budget;
 mod bundles;
 mod cli;
@@ -14,11 +15,13 @@ mod guests;
 mod hooks;
 mod http;
 mod init;
+mod languages;
 mod model;
 mod operations;
 mod promises;
 mod properties;
 mod public_data;
+mod rego_and_cedar;
 mod replicas;
 mod rules;
 mod schemas;

@@ -29,9 +29,18 @@ fn json_files(dir: &str) -> Vec<(String, Value)> {
 #[test]
 #[ignore = "needs LOCKGATE_PUBLIC_DATA"]
 fn the_airline_calls_get_opas_verdicts() {
-    for bundle in ["examples/airline", "examples/airline-rules"] {
-        assert_airline_verdicts(bundle);
+    for bundle in ["airline", "airline-rules", "airline-rego", "airline-cedar"] {
+        assert_airline_verdicts(&format!("examples/{bundle}"));
     }
+    // The very file that OPA was given.
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(
+        dir.path().join("bundle.toml"),
+        include_str!("../../examples/airline-rego/bundle.toml"),
+    )
+    .unwrap();
+    fs::copy(data("airline/reference.rego"), dir.path().join("policy.rego")).unwrap();
+    assert_airline_verdicts(dir.path().to_str().unwrap());
 }
 
 pub fn assert_airline_verdicts(bundle: &str) {

@@ -109,6 +109,19 @@ pub fn run(args: &Args) -> Result<()> {
     }
     files::replace(&file, root.to_string().as_bytes())?;
     terminal::line(format_args!("Lockgate now answers {agent}'s tool calls, through {shown}."))?;
+    let is_set = |object: Option<CstObject>, key, value: &str| {
+        object
+            .and_then(|object| object.get(key)?.value())
+            .is_some_and(|found| found.to_string() == value)
+    };
+    if is_set(Some(settings.clone()), "disableAllHooks", "true")
+        || is_set(settings.object_value("hooksConfig"), "enabled", "false")
+    {
+        terminal::report(
+            "warning",
+            format_args!("{shown} turns all hooks off, so nothing is gated until you change that"),
+        );
+    }
     advice(agent).iter().try_for_each(terminal::line)
 }
 
@@ -183,7 +196,7 @@ fn check(options: &Options) -> Result<()> {
         .ok()
         .and_then(|local| DataDir::open(&local.dir).ok())
         .map(|data| data.cache());
-    let engine = Engine::new(&EngineOptions { cache_dir, instances: 2 })?;
+    let engine = Engine::new(&EngineOptions { cache_dir, instances: 2, reporter: None })?;
     Ok(engine.load(&options.bundle()?, &GuestLimits::default()).map(drop)?)
 }
 

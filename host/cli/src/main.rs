@@ -12,6 +12,7 @@ mod files;
 mod hook;
 mod init;
 mod local;
+mod offline;
 mod policy;
 mod serve;
 mod settings;
@@ -68,7 +69,7 @@ enum Command {
     Audit(Remote<admin::Audit>),
     /// Copy a SQLite database, while its server runs.
     Backup(backup::Args),
-    /// Work on a policy.
+    /// Start, build, test and measure a policy.
     #[command(subcommand)]
     Policy(policy::Command),
     /// Print the HTTP API's OpenAPI document.
@@ -146,7 +147,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Holds(remote) => remote.command.run(&remote.server.connect()?).await,
         Command::Audit(remote) => remote.command.run(&remote.server.connect()?).await,
         Command::Backup(args) => backup::run(args).await,
-        Command::Policy(command) => policy::run(command),
+        Command::Policy(command) => policy::run(command).await,
         Command::Openapi => lockgate_server::openapi().lines().try_for_each(terminal::line),
     }
 }

@@ -6,7 +6,9 @@ use crate::{Bundle, PolicyFiles};
 
 pub const PREFIX: &str = "builtin:";
 
-const RULES: &[u8] = include_bytes!("../../../plugins/rules/rules.wasm");
+static REGO: &[u8] = include_bytes!("../../../plugins/rego/rego.wasm");
+static CEDAR: &[u8] = include_bytes!("../../../plugins/cedar/cedar.wasm");
+static RULES: &[u8] = include_bytes!("../../../plugins/rules/rules.wasm");
 const CODING_RULES: &str = include_str!("../../../plugins/coding/rules.yaml");
 const CODING_TOOLS: &str = include_str!("../../../plugins/coding/tools.json");
 
@@ -22,7 +24,7 @@ pub const CODING_FILES: [(&str, &str); 4] = [
 ];
 
 #[derive(Debug, thiserror::Error)]
-#[error("there is no built-in {kind} `{}`; there is {known}", .name.escape_debug())]
+#[error("there is no built-in {kind} `{}`; try {known}", .name.escape_debug())]
 pub struct NoSuchBuiltin {
     kind: &'static str,
     name: String,
@@ -30,9 +32,12 @@ pub struct NoSuchBuiltin {
 }
 
 pub fn module(name: &str) -> Result<&'static [u8], NoSuchBuiltin> {
+    let known = "`builtin:rules`, `builtin:rego` and `builtin:cedar`";
     match name {
         "builtin:rules" => Ok(RULES),
-        _ => Err(NoSuchBuiltin { kind: "policy", name: name.into(), known: "`builtin:rules`" }),
+        "builtin:rego" => Ok(REGO),
+        "builtin:cedar" => Ok(CEDAR),
+        _ => Err(NoSuchBuiltin { kind: "policy", name: name.into(), known }),
     }
 }
 

@@ -87,6 +87,16 @@ impl context::Host for Guest {
         Ok(self.asked(name.len())?.run.attributes.get(&name).cloned())
     }
 
+    fn attribute_names(&mut self) -> Result<Vec<String>> {
+        let names: Vec<String> = self.asked(0)?.run.attributes.keys().cloned().collect();
+        self.asked(names.iter().map(|name| name.len() + 8).sum())?;
+        Ok(names)
+    }
+
+    fn print(&mut self, text: Vec<u8>) -> Result<()> {
+        Ok(self.wasi.print(&text)?)
+    }
+
     fn now(&mut self) -> Result<u64> {
         Ok(self.asked(0)?.now_ms)
     }

@@ -1,6 +1,6 @@
 //! wasmtime, set up to be deterministic and to make fresh instances cheap.
 
-use std::{path::PathBuf, thread, time::Duration};
+use std::{num::NonZero, path::PathBuf, thread, time::Duration};
 
 use wasmtime::{
     Cache, CacheConfig, Config, Enabled, InstanceAllocationStrategy, PoolingAllocationConfig,
@@ -8,8 +8,10 @@ use wasmtime::{
 };
 
 use crate::{
-    EngineError,
+    EngineError, Reporter,
     bindings::Policy,
+    compiled::Compilations,
+    report::FRAMES_MAX,
     sandbox::{self, Guest},
 };
 
@@ -29,18 +31,20 @@ pub struct EngineOptions {
     pub cache_dir: Option<PathBuf>,
     /// How many guests may run at once.
     pub instances: u32,
+    pub reporter: Option<Reporter>,
 }
 
-#[derive(Clone)]
 pub struct Engine {
     pub(crate) wasmtime: wasmtime::Engine,
     pub(crate) linker: Linker<Guest>,
+    pub(crate) reporter: Option<Reporter>,
+    pub(crate) compilations: Compilations,
     cache: Option<Cache>,
 }
 
 impl Default for EngineOptions {
     fn default() -> Self {
-        Self { cache_dir: None, instances: 32 }
+        Self { cache_dir: None, instances: 32, reporter: None }
     }
 }
 
@@ -66,7 +70,7 @@ impl Engine {
             .epoch_interruption(true)
             .cranelift_nan_canonicalization(true)
             .relaxed_simd_deterministic(true)
-            .wasm_backtrace_max_frames(None)
+            .wasm_backtrace_max_frames(options.reporter.as_ref().and(NonZero::new(FRAMES_MAX)))
             // Without this, a snapshot with gaps would be copied on each call instead of mapped.
             .memory_guaranteed_dense_image_size(128 << 20)
             .cache(cache.clone())
@@ -86,7 +90,13 @@ impl Engine {
 
         let mut linker = Linker::new(&wasmtime);
         Policy::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
-        Ok(Self { wasmtime, linker, cache })
+        Ok(Self {
+            wasmtime,
+            linker,
+            reporter: options.reporter.clone(),
+            compilations: Compilations::default(),
+            cache,
+        })
     }
 }
 

@@ -16,6 +16,7 @@ use crate::{
     bindings::types,
     context::{CallContext, ContextLog},
     load::{self, LoadedPolicy, Unconfigured},
+    report,
     sandbox::{self, Guest, Stop},
 };
 
@@ -96,6 +97,7 @@ impl RunPolicies {
             Some(fuel) => (quick(&full, fuel), quick(&full, fuel)),
             None => (full, load::while_configuring(&full)),
         };
+        let start = self.engine.reporter.as_ref().map(|_| Instant::now());
         let (bundle, name) = (context.bundle.clone(), context.policy.clone());
         let mut store = sandbox::new_store(&self.engine, &start_limits)
             .map_err(|error| Unfinished::HostFault(format!("{error:#}")))?;
@@ -118,8 +120,9 @@ impl RunPolicies {
             Err(Stop::HostFault(why)) => return Err(Unfinished::HostFault(why)),
         };
         let fuel = limits.fuel.saturating_sub(store.get_fuel().unwrap_or(0));
-        let log = store.into_data().context.map(|context| context.log).unwrap_or_default();
-        Ok(Answer {
+        let mut guest = store.into_data();
+        let log = guest.context.take().map(|context| context.log).unwrap_or_default();
+        let answer = Answer {
             bundle,
             policy: name,
             module: policy.entry.module,
@@ -127,7 +130,11 @@ impl RunPolicies {
             fuel,
             reads: log.reads,
             additions: log.additions,
-        })
+        };
+        if let Some(start) = start {
+            guest.report(&self.engine, &answer.policy, Some(&answer), start.elapsed());
+        }
+        Ok(answer)
     }
 }
 
@@ -148,7 +155,7 @@ fn run(
     limits: &GuestLimits,
 ) -> Result<types::Verdict, Stop> {
     let stopped = |error: wasmtime::Error| Stop::of(&error, limits);
-    let instance = policy.pre.instantiate(&mut *store).map_err(|error| {
+    let instance = policy.compiled.pre.instantiate(&mut *store).map_err(|error| {
         // The same bytes started at load, so only a limit, a trap or the host can stop them now.
         match stopped(error) {
             Stop::Other(why) => Stop::HostFault(why),
@@ -164,7 +171,11 @@ fn run(
     // The call gets the same fuel whether or not the module was snapshotted.
     sandbox::refill(store, limits).map_err(stopped)?;
     store.data_mut().context = Some(context);
-    instance.call_evaluate(store, call).map_err(stopped)
+    store.data_mut().wasi.start_call();
+    instance.call_evaluate(&mut *store, call).map_err(|error| {
+        store.data_mut().stack = report::stack_of(&error);
+        stopped(error)
+    })
 }
 
 fn checked(verdict: types::Verdict) -> Result<ModuleVerdict, Reason> {

@@ -3,9 +3,10 @@
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
+    time::Instant,
 };
 
-use lockgate_gate::{BundleRef, GuestLimits};
+use lockgate_gate::{BundleRef, Digest, GuestLimits, Name};
 use wasmtime::{
     Store,
     component::{Component, Instance},
@@ -14,16 +15,25 @@ use wasmtime::{
 use crate::{
     Bundle, Engine, LoadError, PolicyEntry,
     bindings::{Policy, PolicyPre},
+    compiled::Compiled,
+    report,
     sandbox::{self, Guest, Stop},
-    snapshot,
+    snapshot, wasi,
 };
 
 const CORE_MODULE_HEADER: &[u8] = b"\0asm\x01\0\0\0";
 const HOW_TO_BUILD: &str = "build it for the `lockgate:policy` world with `lockgate policy build`";
+const REFUSED: &str = "refused its settings";
 const PROBLEM_BYTES_MAX: usize = 4_000;
 
 /// Parsing large settings is allowed to take longer than a call.
 const CONFIGURE_ALLOWANCE: u64 = 20;
+
+/// A snapshot is compiled for each settings file. Past this size that takes so long that it is
+/// worth it only if `configure` is slow too: such modules come from toolchains that snapshot
+/// their own start-up.
+const SMALL_MODULE_BYTES: usize = 8 << 20;
+const SLOW_CONFIGURE_FUEL: u64 = 1_000_000;
 
 pub struct LoadedBundle {
     pub(crate) reference: BundleRef,
@@ -32,7 +42,7 @@ pub struct LoadedBundle {
 
 pub(crate) struct LoadedPolicy {
     pub entry: PolicyEntry,
-    pub pre: PolicyPre<Guest>,
+    pub compiled: Compiled,
     /// Present if the module could not be snapshotted, and so is configured on each call.
     pub settings: Option<Arc<[u8]>>,
 }
@@ -88,17 +98,32 @@ impl Engine {
             return Err(format!("is a core module, not a component: {HOW_TO_BUILD}"));
         }
 
+        let unsnapshotted = || {
+            let compiled = self.compilations.get(entry.module, || self.link(&module))?;
+            let (store, _) =
+                self.configured_instance(&compiled.pre, &entry.name, &settings, limits)?;
+            let fuel = while_configuring(limits).fuel.saturating_sub(store.get_fuel().unwrap_or(0));
+            let settings = Some(Arc::clone(&settings));
+            Ok::<_, String>((LoadedPolicy { entry: entry.clone(), compiled, settings }, fuel))
+        };
+        let mut plain = None;
+        if module.len() > SMALL_MODULE_BYTES {
+            tracing::info!(policy = %entry.name, bytes = module.len(), "compiling a large module");
+            match unsnapshotted()? {
+                (policy, ..SLOW_CONFIGURE_FUEL) => return Ok(policy),
+                (policy, _) => plain = Some(policy),
+            }
+        }
         // A snapshot is only an optimisation, so whatever goes wrong with it, even one of wizer's
         // assertions, the original bytes have the last word.
-        let snapshot = catch_unwind(AssertUnwindSafe(|| {
-            self.link(&snapshot::take(self, &module, &settings, limits)?)
-        }));
-        if let Ok(Ok(pre)) = snapshot {
-            return Ok(LoadedPolicy { entry: entry.clone(), pre, settings: None });
+        let key = Digest::of_parts(&[entry.module.as_bytes(), entry.settings.as_bytes()]);
+        let take = || self.link(&snapshot::take(self, &entry.name, &module, &settings, limits)?);
+        match catch_unwind(AssertUnwindSafe(|| self.compilations.get(key, take))) {
+            Ok(Ok(compiled)) => Ok(LoadedPolicy { entry: entry.clone(), compiled, settings: None }),
+            // Compiling the original would only say the same.
+            Ok(Err(refusal)) if refusal.starts_with(REFUSED) => Err(refusal),
+            _ => plain.map_or_else(|| unsnapshotted().map(|(policy, _)| policy), Ok),
         }
-        let pre = self.link(&module)?;
-        self.configured_instance(&pre, &settings, limits)?;
-        Ok(LoadedPolicy { entry: entry.clone(), pre, settings: Some(settings) })
     }
 
     /// Compiles a component, and holds its imports and exports against the world.
@@ -110,15 +135,19 @@ impl Engine {
                 return Err(format!("does not export `{export}`: {HOW_TO_BUILD}"));
             }
         }
-        let linked = self.linker.instantiate_pre(&component).map_err(|error| {
-            format!("imports what the `lockgate:policy` world does not offer: {error:#}")
-        })?;
+        let mut linker = self.linker.clone();
+        let linked = wasi::add_to_linker(&mut linker, &component)
+            .and_then(|()| linker.instantiate_pre(&component))
+            .map_err(|error| {
+                format!("imports what neither `lockgate:policy` nor WASI 0.2 offers: {error:#}")
+            })?;
         PolicyPre::new(linked).map_err(not_of_this_world)
     }
 
     pub(crate) fn configured_instance(
         &self,
         pre: &PolicyPre<Guest>,
+        name: &Name,
         settings: &[u8],
         limits: &GuestLimits,
     ) -> Result<(Store<Guest>, Instance), String> {
@@ -130,9 +159,14 @@ impl Engine {
         let mut store = sandbox::new_store(self, &limits).map_err(stopped)?;
         let instance = pre.instance_pre().instantiate(&mut store).map_err(stopped)?;
         let policy = Policy::new(&mut store, &instance).map_err(not_of_this_world)?;
-        match configure(&mut store, &policy, settings) {
+        let (start, configured) = (Instant::now(), configure(&mut store, &policy, settings));
+        if let Err(Unconfigured::Stopped(error)) = &configured {
+            store.data_mut().stack = report::stack_of(error);
+        }
+        store.data_mut().report(self, name, None, start.elapsed());
+        match configured {
             Ok(()) => Ok((store, instance)),
-            Err(Unconfigured::Refused(why)) => Err(format!("refused its settings: {why}")),
+            Err(Unconfigured::Refused(why)) => Err(format!("{REFUSED}: {why}")),
             Err(Unconfigured::Stopped(error)) => Err(stopped(error)),
         }
     }

@@ -1,9 +1,11 @@
 //! The limits on one guest, and what it means when a guest stops.
 
-use lockgate_gate::{GuestLimits, Reason};
+use std::time::Duration;
+
+use lockgate_gate::{Answer, GuestLimits, Name, Reason};
 use wasmtime::{PoolConcurrencyLimitError, ResourceLimiter, Store, Trap};
 
-use crate::{Engine, context::CallContext, engine::EPOCH_TICK};
+use crate::{Engine, Report, context::CallContext, engine::EPOCH_TICK, wasi::Wasi};
 
 pub const TABLE_ELEMENTS_MAX: usize = 100_000;
 
@@ -14,6 +16,9 @@ const COPIED_BYTES_MAX: usize = 8 << 20;
 pub struct Guest {
     /// Absent while the guest starts and is configured.
     pub context: Option<CallContext>,
+    pub wasi: Wasi,
+    /// Where it trapped, if the engine has a reporter.
+    pub stack: Vec<String>,
     memory_bytes: usize,
     memory_bytes_max: usize,
 }
@@ -31,6 +36,8 @@ pub enum Violation {
     Context(usize, &'static str),
     #[error("asked for facts that take more than a quick evaluation")]
     TooSlow,
+    #[error("called WASI's `{0}`, which a policy cannot use")]
+    Unavailable(String),
 }
 
 pub enum Stop {
@@ -46,7 +53,15 @@ pub enum Stop {
 
 /// A new store for each call keeps one agent's arguments from reaching the next.
 pub fn new_store(engine: &Engine, limits: &GuestLimits) -> wasmtime::Result<Store<Guest>> {
-    let guest = Guest { context: None, memory_bytes: 0, memory_bytes_max: limits.memory_bytes };
+    let mut wasi = Wasi::default();
+    wasi.output = engine.reporter.as_ref().map(|_| Vec::new());
+    let guest = Guest {
+        context: None,
+        wasi,
+        stack: Vec::new(),
+        memory_bytes: 0,
+        memory_bytes_max: limits.memory_bytes,
+    };
     let mut store = Store::new(&engine.wasmtime, guest);
     store.limiter(|guest| guest);
     store.set_hostcall_fuel(COPIED_BYTES_MAX);
@@ -58,6 +73,26 @@ pub fn refill(store: &mut Store<Guest>, limits: &GuestLimits) -> wasmtime::Resul
     // One more, because the first tick may come at once.
     store.set_epoch_deadline(limits.deadline_ms.div_ceil(EPOCH_TICK.as_millis() as u64) + 1);
     store.set_fuel(limits.fuel)
+}
+
+impl Guest {
+    pub fn report(
+        &mut self,
+        engine: &Engine,
+        policy: &Name,
+        answer: Option<&Answer>,
+        time: Duration,
+    ) {
+        let Some(reporter) = &engine.reporter else { return };
+        reporter.0(Report {
+            policy: policy.clone(),
+            answer: answer.cloned(),
+            time,
+            memory_bytes: self.memory_bytes,
+            output: String::from_utf8_lossy(&self.wasi.output.take().unwrap_or_default()).into(),
+            stack: std::mem::take(&mut self.stack),
+        });
+    }
 }
 
 impl Stop {
@@ -83,6 +118,9 @@ impl Stop {
             }
             (_, Some(violation @ Violation::TooSlow)) => {
                 Self::Exhausted(Reason::new("deadline", violation.to_string()))
+            }
+            (_, Some(violation @ Violation::Unavailable(_))) => {
+                Self::Failed(Reason::new("trap", violation.to_string()))
             }
             (_, Some(violation)) => {
                 Self::Failed(Reason::new("context_misuse", violation.to_string()))

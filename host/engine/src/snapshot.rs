@@ -1,7 +1,7 @@
 //! Bakes the state after `configure` into a new component, so that no call pays for it.
 
 use futures_util::FutureExt;
-use lockgate_gate::GuestLimits;
+use lockgate_gate::{Digest, GuestLimits, Name};
 use wasmtime::{
     Store,
     component::{Instance, Lift, WasmList},
@@ -12,14 +12,20 @@ use crate::{Engine, sandbox::Guest};
 
 pub fn take(
     engine: &Engine,
+    name: &Name,
     module: &[u8],
     settings: &[u8],
     limits: &GuestLimits,
 ) -> Result<Vec<u8>, String> {
     let wizer = Wizer::new();
     let (parsed, instrumented) = wizer.instrument_component(module).map_err(|e| e.to_string())?;
+    let compiled =
+        engine.compilations.get(Digest::of(&instrumented), || engine.link(&instrumented))?;
     let (mut store, instance) =
-        engine.configured_instance(&engine.link(&instrumented)?, settings, limits)?;
+        engine.configured_instance(&compiled.pre, name, settings, limits)?;
+    if store.data().wasi.open_handles > 0 {
+        return Err("it holds WASI handles".into());
+    }
     // The whole memory is about to be read out.
     store.set_hostcall_fuel(usize::MAX);
 

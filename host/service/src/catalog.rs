@@ -1,6 +1,6 @@
 //! Bundles and tool sets: stored by digest, and kept compiled in bounded caches.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use lockgate_engine::{Bundle, Engine, EngineOptions, LoadedBundle, Manifest, builtin};
 use lockgate_gate::{BundleRef, Digest, GuestLimits, Limits, Name, SchemaLimits, ToolSet};
@@ -11,7 +11,7 @@ use quick_cache::{
 use serde_json::value::RawValue;
 use tokio::{sync::Semaphore, task::spawn_blocking};
 
-use crate::{Caller, Error, Lockgate, Result, access::Action, runs::LiveRun};
+use crate::{Caller, Config, Error, Lockgate, Result, access::Action, runs::LiveRun};
 
 /// Cache sizes, in bytes of source. No entry counts for more than a quarter, so that any fits.
 const BUNDLE_CACHE_BYTES: u64 = 256 << 20;
@@ -71,9 +71,10 @@ fn sized_cache<K: Eq + std::hash::Hash, V>(bytes: u64) -> Result<SizedCache<K, V
 }
 
 impl Catalog {
-    pub fn new(cache_dir: Option<PathBuf>, guests_at_once: usize) -> Result<Self> {
+    pub fn new(config: &Config, guests_at_once: usize) -> Result<Self> {
         let instances = (guests_at_once + COMPILATIONS_AT_ONCE) as u32;
-        let engine = Engine::new(&EngineOptions { cache_dir, instances })
+        let (cache_dir, reporter) = (config.cache_dir.clone(), config.reporter.clone());
+        let engine = Engine::new(&EngineOptions { cache_dir, instances, reporter })
             .map_err(|error| Error::Unavailable(error.to_string()))?;
         Ok(Self {
             engine: Arc::new(engine),

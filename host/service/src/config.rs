@@ -4,6 +4,7 @@ use std::{
     time::{SystemTime, UNIX_EPOCH},
 };
 
+use lockgate_engine::Reporter;
 use lockgate_gate::{Digest, Limits};
 
 use crate::{Keyring, LoadLimits, Location};
@@ -27,6 +28,8 @@ pub struct Config {
     /// Patterns for secret paths that new runs freeze, on top of the built-in ones.
     pub secrets: Vec<String>,
     pub clock: Clock,
+    /// Hears what each policy printed, and where it trapped.
+    pub reporter: Option<Reporter>,
 }
 
 /// Milliseconds since the Unix epoch. The default is the system's clock.
@@ -46,6 +49,7 @@ impl Config {
             limits: Limits::default(),
             secrets: Vec::new(),
             clock: Clock::default(),
+            reporter: None,
         }
     }
 

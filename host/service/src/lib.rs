@@ -61,7 +61,7 @@ pub use events::{EVENTS_IN_A_PAGE_MAX, EventFeed};
 pub use evidence::{EvaluationRecord, Evidence};
 pub use keys::Keyring;
 pub use load::LoadLimits;
-pub use lockgate_engine::{Bundle, PolicyFiles};
+pub use lockgate_engine::{Bundle, PolicyFiles, Report, Reporter};
 pub use lockgate_ledger::Entry;
 use lockgate_store::Store;
 pub use lockgate_store::{ApprovalStatus, CastVote, Location, ReservationStatus};
@@ -100,7 +100,7 @@ impl Lockgate {
         let keys = Arc::new(Keys::open(&config.keyring, &store).await?);
         let lanes = Lanes::new();
         let gate = Self(Arc::new(Shared {
-            catalog: Catalog::new(config.cache_dir.clone(), lanes.guests_at_once())?,
+            catalog: Catalog::new(&config, lanes.guests_at_once())?,
             runs: LiveRuns::default(),
             load: Load::new(config.load, lanes.slow_turns_for_a_tenant()),
             metrics: Arc::new(Metrics::new()),

@@ -9,7 +9,6 @@ mod rule;
 #[cfg(test)]
 mod tests;
 mod value;
-mod yaml;
 
 use std::{
     cell::{OnceCell, RefCell},
@@ -17,6 +16,7 @@ use std::{
 };
 
 use lockgate_policy::{Call, Configure, Context, Facts, Fallback, Match, Policy, Result, Verdict};
+use lockgate_yaml as yaml;
 use serde_json::Value;
 
 use crate::{

@@ -112,7 +112,7 @@ fn a_mistake_is_named_with_its_line() {
         (rule("tool: &a [*a]"), "line 4: an alias refers to itself"),
         (rule(""), "line 2: the rule has no conditions"),
         ("rules: [\n".into(), "line 2: "),
-        (String::new(), "line 1: there are no rules"),
+        (String::new(), "line 1: the file is empty"),
     ] {
         let error = Rules::configure(text.as_bytes()).err().unwrap().to_string();
         assert!(error.starts_with(expected), "{text}\n{error}");

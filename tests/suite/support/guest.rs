@@ -25,6 +25,7 @@ pub fn guest_with(items: &str, configure: &str, evaluate: &str) -> Vec<u8> {
           (import "lockgate:policy/context@1.0.0" "trust-tier" (func $tier (param i32)))
           (import "lockgate:policy/context@1.0.0" "autonomous" (func $autonomous (result i32)))
           (import "lockgate:policy/context@1.0.0" "tool-is-read-only" (func $reads_only (result i32)))
+          (import "lockgate:policy/context@1.0.0" "print" (func $print (param i32 i32)))
           (memory (export "memory") 2)
           (global $heap (mut i32) (i32.const 4096))
           (global $state (mut i32) (i32.const 0))

@@ -14,12 +14,10 @@ use self::input::{CallLine, CallLines};
 use crate::{
     facts::PlaceArgs,
     files,
-    settings::{self, Settings},
+    offline::{self, Offline, Reports, Step},
+    settings::Settings,
     terminal,
 };
-
-/// A smaller bundle compiles in a moment, and then `check` writes nothing at all.
-const BUNDLE_BYTES_WORTH_CACHING: usize = 1 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,6 +38,9 @@ pub struct Args {
     /// Print one decision a line, as JSON.
     #[arg(long)]
     json: bool,
+    /// Show each stage's and each policy's answer.
+    #[arg(long)]
+    explain: bool,
     /// A TOML file of settings, for its limits.
     #[arg(long, value_name = "FILE", env = "LOCKGATE_CONFIG")]
     config: Option<PathBuf>,
@@ -54,6 +55,8 @@ struct Decided<'a> {
     decision: &'a Decision,
     /// So that decisions can be matched to calls even if a line could not be read.
     line: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    explanation: Option<Vec<Step>>,
 }
 
 struct Checker<'a> {
@@ -62,6 +65,7 @@ struct Checker<'a> {
     bundle: String,
     tools: String,
     place: Place,
+    reports: Reports,
     runs: HashMap<Option<String>, RunId>,
 }
 
@@ -80,7 +84,9 @@ pub async fn run(args: Args) -> Result<()> {
         match decided {
             Ok((tool, decision)) => {
                 *verdicts.entry(decision.verdict).or_default() += 1;
-                print(&args, line, &tool, &decision)?;
+                let steps =
+                    args.explain.then(|| offline::steps(&decision, &checker.reports.take()));
+                print(&args, line, &tool, &decision, steps)?;
             }
             Err(fault @ Error::Unavailable(_)) => return Err(fault).context(lines.place()),
             Err(problem) => {
@@ -101,41 +107,40 @@ pub async fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-fn print(args: &Args, line: usize, tool: &str, decision: &Decision) -> Result<()> {
+fn print(
+    args: &Args,
+    line: usize,
+    tool: &str,
+    decision: &Decision,
+    explanation: Option<Vec<Step>>,
+) -> Result<()> {
     let Decision { verdict, source, reason, .. } = decision;
     if args.json {
-        terminal::json(&Decided { decision, line })
-    } else if *verdict == Verdict::Allow && decision.original_verdict.is_none() {
-        terminal::line(format_args!("{line:>5}  {verdict:<16}  {tool:.128}"))
-    } else {
-        let (code, message) = (&reason.code, &reason.message);
-        terminal::line(format_args!(
-            "{line:>5}  {verdict:<16}  {tool:.128}  [{source}: {code}] {message}"
-        ))
+        return terminal::json(&Decided { decision, line, explanation });
     }
+    let is_plain = *verdict == Verdict::Allow && decision.original_verdict.is_none();
+    let why = if is_plain {
+        String::new()
+    } else {
+        format!("  [{source}: {}] {}", reason.code, reason.message)
+    };
+    terminal::line(format_args!("{line:>5}  {verdict:<16}  {tool:.128}{why}"))?;
+    explanation
+        .iter()
+        .flatten()
+        .try_for_each(|step| terminal::line(format_args!("         {step}")))
 }
 
 impl<'a> Checker<'a> {
     async fn start(args: &'a Args, settings: &Settings) -> Result<Self> {
-        let bundle = files::read_bundle(&args.bundle, &settings.limits)?;
         let tools = files::read_tools(&args.tools)?.get().to_owned();
-
-        let mut config = Config::in_memory();
-        config.limits = settings.limits;
-        config.secrets = settings.secrets.clone();
-        if settings::is_set(&settings.cache_dir) {
-            config.cache_dir = Some(settings.cache_dir.clone());
-        } else if bundle.blobs().map(|(_, bytes)| bytes.len()).sum::<usize>()
-            > BUNDLE_BYTES_WORTH_CACHING
-        {
-            config.cache_dir = files::user_cache_dir();
-        }
-        let gate = Lockgate::open(config).await?;
-        let published = gate.publish(&Caller::admin(), bundle).await;
-        let bundle =
-            published.with_context(|| args.bundle.display().to_string())?.digest.to_string();
+        let reports = Reports::default();
+        let explain =
+            |config: &mut Config| config.reporter = args.explain.then(|| reports.reporter());
+        let Offline { gate, bundle, .. } = Offline::start(&args.bundle, settings, explain).await?;
+        let bundle = bundle.digest.to_string();
         let place = args.place.place()?;
-        let mut checker = Self { args, gate, bundle, tools, place, runs: HashMap::new() };
+        let mut checker = Self { args, gate, bundle, tools, place, reports, runs: HashMap::new() };
 
         // Made at once, so that a bad tool set is reported even when there are no calls.
         let first = checker.new_run().await.with_context(|| args.tools.display().to_string())?;

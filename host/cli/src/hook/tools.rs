@@ -98,11 +98,12 @@ pub fn map(agent: Agent, name: &str, mut arguments: Value, mcp: &Value) -> ToolC
     let mut directory = None;
     match tool.as_str() {
         "Bash" if agent != Agent::ClaudeCode => {
-            let named = ["workdir", "dir_path", "working_directory", "cwd"].iter();
-            directory = named
-                .filter_map(|key| arguments[key].as_str())
-                .find(|d| !d.is_empty())
-                .map(Into::into);
+            let key = match agent {
+                Agent::Gemini => "dir_path",
+                Agent::Cursor => "working_directory",
+                Agent::ClaudeCode | Agent::Codex => "workdir",
+            };
+            directory = arguments[key].as_str().map(Into::into);
             if let Ok(words) = serde_json::from_value::<Vec<String>>(arguments["command"].clone()) {
                 let words: Vec<String> = words.iter().map(|word| quoted(word)).collect();
                 arguments["command"] = words.join(" ").into();

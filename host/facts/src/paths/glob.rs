@@ -46,7 +46,7 @@ impl Glob {
     }
 
     /// `None` if no name fits both. Otherwise how many of `pattern`'s own characters this glob
-    /// spells out, up to [`AIMED`]. A leading dot counts in full, and other dots not at all.
+    /// spells out, up to [`AIMED`]. A leading dot counts in full, since no wildcard of the shell's gives one.
     pub fn overlap(&self, pattern: &Glob) -> Option<u8> {
         if pattern.must_start_with_dot() && !self.may_start_with_dot() {
             return None;
@@ -68,7 +68,7 @@ impl Glob {
                 }
                 (Some(Token::Char(a)), Some(Token::Char(b))) if !a.eq_ignore_ascii_case(&b) => {}
                 (Some(a), Some(Token::Char('.'))) => {
-                    reach(at + width + 1, if at == 0 && a != Token::One { AIMED } else { 0 });
+                    reach(at + width + 1, if at == 0 && a != Token::One { AIMED } else { 1 });
                 }
                 (Some(_), Some(_)) => reach(at + width + 1, 1),
                 _ => {}

@@ -72,6 +72,7 @@ impl Guarded {
     pub fn is_secret(&self, path: &Path, recursive: bool, roots: &Roots) -> bool {
         let searches_workspace =
             path.starts_with(&roots.workspace) && !roots.home.starts_with(&roots.workspace);
+
         let names = |pattern: &Pattern| {
             if pattern.floats() {
                 pattern.is_aimed_at_by(path)

@@ -42,6 +42,10 @@ impl Arguments {
             let name = subcommand.map(|arg| format!("{} {}", sorted.spec.name, arg.text));
             if let Some(inner) = name.and_then(|name| table::spec(&name)) {
                 sorted.spec = inner;
+            } else if sorted.spec.name == "cargo"
+                && matches!(&*arg.text, "+stable" | "+beta" | "+nightly")
+            {
+                sorted.flags.push(arg.text.clone());
             } else if !takes_flags || sorted.has(Trait::Inert) {
                 sorted.operands.push(arg.clone());
             } else if arg.text == "--" {

@@ -30,7 +30,7 @@ pub fn invoke(shell: &mut Shell<'_, '_>, args: &[Arg], scope: &Scope) {
     }
 
     let (mut flags, mut names, mut commands) = (Vec::new(), Vec::new(), Vec::new());
-    let (mut rest, mut negated) = (expression, false);
+    let (mut rest, mut negated, mut has_regex) = (expression, false, false);
     while let [primary, after @ ..] = rest {
         let name = primary.text.as_str();
         let taken = if RUNNERS.contains(&name) {
@@ -38,16 +38,16 @@ pub fn invoke(shell: &mut Shell<'_, '_>, args: &[Arg], scope: &Scope) {
             commands.push((command, name.ends_with("dir")));
             command.len() + 1
         } else {
-            if NAME_TESTS.contains(&name)
-                && !negated
-                && after.get(1).is_none_or(|next| next.text != "-prune")
-            {
+            let is_pruned =
+                matches!(after, [_, prune, or, ..] if prune.text == "-prune" && or.text == "-o");
+            has_regex |= name.ends_with("regex");
+            if NAME_TESTS.contains(&name) && !negated && !is_pruned {
                 names.extend(after.first());
             }
             primary_of(shell, name, after, starts, scope)
         };
         flags.extend(name.starts_with('-').then(|| name.to_owned()));
-        negated = matches!(name, "!" | "-not");
+        negated = matches!(name, "!" | "-not") && !negated;
         rest = after.get(taken..).unwrap_or_default();
     }
     if let Some(command) = shell.analysis.current() {
@@ -55,6 +55,9 @@ pub fn invoke(shell: &mut Shell<'_, '_>, args: &[Arg], scope: &Scope) {
         command.operands = starts.iter().map(|start| start.text.clone()).collect();
     }
     if !commands.is_empty() {
+        if has_regex {
+            shell.analysis.opaque("which files `find` will pass on is known only when it runs");
+        }
         let found = Kind::Found(Rc::new(found_paths(shell.analysis, starts, &names, scope)));
         for (command, changes_directory) in commands {
             run(shell, command, &found, changes_directory, scope);

@@ -4,6 +4,7 @@ mod arguments;
 mod awk;
 mod find;
 mod invoke;
+mod jq;
 mod roles;
 mod sed;
 mod table;

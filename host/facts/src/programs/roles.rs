@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{awk, invoke::Invocation, sed, table::Trait};
+use super::{awk, invoke::Invocation, jq, sed, table::Trait};
 use crate::{
     Access, Effect,
     analysis::Usage,
@@ -43,6 +43,10 @@ pub enum Role {
     Assign,
     /// A target of `make`, or an assignment.
     Target,
+    /// The name of one of the project's scripts.
+    Script,
+    /// That, or else a program with its arguments.
+    ScriptOrCommand,
     /// Where the program goes before it starts.
     Chdir,
     /// Where the shell goes.
@@ -74,6 +78,7 @@ pub enum Role {
     ShellOption,
     /// An operand of `ps`, in which `e` shows environments.
     Ps,
+    PsColumns,
     /// An operand of `dd`.
     Dd,
     /// An operand of `date`, which sets the clock unless it is a format.
@@ -87,8 +92,11 @@ impl Role {
     }
 
     pub fn takes_the_rest(self) -> bool {
-        use Role::{Command, Copy, Environment, Joined, Move, Test, Xargs};
-        matches!(self, Copy | Move | Command | Environment | Xargs | Joined | Test)
+        use Role::{Command, Copy, Environment, Joined, Move, ScriptOrCommand, Test, Xargs};
+        matches!(
+            self,
+            Copy | Move | Command | Environment | Xargs | Joined | Test | ScriptOrCommand
+        )
     }
 }
 
@@ -99,6 +107,8 @@ impl Invocation<'_, '_, '_> {
             // A glob lists a directory, whatever it is given to.
             Role::Text | Role::Placeholder if arg.is_glob() => self.act(Role::List, arg),
             Role::Text | Role::Placeholder | Role::Into => {}
+            // A formatter that is told to write goes through whole directories.
+            Role::Mention if self.arguments.has(Trait::InPlace) => self.rewrite(arg),
             Role::Mention => self.mention(arg),
             Role::List => self.shell.touch(arg, Access::Read, &self.scope),
             Role::Read if self.arguments.has(Trait::InPlace) => self.edit_in_place(arg),
@@ -145,15 +155,17 @@ impl Invocation<'_, '_, '_> {
                 .map(|files| files.iter().for_each(|(name, access)| self.value_file(name, *access)))
                 .is_some(),
             Role::Awk => {
-                self.effect_if(text.contains("ENVIRON"), Effect::Environment);
+                let mut words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
+                self.effect_if(words.any(|word| word == "ENVIRON"), Effect::Environment);
                 awk::only_filters(text)
             }
             Role::Jq => {
-                let words = text.split(|c: char| !c.is_alphanumeric() && !"._".contains(c));
-                let mut heads = words.map(|word| word.split('.').next().unwrap_or_default());
-                let shows = heads.clone().any(|head| head == "env" || head == "ENV");
-                self.effect_if(shows, Effect::Environment);
-                !heads.any(|head| ["import", "include", "modulemeta"].contains(&head))
+                let names = jq::names(text);
+                self.effect_if(
+                    names.iter().any(|name| matches!(*name, "env" | "ENV")),
+                    Effect::Environment,
+                );
+                !names.iter().any(|name| matches!(*name, "import" | "include" | "modulemeta"))
             }
             Role::Format => !text.replace("%%", "").split('%').skip(1).any(|directive| {
                 directive
@@ -165,6 +177,12 @@ impl Invocation<'_, '_, '_> {
                 self.effect_if(text.contains('e'), Effect::Environment);
                 true
             }
+            Role::PsColumns => {
+                self.effect_if(text.contains("env"), Effect::Environment);
+                true
+            }
+            // pnpm takes a regular expression, and bun a file.
+            Role::Script => !text.contains(['/', '*']),
             Role::Date => {
                 self.effect_if(!text.starts_with('+'), Effect::Change);
                 true
@@ -239,14 +257,29 @@ impl Invocation<'_, '_, '_> {
         }
     }
 
+    /// The workspace itself is no more than a mention: such tools leave hidden files alone.
+    fn rewrite(&mut self, arg: &Arg) {
+        let recursive = !arg.text.trim_matches(['.', '/']).is_empty();
+        self.file(arg, Access::Write, recursive);
+        if arg.is_exact() && arg.text.contains(['*', '{']) {
+            let directory = arg.text.split(['*', '{']).next().unwrap_or_default();
+            if let Some((directory, _)) = directory.rsplit_once('/') {
+                self.rewrite(&Arg::known(directory));
+            }
+        }
+    }
+
     fn mention(&mut self, arg: &Arg) {
         if arg.text.contains("://") && url::Url::parse(&arg.text).is_ok() {
             self.shell.analysis.url(&arg.text);
         } else if !arg.text.is_empty() && !arg.text.contains('\n') {
-            // As in `@file`, `key=file` and `host:file`.
+            // As in `@file` and `key=file`.
             let tail = arg.text.rfind(['@', '=']).map(|at| arg.after(at + 1));
+            // And `file:file`, as for a mount.
+            let head = arg.text.split_once(':').map(|(head, _)| Arg::known(head));
+            let head = head.filter(|head| head.text.starts_with('/'));
             let tail = tail.filter(|tail| !tail.text.is_empty());
-            for candidate in [arg].into_iter().chain(&tail) {
+            for candidate in [arg].into_iter().chain(&tail).chain(&head) {
                 self.shell.touch(candidate, Access::Unknown, &self.scope);
             }
         }

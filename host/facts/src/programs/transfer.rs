@@ -22,7 +22,10 @@ impl Invocation<'_, '_, '_> {
             self.shell.unknown(target);
         }
         let moves = role == Role::Move;
-        let written = Usage { follows: false, ..self.usage(Access::Write, moves) };
+        let written = Usage {
+            follows: !moves && self.usage(Access::Write, false).recursive,
+            ..self.usage(Access::Write, moves)
+        };
         let taken = if moves { written } else { self.usage(Access::Read, false) };
         if target.text == "/dev/null" && moves {
             self.shell.touch(target, written, &self.scope);

@@ -1,6 +1,11 @@
 //! Roles that run another command, or move the one that runs.
 
-use super::{invoke, invoke::Invocation, roles::Role, table::Trait};
+use super::{
+    invoke,
+    invoke::Invocation,
+    roles::Role,
+    table::{self, Trait},
+};
 use crate::{
     Access, Effect,
     shell::{Arg, Flow, Kind, Scope, Shell},
@@ -22,6 +27,20 @@ impl Invocation<'_, '_, '_> {
         match role {
             Role::Copy | Role::Move => self.transfer(operands, role),
             Role::Test => self.test(operands),
+            Role::ScriptOrCommand => {
+                let first = &operands[0];
+                if first.text.contains(['.', '/']) || first.text == "-" {
+                    self.shell.analysis.effect(Effect::Unknown);
+                    self.program(first);
+                } else if table::spec(&first.text)
+                    .is_some_and(|spec| !spec.traits.contains(&Trait::Inert))
+                {
+                    run_inner(self.shell, operands, &self.scope);
+                    return;
+                }
+                self.act(Role::Script, first);
+                operands[1..].iter().for_each(|operand| self.act(Role::Mention, operand));
+            }
             Role::Xargs => self.xargs(operands),
             Role::Joined => {
                 let texts: Vec<&str> = operands.iter().map(|arg| arg.text.as_str()).collect();

@@ -118,6 +118,7 @@ impl Shell<'_, '_> {
                 }
                 Piece::Unknown { spelling, inner } => {
                     self.letters(inner, scope, readers);
+                    self.reads_secret_variable |= is_named_like_a_secret(spelling);
                     (spelling.as_str(), Kind::Unknown)
                 }
                 Piece::Substitution { spelling, script, quoted } => {
@@ -165,6 +166,14 @@ impl Shell<'_, '_> {
         }
         arg
     }
+}
+
+fn is_named_like_a_secret(variable: &str) -> bool {
+    let name = variable.trim_start_matches(['$', '{']);
+    let name = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next().unwrap_or(name);
+    let is_telling =
+        |word| matches!(word, "TOKEN" | "SECRET" | "PASSWORD" | "PASSWD" | "KEY" | "APIKEY");
+    name.split('_').any(is_telling)
 }
 
 /// The text of `$(cat <<'EOF' … EOF)`, which is how agents pass a long message.

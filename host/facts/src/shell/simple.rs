@@ -213,6 +213,13 @@ impl Shell<'_, '_> {
                 command.redirects.push(redirect);
             }
         }
+        let prints = expanded
+            .args
+            .first()
+            .is_some_and(|program| matches!(&*program.text, "echo" | "printf"));
+        if std::mem::take(&mut self.reads_secret_variable) && prints {
+            self.analysis.effect(Effect::Environment);
+        }
         let flow = body(self, &expanded.args, &inner);
         if !expanded.readers.is_empty() {
             inner.upstream = inner.upstream.with(self.effects_since(first));

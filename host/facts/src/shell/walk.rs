@@ -9,6 +9,8 @@ const DIRECTORIES_MAX: usize = 16;
 
 pub struct Shell<'a, 'b> {
     pub analysis: &'a mut Analysis<'b>,
+    /// Set by a word, for the command that it belongs to.
+    pub(super) reads_secret_variable: bool,
     depth: usize,
 }
 
@@ -51,7 +53,7 @@ impl Flow {
 
 impl<'a, 'b> Shell<'a, 'b> {
     pub fn new(analysis: &'a mut Analysis<'b>) -> Self {
-        Self { analysis, depth: 0 }
+        Self { analysis, reads_secret_variable: false, depth: 0 }
     }
 
     pub fn source(&mut self, text: &str, scope: &Scope) -> Flow {

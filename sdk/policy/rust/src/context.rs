@@ -16,6 +16,7 @@ pub struct Counter {
 /// The real host in Wasm, and a [`Harness`](crate::testing::Harness) in tests.
 pub(crate) trait Host {
     fn attribute(&self, name: &str) -> Option<String>;
+    fn attribute_names(&self) -> Vec<String>;
     fn now_ms(&self) -> u64;
     fn total(&self, counter: &Counter) -> u64;
     fn add(&mut self, counter: &Counter, amount: u64);
@@ -30,6 +31,10 @@ impl Context<'_> {
     /// A value frozen into the run: who invoked it, its repository, and so on.
     pub fn attribute(&self, name: &str) -> Option<String> {
         self.0.attribute(name)
+    }
+
+    pub fn attribute_names(&self) -> Vec<String> {
+        self.0.attribute_names()
     }
 
     /// When the gate received the call, in milliseconds since the Unix epoch.

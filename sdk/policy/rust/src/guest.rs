@@ -9,7 +9,7 @@ use crate::{Context, Counter, Fallback, Match, Policy, Reason, Reviewer, context
 #[allow(unsafe_code, reason = "generated: the canonical ABI passes raw pointers")]
 mod bindings {
     wit_bindgen::generate!({
-        path: "../../../wit",
+        path: "wit",
         world: "policy",
         pub_export_macro: true,
         export_macro_name: "export_world",
@@ -24,6 +24,7 @@ pub struct Exported<P>(PhantomData<P>);
 
 impl<P: Policy + 'static> Guest for Exported<P> {
     fn configure(settings: Vec<u8>) -> Result<(), String> {
+        std::panic::set_hook(Box::new(|panic| crate::print(panic)));
         let policy = P::configure(&settings).map_err(|error| error.to_string())?;
         CONFIGURED.with(|slot| slot.set(Box::new(policy))).map_err(|_| "configured twice".into())
     }
@@ -62,11 +63,22 @@ fn lower_counter(counter: &Counter) -> context::Counter {
     context::Counter { scope, key: counter.key.clone() }
 }
 
+impl Context<'static> {
+    /// For a callback that cannot be handed the context. It works only during `evaluate`.
+    pub fn current() -> Self {
+        Self(Box::leak(Box::new(WasmHost)))
+    }
+}
+
 struct WasmHost;
 
 impl Host for WasmHost {
     fn attribute(&self, name: &str) -> Option<String> {
         context::attribute(name)
+    }
+
+    fn attribute_names(&self) -> Vec<String> {
+        context::attribute_names()
     }
 
     fn now_ms(&self) -> u64 {

@@ -77,6 +77,14 @@ impl<T: DeserializeOwned> Configure for T {
     }
 }
 
+/// Prints a line for `lockgate policy test` to show. In Wasm, `println!` goes nowhere.
+pub fn print(line: impl std::fmt::Display) {
+    #[cfg(target_arch = "wasm32")]
+    guest::lockgate::policy::context::print(format!("{line}\n").as_bytes());
+    #[cfg(not(target_arch = "wasm32"))]
+    println!("{line}");
+}
+
 fn judge(policy: &impl Policy, call: &Call, context: &mut Context) -> Verdict {
     policy
         .evaluate(call, context)

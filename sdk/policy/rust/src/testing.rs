@@ -91,6 +91,10 @@ impl Host for TestHost {
         self.attributes.get(name).cloned()
     }
 
+    fn attribute_names(&self) -> Vec<String> {
+        self.attributes.keys().cloned().collect()
+    }
+
     fn now_ms(&self) -> u64 {
         self.now_ms
     }

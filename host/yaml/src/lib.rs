@@ -41,13 +41,13 @@ pub fn parse(bytes: &[u8]) -> Read<Node> {
         let line = 1 + bytes[..error.valid_up_to()].iter().filter(|byte| **byte == b'\n').count();
         format!("line {line}: not UTF-8 text")
     })?;
-    // The parser takes a NUL for the end, which would drop the rules after it.
+    // The parser takes a NUL for the end, which would drop what follows it.
     if let Some((before, _)) = text.split_once('\0') {
         return Err(format!("line {}: a NUL character", before.matches('\n').count() + 1));
     }
     let events = Parser::new_from_str(text.strip_prefix('\u{feff}').unwrap_or(text));
     let mut builder = Builder { events, anchors: BTreeMap::new(), nodes: 0 };
-    let root = builder.node(0)?.ok_or("line 1: there are no rules")?;
+    let root = builder.node(0)?.ok_or("line 1: the file is empty")?;
     match builder.node(0)? {
         Some(second) => Err(second.error("a file holds one document")),
         None => Ok(root),
@@ -63,7 +63,7 @@ impl Builder<'_> {
         let (line, before) = (span.start.line(), self.nodes);
         self.nodes += 1;
         if depth > DEPTH_MAX || self.nodes > NODES_MAX {
-            return Err(format!("line {line}: the rules are too large or too deeply nested"));
+            return Err(format!("line {line}: the file is too large or too deeply nested"));
         }
         let (kind, anchor) = match event {
             Event::Scalar(text, style, anchor, None) => {
@@ -105,6 +105,10 @@ impl Node {
         format!("line {}: {problem}", self.line)
     }
 
+    pub fn line(&self) -> usize {
+        self.line
+    }
+
     pub fn is_map(&self) -> bool {
         matches!(*self.kind, Kind::Map(_))
     }
@@ -130,6 +134,23 @@ impl Node {
             }
             _ => text.into(),
         })
+    }
+
+    /// Numbers stay exact. A key cannot be given twice.
+    pub fn json(&self) -> Read<Value> {
+        match &*self.kind {
+            Kind::Scalar { text, is_plain: true } if matches!(text.as_str(), "" | "~") => {
+                Ok(Value::Null)
+            }
+            Kind::Scalar { .. } => self.scalar(),
+            Kind::List(items) => items.iter().map(Self::json).collect(),
+            Kind::Map(entries) if entries.is_empty() => Ok(Value::Object(Default::default())),
+            Kind::Map(_) => {
+                let member =
+                    |(key, value): &(Node, Node)| Ok((key.text()?.to_owned(), value.json()?));
+                self.entries()?.iter().map(member).collect::<Read<_>>().map(Value::Object)
+            }
+        }
     }
 
     pub fn boolean(&self) -> Read<bool> {

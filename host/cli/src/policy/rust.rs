@@ -1,34 +1,22 @@
-//! `lockgate policy`.
+//! Builds a Rust policy with cargo.
 
 use std::{
     collections::BTreeSet,
+    ffi::OsString,
     fs,
     path::{Path, PathBuf},
     process::{self, Stdio},
 };
 
-use anyhow::{Context, Result, bail};
-use lockgate_engine::builtin;
-use lockgate_gate::Digest;
+use anyhow::{Context, Result};
 use serde::Deserialize;
 use wit_component::ComponentEncoder;
 
-use crate::{Failed, files, terminal};
+use super::build::tool;
+use crate::Failed;
 
 const TARGET: &str = "wasm32-unknown-unknown";
-const PROFILE: [&str; 4] = ["lto=true", "codegen-units=1", "panic='abort'", "strip=true"];
-
-#[derive(clap::Subcommand)]
-pub enum Command {
-    /// Build a Rust policy crate into a component, written beside its Cargo.toml.
-    Build { dir: PathBuf },
-    /// Copy a built-in bundle and its tool set into a new directory, to edit.
-    Copy {
-        #[arg(value_parser = ["builtin:coding"])]
-        builtin: String,
-        dir: PathBuf,
-    },
-}
+const PROFILE: [&str; 3] = ["lto=true", "codegen-units=1", "panic='abort'"];
 
 #[derive(Deserialize)]
 struct Metadata {
@@ -47,36 +35,19 @@ struct Artifact {
     filenames: Vec<PathBuf>,
 }
 
-pub fn run(command: Command) -> Result<()> {
-    match command {
-        Command::Build { dir } => build(&dir),
-        Command::Copy { dir, .. } => {
-            files::write_new(&dir, builtin::CODING_FILES)?;
-            let shown = dir.display();
-            terminal::line(format_args!(
-                "Edit {shown}/rules.yaml, and use it with `--bundle {shown}`."
-            ))
-        }
-    }
-}
-
-fn build(dir: &Path) -> Result<()> {
-    if !dir.join("Cargo.toml").is_file() {
-        bail!("{}: there is no Cargo.toml here", dir.display());
-    }
-    let module = compile(dir)?;
+/// The component, and a file name after its crate's.
+pub fn build(dir: &Path, strip: bool) -> Result<(OsString, Vec<u8>)> {
+    let module = compile(dir, strip)?;
     let component = ComponentEncoder::default()
         .validate(true)
         .module(&fs::read(&module).with_context(|| module.display().to_string())?)
         .and_then(|mut encoder| encoder.encode())
         .context("the module does not make a component")?;
-    let output = dir.join(module.file_name().unwrap_or_default());
-    fs::write(&output, &component).with_context(|| output.display().to_string())?;
-    terminal::line(format_args!("{}  {}", Digest::of(&component), output.display()))
+    Ok((module.file_name().unwrap_or_default().into(), component))
 }
 
-fn compile(dir: &Path) -> Result<PathBuf> {
-    let mut build = cargo(dir);
+fn compile(dir: &Path, strip: bool) -> Result<PathBuf> {
+    let mut build = cargo(dir)?;
     build.args([
         "build",
         "--lib",
@@ -85,7 +56,9 @@ fn compile(dir: &Path) -> Result<PathBuf> {
         TARGET,
         "--message-format=json-render-diagnostics",
     ]);
-    for setting in PROFILE {
+    for setting in
+        PROFILE.into_iter().chain([if strip { "strip=true" } else { "strip='debuginfo'" }])
+    {
         build.args(["--config", &format!("profile.release.{setting}")]);
     }
     build.env("CARGO_ENCODED_RUSTFLAGS", hide_local_paths(dir)?);
@@ -103,7 +76,7 @@ fn compile(dir: &Path) -> Result<PathBuf> {
 /// Flags that keep where dependencies were downloaded out of the module, so that the same source
 /// and compiler give the same hash on any machine.
 fn hide_local_paths(dir: &Path) -> Result<String> {
-    let mut describe = cargo(dir);
+    let mut describe = cargo(dir)?;
     describe.args(["metadata", "--format-version=1", "--filter-platform", TARGET]);
     let metadata: Metadata =
         serde_json::from_str(&output(&mut describe, "cargo cannot read the crate")?)?;
@@ -115,10 +88,11 @@ fn hide_local_paths(dir: &Path) -> Result<String> {
     Ok(flags.join("\x1f"))
 }
 
-fn cargo(dir: &Path) -> process::Command {
-    let mut cargo = process::Command::new("cargo");
-    cargo.current_dir(dir).stderr(Stdio::inherit());
-    cargo
+fn cargo(dir: &Path) -> Result<process::Command> {
+    let install = format!("rustup toolchain install stable --target {TARGET}");
+    let mut cargo = tool(dir, "cargo", &install)?;
+    cargo.stderr(Stdio::inherit());
+    Ok(cargo)
 }
 
 fn output(cargo: &mut process::Command, on_failure: &str) -> Result<String> {

@@ -1,0 +1,1 @@
+../airline/tests.yaml

@@ -1,0 +1,65 @@
+//! What a policy's annotations add to Cedar's two answers.
+
+use cedar_policy::{Effect, Policy};
+use lockgate_policy::{Fallback, Reviewer};
+
+/// Ways that someone might spell `@ask`. Ignoring one would turn an ask into an allow.
+const NEAR_ASK: [&str; 6] = ["asks", "aks", "approval", "approve", "require_approval", "verdict"];
+
+pub struct Notes {
+    pub asks: bool,
+    pub code: &'static str,
+    pub message: String,
+    pub reviewer: Reviewer,
+    pub fallback: Fallback,
+}
+
+impl Notes {
+    pub fn read(policy: &Policy, place: usize) -> Result<Self, String> {
+        let (ask, note) = (policy.annotation("ask"), |name| policy.annotation(name));
+        let is_near = |name: &str| {
+            name != "ask" && (name.eq_ignore_ascii_case("ask") || NEAR_ASK.contains(&name))
+        };
+        if let Some((name, _)) = policy.annotations().find(|(name, _)| is_near(name)) {
+            return Err(format!("`@{name}` means nothing here; did you mean `@ask`?"));
+        }
+        if ask.is_some() && policy.effect() == Effect::Forbid {
+            return Err("`@ask` belongs on a `permit`, since a denial is final".into());
+        }
+        if ask.is_none() && note("reviewer").or(note("fallback")).is_some() {
+            return Err("`@reviewer` and `@fallback` need an `@ask`".into());
+        }
+        let name = note("id").map_or_else(|| format!("policy{place}"), Into::into);
+        let message = note("reason").or(ask).filter(|message| !message.is_empty());
+        Ok(Self {
+            asks: ask.is_some(),
+            code: code(&name).leak(),
+            message: message
+                .map_or_else(|| format!("the Cedar policy `{name}` applies"), Into::into),
+            reviewer: match note("reviewer") {
+                None | Some("human") => Reviewer::AnyApprover,
+                Some("auto") => Reviewer::Auto,
+                Some(other) => Reviewer::Group(
+                    other
+                        .strip_prefix("group:")
+                        .ok_or("`@reviewer` is human, auto or group:NAME")?
+                        .into(),
+                ),
+            },
+            fallback: match note("fallback") {
+                None | Some("deny") => Fallback::Deny,
+                Some("allow") => Fallback::Allow,
+                Some(_) => return Err("`@fallback` is deny or allow".into()),
+            },
+        })
+    }
+}
+
+/// An `@id` can be any text, and a reason code cannot.
+fn code(id: &str) -> String {
+    let letter = |c: char| {
+        if c.is_ascii_alphanumeric() || ".-".contains(c) { c.to_ascii_lowercase() } else { '_' }
+    };
+    let code: String = id.chars().map(letter).take(64).collect();
+    if code.is_empty() { "unnamed".into() } else { code }
+}

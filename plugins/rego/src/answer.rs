@@ -1,0 +1,129 @@
+//! From the values of a module's rules to a verdict.
+
+use std::collections::BTreeMap;
+
+use lockgate_policy::{Approval, Context, Fallback, Result, Reviewer, Verdict};
+use regorus::Value;
+
+use crate::functions::counter;
+
+pub const DECIDING: [&str; 5] = ["verdict", "allow", "deny", "ask", "require_approval"];
+pub const RULES: [&str; 9] = [
+    "verdict",
+    "allow",
+    "deny",
+    "ask",
+    "require_approval",
+    "reason",
+    "reviewer",
+    "fallback",
+    "additions",
+];
+
+/// The strictest of the rules wins. Anything that is not understood is an error, and so denies.
+pub fn read(values: &BTreeMap<&str, Value>, context: &mut Context) -> Result<Verdict> {
+    let rule = |name| values.get(name).unwrap_or(&Value::Undefined);
+    let stated = rule("verdict");
+    let word =
+        match values.get("verdict").map(|verdict| field(verdict, "verdict").unwrap_or(verdict)) {
+            None => None,
+            Some(Value::Undefined) => Some("deny"),
+            Some(word) => Some(text(word, "verdict")?),
+        };
+    if !matches!(word, None | Some("allow" | "deny" | "ask" | "require_approval")) {
+        return Err(
+            format!("`verdict` is {stated}, and not allow, deny or require_approval").into()
+        );
+    }
+    let is_allowed = match values.get("allow") {
+        None | Some(Value::Bool(true)) => true,
+        Some(Value::Bool(false) | Value::Undefined) => false,
+        Some(other) => return Err(format!("`allow` is {other}, and not true or false").into()),
+    };
+    let stated_if =
+        |words: &[&str]| word.is_some_and(|word| words.contains(&word)).then_some(stated);
+    let denial = first(rule("deny")).or(stated_if(&["deny"]));
+    let ask = first(rule("ask")).or(first(rule("require_approval")));
+    let ask = ask.or(stated_if(&["ask", "require_approval"]));
+
+    // A detail comes from the rule's own value, or else from the rule of that name.
+    let detail = |value: &'_ Value, name: &'static str| {
+        let general = field(rule("reason"), name).or(values.get(name));
+        let found = field(value, name).or(general).filter(|found| **found != Value::Undefined);
+        found.map(|found| text(found, name).map(String::from)).transpose()
+    };
+    let reason = |value: &Value, code: &'static str, message: &str| -> Result<_> {
+        let own = [
+            Some(value).filter(|value| *value != stated),
+            field(value, "msg"),
+            Some(rule("reason")),
+        ];
+        let own = own.into_iter().flatten().find_map(|value| text(value, "").ok());
+        let message = detail(value, "message")?.or(own.map(Into::into)).unwrap_or(message.into());
+        Ok((detail(value, "code")?.map_or(code, |code| &*code.leak()), message))
+    };
+
+    if let Some(value) = denial.or((!is_allowed && ask.is_none()).then_some(&Value::Undefined)) {
+        let (code, message) = reason(value, "denied", "the Rego policy does not allow this call")?;
+        return Ok(Verdict::deny(code, message));
+    }
+    add(rule("additions"), context)?;
+    let Some(value) = ask else { return Ok(Verdict::Allow) };
+    let (code, message) = reason(value, "needs_approval", "the Rego policy asks for approval")?;
+    let reviewer = match detail(value, "reviewer")?.as_deref() {
+        None | Some("human") => Reviewer::AnyApprover,
+        Some("auto") => Reviewer::Auto,
+        Some(other) => Reviewer::Group(
+            other.strip_prefix("group:").ok_or("`reviewer` is human, auto or group:NAME")?.into(),
+        ),
+    };
+    // One ask cannot speak for the others.
+    let asks = [rule("ask"), rule("require_approval")].into_iter().flat_map(items).chain([value]);
+    let (mut fallback, wanted) = (Fallback::Allow, detail(value, "reviewer")?);
+    for other in asks {
+        if detail(other, "reviewer")? != wanted {
+            return Err("the asks of one call name different reviewers".into());
+        }
+        if detail(other, "fallback")?.as_deref() != Some("allow") {
+            fallback = Fallback::Deny;
+        }
+    }
+    Ok(Approval::new(code, message).reviewer(reviewer).fallback(fallback).into())
+}
+
+fn add(additions: &Value, context: &mut Context) -> Result<()> {
+    for addition in items(additions) {
+        let mut counter = counter(&addition["scope"], &addition["key"])?;
+        if let Some(seconds) = field(addition, "keep_seconds") {
+            counter = counter.keep_seconds(seconds.as_u64()?);
+        }
+        context.add(&counter, addition["amount"].as_u64()?);
+    }
+    Ok(())
+}
+
+/// A set or a list stands for its items, and `false` for none.
+fn items(value: &Value) -> Vec<&Value> {
+    match value {
+        Value::Undefined | Value::Bool(false) => Vec::new(),
+        Value::Set(items) => items.iter().collect(),
+        Value::Array(items) => items.iter().collect(),
+        // `deny[message] if …` makes an object of its messages.
+        Value::Object(fields) if fields.iter().all(|(_, value)| *value == Value::Bool(true)) => {
+            fields.iter().map(|(key, _)| key).collect()
+        }
+        _ => vec![value],
+    }
+}
+
+fn first(value: &Value) -> Option<&Value> {
+    items(value).first().copied()
+}
+
+fn field<'v>(value: &'v Value, name: &str) -> Option<&'v Value> {
+    value.as_object().ok()?.get(&Value::from(name))
+}
+
+fn text<'v>(value: &'v Value, name: &str) -> Result<&'v str> {
+    Ok(value.as_string().map_err(|_| format!("`{name}` is {value}, and not a string"))?)
+}

@@ -1,0 +1,144 @@
+/* Joins a policy to the lockgate:policy world, by the component model's canonical ABI. */
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lockgate.h"
+
+#define IMPORT(name) __attribute__((import_module("lockgate:policy/context@1.0.0"), import_name(name)))
+#define EXPORT(name) __attribute__((export_name(name)))
+
+enum { MESSAGE_BYTES_MAX = 16 << 10 };
+
+typedef struct {
+    uint8_t is_some;
+    lg_text text;
+} optional_text;
+
+typedef struct {
+    uint8_t kind;
+    lg_text code, message;
+    uint8_t is_automatic;
+    optional_text group;
+    uint8_t or_allow;
+} lowered_verdict;
+
+IMPORT("attribute") void host_attribute(const char *name, size_t length, optional_text *value);
+IMPORT("attribute-names") void host_attribute_names(lg_text *list);
+IMPORT("now") uint64_t host_now(void);
+IMPORT("total") uint64_t host_total(int scope, const char *key, size_t length);
+IMPORT("add") void host_add(int scope, const char *key, size_t length, uint64_t amount, int expires, uint64_t seconds);
+IMPORT("trust-tier") void host_trust_tier(lg_text *tier);
+IMPORT("autonomous") int host_autonomous(void);
+IMPORT("tool-is-read-only") int host_tool_is_read_only(void);
+IMPORT("facts") void host_facts(lg_text *json);
+IMPORT("match-paths") void host_match_paths(const char *pattern, size_t length, lg_text *list);
+
+/* One byte more than was asked for, so that whatever the host writes ends in a NUL. */
+EXPORT("cabi_realloc") void *guest_realloc(void *old, size_t old_size, size_t alignment, size_t size) {
+    (void)old_size, (void)alignment;
+    char *block = realloc(old, size + 1);
+    if (!block) lg_fail("out of memory");
+    block[size] = 0;
+    return block;
+}
+
+static lg_text text_of(const char *bytes) { return (lg_text){bytes, bytes ? strlen(bytes) : 0}; }
+
+EXPORT("configure") optional_text *guest_configure(const char *settings, size_t length) {
+    static optional_text refusal;
+    setvbuf(stdout, NULL, _IONBF, 0);
+    const char *text = settings + (strncmp(settings, "\xef\xbb\xbf", 3) ? 0 : 3);
+    const lg_json json = lg_parse(text[strspn(text, " \t\r\n")] ? text : "{}");
+    const char *why = json.at && strlen(settings) == length ? lg_configure(json) : "they are not JSON";
+    refusal = (optional_text){why != NULL, text_of(why)};
+    return &refusal;
+}
+
+EXPORT("evaluate") lowered_verdict *guest_evaluate(const char *tool, size_t length, const char *arguments, size_t size) {
+    static lowered_verdict lowered;
+    (void)size;
+    lg_verdict verdict = lg_evaluate((lg_call){{tool, length}, {arguments}});
+    if (verdict.message.length > MESSAGE_BYTES_MAX) {
+        verdict.message.length = MESSAGE_BYTES_MAX;
+        while ((verdict.message.bytes[verdict.message.length] & 0xc0) == 0x80) verdict.message.length--;
+    }
+    lowered = (lowered_verdict){
+        .kind = verdict.kind == LG_ALLOW ? 0 : verdict.kind == LG_ASK ? 2 : 1,
+        .code = text_of(verdict.code ? verdict.code : "policy_failed"),
+        .message = verdict.message,
+        .is_automatic = verdict.automatic && !verdict.group,
+        .group = {verdict.group != NULL, text_of(verdict.group)},
+        .or_allow = verdict.or_allow,
+    };
+    return &lowered;
+}
+
+_Noreturn void lg_fail(const char *why) {
+    puts(why);
+    __builtin_trap();
+}
+
+bool lg_is(lg_text text, const char *other) { return text.length == strlen(other) && lg_starts_with(text, other); }
+
+bool lg_starts_with(lg_text text, const char *prefix) {
+    return text.bytes && text.length >= strlen(prefix) && !memcmp(text.bytes, prefix, strlen(prefix));
+}
+
+lg_text lg_format(const char *format, ...) {
+    if (!strchr(format, '%')) return text_of(format);
+    va_list values, again;
+    va_start(values, format);
+    va_copy(again, values);
+    const int length = vsnprintf(NULL, 0, format, values);
+    if (length < 0) lg_fail("cannot format a message");
+    char *text = guest_realloc(NULL, 0, 1, (size_t)length);
+    vsnprintf(text, (size_t)length + 1, format, again);
+    va_end(again);
+    va_end(values);
+    return (lg_text){text, (size_t)length};
+}
+
+lg_text lg_attribute(const char *name) {
+    optional_text value;
+    host_attribute(name, strlen(name), &value);
+    return value.is_some ? value.text : text_of(NULL);
+}
+
+const lg_text *lg_attribute_names(size_t *count) {
+    lg_text list;
+    host_attribute_names(&list);
+    *count = list.length;
+    return (const void *)list.bytes;
+}
+
+uint64_t lg_now_ms(void) { return host_now(); }
+bool lg_autonomous(void) { return host_autonomous(); }
+bool lg_tool_is_read_only(void) { return host_tool_is_read_only(); }
+uint64_t lg_total(lg_counter counter) { return host_total((int)counter.scope, counter.key.bytes, counter.key.length); }
+
+void lg_add(lg_counter counter, uint64_t amount) {
+    const lg_text key = counter.key;
+    host_add((int)counter.scope, key.bytes, key.length, amount, counter.keep_seconds != 0, counter.keep_seconds);
+}
+
+lg_text lg_trust_tier(void) {
+    lg_text tier;
+    host_trust_tier(&tier);
+    return tier;
+}
+
+lg_json lg_facts(void) {
+    lg_text json;
+    host_facts(&json);
+    return (lg_json){json.bytes};
+}
+
+const uint8_t *lg_match_paths(const char *pattern, size_t *count) {
+    lg_text list;
+    host_match_paths(pattern, strlen(pattern), &list);
+    *count = list.length;
+    return (const uint8_t *)list.bytes;
+}

@@ -1,0 +1,162 @@
+/* Reads JSON where it lies. Only lg_parse checks it: the rest take it to be well formed. */
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lockgate.h"
+
+enum { DEPTH_MAX = 128 };
+
+static const lg_json MISSING = {NULL};
+
+static const char *skip_space(const char *at) {
+    while (*at == ' ' || *at == '\t' || *at == '\r' || *at == '\n') at++;
+    return at;
+}
+
+/* Each skip returns what follows, or NULL if the text is malformed. */
+static const char *skip_string(const char *at) {
+    if (*at++ != '"') return NULL;
+    for (; *at != '"'; at++) {
+        if ((unsigned char)*at < ' ') return NULL;
+        if (*at != '\\') continue;
+        if (!*++at || !strchr("\"\\/bfnrtu", *at)) return NULL;
+        if (*at == 'u' && strspn(at + 1, "0123456789abcdefABCDEF") < 4) return NULL;
+    }
+    return at + 1;
+}
+
+static const char *skip_digits(const char *at) {
+    const char *start = at;
+    while (*at >= '0' && *at <= '9') at++;
+    return at == start ? NULL : at;
+}
+
+static const char *skip_scalar(const char *at) {
+    if (*at == '"') return skip_string(at);
+    if (!strncmp(at, "true", 4) || !strncmp(at, "null", 4)) return at + 4;
+    if (!strncmp(at, "false", 5)) return at + 5;
+    at = skip_digits(at + (*at == '-'));
+    if (at && *at == '.') at = skip_digits(at + 1);
+    if (at && (*at == 'e' || *at == 'E')) at = skip_digits(at + 1 + (at[1] == '+' || at[1] == '-'));
+    return at;
+}
+
+static const char *skip_value(const char *at, int depth) {
+    if (*at != '[' && *at != '{') return skip_scalar(at);
+    const char close = *at == '[' ? ']' : '}';
+    if (depth == DEPTH_MAX) return NULL;
+    if (*skip_space(at + 1) == close) return skip_space(at + 1) + 1;
+    do {
+        at = skip_space(at + 1);
+        if (close == '}') {
+            if (!(at = skip_string(at)) || *(at = skip_space(at)) != ':') return NULL;
+            at = skip_space(at + 1);
+        }
+        if (!(at = skip_value(at, depth + 1))) return NULL;
+    } while (*(at = skip_space(at)) == ',');
+    return *at == close ? at + 1 : NULL;
+}
+
+lg_json lg_parse(const char *text) {
+    const char *end = skip_value(text = skip_space(text), 0);
+    return end && !*skip_space(end) ? (lg_json){text} : MISSING;
+}
+
+lg_type lg_type_of(lg_json value) {
+    switch (value.at ? *value.at : 0) {
+        case 0: return LG_MISSING;
+        case 'n': return LG_NULL;
+        case 't':
+        case 'f': return LG_BOOL;
+        case '"': return LG_STRING;
+        case '[': return LG_ARRAY;
+        case '{': return LG_OBJECT;
+        default: return LG_NUMBER;
+    }
+}
+
+lg_json lg_first(lg_json array) {
+    if (lg_type_of(array) != LG_ARRAY) return MISSING;
+    const char *at = skip_space(array.at + 1);
+    return *at == ']' ? MISSING : (lg_json){at};
+}
+
+lg_json lg_next(lg_json item) {
+    const char *at = item.at ? skip_value(item.at, 0) : NULL;
+    return at && *(at = skip_space(at)) == ',' ? (lg_json){skip_space(at + 1)} : MISSING;
+}
+
+lg_json lg_get(lg_json object, const char *key) {
+    if (lg_type_of(object) != LG_OBJECT) return MISSING;
+    for (lg_json name = {skip_space(object.at + 1)}; lg_type_of(name) == LG_STRING;) {
+        const lg_json value = {skip_space(skip_space(skip_string(name.at)) + 1)};
+        if (lg_string_is(name, key)) return value;
+        name = lg_next(value);
+    }
+    return MISSING;
+}
+
+bool lg_bool(lg_json value) {
+    if (lg_type_of(value) != LG_BOOL) lg_fail("expected true or false");
+    return *value.at == 't';
+}
+
+double lg_number(lg_json value) {
+    if (lg_type_of(value) != LG_NUMBER) lg_fail("expected a number");
+    return strtod(value.at, NULL);
+}
+
+int64_t lg_integer(lg_json value) {
+    char *end = NULL;
+    errno = 0;
+    const int64_t number = lg_type_of(value) == LG_NUMBER ? strtoll(value.at, &end, 10) : 0;
+    if (!end || errno || end != skip_scalar(value.at)) lg_fail("expected an integer of 64 bits");
+    return number;
+}
+
+static uint32_t hex_unit(const char *at) {
+    const char digits[] = {at[0], at[1], at[2], at[3], 0};
+    return (uint32_t)strtoul(digits, NULL, 16);
+}
+
+static char *put_utf8(char *out, uint32_t code) {
+    static const unsigned char LEADS[] = {0x00, 0xc0, 0xe0, 0xf0};
+    int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    *out++ = (char)(LEADS[more] | code >> 6 * more);
+    while (more--) *out++ = (char)(0x80 | (code >> 6 * more & 0x3f));
+    return out;
+}
+
+lg_text lg_string(lg_json value) {
+    static const char LETTERS[] = "bfnrt", MEANINGS[] = "\b\f\n\r\t";
+    if (lg_type_of(value) != LG_STRING) lg_fail("expected a string");
+    char *const text = malloc((size_t)(skip_string(value.at) - value.at)), *out = text;
+    if (!text) lg_fail("out of memory");
+    for (const char *at = value.at + 1; *at != '"'; at++) {
+        if (*at != '\\') {
+            *out++ = *at;
+        } else if (*++at != 'u') {
+            const char *letter = strchr(LETTERS, *at);
+            *out++ = letter ? MEANINGS[letter - LETTERS] : *at;
+        } else {
+            uint32_t code = hex_unit(at + 1);
+            at += 4;
+            if (code >> 10 == 0x36 && at[1] == '\\' && at[2] == 'u' && hex_unit(at + 3) >> 10 == 0x37) {
+                code = 0x10000 + ((code & 0x3ff) << 10 | (hex_unit(at + 3) & 0x3ff));
+                at += 6;
+            }
+            out = put_utf8(out, code >> 11 == 0x1b ? 0xfffd : code);
+        }
+    }
+    *out = 0;
+    return (lg_text){text, (size_t)(out - text)};
+}
+
+bool lg_string_is(lg_json value, const char *other) {
+    if (lg_type_of(value) != LG_STRING) return false;
+    const char *at = value.at + 1, *rest = other;
+    while (*at != '"' && *at != '\\' && *at == *rest) at++, rest++;
+    return *at == '\\' ? lg_is(lg_string(value), other) : *at == '"' && !*rest;
+}

@@ -1,0 +1,99 @@
+/* Write a Lockgate policy in C: define lg_configure and lg_evaluate.
+ *
+ * Each call gets a fresh instance, so nothing needs freeing. printf is shown by `lockgate policy test`. */
+
+#ifndef LOCKGATE_H
+#define LOCKGATE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* UTF-8, which may hold a NUL. One always follows it. `bytes` is NULL for no text at all. */
+typedef struct {
+    const char *bytes;
+    size_t length;
+} lg_text;
+
+bool lg_is(lg_text text, const char *other);
+bool lg_starts_with(lg_text text, const char *prefix);
+lg_text lg_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* A JSON value, or with `at` NULL a missing one. */
+typedef struct {
+    const char *at;
+} lg_json;
+
+typedef enum { LG_MISSING, LG_NULL, LG_BOOL, LG_NUMBER, LG_STRING, LG_ARRAY, LG_OBJECT } lg_type;
+
+lg_type lg_type_of(lg_json value);
+/* Missing if there is no such member, or `object` is not one. */
+lg_json lg_get(lg_json object, const char *key);
+/* for (lg_json item = lg_first(array); item.at; item = lg_next(item)) */
+lg_json lg_first(lg_json array);
+lg_json lg_next(lg_json item);
+/* These fail, as lg_fail does, on a value that is missing or of another type. */
+bool lg_bool(lg_json value);
+double lg_number(lg_json value);
+int64_t lg_integer(lg_json value);
+lg_text lg_string(lg_json value);
+/* False for anything but that string. */
+bool lg_string_is(lg_json value, const char *other);
+
+/* Prints why and traps, which denies the call or refuses the bundle. */
+_Noreturn void lg_fail(const char *why);
+
+/* A tool call that has passed every native stage, its tool's schema included. */
+typedef struct {
+    lg_text tool;
+    lg_json arguments;
+} lg_call;
+
+/* Make one with lg_allow, lg_deny or lg_ask. One that is all zeros denies. */
+typedef struct {
+    enum { LG_DENY, LG_ALLOW, LG_ASK } kind;
+    /* A constant of 1 to 64 of a-z0-9_.-, which reaches the ledger. The message does not. */
+    const char *code;
+    lg_text message;
+    /* For an ask: the group to ask, or whether a model judge goes first. */
+    const char *group;
+    bool automatic;
+    /* For an ask: whether an autonomous run is allowed. */
+    bool or_allow;
+} lg_verdict;
+
+#define lg_allow() ((lg_verdict){.kind = LG_ALLOW})
+#define lg_deny(name, ...) ((lg_verdict){.kind = LG_DENY, .code = (name), .message = lg_format(__VA_ARGS__)})
+#define lg_ask(name, ...) ((lg_verdict){.kind = LG_ASK, .code = (name), .message = lg_format(__VA_ARGS__)})
+
+/* Yours. It gets the JSON settings, or {}, and returns NULL or why it refuses them. */
+const char *lg_configure(lg_json settings);
+/* Yours. Nothing in memory survives to the next call: use a counter. */
+lg_verdict lg_evaluate(lg_call call);
+
+/* A total that the host keeps. It may forget it `keep_seconds` after its last addition, unless that is 0. */
+typedef struct {
+    enum { LG_RUN, LG_TENANT } scope;
+    lg_text key;
+    uint64_t keep_seconds;
+} lg_counter;
+
+/* Allow on LG_ALWAYS, and deny on anything but LG_NEVER. */
+enum { LG_NEVER, LG_MAYBE, LG_ALWAYS };
+
+/* What the host knows about the call being judged. wit/policy.wit says what each means. */
+lg_text lg_attribute(const char *name);
+const lg_text *lg_attribute_names(size_t *count);
+uint64_t lg_now_ms(void);
+uint64_t lg_total(lg_counter counter);
+void lg_add(lg_counter counter, uint64_t amount);
+lg_text lg_trust_tier(void);
+bool lg_autonomous(void);
+bool lg_tool_is_read_only(void);
+lg_json lg_facts(void);
+const uint8_t *lg_match_paths(const char *pattern, size_t *count);
+
+/* Checks text that is followed by a NUL. Missing if it is not JSON. */
+lg_json lg_parse(const char *text);
+
+#endif

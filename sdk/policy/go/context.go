@@ -1,0 +1,96 @@
+package lockgate
+
+import (
+	"strings"
+	"time"
+)
+
+// Context is what the host knows about the call being judged.
+type Context interface {
+	// Attributes are values frozen into the run.
+	Attributes() map[string]string
+	// Now is when the gate received the call.
+	Now() time.Time
+	// TrustTier is "standard" or "read_only".
+	TrustTier() string
+	// Autonomous reports whether the run has nobody to approve its calls.
+	Autonomous() bool
+	// ToolIsReadOnly reports whether the operator declared that the tool only reads.
+	ToolIsReadOnly() bool
+	// Facts are the commands, paths and URLs of the call.
+	Facts() (Facts, error)
+	// MatchPaths holds each of the facts' paths against a pattern.
+	MatchPaths(pattern string) []Match
+	// Total is the total before this call.
+	Total(counter Counter) uint64
+	// Add adds if, and only if, the call ends up allowed.
+	Add(counter Counter, amount uint64)
+}
+
+// Counter names a total that the host keeps.
+type Counter struct {
+	Scope Scope
+	Key   string
+	// Keep lets the host forget the total this long after its last addition. Zero is for ever.
+	Keep time.Duration
+}
+
+// Scope says how far a counter reaches.
+type Scope uint32
+
+const (
+	// Run counts within one run.
+	Run Scope = iota
+	// Tenant counts across runs, and across versions of the bundle.
+	Tenant
+)
+
+// Match says how a path, which may be a glob or a tree, stands to a pattern. Allow on Always, and
+// deny on anything but Never.
+type Match uint8
+
+// The three answers.
+const (
+	Never Match = iota
+	Maybe
+	Always
+)
+
+// Facts say what a call touches, by its tool's declaration.
+type Facts struct {
+	Commands []Command
+	Paths    []Path
+	URLs     []URL
+	Effects  []string
+	// Opaque, unless it is empty, says why the call may do more than the rest says.
+	Opaque string
+}
+
+// Command is one simple command.
+type Command struct {
+	Name                                string
+	Words, Flags, Operands, Directories []string
+	Variables                           []struct{ Name, Value string }
+	Redirects                           []struct{ Operator, Target string }
+	Effects, Upstream                   []string
+	Opaque                              bool
+}
+
+// Path is one path that a call names. Command is an index into [Facts.Commands].
+type Path struct {
+	Path, Access                                  string
+	Through                                       []string
+	Glob, Recursive, Workspace, Secret, Protected bool
+	Command                                       *int
+}
+
+// URL is one URL that a call names.
+type URL struct {
+	URL, Scheme, Host, Path string
+	Port, Command           *int
+}
+
+// IsWithin reports whether the host is domain or beneath it, compared by label.
+func (u URL) IsWithin(domain string) bool {
+	return strings.HasSuffix("."+u.Host, "."+strings.TrimSuffix(strings.ToLower(domain), "."))
+}

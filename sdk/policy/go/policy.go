@@ -1,0 +1,56 @@
+// Package lockgate is for writing a Lockgate policy in Go.
+//
+// A policy is a struct, filled from its JSON settings, with an Evaluate method. Register it in an
+// init function with [Export]. An error or a panic denies the call.
+package lockgate
+
+import (
+	"bytes"
+	"encoding/json"
+)
+
+// Policy judges one call. Nothing in memory survives to the next: use a [Counter].
+type Policy interface {
+	Evaluate(call Call, context Context) (Verdict, error)
+}
+
+var exported Policy
+
+// Export makes policy, a pointer, the one that this module exports. What it holds already are its
+// default settings.
+func Export(policy Policy) {
+	exported = policy
+}
+
+// Call is a tool call that has passed every native stage, its tool's schema included.
+type Call struct {
+	Tool string
+	// ArgumentsJSON has sorted keys and exact numbers.
+	ArgumentsJSON []byte
+}
+
+// Arguments reads a call's arguments into a struct. Name only the fields that you need.
+//
+// Unlike encoding/json, it refuses an object with keys that differ only in case: an agent could
+// otherwise show the policy one "amount" and the tool another.
+func Arguments[T any](call Call) (T, error) {
+	var arguments T
+	if err := refuseLookalikeKeys(call.ArgumentsJSON); err != nil {
+		return arguments, err
+	}
+	err := json.Unmarshal(call.ArgumentsJSON, &arguments)
+	return arguments, err
+}
+
+func readSettings(settings []byte) error {
+	settings = bytes.TrimSpace(bytes.TrimPrefix(settings, []byte("\ufeff")))
+	if len(settings) == 0 {
+		return nil
+	}
+	if err := json.Unmarshal(settings, new(json.RawMessage)); err != nil {
+		return err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(settings))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode(exported)
+}

@@ -1,0 +1,109 @@
+"""Joins policy.py to the `lockgate:policy` world. Only `lockgate policy build` imports this."""
+
+import importlib
+import json
+import sys
+import traceback
+from functools import cached_property
+
+import wit_world
+from componentize_py_types import Err
+from wit_world.imports import context as host
+from wit_world.imports import types
+
+from lockgate_policy import Call, Counter, Policy, Verdict, deny, exported
+from lockgate_policy._parse import parse, prepare
+from lockgate_policy.facts import Facts, Match
+
+MESSAGE_BYTES_MAX = 16 << 10
+MATCHES: list[Match] = ["never", "maybe", "always"]
+
+for shape in [Facts, *vars(importlib.import_module("policy")).values()]:
+    prepare(shape if isinstance(shape, type) else None)
+if len(exported) != 1:
+    raise ImportError("mark one class in policy.py with @policy")
+configured: list[Policy] = []
+
+
+class Output:
+    """Unbuffered, and it holds no WASI handle, which a snapshot could not keep."""
+
+    def write(self, text: str) -> int:
+        host.print(text.encode(errors="replace"))
+        return len(text)
+
+    def flush(self) -> None:
+        pass
+
+
+class HostContext:
+    @cached_property
+    def attributes(self) -> dict[str, str]:
+        return {name: host.attribute(name) or "" for name in host.attribute_names()}
+
+    @property
+    def now_ms(self) -> int:
+        return host.now()
+
+    @property
+    def trust_tier(self) -> str:
+        return host.trust_tier()
+
+    @property
+    def autonomous(self) -> bool:
+        return host.autonomous()
+
+    @property
+    def tool_is_read_only(self) -> bool:
+        return host.tool_is_read_only()
+
+    @cached_property
+    def facts(self) -> Facts:
+        return parse(Facts, json.loads(host.facts()), "facts", strict=False)
+
+    def match_paths(self, pattern: str) -> list[Match]:
+        return [MATCHES[found.value] for found in host.match_paths(pattern)]
+
+    def total(self, counter: Counter) -> int:
+        return host.total(lower_counter(counter))
+
+    def add(self, counter: Counter, amount: int) -> None:
+        if not 0 <= amount < 1 << 64:
+            raise ValueError("a counter takes amounts from 0 to 2**64 - 1")
+        host.add(lower_counter(counter), amount, counter.keep_seconds)
+
+
+class WitWorld(wit_world.WitWorld):
+    def configure(self, settings: bytes) -> None:
+        sys.stdout = sys.stderr = Output()
+        try:
+            text = settings.decode().removeprefix("\ufeff").strip()
+            configured.append(parse(exported[0], json.loads(text or "{}"), "settings", strict=True))
+        except Exception as error:
+            raise Err(str(error)) from error
+
+    def evaluate(self, call: types.Call) -> types.Verdict:
+        try:
+            return lower(configured[0].evaluate(Call(call.tool, call.arguments), HostContext()))
+        except Exception as error:
+            for frame, line in traceback.walk_tb(error.__traceback__):
+                print(f"at {frame.f_code.co_name} ({frame.f_code.co_filename.rpartition('/')[2]}:{line})")
+            return lower(deny("policy_failed", f"{type(error).__name__}: {error}"))
+
+
+def lower_counter(counter: Counter) -> host.Counter:
+    return host.Counter({"run": host.Scope.RUN, "tenant": host.Scope.TENANT}[counter.scope], counter.key)
+
+
+def lower(verdict: Verdict) -> types.Verdict:
+    if not isinstance(verdict, Verdict):
+        raise TypeError("`evaluate` must return allow(), deny(…) or ask(…)")
+    if verdict.kind == "allow":
+        return types.Verdict_Allow()
+    message = verdict.message.encode(errors="replace")[:MESSAGE_BYTES_MAX].decode(errors="ignore")
+    reason = types.Reason(verdict.code, message)
+    if verdict.kind != "ask":
+        return types.Verdict_Deny(reason)
+    reviewer = types.Reviewer_Auto() if verdict.auto else types.Reviewer_Human(verdict.group)
+    fallback = types.Fallback.ALLOW if verdict.fallback == "allow" else types.Fallback.DENY
+    return types.Verdict_RequireApproval(types.Approval(reason, reviewer, fallback))

@@ -1,0 +1,2 @@
+// The host supplies this import, so the bundler must leave it.
+export default { external: [/^lockgate:/] };

@@ -1,0 +1,17 @@
+declare module "lockgate:policy/context@1.0.0" {
+  interface Counter {
+    scope: "run" | "tenant";
+    key: string;
+  }
+  export function attribute(name: string): string | undefined;
+  export function attributeNames(): string[];
+  export function now(): bigint;
+  export function total(counter: Counter): bigint;
+  export function add(counter: Counter, amount: bigint, keepSeconds: bigint | undefined): void;
+  export function trustTier(): string;
+  export function autonomous(): boolean;
+  export function toolIsReadOnly(): boolean;
+  export function facts(): string;
+  export function matchPaths(pattern: string): ("never" | "maybe" | "always")[];
+  export function print(text: Uint8Array): void;
+}

@@ -1,0 +1,69 @@
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "sdk/lockgate.h"
+
+#define saw(format, ...) lg_deny("saw", "[" format "]", __VA_ARGS__)
+
+static lg_text greeting;
+static int calls;
+
+static const char *word(bool value) { return value ? "true" : "false"; }
+
+const char *lg_configure(lg_json settings) {
+    greeting = lg_string(lg_get(settings, "greeting"));
+    return NULL;
+}
+
+static lg_verdict run(void) {
+    size_t count;
+    const lg_text *names = lg_attribute_names(&count);
+    const char *listed = "";
+    for (size_t i = 0; i < count; i++) {
+        listed = lg_format("%s%s=%s;", listed, names[i].bytes, lg_attribute(names[i].bytes).bytes).bytes;
+    }
+    const char *tier = lg_trust_tier().bytes;
+    return saw("%s|%llu|%s|%s|%s", listed, lg_now_ms(), tier, word(lg_autonomous()), word(lg_tool_is_read_only()));
+}
+
+static lg_verdict facts(void) {
+    static const char *const WORDS[] = {"never", "maybe", "always"};
+    size_t count;
+    const lg_json found = lg_facts();
+    const uint8_t *matches = lg_match_paths("src/", &count);
+    const char *listed = "";
+    for (size_t i = 0; i < count; i++) listed = lg_format("%s%s,", listed, WORDS[matches[i]]).bytes;
+    const lg_text name = lg_string(lg_get(lg_first(lg_get(found, "commands")), "name"));
+    const lg_text host = lg_string(lg_get(lg_first(lg_get(found, "urls")), "host"));
+    const lg_text path = lg_string(lg_get(lg_next(lg_first(lg_get(found, "paths"))), "path"));
+    return saw("%s|%s|%s|%s|%s", name.bytes, host.bytes, path.bytes, listed, word(lg_tool_is_read_only()));
+}
+
+static lg_verdict count(void) {
+    const lg_counter own = {LG_RUN, lg_format("k"), 0}, shared = {LG_TENANT, lg_format("k"), 60};
+    if (lg_total(own) == 2) return saw("%llu|%llu", lg_total(own), lg_total(shared));
+    lg_add(own, 1);
+    lg_add(shared, 5);
+    return lg_allow();
+}
+
+lg_verdict lg_evaluate(lg_call call) {
+    const lg_json text = lg_get(call.arguments, "text");
+    if (lg_is(call.tool, "run")) return run();
+    if (lg_is(call.tool, "facts")) return facts();
+    if (lg_is(call.tool, "count")) return count();
+    if (lg_is(call.tool, "echo")) return saw("%s|%s", greeting.bytes, lg_string(text).bytes);
+    if (lg_is(call.tool, "size")) return saw("%zu", lg_string(text).length);
+    if (lg_is(call.tool, "integer")) return saw("%lld", lg_integer(lg_get(call.arguments, "value")) - 1);
+    if (lg_is(call.tool, "global")) return calls++ ? saw("%s", "a global survived") : lg_allow();
+    if (lg_is(call.tool, "ask")) {
+        if (lg_string_is(text, "group")) return (lg_verdict){.kind = LG_ASK, .code = "for_group", .group = "ops"};
+        return (lg_verdict){.kind = LG_ASK, .code = "for_judge", .automatic = true, .or_allow = true};
+    }
+    if (lg_is(call.tool, "wasi")) {
+        printf("printed %s\n", "é");
+        return saw("%lld|%u", time(NULL), arc4random());
+    }
+    lg_fail("thrown on purpose");
+}

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	lockgate "policy/sdk"
+)
+
+type conformance struct{ Greeting string }
+
+var calls int
+
+func saw(format string, parts ...any) (lockgate.Verdict, error) {
+	return lockgate.Deny("saw", "["+fmt.Sprintf(format, parts...)+"]"), nil
+}
+
+func (c *conformance) Evaluate(call lockgate.Call, context lockgate.Context) (lockgate.Verdict, error) {
+	calls++
+	given, err := lockgate.Arguments[struct {
+		Text  string
+		Value int64
+	}](call)
+	if err != nil {
+		return lockgate.Verdict{}, err
+	}
+	switch call.Tool {
+	case "run":
+		listed, attributes := "", context.Attributes()
+		for _, name := range slices.Sorted(maps.Keys(attributes)) {
+			listed += name + "=" + attributes[name] + ";"
+		}
+		now := context.Now().UnixMilli()
+		return saw("%s|%d|%s|%t|%t", listed, now, context.TrustTier(), context.Autonomous(), context.ToolIsReadOnly())
+	case "facts":
+		facts, _ := context.Facts()
+		matches := ""
+		for _, found := range context.MatchPaths("src/") {
+			matches += []string{"never,", "maybe,", "always,"}[found]
+		}
+		name, host, path := facts.Commands[0].Name, facts.URLs[0].Host, facts.Paths[1].Path
+		return saw("%s|%s|%s|%s|%t", name, host, path, matches, context.ToolIsReadOnly())
+	case "count":
+		run := lockgate.Counter{Scope: lockgate.Run, Key: "k"}
+		tenant := lockgate.Counter{Scope: lockgate.Tenant, Key: "k", Keep: time.Minute}
+		if context.Total(run) == 2 {
+			return saw("%d|%d", context.Total(run), context.Total(tenant))
+		}
+		context.Add(run, 1)
+		context.Add(tenant, 5)
+		return lockgate.Allow(), nil
+	case "echo":
+		return saw("%s|%s", c.Greeting, given.Text)
+	case "size":
+		return saw("%d", len(given.Text))
+	case "integer":
+		return saw("%d", given.Value-1)
+	case "global":
+		if calls > 1 {
+			return saw("a global survived")
+		}
+		return lockgate.Allow(), nil
+	case "ask":
+		if given.Text == "group" {
+			return lockgate.Ask("for_group", "").Group("ops"), nil
+		}
+		return lockgate.Ask("for_judge", "").Auto().OrAllow(), nil
+	case "wasi":
+		fmt.Println("printed é")
+		if _, err := os.Stat("/etc"); err == nil {
+			return saw("a file")
+		}
+		return saw("%d|%s", time.Now().Unix(), rand.Text())
+	}
+	panic("thrown on purpose")
+}
+
+func init() { lockgate.Export(&conformance{}) }
+
+func main() {}

@@ -1,0 +1,47 @@
+import { allow, ask, deny, number, policy } from "./sdk/index.ts";
+import type { Counter } from "./sdk/index.ts";
+
+let calls = 0;
+
+const saw = (...parts: unknown[]) => deny("saw", `[${parts.join("|")}]`);
+
+export default policy((settings: { greeting: string }) => (call, context) => {
+  calls += 1;
+  const text = String(call.arguments.text);
+  switch (call.tool) {
+    case "run": {
+      const attributes = [...context.attributes].map(([name, value]) => `${name}=${value};`).join("");
+      return saw(attributes, context.nowMs, context.trustTier, context.autonomous, context.toolIsReadOnly);
+    }
+    case "facts": {
+      const { commands, urls, paths } = context.facts;
+      const matches = `${context.matchPaths("src/").join(",")},`;
+      return saw(commands[0].name, urls[0].host, paths[1].path, matches, context.toolIsReadOnly);
+    }
+    case "count": {
+      const run: Counter = { scope: "run", key: "k" };
+      const tenant: Counter = { scope: "tenant", key: "k", keepSeconds: 60 };
+      if (context.total(run) === 2) return saw(context.total(run), context.total(tenant));
+      context.add(run, 1);
+      context.add(tenant, 5);
+      return allow();
+    }
+    case "echo":
+      return saw(settings.greeting, text);
+    case "size":
+      return saw(text.length);
+    case "integer":
+      return saw(number(call.arguments.value, "value") - 1);
+    case "global":
+      return calls === 1 ? allow() : saw("a global survived");
+    case "ask":
+      return text === "group"
+        ? ask("for_group", "", { reviewer: { group: "ops" } })
+        : ask("for_judge", "", { reviewer: "auto", fallback: "allow" });
+    case "wasi":
+      console.log("printed é");
+      return saw(Date.now() / 1000, crypto.getRandomValues(new Uint32Array(2)), Math.random());
+    default:
+      throw new Error("thrown on purpose");
+  }
+});

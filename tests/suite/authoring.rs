@@ -1,0 +1,137 @@
+//! `policy new`, `build`, `test` and `bench`, and `check --explain`, with no toolchain.
+
+use std::{fs, path::Path};
+
+use crate::support::{Output, assert_mentions, guest, lockgate};
+
+fn policy(dir: &Path, args: &[&str]) -> Output {
+    Output::of(lockgate(&["policy"]).args(args).current_dir(dir), "")
+}
+
+fn project(language: &str) -> tempfile::TempDir {
+    let dir = tempfile::tempdir().unwrap();
+    assert_eq!(policy(dir.path(), &["new", ".", "--lang", language]).code, 0);
+    dir
+}
+
+#[test]
+fn a_policy_that_needs_no_compiler_starts_with_passing_cases() {
+    for language in ["rules", "rego", "cedar"] {
+        let dir = project(language);
+        assert_mentions(policy(dir.path(), &["build"]).stdout, "sha256:");
+        assert_mentions(policy(dir.path(), &["test"]).stdout, "5 passed, 0 failed");
+        assert_mentions(policy(dir.path(), &["new", ".", "--lang", "c"]).stderr, "is not empty");
+    }
+}
+
+#[test]
+fn a_missing_toolchain_is_named_with_its_install_command() {
+    for (language, command) in [
+        ("rust", "rustup"),
+        ("python", "pip install componentize-py"),
+        ("typescript", "npm install"),
+        ("go", "install go"),
+        ("c", "pip install ziglang"),
+    ] {
+        let output = policy(project(language).path(), &["build"]);
+        assert_eq!(output.code, 1);
+        assert_mentions(output.stderr, command);
+    }
+}
+
+#[test]
+fn a_failure_shows_what_differed_each_verdict_the_output_and_the_stack() {
+    let dir = project("rules");
+    let traps = guest::guest_with(
+        "(func $inner unreachable)",
+        "",
+        "(call $print (i32.const 512) (i32.const 4)) (call $inner) (i32.const 0)",
+    );
+    fs::write(dir.path().join("traps.wasm"), traps).unwrap();
+    let description = fs::read_to_string(dir.path().join("bundle.toml")).unwrap();
+    let more = "[[policy]]\nname = \"traps\"\nmodule = \"traps.wasm\"\n";
+    fs::write(dir.path().join("bundle.toml"), description + more).unwrap();
+    let cases = "cases:
+  - {name: \"<a> & \\e\", tool: find_order, arguments: {order: o}, expect: {verdict: allow, source: policy}}
+  - {name: fine, tool: nothing, expect: {verdict: deny, source: capability}}";
+    fs::write(dir.path().join("tests.yaml"), cases).unwrap();
+
+    let output = policy(dir.path(), &["test", "--junit", "out.xml"]);
+    assert_eq!(output.code, 1);
+    for expected in [
+        "tests.yaml:2: `find_order`: expected verdict allow, found deny",
+        "expected source policy, found policy_error",
+        "policy `main`: allow",
+        "policy `traps`: error [trap]",
+        "| nope",
+        "at inner",
+        "1 passed, 1 failed",
+    ] {
+        assert_mentions(&output.stdout, expected);
+    }
+    let xml = fs::read_to_string(dir.path().join("out.xml")).unwrap();
+    assert_mentions(&xml, r#"tests="2" failures="1""#);
+    assert_mentions(&xml, r#"name="&#60;a&#62; &#38; \u{1b}""#);
+}
+
+#[test]
+fn a_table_that_would_check_nothing_is_refused_with_its_line() {
+    let dir = project("rules");
+    for (cases, expected) in [
+        ("cases: []", "tests.yaml:1: the list is empty"),
+        ("cases:\n  - tool: refund", "tests.yaml:2: `expect` is missing"),
+        (
+            "cases:\n  - tool: t\n    expect: {verdict: deny, cod: a}",
+            "tests.yaml:3: unknown key `cod`; did you mean `code`?",
+        ),
+        (
+            "cases:\n  - expect: allow\n    calls: [{tool: t, expect: deny}]",
+            "tests.yaml:2: with `calls`",
+        ),
+        ("cases:\n  - {tool: t, arguments: {a: 1, a: 2}, expect: deny}", "`a` is given twice"),
+    ] {
+        fs::write(dir.path().join("tests.yaml"), cases).unwrap();
+        let output = policy(dir.path(), &["test"]);
+        assert_eq!(output.code, 2);
+        assert_mentions(output.stderr, expected);
+    }
+}
+
+#[test]
+fn bench_shows_each_module_against_the_limits() {
+    let output = policy(project("rules").path(), &["bench", "--rounds=2"]);
+    for expected in ["policy `main`, 10 calls", "% of 2000000 µs", "% of 500000000"] {
+        assert_mentions(&output.stdout, expected);
+    }
+}
+
+#[test]
+fn explain_shows_each_stage_and_policy() {
+    let dir = project("rules");
+    let mut check =
+        lockgate(&["check", "--explain", "--json", "--bundle=.", "--tools=tools.json", "-"]);
+    let calls = r#"{"tool": "refund", "arguments": {"customer": "c", "amount": 300}}
+        {"tool": "refund"}"#;
+    let answers = |decision: &serde_json::Value| {
+        let steps = decision["explanation"].as_array().unwrap().iter();
+        steps.map(|step| step["answer"].as_str().unwrap()).collect::<Vec<_>>().join(", ")
+    };
+    let decisions = Output::of(check.current_dir(dir.path()), calls).json_lines();
+    assert_eq!(
+        answers(&decisions[0]),
+        "passed, passed, passed, passed, require_approval, require_approval"
+    );
+    assert_eq!(
+        answers(&decisions[1]),
+        "passed, passed, deny, not reached, not reached, not reached"
+    );
+}
+
+#[test]
+fn the_examples_pass_their_cases() {
+    for example in ["airline", "airline-rules", "airline-rego", "airline-cedar"] {
+        let output =
+            Output::of(&mut lockgate(&["policy", "test", &format!("examples/{example}")]), "");
+        assert_eq!(output.code, 0, "{output:?}");
+    }
+}

@@ -1,0 +1,100 @@
+//! Each SDK, built with its real toolchain. See docs/development.md for how to run these.
+
+use std::{fs, path::Path, process::Command};
+
+use serde_json::json;
+
+use crate::{
+    public_data::assert_airline_verdicts,
+    support::{Output, assert_mentions, lockgate, repository},
+};
+
+/// With the toolchains' variables, which other tests leave out.
+fn policy(args: &[&str], dir: &Path) -> Output {
+    let mut command = lockgate(&["policy"]);
+    let own: Vec<_> =
+        command.get_envs().filter_map(|(k, v)| Some((k.to_owned(), v?.to_owned()))).collect();
+    command.envs(std::env::vars_os()).envs(own).args(args).arg(dir);
+    let output = Output::of(with_guest_compiler(&mut command), "");
+    assert_eq!(output.code, 0, "{args:?}: {}\n{}", output.stdout, output.stderr);
+    output
+}
+
+/// `LOCKGATE_TEST_GUEST_RUST` names a compiler with the Wasm target, where rustup's has none.
+fn with_guest_compiler(command: &mut Command) -> &mut Command {
+    if let Ok(bin) = std::env::var("LOCKGATE_TEST_GUEST_RUST") {
+        command.env("PATH", format!("{bin}:{}", std::env::var("PATH").unwrap()));
+        command.env("CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER", "gcc");
+    }
+    command.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("../guests"))
+}
+
+fn goes_from_nothing_to_a_tested_bundle_and_conforms(language: &str, source: &str) {
+    let scratch = tempfile::tempdir().unwrap();
+    let (dir, shared) = (&scratch.path().join("my policy"), repository().join("tests/conformance"));
+    policy(&["new", "--lang", language], dir);
+    policy(&["build"], dir);
+    assert_mentions(policy(&["test"], dir).stdout, "5 passed, 0 failed");
+
+    for name in ["tools.json", "settings.json", source] {
+        fs::copy(shared.join(Path::new(name).file_name().unwrap()), dir.join(name)).unwrap();
+    }
+    let large = |tool: &str, text: String, message: &str| {
+        let expect = json!({"verdict": "deny", "code": "saw", "message": message});
+        format!("  - {}\n", json!({"tool": tool, "arguments": {"text": text}, "expect": expect}))
+    };
+    let cases = fs::read_to_string(shared.join("tests.yaml")).unwrap()
+        + &large("size", "a".repeat(1 << 20), "[1048576]")
+        + &large("echo", "😀".repeat(10_000), "|😀😀");
+    fs::write(dir.join("tests.yaml"), cases).unwrap();
+    policy(&["build"], dir);
+    let shown = policy(&["test", "--show-output"], dir).stdout;
+    for expected in ["15 passed, 0 failed", "| printed é"] {
+        assert_mentions(&shown, expected);
+    }
+
+    // One module with two settings, and its random bytes in two processes.
+    fs::write(dir.join("other.json"), r#"{"greeting": "hello"}"#).unwrap();
+    let second =
+        "[[policy]]\nname = \"other\"\nmodule = \"policy.wasm\"\nsettings = \"other.json\"\n";
+    fs::write(
+        dir.join("bundle.toml"),
+        fs::read_to_string(dir.join("bundle.toml")).unwrap() + second,
+    )
+    .unwrap();
+    let explain = || {
+        let mut check =
+            lockgate(&["check", "--explain", "--bundle", ".", "--tools", "tools.json", "-"]);
+        let calls = r#"{"tool": "echo", "arguments": {"text": "a"}}
+            {"tool": "ask", "arguments": {"text": "group"}}
+            {"tool": "wasi"}"#;
+        let output = Output::of(check.current_dir(dir), calls);
+        assert!(!output.stdout.contains("printed") && !output.stderr.contains("printed"));
+        let random = output.stdout.lines().rfind(|line| line.contains("policy `main`")).unwrap();
+        (random.split_once('|').unwrap().1.to_owned(), output.stdout)
+    };
+    let (random, explained) = explain();
+    assert_mentions(&explained, "policy `main`: deny [saw] [grüß 👋|a]");
+    assert_mentions(&explained, "policy `other`: deny [saw] [hello|a]");
+    assert_eq!(explain().0, random);
+}
+
+macro_rules! languages {
+    ($($name:ident $source:literal),+) => {$(
+        #[test]
+        #[ignore = "needs scripts/toolchains"]
+        fn $name() {
+            goes_from_nothing_to_a_tested_bundle_and_conforms(stringify!($name), $source);
+        }
+    )+};
+}
+
+languages!(rust "src/lib.rs", python "policy.py", typescript "policy.ts", go "policy.go", c "policy.c");
+
+#[test]
+#[ignore = "needs scripts/build-examples and LOCKGATE_PUBLIC_DATA"]
+fn each_built_example_gets_opas_verdicts() {
+    for language in ["c", "go", "typescript", "python"] {
+        assert_airline_verdicts(&format!("examples/airline-{language}"));
+    }
+}
