@@ -1,4 +1,4 @@
-//! Each SDK, built with its real toolchain. See docs/development.md for how to run these.
+//! Each SDK, built with its real toolchain. `scripts/test-languages` runs these.
 
 use std::{fs, path::Path, process::Command};
 
