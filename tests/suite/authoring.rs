@@ -139,8 +139,16 @@ fn the_examples_pass_their_cases() {
 #[test]
 fn the_authoring_page_shows_the_templates_as_they_are() {
     let page = include_str!("../../docs/authoring.md");
-    for source in ["rust/src/lib.rs", "python/policy.py", "typescript/policy.ts", "go/policy.go", "c/policy.c",
-        "rules/rules.yaml", "rego/policy.rego", "cedar/policy.cedar"] {
+    for source in [
+        "rust/src/lib.rs",
+        "python/policy.py",
+        "typescript/policy.ts",
+        "go/policy.go",
+        "c/policy.c",
+        "rules/rules.yaml",
+        "rego/policy.rego",
+        "cedar/policy.cedar",
+    ] {
         let template = crate::support::repository().join("sdk/policy/templates").join(source);
         assert!(page.contains(&fs::read_to_string(template).unwrap()), "{source}");
     }

@@ -53,6 +53,14 @@ fn goes_from_nothing_to_a_tested_bundle_and_conforms(language: &str, source: &st
         assert_mentions(&shown, expected);
     }
 
+    let mut check = lockgate(&["check", "--bundle", ".", "--tools", "tools.json", "-"]);
+    let lookalike =
+        Output::of(check.current_dir(dir), r#"{"tool": "integer", "arguments": {"VALUE": 8}}"#);
+    assert!(
+        lookalike.stdout.contains("1 deny") && !lookalike.stdout.contains("[7]"),
+        "{lookalike:?}"
+    );
+
     // One module with two settings, and its random bytes in two processes.
     fs::write(dir.join("other.json"), r#"{"greeting": "hello"}"#).unwrap();
     let second =

@@ -53,6 +53,10 @@ deny contains {"code": "dated"} if {
     [time.date(time.now_ns()), time.clock(time.now_ns()), time.weekday(time.now_ns())] == [[2024, 10, 4], [12, 0, 0], "Friday"]
 }
 ask contains {"code": "big", "reviewer": "group:ops"} if input.arguments.n > 9007199254740992
+deny contains {"code": "regex"} if regex.match(`(?i)\brm \d`, regex.replace(input.arguments.spaced, `\s+`, " "))
+deny contains {"code": "glob"} if glob.match("**.{pem,k[a-f]?}", ["/"], input.arguments.file)
+deny contains {"code": "private"} if net.cidr_contains("10.0.0.0/8", input.arguments.ip)
+deny contains {"code": input.arguments.code} if true
 require_approval if startswith(input.arguments.text, "a")
 "#;
     assert_answers(
@@ -68,6 +72,10 @@ require_approval if startswith(input.arguments.text, "a")
             ("t", json!({"n": 9_007_199_254_740_992_u64}), "allow policy allowed"),
             ("t", json!({"n": 9_007_199_254_740_993_u64}), "require_approval policy big"),
             ("t", json!({"text": "ab"}), "require_approval policy needs_approval"),
+            ("t", json!({"spaced": "a; RM \t 1"}), "deny policy regex"),
+            ("t", json!({"file": "/a/b.key", "ip": "11.0.0.1"}), "deny policy glob"),
+            ("t", json!({"file": "/a/b.ke/", "ip": "::ffff:10.0.0.1"}), "deny policy private"),
+            ("t", json!({"code": "a-card-number"}), "deny policy policy_failed"),
             ("t", json!({"text": 7}), "deny policy policy_failed"),
         ],
     )
@@ -105,6 +113,10 @@ fn rego_that_is_impure_or_wrong_is_refused_with_its_line() {
             ("package p\nallow if nothing(1)", "line 2: there is no function `nothing`"),
             ("package p\n\n\nallow if { == }", "line 4: "),
             ("package p\nallow if x > 1", "line 2: "),
+            (
+                "package p\ndeny if input.tool in data.blocked",
+                "line 2: `data.blocked` would always be undefined",
+            ),
             ("package p\nalow := true", "none of the rules"),
         ],
     );
@@ -156,6 +168,10 @@ fn cedar_that_is_wrong_is_refused_with_its_line() {
                 "line 2: `@ask` belongs on a `permit`",
             ),
             ("@Ask permit (principal, action, resource);", "did you mean `@ask`?"),
+            (
+                "forbid (principal in Group::\"a\", action, resource);",
+                "line 1: no request has `Group::",
+            ),
             ("", "at least one policy"),
         ],
     );

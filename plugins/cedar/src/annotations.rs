@@ -1,10 +1,21 @@
 //! What a policy's annotations add to Cedar's two answers.
 
-use cedar_policy::{Effect, Policy};
+use cedar_policy::{Effect, EntityUid, Policy};
 use lockgate_policy::{Fallback, Reviewer};
 
-/// Ways that someone might spell `@ask`. Ignoring one would turn an ask into an allow.
-const NEAR_ASK: [&str; 6] = ["asks", "aks", "approval", "approve", "require_approval", "verdict"];
+/// All that a `permit` may have. Ignoring a misspelt `@ask` would turn an ask into an allow.
+const KNOWN: [&str; 10] = [
+    "ask",
+    "id",
+    "reason",
+    "reviewer",
+    "fallback",
+    "advice",
+    "comment",
+    "description",
+    "doc",
+    "owner",
+];
 
 pub struct Notes {
     pub asks: bool,
@@ -17,11 +28,21 @@ pub struct Notes {
 impl Notes {
     pub fn read(policy: &Policy, place: usize) -> Result<Self, String> {
         let (ask, note) = (policy.annotation("ask"), |name| policy.annotation(name));
-        let is_near = |name: &str| {
-            name != "ask" && (name.eq_ignore_ascii_case("ask") || NEAR_ASK.contains(&name))
+        let unknown = policy.annotations().find(|(name, _)| !KNOWN.contains(name));
+        if let Some((name, _)) = unknown.filter(|_| policy.effect() == Effect::Permit) {
+            return Err(format!(
+                "`@{name}` means nothing here; did you mean `@ask`? `@doc` is for remarks"
+            ));
+        }
+        // A `forbid` that can never match would go unnoticed.
+        let is_foreign = |uid: &EntityUid| match uid.type_name().to_string().as_str() {
+            "Action" | "Tool" => false,
+            kind => kind != "Agent" || uid.id().unescaped() != "agent",
         };
-        if let Some((name, _)) = policy.annotations().find(|(name, _)| is_near(name)) {
-            return Err(format!("`@{name}` means nothing here; did you mean `@ask`?"));
+        if let Some(uid) = policy.entity_literals().into_iter().find(is_foreign) {
+            return Err(format!(
+                "no request has `{uid}`: there are only `Agent::\"agent\"`, `Action` and `Tool`"
+            ));
         }
         if ask.is_some() && policy.effect() == Effect::Forbid {
             return Err("`@ask` belongs on a `permit`, since a denial is final".into());

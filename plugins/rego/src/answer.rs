@@ -21,7 +21,11 @@ pub const RULES: [&str; 9] = [
 ];
 
 /// The strictest of the rules wins. Anything that is not understood is an error, and so denies.
-pub fn read(values: &BTreeMap<&str, Value>, context: &mut Context) -> Result<Verdict> {
+pub fn read(
+    values: &BTreeMap<&str, Value>,
+    source: &'static str,
+    context: &mut Context,
+) -> Result<Verdict> {
     let rule = |name| values.get(name).unwrap_or(&Value::Undefined);
     let stated = rule("verdict");
     let word =
@@ -60,7 +64,14 @@ pub fn read(values: &BTreeMap<&str, Value>, context: &mut Context) -> Result<Ver
         ];
         let own = own.into_iter().flatten().find_map(|value| text(value, "").ok());
         let message = detail(value, "message")?.or(own.map(Into::into)).unwrap_or(message.into());
-        Ok((detail(value, "code")?.map_or(code, |code| &*code.leak()), message))
+        // A code reaches the ledger, so it cannot be made from the arguments.
+        let constant = |code: String| {
+            let start = source
+                .find(&format!("\"{code}\""))
+                .ok_or("a `code` must be written out in the module")?;
+            Ok::<_, &str>(&source[start + 1..][..code.len()])
+        };
+        Ok((detail(value, "code")?.map_or(Ok(code), constant)?, message))
     };
 
     if let Some(value) = denial.or((!is_allowed && ask.is_none()).then_some(&Value::Undefined)) {

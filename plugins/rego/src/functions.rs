@@ -1,20 +1,23 @@
 //! The functions that Lockgate adds: its own, and those of OPA's that regorus has only with a real
-//! clock or an operating system.
+//! clock or an operating system, or answers differently.
 
 use std::net::IpAddr;
 
 use anyhow::{Result, bail, ensure};
 use ipnet::IpNet;
 use lockgate_policy::{Context, Counter, Match};
+use regex::Regex;
 use regorus::{Engine, Value};
 
 type Function = fn(Vec<Value>) -> Result<Value>;
 
-pub const FUNCTIONS: [(&str, u8, Function); 7] = [
+pub const FUNCTIONS: [(&str, u8, Function); 9] = [
     ("lockgate.total", 2, |args| {
         Ok(Context::current().total(&counter(&args[0], &args[1])?).into())
     }),
     ("lockgate.match_paths", 1, match_paths),
+    ("glob.match", 3, glob_match),
+    ("regex.replace", 3, regex_replace),
     ("net.cidr_contains", 2, cidr_contains),
     ("time.now_ns", 0, |_| Ok(Context::current().now_ms().saturating_mul(1_000_000).into())),
     ("time.weekday", 1, weekday),
@@ -49,9 +52,56 @@ fn match_paths(args: Vec<Value>) -> Result<Value> {
     Ok(list(Context::current().match_paths(args[0].as_string()?).into_iter().map(word)))
 }
 
+/// In regorus a pattern that does not compile is undefined, which would skip a denial.
+fn regex_replace(args: Vec<Value>) -> Result<Value> {
+    let (text, pattern) = (args[0].as_string()?, Regex::new(args[1].as_string()?)?);
+    Ok(pattern.replace_all(text, args[2].as_string()?.as_ref()).as_ref().into())
+}
+
+/// As in OPA, `**` crosses delimiters wherever it stands.
+fn glob_match(args: Vec<Value>) -> Result<Value> {
+    let delimiters = match &args[1] {
+        Value::Null => String::new(),
+        list if list.as_array()?.is_empty() => ".".into(),
+        list => list
+            .as_array()?
+            .iter()
+            .map(|one| Ok(one.as_string()?.to_string()))
+            .collect::<Result<_>>()?,
+    };
+    let one = if delimiters.is_empty() {
+        ".".into()
+    } else {
+        format!("[^{}]", regex::escape(&delimiters))
+    };
+    let (mut pattern, mut braces, mut in_class) = (String::new(), 0, false);
+    let mut letters = args[0].as_string()?.chars().peekable();
+    while let Some(c) = letters.next() {
+        let literal = |c: char| regex::escape(&c.to_string());
+        pattern += &match c {
+            '\\' => literal(letters.next().unwrap_or(c)),
+            ']' | '-' if in_class => c.into(),
+            _ if in_class => literal(c),
+            '[' => if letters.next_if_eq(&'!').is_some() { "[^" } else { "[" }.into(),
+            '*' if letters.next_if_eq(&'*').is_some() => ".*".into(),
+            '*' => format!("{one}*"),
+            '?' => one.clone(),
+            '{' => "(?:".into(),
+            ',' if braces > 0 => "|".into(),
+            '}' if braces > 0 => ")".into(),
+            _ => literal(c),
+        };
+        braces += i32::from(!in_class && c == '{') - i32::from(!in_class && c == '}' && braces > 0);
+        in_class = if in_class { c != ']' } else { c == '[' };
+    }
+    Ok(Regex::new(&format!("(?s)^(?:{pattern})$"))?.is_match(args[2].as_string()?).into())
+}
+
 fn cidr_contains(args: Vec<Value>) -> Result<Value> {
     let (outer, inner) = (args[0].as_string()?.parse::<IpNet>()?, args[1].as_string()?);
-    let inner = inner.parse::<IpNet>().or_else(|_| inner.parse::<IpAddr>().map(IpNet::from))?;
+    let inner = inner
+        .parse::<IpNet>()
+        .or_else(|_| inner.parse::<IpAddr>().map(|ip| ip.to_canonical().into()))?;
     Ok(outer.contains(&inner).into())
 }
 

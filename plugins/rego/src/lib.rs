@@ -21,6 +21,7 @@ struct Rego {
     /// Facts take time to work out, so a module that never says the word gets none.
     reads_facts: bool,
     reads_context: bool,
+    source: &'static str,
 }
 
 impl Configure for Rego {
@@ -40,7 +41,7 @@ impl Configure for Rego {
             .or_else(|error| parse(&text, true).map_err(|_| error))
             .map_err(brief)?;
         functions::add_to(&mut engine).map_err(brief)?;
-        purity::check(&mut engine, &text)?;
+        purity::check(&mut engine, &text, &package)?;
 
         let is_declared =
             |name: &&str| engine.has_declared_rule_rooted_at(FILE, name).unwrap_or(false);
@@ -56,7 +57,7 @@ impl Configure for Rego {
         // Finds unsafe variables now, and leaves the prepared engine in the snapshot.
         engine.eval_query("true".into(), false).map_err(brief)?;
         let (reads_facts, reads_context) = (text.contains("facts"), text.contains("context"));
-        Ok(Self { engine: engine.into(), rules, reads_facts, reads_context })
+        Ok(Self { engine: engine.into(), rules, reads_facts, reads_context, source: text.leak() })
     }
 }
 
@@ -76,7 +77,7 @@ impl Policy for Rego {
             self.rules.iter().map(|(name, path)| Ok((*name, engine.eval_rule(path.clone())?)));
         let values: anyhow::Result<BTreeMap<&str, Value>> = values.collect();
         engine.take_prints().unwrap_or_default().into_iter().for_each(lockgate_policy::print);
-        answer::read(&values.map_err(brief)?, context)
+        answer::read(&values.map_err(brief)?, self.source, context)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Refuses a module that calls a function which is not there, before any call can reach it.
+//! Refuses a module that uses a function or data which is not there, before any call can reach it.
 
 use std::collections::BTreeSet;
 
@@ -23,7 +23,7 @@ const IMPURE: [&str; 8] = [
 const KEYWORDS: [&str; 10] =
     ["if", "in", "not", "some", "every", "else", "with", "as", "set", "print"];
 
-pub fn check(engine: &mut Engine, text: &str) -> Result<(), String> {
+pub fn check(engine: &mut Engine, text: &str, package: &str) -> Result<(), String> {
     let mut own = BTreeSet::new();
     for module in engine.get_modules() {
         for rule in &module.policy {
@@ -38,8 +38,20 @@ pub fn check(engine: &mut Engine, text: &str) -> Result<(), String> {
             }
         }
     }
-    for (name, line) in calls(text).map_err(|error| error.to_string())? {
+    for (name, line, is_called) in names(text).map_err(|error| error.to_string())? {
         let name = name.as_str();
+        let (dotted, own_data) = (format!("{name}."), format!("{package}."));
+        if name.starts_with("data.")
+            && !dotted.starts_with(&own_data)
+            && !own_data.starts_with(&dotted)
+        {
+            return Err(format!(
+                "line {line}: `{name}` would always be undefined: there is no data but this module's"
+            ));
+        }
+        if !is_called {
+            continue;
+        }
         if IMPURE.contains(&name) {
             return Err(format!("line {line}: `{name}` cannot be pure, so no policy may call it"));
         }
@@ -54,8 +66,8 @@ pub fn check(engine: &mut Engine, text: &str) -> Result<(), String> {
     Ok(())
 }
 
-/// Each dotted name that a bracket follows on the same line.
-fn calls(text: &str) -> anyhow::Result<Vec<(String, u32)>> {
+/// Each dotted name that is called or starts with `data`, its line, and whether it is called.
+fn names(text: &str) -> anyhow::Result<Vec<(String, u32, bool)>> {
     let source = Source::from_contents(FILE.into(), text.into())?;
     let (mut lexer, mut calls, mut name) = (Lexer::new(&source), Vec::new(), String::new());
     let mut last: Option<Span> = None;
@@ -65,7 +77,10 @@ fn calls(text: &str) -> anyhow::Result<Vec<(String, u32)>> {
         let after = |symbol| last.as_ref().is_some_and(|last| last.text() == symbol);
         match (kind, span.text()) {
             (TokenKind::Eof, _) => return Ok(calls),
-            (TokenKind::Ident, word) if after(".") => name += word,
+            (TokenKind::Ident, word) if after(".") => {
+                name += word;
+                calls.extend(name.starts_with("data.").then(|| (name.clone(), span.line, false)));
+            }
             (TokenKind::Ident, word) => name = word.into(),
             // `http["send"]` is `http.send`.
             (TokenKind::String | TokenKind::RawString, word) if after("[") => {
@@ -74,7 +89,7 @@ fn calls(text: &str) -> anyhow::Result<Vec<(String, u32)>> {
             (TokenKind::Symbol, ".") => name += ".",
             (TokenKind::Symbol, "[" | "]") => {}
             (TokenKind::Symbol, "(") if on_one_line && !name.is_empty() && !after("[") => {
-                calls.push((std::mem::take(&mut name), span.line));
+                calls.push((std::mem::take(&mut name), span.line, true));
             }
             _ => name.clear(),
         }

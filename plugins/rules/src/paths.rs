@@ -85,7 +85,8 @@ impl Host {
             !label.is_empty()
                 && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
         };
-        if !domain.split('.').all(is_label) && !(domain.starts_with('[') && domain.ends_with(']')) {
+        let is_ipv6 = domain.starts_with('[') && domain.ends_with(']');
+        if !is_ipv6 && !domain.split('.').all(is_label) {
             return Err(
                 node.error("expected a host in ASCII, such as `example.com` or `*.example.com`")
             );

@@ -24,6 +24,13 @@ var (
 	result [10]uint32
 )
 
+// holdClock stops the runtime from asking the host for the time, which realloc may not do.
+//
+//go:wasmimport wasi_snapshot_preview1 lockgate_hold_clock
+func holdClock()
+
+func init() { holdClock() }
+
 //go:wasmexport cabi_realloc
 func realloc(old, oldSize, _, size uint32) uint32 {
 	// Whole words, for their alignment.
@@ -62,6 +69,7 @@ func configure(address, length uint32) unsafe.Pointer {
 
 //go:wasmexport evaluate
 func evaluate(tool, toolLength, arguments, argumentsLength uint32) unsafe.Pointer {
+	holdClock()
 	verdict := judge(Call{string(span{tool, toolLength}.bytes()), span{arguments, argumentsLength}.bytes()})
 	result = [10]uint32{0: uint32(verdict.kind - allows), 5: bit(verdict.auto), 9: bit(verdict.lenient)}
 	result[1], result[2] = lend(verdict.code)

@@ -7,6 +7,7 @@ package lockgate
 import (
 	"bytes"
 	"encoding/json"
+	"reflect"
 )
 
 // Policy judges one call. Nothing in memory survives to the next: use a [Counter].
@@ -31,11 +32,11 @@ type Call struct {
 
 // Arguments reads a call's arguments into a struct. Name only the fields that you need.
 //
-// Unlike encoding/json, it refuses an object with keys that differ only in case: an agent could
-// otherwise show the policy one "amount" and the tool another.
+// A field's key is its json tag, or else its name in lower case. Unlike encoding/json, this refuses
+// a key that differs from one only in case: the policy would see a value that the tool ignores.
 func Arguments[T any](call Call) (T, error) {
 	var arguments T
-	if err := refuseLookalikeKeys(call.ArgumentsJSON); err != nil {
+	if err := refuseLookalikeKeys(call.ArgumentsJSON, keysOf(reflect.TypeFor[T](), nil, nil)); err != nil {
 		return arguments, err
 	}
 	err := json.Unmarshal(call.ArgumentsJSON, &arguments)

@@ -71,6 +71,11 @@ function lower(verdict: Verdict | undefined): unknown {
   }
   const reason = { code: verdict.code, message: verdict.message.slice(0, MESSAGE_UNITS_MAX).toWellFormed() };
   if (verdict.kind === "deny") return { tag: "deny", val: reason };
-  const reviewer = verdict.reviewer === "auto" ? { tag: "auto" } : { tag: "human", val: verdict.reviewer?.group };
-  return { tag: "require-approval", val: { reason, reviewer, fallback: verdict.fallback ?? "deny" } };
+  const { kind: _kind, code: _code, message: _message, reviewer: named, fallback, ...unknown } = verdict;
+  // Types are not checked at build time, and a mistake here would let anyone approve.
+  if (Object.keys(unknown).length > 0 || (named !== undefined && named !== "auto" && typeof named.group !== "string")) {
+    throw new TypeError('an ask takes only `reviewer` ("auto" or { group }) and `fallback`');
+  }
+  const reviewer = named === "auto" ? { tag: "auto" } : { tag: "human", val: named?.group };
+  return { tag: "require-approval", val: { reason, reviewer, fallback: fallback ?? "deny" } };
 }

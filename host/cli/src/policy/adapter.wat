@@ -19,8 +19,14 @@
   (i64.store (local.get $to) (i64.const 1000000))
   (i32.const 0))
 
+;; Go's allocator reads the clock, and may not call the host while the host is allocating. So Go's
+;; SDK reads it once at the start of each call, which is all that it ever moves.
+(global $held (mut i64) (i64.const 0))
+(func (export "lockgate_hold_clock") (global.set $held (call $now)))
+
 (func (export "clock_time_get") (param i32 i64) (param $to i32) (result i32)
-  (i64.store (local.get $to) (call $now))
+  (i64.store (local.get $to)
+    (if (result i64) (i64.eqz (global.get $held)) (then (call $now)) (else (global.get $held))))
   (i32.const 0))
 
 (func (export "random_get") (param $to i32) (param $left i32) (result i32)

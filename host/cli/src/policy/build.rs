@@ -48,7 +48,10 @@ pub async fn run(args: &Args) -> Result<()> {
         _ => (MODULE.into(), component::from_wasi_module(made(c(dir, out, args.strip)?, out)?)?),
     };
     let file = args.dir.join::<OsString>(name);
-    files::replace(&file, &bytes)?;
+    // Rewriting the same bytes would wake whatever watches or embeds the file.
+    if fs::read(&file).ok().as_ref() != Some(&bytes) {
+        files::replace(&file, &bytes)?;
+    }
     terminal::line(format_args!("{}  {}", Digest::of(&bytes), file.display()))
 }
 

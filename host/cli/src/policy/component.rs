@@ -1,7 +1,7 @@
 //! Makes a component of a module that Go or a C compiler built for WASI 0.1.
 //!
 //! The usual adapter opens streams and keeps them, so a module could not be snapshotted after
-//! `configure`. This one has no state.
+//! `configure`. This one holds no handle.
 
 use std::fmt::Write;
 

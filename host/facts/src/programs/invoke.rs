@@ -169,11 +169,8 @@ impl Invocation<'_, '_, '_> {
                 self.act(Role::Cd, &Arg::known(&home));
             }
             Some(Role::Shell) if is_bare => self.run_input(),
-            Some(role) if role.is_path() && !names_a_path => {
-                if role != Role::Read || arguments.has(Trait::Recursive) {
-                    self.act(role, &Arg::known("."));
-                }
-            }
+            Some(Role::Read) if !arguments.has(Trait::Recursive) => {}
+            Some(role) if role.is_path() && !names_a_path => self.act(role, &Arg::known(".")),
             _ => {}
         }
     }

@@ -296,14 +296,12 @@ impl<'a, 'b> Shell<'a, 'b> {
             };
             for word in words {
                 let arg = self.operand(script, word, scope);
-                match predicate.as_str() {
-                    "-v" | "-R" | "-eq" | "-ne" | "-lt" | "-le" | "-gt" | "-ge" => {
-                        if arg.text.parse::<i64>().is_err() && arg.kind != Kind::Status {
-                            self.analysis.opaque("it does arithmetic, which can assign and run");
-                        }
-                    }
-                    text if text.starts_with('-') => self.touch(&arg, Access::Read, scope),
-                    _ => {}
+                let evaluates =
+                    ["-v", "-R", "-eq", "-ne", "-lt", "-le", "-gt", "-ge"].contains(&&*predicate);
+                if evaluates && arg.text.parse::<i64>().is_err() && arg.kind != Kind::Status {
+                    self.analysis.opaque("it does arithmetic, which can assign and run");
+                } else if !evaluates && predicate.starts_with('-') {
+                    self.touch(&arg, Access::Read, scope);
                 }
             }
         }

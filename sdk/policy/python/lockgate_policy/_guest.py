@@ -78,7 +78,9 @@ class WitWorld(wit_world.WitWorld):
         sys.stdout = sys.stderr = Output()
         try:
             text = settings.decode().removeprefix("\ufeff").strip()
-            configured.append(parse(exported[0], json.loads(text or "{}"), "settings", strict=True))
+            # `int` refuses NaN and Infinity, which no comparison would hold against.
+            values = json.loads(text or "{}", parse_constant=int)
+            configured.append(parse(exported[0], values, "settings", strict=True))
         except Exception as error:
             raise Err(str(error)) from error
 
