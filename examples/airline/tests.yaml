@@ -1,5 +1,4 @@
 # The airline policy in every language shares these cases.
-tools: ../airline/tools.json
 cases:
   - {name: a lookup, tool: get_user_details, arguments: {user_id: ada}, expect: allow}
   - {name: a cancellation, tool: cancel_reservation, arguments: {reservation_id: R1}, expect: ask}

@@ -92,6 +92,7 @@ rules:
     commands:
       - name: [lockgate approvals approve, lockgate approvals deny, lockgate init, lockgate hook]
       - name: [lockgate tokens, lockgate members, lockgate profiles, lockgate bundle push, lockgate bundle activate]
+      - name: [lockgate tenants, lockgate bundle rollback, lockgate bundle release, lockgate bundle revoke]
       - {effects: [network, run], words: {any: {matches: '/v1/approvals/.*/decision'}}}
 
   - name: unsandboxed

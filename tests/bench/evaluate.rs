@@ -1,7 +1,6 @@
 //! One evaluation in a fresh instance, against `opa bench` on the same call.
 
 use std::{
-    collections::BTreeMap,
     fs,
     path::Path,
     process::Command,
@@ -10,10 +9,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use lockgate_engine::{Bundle, Engine, EngineOptions, RunPolicies, Totals};
+use lockgate_engine::{Bundle, Engine, EngineOptions, RunPolicies, Totals, Urgency};
 use lockgate_gate::{
-    Arguments, Call, CallFacts, Counter, Digest, Effort, FrozenRun, Inputs, Limits, Policies,
-    RunId, RunState, ToolSet, TrustTier, judge,
+    Arguments, Call, CallFacts, Counter, Effort, FrozenRun, Inputs, Limits, Policies, RunId,
+    RunState, ToolSet, judge,
 };
 
 use crate::{
@@ -111,31 +110,12 @@ fn policies(engine: &Arc<Engine>, dir: &Path, tools: &ToolSet) -> Result<RunPoli
     let limits = Limits::default();
     let bundle = Bundle::read_dir(dir, &limits.guest)?;
 
-    let run = FrozenRun {
-        id: RunId::from_bytes([0; 16]),
-        created_at_ms: 0,
-        created_by: "bench".parse()?,
-        creator_id: None,
-        invoker: None,
-        profile: None,
-        bundles: vec![bundle.reference()],
-        policy_digest: bundle.reference().digest,
-        tools_digest: tools.digest(),
-        trust_tier: TrustTier::Standard,
-        origin: None,
-        autonomous: false,
-        approval_timeout_seconds: 600,
-        evidence: true,
-        workspace: None,
-        home: None,
-        secrets: Vec::new(),
-        protected: Vec::new(),
-        hand_over: false,
-        attributes: BTreeMap::new(),
-        limits,
-        salt: Digest::of(""),
-    };
-    let bundles = vec![Arc::new(engine.load(&bundle, &limits.guest)?)];
+    let run =
+        FrozenRun::bare(RunId::from_bytes([0; 16]), bundle.reference(), tools.digest(), limits);
+    let loaded = engine.load(&bundle, &limits.guest, Urgency::Now)?;
+    // As for any policy that is busy.
+    engine.snapshot(&loaded);
+    let bundles = vec![Arc::new(loaded)];
     Ok(RunPolicies {
         engine: Arc::clone(engine),
         run: Arc::new(run),

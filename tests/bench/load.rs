@@ -37,6 +37,16 @@ pub async fn drive(
     connections: usize,
     length: Duration,
 ) -> Result<Measured> {
+    let start = Instant::now();
+    drive_while(server, airline, connections, move || start.elapsed() < length).await
+}
+
+pub async fn drive_while(
+    server: &mut Server,
+    airline: &Airline,
+    connections: usize,
+    goes_on: impl Fn() -> bool + Clone + Send + 'static,
+) -> Result<Measured> {
     let next = Arc::new(AtomicU64::new(server.calls));
     let mut clients = JoinSet::new();
     let start = Instant::now();
@@ -44,9 +54,10 @@ pub async fn drive(
         let mut connection = Connection::open(server.address).await?;
         let (protocol, calls, next) =
             (Arc::clone(&server.protocol), Arc::clone(&airline.calls), Arc::clone(&next));
+        let goes_on = goes_on.clone();
         clients.spawn(async move {
             let mut times = Vec::new();
-            while start.elapsed() < length {
+            while goes_on() {
                 let number = next.fetch_add(1, Ordering::Relaxed);
                 let call = &calls[number as usize % calls.len()];
                 let (request, sent) = (protocol.request(number, call), Instant::now());

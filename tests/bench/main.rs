@@ -4,6 +4,7 @@ mod airline;
 mod evaluate;
 mod hook;
 mod load;
+mod rollout;
 mod servers;
 
 use std::{
@@ -40,6 +41,9 @@ pub struct Args {
     /// Leave out the servers under load.
     #[arg(long)]
     no_load: bool,
+    /// Instead, measure hot loading and backtests.
+    #[arg(long, conflicts_with = "scale")]
+    rollout: bool,
     /// Instead, compare a store of 100,000 decisions with one of a million. It takes some minutes.
     #[arg(long, value_name = "DATABASE")]
     scale: Option<Database>,
@@ -85,6 +89,9 @@ async fn main() -> Result<ExitCode> {
     println!("one synced 4 KiB append: {:.0} µs\n", sync_time(scratch.path())?.as_secs_f64() * 1e6);
 
     match args.scale {
+        None if args.rollout => {
+            rollout::measure(&args, &airline, scratch.path(), &mut targets).await?
+        }
         None => against_opa(&args, &airline, scratch.path(), &mut targets).await?,
         Some(database) => at_scale(&args, &airline, scratch.path(), database, &mut targets).await?,
     }

@@ -11,6 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use lockgate_gate::Digest;
 use sqlx::{AssertSqlSafe, Connection as _, PgConnection};
 
 use crate::{
@@ -89,8 +90,7 @@ impl Server {
     ) -> Result<Self> {
         let store = format!("{database:?}_{runs}").to_lowercase();
         let data = scratch.join(&store);
-        let mut command = Command::new(&args.lockgate);
-        command.arg("serve").arg("--data").arg(&data).arg("--bundle").arg(&args.bundle);
+        let mut command = Self::serve(args, &data, &args.bundle)?;
         if let Database::Postgres = database {
             let mut admin = PgConnection::connect(&format!("{}/postgres", args.postgres)).await?;
             sqlx::raw_sql(AssertSqlSafe(format!("CREATE DATABASE {store}")))
@@ -98,26 +98,59 @@ impl Server {
                 .await?;
             command.arg("--database").arg(format!("{}/{store}?sslmode=disable", args.postgres));
         }
+        let mut server = Self::start(name, command, "--listen", None).await?;
+        server.add_runs(airline, runs).await?;
+        Ok(server)
+    }
+
+    pub async fn watching(
+        name: &'static str,
+        args: &Args,
+        data: &Path,
+        bundle: &Path,
+    ) -> Result<Self> {
+        Self::start(name, Self::serve(args, data, bundle)?, "--listen", None).await
+    }
+
+    fn serve(args: &Args, data: &Path, bundle: &Path) -> Result<Command> {
+        let mut command = Command::new(&args.lockgate);
+        command.arg("serve").arg("--data").arg(data).arg("--bundle").arg(bundle);
         command
             .env_clear()
             .env("LOCKGATE_ADMIN_TOKEN", ADMIN_TOKEN)
             .stderr(File::create(data.with_extension("log"))?);
-        let mut server = Self::start(name, command, "--listen", None).await?;
+        Ok(command)
+    }
 
-        let mut connection = Connection::open(server.address).await?;
+    /// A command of Lockgate's that talks to this server, with an empty cache.
+    pub fn command(&self, args: &Args) -> Command {
+        let mut command = Command::new(&args.lockgate);
+        command
+            .env_clear()
+            .env("LOCKGATE_URL", format!("http://{}", self.address))
+            .env("LOCKGATE_TOKEN", ADMIN_TOKEN);
+        command
+    }
+
+    /// Returns the policy digest of the last.
+    pub async fn add_runs(&mut self, airline: &Airline, count: usize) -> Result<Option<Digest>> {
+        let mut connection = Connection::open(self.address).await?;
         let create = post(
             "/v1/runs",
             ADMIN_TOKEN,
             &format!(r#"{{"bundle":"airline","tools":{}}}"#, airline.tools),
         );
-        let mut created = Vec::new();
-        for _ in 0..runs {
+        let mut runs =
+            if let Protocol::Lockgate(runs) = &*self.protocol { runs.clone() } else { Vec::new() };
+        let mut digest = None;
+        for _ in 0..count {
             let run: lockgate_service::RunCreated =
                 serde_json::from_str(connection.exchange(&create).await?)?;
-            created.push((run.id.to_string(), run.token));
+            digest = Some(run.policy_digest);
+            runs.push((run.id.to_string(), run.token));
         }
-        server.protocol = Arc::new(Protocol::Lockgate(created));
-        Ok(server)
+        self.protocol = Arc::new(Protocol::Lockgate(runs));
+        Ok(digest)
     }
 
     /// Its request log is off, so that the decision log is all that it writes.

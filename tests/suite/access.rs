@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use lockgate_service::Package;
 use serde_json::{Value, json};
 
 use crate::support::{ADMIN_TOKEN, Answer, Server, TestDatabase, guest, refund, tools};
@@ -36,6 +36,17 @@ const ROUTES: &str = "
     DELETE /v1/holds/{name}                               admin owner
     GET    /v1/bundles                                    admin owner publisher auditor client bound
     POST   /v1/bundles                                    admin owner publisher
+    GET    /v1/bundles/{name}                             admin owner publisher auditor
+    GET    /v1/bundles/{name}/reference                   admin owner publisher auditor client bound
+    GET    /v1/bundles/{name}/archive                     admin owner publisher auditor
+    POST   /v1/bundles/{name}/activate                    admin owner publisher
+    POST   /v1/bundles/{name}/rollback                    admin owner publisher
+    POST   /v1/bundles/{name}/release                     admin owner publisher
+    GET    /v1/bundles/{name}/shadow                      admin owner publisher auditor
+    PUT    /v1/bundles/{name}/shadow                      admin owner publisher
+    DELETE /v1/bundles/{name}/shadow                      admin owner publisher
+    GET    /v1/bundles/{name}/calls                       admin owner auditor
+    POST   /v1/revocations                                admin owner publisher
     POST   /v1/runs                                       admin owner client bound
     GET    /v1/runs/{id}                                  admin owner approver auditor client agent
     POST   /v1/runs/{id}/end                              admin owner client
@@ -54,6 +65,8 @@ const ROUTES: &str = "
 /// 200 stands for any success.
 fn expected(method: &str, route: &str, allowed: &[&str], kind: &str) -> u16 {
     let names_ours = route.contains("{id}")
+        || route.contains("bundles/")
+        || route.contains("revocations")
         || method == "DELETE"
         || ["PUT /v1/holds/{name}", "POST /v1/tokens", "POST /v1/runs", "PUT /v1/profiles/{name}"]
             .contains(&format!("{method} {route}").as_str());
@@ -106,6 +119,26 @@ impl World {
                 .await
                 .string("name");
         }
+        let mut digest = Value::Null;
+        if route.contains("bundles/") || route.contains("revocations") {
+            for policy in [guest::ALLOW, guest::DENY] {
+                digest = server
+                    .push(&guest::bundle(&name, [guest::guest(policy)]).into())
+                    .await
+                    .json["digest"]
+                    .take();
+                server
+                    .post(
+                        &format!("/v1/bundles/{name}/activate"),
+                        ADMIN_TOKEN,
+                        json!({"digest": digest}),
+                    )
+                    .await;
+            }
+            server
+                .put(&format!("/v1/bundles/{name}/shadow"), ADMIN_TOKEN, json!({"digest": digest}))
+                .await;
+        }
         let body = match route.rsplit('/').find(|part| !part.starts_with('{')).unwrap() {
             "tenants" => json!({"name": name}),
             "settings" => {
@@ -118,9 +151,7 @@ impl World {
                 json!({"url": format!("http://{}/", self.receiver.local_addr().unwrap())})
             }
             "holds" => json!({"reason": "a dispute"}),
-            "bundles" => {
-                json!({"name": name, "policies": [{"name": "p", "module": BASE64_STANDARD.encode(guest::guest(guest::ALLOW))}]})
-            }
+            "activate" | "shadow" | "revocations" => json!({"digest": digest}),
             "calls" => call,
             "reservations" => json!({"key": "k"}),
             "decision" => json!({"decision": "approve"}),
@@ -201,10 +232,12 @@ async fn every_route_answers_every_kind_of_token_as_the_table_says() {
                 &path,
                 if *kind == "agent" { &agent } else { token },
             );
-            let answer = Answer::to(if matches!(method, "POST" | "PUT") {
-                request.json(&body)
-            } else {
-                request
+            let answer = Answer::to(match (method, route) {
+                ("POST", "/v1/bundles") => {
+                    request.body(Package::from(guest::bundle_of(&[guest::ALLOW])).pack().unwrap())
+                }
+                ("POST" | "PUT", _) => request.json(&body),
+                _ => request,
             })
             .await;
             if (if answer.status == 201 { 200 } else { answer.status })

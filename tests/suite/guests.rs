@@ -1,16 +1,20 @@
 //! Guests that misbehave, and the engine's promises to those that do not.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
 
 use futures_util::future::join_all;
-use lockgate_engine::{Engine, EngineOptions};
-use lockgate_gate::Verdict;
+use lockgate_engine::{Engine, EngineOptions, Urgency};
+use lockgate_gate::{Arguments, Call, FrozenRun, RunId, ToolSet, Verdict};
+use lockgate_service::DryRun;
 use serde_json::json;
 
 use crate::support::{
-    Fixture, assert_mentions, example, gist,
+    Fixture, assert_mentions, eventually, example, gist,
     guest::{ALLOW, ASK, DENY, LOOP, bundle, bundle_of, guest, guest_with},
-    refund,
+    refund, refunds, tools,
 };
 
 fn message(address: u32, length: u32) -> String {
@@ -134,10 +138,9 @@ async fn a_call_starts_from_the_configured_state_with_or_without_a_snapshot() {
     let mut fuel = Vec::new();
     for (items, is_snapshotted) in [("", true), (mutates_a_table, false)] {
         let bundle = bundle("test", [guest_with(items, configure, &evaluate)]);
-        let loaded = Engine::new(&EngineOptions::default())
-            .unwrap()
-            .load(&bundle, &Default::default())
-            .unwrap();
+        let engine = Engine::new(&EngineOptions::default()).unwrap();
+        let loaded = engine.load(&bundle, &Default::default(), Urgency::Now).unwrap();
+        engine.snapshot(&loaded);
         assert_eq!(loaded.is_snapshotted(), is_snapshotted);
 
         let fixture = Fixture::with(bundle).await;
@@ -228,7 +231,8 @@ fn what_is_not_a_policy_is_refused_at_load_with_the_cause() {
         (guest_with("(func $boom unreachable) (start $boom)", "", ALLOW), "while starting"),
         (vec![0; 10_001], "size limit of 10000"),
     ] {
-        let error = engine.load(&bundle("test", [module]), &limits).err().expect(cause);
+        let error =
+            engine.load(&bundle("test", [module]), &limits, Urgency::Now).err().expect(cause);
         assert_mentions(&error, "policy `p0` of bundle `test`");
         assert_mentions(&error, cause);
     }
@@ -240,9 +244,47 @@ fn compiled_code_is_found_on_disk_by_the_next_engine() {
     let options = EngineOptions { cache_dir: Some(dir.path().into()), ..EngineOptions::default() };
     let hits = [(); 2].map(|()| {
         let engine = Engine::new(&options).unwrap();
-        assert!(engine.load(&example("airline"), &Default::default()).unwrap().is_snapshotted());
+        let loaded = engine.load(&example("airline"), &Default::default(), Urgency::Now).unwrap();
+        engine.snapshot(&loaded);
+        assert!(loaded.is_snapshotted());
         engine.cache_hits()
     });
     // The instrumented module, and its snapshot.
     assert_eq!(hits, [0, 2]);
+}
+
+#[tokio::test]
+async fn new_settings_take_no_compiling_and_a_busy_policy_earns_a_snapshot() {
+    let dir = tempfile::TempDir::new().unwrap();
+    let options = EngineOptions { cache_dir: Some(dir.path().into()), ..EngineOptions::default() };
+    let load = |engine: &Engine, limit| {
+        Arc::new(
+            engine.load(&refunds("r", limit), &Default::default(), Urgency::Background).unwrap(),
+        )
+    };
+    load(&Engine::new(&options).unwrap(), 1);
+    let engine = Arc::new(Engine::new(&options).unwrap());
+    let versions = [500, 600, 700].map(|limit| load(&engine, limit));
+    assert_eq!(engine.cache_hits(), 1);
+
+    let tools = ToolSet::parse(&tools().to_string(), &Default::default()).unwrap();
+    let run = Arc::new(FrozenRun::bare(
+        RunId::from_bytes([0; 16]),
+        versions[0].reference().clone(),
+        tools.digest(),
+        Default::default(),
+    ));
+    let answers = || {
+        let arguments = Arguments::parse(Some(&refund("a", 300).to_string()), &run.limits).unwrap();
+        let call = Call { id: "1".parse().unwrap(), tool: "refund".into(), arguments, site: None };
+        DryRun::new(engine.clone(), versions[0].clone())
+            .judge(&run, &tools, &call, 0)
+            .unwrap()
+            .answers
+    };
+    let cold = answers();
+    assert!(!versions[0].is_snapshotted());
+    eventually("a snapshot", async || answers() == cold && versions[0].is_snapshotted()).await;
+    assert_eq!(answers(), cold, "the verdict and the fuel are the same from a snapshot");
+    assert!(!versions[1].is_snapshotted());
 }

@@ -31,7 +31,9 @@ fn assert_refusals(module: &str, cases: &[(&str, &str)]) {
     let cache_dir = Some(std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled"));
     let engine = Engine::new(&EngineOptions { cache_dir, ..EngineOptions::default() }).unwrap();
     for (source, expected) in cases {
-        let refusal = engine.load(&bundle(module, &[source]), &Default::default()).err();
+        let refusal = engine
+            .load(&bundle(module, &[source]), &Default::default(), lockgate_engine::Urgency::Now)
+            .err();
         assert_mentions(refusal.unwrap_or_else(|| panic!("{source} loads")), expected);
     }
 }

@@ -270,8 +270,8 @@ async fn each_change_from_the_command_line_is_in_the_audit_log() {
         output.stdout
     };
     for command in [
-        "bundle push examples/airline",
-        "bundle push examples/airline",
+        "bundle push --activate examples/airline",
+        "bundle push --activate examples/airline",
         "members set ada --role auditor",
         "members set ada --role owner --group finance",
     ] {
@@ -305,7 +305,7 @@ async fn each_change_from_the_command_line_is_in_the_audit_log() {
         .collect();
     assert_eq!(
         summary.join(" "),
-        "admin:tenant admin:bundle admin:bundle admin:member admin:member admin:token ada:hold admin:hold admin:profile admin:tenant admin:member"
+        "admin:tenant watcher:bundle admin:bundle admin:member admin:member admin:token ada:hold admin:hold admin:profile admin:tenant admin:member"
     );
     assert_eq!(
         json!([entries[4]["old"]["roles"], entries[4]["new"]["roles"], entries[10]["new"]]),

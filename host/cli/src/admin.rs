@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 use clap::Subcommand;
 use lockgate_gate::Name;
-use lockgate_service::{Settings, TokenCreated};
+use lockgate_service::{PublicKey, Settings, TokenCreated};
 use serde_json::{Value, json, value::RawValue};
 
-use crate::{client::Client, files, terminal};
+use crate::{bundle::signing, client::Client, files, terminal};
 
 #[derive(Subcommand)]
 pub enum Tenants {
@@ -27,6 +27,9 @@ pub enum Tenants {
         /// How long evidence is kept.
         #[arg(long)]
         evidence_days: Option<u64>,
+        /// Require that each bundle is signed by one of these public keys, or files with one. With no value, do not.
+        #[arg(long, value_name = "KEY", num_args = 0.., value_delimiter = ',', value_parser = signing::public_key)]
+        trusted_keys: Option<Vec<PublicKey>>,
     },
 }
 
@@ -118,11 +121,12 @@ impl Tenants {
             Self::Create { name } => {
                 terminal::json(&client.post::<Value>(&["tenants"], &json!({"name": name})).await?)
             }
-            Self::Settings { baseline_bundles, bar_self_approval, evidence_days } => {
+            Self::Settings { baseline_bundles, bar_self_approval, evidence_days, trusted_keys } => {
                 let current: Settings = client.get(&["settings"], &[]).await?;
                 let mut wanted = current.clone();
                 wanted.baseline_bundles = baseline_bundles.unwrap_or(wanted.baseline_bundles);
                 wanted.bar_self_approval = bar_self_approval.unwrap_or(wanted.bar_self_approval);
+                wanted.trusted_keys = trusted_keys.unwrap_or(wanted.trusted_keys);
                 wanted.evidence_days = evidence_days.unwrap_or(wanted.evidence_days);
                 terminal::json(&if wanted == current {
                     current

@@ -11,8 +11,9 @@ use crate::{Failed, local::Local, settings};
 
 const DEFAULT_URL: &str = "http://127.0.0.1:8484";
 const PATIENCE: Duration = Duration::from_secs(60);
+const COMPILING_PATIENCE: Duration = Duration::from_secs(30 * 60);
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 #[command(
     after_help = "The token comes from LOCKGATE_TOKEN, which keeps it out of the process list."
 )]
@@ -24,9 +25,9 @@ pub struct Args {
     /// The tenant for the admin token to act in. Any other token knows its own.
     #[arg(long, global = true, env = "LOCKGATE_TENANT")]
     tenant: Option<Name>,
-    /// Print the server's answer as JSON.
+    /// Print the answer as JSON.
     #[arg(long, global = true)]
-    json: bool,
+    pub json: bool,
 }
 
 pub struct Client {
@@ -34,6 +35,7 @@ pub struct Client {
     base: Url,
     token: String,
     tenant: Option<Name>,
+    patience: Duration,
     pub json: bool,
 }
 
@@ -85,15 +87,8 @@ impl Client {
     pub fn new(url: &str, token: &str) -> Result<Self> {
         let base = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let base = base.context("the server's URL must start with http:// or https://")?;
-        // Fails only if a provider is in place already.
-        #[allow(
-            deprecated,
-            reason = "sqlx uses ring too, and the other provider is a long C build"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut http = reqwest::Client::builder()
-            .timeout(PATIENCE)
-            .redirect(reqwest::redirect::Policy::none());
+        install_tls();
+        let mut http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
         if base.scheme() == "http" {
             // Reading the system's certificates would take longer than the request.
             http = http.tls_certs_only([]);
@@ -106,8 +101,28 @@ impl Client {
             base,
             token: token.trim().into(),
             tenant: None,
+            patience: PATIENCE,
             json: false,
         })
+    }
+
+    /// For requests that wait while a large module is compiled, on a server that is busy.
+    pub fn patient(self) -> Self {
+        Self { patience: COMPILING_PATIENCE, ..self }
+    }
+
+    pub async fn get_bytes(&self, path: &[&str]) -> Result<Vec<u8>> {
+        exchange(self.request(Method::GET, path, &[])).await
+    }
+
+    pub async fn post_bytes<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        content_type: &str,
+        body: Vec<u8>,
+    ) -> Result<T> {
+        send(self.request(Method::POST, path, &[]).header("content-type", content_type).body(body))
+            .await
     }
 
     /// Gives up after `patience`.
@@ -157,7 +172,8 @@ impl Client {
         if !query.is_empty() {
             url.query_pairs_mut().extend_pairs(query);
         }
-        let request = self.http.request(method, url).bearer_auth(&self.token);
+        let request =
+            self.http.request(method, url).bearer_auth(&self.token).timeout(self.patience);
         match &self.tenant {
             Some(tenant) => request.header("lockgate-tenant", tenant.as_str()),
             None => request,
@@ -165,15 +181,25 @@ impl Client {
     }
 }
 
+pub fn install_tls() {
+    // Fails only if a provider is in place already.
+    #[allow(deprecated, reason = "sqlx uses ring too, and the other provider is a long C build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
 async fn send<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
+    Ok(serde_json::from_slice(&exchange(request).await?)
+        .map_err(|error| Failed(format!("the answer is not Lockgate's: {error}")))?)
+}
+
+async fn exchange(request: RequestBuilder) -> Result<Vec<u8>> {
     let unreachable =
         |error| Failed(format!("no answer from the server: {:#}", anyhow::Error::new(error)));
     let response = request.send().await.map_err(unreachable)?;
     let status = response.status();
     let body = response.bytes().await.map_err(unreachable)?;
     if status.is_success() {
-        return Ok(serde_json::from_slice(&body)
-            .map_err(|error| Failed(format!("the answer is not Lockgate's: {error}")))?);
+        return Ok(body.into());
     }
     let detail = serde_json::from_slice::<Problem>(&body)
         .map_or_else(|_| status.to_string(), |problem| problem.detail);

@@ -7,10 +7,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use lockgate_engine::{Bundle, builtin};
-use lockgate_gate::{Limits, json::without_bom};
+use lockgate_engine::{Bundle, Package, Source, builtin};
+use lockgate_gate::{GuestLimits, json::without_bom};
 use serde::Deserialize;
 use serde_json::value::RawValue;
+
+use crate::{registry::Registries, settings::Settings};
 
 const TEXT_BYTES_MAX: u64 = 32 << 20;
 
@@ -51,11 +53,26 @@ pub fn read_tools(path: &Path) -> Result<Box<RawValue>> {
     tools.map_err(|error| anyhow!("{}:{}: {}", path.display(), error.line(), cause(&error)))
 }
 
-pub fn read_bundle(path: &Path, limits: &Limits) -> Result<Bundle> {
+/// From a directory or a packed file, without its tests and signatures.
+pub fn read_bundle(path: &Path, settings: &Settings) -> Result<Bundle> {
     if let Some(name) = builtin_name(path) {
         return Ok(builtin::bundle(name)?);
     }
-    Ok(Bundle::read_dir(path, &limits.guest)?)
+    let registries = Registries::new(settings);
+    let fetch = |text: &str| registries.module(text);
+    Ok(open_bundle(path, &settings.limits.guest)?.fetching_with(&fetch).bundle()?)
+}
+
+pub fn open_bundle<'a>(path: &Path, limits: &GuestLimits) -> Result<Source<'a>> {
+    if !path.is_file() {
+        return Ok(Source::dir(path, limits)?);
+    }
+    let (shown, mut bytes) = (path.display().to_string(), Vec::new());
+    let past_the_limit = (Package::bytes_max(limits) as u64).saturating_add(1);
+    File::open(path)
+        .and_then(|file| file.take(past_the_limit).read_to_end(&mut bytes))
+        .context(shown.clone())?;
+    Ok(Source::archive(&shown, &bytes, limits)?)
 }
 
 /// What is wrong, and the column. The caller says which line.
@@ -103,8 +120,13 @@ pub fn write_new<N: AsRef<Path>, T: AsRef<[u8]>>(
 
 /// The file changes whole or not at all. It keeps its permissions, and a link to it stays one.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    replace_entry(&fs::canonicalize(path).unwrap_or(path.into()), bytes)
+}
+
+/// As [`replace`], but a link is itself replaced, so that nothing is written where it leads.
+pub fn replace_entry(path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || {
-        let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let target = std::path::absolute(path)?;
         let dir = target.parent().unwrap_or(&target);
         fs::create_dir_all(dir)?;
         let open = |draft: &Path| File::create_new(draft);

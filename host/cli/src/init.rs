@@ -9,7 +9,7 @@ use jsonc_parser::{
     cst::{CstArray, CstInputValue, CstNode, CstObject, CstRootNode},
     json,
 };
-use lockgate_engine::{Engine, EngineOptions};
+use lockgate_engine::{Engine, EngineOptions, Urgency};
 use lockgate_facts::{Place, Request, Site};
 use lockgate_gate::GuestLimits;
 use lockgate_service::DataDir;
@@ -197,7 +197,7 @@ fn check(options: &Options) -> Result<()> {
         .and_then(|local| DataDir::open(&local.dir).ok())
         .map(|data| data.cache());
     let engine = Engine::new(&EngineOptions { cache_dir, instances: 2, reporter: None })?;
-    Ok(engine.load(&options.bundle()?, &GuestLimits::default()).map(drop)?)
+    Ok(engine.load(&options.bundle()?, &GuestLimits::default(), Urgency::Now).map(drop)?)
 }
 
 fn command(agent: Agent, options: Vec<String>) -> Result<String> {

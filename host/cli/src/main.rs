@@ -14,9 +14,12 @@ mod init;
 mod local;
 mod offline;
 mod policy;
+mod registry;
 mod serve;
 mod settings;
 mod terminal;
+mod time;
+mod watch;
 
 use std::{io, path::PathBuf, process::ExitCode};
 
@@ -51,8 +54,8 @@ enum Command {
     Serve(serve::Args),
     /// See and decide the calls that wait for a person.
     Approvals(Remote<approvals::Command>),
-    /// Publish and list a server's bundles.
-    Bundle(Remote<bundle::Command>),
+    /// Pack, sign, try out, roll out and roll back bundles.
+    Bundle(Box<Remote<bundle::Command>>),
     /// Manage tenants and their settings.
     Tenants(Remote<admin::Tenants>),
     /// Manage members, their roles and their groups.
@@ -138,7 +141,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Approvals(Remote { server, command }) => {
             approvals::run(&server.connect_or_local()?, command).await
         }
-        Command::Bundle(remote) => remote.command.run(&remote.server.connect()?).await,
+        Command::Bundle(remote) => remote.command.run(remote.server).await,
         Command::Tenants(remote) => remote.command.run(&remote.server.connect()?).await,
         Command::Members(remote) => remote.command.run(&remote.server.connect()?).await,
         Command::Tokens(remote) => remote.command.run(&remote.server.connect()?).await,

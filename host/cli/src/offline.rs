@@ -49,7 +49,7 @@ impl Offline {
         settings: &Settings,
         adjust: impl FnOnce(&mut Config),
     ) -> Result<Self> {
-        let bundle = files::read_bundle(dir, &settings.limits)?;
+        let bundle = files::read_bundle(dir, settings)?;
         let bytes: usize = bundle.blobs().map(|(_, bytes)| bytes.len()).sum();
         let mut config = Config::in_memory();
         config.limits = settings.limits;

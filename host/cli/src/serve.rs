@@ -1,16 +1,16 @@
 //! `lockgate serve`.
 
-use std::{io::IsTerminal, path::PathBuf};
+use std::{collections::HashMap, io::IsTerminal, path::PathBuf};
 
-use anyhow::{Context, Result, bail};
-use lockgate_engine::Bundle;
+use anyhow::{Result, bail};
 use lockgate_gate::Digest;
-use lockgate_service::{Caller, Config, DataDir, Keyring, Location, Lockgate};
+use lockgate_service::{Config, DataDir, Keyring, Location, Lockgate};
 use tokio::net::TcpListener;
 
 use crate::{
     Failed, files,
     settings::{self, LogFormat, Settings},
+    watch::Watch,
 };
 
 /// Anything shorter could be guessed.
@@ -37,7 +37,7 @@ pub struct Args {
     listen: Option<String>,
     #[command(flatten)]
     state: StateArgs,
-    /// A bundle to publish at start, or builtin:coding. May be given several times.
+    /// A bundle to load and watch: a directory, a packed file, an oci:// tag or builtin:coding. May be given several times.
     #[arg(long = "bundle", value_name = "DIR")]
     bundles: Vec<PathBuf>,
 }
@@ -60,20 +60,21 @@ pub async fn run(args: Args) -> Result<()> {
     start_logging(settings.log_format);
     let stop = stop_signal()?;
 
-    let bundles = read_bundles(&settings)?;
     // Before anything is published: a second server started by mistake must change nothing.
     let listener = TcpListener::bind(&settings.listen)
         .await
         .map_err(|error| Failed(format!("cannot listen on {}: {error}", settings.listen)))?;
     let gate = Lockgate::open(config(&settings)?).await?;
-    for (path, bundle) in bundles {
-        let published = gate
-            .publish(&Caller::admin(), bundle)
-            .await
-            .with_context(|| path.display().to_string())?;
-        tracing::info!(bundle = %published.name, digest = %published.digest, "published");
+    if let Err(error) = watch_bundles(&gate, &settings).await {
+        gate.close().await;
+        return Err(error);
     }
-
+    let warming = gate.clone();
+    tokio::spawn(async move {
+        if let Err(error) = warming.warm_active_bundles().await {
+            tracing::warn!("bundles will be compiled when they are needed: {error}");
+        }
+    });
     tracing::info!("listening on http://{}", listener.local_addr()?);
     lockgate_server::serve(gate, listener, stop)
         .await
@@ -82,19 +83,26 @@ pub async fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-fn read_bundles(settings: &Settings) -> Result<Vec<(&PathBuf, Bundle)>> {
-    let mut bundles: Vec<(&PathBuf, Bundle)> = Vec::new();
+async fn watch_bundles(gate: &Lockgate, settings: &Settings) -> Result<()> {
+    let mut watches = Vec::new();
     for path in &settings.bundles {
-        let bundle = files::read_bundle(path, &settings.limits)?;
-        let name = &bundle.manifest().name;
-        if let Some((other, _)) =
-            bundles.iter().find(|(_, earlier)| earlier.manifest().name == *name)
-        {
+        let mut watch = Watch::new(gate, path, settings)?;
+        let package = watch.read().await;
+        watches.push((path, watch, package));
+    }
+    let mut names = HashMap::new();
+    for (path, _, package) in &watches {
+        let Ok(Some(package)) = package else { continue };
+        let name = &package.bundle.manifest().name;
+        if let Some(other) = names.insert(name, path) {
             bail!("{} and {} are both named `{name}`", other.display(), path.display());
         }
-        bundles.push((path, bundle));
     }
-    Ok(bundles)
+    for (_, mut watch, package) in watches {
+        watch.start(package).await?;
+        tokio::spawn(watch.keep_watching(gate.clone()));
+    }
+    Ok(())
 }
 
 pub fn config(settings: &Settings) -> Result<Config> {

@@ -8,7 +8,7 @@ use lockgate_service::LoadLimits;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
-use crate::files;
+use crate::{bundle::location::Location, files};
 
 #[derive(Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -18,6 +18,10 @@ pub struct Settings {
     /// Empty for SQLite in the data directory.
     pub database: String,
     pub bundles: Vec<PathBuf>,
+    /// How often to look whether a followed tag has moved.
+    pub registry_poll_seconds: u64,
+    /// Registries to reach without TLS, besides those on loopback.
+    pub plain_http_registries: Vec<String>,
     /// Empty for the key in the data directory.
     pub evidence_key_file: PathBuf,
     /// Empty for the command's own default.
@@ -46,6 +50,8 @@ impl Default for Settings {
             data: "lockgate-data".into(),
             database: String::new(),
             bundles: Vec::new(),
+            registry_poll_seconds: 10,
+            plain_http_registries: Vec::new(),
             evidence_key_file: PathBuf::new(),
             cache_dir: PathBuf::new(),
             secrets: Vec::new(),
@@ -77,7 +83,7 @@ impl Settings {
         let base = file.parent().unwrap_or(Path::new(""));
         let paths = [&mut settings.data, &mut settings.evidence_key_file, &mut settings.cache_dir];
         for path in paths.into_iter().chain(&mut settings.bundles) {
-            if is_set(path) && files::builtin_name(path).is_none() {
+            if is_set(path) && matches!(Location::of(path), Location::Path(_)) {
                 *path = base.join(&path);
             }
         }

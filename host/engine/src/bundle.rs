@@ -11,6 +11,8 @@ use crate::BundleError;
 pub(crate) const POLICIES_MAX: usize = 64;
 const MANIFEST_FORMAT: u32 = 1;
 
+pub(crate) type Bytes = Arc<[u8]>;
+
 #[derive(Clone)]
 pub struct Bundle {
     manifest: Manifest,
@@ -45,46 +47,52 @@ pub struct PolicyFiles {
 }
 
 impl Bundle {
-    pub fn new(name: Name, mut policies: Vec<PolicyFiles>) -> Result<Self, BundleError> {
+    pub fn new(name: Name, policies: Vec<PolicyFiles>) -> Result<Self, BundleError> {
+        let shared = |files: PolicyFiles| (files.name, files.module.into(), files.settings.into());
+        Self::of_shared(name, policies.into_iter().map(shared).collect())
+    }
+
+    /// Each policy's name, module and settings.
+    pub(crate) fn of_shared(
+        name: Name,
+        mut policies: Vec<(Name, Bytes, Bytes)>,
+    ) -> Result<Self, BundleError> {
         let refuse = |problem: String| Err(BundleError::new(format!("bundle `{name}`"), problem));
         if !(1..=POLICIES_MAX).contains(&policies.len()) {
             return refuse(format!("a bundle has 1 to {POLICIES_MAX} policies"));
         }
-        policies.sort_by(|a, b| a.name.cmp(&b.name));
-        if let Some(pair) = policies.windows(2).find(|pair| pair[0].name == pair[1].name) {
-            return refuse(format!("two policies are named `{}`", pair[0].name));
+        policies.sort_by(|a, b| a.0.cmp(&b.0));
+        if let Some(pair) = policies.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+            return refuse(format!("two policies are named `{}`", pair[0].0));
         }
 
-        let mut blobs = BTreeMap::new();
-        let mut keep = |bytes: Vec<u8>| {
-            let digest = Digest::of(&bytes);
-            blobs.insert(digest, bytes.into());
+        let mut blobs = BTreeMap::<Digest, Bytes>::new();
+        let mut keep = |bytes: Bytes| {
+            let known = blobs.iter().find(|(_, earlier)| Arc::ptr_eq(earlier, &bytes));
+            let digest = known.map_or_else(|| Digest::of(&bytes), |(digest, _)| *digest);
+            blobs.insert(digest, bytes);
             digest
         };
-        let entry = |files: PolicyFiles| PolicyEntry {
-            name: files.name,
-            module: keep(files.module),
-            settings: keep(files.settings),
+        let entry = |(name, module, settings)| PolicyEntry {
+            name,
+            module: keep(module),
+            settings: keep(settings),
         };
         let policies = policies.into_iter().map(entry).collect();
         let manifest = Manifest { format: MANIFEST_FORMAT, name, policies };
         let text = serde_json::to_vec(&manifest).map_err(|e| BundleError::new("manifest", e))?;
-        let digest = keep(text);
+        let digest = keep(text.into());
         Ok(Self { manifest, digest, blobs })
     }
 
     /// Puts a stored bundle together again. A blob that is missing or altered changes the digest.
     pub fn from_blobs(
         manifest: Manifest,
-        blobs: &BTreeMap<Digest, Vec<u8>>,
+        blobs: &BTreeMap<Digest, Arc<[u8]>>,
     ) -> Result<Self, BundleError> {
         let bytes = |digest| blobs.get(&digest).cloned().unwrap_or_default();
-        let files = |entry: PolicyEntry| PolicyFiles {
-            name: entry.name,
-            module: bytes(entry.module),
-            settings: bytes(entry.settings),
-        };
-        Self::new(manifest.name, manifest.policies.into_iter().map(files).collect())
+        let files = |entry: PolicyEntry| (entry.name, bytes(entry.module), bytes(entry.settings));
+        Self::of_shared(manifest.name, manifest.policies.into_iter().map(files).collect())
     }
 
     pub fn manifest(&self) -> &Manifest {
@@ -100,7 +108,8 @@ impl Bundle {
         self.blobs.iter().map(|(digest, bytes)| (*digest, &**bytes))
     }
 
-    pub(crate) fn blob(&self, digest: &Digest) -> Arc<[u8]> {
+    /// Empty if the bundle has no such blob.
+    pub fn blob(&self, digest: &Digest) -> Arc<[u8]> {
         self.blobs.get(digest).cloned().unwrap_or_default()
     }
 }

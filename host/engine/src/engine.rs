@@ -1,6 +1,6 @@
 //! wasmtime, set up to be deterministic and to make fresh instances cheap.
 
-use std::{num::NonZero, path::PathBuf, thread, time::Duration};
+use std::{num::NonZero, path::PathBuf, sync::OnceLock, thread, time::Duration};
 
 use wasmtime::{
     Cache, CacheConfig, Config, Enabled, InstanceAllocationStrategy, PoolingAllocationConfig,
@@ -13,6 +13,7 @@ use crate::{
     compiled::Compilations,
     report::FRAMES_MAX,
     sandbox::{self, Guest},
+    warming::Warming,
 };
 
 /// Recorded with each evaluation. Fuel is counted alike within one major version of wasmtime.
@@ -24,6 +25,7 @@ pub(crate) const EPOCH_TICK: Duration = Duration::from_millis(20);
 const CORE_INSTANCES_EACH: u32 = 64;
 const MEMORIES_EACH: u32 = 4;
 const TABLES_EACH: u32 = 8;
+const SNAPSHOTS_AT_ONCE: u32 = 1;
 
 #[derive(Clone, Debug)]
 pub struct EngineOptions {
@@ -39,6 +41,9 @@ pub struct Engine {
     pub(crate) linker: Linker<Guest>,
     pub(crate) reporter: Option<Reporter>,
     pub(crate) compilations: Compilations,
+    pub(crate) warming: Warming,
+    /// The threads that compile what no call is waiting for. They start when first needed.
+    pub(crate) background: OnceLock<Option<rayon::ThreadPool>>,
     cache: Option<Cache>,
 }
 
@@ -74,7 +79,7 @@ impl Engine {
             // Without this, a snapshot with gaps would be copied on each call instead of mapped.
             .memory_guaranteed_dense_image_size(128 << 20)
             .cache(cache.clone())
-            .allocation_strategy(pool(options.instances));
+            .allocation_strategy(pool(options.instances + SNAPSHOTS_AT_ONCE));
         let wasmtime = wasmtime::Engine::new(&config).or_else(|error| {
             // The pool reserves address space by the gigabyte, which some hosts refuse.
             tracing::warn!("policies will run slower, without the instance pool: {error:#}");
@@ -95,6 +100,8 @@ impl Engine {
             linker,
             reporter: options.reporter.clone(),
             compilations: Compilations::default(),
+            warming: Warming::default(),
+            background: OnceLock::new(),
             cache,
         })
     }

@@ -7,6 +7,7 @@ pub struct BundleError {
     /// The file, and the line if there is one.
     place: String,
     problem: String,
+    pub(crate) is_from_a_registry: bool,
 }
 
 /// A module cannot serve as a policy.
@@ -24,6 +25,11 @@ pub struct EngineError(pub(crate) String);
 
 impl BundleError {
     pub(crate) fn new(place: impl ToString, problem: impl ToString) -> Self {
-        Self { place: place.to_string(), problem: problem.to_string() }
+        Self { place: place.to_string(), problem: problem.to_string(), is_from_a_registry: false }
+    }
+
+    /// Whether a module could not be fetched, which may work later with the same files.
+    pub fn is_from_a_registry(&self) -> bool {
+        self.is_from_a_registry
     }
 }

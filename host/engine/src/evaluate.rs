@@ -13,7 +13,7 @@ use wasmtime::Store;
 
 use crate::{
     Engine, LoadedBundle, Totals,
-    bindings::types,
+    bindings::{PolicyPre, types},
     context::{CallContext, ContextLog},
     load::{self, LoadedPolicy, Unconfigured},
     report,
@@ -87,7 +87,7 @@ impl Policies for RunPolicies {
 impl RunPolicies {
     fn ask(
         &self,
-        policy: &LoadedPolicy,
+        policy: &Arc<LoadedPolicy>,
         context: CallContext,
         call: &types::Call,
         quick_fuel: Option<u64>,
@@ -106,7 +106,8 @@ impl RunPolicies {
             let message = format!("policy `{name}` {}", why.message);
             ModuleVerdict::Failed(Reason { code: why.code, message })
         };
-        let verdict = match run(&mut store, policy, context, call, &limits) {
+        let snapshot = self.engine.snapshot_for_call(policy);
+        let verdict = match run(&mut store, policy, snapshot.as_deref(), context, call, &limits) {
             Ok(verdict) => checked(verdict).unwrap_or_else(failed),
             Err(Stop::Exhausted(_)) if quick_fuel.is_some() => {
                 return Err(Unfinished::NeedsFullEffort);
@@ -150,20 +151,24 @@ fn quick(full: &GuestLimits, fuel: u64) -> GuestLimits {
 fn run(
     store: &mut Store<Guest>,
     policy: &LoadedPolicy,
+    snapshot: Option<&PolicyPre<Guest>>,
     context: CallContext,
     call: &types::Call,
     limits: &GuestLimits,
 ) -> Result<types::Verdict, Stop> {
     let stopped = |error: wasmtime::Error| Stop::of(&error, limits);
-    let instance = policy.compiled.pre.instantiate(&mut *store).map_err(|error| {
-        // The same bytes started at load, so only a limit, a trap or the host can stop them now.
-        match stopped(error) {
-            Stop::Other(why) => Stop::HostFault(why),
-            stop => stop,
-        }
-    })?;
-    if let Some(settings) = &policy.settings {
-        load::configure(store, &instance, settings).map_err(|failure| match failure {
+    let instance = snapshot
+        .unwrap_or(&policy.compiled.module.pre)
+        .instantiate(&mut *store)
+        .map_err(|error| {
+            // The same bytes started at load, so only a limit, a trap or the host can stop them now.
+            match stopped(error) {
+                Stop::Other(why) => Stop::HostFault(why),
+                stop => stop,
+            }
+        })?;
+    if snapshot.is_none() {
+        load::configure(store, &instance, &policy.settings).map_err(|failure| match failure {
             Unconfigured::Stopped(error) => stopped(error),
             Unconfigured::Refused(_) => Stop::Failed(Reason::new("trap", "refused its settings")),
         })?;

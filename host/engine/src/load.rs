@@ -1,10 +1,6 @@
 //! From a module's bytes to a policy that is compiled, checked and configured.
 
-use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
-    time::Instant,
-};
+use std::{sync::Arc, time::Instant};
 
 use lockgate_gate::{BundleRef, Digest, GuestLimits, Name};
 use wasmtime::{
@@ -15,15 +11,17 @@ use wasmtime::{
 use crate::{
     Bundle, Engine, LoadError, PolicyEntry,
     bindings::{Policy, PolicyPre},
-    compiled::Compiled,
+    compiled::{Compiled, Module, Urgency, give_way},
     report,
     sandbox::{self, Guest, Stop},
-    snapshot, wasi,
+    snapshot,
+    warming::Warmth,
+    wasi,
 };
 
 const CORE_MODULE_HEADER: &[u8] = b"\0asm\x01\0\0\0";
 const HOW_TO_BUILD: &str = "build it for the `lockgate:policy` world with `lockgate policy build`";
-const REFUSED: &str = "refused its settings";
+
 const PROBLEM_BYTES_MAX: usize = 4_000;
 
 /// Parsing large settings is allowed to take longer than a call.
@@ -34,17 +32,21 @@ const CONFIGURE_ALLOWANCE: u64 = 20;
 /// their own start-up.
 const SMALL_MODULE_BYTES: usize = 8 << 20;
 const SLOW_CONFIGURE_FUEL: u64 = 1_000_000;
+/// About 25 ms, which no call should pay even while a snapshot is being made.
+const VERY_SLOW_CONFIGURE_FUEL: u64 = 50_000_000;
 
 pub struct LoadedBundle {
     pub(crate) reference: BundleRef,
-    pub(crate) policies: Vec<LoadedPolicy>,
+    pub(crate) policies: Vec<Arc<LoadedPolicy>>,
 }
 
 pub(crate) struct LoadedPolicy {
     pub entry: PolicyEntry,
+    /// Until there is a snapshot, each call instantiates this and configures it.
     pub compiled: Compiled,
-    /// Present if the module could not be snapshotted, and so is configured on each call.
-    pub settings: Option<Arc<[u8]>>,
+    pub settings: Arc<[u8]>,
+    pub limits: GuestLimits,
+    pub warmth: Warmth,
 }
 
 /// Why `configure` did not succeed.
@@ -58,17 +60,32 @@ impl LoadedBundle {
         &self.reference
     }
 
-    /// Whether every policy starts from a snapshot taken after `configure`.
+    /// Whether every policy now starts from a snapshot taken after `configure`.
     pub fn is_snapshotted(&self) -> bool {
-        self.policies.iter().all(|policy| policy.settings.is_none())
+        self.policies.iter().all(|policy| policy.warmth.snapshot().is_some())
+    }
+
+    /// About how much memory its snapshots hold now.
+    pub fn snapshot_bytes(&self) -> usize {
+        self.policies
+            .iter()
+            .filter_map(|policy| policy.warmth.snapshot())
+            .map(|pre| snapshot::bytes_of(&pre))
+            .sum()
     }
 }
 
 impl Engine {
     /// Compiles and configures each policy. This can take seconds: keep it off the call path.
-    pub fn load(&self, bundle: &Bundle, limits: &GuestLimits) -> Result<LoadedBundle, LoadError> {
+    /// New settings for a module that is loaded already take no compiling.
+    pub fn load(
+        &self,
+        bundle: &Bundle,
+        limits: &GuestLimits,
+        urgency: Urgency,
+    ) -> Result<LoadedBundle, LoadError> {
         let load = |entry: &PolicyEntry| {
-            self.load_policy(entry, bundle, limits).map_err(|mut problem| {
+            self.load_policy(entry, bundle, limits, urgency).map(Arc::new).map_err(|mut problem| {
                 problem.truncate(problem.floor_char_boundary(PROBLEM_BYTES_MAX));
                 LoadError {
                     bundle: bundle.manifest().name.clone(),
@@ -81,11 +98,19 @@ impl Engine {
         Ok(LoadedBundle { reference: bundle.reference(), policies })
     }
 
+    /// Takes now the snapshots that busy policies would get in the background.
+    pub fn snapshot(&self, bundle: &LoadedBundle) {
+        for policy in bundle.policies.iter().filter(|policy| policy.warmth.snapshot().is_none()) {
+            policy.warmth.set(snapshot::take(self, policy, Urgency::Now));
+        }
+    }
+
     fn load_policy(
         &self,
         entry: &PolicyEntry,
         bundle: &Bundle,
         limits: &GuestLimits,
+        urgency: Urgency,
     ) -> Result<LoadedPolicy, String> {
         let (module, settings) = (bundle.blob(&entry.module), bundle.blob(&entry.settings));
         if module.len() > limits.module_bytes {
@@ -97,38 +122,65 @@ impl Engine {
         if module.starts_with(CORE_MODULE_HEADER) {
             return Err(format!("is a core module, not a component: {HOW_TO_BUILD}"));
         }
-
-        let unsnapshotted = || {
-            let compiled = self.compilations.get(entry.module, || self.link(&module))?;
-            let (store, _) =
-                self.configured_instance(&compiled.pre, &entry.name, &settings, limits)?;
-            let fuel = while_configuring(limits).fuel.saturating_sub(store.get_fuel().unwrap_or(0));
-            let settings = Some(Arc::clone(&settings));
-            Ok::<_, String>((LoadedPolicy { entry: entry.clone(), compiled, settings }, fuel))
+        let is_large = module.len() > SMALL_MODULE_BYTES;
+        let mut compiled = self.compile(entry.module, &module, !is_large, urgency)?;
+        let (store, _) =
+            self.configured_instance(&compiled.module.pre, Some(&entry.name), &settings, limits)?;
+        let fuel = while_configuring(limits).fuel.saturating_sub(store.get_fuel().unwrap_or(0));
+        drop(store);
+        let needs_snapshot =
+            fuel >= if is_large { SLOW_CONFIGURE_FUEL } else { VERY_SLOW_CONFIGURE_FUEL };
+        if needs_snapshot && is_large {
+            compiled = self.compile(entry.module, &module, true, urgency)?;
+        }
+        let policy = LoadedPolicy {
+            entry: entry.clone(),
+            compiled,
+            settings,
+            limits: *limits,
+            warmth: Warmth::default(),
         };
-        let mut plain = None;
-        if module.len() > SMALL_MODULE_BYTES {
-            tracing::info!(policy = %entry.name, bytes = module.len(), "compiling a large module");
-            match unsnapshotted()? {
-                (policy, ..SLOW_CONFIGURE_FUEL) => return Ok(policy),
-                (policy, _) => plain = Some(policy),
+        if needs_snapshot {
+            policy.warmth.set(snapshot::take(self, &policy, urgency));
+        }
+        Ok(policy)
+    }
+
+    /// If anything goes wrong with the instrumented module, the original bytes have the last word.
+    fn compile(
+        &self,
+        digest: Digest,
+        bytes: &Arc<[u8]>,
+        for_snapshots: bool,
+        urgency: Urgency,
+    ) -> Result<Compiled, String> {
+        self.compilations.get(Digest::of_pair(digest.as_bytes(), &[for_snapshots.into()]), || {
+            if bytes.len() > SMALL_MODULE_BYTES {
+                tracing::info!(module = %digest, bytes = bytes.len(), "compiling a large module");
             }
-        }
-        // A snapshot is only an optimisation, so whatever goes wrong with it, even one of wizer's
-        // assertions, the original bytes have the last word.
-        let key = Digest::of_parts(&[entry.module.as_bytes(), entry.settings.as_bytes()]);
-        let take = || self.link(&snapshot::take(self, &entry.name, &module, &settings, limits)?);
-        match catch_unwind(AssertUnwindSafe(|| self.compilations.get(key, take))) {
-            Ok(Ok(compiled)) => Ok(LoadedPolicy { entry: entry.clone(), compiled, settings: None }),
-            // Compiling the original would only say the same.
-            Ok(Err(refusal)) if refusal.starts_with(REFUSED) => Err(refusal),
-            _ => plain.map_or_else(|| unsnapshotted().map(|(policy, _)| policy), Ok),
-        }
+            let instrumented = for_snapshots.then(|| snapshot::instrumented(bytes)).flatten();
+            let (pre, is_instrumented) =
+                match instrumented.map(|module| self.link(&module, urgency)) {
+                    Some(Ok(pre)) => (pre, true),
+                    _ => (self.link(bytes, urgency)?, false),
+                };
+            Ok(Module { bytes: Arc::clone(bytes), pre, is_instrumented })
+        })
     }
 
     /// Compiles a component, and holds its imports and exports against the world.
-    pub(crate) fn link(&self, bytes: &[u8]) -> Result<PolicyPre<Guest>, String> {
-        let component = Component::from_binary(&self.wasmtime, bytes)
+    pub(crate) fn link(&self, bytes: &[u8], urgency: Urgency) -> Result<PolicyPre<Guest>, String> {
+        let compile = || Component::from_binary(&self.wasmtime, bytes);
+        let start_pool = || {
+            let threads =
+                rayon::ThreadPoolBuilder::new().thread_name(|_| "lockgate-compile".into());
+            threads.start_handler(|_| give_way()).build().ok()
+        };
+        let pool =
+            (urgency == Urgency::Background).then(|| self.background.get_or_init(start_pool));
+        let component = pool
+            .and_then(Option::as_ref)
+            .map_or_else(compile, |pool| pool.install(compile))
             .map_err(|error| format!("is not a component that can run here: {error:#}"))?;
         for export in ["evaluate", "configure"] {
             if component.get_export_index(None, export).is_none() {
@@ -144,10 +196,11 @@ impl Engine {
         PolicyPre::new(linked).map_err(not_of_this_world)
     }
 
+    /// With a `name`, the reporter hears of it.
     pub(crate) fn configured_instance(
         &self,
         pre: &PolicyPre<Guest>,
-        name: &Name,
+        name: Option<&Name>,
         settings: &[u8],
         limits: &GuestLimits,
     ) -> Result<(Store<Guest>, Instance), String> {
@@ -163,10 +216,12 @@ impl Engine {
         if let Err(Unconfigured::Stopped(error)) = &configured {
             store.data_mut().stack = report::stack_of(error);
         }
-        store.data_mut().report(self, name, None, start.elapsed());
+        if let Some(name) = name {
+            store.data_mut().report(self, name, None, start.elapsed());
+        }
         match configured {
             Ok(()) => Ok((store, instance)),
-            Err(Unconfigured::Refused(why)) => Err(format!("{REFUSED}: {why}")),
+            Err(Unconfigured::Refused(why)) => Err(format!("refused its settings: {why}")),
             Err(Unconfigured::Stopped(error)) => Err(stopped(error)),
         }
     }

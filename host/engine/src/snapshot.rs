@@ -1,41 +1,51 @@
 //! Bakes the state after `configure` into a new component, so that no call pays for it.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use futures_util::FutureExt;
-use lockgate_gate::{Digest, GuestLimits, Name};
 use wasmtime::{
     Store,
     component::{Instance, Lift, WasmList},
 };
 use wasmtime_wizer::{ComponentInstanceState, Wizer};
 
-use crate::{Engine, sandbox::Guest};
+use crate::{Engine, Urgency, bindings::PolicyPre, load::LoadedPolicy, sandbox::Guest};
 
-pub fn take(
-    engine: &Engine,
-    name: &Name,
-    module: &[u8],
-    settings: &[u8],
-    limits: &GuestLimits,
-) -> Result<Vec<u8>, String> {
-    let wizer = Wizer::new();
-    let (parsed, instrumented) = wizer.instrument_component(module).map_err(|e| e.to_string())?;
-    let compiled =
-        engine.compilations.get(Digest::of(&instrumented), || engine.link(&instrumented))?;
-    let (mut store, instance) =
-        engine.configured_instance(&compiled.pre, name, settings, limits)?;
-    if store.data().wasi.open_handles > 0 {
-        return Err("it holds WASI handles".into());
-    }
-    // The whole memory is about to be read out.
-    store.set_hostcall_fuel(usize::MAX);
+/// The module with exports added that read its state, if wizer can make that.
+pub fn instrumented(module: &[u8]) -> Option<Vec<u8>> {
+    despite_assertions(|| Some(Wizer::new().instrument_component(module).ok()?.1))
+}
 
-    let mut state = ConfiguredState { store, instance, complete: true };
-    // wizer's interface is async, but nothing below ever waits.
-    match wizer.snapshot_component(&parsed, &mut state).now_or_never() {
-        Some(Ok(snapshot)) if state.complete => Ok(snapshot),
-        Some(Err(error)) => Err(error.to_string()),
-        _ => Err("the configured state could not be read".into()),
-    }
+pub fn take(engine: &Engine, policy: &LoadedPolicy, urgency: Urgency) -> Option<PolicyPre<Guest>> {
+    let module = Some(&policy.compiled.module).filter(|module| module.is_instrumented)?;
+    despite_assertions(|| {
+        let wizer = Wizer::new();
+        let (parsed, _) = wizer.instrument_component(&module.bytes).ok()?;
+        let (mut store, instance) =
+            engine.configured_instance(&module.pre, None, &policy.settings, &policy.limits).ok()?;
+        if store.data().wasi.open_handles > 0 {
+            return None;
+        }
+        // The whole memory is about to be read out.
+        store.set_hostcall_fuel(usize::MAX);
+        let mut state = ConfiguredState { store, instance, complete: true };
+        // wizer's interface is async, but nothing below ever waits.
+        let snapshot = wizer.snapshot_component(&parsed, &mut state).now_or_never()?.ok();
+        let snapshot = snapshot.filter(|_| state.complete)?;
+        drop(state);
+        engine.link(&snapshot, urgency).ok()
+    })
+}
+
+/// Its code, and its memory's image twice over: once as compiled, and once to be mapped.
+pub fn bytes_of(snapshot: &PolicyPre<Guest>) -> usize {
+    let image = snapshot.instance_pre().component().image_range();
+    2 * (image.end.addr() - image.start.addr())
+}
+
+/// A snapshot is only an optimisation, so one of wizer's assertions just means that there is none.
+fn despite_assertions<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(work)).ok().flatten()
 }
 
 struct ConfiguredState {

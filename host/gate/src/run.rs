@@ -58,6 +58,36 @@ pub struct RunState {
     pub used: Usage,
 }
 
+impl FrozenRun {
+    /// A run with every default, for judging calls outside any store.
+    pub fn bare(id: RunId, bundle: BundleRef, tools_digest: Digest, limits: Limits) -> Self {
+        Self {
+            id,
+            created_at_ms: 0,
+            created_by: Name::constant("nobody"),
+            creator_id: None,
+            invoker: None,
+            profile: None,
+            policy_digest: bundle.digest,
+            bundles: vec![bundle],
+            tools_digest,
+            trust_tier: TrustTier::Standard,
+            origin: None,
+            autonomous: false,
+            approval_timeout_seconds: 0,
+            evidence: false,
+            workspace: None,
+            home: None,
+            secrets: Vec::new(),
+            protected: Vec::new(),
+            hand_over: false,
+            attributes: BTreeMap::new(),
+            limits,
+            salt: Digest::from_bytes([0; 32]),
+        }
+    }
+}
+
 impl BundleRef {
     /// A run's `policy_digest`: one bundle's own digest, or else the digest of all of theirs.
     pub fn policy_digest(bundles: &[BundleRef]) -> Digest {

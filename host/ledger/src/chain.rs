@@ -95,7 +95,7 @@ mod tests {
 
     fn three_entries() -> Vec<Entry> {
         let (run, mut chain) = (RunId::from_bytes([0; 16]), Chain::default());
-        let event = Redacted::run_ended(&"admin".parse().unwrap());
+        let event = Redacted::run_ended(&"admin".parse().unwrap(), None);
         (0..3).map(|at_ms| chain.append(&run, at_ms, &event)).collect()
     }
 

@@ -21,7 +21,12 @@ pub(crate) enum Event {
         budget: Budget,
     },
     #[serde(rename = "run.ended")]
-    RunEnded { by: Name },
+    RunEnded {
+        by: Name,
+        /// The bundle whose revocation ended it.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        revoked: Option<Digest>,
+    },
     #[serde(rename = "tool.requested")]
     ToolRequested {
         tool_call_id: CallId,

@@ -7,7 +7,7 @@
 //! use lockgate_ledger::{Chain, Redacted};
 //!
 //! let run = RunId::from_bytes([1; 16]);
-//! Chain::default().append(&run, 0, &Redacted::run_ended(&"admin".parse().unwrap()));
+//! Chain::default().append(&run, 0, &Redacted::run_ended(&"admin".parse().unwrap(), None));
 //! ```
 //!
 //! # Promise: the ledger holds no payloads

@@ -52,20 +52,22 @@ impl Redacted {
         })
     }
 
-    pub fn run_ended(by: &Name) -> Self {
-        Self(Event::RunEnded { by: by.clone() })
+    pub fn run_ended(by: &Name, revoked: Option<Digest>) -> Self {
+        Self(Event::RunEnded { by: by.clone(), revoked })
     }
 
     pub fn tool_requested(call: &Call, tools: &ToolSet, salt: &Salt) -> Self {
+        let known = tools.get(&call.tool);
         Self(Event::ToolRequested {
             tool_call_id: call.id.clone(),
-            tool: match tools.get(&call.tool) {
+            tool: match known {
                 Some(tool) => RequestedTool::Known(tool.name.clone()),
                 None => RequestedTool::Unknown(salt.digest(&call.tool)),
             },
-            tool_pattern: tools
-                .pattern_for(&call.tool)
-                .filter(|_| tools.get(&call.tool).is_none())
+            tool_pattern: known
+                .is_none()
+                .then(|| tools.pattern_for(&call.tool))
+                .flatten()
                 .map(|pattern| pattern.name.clone()),
             arguments_digest: salt.digest(call.arguments.text()),
             site_digest: call.site_text().map(|text| salt.digest(&text)),

@@ -8,7 +8,7 @@ use axum::{
 };
 use futures_util::StreamExt;
 use lockgate_gate::json::without_bom;
-use lockgate_service::{Caller, Error, Lockgate, Upload};
+use lockgate_service::{Caller, Error, Lockgate, Package, Upload};
 use serde::de::DeserializeOwned;
 
 use crate::problem::Problem;
@@ -89,35 +89,50 @@ impl<T: DeserializeOwned> FromRequest<Lockgate> for CallBody<T> {
     }
 }
 
-/// A JSON object with tools or modules in it, read only if the caller may send one.
+/// A JSON object with tools in it, read only if the caller may send one.
 pub async fn upload<T: DeserializeOwned>(
     gate: &Lockgate,
     caller: &Caller,
     kind: Upload,
     request: Request,
 ) -> Result<T, Problem> {
-    caller.may_upload(kind)?;
-    let limit = match kind {
-        Upload::Bundle => gate.limits().guest.module_bytes.saturating_mul(2),
-        _ => TOOLS_BODY_BYTES,
-    };
-    read_object(request, limit, 0).await
+    parse_object(&upload_bytes(gate, caller, kind, request).await?)
 }
 
-/// `slack` is room beyond the limit that the refusal names.
+pub async fn upload_bytes(
+    gate: &Lockgate,
+    caller: &Caller,
+    kind: Upload,
+    request: Request,
+) -> Result<Vec<u8>, Problem> {
+    caller.may_upload(kind)?;
+    let limit = match kind {
+        Upload::Bundle => Package::bytes_max(&gate.limits().guest),
+        _ => TOOLS_BODY_BYTES,
+    };
+    read_bytes(request, limit, 0).await
+}
+
 async fn read_object<T: DeserializeOwned>(
     request: Request,
     limit: usize,
     slack: usize,
 ) -> Result<T, Problem> {
-    let bytes =
-        tokio::time::timeout(BODY_PATIENCE, read_body(request, limit.saturating_add(slack)))
-            .await
-            .map_err(|_| Problem::invalid("the body took too long to arrive"))??
-            .ok_or_else(|| {
-                Error::TooLarge(format!("the body is past the size limit of {limit} bytes"))
-            })?;
-    let text = std::str::from_utf8(&bytes)
+    parse_object(&read_bytes(request, limit, slack).await?)
+}
+
+/// `slack` is room beyond the limit that the refusal names.
+async fn read_bytes(request: Request, limit: usize, slack: usize) -> Result<Vec<u8>, Problem> {
+    tokio::time::timeout(BODY_PATIENCE, read_body(request, limit.saturating_add(slack)))
+        .await
+        .map_err(|_| Problem::invalid("the body took too long to arrive"))??
+        .ok_or_else(|| {
+            Error::TooLarge(format!("the body is past the size limit of {limit} bytes")).into()
+        })
+}
+
+fn parse_object<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
+    let text = std::str::from_utf8(bytes)
         .map_err(|error| Problem::invalid(format!("the body is not UTF-8: {error}")))?;
     let text = without_bom(text);
     // serde would take an array for a struct, field by field.

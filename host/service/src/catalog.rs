@@ -1,8 +1,12 @@
 //! Bundles and tool sets: stored by digest, and kept compiled in bounded caches.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    sync::Arc,
+    time::Duration,
+};
 
-use lockgate_engine::{Bundle, Engine, EngineOptions, LoadedBundle, Manifest, builtin};
+use lockgate_engine::{Bundle, Engine, EngineOptions, LoadedBundle, Manifest, Urgency, builtin};
 use lockgate_gate::{BundleRef, Digest, GuestLimits, Limits, Name, SchemaLimits, ToolSet};
 use quick_cache::{
     DefaultHashBuilder, OptionsBuilder, Weighter,
@@ -11,15 +15,17 @@ use quick_cache::{
 use serde_json::value::RawValue;
 use tokio::{sync::Semaphore, task::spawn_blocking};
 
-use crate::{Caller, Config, Error, Lockgate, Result, access::Action, runs::LiveRun};
+use crate::{Config, Error, Lockgate, Result, runs::LiveRun};
 
 /// Cache sizes, in bytes of source. No entry counts for more than a quarter, so that any fits.
 const BUNDLE_CACHE_BYTES: u64 = 256 << 20;
 const TOOL_SET_CACHE_BYTES: u64 = 16 << 20;
 const SPELLINGS_CACHED: usize = 4096;
 
-/// Compiling uses every core already.
+/// Compiling uses every core already. The second turn is so that an edit to a rules file need not
+/// wait for someone's large module.
 const COMPILATIONS_AT_ONCE: usize = 2;
+const SHADOWS_AT_ONCE: usize = 1;
 /// A call waits this long for its run's policies, and is then asked to come back.
 const COMPILATION_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -31,19 +37,9 @@ pub(crate) struct Catalog {
     tool_sets: SizedCache<(Digest, SchemaLimits), ToolSet>,
     /// From a tool set's text as a tenant sent it, to its digest, once it is stored.
     spellings: Cache<(Name, Digest), Digest>,
-    compilations: Arc<Semaphore>,
-    /// One at a time, so that a turn at compiling is always left for existing runs.
-    publishing: Semaphore,
-}
-
-/// What a name points to.
-#[derive(serde::Serialize, serde::Deserialize)]
-struct BundleName {
-    digest: Digest,
-}
-
-impl crate::Object for BundleName {
-    const KIND: &str = "bundle";
+    /// For the bundles of runs that exist, so that no publisher can keep those waiting.
+    urgent_turns: Arc<Semaphore>,
+    background_turns: Arc<Semaphore>,
 }
 
 #[derive(Clone)]
@@ -72,7 +68,7 @@ fn sized_cache<K: Eq + std::hash::Hash, V>(bytes: u64) -> Result<SizedCache<K, V
 
 impl Catalog {
     pub fn new(config: &Config, guests_at_once: usize) -> Result<Self> {
-        let instances = (guests_at_once + COMPILATIONS_AT_ONCE) as u32;
+        let instances = (guests_at_once + 2 * COMPILATIONS_AT_ONCE + SHADOWS_AT_ONCE) as u32;
         let (cache_dir, reporter) = (config.cache_dir.clone(), config.reporter.clone());
         let engine = Engine::new(&EngineOptions { cache_dir, instances, reporter })
             .map_err(|error| Error::Unavailable(error.to_string()))?;
@@ -80,80 +76,53 @@ impl Catalog {
             engine: Arc::new(engine),
             bundles: sized_cache(BUNDLE_CACHE_BYTES)?,
             tool_sets: sized_cache(TOOL_SET_CACHE_BYTES)?,
-            publishing: Semaphore::new(1),
+            urgent_turns: Arc::new(Semaphore::new(COMPILATIONS_AT_ONCE)),
             spellings: Cache::new(SPELLINGS_CACHED),
-            compilations: Arc::new(Semaphore::new(COMPILATIONS_AT_ONCE)),
+            background_turns: Arc::new(Semaphore::new(COMPILATIONS_AT_ONCE)),
         })
     }
 
-    async fn compile(
+    /// Runs `work`, which may compile or run one guest at a time, when a turn is free.
+    pub async fn in_turn<T: Send + 'static>(
         &self,
-        bundle: Bundle,
-        limits: GuestLimits,
-    ) -> Result<(Arc<LoadedBundle>, u64)> {
-        let turn = Arc::clone(&self.compilations).acquire_owned().await;
-        let engine = Arc::clone(&self.engine);
-        spawn_blocking(move || {
-            let _turn = turn;
-            let loaded =
-                engine.load(&bundle, &limits).map_err(|error| Error::Invalid(error.to_string()))?;
-            Ok((Arc::new(loaded), bundle.blobs().map(|(_, bytes)| bytes.len() as u64).sum()))
-        })
-        .await?
+        urgency: Urgency,
+        work: impl FnOnce(&Arc<Engine>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let turns =
+            if urgency == Urgency::Now { &self.urgent_turns } else { &self.background_turns };
+        let (turn, engine) = (Arc::clone(turns).acquire_owned().await, Arc::clone(&self.engine));
+        spawn_blocking(move || (work(&engine), drop(turn)).0).await?
+    }
+
+    pub fn cached(&self, digest: Digest) -> Option<Arc<LoadedBundle>> {
+        self.bundles.get(&digest).map(|(loaded, _)| loaded)
+    }
+
+    pub fn keep(&self, bundle: &Bundle, loaded: &Arc<LoadedBundle>) {
+        if self.cached(bundle.reference().digest).is_none() {
+            self.bundles
+                .insert(bundle.reference().digest, (Arc::clone(loaded), weight(bundle, loaded)));
+        }
     }
 }
 
+pub(crate) fn load(
+    engine: &Engine,
+    bundle: &Bundle,
+    limits: &GuestLimits,
+    urgency: Urgency,
+) -> Result<Arc<LoadedBundle>> {
+    engine
+        .load(bundle, limits, urgency)
+        .map(Arc::new)
+        .map_err(|error| Error::Invalid(error.to_string()))
+}
+
+fn weight(bundle: &Bundle, loaded: &LoadedBundle) -> u64 {
+    (bundle.blobs().map(|(_, bytes)| bytes.len()).sum::<usize>() + loaded.snapshot_bytes()) as u64
+}
+
 impl Lockgate {
-    /// Checks that a bundle loads, stores it, and gives its name to new runs. No existing run changes.
-    pub async fn publish(&self, caller: &Caller, bundle: Bundle) -> Result<BundleRef> {
-        let reference = bundle.reference();
-        let by = caller.may_publish(&reference.name)?;
-        let _turn = self.0.catalog.publishing.acquire().await;
-        let loaded = self.0.catalog.compile(bundle.clone(), self.limits().guest).await?;
-        self.0.catalog.bundles.insert(reference.digest, loaded);
-        let blobs: Vec<_> = bundle.blobs().map(|(_, bytes)| bytes).collect();
-        let mut edit = self.edit_as(&caller.tenant, by).await?;
-        edit.tx.put_bundle(&reference, &blobs, edit.now_ms).await?;
-        edit.put(&reference.name, BundleName { digest: reference.digest }, None).await?;
-        Ok(reference)
-    }
-
-    /// Each name, and the digest that a new run would get for it.
-    pub async fn bundles(&self, caller: &Caller) -> Result<Vec<BundleRef>> {
-        caller.may(Action::ListBundles)?;
-        let names = self.page::<BundleName>(&caller.tenant, None, u64::MAX).await?.items;
-        Ok(names
-            .into_iter()
-            .map(|named| BundleRef { name: named.name, digest: named.value.digest })
-            .collect())
-    }
-
-    pub(crate) async fn find_bundle(
-        &self,
-        tenant: &Name,
-        name_or_digest: &str,
-    ) -> Result<BundleRef> {
-        let found = match (name_or_digest.parse::<Digest>(), name_or_digest.parse::<Name>()) {
-            (Ok(digest), _) => self
-                .0
-                .store
-                .bundle_name(tenant, digest)
-                .await?
-                .map(|name| BundleRef { name, digest }),
-            (_, Ok(name)) => self
-                .object(tenant, &name)
-                .await?
-                .map(|BundleName { digest }| BundleRef { name, digest }),
-            _ => {
-                return Err(Error::invalid(
-                    "bundle",
-                    "expected a name, or `sha256:` and 64 hex digits",
-                ));
-            }
-        };
-        found.ok_or(Error::NotFound("bundle"))
-    }
-
     pub(crate) async fn policies_of(&self, run: &LiveRun) -> Result<Vec<Arc<LoadedBundle>>> {
         let mut loaded = Vec::with_capacity(run.frozen.bundles.len());
         for bundle in &run.frozen.bundles {
@@ -169,28 +138,46 @@ impl Lockgate {
         let (gate, tenant) = (self.clone(), run.tenant.clone());
         let (digest, limits) = (bundle.digest, run.frozen.limits.guest);
         // A task of its own goes on compiling after this call has given up.
-        let loading = tokio::spawn(async move {
-            let load = async {
-                gate.0.catalog.compile(gate.stored_bundle(&tenant, digest).await?, limits).await
-            };
-            gate.0.catalog.bundles.get_or_insert_async(&digest, load).await
-        });
+        let loading =
+            tokio::spawn(async move { gate.loaded(&tenant, digest, limits, Urgency::Now).await });
         let Ok(loaded) = tokio::time::timeout(COMPILATION_PATIENCE, loading).await else {
             return Err(Error::Unavailable(format!("bundle `{}` is still compiling", bundle.name)));
         };
         // It loaded when it was published, so a failure now is ours and not the caller's.
-        loaded?.map(|(bundle, _)| bundle).map_err(|error| Error::Unavailable(error.to_string()))
+        loaded?.map_err(|error| Error::Unavailable(error.to_string()))
     }
 
-    async fn stored_bundle(&self, tenant: &Name, digest: Digest) -> Result<Bundle> {
+    pub(crate) async fn loaded(
+        &self,
+        tenant: &Name,
+        digest: Digest,
+        limits: GuestLimits,
+        urgency: Urgency,
+    ) -> Result<Arc<LoadedBundle>> {
+        let catalog = &self.0.catalog;
+        let loading = async {
+            let bundle = self.stored_bundle(tenant, digest).await?;
+            catalog
+                .in_turn(urgency, move |engine| {
+                    let loaded = load(engine, &bundle, &limits, urgency)?;
+                    Ok((Arc::clone(&loaded), weight(&bundle, &loaded)))
+                })
+                .await
+        };
+        Ok(catalog.bundles.get_or_insert_async(&digest, loading).await?.0)
+    }
+
+    pub(crate) async fn stored_bundle(&self, tenant: &Name, digest: Digest) -> Result<Bundle> {
         let unreadable = || Error::damaged(format!("the bundle {digest} cannot be read"));
         let manifest = Manifest::from_blob(&self.0.store.blob(tenant, digest).await?)
             .ok_or_else(unreadable)?;
         let mut blobs = BTreeMap::new();
         for part in manifest.blob_digests().collect::<Vec<_>>() {
-            blobs.insert(part, self.0.store.blob(tenant, part).await?);
+            if let Entry::Vacant(place) = blobs.entry(part) {
+                place.insert(self.0.store.blob(tenant, part).await?.into());
+            }
         }
-        let bundle = Bundle::from_blobs(manifest, &blobs).ok();
+        let bundle = spawn_blocking(move || Bundle::from_blobs(manifest, &blobs).ok()).await?;
         bundle.filter(|bundle| bundle.reference().digest == digest).ok_or_else(unreadable)
     }
 
@@ -213,7 +200,7 @@ impl Lockgate {
         }
         let tools = spawn_blocking(move || ToolSet::parse(&text, &limits)).await?;
         let tools = Arc::new(tools.map_err(|error| Error::Invalid(error.to_string()))?);
-        self.0.store.put_blob(tenant, tools.canonical().as_bytes()).await?;
+        self.0.store.put_blob(tenant, tools.digest(), tools.canonical().as_bytes()).await?;
         let entry = (Arc::clone(&tools), tools.canonical().len() as u64);
         catalog.tool_sets.insert((tools.digest(), limits.schema), entry);
         catalog.spellings.insert(spelling, tools.digest());

@@ -1,6 +1,8 @@
 //! What the ledger may not hold, sealed beside it: arguments, messages, and each input read.
 
-use lockgate_gate::{Answer, ApprovalId, Ask, Call, CallId, Digest, Reason, RunId, RunState, Site};
+use lockgate_gate::{
+    Answer, ApprovalId, Ask, Call, CallId, Digest, Reason, RunId, RunState, Site, Source, Verdict,
+};
 use lockgate_ledger::Salt;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -42,6 +44,8 @@ pub struct EvaluationRecord {
     /// What the tier or a policy was told that the call touches.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub facts: Option<Box<RawValue>>,
+    pub verdict: Verdict,
+    pub source: Source,
     pub reason: Reason,
     /// The card that this pass opened, and what it asks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -119,6 +123,6 @@ impl Lockgate {
 }
 
 /// Neither id can hold a slash.
-fn place(run: &RunId, call: &CallId) -> Vec<u8> {
+pub(crate) fn place(run: &RunId, call: &CallId) -> Vec<u8> {
     [run.as_str(), call.as_str()].join("/").into_bytes()
 }

@@ -23,12 +23,14 @@ mod approvals;
 mod auth;
 mod budget;
 mod cards;
+pub mod cases;
 mod catalog;
 mod config;
 mod counters;
 mod data_dir;
 mod decide;
 mod deliver;
+mod dry_run;
 mod error;
 mod events;
 mod evidence;
@@ -40,6 +42,7 @@ mod new_run;
 mod outbound;
 mod pass;
 mod record;
+mod rollout;
 mod runs;
 mod sweeper;
 mod votes;
@@ -56,21 +59,35 @@ pub use budget::{NewReservation, Reservation, Settlement};
 pub use config::{Clock, Config};
 pub use data_dir::DataDir;
 pub use decide::CallRequest;
+pub use dry_run::{DryRun, Standing};
 pub use error::Error;
 pub use events::{EVENTS_IN_A_PAGE_MAX, EventFeed};
 pub use evidence::{EvaluationRecord, Evidence};
 pub use keys::Keyring;
 pub use load::LoadLimits;
-pub use lockgate_engine::{Bundle, PolicyFiles, Report, Reporter};
+pub use lockgate_engine::{
+    Bundle, Package, PolicyFiles, PublicKey, Report, Reporter, Signature, SigningKey, Source,
+};
 pub use lockgate_ledger::Entry;
 use lockgate_store::Store;
 pub use lockgate_store::{ApprovalStatus, CastVote, Location, ReservationStatus};
 pub use new_run::{NewRun, RunCreated, Uncallable};
+pub use rollout::{
+    Activation, BundleHistory, BundleList, BundleName, BundleVersion, Disagreement, Expected, Move,
+    MoveKind, Moved, NewRevocation, RecordedCall, RecordedPage, RecordedQuery, RecordedRun,
+    Revocation, Revoked, ShadowReport, Watcher, WatcherState, WatcherStatus, Writer,
+};
 pub use runs::{Run, RunStatus};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    catalog::Catalog, counters::Counters, keys::Keys, lanes::Lanes, load::Load, metrics::Metrics,
+    catalog::Catalog,
+    counters::Counters,
+    keys::Keys,
+    lanes::Lanes,
+    load::Load,
+    metrics::Metrics,
+    rollout::{Replica, Shadows},
     runs::LiveRuns,
 };
 
@@ -90,6 +107,8 @@ struct Shared {
     lanes: Lanes,
     load: Load,
     metrics: Arc<Metrics>,
+    replica: Replica,
+    shadows: Shadows,
     stopping: CancellationToken,
 }
 
@@ -105,6 +124,8 @@ impl Lockgate {
             load: Load::new(config.load, lanes.slow_turns_for_a_tenant()),
             metrics: Arc::new(Metrics::new()),
             counters: Arc::new(Counters::new(Arc::clone(&keys))),
+            replica: Replica::new(),
+            shadows: Shadows::default(),
             stopping: CancellationToken::new(),
             config,
             store,
@@ -116,6 +137,7 @@ impl Lockgate {
             Ok(_) | Err(Error::Conflict(_)) => sweeper::start(&gate),
             Err(error) => return Err(error),
         }
+        gate.join_replicas().await?;
         Ok(gate)
     }
 
@@ -139,6 +161,7 @@ impl Lockgate {
 
     pub async fn close(&self) {
         self.stop_waiting();
+        self.leave_replicas().await;
         self.0.store.close().await;
     }
 

@@ -35,6 +35,9 @@ pub(crate) struct Metrics {
     pending_cards: Gauge,
     pub refused_for_load: Counter,
     pub webhook_failures: Counter,
+    pub bundle_load_failures: Family<Labels<1>, Counter>,
+    pub bundle_source_failing: Family<Labels<1>, Gauge>,
+    pub shadow_calls: Family<Labels<1>, Counter>,
 }
 
 /// From a microsecond to four seconds.
@@ -57,6 +60,9 @@ impl Metrics {
             pending_cards: Gauge::default(),
             refused_for_load: Counter::default(),
             webhook_failures: Counter::default(),
+            bundle_load_failures: Family::default(),
+            bundle_source_failing: Family::default(),
+            shadow_calls: Family::default(),
         };
         let registry = &mut metrics.registry;
         registry.register("decisions", "Decisions recorded", metrics.decisions.clone());
@@ -81,6 +87,21 @@ impl Metrics {
             "webhook_failures",
             "Webhook attempts that failed",
             metrics.webhook_failures.clone(),
+        );
+        registry.register(
+            "bundle_load_failures",
+            "Changes to a watched source that did not load",
+            metrics.bundle_load_failures.clone(),
+        );
+        registry.register(
+            "bundle_source_failing",
+            "Whether a watched source fails to load now",
+            metrics.bundle_source_failing.clone(),
+        );
+        registry.register(
+            "shadow_calls",
+            "Calls offered to a candidate in shadow",
+            metrics.shadow_calls.clone(),
         );
         metrics
     }

@@ -12,7 +12,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use crate::{Caller, Error, Lockgate, Result, access::Action, auth, new_id, runs::LiveRun};
+use crate::{
+    Caller, Error, Lockgate, Result, Settings, access::Action, auth, new_id, rollout, runs::LiveRun,
+};
 
 pub(crate) const APPROVAL_TIMEOUT_SECONDS_DEFAULT: u64 = 600;
 const APPROVAL_TIMEOUT_SECONDS_MAX: u64 = 30 * 86_400;
@@ -69,8 +71,7 @@ pub struct RunCreated {
     pub policy_digest: Digest,
     pub tools_digest: Digest,
     pub trust_tier: TrustTier,
-    /// The profile that the creator's token is bound to.
-    pub profile: Option<Name>,
+
     /// Tools whose every call will be denied.
     pub uncallable: Vec<Uncallable>,
 }
@@ -160,7 +161,7 @@ impl Lockgate {
         };
         let settings = self.settings_of(tenant).await?;
         let own_bundle = new.bundle.ok_or_else(|| missing("bundle"))?;
-        let bundles = self.bundles_for_run(tenant, &settings.baseline_bundles, &own_bundle).await?;
+        let bundles = self.bundles_for_run(tenant, &settings, &own_bundle).await?;
 
         let created_at_ms = self.now_ms();
         let id = new_id(created_at_ms);
@@ -201,13 +202,18 @@ impl Lockgate {
             created_at_ms,
         };
         let event = Redacted::run_created(&frozen, Digest::of(&record.frozen), budget, &by);
-        let needs = Needs { new_run: Some(record.clone()), ..Needs::default() };
+        let needs = Needs {
+            new_run: Some(record.clone()),
+            bundles: frozen.bundles.clone(),
+            ..Needs::default()
+        };
         let state = self.0.store.transact(&frozen.id, needs, move |tx| {
             tx.state().budget = budget;
             tx.append(created_at_ms, event);
             *tx.state()
         });
         self.0.runs.remember(LiveRun::new(&record, Arc::clone(&frozen), state.await?));
+        self.refuse_if_revoked_meanwhile(tenant, &frozen).await?;
 
         Ok(RunCreated {
             id: frozen.id.clone(),
@@ -215,7 +221,7 @@ impl Lockgate {
             policy_digest: frozen.policy_digest,
             tools_digest: frozen.tools_digest,
             trust_tier: frozen.trust_tier,
-            profile: frozen.profile.clone(),
+
             uncallable: tools
                 .uncallable()
                 .map(|(tool, why)| Uncallable { tool: tool.clone(), reason: why.to_string() })
@@ -226,12 +232,13 @@ impl Lockgate {
     async fn bundles_for_run(
         &self,
         tenant: &Name,
-        baseline: &[String],
+        settings: &Settings,
         own: &str,
     ) -> Result<Vec<BundleRef>> {
         let mut bundles = Vec::new();
-        for wanted in baseline.iter().map(String::as_str).chain([own]) {
+        for wanted in settings.baseline_bundles.iter().map(String::as_str).chain([own]) {
             let bundle = self.find_bundle(tenant, wanted).await?;
+            let bundle = rollout::usable(&bundle, settings)?;
 
             if !bundles.contains(&bundle) {
                 bundles.push(bundle);

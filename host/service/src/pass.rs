@@ -60,6 +60,7 @@ impl Lockgate {
             now_ms,
         };
 
+        let shadows = if pass.approving.is_none() { self.0.shadows.of(run) } else { Vec::new() };
         let mut turn = Turn::default();
         for _ in 0..ATTEMPTS_MAX {
             let state = run.state();
@@ -72,6 +73,7 @@ impl Lockgate {
                 continue;
             }
 
+            let shadowed = (!shadows.is_empty()).then(|| evaluation.clone());
             let proposal = self.propose(&mut pass, &case, &view, state, evaluation, reads)?;
             let (needs, proposed) = (proposal.needs(), Instant::now());
             let (commit, seen) =
@@ -82,7 +84,12 @@ impl Lockgate {
             }
             match commit {
                 Commit::Stale => {}
-                Commit::Done(decision) => return Ok(Passed::Decided(decision)),
+                Commit::Done(decision) => {
+                    if let Some(evaluation) = shadowed {
+                        self.0.shadows.offer(shadows, &case, state, evaluation);
+                    }
+                    return Ok(Passed::Decided(decision));
+                }
                 Commit::Known(known) => return Ok(Passed::Known(known)),
                 Commit::CardTaken(status) => return Err(cards::already(status)),
             }
@@ -114,6 +121,8 @@ impl Lockgate {
                 state,
                 answers: evaluation.answers.clone(),
                 facts: evaluation.facts.take().and_then(|json| RawValue::from_string(json).ok()),
+                verdict: evaluation.outcome.verdict,
+                source: evaluation.outcome.source,
                 reason: evaluation.outcome.reason.clone(),
                 card: card.clone().map(|id| (id, evaluation.asks.clone())),
             });

@@ -156,19 +156,23 @@ impl Lockgate {
     pub async fn end_run(&self, caller: &Caller, id: &RunId) -> Result<Run> {
         let by = caller.may(Action::SteerRun)?.clone();
         let run = self.run_for(caller, Action::SteerRun, id).await?;
+        self.end(&run, by, None).await?;
+        self.view_of(&run).await
+    }
+
+    pub(crate) async fn end(&self, run: &LiveRun, by: Name, revoked: Option<Digest>) -> Result<()> {
         let frozen = Arc::clone(&run.frozen);
         let needs = Needs { pending_cards: true, ..Needs::default() };
-        let ended = self.change_run(&run, needs, move |tx, now_ms| {
+        self.change_run(run, needs, move |tx, now_ms| {
             if !tx.state().ended {
                 for card in tx.pending_cards() {
                     cards::close(tx, &frozen, card, now_ms);
                 }
                 tx.state().ended = true;
-                tx.append(now_ms, Redacted::run_ended(&by));
+                tx.append(now_ms, Redacted::run_ended(&by, revoked));
             }
-        });
-        ended.await?;
-        self.view_of(&run).await
+        })
+        .await
     }
 
     pub(crate) async fn live_run(&self, id: &RunId) -> Result<Option<Arc<LiveRun>>> {

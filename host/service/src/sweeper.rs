@@ -18,6 +18,9 @@ pub fn start(gate: &Lockgate) {
     repeat(gate, RETENTION_INTERVAL, "erasures", |gate| async move {
         gate.erase_expired_evidence().await
     });
+    repeat(gate, INTERVAL, "revocations", |gate| async move { gate.finish_revocations().await });
+    repeat(gate, INTERVAL, "shadows", |gate| async move { gate.refresh_shadows().await });
+    repeat(gate, INTERVAL, "shadows' records", |gate| async move { gate.record_shadows().await });
     let courier = Arc::new(Mutex::new(Courier::default()));
     repeat(gate, INTERVAL, "webhooks", move |gate| {
         let courier = Arc::clone(&courier);
@@ -25,7 +28,7 @@ pub fn start(gate: &Lockgate) {
     });
 }
 
-fn repeat<F>(
+pub fn repeat<F>(
     gate: &Lockgate,
     interval: Duration,
     what: &'static str,

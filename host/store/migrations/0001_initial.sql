@@ -16,12 +16,71 @@ CREATE TABLE blobs (
   PRIMARY KEY (tenant, digest)
 );
 
+-- Each bundle that was ever pushed. pushed_over is how often its name had moved by then.
+-- tests names a blob. revoked is 1 while its runs are being ended, and 2 afterwards.
 CREATE TABLE bundles (
-  tenant TEXT NOT NULL,
-  digest TEXT NOT NULL,
-  name TEXT NOT NULL,
-  created_at_ms BIGINT NOT NULL,
-  PRIMARY KEY (tenant, digest)
+    tenant TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    name TEXT NOT NULL,
+    pushed_at_ms BIGINT NOT NULL,
+    pushed_by TEXT NOT NULL,
+    pushed_over BIGINT NOT NULL,
+    signatures TEXT NOT NULL,
+    tests TEXT,
+    revoked BIGINT NOT NULL DEFAULT 0,
+    PRIMARY KEY (tenant, digest)
+);
+CREATE INDEX bundles_by_name ON bundles (tenant, name, pushed_at_ms);
+CREATE INDEX bundles_being_revoked ON bundles (tenant) WHERE revoked = 1;
+
+CREATE TABLE bundle_moves (
+    tenant TEXT NOT NULL,
+    name TEXT NOT NULL,
+    number BIGINT NOT NULL,
+    digest TEXT NOT NULL,
+    at_ms BIGINT NOT NULL,
+    body TEXT NOT NULL,
+    PRIMARY KEY (tenant, name, number)
+);
+
+-- A name's latest candidate. trial tells it from the ones before.
+CREATE TABLE shadows (
+    tenant TEXT NOT NULL,
+    name TEXT NOT NULL,
+    trial BIGINT NOT NULL,
+    digest TEXT NOT NULL,
+    started_at_ms BIGINT NOT NULL,
+    running BIGINT NOT NULL,
+    compared BIGINT NOT NULL,
+    skipped BIGINT NOT NULL,
+    disagreed BIGINT NOT NULL,
+    PRIMARY KEY (tenant, name)
+);
+CREATE INDEX shadows_running ON shadows (tenant) WHERE running = 1;
+
+CREATE TABLE disagreements (
+    tenant TEXT NOT NULL,
+    name TEXT NOT NULL,
+    number BIGINT NOT NULL,
+    body TEXT NOT NULL,
+    PRIMARY KEY (tenant, name, number)
+);
+
+-- The servers on this database, and what each watches.
+CREATE TABLE replicas (
+    id TEXT PRIMARY KEY,
+    seen_at_ms BIGINT NOT NULL,
+    watchers TEXT NOT NULL
+);
+
+-- Asks a replica to compile a bundle. answer is null until it has, and then empty or the problem.
+CREATE TABLE warmups (
+    replica TEXT NOT NULL,
+    id TEXT NOT NULL,
+    tenant TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    answer TEXT,
+    PRIMARY KEY (replica, id)
 );
 
 -- Its row is the lock on the tenant's objects and audit log.
@@ -75,6 +134,14 @@ CREATE TABLE runs (
   held_ms BIGINT NOT NULL DEFAULT 0
 );
 CREATE INDEX runs_by_evidence ON runs (tenant, evidence_since_ms);
+
+CREATE TABLE run_bundles (
+    tenant TEXT NOT NULL,
+    name TEXT NOT NULL,
+    run BIGINT NOT NULL,
+    digest TEXT NOT NULL,
+    PRIMARY KEY (tenant, name, run, digest)
+);
 
 -- Apart from runs, because every decision rewrites it. Its row is the lock on the run. Like the
 -- tables below, it belongs to a tenant through its run.

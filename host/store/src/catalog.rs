@@ -1,15 +1,26 @@
-//! What runs are made from: blobs, bundles and keys.
+//! What runs are made from: blobs and keys.
 
-use lockgate_gate::{BundleRef, Digest, Name};
+use lockgate_gate::{Digest, Name};
 
 use crate::{
-    AdminTx, Result, Store, StoreError,
-    sql::{Row, Statement, params, sql},
+    Result, Store, StoreError,
+    sql::{Row, params, sql},
 };
 
 impl Store {
-    pub async fn put_blob(&self, tenant: &Name, bytes: &[u8]) -> Result<()> {
-        self.database.execute(insert_blob(tenant, bytes)).await.map(drop)
+    /// `digest` must be that of `bytes`.
+    pub async fn put_blob(&self, tenant: &Name, digest: Digest, bytes: &[u8]) -> Result<()> {
+        let key = || params![tenant, digest.to_string()];
+        // Reading first keeps a module that is here already from holding up the commits.
+        let select = sql("SELECT digest FROM blobs WHERE tenant = ? AND digest = ?", key());
+        if !self.database.fetch(select).await?.is_empty() {
+            return Ok(());
+        }
+        let insert = sql(
+            "INSERT INTO blobs (tenant, digest, bytes) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
+            params![tenant, digest.to_string(), bytes],
+        );
+        self.database.execute(insert).await.map(drop)
     }
 
     /// The bytes that `digest` names, checked against it.
@@ -18,20 +29,13 @@ impl Store {
             "SELECT bytes FROM blobs WHERE tenant = ? AND digest = ?",
             params![tenant, digest.to_string()],
         );
-        match self.database.fetch_one(select, Row::next::<Vec<u8>>).await? {
-            Some(bytes) if Digest::of(&bytes) == digest => Ok(bytes),
-            Some(_) => Err(StoreError::Damaged(format!("the blob {digest} has been altered"))),
-            None => Err(StoreError::Damaged(format!("the blob {digest} is missing"))),
-        }
-    }
-
-    /// The name of a bundle that was once published with this digest.
-    pub async fn bundle_name(&self, tenant: &Name, digest: Digest) -> Result<Option<Name>> {
-        let select = sql(
-            "SELECT name FROM bundles WHERE tenant = ? AND digest = ?",
-            params![tenant, digest.to_string()],
-        );
-        self.database.fetch_one(select, Row::parsed).await
+        let damaged = |how| StoreError::Damaged(format!("the blob {digest} {how}"));
+        let bytes = self.database.fetch_one(select, Row::next::<Vec<u8>>).await?;
+        let bytes = bytes.ok_or_else(|| damaged("is missing"))?;
+        let checked =
+            tokio::task::spawn_blocking(move || (Digest::of(&bytes) == digest).then_some(bytes));
+        let checked = checked.await.map_err(|error| StoreError::Failed(error.to_string()))?;
+        checked.ok_or_else(|| damaged("has been altered"))
     }
 
     /// Does nothing if the name is taken.
@@ -63,29 +67,4 @@ impl Store {
             .await?;
         transaction.commit().await.map(|()| forgotten)
     }
-}
-
-impl AdminTx {
-    pub async fn put_bundle(
-        &mut self,
-        bundle: &BundleRef,
-        blobs: &[&[u8]],
-        now_ms: u64,
-    ) -> Result<()> {
-        for bytes in blobs {
-            self.transaction.execute(insert_blob(&self.tenant, bytes)).await?;
-        }
-        let insert = sql(
-            "INSERT INTO bundles (tenant, digest, name, created_at_ms) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
-            params![&self.tenant, bundle.digest.to_string(), &bundle.name, now_ms],
-        );
-        self.transaction.execute(insert).await.map(drop)
-    }
-}
-
-fn insert_blob(tenant: &Name, bytes: &[u8]) -> Statement {
-    sql(
-        "INSERT INTO blobs (tenant, digest, bytes) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
-        params![tenant, Digest::of(bytes).to_string(), bytes],
-    )
 }

@@ -4,19 +4,23 @@
 //! commit. Changes that arrive together share one transaction, and so one sync.
 
 mod admin;
+mod bundles;
 mod catalog;
 mod commit;
 mod error;
 mod outbox;
 mod read;
 mod records;
+mod replicas;
 mod retention;
+mod shadows;
 mod sql;
 mod wakeups;
 
 use std::sync::Arc;
 
 pub use admin::{AdminTx, ObjectRecord};
+pub use bundles::{BundleRecord, HeldRun, MoveRecord};
 pub use commit::{Needs, RunTx};
 pub use error::StoreError;
 pub use outbox::{Delivery, Endpoint, WEBHOOK_KIND};
@@ -25,7 +29,9 @@ pub use records::{
     ApprovalRecord, ApprovalStatus, CallRecord, CastVote, CounterKey, CounterRecord,
     EvidenceChange, RecordedDecision, ReservationRecord, ReservationStatus, RunProgress, RunRecord,
 };
+pub use replicas::{ReplicaRecord, Warmup};
 pub use retention::{HOLD_KIND, HOLD_ON_ALL};
+pub use shadows::{ShadowRecord, ShadowTotals};
 pub use sql::{Location, copy_sqlite};
 
 use crate::{commit::Committer, sql::Database, wakeups::Wakeups};

@@ -68,6 +68,20 @@ impl Store {
         Ok(self.database.fetch_one(select, Row::next::<Option<Vec<u8>>>).await?.flatten())
     }
 
+    /// The sealed evidence of each of these calls that has any.
+    pub async fn sealed_evidence_of(
+        &self,
+        run: u64,
+        calls: &[CallId],
+    ) -> Result<Vec<(CallId, Vec<u8>)>> {
+        let places = vec!["?"; calls.len()].join(",");
+        let text = format!(
+            "SELECT id, sealed_evidence FROM calls WHERE run = ? AND id IN ({places}) AND sealed_evidence IS NOT NULL"
+        );
+        let values: Vec<_> = params![run].into_iter().chain(calls.iter().map(Into::into)).collect();
+        self.database.fetch_all(sql(text, values), |row| Ok((row.parsed()?, row.next()?))).await
+    }
+
     pub async fn approval(&self, id: &ApprovalId) -> Result<Option<ApprovalRecord>> {
         let text = format!("SELECT {} FROM approvals WHERE id = ?", ApprovalRecord::COLUMNS);
         self.database.fetch_one(sql(text, params![id]), ApprovalRecord::read).await

@@ -85,7 +85,7 @@ impl Fixture {
     }
 
     pub async fn try_run(&self, options: Value) -> Result<Run, Error> {
-        let bundle = self.gate.bundles(&self.admin).await?.remove(0).name;
+        let bundle = self.gate.bundles(&self.admin).await?.bundles.remove(0).name;
         let body = merged(json!({"bundle": bundle, "tools": tools()}), options).to_string();
         let created =
             self.gate.create_run(&self.admin, serde_json::from_str(&body).unwrap()).await?;

@@ -1,3 +1,4 @@
+mod bundle_dir;
 mod database;
 mod fixture;
 pub mod guest;
@@ -6,6 +7,7 @@ mod project;
 
 use std::path::{Path, PathBuf};
 
+pub use bundle_dir::BundleDir;
 pub use database::TestDatabase;
 pub use fixture::{Fixture, Run};
 use lockgate_gate::Decision;

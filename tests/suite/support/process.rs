@@ -8,6 +8,7 @@ use std::{
     thread,
 };
 
+use lockgate_service::Package;
 use reqwest::{Method, RequestBuilder, header::HeaderMap};
 use serde_json::{Value, json};
 
@@ -64,6 +65,13 @@ impl Output {
         }
     }
 
+    /// What it printed, having ended with `code`.
+    #[track_caller]
+    pub fn exits(self, code: i32) -> String {
+        assert_eq!(self.code, code, "{self:?}");
+        self.stdout + &self.stderr
+    }
+
     pub fn json_lines(&self) -> Vec<Value> {
         self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
@@ -72,8 +80,13 @@ impl Output {
 impl Server {
     /// `serve` with the refunds example, on a port of the system's choosing.
     pub fn command(database: &TestDatabase) -> Command {
-        let mut command =
-            lockgate(&["serve", "--bundle", "examples/refunds", "--database", &database.url()]);
+        let mut command = Self::without_bundles(database);
+        command.args(["--bundle", "examples/refunds"]);
+        command
+    }
+
+    pub fn without_bundles(database: &TestDatabase) -> Command {
+        let mut command = lockgate(&["serve", "--database", &database.url()]);
         command.arg("--data").arg(database.dir());
         command.env("LOCKGATE_LISTEN", "127.0.0.1:0").env("LOCKGATE_ADMIN_TOKEN", ADMIN_TOKEN);
         command
@@ -113,6 +126,14 @@ impl Server {
         self.log.lock().unwrap().clone()
     }
 
+    pub fn resident_kib(&self) -> u64 {
+        let ps = Command::new("ps")
+            .args(["-o", "rss=", "-p", &self.child.id().to_string()])
+            .output()
+            .unwrap();
+        String::from_utf8(ps.stdout).unwrap().trim().parse().unwrap()
+    }
+
     /// Asks it to stop, as a service manager would.
     pub async fn terminate(&mut self) -> ExitStatus {
         assert!(
@@ -144,6 +165,18 @@ impl Server {
 
     pub async fn put(&self, path: &str, token: &str, body: Value) -> Answer {
         Answer::to(self.request(Method::PUT, path, token).json(&body)).await
+    }
+
+    pub async fn push(&self, package: &Package) -> Answer {
+        Answer::to(
+            self.request(Method::POST, "/v1/bundles", ADMIN_TOKEN).body(package.pack().unwrap()),
+        )
+        .await
+    }
+
+    /// The digest that a new run gets.
+    pub async fn active(&self, name: &str) -> String {
+        self.get(&format!("/v1/bundles/{name}/reference"), ADMIN_TOKEN).await.string("digest")
     }
 
     /// Adds a member of the default tenant, and returns a token of theirs.

@@ -1,6 +1,6 @@
 //! `lockgate check`: the whole gate, on a store in memory.
 
-mod input;
+pub mod input;
 
 use std::{collections::HashMap, path::PathBuf};
 

@@ -155,7 +155,7 @@ async fn bound_token(local: &Local, options: &Options, run: &Value) -> Result<St
         return Ok(token);
     }
     let (admin, name) = (local.admin()?, format!("hook-{:.16}", file_name(&key)));
-    bundle::push(&admin, &bundle).await?;
+    bundle::upload(&admin, &bundle.into()).await?;
     let profile = json!({"bundle": digest, "tools": tools, "workspace": run["workspace"], "home": run["home"]});
     admin.put::<Value>(&["profiles", &name], &profile).await?;
     admin.put::<Value>(&["members", MEMBER], &json!({"roles": ["client"]})).await?;

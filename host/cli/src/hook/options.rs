@@ -7,7 +7,7 @@ use lockgate_engine::Bundle;
 use lockgate_gate::{Limits, ToolSet};
 use serde_json::{json, value::RawValue};
 
-use crate::files;
+use crate::{files, settings::Settings};
 
 const BUILTIN: &str = "builtin:coding";
 
@@ -37,7 +37,7 @@ impl Options {
     }
 
     pub fn bundle(&self) -> Result<Bundle> {
-        files::read_bundle(self.bundle.as_deref().unwrap_or(BUILTIN.as_ref()), &Limits::default())
+        files::read_bundle(self.bundle.as_deref().unwrap_or(BUILTIN.as_ref()), &Settings::default())
     }
 
     /// The array, with the admitted tools.

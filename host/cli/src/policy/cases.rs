@@ -1,7 +1,6 @@
-//! Reads tests.yaml, and sends its calls through the gate.
+//! Sends the calls of tests.yaml through the gate.
 
 use std::{
-    collections::BTreeMap,
     path::{Path, PathBuf},
     sync::{
         Arc,
@@ -10,22 +9,18 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use lockgate_gate::{Decision, Name, RunId, TrustTier, json::UniqueMap};
-use lockgate_service::{CallRequest, Caller, Clock, Config, NewRun, Report};
-use lockgate_yaml::{Fields, Node, Read};
+use lockgate_engine::{TESTS_FILE, Tests};
+use lockgate_gate::{Decision, Name, RunId, json::UniqueMap};
+use lockgate_service::{
+    CallRequest, Caller, Clock, Config, NewRun, Report,
+    cases::{self, Call, Case, DEFAULT_NOW_MS},
+};
 
 use crate::{
     files,
     offline::{Offline, Reports},
     settings::Settings,
 };
-
-/// Noon on 1 January 2026, UTC, so that a test means the same on any day.
-const DEFAULT_NOW_MS: u64 = 1_767_268_800_000;
-const RUN_KEYS: [&str; 5] = ["tier", "autonomous", "attributes", "workspace", "home"];
-const CALL_KEYS: [&str; 4] = ["tool", "arguments", "now_ms", "expect"];
-const SOURCES: [&str; 8] =
-    ["budget", "capability", "schema", "trust_tier", "policy", "policy_error", "autonomy", "run"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,30 +33,6 @@ pub struct Args {
     /// A TOML file of settings, for its limits.
     #[arg(long, value_name = "FILE", env = "LOCKGATE_CONFIG")]
     config: Option<PathBuf>,
-}
-
-pub struct Case {
-    pub name: String,
-    pub calls: Vec<Call>,
-    run: Run,
-}
-
-#[derive(Clone, Default)]
-struct Run {
-    tier: Option<TrustTier>,
-    autonomous: Option<bool>,
-    attributes: BTreeMap<String, String>,
-    workspace: Option<String>,
-    home: Option<String>,
-}
-
-pub struct Call {
-    pub line: usize,
-    pub tool: String,
-    arguments: String,
-    now_ms: Option<u64>,
-    /// By field of the decision.
-    pub expected: Vec<(&'static str, String)>,
 }
 
 /// A bundle that is loaded, and ready for its cases.
@@ -77,8 +48,10 @@ pub struct Trial {
 
 impl Trial {
     pub async fn open(args: &Args) -> Result<(Self, Vec<Case>)> {
-        let file = args.cases.clone().unwrap_or_else(|| args.dir.join("tests.yaml"));
-        let (tools, cases) = read(&files::read_text(&file)?).map_err(|problem| {
+        let file = args.cases.clone().unwrap_or_else(|| args.dir.join(TESTS_FILE));
+        let text = files::read_text(&file)?;
+        let read = cases::read(&text).and_then(|cases| Ok((Tests::tools_named_in(&text)?, cases)));
+        let (tools, cases) = read.map_err(|problem| {
             anyhow!("{}:{}", file.display(), problem.strip_prefix("line ").unwrap_or(&problem))
         })?;
         let beside = |name: &str| file.parent().unwrap_or(Path::new("")).join(name);
@@ -143,94 +116,4 @@ impl Trial {
 pub fn printed(report: &Report) -> impl Iterator<Item = String> {
     let output = report.output.lines().map(|line| format!("| {}", line.replace('\t', "    ")));
     output.chain(report.stack.iter().map(|frame| format!("at {frame}")))
-}
-
-fn read(text: &str) -> Read<(String, Vec<Case>)> {
-    let root = lockgate_yaml::parse(text.as_bytes())?;
-    let fields = root.fields(&[&["tools", "cases"], &RUN_KEYS[..]].concat())?;
-    let shared = Run::default().changed_by(&fields)?;
-    let cases = fields.require("cases")?.each(|node| Case::read(node, &shared))?;
-    Ok((fields.get("tools", Node::text)?.unwrap_or("tools.json").into(), cases))
-}
-
-impl Case {
-    fn read(node: &Node, shared: &Run) -> Read<Self> {
-        let fields = node.fields(&[&["name", "calls"], &RUN_KEYS[..], &CALL_KEYS].concat())?;
-        let calls = match (fields.node("calls"), CALL_KEYS.iter().find_map(|key| fields.node(key)))
-        {
-            (Some(_), Some(stray)) => {
-                return Err(stray.error("with `calls`, this belongs in one of them"));
-            }
-            (Some(calls), None) => {
-                calls.each(|node| Call::read(node, &node.fields(&CALL_KEYS)?))?
-            }
-            (None, _) => vec![Call::read(node, &fields)?],
-        };
-        let name = fields
-            .get("name", Node::text)?
-            .map_or_else(|| format!("line {}", node.line()), Into::into);
-        Ok(Self { name, calls, run: shared.clone().changed_by(&fields)? })
-    }
-}
-
-impl Run {
-    fn changed_by(mut self, fields: &Fields<'_>) -> Read<Self> {
-        for (key, node) in fields.iter() {
-            match key {
-                "tier" => {
-                    let is_read_only =
-                        node.one_of("tier", &["standard", "read_only"])? == "read_only";
-                    self.tier = is_read_only.then_some(TrustTier::ReadOnly);
-                }
-                "autonomous" => self.autonomous = Some(node.boolean()?),
-                "workspace" => self.workspace = Some(node.text()?.into()),
-                "home" => self.home = Some(node.text()?.into()),
-                "attributes" => {
-                    for (name, value) in node.entries()? {
-                        self.attributes.insert(name.text()?.into(), value.text()?.into());
-                    }
-                }
-                _ => {}
-            }
-        }
-        Ok(self)
-    }
-}
-
-impl Call {
-    fn read(node: &Node, fields: &Fields<'_>) -> Read<Self> {
-        let time = |node: &Node| {
-            let ms = node.scalar()?.as_u64().filter(|ms| *ms < 1 << 44);
-            ms.ok_or_else(|| node.error("expected milliseconds since the Unix epoch"))
-        };
-        Ok(Self {
-            line: node.line(),
-            tool: fields.require("tool")?.text()?.into(),
-            arguments: fields.get("arguments", Node::json)?.unwrap_or_default().to_string(),
-            now_ms: fields.get("now_ms", time)?,
-            expected: read_expected(fields.require("expect")?)?,
-        })
-    }
-}
-
-fn read_expected(node: &Node) -> Read<Vec<(&'static str, String)>> {
-    let verdict = |node: &Node| {
-        let word = node.one_of("verdict", &["allow", "deny", "require_approval", "ask"])?;
-        Ok::<_, String>((
-            "verdict",
-            if word == "ask" { "require_approval" } else { word }.to_owned(),
-        ))
-    };
-    if !node.is_map() {
-        return Ok(vec![verdict(node)?]);
-    }
-    let fields = node.fields(&["verdict", "source", "code", "message"])?;
-    let mut expected = vec![verdict(fields.require("verdict")?)?];
-    expected.extend(
-        fields.get("source", |node| Ok(("source", node.one_of("source", &SOURCES)?.into())))?,
-    );
-    for key in ["code", "message"] {
-        expected.extend(fields.get(key, |node| Ok((key, node.text()?.into())))?);
-    }
-    Ok(expected)
 }

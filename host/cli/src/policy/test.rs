@@ -4,10 +4,10 @@ use std::{path::PathBuf, time::Instant};
 
 use anyhow::Result;
 use lockgate_gate::{Decision, Scope};
-use lockgate_service::Report;
+use lockgate_service::{Report, cases::Case};
 
 use super::{
-    cases::{self, Call, Case, Trial, printed},
+    cases::{self, Trial, printed},
     junit::{self, Outcome},
 };
 use crate::{Failed, files, offline::Step, terminal};
@@ -64,7 +64,7 @@ async fn try_case(trial: &mut Trial, case: &Case) -> Result<Outcome> {
         let mut additions =
             reports.iter().flat_map(|report| &report.answer).flat_map(|answer| &answer.additions);
         has_counted |= additions.any(|addition| addition.counter.scope == Scope::Tenant);
-        failure = differences(call, &decision);
+        failure = call.differences(decision.verdict, decision.source, &decision.reason);
         if !failure.is_empty() {
             failure[0].insert_str(
                 0,
@@ -78,20 +78,6 @@ async fn try_case(trial: &mut Trial, case: &Case) -> Result<Outcome> {
         trial.forget_counters().await?;
     }
     Ok(Outcome { name: case.name.clone(), time: start.elapsed(), failure, output })
-}
-
-fn differences(call: &Call, decision: &Decision) -> Vec<String> {
-    let difference = |(field, expected): &(&str, String)| {
-        let found = match *field {
-            "verdict" => decision.verdict.to_string(),
-            "source" => decision.source.to_string(),
-            "code" => decision.reason.code.to_string(),
-            _ if decision.reason.message.contains(expected) => return None,
-            _ => return Some(format!("expected a message with {expected:?}")),
-        };
-        (found != *expected).then(|| format!("expected {field} {expected}, found {found}"))
-    };
-    call.expected.iter().filter_map(difference).collect()
 }
 
 fn account(decision: &Decision, reports: &[Report]) -> Vec<String> {

@@ -39,7 +39,6 @@ fn api() -> OpenApiRouter<Lockgate> {
         .routes(routes!(status::document))
         .routes(routes!(status::ready))
         .routes(routes!(status::metrics))
-        .routes(routes!(bundles::list_bundles, bundles::publish_bundle))
         .routes(routes!(runs::create_run))
         .routes(routes!(runs::get_run))
         .routes(routes!(runs::end_run))
@@ -56,6 +55,7 @@ fn api() -> OpenApiRouter<Lockgate> {
         .routes(routes!(approvals::decide_approval))
         .routes(routes!(events::list_audit_log))
         .merge(admin::routes())
+        .merge(bundles::routes())
 }
 
 pub fn router(gate: Lockgate) -> Router {

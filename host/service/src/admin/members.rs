@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Named, Object, Profile};
-use crate::{Caller, Error, Lockgate, Result, access::ADMIN, auth, new_id};
+use crate::{Caller, Error, Lockgate, Result, access::ADMIN, auth, new_id, rollout::WATCHER};
 
 const TOKEN_SECONDS_DEFAULT: u64 = 90 * 86_400;
 const TOKEN_SECONDS_MAX: u64 = 3_650 * 86_400;
@@ -100,6 +100,12 @@ impl Lockgate {
         let mut edit = self.edit(caller).await?;
         if name.as_str().eq_ignore_ascii_case(ADMIN) {
             return Err(Error::invalid("name", "`admin` stands for the admin token on the record"));
+        }
+        if name.as_str().eq_ignore_ascii_case(WATCHER) {
+            return Err(Error::invalid(
+                "name",
+                "`watcher` stands for a server that watches a bundle on the record",
+            ));
         }
         let id = match edit.get::<Member>(name).await? {
             Some(earlier) => earlier.id,

@@ -66,22 +66,32 @@ impl Edit {
             .transpose()
     }
 
+    /// Commits nothing yet.
+    pub async fn set<T: Object>(
+        &mut self,
+        name: &Name,
+        value: Option<&T>,
+        secret: Option<Vec<u8>>,
+    ) -> Result<()> {
+        let value = value.map(serde_json::to_string).transpose().map_err(Error::damaged)?;
+        let record = value.map(|value| ObjectRecord { value, secret });
+        Ok(self.tx.set(T::KIND, name.as_str(), record, &self.by, self.now_ms).await?)
+    }
+
     pub async fn put<T: Object>(
         mut self,
         name: &Name,
         value: T,
         secret: Option<Vec<u8>>,
     ) -> Result<Named<T>> {
-        let record =
-            ObjectRecord { value: serde_json::to_string(&value).map_err(Error::damaged)?, secret };
-        self.tx.set(T::KIND, name.as_str(), Some(record), &self.by, self.now_ms).await?;
+        self.set(name, Some(&value), secret).await?;
         self.tx.commit().await?;
         Ok(Named { name: name.clone(), value })
     }
 
     async fn remove<T: Object>(mut self, name: &Name) -> Result<Named<T>> {
         let value = self.get::<T>(name).await?.ok_or(Error::NotFound(T::KIND))?;
-        self.tx.set(T::KIND, name.as_str(), None, &self.by, self.now_ms).await?;
+        self.set::<T>(name, None, None).await?;
         self.tx.commit().await?;
         Ok(Named { name: name.clone(), value })
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Edit, Named, Object};
-use crate::{Caller, Error, Lockgate, Result, access::Action};
+use crate::{Caller, Error, Lockgate, PublicKey, Result, access::Action};
 
 const BASELINES_MAX: usize = 16;
 const EVIDENCE_DAYS_MAX: u64 = 36_500;
@@ -20,6 +20,8 @@ pub struct Settings {
     pub bar_self_approval: bool,
     /// How long evidence is kept.
     pub evidence_days: u64,
+    /// If there are any, no bundle is loaded or given to a new run unless one of them signed it.
+    pub trusted_keys: Vec<PublicKey>,
 }
 
 impl Object for Settings {
@@ -29,7 +31,12 @@ impl Object for Settings {
 impl Default for Settings {
     fn default() -> Self {
         // 400 days outlasts a yearly audit.
-        Self { baseline_bundles: Vec::new(), bar_self_approval: false, evidence_days: 400 }
+        Self {
+            baseline_bundles: Vec::new(),
+            bar_self_approval: false,
+            evidence_days: 400,
+            trusted_keys: Vec::new(),
+        }
     }
 }
 

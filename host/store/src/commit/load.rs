@@ -42,7 +42,16 @@ impl WorkingSet {
         for mut row in transaction.with_rows(insert, runs.collect()).await? {
             self.runs.insert(row.parsed()?, RunRows { number: row.count()?, ..RunRows::default() });
         }
-        Ok(())
+        let held = group.iter().filter_map(|job| {
+            Some((job, job.needs.new_run.as_ref()?, self.runs.get(&job.run)?.number))
+        });
+        let held = held.flat_map(|(job, run, number)| {
+            job.needs.bundles.iter().map(move |bundle| {
+                params![&run.tenant, &bundle.name, number, bundle.digest.to_string()]
+            })
+        });
+        let insert = "INSERT INTO run_bundles (tenant, name, run, digest) {rows}";
+        transaction.with_rows(insert, held.collect()).await.map(drop)
     }
 
     /// Runs are locked in order, and before counters, so that no two replicas deadlock.

@@ -7,7 +7,7 @@ mod working_set;
 
 use std::{sync::Arc, thread, time::Duration};
 
-use lockgate_gate::{ApprovalId, CallId, ReservationKey, RunId};
+use lockgate_gate::{ApprovalId, BundleRef, CallId, ReservationKey, RunId};
 use tokio::sync::{mpsc, oneshot};
 pub use working_set::RunTx;
 
@@ -24,6 +24,8 @@ const COMMIT_PATIENCE: Duration = Duration::from_secs(30);
 pub struct Needs {
     /// Creates the run.
     pub new_run: Option<RunRecord>,
+    /// The bundles that the new run holds.
+    pub bundles: Vec<BundleRef>,
     pub call: Option<CallId>,
     pub approval: Option<ApprovalId>,
     /// Each of the run's pending cards, and its call.

@@ -1,0 +1,92 @@
+//! `bundle shadow`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use lockgate_gate::Name;
+use lockgate_service::ShadowReport;
+use serde_json::json;
+
+use super::{
+    changes::{Changes, Example, Group},
+    location::{self, Reach},
+    transfer,
+};
+use crate::time;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Start a candidate, in place of any earlier one and its record. It is pushed if need be.
+    Start { bundle: PathBuf },
+    /// Show where a name's candidate has disagreed.
+    Report { name: Name },
+    /// Stop a name's candidate. Its record stays.
+    Stop { name: Name },
+}
+
+impl Command {
+    pub async fn run(self, reach: &Reach) -> Result<()> {
+        let client = reach.client()?;
+        let mut report: ShadowReport = match self {
+            Self::Start { bundle } => {
+                let candidate = match location::on_server(&bundle).filter(|_| !bundle.exists()) {
+                    Some(_) => reach.reference(&bundle).await?,
+                    None => transfer::upload(&client, &reach.package(&bundle).await?).await?,
+                };
+                client
+                    .put(
+                        &["bundles", candidate.name.as_str(), "shadow"],
+                        &json!({"digest": candidate.digest}),
+                    )
+                    .await?
+            }
+            Self::Report { name } => client.get(&["bundles", name.as_str(), "shadow"], &[]).await?,
+            Self::Stop { name } => client.delete(&["bundles", name.as_str(), "shadow"]).await?,
+        };
+        while let Some(after) = report.next {
+            let path = ["bundles", report.candidate.name.as_str(), "shadow"];
+            let mut page: ShadowReport =
+                client.get(&path, &[("after", &after.to_string())]).await?;
+            report.disagreements.append(&mut page.disagreements);
+            report.next = page.next;
+        }
+        reach.print(&report, lines(&report))
+    }
+}
+
+fn lines(report: &ShadowReport) -> Vec<String> {
+    let ShadowReport { candidate, compared, skipped, disagreed, disagreements, .. } = report;
+    let state = if report.is_running { "in shadow since" } else { "stopped, in shadow from" };
+    let mut lines = vec![
+        format!(
+            "{}  {}  {state} {}",
+            candidate.digest,
+            candidate.name,
+            time::shown(report.started_at_ms)
+        ),
+        format!(
+            "{compared} calls compared, {disagreed} disagreed; {skipped} were skipped under load"
+        ),
+    ];
+    lines.extend(
+        (*disagreed > disagreements.len() as u64)
+            .then(|| format!("The first {}:", disagreements.len())),
+    );
+    let mut changes = Changes::default();
+    for found in disagreements {
+        let example = || Example {
+            run: found.run_id.to_string(),
+            tool_call_id: found.tool_call_id.clone(),
+            arguments: None,
+            message: None,
+        };
+        changes.add(
+            found.tool.as_ref().map_or("", |tool| tool.as_str()),
+            found.active.clone(),
+            found.candidate.clone(),
+            example,
+        );
+    }
+    lines.extend(changes.into_groups().iter().flat_map(Group::lines));
+    lines
+}

@@ -1,0 +1,135 @@
+//! `bundle pack`, `push` and `pull`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use lockgate_engine::{LOCK_FILE, Package, REGISTRY_PREFIX, Source};
+use lockgate_gate::BundleRef;
+use serde_json::json;
+
+use super::{
+    location::{self, Reach},
+    names::{self, Swap},
+};
+use crate::{client::Client, files, terminal};
+
+#[derive(clap::Args)]
+pub struct Pack {
+    #[arg(default_value = ".")]
+    bundle: PathBuf,
+    /// The file to write [default: the bundle's name and .tar].
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct Push {
+    bundle: PathBuf,
+    /// Push to this oci:// reference, and not to the server.
+    #[arg(conflicts_with_all = ["activate", "expect", "take_over"])]
+    reference: Option<String>,
+    /// Activate it too.
+    #[arg(long)]
+    activate: bool,
+    #[command(flatten)]
+    swap: Swap,
+}
+
+#[derive(clap::Args)]
+pub struct Pull {
+    /// A name or a digest on the server, or an oci:// reference.
+    bundle: PathBuf,
+    /// The file to write [default: the bundle's name and .tar].
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl Pack {
+    pub async fn run(self, reach: &Reach) -> Result<()> {
+        let package = reach.package(&self.bundle).await?;
+        if self.bundle.is_dir()
+            && let Some(lock) =
+                Source::dir(&self.bundle, &reach.settings.limits.guest)?.missing_lock()?
+            && let Err(error) = files::replace_entry(&self.bundle.join(LOCK_FILE), lock.as_bytes())
+        {
+            terminal::report(
+                "warning",
+                format_args!("the built-in modules are not pinned: {error:#}"),
+            );
+        }
+        write(reach, &package, self.output)
+    }
+}
+
+impl Push {
+    pub async fn run(self, reach: &Reach) -> Result<()> {
+        ensure!(
+            self.activate || self.swap == Swap::default(),
+            "--expect and --take-over need --activate"
+        );
+        let package = reach.package(&self.bundle).await?;
+        warn_of_stale_signatures(&package);
+        let BundleRef { name, digest } = package.bundle.reference();
+        if let Some(reference) = self.reference {
+            let pinned = reach.registries().open(&reference)?.push(&package).await?;
+            return reach.print(
+                &json!({"name": name, "digest": digest, "reference": pinned}),
+                [format!("{digest}  {name}  {pinned}")],
+            );
+        }
+        let pushed = upload(&reach.client()?, &package).await?;
+        if self.activate {
+            return names::activate(reach, &pushed, self.swap).await;
+        }
+        reach.print(&pushed, [format!("{digest}  {name}")])?;
+        if !reach.server.json {
+            terminal::report("next", format_args!("lockgate bundle activate {digest}"));
+        }
+        Ok(())
+    }
+}
+
+impl Pull {
+    pub async fn run(self, reach: &Reach) -> Result<()> {
+        let package = match location::on_server(&self.bundle) {
+            Some(name) => reach.stored(name).await?,
+            None => {
+                ensure!(
+                    self.bundle.to_string_lossy().starts_with(REGISTRY_PREFIX),
+                    "expected a name, a digest or an oci:// reference"
+                );
+                reach.package(&self.bundle).await?
+            }
+        };
+        write(reach, &package, self.output)
+    }
+}
+
+pub async fn upload(client: &Client, package: &Package) -> Result<BundleRef> {
+    client.post_bytes(&["bundles"], "application/x-tar", package.pack()?).await
+}
+
+fn write(reach: &Reach, package: &Package, output: Option<PathBuf>) -> Result<()> {
+    warn_of_stale_signatures(package);
+    let BundleRef { name, digest } = package.bundle.reference();
+    let file = output.unwrap_or_else(|| format!("{name}.tar").into());
+    let archive = package.pack()?;
+    let limit = Package::bytes_max(&reach.settings.limits.guest);
+    ensure!(archive.len() <= limit, "packed, the bundle is past the size limit of {limit} bytes");
+    files::replace(&file, &archive)?;
+    let shown = Path::display(&file).to_string();
+    reach.print(
+        &json!({"name": name, "digest": digest, "file": shown}),
+        [format!("{digest}  {name}  {shown}")],
+    )
+}
+
+fn warn_of_stale_signatures(package: &Package) {
+    let digest = package.bundle.reference().digest;
+    for stale in package.signatures.iter().filter(|signature| !signature.is_of(digest)) {
+        terminal::report(
+            "warning",
+            format_args!("the signature by {} is not of these bytes, and is left out", stale.key),
+        );
+    }
+}

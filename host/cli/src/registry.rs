@@ -1,0 +1,285 @@
+//! Bundles and modules in OCI registries, with Docker's credentials.
+
+use std::{collections::BTreeMap, fs, net::IpAddr, path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use docker_credential::{CredentialRetrievalError, DockerCredential};
+use futures_util::TryStreamExt;
+use lockgate_engine::{Package, REGISTRY_PREFIX};
+use lockgate_gate::{Digest, GuestLimits};
+use oci_client::{
+    Client, Reference, RegistryOperation,
+    client::{ClientConfig, ClientProtocol},
+    errors::OciDistributionError,
+    manifest::{OCI_IMAGE_MEDIA_TYPE, OciDescriptor, OciImageManifest},
+    secrets::RegistryAuth,
+};
+use reqwest::header::HeaderValue;
+
+use crate::{
+    Failed, client, files,
+    settings::{self, Settings},
+};
+
+const ARTIFACT_TYPE: &str = "application/vnd.lockgate.bundle.v1";
+const CONFIG_TYPE: &str = "application/vnd.lockgate.bundle.config.v1+json";
+const LAYER_TYPE: &str = "application/vnd.lockgate.bundle.v1.tar";
+const WASM_LAYER_TYPE: &str = "application/wasm";
+const TITLE: &str = "org.opencontainers.image.title";
+const SILENCE_MAX: Duration = Duration::from_secs(30);
+const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(600);
+
+#[derive(Clone)]
+pub struct Registries {
+    plain_http: Vec<String>,
+    /// Holds pinned modules and their manifests, by digest.
+    cache: Option<PathBuf>,
+    limits: GuestLimits,
+}
+
+/// One repository, at one tag or digest.
+pub struct Artifact {
+    client: Client,
+    reference: Reference,
+    auth: RegistryAuth,
+    shown: String,
+    limits: GuestLimits,
+}
+
+impl Registries {
+    pub fn new(settings: &Settings) -> Self {
+        let cache = Some(settings.cache_dir.clone())
+            .filter(|dir| settings::is_set(dir))
+            .or_else(files::user_cache_dir);
+        Self {
+            plain_http: settings.plain_http_registries.clone(),
+            // Beside the compiled code, whose own directory wasmtime prunes.
+            cache: cache.map(|dir| dir.with_added_extension("oci")),
+            limits: settings.limits.guest,
+        }
+    }
+
+    /// Reads the credentials, which may run a helper program.
+    pub fn open(&self, text: &str) -> Result<Artifact> {
+        let reference = parse(text)?;
+        let registry = reference.resolve_registry();
+        let is_plain =
+            is_loopback(registry) || self.plain_http.iter().any(|named| named == registry);
+        client::install_tls();
+        let config = ClientConfig {
+            protocol: if is_plain { ClientProtocol::Http } else { ClientProtocol::Https },
+            use_monolithic_push: true,
+            read_timeout: Some(SILENCE_MAX),
+            connect_timeout: Some(SILENCE_MAX),
+            user_agent: concat!("lockgate/", env!("CARGO_PKG_VERSION")),
+            ..ClientConfig::default()
+        };
+        let (client, auth) = (Client::try_from(config)?, credentials(registry)?);
+        Ok(Artifact { client, reference, auth, shown: text.into(), limits: self.limits })
+    }
+
+    /// The component in a Wasm OCI artifact that is named by its digest.
+    pub fn module(&self, text: &str) -> Result<Vec<u8>, String> {
+        let fetch = || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            runtime.block_on(self.fetch_module(text))
+        };
+        // Bundles are read by code that blocks, which may be inside another runtime.
+        let fetched = std::thread::scope(|scope| scope.spawn(fetch).join());
+        fetched
+            .unwrap_or_else(|_| Err(anyhow!("the download failed")))
+            .map_err(|error| format!("{error:#}"))
+    }
+
+    async fn fetch_module(&self, text: &str) -> Result<Vec<u8>> {
+        let pin = parse(text)?.digest().unwrap_or_default().parse()?;
+        let manifest = self.cached(pin, async || self.open(text)?.manifest().await).await?;
+        let layer = only_layer(&manifest)?;
+        ensure!(
+            layer.media_type == WASM_LAYER_TYPE,
+            "not a Wasm artifact: its layer is not `{WASM_LAYER_TYPE}`"
+        );
+        let download = async || self.open(text)?.download(&layer, self.limits.module_bytes).await;
+        self.cached(layer.digest.parse()?, download).await
+    }
+
+    async fn cached(
+        &self,
+        digest: Digest,
+        fetch: impl AsyncFnOnce() -> Result<Vec<u8>>,
+    ) -> Result<Vec<u8>> {
+        let file = self.cache.as_ref().map(|dir| dir.join(digest.to_string().replace(':', "-")));
+        let kept = file.as_ref().and_then(|file| fs::read(file).ok());
+        if let Some(bytes) = kept.filter(|bytes| Digest::of(bytes) == digest) {
+            return Ok(bytes);
+        }
+        let bytes = fetch().await?;
+        ensure!(Digest::of(&bytes) == digest, "the registry sent other bytes than {digest}");
+        // A cache that cannot be written costs only another download.
+        drop(file.map(|file| files::replace(&file, &bytes)));
+        Ok(bytes)
+    }
+}
+
+impl Artifact {
+    /// Returns the reference, pinned to what was pushed.
+    pub async fn push(&self, package: &Package) -> Result<String> {
+        let bundle = package.bundle.reference();
+        // The config is the bundle's own manifest, so the registry shows the bundle's digest.
+        let (config, archive) = (package.bundle.blob(&bundle.digest).to_vec(), package.pack()?);
+        let describe = |media_type: &str, bytes: &[u8]| OciDescriptor {
+            media_type: media_type.into(),
+            digest: Digest::of(bytes).to_string(),
+            size: bytes.len() as i64,
+            ..OciDescriptor::default()
+        };
+        let title = BTreeMap::from([(TITLE.into(), format!("{}.tar", bundle.name))]);
+        let manifest = OciImageManifest {
+            media_type: Some(OCI_IMAGE_MEDIA_TYPE.into()),
+            artifact_type: Some(ARTIFACT_TYPE.into()),
+            config: describe(CONFIG_TYPE, &config),
+            layers: vec![OciDescriptor {
+                annotations: Some(title),
+                ..describe(LAYER_TYPE, &archive)
+            }],
+            ..OciImageManifest::default()
+        };
+        let (manifest, reference) = (serde_json::to_vec(&manifest)?, &self.reference);
+        let pinned = format!(
+            "{REGISTRY_PREFIX}{}/{}@{}",
+            reference.registry(),
+            reference.repository(),
+            Digest::of(&manifest)
+        );
+        let upload = async {
+            self.client.auth(reference, &self.auth, RegistryOperation::Push).await?;
+            for bytes in [config, archive] {
+                let digest = Digest::of(&bytes).to_string();
+                self.client.push_blob(reference, bytes, &digest).await?;
+            }
+            self.client
+                .push_manifest_raw(
+                    reference,
+                    manifest,
+                    HeaderValue::from_static(OCI_IMAGE_MEDIA_TYPE),
+                )
+                .await
+        };
+        upload.await.map_err(|error| self.failed(error))?;
+        Ok(pinned)
+    }
+
+    pub async fn manifest(&self) -> Result<Vec<u8>> {
+        let pull =
+            self.client.pull_manifest_raw(&self.reference, &self.auth, &[OCI_IMAGE_MEDIA_TYPE]);
+        let pulled = tokio::time::timeout(SILENCE_MAX, pull).await.map_err(|_| self.too_slow())?;
+        Ok(pulled.map_err(|error| self.failed(error))?.0.into())
+    }
+
+    /// The packed bundle that `manifest` describes.
+    pub async fn archive(&self, manifest: &[u8]) -> Result<Vec<u8>> {
+        let layer = only_layer(manifest).with_context(|| self.shown.clone())?;
+        self.download(&layer, Package::bytes_max(&self.limits)).await
+    }
+
+    async fn download(&self, layer: &OciDescriptor, bytes_max: usize) -> Result<Vec<u8>> {
+        let too_large = || anyhow!("{}: past the size limit of {bytes_max} bytes", self.shown);
+        layer.digest.parse::<Digest>().with_context(|| self.shown.clone())?;
+        if usize::try_from(layer.size).is_ok_and(|size| size > bytes_max) {
+            return Err(too_large());
+        }
+        self.client.store_auth_if_needed(self.reference.resolve_registry(), &self.auth).await;
+        let download = async {
+            // The stream ends in an error unless the bytes have the layer's digest.
+            let stream = self.client.pull_blob_stream(&self.reference, layer).await;
+            let (mut stream, mut bytes) = (stream.map_err(|error| self.failed(error))?, Vec::new());
+            while let Some(chunk) =
+                stream.try_next().await.map_err(|error| self.failed(error.into()))?
+            {
+                if bytes.len() + chunk.len() > bytes_max {
+                    return Err(too_large());
+                }
+                bytes.extend_from_slice(&chunk);
+            }
+            Ok(bytes)
+        };
+        tokio::time::timeout(DOWNLOAD_PATIENCE, download).await.map_err(|_| self.too_slow())?
+    }
+
+    fn failed(&self, error: OciDistributionError) -> anyhow::Error {
+        let is_refusal = matches!(
+            error,
+            OciDistributionError::UnauthorizedError { .. }
+                | OciDistributionError::AuthenticationFailure(_)
+                | OciDistributionError::ServerError { code: 401 | 403, .. }
+        );
+        let hint = if is_refusal {
+            format!("; try `docker login {}`", self.reference.registry())
+        } else {
+            String::new()
+        };
+        Failed(format!(
+            "{}: {:.500}{hint}",
+            self.shown,
+            format!("{:#}", anyhow::Error::new(error)).trim()
+        ))
+        .into()
+    }
+
+    fn too_slow(&self) -> Failed {
+        Failed(format!("{}: the registry takes too long", self.shown))
+    }
+}
+
+/// The registry must be named: a policy is never fetched from a default one.
+fn parse(text: &str) -> Result<Reference> {
+    let rest = text.strip_prefix(REGISTRY_PREFIX).unwrap_or_default();
+    let reference = rest.parse::<Reference>().ok();
+    reference
+        .filter(|reference| {
+            rest.split_once('/').is_some_and(|(host, _)| host == reference.registry())
+        })
+        .with_context(|| {
+            format!("{text}: expected oci://REGISTRY/REPOSITORY:TAG, or @sha256:… for the tag")
+        })
+}
+
+fn only_layer(manifest: &[u8]) -> Result<OciDescriptor> {
+    let manifest: OciImageManifest =
+        serde_json::from_slice(manifest).context("not an OCI manifest")?;
+    let [layer] = manifest
+        .layers
+        .try_into()
+        .map_err(|_| anyhow!("the artifact must have exactly one layer"))?;
+    Ok(layer)
+}
+
+fn is_loopback(registry: &str) -> bool {
+    let host = registry.rsplit_once(':').map_or(registry, |(host, _)| host);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
+/// No error quotes a helper's output, which could hold a secret.
+fn credentials(registry: &str) -> Result<RegistryAuth> {
+    use CredentialRetrievalError::{ConfigNotFound, HelperFailure, NoCredentialConfigured};
+    let server =
+        if registry == "index.docker.io" { "https://index.docker.io/v1/" } else { registry };
+    match docker_credential::get_credential(server) {
+        Ok(DockerCredential::UsernamePassword(user, password)) => {
+            Ok(RegistryAuth::Basic(user, password))
+        }
+        Ok(DockerCredential::IdentityToken(_)) => {
+            bail!(
+                "Docker has an identity token for {registry}: log in with a user and a password or access token"
+            )
+        }
+        Err(ConfigNotFound | NoCredentialConfigured) => Ok(RegistryAuth::Anonymous),
+        Err(HelperFailure { stdout, .. }) if stdout.contains("credentials not found") => {
+            Ok(RegistryAuth::Anonymous)
+        }
+        Err(HelperFailure { helper, .. }) => {
+            Err(Failed(format!("Docker's credential helper `{helper}` failed")).into())
+        }
+        Err(error) => bail!("Docker's credentials for {registry}: {error}"),
+    }
+}

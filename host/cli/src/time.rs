@@ -1,0 +1,24 @@
+//! Times as people read and write them.
+
+use chrono::{DateTime, NaiveDate, SecondsFormat};
+use lockgate_service::Clock;
+
+pub fn shown(at_ms: u64) -> String {
+    DateTime::from_timestamp_millis(at_ms.cast_signed())
+        .map_or_else(|| at_ms.to_string(), |time| time.to_rfc3339_opts(SecondsFormat::Secs, true))
+}
+
+/// Milliseconds since the Unix epoch, from a date, an RFC 3339 time, or an age such as `7d`.
+pub fn parse(text: &str) -> Result<u64, &'static str> {
+    let age = [('s', 1), ('m', 60), ('h', 3_600), ('d', 86_400)].into_iter().find_map(
+        |(unit, seconds)| text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(seconds * 1000),
+    );
+    if let Some(age_ms) = age {
+        return Ok(Clock::default().now_ms().saturating_sub(age_ms));
+    }
+    let midnight = || Some(text.parse::<NaiveDate>().ok()?.and_hms_opt(0, 0, 0)?.and_utc());
+    let time = DateTime::parse_from_rfc3339(text).ok().map(|time| time.to_utc()).or_else(midnight);
+    time.map(|time| time.timestamp_millis().max(0).cast_unsigned()).ok_or(
+        "expected a date (2026-03-01), a time (2026-03-01T09:00:00Z) or an age (90m, 12h, 7d)",
+    )
+}

@@ -1,0 +1,71 @@
+//! Notices that files have changed and come to rest. It polls them by path, through any links, which
+//! works alike for an editor's rename, a ConfigMap's link swap and a network file system.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::{Duration, Instant, SystemTime},
+};
+
+use super::writers::Writers;
+
+const REST: Duration = Duration::from_millis(200);
+
+/// A file's size and time, and on Unix its inode and the time of its last change of any kind.
+type Stamp = Option<(u64, Option<SystemTime>, [i64; 3])>;
+
+#[derive(Default)]
+pub struct Changes {
+    files: Vec<PathBuf>,
+    stamps: Vec<Stamp>,
+    /// When a change that has not been read yet was last seen.
+    changed_at: Option<Instant>,
+    writers: Writers,
+}
+
+impl Changes {
+    /// True once after each change, when the files are at rest and nobody is still writing one.
+    pub fn have_settled(&mut self) -> bool {
+        self.look();
+        let is_being_written = self.writers.are_busy(&self.files);
+        self.changed_at.take_if(|at| at.elapsed() >= REST && !is_being_written).is_some()
+    }
+
+    /// Watches the files that a reading used, and says whether they were at rest throughout.
+    /// One that was not watched before has yet to show that.
+    pub fn held_still(&mut self, files: Vec<PathBuf>) -> bool {
+        self.look();
+        if !files.iter().all(|file| self.files.contains(file)) {
+            self.changed_at = Some(Instant::now());
+        }
+        if files != self.files {
+            self.stamps = files.iter().map(|file| stamp(file)).collect();
+            self.files = files;
+        }
+        self.writers.follow(&self.files);
+        self.changed_at.is_none()
+    }
+
+    fn look(&mut self) {
+        let stamps: Vec<_> = self.files.iter().map(|file| stamp(file)).collect();
+        if stamps != self.stamps {
+            (self.stamps, self.changed_at) = (stamps, Some(Instant::now()));
+        }
+    }
+}
+
+fn stamp(file: &Path) -> Stamp {
+    let metadata = fs::metadata(file).ok()?;
+    // A directory changes with every stray file in it, and only its being there matters.
+    if metadata.is_dir() {
+        return Some((0, None, [0; 3]));
+    }
+    #[cfg(unix)]
+    let identity = {
+        use std::os::unix::fs::MetadataExt;
+        [metadata.ino().cast_signed(), metadata.ctime(), metadata.ctime_nsec()]
+    };
+    #[cfg(not(unix))]
+    let identity = [0; 3];
+    Some((metadata.len(), metadata.modified().ok(), identity))
+}

@@ -1,0 +1,162 @@
+//! Keeps a server's bundles in step with their directories and tags.
+
+mod changes;
+mod writers;
+
+use std::{
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use lockgate_engine::{BundleError, Package};
+use lockgate_gate::GuestLimits;
+use lockgate_service::{Error, Lockgate, Source, Watcher};
+use tokio::task::spawn_blocking;
+
+use self::changes::Changes;
+use crate::{
+    Failed,
+    bundle::location::{self, Location},
+    files,
+    registry::Registries,
+    settings::Settings,
+};
+
+const TICK: Duration = Duration::from_millis(50);
+const LOOK_AGAIN: Duration = Duration::from_secs(1);
+const RETRY: Duration = Duration::from_secs(5);
+
+/// One `--bundle`.
+pub struct Watch {
+    given: PathBuf,
+    watcher: Watcher,
+    registries: Registries,
+    limits: GuestLimits,
+    tag_interval: Duration,
+    changes: Changes,
+    /// The tag's manifest as last read.
+    manifest: Vec<u8>,
+    /// When to read the source even if no file has changed.
+    due: Option<Instant>,
+}
+
+impl Watch {
+    pub fn new(gate: &Lockgate, given: &Path, settings: &Settings) -> Result<Self> {
+        let source = match Location::of(given) {
+            // Links are left as they are, since swapping one is a way to change the files.
+            Location::Path(path) => files::absolute_text(&path.components().collect::<PathBuf>())?,
+            _ => given.display().to_string(),
+        };
+        Ok(Self {
+            given: given.into(),
+            watcher: gate.watcher(&host_name(), &source),
+            registries: Registries::new(settings),
+            limits: settings.limits.guest,
+            tag_interval: Duration::from_secs(settings.registry_poll_seconds.max(1)),
+            changes: Changes::default(),
+            manifest: Vec::new(),
+            due: None,
+        })
+    }
+
+    /// A bad bundle is an error, unless this source has left a good one to stay on.
+    pub async fn start(&mut self, read: Result<Option<Package>>) -> Result<()> {
+        let offered = self.offer(read).await;
+        match offered {
+            Err(error) if self.watcher.recall().await? => self.failed(&error).await,
+            offered => offered?,
+        }
+        Ok(())
+    }
+
+    pub async fn keep_watching(mut self, gate: Lockgate) {
+        let mut looked = Instant::now();
+        while !gate.is_stopping() {
+            tokio::time::sleep(TICK).await;
+            let changed = tokio::task::block_in_place(|| self.changes.have_settled());
+            let done = if changed || self.due.is_some_and(|due| due <= Instant::now()) {
+                let read = self.read().await;
+                self.offer(read).await
+            } else if looked.elapsed() >= LOOK_AGAIN {
+                looked = Instant::now();
+                self.watcher.look_again().await.map_err(Into::into)
+            } else {
+                continue;
+            };
+            if let Err(error) = done
+                && !gate.is_stopping()
+            {
+                self.failed(&error).await;
+            }
+        }
+    }
+
+    async fn offer(&mut self, read: Result<Option<Package>>) -> Result<()> {
+        let Some(package) = read? else { return Ok(()) };
+        self.watcher.offer(package).await.with_context(|| self.given.display().to_string())
+    }
+
+    /// What is wrong with the files waits for the next change. Anything else can mend by itself:
+    /// the store, a registry, a replica, or the tenant's keys.
+    async fn failed(&mut self, error: &anyhow::Error) {
+        let may_mend = error.is::<Failed>()
+            || error.downcast_ref().is_some_and(BundleError::is_from_a_registry)
+            || error
+                .downcast_ref::<Error>()
+                .is_some_and(|error| !matches!(error, Error::Invalid(_)));
+        if may_mend {
+            self.manifest.clear();
+            self.due = self.due.or(Some(Instant::now() + RETRY));
+        }
+        self.watcher.failed(&format!("{error:#}")).await;
+    }
+
+    /// `None` if a tag has not moved.
+    pub async fn read(&mut self) -> Result<Option<Package>> {
+        let (registries, limits, given) =
+            (self.registries.clone(), self.limits, self.given.clone());
+        self.due = None;
+        if let Location::Registry(text) = Location::of(&self.given) {
+            self.due = Some(Instant::now() + self.tag_interval);
+            let artifact = tokio::task::block_in_place(|| registries.open(text))?;
+            let manifest = artifact.manifest().await?;
+            if std::mem::replace(&mut self.manifest, manifest) == self.manifest {
+                return Ok(None);
+            }
+            let (name, archive) = (text.to_owned(), artifact.archive(&self.manifest).await?);
+            return Ok(Some(
+                spawn_blocking(move || Source::archive(&name, &archive, &limits)?.package())
+                    .await??,
+            ));
+        }
+        // The files must be the same after the reading as before it, or it may have mixed two versions.
+        loop {
+            let (registries, given) = (registries.clone(), given.clone());
+            let (package, files) =
+                spawn_blocking(move || location::read_local(&given, &limits, &registries)).await?;
+            if self.changes.held_still(files) {
+                return package.map(Some);
+            }
+            while !tokio::task::block_in_place(|| self.changes.have_settled()) {
+                tokio::time::sleep(TICK).await;
+            }
+        }
+    }
+}
+
+#[cfg(unix)]
+fn host_name() -> String {
+    ["/proc/sys/kernel/hostname", "/etc/hostname"]
+        .iter()
+        .find_map(|file| std::fs::read_to_string(file).ok())
+        .or_else(|| {
+            String::from_utf8(std::process::Command::new("hostname").output().ok()?.stdout).ok()
+        })
+        .map_or("localhost".into(), |name| name.trim().into())
+}
+
+#[cfg(not(unix))]
+fn host_name() -> String {
+    std::env::var("COMPUTERNAME").unwrap_or_default()
+}

@@ -1,0 +1,149 @@
+//! A bundle as it is shipped: with its test cases and its signatures, neither of which its digest covers.
+
+use std::collections::BTreeMap;
+
+use lockgate_gate::{Digest, GuestLimits};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Bundle, BundleError, Signature, Source, archive, builtin,
+    description::{DESCRIPTION_FILE, unreadable},
+    source::inside,
+};
+
+pub const TESTS_FILE: &str = "tests.yaml";
+pub const SIGNATURES_FILE: &str = "bundle.sig";
+pub const SIGNATURES_MAX: usize = 16;
+const SIGNATURES_BYTES_MAX: usize = 64 << 10;
+const TESTS_BYTES_MAX: usize = 8 << 20;
+
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Package {
+    pub bundle: Bundle,
+    pub tests: Option<Tests>,
+    /// As found: any of them may be of an earlier version.
+    pub signatures: Vec<Signature>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Tests {
+    /// The text of `tests.yaml`.
+    pub cases: String,
+    /// The tool set that it names: a path in the bundle, or a built-in's name.
+    pub tools_name: String,
+    /// That file's text. A built-in has none.
+    pub tools: Option<String>,
+}
+
+impl From<Bundle> for Package {
+    fn from(bundle: Bundle) -> Self {
+        Self { bundle, tests: None, signatures: Vec::new() }
+    }
+}
+
+impl Package {
+    /// The limit on all of a bundle's files together, and on its archive.
+    pub fn bytes_max(limits: &GuestLimits) -> usize {
+        limits.module_bytes.saturating_mul(2).max(64 << 20)
+    }
+
+    /// The signatures that are of this very bundle, one for each key.
+    pub fn valid_signatures(&self) -> Vec<Signature> {
+        let digest = self.bundle.reference().digest;
+        let valid = self.signatures.iter().filter(|signature| signature.is_of(digest));
+        valid
+            .map(|signature| (signature.key, *signature))
+            .collect::<BTreeMap<_, _>>()
+            .into_values()
+            .collect()
+    }
+
+    /// What `bundle.sig` should hold.
+    pub fn signatures_text(&self) -> String {
+        self.valid_signatures().iter().map(|signature| format!("{signature}\n")).collect()
+    }
+
+    /// The same bytes for the same bundle, tests and signatures. Unpacked, it is a bundle's
+    /// directory, with every module in it as a file.
+    pub fn pack(&self) -> Result<Vec<u8>, BundleError> {
+        let manifest = self.bundle.manifest();
+        let refuse = |problem| BundleError::new(format!("bundle `{}`", manifest.name), problem);
+        let mut description = format!("name = \"{}\"\n", manifest.name);
+        let mut names = BTreeMap::<Digest, String>::new();
+        for policy in &manifest.policies {
+            description += &format!("\n[[policy]]\nname = \"{}\"\n", policy.name);
+            for (key, digest, suffix) in
+                [("module", policy.module, "wasm"), ("settings", policy.settings, "settings")]
+            {
+                let name =
+                    names.entry(digest).or_insert(format!("policies/{}.{suffix}", policy.name));
+                description += &format!("{key} = \"{name}\"\n");
+            }
+        }
+        let named = |(digest, bytes)| Some((names.remove(&digest)?, bytes));
+        let mut files: BTreeMap<_, _> = self.bundle.blobs().filter_map(named).collect();
+        files.insert(DESCRIPTION_FILE.into(), description.as_bytes());
+        let signatures = self.signatures_text();
+        if !signatures.is_empty() {
+            files.insert(SIGNATURES_FILE.into(), signatures.as_bytes());
+        }
+        if let Some(Tests { cases, tools_name, tools }) = &self.tests {
+            files.insert(TESTS_FILE.into(), cases.as_bytes());
+            if tools
+                .as_ref()
+                .is_some_and(|tools| files.insert(tools_name.clone(), tools.as_bytes()).is_some())
+            {
+                return Err(refuse(format!("the tests' tool set cannot be named `{tools_name}`")));
+            }
+        }
+        archive::pack(&files).map_err(|error| refuse(error.to_string()))
+    }
+}
+
+impl Source<'_> {
+    pub fn package(&mut self) -> Result<Package, BundleError> {
+        Ok(Package { bundle: self.bundle()?, tests: self.tests()?, signatures: self.signatures()? })
+    }
+
+    fn tests(&mut self) -> Result<Option<Tests>, BundleError> {
+        let Some(cases) = self.text(TESTS_FILE, TESTS_BYTES_MAX)? else { return Ok(None) };
+        let place = self.place(TESTS_FILE);
+        let name =
+            Tests::tools_named_in(&cases).map_err(|problem| BundleError::new(&place, problem))?;
+        if name.starts_with(builtin::PREFIX) {
+            return Ok(Some(Tests { cases, tools_name: name, tools: None }));
+        }
+        self.read(&name, TESTS_BYTES_MAX)
+            .map_err(|error| BundleError::new(&place, unreadable(&name, error)))?;
+        let tools = self.text(&name, TESTS_BYTES_MAX)?;
+        Ok(Some(Tests { cases, tools_name: inside(&name).unwrap_or(name), tools }))
+    }
+
+    fn signatures(&mut self) -> Result<Vec<Signature>, BundleError> {
+        let text = self.text(SIGNATURES_FILE, SIGNATURES_BYTES_MAX)?.unwrap_or_default();
+        let place = self.place(SIGNATURES_FILE);
+        let lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
+        let signature = |(number, line): (usize, &str)| {
+            line.parse().map_err(|problem| BundleError::new(format!("{place}:{number}"), problem))
+        };
+        let signatures = lines.map(signature).collect::<Result<Vec<_>, _>>()?;
+        if signatures.len() > SIGNATURES_MAX {
+            return Err(BundleError::new(
+                place,
+                format!("past the limit of {SIGNATURES_MAX} signatures"),
+            ));
+        }
+        Ok(signatures)
+    }
+}
+
+impl Tests {
+    /// The tool set that the text of a `tests.yaml` names.
+    pub fn tools_named_in(cases: &str) -> Result<String, String> {
+        let root = lockgate_yaml::parse(cases.as_bytes())?;
+        let named = root.entries()?.iter().find(|(key, _)| key.text() == Ok("tools"));
+        Ok(named.map_or(Ok("tools.json"), |(_, value)| value.text())?.into())
+    }
+}

@@ -1,0 +1,167 @@
+//! Where a bundle's files come from. Nothing outside a source can be read through it.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, Read},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use cap_std::{ambient_authority, fs::Dir};
+use lockgate_gate::{GuestLimits, json::without_bom};
+
+use crate::{BundleError, Package};
+
+/// Gets the module that an `oci://` reference names, or says why not.
+pub type FetchModule<'a> = &'a dyn Fn(&str) -> Result<Vec<u8>, String>;
+
+/// A bundle's directory, or its archive.
+pub struct Source<'a> {
+    shown: PathBuf,
+    dir: Option<Dir>,
+    /// Each file is read once, however many policies name it. An archive's are all here.
+    files: BTreeMap<String, Arc<[u8]>>,
+    asked: Vec<PathBuf>,
+    bytes_left: usize,
+    pub(crate) limits: GuestLimits,
+    fetch: Option<FetchModule<'a>>,
+}
+
+impl<'a> Source<'a> {
+    pub fn dir(path: &Path, limits: &GuestLimits) -> Result<Self, BundleError> {
+        let dir = Dir::open_ambient_dir(path, ambient_authority()).map_err(|error| {
+            BundleError::new(path.display(), format!("cannot open the bundle's directory: {error}"))
+        })?;
+        Ok(Self { dir: Some(dir), ..Self::of_files(path, BTreeMap::new(), limits) })
+    }
+
+    /// `name` is what to call the archive in errors.
+    pub fn archive(name: &str, bytes: &[u8], limits: &GuestLimits) -> Result<Self, BundleError> {
+        let files = crate::archive::unpack(bytes, Package::bytes_max(limits))
+            .map_err(|problem| BundleError::new(name, problem))?;
+        Ok(Self::of_files(name.as_ref(), files, limits))
+    }
+
+    /// Without this, a module in a registry is refused.
+    pub fn fetching_with(self, fetch: FetchModule<'a>) -> Self {
+        Self { fetch: Some(fetch), ..self }
+    }
+
+    /// Every file that was looked for, found or not: those whose change could change the bundle.
+    pub fn asked(&self) -> &[PathBuf] {
+        &self.asked
+    }
+
+    fn of_files(shown: &Path, files: BTreeMap<String, Arc<[u8]>>, limits: &GuestLimits) -> Self {
+        let (shown, bytes_left) = (shown.into(), Package::bytes_max(limits));
+        Self {
+            shown,
+            dir: None,
+            files,
+            asked: Vec::new(),
+            bytes_left,
+            limits: *limits,
+            fetch: None,
+        }
+    }
+
+    pub(crate) fn place(&self, name: &str) -> String {
+        self.shown.join(name).display().to_string()
+    }
+
+    pub(crate) fn read(&mut self, name: &str, bytes_max: usize) -> io::Result<Arc<[u8]>> {
+        let name = inside(name).ok_or_else(|| io::Error::other("it is outside the bundle"))?;
+        self.asked.push(self.shown.join(&name));
+        let bytes = match (self.files.get(&name), &self.dir) {
+            (Some(bytes), _) => Arc::clone(bytes),
+            (None, Some(dir)) => self.keep(&name, read_file(dir, &name, bytes_max)?)?,
+            (None, None) => return Err(io::ErrorKind::NotFound.into()),
+        };
+        within(bytes, bytes_max)
+    }
+
+    /// `None` if there is no such file.
+    pub(crate) fn text(
+        &mut self,
+        name: &str,
+        bytes_max: usize,
+    ) -> Result<Option<String>, BundleError> {
+        let bytes = match self.read(name, bytes_max) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !self.is_link(name) => {
+                return Ok(None);
+            }
+            read => read.map_err(|error| BundleError::new(self.place(name), error))?,
+        };
+        let text = std::str::from_utf8(&bytes)
+            .map_err(|error| self.error_at(name, &bytes, error.valid_up_to(), "not UTF-8 text"))?;
+        Ok(Some(without_bom(text).to_owned()))
+    }
+
+    pub(crate) fn fetch(&mut self, reference: &str) -> io::Result<Arc<[u8]>> {
+        if let Some(bytes) = self.files.get(reference) {
+            return Ok(Arc::clone(bytes));
+        }
+        let fetch = self.fetch.ok_or_else(|| {
+            io::Error::other(
+                "no registry is read from here; `lockgate bundle pack` includes the module",
+            )
+        })?;
+        let bytes = self.keep(reference, fetch(reference).map_err(io::Error::other)?)?;
+        within(bytes, self.limits.module_bytes)
+    }
+
+    pub(crate) fn error_at(
+        &self,
+        name: &str,
+        text: &[u8],
+        offset: usize,
+        problem: impl ToString,
+    ) -> BundleError {
+        let line = 1 + text.iter().take(offset).filter(|byte| **byte == b'\n').count();
+        BundleError::new(format!("{}:{line}", self.place(name)), problem)
+    }
+
+    /// A link to nowhere is a broken file, and not an absent one.
+    fn is_link(&self, name: &str) -> bool {
+        self.dir.as_ref().is_some_and(|dir| dir.symlink_metadata(name).is_ok())
+    }
+
+    fn keep(&mut self, name: &str, bytes: Vec<u8>) -> io::Result<Arc<[u8]>> {
+        self.bytes_left = self.bytes_left.checked_sub(bytes.len()).ok_or_else(|| {
+            let limit = Package::bytes_max(&self.limits);
+            io::Error::other(format!("the bundle is past the size limit of {limit} bytes"))
+        })?;
+        Ok(Arc::clone(self.files.entry(name.into()).or_insert(bytes.into())))
+    }
+}
+
+/// The one spelling of a relative path that stays inside.
+pub(crate) fn inside(name: &str) -> Option<String> {
+    let mut parts = Vec::new();
+    for part in name.split('/').filter(|part| !matches!(*part, "" | ".")) {
+        match part {
+            ".." => drop(parts.pop()?),
+            _ => parts.push(part),
+        }
+    }
+    let path = if parts.is_empty() { ".".into() } else { parts.join("/") };
+    (!name.starts_with('/')).then_some(path)
+}
+
+fn within(bytes: Arc<[u8]>, bytes_max: usize) -> io::Result<Arc<[u8]>> {
+    if bytes.len() > bytes_max {
+        return Err(io::Error::other(format!("past the size limit of {bytes_max} bytes")));
+    }
+    Ok(bytes)
+}
+
+/// Stops one byte past the limit.
+fn read_file(dir: &Dir, name: &str, bytes_max: usize) -> io::Result<Vec<u8>> {
+    // Opening a pipe would wait for ever.
+    if !dir.metadata(name)?.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    let mut bytes = Vec::new();
+    dir.open(name)?.take((bytes_max as u64).saturating_add(1)).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

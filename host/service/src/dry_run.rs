@@ -1,0 +1,315 @@
+//! The gate with no store behind it, for a bundle that decides nothing yet: its test cases, a
+//! backtest, and shadow mode.
+
+use std::{
+    collections::BTreeSet,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use lockgate_engine::{Engine, LoadedBundle, RunPolicies, TESTS_FILE, Tests, Totals, builtin};
+use lockgate_gate::{
+    Addition, Answer, Arguments, Call, CallFacts, Code, Counter, Effort, Evaluation, FrozenRun,
+    Inputs, Limits, ModuleVerdict, Outcome, Policies, Reviewer, RunId, RunState, Scope, Source,
+    Tool, ToolSet, Unfinished, Verdict, json::without_bom, judge,
+};
+use lockgate_store::CounterRecord;
+use quick_cache::sync::Cache;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+use crate::{Error, EvaluationRecord, Result, cases};
+
+const COUNTERS_KEPT: usize = 200_000;
+const CASES_PATIENCE: Duration = Duration::from_secs(60);
+
+/// One bundle, and the counters that it would have.
+pub struct DryRun {
+    engine: Arc<Engine>,
+    bundle: Arc<LoadedBundle>,
+    tallies: Arc<Tallies>,
+}
+
+/// An answer, as far as two can be compared. It holds no payload.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Standing {
+    pub verdict: Verdict,
+    pub source: Source,
+    pub code: Code,
+    /// Who must approve: `auto`, `person` or `group:NAME`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub reviewers: BTreeSet<String>,
+}
+
+/// A call's first pass through the real gate, and what came of the call.
+pub(crate) struct Past<'a> {
+    pub now_ms: u64,
+    pub state: RunState,
+    pub answers: &'a [Answer],
+    /// The answers whose additions were booked, if it was allowed.
+    pub booked: &'a [Answer],
+    pub was_approved: bool,
+}
+
+/// For each counter, what this bundle has added, and what was really added by the same calls.
+struct Tallies(Cache<(Option<RunId>, Counter), [CounterRecord; 2]>);
+
+struct View {
+    tallies: Arc<Tallies>,
+    run: RunId,
+    now_ms: u64,
+    really_read: Vec<(Counter, u64)>,
+}
+
+/// A run's policies, with one bundle replaced and the others' recorded answers.
+struct Replaced<'a> {
+    own: RunPolicies,
+    recorded: &'a [Answer],
+}
+
+impl DryRun {
+    pub fn new(engine: Arc<Engine>, bundle: Arc<LoadedBundle>) -> Self {
+        Self { engine, bundle, tallies: Arc::new(Tallies(Cache::new(COUNTERS_KEPT))) }
+    }
+
+    /// Judges a call that has no record. Nobody approves.
+    pub fn judge(
+        &self,
+        run: &Arc<FrozenRun>,
+        tools: &ToolSet,
+        call: &Call,
+        now_ms: u64,
+    ) -> Result<Evaluation> {
+        let past = Past {
+            now_ms,
+            state: RunState::default(),
+            answers: &[],
+            booked: &[],
+            was_approved: false,
+        };
+        self.judge_as(run, tools, call, &past)
+    }
+
+    /// Judges a recorded call as if its run had held this bundle in place of the one of the same
+    /// name. Returns the recorded answer too, or nothing if the evidence has none.
+    pub fn judge_again(
+        &self,
+        run: &Arc<FrozenRun>,
+        tools: &ToolSet,
+        call: &Call,
+        passes: &[EvaluationRecord],
+    ) -> Result<Option<(Standing, Evaluation)>> {
+        let Some((first, last)) = passes.first().zip(passes.last()) else { return Ok(None) };
+        let is_allowed = last.verdict == Verdict::Allow;
+        let past = Past {
+            now_ms: first.now_ms,
+            state: first.state,
+            answers: &first.answers,
+            booked: if is_allowed { &last.answers } else { &[] },
+            was_approved: passes.len() > 1,
+        };
+        let recorded =
+            Standing::new(first.verdict, first.source, &first.reason.code, &first.answers);
+        Ok(Some((recorded, self.judge_as(run, tools, call, &past)?)))
+    }
+
+    pub(crate) fn judge_as(
+        &self,
+        run: &Arc<FrozenRun>,
+        tools: &ToolSet,
+        call: &Call,
+        past: &Past<'_>,
+    ) -> Result<Evaluation> {
+        let reads = past.answers.iter().flat_map(|answer| &answer.reads);
+        let view = View {
+            tallies: Arc::clone(&self.tallies),
+            run: run.id.clone(),
+            now_ms: past.now_ms,
+            really_read: reads.map(|read| (read.counter, read.total)).collect(),
+        };
+        let own = RunPolicies {
+            engine: Arc::clone(&self.engine),
+            run: Arc::clone(run),
+            bundles: vec![Arc::clone(&self.bundle)],
+            totals: Arc::new(view),
+            observer: None,
+        };
+        let inputs =
+            Inputs { run, tools, state: &past.state, call, now_ms: past.now_ms, approved: &[] };
+        let evaluation =
+            judge(&inputs, &Replaced { own, recorded: past.answers }, Effort::Full, drop)
+                .map_err(|fault| Error::Unavailable(fault.to_string()))?;
+        let verdict = evaluation.outcome.verdict;
+        if verdict == Verdict::Allow || (verdict == Verdict::RequireApproval && past.was_approved) {
+            self.tallies.add(0, &run.id, &evaluation.answers, past.now_ms);
+        }
+        self.tallies.add(1, &run.id, past.booked, past.now_ms);
+        Ok(evaluation)
+    }
+
+    /// Fails at the first case that does. Each starts with its counters at zero.
+    pub(crate) fn pass_cases(
+        &self,
+        tests: &Tests,
+        limits: Limits,
+        secrets: &[String],
+    ) -> Result<()> {
+        let at = |problem: String| {
+            Error::Invalid(format!(
+                "{TESTS_FILE}:{}",
+                problem.strip_prefix("line ").unwrap_or(&problem)
+            ))
+        };
+        let cases = cases::read(&tests.cases).map_err(at)?;
+        let tools = tool_set(tests, &limits)
+            .map_err(|problem| Error::invalid(&tests.tools_name, problem))?;
+        let start = Instant::now();
+        for case in cases {
+            self.tallies.0.clear();
+            let mut run = FrozenRun::bare(
+                RunId::from_bytes([0; 16]),
+                self.bundle.reference().clone(),
+                tools.digest(),
+                limits,
+            );
+            (run.trust_tier, run.autonomous) =
+                (case.run.tier.unwrap_or_default(), case.run.autonomous == Some(true));
+            (run.workspace, run.home, run.attributes) =
+                (case.run.workspace, case.run.home, case.run.attributes);
+            run.secrets = secrets.into();
+            let (run, mut now_ms) = (Arc::new(run), cases::DEFAULT_NOW_MS);
+            for wanted in &case.calls {
+                let failed = |problem: String| {
+                    at(format!("{}: the case `{}` fails: {problem}", wanted.line, case.name))
+                };
+                if start.elapsed() > CASES_PATIENCE {
+                    return Err(failed(format!(
+                        "the cases are past the limit of {} seconds",
+                        CASES_PATIENCE.as_secs()
+                    )));
+                }
+                let arguments = Arguments::parse(Some(&wanted.arguments), &limits)
+                    .map_err(|error| failed(error.to_string()))?;
+                let call = Call {
+                    id: "case".parse().map_err(Error::damaged)?,
+                    tool: wanted.tool.clone(),
+                    arguments,
+                    site: None,
+                };
+                now_ms = wanted.now_ms.unwrap_or(now_ms);
+                let Outcome { verdict, source, reason, .. } =
+                    self.judge(&run, &tools, &call, now_ms)?.outcome;
+                let differences = wanted.differences(verdict, source, &reason);
+                if !differences.is_empty() {
+                    return Err(failed(differences.join("; ")));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn tool_set(tests: &Tests, limits: &Limits) -> Result<ToolSet, String> {
+    #[derive(Deserialize)]
+    struct List<'a> {
+        #[serde(borrow)]
+        tools: &'a RawValue,
+    }
+    let array = match tests.tools.as_deref().map(without_bom) {
+        None => builtin::tools(&tests.tools_name).map_err(|error| error.to_string())?,
+        Some(text) if text.trim_start().starts_with('[') => text,
+        Some(text) => {
+            serde_json::from_str::<List<'_>>(text).map_err(|error| error.to_string())?.tools.get()
+        }
+    };
+    ToolSet::parse(array, limits).map_err(|error| error.to_string())
+}
+
+impl Tallies {
+    fn key(run: &RunId, counter: Counter) -> (Option<RunId>, Counter) {
+        ((counter.scope == Scope::Run).then(|| run.clone()), counter)
+    }
+
+    fn add(&self, side: usize, run: &RunId, answers: &[Answer], now_ms: u64) {
+        for Addition { counter, amount, keep_seconds } in
+            answers.iter().flat_map(|answer| &answer.additions)
+        {
+            let key = Self::key(run, *counter);
+            let mut sides = self.0.get(&key).unwrap_or_default();
+            sides[side] = sides[side].plus(*amount, *keep_seconds, now_ms);
+            self.0.insert(key, sides);
+        }
+    }
+}
+
+/// A total that was really read has calls in it that are not judged again here, so it is only
+/// moved by how much more or less this bundle has added. The same bundle then reads the same.
+impl Totals for View {
+    fn total(&self, counter: &Counter) -> u64 {
+        let sides = self.tallies.0.get(&Tallies::key(&self.run, *counter)).unwrap_or_default();
+        let [own, real] = sides.map(|side| side.total_at(self.now_ms));
+        match self.really_read.iter().find(|(read, _)| read == counter) {
+            Some((_, total)) => total.saturating_add(own).saturating_sub(real),
+            None => own,
+        }
+    }
+}
+
+impl Policies for Replaced<'_> {
+    fn evaluate(
+        &self,
+        inputs: &Inputs<'_>,
+        tool: &Tool,
+        facts: &CallFacts,
+        effort: Effort,
+    ) -> Result<Vec<Answer>, Unfinished> {
+        let own = self.own.evaluate(inputs, tool, facts, effort)?;
+        let is_replaced =
+            |answer: &Answer| own.first().is_some_and(|first| first.bundle == answer.bundle);
+        let place = self.recorded.iter().position(is_replaced).unwrap_or(self.recorded.len());
+        let mut answers: Vec<_> =
+            self.recorded.iter().filter(|answer| !is_replaced(answer)).cloned().collect();
+        answers.splice(place..place, own);
+        Ok(answers)
+    }
+}
+
+impl Standing {
+    pub fn of(evaluation: &Evaluation) -> Self {
+        let Outcome { verdict, source, reason, .. } = &evaluation.outcome;
+        Self::new(*verdict, *source, &reason.code, &evaluation.answers)
+    }
+
+    fn new(verdict: Verdict, source: Source, code: &Code, answers: &[Answer]) -> Self {
+        let mut reviewers = BTreeSet::new();
+        for answer in answers.iter().filter(|_| verdict == Verdict::RequireApproval) {
+            let ModuleVerdict::RequireApproval { reviewer, .. } = &answer.verdict else { continue };
+            reviewers.insert(match reviewer {
+                Reviewer::Auto => "auto".into(),
+                Reviewer::Human { group: None } => "person".into(),
+                Reviewer::Human { group: Some(group) } => format!("group:{group}"),
+            });
+        }
+        Self { verdict, source, code: code.clone(), reviewers }
+    }
+
+    /// Another verdict, or other reviewers. A new reason for the same answer is no change.
+    pub fn differs_from(&self, other: &Self) -> bool {
+        (self.verdict, &self.reviewers) != (other.verdict, &other.reviewers)
+    }
+
+    /// A milder verdict, or an ask that drops a group, or that no longer needs a person.
+    pub fn is_looser_than(&self, other: &Self) -> bool {
+        let strictness = |standing: &Self| match standing.verdict {
+            Verdict::Allow => 0,
+            Verdict::RequireApproval if standing.reviewers.iter().all(|who| who == "auto") => 1,
+            Verdict::RequireApproval => 2,
+            Verdict::Deny => 3,
+        };
+        let drops_a_group =
+            other.reviewers.difference(&self.reviewers).any(|who| who.starts_with("group:"));
+        strictness(self) < strictness(other) || (self.verdict == other.verdict && drops_a_group)
+    }
+}

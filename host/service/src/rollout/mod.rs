@@ -1,0 +1,22 @@
+//! Shipping a bundle: pushing it, moving its name, trying it in shadow, and revoking it.
+
+mod history;
+mod names;
+mod push;
+mod recorded;
+mod replicas;
+mod revoke;
+mod shadow;
+mod shadow_worker;
+mod watcher;
+
+pub use history::{BundleHistory, BundleList, BundleName, BundleVersion};
+pub use names::{Activation, Expected, Move, MoveKind, Moved, Writer};
+pub(crate) use push::usable;
+pub use recorded::{RecordedCall, RecordedPage, RecordedQuery, RecordedRun};
+pub(crate) use replicas::Replica;
+pub use revoke::{NewRevocation, Revocation, Revoked};
+pub use shadow::{Disagreement, ShadowReport};
+pub(crate) use shadow_worker::Shadows;
+pub(crate) use watcher::WATCHER;
+pub use watcher::{Watcher, WatcherState, WatcherStatus};

@@ -1,0 +1,198 @@
+//! The one way in for a bundle: it is verified, compiled, configured and tested, and only then stored.
+
+use std::sync::Arc;
+
+use lockgate_engine::{SIGNATURES_MAX, Urgency};
+use lockgate_gate::{BundleRef, Digest, Name};
+use lockgate_store::BundleRecord;
+use tokio::task::spawn_blocking;
+
+use super::names::Pointer;
+use crate::{
+    Caller, DryRun, Error, Location, Lockgate, Package, Result, Settings, Signature, Source,
+    access::Action, catalog,
+};
+
+/// The bundle, if a new run may be given it.
+pub(crate) fn usable(record: &BundleRecord, settings: &Settings) -> Result<BundleRef> {
+    admit(&record.bundle, record.is_revoked, &signatures_of(record)?, settings)?;
+    Ok(record.bundle.clone())
+}
+
+pub(super) fn signatures_of(record: &BundleRecord) -> Result<Vec<Signature>> {
+    serde_json::from_str(&record.signatures).map_err(Error::damaged)
+}
+
+/// `signatures` must be known to be this bundle's.
+fn admit(
+    bundle: &BundleRef,
+    is_revoked: bool,
+    signatures: &[Signature],
+    settings: &Settings,
+) -> Result<()> {
+    let (BundleRef { name, digest }, trusted) = (bundle, &settings.trusted_keys);
+    if is_revoked {
+        return Err(Error::Conflict(format!("bundle `{name}` at {digest} was revoked")));
+    }
+    if !trusted.is_empty() && !signatures.iter().any(|signature| trusted.contains(&signature.key)) {
+        return Err(Error::Forbidden(format!(
+            "bundle `{name}` at {digest} has no valid signature by one of the tenant's trusted keys"
+        )));
+    }
+    Ok(())
+}
+
+impl Lockgate {
+    /// Stores a bundle that loads and passes its tests. No name moves.
+    pub async fn push(&self, caller: &Caller, package: impl Into<Package>) -> Result<BundleRef> {
+        let package = package.into();
+        let by = caller.may_publish(&package.bundle.manifest().name)?;
+        self.push_as(&caller.tenant, by, package).await
+    }
+
+    /// As [`Lockgate::push`], from the bytes of a packed bundle.
+    pub async fn push_packed(&self, caller: &Caller, archive: Vec<u8>) -> Result<BundleRef> {
+        caller.may(Action::Publish)?;
+        let limits = self.limits().guest;
+        let package =
+            spawn_blocking(move || Source::archive("bundle", &archive, &limits)?.package()).await?;
+        self.push(caller, package.map_err(|error| Error::Invalid(error.to_string()))?).await
+    }
+
+    /// The packed bundle with this digest, or the one that this name points to.
+    pub async fn pull(&self, caller: &Caller, name_or_digest: &str) -> Result<Vec<u8>> {
+        caller.may(Action::ReadBundles)?;
+        let record = self.find_bundle(&caller.tenant, name_or_digest).await?;
+        let package = self.stored_package(&caller.tenant, &record).await?;
+        spawn_blocking(move || package.pack().map_err(Error::damaged)).await?
+    }
+
+    pub async fn bundle_reference(
+        &self,
+        caller: &Caller,
+        name_or_digest: &str,
+    ) -> Result<BundleRef> {
+        caller.may(Action::ListBundles)?;
+        Ok(self.find_bundle(&caller.tenant, name_or_digest).await?.bundle)
+    }
+
+    pub(crate) async fn find_bundle(
+        &self,
+        tenant: &Name,
+        name_or_digest: &str,
+    ) -> Result<BundleRecord> {
+        let digest = match (name_or_digest.parse::<Digest>(), name_or_digest.parse::<Name>()) {
+            (Ok(digest), _) => digest,
+            (_, Ok(name)) => match self.object::<Pointer>(tenant, &name).await? {
+                Some(pointer) => pointer.digest,
+                None if self.0.store.bundles_named(tenant, &name, 1).await?.is_empty() => {
+                    return Err(Error::NotFound("bundle"));
+                }
+                None => {
+                    return Err(Error::NotFound("active bundle: it was pushed, but not activated"));
+                }
+            },
+            _ => {
+                return Err(Error::invalid(
+                    "bundle",
+                    "expected a name, or `sha256:` and 64 hex digits",
+                ));
+            }
+        };
+        self.version(tenant, digest).await
+    }
+
+    pub(super) async fn version(&self, tenant: &Name, digest: Digest) -> Result<BundleRecord> {
+        self.0.store.bundle(tenant, digest).await?.ok_or(Error::NotFound("bundle"))
+    }
+
+    pub(super) async fn push_as(
+        &self,
+        tenant: &Name,
+        by: &Name,
+        package: Package,
+    ) -> Result<BundleRef> {
+        let (store, bundle) = (&self.0.store, package.bundle.reference());
+        let mut signatures = package.valid_signatures();
+        let earlier = store.bundle(tenant, bundle.digest).await?;
+        let settings = self.settings_of(tenant).await?;
+        // Before any of its code is compiled. What it carries counts, not what an earlier push did.
+        admit(&bundle, earlier.is_some_and(|earlier| earlier.is_revoked), &signatures, &settings)?;
+        self.try_out(package.clone()).await?;
+
+        for (digest, bytes) in package.bundle.blobs() {
+            store.put_blob(tenant, digest, bytes).await?;
+        }
+        let mut tests = None;
+        if let Some(text) =
+            package.tests.as_ref().map(serde_json::to_vec).transpose().map_err(Error::damaged)?
+        {
+            store.put_blob(tenant, *tests.insert(Digest::of(&text)), &text).await?;
+        }
+        let mut edit = self.edit_as(tenant, by).await?;
+        if let Some(earlier) = edit.tx.bundle(bundle.digest).await? {
+            let mut kept = signatures_of(&earlier)?;
+            kept.retain(|old| signatures.iter().all(|new| new.key != old.key));
+            signatures = [kept, signatures].concat();
+            tests = tests.or(earlier.tests);
+        }
+        // So that no number of strangers' signatures can crowd out a trusted one.
+        signatures.sort_by_key(|signature| !settings.trusted_keys.contains(&signature.key));
+        signatures.truncate(SIGNATURES_MAX);
+        let record = BundleRecord {
+            bundle: bundle.clone(),
+            pushed_at_ms: edit.now_ms,
+            pushed_by: by.clone(),
+            pushed_over: edit
+                .get::<Pointer>(&bundle.name)
+                .await?
+                .map_or(0, |pointer| pointer.moves),
+            signatures: serde_json::to_string(&signatures).map_err(Error::damaged)?,
+            tests,
+            is_revoked: false,
+        };
+        edit.tx.put_bundle(&record).await?;
+        edit.tx.commit().await?;
+        Ok(bundle)
+    }
+
+    /// Checks a stored bundle as a push would now, since keys and limits change.
+    pub(super) async fn check_again(&self, tenant: &Name, record: &BundleRecord) -> Result<()> {
+        usable(record, &self.settings_of(tenant).await?)?;
+        self.try_out(self.stored_package(tenant, record).await?).await
+    }
+
+    async fn stored_package(&self, tenant: &Name, record: &BundleRecord) -> Result<Package> {
+        let mut package = Package::from(self.stored_bundle(tenant, record.bundle.digest).await?);
+        package.signatures = signatures_of(record)?;
+        if let Some(digest) = record.tests {
+            package.tests = serde_json::from_slice(&self.0.store.blob(tenant, digest).await?)
+                .map_err(Error::damaged)?;
+        }
+        Ok(package)
+    }
+
+    async fn try_out(&self, package: Package) -> Result<()> {
+        // A gate that keeps nothing is a command's, which has no traffic to give way to.
+        let urgency = if matches!(self.0.config.location, Location::Memory) {
+            Urgency::Now
+        } else {
+            Urgency::Background
+        };
+        let gate = self.clone();
+        let work = move |engine: &Arc<_>| {
+            let (config, Package { bundle, tests, .. }) = (&gate.0.config, package);
+            let loaded = catalog::load(engine, &bundle, &config.limits.guest, urgency)?;
+            if let Some(tests) = tests {
+                DryRun::new(Arc::clone(engine), Arc::clone(&loaded)).pass_cases(
+                    &tests,
+                    config.limits,
+                    &config.secrets,
+                )?;
+            }
+            gate.0.catalog.keep(&bundle, &loaded);
+            Ok(())
+        };
+        self.0.catalog.in_turn(urgency, work).await
+    }
+}

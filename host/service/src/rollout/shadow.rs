@@ -1,0 +1,134 @@
+//! Starting and stopping a candidate in shadow, and reading where it disagreed.
+
+use lockgate_gate::{BundleRef, CallId, Digest, Name, RunId, ToolName};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::names::Pointer;
+use crate::{Caller, Error, Lockgate, Object, Result, Standing, access::Action, admin::Edit};
+
+const DISAGREEMENTS_IN_A_PAGE: u64 = 1_000;
+
+/// For the audit log.
+#[derive(Serialize, Deserialize)]
+struct Candidate {
+    digest: Digest,
+}
+
+/// Like the ledger, it holds no arguments and no messages.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Disagreement {
+    pub run_id: RunId,
+    pub tool_call_id: CallId,
+    pub at_ms: u64,
+    /// Its name in the run's tool set, or the pattern that admitted it.
+    pub tool: Option<ToolName>,
+    pub active: Standing,
+    pub candidate: Standing,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct ShadowReport {
+    pub candidate: BundleRef,
+    pub is_running: bool,
+    pub started_at_ms: u64,
+    pub compared: u64,
+    /// Calls that came faster than the candidate could be asked.
+    pub skipped: u64,
+    pub disagreed: u64,
+    /// A page of the first 10,000, oldest first.
+    pub disagreements: Vec<Disagreement>,
+    /// The `after` for the next page.
+    pub next: Option<u64>,
+}
+
+impl Object for Candidate {
+    const KIND: &str = "shadow";
+}
+
+/// For a bundle that is being activated or revoked.
+pub(super) async fn stop_if_of(edit: &mut Edit, bundle: &BundleRef) -> Result<()> {
+    if edit
+        .get::<Candidate>(&bundle.name)
+        .await?
+        .is_some_and(|candidate| candidate.digest == bundle.digest)
+    {
+        stop(edit, &bundle.name).await?;
+    }
+    Ok(())
+}
+
+async fn stop(edit: &mut Edit, name: &Name) -> Result<()> {
+    edit.tx.stop_shadow(name).await?;
+    edit.set::<Candidate>(name, None, None).await
+}
+
+impl Lockgate {
+    /// Has a pushed bundle judge each call that its name's active digest does. It replaces the
+    /// name's earlier candidate, and that one's record.
+    pub async fn start_shadow(
+        &self,
+        caller: &Caller,
+        name: &Name,
+        digest: Digest,
+    ) -> Result<ShadowReport> {
+        let (by, tenant) = (caller.may_publish(name)?, &caller.tenant);
+        let record = self.version(tenant, digest).await?;
+        if record.bundle.name != *name {
+            return Err(Error::invalid(
+                "digest",
+                format!("that bundle is named `{}`", record.bundle.name),
+            ));
+        }
+        self.object::<Pointer>(tenant, name)
+            .await?
+            .ok_or(Error::NotFound("active bundle to compare it with"))?;
+        self.check_again(tenant, &record).await?;
+        self.warm_replicas(tenant, &record.bundle).await?;
+        let mut edit = self.edit_as(tenant, by).await?;
+        edit.tx.start_shadow(&record.bundle, rand::random::<u64>() >> 1, edit.now_ms).await?;
+        edit.put(name, Candidate { digest }, None).await?;
+        self.refresh_shadows().await?;
+        self.shadow_report(caller, name, 0).await
+    }
+
+    /// Its record stays.
+    pub async fn stop_shadow(&self, caller: &Caller, name: &Name) -> Result<ShadowReport> {
+        let mut edit = self.edit_as(&caller.tenant, caller.may_publish(name)?).await?;
+        stop(&mut edit, name).await?;
+        edit.tx.commit().await?;
+        self.refresh_shadows().await?;
+        self.shadow_report(caller, name, 0).await
+    }
+
+    pub async fn shadow_report(
+        &self,
+        caller: &Caller,
+        name: &Name,
+        after: u64,
+    ) -> Result<ShadowReport> {
+        caller.may(Action::ReadBundles)?;
+        self.record_shadows().await?;
+        let store = &self.0.store;
+        let shadow = store.shadow(&caller.tenant, name).await?.ok_or(Error::NotFound("shadow"))?;
+        let rows =
+            store.disagreements(&caller.tenant, name, after, DISAGREEMENTS_IN_A_PAGE).await?;
+        let disagreements =
+            rows.iter().map(|(_, body)| serde_json::from_str(body).map_err(Error::damaged));
+        Ok(ShadowReport {
+            candidate: shadow.candidate,
+            is_running: shadow.is_running,
+            started_at_ms: shadow.started_at_ms,
+            compared: shadow.totals.compared,
+            skipped: shadow.totals.skipped,
+            disagreed: shadow.totals.disagreed,
+            disagreements: disagreements.collect::<Result<_>>()?,
+            next: rows
+                .last()
+                .filter(|_| rows.len() as u64 == DISAGREEMENTS_IN_A_PAGE)
+                .map(|(number, _)| *number),
+        })
+    }
+}
