@@ -142,7 +142,7 @@ impl World {
         let body = match route.rsplit('/').find(|part| !part.starts_with('{')).unwrap() {
             "tenants" => json!({"name": name}),
             "settings" => {
-                json!({"baseline_bundles": [], "bar_self_approval": false, "evidence_days": 30})
+                json!({"baseline_bundles": [], "bar_self_approval": false, "evidence_days": 30, "trusted_keys": []})
             }
             "members" => json!({"roles": ["auditor"]}),
             "tokens" => json!({"member": "client"}),

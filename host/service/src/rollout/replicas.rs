@@ -56,6 +56,14 @@ impl Lockgate {
         }
         self.beat().await?;
         repeat(self, HEARTBEAT, "the heartbeat", |gate| async move { gate.beat().await });
+        // One that is draining compiles nothing more, so nobody should wait for it.
+        let (weak, stopping) = (Arc::downgrade(&self.0), self.0.stopping.clone());
+        tokio::spawn(async move {
+            stopping.cancelled().await;
+            if let Some(gate) = weak.upgrade().map(Lockgate) {
+                gate.leave_replicas().await;
+            }
+        });
         let busy = Arc::new(tokio::sync::Mutex::new(HashMap::new()));
         repeat(self, POLL, "compiling for other replicas", move |gate| {
             let busy = Arc::clone(&busy);
@@ -118,7 +126,7 @@ impl Lockgate {
             }
             match waiting_for {
                 None => return Ok(()),
-                Some(id) if start.elapsed() > WARMUP_PATIENCE || self.is_stopping() => {
+                Some(id) if start.elapsed() > WARMUP_PATIENCE => {
                     return Err(Error::Unavailable(format!(
                         "the replica {id} has not compiled `{}` yet",
                         bundle.name
