@@ -88,7 +88,13 @@ pub enum Webhooks {
     /// List the webhooks.
     List,
     /// Add or replace a webhook. Its new secret is shown only once.
-    Set { name: Name, endpoint: String },
+    Set {
+        name: Name,
+        endpoint: String,
+        /// What it is sent.
+        #[arg(long, value_parser = ["approvals", "checkpoints"], default_value = "approvals")]
+        topic: String,
+    },
     /// Remove a webhook.
     Remove { name: Name },
 }
@@ -106,12 +112,6 @@ pub enum Holds {
     },
     /// Release a hold.
     Release { target: Name },
-}
-
-#[derive(Subcommand)]
-pub enum Audit {
-    /// Print every administrative change, oldest first.
-    Log,
 }
 
 impl Tenants {
@@ -191,8 +191,8 @@ impl Webhooks {
     pub async fn run(self, client: &Client) -> Result<()> {
         match self {
             Self::List => list(client, "webhooks", "items").await,
-            Self::Set { name, endpoint } => {
-                put(client, "webhooks", &name, &json!({"url": endpoint})).await
+            Self::Set { name, endpoint, topic } => {
+                put(client, "webhooks", &name, &json!({"url": endpoint, "topic": topic})).await
             }
             Self::Remove { name } => remove(client, "webhooks", &name).await,
         }
@@ -211,14 +211,8 @@ impl Holds {
     }
 }
 
-impl Audit {
-    pub async fn run(self, client: &Client) -> Result<()> {
-        list(client, "audit", "events").await
-    }
-}
-
 /// Prints every page. Items pass through as written, so that an entry's hash still checks.
-async fn list(client: &Client, route: &str, field: &str) -> Result<()> {
+pub async fn list(client: &Client, route: &str, field: &str) -> Result<()> {
     let mut after: Option<String> = None;
     loop {
         let query: Vec<_> = after.iter().map(|after| ("after", after.as_str())).collect();

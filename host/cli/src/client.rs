@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use lockgate_gate::Name;
-use reqwest::{Method, RequestBuilder, StatusCode, Url};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{Failed, local::Local, settings};
 
 const DEFAULT_URL: &str = "http://127.0.0.1:8484";
 const PATIENCE: Duration = Duration::from_secs(60);
+const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(24 * 3600);
 const COMPILING_PATIENCE: Duration = Duration::from_secs(30 * 60);
 
 #[derive(clap::Args, Clone)]
@@ -111,8 +112,13 @@ impl Client {
         Self { patience: COMPILING_PATIENCE, ..self }
     }
 
-    pub async fn get_bytes(&self, path: &[&str]) -> Result<Vec<u8>> {
-        exchange(self.request(Method::GET, path, &[])).await
+    pub async fn get_bytes(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Vec<u8>> {
+        exchange(self.request(Method::GET, path, query)).await
+    }
+
+    /// For a body that is too large to hold.
+    pub async fn download(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Response> {
+        accepted(self.request(Method::GET, path, query).timeout(DOWNLOAD_PATIENCE)).await
     }
 
     pub async fn post_bytes<T: DeserializeOwned>(
@@ -192,15 +198,21 @@ async fn send<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
         .map_err(|error| Failed(format!("the answer is not Lockgate's: {error}")))?)
 }
 
+fn unreachable(error: reqwest::Error) -> Failed {
+    Failed(format!("no answer from the server: {:#}", anyhow::Error::new(error)))
+}
+
 async fn exchange(request: RequestBuilder) -> Result<Vec<u8>> {
-    let unreachable =
-        |error| Failed(format!("no answer from the server: {:#}", anyhow::Error::new(error)));
+    Ok(accepted(request).await?.bytes().await.map_err(unreachable)?.into())
+}
+
+async fn accepted(request: RequestBuilder) -> Result<Response> {
     let response = request.send().await.map_err(unreachable)?;
     let status = response.status();
-    let body = response.bytes().await.map_err(unreachable)?;
     if status.is_success() {
-        return Ok(body.into());
+        return Ok(response);
     }
+    let body = response.bytes().await.map_err(unreachable)?;
     let detail = serde_json::from_slice::<Problem>(&body)
         .map_or_else(|_| status.to_string(), |problem| problem.detail);
     Err(Refused { status, detail }.into())

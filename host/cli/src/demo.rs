@@ -1,12 +1,17 @@
 //! `lockgate demo`: the real gate and a real Wasm policy, on a store in memory.
 
-use anyhow::{Context, Result};
-use lockgate_engine::{Bundle, PolicyFiles};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use lockgate_engine::{Bundle, Engine, EngineOptions, PolicyFiles};
 use lockgate_gate::{Budget, Decision, Name, TrustTier};
-use lockgate_service::{CallRequest, Caller, Config, Lockgate, NewRun, RunCreated, Vote};
+use lockgate_ledger::verify::{Demands, verify};
+use lockgate_service::{
+    CallRequest, Caller, Config, ExportQuery, Lockgate, NewRun, Replay, RunCreated, Vote,
+};
 use serde_json::json;
 
-use crate::terminal::line;
+use crate::{Failed, terminal::line};
 
 const AIRLINE: &[u8] = include_bytes!("../../../examples/airline/airline.wasm");
 const TOOLS: &str = include_str!("../../../examples/airline/tools.json");
@@ -51,11 +56,40 @@ pub async fn run() -> Result<()> {
     line(format_args!("  {}", demo.gate.run(&demo.admin, &older.id).await?.policy_digest))?;
     demo.call(&older, "send_certificate", r#"{"amount":40}"#).await?;
 
+    demo.audit(&older).await?;
+
     heading("Next, in a checkout: lockgate check --bundle examples/refunds \\")?;
     line("    --tools examples/refunds/tools.json examples/refunds/calls.jsonl")
 }
 
 impl Demo {
+    async fn audit(&self, run: &RunCreated) -> Result<()> {
+        heading(
+            "An auditor exports that run. With only its bytes and a public key, they check it:",
+        )?;
+        let (mut query, mut archive) = (ExportQuery::default(), Vec::new());
+        query.run = Some(run.id.clone());
+        let mut export = self.gate.export(&self.admin, query).await?;
+        while let Some(chunk) = export.next().await {
+            archive.extend(chunk?);
+        }
+        let mut demands = Demands::default();
+        demands.keys = Some(vec![self.gate.log_keys(&self.admin).await?.key.parse()?]);
+        demands.policies = vec![run.policy_digest];
+        let events = verify(&archive[..], &demands, &mut ())?.counts.events;
+        line(format_args!(
+            "  verify: {events} events are in a signed log, in lawful order, under the frozen hash"
+        ))?;
+        let mut replay = Replay::new(Arc::new(Engine::new(&EngineOptions::default())?));
+        let decisions = verify(&archive[..], &demands, &mut replay)?.counts.decisions;
+        let matched = replay.finish().matched;
+        line(format_args!(
+            "  replay: {matched} of {decisions} decisions give the same verdict again"
+        ))?;
+        ensure!(matched == decisions, Failed("the replay does not match".into()));
+        Ok(())
+    }
+
     async fn publish(&self, allowed_up_to: u64) -> Result<()> {
         let settings = json!({"certificate_allowed_up_to": allowed_up_to, "certificate_approvable_up_to": 150});
         let policy = PolicyFiles {

@@ -2,6 +2,7 @@
 
 mod admin;
 mod approvals;
+mod audit;
 mod backup;
 mod bundle;
 mod check;
@@ -64,12 +65,12 @@ enum Command {
     Tokens(Remote<admin::Tokens>),
     /// Manage the run profiles that client tokens can be bound to.
     Profiles(Remote<admin::Profiles>),
-    /// Manage webhooks for approvals.
+    /// Manage webhooks for approvals and checkpoints.
     Webhooks(Remote<admin::Webhooks>),
     /// Stop and restart the clock on evidence.
     Holds(Remote<admin::Holds>),
-    /// Read the tenant's audit log.
-    Audit(Remote<admin::Audit>),
+    /// Export the ledger, and verify and replay it offline.
+    Audit(Box<Remote<audit::Command>>),
     /// Copy a SQLite database, while its server runs.
     Backup(backup::Args),
     /// Start, build, test and measure a policy.
@@ -120,6 +121,9 @@ fn main() -> ExitCode {
         return EXIT_BROKEN_PIPE.into();
     }
     terminal::report("error", format_args!("{error:#}"));
+    if let Some(unreplayed) = error.downcast_ref::<audit::Unreplayed>() {
+        return unreplayed.exit_code.into();
+    }
     let unavailable = matches!(error.downcast_ref(), Some(lockgate_service::Error::Unavailable(_)));
     if unavailable || error.is::<Failed>() || client::is_failure(&error) {
         EXIT_FAILED
@@ -148,7 +152,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Profiles(remote) => remote.command.run(&remote.server.connect()?).await,
         Command::Webhooks(remote) => remote.command.run(&remote.server.connect()?).await,
         Command::Holds(remote) => remote.command.run(&remote.server.connect()?).await,
-        Command::Audit(remote) => remote.command.run(&remote.server.connect()?).await,
+        Command::Audit(remote) => remote.command.run(remote.server).await,
         Command::Backup(args) => backup::run(args).await,
         Command::Policy(command) => policy::run(command).await,
         Command::Openapi => lockgate_server::openapi().lines().try_for_each(terminal::line),

@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use lockgate_gate::{BundleRef, Decision, ModuleVerdict, Source, Stage};
+use lockgate_gate::{BundleRef, Decision, Source, Stage};
 use lockgate_service::{Bundle, Caller, Config, Lockgate, Report, Reporter};
 use serde::Serialize;
 
@@ -137,16 +137,14 @@ pub fn steps(decision: &Decision, reports: &[Report]) -> Vec<Step> {
 
 impl Step {
     pub fn of_policy(report: &Report) -> Option<Self> {
-        let (answer, reason) = match &report.answer.as_ref()?.verdict {
-            ModuleVerdict::Allow => ("allow", None),
-            ModuleVerdict::Deny(reason) => ("deny", Some(reason.clone())),
-            ModuleVerdict::RequireApproval { reason, .. } => {
-                ("require_approval", Some(reason.clone()))
-            }
-            ModuleVerdict::Failed(reason) => ("error", Some(reason.clone())),
-        };
+        let (answer, reason) = report.answer.as_ref()?.verdict.parts();
         let policy = Some(report.policy.to_string());
-        Some(Self { stage: Stage::Policy.name(), policy, answer: answer.into(), reason })
+        Some(Self {
+            stage: Stage::Policy.name(),
+            policy,
+            answer: answer.into(),
+            reason: reason.cloned(),
+        })
     }
 }
 

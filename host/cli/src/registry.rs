@@ -16,10 +16,7 @@ use oci_client::{
 };
 use reqwest::header::HeaderValue;
 
-use crate::{
-    Failed, client, files,
-    settings::{self, Settings},
-};
+use crate::{Failed, client, files, settings::Settings};
 
 const ARTIFACT_TYPE: &str = "application/vnd.lockgate.bundle.v1";
 const CONFIG_TYPE: &str = "application/vnd.lockgate.bundle.config.v1+json";
@@ -48,13 +45,10 @@ pub struct Artifact {
 
 impl Registries {
     pub fn new(settings: &Settings) -> Self {
-        let cache = Some(settings.cache_dir.clone())
-            .filter(|dir| settings::is_set(dir))
-            .or_else(files::user_cache_dir);
         Self {
             plain_http: settings.plain_http_registries.clone(),
             // Beside the compiled code, whose own directory wasmtime prunes.
-            cache: cache.map(|dir| dir.with_added_extension("oci")),
+            cache: settings.own_cache_dir().map(|dir| dir.with_added_extension("oci")),
             limits: settings.limits.guest,
         }
     }

@@ -111,6 +111,7 @@ pub fn config(settings: &Settings) -> Result<Config> {
     config.limits = settings.limits;
     config.secrets.clone_from(&settings.secrets);
     config.load = settings.load;
+    config.log_delay = std::time::Duration::from_secs(settings.log_delay_seconds.clamp(1, 86_400));
     config.webhooks_to_private_addresses = settings.webhooks_to_private_addresses;
     config.metrics_token =
         settings::variable("LOCKGATE_METRICS_TOKEN")?.map(|token| Digest::of(token.trim()));

@@ -28,6 +28,8 @@ pub struct Settings {
     pub cache_dir: PathBuf,
     /// Patterns for secret paths, on top of the built-in ones.
     pub secrets: Vec<String>,
+    /// The longest that an event waits to enter the Merkle log.
+    pub log_delay_seconds: u64,
     pub log_format: LogFormat,
     pub webhooks_to_private_addresses: bool,
     pub load: LoadLimits,
@@ -55,6 +57,7 @@ impl Default for Settings {
             evidence_key_file: PathBuf::new(),
             cache_dir: PathBuf::new(),
             secrets: Vec::new(),
+            log_delay_seconds: 5,
             log_format: LogFormat::Auto,
             webhooks_to_private_addresses: false,
             load: LoadLimits::default(),
@@ -71,6 +74,11 @@ impl Settings {
         table.try_into().map_err(|error: toml::de::Error| {
             anyhow!("in a LOCKGATE_ variable: {}", error.message())
         })
+    }
+
+    /// For a command that has no data directory.
+    pub fn own_cache_dir(&self) -> Option<PathBuf> {
+        Some(self.cache_dir.clone()).filter(|dir| is_set(dir)).or_else(files::user_cache_dir)
     }
 
     fn read(file: &Path) -> Result<Self> {

@@ -22,7 +22,7 @@ pub fn report(level: &str, text: impl Display) {
     let _ = writeln!(io::stderr().lock(), "{level}: {}", visible(&text.to_string()));
 }
 
-fn visible(text: &str) -> String {
+pub fn visible(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
         if is_visible(c) {

@@ -17,6 +17,7 @@ const CALLS_MAX: usize = 10_000;
 const BYTES_MAX: usize = 16 << 20;
 /// A step is a byte of a pattern against a byte of a path.
 const MATCHING_MAX: usize = 256 << 20;
+const PAST_MATCHING_MAX: Violation = Violation::Context(MATCHING_MAX, "steps of matching paths");
 const QUICK_MATCHING_MAX: usize = 2 << 20;
 /// Each counter is a row that the decision's transaction must check.
 const COUNTERS_MAX: usize = 64;
@@ -34,6 +35,8 @@ pub struct CallContext {
     pub now_ms: u64,
     pub tool_is_read_only: bool,
     pub facts: CallFacts,
+    /// Among the run's policies.
+    pub place: usize,
     pub is_quick: bool,
     pub log: ContextLog,
 }
@@ -42,6 +45,7 @@ pub struct CallContext {
 pub struct ContextLog {
     pub reads: Vec<TotalRead>,
     pub additions: Vec<Addition>,
+    pub path_matches: Vec<String>,
     calls: usize,
     bytes: usize,
     matching: usize,
@@ -63,6 +67,28 @@ impl Guest {
 }
 
 impl CallContext {
+    fn match_paths(&mut self, pattern: &str) -> Result<String, Violation> {
+        let facts = self.facts.get().map_err(|_| Violation::TooSlow)?;
+        let path_bytes =
+            facts.paths.iter().flat_map(|path| path.through.iter().chain([&path.path]));
+        let work = path_bytes.map(String::len).sum::<usize>().saturating_mul(pattern.len());
+        // Each letter is kept as evidence, which this bounds to a megabyte.
+        self.log.matching =
+            self.log.matching.saturating_add(work.max(facts.paths.len() * (MATCHING_MAX >> 20)));
+        if self.log.matching > MATCHING_MAX {
+            return Err(PAST_MATCHING_MAX);
+        }
+        if self.is_quick && self.log.matching > QUICK_MATCHING_MAX {
+            return Err(Violation::TooSlow);
+        }
+        let letter = |found| match found {
+            Match::Never => 'n',
+            Match::Maybe => 'm',
+            Match::Always => 'a',
+        };
+        Ok(facts.match_paths(pattern).into_iter().map(letter).collect())
+    }
+
     fn counter(&self, counter: &context::Counter) -> Counter {
         let scope = match counter.scope {
             context::Scope::Run => Scope::Run,
@@ -151,22 +177,20 @@ impl context::Host for Guest {
 
     fn match_paths(&mut self, pattern: String) -> Result<Vec<context::PathMatch>> {
         let context = self.asked(pattern.len())?;
-        let facts = context.facts.get().map_err(|_| Violation::TooSlow)?;
-        let path_bytes =
-            facts.paths.iter().flat_map(|path| path.through.iter().chain([&path.path]));
-        let work = path_bytes.map(String::len).sum::<usize>().saturating_mul(pattern.len());
-        context.log.matching = context.log.matching.saturating_add(work);
-        if context.log.matching > MATCHING_MAX {
-            return Err(Violation::Context(MATCHING_MAX, "steps of matching paths").into());
-        }
-        if context.is_quick && context.log.matching > QUICK_MATCHING_MAX {
-            return Err(Violation::TooSlow.into());
-        }
-        let lower = |found| match found {
-            Match::Never => context::PathMatch::Never,
-            Match::Maybe => context::PathMatch::Maybe,
-            Match::Always => context::PathMatch::Always,
+        let letters = match context.facts.recorded_matches(context.place) {
+            // Only this limit ends a question without an answer.
+            Some(recorded) => {
+                recorded.get(context.log.path_matches.len()).cloned().ok_or(PAST_MATCHING_MAX)?
+            }
+            None => context.match_paths(&pattern)?,
         };
-        Ok(facts.match_paths(&pattern).into_iter().map(lower).collect())
+        let lower = |letter| match letter {
+            'n' => context::PathMatch::Never,
+            'a' => context::PathMatch::Always,
+            _ => context::PathMatch::Maybe,
+        };
+        let matches: Vec<_> = letters.chars().map(lower).collect();
+        context.log.path_matches.push(letters);
+        Ok(matches)
     }
 }

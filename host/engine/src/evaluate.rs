@@ -67,6 +67,7 @@ impl Policies for RunPolicies {
                     now_ms: inputs.now_ms,
                     tool_is_read_only: tool.declaration.read_only,
                     facts: facts.clone(),
+                    place: answers.len(),
                     is_quick: effort == Effort::Quick,
                     log: ContextLog::default(),
                 };
@@ -131,6 +132,7 @@ impl RunPolicies {
             fuel,
             reads: log.reads,
             additions: log.additions,
+            path_matches: log.path_matches,
         };
         if let Some(start) = start {
             guest.report(&self.engine, &answer.policy, Some(&answer), start.elapsed());

@@ -4,6 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use lockgate_facts::{Facts, Place, Request};
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Call, Effort, FrozenRun, Tool, Unfinished};
 
 #[derive(Clone, Debug)]
@@ -11,6 +13,25 @@ pub struct CallFacts {
     /// `None` if the tool declares nothing.
     lazy: Option<Arc<Lazy>>,
     effort: Effort,
+    recorded: Option<Arc<RecordedFacts>>,
+}
+
+/// All that the read-only tier asks of a call's facts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reading {
+    /// Why the call is not proved only to read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub beyond: Option<String>,
+    pub has_commands: bool,
+}
+
+/// What the stages and the policies were once told, so that a replay needs no analysis.
+#[derive(Clone, Debug)]
+pub struct RecordedFacts {
+    pub json: Option<String>,
+    pub reading: Option<Reading>,
+    /// For each policy, as in its answer.
+    pub path_matches: Vec<Vec<String>>,
 }
 
 #[derive(Debug)]
@@ -33,7 +54,26 @@ impl CallFacts {
             let request = Request::new(touches, call.arguments.value(), place, site);
             Arc::new(Lazy { request, facts: OnceLock::new(), json: OnceLock::new() })
         });
-        Self { lazy, effort }
+        Self { lazy, effort, recorded: None }
+    }
+
+    pub fn recorded(recorded: RecordedFacts) -> Self {
+        Self { lazy: None, effort: Effort::Full, recorded: Some(Arc::new(recorded)) }
+    }
+
+    /// In a replay, what the policy at this place in the run was told each time that it matched paths.
+    pub fn recorded_matches(&self, policy: usize) -> Option<&[String]> {
+        Some(self.recorded.as_ref()?.path_matches.get(policy).map_or(&[], Vec::as_slice))
+    }
+
+    pub(crate) fn reading(&self) -> Result<Reading, Unfinished> {
+        if let Some(recorded) = &self.recorded {
+            return recorded.reading.clone().ok_or_else(|| {
+                Unfinished::HostFault("what the tier read was not recorded".into())
+            });
+        }
+        let facts = self.get()?;
+        Ok(Reading { beyond: facts.beyond_reading(), has_commands: !facts.commands.is_empty() })
     }
 
     pub fn get(&self) -> Result<&Facts, Unfinished> {
@@ -49,6 +89,9 @@ impl CallFacts {
     /// As policies get them.
     pub fn json(&self) -> Result<&str, Unfinished> {
         static NONE: OnceLock<String> = OnceLock::new();
+        if let Some(json) = self.recorded.as_ref().and_then(|recorded| recorded.json.as_ref()) {
+            return Ok(json);
+        }
         let (facts, json) = (self.get()?, self.lazy.as_ref().map_or(&NONE, |lazy| &lazy.json));
         Ok(json.get_or_init(|| serde_json::to_string(facts).unwrap_or_default()))
     }

@@ -22,7 +22,7 @@ mod verdict;
 pub use budget::{AMOUNT_MAX, Budget, Usage};
 pub use call::{Arguments, Call};
 pub use digest::{Digest, InvalidDigest};
-pub use facts::CallFacts;
+pub use facts::{CallFacts, Reading, RecordedFacts};
 pub use limits::{GuestLimits, Limits, SchemaLimits};
 pub use lockgate_facts::{Facts, Match, Site, Touches};
 pub use names::{ApprovalId, CallId, Code, InvalidName, Name, ReservationKey, RunId, ToolName};

@@ -17,6 +17,9 @@ pub struct Answer {
     pub reads: Vec<TotalRead>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub additions: Vec<Addition>,
+    /// For each time that it matched paths, a letter for each path: `n`ever, `m`aybe or `a`lways.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub path_matches: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +78,18 @@ pub struct Addition {
     pub counter: Counter,
     pub amount: u64,
     pub keep_seconds: Option<u64>,
+}
+
+impl ModuleVerdict {
+    /// Its word in the ledger, and its reason.
+    pub fn parts(&self) -> (&'static str, Option<&Reason>) {
+        match self {
+            Self::Allow => ("allow", None),
+            Self::Deny(reason) => ("deny", Some(reason)),
+            Self::RequireApproval { reason, .. } => ("require_approval", Some(reason)),
+            Self::Failed(reason) => ("error", Some(reason)),
+        }
+    }
 }
 
 impl Addition {

@@ -116,6 +116,7 @@ mod tests {
                 fuel: 0,
                 reads: Vec::new(),
                 additions: Vec::new(),
+                path_matches: Vec::new(),
             }
         };
         words.split(' ').map(answer).collect()

@@ -1,8 +1,8 @@
 //! The gate itself: every stage, in its fixed order.
 
 use crate::{
-    Addition, Answer, Ask, Call, CallFacts, FrozenRun, Outcome, Reason, RunState, Source, Tool,
-    ToolSet, TotalRead, Usage, Verdict, review::review, schema::Rejection,
+    Addition, Answer, Ask, Call, CallFacts, FrozenRun, Outcome, Reading, Reason, RunState, Source,
+    Tool, ToolSet, TotalRead, Usage, Verdict, review::review, schema::Rejection,
 };
 
 /// Validation work that takes well under a millisecond.
@@ -39,6 +39,11 @@ pub enum Unfinished {
 
 /// Runs each module of the run's frozen bundles.
 pub trait Policies {
+    /// A replay gives the recorded ones.
+    fn facts(&self, inputs: &Inputs<'_>, tool: &Tool, effort: Effort) -> CallFacts {
+        CallFacts::new(inputs.run, tool, inputs.call, effort)
+    }
+
     fn evaluate(
         &self,
         inputs: &Inputs<'_>,
@@ -58,6 +63,8 @@ pub struct Evaluation {
     pub asks: Vec<Ask>,
     /// The call's facts as JSON, if they had a part in it.
     pub facts: Option<String>,
+    /// What the trust tier was told of them, if it asked.
+    pub reading: Option<Reading>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,7 +97,14 @@ pub fn judge(
 ) -> Result<Evaluation, Unfinished> {
     let Inputs { run, tools, state, call, now_ms, approved } = *inputs;
     let denied = |outcome, admitted| {
-        Ok(Evaluation { outcome, admitted, answers: Vec::new(), asks: Vec::new(), facts: None })
+        Ok(Evaluation {
+            outcome,
+            admitted,
+            answers: Vec::new(),
+            asks: Vec::new(),
+            facts: None,
+            reading: None,
+        })
     };
 
     let admission = admit(run, state, now_ms, !approved.is_empty());
@@ -112,19 +126,20 @@ pub fn judge(
         return denied(Outcome::deny(Source::Schema, reason), true);
     }
 
-    let facts = CallFacts::new(run, tool, call, effort);
-    let objection = run.trust_tier.objection(tool, &facts)?;
+    let facts = policies.facts(inputs, tool, effort);
+    let reading = run.trust_tier.reading(&facts)?;
+    let objection = reading.as_ref().and_then(|reading| reading.objection(tool));
     ended(Stage::TrustTier);
     if let Some(reason) = objection {
         let denial = denied(Outcome::deny(Source::TrustTier, reason), true);
-        return denial.map(|denial| Evaluation { facts: facts.used(), ..denial });
+        return denial.map(|denial| Evaluation { facts: facts.used(), reading, ..denial });
     }
 
     let answers = policies.evaluate(inputs, tool, &facts, effort)?;
     ended(Stage::Policy);
     let (outcome, asks) = review(&answers, run.autonomous, approved);
     ended(Stage::Review);
-    Ok(Evaluation { outcome, admitted: true, answers, asks, facts: facts.used() })
+    Ok(Evaluation { outcome, admitted: true, answers, asks, facts: facts.used(), reading })
 }
 
 /// Stage 1 alone. A commit asks it again of the state on disk, and goes ahead only if it agrees.

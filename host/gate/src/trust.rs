@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{CallFacts, Declaration, Reason, Tool, Unfinished};
+use crate::{CallFacts, Declaration, Reading, Reason, Tool, Unfinished};
 
 /// Ordered from the least trusted.
 #[derive(
@@ -47,24 +47,24 @@ impl Origin {
 }
 
 impl TrustTier {
-    pub(crate) fn objection(
-        self,
-        tool: &Tool,
-        facts: &CallFacts,
-    ) -> Result<Option<Reason>, Unfinished> {
-        if self != Self::ReadOnly {
-            return Ok(None);
-        }
+    /// What this tier needs to know of a call, if anything.
+    pub(crate) fn reading(self, facts: &CallFacts) -> Result<Option<Reading>, Unfinished> {
+        (self == Self::ReadOnly).then(|| facts.reading()).transpose()
+    }
+}
+
+impl Reading {
+    /// Why a read-only run may not make the call.
+    pub(crate) fn objection(&self, tool: &Tool) -> Option<Reason> {
         let Declaration { read_only, touches, .. } = &tool.declaration;
         // A shell is whatever its commands are. Any other tool may write unless declared not to.
         let is_shell = touches.as_ref().is_some_and(|touches| !touches.commands.is_empty());
-        let facts = facts.get()?;
-        let why = match facts.beyond_reading() {
-            Some(why) => Some(format!("this call {why}")),
-            None if *read_only || (is_shell && !facts.commands.is_empty()) => None,
-            None => Some(format!("`{}` is not declared read-only", tool.name)),
+        let why = match &self.beyond {
+            Some(why) => format!("this call {why}"),
+            None if *read_only || (is_shell && self.has_commands) => return None,
+            None => format!("`{}` is not declared read-only", tool.name),
         };
-        Ok(why.map(|why| Reason::new("read_only", format!("this run is read-only, and {why}"))))
+        Some(Reason::new("read_only", format!("this run is read-only, and {why}")))
     }
 }
 

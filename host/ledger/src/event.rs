@@ -91,6 +91,8 @@ pub(crate) struct Judged {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval_id: Option<ApprovalId>,
     pub policy_digest: Digest,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inputs_digest: Option<Digest>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub modules: Vec<ModuleRecord>,
     pub engine: &'static str,

@@ -36,12 +36,19 @@
 //! let event = Redacted(unreachable!());
 //! ```
 
+mod archive;
 mod audit;
 mod chain;
 mod event;
+mod note;
 mod redact;
+mod tree;
+pub mod verify;
 
+pub use archive::{ARCHIVE_FORMAT, ArchiveWriter, Header, Scope};
 pub use audit::AuditEvent;
 pub use chain::{BrokenChain, Chain, Entry};
 pub use event::{BudgetChange, CardEnd};
+pub use note::{BadNote, Checkpoint, InvalidKey, LogKey, VerifierKey};
 pub use redact::{Redacted, Salt};
+pub use tree::{Frontier, LogEntry, subtrees};

@@ -1,8 +1,8 @@
 //! The redactor: the only way from what the gate saw to what the ledger may hold.
 
 use lockgate_gate::{
-    Answer, ApprovalId, Budget, Call, CallId, Digest, FrozenRun, ModuleVerdict, Name, Outcome,
-    ReservationKey, ToolSet, Usage, Verdict,
+    Answer, ApprovalId, Budget, Call, CallId, Digest, FrozenRun, Name, Outcome, ReservationKey,
+    ToolSet, Usage, Verdict,
 };
 use serde::{Deserialize, Serialize};
 
@@ -104,6 +104,17 @@ impl Redacted {
         Self(Event::ApprovalRequested { judged, expires_at_ms })
     }
 
+    /// Pins the evidence of what a pass through the gate read, by its salted digest.
+    pub fn with_inputs(mut self, digest: Option<Digest>) -> Self {
+        if let Event::ToolDecision(judged)
+        | Event::ApprovalHandedOver(judged)
+        | Event::ApprovalRequested { judged, .. } = &mut self.0
+        {
+            judged.inputs_digest = digest;
+        }
+        self
+    }
+
     /// An approval that is not the last that its card needs.
     pub fn approval_voted(call: &CallId, card: &ApprovalId, by: &Name, groups: &[Name]) -> Self {
         Self(Event::ApprovalVoted {
@@ -159,18 +170,14 @@ fn judged(
         original_verdict: outcome.original_verdict,
         approval_id: card.cloned(),
         policy_digest: run.policy_digest,
+        inputs_digest: None,
         modules: answers.iter().map(module_record).collect(),
         engine,
     }
 }
 
 fn module_record(answer: &Answer) -> ModuleRecord {
-    let (verdict, reason) = match &answer.verdict {
-        ModuleVerdict::Allow => ("allow", None),
-        ModuleVerdict::Deny(reason) => ("deny", Some(reason)),
-        ModuleVerdict::RequireApproval { reason, .. } => ("require_approval", Some(reason)),
-        ModuleVerdict::Failed(reason) => ("error", Some(reason)),
-    };
+    let (verdict, reason) = answer.verdict.parts();
     ModuleRecord {
         bundle: answer.bundle.clone(),
         policy: answer.policy.clone(),

@@ -1,7 +1,7 @@
 use std::{
     path::PathBuf,
     sync::Arc,
-    time::{SystemTime, UNIX_EPOCH},
+    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use lockgate_engine::Reporter;
@@ -27,6 +27,8 @@ pub struct Config {
     pub limits: Limits,
     /// Patterns for secret paths that new runs freeze, on top of the built-in ones.
     pub secrets: Vec<String>,
+    /// The longest that an event waits to enter the log, which takes a commit each time.
+    pub log_delay: Duration,
     pub clock: Clock,
     /// Hears what each policy printed, and where it trapped.
     pub reporter: Option<Reporter>,
@@ -48,6 +50,7 @@ impl Config {
             load: LoadLimits::default(),
             limits: Limits::default(),
             secrets: Vec::new(),
+            log_delay: Duration::from_secs(5),
             clock: Clock::default(),
             reporter: None,
         }

@@ -1,7 +1,8 @@
 //! What the ledger may not hold, sealed beside it: arguments, messages, and each input read.
 
 use lockgate_gate::{
-    Answer, ApprovalId, Ask, Call, CallId, Digest, Reason, RunId, RunState, Site, Source, Verdict,
+    Answer, ApprovalId, Ask, Call, CallId, Digest, Reading, Reason, RunId, RunState, Site, Source,
+    Verdict,
 };
 use lockgate_ledger::Salt;
 use serde::{Deserialize, Serialize};
@@ -44,6 +45,8 @@ pub struct EvaluationRecord {
     /// What the tier or a policy was told that the call touches.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub facts: Option<Box<RawValue>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reading: Option<Reading>,
     pub verdict: Verdict,
     pub source: Source,
     pub reason: Reason,

@@ -20,6 +20,7 @@
 mod access;
 mod admin;
 mod approvals;
+mod audit;
 mod auth;
 mod budget;
 mod cards;
@@ -52,9 +53,13 @@ use std::sync::Arc;
 pub use access::{Caller, Upload};
 pub use admin::{
     Hold, Member, Named, NewHold, NewMember, NewProfile, NewToken, NewWebhook, Object, Page,
-    Profile, Role, Settings, Token, TokenCreated, Webhook, WebhookCreated,
+    Profile, Role, Settings, Token, TokenCreated, Topic, Webhook, WebhookCreated,
 };
 pub use approvals::{ApprovalQuery, Card, CardDecided, CardDecision, CardPage, Vote};
+pub use audit::{
+    ActiveAt, Export, ExportQuery, Finding, LogKeys, Replay, Replayed, RunPage, RunQuery,
+    RunSummary,
+};
 pub use budget::{NewReservation, Reservation, Settlement};
 pub use config::{Clock, Config};
 pub use data_dir::DataDir;
@@ -109,6 +114,8 @@ struct Shared {
     metrics: Arc<Metrics>,
     replica: Replica,
     shadows: Shadows,
+    /// Held while the runs that have grown are logged, so that whoever asks next finds them in.
+    logging: tokio::sync::Mutex<()>,
     stopping: CancellationToken,
 }
 
@@ -126,6 +133,7 @@ impl Lockgate {
             counters: Arc::new(Counters::new(Arc::clone(&keys))),
             replica: Replica::new(),
             shadows: Shadows::default(),
+            logging: Default::default(),
             stopping: CancellationToken::new(),
             config,
             store,
@@ -162,6 +170,8 @@ impl Lockgate {
     pub async fn close(&self) {
         self.stop_waiting();
         self.leave_replicas().await;
+        // If this fails, the next server to start logs it.
+        drop(self.log_grown().await);
         self.0.store.close().await;
     }
 

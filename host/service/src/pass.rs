@@ -114,18 +114,23 @@ impl Lockgate {
         let asks = evaluation.outcome.verdict == Verdict::RequireApproval && !is_handed_over;
         let card = asks.then(|| ApprovalId::from_bytes(new_id(case.now_ms)));
 
-        let mut sealed_evidence = None;
+        let (mut sealed_evidence, mut inputs_digest) = (None, None);
         if frozen.evidence || asks {
-            pass.evidence.evaluations.push(EvaluationRecord {
+            let record = EvaluationRecord {
                 now_ms: case.now_ms,
                 state,
                 answers: evaluation.answers.clone(),
                 facts: evaluation.facts.take().and_then(|json| RawValue::from_string(json).ok()),
+                reading: evaluation.reading.take(),
                 verdict: evaluation.outcome.verdict,
                 source: evaluation.outcome.source,
                 reason: evaluation.outcome.reason.clone(),
                 card: card.clone().map(|id| (id, evaluation.asks.clone())),
-            });
+            };
+            inputs_digest = Some(
+                pass.evidence.salt.digest(&serde_json::to_string(&record).map_err(Error::damaged)?),
+            );
+            pass.evidence.evaluations.push(record);
             sealed_evidence = Some(pass.evidence.seal(&self.0.keys, &frozen.id, &pass.call.id)?);
             // This attempt may yet turn out stale.
             pass.evidence.evaluations.pop();
@@ -144,6 +149,7 @@ impl Lockgate {
             },
             judged_at_ms: case.now_ms,
             judged_state: state,
+            inputs_digest,
             reads,
             additions: evaluation
                 .additions()

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use lockgate_engine::ENGINE_VERSION;
 use lockgate_gate::{
-    Addition, ApprovalId, CallId, Decision, Evaluation, FrozenRun, Outcome, Reason, RunState,
-    Source, Usage, Verdict, admit,
+    Addition, ApprovalId, CallId, Decision, Digest, Evaluation, FrozenRun, Outcome, Reason,
+    RunState, Source, Usage, Verdict, admit,
 };
 use lockgate_ledger::{CardEnd, Redacted};
 use lockgate_store::{
@@ -23,6 +23,8 @@ pub struct Proposal {
     pub opening: Opening,
     pub judged_at_ms: u64,
     pub judged_state: RunState,
+    /// Of what it read, if evidence of that is kept.
+    pub inputs_digest: Option<Digest>,
     pub reads: Vec<(CounterKey, u64)>,
     pub evaluation: Evaluation,
     pub additions: Vec<(CounterKey, Addition)>,
@@ -162,7 +164,7 @@ impl Proposal {
                 )
             }
         };
-        let seq = tx.append(now_ms, event);
+        let seq = tx.append(now_ms, event.with_inputs(self.inputs_digest));
         let record = CallRecord {
             fingerprint: self.fingerprint,
             created_at_ms: tx.call(call).map_or(now_ms, |earlier| earlier.created_at_ms),

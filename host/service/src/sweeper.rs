@@ -1,6 +1,9 @@
 //! Chores in the background. No verdict depends on them: each swap checks the time itself.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use tokio::{sync::Mutex, task::JoinSet};
 
@@ -11,6 +14,7 @@ const BATCH: u64 = 256;
 /// A call that is still being judged may have read a counter just before it expired.
 const COUNTER_GRACE_MS: u64 = 600_000;
 
+const STRAYS_INTERVAL: Duration = Duration::from_secs(300);
 const RETENTION_INTERVAL: Duration = Duration::from_secs(60);
 
 pub fn start(gate: &Lockgate) {
@@ -21,6 +25,21 @@ pub fn start(gate: &Lockgate) {
     repeat(gate, INTERVAL, "revocations", |gate| async move { gate.finish_revocations().await });
     repeat(gate, INTERVAL, "shadows", |gate| async move { gate.refresh_shadows().await });
     repeat(gate, INTERVAL, "shadows' records", |gate| async move { gate.record_shadows().await });
+    let log_delay = gate.0.config.log_delay;
+    repeat(gate, log_delay, "the log", |gate| async move { gate.log_grown().await });
+    // First soon after the start, which may follow a crash.
+    let due = Arc::new(Mutex::new(Instant::now()));
+    repeat(gate, log_delay, "the log", move |gate| {
+        let due = Arc::clone(&due);
+        async move {
+            let mut due = due.lock().await;
+            if *due <= Instant::now() {
+                gate.log_strays().await?;
+                *due = Instant::now() + STRAYS_INTERVAL;
+            }
+            Ok(())
+        }
+    });
     let courier = Arc::new(Mutex::new(Courier::default()));
     repeat(gate, INTERVAL, "webhooks", move |gate| {
         let courier = Arc::clone(&courier);

@@ -109,6 +109,31 @@ CREATE TABLE audit (
   PRIMARY KEY (tenant, seq)
 );
 
+-- A tenant's Merkle log. state is JSON: its tree's frontier, its keys and its latest checkpoint.
+CREATE TABLE logs (
+    tenant TEXT PRIMARY KEY,
+    sealed_key BLOB NOT NULL,
+    state TEXT NOT NULL,
+    audit_seq BIGINT NOT NULL
+);
+
+-- hashes holds the leaf's own, and then that of each subtree which ends with it.
+CREATE TABLE log_entries (
+    tenant TEXT NOT NULL,
+    number BIGINT NOT NULL,
+    body TEXT NOT NULL,
+    after_seq BIGINT NOT NULL,
+    hashes BLOB NOT NULL,
+    PRIMARY KEY (tenant, number)
+);
+
+CREATE TABLE logged_runs (
+    run BIGINT PRIMARY KEY,
+    first_entry BIGINT NOT NULL,
+    last_entry BIGINT NOT NULL,
+    seq BIGINT NOT NULL
+) WITHOUT ROWID;
+
 CREATE TABLE outbox (
   tenant TEXT NOT NULL,
   webhook TEXT NOT NULL,

@@ -22,7 +22,7 @@ pub struct ObjectRecord {
 pub struct AdminTx {
     pub(crate) transaction: Transaction,
     pub(crate) tenant: Name,
-    audit: Chain,
+    pub(crate) audit: Chain,
 }
 
 const SELECT_OBJECT: &str =

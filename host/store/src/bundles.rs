@@ -102,6 +102,35 @@ impl Store {
         self.database.fetch_all(select, Row::next).await
     }
 
+    /// The last at or before a time.
+    pub async fn last_move(
+        &self,
+        tenant: &Name,
+        name: &Name,
+        at_ms: u64,
+    ) -> Result<Option<String>> {
+        let select = sql(
+            "SELECT body FROM bundle_moves WHERE tenant = ? AND name = ? AND at_ms <= ? ORDER BY number DESC LIMIT 1",
+            params![tenant, name, at_ms],
+        );
+        self.database.fetch_one(select, Row::next).await
+    }
+
+    pub async fn runs_holding_digest(
+        &self,
+        tenant: &Name,
+        bundle: &BundleRef,
+        after: u64,
+        limit: u64,
+    ) -> Result<Vec<HeldRun>> {
+        let select = sql(
+            "SELECT number, id FROM run_bundles AS held CROSS JOIN runs \
+             WHERE held.tenant = ? AND name = ? AND run > ? AND digest = ? AND number = run ORDER BY run LIMIT ?",
+            params![tenant, &bundle.name, after, bundle.digest.to_string(), limit],
+        );
+        self.database.fetch_all(select, read_held_run).await
+    }
+
     pub async fn was_ever_active(&self, tenant: &Name, bundle: &BundleRef) -> Result<bool> {
         let select = sql(
             "SELECT number FROM bundle_moves WHERE tenant = ? AND name = ? AND digest = ? LIMIT 1",

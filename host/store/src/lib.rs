@@ -8,6 +8,7 @@ mod bundles;
 mod catalog;
 mod commit;
 mod error;
+mod log;
 mod outbox;
 mod read;
 mod records;
@@ -23,6 +24,7 @@ pub use admin::{AdminTx, ObjectRecord};
 pub use bundles::{BundleRecord, HeldRun, MoveRecord};
 pub use commit::{Needs, RunTx};
 pub use error::StoreError;
+pub use log::{LogRecord, LogRow, LoggedRun, UnloggedRun};
 pub use outbox::{Delivery, Endpoint, WEBHOOK_KIND};
 pub use read::ApprovalFilter;
 pub use records::{

@@ -9,10 +9,10 @@ use crate::{
 
 pub const WEBHOOK_KIND: &str = "webhook";
 
-/// One row for each of the tenant's webhooks. The columns given are tenant, id, body and time.
+/// One row for each of the tenant's webhooks for approvals. The columns given are tenant, id, body and time.
 pub(crate) const ENQUEUE: &str = "INSERT INTO outbox (tenant, webhook, id, body, attempts, due_at_ms) \
     SELECT tenant, name, column2, column3, 0, column4 FROM ({rows}) AS given CROSS JOIN objects \
-    WHERE tenant = column1 AND kind = 'webhook'";
+    WHERE tenant = column1 AND kind = 'webhook' AND value LIKE '%\"topic\":\"approvals\"%'";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Endpoint {
@@ -92,6 +92,14 @@ impl Store {
 }
 
 impl AdminTx {
+    pub async fn enqueue_checkpoint(&mut self, id: &str, body: &str, at_ms: u64) -> Result<()> {
+        let insert = ENQUEUE.replace("approvals", "checkpoints");
+        self.transaction
+            .with_rows(&insert, vec![params![&self.tenant, id, body, at_ms]])
+            .await
+            .map(drop)
+    }
+
     pub async fn drop_deliveries(&mut self, webhook: &Name) -> Result<()> {
         let delete = sql(
             "DELETE FROM outbox WHERE tenant = ? AND webhook = ?",

@@ -74,6 +74,9 @@ impl Store {
         run: u64,
         calls: &[CallId],
     ) -> Result<Vec<(CallId, Vec<u8>)>> {
+        if calls.is_empty() {
+            return Ok(Vec::new());
+        }
         let places = vec!["?"; calls.len()].join(",");
         let text = format!(
             "SELECT id, sealed_evidence FROM calls WHERE run = ? AND id IN ({places}) AND sealed_evidence IS NOT NULL"

@@ -1,6 +1,10 @@
 //! Wakes those who wait on a run. Only a hint to read again: the rows are the truth.
 
-use std::hash::{BuildHasher, RandomState};
+use std::{
+    collections::HashSet,
+    hash::{BuildHasher, RandomState},
+    sync::{Mutex, PoisonError},
+};
 
 use lockgate_gate::RunId;
 use tokio::sync::{Notify, futures::Notified};
@@ -13,17 +17,31 @@ const STRIPES: usize = 4096;
 pub struct Wakeups {
     stripes: Vec<Notify>,
     hasher: RandomState,
+    /// For the log, which looks now and then instead of waiting.
+    grown: Mutex<HashSet<RunId>>,
 }
 
 impl Default for Wakeups {
     fn default() -> Self {
-        Self { stripes: (0..STRIPES).map(|_| Notify::new()).collect(), hasher: RandomState::new() }
+        Self {
+            stripes: (0..STRIPES).map(|_| Notify::new()).collect(),
+            hasher: RandomState::new(),
+            grown: Mutex::default(),
+        }
     }
 }
 
 impl Wakeups {
     pub fn wake(&self, run: &str) {
         self.stripe(run).notify_waiters();
+    }
+
+    pub fn note_grown(&self, runs: impl IntoIterator<Item = RunId>) {
+        self.grown.lock().unwrap_or_else(PoisonError::into_inner).extend(runs);
+    }
+
+    pub fn take_grown(&self) -> HashSet<RunId> {
+        std::mem::take(&mut self.grown.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     fn stripe(&self, run: &str) -> &Notify {

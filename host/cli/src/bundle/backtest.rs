@@ -19,7 +19,7 @@ use super::{
     changes::{Changes, Example, Group, shortened},
     location::Reach,
 };
-use crate::{Failed, check::input::CallLines, facts::PlaceArgs, files, settings, terminal, time};
+use crate::{Failed, check::input::CallLines, facts::PlaceArgs, files, terminal, time};
 
 #[derive(clap::Args)]
 #[group(id = "backtest")]
@@ -76,9 +76,7 @@ type ToolSets = HashMap<Digest, Arc<ToolSet>>;
 impl Args {
     pub async fn run(self, reach: &Reach) -> Result<()> {
         let candidate = reach.package(&self.candidate).await?.bundle;
-        let cache_dir = Some(reach.settings.cache_dir.clone())
-            .filter(|dir| settings::is_set(dir))
-            .or_else(files::user_cache_dir);
+        let cache_dir = reach.settings.own_cache_dir();
         let engine =
             Arc::new(Engine::new(&EngineOptions { cache_dir, ..EngineOptions::default() })?);
         let load = |bundle: &Bundle| {

@@ -63,7 +63,8 @@ impl Reach {
     }
 
     pub async fn stored(&self, name_or_digest: &str) -> Result<Package> {
-        let archive = self.client()?.get_bytes(&["bundles", name_or_digest, "archive"]).await?;
+        let archive =
+            self.client()?.get_bytes(&["bundles", name_or_digest, "archive"], &[]).await?;
         let package =
             Source::archive(name_or_digest, &archive, &self.settings.limits.guest)?.package()?;
         let is_it = name_or_digest

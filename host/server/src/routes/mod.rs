@@ -2,6 +2,7 @@
 
 mod admin;
 mod approvals;
+mod audit;
 mod budget;
 mod bundles;
 mod calls;
@@ -55,6 +56,7 @@ fn api() -> OpenApiRouter<Lockgate> {
         .routes(routes!(approvals::decide_approval))
         .routes(routes!(events::list_audit_log))
         .merge(admin::routes())
+        .merge(audit::routes())
         .merge(bundles::routes())
 }
 

@@ -15,7 +15,7 @@ pub use profiles::{NewProfile, Profile};
 use serde::{Serialize, de::DeserializeOwned};
 pub use tenants::Settings;
 use utoipa::ToSchema;
-pub use webhooks::{NewWebhook, Webhook, WebhookCreated};
+pub use webhooks::{NewWebhook, Topic, Webhook, WebhookCreated};
 
 use crate::{Caller, EVENTS_IN_A_PAGE_MAX, Error, Lockgate, Result, access::Action};
 

@@ -1,4 +1,4 @@
-//! Where a tenant wants to hear of its cards.
+//! Where a tenant wants to hear of its cards, or keep its checkpoints.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use lockgate_gate::Name;
@@ -14,6 +14,19 @@ use crate::{Caller, Error, Lockgate, Result, access::Action, outbound};
 #[non_exhaustive]
 pub struct NewWebhook {
     pub url: String,
+    #[serde(default)]
+    pub topic: Topic,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Topic {
+    /// Each card that is opened or decided.
+    #[default]
+    Approvals,
+    /// Each signed checkpoint of the log.
+    Checkpoints,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -21,6 +34,7 @@ pub struct NewWebhook {
 pub struct Webhook {
     /// The scheme, host and port. The rest of a URL is often a secret, so it is sealed with the key.
     pub origin: String,
+    pub topic: Topic,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -64,7 +78,11 @@ impl Lockgate {
         )?;
         self.edit(caller)
             .await?
-            .put(name, Webhook { origin: url.origin().ascii_serialization() }, Some(sealed))
+            .put(
+                name,
+                Webhook { origin: url.origin().ascii_serialization(), topic: new.topic },
+                Some(sealed),
+            )
             .await?;
         Ok(WebhookCreated {
             name: name.clone(),

@@ -104,6 +104,8 @@ async fn commit_and_answer(database: Database, wakeups: Arc<Wakeups>, mut group:
         Ok(changed) => changed.iter().for_each(|run| wakeups.wake(run.as_str())),
         Err(error) => tracing::error!(changes = group.len(), "{error}"),
     }
+    // Even after an error, which can hide a commit.
+    wakeups.note_grown(group.iter().map(|job| job.run.clone()));
     let committed = committed.map(drop);
     for job in group {
         job.change.answer(committed.clone());

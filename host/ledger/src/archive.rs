@@ -1,0 +1,80 @@
+//! The lines of an audit archive. docs/archive-format.md is the specification.
+
+use lockgate_gate::{Digest, Name, RunId};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+
+use crate::{BadNote, LogKey};
+
+pub const ARCHIVE_FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Scope {
+    Run {
+        id: RunId,
+    },
+    /// The runs created from the first time, and before the second.
+    Range {
+        from_ms: u64,
+        to_ms: u64,
+    },
+    Tenant,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Header {
+    pub format: u32,
+    pub tenant: Name,
+    pub scope: Scope,
+    pub evidence: bool,
+    pub audit_log: bool,
+}
+
+/// Gathers lines, and seals all that it was given.
+#[derive(Default)]
+pub struct ArchiveWriter {
+    unsent: Vec<u8>,
+    hasher: Sha256,
+}
+
+impl Scope {
+    pub fn covers(&self, run: &RunId, created_at_ms: u64) -> bool {
+        match self {
+            Self::Run { id } => id == run,
+            Self::Range { from_ms, to_ms } => (*from_ms..*to_ms).contains(&created_at_ms),
+            Self::Tenant => true,
+        }
+    }
+}
+
+impl ArchiveWriter {
+    /// `payload` is JSON, on one line.
+    pub fn line(&mut self, kind: &str, payload: impl AsRef<[u8]>) {
+        let start = self.unsent.len();
+        for part in [b"{\"", kind.as_bytes(), b"\":", payload.as_ref(), b"}\n"] {
+            self.unsent.extend_from_slice(part);
+        }
+        self.hasher.update(&self.unsent[start..]);
+    }
+
+    pub fn unsent_bytes(&self) -> usize {
+        self.unsent.len()
+    }
+
+    pub fn take(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.unsent)
+    }
+
+    /// Returns all that has not been taken, the seal included.
+    pub fn seal(mut self, key: &LogKey) -> Result<Vec<u8>, BadNote> {
+        let note = key.sign(seal_text(&self.hasher).as_bytes())?;
+        self.line("seal", serde_json::Value::from(note).to_string());
+        Ok(self.unsent)
+    }
+}
+
+pub(crate) fn seal_text(all_before: &Sha256) -> String {
+    format!("lockgate archive v1\n{}\n", Digest::from_bytes(all_before.clone().finalize().into()))
+}

@@ -1,0 +1,79 @@
+//! Events as a verifier reads them. These types cannot be written to a ledger.
+
+use lockgate_gate::{
+    ApprovalId, Budget, BundleRef, CallId, Code, Digest, Name, ReservationKey, RunId, Source,
+    TrustTier, Usage, Verdict,
+};
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+pub struct Common<'a> {
+    pub run_id: RunId,
+    pub r#type: &'a str,
+}
+
+#[derive(Deserialize)]
+pub struct Created {
+    pub run_digest: Digest,
+    pub policy_digest: Digest,
+    pub bundles: Vec<BundleRef>,
+    pub tools_digest: Digest,
+    pub trust_tier: TrustTier,
+    pub autonomous: bool,
+    pub budget: Budget,
+}
+
+#[derive(Deserialize)]
+pub struct Requested {
+    pub tool_call_id: CallId,
+    pub tool: Option<String>,
+    pub tool_digest: Option<Digest>,
+    pub arguments_digest: Digest,
+    pub site_digest: Option<Digest>,
+}
+
+/// A `tool.decision`, `approval.requested` or `approval.handed_over`.
+#[derive(Clone, Debug, Deserialize)]
+#[non_exhaustive]
+pub struct Judgement {
+    pub seq: u64,
+    pub tool_call_id: CallId,
+    pub verdict: Verdict,
+    pub source: Source,
+    pub code: Code,
+    pub approval_id: Option<ApprovalId>,
+    pub policy_digest: Digest,
+    pub inputs_digest: Option<Digest>,
+    #[serde(default)]
+    pub modules: Vec<ModuleSeen>,
+    pub engine: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[non_exhaustive]
+pub struct ModuleSeen {
+    pub bundle: Name,
+    pub policy: Name,
+    pub digest: Digest,
+    pub verdict: String,
+    pub code: Option<Code>,
+    pub fuel: u64,
+}
+
+#[derive(Deserialize)]
+pub struct OnCard<'a> {
+    pub tool_call_id: CallId,
+    pub approval_id: ApprovalId,
+    pub decision: Option<&'a str>,
+}
+
+#[derive(Deserialize)]
+pub struct Raised {
+    pub to: Budget,
+}
+
+#[derive(Deserialize)]
+pub struct Booking {
+    pub key: ReservationKey,
+    pub usage: Usage,
+}

@@ -1,0 +1,44 @@
+//! Holds a call's evidence against the digests in its events.
+
+use lockgate_gate::Digest;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{Checked, events::Requested, parse, require};
+use crate::Salt;
+
+#[derive(Deserialize)]
+struct Evidence<'a> {
+    tool: String,
+    #[serde(borrow)]
+    arguments: &'a RawValue,
+    site: Option<&'a RawValue>,
+    salt: Salt,
+    evaluations: Vec<&'a RawValue>,
+}
+
+/// `passes` has the `inputs_digest` of each of the call's passes through the gate so far.
+pub fn check(text: &str, requested: &Requested, passes: &[Option<Digest>]) -> Checked {
+    let Evidence { tool, arguments, site, salt, evaluations } = parse("evidence", text)?;
+    let is_tool = requested
+        .tool
+        .as_ref()
+        .map_or_else(|| requested.tool_digest == Some(salt.digest(&tool)), |name| *name == tool);
+    require!(is_tool, "the evidence names another tool");
+    require!(
+        salt.digest(arguments.get()) == requested.arguments_digest,
+        "the evidence's arguments do not have their digest"
+    );
+    require!(
+        site.map(|site| salt.digest(site.get())) == requested.site_digest,
+        "the evidence's site does not have its digest"
+    );
+    for (index, digest) in passes.iter().enumerate() {
+        let found = evaluations.get(index).map(|inputs| salt.digest(inputs.get()));
+        require!(
+            found.is_some() && found == *digest,
+            "the evidence's inputs do not have their digest"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,309 @@
+//! Follows one run's events: their chain, what they name, and whether their order is lawful.
+
+use std::collections::{HashMap, HashSet};
+
+use lockgate_gate::{
+    ApprovalId, CallId, Digest, FrozenRun, Name, ReservationKey, RunId, RunState, Source, Usage,
+    Verdict,
+};
+
+use super::{
+    Checked, Counts, Judgement, Observer,
+    events::{Booking, Common, Created, OnCard, Raised, Requested},
+    evidence,
+    log::{Heads, Log},
+    parse,
+    policies::Contents,
+    require, within, wrong,
+};
+use crate::Chain;
+
+const CALLS_MAX: usize = 20_000_000;
+
+pub struct RunCheck {
+    pub frozen: FrozenRun,
+    digest: Digest,
+    heads: Heads,
+    modules: Vec<(Name, Name, Digest)>,
+    chain: Chain,
+    /// As the events so far leave it.
+    state: RunState,
+    bookings: HashMap<ReservationKey, Usage>,
+    /// The ids of calls and cards, as short hashes.
+    taken_ids: HashSet<[u8; 16]>,
+    cards: HashMap<CallId, (ApprovalId, Call)>,
+    /// The call that the next event must judge.
+    due: Option<(Call, Opening)>,
+    evidence: Option<String>,
+}
+
+struct Call {
+    requested: Requested,
+    passes: Vec<Option<Digest>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Opening {
+    Request,
+    Approval,
+    Refusal,
+}
+
+impl RunCheck {
+    pub fn new(payload: &str) -> Checked<Self> {
+        Ok(Self {
+            frozen: parse("frozen run", payload)?,
+            digest: Digest::of(payload),
+            heads: Heads::default(),
+            modules: Vec::new(),
+            chain: Chain::default(),
+            state: RunState::default(),
+            bookings: HashMap::new(),
+            taken_ids: HashSet::new(),
+            cards: HashMap::new(),
+            due: None,
+            evidence: None,
+        })
+    }
+
+    /// The run, and the event that is due.
+    pub fn place(&self) -> (RunId, u64) {
+        (self.frozen.id.clone(), self.chain.seq + 1)
+    }
+
+    pub fn admit(
+        &mut self,
+        log: &mut Log,
+        contents: &mut Contents,
+        policies: &[Digest],
+    ) -> Checked {
+        let run = &self.frozen;
+        (self.heads, self.modules) = (log.take_run(run)?, contents.modules_of(run)?);
+        let is_held = |digest: &Digest| {
+            *digest == run.policy_digest
+                || run.bundles.iter().any(|bundle| bundle.digest == *digest)
+        };
+        let held = || {
+            run.bundles
+                .iter()
+                .map(|bundle| format!("`{}` at {}", bundle.name, bundle.digest))
+                .collect::<Vec<_>>()
+                .join(" and ")
+        };
+        require!(
+            policies.is_empty() || policies.iter().any(is_held),
+            "the policy given was not the one in force: the run froze {}",
+            held()
+        );
+        Ok(())
+    }
+
+    pub fn finish(&self) -> Checked {
+        require!(
+            self.chain.seq == self.heads.last_seq(),
+            "it is missing: the log has this run up to seq {}",
+            self.heads.last_seq()
+        );
+        require!(
+            self.due.is_none() && self.evidence.is_none(),
+            "a call is left without its judgement"
+        );
+        Ok(())
+    }
+
+    pub fn evidence(&mut self, payload: &str) -> Checked {
+        require!(
+            self.evidence.is_none() && self.due.is_none(),
+            "the evidence before it belongs to no call"
+        );
+        self.evidence = Some(payload.into());
+        Ok(())
+    }
+
+    pub fn event(
+        &mut self,
+        payload: &str,
+        counts: &mut Counts,
+        observer: &mut dyn Observer,
+    ) -> Checked {
+        let mut chain = self.chain;
+        self.heads.follow(&mut chain, payload).map_err(wrong)?;
+        let Common { run_id, r#type } = parse("event", payload)?;
+        require!(run_id == self.frozen.id, "it is an event of another run");
+        require!(
+            (r#type == "run.created") == (chain.seq == 1),
+            "a run starts with `run.created`, and has only one"
+        );
+        let is_judgement =
+            matches!(r#type, "tool.decision" | "approval.requested" | "approval.handed_over");
+        require!(is_judgement || self.due.is_none(), "the call before it has no judgement");
+        match r#type {
+            _ if is_judgement => {
+                self.judged(r#type, parse("event", payload)?, observer)?;
+                counts.decisions += 1;
+            }
+            "run.created" => self.created(parse("event", payload)?)?,
+            "tool.requested" => {
+                let requested: Requested = parse("event", payload)?;
+                require!(
+                    self.take_id("call", requested.tool_call_id.as_str())?,
+                    "the call `{}` is requested twice",
+                    requested.tool_call_id
+                );
+                counts.calls += 1;
+                counts.calls_with_evidence += u64::from(self.evidence.is_some());
+                self.due = Some((Call { requested, passes: Vec::new() }, Opening::Request));
+            }
+            "approval.voted" | "approval.decided" => {
+                self.on_card(parse("event", payload)?, r#type == "approval.decided")?
+            }
+            "run.ended" => {
+                require!(
+                    !self.state.ended && self.cards.is_empty(),
+                    "the run ends twice, or with a card open"
+                );
+                self.state.ended = true;
+            }
+            "budget.raised" => self.state.budget = parse::<Raised>("event", payload)?.to,
+            "budget.reserved" | "budget.settled" | "budget.released" | "budget.expired" => {
+                let Booking { key, usage } = parse("event", payload)?;
+                let earlier = self.bookings.insert(key, usage).unwrap_or_default();
+                within(self.bookings.len(), CALLS_MAX, "bookings in a run")?;
+                self.state.used = self
+                    .state
+                    .used
+                    .minus(earlier)
+                    .plus(usage)
+                    .ok_or_else(|| wrong("the usage is past any budget"))?;
+            }
+            other => {
+                return Err(wrong(format_args!(
+                    "its type, `{other:.64}`, is unknown to this Lockgate"
+                )));
+            }
+        }
+        let may_have_evidence =
+            self.due.as_ref().is_some_and(|(_, opening)| *opening != Opening::Refusal);
+        require!(
+            self.evidence.is_none() || may_have_evidence,
+            "the evidence before it belongs to no call"
+        );
+        self.chain = chain;
+        counts.events += 1;
+        Ok(())
+    }
+
+    fn created(&mut self, event: Created) -> Checked {
+        let run = &self.frozen;
+        require!(
+            event.run_digest == self.digest,
+            "the frozen run has been changed: it does not have this event's run_digest"
+        );
+        let named = (
+            event.policy_digest,
+            &event.bundles,
+            event.tools_digest,
+            event.trust_tier,
+            event.autonomous,
+        );
+        require!(
+            named
+                == (
+                    run.policy_digest,
+                    &run.bundles,
+                    run.tools_digest,
+                    run.trust_tier,
+                    run.autonomous
+                ),
+            "it disagrees with the frozen run"
+        );
+        self.state.budget = event.budget;
+        Ok(())
+    }
+
+    fn on_card(&mut self, event: OnCard<'_>, closes: bool) -> Checked {
+        let is_open =
+            self.cards.get(&event.tool_call_id).is_some_and(|(card, _)| *card == event.approval_id);
+        require!(
+            is_open,
+            "the card {} is not open: it was decided already, or never opened",
+            event.approval_id
+        );
+        if closes {
+            let opening = if event.decision == Some("approve") {
+                Opening::Approval
+            } else {
+                Opening::Refusal
+            };
+            self.due = self.cards.remove(&event.tool_call_id).map(|(_, call)| (call, opening));
+        }
+        Ok(())
+    }
+
+    fn judged(&mut self, r#type: &str, event: Judgement, observer: &mut dyn Observer) -> Checked {
+        let due =
+            self.due.take().filter(|(call, _)| call.requested.tool_call_id == event.tool_call_id);
+        let (mut call, opening) = due.ok_or_else(|| {
+            wrong(format_args!(
+                "the call `{}` is judged with no request or decided card before it",
+                event.tool_call_id
+            ))
+        })?;
+        let (is_denial, modules) = (event.verdict == Verdict::Deny, event.modules.iter());
+        require!(
+            event.policy_digest == self.frozen.policy_digest,
+            "it names {}, which is not the frozen policy",
+            event.policy_digest
+        );
+        let frozen = self.modules.iter().map(|(bundle, policy, digest)| (bundle, policy, *digest));
+        require!(
+            event.modules.is_empty()
+                || modules.map(|each| (&each.bundle, &each.policy, each.digest)).eq(frozen),
+            "its modules are not those of the frozen bundles"
+        );
+        require!(
+            (r#type == "tool.decision") == (event.verdict != Verdict::RequireApproval),
+            "its verdict does not fit its type"
+        );
+        require!(
+            is_denial || opening != Opening::Refusal,
+            "the call goes on though its card was not approved"
+        );
+        require!(
+            event.source != Source::Approval || opening != Opening::Request,
+            "it claims an approval that nobody gave"
+        );
+        require!(is_denial || !self.state.ended, "the call goes on after the run has ended");
+
+        if opening == Opening::Refusal {
+            observer.card_denied();
+            return Ok(());
+        }
+        call.passes.push(event.inputs_digest);
+        let evidence = self.evidence.take();
+        evidence
+            .as_ref()
+            .map_or(Ok(()), |text| evidence::check(text, &call.requested, &call.passes))?;
+        observer.pass(
+            &event,
+            self.state,
+            evidence.as_deref().map(|text| (text, call.passes.len() - 1)),
+        );
+        if opening == Opening::Request && !matches!(event.source, Source::Run | Source::Budget) {
+            self.state.used = self.state.used.plus(Usage::ONE_CALL).unwrap_or(self.state.used);
+        }
+        if r#type == "approval.requested" {
+            let card = event.approval_id.ok_or_else(|| wrong("it names no card"))?;
+            require!(self.take_id("card", card.as_str())?, "the card {card} is opened twice");
+            self.cards.insert(event.tool_call_id, (card, call));
+        }
+        Ok(())
+    }
+
+    /// Whether it is new.
+    fn take_id(&mut self, kind: &str, id: &str) -> Checked<bool> {
+        within(self.taken_ids.len(), CALLS_MAX, "calls in a run")?;
+        let digest = Digest::of_parts(&[kind.as_bytes(), id.as_bytes()]);
+        Ok(self.taken_ids.insert(std::array::from_fn(|index| digest.as_bytes()[index])))
+    }
+}

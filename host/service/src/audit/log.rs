@@ -1,0 +1,249 @@
+//! Appends the heads of chains to each tenant's log, and signs checkpoints.
+
+use std::collections::BTreeMap;
+
+use lockgate_gate::{Name, RunId};
+use lockgate_ledger::{Frontier, LogEntry, LogKey};
+use lockgate_store::{LogRecord, LogRow, LoggedRun};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use utoipa::ToSchema;
+
+use crate::{Caller, Error, Lockgate, Object, Result, access::Action, admin::Edit};
+
+/// Few enough that decisions never wait long for SQLite's one writer.
+const RUNS_IN_A_COMMIT: usize = 512;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct LogKeys {
+    /// What `audit verify --key` takes.
+    pub key: String,
+    /// The keys of earlier checkpoints and archives, oldest first.
+    pub retired: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct State {
+    origin: String,
+    pub tree: Frontier,
+    retired: Vec<String>,
+    pub checkpoint: String,
+    pub last_audit_entry: u64,
+}
+
+pub(super) struct Log {
+    pub key: LogKey,
+    pub state: State,
+    pub audit_seq: u64,
+    sealed_key: Vec<u8>,
+}
+
+impl Object for LogKeys {
+    const KIND: &str = "log_key";
+}
+
+/// Ties a sealed key to its row.
+fn place(tenant: &Name) -> Vec<u8> {
+    format!("log/{tenant}").into_bytes()
+}
+
+impl Log {
+    fn keys(&self) -> LogKeys {
+        LogKeys { key: self.key.verifier().to_string(), retired: self.state.retired.clone() }
+    }
+}
+
+impl Lockgate {
+    pub async fn log_keys(&self, caller: &Caller) -> Result<LogKeys> {
+        caller.may(Action::Export)?;
+        Ok(self.log_of(&caller.tenant).await?.keys())
+    }
+
+    /// The latest, after logging what this replica has recorded.
+    pub async fn checkpoint(&self, caller: &Caller) -> Result<String> {
+        caller.may(Action::Export)?;
+        self.log_grown().await?;
+        Ok(self.log_of(&caller.tenant).await?.state.checkpoint)
+    }
+
+    /// The log goes on under a new key. The old one is destroyed, and its public half stays listed.
+    pub async fn rotate_log_key(&self, caller: &Caller) -> Result<LogKeys> {
+        let tenant = &caller.tenant;
+        let mut edit = self.edit_as(tenant, caller.may(Action::Administer)?).await?;
+        let old = self.log_in(&mut edit, tenant).await?;
+        let mut log = self.with_new_key(tenant, old.state, old.audit_seq)?;
+        log.state.retired.push(old.key.verifier().to_string());
+        let keys = log.keys();
+        edit.set(tenant, Some(&keys), None).await?;
+        self.append(edit, tenant, log, &[]).await?;
+        Ok(keys)
+    }
+
+    /// Logs the runs that this replica has added to, and every tenant's audit log.
+    pub(crate) async fn log_grown(&self) -> Result<()> {
+        let (store, _alone) = (&self.0.store, self.0.logging.lock().await);
+        // Until they are logged, they go back on the list, even if this is cancelled.
+        struct Owed<'a>(&'a lockgate_store::Store, Vec<RunId>);
+        impl Drop for Owed<'_> {
+            fn drop(&mut self) {
+                self.0.note_grown_runs(self.1.drain(..));
+            }
+        }
+        let mut owed = Owed(store, store.take_grown_runs().into_iter().collect());
+        let mut by_tenant: BTreeMap<_, Vec<_>> = store
+            .tenants_with_unlogged_audit()
+            .await?
+            .into_iter()
+            .map(|tenant| (tenant, Vec::new()))
+            .collect();
+        for id in &owed.1 {
+            if let Some(run) = self.live_run(id).await? {
+                by_tenant.entry(run.tenant.clone()).or_default().push(id.clone());
+            }
+        }
+        let mut logged = Ok(());
+        for (tenant, mut runs) in by_tenant {
+            runs.sort();
+            // One tenant's damaged log must not stop the others'.
+            logged = logged.and(self.log_runs(&tenant, &runs).await);
+        }
+        logged.map(|()| owed.1.clear())
+    }
+
+    /// Finds what a replica that crashed had no time to log.
+    pub(crate) async fn log_strays(&self) -> Result<()> {
+        let mut logged = Ok(());
+        for tenant in self.0.store.tenants().await? {
+            logged = logged.and(self.log_strays_of(&tenant).await);
+        }
+        logged
+    }
+
+    pub(super) async fn log_strays_of(&self, tenant: &Name) -> Result<()> {
+        let mut from = 0;
+        loop {
+            let runs =
+                self.0.store.find_unlogged_runs(tenant, from, RUNS_IN_A_COMMIT as u64).await?;
+            let Some(last) = runs.last() else { return Ok(()) };
+            from = last.number + 1;
+            self.log_runs(tenant, &runs.into_iter().map(|run| run.id).collect::<Vec<_>>()).await?;
+        }
+    }
+
+    /// The audit log is logged too, even with no runs.
+    pub(super) async fn log_runs(&self, tenant: &Name, runs: &[RunId]) -> Result<()> {
+        for batch in runs.chunks(RUNS_IN_A_COMMIT).chain(runs.is_empty().then_some(runs)) {
+            let mut edit = self.edit_as(tenant, &Name::constant("lockgate")).await?;
+            let log = self.log_in(&mut edit, tenant).await?;
+            self.append(edit, tenant, log, batch).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn log_of(&self, tenant: &Name) -> Result<Log> {
+        if self.0.store.log(tenant).await?.is_none() {
+            self.log_runs(tenant, &[]).await?;
+        }
+        self.open_log(
+            tenant,
+            self.0.store.log(tenant).await?.ok_or_else(|| Error::damaged("a tenant has no log"))?,
+        )
+    }
+
+    async fn append(&self, mut edit: Edit, tenant: &Name, log: Log, runs: &[RunId]) -> Result<()> {
+        let (Log { key, mut state, audit_seq, sealed_key }, at_ms) = (log, edit.now_ms);
+        let (mut entries, mut logged_runs) = (Vec::new(), Vec::new());
+        let mut add = |entry: LogEntry, after_seq: u64| {
+            let (number, body) =
+                (state.tree.size(), serde_json::to_string(&entry).map_err(Error::damaged)?);
+            let hashes = state.tree.append(&body);
+            entries.push((LogRow { number, body, after_seq }, hashes));
+            Ok::<_, Error>(number)
+        };
+        let audit = edit.tx.audit_head();
+        if audit.seq > audit_seq {
+            state.last_audit_entry =
+                add(LogEntry::AuditHead { at_ms, seq: audit.seq, hash: audit.head }, audit_seq)?;
+        }
+        for grown in edit.tx.unlogged_runs(runs).await? {
+            let (run_id, created_at_ms, head) = (grown.run.id, grown.created_at_ms, grown.head);
+            let mut logged = match grown.logged {
+                Some(logged) => logged,
+                None => {
+                    let number = add(
+                        LogEntry::RunCreated {
+                            at_ms,
+                            run_id: run_id.clone(),
+                            created_at_ms,
+                            seq: 1,
+                            hash: grown.first_hash,
+                        },
+                        0,
+                    )?;
+                    LoggedRun { first_entry: number, last_entry: number, seq: 1 }
+                }
+            };
+            if head.seq > logged.seq {
+                logged.last_entry = add(
+                    LogEntry::RunHead { at_ms, run_id, seq: head.seq, hash: head.head },
+                    logged.seq,
+                )?;
+            }
+            logged_runs.push((grown.run.number, LoggedRun { seq: head.seq, ..logged }));
+        }
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let size = state.tree.size();
+        state.checkpoint = key.checkpoint(size, state.tree.root()).map_err(Error::damaged)?;
+        let body = json!({"type": "checkpoint", "tenant": tenant, "size": size, "checkpoint": state.checkpoint});
+        edit.tx
+            .enqueue_checkpoint(&format!("checkpoint_{tenant}_{size}"), &body.to_string(), at_ms)
+            .await?;
+        let record = LogRecord {
+            sealed_key,
+            state: serde_json::to_string(&state).map_err(Error::damaged)?,
+            audit_seq: audit.seq,
+        };
+        edit.tx.extend_log(record, entries, logged_runs).await?;
+        Ok(edit.tx.commit().await?)
+    }
+
+    /// A tenant's log begins when it is first needed.
+    async fn log_in(&self, edit: &mut Edit, tenant: &Name) -> Result<Log> {
+        if let Some(record) = edit.tx.log().await? {
+            return self.open_log(tenant, record);
+        }
+        let origin = format!("lockgate/{}/{tenant}", hex::encode(rand::random::<[u8; 8]>()));
+        let state = State {
+            origin,
+            tree: Frontier::default(),
+            retired: Vec::new(),
+            checkpoint: String::new(),
+            last_audit_entry: 0,
+        };
+        self.with_new_key(tenant, state, 0)
+    }
+
+    fn with_new_key(&self, tenant: &Name, state: State, audit_seq: u64) -> Result<Log> {
+        let seed: [u8; 32] = rand::random();
+        let key = LogKey::new(&state.origin, seed).map_err(Error::damaged)?;
+        Ok(Log { key, state, audit_seq, sealed_key: self.0.keys.seal(&place(tenant), &seed)? })
+    }
+
+    fn open_log(
+        &self,
+        tenant: &Name,
+        LogRecord { sealed_key, state, audit_seq }: LogRecord,
+    ) -> Result<Log> {
+        let state: State = serde_json::from_str(&state).map_err(Error::damaged)?;
+        let seed = self.0.keys.unseal(&place(tenant), &sealed_key)?.try_into();
+        let key = LogKey::new(
+            &state.origin,
+            seed.map_err(|_| Error::damaged("a log's key has the wrong size"))?,
+        )
+        .map_err(Error::damaged)?;
+        Ok(Log { key, state, audit_seq, sealed_key })
+    }
+}
