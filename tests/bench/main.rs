@@ -1,6 +1,7 @@
 //! Lockgate and OPA side by side on the airline calls. `tests/bench/run` builds and starts it.
 
 mod airline;
+mod audit;
 mod evaluate;
 mod hook;
 mod load;
@@ -44,6 +45,9 @@ pub struct Args {
     /// Instead, measure hot loading and backtests.
     #[arg(long, conflicts_with = "scale")]
     rollout: bool,
+    /// Instead, measure the Merkle log, verification and replay.
+    #[arg(long, conflicts_with_all = ["scale", "rollout"])]
+    audit: bool,
     /// Instead, compare a store of 100,000 decisions with one of a million. It takes some minutes.
     #[arg(long, value_name = "DATABASE")]
     scale: Option<Database>,
@@ -92,6 +96,7 @@ async fn main() -> Result<ExitCode> {
         None if args.rollout => {
             rollout::measure(&args, &airline, scratch.path(), &mut targets).await?
         }
+        None if args.audit => audit::measure(&args, &airline, scratch.path(), &mut targets).await?,
         None => against_opa(&args, &airline, scratch.path(), &mut targets).await?,
         Some(database) => at_scale(&args, &airline, scratch.path(), database, &mut targets).await?,
     }

@@ -112,6 +112,13 @@ impl Server {
         Self::start(name, Self::serve(args, data, bundle)?, "--listen", None).await
     }
 
+    /// As `watching` the airline bundle, with a log that waits a day.
+    pub async fn unlogged(name: &'static str, args: &Args, data: &Path) -> Result<Self> {
+        let mut command = Self::serve(args, data, &args.bundle)?;
+        command.env("LOCKGATE_LOG_DELAY_SECONDS", "86400");
+        Self::start(name, command, "--listen", None).await
+    }
+
     fn serve(args: &Args, data: &Path, bundle: &Path) -> Result<Command> {
         let mut command = Command::new(&args.lockgate);
         command.arg("serve").arg("--data").arg(data).arg("--bundle").arg(bundle);
@@ -184,10 +191,7 @@ impl Server {
     }
 
     pub fn peak_megabytes(&self) -> Result<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let kibibytes =
-            status.split("VmHWM:").nth(1).and_then(|rest| rest.split_whitespace().next());
-        Ok(kibibytes.context("no peak in the process's status")?.parse::<f64>()? * 1024.0 / 1e6)
+        peak_megabytes(&self.child)
     }
 
     /// Fails unless the decision log really was on.
@@ -205,4 +209,10 @@ impl Drop for Server {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+pub fn peak_megabytes(process: &Child) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{}/status", process.id()))?;
+    let kibibytes = status.split("VmHWM:").nth(1).and_then(|rest| rest.split_whitespace().next());
+    Ok(kibibytes.context("no peak in the process's status")?.parse::<f64>()? * 1024.0 / 1e6)
 }

@@ -16,13 +16,17 @@ use oci_client::{
 };
 use reqwest::header::HeaderValue;
 
-use crate::{Failed, client, files, settings::Settings};
+use crate::{
+    Failed, client, files,
+    settings::{self, Settings},
+};
 
 const ARTIFACT_TYPE: &str = "application/vnd.lockgate.bundle.v1";
 const CONFIG_TYPE: &str = "application/vnd.lockgate.bundle.config.v1+json";
 const LAYER_TYPE: &str = "application/vnd.lockgate.bundle.v1.tar";
 const WASM_LAYER_TYPE: &str = "application/wasm";
 const TITLE: &str = "org.opencontainers.image.title";
+const MANIFEST_BYTES_MAX: usize = 4 << 20;
 const SILENCE_MAX: Duration = Duration::from_secs(30);
 const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(600);
 
@@ -39,6 +43,7 @@ pub struct Artifact {
     client: Client,
     reference: Reference,
     auth: RegistryAuth,
+    manifest_url: String,
     shown: String,
     limits: GuestLimits,
 }
@@ -69,7 +74,20 @@ impl Registries {
             ..ClientConfig::default()
         };
         let (client, auth) = (Client::try_from(config)?, credentials(registry)?);
-        Ok(Artifact { client, reference, auth, shown: text.into(), limits: self.limits })
+        let (scheme, target) = (
+            if is_plain { "http" } else { "https" },
+            reference.digest().or(reference.tag()).unwrap_or("latest"),
+        );
+        let manifest_url =
+            format!("{scheme}://{registry}/v2/{}/manifests/{target}", reference.repository());
+        Ok(Artifact {
+            client,
+            reference,
+            auth,
+            manifest_url,
+            shown: text.into(),
+            limits: self.limits,
+        })
     }
 
     /// The component in a Wasm OCI artifact that is named by its digest.
@@ -163,11 +181,48 @@ impl Artifact {
         Ok(pinned)
     }
 
+    /// With a request of our own, since the library would read a manifest of any size.
     pub async fn manifest(&self) -> Result<Vec<u8>> {
-        let pull =
-            self.client.pull_manifest_raw(&self.reference, &self.auth, &[OCI_IMAGE_MEDIA_TYPE]);
-        let pulled = tokio::time::timeout(SILENCE_MAX, pull).await.map_err(|_| self.too_slow())?;
-        Ok(pulled.map_err(|error| self.failed(error))?.0.into())
+        let token = self
+            .client
+            .auth(&self.reference, &self.auth, RegistryOperation::Pull)
+            .await
+            .map_err(|error| self.failed(error))?;
+        let request = reqwest::Client::builder()
+            .timeout(SILENCE_MAX)
+            .build()?
+            .get(&self.manifest_url)
+            .header("accept", OCI_IMAGE_MEDIA_TYPE);
+        let request = match (token, &self.auth) {
+            (Some(token), _) => request.bearer_auth(token),
+            (None, RegistryAuth::Basic(user, password)) => request.basic_auth(user, Some(password)),
+            _ => request,
+        };
+        let (mut response, mut bytes) =
+            (request.send().await.map_err(|error| self.failed(error.into()))?, Vec::new());
+        while let Some(chunk) = response.chunk().await.map_err(|error| self.failed(error.into()))? {
+            bytes.extend_from_slice(&chunk);
+            ensure!(
+                bytes.len() <= MANIFEST_BYTES_MAX,
+                "{}: the manifest is past the size limit of {MANIFEST_BYTES_MAX} bytes",
+                self.shown
+            );
+        }
+        if !response.status().is_success() {
+            let (code, url, message) = (
+                response.status().as_u16(),
+                self.manifest_url.clone(),
+                String::from_utf8_lossy(&bytes).into(),
+            );
+            return Err(self.failed(OciDistributionError::ServerError { code, url, message }));
+        }
+        let is_as_pinned =
+            self.reference.digest().is_none_or(|pin| pin == Digest::of(&bytes).to_string());
+        ensure!(
+            is_as_pinned,
+            Failed(format!("{}: the registry sent another manifest", self.shown))
+        );
+        Ok(bytes)
     }
 
     /// The packed bundle that `manifest` describes.
@@ -256,6 +311,12 @@ fn is_loopback(registry: &str) -> bool {
 /// No error quotes a helper's output, which could hold a secret.
 fn credentials(registry: &str) -> Result<RegistryAuth> {
     use CredentialRetrievalError::{ConfigNotFound, HelperFailure, NoCredentialConfigured};
+    let config = settings::variable("DOCKER_CONFIG")?
+        .map(PathBuf::from)
+        .or_else(|| Some(files::home_dir()?.join(".docker")));
+    if !config.is_some_and(|dir| dir.join("config.json").exists()) {
+        return Ok(RegistryAuth::Anonymous);
+    }
     let server =
         if registry == "index.docker.io" { "https://index.docker.io/v1/" } else { registry };
     match docker_credential::get_credential(server) {

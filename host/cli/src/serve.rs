@@ -58,16 +58,20 @@ pub async fn run(args: Args) -> Result<()> {
         settings.bundles = args.bundles;
     }
     start_logging(settings.log_format);
-    let stop = stop_signal()?;
+    let mut stop = Box::pin(stop_signal()?);
 
     // Before anything is published: a second server started by mistake must change nothing.
     let listener = TcpListener::bind(&settings.listen)
         .await
         .map_err(|error| Failed(format!("cannot listen on {}: {error}", settings.listen)))?;
     let gate = Lockgate::open(config(&settings)?).await?;
-    if let Err(error) = watch_bundles(&gate, &settings).await {
+    let started = tokio::select! {
+        started = watch_bundles(&gate, &settings) => Some(started),
+        () = &mut stop => None,
+    };
+    if !matches!(started, Some(Ok(()))) {
         gate.close().await;
-        return Err(error);
+        return started.unwrap_or(Ok(()));
     }
     let warming = gate.clone();
     tokio::spawn(async move {

@@ -9,9 +9,9 @@ use std::{
 
 use lockgate_engine::{Engine, LoadedBundle, RunPolicies, TESTS_FILE, Tests, Totals, builtin};
 use lockgate_gate::{
-    Addition, Answer, Arguments, Call, CallFacts, Code, Counter, Effort, Evaluation, FrozenRun,
-    Inputs, Limits, ModuleVerdict, Outcome, Policies, Reviewer, RunId, RunState, Scope, Source,
-    Tool, ToolSet, Unfinished, Verdict, json::without_bom, judge,
+    Addition, Answer, Arguments, Call, CallFacts, Code, Counter, Effort, Evaluation, Fallback,
+    FrozenRun, Inputs, Limits, ModuleVerdict, Outcome, Policies, Reviewer, RunId, RunState, Scope,
+    Source, Tool, ToolSet, Unfinished, Verdict, json::without_bom, judge,
 };
 use lockgate_store::CounterRecord;
 use quick_cache::sync::Cache;
@@ -41,6 +41,9 @@ pub struct Standing {
     /// Who must approve: `auto`, `person` or `group:NAME`.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub reviewers: BTreeSet<String>,
+    /// Whether an autonomous run would allow what is asked here.
+    #[serde(default)]
+    pub falls_back_to_allow: bool,
 }
 
 /// A call's first pass through the real gate, and what came of the call.
@@ -149,6 +152,11 @@ impl DryRun {
         Ok(evaluation)
     }
 
+    /// The tool set that a bundle's tests name.
+    pub fn tools_of(tests: &Tests, limits: &Limits) -> Result<ToolSet> {
+        tool_set(tests, limits).map_err(|problem| Error::invalid(&tests.tools_name, problem))
+    }
+
     /// Fails at the first case that does. Each starts with its counters at zero.
     pub(crate) fn pass_cases(
         &self,
@@ -163,8 +171,7 @@ impl DryRun {
             ))
         };
         let cases = cases::read(&tests.cases).map_err(at)?;
-        let tools = tool_set(tests, &limits)
-            .map_err(|problem| Error::invalid(&tests.tools_name, problem))?;
+        let tools = Self::tools_of(tests, &limits)?;
         let start = Instant::now();
         for case in cases {
             self.tallies.0.clear();
@@ -283,24 +290,29 @@ impl Standing {
     }
 
     fn new(verdict: Verdict, source: Source, code: &Code, answers: &[Answer]) -> Self {
-        let mut reviewers = BTreeSet::new();
+        let (mut reviewers, mut falls_back_to_allow) =
+            (BTreeSet::new(), verdict == Verdict::RequireApproval);
         for answer in answers.iter().filter(|_| verdict == Verdict::RequireApproval) {
-            let ModuleVerdict::RequireApproval { reviewer, .. } = &answer.verdict else { continue };
+            let ModuleVerdict::RequireApproval { reviewer, fallback, .. } = &answer.verdict else {
+                continue;
+            };
+            falls_back_to_allow &= *fallback == Fallback::Allow;
             reviewers.insert(match reviewer {
                 Reviewer::Auto => "auto".into(),
                 Reviewer::Human { group: None } => "person".into(),
                 Reviewer::Human { group: Some(group) } => format!("group:{group}"),
             });
         }
-        Self { verdict, source, code: code.clone(), reviewers }
+        Self { verdict, source, code: code.clone(), reviewers, falls_back_to_allow }
     }
 
-    /// Another verdict, or other reviewers. A new reason for the same answer is no change.
+    /// Another verdict, reviewer or fallback. A new reason for the same answer is no change.
     pub fn differs_from(&self, other: &Self) -> bool {
-        (self.verdict, &self.reviewers) != (other.verdict, &other.reviewers)
+        (self.verdict, &self.reviewers, self.falls_back_to_allow)
+            != (other.verdict, &other.reviewers, other.falls_back_to_allow)
     }
 
-    /// A milder verdict, or an ask that drops a group, or that no longer needs a person.
+    /// A milder verdict, or an ask that drops a group, no longer needs a person, or now falls back to allow.
     pub fn is_looser_than(&self, other: &Self) -> bool {
         let strictness = |standing: &Self| match standing.verdict {
             Verdict::Allow => 0,
@@ -310,6 +322,8 @@ impl Standing {
         };
         let drops_a_group =
             other.reviewers.difference(&self.reviewers).any(|who| who.starts_with("group:"));
-        strictness(self) < strictness(other) || (self.verdict == other.verdict && drops_a_group)
+        strictness(self) < strictness(other)
+            || (self.verdict == other.verdict
+                && (drops_a_group || (self.falls_back_to_allow && !other.falls_back_to_allow)))
     }
 }

@@ -6,8 +6,8 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result, anyhow};
-use lockgate_engine::{Bundle, Engine, EngineOptions, Urgency};
+use anyhow::{Context, Result, anyhow, ensure};
+use lockgate_engine::{Bundle, Engine, EngineOptions, Package, Tests, Urgency};
 use lockgate_gate::{
     Arguments, BundleRef, Call, Digest, Evaluation, FrozenRun, RunId, ToolSet, TrustTier,
 };
@@ -35,9 +35,12 @@ pub struct Args {
     #[arg(long, value_name = "TIME", value_parser = time::parse, conflicts_with = "calls")]
     since: Option<u64>,
     /// The bundle to compare with [default: what the candidate's name points to on the server].
-    #[arg(long, value_name = "BUNDLE", requires = "calls", help_heading = "With --calls")]
+    #[arg(long, value_name = "BUNDLE")]
     against: Option<PathBuf>,
-    /// The tool set, or builtin:coding [default: tools.json in the candidate's directory].
+    /// Compare with the verdicts as they were given, under whichever version each run held.
+    #[arg(long, conflicts_with_all = ["against", "calls"])]
+    against_recorded: bool,
+    /// The tool set, or builtin:coding [default: that of the candidate's tests, or its tools.json].
     #[arg(long, value_name = "FILE", requires = "calls", help_heading = "With --calls")]
     tools: Option<PathBuf>,
     /// The runs' trust tier.
@@ -75,7 +78,7 @@ type ToolSets = HashMap<Digest, Arc<ToolSet>>;
 
 impl Args {
     pub async fn run(self, reach: &Reach) -> Result<()> {
-        let candidate = reach.package(&self.candidate).await?.bundle;
+        let Package { bundle: candidate, tests, .. } = reach.package(&self.candidate).await?;
         let cache_dir = reach.settings.own_cache_dir();
         let engine =
             Arc::new(Engine::new(&EngineOptions { cache_dir, ..EngineOptions::default() })?);
@@ -84,17 +87,30 @@ impl Args {
             anyhow::Ok(DryRun::new(Arc::clone(&engine), Arc::new(loaded)))
         };
         let dry_run = load(&candidate)?;
-        let tally = match &self.calls {
-            None => self.of_evidence(reach, &candidate, &dry_run).await?,
-            Some(file) => {
-                let against = match &self.against {
-                    Some(against) => reach.package(against).await?,
-                    None => reach
-                        .stored(candidate.manifest().name.as_str())
-                        .await
-                        .context("with no --against, the server was asked")?,
-                };
-                self.of_file(reach, file, &candidate, [&load(&against.bundle)?, &dry_run])?
+        let name = &candidate.manifest().name;
+        let against = match &self.against {
+            Some(against) => Some(reach.package(against).await?.bundle),
+            None if self.against_recorded => None,
+            None => Some(
+                reach
+                    .stored(name.as_str())
+                    .await
+                    .context("with no --against, the server was asked")?
+                    .bundle,
+            ),
+        };
+        let against =
+            against.map(|bundle| anyhow::Ok((bundle.reference(), load(&bundle)?))).transpose()?;
+        let tally = match (&self.calls, &against) {
+            (Some(file), Some((_, against))) => {
+                self.of_file(reach, file, &candidate, tests, [against, &dry_run])?
+            }
+            _ => {
+                ensure!(
+                    against.as_ref().is_none_or(|(bundle, _)| bundle.name == *name),
+                    "--against: that bundle is not named `{name}`"
+                );
+                self.of_evidence(reach, &candidate, &dry_run, against).await?
             }
         };
         let report = tally.into_report(candidate.reference());
@@ -115,6 +131,7 @@ impl Args {
         reach: &Reach,
         candidate: &Bundle,
         dry_run: &DryRun,
+        against: Option<(BundleRef, DryRun)>,
     ) -> Result<Tally> {
         let (client, name, since) = (
             reach.client()?,
@@ -135,6 +152,8 @@ impl Args {
             anyhow::Ok(())
         });
         let (mut tally, mut tool_sets, mut last_run) = (Tally::default(), ToolSets::new(), None);
+        // Until a run held another version, the record is what that bundle would say.
+        let mut has_diverged = false;
         while let Some(page) = pages.recv().await {
             tool_sets.retain(|digest, _| page.tool_sets.contains_key(digest));
             for recorded in page.runs {
@@ -148,7 +167,11 @@ impl Args {
                     )?),
                 };
                 tool_sets.insert(*tools_digest, Arc::clone(&tools));
-                tally.judge_again(dry_run, recorded, &tools)?;
+                has_diverged |= against
+                    .as_ref()
+                    .is_some_and(|(bundle, _)| !recorded.run.bundles.contains(bundle));
+                let against = against.as_ref().filter(|_| has_diverged).map(|(_, dry_run)| dry_run);
+                tally.judge_again(dry_run, against, recorded, &tools)?;
             }
         }
         fetching.await?.map(|()| tally)
@@ -159,14 +182,19 @@ impl Args {
         reach: &Reach,
         file: &Path,
         candidate: &Bundle,
+        tests: Option<Tests>,
         sides: [&DryRun; 2],
     ) -> Result<Tally> {
         let (limits, now_ms) = (reach.settings.limits, Clock::default().now_ms());
-        let tools_file = self.tools.clone().unwrap_or_else(|| self.candidate.join("tools.json"));
-        let tools =
-            files::read_tools(&tools_file).context("the calls need a tool set, from --tools")?;
-        let tools = ToolSet::parse(tools.get(), &limits)
-            .with_context(|| tools_file.display().to_string())?;
+        let tools = match (&self.tools, tests) {
+            (None, Some(tests)) => DryRun::tools_of(&tests, &limits)?,
+            (given, _) => {
+                let file = given.clone().unwrap_or_else(|| self.candidate.join("tools.json"));
+                let text =
+                    files::read_tools(&file).context("the calls need a tool set, from --tools")?;
+                ToolSet::parse(text.get(), &limits).with_context(|| file.display().to_string())?
+            }
+        };
         let mut model = FrozenRun::bare(
             RunId::from_bytes([0; 16]),
             candidate.reference(),
@@ -216,6 +244,7 @@ impl Tally {
     fn judge_again(
         &mut self,
         dry_run: &DryRun,
+        against: Option<&DryRun>,
         RecordedRun { run, calls, .. }: RecordedRun,
         tools: &ToolSet,
     ) -> Result<()> {
@@ -229,8 +258,13 @@ impl Tally {
                 serde_json::from_str(evidence.get())?;
             let arguments = Arguments::parse(Some(arguments.get()), &run.limits)?;
             let call = Call { id: recorded.tool_call_id, tool, arguments, site };
-            match dry_run.judge_again(&run, tools, &call, &evaluations)? {
-                Some((before, after)) => self.compare(run.id.as_str(), &call, before, &after),
+            let again = |side: &DryRun| side.judge_again(&run, tools, &call, &evaluations);
+            let instead =
+                against.map(again).transpose()?.flatten().map(|(_, before)| Standing::of(&before));
+            match again(dry_run)? {
+                Some((recorded, after)) => {
+                    self.compare(run.id.as_str(), &call, instead.unwrap_or(recorded), &after)
+                }
                 None => self.without_evidence += 1,
             }
         }

@@ -95,10 +95,13 @@ impl Group {
     }
 }
 
-fn shown(Standing { verdict, source, code, reviewers, .. }: &Standing) -> String {
+fn shown(
+    Standing { verdict, source, code, reviewers, falls_back_to_allow, .. }: &Standing,
+) -> String {
     let reviewers: String = reviewers.iter().map(|who| format!(", {who}")).collect();
+    let fallback = if *falls_back_to_allow { ", or allow if autonomous" } else { "" };
     match (verdict, code.as_str()) {
         (Verdict::Allow, "allowed") => verdict.to_string(),
-        _ => format!("{verdict} [{source}: {code}{reviewers}]"),
+        _ => format!("{verdict} [{source}: {code}{reviewers}{fallback}]"),
     }
 }

@@ -12,7 +12,7 @@ use super::location::Reach;
 #[derive(clap::Args, Default, PartialEq)]
 pub struct Swap {
     /// Refuse unless the name points to this digest, or to `none`. Without it, refuse if someone else has moved
-    /// the name since this bundle was pushed.
+    /// the name since this bundle was pushed, or it was rolled back from this bundle.
     #[arg(long, value_name = "DIGEST", value_parser = expected)]
     expect: Option<Expected>,
     /// Take the name from its watcher.

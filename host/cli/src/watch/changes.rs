@@ -43,6 +43,9 @@ impl Changes {
             self.files = files;
         }
         self.writers.follow(&self.files);
+        if self.writers.are_busy(&self.files) {
+            self.changed_at = Some(Instant::now());
+        }
         self.changed_at.is_none()
     }
 

@@ -25,7 +25,7 @@ mod linux {
         fs,
         mem::MaybeUninit,
         os::{fd::OwnedFd, unix::ffi::OsStrExt},
-        path::PathBuf,
+        path::{Path, PathBuf},
         time::{Duration, Instant},
     };
 
@@ -51,6 +51,20 @@ mod linux {
         }
     }
 
+    /// For what was opened before the watch began. It sees only the processes that /proc shows this one.
+    fn open_for_writing_in(dir: &Path) -> impl Iterator<Item = PathBuf> {
+        let entries = |dir: PathBuf| {
+            fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
+        };
+        entries("/proc".into()).flat_map(move |process| entries(process.join("fd"))).filter_map(
+            move |link| {
+                let file = fs::read_link(&link).ok().filter(|file| file.parent() == Some(dir))?;
+                // Such a link has the permissions that its file was opened with.
+                (!fs::symlink_metadata(link).ok()?.permissions().readonly()).then_some(file)
+            },
+        )
+    }
+
     impl Writers {
         pub fn follow(&mut self, files: &[PathBuf]) {
             let Some(inotify) = &self.inotify else { return };
@@ -63,8 +77,10 @@ mod linux {
                 let Some(dir) = real.parent().and_then(|dir| fs::canonicalize(dir).ok()) else {
                     continue;
                 };
-                self.dirs
-                    .extend(inotify::add_watch(inotify, &dir, events).map(|watch| (watch, dir)));
+                let Ok(watch) = inotify::add_watch(inotify, &dir, events) else { continue };
+                if self.dirs.insert(watch, dir.clone()).is_none() {
+                    self.open.extend(open_for_writing_in(&dir).map(|file| (file, Instant::now())));
+                }
             }
         }
 

@@ -164,7 +164,9 @@ impl Log {
                         return Ok(());
                     }
                     None => {
-                        return Err(wrong(format_args!("the log has {run_id} before its creation")));
+                        return Err(wrong(format_args!(
+                            "the log has {run_id} before its creation"
+                        )));
                     }
                 }
             }

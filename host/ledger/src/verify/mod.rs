@@ -177,7 +177,9 @@ fn check(
             }
             ("seal", _) => break,
             _ => {
-                return Err(wrong(format_args!("a line of the kind `{kind:.40}` cannot come here")));
+                return Err(wrong(format_args!(
+                    "a line of the kind `{kind:.40}` cannot come here"
+                )));
             }
         }
         observer.progress(&counts);

@@ -2,13 +2,16 @@
 
 use std::fmt;
 
+use lockgate_engine::Urgency;
 use lockgate_gate::{BundleRef, Digest, Name};
-use lockgate_store::MoveRecord;
+use lockgate_store::{BundleRecord, MoveRecord};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{shadow, usable};
 use crate::{Caller, Error, Lockgate, Object, Package, Result, Settings};
+
+const MOVES_LOOKED_AT: u64 = 10_000;
 
 /// What the audit log shows of each move.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,7 +71,8 @@ pub struct Expected(pub Option<Digest>);
 #[non_exhaustive]
 pub struct Activation {
     pub digest: Digest,
-    /// Without it, the name must not have been moved by anyone else since this digest was pushed.
+    /// Without it, the name must not have been moved by anyone else since this digest was pushed,
+    /// nor rolled back from it.
     pub expect: Option<Expected>,
     /// Takes the name from a watcher.
     #[serde(default)]
@@ -139,20 +143,11 @@ impl Lockgate {
                     pointer.writer
                 )));
             }
-            if wanted.expect.is_none()
-                && pointer.moves > record.pushed_over
-                && pointer.digest != wanted.digest
-            {
-                let last = self.move_numbered(tenant, name, pointer.moves).await?;
-                if last.by != *by || last.kind != MoveKind::Activate {
-                    let (who, digest) = (last.by, last.digest);
-                    return Err(Error::Conflict(format!(
-                        "since this bundle was pushed, `{who}` moved `{name}` to {digest}: to replace that, expect it (--expect)"
-                    )));
-                }
+            if wanted.expect.is_none() && pointer.digest != wanted.digest {
+                self.refuse_unawares(tenant, by, &record).await?;
             }
         }
-        self.check_again(tenant, &record).await?;
+        self.check_again(tenant, &record, Urgency::Background).await?;
         self.swap(Swap::by_api(caller, seen, record.bundle, MoveKind::Activate)?).await
     }
 
@@ -175,7 +170,11 @@ impl Lockgate {
             back_to = earlier.back_to;
             let record = self.version(tenant, earlier.digest).await?;
             if earlier.digest != seen.digest && usable(&record, &settings).is_ok() {
-                self.check_again(tenant, &record).await?;
+                // In the turns of existing runs, so that nobody's push holds it up.
+                match self.check_again(tenant, &record, Urgency::Now).await {
+                    Err(Error::Invalid(_)) => continue,
+                    checked => checked?,
+                }
                 let swap = Swap::by_api(caller, Some(seen), record.bundle, MoveKind::Rollback)?;
                 return self.swap(Swap { back_to, ..swap }).await;
             }
@@ -231,6 +230,30 @@ impl Lockgate {
         };
         edit.put(&to.name, pointer, None).await?;
         Ok(Moved::new(to, seen))
+    }
+
+    /// For an activation that expects nothing: it may not undo what its caller cannot have meant to.
+    async fn refuse_unawares(&self, tenant: &Name, by: &Name, record: &BundleRecord) -> Result<()> {
+        let BundleRef { name, digest } = &record.bundle;
+        let bodies = self.0.store.moves(tenant, name, u64::MAX, MOVES_LOOKED_AT).await?;
+        let moves = bodies
+            .iter()
+            .map(|body| serde_json::from_str(body))
+            .collect::<Result<Vec<Move>, _>>()
+            .map_err(Error::damaged)?;
+        let mut since_the_push = moves.iter().take_while(|each| each.number > record.pushed_over);
+        let left_it = moves.windows(2).find(|pair| pair[1].digest == *digest).map(|pair| &pair[0]);
+        let why = match (since_the_push.find(|each| each.by != *by), left_it) {
+            (Some(other), _) => {
+                format!("since this bundle was pushed, `{}` moved `{name}`", other.by)
+            }
+            (_, Some(back)) if back.kind == MoveKind::Rollback => {
+                format!("`{}` rolled `{name}` back from this bundle", back.by)
+            }
+            _ => return Ok(()),
+        };
+        let now = Expected(moves.first().map(|last| last.digest));
+        Err(Error::Conflict(format!("{why}; to go ahead, expect where it points (--expect {now})")))
     }
 
     async fn move_numbered(&self, tenant: &Name, name: &Name, number: u64) -> Result<Move> {

@@ -118,7 +118,10 @@ impl Lockgate {
         let settings = self.settings_of(tenant).await?;
         // Before any of its code is compiled. What it carries counts, not what an earlier push did.
         admit(&bundle, earlier.is_some_and(|earlier| earlier.is_revoked), &signatures, &settings)?;
-        self.try_out(package.clone()).await?;
+        // A gate that keeps nothing is a command's, which has no traffic to give way to.
+        let is_alone = matches!(self.0.config.location, Location::Memory);
+        self.try_out(package.clone(), if is_alone { Urgency::Now } else { Urgency::Background })
+            .await?;
 
         for (digest, bytes) in package.bundle.blobs() {
             store.put_blob(tenant, digest, bytes).await?;
@@ -157,9 +160,14 @@ impl Lockgate {
     }
 
     /// Checks a stored bundle as a push would now, since keys and limits change.
-    pub(super) async fn check_again(&self, tenant: &Name, record: &BundleRecord) -> Result<()> {
+    pub(super) async fn check_again(
+        &self,
+        tenant: &Name,
+        record: &BundleRecord,
+        urgency: Urgency,
+    ) -> Result<()> {
         usable(record, &self.settings_of(tenant).await?)?;
-        self.try_out(self.stored_package(tenant, record).await?).await
+        self.try_out(self.stored_package(tenant, record).await?, urgency).await
     }
 
     async fn stored_package(&self, tenant: &Name, record: &BundleRecord) -> Result<Package> {
@@ -172,13 +180,7 @@ impl Lockgate {
         Ok(package)
     }
 
-    async fn try_out(&self, package: Package) -> Result<()> {
-        // A gate that keeps nothing is a command's, which has no traffic to give way to.
-        let urgency = if matches!(self.0.config.location, Location::Memory) {
-            Urgency::Now
-        } else {
-            Urgency::Background
-        };
+    async fn try_out(&self, package: Package, urgency: Urgency) -> Result<()> {
         let gate = self.clone();
         let work = move |engine: &Arc<_>| {
             let (config, Package { bundle, tests, .. }) = (&gate.0.config, package);

@@ -1,5 +1,6 @@
 //! Starting and stopping a candidate in shadow, and reading where it disagreed.
 
+use lockgate_engine::Urgency;
 use lockgate_gate::{BundleRef, CallId, Digest, Name, RunId, ToolName};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -85,7 +86,7 @@ impl Lockgate {
         self.object::<Pointer>(tenant, name)
             .await?
             .ok_or(Error::NotFound("active bundle to compare it with"))?;
-        self.check_again(tenant, &record).await?;
+        self.check_again(tenant, &record, Urgency::Background).await?;
         self.warm_replicas(tenant, &record.bundle).await?;
         let mut edit = self.edit_as(tenant, by).await?;
         edit.tx.start_shadow(&record.bundle, rand::random::<u64>() >> 1, edit.now_ms).await?;
