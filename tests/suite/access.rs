@@ -19,6 +19,13 @@ const ROUTES: &str = "
     GET    /v1/settings                                   admin owner auditor
     PUT    /v1/settings                                   admin owner
     GET    /v1/audit                                      admin owner auditor
+    GET    /v1/audit/key                                  admin owner approver auditor
+    POST   /v1/audit/key                                  admin owner
+    GET    /v1/audit/checkpoint                           admin owner approver auditor
+    GET    /v1/audit/export                               admin owner approver auditor
+    GET    /v1/audit/ledger                               admin owner auditor
+    GET    /v1/audit/active                               admin owner publisher auditor
+    GET    /v1/audit/runs                                 admin owner approver auditor
     GET    /v1/members                                    admin owner auditor
     PUT    /v1/members/{name}                             admin owner
     DELETE /v1/members/{name}                             admin owner
@@ -67,6 +74,7 @@ fn expected(method: &str, route: &str, allowed: &[&str], kind: &str) -> u16 {
     let names_ours = route.contains("{id}")
         || route.contains("bundles/")
         || route.contains("revocations")
+        || ["/v1/audit/export", "/v1/audit/runs"].contains(&route)
         || method == "DELETE"
         || ["PUT /v1/holds/{name}", "POST /v1/tokens", "POST /v1/runs", "PUT /v1/profiles/{name}"]
             .contains(&format!("{method} {route}").as_str());
@@ -161,7 +169,9 @@ impl World {
             .replace("{id}", &id)
             .replace("{name}", &name)
             .replace("{key}", "k")
-            .replace("{tool_call_id}", "c");
+            .replace("{tool_call_id}", "c")
+            .replace("audit/export", &format!("audit/export?run={id}"))
+            .replace("audit/runs", &format!("audit/runs?bundle={}", run.string("policy_digest")));
         if method == "DELETE" && !route.contains("tokens") {
             assert_eq!(server.put(&path, ADMIN_TOKEN, body.clone()).await.status, 200);
         }

@@ -76,6 +76,12 @@ async fn a_backtest_of_evidence_reports_what_would_change() {
     assert_eq!(stricter["groups"][0]["examples"][1]["tool_call_id"], "u");
     backtest(&["--fail-if-more-permissive"]).exits(0);
     assert_eq!(backtest(&["--json", "--since", "2999-01-01"]).json_lines()[0]["calls"], 0);
+
+    // What counts is the change from the active bundle, whatever the runs held.
+    server.cli(&["bundle", "push", candidate.arg(), "--activate", "--take-over"]).exits(0);
+    assert_eq!(report(280)["changed"], 0);
+    assert_eq!(report(500)["more_permissive"], 2);
+    assert_eq!(backtest(&["--json", "--against-recorded"]).json_lines()[0]["changed"], 0);
 }
 
 #[test]
@@ -119,5 +125,10 @@ fn an_ask_is_looser_if_it_needs_fewer_people() {
             assert_eq!(looser.is_looser_than(stricter), low < high, "{looser:?} {stricter:?}");
         }
     }
+    let mut lenient = standing("person");
+    lenient.falls_back_to_allow = true;
+    assert!(
+        lenient.is_looser_than(&standing("person")) && lenient.differs_from(&standing("person"))
+    );
     assert!(standing("group:a").is_looser_than(&standing("group:b")));
 }

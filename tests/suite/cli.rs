@@ -31,6 +31,7 @@ fn the_demo_needs_nothing_and_leaves_nothing() {
     assert_eq!((output.code, output.stderr.as_str()), (0, ""));
     assert_eq!(fs::read_dir(&empty).unwrap().count(), 0);
 
+    assert_mentions(&output.stdout, "replay: 6 of 6 decisions");
     let verdicts: Vec<_> = output
         .stdout
         .lines()

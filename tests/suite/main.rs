@@ -3,7 +3,9 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "test code")]
 
 mod access;
+mod alterations;
 mod approvals;
+mod auditing;
 mod authoring;
 mod backtest;
 mod budget;

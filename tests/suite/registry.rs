@@ -98,7 +98,8 @@ async fn a_bundle_goes_through_a_registry_unchanged_and_oras_reads_it() {
         registry.bundle(args).exits(0);
     }
     assert_mentions(
-        Output::of(&mut lockgate(&["bundle", "push", &packed, &tag]), "").exits(1),
+        Output::of(lockgate(&["bundle", "push", &packed, &tag]).env("HOME", &dir.path), "")
+            .exits(1),
         "docker login",
     );
     let pushed = registry.bundle(&["push", &packed, &tag, "--json"]).json_lines().remove(0);

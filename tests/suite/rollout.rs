@@ -88,6 +88,12 @@ async fn each_rollback_goes_further_back_and_each_move_is_in_the_audit_log() {
     }
     assert_mentions(gate.roll_back(admin, name, None).await.unwrap_err(), "no earlier version");
 
+    let again = Activation::new(push(gate, admin, 3).await);
+    assert_mentions(
+        gate.activate(admin, name, again).await.unwrap_err(),
+        "rolled `refunds` back from this bundle",
+    );
+
     let log = gate.audit_log(admin, 0, 100).await.unwrap();
     let entries = log.iter().map(|entry| entry.body.parse::<Value>().unwrap());
     let logged: Vec<_> = entries

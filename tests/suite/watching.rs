@@ -93,7 +93,18 @@ async fn half_a_file_is_not_loaded_even_if_it_is_valid() {
     file.write_all(b"\n").unwrap();
     drop(file);
     becomes(&server, &dir.digest()).await;
-    assert_eq!(database.count("bundles").await, 2);
+
+    // In a directory that is new, and so was not being watched when the file was opened.
+    let (before, next) = (dir.digest(), BundleDir::new(30));
+    let mut file = fs::File::options().append(true).open(next.path.join("limits.json")).unwrap();
+    fs::rename(&dir.path, dir.beside("old")).unwrap();
+    fs::rename(&next.path, &dir.path).unwrap();
+    tokio::time::sleep(LONG_ENOUGH).await;
+    assert_eq!(server.active("refunds").await, before);
+    file.write_all(b"\n").unwrap();
+    drop(file);
+    becomes(&server, &dir.digest()).await;
+    assert_eq!(database.count("bundles").await, 3);
 }
 
 #[cfg(unix)]

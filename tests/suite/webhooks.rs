@@ -129,3 +129,35 @@ async fn by_default_nothing_is_sent_to_a_private_address() {
     .await;
     assert_eq!(receiver.count(), 0);
 }
+
+#[tokio::test]
+async fn each_checkpoint_goes_to_its_own_webhooks_and_no_others() {
+    let (fixture, witness, chat) =
+        (open_to_loopback().await, Receiver::start(200).await, Receiver::start(200).await);
+    chat.subscribe(&fixture, "127.0.0.1").await.unwrap();
+    let new = json!({"url": format!("http://127.0.0.1:{}/", witness.port), "topic": "checkpoints"});
+    fixture
+        .gate
+        .put_webhook(
+            &fixture.admin,
+            &"witness".parse().unwrap(),
+            serde_json::from_value(new).unwrap(),
+        )
+        .await
+        .unwrap();
+    fixture.run(json!({})).await.call("1", "refund", refund("a", 300)).await;
+    let checkpoint = fixture.gate.checkpoint(&fixture.admin).await.unwrap();
+    eventually("both are sent", async || fixture.database.count("outbox").await == 0).await;
+    let bodies = |receiver: &Receiver| {
+        receiver
+            .received
+            .lock()
+            .unwrap()
+            .iter()
+            .map(|(_, body)| body.parse().unwrap())
+            .collect::<Vec<Value>>()
+    };
+    assert!(bodies(&witness).iter().all(|body| body["type"] == "checkpoint"));
+    assert!(bodies(&witness).iter().any(|body| body["checkpoint"] == checkpoint));
+    assert_eq!((chat.count(), &bodies(&chat)[0]["type"]), (1, &json!("approval.requested")));
+}

@@ -1,3 +1,4 @@
+mod archive;
 mod bundle_dir;
 mod database;
 mod fixture;
@@ -7,6 +8,7 @@ mod project;
 
 use std::path::{Path, PathBuf};
 
+pub use archive::Archive;
 pub use bundle_dir::BundleDir;
 pub use database::TestDatabase;
 pub use fixture::{Fixture, Run};

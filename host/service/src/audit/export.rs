@@ -15,8 +15,6 @@ use utoipa::IntoParams;
 use super::log::Log;
 use crate::{Caller, Error, Lockgate, Result, access::Action, evidence};
 
-/// A log up to this size is shown whole even for one run, which proves that it has no second history.
-const WHOLE_LOG_ENTRIES_MAX: u64 = 100_000;
 const ROWS_AT_ONCE: u64 = 1_000;
 /// Few, since each can have megabytes of evidence.
 const EVENTS_WITH_EVIDENCE_AT_ONCE: usize = 64;
@@ -105,7 +103,7 @@ impl Lockgate {
         }
         let log = self.log_of(tenant).await?;
         let shown = own_entries
-            .filter(|_| log.state.tree.size() > WHOLE_LOG_ENTRIES_MAX)
+            .filter(|_| log.state.tree.size() > self.0.config.whole_log_entries_max)
             .map(|own| own.into_iter().chain([log.state.last_audit_entry]).collect());
         let evidence = is_auditor && query.evidence != Some(false);
         let header = Header {
