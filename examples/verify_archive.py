@@ -1,6 +1,6 @@
 """Verify a Lockgate audit archive: python3 verify_archive.py FILE KEY
 
-Written from docs/archive-format.md alone. Needs the `cryptography` package.
+It follows docs/archive-format.md, and shares no code with Lockgate. Needs the `cryptography` package.
 It does not check bundle signatures, earlier checkpoints or the size limits.
 """
 
@@ -117,7 +117,7 @@ class Run:
         self.chain = Chain(entries)
         self.calls: dict[str, Json] = {}  # each call's tool.requested
         self.inputs: dict[str, list[object]] = {}  # each call's inputs_digests so far
-        self.cards: set[str] = set()
+        self.cards: dict[str, int] = {}  # each card's expiry
         self.open: dict[str, str] = {}  # call to card
         self.waiting: Json | None = None  # the event whose judgement must come next
         self.evaluations: list[str] | None = None  # digests to check at that judgement
@@ -146,6 +146,9 @@ class Run:
                 need(event["decision"] in ("approve", "deny", "expire", "close"), "unknown `decision`")
                 del self.open[event["tool_call_id"]]
                 self.waiting = event
+            if kind == "approval.voted" or event["decision"] == "approve":
+                need(get(event, "by", str), "nobody approved")
+                need(event["at_ms"] < self.cards[event["approval_id"]], "the card had expired")
         elif kind == "run.ended":
             need(not self.ended and not self.open, "the run ends twice, or with a card open")
             self.ended = True
@@ -161,7 +164,7 @@ class Run:
         refused = decided and cause["decision"] != "approve"
         need(event["tool_call_id"] == call, "the judgement is of another call")
         need(event["policy_digest"] == self.frozen["policy_digest"], "`policy_digest` is not the run's")
-        if "modules" in event:
+        if "modules" in event or event["verdict"] != "deny":
             modules = [(m["bundle"], m["policy"], m["digest"]) for m in get(event, "modules", list)]
             need(modules == self.modules, "`modules` are not the run's policies")
         verdicts = ("allow", "deny") if event["type"] == "tool.decision" else ("require_approval",)
@@ -171,12 +174,18 @@ class Run:
         if event["type"] == "approval.requested":
             card = get(event, "approval_id", str)
             need(card not in self.cards, "`approval_id` is not new")
-            self.cards.add(card)
+            self.cards[card] = get(event, "expires_at_ms", int)
             self.open[call] = card
+        else:
+            need(event.get("approval_id") == cause.get("approval_id"), "`approval_id` is not the call's card")
+        if event["type"] == "approval.handed_over":
+            need(self.frozen["hand_over"] and not decided, "the ask may not be handed over")
         if not refused:
             inputs = self.inputs.setdefault(call, [])
             inputs.append(event.get("inputs_digest"))
+            need(inputs[-1] or not self.frozen["evidence"], "`inputs_digest` is missing")
             if self.evaluations is not None:
+                need(call in self.open or len(self.evaluations) == len(inputs), "the evidence has a pass too many")
                 need(self.evaluations[: len(inputs)] == inputs, "the evidence's `evaluations` do not match")
 
     def evidence(self, text: str, request: Json) -> None:
@@ -262,7 +271,7 @@ class Archive:
                 self.entry(self.item)
             else:
                 level, top = get(self.item, "level", int), raw(self.item["hash"])
-                need(scope == "run", "only a run scope may have subtrees")
+                need(scope == "run" and size > 100_000, "only one run of a long log may have subtrees")
                 need(0 <= level < 64 and count % 2**level == 0, "the subtree cannot start here")
             count += 2**level
             while stack and stack[-1][0] == level:

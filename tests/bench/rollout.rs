@@ -17,6 +17,7 @@ use crate::{
     servers::{Database, Server},
 };
 
+const BACKTEST_CALLS: u64 = 100_000;
 const VERSIONS: usize = 100;
 /// Enough to keep the server busy, and to leave the compiler some of a core.
 const CONNECTIONS_WHILE_COMPILING: usize = 4;
@@ -30,7 +31,9 @@ pub async fn measure(
     let length = Duration::from_secs(args.seconds);
     let mut server =
         Server::lockgate("Lockgate", args, airline, scratch, Database::Sqlite, RUNS).await?;
-    load::drive(&mut server, airline, 64, 2 * length).await?;
+    while server.calls < BACKTEST_CALLS {
+        load::drive(&mut server, airline, 256, length).await?;
+    }
     let (rate, mut opa) = (backtest(args, &server)?, Server::opa("OPA", args, None).await?);
     let served = load::drive(&mut opa, airline, 64, length).await?.rate;
     drop(opa);

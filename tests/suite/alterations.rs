@@ -8,17 +8,23 @@ use lockgate_ledger::{Entry, Frontier, LogKey};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde_json::{Value, json};
 
+use crate::auditing::{eventful_runs, idle_log, lengthen_log};
 use crate::support::{Archive, Fixture, Output, assert_mentions, example, knob, repository};
 
 const KINDS: usize = 14;
 
 /// A whole tenant's, and one run's with most of the log as hashes.
 async fn good_archives() -> [Archive; 2] {
-    let fixture =
-        Fixture::configured(example("refunds"), |config| config.whole_log_entries_max = 0).await;
-    let run = crate::auditing::eventful_runs(&fixture).await.remove(0);
-    let export = |query| Archive::export(&fixture.gate, &fixture.admin, query);
-    [export(json!({})).await, export(json!({"run": run.id})).await]
+    let export = async |is_one_run| {
+        let fixture = Fixture::configured(example("refunds"), idle_log).await;
+        if is_one_run {
+            lengthen_log(&fixture).await;
+        }
+        let run = eventful_runs(&fixture).await.remove(0).id;
+        Archive::export(&fixture.gate, &fixture.admin, json!({"run": is_one_run.then_some(run)}))
+            .await
+    };
+    [export(false).await, export(true).await]
 }
 
 fn flip(text: &mut String, marker: &str) {
@@ -115,6 +121,28 @@ fn altered(good: &[Archive], rounds: usize) -> Vec<(String, Archive)> {
             format!("seed {seed}, round {round}: {}", alter(&mut archive, round % KINDS, &mut rng));
         all.extend([(format!("{what}, sealed anew"), archive.signed_anew()), (what, archive)]);
     }
+    // The last run's last entry is shown only as its hash, so that its events can be left out.
+    let mut cut = good[0].clone();
+    let run = cut.all("run").pop().unwrap();
+    let id = cut.lines[run].1.parse::<Value>().unwrap()["id"].to_string();
+    cut.lines[0].1 = cut.lines[0]
+        .1
+        .replace("{\"type\":\"tenant\"}", &format!("{{\"type\":\"run\",\"id\":{id}}}"));
+    let (first_run, head) = (cut.all("run")[0], cut.all("entry").pop().unwrap());
+    cut.lines.truncate(run + 2);
+    let mut place = 0..;
+    cut.lines.retain(|(kind, _)| {
+        place.next().is_some_and(|at| {
+            !(first_run..run).contains(&at)
+                || !["run", "event", "evidence"].contains(&kind.as_str())
+        })
+    });
+    cut.lines[head] = (
+        "subtree".into(),
+        json!({"level": 0, "hash": Frontier::default().append(&cut.lines[head].1)[0]}).to_string(),
+    );
+    assert_mentions(cut.signed_anew().verify().unwrap_err(), "part of a short log is hidden");
+    all.push(("hide a run's head".into(), cut.signed_anew()));
     for archive in good {
         all.push((
             "sign with another key".into(),
@@ -204,6 +232,21 @@ fn unlawful(good: &Archive) -> Vec<(&'static str, Archive)> {
             "not those of the frozen bundles",
             replace("tool.decision", "\"policy\":\"limits\"", "\"policy\":\"others\""),
         ),
+        ("after it expired", replace("\"decision\":\"approve\"", "\"at_ms\":1", "\"at_ms\":2")),
+        ("by nobody", replace("\"decision\":\"approve\"", ",\"by\":\"admin\"", "")),
+        ("decision is unknown", replace("\"decision\":\"deny\"", "\"deny\"", "\"other\"")),
+        ("another card", replace("\"source\":\"approval\"", "apr_", "apr_0")),
+        (
+            "where it needs a card",
+            rewrite(&|archive| {
+                let at = find(archive, "approval.requested");
+                archive.lines[at].1 = archive.lines[at]
+                    .1
+                    .replace("approval.requested", "approval.handed_over")
+                    .replace("approval_id", "unknown_field");
+            }),
+        ),
+        ("pins no inputs", replace("tool.decision", "inputs_digest", "unknown_field")),
         (
             "not the frozen policy",
             rewrite(&|archive| {
@@ -224,6 +267,17 @@ async fn every_seeded_alteration_is_caught() {
     for (what, archive) in altered(&good, knob("LOCKGATE_TEST_STEPS").unwrap_or(10) as usize) {
         assert!(archive.verify().is_err(), "{what}");
     }
+
+    let mut resealed = good[0].clone();
+    let other = good[0].signed_anew();
+    *resealed.lines.last_mut().unwrap() = other.lines.last().unwrap().clone();
+    let both = |demands: &mut lockgate_ledger::verify::Demands| {
+        demands.keys = Some(vec![good[0].key.clone(), other.key.clone()])
+    };
+    assert_mentions(
+        resealed.verify_with(both).unwrap_err(),
+        "must be by the checkpoint's key, is not signed",
+    );
 
     let mut changed = good[1].clone();
     flip(&mut changed.lines[good[1].all("event")[4]].1, "\"at_ms\":");

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::support::{
     ADMIN_TOKEN, Archive, BundleDir, Fixture, Output, Run, Server, TestDatabase, assert_mentions,
     eventually, example,
-    guest::{LOOP, bundle_of},
+    guest::{ASK, LOOP, bundle_of},
     lockgate, refund, refunds,
 };
 
@@ -53,28 +53,48 @@ pub async fn eventful_runs(fixture: &Fixture) -> Vec<Run> {
     run.call("13", "refund", refund("d", 1)).await;
 
     let mut runs = vec![run];
-    for options in [
-        json!({"trust_tier": "read_only"}),
-        json!({"autonomous": true}),
-        json!({"hand_over": true}),
-    ] {
+    for options in [json!({"trust_tier": "read_only"}), json!({"autonomous": true}), json!({})] {
         fixture.advance_ms(1_000);
         gate.publish(admin, refunds("refunds", 900)).await.unwrap();
         let run = fixture.run(options).await;
-        let mut request = CallRequest::new("1", "refund", &refund("a", 250).to_string()).unwrap();
-        request.hand_over = true;
-        gate.decide(admin, &run.id, request).await.unwrap();
+        run.call("1", "refund", refund("a", 250)).await;
         gate.checkpoint(admin).await.unwrap();
         runs.push(run);
     }
     runs
 }
 
+/// Makes the log a long one, whose earlier entries are known only by their hash.
+pub async fn lengthen_log(fixture: &Fixture) {
+    let note = fixture.gate.checkpoint(&fixture.admin).await.unwrap();
+    let origin = Checkpoint::open(&note, None).unwrap().origin;
+    let (size, peak) = (1 << 17, Digest::of("earlier entries"));
+    restart_log(fixture, &origin, json!({"size": size, "peaks": [peak]})).await;
+    let hashes = blob(fixture, &peak.to_string()[7..].repeat(18));
+    fixture
+        .database
+        .execute(&format!(
+            "INSERT INTO log_entries VALUES ('default', {}, '', 0, {hashes})",
+            size - 1
+        ))
+        .await;
+}
+
+/// Under the same key.
+async fn restart_log(fixture: &Fixture, origin: &str, tree: Value) {
+    let state = json!({"origin": origin, "tree": tree, "retired": [], "checkpoint": "", "last_audit_entry": 0});
+    fixture.database.execute(&format!("DELETE FROM log_entries; DELETE FROM logged_runs; UPDATE logs SET audit_seq = 0, state = '{state}'")).await;
+}
+
+fn blob(fixture: &Fixture, hex: &str) -> String {
+    if fixture.database.is_postgres() { format!("'\\x{hex}'") } else { format!("x'{hex}'") }
+}
+
 fn counts(replayed: &Replayed) -> [u64; 4] {
     [replayed.matched, replayed.mismatched, replayed.not_repeatable, replayed.card_denials]
 }
 
-fn idle_log(config: &mut Config) {
+pub fn idle_log(config: &mut Config) {
     config.log_delay = Duration::from_secs(86_400);
 }
 
@@ -82,10 +102,7 @@ fn idle_log(config: &mut Config) {
 async fn forge(fixture: &Fixture, run: &Run, from: &str, to: &str) {
     let (mut head, number) =
         (Digest::from_bytes([0; 32]), format!("(SELECT number FROM runs WHERE id = '{}')", run.id));
-    let bytes = |digest: Digest| {
-        let hex = &digest.to_string()[7..];
-        if fixture.database.is_postgres() { format!("'\\x{hex}'") } else { format!("x'{hex}'") }
-    };
+    let bytes = |digest: Digest| blob(fixture, &digest.to_string()[7..]);
     for Entry { seq, body, .. } in
         fixture.gate.events(&fixture.admin, &run.id, 0, 1000).await.unwrap()
     {
@@ -153,10 +170,11 @@ async fn every_kind_of_decision_verifies_and_replays() {
     assert!(using.runs.iter().map(|run| &run.id).eq(runs[1..].iter().map(|run| &run.id)));
 
     fixture.advance_ms(401 * 86_400_000);
+    gate.sweep().await.unwrap();
     gate.erase_expired_evidence().await.unwrap();
     let erased = Archive::export(gate, admin, json!({})).await;
     assert_eq!(erased.verify().unwrap().counts.calls_with_evidence, 0);
-    assert_eq!((counts(&erased.replay()), erased.replay().unrepeated.len()), ([0, 0, 18, 2], 18));
+    assert_eq!((counts(&erased.replay()), erased.replay().unrepeated.len()), ([0, 0, 18, 3], 18));
 }
 
 #[tokio::test]
@@ -181,11 +199,11 @@ async fn a_forged_verdict_signed_with_the_real_key_verifies_and_fails_replay() {
 
 #[tokio::test]
 async fn a_rewritten_history_shows_against_the_log_or_an_earlier_checkpoint() {
-    for whole_log_entries_max in [0, 1_000] {
-        let fixture = Fixture::configured(example("refunds"), |config| {
-            (idle_log(config), config.whole_log_entries_max = whole_log_entries_max).0
-        })
-        .await;
+    for is_long in [true, false] {
+        let fixture = Fixture::configured(example("refunds"), idle_log).await;
+        if is_long {
+            lengthen_log(&fixture).await;
+        }
         let (run, gate, admin) =
             (eventful_runs(&fixture).await.remove(0), &fixture.gate, &fixture.admin);
         let earlier = Archive::export(gate, admin, json!({"run": run.id})).await;
@@ -211,11 +229,10 @@ async fn a_rewritten_history_shows_against_the_log_or_an_earlier_checkpoint() {
 
         forge(&fixture, &run, r#""by":"admin"}"#, r#""by":"other"}"#).await;
         assert_mentions(export().await.verify().unwrap_err(), "the chain was rewritten");
-        // The whole log is made anew, under the same key.
-        let state = "substr(state, 1, 45) || '\"tree\":{\"size\":0,\"peaks\":[]},\"retired\":[],\"checkpoint\":\"\",\"last_audit_entry\":0}'";
-        let state =
-            state.replace("45", &format!("{{\"origin\":\"{}\",", since.origin).len().to_string());
-        fixture.database.execute(&format!("DELETE FROM log_entries; DELETE FROM logged_runs; UPDATE logs SET audit_seq = 0, state = {state}")).await;
+        if is_long {
+            continue;
+        }
+        restart_log(&fixture, &since.origin, json!({"size": 0, "peaks": []})).await;
         let whole = Archive::export(gate, admin, json!({})).await;
         whole.verify().unwrap();
         assert_mentions(
@@ -453,4 +470,18 @@ async fn an_auditor_exports_verifies_and_replays_with_the_binary_and_no_payload_
         fs::write(&other, text).unwrap();
         assert_mentions(offline(&["verify", &other, "--key", &keys]).exits(2), expected);
     }
+}
+
+#[tokio::test]
+async fn an_ask_that_was_handed_over_replays() {
+    let fixture = Fixture::with(bundle_of(&[ASK])).await;
+    let run = fixture.run(json!({"hand_over": true})).await;
+    let mut request = CallRequest::new("1", "refund", &refund("a", 1).to_string()).unwrap();
+    request.hand_over = true;
+    fixture.gate.decide(&fixture.admin, &run.id, request).await.unwrap();
+    assert_eq!(run.story().await, "tool.requested approval.handed_over");
+    assert_eq!(
+        counts(&Archive::export(&fixture.gate, &fixture.admin, json!({})).await.replay()),
+        [1, 0, 0, 0]
+    );
 }

@@ -15,6 +15,11 @@ pub struct Ask {
 }
 
 impl Ask {
+    /// Whoever sits at the agent's prompt is in no group.
+    pub fn can_be_handed_over(&self) -> bool {
+        !matches!(self.reviewer, Reviewer::Human { group: Some(_) })
+    }
+
     /// The message is left out: it may hold a time or a total that has moved since.
     fn covers(&self, other: &Ask) -> bool {
         (&self.bundle, &self.policy, &self.reason.code, &self.reviewer)

@@ -7,6 +7,8 @@ use sha2::{Digest as _, Sha256};
 use crate::{BadNote, LogKey};
 
 pub const ARCHIVE_FORMAT: u32 = 1;
+/// A log up to this size is shown whole even with one run, which proves that the run has no other history.
+pub const WHOLE_LOG_ENTRIES_MAX: u64 = 100_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]

@@ -45,7 +45,7 @@ mod redact;
 mod tree;
 pub mod verify;
 
-pub use archive::{ARCHIVE_FORMAT, ArchiveWriter, Header, Scope};
+pub use archive::{ARCHIVE_FORMAT, ArchiveWriter, Header, Scope, WHOLE_LOG_ENTRIES_MAX};
 pub use audit::AuditEvent;
 pub use chain::{BrokenChain, Chain, Entry};
 pub use event::{BudgetChange, CardEnd};

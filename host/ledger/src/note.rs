@@ -128,7 +128,7 @@ impl Checkpoint {
         Ok(checkpoint)
     }
 
-    pub(crate) fn own_keys(&self, keys: &[VerifierKey]) -> Vec<VerifierKey> {
+    fn own_keys(&self, keys: &[VerifierKey]) -> Vec<VerifierKey> {
         keys.iter().filter(|key| key.name() == self.origin).cloned().collect()
     }
 }

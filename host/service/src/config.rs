@@ -29,8 +29,7 @@ pub struct Config {
     pub secrets: Vec<String>,
     /// The longest that an event waits to enter the log, which takes a commit each time.
     pub log_delay: Duration,
-    /// A log up to this size is exported whole even with one run, which proves that the run has no second history.
-    pub whole_log_entries_max: u64,
+
     pub clock: Clock,
     /// Hears what each policy printed, and where it trapped.
     pub reporter: Option<Reporter>,
@@ -53,7 +52,7 @@ impl Config {
             limits: Limits::default(),
             secrets: Vec::new(),
             log_delay: Duration::from_secs(5),
-            whole_log_entries_max: 100_000,
+
             clock: Clock::default(),
             reporter: None,
         }

@@ -4,7 +4,7 @@
 use std::{sync::Arc, time::Instant};
 
 use lockgate_engine::RunPolicies;
-use lockgate_gate::{ApprovalId, Ask, Call, Decision, Evaluation, Reviewer, RunState, Verdict};
+use lockgate_gate::{ApprovalId, Ask, Call, Decision, Evaluation, RunState, Verdict};
 use lockgate_ledger::Redacted;
 use lockgate_store::{CallRecord, CounterKey, EvidenceChange};
 
@@ -108,9 +108,7 @@ impl Lockgate {
         reads: Vec<(CounterKey, u64)>,
     ) -> Result<Proposal> {
         let frozen = &pass.run.frozen;
-        // Whoever sits at the agent's prompt is in no group.
-        let is_anyones = |ask: &Ask| !matches!(ask.reviewer, Reviewer::Human { group: Some(_) });
-        let is_handed_over = pass.hand_over && evaluation.asks.iter().all(is_anyones);
+        let is_handed_over = pass.hand_over && evaluation.asks.iter().all(Ask::can_be_handed_over);
         let asks = evaluation.outcome.verdict == Verdict::RequireApproval && !is_handed_over;
         let card = asks.then(|| ApprovalId::from_bytes(new_id(case.now_ms)));
 

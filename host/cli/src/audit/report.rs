@@ -96,6 +96,13 @@ impl Report {
             self.replay.as_ref().cloned().unwrap_or_default();
         let (file, all) = (&self.file, matched + mismatched + not_repeatable);
         match self.outcome {
+            Outcome::Verified
+                if self.archive.as_ref().is_some_and(|archive| archive.hidden_entries > 0) =>
+            {
+                format!(
+                    "{file} is verified as far as it goes: the log is shown in part, so the run may have more events"
+                )
+            }
             Outcome::Verified => format!("{file} is verified"),
             Outcome::Failed => {
                 format!("{file} does not verify: {}", self.problem.as_deref().unwrap_or_default())
@@ -174,6 +181,7 @@ impl Report {
             header,
             checkpoint,
             hidden_entries,
+            last_entry_at_ms,
             audit_entries,
             counts,
             bundles,
@@ -201,7 +209,14 @@ impl Report {
         };
         let mut rows = vec![
             ("scope", format!("{scope} of tenant `{}`", header.tenant)),
-            ("log", format!("{} entries, {seen}; {signed}", checkpoint.size)),
+            (
+                "log",
+                format!(
+                    "{} entries up to {}, {seen}; {signed}",
+                    checkpoint.size,
+                    time::shown(*last_entry_at_ms)
+                ),
+            ),
             (
                 "ledger",
                 format!(

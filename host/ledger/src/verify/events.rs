@@ -2,7 +2,7 @@
 
 use lockgate_gate::{
     ApprovalId, Budget, BundleRef, CallId, Code, Digest, Name, ReservationKey, RunId, Source,
-    TrustTier, Usage, Verdict,
+    ToolName, TrustTier, Usage, Verdict,
 };
 use serde::Deserialize;
 
@@ -26,7 +26,7 @@ pub struct Created {
 #[derive(Deserialize)]
 pub struct Requested {
     pub tool_call_id: CallId,
-    pub tool: Option<String>,
+    pub tool: Option<ToolName>,
     pub tool_digest: Option<Digest>,
     pub arguments_digest: Digest,
     pub site_digest: Option<Digest>,
@@ -43,6 +43,7 @@ pub struct Judgement {
     pub code: Code,
     pub approval_id: Option<ApprovalId>,
     pub policy_digest: Digest,
+    pub expires_at_ms: Option<u64>,
     pub inputs_digest: Option<Digest>,
     #[serde(default)]
     pub modules: Vec<ModuleSeen>,
@@ -64,6 +65,8 @@ pub struct ModuleSeen {
 pub struct OnCard<'a> {
     pub tool_call_id: CallId,
     pub approval_id: ApprovalId,
+    pub at_ms: u64,
+    pub by: Option<Name>,
     pub decision: Option<&'a str>,
 }
 

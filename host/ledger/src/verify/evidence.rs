@@ -18,12 +18,17 @@ struct Evidence<'a> {
 }
 
 /// `passes` has the `inputs_digest` of each of the call's passes through the gate so far.
-pub fn check(text: &str, requested: &Requested, passes: &[Option<Digest>]) -> Checked {
+pub fn check(
+    text: &str,
+    requested: &Requested,
+    passes: &[Option<Digest>],
+    is_final: bool,
+) -> Checked {
     let Evidence { tool, arguments, site, salt, evaluations } = parse("evidence", text)?;
-    let is_tool = requested
-        .tool
-        .as_ref()
-        .map_or_else(|| requested.tool_digest == Some(salt.digest(&tool)), |name| *name == tool);
+    let is_tool = requested.tool.as_ref().map_or_else(
+        || requested.tool_digest == Some(salt.digest(&tool)),
+        |name| name.as_str() == tool,
+    );
     require!(is_tool, "the evidence names another tool");
     require!(
         salt.digest(arguments.get()) == requested.arguments_digest,
@@ -32,6 +37,10 @@ pub fn check(text: &str, requested: &Requested, passes: &[Option<Digest>]) -> Ch
     require!(
         site.map(|site| salt.digest(site.get())) == requested.site_digest,
         "the evidence's site does not have its digest"
+    );
+    require!(
+        !is_final || evaluations.len() <= passes.len(),
+        "the evidence has inputs of a pass that never was"
     );
     for (index, digest) in passes.iter().enumerate() {
         let found = evaluations.get(index).map(|inputs| salt.digest(inputs.get()));

@@ -6,7 +6,7 @@ use lockgate_gate::{Digest, FrozenRun, RunId};
 use serde::Deserialize;
 
 use super::{Checked, lines::Lines, parse, require, within, wrong};
-use crate::{Chain, Checkpoint, Entry, Frontier, Header, LogEntry, Scope};
+use crate::{Chain, Checkpoint, Entry, Frontier, Header, LogEntry, Scope, WHOLE_LOG_ENTRIES_MAX};
 
 const ENTRIES_KEPT_MAX: usize = 20_000_000;
 
@@ -17,6 +17,7 @@ pub struct Log {
     audit: Heads,
     kept: usize,
     pub hidden_entries: u64,
+    pub last_entry_at_ms: u64,
 }
 
 /// What the log says of one chain, in order of `seq`.
@@ -59,6 +60,10 @@ impl Log {
                     require!(
                         matches!(header.scope, Scope::Run { .. }),
                         "part of the log is hidden, so a run could be missing"
+                    );
+                    require!(
+                        checkpoint.size > WHOLE_LOG_ENTRIES_MAX,
+                        "part of a short log is hidden, so the run could have more events"
                     );
                     let Subtree { level, hash } = parse("subtree", payload)?;
                     tree.append_subtree(level, hash)
@@ -146,6 +151,10 @@ impl Log {
     }
 
     fn note(&mut self, entry: LogEntry, scope: &Scope) -> Checked {
+        let (LogEntry::RunCreated { at_ms, .. }
+        | LogEntry::RunHead { at_ms, .. }
+        | LogEntry::AuditHead { at_ms, .. }) = entry;
+        self.last_entry_at_ms = at_ms;
         match entry {
             LogEntry::RunCreated { run_id, created_at_ms, seq, hash, .. } => {
                 require!(

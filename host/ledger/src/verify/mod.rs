@@ -41,6 +41,8 @@ pub struct Verified {
     pub note: String,
     /// Entries of the log that are there only as hashes.
     pub hidden_entries: u64,
+    /// Of those that are shown. The archive says nothing of any later time.
+    pub last_entry_at_ms: u64,
     pub audit_entries: u64,
     #[serde(flatten)]
     pub counts: Counts,
@@ -165,7 +167,7 @@ fn check(
         require!(kind == "blob" || !contents.is_within_a_blob(), "a blob is cut short");
         match (kind, run.as_mut()) {
             ("event", Some(run)) => run.event(payload, &mut counts, observer)?,
-            ("evidence", Some(run)) => run.evidence(payload)?,
+            ("evidence", Some(run)) if header.evidence => run.evidence(payload)?,
             ("blob", _) => contents.blob(payload, observer)?,
             ("bundle", _) => contents.bundle(payload, observer)?,
             ("signatures", _) => contents.signatures(payload)?,
@@ -190,9 +192,17 @@ fn check(
         demands.policies.is_empty() || counts.runs > 0,
         "there is no run to hold the policy against"
     );
-    let keys = demands.keys.as_ref().map(|keys| checkpoint.own_keys(keys));
+    // Otherwise a key that was retired for leaking could seal anything under today's checkpoint.
+    let signed_it =
+        |key: &&VerifierKey| Checkpoint::open(&note, Some(std::slice::from_ref(key))).is_ok();
+    let keys = demands
+        .keys
+        .as_ref()
+        .map(|keys| keys.iter().filter(signed_it).cloned().collect::<Vec<_>>());
     let seal = note::open(&parse::<String>("seal", lines.current().1)?, keys.as_deref());
-    let seal = seal.map_err(|problem| wrong(format_args!("the seal {problem}")))?;
+    let seal = seal.map_err(|problem| {
+        wrong(format_args!("the seal, which must be by the checkpoint's key, {problem}"))
+    })?;
     require!(
         seal == lines.seal_text().as_bytes(),
         "the archive has been changed since it was sealed"
@@ -203,6 +213,7 @@ fn check(
         checkpoint,
         note,
         hidden_entries: log.hidden_entries,
+        last_entry_at_ms: log.last_entry_at_ms,
         audit_entries,
         counts,
         bundles: contents.into_bundles(),

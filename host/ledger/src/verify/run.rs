@@ -31,7 +31,7 @@ pub struct RunCheck {
     bookings: HashMap<ReservationKey, Usage>,
     /// The ids of calls and cards, as short hashes.
     taken_ids: HashSet<[u8; 16]>,
-    cards: HashMap<CallId, (ApprovalId, Call)>,
+    cards: HashMap<CallId, Call>,
     /// The call that the next event must judge.
     due: Option<(Call, Opening)>,
     evidence: Option<String>,
@@ -40,6 +40,8 @@ pub struct RunCheck {
 struct Call {
     requested: Requested,
     passes: Vec<Option<Digest>>,
+    /// The card that it last waited on, and when that expires.
+    card: Option<(ApprovalId, u64)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -152,7 +154,8 @@ impl RunCheck {
                 );
                 counts.calls += 1;
                 counts.calls_with_evidence += u64::from(self.evidence.is_some());
-                self.due = Some((Call { requested, passes: Vec::new() }, Opening::Request));
+                self.due =
+                    Some((Call { requested, passes: Vec::new(), card: None }, Opening::Request));
             }
             "approval.voted" | "approval.decided" => {
                 self.on_card(parse("event", payload)?, r#type == "approval.decided")?
@@ -222,20 +225,26 @@ impl RunCheck {
     }
 
     fn on_card(&mut self, event: OnCard<'_>, closes: bool) -> Checked {
-        let is_open =
-            self.cards.get(&event.tool_call_id).is_some_and(|(card, _)| *card == event.approval_id);
+        let open = self.cards.get(&event.tool_call_id).and_then(|call| call.card.as_ref());
+        let (_, expires_at_ms) =
+            open.filter(|(card, _)| *card == event.approval_id).ok_or_else(|| {
+                wrong(format_args!(
+                    "the card {} is not open: it was decided already, or never opened",
+                    event.approval_id
+                ))
+            })?;
+        let approves = !closes || event.decision == Some("approve");
         require!(
-            is_open,
-            "the card {} is not open: it was decided already, or never opened",
-            event.approval_id
+            approves || matches!(event.decision, Some("deny" | "expire" | "close")),
+            "its decision is unknown"
+        );
+        require!(
+            !approves || (event.by.is_some() && event.at_ms < *expires_at_ms),
+            "the card is approved by nobody, or after it expired"
         );
         if closes {
-            let opening = if event.decision == Some("approve") {
-                Opening::Approval
-            } else {
-                Opening::Refusal
-            };
-            self.due = self.cards.remove(&event.tool_call_id).map(|(_, call)| (call, opening));
+            let opening = if approves { Opening::Approval } else { Opening::Refusal };
+            self.due = self.cards.remove(&event.tool_call_id).map(|call| (call, opening));
         }
         Ok(())
     }
@@ -250,6 +259,7 @@ impl RunCheck {
             ))
         })?;
         let (is_denial, modules) = (event.verdict == Verdict::Deny, event.modules.iter());
+        require!(is_denial || !self.state.ended, "the call goes on after the run has ended");
         require!(
             event.policy_digest == self.frozen.policy_digest,
             "it names {}, which is not the frozen policy",
@@ -257,7 +267,7 @@ impl RunCheck {
         );
         let frozen = self.modules.iter().map(|(bundle, policy, digest)| (bundle, policy, *digest));
         require!(
-            event.modules.is_empty()
+            (is_denial && event.modules.is_empty())
                 || modules.map(|each| (&each.bundle, &each.policy, each.digest)).eq(frozen),
             "its modules are not those of the frozen bundles"
         );
@@ -273,17 +283,32 @@ impl RunCheck {
             event.source != Source::Approval || opening != Opening::Request,
             "it claims an approval that nobody gave"
         );
-        require!(is_denial || !self.state.ended, "the call goes on after the run has ended");
+
+        let (opens_a_card, decided_card) =
+            (r#type == "approval.requested", call.card.as_ref().map(|(card, _)| card));
+        require!(
+            opens_a_card || event.approval_id.as_ref() == decided_card,
+            "it names another card than the call's"
+        );
+        require!(
+            r#type != "approval.handed_over"
+                || (self.frozen.hand_over && opening == Opening::Request),
+            "the ask is handed over, where it needs a card"
+        );
 
         if opening == Opening::Refusal {
             observer.card_denied();
             return Ok(());
         }
+        require!(
+            event.inputs_digest.is_some() || !self.frozen.evidence,
+            "it pins no inputs, though the run keeps evidence"
+        );
         call.passes.push(event.inputs_digest);
         let evidence = self.evidence.take();
-        evidence
-            .as_ref()
-            .map_or(Ok(()), |text| evidence::check(text, &call.requested, &call.passes))?;
+        evidence.as_ref().map_or(Ok(()), |text| {
+            evidence::check(text, &call.requested, &call.passes, !opens_a_card)
+        })?;
         observer.pass(
             &event,
             self.state,
@@ -292,10 +317,14 @@ impl RunCheck {
         if opening == Opening::Request && !matches!(event.source, Source::Run | Source::Budget) {
             self.state.used = self.state.used.plus(Usage::ONE_CALL).unwrap_or(self.state.used);
         }
-        if r#type == "approval.requested" {
-            let card = event.approval_id.ok_or_else(|| wrong("it names no card"))?;
+        if opens_a_card {
+            let (card, expires_at_ms) = event
+                .approval_id
+                .zip(event.expires_at_ms)
+                .ok_or_else(|| wrong("it names no card, or no expiry"))?;
             require!(self.take_id("card", card.as_str())?, "the card {card} is opened twice");
-            self.cards.insert(event.tool_call_id, (card, call));
+            self.cards
+                .insert(event.tool_call_id, Call { card: Some((card, expires_at_ms)), ..call });
         }
         Ok(())
     }

@@ -6,7 +6,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use lockgate_engine::Manifest;
 use lockgate_gate::{CallId, Digest, FrozenRun, Name, RunId};
-use lockgate_ledger::{ARCHIVE_FORMAT, ArchiveWriter, Entry, Header, LogEntry, Scope, subtrees};
+use lockgate_ledger::{
+    ARCHIVE_FORMAT, ArchiveWriter, Entry, Header, LogEntry, Scope, WHOLE_LOG_ENTRIES_MAX, subtrees,
+};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::mpsc;
@@ -80,9 +82,14 @@ impl Lockgate {
             }
             (None, None, None) => Scope::Tenant,
             (None, from_ms, to_ms) => {
-                match (from_ms.unwrap_or(0), to_ms.unwrap_or(self.now_ms() + 1)) {
+                match (from_ms.unwrap_or(0), to_ms.unwrap_or(u64::MAX).min(self.now_ms() + 1)) {
                     (from_ms, to_ms) if from_ms < to_ms => Scope::Range { from_ms, to_ms },
-                    _ => return Err(Error::invalid("from_ms", "the range ends before it starts")),
+                    _ => {
+                        return Err(Error::invalid(
+                            "from_ms",
+                            "the range ends before it starts, or is in the future",
+                        ));
+                    }
                 }
             }
         };
@@ -103,7 +110,7 @@ impl Lockgate {
         }
         let log = self.log_of(tenant).await?;
         let shown = own_entries
-            .filter(|_| log.state.tree.size() > self.0.config.whole_log_entries_max)
+            .filter(|_| log.state.tree.size() > WHOLE_LOG_ENTRIES_MAX)
             .map(|own| own.into_iter().chain([log.state.last_audit_entry]).collect());
         let evidence = is_auditor && query.evidence != Some(false);
         let header = Header {

@@ -20,6 +20,8 @@ use crate::Evidence;
 
 const BLOB_BYTES_MAX: usize = 2 << 30;
 const FINDINGS_LISTED_MAX: usize = 10_000;
+/// The limits come from the archive, whose maker must not be able to hang the auditor.
+const DEADLINE_MS_MAX: u64 = 10_000;
 const TOOL_SETS_KEPT: usize = 64;
 
 pub struct Replay {
@@ -211,7 +213,15 @@ impl Replay {
         let again = judge(&given, &AsRecorded { policies, facts }, Effort::Full, drop)
             .map_err(|fault| NotRepeatable(fault.to_string()))?;
         compare(recorded, &again)?;
-        let is_same_card = inputs.card.as_ref().is_none_or(|(_, asks)| *asks == again.asks);
+        let is_same_card = match &inputs.card {
+            Some((card, asks)) => {
+                Some(card) == recorded.approval_id.as_ref() && *asks == again.asks
+            }
+            None => again
+                .asks
+                .iter()
+                .all(|ask| recorded.approval_id.is_none() && ask.can_be_handed_over()),
+        };
         let effects =
             |answer: &lockgate_gate::Answer| (answer.reads.clone(), answer.additions.clone());
         if !is_same_card
@@ -300,7 +310,9 @@ impl Observer for Replay {
         for (digest, bytes) in self.unfinished.drain() {
             self.blobs.entry(digest).or_insert_with(|| bytes.into());
         }
-        (self.run, self.ready) = (Some(Arc::new(run.clone())), None);
+        let mut run = run.clone();
+        run.limits.guest.deadline_ms = run.limits.guest.deadline_ms.min(DEADLINE_MS_MAX);
+        (self.run, self.ready) = (Some(Arc::new(run)), None);
     }
 
     fn pass(&mut self, judgement: &Judgement, state: RunState, evidence: Option<(&str, usize)>) {
