@@ -8,8 +8,10 @@ use lockgate_ledger::{Entry, Frontier, LogKey};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde_json::{Value, json};
 
-use crate::auditing::{eventful_runs, idle_log, lengthen_log};
-use crate::support::{Archive, Fixture, Output, assert_mentions, example, knob, repository};
+use crate::{
+    auditing::{eventful_runs, idle_log, lengthen_log},
+    support::{Archive, Fixture, Output, assert_mentions, example, knob, repository},
+};
 
 const KINDS: usize = 14;
 

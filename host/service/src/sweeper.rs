@@ -34,7 +34,7 @@ pub fn start(gate: &Lockgate) {
         async move {
             let mut due = due.lock().await;
             if *due <= Instant::now() {
-                gate.log_strays().await?;
+                gate.log_strays(None).await?;
                 *due = Instant::now() + STRAYS_INTERVAL;
             }
             Ok(())

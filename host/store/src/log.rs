@@ -70,21 +70,18 @@ impl Store {
         self.wakeups.note_grown(runs);
     }
 
-    /// Looks at every run from number `from` on, for those that another process added to.
-    pub async fn find_unlogged_runs(
-        &self,
-        tenant: &Name,
-        from: u64,
-        limit: u64,
-    ) -> Result<Vec<HeldRun>> {
+    /// Looks at every tenant's runs from number `from` on, for those that another process added to.
+    pub async fn find_unlogged_runs(&self, from: u64, limit: u64) -> Result<Vec<(Name, HeldRun)>> {
         let select = sql(
-            "SELECT number, id FROM run_state CROSS JOIN runs LEFT JOIN logged_runs ON logged_runs.run = number \
-             WHERE run_state.run >= ? AND number = run_state.run AND tenant = ? AND run_state.seq > coalesce(logged_runs.seq, 0) \
+            "SELECT tenant, number, id FROM run_state LEFT JOIN logged_runs ON logged_runs.run = run_state.run CROSS JOIN runs \
+             WHERE run_state.run >= ? AND run_state.seq > coalesce(logged_runs.seq, 0) AND number = run_state.run \
              ORDER BY run_state.run LIMIT ?",
-            params![from, tenant, limit],
+            params![from, limit],
         );
         self.database
-            .fetch_all(select, |row| Ok(HeldRun { number: row.count()?, id: row.parsed()? }))
+            .fetch_all(select, |row| {
+                Ok((row.parsed()?, HeldRun { number: row.count()?, id: row.parsed()? }))
+            })
             .await
     }
 

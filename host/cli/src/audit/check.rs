@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{BufRead, BufReader, Read},
+    io::{BufReader, Read},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -161,7 +161,7 @@ pub fn earlier_checkpoint(file: &Path, keys: Option<&[VerifierKey]>) -> Result<C
         .and_then(|file| file.take(CHECKPOINT_BYTES_MAX).read_to_end(&mut start))
         .context(shown.clone())?;
     let text = String::from_utf8_lossy(&start);
-    let text = without_bom(&text).trim().replace("\r\n", "\n");
+    let text = without_bom(&text).trim().lines().map(str::trim_end).collect::<Vec<_>>().join("\n");
     let in_json = |text: &str| {
         Some(
             serde_json::from_str::<serde_json::Value>(text).ok()?["checkpoint"]
@@ -169,7 +169,7 @@ pub fn earlier_checkpoint(file: &Path, keys: Option<&[VerifierKey]>) -> Result<C
                 .to_owned(),
         )
     };
-    let in_archive = || text.as_bytes().lines().nth(1)?.ok().as_deref().and_then(in_json);
+    let in_archive = || text.lines().nth(1).and_then(in_json);
     let note = in_json(&text).or_else(in_archive).unwrap_or_else(|| format!("{text}\n"));
     match Checkpoint::open(&note, keys) {
         Err(BadNote::UnknownKey) => {

@@ -5,6 +5,7 @@ mod writers;
 
 use std::{
     path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
     time::{Duration, Instant},
 };
 
@@ -34,7 +35,7 @@ pub struct Watch {
     registries: Registries,
     limits: GuestLimits,
     tag_interval: Duration,
-    changes: Changes,
+    changes: Arc<Mutex<Changes>>,
     /// The tag's manifest as last read.
     manifest: Vec<u8>,
     /// When to read the source even if no file has changed.
@@ -54,7 +55,7 @@ impl Watch {
             registries: Registries::new(settings),
             limits: settings.limits.guest,
             tag_interval: Duration::from_secs(settings.registry_poll_seconds.max(1)),
-            changes: Changes::default(),
+            changes: Arc::default(),
             manifest: Vec::new(),
             due: None,
         })
@@ -74,7 +75,7 @@ impl Watch {
         let mut looked = Instant::now();
         while !gate.is_stopping() {
             tokio::time::sleep(TICK).await;
-            let changed = tokio::task::block_in_place(|| self.changes.have_settled());
+            let changed = self.ask_changes(Changes::have_settled).await;
             let done = if changed || self.due.is_some_and(|due| due <= Instant::now()) {
                 let read = self.read().await;
                 self.offer(read).await
@@ -112,6 +113,14 @@ impl Watch {
         self.watcher.failed(&format!("{error:#}")).await;
     }
 
+    /// Off the threads that answer calls, since a network file system can hang.
+    async fn ask_changes(&self, ask: impl FnOnce(&mut Changes) -> bool + Send + 'static) -> bool {
+        let changes = Arc::clone(&self.changes);
+        spawn_blocking(move || ask(&mut changes.lock().unwrap_or_else(PoisonError::into_inner)))
+            .await
+            .unwrap_or(false)
+    }
+
     /// `None` if a tag has not moved.
     pub async fn read(&mut self) -> Result<Option<Package>> {
         let (registries, limits, given) =
@@ -119,7 +128,8 @@ impl Watch {
         self.due = None;
         if let Location::Registry(text) = Location::of(&self.given) {
             self.due = Some(Instant::now() + self.tag_interval);
-            let artifact = tokio::task::block_in_place(|| registries.open(text))?;
+            let name = text.to_owned();
+            let artifact = spawn_blocking(move || registries.open(&name)).await??;
             let manifest = artifact.manifest().await?;
             if std::mem::replace(&mut self.manifest, manifest) == self.manifest {
                 return Ok(None);
@@ -135,10 +145,10 @@ impl Watch {
             let (registries, given) = (registries.clone(), given.clone());
             let (package, files) =
                 spawn_blocking(move || location::read_local(&given, &limits, &registries)).await?;
-            if self.changes.held_still(files) {
+            if self.ask_changes(|changes| changes.held_still(files)).await {
                 return package.map(Some);
             }
-            while !tokio::task::block_in_place(|| self.changes.have_settled()) {
+            while !self.ask_changes(Changes::have_settled).await {
                 tokio::time::sleep(TICK).await;
             }
         }

@@ -105,7 +105,7 @@ impl Lockgate {
                 .ok_or_else(|| Error::damaged("a run is not in the log"))?;
             own_entries = Some([logged.first_entry, logged.last_entry]);
         } else {
-            self.log_strays_of(tenant).await?;
+            self.log_strays(Some(tenant)).await?;
             self.log_runs(tenant, &[]).await?;
         }
         let log = self.log_of(tenant).await?;

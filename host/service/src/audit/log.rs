@@ -102,33 +102,34 @@ impl Lockgate {
                 by_tenant.entry(run.tenant.clone()).or_default().push(id.clone());
             }
         }
+        self.log_each(by_tenant).await.map(|()| owed.1.clear())
+    }
+
+    /// Finds what other replicas have not logged yet, or crashed before they could.
+    pub(crate) async fn log_strays(&self, only: Option<&Name>) -> Result<()> {
+        let (mut from, mut logged) = (0, Ok(()));
+        loop {
+            let runs = self.0.store.find_unlogged_runs(from, RUNS_IN_A_COMMIT as u64).await?;
+            let Some((_, last)) = runs.last() else { return logged };
+            from = last.number + 1;
+            let mut by_tenant = BTreeMap::<_, Vec<_>>::new();
+            for (tenant, run) in
+                runs.into_iter().filter(|(tenant, _)| only.is_none_or(|only| only == tenant))
+            {
+                by_tenant.entry(tenant).or_default().push(run.id);
+            }
+            logged = logged.and(self.log_each(by_tenant).await);
+        }
+    }
+
+    /// One tenant's damaged log does not stop the others'.
+    async fn log_each(&self, by_tenant: BTreeMap<Name, Vec<RunId>>) -> Result<()> {
         let mut logged = Ok(());
         for (tenant, mut runs) in by_tenant {
             runs.sort();
-            // One tenant's damaged log must not stop the others'.
             logged = logged.and(self.log_runs(&tenant, &runs).await);
         }
-        logged.map(|()| owed.1.clear())
-    }
-
-    /// Finds what a replica that crashed had no time to log.
-    pub(crate) async fn log_strays(&self) -> Result<()> {
-        let mut logged = Ok(());
-        for tenant in self.0.store.tenants().await? {
-            logged = logged.and(self.log_strays_of(&tenant).await);
-        }
         logged
-    }
-
-    pub(super) async fn log_strays_of(&self, tenant: &Name) -> Result<()> {
-        let mut from = 0;
-        loop {
-            let runs =
-                self.0.store.find_unlogged_runs(tenant, from, RUNS_IN_A_COMMIT as u64).await?;
-            let Some(last) = runs.last() else { return Ok(()) };
-            from = last.number + 1;
-            self.log_runs(tenant, &runs.into_iter().map(|run| run.id).collect::<Vec<_>>()).await?;
-        }
     }
 
     /// The audit log is logged too, even with no runs.
