@@ -75,6 +75,11 @@ impl ToolSet {
         self.tools.get(name)
     }
 
+    /// The tool of that name, or else the pattern that admits it.
+    pub fn admitting(&self, name: &str) -> Option<&Tool> {
+        self.get(name).or_else(|| self.pattern_for(name))
+    }
+
     /// The longest pattern that admits `name`.
     pub fn pattern_for(&self, name: &str) -> Option<&Tool> {
         name.parse::<ToolName>().ok()?;
@@ -110,7 +115,7 @@ impl ToolSet {
     }
 
     pub(crate) fn require(&self, name: &str) -> Result<&Tool, Reason> {
-        self.get(name).or_else(|| self.pattern_for(name)).ok_or_else(|| {
+        self.admitting(name).ok_or_else(|| {
             let shown: String = name.chars().take(128).collect();
             Reason::new("unknown_tool", format!("{shown:?} is not in this run's set of tools"))
         })

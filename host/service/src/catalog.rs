@@ -126,8 +126,8 @@ impl Lockgate {
     pub(crate) async fn policies_of(&self, run: &LiveRun) -> Result<Vec<Arc<LoadedBundle>>> {
         let mut loaded = Vec::with_capacity(run.frozen.bundles.len());
         for bundle in &run.frozen.bundles {
-            loaded.push(match self.0.catalog.bundles.get(&bundle.digest) {
-                Some((cached, _)) => cached,
+            loaded.push(match self.0.catalog.cached(bundle.digest) {
+                Some(cached) => cached,
                 None => self.load_stored(run, bundle).await?,
             });
         }

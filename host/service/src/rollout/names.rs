@@ -127,13 +127,7 @@ impl Lockgate {
         wanted: Activation,
     ) -> Result<Moved> {
         let (by, tenant) = (caller.may_publish(name)?, &caller.tenant);
-        let record = self.version(tenant, wanted.digest).await?;
-        if record.bundle.name != *name {
-            return Err(Error::invalid(
-                "digest",
-                format!("that bundle is named `{}`", record.bundle.name),
-            ));
-        }
+        let record = self.version_of(tenant, name, wanted.digest).await?;
         let seen = self.object::<Pointer>(tenant, name).await?;
         check_expected(name, wanted.expect, seen.as_ref())?;
         if let Some(pointer) = &seen {

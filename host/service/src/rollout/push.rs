@@ -106,6 +106,23 @@ impl Lockgate {
         self.0.store.bundle(tenant, digest).await?.ok_or(Error::NotFound("bundle"))
     }
 
+    /// For a caller whose leave is for one name only.
+    pub(super) async fn version_of(
+        &self,
+        tenant: &Name,
+        name: &Name,
+        digest: Digest,
+    ) -> Result<BundleRecord> {
+        let record = self.version(tenant, digest).await?;
+        if record.bundle.name != *name {
+            return Err(Error::invalid(
+                "digest",
+                format!("that bundle is named `{}`", record.bundle.name),
+            ));
+        }
+        Ok(record)
+    }
+
     pub(super) async fn push_as(
         &self,
         tenant: &Name,

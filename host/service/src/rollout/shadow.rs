@@ -76,13 +76,7 @@ impl Lockgate {
         digest: Digest,
     ) -> Result<ShadowReport> {
         let (by, tenant) = (caller.may_publish(name)?, &caller.tenant);
-        let record = self.version(tenant, digest).await?;
-        if record.bundle.name != *name {
-            return Err(Error::invalid(
-                "digest",
-                format!("that bundle is named `{}`", record.bundle.name),
-            ));
-        }
+        let record = self.version_of(tenant, name, digest).await?;
         self.object::<Pointer>(tenant, name)
             .await?
             .ok_or(Error::NotFound("active bundle to compare it with"))?;

@@ -111,10 +111,7 @@ impl Shadow {
                     run_id: case.policies.run.id.clone(),
                     tool_call_id: call.id.clone(),
                     at_ms: case.now_ms,
-                    tool: tools
-                        .get(&call.tool)
-                        .or_else(|| tools.pattern_for(&call.tool))
-                        .map(|tool| tool.name.clone()),
+                    tool: tools.admitting(&call.tool).map(|tool| tool.name.clone()),
                     active,
                     candidate,
                 };
