@@ -121,6 +121,8 @@ class Run:
         self.open: dict[str, str] = {}  # call to card
         self.waiting: Json | None = None  # the event whose judgement must come next
         self.evaluations: list[str] | None = None  # digests to check at that judgement
+        self.startable: set[str] = set()  # allowed calls that have not been sent
+        self.running: set[str] = set()
         self.ended = False
 
     def event(self, text: str, event: Json, evidence: str | None) -> None:
@@ -132,6 +134,8 @@ class Run:
         if self.waiting is not None:
             self.judge(event, self.waiting)
             self.waiting = self.evaluations = None
+            if event["verdict"] == "allow":
+                self.startable.add(event["tool_call_id"])
         elif kind == "run.created":
             need(event["run_digest"] == self.digest, "`run_digest` is not the run's")
             for name in ("policy_digest", "bundles", "tools_digest", "trust_tier", "autonomous"):
@@ -149,6 +153,11 @@ class Run:
             if kind == "approval.voted" or event["decision"] == "approve":
                 need(get(event, "by", str), "nobody approved")
                 need(event["at_ms"] < self.cards[event["approval_id"]], "the card had expired")
+        elif kind in ("tool.started", "tool.withheld", "tool.brokered"):
+            self.execution(kind, get(event, "tool_call_id", str), event)
+        elif kind in ("model.called", "git.requested"):
+            bound = [binding["connection"] for binding in self.frozen.get("bindings", [])]
+            need(get(event, "connection", str) in bound, "the run is not bound to `connection`")
         elif kind == "run.ended":
             need(not self.ended and not self.open, "the run ends twice, or with a card open")
             self.ended = True
@@ -158,6 +167,20 @@ class Run:
             approves = kind == "approval.decided" and event["decision"] == "approve"
             need(kind == "tool.requested" or approves, "this event cannot have evidence")
             self.evidence(evidence, self.calls[event["tool_call_id"]])
+
+    def execution(self, kind: str, call: str, event: Json) -> None:
+        if kind == "tool.brokered":
+            need(call in self.running, "the call has not started")
+            need(event["outcome"] in ("succeeded", "failed", "not_sent", "ambiguous"), "unknown `outcome`")
+            self.running.remove(call)
+            if event["outcome"] == "not_sent":
+                self.startable.add(call)
+            return
+        need(call in self.startable, "the call was not allowed, or has been executed")
+        self.startable.remove(call)
+        if kind == "tool.started":
+            need(not self.ended, "the run has ended")
+            self.running.add(call)
 
     def judge(self, event: Json, cause: Json) -> None:
         call, decided = cause["tool_call_id"], cause["type"] == "approval.decided"

@@ -130,8 +130,15 @@ fn time_lockgate(policies: &RunPolicies, tools: &ToolSet, sample: &airline::Call
     let run = &policies.run;
     let arguments = Arguments::parse(Some(sample.arguments.get()), &run.limits)?;
     let call = Call { id: "1".parse()?, tool: sample.tool.clone(), arguments, site: None };
-    let inputs =
-        Inputs { run, tools, state: &RunState::default(), call: &call, now_ms: 0, approved: &[] };
+    let inputs = Inputs {
+        run,
+        tools,
+        state: &RunState::default(),
+        observed: &Default::default(),
+        call: &call,
+        now_ms: 0,
+        approved: &[],
+    };
     let tool = tools.get(&call.tool).context("an unknown tool")?;
     let checked = judge(&inputs, policies, Effort::Full, drop)?;
     ensure!(

@@ -228,7 +228,7 @@ pub async fn list(client: &Client, route: &str, field: &str) -> Result<()> {
     }
 }
 
-async fn put(
+pub async fn put(
     client: &Client,
     route: &str,
     name: &Name,
@@ -237,6 +237,6 @@ async fn put(
     terminal::json(&client.put::<Value>(&[route, name.as_str()], body).await?)
 }
 
-async fn remove(client: &Client, route: &str, name: &Name) -> Result<()> {
+pub async fn remove(client: &Client, route: &str, name: &Name) -> Result<()> {
     terminal::json(&client.delete::<Value>(&[route, name.as_str()]).await?)
 }

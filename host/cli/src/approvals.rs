@@ -16,6 +16,9 @@ pub enum Command {
         /// Only this run's cards.
         #[arg(long)]
         run: Option<RunId>,
+        /// Only the cards that you alone can decide. It needs no role.
+        #[arg(long)]
+        mine: bool,
     },
     /// Show a card, with the call's whole arguments.
     Show { id: ApprovalId },
@@ -32,7 +35,7 @@ pub enum Command {
 
 pub async fn run(client: &Client, command: Command) -> Result<()> {
     match command {
-        Command::List { status, run } => list(client, status, run).await,
+        Command::List { status, run, mine } => list(client, status, run, mine).await,
         Command::Show { id } => {
             let card: Card = client.get(&["approvals", id.as_str()], &[]).await?;
             if client.json { terminal::json(&card) } else { show(&card) }
@@ -44,12 +47,18 @@ pub async fn run(client: &Client, command: Command) -> Result<()> {
     }
 }
 
-async fn list(client: &Client, status: ApprovalStatus, run: Option<RunId>) -> Result<()> {
+async fn list(
+    client: &Client,
+    status: ApprovalStatus,
+    run: Option<RunId>,
+    mine: bool,
+) -> Result<()> {
     let mut after: Option<ApprovalId> = None;
     loop {
         let mut query = vec![("status", status.as_str())];
         query.extend(run.as_ref().map(|run| ("run", run.as_str())));
         query.extend(after.as_ref().map(|after| ("after", after.as_str())));
+        query.extend(mine.then_some(("mine", "true")));
         let page: CardPage = client.get(&["approvals"], &query).await?;
         if page.approvals.is_empty() && after.is_none() && !client.json {
             return terminal::line(format_args!("no {} cards", status.as_str()));
@@ -91,6 +100,9 @@ fn show(card: &Card) -> Result<()> {
             "asked by   {}/{}{group}: [{}] {}",
             ask.bundle, ask.policy, reason.code, reason.message
         ))?;
+    }
+    if let Some(member) = &card.reserved_for {
+        terminal::line(format_args!("only for   {member}"))?;
     }
     for vote in &card.votes {
         terminal::line(format_args!("approved   by {}", vote.by))?;

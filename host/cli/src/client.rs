@@ -1,6 +1,6 @@
 //! Talks to a server, for the commands that need one.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use lockgate_gate::Name;
@@ -11,6 +11,8 @@ use crate::{Failed, local::Local, settings};
 
 const DEFAULT_URL: &str = "http://127.0.0.1:8484";
 const PATIENCE: Duration = Duration::from_secs(60);
+/// How long a server may take over a call that waits for nobody.
+const CALL_PATIENCE: Duration = Duration::from_secs(15);
 const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(24 * 3600);
 const COMPILING_PATIENCE: Duration = Duration::from_secs(30 * 60);
 
@@ -62,7 +64,11 @@ impl std::error::Error for Refused {}
 
 /// Whether the server refused for a reason other than bad input.
 pub fn is_failure(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<Refused>().is_some_and(|refused| refused.status != StatusCode::BAD_REQUEST)
+    status(error).is_some_and(|status| status != StatusCode::BAD_REQUEST)
+}
+
+pub fn status(error: &anyhow::Error) -> Option<StatusCode> {
+    error.downcast_ref::<Refused>().map(|refused| refused.status)
 }
 
 impl Args {
@@ -129,6 +135,36 @@ impl Client {
     ) -> Result<T> {
         send(self.request(Method::POST, path, &[]).header("content-type", content_type).body(body))
             .await
+    }
+
+    /// For a request that is safe to repeat. It comes back while the server says that it is busy.
+    pub async fn post_while_busy<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        body: &impl Serialize,
+        wait: Duration,
+    ) -> Result<T> {
+        let (start, seconds) = (Instant::now(), wait.as_secs_f64().to_string());
+        let query = [("wait", seconds.as_str())];
+        loop {
+            let answer = self
+                .post_within(
+                    path,
+                    &query[..usize::from(!wait.is_zero())],
+                    body,
+                    wait + CALL_PATIENCE,
+                )
+                .await;
+            let is_busy = matches!(
+                answer.as_ref().err().and_then(status),
+                Some(StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS)
+            );
+            if !is_busy || start.elapsed() >= CALL_PATIENCE {
+                return answer;
+            }
+            drop(answer);
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
     }
 
     /// Gives up after `patience`.

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail};
 use lockgate_engine::{Bundle, Package, Source, builtin};
 use lockgate_gate::{GuestLimits, json::without_bom};
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
 use crate::{registry::Registries, settings::Settings};
@@ -33,6 +33,19 @@ pub fn read_text(path: &Path) -> Result<String> {
         anyhow!("{}:{}: not UTF-8 text", path.display(), line_at(&bytes, error.valid_up_to()))
     })?;
     Ok(without_bom(text).to_owned())
+}
+
+/// A file of JSON or YAML.
+pub fn read_document<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let (text, shown) = (read_text(path)?, path.display());
+    // Not all JSON is YAML: it may be indented with tabs.
+    let document = match lockgate_gate::json::parse(&text, usize::MAX) {
+        Ok(document) => document,
+        Err(_) => lockgate_yaml::parse(text.as_bytes())
+            .and_then(|root| root.json())
+            .map_err(|why| anyhow!("{shown}:{}", why.strip_prefix("line ").unwrap_or(&why)))?,
+    };
+    serde_path_to_error::deserialize(document).map_err(|error| anyhow!("{shown}: {error}"))
 }
 
 pub fn line_at(text: &[u8], offset: usize) -> usize {
@@ -105,6 +118,15 @@ pub fn home_dir() -> Option<PathBuf> {
 pub fn absolute_text(path: &Path) -> Result<String> {
     let absolute = std::path::absolute(path).with_context(|| path.display().to_string())?;
     absolute.into_os_string().into_string().map_err(|_| anyhow!("{}: not UTF-8", path.display()))
+}
+
+/// With its links resolved, if it exists.
+pub fn real_text(path: &Path) -> Result<String> {
+    match fs::canonicalize(path) {
+        Ok(real) => absolute_text(&real),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => absolute_text(path),
+        Err(error) => bail!("{}: {error}", path.display()),
+    }
 }
 
 /// Fills a directory that is new or empty.

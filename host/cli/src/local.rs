@@ -1,4 +1,4 @@
-//! The private server that hooks start on demand: one for each user, on loopback.
+//! The private server that `hook` and `mcp` start on demand: one for each user, on loopback.
 
 use std::{
     fs::{self, File, TryLockError},

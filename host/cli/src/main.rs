@@ -7,12 +7,15 @@ mod backup;
 mod bundle;
 mod check;
 mod client;
+mod connections;
 mod demo;
 mod facts;
 mod files;
 mod hook;
 mod init;
+mod links;
 mod local;
+mod mcp;
 mod offline;
 mod policy;
 mod registry;
@@ -48,7 +51,9 @@ enum Command {
     Init(init::Args),
     /// Answer one tool call of a coding agent. `init` makes the agent run this.
     Hook(hook::Args),
-    /// The private server that hooks start.
+    /// Put the gate in front of MCP servers, for any MCP client.
+    Mcp(Box<mcp::Args>),
+    /// The private server that `hook` and `mcp` start.
     #[command(hide = true)]
     LocalServer { dir: PathBuf },
     /// Serve the HTTP API.
@@ -65,6 +70,10 @@ enum Command {
     Tokens(Remote<admin::Tokens>),
     /// Manage the run profiles that client tokens can be bound to.
     Profiles(Remote<admin::Profiles>),
+    /// Manage connections: remote MCP servers, model APIs and repositories, with their credentials.
+    Connections(Remote<connections::Connections>),
+    /// Register sandbox MCP servers for runs to attach.
+    Capabilities(Remote<connections::Capabilities>),
     /// Manage webhooks for approvals and checkpoints.
     Webhooks(Remote<admin::Webhooks>),
     /// Stop and restart the clock on evidence.
@@ -141,6 +150,9 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Init(args) => init::run(&args),
         Command::Hook(_) => anyhow::bail!("a hook runs on its own runtime"),
         Command::LocalServer { dir } => local::serve(&dir).await,
+        Command::Mcp(args) => mcp::run(*args).await,
+        Command::Connections(remote) => remote.command.run(&remote.server.connect()?).await,
+        Command::Capabilities(remote) => remote.command.run(&remote.server.connect()?).await,
         Command::Serve(args) => serve::run(args).await,
         Command::Approvals(Remote { server, command }) => {
             approvals::run(&server.connect_or_local()?, command).await

@@ -110,7 +110,7 @@ impl Reports {
 pub fn steps(decision: &Decision, reports: &[Report]) -> Vec<Step> {
     let last = match decision.source {
         Source::Run | Source::Budget => Stage::Budget,
-        Source::Capability => Stage::FrozenSet,
+        Source::Capability | Source::Binding => Stage::FrozenSet,
         Source::Schema => Stage::Schema,
         Source::TrustTier => Stage::TrustTier,
         _ => Stage::Review,

@@ -64,6 +64,9 @@ pub async fn run(args: Args) -> Result<()> {
     let listener = TcpListener::bind(&settings.listen)
         .await
         .map_err(|error| Failed(format!("cannot listen on {}: {error}", settings.listen)))?;
+    if settings.public_url.is_empty() {
+        settings.public_url = format!("http://{}", listener.local_addr()?);
+    }
     let gate = Lockgate::open(config(&settings)?).await?;
     let started = tokio::select! {
         started = watch_bundles(&gate, &settings) => Some(started),
@@ -115,6 +118,9 @@ pub fn config(settings: &Settings) -> Result<Config> {
     config.limits = settings.limits;
     config.secrets.clone_from(&settings.secrets);
     config.load = settings.load;
+    config.broker = settings.broker;
+    config.public_url.clone_from(&settings.public_url);
+    config.connections_to_private_addresses = settings.connections_to_private_addresses;
     config.log_delay = std::time::Duration::from_secs(settings.log_delay_seconds.clamp(1, 86_400));
     config.webhooks_to_private_addresses = settings.webhooks_to_private_addresses;
     config.metrics_token =
@@ -165,11 +171,15 @@ fn admin_token(data: &DataDir) -> Result<String> {
 }
 
 pub fn start_logging(format: LogFormat) {
-    use tracing_subscriber::{filter::Targets, prelude::*};
+    use tracing_subscriber::{
+        filter::{LevelFilter, Targets},
+        prelude::*,
+    };
 
-    // Other crates' detail could quote a statement or a request.
+    // Other crates' detail could quote a statement or a request, and rmcp's errors a credential.
     let ours = Targets::new()
         .with_target("lockgate", tracing::Level::INFO)
+        .with_target("rmcp", LevelFilter::OFF)
         .with_default(tracing::Level::ERROR);
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(std::io::stderr)

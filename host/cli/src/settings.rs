@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use lockgate_gate::Limits;
-use lockgate_service::LoadLimits;
+use lockgate_service::{BrokerLimits, LoadLimits};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
@@ -32,6 +32,10 @@ pub struct Settings {
     pub log_delay_seconds: u64,
     pub log_format: LogFormat,
     pub webhooks_to_private_addresses: bool,
+    pub connections_to_private_addresses: bool,
+    /// Where browsers reach the server. Empty for the address that it listens on.
+    pub public_url: String,
+    pub broker: BrokerLimits,
     pub load: LoadLimits,
     pub limits: Limits,
 }
@@ -60,6 +64,9 @@ impl Default for Settings {
             log_delay_seconds: 5,
             log_format: LogFormat::Auto,
             webhooks_to_private_addresses: false,
+            connections_to_private_addresses: false,
+            public_url: String::new(),
+            broker: BrokerLimits::default(),
             load: LoadLimits::default(),
             limits: Limits::default(),
         }

@@ -10,6 +10,8 @@ static REGO: &[u8] = include_bytes!("../../../plugins/rego/rego.wasm");
 static CEDAR: &[u8] = include_bytes!("../../../plugins/cedar/cedar.wasm");
 static RULES: &[u8] = include_bytes!("../../../plugins/rules/rules.wasm");
 const CODING_RULES: &str = include_str!("../../../plugins/coding/rules.yaml");
+const ASK_RULES: &str =
+    "default: {verdict: ask, name: always_ask, reason: every call needs approval}\n";
 const CODING_TOOLS: &str = include_str!("../../../plugins/coding/tools.json");
 
 /// The JSON Schema of `builtin:rules`' settings, for editors.
@@ -42,13 +44,21 @@ pub fn module(name: &str) -> Result<&'static [u8], NoSuchBuiltin> {
 }
 
 pub fn bundle(name: &str) -> Result<Bundle, NoSuchBuiltin> {
-    let coding = || {
-        let (module, settings) = (RULES.into(), CODING_RULES.into());
-        let policy = PolicyFiles { name: Name::constant("rules"), module, settings };
-        Bundle::new(Name::constant("coding"), vec![policy]).ok()
+    let of_rules = |name, rules: &str| {
+        let policy = PolicyFiles {
+            name: Name::constant("rules"),
+            module: RULES.into(),
+            settings: rules.into(),
+        };
+        Bundle::new(Name::constant(name), vec![policy]).ok()
     };
-    let found = (name == "builtin:coding").then(coding).flatten();
-    found.ok_or(NoSuchBuiltin { kind: "bundle", name: name.into(), known: "`builtin:coding`" })
+    let found = match name {
+        "builtin:coding" => of_rules("coding", CODING_RULES),
+        "builtin:ask" => of_rules("ask", ASK_RULES),
+        _ => None,
+    };
+    let known = "`builtin:coding` and `builtin:ask`";
+    found.ok_or(NoSuchBuiltin { kind: "bundle", name: name.into(), known })
 }
 
 /// The array of tools, as JSON.

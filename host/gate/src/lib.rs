@@ -3,13 +3,16 @@
 //! [`judge`] is the gate. Time, the run's state and the policies' answers are its inputs, so
 //! that the same inputs give the same verdict anywhere. Nothing here does I/O.
 
+mod binding;
 mod budget;
 mod call;
 mod digest;
+mod execution;
 mod facts;
 pub mod json;
 mod limits;
 mod names;
+mod observed;
 mod policy;
 mod review;
 mod run;
@@ -19,17 +22,24 @@ mod tools;
 mod trust;
 mod verdict;
 
+pub use binding::{
+    Binding, CapabilityRef, ConnectionKind, ConnectionState, ConnectionStatus, Person,
+};
 pub use budget::{AMOUNT_MAX, Budget, Usage};
 pub use call::{Arguments, Call};
 pub use digest::{Digest, InvalidDigest};
+pub use execution::{Executed, ExecutionStatus};
 pub use facts::{CallFacts, Reading, RecordedFacts};
 pub use limits::{GuestLimits, Limits, SchemaLimits};
 pub use lockgate_facts::{Facts, Match, Site, Touches};
 pub use names::{ApprovalId, CallId, Code, InvalidName, Name, ReservationKey, RunId, ToolName};
+pub use observed::Observed;
 pub use policy::{Addition, Answer, Counter, Fallback, ModuleVerdict, Reviewer, Scope, TotalRead};
 pub use review::Ask;
 pub use run::{BundleRef, FrozenRun, RunState};
-pub use stages::{Effort, Evaluation, Inputs, Policies, Stage, Unfinished, admit, judge};
+pub use stages::{
+    Effort, Evaluation, Inputs, Policies, Stage, Unfinished, admit, judge, refuse_if_ended,
+};
 pub use tools::{Declaration, Tool, ToolSet, ToolSetError};
 pub use trust::{Origin, TrustTier};
 pub use verdict::{Decision, Outcome, Reason, Source, Verdict};

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Budget, Digest, Limits, Name, Origin, RunId, TrustTier, Usage};
+use crate::{
+    Binding, Budget, CapabilityRef, Digest, Limits, Name, Origin, RunId, TrustTier, Usage,
+};
 
 /// Everything that a run fixes at creation. Nothing edits it later.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -23,6 +25,10 @@ pub struct FrozenRun {
     pub bundles: Vec<BundleRef>,
     pub policy_digest: Digest,
     pub tools_digest: Digest,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bindings: Vec<Binding>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub capabilities: Vec<CapabilityRef>,
     pub trust_tier: TrustTier,
     pub origin: Option<Origin>,
     pub autonomous: bool,
@@ -71,6 +77,8 @@ impl FrozenRun {
             policy_digest: bundle.digest,
             bundles: vec![bundle],
             tools_digest,
+            bindings: Vec::new(),
+            capabilities: Vec::new(),
             trust_tier: TrustTier::Standard,
             origin: None,
             autonomous: false,

@@ -1,8 +1,8 @@
 //! The gate itself: every stage, in its fixed order.
 
 use crate::{
-    Addition, Answer, Ask, Call, CallFacts, FrozenRun, Outcome, Reading, Reason, RunState, Source,
-    Tool, ToolSet, TotalRead, Usage, Verdict, review::review, schema::Rejection,
+    Addition, Answer, Ask, Call, CallFacts, FrozenRun, Observed, Outcome, Reading, Reason,
+    RunState, Source, Tool, ToolSet, TotalRead, Usage, Verdict, review::review, schema::Rejection,
 };
 
 /// Validation work that takes well under a millisecond.
@@ -14,6 +14,7 @@ pub struct Inputs<'a> {
     pub run: &'a FrozenRun,
     pub tools: &'a ToolSet,
     pub state: &'a RunState,
+    pub observed: &'a Observed,
     pub call: &'a Call,
     pub now_ms: u64,
     /// What people have approved for this call. Empty on its first pass through the gate.
@@ -95,7 +96,7 @@ pub fn judge(
     effort: Effort,
     mut ended: impl FnMut(Stage),
 ) -> Result<Evaluation, Unfinished> {
-    let Inputs { run, tools, state, call, now_ms, approved } = *inputs;
+    let Inputs { run, tools, state, observed, call, now_ms, approved } = *inputs;
     let denied = |outcome, admitted| {
         Ok(Evaluation {
             outcome,
@@ -113,11 +114,13 @@ pub fn judge(
         return denied(outcome, false);
     }
 
-    let tool = tools.require(&call.tool);
+    let tool =
+        tools.require(&call.tool).map_err(|reason| Outcome::deny(Source::Capability, reason));
+    let tool = tool.and_then(|tool| observed.verify_server(run, tool).map(|()| tool));
     ended(Stage::FrozenSet);
     let tool = match tool {
         Ok(tool) => tool,
-        Err(reason) => return denied(Outcome::deny(Source::Capability, reason), true),
+        Err(outcome) => return denied(outcome, true),
     };
 
     let objection = schema_objection(run, tool, call, effort)?;
@@ -146,15 +149,20 @@ pub fn judge(
 ///
 /// A call that waited on a card is already `booked`, and needs no second place.
 pub fn admit(run: &FrozenRun, state: &RunState, now_ms: u64, booked: bool) -> Result<(), Outcome> {
-    if state.ended {
-        return Err(Outcome::deny(Source::Run, Reason::new("run_ended", "the run has ended")));
-    }
+    refuse_if_ended(state)?;
     // A call books no tokens or cost, but a run that has none left may not go on acting.
     let room = Usage { calls: u64::from(!booked), tokens: 1, cost: 1 };
     state
         .budget
         .fits(state.used, room, now_ms.saturating_sub(run.created_at_ms))
         .map_err(|reason| Outcome::deny(Source::Budget, reason))
+}
+
+pub fn refuse_if_ended(state: &RunState) -> Result<(), Outcome> {
+    if state.ended {
+        return Err(Outcome::deny(Source::Run, Reason::new("run_ended", "the run has ended")));
+    }
+    Ok(())
 }
 
 fn schema_objection(

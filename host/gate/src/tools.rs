@@ -1,12 +1,12 @@
 //! Stage 2: the frozen set of tools.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
 use crate::{
-    Digest, Limits, Reason, ToolName, Touches,
+    Digest, Limits, Name, Reason, ToolName, Touches,
     json::{self, UniqueMap},
     schema::{Schema, Unusable},
 };
@@ -23,13 +23,17 @@ pub struct Declaration {
     /// Its name ends in `*`, and it stands for each tool whose name starts with the rest.
     pub pattern: bool,
     pub touches: Option<Touches>,
+    /// The connection that Lockgate executes it through. Only Lockgate sets this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connection: Option<Name>,
 }
 
 pub struct Tool {
     pub name: ToolName,
     pub declaration: Declaration,
     pub schema: Result<Schema, Unusable>,
-    digest: Digest,
+    /// Where it is in its set's canonical text.
+    entry: Range<usize>,
 }
 
 pub struct ToolSet {
@@ -67,12 +71,27 @@ impl ToolSet {
             }
             tools.insert(tool.name.clone(), tool);
         }
+        let mut start = 1;
+        for (tool, text) in tools.values_mut().zip(texts.values()) {
+            tool.entry = start..start + text.len();
+            start = tool.entry.end + 1;
+        }
         let canonical = format!("[{}]", texts.into_values().collect::<Vec<_>>().join(","));
         Ok(Self { tools, digest: Digest::of(&canonical), canonical })
     }
 
     pub fn get(&self, name: &str) -> Option<&Tool> {
         self.tools.get(name)
+    }
+
+    /// In order of name.
+    pub fn iter(&self) -> impl Iterator<Item = &Tool> {
+        self.tools.values()
+    }
+
+    /// The JSON of one of this set's tools.
+    pub fn entry(&self, tool: &Tool) -> &str {
+        self.canonical.get(tool.entry.clone()).unwrap_or_default()
     }
 
     /// The tool of that name, or else the pattern that admits it.
@@ -92,12 +111,12 @@ impl ToolSet {
     /// Whether each of these tools is in `other`, the same in every field. A tool that is left out
     /// must not come back in under a pattern, without its schema and declaration.
     pub fn is_subset_of(&self, other: &ToolSet) -> bool {
-        self.tools
-            .values()
-            .all(|tool| other.tools.get(&tool.name).is_some_and(|same| same.digest == tool.digest))
-            && other.tools.keys().all(|name| {
-                self.tools.contains_key(name) || self.pattern_for(name.as_str()).is_none()
-            })
+        self.tools.values().all(|tool| {
+            other.tools.get(&tool.name).is_some_and(|same| other.entry(same) == self.entry(tool))
+        }) && other
+            .tools
+            .keys()
+            .all(|name| self.tools.contains_key(name) || self.pattern_for(name.as_str()).is_none())
     }
 
     /// Each tool that no call can pass, and why.
@@ -169,7 +188,7 @@ fn read_tool(entry: &RawValue, limits: &Limits) -> Result<(Tool, String), Flaw> 
         members.push(format!("{}:{text}", Value::from(field.as_str())));
     }
     let text = format!("{{{}}}", members.join(","));
-    Ok((Tool { name, declaration, schema, digest: Digest::of(&text) }, text))
+    Ok((Tool { name, declaration, schema, entry: 0..0 }, text))
 }
 
 /// A mistyped argument would have no facts, and so pass every rule about them.

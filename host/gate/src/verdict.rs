@@ -24,6 +24,7 @@ pub enum Source {
     Run,
     Budget,
     Capability,
+    Binding,
     Schema,
     TrustTier,
     Policy,

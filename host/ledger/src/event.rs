@@ -1,8 +1,8 @@
 //! The shape of each event. No field is a plain string: each is a bounded name, a digest or a number.
 
 use lockgate_gate::{
-    ApprovalId, Budget, BundleRef, CallId, Code, Digest, Name, ReservationKey, Source, ToolName,
-    TrustTier, Usage, Verdict,
+    ApprovalId, Budget, BundleRef, CallId, Code, Digest, ExecutionStatus, Name, ReservationKey,
+    Source, ToolName, TrustTier, Usage, Verdict,
 };
 use serde::Serialize;
 
@@ -59,6 +59,27 @@ pub(crate) enum Event {
         #[serde(skip_serializing_if = "Option::is_none")]
         by: Option<Name>,
     },
+    #[serde(rename = "tool.started")]
+    ToolStarted {
+        tool_call_id: CallId,
+        /// Absent where the caller executes it.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        connection: Option<Name>,
+    },
+    #[serde(rename = "tool.withheld")]
+    ToolWithheld { tool_call_id: CallId, source: Source, code: Code },
+    #[serde(rename = "tool.brokered")]
+    ToolBrokered {
+        tool_call_id: CallId,
+        outcome: ExecutionStatus,
+        latency_ms: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        result_digest: Option<Digest>,
+    },
+    #[serde(rename = "model.called")]
+    ModelCalled(ModelCall),
+    #[serde(rename = "git.requested")]
+    GitRequested { connection: Name },
     #[serde(rename = "budget.raised")]
     BudgetRaised { by: Name, from: Budget, to: Budget },
     #[serde(rename = "budget.reserved")]
@@ -113,6 +134,37 @@ pub(crate) struct ModuleRecord {
 pub(crate) struct Booking {
     pub key: ReservationKey,
     pub usage: Usage,
+}
+
+/// One request through the model proxy, once its answer has drained.
+#[derive(Clone, Debug, Serialize)]
+pub struct ModelCall {
+    /// Of its booking.
+    pub key: ReservationKey,
+    pub connection: Name,
+    /// Only as the operator priced it: the agent could have put anything in the name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<ToolName>,
+    pub request_digest: Digest,
+    pub response_digest: Digest,
+    /// Absent if the provider did not answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<u16>,
+    /// Absent if the provider reported none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reported: Option<Tokens>,
+    pub charged: Usage,
+}
+
+/// A model's usage. No token is in two of these.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Tokens {
+    pub input: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+    /// Written to a cache that lasts an hour.
+    pub cache_write_1h: u64,
+    pub output: u64,
 }
 
 /// How a card stopped waiting.

@@ -1,12 +1,14 @@
 //! The redactor: the only way from what the gate saw to what the ledger may hold.
 
 use lockgate_gate::{
-    Answer, ApprovalId, Budget, Call, CallId, Digest, FrozenRun, Name, Outcome, ReservationKey,
-    ToolSet, Usage, Verdict,
+    Answer, ApprovalId, Budget, Call, CallId, Digest, ExecutionStatus, FrozenRun, Name, Outcome,
+    ReservationKey, ToolSet, Usage, Verdict,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::event::{Booking, BudgetChange, CardEnd, Event, Judged, ModuleRecord, RequestedTool};
+use crate::event::{
+    Booking, BudgetChange, CardEnd, Event, Judged, ModelCall, ModuleRecord, RequestedTool,
+};
 
 /// An event with names, codes, digests and usage, and nothing else.
 #[derive(Clone, Debug)]
@@ -137,6 +139,37 @@ impl Redacted {
             decision,
             by: by.cloned(),
         })
+    }
+
+    pub fn tool_started(call: &CallId, connection: Option<&Name>) -> Self {
+        Self(Event::ToolStarted { tool_call_id: call.clone(), connection: connection.cloned() })
+    }
+
+    pub fn tool_withheld(call: &CallId, denial: &Outcome) -> Self {
+        Self(Event::ToolWithheld {
+            tool_call_id: call.clone(),
+            source: denial.source,
+            code: denial.reason.code.clone(),
+        })
+    }
+
+    /// `result` is the digest of the result's text, and the salt to hide it with.
+    pub fn tool_brokered(
+        call: &CallId,
+        outcome: ExecutionStatus,
+        latency_ms: u64,
+        result: Option<(Digest, Salt)>,
+    ) -> Self {
+        let result_digest = result.map(|(digest, salt)| salt.digest(&digest.to_string()));
+        Self(Event::ToolBrokered { tool_call_id: call.clone(), outcome, latency_ms, result_digest })
+    }
+
+    pub fn model_called(call: ModelCall) -> Self {
+        Self(Event::ModelCalled(call))
+    }
+
+    pub fn git_requested(connection: &Name) -> Self {
+        Self(Event::GitRequested { connection: connection.clone() })
     }
 
     pub fn budget_raised(from: Budget, to: Budget, by: &Name) -> Self {

@@ -108,9 +108,17 @@ pub async fn upload_bytes(
     caller.may_upload(kind)?;
     let limit = match kind {
         Upload::Bundle => Package::bytes_max(&gate.limits().guest),
+        Upload::Connection => 16 * SMALL_BODY_BYTES,
         _ => TOOLS_BODY_BYTES,
     };
-    read_bytes(request, limit, 0).await
+    read_bytes(request.into_body(), limit, 0).await
+}
+
+/// A message with a call's arguments in it.
+pub async fn call_text(gate: &Lockgate, body: axum::body::Body) -> Result<String, Problem> {
+    let bytes = read_bytes(body, gate.limits().argument_bytes, SMALL_BODY_BYTES).await?;
+    String::from_utf8(bytes)
+        .map_err(|error| Problem::invalid(format!("the body is not UTF-8: {error}")))
 }
 
 async fn read_object<T: DeserializeOwned>(
@@ -118,12 +126,16 @@ async fn read_object<T: DeserializeOwned>(
     limit: usize,
     slack: usize,
 ) -> Result<T, Problem> {
-    parse_object(&read_bytes(request, limit, slack).await?)
+    parse_object(&read_bytes(request.into_body(), limit, slack).await?)
 }
 
 /// `slack` is room beyond the limit that the refusal names.
-async fn read_bytes(request: Request, limit: usize, slack: usize) -> Result<Vec<u8>, Problem> {
-    tokio::time::timeout(BODY_PATIENCE, read_body(request, limit.saturating_add(slack)))
+pub async fn read_bytes(
+    body: axum::body::Body,
+    limit: usize,
+    slack: usize,
+) -> Result<Vec<u8>, Problem> {
+    tokio::time::timeout(BODY_PATIENCE, read_body(body, limit.saturating_add(slack)))
         .await
         .map_err(|_| Problem::invalid("the body took too long to arrive"))??
         .ok_or_else(|| {
@@ -152,8 +164,8 @@ fn parse_object<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
 
 /// `None` if it is too large. Somewhat more is read and dropped, since a client that is still
 /// sending would otherwise see a reset in place of the refusal.
-async fn read_body(request: Request, bytes_max: usize) -> Result<Option<Vec<u8>>, Problem> {
-    let mut chunks = request.into_body().into_data_stream();
+async fn read_body(body: axum::body::Body, bytes_max: usize) -> Result<Option<Vec<u8>>, Problem> {
+    let mut chunks = body.into_data_stream();
     let (mut bytes, mut seen) = (Vec::new(), 0_usize);
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk

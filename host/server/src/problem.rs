@@ -15,11 +15,11 @@ const DETAIL_BYTES_MAX: usize = 4_000;
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Problem {
     /// `urn:lockgate:problem:` and the kind, which programs may rely on.
-    r#type: String,
+    pub r#type: String,
     title: &'static str,
     status: u16,
     /// The cause, for people.
-    detail: String,
+    pub detail: String,
 }
 
 impl Problem {
@@ -32,6 +32,10 @@ impl Problem {
             status: status.as_u16(),
             detail,
         }
+    }
+
+    pub fn status(&self) -> StatusCode {
+        StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
     }
 
     pub fn invalid(detail: impl ToString) -> Self {
@@ -50,6 +54,7 @@ impl From<Error> for Problem {
             Error::Conflict(_) => (StatusCode::CONFLICT, "conflict"),
             Error::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too-large"),
             Error::TooMany(_) => (StatusCode::TOO_MANY_REQUESTS, "too-many"),
+            Error::Upstream(_) => (StatusCode::BAD_GATEWAY, "upstream"),
             _ => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
         };
         Self::new(status, kind, error)
@@ -58,7 +63,7 @@ impl From<Error> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let status = self.status();
         let mut response = (status, Json(self)).into_response();
         let mut set =
             |name, value| response.headers_mut().insert(name, HeaderValue::from_static(value));

@@ -8,6 +8,8 @@ use crate::{Error, Lockgate, Result, Role, auth::SignedIn, load::Ticket, runs::L
 
 pub(crate) const DEFAULT_TENANT: &str = "default";
 pub(crate) const ADMIN: &str = "admin";
+/// On the record, for what the server does unasked.
+pub(crate) const ITSELF: &str = "lockgate";
 
 /// Proof of who is asking, and in which tenant.
 #[derive(Clone, Debug)]
@@ -43,6 +45,7 @@ pub(crate) enum Action {
     RaiseBudget,
     SeeCards,
     Approve,
+    OwnConnections,
 }
 
 /// The requests that can be large.
@@ -51,6 +54,8 @@ pub(crate) enum Action {
 pub enum Upload {
     Run,
     Profile,
+    Capability,
+    Connection,
     Bundle,
 }
 
@@ -73,6 +78,9 @@ impl Action {
             Self::RaiseBudget => (&[Owner], "raise a budget"),
             Self::SeeCards => (&[Owner, Approver, Auditor], "see approvals"),
             Self::Approve => (&[Owner, Approver], "decide approvals"),
+            Self::OwnConnections => {
+                (&[Owner, Publisher, Approver, Auditor, Client], "see or set connections")
+            }
         }
     }
 }
@@ -80,12 +88,9 @@ impl Action {
 impl SignedIn {
     /// A token bound to a profile is a client's, whatever else its member is.
     fn roles_for(&self, action: Action) -> impl Iterator<Item = Role> {
-        let held = self
-            .member
-            .roles
-            .iter()
-            .copied()
-            .filter(|role| self.profile.is_none() || *role == Role::Client);
+        let held = self.member.roles.iter().copied().filter(move |role| {
+            self.profile.is_none() || (*role == Role::Client && action != Action::OwnConnections)
+        });
         held.filter(move |role| action.rule().0.contains(role))
     }
 
@@ -107,7 +112,8 @@ impl Caller {
     pub fn may_upload(&self, upload: Upload) -> Result<()> {
         let action = match upload {
             Upload::Run => Action::CreateRun,
-            Upload::Profile => Action::Administer,
+            Upload::Profile | Upload::Capability => Action::Administer,
+            Upload::Connection => Action::OwnConnections,
             Upload::Bundle => Action::Publish,
         };
         self.may(action).map(drop)
@@ -136,6 +142,15 @@ impl Caller {
             }
             _ => Ok(by),
         }
+    }
+
+    /// Whether it is that member in person. An agent can read a token that is bound to a profile.
+    pub(crate) fn is(&self, member_id: &Name) -> bool {
+        self.in_person().is_some_and(|own| own.member.id == *member_id)
+    }
+
+    pub(crate) fn in_person(&self) -> Option<&SignedIn> {
+        self.member().filter(|own| own.profile.is_none())
     }
 
     pub(crate) fn is_in(&self, group: &Name) -> bool {

@@ -48,6 +48,8 @@ pub struct Card {
     pub asks: Vec<Ask>,
     /// Who has approved. A card needs a vote for each group that its asks name.
     pub votes: Vec<CastVote>,
+    /// The one member who may decide it, if it is not for the approvers.
+    pub reserved_for: Option<Name>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
@@ -58,6 +60,9 @@ pub struct ApprovalQuery {
     /// `pending` by default.
     pub status: Option<ApprovalStatus>,
     pub run: Option<RunId>,
+    /// Only the cards that are reserved for the caller, who then needs no role.
+    #[serde(default)]
+    pub mine: bool,
     /// The `next` of the page before.
     pub after: Option<ApprovalId>,
 }
@@ -104,8 +109,15 @@ impl From<Vote> for CardDecision {
 
 impl Lockgate {
     pub async fn approvals(&self, caller: &Caller, query: ApprovalQuery) -> Result<CardPage> {
-        caller.may(Action::SeeCards)?;
+        let reserved_for = match caller.in_person().filter(|_| query.mine) {
+            Some(own) => Some(own.member.id.clone()),
+            None if query.mine => {
+                return Err(Error::Forbidden("only a member has cards of their own".into()));
+            }
+            None => caller.may(Action::SeeCards).map(|_| None)?,
+        };
         let filter = ApprovalFilter {
+            reserved_for,
             tenant: caller.tenant.clone(),
             status: Some(query.status.unwrap_or(ApprovalStatus::Pending)),
             run: query.run,
@@ -142,7 +154,7 @@ impl Lockgate {
         id: &ApprovalId,
         decision: CardDecision,
     ) -> Result<CardDecided> {
-        let by = caller.may(Action::Approve)?.clone();
+        let by = self.decider(caller, id).await?;
         if decision.message.as_ref().is_some_and(|message| message.len() > MESSAGE_BYTES_MAX) {
             return Err(Error::invalid(
                 "message",
@@ -244,17 +256,15 @@ impl Lockgate {
         let approving = Some(Approving { card: card.id, vote });
         match self
             .pass_through_gate(Pass {
-                run,
-                call: Arc::new(call),
-                content: &content,
-                evidence,
-                hand_over: false,
                 approving,
+                ..Pass::new(run, Arc::new(call), &content, evidence)
             })
             .await?
         {
             Passed::Decided(decision) => Ok(decision),
-            Passed::Known(_) => Err(Error::damaged("an approval was taken for a new call")),
+            Passed::Known(_) | Passed::Joined(_) => {
+                Err(Error::damaged("an approval was taken for a new call"))
+            }
         }
     }
 
@@ -294,9 +304,25 @@ impl Lockgate {
     }
 
     async fn approval_for(&self, caller: &Caller, id: &ApprovalId) -> Result<ApprovalRecord> {
-        caller.may(Action::SeeCards)?;
-        let record = self.0.store.approval(id).await?;
-        record.filter(|record| record.tenant == caller.tenant).ok_or(Error::NotFound("approval"))
+        let record =
+            self.0.store.approval(id).await?.filter(|record| record.tenant == caller.tenant);
+        if !record.iter().flat_map(|record| &record.reserved_for).any(|member| caller.is(member)) {
+            caller.may(Action::SeeCards)?;
+        }
+        record.ok_or(Error::NotFound("approval"))
+    }
+
+    /// The caller's name, if they may decide this card. No role opens one that is reserved.
+    async fn decider(&self, caller: &Caller, id: &ApprovalId) -> Result<Name> {
+        let record =
+            self.0.store.approval(id).await?.filter(|record| record.tenant == caller.tenant);
+        match (record.and_then(|record| record.reserved_for), caller.in_person()) {
+            (None, _) => caller.may(Action::Approve).cloned(),
+            (Some(member), Some(own)) if own.member.id == member => Ok(own.name.clone()),
+            (Some(_), _) => Err(Error::Forbidden(
+                "only the person who invoked this run can decide this card".into(),
+            )),
+        }
     }
 
     async fn pending_card(
@@ -320,7 +346,12 @@ impl Lockgate {
             evidence.as_ref().and_then(|evidence| evidence.asks_of(&record.id)).unwrap_or_default();
         let (tool, arguments) =
             evidence.map(|evidence| (evidence.tool, evidence.arguments)).unzip();
+        let mut reserved_for = None;
+        if let Some(member) = &record.reserved_for {
+            reserved_for = self.run_of(&record).await?.frozen.name_of(member).cloned();
+        }
         Ok(Card {
+            reserved_for,
             id: record.id,
             run_id: record.run_id,
             tool_call_id: record.call_id,

@@ -227,7 +227,7 @@ impl Lockgate {
     }
 }
 
-fn book(
+pub(crate) fn book(
     tx: &mut RunTx<'_>,
     run: &FrozenRun,
     key: ReservationKey,
@@ -254,7 +254,7 @@ fn book(
 }
 
 /// Makes a reservation count for `charged`, in place of what it counted for before.
-fn charge(
+pub(crate) fn charge(
     tx: &mut RunTx<'_>,
     earlier: ReservationRecord,
     change: BudgetChange,

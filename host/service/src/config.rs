@@ -7,7 +7,7 @@ use std::{
 use lockgate_engine::Reporter;
 use lockgate_gate::{Digest, Limits};
 
-use crate::{Keyring, LoadLimits, Location};
+use crate::{BrokerLimits, Keyring, LoadLimits, Location};
 
 #[derive(Clone)]
 #[non_exhaustive]
@@ -22,6 +22,11 @@ pub struct Config {
     pub metrics_token: Option<Digest>,
     /// Lets tenants aim webhooks at loopback and private networks.
     pub webhooks_to_private_addresses: bool,
+    /// The same for connections.
+    pub connections_to_private_addresses: bool,
+    /// Where browsers reach this server. OAuth providers send them back to it.
+    pub public_url: String,
+    pub broker: BrokerLimits,
     pub load: LoadLimits,
     /// What new runs freeze.
     pub limits: Limits,
@@ -48,6 +53,9 @@ impl Config {
             admin_token: None,
             metrics_token: None,
             webhooks_to_private_addresses: false,
+            connections_to_private_addresses: false,
+            public_url: "http://127.0.0.1:8484".into(),
+            broker: BrokerLimits::default(),
             load: LoadLimits::default(),
             limits: Limits::default(),
             secrets: Vec::new(),

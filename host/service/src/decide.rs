@@ -23,7 +23,8 @@ use crate::{
 /// A waiter reads its row this often even if nothing wakes it.
 pub(crate) const POLL: Duration = Duration::from_secs(1);
 const SITE_BYTES_MAX: usize = 64 << 10;
-const WAIT_MAX: Duration = Duration::from_secs(3600);
+/// The longest that one request waits for a card.
+pub const WAIT_MAX: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -51,19 +52,19 @@ pub struct CallRequest {
 impl CallRequest {
     /// `arguments` is JSON text.
     pub fn new(tool_call_id: &str, tool: &str, arguments: &str) -> Result<Self> {
-        Ok(Self {
-            tool_call_id: tool_call_id
-                .parse()
-                .map_err(|rule| Error::invalid("tool_call_id", rule))?,
-            tool: tool.into(),
-            arguments: Some(
-                RawValue::from_string(arguments.into())
-                    .map_err(|e| Error::invalid("arguments", e))?,
-            ),
-            site: None,
-            hand_over: false,
-            wait: Duration::ZERO,
-        })
+        let id = tool_call_id.parse().map_err(|rule| Error::invalid("tool_call_id", rule))?;
+        let arguments =
+            RawValue::from_string(arguments.into()).map_err(|e| Error::invalid("arguments", e))?;
+        Ok(Self::of(id, tool.into(), Some(arguments), None))
+    }
+
+    pub(crate) fn of(
+        tool_call_id: CallId,
+        tool: String,
+        arguments: Option<Box<RawValue>>,
+        site: Option<Site>,
+    ) -> Self {
+        Self { tool_call_id, tool, arguments, site, hand_over: false, wait: Duration::ZERO }
     }
 
     /// If the call needs approval, waits up to this long, an hour at most, for its final decision.
@@ -98,38 +99,20 @@ impl Lockgate {
         request: CallRequest,
     ) -> Result<Decision> {
         let run = self.run_for(caller, Action::Call, run).await?;
-        let (wait, limits) = (request.wait, run.frozen.limits);
-        let hand_over = request.hand_over && run.frozen.hand_over;
-        let mut large_turn = None;
-        let (call, evidence) = match &request.arguments {
-            Some(text) if text.get().len() > QUICK_ARGUMENT_BYTES => {
-                large_turn = Some(self.0.lanes.large_turn(&self.0.load, &run).await);
-                tokio::task::spawn_blocking(move || request.parse(&limits)).await??
-            }
-            _ => request.parse(&limits)?,
-        };
+        let (wait, hand_over) = (request.wait, request.hand_over && run.frozen.hand_over);
+        if !run.frozen.bindings.is_empty() {
+            Box::pin(self.look_for_drift(&run, &request.tool)).await?;
+        }
+        let (call, evidence, large_turn) = self.parse_call(&run, request).await?;
         let id = call.id.clone();
         let content = evidence.content_key(&self.0.keys, &run.frozen.id, &id);
-
-        let pass = Pass {
-            run: &run,
-            call: Arc::new(call),
-            content: &content,
-            evidence,
-            hand_over,
-            approving: None,
-        };
+        let pass = Pass { hand_over, ..Pass::new(&run, Arc::new(call), &content, evidence) };
         let (decision, is_retry) = match self.pass_through_gate(pass).await? {
             Passed::Decided(decision) => (decision, false),
             Passed::Known(known) if known.fingerprint == content.fingerprint() => {
                 (record::decision(&run.frozen, &id, known, &content)?, true)
             }
-            Passed::Known(_) => {
-                let problem = format!(
-                    "tool_call_id `{id}` already names a call with another tool or other arguments"
-                );
-                return Err(Error::Conflict(problem));
-            }
+            Passed::Known(_) | Passed::Joined(_) => return Err(conflict(&id)),
         };
         drop(large_turn);
         if decision.verdict != Verdict::RequireApproval || (wait.is_zero() && !is_retry) {
@@ -141,8 +124,24 @@ impl Lockgate {
         Box::pin(self.follow(&run, &id, &content, Instant::now() + wait)).await
     }
 
+    /// The last part is to be held for as long as a large call is being judged.
+    pub(crate) async fn parse_call(
+        &self,
+        run: &LiveRun,
+        request: CallRequest,
+    ) -> Result<(Call, Evidence, impl Sized)> {
+        let limits = run.frozen.limits;
+        if request.arguments.as_ref().is_none_or(|text| text.get().len() <= QUICK_ARGUMENT_BYTES) {
+            return request.parse(&limits).map(|(call, evidence)| (call, evidence, None));
+        }
+        let turn = self.0.lanes.large_turn(&self.0.load, run).await;
+        let (call, evidence) =
+            tokio::task::spawn_blocking(move || request.parse(&limits)).await??;
+        Ok((call, evidence, Some(turn)))
+    }
+
     /// Reads a pending call's row until it is final or the wait is over.
-    async fn follow(
+    pub(crate) async fn follow(
         &self,
         run: &LiveRun,
         id: &CallId,
@@ -174,4 +173,10 @@ impl Lockgate {
             }
         }
     }
+}
+
+pub(crate) fn conflict(id: &CallId) -> Error {
+    Error::Conflict(format!(
+        "tool_call_id `{id}` already names a call with another tool or other arguments"
+    ))
 }

@@ -1,18 +1,19 @@
 //! Sends what the outbox owes, signed as Standard Webhooks. Each endpoint has a task of its own,
 //! so that a slow one delays no other.
 
-use std::{collections::HashMap, error::Error as _};
+use std::collections::HashMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures_util::future::join_all;
 use hmac::{Hmac, KeyInit, Mac};
 use lockgate_gate::Name;
+use lockgate_mcp::Fault;
 use lockgate_store::{Delivery, Endpoint};
 use reqwest::{Client, StatusCode};
 use sha2::Sha256;
 use tokio::task::JoinHandle;
 
-use crate::{Error, Lockgate, Result, Webhook, admin::Object, outbound};
+use crate::{Lockgate, Result, Webhook, access::ITSELF, admin::Object, outbound};
 
 const ENDPOINTS_AT_ONCE: usize = 128;
 const DELIVERIES_AT_ONCE: u64 = 16;
@@ -36,10 +37,7 @@ impl Courier {
             }
             let client = match &self.client {
                 Some(client) => client,
-                None => self.client.insert(
-                    outbound::client(gate.0.config.webhooks_to_private_addresses)
-                        .map_err(|error| Error::Unavailable(format!("no HTTP client: {error}")))?,
-                ),
+                None => self.client.insert(gate.leave_for_webhooks().client()?),
             };
             let (gate, client, to) = (gate.clone(), client.clone(), endpoint.clone());
             let task = tokio::spawn(async move {
@@ -85,7 +83,7 @@ impl Lockgate {
             if answers.contains(&Ok(StatusCode::GONE)) {
                 // The standard's way for a receiver to say "never again".
                 return self
-                    .remove_webhook_as(&to.tenant, &to.webhook, &Name::constant("lockgate"))
+                    .remove_webhook_as(&to.tenant, &to.webhook, &Name::constant(ITSELF))
                     .await
                     .map(drop);
             }
@@ -105,13 +103,14 @@ impl Lockgate {
         secret: &[u8],
         delivery: &Delivery,
     ) -> Result<StatusCode, String> {
-        let url = outbound::checked_url(url, self.0.config.webhooks_to_private_addresses)?;
+        let url = self.leave_for_webhooks().checked_url(url)?;
         let seconds = self.now_ms() / 1000;
         let mac = Hmac::<Sha256>::new_from_slice(secret).map_err(|error| error.to_string())?;
         let signature =
             mac.chain_update(format!("{}.{seconds}.{}", delivery.id, delivery.body)).finalize();
         let request = client
             .post(url)
+            .timeout(outbound::PATIENCE)
             .header("content-type", "application/json")
             .header("webhook-id", &delivery.id)
             .header("webhook-timestamp", seconds)
@@ -120,13 +119,11 @@ impl Lockgate {
                 format!("v1,{}", BASE64_STANDARD.encode(signature.into_bytes())),
             )
             .body(delivery.body.clone());
-        request.send().await.map(|response| response.status()).map_err(|error| {
-            // The root cause, which leaves out the URL: its path may be a secret.
-            let error = error.without_url();
-            std::iter::successors(error.source(), |cause| (*cause).source())
-                .last()
-                .map_or(error.to_string(), ToString::to_string)
-        })
+        request
+            .send()
+            .await
+            .map(|response| response.status())
+            .map_err(|error| Fault::from(&error).cause)
     }
 
     /// The delivery's id, and when to try it again.

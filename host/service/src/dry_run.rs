@@ -10,8 +10,8 @@ use std::{
 use lockgate_engine::{Engine, LoadedBundle, RunPolicies, TESTS_FILE, Tests, Totals, builtin};
 use lockgate_gate::{
     Addition, Answer, Arguments, Call, CallFacts, Code, Counter, Effort, Evaluation, Fallback,
-    FrozenRun, Inputs, Limits, ModuleVerdict, Outcome, Policies, Reviewer, RunId, RunState, Scope,
-    Source, Tool, ToolSet, Unfinished, Verdict, json::without_bom, judge,
+    FrozenRun, Inputs, Limits, ModuleVerdict, Observed, Outcome, Policies, Reviewer, RunId,
+    RunState, Scope, Source, Tool, ToolSet, Unfinished, Verdict, json::without_bom, judge,
 };
 use lockgate_store::CounterRecord;
 use quick_cache::sync::Cache;
@@ -50,6 +50,7 @@ pub struct Standing {
 pub(crate) struct Past<'a> {
     pub now_ms: u64,
     pub state: RunState,
+    pub observed: &'a Observed,
     pub answers: &'a [Answer],
     /// The answers whose additions were booked, if it was allowed.
     pub booked: &'a [Answer],
@@ -88,6 +89,7 @@ impl DryRun {
         let past = Past {
             now_ms,
             state: RunState::default(),
+            observed: &Observed::default(),
             answers: &[],
             booked: &[],
             was_approved: false,
@@ -109,6 +111,7 @@ impl DryRun {
         let past = Past {
             now_ms: first.now_ms,
             state: first.state,
+            observed: &first.observed,
             answers: &first.answers,
             booked: if is_allowed { &last.answers } else { &[] },
             was_approved: passes.len() > 1,
@@ -139,8 +142,15 @@ impl DryRun {
             totals: Arc::new(view),
             observer: None,
         };
-        let inputs =
-            Inputs { run, tools, state: &past.state, call, now_ms: past.now_ms, approved: &[] };
+        let inputs = Inputs {
+            run,
+            tools,
+            state: &past.state,
+            observed: past.observed,
+            call,
+            now_ms: past.now_ms,
+            approved: &[],
+        };
         let evaluation =
             judge(&inputs, &Replaced { own, recorded: past.answers }, Effort::Full, drop)
                 .map_err(|fault| Error::Unavailable(fault.to_string()))?;

@@ -22,6 +22,9 @@ pub enum Error {
     OverBudget(Reason),
     #[error("the tenant is at its limit of {0}")]
     TooMany(&'static str),
+    /// A connection's server failed.
+    #[error("{0}")]
+    Upstream(String),
     /// A fault of ours. The same request may be sent again.
     #[error("{0}")]
     Unavailable(String),

@@ -1,8 +1,8 @@
 //! What the ledger may not hold, sealed beside it: arguments, messages, and each input read.
 
 use lockgate_gate::{
-    Answer, ApprovalId, Ask, Call, CallId, Digest, Reading, Reason, RunId, RunState, Site, Source,
-    Verdict,
+    Answer, ApprovalId, Ask, Call, CallId, Digest, Observed, Reading, Reason, RunId, RunState,
+    Site, Source, Verdict,
 };
 use lockgate_ledger::Salt;
 use serde::{Deserialize, Serialize};
@@ -41,6 +41,8 @@ pub struct EvaluationRecord {
     pub now_ms: u64,
     /// What stage 1 read. The commit found that the stored state gave the same answer.
     pub state: RunState,
+    #[serde(default, skip_serializing_if = "Observed::is_empty")]
+    pub observed: Observed,
     pub answers: Vec<Answer>,
     /// What the tier or a policy was told that the call touches.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -86,10 +88,18 @@ impl Evidence {
     }
 
     pub(crate) fn content_key(&self, keys: &Keys, run: &RunId, call: &CallId) -> ContentKey {
+        ContentKey(self.hash(keys, b"call", &place(run, call)))
+    }
+
+    /// The same for every identical call in the run.
+    pub(crate) fn content_without_id(&self, keys: &Keys, run: &RunId) -> [u8; 32] {
+        self.hash(keys, b"content", run.as_str().as_bytes())
+    }
+
+    fn hash(&self, keys: &Keys, purpose: &[u8], place: &[u8]) -> [u8; 32] {
         let site = self.site.as_ref().and_then(|site| serde_json::to_vec(site).ok());
         let (tool, arguments) = (self.tool.as_bytes(), self.arguments.get().as_bytes());
-        let parts = [b"call", &place(run, call)[..], tool, arguments, &site.unwrap_or_default()];
-        ContentKey(keys.hash(&parts))
+        keys.hash(&[purpose, place, tool, arguments, &site.unwrap_or_default()])
     }
 }
 

@@ -4,7 +4,9 @@
 use std::{num::NonZero, sync::Arc, time::Instant};
 
 use lockgate_engine::RunPolicies;
-use lockgate_gate::{Ask, Call, Effort, Evaluation, Inputs, RunState, ToolSet, Unfinished, judge};
+use lockgate_gate::{
+    Ask, Binding, Call, Effort, Evaluation, Inputs, Observed, RunState, ToolSet, Unfinished, judge,
+};
 use tokio::{sync::Semaphore, task::spawn_blocking};
 
 use crate::{Error, Result, load::Load, metrics::Metrics, runs::LiveRun};
@@ -29,6 +31,7 @@ pub struct Case {
     pub policies: RunPolicies,
     pub call: Arc<Call>,
     pub approved: Vec<Ask>,
+    pub observed: Observed,
     pub now_ms: u64,
     pub metrics: Arc<Metrics>,
 }
@@ -88,11 +91,16 @@ impl Lanes {
 }
 
 impl Case {
+    pub fn binding(&self) -> Option<&Binding> {
+        self.policies.run.binding_of(self.tools.get(&self.call.tool)?)
+    }
+
     fn judge(&self, state: &RunState, effort: Effort) -> Result<Evaluation, Unfinished> {
         let inputs = Inputs {
             run: &self.policies.run,
             tools: &self.tools,
             state,
+            observed: &self.observed,
             call: &self.call,
             now_ms: self.now_ms,
             approved: &self.approved,

@@ -22,6 +22,7 @@ mod admin;
 mod approvals;
 mod audit;
 mod auth;
+mod broker;
 mod budget;
 mod cards;
 pub mod cases;
@@ -47,6 +48,7 @@ mod rollout;
 mod runs;
 mod sweeper;
 mod votes;
+mod watched;
 
 use std::sync::Arc;
 
@@ -60,10 +62,15 @@ pub use audit::{
     ActiveAt, Export, ExportQuery, Finding, LogKeys, Replay, Replayed, RunPage, RunQuery,
     RunSummary,
 };
+pub use broker::{
+    Auth, AuthKind, Authorization, BrokerLimits, Capability, CapabilityBundle, CapabilityVersion,
+    Connection, ExecutionReport, ExecutionRequest, GitRequest, ModelApi, ModelPrices,
+    NewCapability, NewConnection, OAuthClient, Reconnection, Relayed, RunTools, Snapshot,
+};
 pub use budget::{NewReservation, Reservation, Settlement};
 pub use config::{Clock, Config};
 pub use data_dir::DataDir;
-pub use decide::CallRequest;
+pub use decide::{CallRequest, WAIT_MAX};
 pub use dry_run::{DryRun, Standing};
 pub use error::Error;
 pub use events::{EVENTS_IN_A_PAGE_MAX, EventFeed};
@@ -86,6 +93,7 @@ pub use runs::{Run, RunStatus};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    broker::Broker,
     catalog::Catalog,
     counters::Counters,
     keys::Keys,
@@ -94,9 +102,13 @@ use crate::{
     metrics::Metrics,
     rollout::{Replica, Shadows},
     runs::LiveRuns,
+    watched::Watched,
 };
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// For calls in flight whose callers have gone. Any that is left becomes ambiguous.
+const CLOSING_PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
 
 /// The gate and its state. Clones share both.
 #[derive(Clone)]
@@ -114,6 +126,8 @@ struct Shared {
     metrics: Arc<Metrics>,
     replica: Replica,
     shadows: Shadows,
+    broker: Broker,
+    watched: Watched,
     /// Held while the runs that have grown are logged, so that whoever asks next finds them in.
     logging: tokio::sync::Mutex<()>,
     stopping: CancellationToken,
@@ -133,6 +147,8 @@ impl Lockgate {
             counters: Arc::new(Counters::new(Arc::clone(&keys))),
             replica: Replica::new(),
             shadows: Shadows::default(),
+            broker: Broker::default(),
+            watched: Watched::default(),
             logging: Default::default(),
             stopping: CancellationToken::new(),
             config,
@@ -169,6 +185,8 @@ impl Lockgate {
 
     pub async fn close(&self) {
         self.stop_waiting();
+        self.0.broker.tasks.close();
+        drop(tokio::time::timeout(CLOSING_PATIENCE, self.0.broker.tasks.wait()).await);
         self.leave_replicas().await;
         // If this fails, the next server to start logs it.
         drop(self.log_grown().await);

@@ -1,10 +1,10 @@
 //! Creating a run, which freezes all that it will be judged by.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use lockgate_gate::{
-    AMOUNT_MAX, Budget, BundleRef, Digest, FrozenRun, Name, Origin, RunId, ToolName, TrustTier,
-    json::UniqueMap,
+    AMOUNT_MAX, Budget, BundleRef, Digest, FrozenRun, Name, Origin, RunId, ToolName, ToolSet,
+    TrustTier, json::UniqueMap,
 };
 use lockgate_ledger::Redacted;
 use lockgate_store::{Needs, RunRecord};
@@ -25,12 +25,16 @@ const DESCRIPTION_BYTES_MAX: usize = 16 << 10;
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct NewRun {
-    /// A bundle's name, or its digest. Like `tools`, required unless the token has a profile.
+    /// A bundle's name, or its digest. Required unless the token has a profile.
     pub bundle: Option<String>,
     /// The `tools` array of an MCP `tools/list` result, or the string `builtin:coding`. Each tool
     /// may have a `declaration`.
     #[schema(value_type = Option<Vec<Object>>)]
     pub tools: Option<Box<RawValue>>,
+    /// The connections that the run may use. An MCP server's tools join the frozen set.
+    pub connections: Option<BTreeSet<Name>>,
+    /// Sandbox servers whose tools join it too: each a name, or `NAME:VERSION`.
+    pub capabilities: Option<BTreeSet<String>>,
     /// The member on whose behalf the run is created.
     pub invoker: Option<Name>,
     pub trust_tier: Option<TrustTier>,
@@ -83,6 +87,15 @@ pub struct Uncallable {
     pub reason: String,
 }
 
+impl Uncallable {
+    pub(crate) fn of(tools: &ToolSet) -> Vec<Self> {
+        tools
+            .uncallable()
+            .map(|(tool, why)| Self { tool: tool.clone(), reason: why.to_string() })
+            .collect()
+    }
+}
+
 impl NewRun {
     /// A run with every default. `tools` is the JSON array.
     pub fn new(bundle: &str, tools: &str) -> Result<Self> {
@@ -92,6 +105,8 @@ impl NewRun {
                 RawValue::from_string(tools.into())
                     .map_err(|error| Error::invalid("tools", error))?,
             ),
+            connections: None,
+            capabilities: None,
             invoker: None,
             trust_tier: None,
             origin: None,
@@ -128,6 +143,18 @@ impl NewRun {
     }
 }
 
+/// They may be left out where tools, a model or a repository are attached.
+pub(crate) fn own_tools(
+    given: Option<Box<RawValue>>,
+    has_attachments: bool,
+) -> Result<Box<RawValue>> {
+    match given {
+        Some(tools) => Ok(tools),
+        None if has_attachments => RawValue::from_string("[]".into()).map_err(Error::damaged),
+        None => Err(Error::invalid("tools", "is missing")),
+    }
+}
+
 pub(crate) fn check_roots(workspace: &Option<String>, home: &Option<String>) -> Result<()> {
     for (field, path) in [("workspace", workspace), ("home", home)] {
         if path.as_ref().is_some_and(|path| !path.starts_with('/')) {
@@ -156,9 +183,12 @@ impl Lockgate {
         let tools = match &profile {
             Some(profile) => self.apply_profile(tenant, profile, &mut new).await?,
             None => {
-                self.admit_tools(tenant, new.tools.take().ok_or_else(|| missing("tools"))?).await?
+                let has_attachments = new.connections.is_some() || new.capabilities.is_some();
+                self.admit_tools(tenant, own_tools(new.tools.take(), has_attachments)?).await?
             }
         };
+        let attached = self.attach(caller, &new, tools).await?;
+        let tools = attached.tools;
         let settings = self.settings_of(tenant).await?;
         let own_bundle = new.bundle.ok_or_else(|| missing("bundle"))?;
         let bundles = self.bundles_for_run(tenant, &settings, &own_bundle).await?;
@@ -177,6 +207,8 @@ impl Lockgate {
             policy_digest: BundleRef::policy_digest(&bundles),
             bundles,
             tools_digest: tools.digest(),
+            bindings: attached.bindings,
+            capabilities: attached.capabilities,
             trust_tier: new.trust_tier.unwrap_or_default().min(origin_tier),
             origin: new.origin,
             autonomous: new.autonomous.unwrap_or(false),
@@ -222,10 +254,7 @@ impl Lockgate {
             tools_digest: frozen.tools_digest,
             trust_tier: frozen.trust_tier,
 
-            uncallable: tools
-                .uncallable()
-                .map(|(tool, why)| Uncallable { tool: tool.clone(), reason: why.to_string() })
-                .collect(),
+            uncallable: Uncallable::of(&tools),
         })
     }
 

@@ -2,53 +2,108 @@
 //! server's own network.
 
 use std::{
-    net::{IpAddr, Ipv4Addr},
+    net::{IpAddr, Ipv4Addr, SocketAddr},
     time::Duration,
 };
 
+use lockgate_mcp::Fault;
 use reqwest::{
-    Client, Url,
+    Client, Response, Url,
     dns::{Addrs, Name, Resolve, Resolving},
+    header::{CONTENT_TYPE, HeaderMap},
     redirect::Policy,
 };
 
+use crate::{Error, Result};
+
+/// To connect, and for a whole exchange that should be short.
 pub const PATIENCE: Duration = Duration::from_secs(15);
-const NOT_PUBLIC: &str = "not a public address, and `webhooks_to_private_addresses` is off";
+/// Under Node's five seconds. A request on a connection that is just closing may or may not arrive.
+const KEPT_ALIVE: Duration = Duration::from_secs(4);
 
-pub fn client(private_is_allowed: bool) -> reqwest::Result<Client> {
-    // Fails only if a provider is in place already.
-    #[allow(deprecated, reason = "sqlx uses ring too, and the other provider is a long C build")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    // A redirect or a proxy would go round the check.
-    let builder = Client::builder().timeout(PATIENCE).redirect(Policy::none()).no_proxy();
-    if private_is_allowed { builder } else { builder.dns_resolver(PublicOnly) }.build()
+/// Whether the operator lets one kind of request reach private addresses.
+#[derive(Clone, Copy)]
+pub struct Leave {
+    pub is_given: bool,
+    pub setting: &'static str,
 }
 
-/// An address written as numbers is checked here, and a name each time that it is resolved.
-pub fn checked_url(text: &str, private_is_allowed: bool) -> Result<Url, &'static str> {
-    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.ok_or("expected an http:// or https:// URL")?;
-    if !url.username().is_empty() || url.password().is_some() {
-        return Err("it may not hold a user or a password");
+impl Leave {
+    pub fn client(self) -> Result<Client> {
+        // Fails only if a provider is in place already.
+        #[allow(
+            deprecated,
+            reason = "sqlx uses ring too, and the other provider is a long C build"
+        )]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        // A redirect or a proxy would go round the check, and take a credential along.
+        let builder = Client::builder().redirect(Policy::none()).no_proxy().dns_resolver(self);
+        let built = builder.connect_timeout(PATIENCE).pool_idle_timeout(KEPT_ALIVE).build();
+        built.map_err(|error| Error::Unavailable(format!("no HTTP client: {error}")))
     }
-    match url.host_str().unwrap_or_default().trim_matches(['[', ']']).parse() {
-        Ok(address) if !private_is_allowed && !is_public(address) => Err(NOT_PUBLIC),
-        _ => Ok(url),
+
+    /// An address written as numbers is checked here, and a name each time that it is resolved.
+    pub fn checked_url(self, text: &str) -> Result<Url, String> {
+        let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or("expected an http:// or https:// URL")?;
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err("it may not hold a user or a password".into());
+        }
+        self.permit(url.host_str().unwrap_or_default().trim_matches(['[', ']']).parse())
+            .map(|()| url)
+    }
+
+    /// Also resolves its name now, so that a mistake shows when it is made.
+    pub async fn resolved_url(self, text: &str) -> Result<Url, String> {
+        let url = self.checked_url(text)?;
+        if let Some(name) = url.domain().filter(|_| !self.is_given) {
+            self.permit(lookup(name).await.into_iter().flatten().map(|address| address.ip()))?;
+        }
+        Ok(url)
+    }
+
+    fn permit(self, addresses: impl IntoIterator<Item = IpAddr>) -> Result<(), String> {
+        if self.is_given || addresses.into_iter().all(is_public) {
+            return Ok(());
+        }
+        Err(format!("not a public address, and `{}` is off", self.setting))
     }
 }
 
-struct PublicOnly;
-
-impl Resolve for PublicOnly {
+impl Resolve for Leave {
     fn resolve(&self, name: Name) -> Resolving {
+        let leave = *self;
         Box::pin(async move {
-            let found: Vec<_> = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
-            if !found.iter().all(|address| is_public(address.ip())) {
-                return Err(NOT_PUBLIC.into());
-            }
+            let found = lookup(name.as_str()).await?;
+            leave.permit(found.iter().map(SocketAddr::ip))?;
             Ok(Box::new(found.into_iter()) as Addrs)
         })
     }
+}
+
+async fn lookup(name: &str) -> std::io::Result<Vec<SocketAddr>> {
+    Ok(tokio::net::lookup_host((name, 0)).await?.collect())
+}
+
+pub async fn body(mut response: Response, bytes_max: usize) -> Result<Vec<u8>, Fault> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(|error| Fault::from(&error))? {
+        body.extend_from_slice(&chunk);
+        if body.len() > bytes_max {
+            return Err(Fault::new(format!("its answer is past the limit of {bytes_max} bytes")));
+        }
+    }
+    Ok(body)
+}
+
+pub fn only(headers: &HeaderMap, names: &[&str]) -> HeaderMap {
+    let kept = headers.iter().filter(|(name, _)| names.contains(&name.as_str()));
+    kept.map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
+pub fn has_type(headers: &HeaderMap, media_type: &str) -> bool {
+    let given = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
+    given.is_some_and(|given| given.trim().eq_ignore_ascii_case(media_type))
 }
 
 fn is_public(address: IpAddr) -> bool {
@@ -71,7 +126,11 @@ fn is_public_v4(address: Ipv4Addr) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::checked_url;
+    use super::Leave;
+
+    fn checked_url(text: &str, is_given: bool) -> Result<reqwest::Url, String> {
+        Leave { is_given, setting: "leave" }.checked_url(text)
+    }
 
     /// Only parses: nothing is sent.
     #[test]
@@ -82,6 +141,10 @@ mod tests {
             "0x7f.1",
             "0.0.0.0",
             "10.0.0.1",
+            "172.16.0.1",
+            "192.168.0.1",
+            "169.254.0.1",
+            "[fd00::1]",
             "100.64.0.1",
             "[::1]",
             "[::ffff:7f00:1]",

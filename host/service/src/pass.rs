@@ -6,18 +6,21 @@ use std::{sync::Arc, time::Instant};
 use lockgate_engine::RunPolicies;
 use lockgate_gate::{ApprovalId, Ask, Call, Decision, Evaluation, RunState, Verdict};
 use lockgate_ledger::Redacted;
-use lockgate_store::{CallRecord, CounterKey, EvidenceChange};
+use lockgate_store::{CallRecord, CounterKey, EvidenceChange, ExecutionRecord};
 
 use serde_json::value::RawValue;
 
 use crate::{
-    Error, Lockgate, Result, cards,
+    Error, Lockgate, Result,
+    broker::{observe, transitions::Plan, watched_keys},
+    cards,
     counters::{CounterView, Turn},
     evidence::{ContentKey, EvaluationRecord, Evidence},
     lanes::Case,
     new_id,
     record::{self, Approving, Commit, Opening, Proposal},
     runs::LiveRun,
+    watched::Seen,
 };
 
 /// Each attempt learns at least one counter's total, and a policy may read 64 one after another.
@@ -32,12 +35,45 @@ pub struct Pass<'a> {
     pub hand_over: bool,
     /// Present when a card's approval is what sends the call through again.
     pub approving: Option<Approving>,
+    /// What the caller says has changed in the tool's sandbox server.
+    pub drift: Option<&'a str>,
+    /// Present when an allow is to start the call's execution.
+    pub plan: Option<&'a Plan>,
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(
+        run: &'a Arc<LiveRun>,
+        call: Arc<Call>,
+        content: &'a ContentKey,
+        evidence: Evidence,
+    ) -> Self {
+        Self {
+            run,
+            call,
+            content,
+            evidence,
+            hand_over: false,
+            approving: None,
+            drift: None,
+            plan: None,
+        }
+    }
+}
+
+/// What an evaluation read that could have moved since.
+struct Assumed {
+    state: RunState,
+    totals: Vec<(CounterKey, u64)>,
+    objects: Seen,
 }
 
 pub enum Passed {
     Decided(Decision),
     /// The call's id was taken already, and nothing was written.
     Known(CallRecord),
+    /// It is taken for a retry of this identical call, and nothing was written.
+    Joined(ExecutionRecord),
 }
 
 impl Lockgate {
@@ -45,7 +81,7 @@ impl Lockgate {
         let (run, now_ms) = (pass.run, self.now_ms());
         let counters = &self.0.counters;
         let view = Arc::new(counters.view(run, now_ms));
-        let case = Case {
+        let mut case = Case {
             tools: self.tools_of(run).await?,
             policies: RunPolicies {
                 engine: Arc::clone(&self.0.catalog.engine),
@@ -56,14 +92,17 @@ impl Lockgate {
             },
             call: Arc::clone(&pass.call),
             metrics: Arc::clone(&self.0.metrics),
+            observed: Default::default(),
             approved: pass.evidence.cards().flat_map(|(_, asks)| asks.iter().cloned()).collect(),
             now_ms,
         };
 
         let shadows = if pass.approving.is_none() { self.0.shadows.of(run) } else { Vec::new() };
-        let mut turn = Turn::default();
+        let (binding, mut turn) = (case.binding().cloned(), Turn::default());
+        let watched = watched_keys(&run.tenant, binding.as_ref());
         for _ in 0..ATTEMPTS_MAX {
-            let state = run.state();
+            let (state, objects) = (run.state(), self.last_seen(&watched).await?);
+            case.observed = observe(&objects, binding.as_ref(), pass.drift);
             let evaluation = self.0.lanes.judge(&self.0.load, run, &case, state).await?;
             let reads: Vec<_> =
                 evaluation.reads().map(|read| (view.key(&read.counter), read.total)).collect();
@@ -74,11 +113,18 @@ impl Lockgate {
             }
 
             let shadowed = (!shadows.is_empty()).then(|| evaluation.clone());
-            let proposal = self.propose(&mut pass, &case, &view, state, evaluation, reads)?;
+            let proposal = self.propose(
+                &mut pass,
+                &case,
+                &view,
+                evaluation,
+                Assumed { state, totals: reads, objects },
+            )?;
             let (needs, proposed) = (proposal.needs(), Instant::now());
-            let (commit, seen) =
+            let (commit, seen, objects) =
                 self.change_run(run, needs, |tx, now_ms| proposal.commit(tx, now_ms)).await?;
             self.0.metrics.commit.observe(proposed.elapsed().as_secs_f64());
+            self.0.watched.saw(objects);
             for (key, counter) in seen {
                 counters.saw(key, counter);
             }
@@ -91,6 +137,7 @@ impl Lockgate {
                     return Ok(Passed::Decided(decision));
                 }
                 Commit::Known(known) => return Ok(Passed::Known(known)),
+                Commit::Joined(earlier) => return Ok(Passed::Joined(earlier)),
                 Commit::CardTaken(status) => return Err(cards::already(status)),
             }
         }
@@ -103,12 +150,15 @@ impl Lockgate {
         pass: &mut Pass<'_>,
         case: &Case,
         view: &CounterView,
-        state: RunState,
         mut evaluation: Evaluation,
-        reads: Vec<(CounterKey, u64)>,
+        Assumed { state, totals, objects }: Assumed,
     ) -> Result<Proposal> {
         let frozen = &pass.run.frozen;
-        let is_handed_over = pass.hand_over && evaluation.asks.iter().all(Ask::can_be_handed_over);
+        let reserved_for =
+            case.binding().and_then(|binding| Some(binding.owner.as_ref()?.id.clone()));
+        let is_handed_over = pass.hand_over
+            && reserved_for.is_none()
+            && evaluation.asks.iter().all(Ask::can_be_handed_over);
         let asks = evaluation.outcome.verdict == Verdict::RequireApproval && !is_handed_over;
         let card = asks.then(|| ApprovalId::from_bytes(new_id(case.now_ms)));
 
@@ -117,6 +167,7 @@ impl Lockgate {
             let record = EvaluationRecord {
                 now_ms: case.now_ms,
                 state,
+                observed: case.observed.clone(),
                 answers: evaluation.answers.clone(),
                 facts: evaluation.facts.take().and_then(|json| RawValue::from_string(json).ok()),
                 reading: evaluation.reading.take(),
@@ -148,7 +199,10 @@ impl Lockgate {
             judged_at_ms: case.now_ms,
             judged_state: state,
             inputs_digest,
-            reads,
+            reads: totals,
+            objects,
+            plan: pass.plan.cloned(),
+            reserved_for,
             additions: evaluation
                 .additions()
                 .into_iter()

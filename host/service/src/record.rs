@@ -4,16 +4,18 @@ use std::sync::Arc;
 
 use lockgate_engine::ENGINE_VERSION;
 use lockgate_gate::{
-    Addition, ApprovalId, CallId, Decision, Digest, Evaluation, FrozenRun, Outcome, Reason,
+    Addition, ApprovalId, CallId, Decision, Digest, Evaluation, FrozenRun, Name, Outcome, Reason,
     RunState, Source, Usage, Verdict, admit,
 };
 use lockgate_ledger::{CardEnd, Redacted};
 use lockgate_store::{
     ApprovalRecord, ApprovalStatus, CallRecord, CastVote, CounterKey, CounterRecord,
-    EvidenceChange, Needs, RecordedDecision, RunTx,
+    EvidenceChange, ExecutionRecord, Needs, RecordedDecision, RunTx,
 };
 
-use crate::{Result, cards, evidence::ContentKey, runs::LiveRun};
+use crate::{
+    Result, broker::transitions::Plan, cards, evidence::ContentKey, runs::LiveRun, watched::Seen,
+};
 
 /// An evaluation, and all that it assumed.
 pub struct Proposal {
@@ -26,10 +28,14 @@ pub struct Proposal {
     /// Of what it read, if evidence of that is kept.
     pub inputs_digest: Option<Digest>,
     pub reads: Vec<(CounterKey, u64)>,
+    pub objects: Seen,
     pub evaluation: Evaluation,
     pub additions: Vec<(CounterKey, Addition)>,
     /// The card to open, if the verdict is `require_approval` and the ask is not handed over.
     pub card: Option<ApprovalId>,
+    /// The id of the one member who may decide that card.
+    pub reserved_for: Option<Name>,
+    pub plan: Option<Plan>,
     pub sealed_message: Option<Vec<u8>>,
     pub evidence: EvidenceChange,
 }
@@ -52,6 +58,7 @@ pub enum Commit {
     /// Something that the evaluation read has changed.
     Stale,
     Known(CallRecord),
+    Joined(ExecutionRecord),
     CardTaken(ApprovalStatus),
 }
 
@@ -61,32 +68,39 @@ impl Proposal {
             call: Some(self.call.clone()),
             approval: self.approved_card().cloned(),
             counters: self.counter_keys(),
+            objects: self.objects.keys(),
+            joinable: self.joinable().copied(),
             ..Needs::default()
         }
     }
 
-    /// Also returns each counter that it touched, as it now stands.
+    /// Also returns each counter and object that it touched, as it now stands.
     pub fn commit(
         self,
         tx: &mut RunTx<'_>,
         now_ms: u64,
-    ) -> (Commit, Vec<(CounterKey, CounterRecord)>) {
-        let keys = self.counter_keys();
-        let commit = match self.open(tx, now_ms) {
+    ) -> (Commit, Vec<(CounterKey, CounterRecord)>, Seen) {
+        let (keys, objects) = (self.counter_keys(), Seen::within(tx, self.objects.keys()));
+        let commit = match self.open(tx, &objects, now_ms) {
             Ok(()) => Commit::Done(self.write(tx, now_ms)),
             Err(refusal) => *refusal,
         };
-        (commit, keys.into_iter().map(|key| (key, tx.counter(&key))).collect())
+        (commit, keys.into_iter().map(|key| (key, tx.counter(&key))).collect(), objects)
     }
 
     /// Checks every assumption, and only then writes the event that opens the pass.
-    fn open(&self, tx: &mut RunTx<'_>, now_ms: u64) -> Result<(), Box<Commit>> {
+    fn open(&self, tx: &mut RunTx<'_>, objects: &Seen, now_ms: u64) -> Result<(), Box<Commit>> {
         match &self.opening {
             Opening::Request(requested) => {
                 if let Some(known) = tx.call(&self.call) {
                     return Err(Commit::Known(known.clone()).into());
                 }
-                self.check_reads(tx)?;
+                if let Some(earlier) =
+                    self.joinable().and_then(|content| tx.joinable(content, now_ms))
+                {
+                    return Err(Commit::Joined(earlier.clone()).into());
+                }
+                self.check_reads(tx, objects)?;
                 tx.append(now_ms, requested.clone());
                 if self.evaluation.admitted {
                     let used = &mut tx.state().used;
@@ -96,7 +110,7 @@ impl Proposal {
             Opening::Approval(Approving { card, vote }) => {
                 let mut card =
                     cards::claim(tx, &self.run.frozen, card, now_ms).map_err(Commit::CardTaken)?;
-                self.check_reads(tx)?;
+                self.check_reads(tx, objects)?;
                 card.votes.push(vote.clone());
                 cards::mark(tx, card, CardEnd::Approve, Some(&vote.by), now_ms);
             }
@@ -105,11 +119,12 @@ impl Proposal {
     }
 
     /// Stage 1's answer must be the same, not its inputs: they change with every call in the run.
-    fn check_reads(&self, tx: &mut RunTx<'_>) -> Result<(), Box<Commit>> {
+    fn check_reads(&self, tx: &mut RunTx<'_>, objects: &Seen) -> Result<(), Box<Commit>> {
         let booked = self.approved_card().is_some();
         let admission =
             |state: &RunState| admit(&self.run.frozen, state, self.judged_at_ms, booked);
         let holds = admission(tx.state()) == admission(&self.judged_state)
+            && *objects == self.objects
             && self
                 .reads
                 .iter()
@@ -152,6 +167,7 @@ impl Proposal {
                     votes: Vec::new(),
                     decided_by: None,
                     decided_at_ms: None,
+                    reserved_for: self.reserved_for,
                 });
                 Redacted::approval_requested(
                     frozen,
@@ -172,7 +188,16 @@ impl Proposal {
             sealed_message: self.sealed_message,
         };
         tx.put_call(call.clone(), record, self.evidence);
+        match (&self.plan, outcome.verdict) {
+            (Some(plan), Verdict::Allow) => plan.start(tx, call, now_ms),
+            (Some(plan), Verdict::RequireApproval) => plan.prepare(tx, call),
+            _ => {}
+        }
         answer(frozen, call, outcome, seq, card)
+    }
+
+    fn joinable(&self) -> Option<&[u8; 32]> {
+        self.plan.as_ref().filter(|plan| plan.joins).map(|plan| &plan.content)
     }
 
     fn approved_card(&self) -> Option<&ApprovalId> {

@@ -6,7 +6,8 @@ use std::{
 };
 
 use lockgate_gate::{
-    Budget, BundleRef, Digest, FrozenRun, Limits, Name, Origin, RunId, RunState, TrustTier, Usage,
+    Binding, Budget, BundleRef, CapabilityRef, Digest, FrozenRun, Limits, Name, Origin, RunId,
+    RunState, TrustTier, Usage,
 };
 use lockgate_ledger::Redacted;
 use lockgate_store::{Needs, RunProgress, RunRecord, RunTx};
@@ -54,6 +55,8 @@ pub struct Run {
     pub policy_digest: Digest,
     pub bundles: Vec<BundleRef>,
     pub tools_digest: Digest,
+    pub bindings: Vec<Binding>,
+    pub capabilities: Vec<CapabilityRef>,
     pub trust_tier: TrustTier,
     pub origin: Option<Origin>,
     pub autonomous: bool,
@@ -121,6 +124,8 @@ impl LiveRun {
             policy_digest: frozen.policy_digest,
             bundles: frozen.bundles,
             tools_digest: frozen.tools_digest,
+            bindings: frozen.bindings,
+            capabilities: frozen.capabilities,
             trust_tier: frozen.trust_tier,
             origin: frozen.origin,
             autonomous: frozen.autonomous,
@@ -162,6 +167,9 @@ impl Lockgate {
 
     pub(crate) async fn end(&self, run: &LiveRun, by: Name, revoked: Option<Digest>) -> Result<()> {
         let frozen = Arc::clone(&run.frozen);
+        if !frozen.bindings.is_empty() {
+            self.0.broker.sessions.close_all_of(&frozen.id);
+        }
         let needs = Needs { pending_cards: true, ..Needs::default() };
         self.change_run(run, needs, move |tx, now_ms| {
             if !tx.state().ended {

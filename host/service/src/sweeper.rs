@@ -25,6 +25,10 @@ pub fn start(gate: &Lockgate) {
     repeat(gate, INTERVAL, "revocations", |gate| async move { gate.finish_revocations().await });
     repeat(gate, INTERVAL, "shadows", |gate| async move { gate.refresh_shadows().await });
     repeat(gate, INTERVAL, "shadows' records", |gate| async move { gate.record_shadows().await });
+    repeat(gate, RETENTION_INTERVAL, "sessions", |gate| async move {
+        gate.0.broker.sessions.close_idle();
+        Ok(())
+    });
     let log_delay = gate.0.config.log_delay;
     repeat(gate, log_delay, "the log", |gate| async move { gate.log_grown().await });
     // First soon after the start, which may follow a crash.
@@ -71,10 +75,10 @@ pub fn repeat<F>(
 }
 
 impl Lockgate {
-    /// Expires every overdue card, reservation and counter. The gate does this twice a second.
+    /// Expires every overdue card, reservation, counter and execution. The gate does this twice a second.
     pub async fn sweep(&self) -> Result<()> {
         while self.sweep_batch().await? {}
-        Ok(())
+        self.abandon_executions().await
     }
 
     /// Whether there may be more.

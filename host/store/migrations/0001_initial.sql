@@ -90,7 +90,7 @@ CREATE TABLE tenants (
   audit_head BLOB NOT NULL
 );
 
--- What administrators set: members, tokens, profiles, webhooks, holds, bundle names and settings.
+-- What administrators set: members, tokens, profiles, connections, bundle names, settings and so on.
 -- secret is a token's digest or a sealed key, and stays out of the audit log.
 CREATE TABLE objects (
   tenant TEXT NOT NULL,
@@ -211,11 +211,32 @@ CREATE TABLE approvals (
   status TEXT NOT NULL,
   votes TEXT NOT NULL,
   decided_by TEXT,
-  decided_at_ms BIGINT
+  decided_at_ms BIGINT,
+    -- The id of the one member who may decide it, if it is not for the approvers.
+    reserved_for TEXT
 );
 CREATE INDEX approvals_pending_by_expiry ON approvals (expires_at_ms) WHERE status = 'pending';
 CREATE INDEX approvals_pending_by_tenant ON approvals (tenant, id) WHERE status = 'pending';
 CREATE INDEX approvals_by_run ON approvals (run_id);
+
+-- content is a keyed hash of the call without its id. Until joinable_until_ms, an identical call that
+-- has no id is taken for a retry of this one. replica is null where the caller executes it.
+CREATE TABLE executions (
+    run BIGINT NOT NULL,
+    call_id TEXT NOT NULL,
+    content BLOB NOT NULL,
+    status TEXT NOT NULL,
+    joinable_until_ms BIGINT NOT NULL,
+    repeatable BIGINT NOT NULL,
+    replica TEXT,
+    started_at_ms BIGINT NOT NULL,
+    deadline_ms BIGINT NOT NULL,
+    refusal TEXT NOT NULL,
+    PRIMARY KEY (run, call_id)
+) WITHOUT ROWID;
+
+CREATE INDEX executions_joinable ON executions (run, content) WHERE joinable_until_ms > 0;
+CREATE INDEX executions_started ON executions (deadline_ms) WHERE status = 'started';
 
 CREATE TABLE reservations (
   run_id TEXT NOT NULL,

@@ -18,6 +18,13 @@ pub struct ObjectRecord {
     pub secret: Option<Vec<u8>>,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectKey {
+    pub tenant: Name,
+    pub kind: Name,
+    pub name: Name,
+}
+
 /// A transaction that holds one tenant's lock. Dropping it changes nothing.
 pub struct AdminTx {
     pub(crate) transaction: Transaction,
@@ -150,6 +157,15 @@ impl AdminTx {
             self.transaction.execute(statement).await?;
         }
         Ok(())
+    }
+
+    /// Replaces an object's secret alone, which the audit log would not show anyway.
+    pub async fn reseal(&mut self, kind: &str, name: &str, secret: Vec<u8>) -> Result<()> {
+        let update = sql(
+            "UPDATE objects SET secret = ? WHERE tenant = ? AND kind = ? AND name = ?",
+            params![Some(secret), &self.tenant, kind, name],
+        );
+        self.transaction.execute(update).await.map(drop)
     }
 
     pub async fn commit(self) -> Result<()> {

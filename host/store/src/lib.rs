@@ -8,6 +8,7 @@ mod bundles;
 mod catalog;
 mod commit;
 mod error;
+mod executions;
 mod log;
 mod outbox;
 mod read;
@@ -20,10 +21,11 @@ mod wakeups;
 
 use std::sync::Arc;
 
-pub use admin::{AdminTx, ObjectRecord};
+pub use admin::{AdminTx, ObjectKey, ObjectRecord};
 pub use bundles::{BundleRecord, HeldRun, MoveRecord};
 pub use commit::{Needs, RunTx};
 pub use error::StoreError;
+pub use executions::{ExecutionRecord, Refusal};
 pub use log::{LogRecord, LogRow, LoggedRun, UnloggedRun};
 pub use outbox::{Delivery, Endpoint, WEBHOOK_KIND};
 pub use read::ApprovalFilter;

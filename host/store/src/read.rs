@@ -9,13 +9,15 @@ use crate::{
     sql::{Row, params, sql},
 };
 
-const OF_RUN: &str = "run = (SELECT number FROM runs WHERE runs.id = ?)";
+pub(crate) const OF_RUN: &str = "run = (SELECT number FROM runs WHERE runs.id = ?)";
 
 #[derive(Clone, Debug)]
 pub struct ApprovalFilter {
     pub tenant: Name,
     pub status: Option<ApprovalStatus>,
     pub run: Option<RunId>,
+    /// A member's id.
+    pub reserved_for: Option<Name>,
     /// Ids begin with their time, so this pages from the oldest.
     pub after: Option<ApprovalId>,
     pub limit: u64,
@@ -104,6 +106,10 @@ impl Store {
         if let Some(run) = &filter.run {
             text += " AND run_id = ?";
             params.push(run.into());
+        }
+        if let Some(member) = &filter.reserved_for {
+            text += " AND reserved_for = ?";
+            params.push(member.into());
         }
         params.push(filter.limit.into());
         self.database

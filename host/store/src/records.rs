@@ -72,6 +72,8 @@ pub struct ApprovalRecord {
     pub votes: Vec<CastVote>,
     pub decided_by: Option<Name>,
     pub decided_at_ms: Option<u64>,
+    /// The id of the one member who may decide it, if it is not for the approvers.
+    pub reserved_for: Option<Name>,
 }
 
 /// One member's approval, and the card's groups that it stands for.
@@ -185,7 +187,7 @@ impl CallRecord {
 }
 
 impl ApprovalRecord {
-    pub(crate) const COLUMNS: &str = "id, tenant, run_id, call_id, created_at_ms, expires_at_ms, status, votes, decided_by, decided_at_ms";
+    pub(crate) const COLUMNS: &str = "id, tenant, run_id, call_id, created_at_ms, expires_at_ms, status, votes, decided_by, decided_at_ms, reserved_for";
 
     pub(crate) fn read(row: &mut Row) -> Result<Self> {
         Ok(Self {
@@ -199,6 +201,7 @@ impl ApprovalRecord {
             votes: row.json()?,
             decided_by: row.optional_parsed()?,
             decided_at_ms: row.optional_count()?,
+            reserved_for: row.optional_parsed()?,
         })
     }
 }

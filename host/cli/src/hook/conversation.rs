@@ -2,31 +2,30 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{self, File},
+    fs::File,
     io::{Read, Write},
     path::{Path, PathBuf},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use lockgate_engine::builtin;
+use lockgate_facts::Place;
 use lockgate_gate::{Decision, Declaration, Digest, RunId, Touches};
 use lockgate_service::{DataDir, RunCreated, TokenCreated};
 use reqwest::StatusCode;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Options, agent::Event};
 use crate::{
     bundle,
-    client::{Client, Refused},
-    files,
+    client::{Client, status},
+    files::{self, real_text},
     local::Local,
     settings,
 };
 
-/// How long a server may take over an answer that waits for nobody.
-const PATIENCE: Duration = Duration::from_secs(15);
 const MEMBER: &str = "hook";
 const TOKEN_SECONDS: u64 = 3_650 * 86_400;
 
@@ -73,7 +72,7 @@ impl Conversation {
 
     pub async fn decide(&self, call: &Value, wait: Duration) -> Result<Decision> {
         let path = ["runs", self.record.run.as_str(), "calls"];
-        post(&self.client, &path, call, wait).await.map_err(|error| match status(&error) {
+        self.client.post_while_busy(&path, call, wait).await.map_err(|error| match status(&error) {
             Some(StatusCode::UNAUTHORIZED) => {
                 error.context("the server no longer has this conversation's run; start a new one")
             }
@@ -91,12 +90,12 @@ impl Conversation {
         self.record.touches.get(tool).or_else(by_pattern)
     }
 
-    pub fn workspace(&self) -> &str {
-        &self.record.workspace
-    }
-
-    pub fn home(&self) -> Option<&str> {
-        self.record.home.as_deref()
+    pub fn place(&self) -> Place {
+        Place {
+            workspace: Some(self.record.workspace.clone()),
+            home: self.record.home.clone(),
+            ..Place::default()
+        }
     }
 }
 
@@ -129,8 +128,9 @@ async fn create(
     } else {
         (bound_token(local, options, &run).await?, options.tools()?.get().to_owned())
     };
-    let created =
-        post::<RunCreated>(&Client::new(url, &token)?, &["runs"], &run, Duration::ZERO).await;
+    let created = Client::new(url, &token)?
+        .post_while_busy::<RunCreated>(&["runs"], &run, Duration::ZERO)
+        .await;
     // Only a profile could have filled in the bundle and the tools.
     let created = created.map_err(|error| match status(&error) {
         Some(StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN) => error.context(
@@ -166,34 +166,6 @@ async fn bound_token(local: &Local, options: &Options, run: &Value) -> Result<St
     Ok(created.token)
 }
 
-/// Comes back while the server says that it is busy.
-async fn post<T: DeserializeOwned>(
-    client: &Client,
-    path: &[&str],
-    body: &Value,
-    wait: Duration,
-) -> Result<T> {
-    let (start, seconds) = (Instant::now(), wait.as_secs_f64().to_string());
-    let query = [("wait", seconds.as_str())];
-    loop {
-        let answer = client
-            .post_within(path, &query[..usize::from(!wait.is_zero())], body, wait + PATIENCE)
-            .await;
-        match answer.as_ref().err().and_then(status) {
-            Some(StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS)
-                if start.elapsed() < PATIENCE =>
-            {
-                tokio::time::sleep(Duration::from_millis(200)).await;
-            }
-            _ => return answer,
-        }
-    }
-}
-
-fn status(error: &anyhow::Error) -> Option<StatusCode> {
-    error.downcast_ref::<Refused>().map(|refused| refused.status)
-}
-
 /// The file for `key`, held against other hooks, and what is in it so far.
 fn locked(local: &Local, kind: &str, key: &Value) -> Result<(File, String)> {
     let dir = local.dir.join(kind);
@@ -215,12 +187,4 @@ fn repository_of(directory: &Path) -> PathBuf {
     let home = files::home_dir();
     let mut candidates = directory.ancestors().take_while(|dir| Some(*dir) != home.as_deref());
     candidates.find(|dir| dir.join(".git").exists()).unwrap_or(directory).into()
-}
-
-fn real_text(path: &Path) -> Result<String> {
-    match fs::canonicalize(path) {
-        Ok(real) => files::absolute_text(&real),
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => files::absolute_text(path),
-        Err(error) => bail!("{}: {error}", path.display()),
-    }
 }

@@ -6,7 +6,7 @@
 mod agent;
 mod conversation;
 mod options;
-mod site;
+
 mod tools;
 
 use std::{
@@ -28,7 +28,7 @@ use self::{
     agent::{Answer, Event},
     conversation::Conversation,
 };
-use crate::terminal;
+use crate::{links, terminal};
 
 const BLOCK: u8 = 2;
 /// Room for the largest arguments, escaped, and the rest of the event.
@@ -78,12 +78,18 @@ async fn answer(args: &Args, deadline: Instant) -> Result<()> {
     let event = Event::read(args.agent, input.context("the hook's input is not JSON")?)?;
 
     let conversation = Conversation::join(&event, &args.options).await?;
+    let directory = event
+        .call
+        .directory
+        .as_ref()
+        .map_or(event.directory.clone(), |inner| event.directory.join(inner));
+    let touches = conversation.touches(&event.call.tool);
     let call = json!({
         // Some models use one id again and again, and an approval must not cover them all.
         "tool_call_id": format!("{}:{:08x}", event.call_id, rand::random::<u32>()),
         "tool": event.call.tool,
         "arguments": event.call.arguments,
-        "site": site::look(&event, &conversation),
+        "site": links::look(Some(&directory), touches, &event.call.arguments, conversation.place()),
         "hand_over": event.prompts,
     });
     let mut decision = conversation.decide(&call, Duration::ZERO).await?;

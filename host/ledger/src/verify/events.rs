@@ -1,8 +1,8 @@
 //! Events as a verifier reads them. These types cannot be written to a ledger.
 
 use lockgate_gate::{
-    ApprovalId, Budget, BundleRef, CallId, Code, Digest, Name, ReservationKey, RunId, Source,
-    ToolName, TrustTier, Usage, Verdict,
+    ApprovalId, Budget, BundleRef, CallId, Code, Digest, ExecutionStatus, Name, ReservationKey,
+    RunId, Source, ToolName, TrustTier, Usage, Verdict,
 };
 use serde::Deserialize;
 
@@ -68,6 +68,18 @@ pub struct OnCard<'a> {
     pub at_ms: u64,
     pub by: Option<Name>,
     pub decision: Option<&'a str>,
+}
+
+/// A `tool.started`, `tool.withheld` or `tool.brokered`.
+#[derive(Deserialize)]
+pub struct OnExecution {
+    pub tool_call_id: CallId,
+    pub outcome: Option<ExecutionStatus>,
+}
+
+#[derive(Deserialize)]
+pub struct OnConnection {
+    pub connection: Name,
 }
 
 #[derive(Deserialize)]

@@ -2,6 +2,7 @@
 
 mod events;
 mod evidence;
+mod executions;
 mod lines;
 mod log;
 mod policies;

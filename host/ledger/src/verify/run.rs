@@ -9,8 +9,9 @@ use lockgate_gate::{
 
 use super::{
     Checked, Counts, Judgement, Observer,
-    events::{Booking, Common, Created, OnCard, Raised, Requested},
+    events::{Booking, Common, Created, OnCard, OnConnection, Raised, Requested},
     evidence,
+    executions::Executions,
     log::{Heads, Log},
     parse,
     policies::Contents,
@@ -32,6 +33,7 @@ pub struct RunCheck {
     /// The ids of calls and cards, as short hashes.
     taken_ids: HashSet<[u8; 16]>,
     cards: HashMap<CallId, Call>,
+    executions: Executions,
     /// The call that the next event must judge.
     due: Option<(Call, Opening)>,
     evidence: Option<String>,
@@ -63,6 +65,7 @@ impl RunCheck {
             bookings: HashMap::new(),
             taken_ids: HashSet::new(),
             cards: HashMap::new(),
+            executions: Executions::default(),
             due: None,
             evidence: None,
         })
@@ -159,6 +162,20 @@ impl RunCheck {
             }
             "approval.voted" | "approval.decided" => {
                 self.on_card(parse("event", payload)?, r#type == "approval.decided")?
+            }
+            "tool.started" | "tool.withheld" | "tool.brokered" => {
+                require!(
+                    r#type != "tool.started" || !self.state.ended,
+                    "a call starts after the run has ended"
+                );
+                self.executions.follow(r#type, parse("event", payload)?)?
+            }
+            "model.called" | "git.requested" => {
+                let OnConnection { connection } = parse("event", payload)?;
+                require!(
+                    self.frozen.bindings.iter().any(|binding| binding.connection == connection),
+                    "the run is not bound to `{connection}`"
+                );
             }
             "run.ended" => {
                 require!(
@@ -304,6 +321,9 @@ impl RunCheck {
             event.inputs_digest.is_some() || !self.frozen.evidence,
             "it pins no inputs, though the run keeps evidence"
         );
+        if event.verdict == Verdict::Allow {
+            self.executions.allow(&event.tool_call_id);
+        }
         call.passes.push(event.inputs_digest);
         let evidence = self.evidence.take();
         evidence.as_ref().map_or(Ok(()), |text| {
@@ -332,7 +352,11 @@ impl RunCheck {
     /// Whether it is new.
     fn take_id(&mut self, kind: &str, id: &str) -> Checked<bool> {
         within(self.taken_ids.len(), CALLS_MAX, "calls in a run")?;
-        let digest = Digest::of_parts(&[kind.as_bytes(), id.as_bytes()]);
-        Ok(self.taken_ids.insert(std::array::from_fn(|index| digest.as_bytes()[index])))
+        Ok(self.taken_ids.insert(short_hash(kind, id)))
     }
+}
+
+pub fn short_hash(kind: &str, id: &str) -> [u8; 16] {
+    let digest = Digest::of_parts(&[kind.as_bytes(), id.as_bytes()]);
+    std::array::from_fn(|index| digest.as_bytes()[index])
 }

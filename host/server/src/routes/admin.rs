@@ -20,9 +20,9 @@ use crate::extract::{Bearer, Body, Path, Query, upload};
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-struct After {
+pub struct After {
     /// The `next` of the page before.
-    after: Option<Name>,
+    pub after: Option<Name>,
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use axum::{Json, extract::State};
 use lockgate_gate::{CallId, Decision, RunId};
-use lockgate_service::{CallRequest, Evidence, Lockgate};
+use lockgate_service::{CallRequest, Evidence, Lockgate, WAIT_MAX};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -20,6 +20,15 @@ pub struct Waiting {
     wait: Option<f64>,
 }
 
+impl Waiting {
+    pub fn or(&self, default_seconds: u64) -> Result<Duration, Problem> {
+        let wait =
+            self.wait.map_or(Ok(Duration::from_secs(default_seconds)), Duration::try_from_secs_f64);
+        wait.map(|wait| wait.min(WAIT_MAX))
+            .map_err(|_| Problem::invalid("wait: expected a number of seconds"))
+    }
+}
+
 /// Decide a tool call. Run it only if the verdict is `allow`.
 #[utoipa::path(post, path = "/v1/runs/{id}/calls", tag = "calls", request_body = CallRequest,
     params(("id" = String, Path), Waiting),
@@ -32,12 +41,10 @@ pub async fn decide_call(
     State(gate): State<Lockgate>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,
-    Query(Waiting { wait }): Query<Waiting>,
+    Query(waiting): Query<Waiting>,
     CallBody(call): CallBody<CallRequest>,
 ) -> Answer<Decision> {
-    let wait = Duration::try_from_secs_f64(wait.unwrap_or(0.0))
-        .map_err(|_| Problem::invalid("wait: expected a number of seconds"))?;
-    Ok(Json(gate.decide(&caller, &id, call.waiting(wait)).await?))
+    Ok(Json(gate.decide(&caller, &id, call.waiting(waiting.or(0)?)).await?))
 }
 
 /// A call's arguments, messages and inputs, unsealed.

@@ -6,12 +6,22 @@ mod audit;
 mod budget;
 mod bundles;
 mod calls;
+mod connections;
 mod events;
+mod executions;
+mod git;
+mod mcp;
+mod models;
 mod runs;
 mod status;
 
-use axum::{Router, http::StatusCode};
-use lockgate_service::{Error, Lockgate};
+use axum::{
+    Router,
+    body::Body,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+use lockgate_service::{Error, Lockgate, Relayed};
 use utoipa::{
     OpenApi,
     openapi::{
@@ -45,6 +55,14 @@ fn api() -> OpenApiRouter<Lockgate> {
         .routes(routes!(runs::end_run))
         .routes(routes!(calls::decide_call))
         .routes(routes!(calls::get_evidence))
+        .routes(routes!(executions::execute_call))
+        .routes(routes!(executions::report_execution))
+        .routes(routes!(executions::get_run_tools))
+        .routes(routes!(mcp::serve_mcp))
+        .routes(routes!(models::create_message))
+        .routes(routes!(models::create_chat_completion))
+        .routes(routes!(git::advertise_refs))
+        .routes(routes!(git::upload_pack))
         .routes(routes!(events::list_events))
         .routes(routes!(budget::raise_budget))
         .routes(routes!(budget::reserve))
@@ -58,6 +76,11 @@ fn api() -> OpenApiRouter<Lockgate> {
         .merge(admin::routes())
         .merge(audit::routes())
         .merge(bundles::routes())
+        .merge(connections::routes())
+}
+
+fn relayed(Relayed { status, headers, body, .. }: Relayed) -> Response {
+    (status, headers, Body::from_stream(body)).into_response()
 }
 
 pub fn router(gate: Lockgate) -> Router {

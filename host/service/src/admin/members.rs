@@ -7,7 +7,12 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Named, Object, Profile};
-use crate::{Caller, Error, Lockgate, Result, access::ADMIN, auth, new_id, rollout::WATCHER};
+use crate::{
+    Caller, Error, Lockgate, Result,
+    access::{ADMIN, ITSELF},
+    auth, new_id,
+    rollout::WATCHER,
+};
 
 const TOKEN_SECONDS_DEFAULT: u64 = 90 * 86_400;
 const TOKEN_SECONDS_MAX: u64 = 3_650 * 86_400;
@@ -85,7 +90,7 @@ impl Object for Token {
     const KIND: &str = "token";
 }
 
-fn new_name(now_ms: u64) -> Result<Name> {
+pub(crate) fn new_name(now_ms: u64) -> Result<Name> {
     hex::encode(new_id(now_ms)).parse().map_err(Error::damaged)
 }
 
@@ -101,10 +106,10 @@ impl Lockgate {
         if name.as_str().eq_ignore_ascii_case(ADMIN) {
             return Err(Error::invalid("name", "`admin` stands for the admin token on the record"));
         }
-        if name.as_str().eq_ignore_ascii_case(WATCHER) {
+        if [WATCHER, ITSELF].iter().any(|own| name.as_str().eq_ignore_ascii_case(own)) {
             return Err(Error::invalid(
                 "name",
-                "`watcher` stands for a server that watches a bundle on the record",
+                "`watcher` and `lockgate` stand for the server on the record",
             ));
         }
         let id = match edit.get::<Member>(name).await? {

@@ -10,6 +10,7 @@ pub use holds::{Hold, NewHold};
 use lockgate_gate::Name;
 use lockgate_ledger::Entry;
 use lockgate_store::{AdminTx, ObjectRecord};
+pub(crate) use members::new_name;
 pub use members::{Member, NewMember, NewToken, Role, Token, TokenCreated};
 pub use profiles::{NewProfile, Profile};
 use serde::{Serialize, de::DeserializeOwned};
@@ -19,7 +20,7 @@ pub use webhooks::{NewWebhook, Topic, Webhook, WebhookCreated};
 
 use crate::{Caller, EVENTS_IN_A_PAGE_MAX, Error, Lockgate, Result, access::Action};
 
-const OBJECTS_IN_A_PAGE: u64 = 500;
+pub(crate) const OBJECTS_IN_A_PAGE: u64 = 500;
 
 /// Something that a tenant keeps under a name.
 pub trait Object: Serialize + DeserializeOwned {
@@ -89,7 +90,7 @@ impl Edit {
         Ok(Named { name: name.clone(), value })
     }
 
-    async fn remove<T: Object>(mut self, name: &Name) -> Result<Named<T>> {
+    pub async fn remove<T: Object>(mut self, name: &Name) -> Result<Named<T>> {
         let value = self.get::<T>(name).await?.ok_or(Error::NotFound(T::KIND))?;
         self.set::<T>(name, None, None).await?;
         self.tx.commit().await?;
@@ -140,7 +141,7 @@ impl Lockgate {
         })
     }
 
-    async fn edit(&self, caller: &Caller) -> Result<Edit> {
+    pub(crate) async fn edit(&self, caller: &Caller) -> Result<Edit> {
         self.edit_as(&caller.tenant, caller.may(Action::Administer)?).await
     }
 }

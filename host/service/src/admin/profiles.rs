@@ -14,7 +14,7 @@ use super::{Named, Object};
 use crate::{
     Caller, Error, Lockgate, NewRun, Result,
     access::Action,
-    new_run::{APPROVAL_TIMEOUT_SECONDS_DEFAULT, check_caps, check_roots},
+    new_run::{APPROVAL_TIMEOUT_SECONDS_DEFAULT, check_caps, check_roots, own_tools},
 };
 
 /// Its fields mean what a new run's do.
@@ -23,8 +23,12 @@ use crate::{
 #[non_exhaustive]
 pub struct NewProfile {
     pub bundle: String,
-    #[schema(value_type = Vec<Object>)]
-    pub tools: Box<RawValue>,
+    #[schema(value_type = Option<Vec<Object>>)]
+    pub tools: Option<Box<RawValue>>,
+    #[serde(default)]
+    pub connections: BTreeSet<Name>,
+    #[serde(default)]
+    pub capabilities: BTreeSet<String>,
     pub trust_tier: Option<TrustTier>,
     pub autonomous: Option<bool>,
     pub budget: Option<Budget>,
@@ -51,6 +55,8 @@ pub struct NewProfile {
 pub struct Profile {
     pub bundle: String,
     pub tools_digest: Digest,
+    pub connections: BTreeSet<Name>,
+    pub capabilities: BTreeSet<String>,
     pub trust_tier: TrustTier,
     pub autonomous: bool,
     pub budget: Budget,
@@ -101,6 +107,18 @@ impl Profile {
             ("autonomous", *run.autonomous.get_or_insert(self.autonomous) != self.autonomous),
             ("evidence", run.evidence == Some(false)),
             ("budget", past_a_cap),
+            (
+                "connections",
+                !run.connections
+                    .get_or_insert(self.connections.clone())
+                    .is_subset(&self.connections),
+            ),
+            (
+                "capabilities",
+                !run.capabilities
+                    .get_or_insert(self.capabilities.clone())
+                    .is_subset(&self.capabilities),
+            ),
             ("attributes", adds_an_attribute || changes_an_attribute),
             ("workspace", moves(&run.workspace, &self.workspace)),
             ("home", moves(&run.home, &self.home)),
@@ -135,9 +153,13 @@ impl Lockgate {
         check_caps(&budget, "budget.")?;
         check_roots(&new.workspace, &new.home)?;
         self.find_bundle(&caller.tenant, &new.bundle).await?;
+        let tools =
+            own_tools(new.tools, !new.connections.is_empty() || !new.capabilities.is_empty())?;
         let profile = Profile {
             bundle: new.bundle,
-            tools_digest: self.admit_tools(&caller.tenant, new.tools).await?.digest(),
+            tools_digest: self.admit_tools(&caller.tenant, tools).await?.digest(),
+            connections: new.connections,
+            capabilities: new.capabilities,
             trust_tier: new.trust_tier.unwrap_or_default(),
             autonomous: new.autonomous.unwrap_or(false),
             budget,

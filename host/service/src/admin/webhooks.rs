@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Named, Object};
-use crate::{Caller, Error, Lockgate, Result, access::Action, outbound};
+use crate::{Caller, Error, Lockgate, Result, access::Action, outbound::Leave};
 
 #[derive(Clone, Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -61,6 +61,13 @@ impl Webhook {
 }
 
 impl Lockgate {
+    pub(crate) fn leave_for_webhooks(&self) -> Leave {
+        Leave {
+            is_given: self.0.config.webhooks_to_private_addresses,
+            setting: "webhooks_to_private_addresses",
+        }
+    }
+
     /// Adds or replaces a webhook. Either way it gets a new secret.
     pub async fn put_webhook(
         &self,
@@ -69,7 +76,9 @@ impl Lockgate {
         new: NewWebhook,
     ) -> Result<WebhookCreated> {
         caller.may(Action::Administer)?;
-        let url = outbound::checked_url(&new.url, self.0.config.webhooks_to_private_addresses)
+        let url = self
+            .leave_for_webhooks()
+            .checked_url(&new.url)
             .map_err(|why| Error::invalid("url", why))?;
         let secret: [u8; Webhook::KEY_BYTES] = rand::random();
         let sealed = self.0.keys.seal(

@@ -206,6 +206,7 @@ impl Replay {
             run,
             tools: &tools,
             state,
+            observed: &inputs.observed,
             call: &call,
             now_ms: inputs.now_ms,
             approved: &approved,

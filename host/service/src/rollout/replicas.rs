@@ -36,6 +36,11 @@ impl Replica {
         Self { id: random_id(), watchers: Mutex::default(), beating: Default::default() }
     }
 
+    /// This server's id, and the time since which another must have been heard from to count as alive.
+    pub fn presence(&self) -> (&str, u64) {
+        (&self.id, system_ms().saturating_sub(LEASE_MS))
+    }
+
     fn watchers(&self) -> Vec<WatcherStatus> {
         self.watchers.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
     }

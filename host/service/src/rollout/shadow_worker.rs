@@ -90,7 +90,14 @@ impl Job {
         let Self { shadow, case, state, real, _places } = self;
         let (run, call, answers) = (&case.policies.run, &case.call, &real.answers[..]);
         let booked = if real.outcome.verdict == Verdict::Allow { answers } else { &[] };
-        let past = Past { now_ms: case.now_ms, state, answers, booked, was_approved: false };
+        let past = Past {
+            now_ms: case.now_ms,
+            state,
+            observed: &case.observed,
+            answers,
+            booked,
+            was_approved: false,
+        };
         let judged = shadow.dry_run.judge_as(run, &case.tools, call, &past).ok();
         shadow.note(&case, judged.map(|candidate| (Standing::of(&real), Standing::of(&candidate))));
     }

@@ -4,7 +4,7 @@ use lockgate_gate::{CallId, RunId, RunState};
 
 use super::working_set::{CallRow, RunRows, WorkingSet};
 use crate::{
-    EvidenceChange, Result, outbox,
+    EvidenceChange, ExecutionRecord, Result, outbox,
     sql::{Json, Param, Statement, Transaction, params, sql},
 };
 
@@ -17,7 +17,7 @@ const EVENTS: &str = "INSERT INTO events (run, seq, hash, body) {rows}";
 const CALLS: &str = "INSERT INTO calls \
     (run, id, fingerprint, created_at_ms, decision, sealed_message, sealed_evidence) {rows}";
 const APPROVALS: &str = "INSERT INTO approvals \
-    (id, tenant, run_id, call_id, created_at_ms, expires_at_ms, status, votes, decided_by, decided_at_ms) {rows} \
+    (id, tenant, run_id, call_id, created_at_ms, expires_at_ms, status, votes, decided_by, decided_at_ms, reserved_for) {rows} \
     ON CONFLICT (id) DO UPDATE SET status = excluded.status, decided_by = excluded.decided_by, \
     votes = excluded.votes, decided_at_ms = excluded.decided_at_ms";
 const RESERVATIONS: &str = "INSERT INTO reservations \
@@ -36,7 +36,8 @@ struct CallWrites {
 struct Writes {
     run_state: Vec<[Param; 9]>,
     events: Vec<[Param; 4]>,
-    approvals: Vec<[Param; 10]>,
+    approvals: Vec<[Param; 11]>,
+    executions: Vec<[Param; 10]>,
     webhooks: Vec<[Param; 4]>,
     reservations: Vec<[Param; 6]>,
     /// The runs whose ledgers grew.
@@ -70,6 +71,7 @@ impl WorkingSet {
         transaction.with_rows(APPROVALS, writes.approvals).await?;
         transaction.with_rows(outbox::ENQUEUE, writes.webhooks).await?;
         transaction.with_rows(RESERVATIONS, writes.reservations).await?;
+        transaction.with_rows(ExecutionRecord::UPSERT, writes.executions).await?;
         transaction.with_rows(COUNTERS, counters).await?;
         transaction.with_rows(EVENTS, writes.events).await?;
         Ok(writes.changed)
@@ -78,7 +80,18 @@ impl WorkingSet {
 
 impl Writes {
     fn add_run(&mut self, id: &RunId, rows: RunRows) {
-        let RunRows { number, loaded, mut progress, events, approvals, reservations, .. } = rows;
+        let RunRows {
+            number,
+            loaded,
+            mut progress,
+            events,
+            approvals,
+            reservations,
+            executions,
+            ..
+        } = rows;
+        let executions = executions.into_values().filter(|row| row.changed);
+        self.executions.extend(executions.map(|row| row.value.into_row(number)));
         if !events.is_empty() {
             self.changed.push(id.clone());
         }
@@ -120,6 +133,7 @@ impl Writes {
                 Json(&card.votes),
                 card.decided_by.as_ref(),
                 card.decided_at_ms,
+                card.reserved_for.as_ref(),
             ]);
         }
         for held in reservations.into_values().filter(|row| row.changed).map(|row| row.value) {

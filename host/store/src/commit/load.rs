@@ -9,8 +9,8 @@ use super::{
     working_set::{CallRow, RunRows, Tracked, WorkingSet},
 };
 use crate::{
-    ApprovalRecord, CallRecord, CounterKey, CounterRecord, EvidenceChange, ReservationRecord,
-    Result, RunProgress,
+    ApprovalRecord, CallRecord, CounterKey, CounterRecord, EvidenceChange, ExecutionRecord,
+    ObjectKey, ReservationRecord, Result, RunProgress,
     sql::{Transaction, params},
 };
 
@@ -23,6 +23,8 @@ impl WorkingSet {
         let calls_of_cards = set.load_approvals(transaction, group).await?;
         set.load_calls(transaction, group, calls_of_cards).await?;
         set.load_reservations(transaction, group).await?;
+        set.load_executions(transaction, group).await?;
+        set.load_objects(transaction, group).await?;
         Ok(set)
     }
 
@@ -151,6 +153,60 @@ impl WorkingSet {
                 run.calls
                     .insert(id, CallRow { record, is_new: false, evidence: EvidenceChange::Keep });
             }
+        }
+        Ok(())
+    }
+
+    async fn load_executions(
+        &mut self,
+        transaction: &mut Transaction,
+        group: &[Job],
+    ) -> Result<()> {
+        let select = |condition| {
+            let columns = ExecutionRecord::COLUMNS;
+            format!(
+                "SELECT column1, {columns} FROM ({{rows}}) AS wanted CROSS JOIN executions WHERE run = column2 AND {condition}"
+            )
+        };
+        let number = |job: &Job| self.runs.get(&job.run).map(|run| run.number);
+        let by_id = group
+            .iter()
+            .filter_map(|job| {
+                let call = job.needs.execution.as_ref()?;
+                Some(params![&job.run, number(job)?, call])
+            })
+            .collect();
+        let by_content = group
+            .iter()
+            .filter_map(|job| {
+                let content = job.needs.joinable.as_ref()?;
+                Some(params![&job.run, number(job)?, content])
+            })
+            .collect();
+        let mut rows = transaction.with_rows(&select("call_id = column3"), by_id).await?;
+        rows.extend(
+            transaction
+                .with_rows(&select("content = column3 AND joinable_until_ms > 0"), by_content)
+                .await?,
+        );
+        for mut row in rows {
+            if let Some(run) = self.runs.get_mut(&row.parsed::<RunId>()?) {
+                let execution = ExecutionRecord::read(&mut row)?;
+                run.executions.insert(execution.call_id.clone(), Tracked::loaded(execution));
+            }
+        }
+        Ok(())
+    }
+
+    async fn load_objects(&mut self, transaction: &mut Transaction, group: &[Job]) -> Result<()> {
+        let keys: BTreeSet<_> = group.iter().flat_map(|job| &job.needs.objects).collect();
+        let wanted =
+            keys.into_iter().map(|key| params![&key.tenant, &key.kind, &key.name]).collect();
+        let select = "SELECT tenant, kind, name, value FROM ({rows}) AS wanted CROSS JOIN objects \
+            WHERE tenant = column1 AND kind = column2 AND name = column3";
+        for mut row in transaction.with_rows(select, wanted).await? {
+            let key = ObjectKey { tenant: row.parsed()?, kind: row.parsed()?, name: row.parsed()? };
+            self.objects.insert(key, row.next::<String>()?.into());
         }
         Ok(())
     }

@@ -12,7 +12,9 @@ use tokio::sync::{mpsc, oneshot};
 pub use working_set::RunTx;
 
 use self::working_set::WorkingSet;
-use crate::{CounterKey, Result, RunRecord, Store, StoreError, sql::Database, wakeups::Wakeups};
+use crate::{
+    CounterKey, ObjectKey, Result, RunRecord, Store, StoreError, sql::Database, wakeups::Wakeups,
+};
 
 const WAITING_MAX: usize = 4096;
 /// Bounds how long the first change of a group waits for the last.
@@ -32,6 +34,11 @@ pub struct Needs {
     pub pending_cards: bool,
     pub reservation: Option<ReservationKey>,
     pub counters: Vec<CounterKey>,
+    pub execution: Option<CallId>,
+    /// Each execution with this content that can still be joined.
+    pub joinable: Option<[u8; 32]>,
+    /// They are read, and not locked: an edit that commits meanwhile comes after this change.
+    pub objects: Vec<ObjectKey>,
 }
 
 pub struct Committer(mpsc::Sender<Job>);

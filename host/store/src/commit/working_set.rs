@@ -1,13 +1,16 @@
 //! The rows of one transaction, in memory, so that each change sees those before it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use lockgate_gate::{ApprovalId, CallId, Name, ReservationKey, RunId, RunState, Source, Verdict};
 use lockgate_ledger::Redacted;
 
 use crate::{
     ApprovalRecord, ApprovalStatus, CallRecord, CounterKey, CounterRecord, EvidenceChange,
-    ReservationRecord, RunProgress,
+    ExecutionRecord, ObjectKey, ReservationRecord, RunProgress,
 };
 
 #[derive(Default)]
@@ -16,6 +19,7 @@ pub struct WorkingSet {
     pub counters: HashMap<CounterKey, CounterRecord>,
     /// The counters to write, each with its tenant.
     pub changed_counters: BTreeMap<CounterKey, Name>,
+    pub objects: HashMap<ObjectKey, Arc<str>>,
 }
 
 #[derive(Default)]
@@ -29,6 +33,7 @@ pub struct RunRows {
     pub calls: BTreeMap<CallId, CallRow>,
     pub approvals: BTreeMap<ApprovalId, Tracked<ApprovalRecord>>,
     pub reservations: BTreeMap<ReservationKey, Tracked<ReservationRecord>>,
+    pub executions: BTreeMap<CallId, Tracked<ExecutionRecord>>,
 }
 
 pub struct CallRow {
@@ -46,6 +51,7 @@ pub struct Tracked<T> {
 pub struct RunTx<'a> {
     rows: &'a mut RunRows,
     verdicts: Vec<(Verdict, Source)>,
+    objects: &'a HashMap<ObjectKey, Arc<str>>,
     counters: &'a mut HashMap<CounterKey, CounterRecord>,
     changed_counters: &'a mut BTreeMap<CounterKey, Name>,
 }
@@ -66,6 +72,7 @@ impl WorkingSet {
         Some(RunTx {
             rows,
             verdicts: Vec::new(),
+            objects: &self.objects,
             counters: &mut self.counters,
             changed_counters: &mut self.changed_counters,
         })
@@ -125,6 +132,24 @@ impl RunTx<'_> {
 
     pub fn put_reservation(&mut self, reservation: ReservationRecord) {
         self.rows.reservations.insert(reservation.key.clone(), Tracked::written(reservation));
+    }
+
+    pub fn execution(&self, call: &CallId) -> Option<&ExecutionRecord> {
+        self.rows.executions.get(call).map(|row| &row.value)
+    }
+
+    pub fn joinable(&self, content: &[u8; 32], now_ms: u64) -> Option<&ExecutionRecord> {
+        let mut all = self.rows.executions.values().map(|row| &row.value);
+        all.find(|execution| execution.content == *content && now_ms < execution.joinable_until_ms)
+    }
+
+    pub fn put_execution(&mut self, execution: ExecutionRecord) {
+        self.rows.executions.insert(execution.call_id.clone(), Tracked::written(execution));
+    }
+
+    /// Its value, as JSON.
+    pub fn object(&self, key: &ObjectKey) -> Option<Arc<str>> {
+        self.objects.get(key).cloned()
     }
 
     pub fn counter(&self, key: &CounterKey) -> CounterRecord {

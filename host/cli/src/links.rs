@@ -4,11 +4,11 @@ use std::{
     cell::{Cell, RefCell},
     fs,
     io::{self, ErrorKind},
+    path::Path,
 };
 
-use lockgate_facts::{Links, Place, Request, Site};
-
-use super::{agent::Event, conversation::Conversation};
+use lockgate_facts::{Links, Place, Request, Site, Touches};
+use serde_json::Value;
 
 const ENTRIES_MAX: usize = 100_000;
 /// Half of what the server takes.
@@ -21,17 +21,16 @@ struct Disk {
 }
 
 /// Works out the call's facts against the disk, and keeps each link that they met.
-pub fn look(event: &Event, conversation: &Conversation) -> Site {
-    let directory = event.call.directory.as_ref().map(|inner| event.directory.join(inner));
+pub fn look(
+    directory: Option<&Path>,
+    touches: Option<&Touches>,
+    arguments: &Value,
+    place: Place,
+) -> Site {
     let mut site = Site::default();
-    site.directory = directory.as_ref().unwrap_or(&event.directory).to_str().map(Into::into);
-    let Some(touches) = conversation.touches(&event.call.tool) else { return site };
-    let place = Place {
-        workspace: Some(conversation.workspace().into()),
-        home: conversation.home().map(Into::into),
-        ..Place::default()
-    };
-    let request = Request::new(touches, &event.call.arguments, place, site.clone());
+    site.directory = directory.and_then(Path::to_str).map(Into::into);
+    let Some(touches) = touches else { return site };
+    let request = Request::new(touches, arguments, place, site.clone());
     let disk = Disk { seen: site.into(), entries: 0.into(), link_bytes: 0.into() };
     let finished = request.visit(&disk);
     let mut site = disk.seen.into_inner();

@@ -1,0 +1,69 @@
+//! `lockgate mcp`: an MCP server on standard input and output that puts the gate in front of others.
+
+mod config;
+mod gateway;
+mod sandbox;
+mod setup;
+mod stdio;
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use lockgate_gate::RunId;
+use lockgate_mcp::{Door, HOLD_SECONDS_DEFAULT};
+pub use sandbox::Launch;
+
+use crate::serve;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "With LOCKGATE_URL and LOCKGATE_TOKEN set, it uses that server. Otherwise it starts \
+    a private one, whose cards `lockgate approvals` decides.",
+    group(clap::ArgGroup::new("servers").required(true))
+)]
+pub struct Args {
+    /// A bundle's directory, or with LOCKGATE_URL its name there [default: builtin:ask].
+    #[arg(long, value_name = "DIR")]
+    bundle: Option<PathBuf>,
+    /// A tool set whose declarations apply to the tools of the same names [default: the bundle's tools.json].
+    #[arg(long, value_name = "FILE")]
+    tools: Option<PathBuf>,
+    /// Take a tool with no declaration to only read if its server says so.
+    #[arg(long)]
+    trust_read_only_hints: bool,
+    /// The run's trust tier.
+    #[arg(long, value_parser = ["standard", "read_only"])]
+    tier: Option<String>,
+    /// With nobody to approve, each ask becomes its policy's fallback.
+    #[arg(long)]
+    autonomous: bool,
+    /// The workspace [default: the current directory].
+    #[arg(long, value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    /// How long a card holds a call before the agent is told to come back.
+    #[arg(long, value_name = "SECONDS", default_value_t = HOLD_SECONDS_DEFAULT, value_parser = clap::value_parser!(u64).range(..=3600))]
+    wait: u64,
+    /// A JSON or YAML file of several servers, under `mcpServers`.
+    #[arg(long, value_name = "FILE", group = "servers")]
+    config: Option<PathBuf>,
+    /// Serve a run that exists, with its own token in LOCKGATE_TOKEN, and start its capability bundles.
+    #[arg(long, value_name = "RUN", group = "servers",
+        conflicts_with_all = ["bundle", "tools", "trust_read_only_hints", "tier", "autonomous", "workspace"])]
+    run: Option<RunId>,
+    /// One server to wrap. Its tools keep their own names.
+    #[arg(last = true, value_name = "SERVER-COMMAND", group = "servers")]
+    command: Vec<String>,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let stop = serve::stop_signal()?;
+    let (gateway, creator) = setup::open(&args).await?;
+    let gateway = Arc::new(gateway);
+    let door = Door { gateway: Arc::clone(&gateway), hold: Duration::from_secs(args.wait) };
+    let served = tokio::select! {
+        served = stdio::serve(door) => served,
+        () = stop => Ok(()),
+    };
+    gateway.close(creator).await;
+    served
+}

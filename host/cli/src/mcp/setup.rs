@@ -1,0 +1,161 @@
+//! Starts the servers, and creates the run that freezes their tools, or joins one that exists.
+
+use std::{collections::BTreeMap, path::Path, time::Duration};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use futures_util::future::try_join_all;
+use lockgate_gate::{Declaration, Limits, RunId, ToolSet};
+use lockgate_mcp::{Attached, Curation, FrozenTools, Listing};
+use lockgate_service::{Run, RunCreated, RunTools};
+use serde::Serialize;
+use serde_json::{Value, json, value::RawValue};
+
+use super::{
+    Args, Launch,
+    config::Config,
+    gateway::{Gate, RunGateway},
+    sandbox::Sandbox,
+};
+use crate::{
+    bundle,
+    client::Client,
+    files,
+    local::Local,
+    settings::{self, Settings},
+    terminal,
+};
+
+const DEFAULT_BUNDLE: &str = "builtin:ask";
+
+/// The tools go as written, so that their numbers stay exact.
+#[derive(Serialize)]
+struct NewRun {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tools: Option<Box<RawValue>>,
+    #[serde(flatten)]
+    rest: Value,
+}
+
+/// Also returns the client that created the run, which can end it.
+pub async fn open(args: &Args) -> Result<(RunGateway, Option<Client>)> {
+    let (settings, url) = (Settings::load(None)?, settings::variable("LOCKGATE_URL")?);
+    let gate = match url {
+        Some(url) => Gate::Shared(url),
+        None => Gate::Private(Local::of_user()?),
+    };
+    let token = || {
+        settings::variable("LOCKGATE_TOKEN")?.context("set LOCKGATE_TOKEN, as well as LOCKGATE_URL")
+    };
+    if let Some(run) = &args.run {
+        ensure!(
+            matches!(gate, Gate::Shared(_)),
+            "--run needs LOCKGATE_URL, and the run's token in LOCKGATE_TOKEN"
+        );
+        return Ok((join(gate, run.clone(), token()?, Vec::new(), &settings).await?, None));
+    }
+    let config = Config::of(args, matches!(gate, Gate::Shared(_)))?;
+    let (creator, bundle) = match &gate {
+        Gate::Shared(url) => (Client::new(url, &token()?)?, json!(config.bundle)),
+        Gate::Private(local) => {
+            let bundle = files::read_bundle(
+                config.bundle.as_deref().unwrap_or(DEFAULT_BUNDLE.as_ref()),
+                &settings,
+            )?;
+            let admin = local.admin()?.patient();
+            let pushed = bundle::upload(&admin, &bundle.into()).await?;
+            (admin, json!(pushed.digest))
+        }
+    };
+    let (sandboxes, tools) = start_servers(&config, &config.shared_declarations(args)?).await?;
+    let own_files = [&args.config, &args.tools, &config.bundle]
+        .into_iter()
+        .flatten()
+        .filter(|path| path.exists());
+    let rest = json!({
+        "bundle": bundle,
+        "connections": config.connections,
+        "capabilities": config.capabilities,
+        "trust_tier": args.tier,
+        "autonomous": args.autonomous.then_some(true),
+        "workspace": files::real_text(args.workspace.as_deref().unwrap_or(Path::new(".")))?,
+        "home": files::home_dir().as_deref().map(files::real_text).transpose()?,
+        "secrets": Local::of_user().iter().map(|local| files::real_text(&local.dir)).collect::<Result<Vec<_>>>()?,
+        "protected": own_files.map(|path| files::real_text(path)).collect::<Result<Vec<_>>>()?,
+    });
+    let tools = (!sandboxes.is_empty()).then(|| RawValue::from_string(tools.text())).transpose()?;
+    let created: RunCreated = creator.post(&["runs"], &NewRun { tools, rest }).await?;
+    for uncallable in &created.uncallable {
+        terminal::report(
+            "warning",
+            format_args!("`{}` is left out: {}", uncallable.tool, uncallable.reason),
+        );
+    }
+    Ok((join(gate, created.id, created.token, sandboxes, &settings).await?, Some(creator)))
+}
+
+async fn start_servers(
+    config: &Config,
+    shared: &BTreeMap<String, Declaration>,
+) -> Result<(Vec<Sandbox>, FrozenTools)> {
+    let launches: Vec<_> = config.servers.values().map(|server| server.launch()).collect();
+    let started = try_join_all(launches.iter().map(Launch::list)).await?;
+    let (mut sandboxes, mut tools) = (Vec::new(), FrozenTools::default());
+    for ((name, server), (listing, process)) in config.servers.iter().zip(started) {
+        let prefix = server.prefix.as_deref().unwrap_or_default();
+        let own = Curation {
+            prefix,
+            declarations: &server.declarations,
+            trust_read_only_hints: server.trust_read_only_hints,
+        };
+        if let Some(why) = own.unmatched(&listing) {
+            bail!("mcpServers.{name}.{why}");
+        }
+        let for_this = shared.iter().filter_map(|(tool, declared)| {
+            Some((tool.strip_prefix(prefix)?.into(), declared.clone()))
+        });
+        let declarations = &for_this.chain(server.declarations.clone()).collect();
+        tools.attach(Attached {
+            server: name,
+            is_brokered: false,
+            listing: &listing,
+            curation: Curation { declarations, ..own },
+        })?;
+        sandboxes.push(Sandbox::new(
+            name.clone(),
+            prefix.into(),
+            listing,
+            server.launch(),
+            Some(process),
+        ));
+    }
+    Ok((sandboxes, tools))
+}
+
+/// A capability bundle's server is started by its first call.
+async fn join(
+    gate: Gate,
+    id: RunId,
+    token: String,
+    mut sandboxes: Vec<Sandbox>,
+    settings: &Settings,
+) -> Result<RunGateway> {
+    let client = gate.client(&token)?;
+    let run: Run = client.get(&["runs", id.as_str()], &[]).await?;
+    let frozen: RunTools = client.get(&["runs", id.as_str(), "tools"], &[]).await?;
+    for capability in frozen.capabilities {
+        let listing = Listing::parse(capability.bundle.tools.get()).map_err(|why| anyhow!(why))?;
+        let launch = Launch { command: capability.bundle.command, ..Launch::default() };
+        sandboxes.push(Sandbox::new(
+            capability.name,
+            capability.bundle.prefix,
+            listing,
+            launch,
+            None,
+        ));
+    }
+    let tools = ToolSet::parse(frozen.tools.get(), &Limits { tools: usize::MAX, ..run.limits })?;
+    terminal::report("lockgate", format_args!("{id} has frozen {} tools", tools.iter().count()));
+    let seconds = |seconds: u32| Duration::from_secs(seconds.into());
+    let times = (seconds(settings.broker.tools_age_seconds), seconds(settings.broker.tool_seconds));
+    Ok(RunGateway::new(gate, token, run, tools, sandboxes, times))
+}

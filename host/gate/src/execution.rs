@@ -1,0 +1,67 @@
+//! What came of a call that Lockgate was asked to execute, as well as decide.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize, de::IntoDeserializer};
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+use crate::Decision;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ExecutionStatus {
+    /// It has not started.
+    Prepared,
+    Started,
+    Succeeded,
+    /// The tool answered with an error.
+    Failed,
+    /// It never reached the tool, and may be tried again.
+    NotSent,
+    /// It may or may not have run, and is never tried again.
+    Ambiguous,
+    /// It was allowed, but its run had ended or its server changed before it could start.
+    Withheld,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Executed {
+    /// For a call that was withheld, this is the denial that withheld it.
+    #[serde(flatten)]
+    pub decision: Decision,
+    pub execution: ExecutionStatus,
+    /// The caller must now run the tool itself, and report how that went. True once for a call.
+    pub claimed: bool,
+    /// An MCP `tools/call` result. It is not stored, so a retry may find none.
+    #[schema(value_type = Option<Object>)]
+    pub result: Option<Box<RawValue>>,
+    /// Why it was not sent, or is ambiguous.
+    pub problem: Option<String>,
+}
+
+impl ExecutionStatus {
+    pub fn can_start(self) -> bool {
+        matches!(self, Self::Prepared | Self::NotSent)
+    }
+
+    /// Whether a started execution can end so.
+    pub fn is_an_end(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed | Self::NotSent | Self::Ambiguous)
+    }
+}
+
+impl fmt::Display for ExecutionStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl FromStr for ExecutionStatus {
+    type Err = serde::de::value::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Self::deserialize(text.into_deserializer())
+    }
+}

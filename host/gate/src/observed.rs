@@ -1,0 +1,51 @@
+//! What the native stages read that can change while a run lives, besides its budget.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Binding, ConnectionState, FrozenRun, Name, Outcome, Reason, Source, Tool, binding::drift,
+};
+
+/// It is kept as evidence, so that a replay reads the same.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Observed {
+    /// The connection behind the tool, if it has one and that still exists.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connection: Option<ConnectionState>,
+    /// How a sandbox server's tools have changed, in the words of whoever runs it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drift: Option<String>,
+}
+
+impl Observed {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Stage 2 asks this, and so does the start of an execution.
+    pub fn verify_server(&self, run: &FrozenRun, tool: &Tool) -> Result<(), Outcome> {
+        if tool.declaration.connection.is_some() {
+            let unbound = || {
+                let message = format!("the run has no binding for `{}`", tool.name);
+                Outcome::deny(Source::Binding, Reason::new("not_bound", message))
+            };
+            run.binding_of(tool).ok_or_else(unbound)?.verify(self.connection.as_ref())?;
+        }
+        self.drift.as_deref().map_or(Ok(()), |change| Err(drift(change)))
+    }
+}
+
+impl FrozenRun {
+    /// The name of a member whom the run knows by this id.
+    pub fn name_of(&self, member_id: &Name) -> Option<&Name> {
+        let mut people = self.bindings.iter().filter_map(|binding| binding.owner.as_ref());
+        people.find(|person| person.id == *member_id).map(|person| &person.name)
+    }
+
+    pub fn binding_of(&self, tool: &Tool) -> Option<&Binding> {
+        let connection = tool.declaration.connection.as_ref()?;
+        self.bindings.iter().find(|binding| binding.connection == *connection)
+    }
+}

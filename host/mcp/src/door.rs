@@ -1,0 +1,211 @@
+//! The MCP server that an agent talks to. It offers tools and nothing else: resources, prompts and
+//! completions would be a way past the gate.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use lockgate_gate::{CallId, Decision, Executed, ExecutionStatus, ToolSet, Verdict};
+use rmcp::{
+    ErrorData, RoleServer, ServerHandler,
+    model::{
+        CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock,
+        ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
+        ServerConfig, Tool,
+    },
+    service::RequestContext,
+};
+use serde_json::{Value, json, value::RawValue};
+
+use crate::message::protected_arguments;
+
+/// Under the minute after which most clients give up.
+pub const HOLD_SECONDS_DEFAULT: u64 = 45;
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(3);
+
+pub struct ToolCall {
+    pub tool: String,
+    /// As the agent wrote them.
+    pub arguments: Box<RawValue>,
+    /// Known once the gate has answered.
+    pub id: Option<CallId>,
+}
+
+/// One run. Each error is a sentence for the agent.
+pub trait Gateway: Send + Sync + 'static {
+    fn tools(&self) -> &ToolSet;
+
+    /// Whether calls to this tool of the run can be executed from here.
+    fn offers(&self, tool: &lockgate_gate::Tool) -> bool;
+
+    /// Decides the call and, if it is allowed, executes it. It does not wait for a card.
+    fn execute(&self, call: &ToolCall) -> impl Future<Output = Result<Executed, String>> + Send;
+
+    /// Waits for a pending call's decision, and executes nothing.
+    fn follow(
+        &self,
+        call: &ToolCall,
+        wait: Duration,
+    ) -> impl Future<Output = Result<Decision, String>> + Send;
+}
+
+pub struct Door<G> {
+    pub gateway: Arc<G>,
+    /// How long a card holds a call before the agent is told to come back.
+    pub hold: Duration,
+}
+
+/// Keeps a client's timeout from running out, if it asked for progress.
+struct Progress<'a> {
+    context: &'a RequestContext<RoleServer>,
+    count: u32,
+}
+
+impl<G: Gateway> ServerHandler for Door<G> {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(crate::identity())
+    }
+
+    async fn list_tools(
+        &self,
+        request: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        if request.is_some_and(|request| request.cursor.is_some()) {
+            return Err(ErrorData::invalid_params("the list has only one page", None));
+        }
+        let set = self.gateway.tools();
+        let offered = set.iter().filter(|tool| tool.schema.is_ok() && self.gateway.offers(tool));
+        let tools = offered.filter_map(|tool| as_listed(set.entry(tool))).collect();
+        let mut list = ListToolsResult::with_all_items(tools);
+        list.cache_scope = Some(CacheScope::Private);
+        Ok(list)
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let arguments = protected_arguments(request.arguments.as_ref())
+            .ok_or_else(|| ErrorData::invalid_params("the arguments cannot be read", None))?;
+        let call = ToolCall { tool: request.name.into(), arguments, id: None };
+        let answer = self.answer(call, Progress { context: &context, count: 0 });
+        Ok(match context.ct.run_until_cancelled(answer).await {
+            Some(Ok(executed)) => as_result(executed),
+            Some(Err(why)) => error(format!("Lockgate: {why}")),
+            None => error("Lockgate: the call was cancelled.".into()),
+        }
+        .into())
+    }
+}
+
+impl<G: Gateway> Door<G> {
+    async fn answer(
+        &self,
+        mut call: ToolCall,
+        mut progress: Progress<'_>,
+    ) -> Result<Executed, String> {
+        let until = Instant::now() + self.hold;
+        let mut executed = progress.during(self.gateway.execute(&call)).await?;
+        call.id = Some(executed.decision.tool_call_id.clone());
+        while let (Verdict::RequireApproval, Some(card)) =
+            (executed.decision.verdict, &executed.decision.approval_id)
+        {
+            let left = until.saturating_duration_since(Instant::now());
+            progress.report(format!("waiting for a person to decide {card}")).await;
+            let asked = Instant::now();
+            executed.decision = self.gateway.follow(&call, left.min(PROGRESS_INTERVAL)).await?;
+            if executed.decision.verdict != Verdict::RequireApproval {
+                return progress.during(self.gateway.execute(&call)).await;
+            }
+            // A gate that is stopping answers at once.
+            if left <= PROGRESS_INTERVAL || asked.elapsed() < PROGRESS_INTERVAL / 2 {
+                break;
+            }
+        }
+        Ok(executed)
+    }
+}
+
+impl Progress<'_> {
+    async fn report(&mut self, message: String) {
+        let Some(token) = self.context.meta.get_progress_token() else { return };
+        self.count += 1;
+        let notice = ProgressNotificationParam::new(token, self.count.into()).with_message(message);
+        // A client that has gone cancels the call.
+        drop(self.context.peer.notify_progress(notice).await);
+    }
+
+    async fn during<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let ticking = async {
+            loop {
+                tokio::time::sleep(PROGRESS_INTERVAL).await;
+                self.report("running".into()).await;
+            }
+        };
+        tokio::select! {
+            output = work => output,
+            never = ticking => never,
+        }
+    }
+}
+
+/// Clients refuse a whole list if one schema in it is not plainly an object's.
+fn as_listed(entry: &str) -> Option<Tool> {
+    let mut tool: Value = serde_json::from_str(entry).ok()?;
+    let describes_an_object = |schema: &mut Value| {
+        schema
+            .as_object_mut()
+            .is_some_and(|schema| schema.entry("type").or_insert(json!("object")) == "object")
+    };
+    describes_an_object(tool.get_mut("inputSchema")?).then_some(())?;
+    serde_json::from_str(&tool.to_string()).ok()
+}
+
+fn as_result(executed: Executed) -> CallToolResult {
+    let Executed { decision, execution, result, problem, .. } = executed;
+    let (code, message) = (&decision.reason.code, &decision.reason.message);
+    let problem = problem.map(|problem| format!(" ({problem})")).unwrap_or_default();
+    if let Some(result) = result {
+        return serde_json::from_str(result.get()).unwrap_or_else(|_| {
+            error("Lockgate: the tool ran, but its result is not valid MCP.".into())
+        });
+    }
+    let mut result = error(match (decision.verdict, execution) {
+        (Verdict::Deny, _) => {
+            format!("Lockgate denied this call: {message} [{}: {code}]", decision.source)
+        }
+        (Verdict::RequireApproval, _) => {
+            let card = decision.approval_id.as_ref().map_or("", |card| card.as_str());
+            format!(
+                "Lockgate: this call has not run, because it waits for a person: {message} [{code}]. \
+                 Ask the user to decide it, as with `lockgate approvals approve {card}`. Then make \
+                 the same call again, with exactly the same arguments."
+            )
+        }
+        (_, ExecutionStatus::NotSent) => {
+            format!(
+                "Lockgate: this call did not reach its server{problem}. It is safe to try again."
+            )
+        }
+        (_, ExecutionStatus::Succeeded | ExecutionStatus::Failed) => format!(
+            "Lockgate: this call has run already, and {execution}. Its result was not kept. \
+             Making it again would run it a second time."
+        ),
+        _ => format!(
+            "Lockgate: this call is ambiguous. It was sent, but no result came back{problem}, so it \
+             may or may not have taken effect. Find out which before going on."
+        ),
+    });
+    let meta = result.meta.get_or_insert_default();
+    meta.insert("lockgate/decision".into(), json!(decision));
+    meta.insert("lockgate/execution".into(), json!(execution));
+    result
+}
+
+fn error(text: String) -> CallToolResult {
+    CallToolResult::error(vec![ContentBlock::text(text)])
+}

@@ -1,0 +1,96 @@
+//! Tells a request that never reached its tool from one that may have.
+
+use std::{error::Error, time::Duration};
+
+use rmcp::{
+    ServiceError,
+    service::ClientInitializeError,
+    transport::{DynamicTransportError, streamable_http_client::StreamableHttpError},
+};
+
+/// Why a server gave no answer. It may quote the server, so whoever holds a credential scrubs it.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct Fault {
+    pub cause: String,
+    /// The request cannot have reached the tool.
+    pub is_unsent: bool,
+    pub is_unauthorized: bool,
+}
+
+impl Fault {
+    pub fn new(cause: impl ToString) -> Self {
+        Self { cause: cause.to_string(), is_unsent: false, is_unauthorized: false }
+    }
+
+    pub fn unsent(self) -> Self {
+        Self { is_unsent: true, ..self }
+    }
+
+    pub(crate) fn late(patience: Duration) -> Self {
+        Self::new(format!("it did not answer within {} seconds", patience.as_secs()))
+    }
+
+    /// Only the status: a body could be of any size, and quote anything.
+    pub fn of_status(status: u16) -> Self {
+        let redirect = if status / 100 == 3 { ", a redirect, which is never followed" } else { "" };
+        Self {
+            cause: format!("it answered HTTP {status}{redirect}"),
+            // A 302 or a 303 is also what some servers say after doing the work.
+            is_unsent: matches!(status, 301 | 307 | 308 | 400..=407 | 409..=451),
+            is_unauthorized: status == 401,
+        }
+    }
+}
+
+impl From<&reqwest::Error> for Fault {
+    /// The root cause, which leaves out the URL: its path may be a secret.
+    fn from(error: &reqwest::Error) -> Self {
+        let root = std::iter::successors(error.source(), |cause| (*cause).source()).last();
+        let cause = root.map_or("the request failed".into(), ToString::to_string);
+        Self { is_unsent: error.is_connect(), ..Self::new(cause) }
+    }
+}
+
+impl From<DynamicTransportError> for Fault {
+    fn from(failure: DynamicTransportError) -> Self {
+        use StreamableHttpError as Http;
+        match failure.error.downcast_ref::<Http<reqwest::Error>>() {
+            Some(Http::Client(error)) => error.into(),
+            Some(Http::HttpStatus(error)) => Self::of_status(error.status),
+            Some(Http::AuthRequired(_)) => Self::of_status(401),
+            Some(Http::InsufficientScope(_)) => Self::of_status(403),
+            Some(Http::SessionExpired) => Self::of_status(404),
+            Some(Http::UnexpectedServerResponse(text)) => {
+                let status =
+                    text.strip_prefix("HTTP ").and_then(|rest| rest.get(..3)?.parse().ok());
+                status.map_or(Self::new("its answer is not MCP"), Self::of_status)
+            }
+            Some(Http::UnexpectedContentType(_) | Http::Deserialize(_)) => {
+                Self::new("its answer is not MCP")
+            }
+            _ => Self::new(failure.error),
+        }
+    }
+}
+
+impl From<ServiceError> for Fault {
+    fn from(error: ServiceError) -> Self {
+        match error {
+            ServiceError::TransportSend(failure) => failure.into(),
+            ServiceError::TransportClosed => Self::new("it closed the connection"),
+            other => Self::new(other),
+        }
+    }
+}
+
+impl From<ClientInitializeError> for Fault {
+    fn from(error: ClientInitializeError) -> Self {
+        match error {
+            ClientInitializeError::TransportError { error, .. } => error.into(),
+            ClientInitializeError::LegacyFallbackFailed { fallback, .. } => (*fallback).into(),
+            ClientInitializeError::ConnectionClosed(_) => Self::new("it ended without answering"),
+            other => Self::new(other),
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Each run's MCP endpoint. It keeps no session, so any replica can answer any request.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    body::Body,
+    extract::{Request, State},
+    http::header,
+    response::Response,
+};
+use lockgate_gate::{Decision, Executed, RunId, Tool, ToolSet};
+use lockgate_mcp::{Door, Gateway, HOLD_SECONDS_DEFAULT, ToolCall, protect_arguments};
+use lockgate_service::{CallRequest, Caller, ExecutionRequest, Lockgate};
+use rmcp::transport::{
+    StreamableHttpServerConfig, StreamableHttpService,
+    streamable_http_server::session::never::NeverSessionManager,
+};
+
+use super::calls::Waiting;
+use crate::{
+    extract::{Bearer, Path, Query, call_text},
+    problem::Problem,
+};
+
+struct BrokeredRun {
+    gate: Lockgate,
+    caller: Caller,
+    id: RunId,
+    tools: Arc<ToolSet>,
+}
+
+/// The run's brokered tools, over MCP's Streamable HTTP. A card holds a call for `wait` seconds, 45 by default.
+#[utoipa::path(post, path = "/v1/runs/{id}/mcp", tag = "calls", request_body = Object,
+    params(("id" = String, Path), Waiting),
+    responses((status = OK, content((Object = "application/json"), (String = "text/event-stream")))))]
+pub async fn serve_mcp(
+    State(gate): State<Lockgate>,
+    Bearer(caller): Bearer,
+    Path(id): Path<RunId>,
+    Query(waiting): Query<Waiting>,
+    request: Request,
+) -> Result<Response, Problem> {
+    let (tools, hold) = (gate.tool_set(&caller, &id).await?, waiting.or(HOLD_SECONDS_DEFAULT)?);
+    let (mut parts, body) = request.into_parts();
+    let text = call_text(&gate, body).await?;
+    let message = protect_arguments(&text)
+        .map_err(|error| Problem::invalid(format!("not a JSON-RPC message: {error}")))?;
+    parts.headers.remove(header::CONTENT_LENGTH);
+    let config = StreamableHttpServerConfig::default()
+        .with_legacy_session_mode(false)
+        .with_json_response(true)
+        .with_max_request_body_bytes(message.len())
+        // A page that rebinds its name to this server still lacks the token.
+        .disable_allowed_hosts()
+        .enforce_origin_validation();
+    let gateway = Arc::new(BrokeredRun { gate, caller, id, tools });
+    let door = move || Ok(Door { gateway: Arc::clone(&gateway), hold });
+    let service =
+        StreamableHttpService::new(door, Arc::new(NeverSessionManager::default()), config);
+    Ok(service
+        .handle(Request::from_parts(parts, Body::from(message.into_owned())))
+        .await
+        .map(Body::new))
+}
+
+impl Gateway for BrokeredRun {
+    fn tools(&self) -> &ToolSet {
+        &self.tools
+    }
+
+    fn offers(&self, tool: &Tool) -> bool {
+        tool.declaration.connection.is_some()
+    }
+
+    async fn execute(&self, call: &ToolCall) -> Result<Executed, String> {
+        let mut request = ExecutionRequest::new(&call.tool, call.arguments.clone());
+        request.tool_call_id.clone_from(&call.id);
+        self.gate.execute(&self.caller, &self.id, request).await.map_err(|error| error.to_string())
+    }
+
+    async fn follow(&self, call: &ToolCall, wait: Duration) -> Result<Decision, String> {
+        let id = call.id.as_ref().map_or("", |id| id.as_str());
+        let request = CallRequest::new(id, &call.tool, call.arguments.get())
+            .map_err(|error| error.to_string())?;
+        self.gate
+            .decide(&self.caller, &self.id, request.waiting(wait))
+            .await
+            .map_err(|error| error.to_string())
+    }
+}

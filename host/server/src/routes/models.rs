@@ -1,0 +1,63 @@
+//! The model proxy's two APIs. Its errors are in each provider's shape, which their SDKs read.
+
+use axum::{
+    Json,
+    extract::{Request, State},
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+use lockgate_service::{Lockgate, ModelApi};
+use serde_json::json;
+
+use super::relayed;
+use crate::{
+    extract::{read_bytes, token},
+    problem::Problem,
+};
+
+/// What the providers themselves take.
+const REQUEST_BYTES_MAX: usize = 32 << 20;
+
+/// The Anthropic Messages API. The API key is a run's token.
+#[utoipa::path(post, path = "/v1/messages", tag = "models", request_body = Object,
+    responses((status = OK, content((Object = "application/json"), (String = "text/event-stream")))))]
+pub async fn create_message(State(gate): State<Lockgate>, request: Request) -> Response {
+    relay(&gate, ModelApi::AnthropicMessages, request).await.unwrap_or_else(as_provider_error)
+}
+
+/// The OpenAI Chat Completions API. The API key is a run's token.
+#[utoipa::path(post, path = "/v1/chat/completions", tag = "models", request_body = Object,
+    responses((status = OK, content((Object = "application/json"), (String = "text/event-stream")))))]
+pub async fn create_chat_completion(State(gate): State<Lockgate>, request: Request) -> Response {
+    relay(&gate, ModelApi::OpenaiChatCompletions, request).await.unwrap_or_else(as_provider_error)
+}
+
+async fn relay(gate: &Lockgate, api: ModelApi, request: Request) -> Result<Response, Problem> {
+    let (parts, body) = request.into_parts();
+    let key = parts.headers.get("x-api-key").and_then(|key| key.to_str().ok());
+    let caller = gate.admit(key.map_or_else(|| token(&parts.headers), Ok)?, None).await?;
+    let body = read_bytes(body, REQUEST_BYTES_MAX, 0).await?;
+    Ok(relayed(gate.relay_model(&caller, api, &parts.headers, body).await?))
+}
+
+/// One shape serves both.
+fn as_provider_error(problem: Problem) -> Response {
+    let status = problem.status();
+    let kind = match status {
+        StatusCode::UNAUTHORIZED => "authentication_error",
+        StatusCode::PAYMENT_REQUIRED => "billing_error",
+        StatusCode::FORBIDDEN | StatusCode::CONFLICT => "permission_error",
+        StatusCode::PAYLOAD_TOO_LARGE => "request_too_large",
+        StatusCode::TOO_MANY_REQUESTS => "rate_limit_error",
+        _ if status.is_server_error() => "api_error",
+        _ => "invalid_request_error",
+    };
+    let error = json!({"type": kind, "code": problem.r#type, "message": format!("Lockgate: {}", problem.detail)});
+    let retries = status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
+    (
+        status,
+        [("x-should-retry", retries.to_string())],
+        Json(json!({"type": "error", "error": error})),
+    )
+        .into_response()
+}

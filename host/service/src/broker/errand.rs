@@ -1,0 +1,377 @@
+//! One request to decide and execute, from the gate to the result.
+
+use std::sync::Arc;
+
+use lockgate_gate::{
+    Binding, Call, CallId, Decision, Digest, Executed, ExecutionStatus, Outcome, Reason, Source,
+    ToolSet, Verdict, refuse_if_ended,
+};
+use lockgate_ledger::Salt;
+use lockgate_mcp::{Delivery, Fault};
+use lockgate_store::{ApprovalStatus, ExecutionRecord, Needs};
+use serde_json::value::to_raw_value;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    ExecutionRequest, observe,
+    sessions::Session,
+    transitions::{self, Ending, Plan, UNCOLLECTED_MS},
+    watched_keys,
+};
+use crate::{
+    CallRequest, Caller, Error, Evidence, Lockgate, Result,
+    decide::{POLL, conflict},
+    new_id,
+    pass::{Pass, Passed},
+    record,
+    runs::LiveRun,
+    watched::Seen,
+};
+
+const DRIFT_CHARACTERS_MAX: usize = 2_000;
+/// Past a tool's own time limit, for its end to be recorded.
+const GRACE_MS: u64 = 30_000;
+
+pub(super) struct Errand<'a> {
+    gate: &'a Lockgate,
+    caller: &'a Caller,
+    run: &'a Arc<LiveRun>,
+    tools: Arc<ToolSet>,
+    call: Arc<Call>,
+    evidence: Evidence,
+    binding: Option<&'a Binding>,
+    drift: Option<String>,
+    plan: Plan,
+    /// When to stop waiting for a card.
+    until: Instant,
+    /// Cancelled once the caller has left.
+    gone: CancellationToken,
+}
+
+/// The session to send a brokered call on, or why there is none.
+type Route = Option<Result<Arc<Session>, Fault>>;
+
+enum Start {
+    Started,
+    Withheld(Outcome, u64),
+    /// Someone else got there first.
+    Taken,
+}
+
+impl<'a> Errand<'a> {
+    pub async fn run(
+        gate: &'a Lockgate,
+        caller: &'a Caller,
+        run: &'a Arc<LiveRun>,
+        request: ExecutionRequest,
+        gone: CancellationToken,
+    ) -> Result<Executed> {
+        let ExecutionRequest { tool_call_id, tool, arguments, site, claim, drift, wait } = request;
+        let tools = gate.tools_of(run).await?;
+        let known = tools.admitting(&tool);
+        let binding = known.and_then(|tool| run.frozen.binding_of(tool));
+        if known.is_some() && binding.is_none() && !claim {
+            let problem = format!(
+                "`{tool}` is not brokered: it runs beside the agent, which must `claim` it"
+            );
+            return Err(Error::invalid("tool", problem));
+        }
+        let (joins, is_repeatable) =
+            (tool_call_id.is_none(), known.is_some_and(|tool| tool.declaration.read_only));
+        let id = match tool_call_id {
+            Some(id) => id,
+            None => format!("call_{}", hex::encode(new_id(gate.now_ms())))
+                .parse()
+                .map_err(Error::damaged)?,
+        };
+        let (call, evidence, large_turn) =
+            gate.parse_call(run, CallRequest::of(id, tool, arguments, site)).await?;
+        let plan = Plan {
+            content: evidence.content_without_id(&gate.0.keys, &run.frozen.id),
+            joins,
+            is_repeatable,
+            broker: binding
+                .map(|binding| (binding.connection.clone(), gate.0.replica.presence().0.into())),
+            patience_ms: u64::from(gate.0.config.broker.tool_seconds) * 1000 + GRACE_MS,
+        };
+        let drift = drift.map(|change| change.chars().take(DRIFT_CHARACTERS_MAX).collect());
+        let until = Instant::now() + wait;
+        let errand = Self {
+            gate,
+            caller,
+            run,
+            tools,
+            call: Arc::new(call),
+            evidence,
+            binding,
+            drift,
+            plan,
+            until,
+            gone,
+        };
+        errand.decide_and_execute(large_turn).await
+    }
+
+    async fn decide_and_execute(&self, large_turn: impl Sized) -> Result<Executed> {
+        let mut large_turn = Some(large_turn);
+        let content =
+            self.evidence.content_key(&self.gate.0.keys, &self.run.frozen.id, &self.call.id);
+        loop {
+            let route = self.route().await;
+            let pass = Pass {
+                drift: self.drift.as_deref(),
+                plan: Some(&self.plan),
+                ..Pass::new(self.run, Arc::clone(&self.call), &content, self.evidence.clone())
+            };
+            let passed = self.gate.pass_through_gate(pass).await?;
+            drop(large_turn.take());
+            let may_send_again =
+                !matches!(&passed, Passed::Decided(decision) if decision.verdict == Verdict::Allow);
+            let id = match passed {
+                // The commit that allowed it has started it too.
+                Passed::Decided(decision) if decision.verdict == Verdict::Allow => {
+                    match self.carry_out(decision, self.evidence.salt, route, true).await? {
+                        Some(executed) => return Ok(executed),
+                        None => self.call.id.clone(),
+                    }
+                }
+                Passed::Decided(decision)
+                    if decision.verdict == Verdict::Deny || Instant::now() >= self.until =>
+                {
+                    return Ok(self.unexecuted(decision, ExecutionStatus::Prepared));
+                }
+                Passed::Known(known) if known.fingerprint != content.fingerprint() => {
+                    return Err(conflict(&self.call.id));
+                }
+                Passed::Decided(_) | Passed::Known(_) => self.call.id.clone(),
+                Passed::Joined(earlier) if self.has_lapsed(&earlier).await? => {
+                    self.release(&earlier).await?;
+                    continue;
+                }
+                Passed::Joined(earlier) => earlier.call_id,
+            };
+            if let Some(executed) = Box::pin(self.resume(&id, may_send_again)).await? {
+                return Ok(executed);
+            }
+        }
+    }
+
+    /// Takes a recorded call on from wherever it stands. `None` if it was another, identical call,
+    /// whose own caller has had its outcome.
+    async fn resume(&self, id: &CallId, mut may_send_again: bool) -> Result<Option<Executed>> {
+        let (gate, run_id) = (self.gate, &self.run.frozen.id);
+        self.caller.start_waiting()?;
+        let content = self.evidence.content_key(&gate.0.keys, run_id, id);
+        let decision = self.unless_gone(gate.follow(self.run, id, &content, self.until)).await??;
+
+        loop {
+            let changed = gate.0.store.next_change(run_id);
+            let known = gate.0.store.execution(run_id, id).await?;
+            match known {
+                _ if decision.verdict != Verdict::Allow => {
+                    if let Some(known) = known.filter(|_| decision.verdict == Verdict::Deny) {
+                        self.release(&known).await?;
+                    }
+                    return Ok(Some(self.unexecuted(decision, ExecutionStatus::Prepared)));
+                }
+                Some(known) if known.status == ExecutionStatus::Started => {
+                    if gate.is_stopping() {
+                        return Err(Error::Unavailable(
+                            "the server is stopping while this call runs".into(),
+                        ));
+                    }
+                    drop(self.unless_gone(tokio::time::timeout(POLL, changed)).await?);
+                }
+                Some(known) if !known.status.can_start() => {
+                    return self.collect(decision, known).await;
+                }
+                _ => {
+                    let (route, salt) = (self.route().await, gate.salt_of(self.run, id).await?);
+                    match self.start(id).await? {
+                        Start::Taken => {}
+                        Start::Withheld(denial, seq) => {
+                            return Ok(Some(self.withheld(decision, denial, seq)));
+                        }
+                        Start::Started => {
+                            let again = std::mem::take(&mut may_send_again);
+                            if let Some(executed) =
+                                self.carry_out(decision.clone(), salt, route, again).await?
+                            {
+                                return Ok(Some(executed));
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    async fn route(&self) -> Route {
+        let binding = self.binding.filter(|_| !self.run.state().ended)?;
+        Some(self.gate.checked_session(self.run, binding).await)
+    }
+
+    /// From prepared to started, if the run is still live and the server still the one it froze.
+    async fn start(&self, id: &CallId) -> Result<Start> {
+        self.unless_gone(async {}).await?;
+        let keys = watched_keys(&self.run.tenant, self.binding);
+        let needs =
+            Needs { execution: Some(id.clone()), objects: keys.clone(), ..Needs::default() };
+        let (frozen, tools, call) =
+            (Arc::clone(&self.run.frozen), Arc::clone(&self.tools), Arc::clone(&self.call));
+        let (id, plan, drift) = (id.clone(), self.plan.clone(), self.drift.clone());
+        self.gate
+            .change_run(self.run, needs, move |tx, now_ms| {
+                let can_start = tx.execution(&id).is_none_or(|known| known.status.can_start());
+                let tool = tools
+                    .admitting(&call.tool)
+                    .ok_or_else(|| Error::damaged("an allowed call has no tool"))?;
+                let observed =
+                    observe(&Seen::within(tx, keys), frozen.binding_of(tool), drift.as_deref());
+                Ok(
+                    match refuse_if_ended(tx.state())
+                        .and_then(|()| observed.verify_server(&frozen, tool))
+                    {
+                        _ if !can_start => Start::Taken,
+                        Ok(()) => (plan.start(tx, &id, now_ms), Start::Started).1,
+                        Err(denial) => {
+                            let seq = plan.withhold(tx, &id, &denial, now_ms);
+                            Start::Withheld(denial, seq)
+                        }
+                    },
+                )
+            })
+            .await?
+    }
+
+    /// Sends a call that has just been started, and records its end. With `may_send_again`, `None`
+    /// if its session turned it away, which a new session may not.
+    async fn carry_out(
+        &self,
+        decision: Decision,
+        salt: Salt,
+        route: Route,
+        may_send_again: bool,
+    ) -> Result<Option<Executed>> {
+        let mut executed = self.unexecuted(decision, ExecutionStatus::Started);
+        let had_session = matches!(route, Some(Ok(_)));
+        let delivery = match (self.binding, route) {
+            _ if self.gone.is_cancelled() => Delivery(Err(Fault::new("the caller left").unsent())),
+            (None, _) => return Ok(Some(Executed { claimed: true, ..executed })),
+            (Some(binding), Some(Ok(session))) => {
+                let tool = self.call.tool.strip_prefix(&binding.prefix).unwrap_or(&self.call.tool);
+                self.gate.send_call(self.run, &session, tool, self.call.arguments.value()).await
+            }
+            (_, Some(Err(fault))) => Delivery(Err(fault)),
+            (_, None) => Delivery(Err(Fault::new("the run has ended").unsent())),
+        };
+        let (id, status) = (&executed.decision.tool_call_id, delivery.status());
+        match delivery.0 {
+            Ok(result) => executed.result = Some(to_raw_value(&result).map_err(Error::damaged)?),
+            Err(fault) => executed.problem = Some(fault.cause),
+        }
+        if let Some(result) = &executed.result {
+            self.gate
+                .0
+                .broker
+                .results
+                .0
+                .insert((self.run.frozen.id.clone(), id.clone()), result.clone().into());
+        }
+        let result = executed.result.as_ref().map(|result| (Digest::of(result.get()), salt));
+        let ending = Ending { status, result, is_collected: !self.gone.is_cancelled() };
+        executed.execution =
+            self.gate.end_execution(self.run, id, ending).await.map_err(|error| {
+                Error::Unavailable(format!(
+                    "the call was started, but its end could not be recorded: {error}"
+                ))
+            })?;
+        let sends_again =
+            may_send_again && had_session && executed.execution == ExecutionStatus::NotSent;
+        Ok((!sends_again).then_some(executed))
+    }
+
+    /// The outcome of an execution that has ended.
+    async fn collect(
+        &self,
+        decision: Decision,
+        known: ExecutionRecord,
+    ) -> Result<Option<Executed>> {
+        let is_anothers =
+            known.call_id != self.call.id && known.joinable_until_ms <= self.gate.now_ms();
+        // Whoever joined a card shares what it paid for.
+        if is_anothers && decision.approval_id.is_none() {
+            return Ok(None);
+        }
+        if let Some(refusal) = known.refusal {
+            let message =
+                "the call was allowed, but was withheld when it was about to start".into();
+            let denial = Outcome::deny(refusal.source, Reason { code: refusal.code, message });
+            return Ok(Some(self.withheld(decision, denial, refusal.seq)));
+        }
+        let mut executed = self.unexecuted(decision, known.status);
+        if known.status == ExecutionStatus::Ambiguous {
+            executed.problem = Some("it is never sent again".into());
+        } else {
+            self.release(&known).await?;
+        }
+        let kept = self.gate.0.broker.results.0.get(&(self.run.frozen.id.clone(), known.call_id));
+        Ok(Some(Executed { result: kept.map(|result| (*result).to_owned()), ..executed }))
+    }
+
+    /// Whether its card ended too long ago for this call to be the one that it was about.
+    async fn has_lapsed(&self, earlier: &ExecutionRecord) -> Result<bool> {
+        let (store, now_ms) = (&self.gate.0.store, self.gate.now_ms());
+        if earlier.status != ExecutionStatus::Prepared {
+            return Ok(false);
+        }
+        let call = store.call(&self.run.frozen.id, &earlier.call_id).await?;
+        let Some(id) = call.and_then(|call| call.decision.approval_id) else { return Ok(false) };
+        Ok(store.approval(&id).await?.is_none_or(|card| match card.status {
+            ApprovalStatus::Pending => now_ms >= card.expires_at_ms,
+            ApprovalStatus::Approved | ApprovalStatus::Denied => {
+                card.decided_at_ms.is_none_or(|at_ms| now_ms >= at_ms + UNCOLLECTED_MS)
+            }
+            _ => true,
+        }))
+    }
+
+    async fn release(&self, known: &ExecutionRecord) -> Result<()> {
+        if known.joinable_until_ms == 0 {
+            return Ok(());
+        }
+        let (id, status) = (known.call_id.clone(), known.status);
+        let needs = Needs { execution: Some(id.clone()), ..Needs::default() };
+        self.gate
+            .change_run(self.run, needs, move |tx, _| transitions::release(tx, &id, status))
+            .await
+    }
+
+    async fn unless_gone<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        self.gone
+            .run_until_cancelled(work)
+            .await
+            .ok_or_else(|| Error::Unavailable("the caller left".into()))
+    }
+
+    fn withheld(&self, allowed: Decision, mut denial: Outcome, seq: u64) -> Executed {
+        denial.original_verdict = Some(Verdict::Allow);
+        let decision = record::answer(
+            &self.run.frozen,
+            &allowed.tool_call_id,
+            denial,
+            seq,
+            allowed.approval_id,
+        );
+        self.unexecuted(decision, ExecutionStatus::Withheld)
+    }
+
+    fn unexecuted(&self, decision: Decision, execution: ExecutionStatus) -> Executed {
+        if let Some(binding) = self.binding.filter(|_| decision.source == Source::Binding) {
+            // The session holds a credential that is no longer this run's.
+            self.gate.0.broker.sessions.close(&self.run.frozen.id, &binding.connection);
+        }
+        Executed { decision, execution, claimed: false, result: None, problem: None }
+    }
+}
