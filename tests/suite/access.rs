@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use lockgate_service::Package;
 use serde_json::{Value, json};
 
-use crate::support::{ADMIN_TOKEN, Answer, Server, TestDatabase, guest, refund, tools};
+use crate::support::{
+    ADMIN_TOKEN, Answer, Provider, Remote, Server, TestDatabase, guest, refund, serve, tools,
+};
 
 /// Who gets a success. Any other known token gets 403, except as [`expected`] says.
 /// `client` made the run, `bound` is a client's token with a profile, and `agent` is the run's own.
@@ -41,6 +43,29 @@ const ROUTES: &str = "
     GET    /v1/holds                                      admin owner auditor
     PUT    /v1/holds/{name}                               admin owner
     DELETE /v1/holds/{name}                               admin owner
+    GET    /v1/connections                                admin owner publisher approver auditor client
+    GET    /v1/connections/{id}                           admin owner publisher approver auditor client
+    PUT    /v1/connections/{id}                           admin owner
+    DELETE /v1/connections/{id}                           admin owner
+    GET    /v1/connections/{id}/tools                     admin owner publisher approver auditor client
+    POST   /v1/connections/{id}/tools/refresh             admin owner
+    POST   /v1/connections/{id}/enable                    admin owner
+    POST   /v1/connections/{id}/disable                   admin owner
+    POST   /v1/connections/{id}/reconnect                 admin owner
+    POST   /v1/connections/{id}/authorize                 admin owner
+    GET    /v1/oauth/callback                             anyone
+    GET    /v1/capabilities                               admin owner publisher auditor client bound
+    GET    /v1/capabilities/{name}                        admin owner publisher auditor client bound
+    PUT    /v1/capabilities/{name}                        admin owner
+    DELETE /v1/capabilities/{name}                        admin owner
+    POST   /v1/messages                                   agent
+    POST   /v1/chat/completions                           agent
+    GET    /v1/runs/{id}/git/{connection}/info/refs       admin owner client agent
+    POST   /v1/runs/{id}/git/{connection}/{service}       admin owner client agent
+    GET    /v1/runs/{id}/tools                            admin owner approver auditor client agent
+    POST   /v1/runs/{id}/mcp                              admin owner approver auditor client agent
+    POST   /v1/runs/{id}/executions                       admin owner client agent
+    POST   /v1/runs/{id}/executions/{tool_call_id}/end    admin owner client agent
     GET    /v1/bundles                                    admin owner publisher auditor client bound
     POST   /v1/bundles                                    admin owner publisher
     GET    /v1/bundles/{name}                             admin owner publisher auditor
@@ -71,7 +96,9 @@ const ROUTES: &str = "
 
 /// 200 stands for any success.
 fn expected(method: &str, route: &str, allowed: &[&str], kind: &str) -> u16 {
-    let names_ours = route.contains("{id}")
+    let adds_its_own = method == "PUT" && route.contains("connections/");
+    let names_ours = (route.contains("{id}") && !adds_its_own)
+        || (method == "GET" && route.contains("capabilities/"))
         || route.contains("bundles/")
         || route.contains("revocations")
         || ["/v1/audit/export", "/v1/audit/runs"].contains(&route)
@@ -88,8 +115,8 @@ fn expected(method: &str, route: &str, allowed: &[&str], kind: &str) -> u16 {
                 200
             }
         }
-        "bound" if allowed.contains(&"client") => 404,
-        "foreign_agent" if allowed.contains(&"agent") => 404,
+        "bound" if allowed.contains(&"client") && route.contains("runs/") => 404,
+        "foreign_agent" if allowed.contains(&"agent") && route.contains("runs/") => 404,
         _ => 403,
     }
 }
@@ -98,15 +125,15 @@ struct World {
     server: Server,
     receiver: std::net::TcpListener,
     client: String,
+    remote: Remote,
 }
 
 impl World {
     /// Makes what the route needs, and returns its path, its body and the run's token.
     async fn prepare(&self, method: &str, route: &str) -> (String, Value, String) {
         let server = &self.server;
-        let run = server
-            .post("/v1/runs", &self.client, json!({"bundle": "refunds", "tools": tools()}))
-            .await;
+        let run = json!({"bundle": "refunds", "tools": tools(), "connections": ["anthropic", "openai", "code"]});
+        let run = server.post("/v1/runs", &self.client, run).await;
         let (mut id, mut name) = (run.string("id"), format!("n{:x}", rand::random::<u64>()));
         let call = json!({"tool_call_id": "c", "tool": "refund", "arguments": refund(&name, 300)});
         if route.contains("approvals/") || route.contains("evidence") {
@@ -118,6 +145,34 @@ impl World {
         } else if route.contains("{key}") {
             server
                 .post(&format!("/v1/runs/{id}/reservations"), ADMIN_TOKEN, json!({"key": "k"}))
+                .await;
+        } else if route.contains("executions/") {
+            let claim = json!({"tool_call_id": "c", "tool": "refund", "arguments": refund(&name, 1), "claim": true});
+            server.post(&format!("/v1/runs/{id}/executions"), ADMIN_TOKEN, claim).await;
+        } else if route.contains("connections/") || route.contains("oauth") {
+            id.clone_from(&name);
+            let provider = json!({"type": "oauth", "client_id": "id", "authorization_url": self.remote.url, "token_url": format!("{}/token", self.remote.url)});
+            let is_oauth = route.contains("auth");
+            let auth = if is_oauth {
+                provider
+            } else {
+                json!({"type": "static", "credential": "a-secret"})
+            };
+            self.remote.script().token = None;
+            server
+                .put(
+                    &format!("/v1/connections/{id}"),
+                    ADMIN_TOKEN,
+                    self.remote.connection(json!({"auth": auth})),
+                )
+                .await;
+        } else if route.contains("capabilities/") {
+            server
+                .put(
+                    &format!("/v1/capabilities/{name}"),
+                    ADMIN_TOKEN,
+                    json!({"command": ["x"], "tools": []}),
+                )
                 .await;
         } else if route.contains("holds/") {
             name.clone_from(&id);
@@ -161,17 +216,35 @@ impl World {
             "holds" => json!({"reason": "a dispute"}),
             "activate" | "shadow" | "revocations" => json!({"digest": digest}),
             "calls" => call,
+            "executions" => crate::support::merged(call, json!({"claim": true})),
+            "end" if route.contains("executions") => json!({"execution": "failed"}),
+            "connections" => self.remote.connection(json!({})),
+            "reconnect" => json!({"credential": "another-secret"}),
+            "capabilities" => json!({"command": ["y"], "tools": []}),
+            "mcp" => json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list"}),
+            "messages" | "completions" => json!({"model": "small", "messages": []}),
             "reservations" => json!({"key": "k"}),
             "decision" => json!({"decision": "approve"}),
             _ => json!({}),
         };
-        let path = route
+        let mut path = route
             .replace("{id}", &id)
+            .replace("{connection}", "code")
+            .replace("{service}", "git-upload-pack")
+            .replace("info/refs", "info/refs?service=git-upload-pack")
             .replace("{name}", &name)
             .replace("{key}", "k")
             .replace("{tool_call_id}", "c")
             .replace("audit/export", &format!("audit/export?run={id}"))
             .replace("audit/runs", &format!("audit/runs?bundle={}", run.string("policy_digest")));
+        if route.contains("oauth") {
+            let started =
+                server.post(&format!("/v1/connections/{id}/authorize"), ADMIN_TOKEN, "").await;
+            let url = reqwest::Url::parse(&started.string("authorization_url")).unwrap();
+            self.remote.script().challenge =
+                url.query_pairs().find(|(name, _)| name == "code_challenge").unwrap().1.into();
+            path += &format!("?code=the-code&{}", url.query().unwrap());
+        }
         if method == "DELETE" && !route.contains("tokens") {
             assert_eq!(server.put(&path, ADMIN_TOKEN, body.clone()).await.status, 200);
         }
@@ -183,8 +256,23 @@ impl World {
 async fn every_route_answers_every_kind_of_token_as_the_table_says() {
     let database = TestDatabase::new().await;
     let server = Server::spawn(
-        Server::command(&database).env("LOCKGATE_WEBHOOKS_TO_PRIVATE_ADDRESSES", "true"),
+        Server::command(&database)
+            .env("LOCKGATE_WEBHOOKS_TO_PRIVATE_ADDRESSES", "true")
+            .env("LOCKGATE_CONNECTIONS_TO_PRIVATE_ADDRESSES", "true"),
     );
+    let (provider, remote) = (Provider::start().await, Remote::start().await);
+    let forge = async |uri: axum::http::Uri| {
+        let kind = if uri.query().is_some() { "advertisement" } else { "result" };
+        ([("content-type", format!("application/x-git-upload-pack-{kind}"))], "0000")
+    };
+    let code = json!({"kind": "git", "url": serve(axum::Router::new().fallback(forge)).await});
+    for (name, connection) in [
+        ("anthropic", provider.connection("anthropic")),
+        ("openai", provider.connection("openai")),
+        ("code", code),
+    ] {
+        server.put(&format!("/v1/connections/{name}"), ADMIN_TOKEN, connection).await;
+    }
     let mut rows: Vec<Vec<&str>> =
         ROUTES.trim().lines().map(|line| line.split_whitespace().collect()).collect();
     let document = server.get("/openapi.json", "").await.json;
@@ -230,8 +318,12 @@ async fn every_route_answers_every_kind_of_token_as_the_table_says() {
     tokens.push(("foreign_owner", line(&["tokens", "create", "owner", "--tenant", "other"])));
     tokens.push(("foreign_agent", server.run(json!({})).await.1));
 
-    let world =
-        World { server, client, receiver: std::net::TcpListener::bind("127.0.0.1:0").unwrap() };
+    let world = World {
+        server,
+        client,
+        remote,
+        receiver: std::net::TcpListener::bind("127.0.0.1:0").unwrap(),
+    };
     let mut wrong = Vec::new();
     for row in &rows {
         let (method, route, allowed) = (row[0], row[1], &row[2..]);
@@ -246,7 +338,9 @@ async fn every_route_answers_every_kind_of_token_as_the_table_says() {
                 ("POST", "/v1/bundles") => {
                     request.body(Package::from(guest::bundle_of(&[guest::ALLOW])).pack().unwrap())
                 }
-                ("POST" | "PUT", _) => request.json(&body),
+                ("POST" | "PUT", _) => {
+                    request.json(&body).header("accept", "application/json, text/event-stream")
+                }
                 _ => request,
             })
             .await;

@@ -8,11 +8,11 @@ use std::{
     },
 };
 
-use lockgate_gate::{Decision, RunId};
+use lockgate_gate::{Decision, Executed, RunId};
 use lockgate_ledger::Chain;
 use lockgate_service::{
-    Bundle, CallRequest, Caller, CardDecided, Clock, Config, Error, Keyring, Lockgate, RunCreated,
-    Vote,
+    Bundle, CallRequest, Caller, CardDecided, Clock, Config, Connection, Error, Keyring, Lockgate,
+    Named, RunCreated, Vote,
 };
 use serde_json::{Value, json};
 
@@ -40,6 +40,15 @@ impl Fixture {
     /// With the refunds example published: 500 a day for each customer, asking above 200.
     pub async fn refunds() -> Self {
         Self::with(example("refunds")).await
+    }
+
+    /// The same, with connections that may reach the tests' own servers.
+    pub async fn brokering() -> Self {
+        Self::configured(example("refunds"), Self::to_loopback).await
+    }
+
+    pub fn to_loopback(config: &mut Config) {
+        config.connections_to_private_addresses = true;
     }
 
     pub async fn with(bundle: Bundle) -> Self {
@@ -89,7 +98,42 @@ impl Fixture {
         let body = merged(json!({"bundle": bundle, "tools": tools()}), options).to_string();
         let created =
             self.gate.create_run(&self.admin, serde_json::from_str(&body).unwrap()).await?;
-        Ok(Run { gate: self.gate.clone(), id: created.id.clone(), created })
+        Ok(self.joined(created))
+    }
+
+    pub fn joined(&self, created: RunCreated) -> Run {
+        Run { gate: self.gate.clone(), id: created.id.clone(), created }
+    }
+
+    /// A run whose only tools are those of the connection `shop`.
+    pub async fn bound(&self, options: Value) -> Run {
+        self.run(merged(json!({"tools": null, "connections": ["shop"]}), options)).await
+    }
+
+    pub async fn connect(
+        &self,
+        caller: &Caller,
+        name: &str,
+        new: Value,
+    ) -> Result<Named<Connection>, Error> {
+        self.gate
+            .put_connection(caller, &name.parse().unwrap(), serde_json::from_value(new).unwrap())
+            .await
+    }
+
+    pub async fn member(&self, name: &str, member: Value) -> Caller {
+        self.gate
+            .put_member(
+                &self.admin,
+                &name.parse().unwrap(),
+                serde_json::from_value(member).unwrap(),
+            )
+            .await
+            .unwrap();
+        let token = self
+            .gate
+            .create_token(&self.admin, serde_json::from_value(json!({"member": name})).unwrap());
+        self.gate.authenticate(&token.await.unwrap().token).await.unwrap()
     }
 
     pub async fn vote(&self, pending: &Decision, vote: Vote) -> Result<CardDecided, Error> {
@@ -126,6 +170,22 @@ impl Run {
     pub async fn try_call(&self, id: &str, tool: &str, arguments: &str) -> Result<Decision, Error> {
         let agent = self.gate.authenticate(&self.created.token).await?;
         self.gate.decide(&agent, &self.id, CallRequest::new(id, tool, arguments)?).await
+    }
+
+    /// As an MCP client would: with no id.
+    pub async fn execute(&self, tool: &str, arguments: Value) -> Executed {
+        self.try_execute(&json!({"tool": tool, "arguments": arguments}).to_string()).await.unwrap()
+    }
+
+    pub async fn try_execute(&self, request: &str) -> Result<Executed, Error> {
+        let agent = self.gate.authenticate(&self.created.token).await?;
+        loop {
+            match self.gate.execute(&agent, &self.id, serde_json::from_str(request).unwrap()).await
+            {
+                Err(Error::Unavailable(why)) if why.contains("still compiling") => {}
+                executed => return executed,
+            }
+        }
     }
 
     pub async fn view(&self) -> lockgate_service::Run {

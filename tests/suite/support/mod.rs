@@ -5,6 +5,9 @@ mod fixture;
 pub mod guest;
 mod process;
 mod project;
+mod provider;
+mod remote;
+mod talk;
 
 use std::path::{Path, PathBuf};
 
@@ -12,11 +15,14 @@ pub use archive::Archive;
 pub use bundle_dir::BundleDir;
 pub use database::TestDatabase;
 pub use fixture::{Fixture, Run};
-use lockgate_gate::Decision;
+use lockgate_gate::{Decision, Executed};
 use lockgate_service::{Bundle, PolicyFiles};
 pub use process::{ADMIN_TOKEN, Answer, Output, Server, lockgate};
 pub use project::Project;
+pub use provider::{PROVIDER_KEY, Provider};
+pub use remote::{Remote, serve};
 use serde_json::{Value, json};
+pub use talk::Talk;
 
 pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
@@ -50,6 +56,11 @@ pub fn refund(customer: &str, amount: u64) -> Value {
 /// `verdict source code`, for tables.
 pub fn gist(decision: &Decision) -> String {
     format!("{} {} {}", decision.verdict, decision.source, decision.reason.code)
+}
+
+/// The same, and then how far the call got.
+pub fn outcome(executed: &Executed) -> String {
+    format!("{} {}", gist(&executed.decision), executed.execution)
 }
 
 /// `base`, with the members of `extra` added or replaced.

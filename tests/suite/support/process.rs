@@ -96,6 +96,13 @@ impl Server {
         Self::spawn(&mut Self::command(database))
     }
 
+    /// One whose connections may reach the tests' own servers.
+    pub fn brokering(database: &TestDatabase) -> Self {
+        Self::spawn(
+            Self::command(database).env("LOCKGATE_CONNECTIONS_TO_PRIVATE_ADDRESSES", "true"),
+        )
+    }
+
     pub fn spawn(command: &mut Command) -> Self {
         let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);

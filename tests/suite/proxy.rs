@@ -1,0 +1,188 @@
+//! The model proxy: it books before it sends, and settles to what was used.
+
+use futures_util::future::join_all;
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::support::{
+    ADMIN_TOKEN, Answer, PROVIDER_KEY, Provider, Server, TestDatabase, assert_mentions, eventually,
+    merged,
+};
+
+const ANTHROPIC: &str = "/v1/messages";
+const OPENAI: &str = "/v1/chat/completions";
+
+pub struct Proxy {
+    pub server: Server,
+    provider: Provider,
+    database: TestDatabase,
+}
+
+impl Proxy {
+    pub async fn start() -> Self {
+        let (database, provider) = (TestDatabase::new().await, Provider::start().await);
+        let server = Server::brokering(&database);
+        for kind in ["anthropic", "openai"] {
+            assert_eq!(
+                server
+                    .put(&format!("/v1/connections/{kind}"), ADMIN_TOKEN, provider.connection(kind))
+                    .await
+                    .status,
+                200
+            );
+        }
+        Self { server, provider, database }
+    }
+
+    pub async fn run(&self, budget: Value) -> (String, String) {
+        self.server.run(json!({"connections": ["anthropic", "openai"], "budget": budget})).await
+    }
+
+    /// Tokens and cost.
+    pub async fn used(&self, run: &str) -> [u64; 2] {
+        let used = self.server.get(run, ADMIN_TOKEN).await.json["used"].take();
+        ["tokens", "cost"].map(|field| used[field].as_u64().unwrap())
+    }
+
+    fn ask(&self, path: &str, token: &str, say: &str, extra: Value) -> reqwest::RequestBuilder {
+        let body = merged(
+            json!({"model": "small", "max_tokens": 100, "messages": [{"role": "user", "content": say}]}),
+            extra,
+        );
+        self.server.request(Method::POST, path, token).json(&body)
+    }
+
+    fn sent(&self) -> Vec<Value> {
+        self.provider.requests.lock().unwrap().clone()
+    }
+}
+
+#[tokio::test]
+async fn a_request_settles_to_its_reported_usage_with_cached_tokens_and_leaves_only_digests() {
+    let proxy = Proxy::start().await;
+    for (path, used) in [(ANTHROPIC, [65, 30 + 20 + 120 + 75]), (OPENAI, [35, 30 + 20 + 75])] {
+        for stream in [false, true] {
+            let (run, token) = proxy.run(json!({"max_cost": 1_000_000})).await;
+            let answer = Answer::to(proxy.ask(
+                path,
+                &token,
+                "a-private-prompt",
+                json!({"stream": stream, "max_tokens": null}),
+            ))
+            .await;
+            assert_mentions(&answer.text, "Hello");
+            assert!(!answer.text.contains(r#""choices":[]"#));
+            assert_eq!(proxy.used(&run).await, used);
+            let field = if path == OPENAI { "max_completion_tokens" } else { "max_tokens" };
+            assert_eq!(proxy.sent().last().unwrap()[field], 4096);
+
+            let events =
+                proxy.server.get(&format!("{run}/events"), &token).await.json["events"].take();
+            assert!(events[1]["usage"]["tokens"].as_u64() > Some(4096 + 70));
+            let salt: lockgate_ledger::Salt = serde_json::from_value(
+                format!("sha256:{}", answer.headers["lockgate-salt"].to_str().unwrap()).into(),
+            )
+            .unwrap();
+            assert_eq!(
+                (&events[3]["response_digest"], &events[3]["reported"]["cache_read"]),
+                (&json!(salt.digest(&answer.text)), &json!(20))
+            );
+        }
+    }
+    assert!(
+        !proxy.database.holds("a-private-prompt").await && !proxy.database.holds("Hello").await
+    );
+}
+
+#[tokio::test]
+async fn concurrent_requests_never_pass_the_cap_and_a_client_that_leaves_is_charged() {
+    let proxy = Proxy::start().await;
+    let (run, token) = proxy.run(json!({"max_tokens": 5000})).await;
+    let ask =
+        || proxy.ask(ANTHROPIC, &token, "slow", json!({"stream": true, "max_tokens": 1000})).send();
+    let answers: Vec<_> =
+        join_all((0..24).map(|_| ask())).await.into_iter().map(Result::unwrap).collect();
+    let count = |status: u16| answers.iter().filter(|answer| answer.status() == status).count();
+    assert_eq!((count(200), count(402), proxy.sent().len()), (3, 21, 3));
+    assert!((3000..=5000).contains(&proxy.used(&run).await[0]));
+    drop(answers);
+    proxy.provider.go_on.add_permits(3);
+    eventually("the charge", async || proxy.used(&run).await[0] == 3 * 65).await;
+}
+
+#[tokio::test]
+async fn a_refused_request_costs_nothing_and_one_with_no_usage_costs_all_that_it_booked() {
+    let proxy = Proxy::start().await;
+    for path in [ANTHROPIC, OPENAI] {
+        let (run, token) = proxy.run(json!({})).await;
+        let refused = Answer::to(proxy.ask(path, &token, "refuse", json!({}))).await;
+        assert_eq!((refused.status, proxy.used(&run).await), (400, [0, 0]));
+        let mut seen = format!("{refused:?}");
+        Answer::to(proxy.ask(path, &token, "stop short", json!({"stream": true}))).await;
+        assert!(proxy.used(&run).await[0] > 100 + 70);
+        for stream in [false, true] {
+            seen +=
+                &Answer::to(proxy.ask(path, &token, "echo", json!({"stream": stream}))).await.text;
+        }
+        assert!(seen.contains("[redacted]") && !seen.contains(PROVIDER_KEY), "{seen}");
+    }
+}
+
+#[tokio::test]
+async fn under_a_cap_a_request_with_no_bound_is_refused() {
+    let proxy = Proxy::start().await;
+    let ((run, capped), (_, free)) =
+        (proxy.run(json!({"max_cost": 100_000})).await, proxy.run(json!({})).await);
+    let picture = json!([{"role": "user", "content": [{"type": "tool_result", "content": [{"type": "image", "source": {}}]}]}]);
+    for (path, token, extra, status, cause) in [
+        (ANTHROPIC, &capped, json!({"model": "unpriced"}), 402, "no price for the model"),
+        (ANTHROPIC, &capped, json!({"messages": picture}), 402, "context_tokens"),
+        (ANTHROPIC, &capped, json!({"speed": "fast"}), 402, "speed"),
+        (OPENAI, &capped, json!({"n": 128}), 402, "too little left"),
+        (OPENAI, &capped, json!({"max_completion_tokens": u64::MAX}), 402, "too little left"),
+        (OPENAI, &capped, json!({"max_tokens": -1}), 400, "max_tokens"),
+        (
+            ANTHROPIC,
+            &free,
+            json!({"tools": [{"type": "web_search_20250305"}]}),
+            403,
+            "past the gate",
+        ),
+        (ANTHROPIC, &free, json!({"mcp_servers": []}), 403, "past the gate"),
+        (OPENAI, &ADMIN_TOKEN.into(), json!({}), 403, "a run's token"),
+    ] {
+        let answer = Answer::to(proxy.ask(path, token, "hi", extra)).await;
+        assert_eq!(answer.status, status, "{}", answer.text);
+        assert_mentions(&answer.json["error"]["message"], cause);
+    }
+    assert!(proxy.sent().is_empty());
+    for (token, model) in [(&capped, "sighted"), (&free, "unpriced")] {
+        assert_eq!(
+            Answer::to(proxy.ask(
+                ANTHROPIC,
+                token,
+                "",
+                json!({"model": model, "messages": picture})
+            ))
+            .await
+            .status,
+            200
+        );
+    }
+    assert_eq!(
+        proxy.server.get(&format!("{run}/events"), &capped).await.json["events"][1]["usage"]["tokens"],
+        9100
+    );
+    assert!(!proxy.database.holds("unpriced").await);
+
+    proxy.server.post(&format!("{run}/end"), ADMIN_TOKEN, "").await;
+    assert_mentions(
+        Answer::to(proxy.ask(OPENAI, &capped, "hi", json!({}))).await.text,
+        "the run has ended",
+    );
+    proxy.server.cli(&["connections", "disable", "openai"]).exits(0);
+    assert_mentions(
+        Answer::to(proxy.ask(OPENAI, &free, "hi", json!({}))).await.text,
+        "binding: connection_disabled",
+    );
+}
