@@ -2,6 +2,7 @@
 
 mod airline;
 mod audit;
+mod broker;
 mod evaluate;
 mod hook;
 mod load;
@@ -48,6 +49,9 @@ pub struct Args {
     /// Instead, measure the Merkle log, verification and replay.
     #[arg(long, conflicts_with_all = ["scale", "rollout"])]
     audit: bool,
+    /// Instead, measure what brokering adds to a call.
+    #[arg(long, conflicts_with_all = ["scale", "rollout", "audit"])]
+    broker: bool,
     /// Instead, compare a store of 100,000 decisions with one of a million. It takes some minutes.
     #[arg(long, value_name = "DATABASE")]
     scale: Option<Database>,
@@ -95,6 +99,9 @@ async fn main() -> Result<ExitCode> {
     match args.scale {
         None if args.rollout => {
             rollout::measure(&args, &airline, scratch.path(), &mut targets).await?
+        }
+        None if args.broker => {
+            broker::measure(&args, &airline, scratch.path(), &mut targets).await?
         }
         None if args.audit => audit::measure(&args, &airline, scratch.path(), &mut targets).await?,
         None => against_opa(&args, &airline, scratch.path(), &mut targets).await?,

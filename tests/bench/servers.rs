@@ -20,7 +20,7 @@ use crate::{
     load::Connection,
 };
 
-const ADMIN_TOKEN: &str = "only-for-this-benchmark";
+pub const ADMIN_TOKEN: &str = "only-for-this-benchmark";
 
 pub struct Server {
     pub name: &'static str,
@@ -69,7 +69,7 @@ impl Protocol {
     }
 }
 
-fn post(path: &str, token: &str, body: &str) -> String {
+pub fn post(path: &str, token: &str, body: &str) -> String {
     let bearer =
         if token.is_empty() { String::new() } else { format!("authorization: Bearer {token}\r\n") };
     let length = body.len();
@@ -116,6 +116,13 @@ impl Server {
     pub async fn unlogged(name: &'static str, args: &Args, data: &Path) -> Result<Self> {
         let mut command = Self::serve(args, data, &args.bundle)?;
         command.env("LOCKGATE_LOG_DELAY_SECONDS", "86400");
+        Self::start(name, command, "--listen", None).await
+    }
+
+    /// As `watching` the airline bundle, with connections that may reach loopback.
+    pub async fn brokering(name: &'static str, args: &Args, data: &Path) -> Result<Self> {
+        let mut command = Self::serve(args, data, &args.bundle)?;
+        command.env("LOCKGATE_CONNECTIONS_TO_PRIVATE_ADDRESSES", "true");
         Self::start(name, command, "--listen", None).await
     }
 

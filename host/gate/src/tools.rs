@@ -14,7 +14,7 @@ use crate::{
 /// Bounds a tool's fields other than its input schema, whose own limit costs only that tool.
 const FIELD_DEPTH_MAX: usize = 256;
 
-/// What the operator says of a tool. A server's own `annotations` are never believed.
+/// What the operator says of a tool. The gate never reads a server's own `annotations`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]

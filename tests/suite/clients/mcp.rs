@@ -247,6 +247,12 @@ async fn the_official_clients_drive_real_servers_over_stdio() {
             assert!(
                 Command::new("sh").args(["-c", &format!("kill {pid}")]).status().unwrap().success()
             );
+            // A call that it took with it would be ambiguous for good.
+            let state = || {
+                Command::new("ps").args(["-o", "stat=", "-p", pid.trim()]).output().unwrap().stdout
+            };
+            eventually("its exit", async || state().first().is_none_or(|state| *state == b'Z'))
+                .await;
         };
         let client = site.client_on_stdio(client, &["--", "sh", "-c", &launcher]);
         drive(client, &cases[index], |args| site.private_cli(args), replace).await;

@@ -86,6 +86,10 @@ impl Launch {
 }
 
 impl Process {
+    fn is_running(&mut self) -> bool {
+        !self.upstream.is_closed() && matches!(self.child.try_wait(), Ok(None))
+    }
+
     /// Closes its input, which asks it to leave, and kills it if it does not.
     pub async fn stop(mut self) {
         drop(self.upstream);
@@ -121,7 +125,7 @@ impl Sandbox {
     /// The server, started again if it has exited, once its tools have been held against the frozen ones.
     pub async fn checked(&self, age_max: Duration) -> Result<Arc<Upstream>, Fault> {
         let mut slot = self.process.lock().await;
-        let process = match slot.take_if(|process| !process.upstream.is_closed()) {
+        let process = match slot.take_if(Process::is_running) {
             Some(running) => slot.insert(running),
             None => slot.insert(self.launch.start().await.map_err(Fault::unsent)?),
         };
