@@ -158,6 +158,8 @@ class Run:
         elif kind in ("model.called", "git.requested"):
             bound = [binding["connection"] for binding in self.frozen.get("bindings", [])]
             need(get(event, "connection", str) in bound, "the run is not bound to `connection`")
+        elif kind == "run.yolo":
+            need(get(event, "by", str) == self.frozen["agent"]["user"]["name"], "`by` is not the run's own person")
         elif kind == "run.ended":
             need(not self.ended and not self.open, "the run ends twice, or with a card open")
             self.ended = True

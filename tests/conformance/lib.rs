@@ -19,10 +19,19 @@ struct Given {
     value: i64,
 }
 
+#[derive(Deserialize)]
+struct Declared {
+    requires: Vec<String>,
+}
+
 impl Policy for Conformance {
     fn evaluate(&self, call: &Call, context: &mut Context) -> Result<Verdict> {
         let Given { text, value } = call.arguments()?;
         let saw = match call.tool() {
+            "declared" => {
+                let declaration: Declared = context.tool_declaration()?;
+                format!("{}|{}", declaration.requires[0], context.permissions()?.exercised.len())
+            }
             "run" => {
                 let pair = |name: &String| {
                     format!("{name}={};", context.attribute(name).unwrap_or_default())

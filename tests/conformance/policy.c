@@ -52,6 +52,10 @@ lg_verdict lg_evaluate(lg_call call) {
     const lg_json text = lg_get(call.arguments, "text");
     if (lg_is(call.tool, "run")) return run();
     if (lg_is(call.tool, "facts")) return facts();
+    if (lg_is(call.tool, "declared")) {
+        const lg_text required = lg_string(lg_first(lg_get(lg_tool_declaration(), "requires")));
+        return saw("%s|%d", required.bytes, lg_type_of(lg_get(lg_permissions(), "exercised")) != LG_ARRAY);
+    }
     if (lg_is(call.tool, "count")) return count();
     if (lg_is(call.tool, "echo")) return saw("%s|%s", greeting.bytes, lg_string(text).bytes);
     if (lg_is(call.tool, "size")) return saw("%zu", lg_string(text).length);

@@ -36,6 +36,10 @@ func (c *conformance) Evaluate(call lockgate.Call, context lockgate.Context) (lo
 		}
 		now := context.Now().UnixMilli()
 		return saw("%s|%d|%s|%t|%t", listed, now, context.TrustTier(), context.Autonomous(), context.ToolIsReadOnly())
+	case "declared":
+		declaration, _ := context.ToolDeclaration()
+		permissions, _ := context.Permissions()
+		return saw("%s|%d", declaration["requires"].([]any)[0], len(permissions.Exercised))
 	case "facts":
 		facts, _ := context.Facts()
 		matches := ""

@@ -30,6 +30,8 @@ class Conformance:
                 attributes = "".join(f"{name}={value};" for name, value in context.attributes.items())
                 mode = context.trust_tier, context.autonomous, context.tool_is_read_only
                 return saw(attributes, context.now_ms, *mode)
+            case "declared":
+                return saw(context.tool_declaration["requires"][0], len(context.permissions.exercised))
             case "facts":
                 facts, matches = context.facts, "".join(f"{found}," for found in context.match_paths("src/"))
                 names = facts.commands[0].name, facts.urls[0].host, facts.paths[1].path

@@ -13,6 +13,8 @@ export default policy((settings: { greeting: string }) => (call, context) => {
       const attributes = [...context.attributes].map(([name, value]) => `${name}=${value};`).join("");
       return saw(attributes, context.nowMs, context.trustTier, context.autonomous, context.toolIsReadOnly);
     }
+    case "declared":
+      return saw(String(context.toolDeclaration.requires), context.permissions.exercised.length);
     case "facts": {
       const { commands, urls, paths } = context.facts;
       const matches = `${context.matchPaths("src/").join(",")},`;

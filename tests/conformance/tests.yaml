@@ -14,6 +14,10 @@ cases:
     now_ms: 1800000000123
     expect: {verdict: deny, code: saw, message: "[a=;b=é;|1800000000123|read_only|true|true]"}
 
+  - name: the tool's declaration, and a run with no agent
+    tool: declared
+    expect: {verdict: deny, code: saw, message: "[notify|0]"}
+
   - name: facts and patterns
     tool: facts
     arguments: {command: "git push -f https://a.example.com/r && cat src/é s*/x /etc/y"}

@@ -66,6 +66,20 @@ const ROUTES: &str = "
     POST   /v1/runs/{id}/mcp                              admin owner approver auditor client agent
     POST   /v1/runs/{id}/executions                       admin owner client agent
     POST   /v1/runs/{id}/executions/{tool_call_id}/end    admin owner client agent
+    POST   /v1/definitions                                admin owner publisher
+    GET    /v1/roles                                      admin owner publisher auditor client bound
+    DELETE /v1/roles/{name}                               admin owner
+    GET    /v1/agents                                     admin owner publisher auditor client bound
+    DELETE /v1/agents/{name}                              admin owner publisher
+    GET    /v1/loops                                      admin owner publisher auditor client bound
+    GET    /v1/loops/{name}                               admin owner publisher auditor client bound
+    DELETE /v1/loops/{name}                               admin owner publisher
+    GET    /v1/indexes                                    admin owner publisher auditor client bound
+    PUT    /v1/indexes/{name}                             admin owner
+    DELETE /v1/indexes/{name}                             admin owner
+    GET    /v1/runs/{id}/agent                            admin owner approver auditor client agent
+    POST   /v1/runs/{id}/yolo                             client
+    POST   /v1/approvals/{id}/callback                    nobody
     GET    /v1/bundles                                    admin owner publisher auditor client bound
     POST   /v1/bundles                                    admin owner publisher
     GET    /v1/bundles/{name}                             admin owner publisher auditor
@@ -98,7 +112,7 @@ const ROUTES: &str = "
 fn expected(method: &str, route: &str, allowed: &[&str], kind: &str) -> u16 {
     let adds_its_own = method == "PUT" && route.contains("connections/");
     let names_ours = (route.contains("{id}") && !adds_its_own)
-        || (method == "GET" && route.contains("capabilities/"))
+        || (method == "GET" && (route.contains("capabilities/") || route.contains("loops/")))
         || route.contains("bundles/")
         || route.contains("revocations")
         || ["/v1/audit/export", "/v1/audit/runs"].contains(&route)
@@ -108,6 +122,9 @@ fn expected(method: &str, route: &str, allowed: &[&str], kind: &str) -> u16 {
     match kind {
         _ if allowed == ["anyone"] || allowed.contains(&kind) => 200,
         "unknown" | "revoked" => 401,
+        // It takes a signature, and no token.
+        _ if allowed == ["nobody"] => 401,
+        "foreign_owner" if route.ends_with("yolo") => 404,
         "foreign_owner" if allowed.contains(&"owner") => {
             if names_ours {
                 404
@@ -115,7 +132,9 @@ fn expected(method: &str, route: &str, allowed: &[&str], kind: &str) -> u16 {
                 200
             }
         }
-        "bound" if allowed.contains(&"client") && route.contains("runs/") => 404,
+        "bound" if allowed.contains(&"client") && allowed.len() > 1 && route.contains("runs/") => {
+            404
+        }
         "foreign_agent" if allowed.contains(&"agent") && route.contains("runs/") => 404,
         _ => 403,
     }
@@ -133,7 +152,7 @@ impl World {
     async fn prepare(&self, method: &str, route: &str) -> (String, Value, String) {
         let server = &self.server;
         let run = json!({"bundle": "refunds", "tools": tools(), "connections": ["anthropic", "openai", "code"]});
-        let run = server.post("/v1/runs", &self.client, run).await;
+        let mut run = server.post("/v1/runs", &self.client, run).await;
         let (mut id, mut name) = (run.string("id"), format!("n{:x}", rand::random::<u64>()));
         let call = json!({"tool_call_id": "c", "tool": "refund", "arguments": refund(&name, 300)});
         if route.contains("approvals/") || route.contains("evidence") {
@@ -146,6 +165,18 @@ impl World {
             server
                 .post(&format!("/v1/runs/{id}/reservations"), ADMIN_TOKEN, json!({"key": "k"}))
                 .await;
+        } else if ["roles/", "agents/", "loops/", "/agent", "yolo"]
+            .iter()
+            .any(|part| route.contains(part))
+        {
+            let mut file = json!({"roles": {&name: {"permissions": []}}, "agents": {&name: {"role": name, "tools": []}}});
+            server.post("/v1/definitions", ADMIN_TOKEN, &file).await;
+            file["loop"] = json!({"name": name});
+            server.post("/v1/definitions", ADMIN_TOKEN, &file).await;
+            run = server
+                .post("/v1/runs", &self.client, json!({"bundle": "refunds", "agent": name}))
+                .await;
+            id = run.string("id");
         } else if route.contains("executions/") {
             let claim = json!({"tool_call_id": "c", "tool": "refund", "arguments": refund(&name, 1), "claim": true});
             server.post(&format!("/v1/runs/{id}/executions"), ADMIN_TOKEN, claim).await;
@@ -216,6 +247,8 @@ impl World {
             "holds" => json!({"reason": "a dispute"}),
             "activate" | "shadow" | "revocations" => json!({"digest": digest}),
             "calls" => call,
+            "definitions" => json!({"agents": {"a": {"role": "librarian", "tools": []}}}),
+            "yolo" => json!({"on": true}),
             "executions" => crate::support::merged(call, json!({"claim": true})),
             "end" if route.contains("executions") => json!({"execution": "failed"}),
             "connections" => self.remote.connection(json!({})),
@@ -245,7 +278,9 @@ impl World {
                 url.query_pairs().find(|(name, _)| name == "code_challenge").unwrap().1.into();
             path += &format!("?code=the-code&{}", url.query().unwrap());
         }
-        if method == "DELETE" && !route.contains("tokens") {
+        if method == "DELETE"
+            && !["tokens", "roles", "agents", "loops"].iter().any(|made| route.contains(made))
+        {
             assert_eq!(server.put(&path, ADMIN_TOKEN, body.clone()).await.status, 200);
         }
         (path, body, run.string("token"))

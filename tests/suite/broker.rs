@@ -7,7 +7,7 @@ use lockgate_gate::{ExecutionStatus, Name};
 use lockgate_service::{ExecutionReport, Vote};
 use serde_json::{Value, json};
 
-use crate::support::{Archive, Fixture, Remote, Run, assert_mentions, eventually, outcome, refund};
+use crate::support::{Fixture, Remote, Run, assert_mentions, eventually, outcome, refund};
 
 pub fn shop() -> Name {
     "shop".parse().unwrap()
@@ -18,16 +18,6 @@ pub async fn brokered(remote: &Remote, extra: Value) -> (Fixture, Run) {
     fixture.connect(&fixture.admin, "shop", remote.connection(extra)).await.unwrap();
     let run = fixture.bound(json!({})).await;
     (fixture, run)
-}
-
-/// The archive must verify, and each decision in it come out the same again.
-pub async fn assert_replays(fixture: &Fixture, run: &Run) {
-    let replayed =
-        Archive::export(&fixture.gate, &fixture.admin, json!({"run": run.id})).await.replay();
-    assert!(
-        replayed.matched > 0 && replayed.mismatched + replayed.not_repeatable == 0,
-        "{replayed:?}"
-    );
 }
 
 #[tokio::test]
@@ -67,7 +57,7 @@ async fn an_allowed_call_runs_and_a_denied_one_does_not_in_either_revision() {
             json!(salt.digest(&lockgate_gate::Digest::of(result.get()).to_string()))
         );
         assert!(event["latency_ms"].is_u64());
-        assert_replays(&fixture, &run).await;
+        fixture.assert_replays(&run).await;
     }
 }
 
@@ -117,7 +107,7 @@ async fn one_approval_pays_for_one_execution_of_exactly_those_arguments() {
     fixture.advance_ms(600_000);
     assert_ne!(card(201).await.approval_id, again.approval_id);
     assert_eq!(remote.calls(), 1);
-    assert_replays(&fixture, &run).await;
+    fixture.assert_replays(&run).await;
 }
 
 #[tokio::test]
@@ -163,14 +153,14 @@ async fn a_call_that_may_have_run_is_never_sent_again_and_one_that_cannot_have_i
     let (remote, elsewhere) = (Remote::start().await, Remote::start().await);
     let auth = json!({"auth": {"type": "static", "credential": "planted-secret"}});
     let (fixture, run) = brokered(&remote, auth).await;
-    for _ in 0..2 {
+    for customer in ["hangs-up", "conflicts"].repeat(2) {
         assert_eq!(
-            run.execute("refund", refund("hangs-up", 1)).await.execution,
+            run.execute("refund", refund(customer, 1)).await.execution,
             ExecutionStatus::Ambiguous
         );
         fixture.advance_ms(86_400_000);
     }
-    assert_eq!(remote.calls(), 1);
+    assert_eq!(remote.calls(), 2);
 
     let pending = run.execute("refund", refund("c", 300)).await.decision;
     fixture.vote(&pending, Vote::Approve).await.unwrap();
@@ -187,8 +177,8 @@ async fn a_call_that_may_have_run_is_never_sent_again_and_one_that_cannot_have_i
     // The server has forgotten its sessions, and the caller need not know.
     remote.script().epoch += 1;
     assert_eq!(run.execute("refund", refund("d", 1)).await.execution, ExecutionStatus::Succeeded);
-    assert_eq!(remote.calls(), 3);
-    assert_replays(&fixture, &run).await;
+    assert_eq!(remote.calls(), 4);
+    fixture.assert_replays(&run).await;
 }
 
 #[tokio::test]
@@ -217,7 +207,7 @@ async fn an_approved_call_starts_only_if_its_run_is_live_and_its_binding_holds()
             format!("deny {expected} prepared")
         );
         assert_eq!(remote.calls(), 0);
-        assert_replays(&fixture, &run).await;
+        fixture.assert_replays(&run).await;
     }
 }
 
@@ -283,7 +273,7 @@ async fn drift_is_found_on_a_notice_on_reconnecting_and_with_age_and_lasts_until
         let fresh = fixture.bound(json!({})).await;
         fixture.gate.refresh_tools(&fixture.admin, &shop()).await.unwrap();
         assert_eq!(call(&fresh).await.execution, ExecutionStatus::Succeeded);
-        assert_replays(&fixture, &run).await;
+        fixture.assert_replays(&run).await;
     }
 }
 
@@ -330,5 +320,5 @@ async fn a_sandbox_call_is_claimed_once_and_is_ambiguous_if_nobody_reports() {
     fixture.advance_ms(Duration::from_secs(330).as_millis() as u64);
     let retry = run.try_execute(&claim("d", json!({}))).await.unwrap();
     assert_eq!((retry.execution, retry.claimed), (ExecutionStatus::Ambiguous, false));
-    assert_replays(&fixture, &run).await;
+    fixture.assert_replays(&run).await;
 }

@@ -8,7 +8,7 @@ use lockgate_service::{Caller, Error, Vote};
 use serde_json::{Value, json};
 
 use crate::{
-    broker::{assert_replays, brokered, shop},
+    broker::{brokered, shop},
     support::{Fixture, Remote, assert_mentions, merged, outcome, refund, tools},
 };
 
@@ -58,7 +58,7 @@ async fn reconnecting_or_removing_refuses_the_runs_in_flight_and_an_edit_does_no
         !fixture.database.holds("first-secret").await
             && !fixture.database.holds("second-secret").await
     );
-    assert_replays(&fixture, &run).await;
+    fixture.assert_replays(&run).await;
 }
 
 #[tokio::test]
@@ -134,6 +134,11 @@ async fn a_personal_connection_and_its_cards_are_its_owners_alone() {
         "approved"
     );
     assert_eq!(run.execute("refund", refund("c", 1)).await.execution, ExecutionStatus::Succeeded);
+
+    let as_boss = gate
+        .execute(&boss, &run.id, parsed(json!({"tool": "refund", "arguments": refund("c", 2)})))
+        .await;
+    assert_mentions(as_boss.unwrap_err(), "is personal");
 
     gate.remove_member(admin, &"ada".parse().unwrap()).await.unwrap();
     member("ada", "client").await;

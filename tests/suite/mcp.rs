@@ -143,6 +143,53 @@ async fn a_card_holds_a_call_with_progress_and_then_says_how_to_come_back() {
 }
 
 #[tokio::test]
+async fn the_retry_of_a_cancelled_call_gets_its_result() {
+    let (database, remote) = (TestDatabase::new().await, Remote::start().await);
+    let (server, run, token) = serving(&database, &remote).await;
+    let ask = |body: Value| Answer::to(post(&server, &format!("{run}/mcp"), &token, body));
+    let first = tokio::spawn(ask(call(refund("slow", 1))));
+    eventually("the call", async || remote.calls() == 1).await;
+    ask(json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 7}}))
+        .await;
+    assert_mentions(error_text(&first.await.unwrap().json), "cancelled");
+    remote.go_on.add_permits(2);
+    assert_mentions(ask(call(refund("slow", 1))).await.text, "result-number-1");
+}
+
+#[tokio::test]
+async fn with_no_bundle_and_no_server_lockgate_mcp_asks_about_every_call() {
+    let (database, remote) = (TestDatabase::new().await, Remote::start().await);
+    let (server, run, token) = serving(&database, &remote).await;
+    let (url, token, state) = (
+        format!("LOCKGATE_URL={}", server.url),
+        format!("LOCKGATE_TOKEN={token}"),
+        database.dir().join("state"),
+    );
+    let mut command = lockgate(&[
+        "mcp",
+        "--",
+        "/usr/bin/env",
+        &url,
+        &token,
+        env!("CARGO_BIN_EXE_lockgate"),
+        "mcp",
+        "--run",
+    ]);
+    command.arg(run.rsplit('/').next().unwrap()).env("XDG_STATE_HOME", &state);
+    let mut wrapper = Talk::start(command);
+    wrapper.ask(initialize("2025-06-18")).await;
+    wrapper.say(json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).await;
+    let params =
+        json!({"name": "refund", "arguments": refund("c", 1), "_meta": {"progressToken": 1}});
+    let notice = wrapper.ask(request("tools/call", params)).await;
+    let card = notice["params"]["message"].as_str().unwrap().rsplit(' ').next().unwrap();
+    Output::of(lockgate(&["approvals", "approve", card]).env("XDG_STATE_HOME", &state), "")
+        .exits(0);
+    eventually("the result", async || wrapper.hear().await.to_string().contains("result-number-1"))
+        .await;
+}
+
+#[tokio::test]
 async fn killing_the_server_between_start_and_result_leaves_the_call_ambiguous() {
     let (database, remote) = (TestDatabase::new().await, Remote::start().await);
     let (server, run, token) = serving(&database, &remote).await;

@@ -155,6 +155,12 @@ async fn under_a_cap_a_request_with_no_bound_is_refused() {
         assert_eq!(answer.status, status, "{}", answer.text);
         assert_mentions(&answer.json["error"]["message"], cause);
     }
+    let widened =
+        proxy.ask(ANTHROPIC, &capped, "", json!({"model": "sighted", "messages": picture}));
+    assert_eq!(
+        Answer::to(widened.header("anthropic-beta", "a, context-1m-2025-08-07")).await.status,
+        402
+    );
     assert!(proxy.sent().is_empty());
     for (token, model) in [(&capped, "sighted"), (&free, "unpriced")] {
         assert_eq!(
@@ -174,6 +180,17 @@ async fn under_a_cap_a_request_with_no_bound_is_refused() {
         9100
     );
     assert!(!proxy.database.holds("unpriced").await);
+
+    let legacy = merged(proxy.provider.connection("openai"), json!({"needs_max_tokens": true}));
+    proxy.server.put("/v1/connections/openai", ADMIN_TOKEN, legacy).await;
+    Answer::to(proxy.ask(
+        OPENAI,
+        &free,
+        "hi",
+        json!({"max_tokens": null, "max_completion_tokens": 9}),
+    ))
+    .await;
+    assert_eq!(proxy.sent().last().unwrap()["max_tokens"], 9);
 
     proxy.server.post(&format!("{run}/end"), ADMIN_TOKEN, "").await;
     assert_mentions(

@@ -101,11 +101,18 @@ fn show(card: &Card) -> Result<()> {
             ask.bundle, ask.policy, reason.code, reason.message
         ))?;
     }
+    if let Some(warning) = card.asks.iter().find_map(|ask| ask.native.as_ref()?.warning.as_ref()) {
+        terminal::line(format_args!("warning    {warning}"))?;
+    }
     if let Some(member) = &card.reserved_for {
         terminal::line(format_args!("only for   {member}"))?;
     }
     for vote in &card.votes {
         terminal::line(format_args!("approved   by {}", vote.by))?;
+    }
+    if let Some(words) = &card.quotation {
+        terminal::line("the agent's own words, unchecked")?;
+        words.lines().try_for_each(|line| terminal::line(format_args!("  > {line}")))?;
     }
     terminal::line("arguments")?;
     let indented = serde_json::to_string_pretty(&json::parse(arguments.get(), usize::MAX)?)?;

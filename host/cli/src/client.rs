@@ -130,11 +130,14 @@ impl Client {
     pub async fn post_bytes<T: DeserializeOwned>(
         &self,
         path: &[&str],
+        query: &[(&str, &str)],
         content_type: &str,
         body: Vec<u8>,
     ) -> Result<T> {
-        send(self.request(Method::POST, path, &[]).header("content-type", content_type).body(body))
-            .await
+        send(
+            self.request(Method::POST, path, query).header("content-type", content_type).body(body),
+        )
+        .await
     }
 
     /// For a request that is safe to repeat. It comes back while the server says that it is busy.

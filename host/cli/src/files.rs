@@ -37,15 +37,15 @@ pub fn read_text(path: &Path) -> Result<String> {
 
 /// A file of JSON or YAML.
 pub fn read_document<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let (text, shown) = (read_text(path)?, path.display());
-    // Not all JSON is YAML: it may be indented with tabs.
-    let document = match lockgate_gate::json::parse(&text, usize::MAX) {
-        Ok(document) => document,
-        Err(_) => lockgate_yaml::parse(text.as_bytes())
-            .and_then(|root| root.json())
-            .map_err(|why| anyhow!("{shown}:{}", why.strip_prefix("line ").unwrap_or(&why)))?,
-    };
-    serde_path_to_error::deserialize(document).map_err(|error| anyhow!("{shown}: {error}"))
+    lockgate_service::read_document(&read_text(path)?).map_err(|why| located(path, &why))
+}
+
+/// `FILE:LINE: why`, if `why` starts with its line.
+pub fn located(path: &Path, why: &str) -> anyhow::Error {
+    match why.strip_prefix("line ") {
+        Some(rest) => anyhow!("{}:{rest}", path.display()),
+        None => anyhow!("{}: {why}", path.display()),
+    }
 }
 
 pub fn line_at(text: &[u8], offset: usize) -> usize {

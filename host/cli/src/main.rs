@@ -1,6 +1,7 @@
 //! The `lockgate` binary.
 
 mod admin;
+mod agents;
 mod approvals;
 mod audit;
 mod backup;
@@ -19,6 +20,7 @@ mod mcp;
 mod offline;
 mod policy;
 mod registry;
+mod runs;
 mod serve;
 mod settings;
 mod terminal;
@@ -60,6 +62,18 @@ enum Command {
     Serve(serve::Args),
     /// See and decide the calls that wait for a person.
     Approvals(Remote<approvals::Command>),
+    /// Create, follow and end runs.
+    Runs(Remote<runs::Command>),
+    /// Hold a loop against the Rule of Two, with no server.
+    Lint(agents::LintArgs),
+    /// Publish loops: workflows of agents, under a ceiling.
+    Loops(Remote<agents::Loops>),
+    /// Manage the agents of console runs.
+    Agents(Remote<agents::Agents>),
+    /// Manage agents' roles.
+    Roles(Remote<agents::Roles>),
+    /// Mark document indexes as trusted or public.
+    Indexes(Remote<agents::Indexes>),
     /// Pack, sign, try out, roll out and roll back bundles.
     Bundle(Box<Remote<bundle::Command>>),
     /// Manage tenants and their settings.
@@ -157,6 +171,14 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Approvals(Remote { server, command }) => {
             approvals::run(&server.connect_or_local()?, command).await
         }
+        Command::Runs(Remote { server, command }) => {
+            runs::run(&server.connect_or_local()?, command).await
+        }
+        Command::Lint(args) => agents::lint(&args),
+        Command::Loops(remote) => remote.command.run(&remote.server.connect()?).await,
+        Command::Agents(remote) => remote.command.run(&remote.server.connect()?).await,
+        Command::Roles(remote) => remote.command.run(&remote.server.connect()?).await,
+        Command::Indexes(remote) => remote.command.run(&remote.server.connect()?).await,
         Command::Bundle(remote) => remote.command.run(remote.server).await,
         Command::Tenants(remote) => remote.command.run(&remote.server.connect()?).await,
         Command::Members(remote) => remote.command.run(&remote.server.connect()?).await,

@@ -113,6 +113,7 @@ pub fn steps(decision: &Decision, reports: &[Report]) -> Vec<Step> {
         Source::Capability | Source::Binding => Stage::FrozenSet,
         Source::Schema => Stage::Schema,
         Source::TrustTier => Stage::TrustTier,
+        Source::Permission if decision.verdict == lockgate_gate::Verdict::Deny => Stage::TrustTier,
         _ => Stage::Review,
     };
     let mut steps = Vec::new();

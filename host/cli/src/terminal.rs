@@ -18,8 +18,13 @@ pub fn json(value: &impl Serialize) -> anyhow::Result<()> {
 }
 
 pub fn report(level: &str, text: impl Display) {
-    // With standard error gone there is nowhere left to say so.
-    let _ = writeln!(io::stderr().lock(), "{level}: {}", visible(&text.to_string()));
+    aside(&format!("{level}: {text}"));
+}
+
+/// Prints one line on standard error.
+pub fn aside(text: &str) {
+    // With that gone there is nowhere left to say so.
+    let _ = writeln!(io::stderr().lock(), "{}", visible(text));
 }
 
 pub fn visible(text: &str) -> String {

@@ -11,7 +11,8 @@ static CEDAR: &[u8] = include_bytes!("../../../plugins/cedar/cedar.wasm");
 static RULES: &[u8] = include_bytes!("../../../plugins/rules/rules.wasm");
 const CODING_RULES: &str = include_str!("../../../plugins/coding/rules.yaml");
 const ASK_RULES: &str =
-    "default: {verdict: ask, name: always_ask, reason: every call needs approval}\n";
+    "default: {verdict: ask, name: always_ask, reason: every call needs approval}\nrules: []\n";
+const PLATFORM_TOOLS: &str = include_str!("../../../plugins/platform/tools.json");
 const CODING_TOOLS: &str = include_str!("../../../plugins/coding/tools.json");
 
 /// The JSON Schema of `builtin:rules`' settings, for editors.
@@ -63,8 +64,12 @@ pub fn bundle(name: &str) -> Result<Bundle, NoSuchBuiltin> {
 
 /// The array of tools, as JSON.
 pub fn tools(name: &str) -> Result<&'static str, NoSuchBuiltin> {
-    let array = CODING_TOOLS.find('[').zip(CODING_TOOLS.rfind(']'));
-    let found =
-        array.filter(|_| name == "builtin:coding").map(|(from, to)| &CODING_TOOLS[from..=to]);
-    found.ok_or(NoSuchBuiltin { kind: "tool set", name: name.into(), known: "`builtin:coding`" })
+    let list = match name {
+        "builtin:coding" => CODING_TOOLS,
+        "builtin:platform" => PLATFORM_TOOLS,
+        _ => "",
+    };
+    let found = list.find('[').zip(list.rfind(']')).map(|(from, to)| &list[from..=to]);
+    let known = "`builtin:coding` and `builtin:platform`";
+    found.ok_or(NoSuchBuiltin { kind: "tool set", name: name.into(), known })
 }

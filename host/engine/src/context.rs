@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use lockgate_gate::{
     Addition, CallFacts, Counter, FrozenRun, Match, Name, Scope, TotalRead, TrustTier,
+    permissions::Standing,
 };
 use wasmtime::Result;
 
@@ -34,6 +35,9 @@ pub struct CallContext {
     pub policy: Name,
     pub now_ms: u64,
     pub tool_is_read_only: bool,
+    pub tool_declaration: Arc<str>,
+    /// Absent in a run that has no agent.
+    pub standing: Option<Arc<Standing>>,
     pub facts: CallFacts,
     /// Among the run's policies.
     pub place: usize,
@@ -167,6 +171,18 @@ impl context::Host for Guest {
 
     fn tool_is_read_only(&mut self) -> Result<bool> {
         Ok(self.asked(0)?.tool_is_read_only)
+    }
+
+    fn tool_declaration(&mut self) -> Result<String> {
+        let json = self.asked(0)?.tool_declaration.to_string();
+        self.asked(json.len())?;
+        Ok(json)
+    }
+
+    fn permissions(&mut self) -> Result<String> {
+        let json = serde_json::to_string(&self.asked(0)?.standing.clone().unwrap_or_default())?;
+        self.asked(json.len())?;
+        Ok(json)
     }
 
     fn facts(&mut self) -> Result<String> {

@@ -55,6 +55,10 @@ impl Policies for RunPolicies {
             tool: inputs.call.tool.clone(),
             arguments: inputs.call.arguments.text().to_owned(),
         };
+        let standing = inputs.run.agent.as_ref().map(|agent| {
+            let required = tool.declaration.needs().unwrap_or_default();
+            Arc::new(agent.standing(inputs.observed.holdings(), &inputs.observed.indexes, required))
+        });
         let mut quick_fuel = QUICK_FUEL;
         let mut answers = Vec::new();
         for bundle in &self.bundles {
@@ -66,6 +70,8 @@ impl Policies for RunPolicies {
                     policy: policy.entry.name.clone(),
                     now_ms: inputs.now_ms,
                     tool_is_read_only: tool.declaration.read_only,
+                    tool_declaration: Arc::clone(&tool.declaration_json),
+                    standing: standing.clone(),
                     facts: facts.clone(),
                     place: answers.len(),
                     is_quick: effort == Effort::Quick,

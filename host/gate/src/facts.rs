@@ -6,7 +6,10 @@ use lockgate_facts::{Facts, Place, Request};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Call, Effort, FrozenRun, Tool, Unfinished};
+use crate::{
+    Call, Effort, FrozenRun, Tool, Unfinished,
+    permissions::{Bounds, Reach},
+};
 
 #[derive(Clone, Debug)]
 pub struct CallFacts {
@@ -30,6 +33,7 @@ pub struct Reading {
 pub struct RecordedFacts {
     pub json: Option<String>,
     pub reading: Option<Reading>,
+    pub reach: Option<Reach>,
     /// For each policy, as in its answer.
     pub path_matches: Vec<Vec<String>>,
 }
@@ -74,6 +78,19 @@ impl CallFacts {
         }
         let facts = self.get()?;
         Ok(Reading { beyond: facts.beyond_reading(), has_commands: !facts.commands.is_empty() })
+    }
+
+    pub(crate) fn reach(&self, tool: &Tool, bounds: &Bounds) -> Result<Reach, Unfinished> {
+        if let Some(recorded) = &self.recorded {
+            return recorded.reach.clone().ok_or_else(|| {
+                Unfinished::HostFault("what the call reached was not recorded".into())
+            });
+        }
+        Ok(Reach::of(
+            self.get()?,
+            tool.declaration.touches.as_ref().unwrap_or(&Default::default()),
+            bounds,
+        ))
     }
 
     pub fn get(&self) -> Result<&Facts, Unfinished> {

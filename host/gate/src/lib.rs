@@ -13,6 +13,7 @@ pub mod json;
 mod limits;
 mod names;
 mod observed;
+pub mod permissions;
 mod policy;
 mod review;
 mod run;

@@ -1,9 +1,13 @@
 //! What the native stages read that can change while a run lives, besides its budget.
 
+use std::{collections::BTreeMap, sync::Arc};
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Binding, ConnectionState, FrozenRun, Name, Outcome, Reason, Source, Tool, binding::drift,
+    Binding, ConnectionState, FrozenRun, Name, Outcome, Reason, Source, Tool,
+    binding::drift,
+    permissions::{Holdings, IndexMarks},
 };
 
 /// It is kept as evidence, so that a replay reads the same.
@@ -17,11 +21,21 @@ pub struct Observed {
     /// How a sandbox server's tools have changed, in the words of whoever runs it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drift: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub holdings: Option<Arc<Holdings>>,
+    /// How those of the agent's indexes stand that still exist.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub indexes: BTreeMap<Name, IndexMarks>,
 }
 
 impl Observed {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
+    }
+
+    pub fn holdings(&self) -> &Holdings {
+        static NONE: std::sync::LazyLock<Holdings> = std::sync::LazyLock::new(Holdings::default);
+        self.holdings.as_deref().unwrap_or(&NONE)
     }
 
     /// Stage 2 asks this, and so does the start of an execution.
@@ -40,7 +54,8 @@ impl Observed {
 impl FrozenRun {
     /// The name of a member whom the run knows by this id.
     pub fn name_of(&self, member_id: &Name) -> Option<&Name> {
-        let mut people = self.bindings.iter().filter_map(|binding| binding.owner.as_ref());
+        let owners = self.bindings.iter().filter_map(|binding| binding.owner.as_ref());
+        let mut people = owners.chain(self.agent.iter().map(|agent| &agent.user));
         people.find(|person| person.id == *member_id).map(|person| &person.name)
     }
 

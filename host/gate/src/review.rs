@@ -3,32 +3,50 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Answer, Fallback, ModuleVerdict, Name, Outcome, Reason, Reviewer, Source, Verdict};
+use crate::{
+    Answer, Fallback, ModuleVerdict, Name, Outcome, Reason, Reviewer, Source, Verdict,
+    permissions::{Answerer, NativeAsk},
+};
 
-/// One module's request for approval.
+/// A request for approval, by one module or by the permissions stage.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Ask {
     pub bundle: Name,
     pub policy: Name,
     pub reason: Reason,
     pub reviewer: Reviewer,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub native: Option<NativeAsk>,
 }
 
 impl Ask {
     /// Whoever sits at the agent's prompt is in no group.
     pub fn can_be_handed_over(&self) -> bool {
-        !matches!(self.reviewer, Reviewer::Human { group: Some(_) })
+        self.native.is_none() && !matches!(self.reviewer, Reviewer::Human { group: Some(_) })
+    }
+
+    /// Absent for a policy's ask, which is for the approvers.
+    pub fn answerer(&self) -> Option<&Answerer> {
+        self.native.as_ref().map(|native| &native.answered_by)
     }
 
     /// The message is left out: it may hold a time or a total that has moved since.
     fn covers(&self, other: &Ask) -> bool {
-        (&self.bundle, &self.policy, &self.reason.code, &self.reviewer)
-            == (&other.bundle, &other.policy, &other.reason.code, &other.reviewer)
+        let is_same_question = match (&self.native, &other.native) {
+            (Some(own), Some(other)) => {
+                own.question == other.question && (own.warning.is_some() || other.warning.is_none())
+            }
+            (own, other) => own.is_none() && other.is_none(),
+        };
+        is_same_question
+            && (&self.bundle, &self.policy, &self.reason.code, &self.reviewer)
+                == (&other.bundle, &other.policy, &other.reason.code, &other.reviewer)
     }
 }
 
 /// The outcome, and the asks that a card must show if it is `require_approval`.
 pub(crate) fn review(
+    native: &[Ask],
     answers: &[Answer],
     autonomous: bool,
     approved: &[Ask],
@@ -49,6 +67,7 @@ pub(crate) fn review(
                     policy: answer.policy.clone(),
                     reason: reason.clone(),
                     reviewer: reviewer.clone(),
+                    native: None,
                 };
                 if !approved.iter().any(|earlier| earlier.covers(&ask)) {
                     open.push((ask, *fallback));
@@ -58,12 +77,21 @@ pub(crate) fn review(
     }
     open.sort_by_key(|(ask, _)| ask.reviewer == Reviewer::Auto);
 
-    let by_policy = |verdict, reason| Outcome {
-        verdict,
-        source: Source::Policy,
-        reason,
-        original_verdict: None,
-    };
+    let mut native =
+        native.iter().filter(|ask| !approved.iter().any(|earlier| earlier.covers(ask))).peekable();
+    if let Some(&first) = native.peek() {
+        // A card is for one answerer. The others each get theirs when the gate runs again.
+        let mut card: Vec<_> =
+            native.filter(|ask| ask.answerer() == first.answerer()).cloned().collect();
+        if first.answerer() == Some(&Answerer::Operator) {
+            card.extend(open.into_iter().map(|(ask, _)| ask));
+        }
+        return (
+            Outcome::new(Verdict::RequireApproval, Source::Permission, first.reason.clone()),
+            card,
+        );
+    }
+    let by_policy = |verdict, reason| Outcome::new(verdict, Source::Policy, reason);
     let outcome = match open.first() {
         None if approved.is_empty() => {
             by_policy(Verdict::Allow, Reason::new("allowed", "no policy objects"))
@@ -143,20 +171,20 @@ mod tests {
             ("lenient ask", true, "deny autonomy ask 0"),
             ("lenient deny", true, "deny policy deny 0"),
         ] {
-            assert_eq!(summary(review(&answers(words), autonomous, &[])), expected, "{words}");
+            assert_eq!(summary(review(&[], &answers(words), autonomous, &[])), expected, "{words}");
         }
     }
 
     #[test]
     fn an_approval_covers_only_what_its_card_asked() {
-        let (_, card) = review(&answers("ask"), false, &[]);
+        let (_, card) = review(&[], &answers("ask"), false, &[]);
         for (words, expected) in [
             ("ask", "allow approval approved 0"),
             ("allow", "allow approval approved 0"),
             ("ask deny", "deny policy deny 0"),
             ("ask other", "require_approval policy other 1"),
         ] {
-            assert_eq!(summary(review(&answers(words), false, &card)), expected, "{words}");
+            assert_eq!(summary(review(&[], &answers(words), false, &card)), expected, "{words}");
         }
     }
 }

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Binding, Budget, CapabilityRef, Digest, Limits, Name, Origin, RunId, TrustTier, Usage,
+    Binding, Budget, CapabilityRef, Digest, Limits, Name, Origin, RunId, Tool, TrustTier, Usage,
+    permissions::RunAgent,
 };
 
 /// Everything that a run fixes at creation. Nothing edits it later.
@@ -29,6 +30,8 @@ pub struct FrozenRun {
     pub bindings: Vec<Binding>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub capabilities: Vec<CapabilityRef>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<RunAgent>,
     pub trust_tier: TrustTier,
     pub origin: Option<Origin>,
     pub autonomous: bool,
@@ -65,6 +68,11 @@ pub struct RunState {
 }
 
 impl FrozenRun {
+    /// Whether the model is to be shown the tool.
+    pub fn offers(&self, tool: &Tool) -> bool {
+        self.agent.as_ref().is_none_or(|agent| agent.bounds.offers(tool, !self.autonomous))
+    }
+
     /// A run with every default, for judging calls outside any store.
     pub fn bare(id: RunId, bundle: BundleRef, tools_digest: Digest, limits: Limits) -> Self {
         Self {
@@ -79,6 +87,7 @@ impl FrozenRun {
             tools_digest,
             bindings: Vec::new(),
             capabilities: Vec::new(),
+            agent: None,
             trust_tier: TrustTier::Standard,
             origin: None,
             autonomous: false,

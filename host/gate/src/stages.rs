@@ -2,7 +2,10 @@
 
 use crate::{
     Addition, Answer, Ask, Call, CallFacts, FrozenRun, Observed, Outcome, Reading, Reason,
-    RunState, Source, Tool, ToolSet, TotalRead, Usage, Verdict, review::review, schema::Rejection,
+    RunState, Source, Tool, ToolSet, TotalRead, Usage, Verdict,
+    permissions::{Holdings, Reach, permit},
+    review::review,
+    schema::Rejection,
 };
 
 /// Validation work that takes well under a millisecond.
@@ -66,6 +69,10 @@ pub struct Evaluation {
     pub facts: Option<String>,
     /// What the trust tier was told of them, if it asked.
     pub reading: Option<Reading>,
+    /// The same for the permissions stage.
+    pub reach: Option<Reach>,
+    /// The run's holdings from now on, if it has an agent and the call is allowed.
+    pub holdings: Option<Holdings>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,6 +112,8 @@ pub fn judge(
             asks: Vec::new(),
             facts: None,
             reading: None,
+            reach: None,
+            holdings: None,
         })
     };
 
@@ -132,17 +141,45 @@ pub fn judge(
     let facts = policies.facts(inputs, tool, effort);
     let reading = run.trust_tier.reading(&facts)?;
     let objection = reading.as_ref().and_then(|reading| reading.objection(tool));
+    let agent = run.agent.as_ref().filter(|_| objection.is_none());
+    let reach = agent.map(|agent| facts.reach(tool, &agent.bounds)).transpose()?;
+    let permitted =
+        agent.zip(reach.as_ref()).map(|(agent, reach)| permit(agent, inputs, tool, reach));
+    let permitted = match objection {
+        Some(reason) => Err(Outcome::deny(Source::TrustTier, reason)),
+        None => permitted.transpose().map_err(|reason| Outcome::deny(Source::Permission, reason)),
+    };
     ended(Stage::TrustTier);
-    if let Some(reason) = objection {
-        let denial = denied(Outcome::deny(Source::TrustTier, reason), true);
-        return denial.map(|denial| Evaluation { facts: facts.used(), reading, ..denial });
-    }
+    let permitted = match permitted {
+        Ok(permitted) => permitted,
+        Err(outcome) => {
+            return denied(outcome, true).map(|denial| Evaluation {
+                facts: facts.used(),
+                reading,
+                reach,
+                ..denial
+            });
+        }
+    };
 
     let answers = policies.evaluate(inputs, tool, &facts, effort)?;
     ended(Stage::Policy);
-    let (outcome, asks) = review(&answers, run.autonomous, approved);
+    let native = permitted.as_ref().map_or(&[][..], |permitted| &permitted.asks);
+    let (mut outcome, asks) = review(native, &answers, run.autonomous, approved);
+    let permitted = permitted.filter(|_| outcome.verdict == Verdict::Allow);
+    outcome.trusted = permitted.as_ref().map(|permitted| permitted.answer_is_trusted);
     ended(Stage::Review);
-    Ok(Evaluation { outcome, admitted: true, answers, asks, facts: facts.used(), reading })
+    let holdings = permitted.map(|permitted| permitted.holdings);
+    Ok(Evaluation {
+        outcome,
+        admitted: true,
+        answers,
+        asks,
+        facts: facts.used(),
+        reading,
+        reach,
+        holdings,
+    })
 }
 
 /// Stage 1 alone. A commit asks it again of the state on disk, and goes ahead only if it agrees.

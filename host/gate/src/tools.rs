@@ -1,6 +1,6 @@
 //! Stage 2: the frozen set of tools.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
@@ -8,6 +8,7 @@ use serde_json::{Value, value::RawValue};
 use crate::{
     Digest, Limits, Name, Reason, ToolName, Touches,
     json::{self, UniqueMap},
+    permissions::Permission,
     schema::{Schema, Unusable},
 };
 
@@ -26,11 +27,30 @@ pub struct Declaration {
     /// The connection that Lockgate executes it through. Only Lockgate sets this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub connection: Option<Name>,
+    /// This and the rest count only in a run that has an agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requires: Option<Vec<Permission>>,
+    /// A person is asked at every call, whatever the run holds.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub asks_first: bool,
+    /// It executes in the person's browser.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub client: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub trusted_output: bool,
+    /// The argument that names the index that it searches, or several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub index_argument: Option<String>,
+    /// The argument that names the connection that it uses.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connection_argument: Option<String>,
 }
 
 pub struct Tool {
     pub name: ToolName,
     pub declaration: Declaration,
+    /// The same as JSON, for policies.
+    pub declaration_json: Arc<str>,
     pub schema: Result<Schema, Unusable>,
     /// Where it is in its set's canonical text.
     entry: Range<usize>,
@@ -51,6 +71,31 @@ pub enum ToolSetError {
     TooMany { count: usize, limit: usize },
     #[error("tools[{index}]{field}: {problem}")]
     Tool { index: usize, field: String, problem: String },
+}
+
+impl Declaration {
+    /// `None` if nobody has said. A brokered tool reads its connection, or else changes things in it.
+    pub fn needs(&self) -> Option<&[Permission]> {
+        let by_default: &[_] = if self.read_only {
+            &[Permission::ReadConnection]
+        } else {
+            &[Permission::WriteConnection]
+        };
+        self.requires.as_deref().or(self.connection.as_ref().map(|_| by_default))
+    }
+
+    pub fn is_client(&self) -> bool {
+        self.client || self.requires.iter().flatten().any(|permission| permission.is_client())
+    }
+}
+
+impl Tool {
+    pub fn asks_first(&self) -> bool {
+        let installs =
+            self.declaration.requires.iter().flatten().any(|permission| permission.installs());
+        // No definition can take a built-in tool's name, and this one only reads.
+        self.declaration.asks_first || (installs && self.name.as_str() != "read_loop")
+    }
 }
 
 impl ToolSet {
@@ -188,7 +233,8 @@ fn read_tool(entry: &RawValue, limits: &Limits) -> Result<(Tool, String), Flaw> 
         members.push(format!("{}:{text}", Value::from(field.as_str())));
     }
     let text = format!("{{{}}}", members.join(","));
-    Ok((Tool { name, declaration, schema, entry: 0..0 }, text))
+    let declaration_json = serde_json::to_string(&declaration).unwrap_or_default().into();
+    Ok((Tool { name, declaration, declaration_json, schema, entry: 0..0 }, text))
 }
 
 /// A mistyped argument would have no facts, and so pass every rule about them.
@@ -196,6 +242,13 @@ fn check_declared_arguments(declaration: &Declaration, schema: &Value) -> Result
     let Some(properties) = schema.get("properties").and_then(Value::as_object) else {
         return Ok(());
     };
+    let mut named = declaration.index_argument.iter().chain(&declaration.connection_argument);
+    if let Some(name) = named.find(|name| !properties.contains_key(*name)) {
+        return Err(flaw(
+            "declaration",
+            format!("{name:?} is not among the properties of the tool's schema"),
+        ));
+    }
     let mut declared = declaration.touches.iter().flat_map(Touches::arguments);
     match declared.find(|name| !properties.contains_key(name.split('.').next().unwrap_or(name))) {
         Some(name) => {

@@ -27,6 +27,7 @@ pub enum Source {
     Binding,
     Schema,
     TrustTier,
+    Permission,
     Policy,
     PolicyError,
     Autonomy,
@@ -48,6 +49,7 @@ pub struct Outcome {
     pub reason: Reason,
     /// What the policies said, where review changed it.
     pub original_verdict: Option<Verdict>,
+    pub trusted: Option<bool>,
 }
 
 /// An outcome that is on disk.
@@ -65,6 +67,9 @@ pub struct Decision {
     /// What the policies said, where a person or the autonomous fallback had the last word.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub original_verdict: Option<Verdict>,
+    /// For an allowed call of a run that has an agent: whether the tool's answer is trusted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trusted: Option<bool>,
 }
 
 impl Reason {
@@ -74,13 +79,20 @@ impl Reason {
 }
 
 impl Outcome {
+    pub fn new(verdict: Verdict, source: Source, reason: Reason) -> Self {
+        Self { verdict, source, reason, original_verdict: None, trusted: None }
+    }
+
     pub fn deny(source: Source, reason: Reason) -> Self {
-        Self { verdict: Verdict::Deny, source, reason, original_verdict: None }
+        Self::new(Verdict::Deny, source, reason)
     }
 
     /// The final answer to a call that the policies had sent for review.
     pub fn reviewed(verdict: Verdict, source: Source, reason: Reason) -> Self {
-        Self { verdict, source, reason, original_verdict: Some(Verdict::RequireApproval) }
+        Self {
+            original_verdict: Some(Verdict::RequireApproval),
+            ..Self::new(verdict, source, reason)
+        }
     }
 }
 

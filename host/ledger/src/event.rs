@@ -3,6 +3,7 @@
 use lockgate_gate::{
     ApprovalId, Budget, BundleRef, CallId, Code, Digest, ExecutionStatus, Name, ReservationKey,
     Source, ToolName, TrustTier, Usage, Verdict,
+    permissions::{Answerer, Permission},
 };
 use serde::Serialize;
 
@@ -27,6 +28,8 @@ pub(crate) enum Event {
         #[serde(skip_serializing_if = "Option::is_none")]
         revoked: Option<Digest>,
     },
+    #[serde(rename = "run.yolo")]
+    YoloChosen { by: Name, on: bool },
     #[serde(rename = "tool.requested")]
     ToolRequested {
         tool_call_id: CallId,
@@ -111,6 +114,13 @@ pub(crate) struct Judged {
     pub original_verdict: Option<Verdict>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval_id: Option<ApprovalId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trusted: Option<bool>,
+    /// What its card asks to be granted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub asks_for: Vec<Permission>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answered_by: Option<Answerer>,
     pub policy_digest: Digest,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inputs_digest: Option<Digest>,

@@ -1,8 +1,8 @@
 //! The redactor: the only way from what the gate saw to what the ledger may hold.
 
 use lockgate_gate::{
-    Answer, ApprovalId, Budget, Call, CallId, Digest, ExecutionStatus, FrozenRun, Name, Outcome,
-    ReservationKey, ToolSet, Usage, Verdict,
+    Answer, ApprovalId, Ask, Budget, Call, CallId, Digest, ExecutionStatus, FrozenRun, Name,
+    Outcome, ReservationKey, ToolSet, Usage, Verdict, permissions::Question,
 };
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +56,10 @@ impl Redacted {
 
     pub fn run_ended(by: &Name, revoked: Option<Digest>) -> Self {
         Self(Event::RunEnded { by: by.clone(), revoked })
+    }
+
+    pub fn yolo_chosen(by: &Name, on: bool) -> Self {
+        Self(Event::YoloChosen { by: by.clone(), on })
     }
 
     pub fn tool_requested(call: &Call, tools: &ToolSet, salt: &Salt) -> Self {
@@ -113,6 +117,22 @@ impl Redacted {
         | Event::ApprovalRequested { judged, .. } = &mut self.0
         {
             judged.inputs_digest = digest;
+        }
+        self
+    }
+
+    /// Says whom a card of the permissions stage is for, and which permissions it would grant.
+    pub fn with_asks(mut self, asks: &[Ask]) -> Self {
+        if let Event::ApprovalRequested { judged, .. } = &mut self.0 {
+            judged.answered_by = asks.first().and_then(Ask::answerer).cloned();
+            judged.asks_for = asks
+                .iter()
+                .filter_map(|ask| match &ask.native.as_ref()?.question {
+                    Question::Grant(grant) => Some(grant.permission),
+                    _ => None,
+                })
+                .collect();
+            judged.asks_for.dedup();
         }
         self
     }
@@ -202,6 +222,9 @@ fn judged(
         code: outcome.reason.code.clone(),
         original_verdict: outcome.original_verdict,
         approval_id: card.cloned(),
+        trusted: outcome.trusted,
+        asks_for: Vec::new(),
+        answered_by: None,
         policy_digest: run.policy_digest,
         inputs_digest: None,
         modules: answers.iter().map(module_record).collect(),

@@ -36,8 +36,8 @@ pub struct ToolCall {
 pub trait Gateway: Send + Sync + 'static {
     fn tools(&self) -> &ToolSet;
 
-    /// Whether calls to this tool of the run can be executed from here.
-    fn offers(&self, tool: &lockgate_gate::Tool) -> bool;
+    /// Those that the model is to see, and that can be executed from here.
+    fn offered(&self) -> impl Future<Output = Result<Vec<&lockgate_gate::Tool>, String>> + Send;
 
     /// Decides the call and, if it is allowed, executes it. It does not wait for a card.
     fn execute(&self, call: &ToolCall) -> impl Future<Output = Result<Executed, String>> + Send;
@@ -77,7 +77,9 @@ impl<G: Gateway> ServerHandler for Door<G> {
             return Err(ErrorData::invalid_params("the list has only one page", None));
         }
         let set = self.gateway.tools();
-        let offered = set.iter().filter(|tool| tool.schema.is_ok() && self.gateway.offers(tool));
+        let offered =
+            self.gateway.offered().await.map_err(|why| ErrorData::internal_error(why, None))?;
+        let offered = offered.into_iter().filter(|tool| tool.schema.is_ok());
         let tools = offered.filter_map(|tool| as_listed(set.entry(tool))).collect();
         let mut list = ListToolsResult::with_all_items(tools);
         list.cache_scope = Some(CacheScope::Private);
@@ -170,9 +172,14 @@ fn as_result(executed: Executed) -> CallToolResult {
     let (code, message) = (&decision.reason.code, &decision.reason.message);
     let problem = problem.map(|problem| format!(" ({problem})")).unwrap_or_default();
     if let Some(result) = result {
-        return serde_json::from_str(result.get()).unwrap_or_else(|_| {
-            error("Lockgate: the tool ran, but its result is not valid MCP.".into())
-        });
+        let unreadable =
+            |_| error("Lockgate: the tool ran, but its result is not valid MCP.".into());
+        let mut result: CallToolResult =
+            serde_json::from_str(result.get()).unwrap_or_else(unreadable);
+        if let Some(trusted) = decision.trusted {
+            result.meta.get_or_insert_default().insert("lockgate/trusted".into(), trusted.into());
+        }
+        return result;
     }
     let mut result = error(match (decision.verdict, execution) {
         (Verdict::Deny, _) => {

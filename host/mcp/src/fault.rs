@@ -16,11 +16,18 @@ pub struct Fault {
     /// The request cannot have reached the tool.
     pub is_unsent: bool,
     pub is_unauthorized: bool,
+    /// The server turned the session away, and may take a new one.
+    pub wants_new_session: bool,
 }
 
 impl Fault {
     pub fn new(cause: impl ToString) -> Self {
-        Self { cause: cause.to_string(), is_unsent: false, is_unauthorized: false }
+        Self {
+            cause: cause.to_string(),
+            is_unsent: false,
+            is_unauthorized: false,
+            wants_new_session: false,
+        }
     }
 
     pub fn unsent(self) -> Self {
@@ -36,9 +43,10 @@ impl Fault {
         let redirect = if status / 100 == 3 { ", a redirect, which is never followed" } else { "" };
         Self {
             cause: format!("it answered HTTP {status}{redirect}"),
-            // A 302 or a 303 is also what some servers say after doing the work.
-            is_unsent: matches!(status, 301 | 307 | 308 | 400..=407 | 409..=451),
+            // Any other is also what some servers say after doing the work.
+            is_unsent: matches!(status, 301 | 307 | 308 | 401 | 403..=405 | 413 | 415 | 429),
             is_unauthorized: status == 401,
+            wants_new_session: matches!(status, 401 | 404),
         }
     }
 }

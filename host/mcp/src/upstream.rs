@@ -221,7 +221,10 @@ impl Upstream {
             Ok(Ok(CallToolResponse::Complete(mut result))) => {
                 result.result_type = None;
                 if let Some(meta) = &mut result.meta {
-                    meta.retain(|key, _| !key.starts_with("io.modelcontextprotocol/"));
+                    meta.retain(|key, _| {
+                        !key.starts_with("io.modelcontextprotocol/")
+                            && !key.starts_with("lockgate/")
+                    });
                 }
                 result.meta.take_if(|meta| meta.is_empty());
                 let text = serde_json::to_string(&result).map_err(Fault::new);
@@ -236,6 +239,8 @@ impl Upstream {
                     .into(),
             )),
             Ok(Err(ServiceError::McpError(error))) if is_the_servers_own(&error) => {
+                // Some servers say so that they have lost the session, which the next list will show.
+                self.service.service().was_told_of_change.store(true, Ordering::SeqCst);
                 Ok(failed(format!("MCP error {}: {}", error.code.0, error.message)))
             }
             Ok(Err(error)) => Err(error.into()),

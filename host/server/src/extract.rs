@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use crate::problem::Problem;
 
 /// For a body that holds neither arguments nor tools, and for the rest of one that does.
-const SMALL_BODY_BYTES: usize = 64 << 10;
+pub const SMALL_BODY_BYTES: usize = 64 << 10;
 const TOOLS_BODY_BYTES: usize = 32 << 20;
 const BODY_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -108,7 +108,7 @@ pub async fn upload_bytes(
     caller.may_upload(kind)?;
     let limit = match kind {
         Upload::Bundle => Package::bytes_max(&gate.limits().guest),
-        Upload::Connection => 16 * SMALL_BODY_BYTES,
+        Upload::Connection | Upload::Definitions => 16 * SMALL_BODY_BYTES,
         _ => TOOLS_BODY_BYTES,
     };
     read_bytes(request.into_body(), limit, 0).await
@@ -116,7 +116,10 @@ pub async fn upload_bytes(
 
 /// A message with a call's arguments in it.
 pub async fn call_text(gate: &Lockgate, body: axum::body::Body) -> Result<String, Problem> {
-    let bytes = read_bytes(body, gate.limits().argument_bytes, SMALL_BODY_BYTES).await?;
+    text(read_bytes(body, gate.limits().argument_bytes, SMALL_BODY_BYTES).await?)
+}
+
+pub fn text(bytes: Vec<u8>) -> Result<String, Problem> {
     String::from_utf8(bytes)
         .map_err(|error| Problem::invalid(format!("the body is not UTF-8: {error}")))
 }

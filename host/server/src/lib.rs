@@ -1,5 +1,6 @@
 //! Lockgate's HTTP API. Each handler only reads its request and calls the service.
 
+mod cancellations;
 mod extract;
 mod problem;
 mod routes;

@@ -8,6 +8,8 @@ use crate::{Error, Lockgate, Result, Role, auth::SignedIn, load::Ticket, runs::L
 
 pub(crate) const DEFAULT_TENANT: &str = "default";
 pub(crate) const ADMIN: &str = "admin";
+/// A card that is reserved for this is for a signed callback. No member has it as an id.
+pub(crate) const EXTERNAL: &str = "external";
 /// On the record, for what the server does unasked.
 pub(crate) const ITSELF: &str = "lockgate";
 
@@ -46,6 +48,7 @@ pub(crate) enum Action {
     SeeCards,
     Approve,
     OwnConnections,
+    ReadDefinitions,
 }
 
 /// The requests that can be large.
@@ -56,6 +59,7 @@ pub enum Upload {
     Profile,
     Capability,
     Connection,
+    Definitions,
     Bundle,
 }
 
@@ -71,6 +75,7 @@ impl Action {
             Self::Publish => (&[Owner, Publisher], "publish bundles"),
             Self::ListBundles => (&[Owner, Publisher, Auditor, Client], "list bundles"),
             Self::ReadBundles => (&[Owner, Publisher, Auditor], "read bundles or their history"),
+            Self::ReadDefinitions => (&[Owner, Publisher, Auditor, Client], "read definitions"),
             Self::CreateRun => (&[Owner, Client], "create runs"),
             Self::ReadRun => (&[Owner, Approver, Auditor, Client], "read runs"),
             Self::Call => (&[Owner, Client], "make calls"),
@@ -114,7 +119,7 @@ impl Caller {
             Upload::Run => Action::CreateRun,
             Upload::Profile | Upload::Capability => Action::Administer,
             Upload::Connection => Action::OwnConnections,
-            Upload::Bundle => Action::Publish,
+            Upload::Bundle | Upload::Definitions => Action::Publish,
         };
         self.may(action).map(drop)
     }
@@ -146,11 +151,16 @@ impl Caller {
 
     /// Whether it is that member in person. An agent can read a token that is bound to a profile.
     pub(crate) fn is(&self, member_id: &Name) -> bool {
-        self.in_person().is_some_and(|own| own.member.id == *member_id)
+        self.person().is_some_and(|(_, id)| id == member_id)
     }
 
-    pub(crate) fn in_person(&self) -> Option<&SignedIn> {
-        self.member().filter(|own| own.profile.is_none())
+    /// The name and the id that a card can be reserved for. The admin token stands for itself.
+    pub(crate) fn person(&self) -> Option<(&Name, &Name)> {
+        match &self.identity {
+            Identity::Admin(name) => Some((name, name)),
+            Identity::Member(own) if own.profile.is_none() => Some((&own.name, &own.member.id)),
+            _ => None,
+        }
     }
 
     pub(crate) fn is_in(&self, group: &Name) -> bool {

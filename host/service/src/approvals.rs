@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lockgate_gate::{
     ApprovalId, Arguments, Ask, Call, CallId, Decision, Name, Outcome, Reason, RunId, Source,
-    Verdict,
+    Verdict, permissions::Answerer,
 };
 use lockgate_ledger::{CardEnd, Redacted};
 use lockgate_store::{
@@ -16,7 +16,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::{
     Caller, Error, Evidence, Lockgate, Result,
-    access::Action,
+    access::{Action, EXTERNAL},
     cards::{self, Denial},
     pass::{Pass, Passed},
     record::{self, Approving},
@@ -48,8 +48,10 @@ pub struct Card {
     pub asks: Vec<Ask>,
     /// Who has approved. A card needs a vote for each group that its asks name.
     pub votes: Vec<CastVote>,
-    /// The one member who may decide it, if it is not for the approvers.
+    /// Unless it is for the approvers: the one member who may decide it, or `external`.
     pub reserved_for: Option<Name>,
+    /// The agent's own words. Show them apart from the rest: nothing has checked them.
+    pub quotation: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
@@ -109,8 +111,8 @@ impl From<Vote> for CardDecision {
 
 impl Lockgate {
     pub async fn approvals(&self, caller: &Caller, query: ApprovalQuery) -> Result<CardPage> {
-        let reserved_for = match caller.in_person().filter(|_| query.mine) {
-            Some(own) => Some(own.member.id.clone()),
+        let reserved_for = match caller.person().filter(|_| query.mine) {
+            Some((_, id)) => Some(id.clone()),
             None if query.mine => {
                 return Err(Error::Forbidden("only a member has cards of their own".into()));
             }
@@ -155,19 +157,32 @@ impl Lockgate {
         decision: CardDecision,
     ) -> Result<CardDecided> {
         let by = self.decider(caller, id).await?;
+        self.approval_for(caller, id).await?;
+        self.decide_card(id, by, |group| caller.is_in(group), decision).await
+    }
+
+    /// For someone who is known to be allowed to.
+    pub(crate) async fn decide_card(
+        &self,
+        id: &ApprovalId,
+        by: Name,
+        is_in: impl Fn(&Name) -> bool,
+        decision: CardDecision,
+    ) -> Result<CardDecided> {
         if decision.message.as_ref().is_some_and(|message| message.len() > MESSAGE_BYTES_MAX) {
             return Err(Error::invalid(
                 "message",
                 format!("past the limit of {MESSAGE_BYTES_MAX} bytes"),
             ));
         }
-        let (card, evidence) = self.pending_card(caller, id).await?;
+        let (card, evidence) = self.pending_card(id).await?;
         let run = self.run_of(&card).await?;
         let asks =
             evidence.asks_of(id).ok_or_else(|| Error::damaged("a pending card has no asks"))?;
-        let vote = votes::vote_of(caller, &by, &asks)?;
+        let vote = votes::vote_of(&by, is_in, &asks)?;
         if decision.decision == Vote::Approve {
-            if self.settings_of(&caller.tenant).await?.bar_self_approval {
+            let is_for_the_user = asks.iter().all(|ask| ask.answerer() == Some(&Answerer::User));
+            if !is_for_the_user && self.settings_of(&card.tenant).await?.bar_self_approval {
                 votes::refuse_own_run(&run.frozen, &by)?;
             }
             if let Some(call) =
@@ -316,24 +331,24 @@ impl Lockgate {
     async fn decider(&self, caller: &Caller, id: &ApprovalId) -> Result<Name> {
         let record =
             self.0.store.approval(id).await?.filter(|record| record.tenant == caller.tenant);
-        match (record.and_then(|record| record.reserved_for), caller.in_person()) {
+        match (record.and_then(|record| record.reserved_for), caller.person()) {
             (None, _) => caller.may(Action::Approve).cloned(),
-            (Some(member), Some(own)) if own.member.id == member => Ok(own.name.clone()),
+            (Some(member), Some((name, id))) if *id == member => Ok(name.clone()),
+            (Some(other), _) if other.as_str() == EXTERNAL => {
+                Err(Error::Forbidden("only a signed callback can decide this card".into()))
+            }
             (Some(_), _) => Err(Error::Forbidden(
                 "only the person who invoked this run can decide this card".into(),
             )),
         }
     }
 
-    async fn pending_card(
-        &self,
-        caller: &Caller,
-        id: &ApprovalId,
-    ) -> Result<(ApprovalRecord, Evidence)> {
-        let card = self.approval_for(caller, id).await?;
+    async fn pending_card(&self, id: &ApprovalId) -> Result<(ApprovalRecord, Evidence)> {
+        let read = async || self.0.store.approval(id).await?.ok_or(Error::NotFound("approval"));
+        let card = read().await?;
         let evidence = self.stored_evidence(&card.run_id, &card.call_id).await?;
         // Read again: someone who decided it meanwhile may have changed or erased the evidence.
-        let card = self.approval_for(caller, id).await?;
+        let card = read().await?;
         if card.status != ApprovalStatus::Pending {
             return Err(cards::already(card.status));
         }
@@ -344,14 +359,17 @@ impl Lockgate {
         let evidence = self.stored_evidence(&record.run_id, &record.call_id).await?;
         let asks =
             evidence.as_ref().and_then(|evidence| evidence.asks_of(&record.id)).unwrap_or_default();
+        let quotation = evidence.as_ref().and_then(|evidence| evidence.explanation.clone());
         let (tool, arguments) =
             evidence.map(|evidence| (evidence.tool, evidence.arguments)).unzip();
         let mut reserved_for = None;
         if let Some(member) = &record.reserved_for {
-            reserved_for = self.run_of(&record).await?.frozen.name_of(member).cloned();
+            reserved_for =
+                Some(self.run_of(&record).await?.frozen.name_of(member).unwrap_or(member).clone());
         }
         Ok(Card {
             reserved_for,
+            quotation,
             id: record.id,
             run_id: record.run_id,
             tool_call_id: record.call_id,

@@ -22,6 +22,7 @@ use crate::{
 
 /// A waiter reads its row this often even if nothing wakes it.
 pub(crate) const POLL: Duration = Duration::from_secs(1);
+const EXPLANATION_BYTES_MAX: usize = 2 << 10;
 const SITE_BYTES_MAX: usize = 64 << 10;
 /// The longest that one request waits for a card.
 pub const WAIT_MAX: Duration = Duration::from_secs(3600);
@@ -45,6 +46,8 @@ pub struct CallRequest {
     /// named, the answer is then a final `require_approval`, with no card.
     #[serde(default)]
     pub hand_over: bool,
+    /// The agent's own words, up to 2 KiB. They decide nothing, and a card shows them as a quotation.
+    pub explanation: Option<String>,
     #[serde(skip)]
     wait: Duration,
 }
@@ -64,7 +67,15 @@ impl CallRequest {
         arguments: Option<Box<RawValue>>,
         site: Option<Site>,
     ) -> Self {
-        Self { tool_call_id, tool, arguments, site, hand_over: false, wait: Duration::ZERO }
+        Self {
+            tool_call_id,
+            tool,
+            arguments,
+            site,
+            hand_over: false,
+            explanation: None,
+            wait: Duration::ZERO,
+        }
     }
 
     /// If the call needs approval, waits up to this long, an hour at most, for its final decision.
@@ -82,7 +93,12 @@ impl CallRequest {
         if call.site_text().is_some_and(|text| text.len() > SITE_BYTES_MAX) {
             return Err(Error::TooLarge(format!("site: past the limit of {SITE_BYTES_MAX} bytes")));
         }
-        let evidence = Evidence::of(&call)?;
+        if self.explanation.as_ref().is_some_and(|text| text.len() > EXPLANATION_BYTES_MAX) {
+            return Err(Error::TooLarge(format!(
+                "explanation: past the limit of {EXPLANATION_BYTES_MAX} bytes"
+            )));
+        }
+        let evidence = Evidence::of(&call, self.explanation)?;
         Ok((call, evidence))
     }
 }

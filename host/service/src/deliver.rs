@@ -51,6 +51,11 @@ impl Courier {
     }
 }
 
+pub fn signer(key: &[u8], id: &str, seconds: u64, body: &str) -> Result<Hmac<Sha256>, String> {
+    let mac = Hmac::<Sha256>::new_from_slice(key).map_err(|error| error.to_string())?;
+    Ok(mac.chain_update(format!("{id}.{seconds}.{body}")))
+}
+
 impl Lockgate {
     async fn deliver_all(&self, client: &Client, to: &Endpoint) -> Result<()> {
         let store = &self.0.store;
@@ -71,14 +76,9 @@ impl Lockgate {
                     .await?;
                 continue;
             };
-            let sealed = self.0.keys.unseal(
-                &Webhook::place(&to.tenant, &to.webhook),
-                &stored.secret.unwrap_or_default(),
-            )?;
-            let (secret, url) = sealed.split_at_checked(Webhook::KEY_BYTES).unwrap_or_default();
-            let url = String::from_utf8_lossy(url);
+            let (secret, url) = self.webhook_secret(&to.tenant, &to.webhook, stored)?;
             let answers =
-                join_all(owed.iter().map(|delivery| self.send(client, &url, secret, delivery)))
+                join_all(owed.iter().map(|delivery| self.send(client, &url, &secret, delivery)))
                     .await;
             if answers.contains(&Ok(StatusCode::GONE)) {
                 // The standard's way for a receiver to say "never again".
@@ -105,9 +105,7 @@ impl Lockgate {
     ) -> Result<StatusCode, String> {
         let url = self.leave_for_webhooks().checked_url(url)?;
         let seconds = self.now_ms() / 1000;
-        let mac = Hmac::<Sha256>::new_from_slice(secret).map_err(|error| error.to_string())?;
-        let signature =
-            mac.chain_update(format!("{}.{seconds}.{}", delivery.id, delivery.body)).finalize();
+        let signature = signer(secret, &delivery.id, seconds, &delivery.body)?.finalize();
         let request = client
             .post(url)
             .timeout(outbound::PATIENCE)

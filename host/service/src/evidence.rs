@@ -2,7 +2,7 @@
 
 use lockgate_gate::{
     Answer, ApprovalId, Ask, Call, CallId, Digest, Observed, Reading, Reason, RunId, RunState,
-    Site, Source, Verdict,
+    Site, Source, Verdict, permissions::Reach,
 };
 use lockgate_ledger::Salt;
 use serde::{Deserialize, Serialize};
@@ -24,6 +24,9 @@ pub struct Evidence {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Object>)]
     pub site: Option<Site>,
+    /// Why the agent says that it makes the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub explanation: Option<String>,
     /// With the arguments, this gives the digest in `tool.requested`.
     #[schema(value_type = String)]
     pub salt: Salt,
@@ -49,6 +52,8 @@ pub struct EvaluationRecord {
     pub facts: Option<Box<RawValue>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reading: Option<Reading>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reach: Option<Reach>,
     pub verdict: Verdict,
     pub source: Source,
     pub reason: Reason,
@@ -62,12 +67,13 @@ pub struct EvaluationRecord {
 pub(crate) struct ContentKey([u8; 32]);
 
 impl Evidence {
-    pub(crate) fn of(call: &Call) -> Result<Self> {
+    pub(crate) fn of(call: &Call, explanation: Option<String>) -> Result<Self> {
         Ok(Self {
             tool: call.tool.clone(),
             arguments: RawValue::from_string(call.arguments.text().into())
                 .map_err(Error::damaged)?,
             site: call.site.clone(),
+            explanation,
             salt: Salt::from_random(rand::random()),
             evaluations: Vec::new(),
             approver_message: None,

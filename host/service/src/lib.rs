@@ -19,11 +19,13 @@
 
 mod access;
 mod admin;
+mod agents;
 mod approvals;
 mod audit;
 mod auth;
 mod broker;
 mod budget;
+mod callback;
 mod cards;
 pub mod cases;
 mod catalog;
@@ -32,6 +34,7 @@ mod counters;
 mod data_dir;
 mod decide;
 mod deliver;
+mod document;
 mod dry_run;
 mod error;
 mod events;
@@ -47,6 +50,7 @@ mod record;
 mod rollout;
 mod runs;
 mod sweeper;
+mod versions;
 mod votes;
 mod watched;
 
@@ -56,6 +60,11 @@ pub use access::{Caller, Upload};
 pub use admin::{
     Hold, Member, Named, NewHold, NewMember, NewProfile, NewToken, NewWebhook, Object, Page,
     Profile, Role, Settings, Token, TokenCreated, Topic, Webhook, WebhookCreated,
+};
+pub use agents::{
+    AgentDefinition, AgentReview, AgentRole, AgentView, Applied, ApplyOptions, Definitions, Index,
+    IndexReview, IndexSource, Loop, LoopVersion, MarkReview, NewIndex, PermissionReview, Review,
+    SourceMark, StoredAgent, Yolo, lint,
 };
 pub use approvals::{ApprovalQuery, Card, CardDecided, CardDecision, CardPage, Vote};
 pub use audit::{
@@ -68,9 +77,11 @@ pub use broker::{
     NewCapability, NewConnection, OAuthClient, Reconnection, Relayed, RunTools, Snapshot,
 };
 pub use budget::{NewReservation, Reservation, Settlement};
+pub use callback::{ExternalAnswer, Signed};
 pub use config::{Clock, Config};
 pub use data_dir::DataDir;
 pub use decide::{CallRequest, WAIT_MAX};
+pub use document::read_document;
 pub use dry_run::{DryRun, Standing};
 pub use error::Error;
 pub use events::{EVENTS_IN_A_PAGE_MAX, EventFeed};
@@ -91,6 +102,7 @@ pub use rollout::{
 };
 pub use runs::{Run, RunStatus};
 use tokio_util::sync::CancellationToken;
+pub use versions::Versions;
 
 use crate::{
     broker::Broker,

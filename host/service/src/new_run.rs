@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use lockgate_gate::{
     AMOUNT_MAX, Budget, BundleRef, Digest, FrozenRun, Name, Origin, RunId, ToolName, ToolSet,
-    TrustTier, json::UniqueMap,
+    TrustTier, json::UniqueMap, permissions::RunKind,
 };
 use lockgate_ledger::Redacted;
 use lockgate_store::{Needs, RunRecord};
@@ -13,7 +13,8 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use crate::{
-    Caller, Error, Lockgate, Result, Settings, access::Action, auth, new_id, rollout, runs::LiveRun,
+    AgentView, Caller, Error, Lockgate, Result, Settings, access::Action, auth, new_id, rollout,
+    runs::LiveRun,
 };
 
 pub(crate) const APPROVAL_TIMEOUT_SECONDS_DEFAULT: u64 = 600;
@@ -31,6 +32,13 @@ pub struct NewRun {
     /// may have a `declaration`.
     #[schema(value_type = Option<Vec<Object>>)]
     pub tools: Option<Box<RawValue>>,
+    /// In place of `tools`: one of the loop's agents, or with no loop one of the tenant's.
+    pub agent: Option<Name>,
+    /// A published loop: its name, or `NAME:VERSION`.
+    #[serde(rename = "loop")]
+    pub workflow: Option<String>,
+    /// `loop` by default with a loop, and otherwise `console`.
+    pub kind: Option<RunKind>,
     /// The connections that the run may use. An MCP server's tools join the frozen set.
     pub connections: Option<BTreeSet<Name>>,
     /// Sandbox servers whose tools join it too: each a name, or `NAME:VERSION`.
@@ -78,6 +86,8 @@ pub struct RunCreated {
 
     /// Tools whose every call will be denied.
     pub uncallable: Vec<Uncallable>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<AgentView>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -105,6 +115,9 @@ impl NewRun {
                 RawValue::from_string(tools.into())
                     .map_err(|error| Error::invalid("tools", error))?,
             ),
+            agent: None,
+            workflow: None,
+            kind: None,
             connections: None,
             capabilities: None,
             invoker: None,
@@ -180,11 +193,17 @@ impl Lockgate {
         new.check()?;
         let (tenant, missing) = (&caller.tenant, |field| Error::invalid(field, "is missing"));
         let profile = caller.member().and_then(|member| member.profile.clone());
-        let tools = match &profile {
-            Some(profile) => self.apply_profile(tenant, profile, &mut new).await?,
-            None => {
+        let mut tools = None;
+        if let Some(profile) = &profile {
+            tools = Some(self.apply_profile(tenant, profile, &mut new).await?);
+        }
+        let (agent, agents_tools) = Box::pin(self.cast(caller, &new)).await?.unzip();
+        let tools = match (agents_tools, tools) {
+            (None, Some(of_profile)) => of_profile,
+            (of_agent, _) => {
                 let has_attachments = new.connections.is_some() || new.capabilities.is_some();
-                self.admit_tools(tenant, own_tools(new.tools.take(), has_attachments)?).await?
+                self.admit_tools(tenant, own_tools(of_agent.or(new.tools.take()), has_attachments)?)
+                    .await?
             }
         };
         let attached = self.attach(caller, &new, tools).await?;
@@ -209,6 +228,7 @@ impl Lockgate {
             tools_digest: tools.digest(),
             bindings: attached.bindings,
             capabilities: attached.capabilities,
+            agent,
             trust_tier: new.trust_tier.unwrap_or_default().min(origin_tier),
             origin: new.origin,
             autonomous: new.autonomous.unwrap_or(false),
@@ -244,7 +264,7 @@ impl Lockgate {
             tx.append(created_at_ms, event);
             *tx.state()
         });
-        self.0.runs.remember(LiveRun::new(&record, Arc::clone(&frozen), state.await?));
+        let run = self.0.runs.remember(LiveRun::new(&record, Arc::clone(&frozen), state.await?));
         self.refuse_if_revoked_meanwhile(tenant, &frozen).await?;
 
         Ok(RunCreated {
@@ -255,6 +275,7 @@ impl Lockgate {
             trust_tier: frozen.trust_tier,
 
             uncallable: Uncallable::of(&tools),
+            agent: self.agent_view(&run, &tools).await?,
         })
     }
 

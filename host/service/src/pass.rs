@@ -4,7 +4,9 @@
 use std::{sync::Arc, time::Instant};
 
 use lockgate_engine::RunPolicies;
-use lockgate_gate::{ApprovalId, Ask, Call, Decision, Evaluation, RunState, Verdict};
+use lockgate_gate::{
+    ApprovalId, Ask, Call, Decision, Evaluation, Name, RunState, Verdict, permissions::Answerer,
+};
 use lockgate_ledger::Redacted;
 use lockgate_store::{CallRecord, CounterKey, EvidenceChange, ExecutionRecord};
 
@@ -12,6 +14,8 @@ use serde_json::value::RawValue;
 
 use crate::{
     Error, Lockgate, Result,
+    access::EXTERNAL,
+    agents::{Known, observe_indexes, watched_indexes},
     broker::{observe, transitions::Plan, watched_keys},
     cards,
     counters::{CounterView, Turn},
@@ -66,6 +70,7 @@ struct Assumed {
     state: RunState,
     totals: Vec<(CounterKey, u64)>,
     objects: Seen,
+    holdings: Option<Known>,
 }
 
 pub enum Passed {
@@ -99,10 +104,17 @@ impl Lockgate {
 
         let shadows = if pass.approving.is_none() { self.0.shadows.of(run) } else { Vec::new() };
         let (binding, mut turn) = (case.binding().cloned(), Turn::default());
-        let watched = watched_keys(&run.tenant, binding.as_ref());
+        let watched = [
+            watched_keys(&run.tenant, binding.as_ref()),
+            watched_indexes(&run.tenant, &run.frozen),
+        ]
+        .concat();
         for _ in 0..ATTEMPTS_MAX {
             let (state, objects) = (run.state(), self.last_seen(&watched).await?);
+            let holdings = run.known_holdings();
             case.observed = observe(&objects, binding.as_ref(), pass.drift);
+            case.observed.indexes = observe_indexes(&objects, &run.frozen);
+            case.observed.holdings = holdings.as_ref().map(|known| Arc::clone(&known.holdings));
             let evaluation = self.0.lanes.judge(&self.0.load, run, &case, state).await?;
             let reads: Vec<_> =
                 evaluation.reads().map(|read| (view.key(&read.counter), read.total)).collect();
@@ -118,14 +130,15 @@ impl Lockgate {
                 &case,
                 &view,
                 evaluation,
-                Assumed { state, totals: reads, objects },
+                Assumed { state, totals: reads, objects, holdings },
             )?;
             let (needs, proposed) = (proposal.needs(), Instant::now());
-            let (commit, seen, objects) =
+            let (commit, latest) =
                 self.change_run(run, needs, |tx, now_ms| proposal.commit(tx, now_ms)).await?;
             self.0.metrics.commit.observe(proposed.elapsed().as_secs_f64());
-            self.0.watched.saw(objects);
-            for (key, counter) in seen {
+            self.0.watched.saw(latest.objects);
+            self.saw_holdings(run, latest.holdings)?;
+            for (key, counter) in latest.counters {
                 counters.saw(key, counter);
             }
             match commit {
@@ -151,12 +164,15 @@ impl Lockgate {
         case: &Case,
         view: &CounterView,
         mut evaluation: Evaluation,
-        Assumed { state, totals, objects }: Assumed,
+        Assumed { state, totals, objects, holdings }: Assumed,
     ) -> Result<Proposal> {
         let frozen = &pass.run.frozen;
-        let reserved_for =
-            case.binding().and_then(|binding| Some(binding.owner.as_ref()?.id.clone()));
+        let reserved_for = reserved_for(case, &evaluation.asks);
+        let holdings = holdings
+            .map(|read| self.holdings_change(&frozen.id, &read, evaluation.holdings.as_ref()));
+        // The ledger would not know the user's answer, and so not what an agent's run has done.
         let is_handed_over = pass.hand_over
+            && frozen.agent.is_none()
             && reserved_for.is_none()
             && evaluation.asks.iter().all(Ask::can_be_handed_over);
         let asks = evaluation.outcome.verdict == Verdict::RequireApproval && !is_handed_over;
@@ -171,6 +187,7 @@ impl Lockgate {
                 answers: evaluation.answers.clone(),
                 facts: evaluation.facts.take().and_then(|json| RawValue::from_string(json).ok()),
                 reading: evaluation.reading.take(),
+                reach: evaluation.reach.take(),
                 verdict: evaluation.outcome.verdict,
                 source: evaluation.outcome.source,
                 reason: evaluation.outcome.reason.clone(),
@@ -201,6 +218,7 @@ impl Lockgate {
             inputs_digest,
             reads: totals,
             objects,
+            holdings: holdings.transpose()?,
             plan: pass.plan.cloned(),
             reserved_for,
             additions: evaluation
@@ -213,5 +231,16 @@ impl Lockgate {
             card,
             evaluation,
         })
+    }
+}
+
+/// Who alone may decide a card with these asks, unless it is for the approvers.
+fn reserved_for(case: &Case, asks: &[Ask]) -> Option<Name> {
+    let owner = case.binding().and_then(|binding| binding.owner.as_ref());
+    match (owner, asks.first()?.answerer()) {
+        (Some(owner), _) => Some(owner.id.clone()),
+        (_, Some(Answerer::User)) => Some(case.policies.run.agent.as_ref()?.user.id.clone()),
+        (_, Some(Answerer::External(_))) => Some(Name::constant(EXTERNAL)),
+        _ => None,
     }
 }

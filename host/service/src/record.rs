@@ -10,11 +10,12 @@ use lockgate_gate::{
 use lockgate_ledger::{CardEnd, Redacted};
 use lockgate_store::{
     ApprovalRecord, ApprovalStatus, CallRecord, CastVote, CounterKey, CounterRecord,
-    EvidenceChange, ExecutionRecord, Needs, RecordedDecision, RunTx,
+    EvidenceChange, ExecutionRecord, HoldingsRecord, Needs, RecordedDecision, RunTx,
 };
 
 use crate::{
-    Result, broker::transitions::Plan, cards, evidence::ContentKey, runs::LiveRun, watched::Seen,
+    Result, agents::HoldingsChange, broker::transitions::Plan, cards, evidence::ContentKey,
+    runs::LiveRun, watched::Seen,
 };
 
 /// An evaluation, and all that it assumed.
@@ -29,11 +30,13 @@ pub struct Proposal {
     pub inputs_digest: Option<Digest>,
     pub reads: Vec<(CounterKey, u64)>,
     pub objects: Seen,
+    /// Present in a run that has an agent.
+    pub holdings: Option<HoldingsChange>,
     pub evaluation: Evaluation,
     pub additions: Vec<(CounterKey, Addition)>,
     /// The card to open, if the verdict is `require_approval` and the ask is not handed over.
     pub card: Option<ApprovalId>,
-    /// The id of the one member who may decide that card.
+    /// Who alone may decide that card.
     pub reserved_for: Option<Name>,
     pub plan: Option<Plan>,
     pub sealed_message: Option<Vec<u8>>,
@@ -62,6 +65,13 @@ pub enum Commit {
     CardTaken(ApprovalStatus),
 }
 
+/// All that a commit looked at, as it now stands.
+pub struct Latest {
+    pub counters: Vec<(CounterKey, CounterRecord)>,
+    pub objects: Seen,
+    pub holdings: Option<HoldingsRecord>,
+}
+
 impl Proposal {
     pub fn needs(&self) -> Needs {
         Needs {
@@ -69,23 +79,20 @@ impl Proposal {
             approval: self.approved_card().cloned(),
             counters: self.counter_keys(),
             objects: self.objects.keys(),
+            holdings: self.holdings.is_some(),
             joinable: self.joinable().copied(),
             ..Needs::default()
         }
     }
 
-    /// Also returns each counter and object that it touched, as it now stands.
-    pub fn commit(
-        self,
-        tx: &mut RunTx<'_>,
-        now_ms: u64,
-    ) -> (Commit, Vec<(CounterKey, CounterRecord)>, Seen) {
+    pub fn commit(self, tx: &mut RunTx<'_>, now_ms: u64) -> (Commit, Latest) {
         let (keys, objects) = (self.counter_keys(), Seen::within(tx, self.objects.keys()));
         let commit = match self.open(tx, &objects, now_ms) {
             Ok(()) => Commit::Done(self.write(tx, now_ms)),
             Err(refusal) => *refusal,
         };
-        (commit, keys.into_iter().map(|key| (key, tx.counter(&key))).collect(), objects)
+        let counters = keys.into_iter().map(|key| (key, tx.counter(&key))).collect();
+        (commit, Latest { counters, objects, holdings: tx.holdings().cloned() })
     }
 
     /// Checks every assumption, and only then writes the event that opens the pass.
@@ -125,6 +132,7 @@ impl Proposal {
             |state: &RunState| admit(&self.run.frozen, state, self.judged_at_ms, booked);
         let holds = admission(tx.state()) == admission(&self.judged_state)
             && *objects == self.objects
+            && self.holdings.as_ref().is_none_or(|change| change.is_current(tx))
             && self
                 .reads
                 .iter()
@@ -132,10 +140,11 @@ impl Proposal {
         if holds { Ok(()) } else { Err(Commit::Stale.into()) }
     }
 
-    fn write(self, tx: &mut RunTx<'_>, now_ms: u64) -> Decision {
+    fn write(mut self, tx: &mut RunTx<'_>, now_ms: u64) -> Decision {
         let card = self.card.as_ref().or(self.approved_card()).cloned();
         let (frozen, call) = (&self.run.frozen, &self.call);
-        let Evaluation { mut outcome, answers, .. } = self.evaluation;
+        let Evaluation { mut outcome, answers, asks, .. } = self.evaluation;
+        self.holdings.iter_mut().for_each(|change| change.write(tx));
         if card.is_some() && outcome.verdict != Verdict::RequireApproval {
             outcome.original_verdict = Some(Verdict::RequireApproval);
         }
@@ -180,7 +189,7 @@ impl Proposal {
                 )
             }
         };
-        let seq = tx.append(now_ms, event.with_inputs(self.inputs_digest));
+        let seq = tx.append(now_ms, event.with_inputs(self.inputs_digest).with_asks(&asks));
         let record = CallRecord {
             fingerprint: self.fingerprint,
             created_at_ms: tx.call(call).map_or(now_ms, |earlier| earlier.created_at_ms),
@@ -240,6 +249,7 @@ pub fn recorded(
         message: (!is_sealed).then(|| outcome.reason.message.clone()),
         approval_id: card,
         original_verdict: outcome.original_verdict,
+        trusted: outcome.trusted,
     }
 }
 
@@ -250,13 +260,22 @@ pub fn decision(
     known: CallRecord,
     content: &ContentKey,
 ) -> Result<Decision> {
-    let RecordedDecision { seq, verdict, source, code, message, approval_id, original_verdict } =
-        known.decision;
+    let RecordedDecision {
+        seq,
+        verdict,
+        source,
+        code,
+        message,
+        approval_id,
+        original_verdict,
+        trusted,
+    } = known.decision;
     let message = match known.sealed_message {
         Some(sealed) => content.unseal(&sealed)?,
         None => message.unwrap_or_default(),
     };
-    let outcome = Outcome { verdict, source, reason: Reason { code, message }, original_verdict };
+    let outcome =
+        Outcome { verdict, source, reason: Reason { code, message }, original_verdict, trusted };
     Ok(answer(run, call, outcome, seq, approval_id))
 }
 
@@ -276,5 +295,6 @@ pub fn answer(
         seq,
         approval_id: card,
         original_verdict: outcome.original_verdict,
+        trusted: outcome.trusted,
     }
 }

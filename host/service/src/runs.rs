@@ -7,7 +7,7 @@ use std::{
 
 use lockgate_gate::{
     Binding, Budget, BundleRef, CapabilityRef, Digest, FrozenRun, Limits, Name, Origin, RunId,
-    RunState, TrustTier, Usage,
+    RunState, TrustTier, Usage, permissions::RunAgent,
 };
 use lockgate_ledger::Redacted;
 use lockgate_store::{Needs, RunProgress, RunRecord, RunTx};
@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use utoipa::ToSchema;
 
-use crate::{Caller, Error, Lockgate, Result, access::Action, cards, lanes};
+use crate::{Caller, Error, Lockgate, Result, access::Action, agents::Known, cards, lanes};
 
 const RUNS_CACHED: usize = 20_000;
 
@@ -31,6 +31,7 @@ pub(crate) struct LiveRun {
     pub large_turn: Semaphore,
     /// As last seen here. Each commit checks it against the row.
     state: Mutex<RunState>,
+    pub holdings: Mutex<Known>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -57,6 +58,7 @@ pub struct Run {
     pub tools_digest: Digest,
     pub bindings: Vec<Binding>,
     pub capabilities: Vec<CapabilityRef>,
+    pub agent: Option<RunAgent>,
     pub trust_tier: TrustTier,
     pub origin: Option<Origin>,
     pub autonomous: bool,
@@ -101,6 +103,7 @@ impl LiveRun {
             slow_turns: Arc::new(Semaphore::new(lanes::SLOW_TURNS_FOR_A_RUN)),
             large_turn: Semaphore::new(1),
             state: Mutex::new(state),
+            holdings: Mutex::default(),
         }
     }
 
@@ -126,6 +129,7 @@ impl LiveRun {
             tools_digest: frozen.tools_digest,
             bindings: frozen.bindings,
             capabilities: frozen.capabilities,
+            agent: frozen.agent,
             trust_tier: frozen.trust_tier,
             origin: frozen.origin,
             autonomous: frozen.autonomous,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use lockgate_gate::{Ask, FrozenRun, Name, Reviewer};
 use lockgate_store::CastVote;
 
-use crate::{Caller, Error, Result};
+use crate::{Error, Result};
 
 fn group(ask: &Ask) -> Option<&Name> {
     match &ask.reviewer {
@@ -20,9 +20,9 @@ pub fn outstanding(asks: &[Ask], votes: &[CastVote]) -> BTreeSet<Name> {
     asks.iter().filter_map(group).filter(|group| !has_voted(group)).cloned().collect()
 }
 
-/// The caller's vote, which stands for each of the card's groups that they are in.
-pub fn vote_of(caller: &Caller, by: &Name, asks: &[Ask]) -> Result<CastVote> {
-    if !asks.iter().any(|ask| group(ask).is_none_or(|group| caller.is_in(group))) {
+/// Someone's vote, which stands for each of the card's groups that they are in.
+pub fn vote_of(by: &Name, is_in: impl Fn(&Name) -> bool, asks: &[Ask]) -> Result<CastVote> {
+    if !asks.iter().any(|ask| group(ask).is_none_or(&is_in)) {
         return Err(Error::Forbidden(format!(
             "this card is for {}",
             listed(&outstanding(asks, &[]))
@@ -30,7 +30,7 @@ pub fn vote_of(caller: &Caller, by: &Name, asks: &[Ask]) -> Result<CastVote> {
     }
     Ok(CastVote {
         by: by.clone(),
-        groups: outstanding(asks, &[]).into_iter().filter(|group| caller.is_in(group)).collect(),
+        groups: outstanding(asks, &[]).into_iter().filter(is_in).collect(),
     })
 }
 

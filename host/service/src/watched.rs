@@ -39,6 +39,17 @@ impl Seen {
         Self(keys.into_iter().map(|key| (key.clone(), tx.object(&key))).collect())
     }
 
+    /// As they are in the store now.
+    pub async fn read(gate: &Lockgate, keys: &[ObjectKey]) -> Result<Self> {
+        let mut seen = Self::default();
+        for key in keys {
+            let row =
+                gate.0.store.object(&key.tenant, key.kind.as_str(), key.name.as_str()).await?;
+            seen.0.push((key.clone(), row.map(|row| row.value.into())));
+        }
+        Ok(seen)
+    }
+
     pub fn keys(&self) -> Vec<ObjectKey> {
         self.0.iter().map(|(key, _)| key.clone()).collect()
     }
@@ -52,18 +63,10 @@ impl Seen {
 
 impl Lockgate {
     pub(crate) async fn last_seen(&self, keys: &[ObjectKey]) -> Result<Seen> {
-        let mut seen = Seen::default();
-        for key in keys {
-            let value = match self.0.watched.0.get(key) {
-                Some(value) => value,
-                None => {
-                    let row =
-                        self.0.store.object(&key.tenant, key.kind.as_str(), key.name.as_str());
-                    Box::pin(row).await?.map(|row| row.value.into())
-                }
-            };
-            seen.0.push((key.clone(), value));
+        let cached = keys.iter().map(|key| Some((key.clone(), self.0.watched.0.get(key)?)));
+        match cached.collect() {
+            Some(all) => Ok(Seen(all)),
+            None => Box::pin(Seen::read(self, keys)).await,
         }
-        Ok(seen)
     }
 }

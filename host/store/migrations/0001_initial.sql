@@ -182,6 +182,13 @@ CREATE TABLE run_state (
   used_cost BIGINT NOT NULL
 ) WITHOUT ROWID;
 
+-- What a run that has an agent has been granted, and has done. version counts its changes.
+CREATE TABLE holdings (
+    run BIGINT PRIMARY KEY,
+    version BIGINT NOT NULL,
+    sealed BLOB NOT NULL
+) WITHOUT ROWID;
+
 CREATE TABLE events (
   run BIGINT NOT NULL,
   seq BIGINT NOT NULL,
@@ -212,7 +219,7 @@ CREATE TABLE approvals (
   votes TEXT NOT NULL,
   decided_by TEXT,
   decided_at_ms BIGINT,
-    -- The id of the one member who may decide it, if it is not for the approvers.
+    -- Unless it is for the approvers: the id of the one member who may decide it, `admin` or `external`.
     reserved_for TEXT
 );
 CREATE INDEX approvals_pending_by_expiry ON approvals (expires_at_ms) WHERE status = 'pending';

@@ -31,7 +31,8 @@ pub use outbox::{Delivery, Endpoint, WEBHOOK_KIND};
 pub use read::ApprovalFilter;
 pub use records::{
     ApprovalRecord, ApprovalStatus, CallRecord, CastVote, CounterKey, CounterRecord,
-    EvidenceChange, RecordedDecision, ReservationRecord, ReservationStatus, RunProgress, RunRecord,
+    EvidenceChange, HoldingsRecord, RecordedDecision, ReservationRecord, ReservationStatus,
+    RunProgress, RunRecord,
 };
 pub use replicas::{ReplicaRecord, Warmup};
 pub use retention::{HOLD_KIND, HOLD_ON_ALL};

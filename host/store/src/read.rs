@@ -4,8 +4,8 @@ use lockgate_gate::{ApprovalId, CallId, Digest, Name, ReservationKey, RunId};
 use lockgate_ledger::Entry;
 
 use crate::{
-    ApprovalRecord, ApprovalStatus, CallRecord, ReservationRecord, Result, RunProgress, RunRecord,
-    Store,
+    ApprovalRecord, ApprovalStatus, CallRecord, HoldingsRecord, ReservationRecord, Result,
+    RunProgress, RunRecord, Store,
     sql::{Row, params, sql},
 };
 
@@ -60,6 +60,11 @@ impl Store {
     pub async fn call(&self, run: &RunId, id: &CallId) -> Result<Option<CallRecord>> {
         let text = format!("SELECT {} FROM calls WHERE {OF_RUN} AND id = ?", CallRecord::COLUMNS);
         self.database.fetch_one(sql(text, params![run, id]), CallRecord::read).await
+    }
+
+    pub async fn holdings(&self, run: &RunId) -> Result<Option<HoldingsRecord>> {
+        let text = format!("SELECT version, sealed FROM holdings WHERE {OF_RUN}");
+        self.database.fetch_one(sql(text, params![run]), HoldingsRecord::read).await
     }
 
     pub async fn sealed_evidence(&self, run: &RunId, id: &CallId) -> Result<Option<Vec<u8>>> {

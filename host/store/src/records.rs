@@ -51,6 +51,14 @@ pub struct RecordedDecision {
     pub approval_id: Option<ApprovalId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub original_verdict: Option<Verdict>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trusted: Option<bool>,
+}
+
+#[derive(Clone, Debug)]
+pub struct HoldingsRecord {
+    pub version: u64,
+    pub sealed: Vec<u8>,
 }
 
 #[derive(Clone, Debug)]
@@ -72,7 +80,7 @@ pub struct ApprovalRecord {
     pub votes: Vec<CastVote>,
     pub decided_by: Option<Name>,
     pub decided_at_ms: Option<u64>,
-    /// The id of the one member who may decide it, if it is not for the approvers.
+    /// Who alone may decide it, if it is not for the approvers.
     pub reserved_for: Option<Name>,
 }
 
@@ -170,6 +178,12 @@ impl RunProgress {
                 used: Usage { calls: row.count()?, tokens: row.count()?, cost: row.count()? },
             },
         })
+    }
+}
+
+impl HoldingsRecord {
+    pub(crate) fn read(row: &mut Row) -> Result<Self> {
+        Ok(Self { version: row.count()?, sealed: row.next()? })
     }
 }
 

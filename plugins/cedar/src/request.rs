@@ -7,8 +7,15 @@ use lockgate_policy::{Call, Context, Facts, Result, facts::Path};
 use serde_json::Value;
 
 /// The parts of the context besides `arguments`.
-const PARTS: [&str; 6] =
-    ["facts", "attributes", "now_ms", "trust_tier", "autonomous", "tool_is_read_only"];
+const PARTS: [&str; 7] = [
+    "facts",
+    "attributes",
+    "now_ms",
+    "trust_tier",
+    "autonomous",
+    "permissions",
+    "tool_is_read_only",
+];
 
 pub struct Requests {
     agent: EntityUid,
@@ -39,6 +46,7 @@ impl Requests {
                         names.map(|name| (name.clone(), context.attribute(&name))).collect(),
                     )?
                 }
+                "permissions" => expression(serde_json::to_value(context.permissions()?)?)?,
                 "now_ms" => Expression::new_long(context.now_ms().try_into()?),
                 "trust_tier" => Expression::new_string(context.trust_tier()),
                 "autonomous" => Expression::new_bool(context.autonomous()),

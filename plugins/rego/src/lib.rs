@@ -98,6 +98,7 @@ fn describe(context: &Context) -> serde_json::Value {
         "trust_tier": context.trust_tier(),
         "autonomous": context.autonomous(),
         "tool_is_read_only": context.tool_is_read_only(),
+        "permissions": context.permissions().ok(),
     })
 }
 

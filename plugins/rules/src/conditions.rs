@@ -5,13 +5,14 @@ use lockgate_policy::facts::{Command, Url};
 use crate::{
     Case,
     commands::{CommandMatcher, has_any, has_only, read_effects},
-    logic::{Always, Match, Never},
+    logic::{Always, Match, Never, sure},
     paths::{Host, PathMatcher},
+    permissions::PermissionTests,
     value::Tests,
     yaml::{Fields, Node, Read},
 };
 
-pub const KEYS: [&str; 10] = [
+pub const KEYS: [&str; 15] = [
     "tool",
     "arguments",
     "attributes",
@@ -21,6 +22,11 @@ pub const KEYS: [&str; 10] = [
     "hosts",
     "effects",
     "opaque",
+    "requires",
+    "holds",
+    "used",
+    "marks",
+    "exercised",
     "unless",
 ];
 
@@ -34,6 +40,7 @@ pub struct Conditions {
     hosts: Option<Vec<Host>>,
     effects: Option<Vec<&'static str>>,
     opaque: Option<bool>,
+    permissions: Option<PermissionTests>,
     unless: Vec<Conditions>,
 }
 
@@ -74,6 +81,7 @@ impl Conditions {
             hosts: fields.get("hosts", |node| node.each(Host::read))?,
             effects: fields.get("effects", read_effects)?,
             opaque: fields.get("opaque", Node::boolean)?,
+            permissions: PermissionTests::read(fields)?,
             unless: fields.get("unless", |node| node.each(exception))?.unwrap_or_default(),
         })
     }
@@ -100,6 +108,9 @@ impl Conditions {
         self.tools.as_ref().is_none_or(|tools| tools.include(case.call.tool()))
             && self.opaque.is_none_or(|wanted| case.facts.opaque.is_some() == wanted)
             && self.effects.as_ref().is_none_or(|effects| has_any(&case.facts.effects, effects))
+            && self.permissions.as_ref().is_none_or(|tests| {
+                case.permissions().map_or(Match::Maybe, |all| sure(tests.hold(all))) >= enough
+            })
             && holds(&self.arguments, &|tests| {
                 case.arguments().map_or(Match::Maybe, |a| tests.judge(a))
             })

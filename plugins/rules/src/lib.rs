@@ -5,6 +5,7 @@ mod conditions;
 mod counters;
 mod logic;
 mod paths;
+mod permissions;
 mod rule;
 #[cfg(test)]
 mod tests;
@@ -15,7 +16,9 @@ use std::{
     collections::BTreeMap,
 };
 
-use lockgate_policy::{Call, Configure, Context, Facts, Fallback, Match, Policy, Result, Verdict};
+use lockgate_policy::{
+    Call, Configure, Context, Facts, Fallback, Match, Permissions, Policy, Result, Verdict,
+};
 use lockgate_yaml as yaml;
 use serde_json::Value;
 
@@ -39,6 +42,7 @@ struct Case<'a, 'c> {
     context: &'a Context<'c>,
     facts: Facts,
     arguments: OnceCell<Option<Value>>,
+    permissions: OnceCell<Option<Permissions>>,
     bookings: BTreeMap<&'a str, Booking>,
     matches: RefCell<BTreeMap<String, Vec<Match>>>,
 }
@@ -72,6 +76,7 @@ impl Policy for Rules {
             context,
             facts: context.facts()?,
             arguments: OnceCell::new(),
+            permissions: OnceCell::new(),
             bookings: BTreeMap::new(),
             matches: RefCell::default(),
         };
@@ -118,6 +123,10 @@ impl Case<'_, '_> {
     /// `None` for a number too large to read.
     fn arguments(&self) -> Option<&Value> {
         self.arguments.get_or_init(|| self.call.arguments().ok()).as_ref()
+    }
+
+    fn permissions(&self) -> Option<&Permissions> {
+        self.permissions.get_or_init(|| self.context.permissions().ok()).as_ref()
     }
 
     /// With this call included. `None` for a counter that does not count its tool.

@@ -33,6 +33,8 @@ IMPORT("add") void host_add(int scope, const char *key, size_t length, uint64_t 
 IMPORT("trust-tier") void host_trust_tier(lg_text *tier);
 IMPORT("autonomous") int host_autonomous(void);
 IMPORT("tool-is-read-only") int host_tool_is_read_only(void);
+IMPORT("tool-declaration") void host_tool_declaration(lg_text *json);
+IMPORT("permissions") void host_permissions(lg_text *json);
 IMPORT("facts") void host_facts(lg_text *json);
 IMPORT("match-paths") void host_match_paths(const char *pattern, size_t length, lg_text *list);
 
@@ -128,6 +130,18 @@ lg_text lg_trust_tier(void) {
     lg_text tier;
     host_trust_tier(&tier);
     return tier;
+}
+
+lg_json lg_tool_declaration(void) {
+    lg_text json;
+    host_tool_declaration(&json);
+    return (lg_json){json.bytes};
+}
+
+lg_json lg_permissions(void) {
+    lg_text json;
+    host_permissions(&json);
+    return (lg_json){json.bytes};
 }
 
 lg_json lg_facts(void) {

@@ -90,6 +90,8 @@ void lg_add(lg_counter counter, uint64_t amount);
 lg_text lg_trust_tier(void);
 bool lg_autonomous(void);
 bool lg_tool_is_read_only(void);
+lg_json lg_tool_declaration(void);
+lg_json lg_permissions(void);
 lg_json lg_facts(void);
 const uint8_t *lg_match_paths(const char *pattern, size_t *count);
 

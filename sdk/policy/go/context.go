@@ -17,6 +17,10 @@ type Context interface {
 	Autonomous() bool
 	// ToolIsReadOnly reports whether the operator declared that the tool only reads.
 	ToolIsReadOnly() bool
+	// ToolDeclaration is all that the operator declared of the tool.
+	ToolDeclaration() (map[string]any, error)
+	// Permissions is what the run holds, and what it has really done.
+	Permissions() (Permissions, error)
 	// Facts are the commands, paths and URLs of the call.
 	Facts() (Facts, error)
 	// MatchPaths holds each of the facts' paths against a pattern.
@@ -25,6 +29,14 @@ type Context interface {
 	Total(counter Counter) uint64
 	// Add adds if, and only if, the call ends up allowed.
 	Add(counter Counter, amount uint64)
+}
+
+// Permissions is where a run stands before this call. In a run with no agent, each list is empty.
+type Permissions struct {
+	// Held and Used are the permissions that it holds and has used. Required are those of this call's tool.
+	Held, Used, Required []string
+	// Marks are those that it holds, and Exercised those that it has really exercised so far.
+	Marks, Exercised []string
 }
 
 // Counter names a total that the host keeps.

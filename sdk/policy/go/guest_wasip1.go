@@ -133,6 +133,16 @@ func (host) TrustTier() string {
 	return string(answer(func(to unsafe.Pointer) { trustTier(to) }).bytes())
 }
 
+func (host) ToolDeclaration() (found map[string]any, err error) {
+	err = json.Unmarshal(answer(func(to unsafe.Pointer) { toolDeclaration(to) }).bytes(), &found)
+	return found, err
+}
+
+func (host) Permissions() (found Permissions, err error) {
+	err = json.Unmarshal(answer(func(to unsafe.Pointer) { permissions(to) }).bytes(), &found)
+	return found, err
+}
+
 func (host) Facts() (found Facts, err error) {
 	err = json.Unmarshal(answer(func(to unsafe.Pointer) { facts(to) }).bytes(), &found)
 	return found, err
@@ -174,6 +184,12 @@ func add(scope, key, length uint32, amount uint64, expires uint32, seconds uint6
 
 //go:wasmimport lockgate:policy/context@1.0.0 trust-tier
 func trustTier(to unsafe.Pointer)
+
+//go:wasmimport lockgate:policy/context@1.0.0 tool-declaration
+func toolDeclaration(to unsafe.Pointer)
+
+//go:wasmimport lockgate:policy/context@1.0.0 permissions
+func permissions(to unsafe.Pointer)
 
 //go:wasmimport lockgate:policy/context@1.0.0 autonomous
 func autonomous() uint32

@@ -28,6 +28,12 @@ const context: Context = {
   get toolIsReadOnly() {
     return host.toolIsReadOnly();
   },
+  get toolDeclaration() {
+    return JSON.parse(host.toolDeclaration()) as Context["toolDeclaration"];
+  },
+  get permissions() {
+    return JSON.parse(host.permissions()) as Context["permissions"];
+  },
   get facts() {
     return (facts ??= JSON.parse(host.facts()) as Facts);
   },

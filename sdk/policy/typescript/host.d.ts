@@ -11,6 +11,8 @@ declare module "lockgate:policy/context@1.0.0" {
   export function trustTier(): string;
   export function autonomous(): boolean;
   export function toolIsReadOnly(): boolean;
+  export function toolDeclaration(): string;
+  export function permissions(): string;
   export function facts(): string;
   export function matchPaths(pattern: string): ("never" | "maybe" | "always")[];
   export function print(text: Uint8Array): void;

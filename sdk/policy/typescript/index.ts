@@ -48,6 +48,13 @@ export interface Context {
   readonly autonomous: boolean;
   /** Whether the operator declared that the tool only reads. */
   readonly toolIsReadOnly: boolean;
+  /** All that the operator declared of the tool. */
+  readonly toolDeclaration: Readonly<Record<string, unknown>>;
+  /**
+   * The permissions that the run holds and has used, those that this call's tool requires, and the
+   * marks that the run holds and has really exercised. In a run with no agent, each list is empty.
+   */
+  readonly permissions: Readonly<Record<"held" | "used" | "required" | "marks" | "exercised", readonly string[]>>;
   /** The commands, paths and URLs of the call. */
   readonly facts: Facts;
   /** Holds each of the facts' paths against a pattern. Allow on `always`, and deny on anything but `never`. */

@@ -11,12 +11,12 @@ use std::{
 use lockgate_gate::{Decision, Executed, RunId};
 use lockgate_ledger::Chain;
 use lockgate_service::{
-    Bundle, CallRequest, Caller, CardDecided, Clock, Config, Connection, Error, Keyring, Lockgate,
-    Named, RunCreated, Vote,
+    Applied, Bundle, CallRequest, Caller, CardDecided, Clock, Config, Connection, Definitions,
+    Error, Keyring, Lockgate, Named, RunCreated, Vote,
 };
 use serde_json::{Value, json};
 
-use super::{TestDatabase, example, merged, tools};
+use super::{Archive, TestDatabase, example, guest, merged, tools};
 
 /// Noon, so that a test crosses into another day only on purpose.
 const START_MS: u64 = 20_000 * 86_400_000 + 43_200_000;
@@ -121,6 +121,45 @@ impl Fixture {
             .await
     }
 
+    /// With a bundle that allows everything, and these definitions.
+    pub async fn defining(yaml: &str) -> Self {
+        let fixture = Self::configured(guest::bundle_of(&[guest::ALLOW]), Self::to_loopback).await;
+        fixture.define(yaml).await.unwrap();
+        fixture
+    }
+
+    pub async fn define(&self, yaml: &str) -> Result<Applied, Error> {
+        self.gate
+            .apply_definitions(&self.admin, Definitions::parse(yaml)?, Default::default())
+            .await
+    }
+
+    /// A run of an agent, in the workspace `/w`.
+    pub async fn cast(&self, options: Value) -> Run {
+        self.run(merged(json!({"tools": null, "workspace": "/w"}), options)).await
+    }
+
+    pub async fn mark_index(&self, name: &str, marks: Value) {
+        self.gate
+            .put_index(&self.admin, &name.parse().unwrap(), serde_json::from_value(marks).unwrap())
+            .await
+            .unwrap();
+    }
+
+    pub async fn card(&self, pending: &Decision) -> lockgate_service::Card {
+        self.gate.approval(&self.admin, pending.approval_id.as_ref().unwrap()).await.unwrap()
+    }
+
+    /// The archive must verify, and each decision in it come out the same again.
+    pub async fn assert_replays(&self, run: &Run) {
+        let replayed =
+            Archive::export(&self.gate, &self.admin, json!({"run": run.id})).await.replay();
+        assert!(
+            replayed.matched > 0 && replayed.mismatched + replayed.not_repeatable == 0,
+            "{replayed:?}"
+        );
+    }
+
     pub async fn member(&self, name: &str, member: Value) -> Caller {
         self.gate
             .put_member(
@@ -170,6 +209,11 @@ impl Run {
     pub async fn try_call(&self, id: &str, tool: &str, arguments: &str) -> Result<Decision, Error> {
         let agent = self.gate.authenticate(&self.created.token).await?;
         self.gate.decide(&agent, &self.id, CallRequest::new(id, tool, arguments)?).await
+    }
+
+    /// Under a new id.
+    pub async fn ask(&self, tool: &str, arguments: Value) -> Decision {
+        self.call(&rand::random::<u64>().to_string(), tool, arguments).await
     }
 
     /// As an MCP client would: with no id.

@@ -185,7 +185,8 @@ async fn answer(State(remote): State<Remote>, headers: HeaderMap, text: String) 
             match request["params"]["arguments"]["customer"].as_str().unwrap_or_default() {
                 "slow" => remote.go_on.acquire().await.unwrap().forget(),
                 "unknown" => return said("no such customer".into(), true).into_response(),
-                "hangs-up" => return ([("content-type", "text/event-stream")], "").into_response(),
+                "conflicts" => return StatusCode::CONFLICT.into_response(),
+"hangs-up" => return ([("content-type", "text/event-stream")], "").into_response(),
                 "echo" => return said(format!("{credential} {}", BASE64_STANDARD.encode(credential)), false).into_response(),
                 "echo-error" => return reply("error", json!({"code": -32603, "message": credential})).into_response(),
                 "echo-status" => return (StatusCode::IM_A_TEAPOT, credential.to_owned()).into_response(),

@@ -106,7 +106,7 @@ impl Pull {
 }
 
 pub async fn upload(client: &Client, package: &Package) -> Result<BundleRef> {
-    client.post_bytes(&["bundles"], "application/x-tar", package.pack()?).await
+    client.post_bytes(&["bundles"], &[], "application/x-tar", package.pack()?).await
 }
 
 fn write(reach: &Reach, package: &Package, output: Option<PathBuf>) -> Result<()> {

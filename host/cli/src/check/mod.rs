@@ -6,12 +6,13 @@ use std::{collections::HashMap, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
 use lockgate_facts::Place;
-use lockgate_gate::{Decision, RunId, TrustTier, Verdict};
-use lockgate_service::{Caller, Config, Error, Lockgate, NewRun};
+use lockgate_gate::{Decision, Name, RunId, TrustTier, Verdict};
+use lockgate_service::{Caller, Config, Definitions, Error, Lockgate, NewRun};
 use serde::Serialize;
 
 use self::input::{CallLine, CallLines};
 use crate::{
+    agents,
     facts::PlaceArgs,
     files,
     offline::{self, Offline, Reports, Step},
@@ -24,9 +25,15 @@ pub struct Args {
     /// The bundle's directory, or builtin:coding.
     #[arg(long, value_name = "DIR")]
     bundle: PathBuf,
-    /// The tool set: an MCP `tools/list` result, or builtin:coding.
-    #[arg(long, value_name = "FILE")]
-    tools: PathBuf,
+    /// The tool set: an MCP `tools/list` result, builtin:coding or builtin:platform.
+    #[arg(long, value_name = "FILE", required_unless_present = "definitions")]
+    tools: Option<PathBuf>,
+    /// In its place, a file of definitions. Its indexes are taken to be as it says.
+    #[arg(long, value_name = "FILE", conflicts_with = "tools", requires = "agent")]
+    definitions: Option<PathBuf>,
+    /// The agent in that file whose calls these are.
+    #[arg(long, requires = "definitions")]
+    agent: Option<Name>,
     #[command(flatten)]
     place: PlaceArgs,
     /// The runs' trust tier.
@@ -64,6 +71,7 @@ struct Checker<'a> {
     gate: Lockgate,
     bundle: String,
     tools: String,
+    workflow: Option<String>,
     place: Place,
     reports: Reports,
     runs: HashMap<Option<String>, RunId>,
@@ -119,12 +127,13 @@ fn print(
         return terminal::json(&Decided { decision, line, explanation });
     }
     let is_plain = *verdict == Verdict::Allow && decision.original_verdict.is_none();
+    let mark = if decision.trusted == Some(false) { "  [untrusted]" } else { "" };
     let why = if is_plain {
         String::new()
     } else {
         format!("  [{source}: {}] {}", reason.code, reason.message)
     };
-    terminal::line(format_args!("{line:>5}  {verdict:<16}  {tool:.128}{why}"))?;
+    terminal::line(format_args!("{line:>5}  {verdict:<16}  {tool:.128}{why}{mark}"))?;
     explanation
         .iter()
         .flatten()
@@ -133,19 +142,30 @@ fn print(
 
 impl<'a> Checker<'a> {
     async fn start(args: &'a Args, settings: &Settings) -> Result<Self> {
-        let tools = files::read_tools(&args.tools)?.get().to_owned();
+        let file = args.tools.iter().chain(&args.definitions).next().context("no tools")?.display();
+        let tools = args
+            .tools
+            .as_deref()
+            .map(files::read_tools)
+            .transpose()?
+            .map_or("[]".into(), |tools| tools.get().to_owned());
         let reports = Reports::default();
         let explain =
             |config: &mut Config| config.reporter = args.explain.then(|| reports.reporter());
         let Offline { gate, bundle, .. } = Offline::start(&args.bundle, settings, explain).await?;
         let bundle = bundle.digest.to_string();
         let place = args.place.place()?;
-        let mut checker = Self { args, gate, bundle, tools, place, reports, runs: HashMap::new() };
+        let mut workflow = None;
+        if let Some(path) = &args.definitions {
+            workflow =
+                define(&gate, agents::read(path)?.0).await.with_context(|| file.to_string())?;
+        }
+        let mut checker =
+            Self { args, gate, bundle, tools, workflow, place, reports, runs: HashMap::new() };
 
         // Made at once, so that a bad tool set is reported even when there are no calls.
-        let first = checker.new_run().await.with_context(|| args.tools.display().to_string())?;
+        let first = checker.new_run().await.with_context(|| file.to_string())?;
         for broken in first.uncallable {
-            let file = args.tools.display();
             terminal::report(
                 "warning",
                 format_args!("{file}: `{}` cannot be called: {}", broken.tool, broken.reason),
@@ -172,6 +192,20 @@ impl<'a> Checker<'a> {
         Place { workspace: new.workspace, home: new.home, secrets: new.secrets, .. } =
             self.place.clone();
         new.evidence = Some(false);
+        if self.args.agent.is_some() {
+            (new.tools, new.agent, new.workflow) =
+                (None, self.args.agent.clone(), self.workflow.clone());
+        }
         self.gate.create_run(&Caller::admin(), new).await
     }
+}
+
+/// Returns the loop's name, if there is one.
+async fn define(gate: &Lockgate, definitions: Definitions) -> Result<Option<String>, Error> {
+    let admin = Caller::admin();
+    for (name, index) in &definitions.indexes {
+        gate.put_index(&admin, name, index.clone()).await?;
+    }
+    let applied = gate.apply_definitions(&admin, definitions, Default::default()).await?;
+    Ok(applied.published.map(|published| published.name.to_string()))
 }

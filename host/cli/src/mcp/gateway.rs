@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use futures_util::future::join_all;
 use lockgate_facts::{Place, Site};
-use lockgate_gate::{Arguments, CallId, Decision, Executed, Tool, ToolSet};
+use lockgate_gate::{Arguments, CallId, Decision, Executed, Tool, ToolName, ToolSet};
 use lockgate_mcp::{Delivery, Fault, Gateway, ToolCall, Upstream};
 use lockgate_service::{ExecutionReport, ExecutionRequest, Run};
 use serde::Serialize;
@@ -41,6 +41,7 @@ struct Shared {
     client: Mutex<Option<(String, Arc<Client>)>>,
     run: Run,
     tools: ToolSet,
+    offered: Vec<ToolName>,
     sandboxes: Vec<Sandbox>,
     tools_age: Duration,
     tool_patience: Duration,
@@ -76,6 +77,7 @@ impl RunGateway {
         token: String,
         run: Run,
         tools: ToolSet,
+        offered: Vec<ToolName>,
         sandboxes: Vec<Sandbox>,
         (tools_age, tool_patience): (Duration, Duration),
     ) -> Self {
@@ -86,6 +88,7 @@ impl RunGateway {
             client,
             run,
             tools,
+            offered,
             sandboxes,
             tools_age,
             tool_patience,
@@ -118,8 +121,17 @@ impl Gateway for RunGateway {
         &self.0.tools
     }
 
-    fn offers(&self, tool: &Tool) -> bool {
-        tool.declaration.connection.is_some() || self.0.sandbox_of(tool.name.as_str()).is_some()
+    async fn offered(&self) -> Result<Vec<&Tool>, String> {
+        let runs_here = |tool: &&Tool| {
+            tool.declaration.connection.is_some() || self.0.sandbox_of(tool.name.as_str()).is_some()
+        };
+        Ok(self
+            .0
+            .offered
+            .iter()
+            .filter_map(|name| self.0.tools.get(name.as_str()))
+            .filter(runs_here)
+            .collect())
     }
 
     /// On a task of its own: once the gate has started a call, it must be told how that ended.

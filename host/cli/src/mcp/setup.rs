@@ -157,5 +157,5 @@ async fn join(
     terminal::report("lockgate", format_args!("{id} has frozen {} tools", tools.iter().count()));
     let seconds = |seconds: u32| Duration::from_secs(seconds.into());
     let times = (seconds(settings.broker.tools_age_seconds), seconds(settings.broker.tool_seconds));
-    Ok(RunGateway::new(gate, token, run, tools, sandboxes, times))
+    Ok(RunGateway::new(gate, token, run, tools, frozen.offered, sandboxes, times))
 }

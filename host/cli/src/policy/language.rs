@@ -79,7 +79,7 @@ impl Language {
         let sdk: Files = match self {
             Self::Rust => {
                 embedded!("rust": "Cargo.toml" from "../templates/rust/sdk.toml.in", "src/lib.rs",
-                "src/call.rs", "src/context.rs", "src/facts.rs", "src/guest.rs", "src/testing.rs", "src/verdict.rs")
+                "src/call.rs", "src/context.rs", "src/facts.rs", "src/guest.rs", "src/permissions.rs", "src/testing.rs", "src/verdict.rs")
             }
             Self::Python => {
                 embedded!("python/lockgate_policy": "__init__.py", "facts.py", "_parse.py", "_guest.py", "py.typed")

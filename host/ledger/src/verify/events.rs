@@ -42,6 +42,7 @@ pub struct Judgement {
     pub source: Source,
     pub code: Code,
     pub approval_id: Option<ApprovalId>,
+    pub trusted: Option<bool>,
     pub policy_digest: Digest,
     pub expires_at_ms: Option<u64>,
     pub inputs_digest: Option<Digest>,
@@ -80,6 +81,11 @@ pub struct OnExecution {
 #[derive(Deserialize)]
 pub struct OnConnection {
     pub connection: Name,
+}
+
+#[derive(Deserialize)]
+pub struct Chosen {
+    pub by: Name,
 }
 
 #[derive(Deserialize)]

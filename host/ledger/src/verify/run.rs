@@ -9,7 +9,7 @@ use lockgate_gate::{
 
 use super::{
     Checked, Counts, Judgement, Observer,
-    events::{Booking, Common, Created, OnCard, OnConnection, Raised, Requested},
+    events::{Booking, Chosen, Common, Created, OnCard, OnConnection, Raised, Requested},
     evidence,
     executions::Executions,
     log::{Heads, Log},
@@ -175,6 +175,13 @@ impl RunCheck {
                 require!(
                     self.frozen.bindings.iter().any(|binding| binding.connection == connection),
                     "the run is not bound to `{connection}`"
+                );
+            }
+            "run.yolo" => {
+                let Chosen { by } = parse("event", payload)?;
+                require!(
+                    self.frozen.agent.as_ref().is_some_and(|agent| agent.user.name == by),
+                    "it is not the choice of the run's own person"
                 );
             }
             "run.ended" => {

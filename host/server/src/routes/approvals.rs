@@ -1,10 +1,16 @@
-use axum::{Json, extract::State};
+use axum::{
+    Json,
+    extract::{Request, State},
+};
 use lockgate_gate::ApprovalId;
-use lockgate_service::{ApprovalQuery, Card, CardDecided, CardDecision, CardPage, Lockgate};
+use lockgate_service::{
+    ApprovalQuery, Card, CardDecided, CardDecision, CardPage, Error, ExternalAnswer, Lockgate,
+    Signed,
+};
 
 use super::Answer;
 use crate::{
-    extract::{Bearer, Body, Path, Query},
+    extract::{Bearer, Body, Path, Query, SMALL_BODY_BYTES, read_bytes, text},
     problem::Problem,
 };
 
@@ -45,4 +51,26 @@ pub async fn decide_approval(
     Body(decision): Body<CardDecision>,
 ) -> Answer<CardDecided> {
     Ok(Json(gate.decide_approval(&caller, &id, decision).await?))
+}
+
+/// An external system's answer to a card that is for it, signed with its webhook's secret.
+#[utoipa::path(post, path = "/v1/approvals/{id}/callback", tag = "approvals", request_body = ExternalAnswer, security(()),
+    params(("id" = String, Path), ("webhook-id" = String, Header), ("webhook-timestamp" = String, Header), ("webhook-signature" = String, Header)),
+    responses((status = OK, body = CardDecided)))]
+pub async fn answer_externally(
+    State(gate): State<Lockgate>,
+    Path(id): Path<ApprovalId>,
+    request: Request,
+) -> Answer<CardDecided> {
+    let (parts, body) = request.into_parts();
+    let header = |name: &str| {
+        parts.headers.get(name).and_then(|value| value.to_str().ok()).ok_or(Error::Unauthenticated)
+    };
+    let (message_id, timestamp, signature) =
+        (header("webhook-id")?, header("webhook-timestamp")?, header("webhook-signature")?);
+    let body = text(read_bytes(body, SMALL_BODY_BYTES, 0).await?)?;
+    Ok(Json(
+        gate.answer_externally(&id, Signed { id: message_id, timestamp, signature, body: &body })
+            .await?,
+    ))
 }

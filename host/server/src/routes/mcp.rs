@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{
+    Extension,
     body::Body,
     extract::{Request, State},
     http::header,
@@ -16,8 +17,11 @@ use rmcp::transport::{
     streamable_http_server::session::never::NeverSessionManager,
 };
 
+use tokio_util::sync::CancellationToken;
+
 use super::calls::Waiting;
 use crate::{
+    cancellations::Cancellations,
     extract::{Bearer, Path, Query, call_text},
     problem::Problem,
 };
@@ -27,6 +31,7 @@ struct BrokeredRun {
     caller: Caller,
     id: RunId,
     tools: Arc<ToolSet>,
+    cancelled: Arc<CancellationToken>,
 }
 
 /// The run's brokered tools, over MCP's Streamable HTTP. A card holds a call for `wait` seconds, 45 by default.
@@ -38,6 +43,7 @@ pub async fn serve_mcp(
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,
     Query(waiting): Query<Waiting>,
+    Extension(cancellations): Extension<Cancellations>,
     request: Request,
 ) -> Result<Response, Problem> {
     let (tools, hold) = (gate.tool_set(&caller, &id).await?, waiting.or(HOLD_SECONDS_DEFAULT)?);
@@ -53,7 +59,8 @@ pub async fn serve_mcp(
         // A page that rebinds its name to this server still lacks the token.
         .disable_allowed_hosts()
         .enforce_origin_validation();
-    let gateway = Arc::new(BrokeredRun { gate, caller, id, tools });
+    let cancelled = cancellations.note(&id, &message);
+    let gateway = Arc::new(BrokeredRun { gate, caller, id, tools, cancelled });
     let door = move || Ok(Door { gateway: Arc::clone(&gateway), hold });
     let service =
         StreamableHttpService::new(door, Arc::new(NeverSessionManager::default()), config);
@@ -63,28 +70,42 @@ pub async fn serve_mcp(
         .map(Body::new))
 }
 
+impl BrokeredRun {
+    async fn unless_cancelled<T>(
+        &self,
+        work: impl Future<Output = lockgate_service::Result<T>>,
+    ) -> Result<T, String> {
+        let done =
+            self.cancelled.run_until_cancelled(work).await.ok_or("the call was cancelled.")?;
+        done.map_err(|error| error.to_string())
+    }
+}
+
 impl Gateway for BrokeredRun {
     fn tools(&self) -> &ToolSet {
         &self.tools
     }
 
-    fn offers(&self, tool: &Tool) -> bool {
-        tool.declaration.connection.is_some()
+    async fn offered(&self) -> Result<Vec<&Tool>, String> {
+        let names = self
+            .gate
+            .offered_tools(&self.caller, &self.id)
+            .await
+            .map_err(|error| error.to_string())?;
+        let offered = names.iter().filter_map(|name| self.tools.get(name.as_str()));
+        Ok(offered.filter(|tool| tool.declaration.connection.is_some()).collect())
     }
 
     async fn execute(&self, call: &ToolCall) -> Result<Executed, String> {
         let mut request = ExecutionRequest::new(&call.tool, call.arguments.clone());
         request.tool_call_id.clone_from(&call.id);
-        self.gate.execute(&self.caller, &self.id, request).await.map_err(|error| error.to_string())
+        self.unless_cancelled(self.gate.execute(&self.caller, &self.id, request)).await
     }
 
     async fn follow(&self, call: &ToolCall, wait: Duration) -> Result<Decision, String> {
         let id = call.id.as_ref().map_or("", |id| id.as_str());
         let request = CallRequest::new(id, &call.tool, call.arguments.get())
             .map_err(|error| error.to_string())?;
-        self.gate
-            .decide(&self.caller, &self.id, request.waiting(wait))
-            .await
-            .map_err(|error| error.to_string())
+        self.unless_cancelled(self.gate.decide(&self.caller, &self.id, request.waiting(wait))).await
     }
 }

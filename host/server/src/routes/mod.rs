@@ -1,6 +1,7 @@
 //! The routes. The router and the OpenAPI document are built from one list, so they cannot drift.
 
 mod admin;
+mod agents;
 mod approvals;
 mod audit;
 mod budget;
@@ -16,7 +17,7 @@ mod runs;
 mod status;
 
 use axum::{
-    Router,
+    Extension, Router,
     body::Body,
     http::StatusCode,
     response::{IntoResponse, Response},
@@ -29,9 +30,12 @@ use utoipa::{
         security::{Http, HttpAuthScheme, SecurityScheme},
     },
 };
-use utoipa_axum::{router::OpenApiRouter, routes};
+use utoipa_axum::{
+    router::{OpenApiRouter, UtoipaMethodRouterExt},
+    routes,
+};
 
-use crate::problem::Problem;
+use crate::{cancellations::Cancellations, problem::Problem};
 
 type Answer<T> = Result<axum::Json<T>, Problem>;
 type Created<T> = Result<(StatusCode, axum::Json<T>), Problem>;
@@ -58,7 +62,7 @@ fn api() -> OpenApiRouter<Lockgate> {
         .routes(routes!(executions::execute_call))
         .routes(routes!(executions::report_execution))
         .routes(routes!(executions::get_run_tools))
-        .routes(routes!(mcp::serve_mcp))
+        .routes(routes!(mcp::serve_mcp).layer(Extension(Cancellations::default())))
         .routes(routes!(models::create_message))
         .routes(routes!(models::create_chat_completion))
         .routes(routes!(git::advertise_refs))
@@ -72,8 +76,10 @@ fn api() -> OpenApiRouter<Lockgate> {
         .routes(routes!(approvals::list_approvals))
         .routes(routes!(approvals::get_approval))
         .routes(routes!(approvals::decide_approval))
+        .routes(routes!(approvals::answer_externally))
         .routes(routes!(events::list_audit_log))
         .merge(admin::routes())
+        .merge(agents::routes())
         .merge(audit::routes())
         .merge(bundles::routes())
         .merge(connections::routes())

@@ -5,7 +5,9 @@ use std::{
     sync::Arc,
 };
 
-use lockgate_gate::{Budget, Digest, Limits, Name, ToolSet, TrustTier, json::UniqueMap};
+use lockgate_gate::{
+    Budget, Digest, Limits, Name, ToolSet, TrustTier, json::UniqueMap, permissions::RunKind,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
@@ -25,6 +27,10 @@ pub struct NewProfile {
     pub bundle: String,
     #[schema(value_type = Option<Vec<Object>>)]
     pub tools: Option<Box<RawValue>>,
+    pub agent: Option<Name>,
+    #[serde(rename = "loop")]
+    pub workflow: Option<String>,
+    pub kind: Option<RunKind>,
     #[serde(default)]
     pub connections: BTreeSet<Name>,
     #[serde(default)]
@@ -55,6 +61,10 @@ pub struct NewProfile {
 pub struct Profile {
     pub bundle: String,
     pub tools_digest: Digest,
+    pub agent: Option<Name>,
+    #[serde(rename = "loop")]
+    pub workflow: Option<String>,
+    pub kind: Option<RunKind>,
     pub connections: BTreeSet<Name>,
     pub capabilities: BTreeSet<String>,
     pub trust_tier: TrustTier,
@@ -76,6 +86,12 @@ impl Object for Profile {
 
 fn loosens(field: &str) -> Error {
     Error::Forbidden(format!("{field}: this token's profile can only be tightened"))
+}
+
+/// Fills in what is left out.
+fn differs<T: Clone + PartialEq>(wanted: &mut Option<T>, own: &Option<T>) -> bool {
+    *wanted = wanted.take().or(own.clone());
+    wanted != own
 }
 
 impl Profile {
@@ -107,6 +123,9 @@ impl Profile {
             ("autonomous", *run.autonomous.get_or_insert(self.autonomous) != self.autonomous),
             ("evidence", run.evidence == Some(false)),
             ("budget", past_a_cap),
+            ("agent", differs(&mut run.agent, &self.agent)),
+            ("loop", differs(&mut run.workflow, &self.workflow)),
+            ("kind", differs(&mut run.kind, &self.kind)),
             (
                 "connections",
                 !run.connections
@@ -153,11 +172,20 @@ impl Lockgate {
         check_caps(&budget, "budget.")?;
         check_roots(&new.workspace, &new.home)?;
         self.find_bundle(&caller.tenant, &new.bundle).await?;
-        let tools =
-            own_tools(new.tools, !new.connections.is_empty() || !new.capabilities.is_empty())?;
+        let has_agent = new.agent.is_some() || new.workflow.is_some();
+        if has_agent && new.tools.is_some() {
+            return Err(Error::invalid("tools", "an agent's tools are in its definition"));
+        }
+        let tools = own_tools(
+            new.tools,
+            has_agent || !new.connections.is_empty() || !new.capabilities.is_empty(),
+        )?;
         let profile = Profile {
             bundle: new.bundle,
             tools_digest: self.admit_tools(&caller.tenant, tools).await?.digest(),
+            agent: new.agent,
+            workflow: new.workflow,
+            kind: new.kind,
             connections: new.connections,
             capabilities: new.capabilities,
             trust_tier: new.trust_tier.unwrap_or_default(),

@@ -2,7 +2,7 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use lockgate_gate::Name;
-use lockgate_store::WEBHOOK_KIND;
+use lockgate_store::{ObjectRecord, WEBHOOK_KIND};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -66,6 +66,21 @@ impl Lockgate {
             is_given: self.0.config.webhooks_to_private_addresses,
             setting: "webhooks_to_private_addresses",
         }
+    }
+
+    /// Its signing key, and its URL.
+    pub(crate) fn webhook_secret(
+        &self,
+        tenant: &Name,
+        name: &Name,
+        row: ObjectRecord,
+    ) -> Result<(Vec<u8>, String)> {
+        let plain =
+            self.0.keys.unseal(&Webhook::place(tenant, name), &row.secret.unwrap_or_default())?;
+        let (key, url) = plain
+            .split_at_checked(Webhook::KEY_BYTES)
+            .ok_or_else(|| Error::damaged("a webhook has no key"))?;
+        Ok((key.into(), String::from_utf8_lossy(url).into()))
     }
 
     /// Adds or replaces a webhook. Either way it gets a new secret.

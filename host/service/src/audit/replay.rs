@@ -199,6 +199,7 @@ impl Replay {
         let facts = RecordedFacts {
             json: inputs.facts.map(|json| json.get().into()),
             reading: inputs.reading,
+            reach: inputs.reach,
             path_matches: inputs.answers.iter().map(|answer| answer.path_matches.clone()).collect(),
         };
         let call = Call { id: recorded.tool_call_id.clone(), tool, arguments, site };
@@ -287,6 +288,11 @@ fn compare(recorded: &Judgement, again: &Evaluation) -> Result<(), Unmatched> {
         != (outcome.verdict, outcome.source, &outcome.reason.code)
     {
         return Err(mismatch());
+    }
+    if recorded.trusted != outcome.trusted {
+        return Err(Mismatch(
+            "the verdict is the same, but whether its answer is trusted is not".into(),
+        ));
     }
     let modules_then =
         recorded.modules.iter().map(|module| (module.verdict.as_str(), module.code.as_ref()));

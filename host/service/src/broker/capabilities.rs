@@ -9,7 +9,8 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use crate::{
-    Caller, Error, Lockgate, Named, Object, Page, Result, access::Action, admin::OBJECTS_IN_A_PAGE,
+    Caller, Error, Lockgate, Named, Object, Page, Result, Versions, access::Action,
+    admin::OBJECTS_IN_A_PAGE,
 };
 
 #[derive(Clone, Debug, Deserialize, ToSchema)]
@@ -45,8 +46,7 @@ pub struct CapabilityBundle {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Capability {
-    /// The digest of each version, from the first. None ever changes.
-    pub versions: Vec<Digest>,
+    pub versions: Versions,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -64,6 +64,8 @@ pub struct RunTools {
     /// The frozen set, with each tool's declaration.
     #[schema(value_type = Vec<Object>)]
     pub tools: Box<RawValue>,
+    /// Those of them that a model is to be shown.
+    pub offered: Vec<lockgate_gate::ToolName>,
     pub capabilities: Vec<CapabilityVersion>,
 }
 
@@ -116,10 +118,8 @@ impl Lockgate {
         self.0.store.put_blob(&caller.tenant, digest, &bytes).await?;
         let mut edit = self.edit(caller).await?;
         let mut capability = edit.get::<Capability>(name).await?.unwrap_or_default();
-        if capability.versions.last() != Some(&digest) {
-            capability.versions.push(digest);
-        }
-        let version = edit.put(name, capability, None).await?.value.versions.len() as u64;
+        let version = capability.versions.add(digest);
+        edit.put(name, capability, None).await?;
         Ok(CapabilityRef { name: name.clone(), version, digest })
     }
 
@@ -159,7 +159,8 @@ impl Lockgate {
             capabilities.push(self.stored_capability(&run.tenant, frozen.clone()).await?);
         }
         let tools = RawValue::from_string(self.tools_of(&run).await?.canonical().into());
-        Ok(RunTools { tools: tools.map_err(Error::damaged)?, capabilities })
+        let offered = self.offered_tools(caller, &run.frozen.id).await?;
+        Ok(RunTools { tools: tools.map_err(Error::damaged)?, offered, capabilities })
     }
 
     pub(super) async fn find_capability(
@@ -167,16 +168,9 @@ impl Lockgate {
         tenant: &Name,
         wanted: &str,
     ) -> Result<CapabilityVersion> {
-        let missing = || Error::NotFound("capability");
-        let (name, version) =
-            wanted.split_once(':').map_or((wanted, None), |(name, version)| (name, Some(version)));
-        let name = name.parse().map_err(|_| missing())?;
-        let versions =
-            self.object::<Capability>(tenant, &name).await?.ok_or_else(missing)?.versions;
-        let version = version.map_or(Ok(versions.len()), str::parse).map_err(|_| missing())?;
-        let digest = *versions.get(version.wrapping_sub(1)).ok_or_else(missing)?;
-        self.stored_capability(tenant, CapabilityRef { name, version: version as u64, digest })
-            .await
+        let (name, version, digest) =
+            self.find_version(tenant, wanted, |found: Capability| found.versions).await?;
+        self.stored_capability(tenant, CapabilityRef { name, version, digest }).await
     }
 
     async fn stored_capability(

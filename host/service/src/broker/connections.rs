@@ -46,6 +46,9 @@ pub struct NewConnection {
     /// Lets a run with no cap on tokens or cost use tools that run inside the provider, past the gate.
     #[serde(default)]
     pub provider_tools: bool,
+    /// For a Chat Completions server that ignores `max_completion_tokens`: sends `max_tokens` too.
+    #[serde(default)]
+    pub needs_max_tokens: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -68,6 +71,7 @@ pub struct Connection {
     pub trust_read_only_hints: bool,
     pub models: BTreeMap<ToolName, ModelPrices>,
     pub provider_tools: bool,
+    pub needs_max_tokens: bool,
     /// Counts the snapshots of its tools. Zero before the first.
     pub snapshot: u64,
     pub snapshot_digest: Option<Digest>,
@@ -191,6 +195,7 @@ impl Lockgate {
             trust_read_only_hints: new.trust_read_only_hints,
             models: new.models,
             provider_tools: new.provider_tools,
+            needs_max_tokens: new.needs_max_tokens,
             snapshot: 0,
             snapshot_digest: None,
             drifted: false,
@@ -237,8 +242,7 @@ impl Lockgate {
         edit.remove(name).await
     }
 
-    /// While it is disabled, runs that are bound to it are refused. Its owner cannot enable it again:
-    /// it may have been disabled because of them.
+    /// While it is disabled, runs that are bound to it are refused.
     pub async fn set_connection_enabled(
         &self,
         caller: &Caller,

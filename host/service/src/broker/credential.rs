@@ -21,7 +21,7 @@ use crate::{Error, Lockgate, Named, Object, Result, admin::Edit};
 
 /// What GitHub takes beside a token. Most other forges take any name.
 const GIT_USERNAME: &str = "x-access-token";
-/// Some MCP servers put their key in the URL. A part of it this long is taken for one.
+/// Some MCP servers put their key in the URL. A part this long, of letters and digits, is taken for one.
 const URL_SECRET_BYTES_MIN: usize = 20;
 
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -140,9 +140,11 @@ impl Secret {
             secrets.extend([&tokens.access].into_iter().chain(&tokens.refresh).map(String::as_str));
         }
         let parts = self.url.split(['/', '?', '&', '=']).skip(3);
-        secrets.extend(
-            parts.filter(|part| kind == ConnectionKind::Mcp && part.len() >= URL_SECRET_BYTES_MIN),
-        );
+        secrets.extend(parts.filter(|part| {
+            kind == ConnectionKind::Mcp
+                && part.len() >= URL_SECRET_BYTES_MIN
+                && part.contains(|c: char| c.is_ascii_digit())
+        }));
         Scrubber::new(secrets)
     }
 }

@@ -17,6 +17,7 @@ use super::{
     ExecutionRequest, observe,
     sessions::Session,
     transitions::{self, Ending, Plan, UNCOLLECTED_MS},
+    verify::may_use,
     watched_keys,
 };
 use crate::{
@@ -67,10 +68,20 @@ impl<'a> Errand<'a> {
         request: ExecutionRequest,
         gone: CancellationToken,
     ) -> Result<Executed> {
-        let ExecutionRequest { tool_call_id, tool, arguments, site, claim, drift, wait } = request;
+        let ExecutionRequest {
+            tool_call_id,
+            tool,
+            arguments,
+            site,
+            claim,
+            drift,
+            explanation,
+            wait,
+        } = request;
         let tools = gate.tools_of(run).await?;
         let known = tools.admitting(&tool);
         let binding = known.and_then(|tool| run.frozen.binding_of(tool));
+        binding.map_or(Ok(()), |binding| may_use(caller, run, binding))?;
         if known.is_some() && binding.is_none() && !claim {
             let problem = format!(
                 "`{tool}` is not brokered: it runs beside the agent, which must `claim` it"
@@ -85,8 +96,9 @@ impl<'a> Errand<'a> {
                 .parse()
                 .map_err(Error::damaged)?,
         };
-        let (call, evidence, large_turn) =
-            gate.parse_call(run, CallRequest::of(id, tool, arguments, site)).await?;
+        let mut request = CallRequest::of(id, tool, arguments, site);
+        request.explanation = explanation;
+        let (call, evidence, large_turn) = gate.parse_call(run, request).await?;
         let plan = Plan {
             content: evidence.content_without_id(&gate.0.keys, &run.frozen.id),
             joins,
@@ -267,6 +279,8 @@ impl<'a> Errand<'a> {
             (_, None) => Delivery(Err(Fault::new("the run has ended").unsent())),
         };
         let (id, status) = (&executed.decision.tool_call_id, delivery.status());
+        let wants_new_session =
+            had_session && delivery.0.as_ref().is_err_and(|fault| fault.wants_new_session);
         match delivery.0 {
             Ok(result) => executed.result = Some(to_raw_value(&result).map_err(Error::damaged)?),
             Err(fault) => executed.problem = Some(fault.cause),
@@ -288,7 +302,7 @@ impl<'a> Errand<'a> {
                 ))
             })?;
         let sends_again =
-            may_send_again && had_session && executed.execution == ExecutionStatus::NotSent;
+            may_send_again && wants_new_session && executed.execution == ExecutionStatus::NotSent;
         Ok((!sends_again).then_some(executed))
     }
 

@@ -39,6 +39,8 @@ pub struct ExecutionRequest {
     pub claim: bool,
     /// How the tool's sandbox server has changed, if the caller has seen that. It denies the call.
     pub drift: Option<String>,
+    /// As for a call that is only decided.
+    pub explanation: Option<String>,
     #[serde(skip)]
     pub(super) wait: Duration,
 }
@@ -84,6 +86,7 @@ impl ExecutionRequest {
             site: None,
             claim: false,
             drift: None,
+            explanation: None,
             wait: Duration::ZERO,
         }
     }

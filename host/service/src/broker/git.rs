@@ -14,7 +14,13 @@ use reqwest::{
     header::{CACHE_CONTROL, CONTENT_TYPE, HeaderMap, HeaderValue},
 };
 
-use super::{Relayed, scrub::Scrubber, upstream_failed, verify::require_live, watched_keys};
+use super::{
+    Relayed,
+    scrub::Scrubber,
+    upstream_failed,
+    verify::{may_use, require_live},
+    watched_keys,
+};
 use crate::{Caller, Error, Lockgate, Result, access::Action, outbound};
 
 #[non_exhaustive]
@@ -41,6 +47,7 @@ impl Lockgate {
         let names = [name.as_str(), name.as_str().trim_end_matches(".git")];
         let binding = repositories.find(|binding| names.contains(&binding.connection.as_str()));
         let binding = binding.ok_or(Error::NotFound("repository in this run"))?;
+        may_use(caller, &run, binding)?;
         let (name, tenant, bound) = (&binding.connection, run.tenant.clone(), binding.clone());
         let needs = Needs { objects: watched_keys(&tenant, Some(binding)), ..Needs::default() };
         self.change_run(&run, needs, move |tx, now_ms| {

@@ -17,11 +17,18 @@ const IDLE_MAX: Duration = Duration::from_secs(600);
 /// Past this many, the one that has been idle longest is closed.
 const SESSIONS_MAX: usize = 1024;
 
-type Slot = Arc<tokio::sync::Mutex<Option<Arc<Session>>>>;
+type Slot = Arc<tokio::sync::Mutex<Link>>;
 type Slots = HashMap<(RunId, Name), (Slot, Instant)>;
 
 #[derive(Default)]
 pub(crate) struct Sessions(Mutex<Slots>);
+
+#[derive(Default)]
+struct Link {
+    session: Option<Arc<Session>>,
+    /// Calls that waited behind a failed attempt share it, and do not each make their own.
+    failure: Option<(Instant, Fault)>,
+}
 
 pub(super) struct Session {
     upstream: Upstream,
@@ -69,7 +76,11 @@ impl Lockgate {
         binding: &Binding,
     ) -> Result<Arc<Session>, Fault> {
         let slot = self.0.broker.sessions.slot(&run.frozen.id, &binding.connection);
-        let mut slot = slot.lock().await;
+        let (asked_at, mut link) = (Instant::now(), slot.lock().await);
+        if let Some((_, fault)) = link.failure.as_ref().filter(|(at, _)| *at > asked_at) {
+            return Err(fault.clone());
+        }
+        let slot = &mut link.session;
         let is_good = |session: &Arc<Session>| {
             !session.upstream.is_closed() && !session.credential.grant.is_due(self.now_ms())
         };
@@ -86,7 +97,10 @@ impl Lockgate {
         if checked.as_ref().is_err_and(|fault| had_one || fault.is_unauthorized) {
             checked = Box::pin(self.check(run, binding, None, age_max)).await;
         }
-        Ok(Arc::clone(slot.insert(checked.map_err(Fault::unsent)?)))
+        match checked {
+            Ok(session) => Ok(Arc::clone(slot.insert(session))),
+            Err(fault) => Err(link.failure.insert((Instant::now(), fault.unsent())).1.clone()),
+        }
     }
 
     /// For a call that is only decided. A server that cannot be reached changes no verdict.

@@ -5,7 +5,9 @@ use lockgate_store::{ObjectKey, RunTx};
 
 use super::{Connection, credential::Credential};
 use crate::{
-    Error, Lockgate, Member, Named, Object, Result,
+    Caller, Error, Lockgate, Member, Named, Object, Result,
+    access::Identity,
+    runs::LiveRun,
     watched::{Seen, key},
 };
 
@@ -24,6 +26,19 @@ pub fn observe(seen: &Seen, binding: Option<&Binding>, drift: Option<&str>) -> O
         Some(state_of(&seen.get(&binding.connection)?, owner))
     });
     observed
+}
+
+/// A role that reaches every run does not reach a personal credential through one.
+pub(super) fn may_use(caller: &Caller, run: &LiveRun, binding: &Binding) -> Result<()> {
+    let Some(owner) = &binding.owner else { return Ok(()) };
+    let is_creator = caller.member().map(|own| &own.member.id) == run.frozen.creator_id.as_ref();
+    if matches!(caller.identity, Identity::Agent(_)) || is_creator || caller.is(&owner.id) {
+        return Ok(());
+    }
+    Err(Error::Forbidden(format!(
+        "`{}` is personal, and this token is not its owner's or this run's",
+        binding.connection
+    )))
 }
 
 /// For work that is no tool call. The transaction's needs must hold the binding's keys.

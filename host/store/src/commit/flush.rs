@@ -23,6 +23,9 @@ const APPROVALS: &str = "INSERT INTO approvals \
 const RESERVATIONS: &str = "INSERT INTO reservations \
     (run_id, key, booked, charged, expires_at_ms, status) {rows} \
     ON CONFLICT (run_id, key) DO UPDATE SET charged = excluded.charged, status = excluded.status";
+const HOLDINGS: &str = "INSERT INTO holdings (run, version, sealed) {rows} \
+    ON CONFLICT (run) DO UPDATE SET version = excluded.version, sealed = excluded.sealed";
+
 const COUNTERS: &str = "INSERT INTO counters (key, tenant, total, expires_at_ms) {rows} \
     ON CONFLICT (key) DO UPDATE SET total = excluded.total, expires_at_ms = excluded.expires_at_ms";
 
@@ -38,6 +41,7 @@ struct Writes {
     events: Vec<[Param; 4]>,
     approvals: Vec<[Param; 11]>,
     executions: Vec<[Param; 10]>,
+    holdings: Vec<[Param; 3]>,
     webhooks: Vec<[Param; 4]>,
     reservations: Vec<[Param; 6]>,
     /// The runs whose ledgers grew.
@@ -72,6 +76,7 @@ impl WorkingSet {
         transaction.with_rows(outbox::ENQUEUE, writes.webhooks).await?;
         transaction.with_rows(RESERVATIONS, writes.reservations).await?;
         transaction.with_rows(ExecutionRecord::UPSERT, writes.executions).await?;
+        transaction.with_rows(HOLDINGS, writes.holdings).await?;
         transaction.with_rows(COUNTERS, counters).await?;
         transaction.with_rows(EVENTS, writes.events).await?;
         Ok(writes.changed)
@@ -88,8 +93,11 @@ impl Writes {
             approvals,
             reservations,
             executions,
+            holdings,
             ..
         } = rows;
+        let holdings = holdings.filter(|row| row.changed).map(|row| row.value);
+        self.holdings.extend(holdings.map(|row| params![number, row.version, Some(row.sealed)]));
         let executions = executions.into_values().filter(|row| row.changed);
         self.executions.extend(executions.map(|row| row.value.into_row(number)));
         if !events.is_empty() {

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     ApprovalRecord, CallRecord, CounterKey, CounterRecord, EvidenceChange, ExecutionRecord,
-    ObjectKey, ReservationRecord, Result, RunProgress,
+    HoldingsRecord, ObjectKey, ReservationRecord, Result, RunProgress,
     sql::{Transaction, params},
 };
 
@@ -24,6 +24,7 @@ impl WorkingSet {
         set.load_calls(transaction, group, calls_of_cards).await?;
         set.load_reservations(transaction, group).await?;
         set.load_executions(transaction, group).await?;
+        set.load_holdings(transaction, group).await?;
         set.load_objects(transaction, group).await?;
         Ok(set)
     }
@@ -193,6 +194,22 @@ impl WorkingSet {
             if let Some(run) = self.runs.get_mut(&row.parsed::<RunId>()?) {
                 let execution = ExecutionRecord::read(&mut row)?;
                 run.executions.insert(execution.call_id.clone(), Tracked::loaded(execution));
+            }
+        }
+        Ok(())
+    }
+
+    async fn load_holdings(&mut self, transaction: &mut Transaction, group: &[Job]) -> Result<()> {
+        let runs: BTreeSet<_> =
+            group.iter().filter(|job| job.needs.holdings).map(|job| &job.run).collect();
+        let wanted = runs
+            .into_iter()
+            .filter_map(|run| Some(params![run, self.runs.get(run)?.number]))
+            .collect();
+        let select = "SELECT column1, version, sealed FROM ({rows}) AS wanted CROSS JOIN holdings WHERE run = column2";
+        for mut row in transaction.with_rows(select, wanted).await? {
+            if let Some(run) = self.runs.get_mut(&row.parsed::<RunId>()?) {
+                run.holdings = Some(Tracked::loaded(HoldingsRecord::read(&mut row)?));
             }
         }
         Ok(())

@@ -34,6 +34,7 @@ pub struct Needs {
     pub pending_cards: bool,
     pub reservation: Option<ReservationKey>,
     pub counters: Vec<CounterKey>,
+    pub holdings: bool,
     pub execution: Option<CallId>,
     /// Each execution with this content that can still be joined.
     pub joinable: Option<[u8; 32]>,

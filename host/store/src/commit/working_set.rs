@@ -10,7 +10,7 @@ use lockgate_ledger::Redacted;
 
 use crate::{
     ApprovalRecord, ApprovalStatus, CallRecord, CounterKey, CounterRecord, EvidenceChange,
-    ExecutionRecord, ObjectKey, ReservationRecord, RunProgress,
+    ExecutionRecord, HoldingsRecord, ObjectKey, ReservationRecord, RunProgress,
 };
 
 #[derive(Default)]
@@ -34,6 +34,7 @@ pub struct RunRows {
     pub approvals: BTreeMap<ApprovalId, Tracked<ApprovalRecord>>,
     pub reservations: BTreeMap<ReservationKey, Tracked<ReservationRecord>>,
     pub executions: BTreeMap<CallId, Tracked<ExecutionRecord>>,
+    pub holdings: Option<Tracked<HoldingsRecord>>,
 }
 
 pub struct CallRow {
@@ -145,6 +146,14 @@ impl RunTx<'_> {
 
     pub fn put_execution(&mut self, execution: ExecutionRecord) {
         self.rows.executions.insert(execution.call_id.clone(), Tracked::written(execution));
+    }
+
+    pub fn holdings(&self) -> Option<&HoldingsRecord> {
+        self.rows.holdings.as_ref().map(|row| &row.value)
+    }
+
+    pub fn put_holdings(&mut self, holdings: HoldingsRecord) {
+        self.rows.holdings = Some(Tracked::written(holdings));
     }
 
     /// Its value, as JSON.

@@ -13,9 +13,24 @@ from typing import Any, Literal, Protocol, TypeVar
 from ._parse import parse, prepare
 from .facts import Facts, Match
 
-__all__ = ["Call", "Context", "Counter", "Facts", "Policy", "Verdict", "allow", "ask", "deny", "policy"]
+__all__ = ["Call", "Context", "Counter", "Facts", "Permissions", "Policy", "Verdict", "allow", "ask", "deny", "policy"]
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Permissions:
+    """Where the run stands before this call. In a run with no agent, each list is empty.
+
+    `held`, `used` and `required` are permissions: the run's, and those of this call's tool. `marks`
+    are those that the run holds, and `exercised` those that it has really exercised so far.
+    """
+
+    held: list[str]
+    used: list[str]
+    required: list[str]
+    marks: list[str]
+    exercised: list[str]
 
 
 @dataclass(frozen=True)
@@ -102,6 +117,14 @@ class Context(Protocol):
     @property
     def tool_is_read_only(self) -> bool:
         """Whether the operator declared that the tool only reads."""
+
+    @property
+    def tool_declaration(self) -> Mapping[str, Any]:
+        """All that the operator declared of the tool."""
+
+    @property
+    def permissions(self) -> Permissions:
+        """What the run holds, and what it has really done."""
 
     @property
     def facts(self) -> Facts:

@@ -5,20 +5,21 @@ import json
 import sys
 import traceback
 from functools import cached_property
+from typing import Any
 
 import wit_world
 from componentize_py_types import Err
 from wit_world.imports import context as host
 from wit_world.imports import types
 
-from lockgate_policy import Call, Counter, Policy, Verdict, deny, exported
+from lockgate_policy import Call, Counter, Permissions, Policy, Verdict, deny, exported
 from lockgate_policy._parse import parse, prepare
 from lockgate_policy.facts import Facts, Match
 
 MESSAGE_BYTES_MAX = 16 << 10
 MATCHES: list[Match] = ["never", "maybe", "always"]
 
-for shape in [Facts, *vars(importlib.import_module("policy")).values()]:
+for shape in [Facts, Permissions, *vars(importlib.import_module("policy")).values()]:
     prepare(shape if isinstance(shape, type) else None)
 if len(exported) != 1:
     raise ImportError("mark one class in policy.py with @policy")
@@ -60,6 +61,14 @@ class HostContext:
     @cached_property
     def facts(self) -> Facts:
         return parse(Facts, json.loads(host.facts()), "facts", strict=False)
+
+    @cached_property
+    def tool_declaration(self) -> dict[str, Any]:
+        return dict(json.loads(host.tool_declaration()))
+
+    @cached_property
+    def permissions(self) -> Permissions:
+        return parse(Permissions, json.loads(host.permissions()), "permissions", strict=False)
 
     def match_paths(self, pattern: str) -> list[Match]:
         return [MATCHES[found.value] for found in host.match_paths(pattern)]

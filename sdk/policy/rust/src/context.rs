@@ -1,4 +1,4 @@
-use crate::{Facts, Match, Result};
+use crate::{Facts, Match, Permissions, Result};
 
 const SECONDS_IN_A_DAY: u64 = 86_400;
 
@@ -23,6 +23,8 @@ pub(crate) trait Host {
     fn trust_tier(&self) -> String;
     fn autonomous(&self) -> bool;
     fn tool_is_read_only(&self) -> bool;
+    fn tool_declaration(&self) -> String;
+    fn permissions(&self) -> String;
     fn facts(&self) -> String;
     fn match_paths(&self, pattern: &str) -> Vec<Match>;
 }
@@ -70,6 +72,16 @@ impl Context<'_> {
     /// Whether the operator declared that the tool only reads.
     pub fn tool_is_read_only(&self) -> bool {
         self.0.tool_is_read_only()
+    }
+
+    /// All that the operator declared of the tool.
+    pub fn tool_declaration<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
+        Ok(serde_json::from_str(&self.0.tool_declaration())?)
+    }
+
+    /// What the run holds, and what it has really done.
+    pub fn permissions(&self) -> Result<Permissions> {
+        Ok(serde_json::from_str(&self.0.permissions())?)
     }
 
     /// The commands, paths and URLs of the call.

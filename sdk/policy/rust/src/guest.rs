@@ -105,6 +105,14 @@ impl Host for WasmHost {
         context::tool_is_read_only()
     }
 
+    fn tool_declaration(&self) -> String {
+        context::tool_declaration()
+    }
+
+    fn permissions(&self) -> String {
+        context::permissions()
+    }
+
     fn facts(&self) -> String {
         context::facts()
     }

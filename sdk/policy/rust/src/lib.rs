@@ -42,12 +42,14 @@ pub mod facts;
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
 pub mod guest;
+mod permissions;
 pub mod testing;
 mod verdict;
 
 pub use call::Call;
 pub use context::{Context, Counter};
 pub use facts::{Facts, Match};
+pub use permissions::Permissions;
 use serde::de::DeserializeOwned;
 pub use verdict::{Approval, Fallback, Reason, Reviewer, Verdict};
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::{Call, Context, Counter, Match, Policy, Verdict, context::Host};
+use crate::{Call, Context, Counter, Match, Permissions, Policy, Verdict, context::Host};
 
 /// Plays the host for one policy. It keeps counters as the gate does, but runs no native stage.
 pub struct Harness<P> {
@@ -22,6 +22,8 @@ struct TestHost {
     autonomous: bool,
     now_ms: u64,
     tool: String,
+    declarations: BTreeMap<String, Value>,
+    permissions: Permissions,
     facts: Option<Value>,
     matches: BTreeMap<String, Vec<Match>>,
     totals: BTreeMap<CounterName, u64>,
@@ -43,6 +45,11 @@ impl<P: Policy> Harness<P> {
         self
     }
 
+    pub fn declared_tool(mut self, name: &str, declaration: Value) -> Self {
+        self.host.declarations.insert(name.into(), declaration);
+        self
+    }
+
     pub fn read_only_tier(mut self) -> Self {
         self.host.read_only_tier = true;
         self
@@ -61,6 +68,11 @@ impl<P: Policy> Harness<P> {
     /// The facts of the calls that follow. Only the real gate can work them out.
     pub fn set_facts(&mut self, facts: Value) {
         self.host.facts = Some(facts);
+    }
+
+    /// Where the run stands for the calls that follow.
+    pub fn set_permissions(&mut self, permissions: Permissions) {
+        self.host.permissions = permissions;
     }
 
     /// What `match_paths` answers for a pattern. For any other, every path may match.
@@ -117,6 +129,15 @@ impl Host for TestHost {
 
     fn tool_is_read_only(&self) -> bool {
         self.read_only_tools.contains(&self.tool)
+    }
+
+    fn tool_declaration(&self) -> String {
+        let plain = || serde_json::json!({"read_only": self.tool_is_read_only()});
+        self.declarations.get(&self.tool).cloned().unwrap_or_else(plain).to_string()
+    }
+
+    fn permissions(&self) -> String {
+        serde_json::to_string(&self.permissions).unwrap_or_default()
     }
 
     fn facts(&self) -> String {

@@ -48,10 +48,13 @@ pub struct ModelRequest {
     input_tokens: Option<u64>,
     provider_tool: Option<String>,
     unknown_field: Option<String>,
+    /// Its headers ask for a larger context than the model's usual one.
+    widens_context: bool,
+    declared_output: u64,
 }
 
 impl ModelRequest {
-    pub fn read(api: ModelApi, body: &[u8]) -> Result<Self> {
+    pub fn read(api: ModelApi, betas: &str, body: &[u8]) -> Result<Self> {
         let text = str::from_utf8(body).map_err(|error| Error::invalid("the body", error))?;
         let request =
             json::parse(text, DEPTH_MAX).map_err(|error| Error::invalid("the body", error))?;
@@ -95,6 +98,10 @@ impl ModelRequest {
             model: model.into(),
             body: edited(text, &edits).map_err(|error| Error::invalid("the body", error))?,
             hides_usage,
+            widens_context: betas
+                .split(',')
+                .any(|beta| beta.trim().starts_with("context-") && !beta.contains("management")),
+            declared_output: declared.unwrap_or(OUTPUT_TOKENS_DEFAULT),
             output_tokens: each_answer.saturating_mul(count("n")?.unwrap_or(1)),
             input_tokens: input_tokens(&request, text),
             provider_tool: provider_tool(&request),
@@ -103,6 +110,12 @@ impl ModelRequest {
                 if is_openai { OPENAI_FIELDS } else { ANTHROPIC_FIELDS },
             ),
         })
+    }
+
+    pub fn add_max_tokens(&mut self) -> Result<()> {
+        self.body = edited(&self.body, &[("max_tokens", json!(self.declared_output))])
+            .map_err(Error::damaged)?;
+        Ok(())
     }
 
     /// Under a cap, a request whose usage has no bound is refused.
@@ -119,7 +132,7 @@ impl ModelRequest {
             )))
         };
         let context_tokens = prices.and_then(|prices| prices.context_tokens);
-        let input = self.input_tokens.into_iter().chain(context_tokens).min();
+        let input = self.input_tokens.or(context_tokens.filter(|_| !self.widens_context));
         if let Some(tool) = self.provider_tool.as_ref().filter(|_| !provider_tools) {
             return Err(Error::Forbidden(format!(
                 "{tool:.64?} runs inside the provider, past the gate, and the connection's `provider_tools` is off"

@@ -59,7 +59,13 @@ impl Lockgate {
             return Err(Error::Forbidden("the API key must be a run's token".into()));
         };
         let run = self.live_run(id).await?.ok_or(Error::NotFound("run"))?;
-        let request = tokio::task::spawn_blocking(move || ModelRequest::read(api, &body)).await??;
+        let betas = headers
+            .get_all("anthropic-beta")
+            .iter()
+            .map(|value| String::from_utf8_lossy(value.as_bytes()));
+        let betas = betas.collect::<Vec<_>>().join(",").to_ascii_lowercase();
+        let request =
+            tokio::task::spawn_blocking(move || ModelRequest::read(api, &betas, &body)).await??;
         let headers = outbound::only(headers, &["anthropic-version", "anthropic-beta"]);
         let (gate, caller, (head, answer)) = (self.clone(), caller.clone(), oneshot::channel());
         self.0.broker.tasks.spawn(async move {
@@ -76,12 +82,15 @@ impl Lockgate {
     async fn book_model_call(
         &self,
         run: Arc<LiveRun>,
-        request: ModelRequest,
+        mut request: ModelRequest,
         headers: HeaderMap,
     ) -> Result<(Exchange, reqwest::RequestBuilder)> {
         let binding = self.binding_for_model(&run, &request).await?;
         let credential = self.credential(&run.tenant, &binding.connection, Some(&binding)).await?;
         let connection = &credential.connection.value;
+        if connection.needs_max_tokens {
+            request.add_max_tokens()?;
+        }
         let priced = connection.models.get_key_value(request.model.as_str());
         let priced: Option<(ToolName, ModelPrices)> =
             priced.map(|(name, prices)| (name.clone(), *prices));

@@ -1,0 +1,139 @@
+//! `lockgate runs`.
+
+use std::{collections::HashMap, path::PathBuf};
+
+use anyhow::Result;
+use lockgate_gate::{Name, RunId};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json, value::RawValue};
+
+use crate::{client::Client, files, terminal, time};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Create a run, and print it with its token as JSON.
+    Create(Box<New>),
+    /// Show what a run froze, and where it stands.
+    Show { run: RunId },
+    /// Show its agent: the tools that the model sees, its sources, and what it holds.
+    Agent { run: RunId },
+    /// Show each call, which stage decided it, and whether its answer is untrusted.
+    Timeline { run: RunId },
+    /// In your own console run, skip the cards for acting outside, and no others.
+    Yolo {
+        run: RunId,
+        #[arg(value_parser = ["on", "off"])]
+        choice: String,
+    },
+    /// End a run: its cards close, and its later calls are denied.
+    End { run: RunId },
+}
+
+#[derive(clap::Args, Serialize)]
+pub struct New {
+    /// A bundle's name on the server, or its digest.
+    #[arg(long)]
+    bundle: Option<String>,
+    /// The tool set, for a run with no agent.
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
+    tools: Option<PathBuf>,
+    /// One of the loop's agents, or with no loop one of the tenant's.
+    #[arg(long)]
+    agent: Option<Name>,
+    /// A published loop: its name, or NAME:VERSION.
+    #[arg(long = "loop", value_name = "LOOP")]
+    #[serde(rename = "loop")]
+    workflow: Option<String>,
+    /// [default: loop with a loop, and otherwise console]
+    #[arg(long, value_parser = ["console", "loop", "visitor"])]
+    kind: Option<String>,
+    /// May be given several times, like the next.
+    #[arg(long = "connection", value_name = "NAME")]
+    connections: Option<Vec<Name>>,
+    /// A capability bundle: its name, or NAME:VERSION.
+    #[arg(long = "capability", value_name = "NAME")]
+    capabilities: Option<Vec<String>>,
+    /// The member on whose behalf it is created.
+    #[arg(long, value_name = "MEMBER")]
+    invoker: Option<Name>,
+    /// An absolute path on the agent's machine.
+    #[arg(long, value_name = "DIR")]
+    workspace: Option<String>,
+}
+
+#[derive(Serialize)]
+struct WithTools {
+    tools: Option<Box<RawValue>>,
+    #[serde(flatten)]
+    rest: Box<New>,
+}
+
+#[derive(Deserialize)]
+struct EventPage {
+    events: Vec<Value>,
+    next: Option<u64>,
+}
+
+pub async fn run(client: &Client, command: Command) -> Result<()> {
+    let answer: Box<RawValue> = match command {
+        Command::Create(new) => {
+            let tools = new.tools.as_deref().map(files::read_tools).transpose()?;
+            client.post(&["runs"], &WithTools { tools, rest: new }).await?
+        }
+        Command::Show { run } => client.get(&["runs", run.as_str()], &[]).await?,
+        Command::Agent { run } => client.get(&["runs", run.as_str(), "agent"], &[]).await?,
+        Command::Timeline { run } => return timeline(client, &run).await,
+        Command::Yolo { run, choice } => {
+            client.post(&["runs", run.as_str(), "yolo"], &json!({"on": choice == "on"})).await?
+        }
+        Command::End { run } => client.post(&["runs", run.as_str(), "end"], &()).await?,
+    };
+    terminal::line(answer)
+}
+
+async fn timeline(client: &Client, run: &RunId) -> Result<()> {
+    let (mut after, mut tools) = (Some(0), HashMap::new());
+    while let Some(seq) = after {
+        let page: EventPage =
+            client.get(&["runs", run.as_str(), "events"], &[("after", &seq.to_string())]).await?;
+        for event in &page.events {
+            if client.json {
+                terminal::json(event)?;
+            } else if let Some(what) = in_words(event, &mut tools) {
+                terminal::line(format_args!(
+                    "{:>5}  {}  {what}",
+                    event["seq"].to_string(),
+                    time::shown(event["at_ms"].as_u64().unwrap_or(0))
+                ))?;
+            }
+        }
+        after = page.next;
+    }
+    Ok(())
+}
+
+/// `tools` remembers each call's tool, which only its first event names.
+fn in_words(event: &Value, tools: &mut HashMap<String, String>) -> Option<String> {
+    let text = |field: &str| event[field].as_str().unwrap_or_default();
+    if text("type") == "tool.requested" {
+        tools.insert(
+            text("tool_call_id").into(),
+            event["tool"].as_str().unwrap_or("(another tool)").into(),
+        );
+        return None;
+    }
+    let by = event["by"].as_str().map_or(String::new(), |by| format!(" by {by}"));
+    let Some(tool) = tools.get(text("tool_call_id")) else {
+        return Some(format!("{}{by}", text("type")));
+    };
+    let what = match text("type") {
+        _ if event["verdict"].is_string() => {
+            format!("{} [{}: {}]", text("verdict"), text("source"), text("code"))
+        }
+        "approval.decided" => format!("card: {}{by}", text("decision")),
+        "tool.brokered" => format!("{} in {} ms", text("outcome"), event["latency_ms"]),
+        other => format!("{other}{by}"),
+    };
+    Some(format!("{tool}  {what}{}", if event["trusted"] == false { " [untrusted]" } else { "" }))
+}

@@ -1,0 +1,245 @@
+//! The three layers: an agent's tools, its role, and its loop's ceiling. A run freezes them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Mark, Marks, Permission};
+use crate::{Digest, Name, Person, Tool, ToolName};
+
+/// Every run is offered these, whatever its layers say.
+const ALWAYS_OFFERED: [&str; 2] = ["escalate", "finish"];
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct RunAgent {
+    pub kind: RunKind,
+    /// Who answers for the user in the conversation.
+    pub user: Person,
+    /// The published version that the agent comes from.
+    pub published: Option<LoopRef>,
+    /// Names the blob of the agent's instructions.
+    pub instructions: Option<Digest>,
+    pub bounds: Bounds,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum RunKind {
+    /// A member's own, outside any loop.
+    Console,
+    Loop,
+    /// Started by a stranger, through a public loop.
+    Visitor,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct LoopRef {
+    pub name: Name,
+    pub version: u64,
+    pub digest: Digest,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Bounds {
+    pub agent: Name,
+    /// Names, in which a final `*` stands for any ending.
+    pub tools: BTreeSet<ToolName>,
+    /// Those of them that the definition brings itself, and whose output is not trusted.
+    pub untrusted_tools: BTreeSet<ToolName>,
+    /// With none, it may search any, and each is taken to be private and untrusted.
+    pub indexes: BTreeMap<Name, IndexMarks>,
+    pub role: Name,
+    pub permissions: BTreeMap<Permission, Limit>,
+    /// Absent in a console run.
+    pub terms: Option<LoopTerms>,
+    /// In a console run of a published loop's agent, what that loop gives it with no card.
+    pub granted_by_loop: BTreeSet<Permission>,
+}
+
+/// One that is absent leaves the choice open.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limit {
+    /// Each is `example.com`, or `*.example.com` for those beneath it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hosts: Option<BTreeSet<String>>,
+    /// Prefixes, by whole components. A relative one is in the workspace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paths: Option<BTreeSet<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connections: Option<BTreeSet<Name>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct LoopTerms {
+    pub name: Name,
+    pub is_public: bool,
+    pub capabilities: BTreeSet<Permission>,
+    pub grantable: BTreeMap<Permission, Answerer>,
+    /// Who is asked about a host outside the role's list.
+    pub widen: Option<Answerer>,
+    pub endpoints: BTreeSet<String>,
+    /// The path of each file given to it, and whether that is trusted.
+    pub sources: BTreeMap<String, bool>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Answerer {
+    /// The user in the conversation.
+    User,
+    /// The approvers' queue.
+    Operator,
+    /// A callback signed with this webhook's secret.
+    External(Name),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct IndexMarks {
+    /// Present if it is trusted. Trusting it again gives another, which no earlier version has.
+    pub trust: Option<Name>,
+    pub public: bool,
+}
+
+/// Where a permission stands, before any limit or grant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access<'a> {
+    Held,
+    Askable(&'a Answerer),
+    NotInRole,
+    HeldBackByLoop,
+    OnlyInLoops,
+}
+
+/// One thing that gives an agent marks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MarkOrigin<'a> {
+    Permission(Permission),
+    Index(&'a Name),
+    UntrustedTool(&'a ToolName),
+    PublicLoop,
+}
+
+impl IndexMarks {
+    /// Trust counts only if it was frozen and has not been withdrawn since.
+    pub fn as_of(&self, now: Option<&Self>) -> Self {
+        let now = now.cloned().unwrap_or_default();
+        Self {
+            trust: now.trust.filter(|trust| self.trust.as_ref() == Some(trust)),
+            public: self.public && now.public,
+        }
+    }
+
+    pub fn marks(&self) -> Marks {
+        Mark::OutsideContent.when(self.trust.is_none()) | Mark::YourData.when(!self.public)
+    }
+}
+
+impl Bounds {
+    pub fn is_always_offered(tool: &Tool) -> bool {
+        ALWAYS_OFFERED.contains(&tool.name.as_str())
+    }
+
+    pub fn lists(&self, tool: &str) -> bool {
+        let admits = |entry: &ToolName| {
+            entry.as_str().strip_suffix('*').is_some_and(|start| tool.starts_with(start))
+        };
+        self.tools.contains(tool) || self.tools.iter().any(admits)
+    }
+
+    pub fn access(&self, permission: Permission) -> Access<'_> {
+        match &self.terms {
+            None if permission.belongs_to_loops() => Access::OnlyInLoops,
+            _ if !permission.belongs_to_loops() && !self.permissions.contains_key(&permission) => {
+                Access::NotInRole
+            }
+            Some(terms) if !terms.capabilities.contains(&permission) => {
+                terms.grantable.get(&permission).map_or(Access::HeldBackByLoop, Access::Askable)
+            }
+            _ => Access::Held,
+        }
+    }
+
+    /// Whether a console run must ask which host or connection this permission is used on.
+    pub fn leaves_open(&self, permission: Permission) -> bool {
+        let is_open = |limit: &Limit| {
+            (permission.takes_hosts() && limit.hosts.is_none())
+                || (permission.takes_connections() && limit.connections.is_none())
+        };
+        self.terms.is_none()
+            && !self.granted_by_loop.contains(&permission)
+            && self.permissions.get(&permission).is_some_and(is_open)
+    }
+
+    /// Whether a run can use the tool, or ask to. The model is shown no other.
+    pub fn offers(&self, tool: &Tool, can_ask: bool) -> bool {
+        let is_within_reach = |permission: &Permission| match self.access(*permission) {
+            Access::Held => true,
+            Access::Askable(_) => can_ask,
+            _ => false,
+        };
+        Self::is_always_offered(tool)
+            || (self.lists(tool.name.as_str())
+                && (can_ask || !tool.asks_first())
+                && tool.declaration.needs().is_some_and(|needs| needs.iter().all(is_within_reach)))
+    }
+
+    /// What gives it marks if it has these permissions, and the indexes stand as `indexes` says.
+    pub fn origins<'a>(
+        &'a self,
+        permissions: &BTreeSet<Permission>,
+        indexes: &'a BTreeMap<Name, IndexMarks>,
+    ) -> Vec<(MarkOrigin<'a>, Marks)> {
+        let mut origins = Vec::new();
+        for permission in permissions {
+            if *permission == Permission::SearchIndexes && !indexes.is_empty() {
+                origins.extend(
+                    indexes.iter().map(|(name, index)| (MarkOrigin::Index(name), index.marks())),
+                );
+            } else {
+                origins.push((MarkOrigin::Permission(*permission), permission.marks()));
+            }
+        }
+        let outside_content = Mark::OutsideContent.when(true);
+        origins.extend(
+            self.untrusted_tools
+                .iter()
+                .map(|tool| (MarkOrigin::UntrustedTool(tool), outside_content)),
+        );
+        origins.extend(
+            self.terms
+                .iter()
+                .filter(|terms| terms.is_public)
+                .map(|_| (MarkOrigin::PublicLoop, outside_content)),
+        );
+        origins
+    }
+
+    pub fn marks(
+        &self,
+        permissions: &BTreeSet<Permission>,
+        indexes: &BTreeMap<Name, IndexMarks>,
+    ) -> Marks {
+        self.origins(permissions, indexes).into_iter().map(|(_, marks)| marks).collect()
+    }
+
+    /// The marks of its indexes, given how they stand now.
+    pub fn indexes_as_of(&self, now: &BTreeMap<Name, IndexMarks>) -> BTreeMap<Name, IndexMarks> {
+        self.indexes
+            .iter()
+            .map(|(name, frozen)| (name.clone(), frozen.as_of(now.get(name))))
+            .collect()
+    }
+}
+
+impl Limit {
+    pub fn has_host(&self, host: &str) -> bool {
+        let is_it = |entry: &String| {
+            entry.strip_prefix('*').map_or(entry == host, |ending| host.ends_with(ending))
+        };
+        self.hosts.iter().flatten().any(is_it)
+    }
+}

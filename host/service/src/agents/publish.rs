@@ -1,0 +1,320 @@
+//! Stores definitions: a loop as a new version that never changes, or else the tenant's roles and agents.
+
+use std::collections::BTreeMap;
+
+use lockgate_gate::{
+    Digest, Name, RunId,
+    permissions::{Answerer, Bounds, LoopRef},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::{IntoParams, ToSchema};
+
+use super::{
+    AgentDefinition, AgentRole, Definitions, Index, Review,
+    resolve::{Resolved, Surroundings},
+};
+use crate::{
+    Caller, Error, Lockgate, Named, Object, Page, Result, Webhook, access::Action,
+    admin::OBJECTS_IN_A_PAGE, versions::Versions,
+};
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ApplyOptions {
+    /// Only reviews. Its problems are then in the answer, and are no error.
+    pub dry_run: bool,
+    /// The run whose agent wrote the file. Such a file cannot make any output trusted.
+    pub proposed_by: Option<RunId>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Applied {
+    /// Null for a dry run, or a file with no loop.
+    pub published: Option<LoopRef>,
+    pub review: Review,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Loop {
+    pub versions: Versions,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct LoopVersion {
+    pub definitions: Definitions,
+    /// With each role and index as it was at publishing.
+    pub agents: BTreeMap<Name, Bounds>,
+    pub review: Review,
+    pub proposed_by: Option<RunId>,
+}
+
+/// An agent for console runs. Each run takes its role as that is then.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct StoredAgent {
+    pub agent: AgentDefinition,
+    #[schema(value_type = Vec<Object>)]
+    pub own_tools: Vec<Value>,
+}
+
+impl Object for Loop {
+    const KIND: &str = "loop";
+}
+
+impl Object for StoredAgent {
+    const KIND: &str = "agent";
+}
+
+impl Lockgate {
+    /// Reviews the file and, unless that finds a problem, stores all of it.
+    pub async fn apply_definitions(
+        &self,
+        caller: &Caller,
+        definitions: Definitions,
+        options: ApplyOptions,
+    ) -> Result<Applied> {
+        let (tenant, by) = (&caller.tenant, caller.may(Action::Publish)?);
+        let surroundings = self.surroundings(tenant, &definitions).await?;
+        if !options.dry_run {
+            may_store(caller, &definitions, &surroundings)?;
+        }
+        let (agents, mut review) = match self.resolved(definitions.clone(), surroundings).await? {
+            Ok(resolved) => (resolved.agents.clone(), resolved.review()),
+            Err(problems) => (BTreeMap::new(), Review::refusing(problems)),
+        };
+        review.problems.extend(self.missing_webhooks(tenant, &definitions).await?);
+        if let Some(run) = &options.proposed_by {
+            self.live_run(run)
+                .await?
+                .filter(|run| run.tenant == *tenant)
+                .ok_or(Error::NotFound("run"))?;
+            review.problems.extend(self.newly_trusted(tenant, &definitions).await?);
+        }
+        if options.dry_run {
+            return Ok(Applied { published: None, review });
+        }
+        if !review.problems.is_empty() {
+            return Err(Error::Invalid(review.problems.join("\n")));
+        }
+        let Some(name) = definitions.workflow.as_ref().map(|workflow| workflow.name.clone()) else {
+            self.store_for_tenant(tenant, by, definitions, &agents).await?;
+            return Ok(Applied { published: None, review });
+        };
+        let version = LoopVersion { definitions, agents, review, proposed_by: options.proposed_by };
+        let bytes = serde_json::to_vec(&version).map_err(Error::damaged)?;
+        let digest = Digest::of(&bytes);
+        self.0.store.put_blob(tenant, digest, &bytes).await?;
+        let mut edit = self.edit_as(tenant, by).await?;
+        let mut stored = edit.get::<Loop>(&name).await?.unwrap_or_default();
+        let number = stored.versions.add(digest);
+        edit.put(&name, stored, None).await?;
+        Ok(Applied {
+            published: Some(LoopRef { name, version: number, digest }),
+            review: version.review,
+        })
+    }
+
+    /// A page of the tenant's roles, agents, loops or indexes.
+    pub async fn definitions<T: Object>(
+        &self,
+        caller: &Caller,
+        after: Option<&Name>,
+    ) -> Result<Page<T>> {
+        let is_a_definition =
+            [AgentRole::KIND, StoredAgent::KIND, Loop::KIND, Index::KIND].contains(&T::KIND);
+        caller.may(if is_a_definition { Action::ReadDefinitions } else { Action::Audit })?;
+        self.page(&caller.tenant, after, OBJECTS_IN_A_PAGE).await
+    }
+
+    /// `wanted` is a name for its latest version, or `NAME:VERSION`.
+    pub async fn loop_version(
+        &self,
+        caller: &Caller,
+        wanted: &str,
+    ) -> Result<(LoopRef, LoopVersion)> {
+        caller.may(Action::ReadDefinitions)?;
+        self.find_loop(&caller.tenant, wanted).await
+    }
+
+    /// Published versions and live runs keep it.
+    pub async fn remove_role(&self, caller: &Caller, name: &Name) -> Result<Named<AgentRole>> {
+        self.edit(caller).await?.remove(name).await
+    }
+
+    pub async fn remove_agent(&self, caller: &Caller, name: &Name) -> Result<Named<StoredAgent>> {
+        self.edit_as(&caller.tenant, caller.may_publish(name)?).await?.remove(name).await
+    }
+
+    /// No more of its runs can be created. Those that exist go on.
+    pub async fn remove_loop(&self, caller: &Caller, name: &Name) -> Result<Named<Loop>> {
+        self.edit_as(&caller.tenant, caller.may_publish(name)?).await?.remove(name).await
+    }
+
+    pub(super) async fn find_loop(
+        &self,
+        tenant: &Name,
+        wanted: &str,
+    ) -> Result<(LoopRef, LoopVersion)> {
+        let (name, version, digest) =
+            self.find_version(tenant, wanted, |found: Loop| found.versions).await?;
+        let stored = serde_json::from_slice(&self.0.store.blob(tenant, digest).await?);
+        Ok((LoopRef { name, version, digest }, stored.map_err(Error::damaged)?))
+    }
+
+    pub(super) async fn surroundings(
+        &self,
+        tenant: &Name,
+        definitions: &Definitions,
+    ) -> Result<Surroundings> {
+        let mut found = Surroundings::default();
+        let roles =
+            definitions.agents.values().map(|agent| &agent.role).chain(definitions.roles.keys());
+        for name in roles.collect::<std::collections::BTreeSet<_>>() {
+            found.roles.extend(self.object(tenant, name).await?.map(|role| (name.clone(), role)));
+        }
+        for name in definitions
+            .agents
+            .values()
+            .flat_map(|agent| &agent.indexes)
+            .collect::<std::collections::BTreeSet<_>>()
+        {
+            found.indexes.extend(
+                self.object::<Index>(tenant, name)
+                    .await?
+                    .map(|index| (name.clone(), index.marks())),
+            );
+        }
+        Ok(found)
+    }
+
+    pub(super) async fn resolved(
+        &self,
+        definitions: Definitions,
+        surroundings: Surroundings,
+    ) -> Result<Result<Resolved, Vec<String>>> {
+        let limits = *self.limits();
+        Ok(tokio::task::spawn_blocking(move || definitions.resolve(&surroundings, &limits)).await?)
+    }
+
+    async fn store_for_tenant(
+        &self,
+        tenant: &Name,
+        by: &Name,
+        definitions: Definitions,
+        bounds: &BTreeMap<Name, Bounds>,
+    ) -> Result<()> {
+        let mut edit = self.edit_as(tenant, by).await?;
+        for (name, role) in &definitions.roles {
+            edit.set(name, Some(role), None).await?;
+        }
+        for ((name, agent), bounds) in definitions.agents.into_iter().zip(bounds.values()) {
+            let own_tools = definitions
+                .tools
+                .iter()
+                .filter(|tool| bounds.lists(tool["name"].as_str().unwrap_or_default()));
+            edit.set(
+                &name,
+                Some(&StoredAgent { agent, own_tools: own_tools.cloned().collect() }),
+                None,
+            )
+            .await?;
+        }
+        Ok(edit.tx.commit().await?)
+    }
+
+    async fn missing_webhooks(
+        &self,
+        tenant: &Name,
+        definitions: &Definitions,
+    ) -> Result<Vec<String>> {
+        let answerers = definitions
+            .workflow
+            .iter()
+            .flat_map(|workflow| workflow.grantable.values().chain(&workflow.widen));
+        let mut problems = Vec::new();
+        for answerer in answerers.collect::<Vec<_>>() {
+            if let Answerer::External(name) = answerer
+                && self.object::<Webhook>(tenant, name).await?.is_none()
+            {
+                problems
+                    .push(format!("loop: there is no webhook `{name}` to sign an external answer"));
+            }
+        }
+        Ok(problems)
+    }
+
+    /// Trust carries over only for a source or a tool that a person has already published just so.
+    async fn newly_trusted(&self, tenant: &Name, definitions: &Definitions) -> Result<Vec<String>> {
+        let mut earlier = Definitions::default();
+        if let Some(workflow) = &definitions.workflow {
+            match self.find_loop(tenant, workflow.name.as_str()).await {
+                Ok((_, latest)) => earlier = latest.definitions,
+                Err(Error::NotFound(_)) => {}
+                Err(error) => return Err(error),
+            }
+        } else {
+            for name in definitions.agents.keys() {
+                earlier.tools.extend(
+                    self.object::<StoredAgent>(tenant, name)
+                        .await?
+                        .into_iter()
+                        .flat_map(|agent| agent.own_tools),
+                );
+            }
+        }
+        let trusted_sources = |each: &Definitions| -> Vec<String> {
+            let sources = each.workflow.iter().flat_map(|workflow| &workflow.sources);
+            sources.filter(|source| source.trusted).map(|source| source.path.clone()).collect()
+        };
+        let terms = |each: &Definitions| each.workflow.as_ref().map(|workflow| workflow.terms());
+        // Another endpoint, or one untrusted source less, changes what the same mark covers.
+        let (now, before) = (terms(definitions), terms(&earlier));
+        let has_same_endpoints = now.iter().all(|now| {
+            now.endpoints.is_empty()
+                || before.as_ref().is_some_and(|before| now.endpoints.is_subset(&before.endpoints))
+        });
+        let keeps_distrust =
+            before.iter().flat_map(|before| &before.sources).all(|(path, trusted)| {
+                *trusted || now.as_ref().is_some_and(|now| now.sources.get(path) == Some(&false))
+            });
+        let tools = definitions.tools.iter().filter(|tool| {
+            tool["declaration"]["trusted_output"] == true
+                && !(has_same_endpoints && earlier.tools.contains(tool))
+        });
+        let sources = trusted_sources(definitions)
+            .into_iter()
+            .filter(|path| !(keeps_distrust && trusted_sources(&earlier).contains(path)));
+        let all = tools
+            .map(|tool| format!("the tool {}", tool["name"]))
+            .chain(sources.map(|path| format!("the source {path:?}")));
+        Ok(all.map(|what| format!("a version that an agent proposes cannot make any output trusted, as it would that of {what}")).collect())
+    }
+}
+
+fn may_store(
+    caller: &Caller,
+    definitions: &Definitions,
+    surroundings: &Surroundings,
+) -> Result<()> {
+    match &definitions.workflow {
+        Some(workflow) => caller.may_publish(&workflow.name).map(drop)?,
+        None => {
+            definitions.agents.keys().try_for_each(|name| caller.may_publish(name).map(drop))?
+        }
+    }
+    match definitions.roles.iter().find(|(name, role)| surroundings.roles.get(*name) != Some(role))
+    {
+        Some((name, _)) if caller.may(Action::Administer).is_err() => {
+            Err(Error::Forbidden(format!(
+                "only an owner can define a role, and `{name}` is not the tenant's role of that name"
+            )))
+        }
+        _ => Ok(()),
+    }
+}
