@@ -203,11 +203,13 @@ agents: {a: {role: librarian, tools: [api]}}
 tools: [{name: api, inputSchema: {}, declaration: {requires: [call_endpoint], touches: {urls: [url]}}}]",
     ).await;
     let run = fixture.cast(json!({"loop": "l"})).await;
+    assert_eq!(gist(&run.ask("api", json!({})).await), "deny permission loop_endpoints");
     for (path, verdict) in [
         ("v1", "allow"),
         ("v1/a?b=%2f", "allow"),
         ("v10", "deny"),
         ("v1/../admin", "deny"),
+        ("v1/..;/admin", "deny"),
         ("v1/..%2fadmin", "deny"),
     ] {
         assert_eq!(
@@ -407,7 +409,7 @@ agents: {{a: {{role: own, tools: [web_fetch, records_put, send, propose_page]}}}
 }
 
 #[tokio::test]
-async fn yolo_does_not_skip_the_first_warning_and_a_loops_grant_needs_no_card() {
+async fn yolo_and_a_loops_grant_skip_every_card_for_acting_outside_but_the_first() {
     let agents = format!(
         "roles: {{own: {{permissions: [read_records, send_external]}}}}\nagents: {{a: {{role: own, tools: [send]}}}}\n{SEND}"
     );
@@ -425,6 +427,7 @@ async fn yolo_does_not_skip_the_first_warning_and_a_loops_grant_needs_no_card() 
             .await
             .unwrap();
         let run = fixture.cast(json!({"loop": "l", "kind": "console"})).await;
+        fixture.vote(&run.ask("send", json!({})).await, Vote::Approve).await.unwrap();
         assert_eq!(run.ask("send", json!({})).await.verdict.to_string(), verdict);
     }
 }

@@ -28,6 +28,10 @@ agents: {{a: {{role: r, indexes: [handbook], tools: [search, send]}}}}\n{SEND}"
 #[tokio::test]
 async fn an_answer_is_untrusted_unless_its_source_or_its_tool_is_marked() {
     let fixture = Fixture::defining(SOURCES).await;
+    assert_mentions(
+        &fixture.define(SOURCES).await.unwrap().review.warnings[0],
+        "may write the trusted source \"guide/\"",
+    );
     let run = fixture.cast(json!({"loop": "l"})).await;
     let sources = json!(run.created.agent.as_ref().unwrap().sources);
     assert_eq!(
@@ -80,6 +84,7 @@ async fn a_version_that_an_agent_proposes_cannot_make_any_output_trusted() {
         ("guide/comments.md}", "guide/comments.md, trusted: true}"),
         (", {path: guide/comments.md}", ""),
         ("name: l", "name: other"),
+        ("role: editor", "role: web_reader, hosts: [a.test]"),
     ] {
         assert_mentions(
             propose(SOURCES.replace(from, to)).await.unwrap_err(),

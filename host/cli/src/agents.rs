@@ -252,6 +252,7 @@ fn joined<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
 }
 
 fn refuse_if_flawed(file: &Path, review: &Review) -> Result<()> {
+    review.warnings.iter().for_each(|warning| terminal::report("warning", warning));
     for problem in &review.problems {
         let (first, rest) = problem.split_once('\n').unwrap_or((problem, ""));
         terminal::report(&file.display().to_string(), first);

@@ -5,6 +5,7 @@ mod holdings;
 mod list;
 mod reach;
 mod stage;
+mod words;
 
 pub use bounds::{
     Access, Answerer, Bounds, IndexMarks, Limit, LoopRef, LoopTerms, MarkOrigin, RunAgent, RunKind,

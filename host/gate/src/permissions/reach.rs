@@ -69,8 +69,10 @@ impl Reach {
                 .any(|endpoint| is_beneath(url, endpoint))
         };
         let undeclared = facts.urls.iter().find(|url| !is_declared(&url.url));
-        outside
-            .extend(undeclared.map(|url| (Permission::CallEndpoint, format!("{:.200?}", url.url))));
+        let unnamed = (facts.urls.is_empty() && !touches.urls.is_empty())
+            .then(|| "a call that names no URL".into());
+        let undeclared = undeclared.map(|url| format!("{:.200?}", url.url)).or(unnamed);
+        outside.extend(undeclared.map(|what| (Permission::CallEndpoint, what)));
 
         let marked = |wanted| {
             terms
@@ -119,8 +121,8 @@ fn best_matches<'a>(facts: &Facts, prefixes: impl Iterator<Item = &'a String>) -
 }
 
 fn is_beneath(url: &str, endpoint: &str) -> bool {
-    // Some servers decode these before they resolve `..`.
-    let hides_a_step = ["%2f", "%5c"]
+    // Some servers decode or drop these before they resolve `..`.
+    let hides_a_step = ["%2f", "%5c", ";"]
         .iter()
         .any(|escape| url.split('?').next().unwrap_or(url).to_ascii_lowercase().contains(escape));
     let rest = url.strip_prefix(endpoint.trim_end_matches('/'));

@@ -9,8 +9,9 @@ use utoipa::ToSchema;
 use super::{
     Access, Answerer, Bounds, Grant, Holdings, IndexMarks, Limit, Mark, MarkOrigin, Marks,
     Permission, Reach, RunAgent, RunKind,
+    words::{in_words, listed, warning},
 };
-use crate::{Ask, Inputs, Name, Reason, Reviewer, Tool};
+use crate::{Ask, Inputs, Name, Reason, Tool};
 
 /// A card must be quick to read.
 const HOSTS_ON_A_CARD_MAX: usize = 16;
@@ -45,10 +46,10 @@ pub struct Permitted {
     pub answer_is_trusted: bool,
 }
 
-struct Check<'a> {
+pub(super) struct Check<'a> {
     agent: &'a RunAgent,
-    bounds: &'a Bounds,
-    tool: &'a Tool,
+    pub bounds: &'a Bounds,
+    pub tool: &'a Tool,
     arguments: &'a Value,
     reach: &'a Reach,
     needs: &'a [Permission],
@@ -287,8 +288,11 @@ impl Check<'_> {
             }
             warning = None;
         } else if has_all_three
-            && !(self.holdings.was_warned && self.holdings.yolo)
-            && acts_outside.any(|permission| !self.bounds.granted_by_loop.contains(permission))
+            && acts_outside.any(|permission| {
+                let is_excused =
+                    self.holdings.yolo || self.bounds.granted_by_loop.contains(permission);
+                !(self.holdings.was_warned && is_excused)
+            })
         {
             self.questions.push((Question::ActsOutside, Answerer::User));
         }
@@ -321,7 +325,6 @@ impl Check<'_> {
         after.used.extend(self.needs);
         after.searched.extend(searched.iter().cloned());
         after.has_untrusted_output |= self.bounds.untrusted_tools.contains(&self.tool.name);
-
         after.has_touched_sources |= self.needs.contains(&Permission::RunCode)
             || (self.needs.contains(&Permission::WriteWorkspace)
                 && self.reach.may_write_a_trusted_source);
@@ -367,93 +370,4 @@ impl Check<'_> {
             ));
         }
     }
-
-    /// Nothing in it is the agent's own wording.
-    fn ask(&self, question: &Question, answerer: &Answerer, warning: Option<String>) -> Ask {
-        let (agent, role, tool) = (&self.bounds.agent, &self.bounds.role, &self.tool.name);
-        let (code, message) = match question {
-            Question::Grant(Grant { permission, target }) => {
-                let (code, on) = match target {
-                    None => ("grant", String::new()),
-                    Some(host) if permission.takes_hosts() => {
-                        ("host", format!(" on the host {host}"))
-                    }
-                    Some(name) => ("connection", format!(" on the connection `{name}`")),
-                };
-                (
-                    code,
-                    format!(
-                        "`{agent}` (role `{role}`) asks to {} (`{permission}`){on}, for the rest of this run",
-                        permission.words()
-                    ),
-                )
-            }
-            Question::AsksFirst => ("asks_first", format!("`{tool}` asks a person at every call")),
-            Question::ActsOutside => (
-                "acts_outside",
-                format!("`{tool}` acts outside, and will send exactly these arguments"),
-            ),
-        };
-        Ask {
-            bundle: Name::constant("lockgate"),
-            policy: Name::constant("permissions"),
-            reason: Reason::new(code, message),
-            reviewer: Reviewer::Human { group: None },
-            native: Some(NativeAsk {
-                question: question.clone(),
-                answered_by: answerer.clone(),
-                warning,
-            }),
-        }
-    }
-
-    fn beyond(&self, permission: Permission, what: &str) -> Reason {
-        let role = &self.bounds.role;
-        if permission == Permission::CallEndpoint {
-            let message = format!(
-                "stopped by the loop: it gives the role `{role}` `{permission}` only for the endpoints that it declared, and not for {what}"
-            );
-            return Reason::new("loop_endpoints", message);
-        }
-        let limit = self.bounds.permissions.get(&permission).cloned().unwrap_or_default();
-        let within = match (limit.hosts.or(limit.paths), limit.connections) {
-            (Some(entries), _) if !entries.is_empty() => format!(" only for {},", listed(&entries)),
-            (_, Some(names)) if !names.is_empty() => format!(" only for {},", listed(&names)),
-            _ => ",".into(),
-        };
-        Reason::new(
-            "role_limit",
-            format!(
-                "stopped by the role's limit: `{role}` holds `{permission}`{within} and not for {what}"
-            ),
-        )
-    }
-}
-
-fn listed<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().map(|item| format!("`{item}`")).collect::<Vec<_>>().join(", ")
-}
-
-fn warning(subject: &str, origins: &[(MarkOrigin<'_>, Marks)]) -> String {
-    format!(
-        "{subject} would hold {}. Text from a stranger could then steer it into sending your data away.",
-        in_words(origins)
-    )
-}
-
-/// With the first origin of each mark.
-fn in_words(origins: &[(MarkOrigin<'_>, Marks)]) -> String {
-    let each = Mark::ALL.map(|mark| {
-        let from = origins.iter().find(|(_, marks)| marks.has(mark)).map_or(
-            String::new(),
-            |(origin, _)| match origin {
-                MarkOrigin::Permission(permission) => format!("`{permission}`"),
-                MarkOrigin::Index(name) => format!("the index `{name}`"),
-                MarkOrigin::UntrustedTool(tool) => format!("the output of `{tool}`"),
-                MarkOrigin::PublicLoop => "a public loop".into(),
-            },
-        );
-        format!("{} (from {from})", mark.words())
-    });
-    format!("all three marks: {}", each.join(", "))
 }

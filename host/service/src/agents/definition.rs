@@ -21,7 +21,11 @@ const FILE_BYTES_MAX: usize = 1 << 20;
 #[non_exhaustive]
 pub struct Definitions {
     /// With a loop, the rest belongs to its version. Without one, the roles and agents are the tenant's.
-    #[serde(rename = "loop")]
+    #[serde(
+        rename = "loop",
+        deserialize_with = "not_empty",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub workflow: Option<LoopDefinition>,
     pub agents: BTreeMap<Name, AgentDefinition>,
     pub roles: BTreeMap<Name, AgentRole>,
@@ -134,6 +138,13 @@ impl LoopDefinition {
         }
         problems
     }
+}
+
+/// Taken for no loop, a `loop:` with nothing under it would skip the Rule of Two.
+fn not_empty<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<LoopDefinition>, D::Error> {
+    LoopDefinition::deserialize(deserializer).map(Some)
 }
 
 fn usual_url(text: &str) -> Option<String> {

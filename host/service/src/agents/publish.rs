@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use lockgate_gate::{
     Digest, Name, RunId,
-    permissions::{Answerer, Bounds, LoopRef},
+    permissions::{Answerer, Bounds, LoopRef, LoopTerms},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -260,12 +260,10 @@ impl Lockgate {
             }
         } else {
             for name in definitions.agents.keys() {
-                earlier.tools.extend(
-                    self.object::<StoredAgent>(tenant, name)
-                        .await?
-                        .into_iter()
-                        .flat_map(|agent| agent.own_tools),
-                );
+                if let Some(stored) = self.object::<StoredAgent>(tenant, name).await? {
+                    earlier.tools.extend(stored.own_tools);
+                    earlier.agents.insert(name.clone(), stored.agent);
+                }
             }
         }
         let trusted_sources = |each: &Definitions| -> Vec<String> {
@@ -273,19 +271,31 @@ impl Lockgate {
             sources.filter(|source| source.trusted).map(|source| source.path.clone()).collect()
         };
         let terms = |each: &Definitions| each.workflow.as_ref().map(|workflow| workflow.terms());
-        // Another endpoint, or one untrusted source less, changes what the same mark covers.
+        // Another endpoint, host or role, or one untrusted source less, changes what the same mark covers.
         let (now, before) = (terms(definitions), terms(&earlier));
         let has_same_endpoints = now.iter().all(|now| {
             now.endpoints.is_empty()
                 || before.as_ref().is_some_and(|before| now.endpoints.is_subset(&before.endpoints))
         });
+        let is_as_before = |(name, agent): (&Name, &AgentDefinition)| {
+            earlier
+                .agents
+                .get(name)
+                .is_some_and(|same| same.role == agent.role && agent.hosts.is_subset(&same.hosts))
+        };
+        let widens =
+            |terms: &Option<LoopTerms>| terms.as_ref().and_then(|terms| terms.widen.clone());
+        let has_same_reach = has_same_endpoints
+            && definitions.agents.iter().all(is_as_before)
+            && definitions.roles == earlier.roles
+            && widens(&now) == widens(&before);
         let keeps_distrust =
             before.iter().flat_map(|before| &before.sources).all(|(path, trusted)| {
                 *trusted || now.as_ref().is_some_and(|now| now.sources.get(path) == Some(&false))
             });
         let tools = definitions.tools.iter().filter(|tool| {
             tool["declaration"]["trusted_output"] == true
-                && !(has_same_endpoints && earlier.tools.contains(tool))
+                && !(has_same_reach && earlier.tools.contains(tool))
         });
         let sources = trusted_sources(definitions)
             .into_iter()

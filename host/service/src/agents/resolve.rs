@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use lockgate_engine::builtin;
 use lockgate_gate::{
-    Limits, Name, Tool, ToolName, ToolSet,
+    Declaration, Limits, Name, Tool, ToolName, ToolSet,
     permissions::{Bounds, IndexMarks, Permission},
 };
 use serde_json::Value;
@@ -137,8 +137,33 @@ fn tool_problem(tool: &Tool, built_in: &ToolSet) -> Option<String> {
         _ if declaration.is_client() && declaration.trusted_output => {
             "a client tool's output is never trusted".into()
         }
-        _ => return None,
+        _ => return undeclared_touch(declaration),
     })
+}
+
+/// A tool that says what it touches must require the permission for that.
+fn undeclared_touch(declaration: &Declaration) -> Option<String> {
+    let (touches, requires) = (declaration.touches.as_ref()?, declaration.requires.as_ref()?);
+    let reads = !touches.reads.is_empty() || !touches.globs.is_empty() || touches.recursive;
+    let goes_out = |each: &Permission| {
+        each.takes_hosts()
+            || each.takes_connections()
+            || each.is_client()
+            || *each == Permission::CallEndpoint
+    };
+    let unbound_network =
+        (touches.network || !touches.urls.is_empty()) && !requires.iter().any(goes_out);
+    let implied = [
+        (!touches.commands.is_empty(), Permission::RunCode),
+        (!touches.writes.is_empty() || !touches.deletes.is_empty(), Permission::WriteWorkspace),
+        (reads, Permission::ReadWorkspace),
+        (unbound_network, Permission::ReadWeb),
+    ];
+    let (_, missing) =
+        implied.into_iter().find(|(is_implied, each)| *is_implied && !requires.contains(each))?;
+    Some(format!(
+        "what it `touches` needs a permission that it does not require, such as `{missing}`"
+    ))
 }
 
 fn agent_problems(agent: &AgentDefinition, tools: &ToolSet) -> Vec<String> {

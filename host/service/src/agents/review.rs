@@ -21,6 +21,7 @@ pub struct Review {
     pub indexes: Vec<IndexReview>,
     /// With any, nothing is published.
     pub problems: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -96,6 +97,7 @@ impl Resolved {
             agents: agents.iter().map(Reviewed::review).collect(),
             indexes: indexes.into_iter().map(index).collect(),
             problems: Vec::new(),
+            warnings: agents.iter().flat_map(Reviewed::writable_sources).collect(),
         };
         // Outside a loop, a person's own run warns instead.
         if let Some(terms) = self.agents.values().find_map(|bounds| bounds.terms.as_ref()) {
@@ -149,6 +151,31 @@ impl Reviewed<'_> {
             self.bounds.access(*permission) == Access::Held || asked(*permission)
         };
         Permission::ALL.iter().copied().filter(counts).collect()
+    }
+
+    /// A run knows what it has written itself, but not what another has in the same workspace.
+    fn writable_sources(&self) -> Vec<String> {
+        let can = |permission| !self.tools_needing(permission).is_empty();
+        let prefixes = self
+            .bounds
+            .permissions
+            .get(&Permission::WriteWorkspace)
+            .and_then(|limit| limit.paths.as_ref());
+        let overlap = |one: &str, other: &str| {
+            let [one, other] =
+                [one, other].map(|path| std::path::Path::new(path.trim_start_matches("./")));
+            one.has_root() != other.has_root() || one.starts_with(other) || other.starts_with(one)
+        };
+        let may_write = |source: &str| {
+            can(Permission::RunCode)
+                || (can(Permission::WriteWorkspace)
+                    && prefixes.is_none_or(|all| {
+                        all.iter().any(|prefix| prefix == "." || overlap(prefix, source))
+                    }))
+        };
+        let sources = self.bounds.terms.iter().flat_map(|terms| &terms.sources);
+        let writable = sources.filter(|(path, trusted)| **trusted && may_write(path));
+        writable.map(|(path, _)| format!("agents.{}: it may write the trusted source {path:?}; another run in the same workspace would trust what it wrote", self.bounds.agent)).collect()
     }
 
     fn review(&self) -> AgentReview {

@@ -122,7 +122,7 @@ fn list_or_mapping<'de, D: Deserializer<'de>>(
         Value::Object(limits) => {
             limits.into_iter().map(|(name, limit)| (name.into(), limit)).collect()
         }
-        name => vec![(name, Value::Null)],
+        name => vec![(name, serde_json::json!({}))],
     };
     let all = match Value::deserialize(deserializer)? {
         Value::Array(items) => items.into_iter().flat_map(entries).collect(),
@@ -133,14 +133,13 @@ fn list_or_mapping<'de, D: Deserializer<'de>>(
         let permission = Permission::deserialize(name).map_err(D::Error::custom)?;
         let invalid =
             |why: &dyn std::fmt::Display| D::Error::custom(format_args!("`{permission}`: {why}"));
-        // Read as no limit, a `hosts:` with nothing after it would be the opposite of what it says.
-        let is_whole = limit.is_null()
-            || limit.as_object().is_some_and(|limits| !limits.values().any(Value::is_null));
-        let limit = Option::<Limit>::deserialize(limit).ok().filter(|_| is_whole);
+        // Read as no limit, a key with nothing after it would be the opposite of what it says.
+        let is_whole = limit.as_object().is_some_and(|limits| !limits.values().any(Value::is_null));
+        let limit = Limit::deserialize(limit).ok().filter(|_| is_whole);
         let limit = limit.ok_or_else(|| {
-            invalid(&"expected a list of names under `hosts`, `paths` or `connections`")
+            invalid(&"expected a list of names under `hosts`, `paths` or `connections`, or `{}` for no limit")
         })?;
-        if permissions.insert(permission, limit.unwrap_or_default()).is_some() {
+        if permissions.insert(permission, limit).is_some() {
             return Err(invalid(&"is given twice"));
         }
     }
