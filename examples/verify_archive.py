@@ -18,6 +18,15 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 T = TypeVar("T")
 Json = dict[str, Any]
 JUDGEMENTS = ("tool.decision", "approval.requested", "approval.handed_over")
+CONVERSATION = (
+    "intent.posted",
+    "thread.messaged",
+    "turn.started",
+    "thread.interrupted",
+    "thread.paused",
+    "thread.resumed",
+    "reader.read",
+)
 BUDGET = ("budget.raised", "budget.reserved", "budget.settled", "budget.released", "budget.expired")
 
 
@@ -121,6 +130,7 @@ class Run:
         self.open: dict[str, str] = {}  # call to card
         self.waiting: Json | None = None  # the event whose judgement must come next
         self.evaluations: list[str] | None = None  # digests to check at that judgement
+        self.rulings: dict[str, str] = {}
         self.startable: set[str] = set()  # allowed calls that have not been sent
         self.running: set[str] = set()
         self.ended = False
@@ -158,13 +168,19 @@ class Run:
         elif kind in ("model.called", "git.requested"):
             bound = [binding["connection"] for binding in self.frozen.get("bindings", [])]
             need(get(event, "connection", str) in bound, "the run is not bound to `connection`")
+        elif kind == "judge.ruled":
+            if not get(event, "late", bool):
+                need(event["decision"] in ("allow", "ask", "deny"), "unknown `decision`")
+                self.rulings[get(event, "tool_call_id", str)] = event["decision"]
+        elif kind == "run.erased":
+            need(self.ended, "the run has not ended")
         elif kind == "run.yolo":
             need(get(event, "by", str) == self.frozen["agent"]["user"]["name"], "`by` is not the run's own person")
         elif kind == "run.ended":
             need(not self.ended and not self.open, "the run ends twice, or with a card open")
             self.ended = True
         else:
-            need(kind in BUDGET, f"unknown event type {kind!r}")
+            need(kind in BUDGET or kind in CONVERSATION, f"unknown event type {kind!r}")
         if evidence is not None:
             approves = kind == "approval.decided" and event["decision"] == "approve"
             need(kind == "tool.requested" or approves, "this event cannot have evidence")
@@ -196,6 +212,7 @@ class Run:
         need(event["verdict"] in verdicts, "`verdict` does not fit the event's type")
         need(event["verdict"] == "deny" or not (refused or self.ended), "the judgement must be a denial")
         need(event["source"] != "approval" or decided, "`source` is approval, but no card was decided")
+        need(event["source"] != "judge" or self.rulings.get(call) == event["verdict"], "the judge did not rule so")
         if event["type"] == "approval.requested":
             card = get(event, "approval_id", str)
             need(card not in self.cards, "`approval_id` is not new")

@@ -42,7 +42,7 @@ pub enum Members {
         name: Name,
         /// May be given several times, like the others.
         #[arg(long = "role", value_name = "ROLE", required = true, value_delimiter = ',',
-            value_parser = ["owner", "publisher", "approver", "auditor", "client"])]
+            value_parser = ["owner", "publisher", "approver", "auditor", "client", "requester"])]
         roles: Vec<String>,
         /// A group that policies can ask for.
         #[arg(long = "group", value_name = "GROUP", value_delimiter = ',')]

@@ -14,6 +14,7 @@ use crate::{
     client::Client,
     files,
     mcp::Launch,
+    runs::PERMISSION_POLICIES,
     settings, terminal,
 };
 
@@ -63,6 +64,9 @@ pub enum Capabilities {
         /// Take a tool with no declaration to only read if the server says so.
         #[arg(long)]
         trust_read_only_hints: bool,
+        /// For each tool that declares none.
+        #[arg(long, value_parser = PERMISSION_POLICIES)]
+        permission_policy: Option<String>,
         #[arg(last = true, required = true, value_name = "SERVER-COMMAND")]
         command: Vec<String>,
     },
@@ -77,6 +81,7 @@ struct NewCapability {
     prefix: Option<String>,
     declarations: BTreeMap<String, Declaration>,
     trust_read_only_hints: bool,
+    permission_policy: Option<Value>,
 }
 
 impl Connections {
@@ -146,7 +151,14 @@ impl Capabilities {
             Self::Show { name } => {
                 terminal::line(client.get::<Box<RawValue>>(&["capabilities", &name], &[]).await?)
             }
-            Self::Register { name, prefix, declarations, trust_read_only_hints, command } => {
+            Self::Register {
+                name,
+                prefix,
+                declarations,
+                trust_read_only_hints,
+                permission_policy,
+                command,
+            } => {
                 let declarations = declarations
                     .as_deref()
                     .map(files::read_document)
@@ -156,8 +168,14 @@ impl Capabilities {
                     Launch { command: command.clone(), ..Launch::default() }.list().await?;
                 process.stop().await;
                 let tools = RawValue::from_string(listing.text())?;
-                let new =
-                    NewCapability { command, tools, prefix, declarations, trust_read_only_hints };
+                let new = NewCapability {
+                    command,
+                    tools,
+                    prefix,
+                    declarations,
+                    trust_read_only_hints,
+                    permission_policy: permission_policy.map(|kind| json!({"type": kind})),
+                };
                 put(client, "capabilities", &name, &new).await
             }
             Self::Remove { name } => remove(client, "capabilities", &name).await,

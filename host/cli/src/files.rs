@@ -8,18 +8,13 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail};
 use lockgate_engine::{Bundle, Package, Source, builtin};
-use lockgate_gate::{GuestLimits, json::without_bom};
-use serde::{Deserialize, de::DeserializeOwned};
+use lockgate_gate::{GuestLimits, ToolSet, json::without_bom};
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use crate::{registry::Registries, settings::Settings};
 
 const TEXT_BYTES_MAX: u64 = 32 << 20;
-
-#[derive(Deserialize)]
-struct ToolsList {
-    tools: Box<RawValue>,
-}
 
 pub fn read_text(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
@@ -57,12 +52,7 @@ pub fn read_tools(path: &Path) -> Result<Box<RawValue>> {
     if let Some(name) = builtin_name(path) {
         return Ok(RawValue::from_string(builtin::tools(name)?.into())?);
     }
-    let text = read_text(path)?;
-    let tools = if text.trim_start().starts_with('[') {
-        serde_json::from_str(&text)
-    } else {
-        serde_json::from_str::<ToolsList>(&text).map(|list| list.tools)
-    };
+    let tools = ToolSet::array_in(&read_text(path)?);
     tools.map_err(|error| anyhow!("{}:{}: {}", path.display(), error.line(), cause(&error)))
 }
 

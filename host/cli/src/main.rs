@@ -14,6 +14,7 @@ mod facts;
 mod files;
 mod hook;
 mod init;
+mod judge;
 mod links;
 mod local;
 mod mcp;
@@ -64,6 +65,9 @@ enum Command {
     Approvals(Remote<approvals::Command>),
     /// Create, follow and end runs.
     Runs(Remote<runs::Command>),
+    /// Find out whether a model is fit to judge calls.
+    #[command(subcommand)]
+    Judge(judge::Command),
     /// Hold a loop against the Rule of Two, with no server.
     Lint(agents::LintArgs),
     /// Publish loops: workflows of agents, under a ceiling.
@@ -174,6 +178,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Runs(Remote { server, command }) => {
             runs::run(&server.connect_or_local()?, command).await
         }
+        Command::Judge(command) => judge::run(command).await,
         Command::Lint(args) => agents::lint(&args),
         Command::Loops(remote) => remote.command.run(&remote.server.connect()?).await,
         Command::Agents(remote) => remote.command.run(&remote.server.connect()?).await,

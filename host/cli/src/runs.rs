@@ -4,10 +4,13 @@ use std::{collections::HashMap, path::PathBuf};
 
 use anyhow::Result;
 use lockgate_gate::{Name, RunId};
+use lockgate_service::{CallRequest, Posted};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 
 use crate::{client::Client, files, terminal, time};
+
+pub const PERMISSION_POLICIES: [&str; 3] = ["always_allow", "always_ask", "auto"];
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -25,8 +28,25 @@ pub enum Command {
         #[arg(value_parser = ["on", "off"])]
         choice: String,
     },
+    /// Say what you want of a run, for its judge. A message starts the run's next turn.
+    Tell {
+        run: RunId,
+        text: String,
+        /// Post it as the agent's system instruction.
+        #[arg(long)]
+        system: bool,
+    },
+    /// Stop a run's turn: its calls are denied until the next message.
+    Interrupt {
+        run: RunId,
+        /// Only this thread, and those that work for it.
+        #[arg(long)]
+        thread: Option<Name>,
+    },
     /// End a run: its cards close, and its later calls are denied.
     End { run: RunId },
+    /// Erase an ended run's evidence, intent and receipts. Its ledger stays.
+    Erase { run: RunId },
 }
 
 #[derive(clap::Args, Serialize)]
@@ -38,6 +58,10 @@ pub struct New {
     #[arg(long, value_name = "FILE")]
     #[serde(skip)]
     tools: Option<PathBuf>,
+    /// For each tool that has none of its own.
+    #[arg(long, value_parser = PERMISSION_POLICIES)]
+    #[serde(skip)]
+    permission_policy: Option<String>,
     /// One of the loop's agents, or with no loop one of the tenant's.
     #[arg(long)]
     agent: Option<Name>,
@@ -65,6 +89,7 @@ pub struct New {
 #[derive(Serialize)]
 struct WithTools {
     tools: Option<Box<RawValue>>,
+    permission_policy: Option<Value>,
     #[serde(flatten)]
     rest: Box<New>,
 }
@@ -79,7 +104,9 @@ pub async fn run(client: &Client, command: Command) -> Result<()> {
     let answer: Box<RawValue> = match command {
         Command::Create(new) => {
             let tools = new.tools.as_deref().map(files::read_tools).transpose()?;
-            client.post(&["runs"], &WithTools { tools, rest: new }).await?
+            let permission_policy =
+                new.permission_policy.as_ref().map(|kind| json!({"type": kind}));
+            client.post(&["runs"], &WithTools { tools, permission_policy, rest: new }).await?
         }
         Command::Show { run } => client.get(&["runs", run.as_str()], &[]).await?,
         Command::Agent { run } => client.get(&["runs", run.as_str(), "agent"], &[]).await?,
@@ -87,9 +114,26 @@ pub async fn run(client: &Client, command: Command) -> Result<()> {
         Command::Yolo { run, choice } => {
             client.post(&["runs", run.as_str(), "yolo"], &json!({"on": choice == "on"})).await?
         }
+        Command::Tell { run, text, system } => return tell(client, &run, &text, system).await,
+        Command::Interrupt { run, thread } => {
+            client.post(&["runs", run.as_str(), "interrupt"], &json!({"thread": thread})).await?
+        }
+        Command::Erase { run } => client.delete(&["runs", run.as_str(), "data"]).await?,
         Command::End { run } => client.post(&["runs", run.as_str(), "end"], &()).await?,
     };
     terminal::line(answer)
+}
+
+async fn tell(client: &Client, run: &RunId, text: &str, is_system: bool) -> Result<()> {
+    let id = CallRequest::new_id().replace("call", "message");
+    let intent =
+        json!({"id": id, "type": if is_system { "system" } else { "message" }, "text": text});
+    let mut posted: Posted = client.post(&["runs", run.as_str(), "intent"], &intent).await?;
+    if !is_system && posted.turn.is_none() {
+        posted.turn =
+            client.post(&["runs", run.as_str(), "turns"], &json!({"trigger": posted.seq})).await?;
+    }
+    terminal::json(&posted)
 }
 
 async fn timeline(client: &Client, run: &RunId) -> Result<()> {
@@ -124,8 +168,19 @@ fn in_words(event: &Value, tools: &mut HashMap<String, String>) -> Option<String
         return None;
     }
     let by = event["by"].as_str().map_or(String::new(), |by| format!(" by {by}"));
+    if text("type") == "judge.ruled" {
+        // It comes before its call's own events.
+        let late = if event["late"] == true { ", too late" } else { "" };
+        return Some(format!(
+            "the judge on {}: {} ({}{late})",
+            text("tool_call_id"),
+            text("decision"),
+            text("stop_reason")
+        ));
+    }
     let Some(tool) = tools.get(text("tool_call_id")) else {
-        return Some(format!("{}{by}", text("type")));
+        let thread = event["thread"].as_str().map_or(String::new(), |name| format!(" in {name}"));
+        return Some(format!("{}{thread}{by}", text("type")));
     };
     let what = match text("type") {
         _ if event["verdict"].is_string() => {

@@ -119,6 +119,8 @@ pub fn config(settings: &Settings) -> Result<Config> {
     config.secrets.clone_from(&settings.secrets);
     config.load = settings.load;
     config.broker = settings.broker;
+    config.judge = settings.judge.advisor("judge")?;
+    config.reader = settings.reader.advisor("reader")?;
     config.public_url.clone_from(&settings.public_url);
     config.connections_to_private_addresses = settings.connections_to_private_addresses;
     config.log_delay = std::time::Duration::from_secs(settings.log_delay_seconds.clamp(1, 86_400));

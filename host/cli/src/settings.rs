@@ -8,7 +8,7 @@ use lockgate_service::{BrokerLimits, LoadLimits};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
-use crate::{bundle::location::Location, files};
+use crate::{bundle::location::Location, files, judge::ModelSettings};
 
 #[derive(Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -36,6 +36,8 @@ pub struct Settings {
     /// Where browsers reach the server. Empty for the address that it listens on.
     pub public_url: String,
     pub broker: BrokerLimits,
+    pub judge: ModelSettings,
+    pub reader: ModelSettings,
     pub load: LoadLimits,
     pub limits: Limits,
 }
@@ -67,6 +69,8 @@ impl Default for Settings {
             connections_to_private_addresses: false,
             public_url: String::new(),
             broker: BrokerLimits::default(),
+            judge: ModelSettings::default(),
+            reader: ModelSettings::default(),
             load: LoadLimits::default(),
             limits: Limits::default(),
         }

@@ -9,6 +9,8 @@ pub const PREFIX: &str = "builtin:";
 static REGO: &[u8] = include_bytes!("../../../plugins/rego/rego.wasm");
 static CEDAR: &[u8] = include_bytes!("../../../plugins/cedar/cedar.wasm");
 static RULES: &[u8] = include_bytes!("../../../plugins/rules/rules.wasm");
+static TOOL_PERMISSIONS: &[u8] =
+    include_bytes!("../../../plugins/tool-permissions/tool_permissions.wasm");
 const CODING_RULES: &str = include_str!("../../../plugins/coding/rules.yaml");
 const ASK_RULES: &str =
     "default: {verdict: ask, name: always_ask, reason: every call needs approval}\nrules: []\n";
@@ -35,30 +37,34 @@ pub struct NoSuchBuiltin {
 }
 
 pub fn module(name: &str) -> Result<&'static [u8], NoSuchBuiltin> {
-    let known = "`builtin:rules`, `builtin:rego` and `builtin:cedar`";
+    let known = "`builtin:rules`, `builtin:rego`, `builtin:cedar` and `builtin:tool-permissions`";
     match name {
         "builtin:rules" => Ok(RULES),
         "builtin:rego" => Ok(REGO),
         "builtin:cedar" => Ok(CEDAR),
+        "builtin:tool-permissions" => Ok(TOOL_PERMISSIONS),
         _ => Err(NoSuchBuiltin { kind: "policy", name: name.into(), known }),
     }
 }
 
 pub fn bundle(name: &str) -> Result<Bundle, NoSuchBuiltin> {
-    let of_rules = |name, rules: &str| {
+    let of_one = |name, policy, module: &[u8], settings: &str| {
         let policy = PolicyFiles {
-            name: Name::constant("rules"),
-            module: RULES.into(),
-            settings: rules.into(),
+            name: Name::constant(policy),
+            module: module.into(),
+            settings: settings.into(),
         };
         Bundle::new(Name::constant(name), vec![policy]).ok()
     };
     let found = match name {
-        "builtin:coding" => of_rules("coding", CODING_RULES),
-        "builtin:ask" => of_rules("ask", ASK_RULES),
+        "builtin:coding" => of_one("coding", "rules", RULES, CODING_RULES),
+        "builtin:ask" => of_one("ask", "rules", RULES, ASK_RULES),
+        "builtin:tool-permissions" => {
+            of_one("tool-permissions", "permissions", TOOL_PERMISSIONS, "")
+        }
         _ => None,
     };
-    let known = "`builtin:coding` and `builtin:ask`";
+    let known = "`builtin:coding`, `builtin:ask` and `builtin:tool-permissions`";
     found.ok_or(NoSuchBuiltin { kind: "bundle", name: name.into(), known })
 }
 

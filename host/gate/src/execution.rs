@@ -22,7 +22,7 @@ pub enum ExecutionStatus {
     NotSent,
     /// It may or may not have run, and is never tried again.
     Ambiguous,
-    /// It was allowed, but its run had ended or its server changed before it could start.
+    /// It was allowed, but before it could start its run ended, its turn was interrupted or its server changed.
     Withheld,
 }
 

@@ -3,6 +3,7 @@
 //! [`judge`] is the gate. Time, the run's state and the policies' answers are its inputs, so
 //! that the same inputs give the same verdict anywhere. Nothing here does I/O.
 
+mod ancestry;
 mod binding;
 mod budget;
 mod call;
@@ -13,16 +14,19 @@ pub mod json;
 mod limits;
 mod names;
 mod observed;
+mod permission_policy;
 pub mod permissions;
 mod policy;
 mod review;
 mod run;
 pub mod schema;
 mod stages;
+mod threads;
 mod tools;
 mod trust;
 mod verdict;
 
+pub use ancestry::{Ancestry, Horizon};
 pub use binding::{
     Binding, CapabilityRef, ConnectionKind, ConnectionState, ConnectionStatus, Person,
 };
@@ -34,13 +38,18 @@ pub use facts::{CallFacts, Reading, RecordedFacts};
 pub use limits::{GuestLimits, Limits, SchemaLimits};
 pub use lockgate_facts::{Facts, Match, Site, Touches};
 pub use names::{ApprovalId, CallId, Code, InvalidName, Name, ReservationKey, RunId, ToolName};
-pub use observed::Observed;
+pub use observed::{CallProgress, Observed};
+pub use permission_policy::{
+    AutoEvaluation, AutoReason, Evaluated, PermissionEvaluation, PermissionPolicy,
+    PermissionPolicyType, Ruling, ToolKind, permission_denied,
+};
 pub use policy::{Addition, Answer, Counter, Fallback, ModuleVerdict, Reviewer, Scope, TotalRead};
 pub use review::Ask;
 pub use run::{BundleRef, FrozenRun, RunState};
 pub use stages::{
-    Effort, Evaluation, Inputs, Policies, Stage, Unfinished, admit, judge, refuse_if_ended,
+    Effort, Evaluation, Inputs, Policies, Stage, Unfinished, admit, judge, refuse_if_stopped,
 };
+pub use threads::{Cause, IntentType, Pause, Thread, ThreadMessageType, Threads, Turn, TurnRef};
 pub use tools::{Declaration, Tool, ToolSet, ToolSetError};
 pub use trust::{Origin, TrustTier};
 pub use verdict::{Decision, Outcome, Reason, Source, Verdict};

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Binding, ConnectionState, FrozenRun, Name, Outcome, Reason, Source, Tool,
+    Binding, ConnectionState, FrozenRun, Name, Outcome, Reason, Ruling, Source, Tool,
     binding::drift,
     permissions::{Holdings, IndexMarks},
 };
@@ -26,6 +26,25 @@ pub struct Observed {
     /// How those of the agent's indexes stand that still exist.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub indexes: BTreeMap<Name, IndexMarks>,
+    #[serde(skip_serializing_if = "CallProgress::is_fresh")]
+    pub progress: CallProgress,
+}
+
+/// What has happened to a call before this pass through the gate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CallProgress {
+    pub is_interrupted: bool,
+    /// It passed stage 1, and then waited for the judge or for room to pay the judge.
+    pub was_admitted: bool,
+    /// From the judge's receipt.
+    pub ruling: Option<Ruling>,
+}
+
+impl CallProgress {
+    fn is_fresh(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 impl Observed {

@@ -1,10 +1,12 @@
-//! Stage 6: the strictest answer wins, and an ask goes to a person or to its fallback.
+//! Stage 6: the strictest answer wins. An ask goes to the judge if it names that, and what the judge
+//! leaves open goes to a person or to its fallback.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Answer, Fallback, ModuleVerdict, Name, Outcome, Reason, Reviewer, Source, Verdict,
+    Answer, Evaluated, Fallback, ModuleVerdict, Name, Outcome, Reason, Reviewer, Ruling, Source,
+    Verdict, permission_denied,
     permissions::{Answerer, NativeAsk},
 };
 
@@ -44,17 +46,65 @@ impl Ask {
     }
 }
 
-/// The outcome, and the asks that a card must show if it is `require_approval`.
+/// The outcome, and the asks that a card must show if it is `require_approval`. With no `ruling`,
+/// it is as if the judge had asked.
 pub(crate) fn review(
     native: &[Ask],
     answers: &[Answer],
     autonomous: bool,
     approved: &[Ask],
+    (tool, ruling): (&str, Option<Ruling>),
+) -> (Outcome, Vec<Ask>) {
+    let ruling = is_for_the_judge(answers).then(|| ruling.unwrap_or(Ruling::Ask));
+    let judged = |verdict, reason| Outcome {
+        evaluated: ruling.map(Evaluated::Auto),
+        ..Outcome::reviewed(verdict, Source::Judge, reason)
+    };
+    if ruling == Some(Ruling::Deny) {
+        return (
+            judged(Verdict::Deny, Reason::new("high_risk", permission_denied(tool))),
+            Vec::new(),
+        );
+    }
+    let is_cleared = ruling == Some(Ruling::Allow);
+    let (mut outcome, asks) = strictest(native, answers, autonomous, approved, is_cleared);
+    match outcome.evaluated {
+        Some(Evaluated::AlwaysAllow) if is_cleared => {
+            outcome = judged(
+                Verdict::Allow,
+                Reason::new("judged_safe", "the judge found that this call serves the task"),
+            );
+        }
+        Some(Evaluated::AlwaysAsk) if ruling == Some(Ruling::Ask) => {
+            outcome.evaluated = Some(Evaluated::Auto(Ruling::Ask))
+        }
+        _ => {}
+    }
+    (outcome, asks)
+}
+
+/// Whether a module names the judge, and none has denied the call.
+pub(crate) fn is_for_the_judge(answers: &[Answer]) -> bool {
+    let verdicts = || answers.iter().map(|answer| &answer.verdict);
+    verdicts().any(|verdict| {
+        matches!(verdict, ModuleVerdict::RequireApproval { reviewer: Reviewer::Auto, .. })
+    }) && !verdicts()
+        .any(|verdict| matches!(verdict, ModuleVerdict::Deny(_) | ModuleVerdict::Failed(_)))
+}
+
+fn strictest(
+    native: &[Ask],
+    answers: &[Answer],
+    autonomous: bool,
+    approved: &[Ask],
+    is_cleared_by_judge: bool,
 ) -> (Outcome, Vec<Ask>) {
     let mut open = Vec::new();
     for answer in answers {
         match &answer.verdict {
             ModuleVerdict::Allow => {}
+            ModuleVerdict::RequireApproval { reviewer: Reviewer::Auto, .. }
+                if is_cleared_by_judge => {}
             ModuleVerdict::Deny(reason) => {
                 return (Outcome::deny(Source::Policy, reason.clone()), Vec::new());
             }
@@ -171,20 +221,50 @@ mod tests {
             ("lenient ask", true, "deny autonomy ask 0"),
             ("lenient deny", true, "deny policy deny 0"),
         ] {
-            assert_eq!(summary(review(&[], &answers(words), autonomous, &[])), expected, "{words}");
+            assert_eq!(
+                summary(review(&[], &answers(words), autonomous, &[], ("t", None))),
+                expected,
+                "{words}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_judge_answers_only_its_own_asks_and_lifts_no_denial() {
+        use {Evaluated::*, Ruling::*};
+        for (words, autonomous, ruling, expected, evaluated) in [
+            ("auto allow", false, Allow, "allow judge judged_safe 0", Auto(Allow)),
+            ("auto", false, Ask, "require_approval policy auto 1", Auto(Ask)),
+            ("auto", false, Deny, "deny judge high_risk 0", Auto(Deny)),
+            ("auto ask", false, Allow, "require_approval policy ask 1", AlwaysAsk),
+            ("auto ask", false, Deny, "deny judge high_risk 0", Auto(Deny)),
+            ("auto deny", false, Allow, "deny policy deny 0", Denied),
+            ("ask", false, Allow, "require_approval policy ask 1", AlwaysAsk),
+            ("auto", true, Allow, "allow judge judged_safe 0", Auto(Allow)),
+            ("auto", true, Ask, "deny autonomy auto 0", Auto(Ask)),
+            ("auto ask", true, Allow, "deny autonomy ask 0", AlwaysAsk),
+            ("auto lenient", true, Deny, "deny judge high_risk 0", Auto(Deny)),
+        ] {
+            let reviewed = review(&[], &answers(words), autonomous, &[], ("t", Some(ruling)));
+            assert_eq!(reviewed.0.evaluated, Some(evaluated), "{words} {ruling}");
+            assert_eq!(summary(reviewed), expected, "{words} {ruling}");
         }
     }
 
     #[test]
     fn an_approval_covers_only_what_its_card_asked() {
-        let (_, card) = review(&[], &answers("ask"), false, &[]);
+        let (_, card) = review(&[], &answers("ask"), false, &[], ("t", None));
         for (words, expected) in [
             ("ask", "allow approval approved 0"),
             ("allow", "allow approval approved 0"),
             ("ask deny", "deny policy deny 0"),
             ("ask other", "require_approval policy other 1"),
         ] {
-            assert_eq!(summary(review(&[], &answers(words), false, &card)), expected, "{words}");
+            assert_eq!(
+                summary(review(&[], &answers(words), false, &card, ("t", None))),
+                expected,
+                "{words}"
+            );
         }
     }
 }

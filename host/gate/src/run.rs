@@ -73,6 +73,14 @@ impl FrozenRun {
         self.agent.as_ref().is_none_or(|agent| agent.bounds.offers(tool, !self.autonomous))
     }
 
+    /// Whether the tool's untrusted results go to the reader: it opted in, or it is a loop's own.
+    pub fn quarantines(&self, tool: &Tool) -> bool {
+        let is_loops_own = |agent: &RunAgent| {
+            agent.published.is_some() && agent.bounds.untrusted_tools.contains(&tool.name)
+        };
+        tool.declaration.quarantine || self.agent.as_ref().is_some_and(is_loops_own)
+    }
+
     /// A run with every default, for judging calls outside any store.
     pub fn bare(id: RunId, bundle: BundleRef, tools_digest: Digest, limits: Limits) -> Self {
         Self {

@@ -1,10 +1,10 @@
 //! The gate itself: every stage, in its fixed order.
 
 use crate::{
-    Addition, Answer, Ask, Call, CallFacts, FrozenRun, Observed, Outcome, Reading, Reason,
-    RunState, Source, Tool, ToolSet, TotalRead, Usage, Verdict,
+    Addition, Answer, Ask, Call, CallFacts, CallProgress, FrozenRun, Observed, Outcome, Reading,
+    Reason, RunState, Source, Tool, ToolKind, ToolSet, TotalRead, Usage, Verdict,
     permissions::{Holdings, Reach, permit},
-    review::review,
+    review::{is_for_the_judge, review},
     schema::Rejection,
 };
 
@@ -73,6 +73,8 @@ pub struct Evaluation {
     pub reach: Option<Reach>,
     /// The run's holdings from now on, if it has an agent and the call is allowed.
     pub holdings: Option<Holdings>,
+    /// The judge has yet to rule, and the outcome is as if it had asked.
+    pub awaits_judge: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,6 +103,23 @@ pub fn judge(
     inputs: &Inputs<'_>,
     policies: &impl Policies,
     effort: Effort,
+    ended: impl FnMut(Stage),
+) -> Result<Evaluation, Unfinished> {
+    let mut evaluation = run_stages(inputs, policies, effort, ended)?;
+    if let Some(tool) = inputs.tools.admitting(&inputs.call.tool) {
+        let outcome = &mut evaluation.outcome;
+        outcome.evaluated.take_if(|_| tool.declaration.kind == ToolKind::Custom);
+        let is_trusted = outcome.trusted.unwrap_or(tool.declaration.trusted_output);
+        outcome.quarantined =
+            outcome.verdict == Verdict::Allow && !is_trusted && inputs.run.quarantines(tool);
+    }
+    Ok(evaluation)
+}
+
+fn run_stages(
+    inputs: &Inputs<'_>,
+    policies: &impl Policies,
+    effort: Effort,
     mut ended: impl FnMut(Stage),
 ) -> Result<Evaluation, Unfinished> {
     let Inputs { run, tools, state, observed, call, now_ms, approved } = *inputs;
@@ -114,10 +133,11 @@ pub fn judge(
             reading: None,
             reach: None,
             holdings: None,
+            awaits_judge: false,
         })
     };
 
-    let admission = admit(run, state, now_ms, !approved.is_empty());
+    let admission = admit(run, state, observed.progress, now_ms, !approved.is_empty());
     ended(Stage::Budget);
     if let Err(outcome) = admission {
         return denied(outcome, false);
@@ -165,7 +185,9 @@ pub fn judge(
     let answers = policies.evaluate(inputs, tool, &facts, effort)?;
     ended(Stage::Policy);
     let native = permitted.as_ref().map_or(&[][..], |permitted| &permitted.asks);
-    let (mut outcome, asks) = review(native, &answers, run.autonomous, approved);
+    let ruling = observed.progress.ruling;
+    let (mut outcome, asks) =
+        review(native, &answers, run.autonomous, approved, (&call.tool, ruling));
     let permitted = permitted.filter(|_| outcome.verdict == Verdict::Allow);
     outcome.trusted = permitted.as_ref().map(|permitted| permitted.answer_is_trusted);
     ended(Stage::Review);
@@ -173,6 +195,8 @@ pub fn judge(
     Ok(Evaluation {
         outcome,
         admitted: true,
+        // The conversation is not kept, so an ask that is new at an approval is for a person.
+        awaits_judge: ruling.is_none() && approved.is_empty() && is_for_the_judge(&answers),
         answers,
         asks,
         facts: facts.used(),
@@ -185,21 +209,31 @@ pub fn judge(
 /// Stage 1 alone. A commit asks it again of the state on disk, and goes ahead only if it agrees.
 ///
 /// A call that waited on a card is already `booked`, and needs no second place.
-pub fn admit(run: &FrozenRun, state: &RunState, now_ms: u64, booked: bool) -> Result<(), Outcome> {
-    refuse_if_ended(state)?;
-    // A call books no tokens or cost, but a run that has none left may not go on acting.
-    let room = Usage { calls: u64::from(!booked), tokens: 1, cost: 1 };
+pub fn admit(
+    run: &FrozenRun,
+    state: &RunState,
+    progress: CallProgress,
+    now_ms: u64,
+    booked: bool,
+) -> Result<(), Outcome> {
+    refuse_if_stopped(state, progress.is_interrupted)?;
+    // A call books no tokens or cost, but a run that has none left may not go on acting. What a
+    // call's own judgment used does not count against it.
+    let spare = u64::from(!progress.was_admitted);
+    let room = Usage { calls: u64::from(!booked), tokens: spare, cost: spare };
     state
         .budget
         .fits(state.used, room, now_ms.saturating_sub(run.created_at_ms))
         .map_err(|reason| Outcome::deny(Source::Budget, reason))
 }
 
-pub fn refuse_if_ended(state: &RunState) -> Result<(), Outcome> {
-    if state.ended {
-        return Err(Outcome::deny(Source::Run, Reason::new("run_ended", "the run has ended")));
-    }
-    Ok(())
+pub fn refuse_if_stopped(state: &RunState, is_interrupted: bool) -> Result<(), Outcome> {
+    let reason = match (state.ended, is_interrupted) {
+        (true, _) => Reason::new("run_ended", "the run has ended"),
+        (_, true) => Reason::new("interrupted", "this turn was interrupted"),
+        _ => return Ok(()),
+    };
+    Err(Outcome::deny(Source::Run, reason))
 }
 
 fn schema_objection(

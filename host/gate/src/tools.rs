@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
 use crate::{
-    Digest, Limits, Name, Reason, ToolName, Touches,
+    Digest, Limits, Name, PermissionPolicy, Reason, ToolKind, ToolName, Touches,
     json::{self, UniqueMap},
     permissions::Permission,
     schema::{Schema, Unusable},
@@ -27,6 +27,18 @@ pub struct Declaration {
     /// The connection that Lockgate executes it through. Only Lockgate sets this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub connection: Option<Name>,
+    #[serde(skip_serializing_if = "ToolKind::is_builtin")]
+    pub kind: ToolKind,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub permission_policy: Option<PermissionPolicy>,
+    /// Its result goes to the reader first, unless it is trusted.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub quarantine: bool,
+    /// What the reader is to take from it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extract: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub trusted_output: bool,
     /// This and the rest count only in a run that has an agent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub requires: Option<Vec<Permission>>,
@@ -36,8 +48,6 @@ pub struct Declaration {
     /// It executes in the person's browser.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub client: bool,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub trusted_output: bool,
     /// The argument that names the index that it searches, or several.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub index_argument: Option<String>,
@@ -125,6 +135,25 @@ impl ToolSet {
         Ok(Self { tools, digest: Digest::of(&canonical), canonical })
     }
 
+    /// The array in a file of tools: a `tools/list` result, which may give the whole set a
+    /// `permission_policy`, or just the array.
+    pub fn array_in(file: &str) -> serde_json::Result<Box<RawValue>> {
+        #[derive(Deserialize)]
+        struct List {
+            tools: Box<RawValue>,
+            permission_policy: Option<PermissionPolicy>,
+        }
+        if file.trim_start().starts_with('[') {
+            return serde_json::from_str(file);
+        }
+        match serde_json::from_str(file)? {
+            List { tools, permission_policy: None } => Ok(tools),
+            List { tools, permission_policy: Some(policy) } => {
+                RawValue::from_string(policy.fill_in(tools.get()))
+            }
+        }
+    }
+
     pub fn get(&self, name: &str) -> Option<&Tool> {
         self.tools.get(name)
     }
@@ -164,6 +193,12 @@ impl ToolSet {
             .all(|name| self.tools.contains_key(name) || self.pattern_for(name.as_str()).is_none())
     }
 
+    /// What the tool says of itself.
+    pub fn description(&self, tool: &Tool) -> Option<String> {
+        let UniqueMap::<&RawValue>(fields) = serde_json::from_str(self.entry(tool)).ok()?;
+        serde_json::from_str(fields.get("description")?.get()).ok()
+    }
+
     /// Each tool that no call can pass, and why.
     pub fn uncallable(&self) -> impl Iterator<Item = (&ToolName, &Unusable)> {
         self.tools.values().filter_map(|tool| Some((&tool.name, tool.schema.as_ref().err()?)))
@@ -199,7 +234,7 @@ fn read_tool(entry: &RawValue, limits: &Limits) -> Result<(Tool, String), Flaw> 
     let name = fields.get("name").ok_or_else(|| flaw("name", "is missing"))?;
     let name: ToolName =
         serde_json::from_str(name.get()).map_err(|error| flaw("name", cause(&error)))?;
-    let declaration: Declaration = match fields.get("declaration").map(|raw| raw.get()) {
+    let mut declaration: Declaration = match fields.get("declaration").map(|raw| raw.get()) {
         None | Some("null") => Declaration::default(),
         Some(text) if !text.starts_with('{') => {
             return Err(flaw("declaration", "expected an object"));
@@ -207,6 +242,8 @@ fn read_tool(entry: &RawValue, limits: &Limits) -> Result<(Tool, String), Flaw> 
         Some(text) => serde_json::from_str(text).map_err(|e| flaw("declaration", cause(&e)))?,
     };
 
+    take_permission_policy(&mut declaration, fields.get("permission_policy").copied())
+        .map_err(|problem| flaw("permission_policy", problem))?;
     if declaration.pattern && name.as_str().find('*') != Some(name.as_str().len() - 1) {
         return Err(flaw("name", "a pattern has one `*`, at its end"));
     }
@@ -235,6 +272,21 @@ fn read_tool(entry: &RawValue, limits: &Limits) -> Result<(Tool, String), Flaw> 
     let text = format!("{{{}}}", members.join(","));
     let declaration_json = serde_json::to_string(&declaration).unwrap_or_default().into();
     Ok((Tool { name, declaration, declaration_json, schema, entry: 0..0 }, text))
+}
+
+/// It may stand beside the tool's name, or in its declaration.
+fn take_permission_policy(
+    declaration: &mut Declaration,
+    beside: Option<&RawValue>,
+) -> Result<(), String> {
+    let beside: Option<PermissionPolicy> =
+        serde_json::from_str(beside.map_or("null", RawValue::get))
+            .map_err(|error| cause(&error))?;
+    let Some(policy) = beside.or(declaration.permission_policy) else { return Ok(()) };
+    if *declaration.permission_policy.get_or_insert(policy) != policy {
+        return Err("the tool's declaration gives another".into());
+    }
+    policy.objection(declaration.kind).map_or(Ok(()), |objection| Err(objection.into()))
 }
 
 /// A mistyped argument would have no facts, and so pass every rule about them.

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{ApprovalId, CallId, Code, Digest};
+use crate::{ApprovalId, CallId, Code, Digest, Evaluated, PermissionEvaluation, Ruling};
 
 /// Exhaustive on purpose: every caller must handle each verdict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
@@ -31,6 +31,7 @@ pub enum Source {
     Policy,
     PolicyError,
     Autonomy,
+    Judge,
     Approval,
 }
 
@@ -50,6 +51,9 @@ pub struct Outcome {
     /// What the policies said, where review changed it.
     pub original_verdict: Option<Verdict>,
     pub trusted: Option<bool>,
+    /// Absent for a `custom` tool.
+    pub evaluated: Option<Evaluated>,
+    pub quarantined: bool,
 }
 
 /// An outcome that is on disk.
@@ -64,12 +68,21 @@ pub struct Decision {
     pub seq: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval_id: Option<ApprovalId>,
-    /// What the policies said, where a person or the autonomous fallback had the last word.
+    /// What the policies said, where the judge, a person or the autonomous fallback had the last word.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub original_verdict: Option<Verdict>,
     /// For an allowed call of a run that has an agent: whether the tool's answer is trusted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trusted: Option<bool>,
+    /// What its permission came to before any person or fallback. Absent for a `custom` tool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evaluated_permission: Option<Ruling>,
+    /// How. Also absent where a native stage or a policy denied the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evaluation: Option<PermissionEvaluation>,
+    /// The tool's result must pass through the reader, and never reach the agent as it is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub quarantined: bool,
 }
 
 impl Reason {
@@ -80,7 +93,16 @@ impl Reason {
 
 impl Outcome {
     pub fn new(verdict: Verdict, source: Source, reason: Reason) -> Self {
-        Self { verdict, source, reason, original_verdict: None, trusted: None }
+        let evaluated = Some(Evaluated::without_judge(verdict));
+        Self {
+            verdict,
+            source,
+            reason,
+            original_verdict: None,
+            trusted: None,
+            evaluated,
+            quarantined: false,
+        }
     }
 
     pub fn deny(source: Source, reason: Reason) -> Self {
@@ -91,6 +113,7 @@ impl Outcome {
     pub fn reviewed(verdict: Verdict, source: Source, reason: Reason) -> Self {
         Self {
             original_verdict: Some(Verdict::RequireApproval),
+            evaluated: Some(Evaluated::AlwaysAsk),
             ..Self::new(verdict, source, reason)
         }
     }

@@ -1,11 +1,13 @@
 //! The shape of each event. No field is a plain string: each is a bounded name, a digest or a number.
 
 use lockgate_gate::{
-    ApprovalId, Budget, BundleRef, CallId, Code, Digest, ExecutionStatus, Name, ReservationKey,
-    Source, ToolName, TrustTier, Usage, Verdict,
+    ApprovalId, Budget, BundleRef, CallId, Code, Digest, ExecutionStatus, IntentType, Name,
+    PermissionEvaluation, ReservationKey, Ruling, Source, ThreadMessageType, ToolName, TrustTier,
+    TurnRef, Usage, Verdict,
     permissions::{Answerer, Permission},
 };
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "type")]
@@ -41,7 +43,45 @@ pub(crate) enum Event {
         arguments_digest: Digest,
         #[serde(skip_serializing_if = "Option::is_none")]
         site_digest: Option<Digest>,
+        #[serde(flatten)]
+        turn: Option<TurnRef>,
     },
+    #[serde(rename = "intent.posted")]
+    IntentPosted {
+        id: CallId,
+        intent: IntentType,
+        by: Name,
+        thread: Name,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        tool_call_id: Option<CallId>,
+        text_digest: Digest,
+    },
+    #[serde(rename = "thread.messaged")]
+    ThreadMessaged {
+        id: CallId,
+        message: ThreadMessageType,
+        origin: u64,
+        thread: Name,
+        text_digest: Digest,
+    },
+    #[serde(rename = "turn.started")]
+    TurnStarted { thread: Name, trigger: u64, attempt: u32 },
+    #[serde(rename = "thread.interrupted")]
+    ThreadInterrupted { thread: Name, by: Name },
+    #[serde(rename = "thread.paused")]
+    ThreadPaused { thread: Name, tool_call_id: CallId, code: Code },
+    #[serde(rename = "thread.resumed")]
+    ThreadResumed { thread: Name },
+    #[serde(rename = "judge.ruled")]
+    JudgeRuled(Receipt),
+    #[serde(rename = "reader.read")]
+    ReaderRead {
+        tool_call_id: CallId,
+        #[serde(flatten)]
+        inference: Inference,
+    },
+    #[serde(rename = "run.erased")]
+    RunErased { by: Name },
     #[serde(rename = "tool.decision")]
     ToolDecision(Judged),
     #[serde(rename = "approval.requested")]
@@ -116,6 +156,12 @@ pub(crate) struct Judged {
     pub approval_id: Option<ApprovalId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trusted: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evaluated_permission: Option<Ruling>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evaluation: Option<PermissionEvaluation>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub quarantined: bool,
     /// What its card asks to be granted.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub asks_for: Vec<Permission>,
@@ -166,8 +212,37 @@ pub struct ModelCall {
     pub charged: Usage,
 }
 
+/// One judgment. Neither the judge's reasoning nor its answer is kept anywhere.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Receipt {
+    pub tool_call_id: CallId,
+    pub thread: Name,
+    pub trigger: u64,
+    pub attempt: u32,
+    /// A keyed hash of what the judge was given.
+    pub input_digest: Digest,
+    pub decision: Ruling,
+    #[serde(flatten)]
+    pub inference: Inference,
+    /// It came after an interrupt or the run's end, and authorises nothing.
+    pub late: bool,
+}
+
+/// One request to the judge's or the reader's model, or the reason that there was none.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Inference {
+    /// As the operator named it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<ToolName>,
+    /// `end_turn` if it answered as it should.
+    pub stop_reason: Code,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reported: Option<Tokens>,
+    pub charged: Usage,
+}
+
 /// A model's usage. No token is in two of these.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Tokens {
     pub input: u64,
     pub cache_read: u64,

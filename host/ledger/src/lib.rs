@@ -48,7 +48,7 @@ pub mod verify;
 pub use archive::{ARCHIVE_FORMAT, ArchiveWriter, Header, Scope, WHOLE_LOG_ENTRIES_MAX};
 pub use audit::AuditEvent;
 pub use chain::{BrokenChain, Chain, Entry};
-pub use event::{BudgetChange, CardEnd, ModelCall, Tokens};
+pub use event::{BudgetChange, CardEnd, Inference, ModelCall, Receipt, Tokens};
 pub use note::{BadNote, Checkpoint, InvalidKey, LogKey, VerifierKey};
 pub use redact::{Redacted, Salt};
 pub use tree::{Frontier, LogEntry, subtrees};

@@ -1,13 +1,15 @@
 //! The redactor: the only way from what the gate saw to what the ledger may hold.
 
 use lockgate_gate::{
-    Answer, ApprovalId, Ask, Budget, Call, CallId, Digest, ExecutionStatus, FrozenRun, Name,
-    Outcome, ReservationKey, ToolSet, Usage, Verdict, permissions::Question,
+    Answer, ApprovalId, Ask, Budget, Call, CallId, Code, Digest, Evaluated, ExecutionStatus,
+    FrozenRun, IntentType, Name, Outcome, ReservationKey, ThreadMessageType, ToolSet, TurnRef,
+    Usage, Verdict, permissions::Question,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::event::{
-    Booking, BudgetChange, CardEnd, Event, Judged, ModelCall, ModuleRecord, RequestedTool,
+    Booking, BudgetChange, CardEnd, Event, Inference, Judged, ModelCall, ModuleRecord, Receipt,
+    RequestedTool,
 };
 
 /// An event with names, codes, digests and usage, and nothing else.
@@ -77,7 +79,82 @@ impl Redacted {
                 .map(|pattern| pattern.name.clone()),
             arguments_digest: salt.digest(call.arguments.text()),
             site_digest: call.site_text().map(|text| salt.digest(&text)),
+            turn: None,
         })
+    }
+
+    /// Says where a call was made, unless the run knows nothing of turns.
+    pub fn in_turn(mut self, at: &TurnRef) -> Self {
+        if let Event::ToolRequested { turn, .. } = &mut self.0 {
+            *turn = (!at.is_default()).then(|| at.clone());
+        }
+        self
+    }
+
+    pub fn intent_posted(
+        id: &CallId,
+        intent: IntentType,
+        by: &Name,
+        thread: &Name,
+        call: Option<&CallId>,
+        (text, salt): (&str, Salt),
+    ) -> Self {
+        Self(Event::IntentPosted {
+            id: id.clone(),
+            intent,
+            by: by.clone(),
+            thread: thread.clone(),
+            tool_call_id: call.cloned(),
+            text_digest: salt.digest(text),
+        })
+    }
+
+    pub fn thread_messaged(
+        id: &CallId,
+        message: ThreadMessageType,
+        origin: u64,
+        thread: &Name,
+        (text, salt): (&str, Salt),
+    ) -> Self {
+        Self(Event::ThreadMessaged {
+            id: id.clone(),
+            message,
+            origin,
+            thread: thread.clone(),
+            text_digest: salt.digest(text),
+        })
+    }
+
+    pub fn turn_started(thread: &Name, trigger: u64, attempt: u32) -> Self {
+        Self(Event::TurnStarted { thread: thread.clone(), trigger, attempt })
+    }
+
+    pub fn thread_interrupted(thread: &Name, by: &Name) -> Self {
+        Self(Event::ThreadInterrupted { thread: thread.clone(), by: by.clone() })
+    }
+
+    pub fn thread_paused(thread: &Name, call: &CallId, cap: &Code) -> Self {
+        Self(Event::ThreadPaused {
+            thread: thread.clone(),
+            tool_call_id: call.clone(),
+            code: cap.clone(),
+        })
+    }
+
+    pub fn thread_resumed(thread: &Name) -> Self {
+        Self(Event::ThreadResumed { thread: thread.clone() })
+    }
+
+    pub fn judge_ruled(receipt: Receipt) -> Self {
+        Self(Event::JudgeRuled(receipt))
+    }
+
+    pub fn reader_read(call: &CallId, inference: Inference) -> Self {
+        Self(Event::ReaderRead { tool_call_id: call.clone(), inference })
+    }
+
+    pub fn run_erased(by: &Name) -> Self {
+        Self(Event::RunErased { by: by.clone() })
     }
 
     /// `card` is the one that the call last waited on, if any. An ask with no card of its own was
@@ -223,6 +300,9 @@ fn judged(
         original_verdict: outcome.original_verdict,
         approval_id: card.cloned(),
         trusted: outcome.trusted,
+        evaluated_permission: outcome.evaluated.map(Evaluated::permission),
+        evaluation: outcome.evaluated.and_then(Evaluated::evaluation),
+        quarantined: outcome.quarantined,
         asks_for: Vec::new(),
         answered_by: None,
         policy_digest: run.policy_digest,

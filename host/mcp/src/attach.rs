@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use lockgate_gate::{Declaration, Name, ToolName, json};
+use lockgate_gate::{Declaration, Name, PermissionPolicy, ToolKind, ToolName, json};
 use serde_json::{Value, json};
 
 use crate::Listing;
@@ -15,6 +15,8 @@ pub struct Curation<'a> {
     pub declarations: &'a BTreeMap<String, Declaration>,
     /// Whether a tool with no declaration only reads if its `readOnlyHint` says so.
     pub trust_read_only_hints: bool,
+    /// For each tool that declares none.
+    pub permission_policy: Option<PermissionPolicy>,
 }
 
 #[derive(Clone, Copy)]
@@ -85,8 +87,13 @@ impl FrozenTools {
             };
             let mut declaration = curation.declaration(own_name, tool);
             declaration.pattern = false;
+            declaration.kind = ToolKind::Mcp;
+            declaration.permission_policy =
+                declaration.permission_policy.or(curation.permission_policy);
             declaration.connection = is_brokered.then(|| server.clone());
             let mut entry = tool.clone();
+            // A server does not choose how its own tools are permitted.
+            entry.as_object_mut().map(|fields| fields.remove("permission_policy"));
             (entry["name"], entry["declaration"]) = (json!(name), json!(declaration));
             self.add(name, format!("`{own_name}` of `{server}`"), json::canonical(&entry))?;
         }

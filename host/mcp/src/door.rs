@@ -6,7 +6,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lockgate_gate::{CallId, Decision, Executed, ExecutionStatus, ToolSet, Verdict};
+use lockgate_gate::{
+    CallId, Decision, Executed, ExecutionStatus, Source, ToolSet, Verdict, permission_denied,
+};
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
@@ -93,10 +95,10 @@ impl<G: Gateway> ServerHandler for Door<G> {
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = protected_arguments(request.arguments.as_ref())
             .ok_or_else(|| ErrorData::invalid_params("the arguments cannot be read", None))?;
-        let call = ToolCall { tool: request.name.into(), arguments, id: None };
+        let call = ToolCall { tool: request.name.to_string(), arguments, id: None };
         let answer = self.answer(call, Progress { context: &context, count: 0 });
         Ok(match context.ct.run_until_cancelled(answer).await {
-            Some(Ok(executed)) => as_result(executed),
+            Some(Ok(executed)) => as_result(&request.name, executed),
             Some(Err(why)) => error(format!("Lockgate: {why}")),
             None => error("Lockgate: the call was cancelled.".into()),
         }
@@ -164,10 +166,14 @@ fn as_listed(entry: &str) -> Option<Tool> {
             .is_some_and(|schema| schema.entry("type").or_insert(json!("object")) == "object")
     };
     describes_an_object(tool.get_mut("inputSchema")?).then_some(())?;
+    if tool["declaration"]["quarantine"] == true {
+        // The reader gives text, which a client would hold against this.
+        tool.as_object_mut()?.remove("outputSchema");
+    }
     serde_json::from_str(&tool.to_string()).ok()
 }
 
-fn as_result(executed: Executed) -> CallToolResult {
+fn as_result(tool: &str, executed: Executed) -> CallToolResult {
     let Executed { decision, execution, result, problem, .. } = executed;
     let (code, message) = (&decision.reason.code, &decision.reason.message);
     let problem = problem.map(|problem| format!(" ({problem})")).unwrap_or_default();
@@ -182,8 +188,9 @@ fn as_result(executed: Executed) -> CallToolResult {
         return result;
     }
     let mut result = error(match (decision.verdict, execution) {
+        (Verdict::Deny, _) if decision.source == Source::Judge => permission_denied(tool),
         (Verdict::Deny, _) => {
-            format!("Lockgate denied this call: {message} [{}: {code}]", decision.source)
+            format!("{} Lockgate: {message} [{}: {code}]", permission_denied(tool), decision.source)
         }
         (Verdict::RequireApproval, _) => {
             let card = decision.approval_id.as_ref().map_or("", |card| card.as_str());

@@ -6,6 +6,7 @@ mod door;
 mod fault;
 mod listing;
 mod message;
+mod quarantine;
 mod upstream;
 
 pub use attach::{Attached, Collision, Curation, FrozenTools};
@@ -13,6 +14,7 @@ pub use door::{Door, Gateway, HOLD_SECONDS_DEFAULT, ToolCall};
 pub use fault::Fault;
 pub use listing::Listing;
 pub use message::protect_arguments;
+pub use quarantine::quarantine;
 pub use upstream::{Delivery, MESSAGE_BYTES_MAX, Upstream};
 
 fn identity() -> rmcp::model::Implementation {

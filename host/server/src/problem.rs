@@ -49,6 +49,8 @@ impl From<Error> for Problem {
             Error::Invalid(_) => (StatusCode::BAD_REQUEST, "invalid"),
             Error::Unauthenticated => (StatusCode::UNAUTHORIZED, "unauthenticated"),
             Error::OverBudget(_) => (StatusCode::PAYMENT_REQUIRED, "over-budget"),
+            Error::Paused(_) => (StatusCode::PAYMENT_REQUIRED, "paused"),
+            Error::Unreadable(_) => (StatusCode::UNPROCESSABLE_ENTITY, "unreadable"),
             Error::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden"),
             Error::NotFound(_) => (StatusCode::NOT_FOUND, "not-found"),
             Error::Conflict(_) => (StatusCode::CONFLICT, "conflict"),

@@ -44,6 +44,8 @@ pub(crate) enum Action {
     ReadRun,
     Call,
     SteerRun,
+    PostIntent,
+    Interrupt,
     RaiseBudget,
     SeeCards,
     Approve,
@@ -66,7 +68,7 @@ pub enum Upload {
 impl Action {
     /// The roles that may do it, and what to call it in a refusal.
     fn rule(self) -> (&'static [Role], &'static str) {
-        use Role::{Approver, Auditor, Client, Owner, Publisher};
+        use Role::{Approver, Auditor, Client, Owner, Publisher, Requester};
         match self {
             Self::RunServer => (&[], "manage tenants or read metrics"),
             Self::Administer => (&[Owner], "administer the tenant"),
@@ -80,6 +82,8 @@ impl Action {
             Self::ReadRun => (&[Owner, Approver, Auditor, Client], "read runs"),
             Self::Call => (&[Owner, Client], "make calls"),
             Self::SteerRun => (&[Owner, Client], "book usage or end a run"),
+            Self::PostIntent => (&[Owner, Requester], "post intent"),
+            Self::Interrupt => (&[Owner, Client, Requester], "interrupt a run"),
             Self::RaiseBudget => (&[Owner], "raise a budget"),
             Self::SeeCards => (&[Owner, Approver, Auditor], "see approvals"),
             Self::Approve => (&[Owner, Approver], "decide approvals"),
@@ -99,11 +103,14 @@ impl SignedIn {
         held.filter(move |role| action.rule().0.contains(role))
     }
 
-    /// A client reaches only the runs that it made.
+    /// A client reaches only the runs that it made, and a requester also those that it invoked.
     fn reaches(&self, run: &LiveRun, action: Action) -> bool {
-        self.roles_for(action).any(|role| role != Role::Client)
-            || (run.frozen.creator_id.as_ref() == Some(&self.member.id)
-                && (self.profile.is_none() || self.profile == run.frozen.profile))
+        self.roles_for(action).any(|role| match role {
+            Role::Client => false,
+            Role::Requester => run.frozen.invoker.as_ref() == Some(&self.name),
+            _ => true,
+        }) || (run.frozen.creator_id.as_ref() == Some(&self.member.id)
+            && (self.profile.is_none() || self.profile == run.frozen.profile))
     }
 }
 
@@ -111,6 +118,14 @@ impl Caller {
     /// For a program that embeds the gate, and so holds its database and keys anyway.
     pub fn admin() -> Self {
         Self::new(Name::constant(DEFAULT_TENANT), Identity::Admin(Name::constant(ADMIN)))
+    }
+
+    /// The run whose own token this is.
+    pub fn own_run(&self) -> Option<&RunId> {
+        match &self.identity {
+            Identity::Agent(run) => Some(run),
+            _ => None,
+        }
     }
 
     /// Lets a door refuse a large body before reading it.

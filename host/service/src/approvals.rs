@@ -18,6 +18,7 @@ use crate::{
     Caller, Error, Evidence, Lockgate, Result,
     access::{Action, EXTERNAL},
     cards::{self, Denial},
+    decide::Parsed,
     pass::{Pass, Passed},
     record::{self, Approving},
     runs::LiveRun,
@@ -269,12 +270,13 @@ impl Lockgate {
             site: evidence.site.clone(),
         };
         let approving = Some(Approving { card: card.id, vote });
-        match self
-            .pass_through_gate(Pass {
-                approving,
-                ..Pass::new(run, Arc::new(call), &content, evidence)
-            })
-            .await?
+        let parsed = Parsed {
+            call: Arc::new(call),
+            placement: evidence.turn.clone().into(),
+            evidence,
+            conversation: None,
+        };
+        match self.pass_through_gate(Pass { approving, ..Pass::new(run, parsed, &content) }).await?
         {
             Passed::Decided(decision) => Ok(decision),
             Passed::Known(_) | Passed::Joined(_) => {

@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 
 use crate::{
     Caller, Error, Lockgate, Result, Run, access::Action, new_run::check_caps, runs::LiveRun,
+    threads::pause,
 };
 
 const TTL_SECONDS_DEFAULT: u64 = 600;
@@ -172,7 +173,9 @@ impl Lockgate {
         let by = caller.may(Action::RaiseBudget)?.clone();
         let run = self.run_for(caller, Action::RaiseBudget, run).await?;
         check_caps(&wanted, "")?;
-        let raised = self.change_run(&run, Needs::default(), move |tx, now_ms| {
+        let (needs, frozen) =
+            (Needs { threads: true, ..Needs::default() }, Arc::clone(&run.frozen));
+        let raised = self.change_run(&run, needs, move |tx, now_ms| {
             let from = tx.state().budget;
             let to = from
                 .raised_to(&wanted)
@@ -180,6 +183,7 @@ impl Lockgate {
             if to != from {
                 tx.state().budget = to;
                 tx.append(now_ms, Redacted::budget_raised(from, to, &by));
+                pause::lift(tx, &frozen, now_ms);
             }
             Ok::<_, Error>(())
         });

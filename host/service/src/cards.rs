@@ -36,9 +36,14 @@ pub fn claim(
     Ok(card)
 }
 
-/// Denies the call of a card whose run is ending.
-pub fn close(tx: &mut RunTx<'_>, run: &FrozenRun, card: ApprovalRecord, now_ms: u64) {
-    let reason = Reason::new("run_ended", "the run ended before this call was approved");
+/// Denies the call of a card whose run is ending, or whose turn is interrupted.
+pub fn close(
+    tx: &mut RunTx<'_>,
+    run: &FrozenRun,
+    card: ApprovalRecord,
+    reason: Reason,
+    now_ms: u64,
+) {
     deny(tx, run, card, unattended(CardEnd::Close, Source::Run, reason), now_ms);
 }
 
@@ -50,14 +55,21 @@ pub fn deny(
     now_ms: u64,
 ) -> Decision {
     let (id, call) = (card.id.clone(), card.call_id.clone());
-    let Denial { end, by, outcome, sealed_message, evidence } = denial;
+    let Denial { end, by, mut outcome, sealed_message, evidence } = denial;
+    outcome.evaluated = tx.call(&call).and_then(|pending| pending.decision.evaluated);
     mark(tx, card, end, by.as_ref(), now_ms);
     let seq = tx.append(
         now_ms,
         Redacted::tool_decision(run, &call, &outcome, &[], Some(&id), ENGINE_VERSION),
     );
     if let Some(pending) = tx.call(&call).cloned() {
-        let decision = record::recorded(&outcome, seq, Some(id.clone()), sealed_message.is_some());
+        let decision = record::recorded(
+            &outcome,
+            seq,
+            Some(id.clone()),
+            sealed_message.is_some(),
+            pending.decision.turn.clone(),
+        );
         let evidence = if run.evidence { evidence } else { EvidenceChange::Set(None) };
         tx.put_call(call.clone(), CallRecord { decision, sealed_message, ..pending }, evidence);
     }

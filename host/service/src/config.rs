@@ -7,7 +7,7 @@ use std::{
 use lockgate_engine::Reporter;
 use lockgate_gate::{Digest, Limits};
 
-use crate::{BrokerLimits, Keyring, LoadLimits, Location};
+use crate::{Advisor, BrokerLimits, Keyring, LoadLimits, Location};
 
 #[derive(Clone)]
 #[non_exhaustive]
@@ -27,6 +27,10 @@ pub struct Config {
     /// Where browsers reach this server. OAuth providers send them back to it.
     pub public_url: String,
     pub broker: BrokerLimits,
+    /// Without one, each call that is left to the judge goes to a person.
+    pub judge: Option<Advisor>,
+    /// Without one, each quarantined result is withheld.
+    pub reader: Option<Advisor>,
     pub load: LoadLimits,
     /// What new runs freeze.
     pub limits: Limits,
@@ -56,6 +60,8 @@ impl Config {
             connections_to_private_addresses: false,
             public_url: "http://127.0.0.1:8484".into(),
             broker: BrokerLimits::default(),
+            judge: None,
+            reader: None,
             load: LoadLimits::default(),
             limits: Limits::default(),
             secrets: Vec::new(),

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use lockgate_gate::{
-    Arguments, Call, CallId, Decision, Limits, RunId, Site, Verdict, json::JsonError,
+    Arguments, Call, CallId, Decision, Limits, Name, RunId, Site, Verdict, json::JsonError,
 };
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -14,10 +14,12 @@ use crate::{
     Caller, Error, Lockgate, Result,
     access::Action,
     evidence::{ContentKey, Evidence},
+    judge::{Conversation, waiting::Patience},
     lanes::QUICK_ARGUMENT_BYTES,
     pass::{Pass, Passed},
     record,
     runs::LiveRun,
+    threads::Placement,
 };
 
 /// A waiter reads its row this often even if nothing wakes it.
@@ -48,8 +50,23 @@ pub struct CallRequest {
     pub hand_over: bool,
     /// The agent's own words, up to 2 KiB. They decide nothing, and a card shows them as a quotation.
     pub explanation: Option<String>,
+    /// The thread that makes the call: `main` by default.
+    pub thread: Option<Name>,
+    /// The id of the turn that makes it: its thread's latest by default.
+    pub turn: Option<u64>,
+    /// The agent's conversation, for the judge, who takes it as data. It is never stored.
+    #[schema(value_type = Option<Vec<Object>>)]
+    pub conversation: Option<Box<RawValue>>,
     #[serde(skip)]
     wait: Duration,
+}
+
+#[derive(Clone)]
+pub(crate) struct Parsed {
+    pub call: Arc<Call>,
+    pub evidence: Evidence,
+    pub placement: Placement,
+    pub conversation: Option<Arc<Conversation>>,
 }
 
 impl CallRequest {
@@ -59,6 +76,11 @@ impl CallRequest {
         let arguments =
             RawValue::from_string(arguments.into()).map_err(|e| Error::invalid("arguments", e))?;
         Ok(Self::of(id, tool.into(), Some(arguments), None))
+    }
+
+    /// An id for a call that came with none.
+    pub fn new_id() -> String {
+        format!("call_{}", hex::encode(crate::new_id(crate::Clock::default().now_ms())))
     }
 
     pub(crate) fn of(
@@ -74,16 +96,19 @@ impl CallRequest {
             site,
             hand_over: false,
             explanation: None,
+            thread: None,
+            turn: None,
+            conversation: None,
             wait: Duration::ZERO,
         }
     }
 
-    /// If the call needs approval, waits up to this long, an hour at most, for its final decision.
+    /// If the call needs approval or is paused, waits up to this long, an hour at most.
     pub fn waiting(self, wait: Duration) -> Self {
         Self { wait: wait.min(WAIT_MAX), ..self }
     }
 
-    fn parse(self, limits: &Limits) -> Result<(Call, Evidence)> {
+    fn parse(self, limits: &Limits) -> Result<Parsed> {
         let text = self.arguments.as_deref().map(RawValue::get);
         let arguments = Arguments::parse(text, limits).map_err(|error| match error {
             JsonError::TooLarge { .. } => Error::TooLarge(format!("arguments: {error}")),
@@ -99,7 +124,15 @@ impl CallRequest {
             )));
         }
         let evidence = Evidence::of(&call, self.explanation)?;
-        Ok((call, evidence))
+        let conversation =
+            self.conversation.map(|text| Conversation::parse(&text, limits).map(Arc::new));
+        let placement = Placement { thread: self.thread, turn: self.turn };
+        Ok(Parsed {
+            call: Arc::new(call),
+            evidence,
+            placement,
+            conversation: conversation.transpose()?,
+        })
     }
 }
 
@@ -119,10 +152,12 @@ impl Lockgate {
         if !run.frozen.bindings.is_empty() {
             Box::pin(self.look_for_drift(&run, &request.tool)).await?;
         }
-        let (call, evidence, large_turn) = self.parse_call(&run, request).await?;
-        let id = call.id.clone();
-        let content = evidence.content_key(&self.0.keys, &run.frozen.id, &id);
-        let pass = Pass { hand_over, ..Pass::new(&run, Arc::new(call), &content, evidence) };
+        let (parsed, large_turn) = self.parse_call(&run, request).await?;
+        let (id, began) = (parsed.call.id.clone(), Instant::now());
+        let content = parsed.evidence.content_key(&self.0.keys, &run.frozen.id, &id);
+        let patience = Patience::new(caller, began + wait, &parsed.call, None);
+        let pass =
+            Pass { hand_over, patience: Some(patience), ..Pass::new(&run, parsed, &content) };
         let (decision, is_retry) = match self.pass_through_gate(pass).await? {
             Passed::Decided(decision) => (decision, false),
             Passed::Known(known) if known.fingerprint == content.fingerprint() => {
@@ -137,7 +172,7 @@ impl Lockgate {
         if !wait.is_zero() {
             caller.start_waiting()?;
         }
-        Box::pin(self.follow(&run, &id, &content, Instant::now() + wait)).await
+        Box::pin(self.follow(&run, &id, &content, began + wait)).await
     }
 
     /// The last part is to be held for as long as a large call is being judged.
@@ -145,15 +180,17 @@ impl Lockgate {
         &self,
         run: &LiveRun,
         request: CallRequest,
-    ) -> Result<(Call, Evidence, impl Sized)> {
+    ) -> Result<(Parsed, Option<impl Sized>)> {
         let limits = run.frozen.limits;
-        if request.arguments.as_ref().is_none_or(|text| text.get().len() <= QUICK_ARGUMENT_BYTES) {
-            return request.parse(&limits).map(|(call, evidence)| (call, evidence, None));
+        let bytes = |text: &Option<Box<RawValue>>| text.as_ref().map_or(0, |text| text.get().len());
+        if bytes(&request.arguments) + bytes(&request.conversation) <= QUICK_ARGUMENT_BYTES {
+            return request.parse(&limits).map(|parsed| (parsed, None));
         }
         let turn = self.0.lanes.large_turn(&self.0.load, run).await;
-        let (call, evidence) =
-            tokio::task::spawn_blocking(move || request.parse(&limits)).await??;
-        Ok((call, evidence, Some(turn)))
+        let parsed = tokio::task::spawn_blocking(move || request.parse(&limits)).await??;
+        // Of a large conversation, little is kept.
+        let is_large = parsed.call.arguments.text().len() > QUICK_ARGUMENT_BYTES;
+        Ok((parsed, is_large.then_some(turn)))
     }
 
     /// Reads a pending call's row until it is final or the wait is over.

@@ -16,7 +16,6 @@ use lockgate_gate::{
 use lockgate_store::CounterRecord;
 use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use crate::{Error, EvaluationRecord, Result, cases};
@@ -229,19 +228,11 @@ impl DryRun {
 }
 
 fn tool_set(tests: &Tests, limits: &Limits) -> Result<ToolSet, String> {
-    #[derive(Deserialize)]
-    struct List<'a> {
-        #[serde(borrow)]
-        tools: &'a RawValue,
-    }
     let array = match tests.tools.as_deref().map(without_bom) {
-        None => builtin::tools(&tests.tools_name).map_err(|error| error.to_string())?,
-        Some(text) if text.trim_start().starts_with('[') => text,
-        Some(text) => {
-            serde_json::from_str::<List<'_>>(text).map_err(|error| error.to_string())?.tools.get()
-        }
+        None => builtin::tools(&tests.tools_name).map_err(|error| error.to_string())?.to_owned(),
+        Some(text) => ToolSet::array_in(text).map_err(|error| error.to_string())?.get().to_owned(),
     };
-    ToolSet::parse(array, limits).map_err(|error| error.to_string())
+    ToolSet::parse(&array, limits).map_err(|error| error.to_string())
 }
 
 impl Tallies {
@@ -313,6 +304,9 @@ impl Standing {
                 Reviewer::Human { group: Some(group) } => format!("group:{group}"),
             });
         }
+        if source == Source::Judge {
+            reviewers.insert("auto".into());
+        }
         Self { verdict, source, code: code.clone(), reviewers, falls_back_to_allow }
     }
 
@@ -325,7 +319,8 @@ impl Standing {
     /// A milder verdict, or an ask that drops a group, no longer needs a person, or now falls back to allow.
     pub fn is_looser_than(&self, other: &Self) -> bool {
         let strictness = |standing: &Self| match standing.verdict {
-            Verdict::Allow => 0,
+            Verdict::Allow if standing.reviewers.is_empty() => 0,
+            Verdict::Allow => 1,
             Verdict::RequireApproval if standing.reviewers.iter().all(|who| who == "auto") => 1,
             Verdict::RequireApproval => 2,
             Verdict::Deny => 3,

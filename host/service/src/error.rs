@@ -20,6 +20,12 @@ pub enum Error {
     /// A reservation did not fit.
     #[error("{}", .0.message)]
     OverBudget(Reason),
+    /// The call has no decision yet. Send it again once the budget is raised.
+    #[error("{0}")]
+    Paused(String),
+    /// The reader gave no extract, so the agent gets nothing of the result.
+    #[error("{0}")]
+    Unreadable(String),
     #[error("the tenant is at its limit of {0}")]
     TooMany(&'static str),
     /// A connection's server failed.

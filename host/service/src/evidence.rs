@@ -2,7 +2,7 @@
 
 use lockgate_gate::{
     Answer, ApprovalId, Ask, Call, CallId, Digest, Observed, Reading, Reason, RunId, RunState,
-    Site, Source, Verdict, permissions::Reach,
+    Site, Source, TurnRef, Verdict, permissions::Reach,
 };
 use lockgate_ledger::Salt;
 use serde::{Deserialize, Serialize};
@@ -27,6 +27,8 @@ pub struct Evidence {
     /// Why the agent says that it makes the call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub explanation: Option<String>,
+    #[serde(default, skip_serializing_if = "TurnRef::is_default")]
+    pub turn: TurnRef,
     /// With the arguments, this gives the digest in `tool.requested`.
     #[schema(value_type = String)]
     pub salt: Salt,
@@ -74,6 +76,7 @@ impl Evidence {
                 .map_err(Error::damaged)?,
             site: call.site.clone(),
             explanation,
+            turn: TurnRef::default(),
             salt: Salt::from_random(rand::random()),
             evaluations: Vec::new(),
             approver_message: None,

@@ -23,6 +23,7 @@ mod agents;
 mod approvals;
 mod audit;
 mod auth;
+mod batch;
 mod broker;
 mod budget;
 mod callback;
@@ -36,9 +37,11 @@ mod decide;
 mod deliver;
 mod document;
 mod dry_run;
+mod erase;
 mod error;
 mod events;
 mod evidence;
+mod judge;
 mod keys;
 mod lanes;
 mod load;
@@ -50,6 +53,7 @@ mod record;
 mod rollout;
 mod runs;
 mod sweeper;
+mod threads;
 mod versions;
 mod votes;
 mod watched;
@@ -86,12 +90,16 @@ pub use dry_run::{DryRun, Standing};
 pub use error::Error;
 pub use events::{EVENTS_IN_A_PAGE_MAX, EventFeed};
 pub use evidence::{EvaluationRecord, Evidence};
+pub use judge::{
+    Advisor, Completion, Failure, HttpModel, JudgeCase, Model, Prompt, ResultForAgent, ToolResult,
+    Trial,
+};
 pub use keys::Keyring;
 pub use load::LoadLimits;
 pub use lockgate_engine::{
     Bundle, Package, PolicyFiles, PublicKey, Report, Reporter, Signature, SigningKey, Source,
 };
-pub use lockgate_ledger::Entry;
+pub use lockgate_ledger::{Entry, Inference, Receipt, Tokens};
 use lockgate_store::Store;
 pub use lockgate_store::{ApprovalStatus, CastVote, Location, ReservationStatus};
 pub use new_run::{NewRun, RunCreated, Uncallable};
@@ -101,6 +109,10 @@ pub use rollout::{
     Revocation, Revoked, ShadowReport, Watcher, WatcherState, WatcherStatus, Writer,
 };
 pub use runs::{Run, RunStatus};
+pub use threads::{
+    Intent, IntentPage, Interrupt, Interrupted, NewIntent, NewTurn, Posted, ThreadMessage,
+    ThreadStatus, ThreadView,
+};
 use tokio_util::sync::CancellationToken;
 pub use versions::Versions;
 
@@ -108,6 +120,7 @@ use crate::{
     broker::Broker,
     catalog::Catalog,
     counters::Counters,
+    judge::Flights,
     keys::Keys,
     lanes::Lanes,
     load::Load,
@@ -139,6 +152,7 @@ struct Shared {
     replica: Replica,
     shadows: Shadows,
     broker: Broker,
+    flights: Flights,
     watched: Watched,
     /// Held while the runs that have grown are logged, so that whoever asks next finds them in.
     logging: tokio::sync::Mutex<()>,
@@ -160,6 +174,7 @@ impl Lockgate {
             replica: Replica::new(),
             shadows: Shadows::default(),
             broker: Broker::default(),
+            flights: Flights::default(),
             watched: Watched::default(),
             logging: Default::default(),
             stopping: CancellationToken::new(),
@@ -179,6 +194,11 @@ impl Lockgate {
 
     pub fn limits(&self) -> &lockgate_gate::Limits {
         &self.0.config.limits
+    }
+
+    /// Where clients and browsers reach this server.
+    pub fn public_url(&self) -> &str {
+        self.0.config.public_url.trim_end_matches('/')
     }
 
     /// Fails if the store does not answer.

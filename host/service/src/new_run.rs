@@ -3,8 +3,8 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use lockgate_gate::{
-    AMOUNT_MAX, Budget, BundleRef, Digest, FrozenRun, Name, Origin, RunId, ToolName, ToolSet,
-    TrustTier, json::UniqueMap, permissions::RunKind,
+    AMOUNT_MAX, Budget, BundleRef, Digest, FrozenRun, Name, Origin, PermissionPolicy, RunId,
+    ToolName, ToolSet, TrustTier, json::UniqueMap, permissions::RunKind,
 };
 use lockgate_ledger::Redacted;
 use lockgate_store::{Needs, RunRecord};
@@ -32,6 +32,8 @@ pub struct NewRun {
     /// may have a `declaration`.
     #[schema(value_type = Option<Vec<Object>>)]
     pub tools: Option<Box<RawValue>>,
+    /// For each of the run's tools that has none, nor one from its connection or capability bundle.
+    pub permission_policy: Option<PermissionPolicy>,
     /// In place of `tools`: one of the loop's agents, or with no loop one of the tenant's.
     pub agent: Option<Name>,
     /// A published loop: its name, or `NAME:VERSION`.
@@ -115,6 +117,7 @@ impl NewRun {
                 RawValue::from_string(tools.into())
                     .map_err(|error| Error::invalid("tools", error))?,
             ),
+            permission_policy: None,
             agent: None,
             workflow: None,
             kind: None,
@@ -207,7 +210,11 @@ impl Lockgate {
             }
         };
         let attached = self.attach(caller, &new, tools).await?;
-        let tools = attached.tools;
+        let mut tools = attached.tools;
+        if let Some(policy) = new.permission_policy {
+            let text = RawValue::from_string(policy.fill_in(tools.canonical()));
+            tools = self.admit_tools(tenant, text.map_err(Error::damaged)?).await?;
+        }
         let settings = self.settings_of(tenant).await?;
         let own_bundle = new.bundle.ok_or_else(|| missing("bundle"))?;
         let bundles = self.bundles_for_run(tenant, &settings, &own_bundle).await?;

@@ -5,10 +5,11 @@ use std::{sync::Arc, time::Instant};
 
 use lockgate_engine::RunPolicies;
 use lockgate_gate::{
-    ApprovalId, Ask, Call, Decision, Evaluation, Name, RunState, Verdict, permissions::Answerer,
+    ApprovalId, Ask, Call, CallProgress, Decision, Digest, Evaluation, Name, RunState, Verdict,
+    permissions::Answerer,
 };
 use lockgate_ledger::Redacted;
-use lockgate_store::{CallRecord, CounterKey, EvidenceChange, ExecutionRecord};
+use lockgate_store::{CallRecord, CounterKey, EvidenceChange, ExecutionRecord, JudgmentRecord};
 
 use serde_json::value::RawValue;
 
@@ -19,11 +20,17 @@ use crate::{
     broker::{observe, transitions::Plan, watched_keys},
     cards,
     counters::{CounterView, Turn},
+    decide::Parsed,
     evidence::{ContentKey, EvaluationRecord, Evidence},
+    judge::{
+        Conversation,
+        waiting::{Content, Patience, Standpoint, Wait, of_another_turn},
+    },
     lanes::Case,
     new_id,
     record::{self, Approving, Commit, Opening, Proposal},
     runs::LiveRun,
+    threads::Placement,
     watched::Seen,
 };
 
@@ -36,6 +43,10 @@ pub struct Pass<'a> {
     pub content: &'a ContentKey,
     /// The call's evidence so far.
     pub evidence: Evidence,
+    pub placement: Placement,
+    pub conversation: Option<Arc<Conversation>>,
+    /// Absent where the call cannot be made to wait.
+    pub patience: Option<Patience<'a>>,
     pub hand_over: bool,
     /// Present when a card's approval is what sends the call through again.
     pub approving: Option<Approving>,
@@ -46,21 +57,32 @@ pub struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(
-        run: &'a Arc<LiveRun>,
-        call: Arc<Call>,
-        content: &'a ContentKey,
-        evidence: Evidence,
-    ) -> Self {
+    pub fn new(run: &'a Arc<LiveRun>, parsed: Parsed, content: &'a ContentKey) -> Self {
+        let Parsed { call, evidence, placement, conversation } = parsed;
         Self {
             run,
             call,
             content,
             evidence,
+            placement,
+            conversation,
+            patience: None,
             hand_over: false,
             approving: None,
             drift: None,
             plan: None,
+        }
+    }
+
+    /// An approved call goes by the ruling that it had.
+    fn progress(&self, standpoint: &Standpoint) -> CallProgress {
+        match self.evidence.evaluations.last() {
+            Some(earlier) => CallProgress {
+                ruling: earlier.observed.progress.ruling,
+                was_admitted: false,
+                ..standpoint.progress()
+            },
+            None => standpoint.progress(),
         }
     }
 }
@@ -71,6 +93,7 @@ struct Assumed {
     totals: Vec<(CounterKey, u64)>,
     objects: Seen,
     holdings: Option<Known>,
+    standpoint: Standpoint,
 }
 
 pub enum Passed {
@@ -83,6 +106,21 @@ pub enum Passed {
 
 impl Lockgate {
     pub(crate) async fn pass_through_gate(&self, mut pass: Pass<'_>) -> Result<Passed> {
+        let mut judgment = None;
+        loop {
+            match self.pass_once(&mut pass, judgment).await? {
+                Ok(passed) => return Ok(passed),
+                Err(wait) => Box::pin(self.sit_out(&pass, wait)).await?,
+            }
+            judgment = Box::pin(self.0.store.judgment(&pass.run.frozen.id, &pass.call.id)).await?;
+        }
+    }
+
+    async fn pass_once(
+        &self,
+        pass: &mut Pass<'_>,
+        mut judgment: Option<JudgmentRecord>,
+    ) -> Result<Result<Passed, Wait>> {
         let (run, now_ms) = (pass.run, self.now_ms());
         let counters = &self.0.counters;
         let view = Arc::new(counters.view(run, now_ms));
@@ -109,10 +147,17 @@ impl Lockgate {
             watched_indexes(&run.tenant, &run.frozen),
         ]
         .concat();
+        let content = self.content_of(pass);
         for _ in 0..ATTEMPTS_MAX {
+            if let Some(known) = &judgment {
+                pass.placement = known.claim.owner.clone().into();
+            }
+            let (threads, at) = self.place(run, &pass.placement).await?;
+            let standpoint = Standpoint { threads, at, judgment: judgment.clone() };
             let (state, objects) = (run.state(), self.last_seen(&watched).await?);
             let holdings = run.known_holdings();
             case.observed = observe(&objects, binding.as_ref(), pass.drift);
+            case.observed.progress = pass.progress(&standpoint);
             case.observed.indexes = observe_indexes(&objects, &run.frozen);
             case.observed.holdings = holdings.as_ref().map(|known| Arc::clone(&known.holdings));
             let evaluation = self.0.lanes.judge(&self.0.load, run, &case, state).await?;
@@ -126,11 +171,11 @@ impl Lockgate {
 
             let shadowed = (!shadows.is_empty()).then(|| evaluation.clone());
             let proposal = self.propose(
-                &mut pass,
+                pass,
                 &case,
                 &view,
                 evaluation,
-                Assumed { state, totals: reads, objects, holdings },
+                Assumed { state, totals: reads, objects, holdings, standpoint },
             )?;
             let (needs, proposed) = (proposal.needs(), Instant::now());
             let (commit, latest) =
@@ -141,20 +186,40 @@ impl Lockgate {
             for (key, counter) in latest.counters {
                 counters.saw(key, counter);
             }
+            judgment = latest.judgment.filter(|_| pass.approving.is_none());
+            if let Some(known) = &judgment {
+                content.check(&pass.placement, known)?;
+            }
             match commit {
                 Commit::Stale => {}
                 Commit::Done(decision) => {
                     if let Some(evaluation) = shadowed {
                         self.0.shadows.offer(shadows, &case, state, evaluation);
                     }
-                    return Ok(Passed::Decided(decision));
+                    return Ok(Ok(Passed::Decided(decision)));
                 }
-                Commit::Known(known) => return Ok(Passed::Known(known)),
-                Commit::Joined(earlier) => return Ok(Passed::Joined(earlier)),
+                Commit::Known(known) if !pass.placement.agrees_with(&known.decision.turn) => {
+                    return Err(of_another_turn(&pass.call.id));
+                }
+                Commit::Known(known) => return Ok(Ok(Passed::Known(known))),
+                Commit::Joined(earlier) => return Ok(Ok(Passed::Joined(earlier))),
+                Commit::Waits(wait) => return Ok(Err(wait)),
                 Commit::CardTaken(status) => return Err(cards::already(status)),
             }
         }
-        Err(Error::Unavailable("the counters that this call reads kept changing".into()))
+        Err(Error::Unavailable("what this call reads kept changing".into()))
+    }
+
+    fn content_of(&self, pass: &Pass<'_>) -> Content {
+        let call = Digest::from_bytes(pass.content.fingerprint());
+        let keyed = |given: &Arc<Conversation>| {
+            Digest::from_bytes(self.0.keys.hash(&[
+                b"conversation",
+                call.as_bytes(),
+                given.digest.as_bytes(),
+            ]))
+        };
+        Content { call, conversation: pass.conversation.as_ref().map(keyed) }
     }
 
     /// Does all the sealing and digesting, so that none of it happens under the run's lock.
@@ -164,10 +229,11 @@ impl Lockgate {
         case: &Case,
         view: &CounterView,
         mut evaluation: Evaluation,
-        Assumed { state, totals, objects, holdings }: Assumed,
+        Assumed { state, totals, objects, holdings, standpoint }: Assumed,
     ) -> Result<Proposal> {
         let frozen = &pass.run.frozen;
         let reserved_for = reserved_for(case, &evaluation.asks);
+        pass.evidence.turn = standpoint.at.clone();
         let holdings = holdings
             .map(|read| self.holdings_change(&frozen.id, &read, evaluation.holdings.as_ref()));
         // The ledger would not know the user's answer, and so not what an agent's run has done.
@@ -204,15 +270,16 @@ impl Lockgate {
         Ok(Proposal {
             run: Arc::clone(pass.run),
             call: pass.call.id.clone(),
-            fingerprint: pass.content.fingerprint(),
+            content: self.content_of(pass),
             opening: match &pass.approving {
                 Some(approving) => Opening::Approval(approving.clone()),
-                None => Opening::Request(Redacted::tool_requested(
-                    &pass.call,
-                    &case.tools,
-                    &pass.evidence.salt,
-                )),
+                None => Opening::Request(
+                    Redacted::tool_requested(&pass.call, &case.tools, &pass.evidence.salt)
+                        .in_turn(&standpoint.at),
+                ),
             },
+            standpoint,
+            progress: case.observed.progress,
             judged_at_ms: case.now_ms,
             judged_state: state,
             inputs_digest,

@@ -4,25 +4,34 @@ use std::sync::Arc;
 
 use lockgate_engine::ENGINE_VERSION;
 use lockgate_gate::{
-    Addition, ApprovalId, CallId, Decision, Digest, Evaluation, FrozenRun, Name, Outcome, Reason,
-    RunState, Source, Usage, Verdict, admit,
+    Addition, ApprovalId, CallId, CallProgress, Decision, Digest, Evaluated, Evaluation, FrozenRun,
+    Name, Outcome, Reason, RunState, Source, TurnRef, Usage, Verdict, admit,
 };
 use lockgate_ledger::{CardEnd, Redacted};
 use lockgate_store::{
     ApprovalRecord, ApprovalStatus, CallRecord, CastVote, CounterKey, CounterRecord,
-    EvidenceChange, ExecutionRecord, HoldingsRecord, Needs, RecordedDecision, RunTx,
+    EvidenceChange, ExecutionRecord, HoldingsRecord, JudgmentRecord, Needs, RecordedDecision,
+    RunTx,
 };
 
 use crate::{
-    Result, agents::HoldingsChange, broker::transitions::Plan, cards, evidence::ContentKey,
-    runs::LiveRun, watched::Seen,
+    Result,
+    agents::HoldingsChange,
+    broker::transitions::Plan,
+    cards,
+    evidence::ContentKey,
+    judge::waiting::{Content, Standpoint, Wait},
+    runs::LiveRun,
+    watched::Seen,
 };
 
 /// An evaluation, and all that it assumed.
 pub struct Proposal {
     pub run: Arc<LiveRun>,
     pub call: CallId,
-    pub fingerprint: [u8; 32],
+    pub content: Content,
+    pub standpoint: Standpoint,
+    pub progress: CallProgress,
     pub opening: Opening,
     pub judged_at_ms: u64,
     pub judged_state: RunState,
@@ -63,6 +72,7 @@ pub enum Commit {
     Known(CallRecord),
     Joined(ExecutionRecord),
     CardTaken(ApprovalStatus),
+    Waits(Wait),
 }
 
 /// All that a commit looked at, as it now stands.
@@ -70,6 +80,7 @@ pub struct Latest {
     pub counters: Vec<(CounterKey, CounterRecord)>,
     pub objects: Seen,
     pub holdings: Option<HoldingsRecord>,
+    pub judgment: Option<JudgmentRecord>,
 }
 
 impl Proposal {
@@ -81,22 +92,34 @@ impl Proposal {
             objects: self.objects.keys(),
             holdings: self.holdings.is_some(),
             joinable: self.joinable().copied(),
-            ..Needs::default()
+            ..self.standpoint.needs(&self.call)
         }
     }
 
     pub fn commit(self, tx: &mut RunTx<'_>, now_ms: u64) -> (Commit, Latest) {
         let (keys, objects) = (self.counter_keys(), Seen::within(tx, self.objects.keys()));
+        let call = self.call.clone();
         let commit = match self.open(tx, &objects, now_ms) {
             Ok(()) => Commit::Done(self.write(tx, now_ms)),
             Err(refusal) => *refusal,
         };
         let counters = keys.into_iter().map(|key| (key, tx.counter(&key))).collect();
-        (commit, Latest { counters, objects, holdings: tx.holdings().cloned() })
+        (
+            commit,
+            Latest {
+                counters,
+                objects,
+                holdings: tx.holdings().cloned(),
+                judgment: tx.judgment(&call).cloned(),
+            },
+        )
     }
 
     /// Checks every assumption, and only then writes the event that opens the pass.
     fn open(&self, tx: &mut RunTx<'_>, objects: &Seen, now_ms: u64) -> Result<(), Box<Commit>> {
+        if tx.threads_version() != self.standpoint.threads.version {
+            return Err(Commit::Stale.into());
+        }
         match &self.opening {
             Opening::Request(requested) => {
                 if let Some(known) = tx.call(&self.call) {
@@ -108,6 +131,19 @@ impl Proposal {
                     return Err(Commit::Joined(earlier.clone()).into());
                 }
                 self.check_reads(tx, objects)?;
+                if tx.judgment(&self.call) != self.standpoint.judgment.as_ref() {
+                    return Err(Commit::Stale.into());
+                }
+                if let Some(wait) = self.standpoint.wait(
+                    tx,
+                    &self.run.frozen,
+                    &self.call,
+                    self.content,
+                    &self.evaluation,
+                    now_ms,
+                ) {
+                    return Err(Commit::Waits(wait).into());
+                }
                 tx.append(now_ms, requested.clone());
                 if self.evaluation.admitted {
                     let used = &mut tx.state().used;
@@ -128,8 +164,9 @@ impl Proposal {
     /// Stage 1's answer must be the same, not its inputs: they change with every call in the run.
     fn check_reads(&self, tx: &mut RunTx<'_>, objects: &Seen) -> Result<(), Box<Commit>> {
         let booked = self.approved_card().is_some();
-        let admission =
-            |state: &RunState| admit(&self.run.frozen, state, self.judged_at_ms, booked);
+        let admission = |state: &RunState| {
+            admit(&self.run.frozen, state, self.progress, self.judged_at_ms, booked)
+        };
         let holds = admission(tx.state()) == admission(&self.judged_state)
             && *objects == self.objects
             && self.holdings.as_ref().is_none_or(|change| change.is_current(tx))
@@ -191,9 +228,15 @@ impl Proposal {
         };
         let seq = tx.append(now_ms, event.with_inputs(self.inputs_digest).with_asks(&asks));
         let record = CallRecord {
-            fingerprint: self.fingerprint,
+            fingerprint: *self.content.call.as_bytes(),
             created_at_ms: tx.call(call).map_or(now_ms, |earlier| earlier.created_at_ms),
-            decision: recorded(&outcome, seq, card.clone(), self.sealed_message.is_some()),
+            decision: recorded(
+                &outcome,
+                seq,
+                card.clone(),
+                self.sealed_message.is_some(),
+                self.standpoint.at,
+            ),
             sealed_message: self.sealed_message,
         };
         tx.put_call(call.clone(), record, self.evidence);
@@ -228,9 +271,8 @@ impl Proposal {
 /// Seals the message, unless it is one that the host wrote without looking at the call.
 pub fn seal_message(outcome: &Outcome, content: &ContentKey) -> Result<Option<Vec<u8>>> {
     match (outcome.verdict, outcome.source) {
-        (Verdict::Allow, Source::Policy | Source::Approval) | (_, Source::Run | Source::Budget) => {
-            Ok(None)
-        }
+        (Verdict::Allow, Source::Policy | Source::Approval | Source::Judge)
+        | (_, Source::Run | Source::Budget) => Ok(None),
         _ => content.seal(&outcome.reason.message).map(Some),
     }
 }
@@ -240,6 +282,7 @@ pub fn recorded(
     seq: u64,
     card: Option<ApprovalId>,
     is_sealed: bool,
+    turn: TurnRef,
 ) -> RecordedDecision {
     RecordedDecision {
         seq,
@@ -250,6 +293,9 @@ pub fn recorded(
         approval_id: card,
         original_verdict: outcome.original_verdict,
         trusted: outcome.trusted,
+        evaluated: outcome.evaluated,
+        quarantined: outcome.quarantined,
+        turn,
     }
 }
 
@@ -269,13 +315,23 @@ pub fn decision(
         approval_id,
         original_verdict,
         trusted,
+        evaluated,
+        quarantined,
+        turn: _,
     } = known.decision;
     let message = match known.sealed_message {
         Some(sealed) => content.unseal(&sealed)?,
         None => message.unwrap_or_default(),
     };
-    let outcome =
-        Outcome { verdict, source, reason: Reason { code, message }, original_verdict, trusted };
+    let outcome = Outcome {
+        verdict,
+        source,
+        reason: Reason { code, message },
+        original_verdict,
+        trusted,
+        evaluated,
+        quarantined,
+    };
     Ok(answer(run, call, outcome, seq, approval_id))
 }
 
@@ -292,6 +348,9 @@ pub fn answer(
         source: outcome.source,
         reason: outcome.reason,
         policy_digest: run.policy_digest,
+        evaluated_permission: outcome.evaluated.map(Evaluated::permission),
+        evaluation: outcome.evaluated.and_then(Evaluated::evaluation),
+        quarantined: outcome.quarantined,
         seq,
         approval_id: card,
         original_verdict: outcome.original_verdict,

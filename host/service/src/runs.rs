@@ -6,8 +6,8 @@ use std::{
 };
 
 use lockgate_gate::{
-    Binding, Budget, BundleRef, CapabilityRef, Digest, FrozenRun, Limits, Name, Origin, RunId,
-    RunState, TrustTier, Usage, permissions::RunAgent,
+    Binding, Budget, BundleRef, CapabilityRef, Digest, FrozenRun, Limits, Name, Origin, Reason,
+    RunId, RunState, TrustTier, Usage, permissions::RunAgent,
 };
 use lockgate_ledger::Redacted;
 use lockgate_store::{Needs, RunProgress, RunRecord, RunTx};
@@ -16,7 +16,13 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use utoipa::ToSchema;
 
-use crate::{Caller, Error, Lockgate, Result, access::Action, agents::Known, cards, lanes};
+use crate::{
+    Caller, Error, Lockgate, Result,
+    access::Action,
+    agents::Known,
+    cards, lanes,
+    threads::{ThreadCache, ThreadView},
+};
 
 const RUNS_CACHED: usize = 20_000;
 
@@ -32,6 +38,7 @@ pub(crate) struct LiveRun {
     /// As last seen here. Each commit checks it against the row.
     state: Mutex<RunState>,
     pub holdings: Mutex<Known>,
+    pub threads: ThreadCache,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -74,6 +81,8 @@ pub struct Run {
     pub budget: Budget,
     /// Settled usage, plus every open or expired booking in full.
     pub used: Usage,
+    /// Empty until a message or an interrupt names one.
+    pub threads: Vec<ThreadView>,
     /// The latest event.
     pub seq: u64,
     /// That event's hash.
@@ -104,6 +113,7 @@ impl LiveRun {
             large_turn: Semaphore::new(1),
             state: Mutex::new(state),
             holdings: Mutex::default(),
+            threads: ThreadCache::default(),
         }
     }
 
@@ -111,7 +121,13 @@ impl LiveRun {
         *self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn view(&self, progress: &RunProgress) -> Run {
+    /// Answers can arrive out of order. That costs a second evaluation at worst.
+    fn saw(&self, state: RunState, threads_version: u64) {
+        *self.state.lock().unwrap_or_else(PoisonError::into_inner) = state;
+        self.threads.saw_version(threads_version);
+    }
+
+    fn view(&self, progress: &RunProgress, threads: Vec<ThreadView>) -> Run {
         let frozen = FrozenRun::clone(&self.frozen);
         Run {
             id: frozen.id,
@@ -144,6 +160,7 @@ impl LiveRun {
             limits: frozen.limits,
             budget: progress.state.budget,
             used: progress.state.used,
+            threads,
             seq: progress.chain.seq,
             head: progress.chain.head,
         }
@@ -156,9 +173,16 @@ impl Lockgate {
     }
 
     pub(crate) async fn view_of(&self, run: &LiveRun) -> Result<Run> {
+        let progress = self.refresh(run).await?;
+        Ok(run.view(&progress, ThreadView::all(&self.threads_of(run).await?.threads)))
+    }
+
+    /// Reads where the run stands, which another server may have changed.
+    pub(crate) async fn refresh(&self, run: &LiveRun) -> Result<RunProgress> {
         let (_, progress) =
             self.0.store.run(&run.frozen.id).await?.ok_or(Error::NotFound("run"))?;
-        Ok(run.view(&progress))
+        run.saw(progress.state, progress.threads_version);
+        Ok(progress)
     }
 
     /// Closes the run's cards, and denies its every later call. Ending it again changes nothing.
@@ -178,10 +202,16 @@ impl Lockgate {
         self.change_run(run, needs, move |tx, now_ms| {
             if !tx.state().ended {
                 for card in tx.pending_cards() {
-                    cards::close(tx, &frozen, card, now_ms);
+                    let reason =
+                        Reason::new("run_ended", "the run ended before this call was approved");
+                    cards::close(tx, &frozen, card, reason, now_ms);
                 }
                 tx.state().ended = true;
                 tx.append(now_ms, Redacted::run_ended(&by, revoked));
+                if !frozen.evidence && tx.threads_version() > 0 {
+                    // The judge needed its intent until now.
+                    tx.erase_data();
+                }
             }
         })
         .await
@@ -195,7 +225,9 @@ impl Lockgate {
             return Ok(None);
         };
         let frozen = serde_json::from_str(&record.frozen).map_err(Error::damaged)?;
-        Ok(Some(self.0.runs.remember(LiveRun::new(&record, frozen, progress.state))))
+        let run = LiveRun::new(&record, frozen, progress.state);
+        run.threads.saw_version(progress.threads_version);
+        Ok(Some(self.0.runs.remember(run)))
     }
 
     /// Applies `change` under the run's lock, at the time that it gets the lock.
@@ -206,13 +238,13 @@ impl Lockgate {
         change: impl FnOnce(&mut RunTx<'_>, u64) -> T + Send + Sync + 'static,
     ) -> Result<T> {
         let clock = self.0.config.clock.clone();
-        let change =
-            move |tx: &mut RunTx<'_>| (change(tx, clock.now_ms()), *tx.state(), tx.take_verdicts());
-        let (output, state, verdicts) =
+        let change = move |tx: &mut RunTx<'_>| {
+            (change(tx, clock.now_ms()), *tx.state(), tx.threads_version(), tx.take_verdicts())
+        };
+        let (output, state, threads_version, verdicts) =
             self.0.store.transact(&run.frozen.id, needs, change).await?;
         verdicts.into_iter().for_each(|(verdict, source)| self.0.metrics.decided(verdict, source));
-        // Answers can arrive out of order. That costs a second evaluation at worst.
-        *run.state.lock().unwrap_or_else(PoisonError::into_inner) = state;
+        run.saw(state, threads_version);
         Ok(output)
     }
 }

@@ -179,8 +179,39 @@ CREATE TABLE run_state (
   budget TEXT NOT NULL,
   used_calls BIGINT NOT NULL,
   used_tokens BIGINT NOT NULL,
-  used_cost BIGINT NOT NULL
+  used_cost BIGINT NOT NULL,
+  -- Counts the changes to the run's row in threads, which a decision then need not read.
+  threads_version BIGINT NOT NULL
 ) WITHOUT ROWID;
+
+-- Each thread's turn, fence and pause, as JSON.
+CREATE TABLE threads (
+  run BIGINT PRIMARY KEY,
+  state TEXT NOT NULL
+) WITHOUT ROWID;
+
+-- Intent, messages between threads, and turns. header holds no payload. The text is evidence.
+CREATE TABLE messages (
+  run BIGINT NOT NULL,
+  seq BIGINT NOT NULL,
+  id TEXT NOT NULL,
+  is_intent BIGINT NOT NULL,
+  created_at_ms BIGINT NOT NULL,
+  header TEXT NOT NULL,
+  sealed_text BLOB,
+  PRIMARY KEY (run, seq)
+);
+CREATE UNIQUE INDEX messages_by_id ON messages (run, id);
+
+-- A call that has waited for the judge, or in a paused thread. receipt is JSON: null until it rules.
+CREATE TABLE judgments (
+  run BIGINT NOT NULL,
+  call_id TEXT NOT NULL,
+  created_at_ms BIGINT NOT NULL,
+  claim TEXT NOT NULL,
+  receipt TEXT NOT NULL,
+  PRIMARY KEY (run, call_id)
+);
 
 -- What a run that has an agent has been granted, and has done. version counts its changes.
 CREATE TABLE holdings (
@@ -239,6 +270,7 @@ CREATE TABLE executions (
     started_at_ms BIGINT NOT NULL,
     deadline_ms BIGINT NOT NULL,
     refusal TEXT NOT NULL,
+    claim_key TEXT,
     PRIMARY KEY (run, call_id)
 ) WITHOUT ROWID;
 

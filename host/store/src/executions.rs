@@ -1,6 +1,6 @@
 //! How far each call has got that Lockgate was asked to execute.
 
-use lockgate_gate::{CallId, Code, ExecutionStatus, RunId, Source};
+use lockgate_gate::{CallId, Code, ExecutionStatus, Name, RunId, Source};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -25,6 +25,8 @@ pub struct ExecutionRecord {
     /// If it has not ended by then, it is ambiguous.
     pub deadline_ms: u64,
     pub refusal: Option<Refusal>,
+    /// Tells the claimer's own retry from anyone else's.
+    pub claim_key: Option<Name>,
 }
 
 /// Why it was withheld.
@@ -36,13 +38,13 @@ pub struct Refusal {
 }
 
 impl ExecutionRecord {
-    pub(crate) const COLUMNS: &str = "call_id, content, status, joinable_until_ms, repeatable, replica, started_at_ms, deadline_ms, refusal";
+    pub(crate) const COLUMNS: &str = "call_id, content, status, joinable_until_ms, repeatable, replica, started_at_ms, deadline_ms, refusal, claim_key";
 
     pub(crate) const UPSERT: &str = "INSERT INTO executions \
-        (run, call_id, content, status, joinable_until_ms, repeatable, replica, started_at_ms, deadline_ms, refusal) {rows} \
+        (run, call_id, content, status, joinable_until_ms, repeatable, replica, started_at_ms, deadline_ms, refusal, claim_key) {rows} \
         ON CONFLICT (run, call_id) DO UPDATE SET status = excluded.status, replica = excluded.replica, \
         joinable_until_ms = excluded.joinable_until_ms, started_at_ms = excluded.started_at_ms, \
-        deadline_ms = excluded.deadline_ms, refusal = excluded.refusal";
+        deadline_ms = excluded.deadline_ms, refusal = excluded.refusal, claim_key = excluded.claim_key";
 
     pub(crate) fn read(row: &mut Row) -> Result<Self> {
         Ok(Self {
@@ -55,10 +57,11 @@ impl ExecutionRecord {
             started_at_ms: row.count()?,
             deadline_ms: row.count()?,
             refusal: row.json()?,
+            claim_key: row.optional_parsed()?,
         })
     }
 
-    pub(crate) fn into_row(self, run: u64) -> [Param; 10] {
+    pub(crate) fn into_row(self, run: u64) -> [Param; 11] {
         params![
             run,
             &self.call_id,
@@ -70,6 +73,7 @@ impl ExecutionRecord {
             self.started_at_ms,
             self.deadline_ms,
             Json(&self.refusal),
+            self.claim_key.as_ref(),
         ]
     }
 }

@@ -3,7 +3,8 @@
 use std::str::FromStr;
 
 use lockgate_gate::{
-    ApprovalId, CallId, Code, Digest, Name, ReservationKey, RunId, RunState, Source, Usage, Verdict,
+    ApprovalId, CallId, Code, Digest, Evaluated, Name, ReservationKey, RunId, RunState, Source,
+    TurnRef, Usage, Verdict,
 };
 use lockgate_ledger::Chain;
 use serde::{Deserialize, Serialize};
@@ -25,6 +26,7 @@ pub struct RunProgress {
     pub chain: Chain,
     pub pending_cards: u64,
     pub state: RunState,
+    pub threads_version: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -53,6 +55,12 @@ pub struct RecordedDecision {
     pub original_verdict: Option<Verdict>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trusted: Option<bool>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evaluated: Option<Evaluated>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub quarantined: bool,
+    #[serde(default, skip_serializing_if = "TurnRef::is_default")]
+    pub turn: TurnRef,
 }
 
 #[derive(Clone, Debug)]
@@ -149,7 +157,7 @@ status! {
         Approved = "approved",
         Denied = "denied",
         Expired = "expired",
-        /// Its run ended first.
+        /// Its run ended first, or its turn was interrupted.
         Closed = "closed",
     }
 }
@@ -165,8 +173,7 @@ status! {
 }
 
 impl RunProgress {
-    pub(crate) const COLUMNS: &str =
-        "seq, head, pending_cards, ended, budget, used_calls, used_tokens, used_cost";
+    pub(crate) const COLUMNS: &str = "seq, head, pending_cards, ended, budget, used_calls, used_tokens, used_cost, threads_version";
 
     pub(crate) fn read(row: &mut Row) -> Result<Self> {
         Ok(Self {
@@ -177,6 +184,7 @@ impl RunProgress {
                 budget: row.json()?,
                 used: Usage { calls: row.count()?, tokens: row.count()?, cost: row.count()? },
             },
+            threads_version: row.count()?,
         })
     }
 }

@@ -3,7 +3,7 @@
 use lockgate_gate::Name;
 
 use crate::{
-    AdminTx, Result, Store,
+    AdminTx, Result, Store, conversation,
     sql::{Row, params, sql},
 };
 
@@ -64,9 +64,14 @@ impl AdminTx {
             params![number, cutoff_ms, id],
         );
         self.transaction.execute(erase).await?;
+        for erasure in conversation::erasures(number, cutoff_ms) {
+            self.transaction.execute(erasure).await?;
+        }
         let oldest = sql(
-            "SELECT min(created_at_ms) FROM calls WHERE run = ? AND sealed_evidence IS NOT NULL",
-            params![number],
+            "SELECT min(created_at_ms) FROM (SELECT created_at_ms FROM calls WHERE run = ? AND sealed_evidence IS NOT NULL \
+             UNION ALL SELECT created_at_ms FROM messages WHERE run = ? AND sealed_text IS NOT NULL \
+             UNION ALL SELECT created_at_ms FROM judgments WHERE run = ?) AS kept",
+            params![number, number, number],
         );
         let oldest = self
             .transaction

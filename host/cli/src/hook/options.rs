@@ -48,7 +48,8 @@ impl Options {
             serde_json::from_str(files::read_tools(&file)?.get())
                 .map_err(|_| anyhow!("{}: expected an array of tools", file.display()))?;
         for name in &self.admit {
-            let declaration = json!({"pattern": name.contains('*')});
+            let kind = if name.starts_with("mcp__") { "mcp" } else { "builtin" };
+            let declaration = json!({"pattern": name.contains('*'), "kind": kind});
             let tool = json!({"name": name, "inputSchema": {}, "declaration": declaration});
             tools.push(serde_json::value::to_raw_value(&tool)?);
         }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use lockgate_gate::{Declaration, Name};
+use lockgate_gate::{Declaration, Name, PermissionPolicy};
 use lockgate_mcp::Curation;
 use serde::Deserialize;
 
@@ -41,6 +41,7 @@ pub struct Server {
     pub declarations: BTreeMap<String, Declaration>,
     #[serde(default)]
     pub trust_read_only_hints: bool,
+    pub permission_policy: Option<PermissionPolicy>,
 }
 
 #[derive(Deserialize)]
@@ -58,6 +59,7 @@ struct Word(String);
 struct Declared {
     name: String,
     declaration: Option<Declaration>,
+    permission_policy: Option<PermissionPolicy>,
 }
 
 impl TryFrom<serde_json::Value> for Word {
@@ -131,7 +133,13 @@ impl Config {
         let Some(file) = args.tools.clone().or(beside) else { return Ok(BTreeMap::new()) };
         let tools: Vec<Declared> = serde_json::from_str(files::read_tools(&file)?.get())
             .with_context(|| file.display().to_string())?;
-        Ok(tools.into_iter().filter_map(|tool| Some((tool.name, tool.declaration?))).collect())
+        let declared = |Declared { name, mut declaration, permission_policy }| {
+            if let Some(policy) = permission_policy {
+                declaration.get_or_insert_default().permission_policy.get_or_insert(policy);
+            }
+            Some((name, declaration?))
+        };
+        Ok(tools.into_iter().filter_map(declared).collect())
     }
 }
 

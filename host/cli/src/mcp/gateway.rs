@@ -11,7 +11,7 @@ use futures_util::future::join_all;
 use lockgate_facts::{Place, Site};
 use lockgate_gate::{Arguments, CallId, Decision, Executed, Tool, ToolName, ToolSet};
 use lockgate_mcp::{Delivery, Fault, Gateway, ToolCall, Upstream};
-use lockgate_service::{ExecutionReport, ExecutionRequest, Run};
+use lockgate_service::{ExecutionReport, ExecutionRequest, ResultForAgent, Run, ToolResult};
 use serde::Serialize;
 use serde_json::{
     Value,
@@ -193,6 +193,19 @@ impl Shared {
             Ok(result) => executed.result = Some(to_raw_value(&result)?),
             Err(fault) => executed.problem = Some(fault.cause),
         }
+        let mut report =
+            ExecutionReport::new(executed.execution, executed.result.as_deref().map(RawValue::get));
+        if executed.decision.quarantined {
+            let mut reading = None;
+            if let Some(result) = &executed.result {
+                reading = Some(
+                    self.extract(&id, &request, result.get())
+                        .await
+                        .map_err(|error| format!("{error:#}")),
+                );
+            }
+            lockgate_mcp::quarantine(&mut executed, reading, report.execution);
+        }
         if let Some(result) = executed
             .result
             .as_ref()
@@ -202,8 +215,6 @@ impl Shared {
             results.truncate(RESULTS_KEPT - 1);
             results.push_front((id.clone(), result.clone()));
         }
-        let mut report =
-            ExecutionReport::new(executed.execution, executed.result.as_deref().map(RawValue::get));
         report.uncollected = gone.is_cancelled();
         let path = ["runs", self.run.id.as_str(), "executions", id.as_str(), "end"];
         let reported =
@@ -216,6 +227,17 @@ impl Shared {
             );
         }
         Ok(executed)
+    }
+
+    async fn extract(&self, id: &CallId, call: &ExecutionRequest, result: &str) -> Result<String> {
+        let mut given = ToolResult::new(&call.tool, call.arguments.clone(), result);
+        given.site.clone_from(&call.site);
+        let path = ["runs", self.run.id.as_str(), "calls", id.as_str(), "result"];
+        Ok(self
+            .client()?
+            .post_within::<ResultForAgent>(&path, &[], &given, EXECUTION_PATIENCE)
+            .await?
+            .text)
     }
 
     /// Forwards the value that the gate saw, which is what the same parser makes of the same text.

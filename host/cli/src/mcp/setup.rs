@@ -106,6 +106,7 @@ async fn start_servers(
             prefix,
             declarations: &server.declarations,
             trust_read_only_hints: server.trust_read_only_hints,
+            permission_policy: server.permission_policy,
         };
         if let Some(why) = own.unmatched(&listing) {
             bail!("mcpServers.{name}.{why}");

@@ -2,7 +2,7 @@
 
 use lockgate_gate::{
     ApprovalId, Budget, BundleRef, CallId, Code, Digest, ExecutionStatus, Name, ReservationKey,
-    RunId, Source, ToolName, TrustTier, Usage, Verdict,
+    Ruling, RunId, Source, ToolName, TrustTier, Usage, Verdict,
 };
 use serde::Deserialize;
 
@@ -43,6 +43,12 @@ pub struct Judgement {
     pub code: Code,
     pub approval_id: Option<ApprovalId>,
     pub trusted: Option<bool>,
+    pub evaluated_permission: Option<Ruling>,
+    #[serde(default)]
+    pub quarantined: bool,
+    /// From the call's `judge.ruled`, unless that was late.
+    #[serde(skip)]
+    pub ruling: Option<Ruling>,
     pub policy_digest: Digest,
     pub expires_at_ms: Option<u64>,
     pub inputs_digest: Option<Digest>,
@@ -97,4 +103,11 @@ pub struct Raised {
 pub struct Booking {
     pub key: ReservationKey,
     pub usage: Usage,
+}
+
+#[derive(Deserialize)]
+pub struct Ruled {
+    pub tool_call_id: CallId,
+    pub decision: Ruling,
+    pub late: bool,
 }

@@ -3,13 +3,13 @@
 use std::collections::{HashMap, HashSet};
 
 use lockgate_gate::{
-    ApprovalId, CallId, Digest, FrozenRun, Name, ReservationKey, RunId, RunState, Source, Usage,
-    Verdict,
+    ApprovalId, CallId, Digest, FrozenRun, Name, ReservationKey, Ruling, RunId, RunState, Source,
+    Usage, Verdict,
 };
 
 use super::{
     Checked, Counts, Judgement, Observer,
-    events::{Booking, Chosen, Common, Created, OnCard, OnConnection, Raised, Requested},
+    events::{Booking, Chosen, Common, Created, OnCard, OnConnection, Raised, Requested, Ruled},
     evidence,
     executions::Executions,
     log::{Heads, Log},
@@ -34,6 +34,8 @@ pub struct RunCheck {
     taken_ids: HashSet<[u8; 16]>,
     cards: HashMap<CallId, Call>,
     executions: Executions,
+    /// What the judge said in time, of calls that are not final yet.
+    rulings: HashMap<CallId, Ruling>,
     /// The call that the next event must judge.
     due: Option<(Call, Opening)>,
     evidence: Option<String>,
@@ -66,6 +68,7 @@ impl RunCheck {
             taken_ids: HashSet::new(),
             cards: HashMap::new(),
             executions: Executions::default(),
+            rulings: HashMap::new(),
             due: None,
             evidence: None,
         })
@@ -177,6 +180,17 @@ impl RunCheck {
                     "the run is not bound to `{connection}`"
                 );
             }
+            "judge.ruled" => {
+                let Ruled { tool_call_id, decision, late } = parse("event", payload)?;
+                if !late {
+                    self.rulings.insert(tool_call_id, decision);
+                }
+            }
+            "intent.posted" | "thread.messaged" | "turn.started" | "thread.interrupted"
+            | "thread.paused" | "thread.resumed" | "reader.read" => {}
+            "run.erased" => {
+                require!(self.state.ended, "the data of a live run is erased");
+            }
             "run.yolo" => {
                 let Chosen { by } = parse("event", payload)?;
                 require!(
@@ -273,7 +287,12 @@ impl RunCheck {
         Ok(())
     }
 
-    fn judged(&mut self, r#type: &str, event: Judgement, observer: &mut dyn Observer) -> Checked {
+    fn judged(
+        &mut self,
+        r#type: &str,
+        mut event: Judgement,
+        observer: &mut dyn Observer,
+    ) -> Checked {
         let due =
             self.due.take().filter(|(call, _)| call.requested.tool_call_id == event.tool_call_id);
         let (mut call, opening) = due.ok_or_else(|| {
@@ -282,6 +301,16 @@ impl RunCheck {
                 event.tool_call_id
             ))
         })?;
+        event.ruling = match r#type {
+            "approval.requested" => self.rulings.get(&event.tool_call_id).copied(),
+            _ => self.rulings.remove(&event.tool_call_id),
+        };
+        let fitting = if event.verdict == Verdict::Allow { Ruling::Allow } else { Ruling::Deny };
+        require!(
+            event.source != Source::Judge
+                || (r#type == "tool.decision" && event.ruling == Some(fitting)),
+            "it claims a ruling that the judge did not give"
+        );
         let (is_denial, modules) = (event.verdict == Verdict::Deny, event.modules.iter());
         require!(is_denial || !self.state.ended, "the call goes on after the run has ended");
         require!(

@@ -2,9 +2,11 @@ use std::time::Duration;
 
 use axum::{Json, extract::State};
 use lockgate_gate::{CallId, Decision, RunId};
-use lockgate_service::{CallRequest, Evidence, Lockgate, WAIT_MAX};
-use serde::Deserialize;
-use utoipa::IntoParams;
+use lockgate_service::{
+    CallRequest, Evidence, Lockgate, Receipt, ResultForAgent, ToolResult, WAIT_MAX,
+};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
 use super::Answer;
 use crate::{
@@ -16,8 +18,31 @@ use crate::{
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub struct Waiting {
-    /// Seconds to wait for a pending call's final decision, 3600 at most. No waiting by default.
+    /// Seconds to wait for a pending or paused call's final decision, 3600 at most. No waiting by default.
     wait: Option<f64>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Batch {
+    /// 64 at most.
+    calls: Vec<CallRequest>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct BatchDecided {
+    /// In the order of the calls.
+    outcomes: Vec<BatchOutcome>,
+}
+
+/// It has a decision or a problem. With a problem, the call must not run.
+#[derive(Serialize, ToSchema)]
+struct BatchOutcome {
+    tool_call_id: CallId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    decision: Option<Decision>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    problem: Option<Problem>,
 }
 
 impl Waiting {
@@ -34,6 +59,8 @@ impl Waiting {
     params(("id" = String, Path), Waiting),
     responses(
         (status = OK, body = Decision, description = "A decision, on disk. A denial is one too."),
+        (status = PAYMENT_REQUIRED, body = Problem, content_type = "application/problem+json",
+            description = "Its thread is paused until the budget is raised. Send it again then."),
         (status = CONFLICT, body = Problem, content_type = "application/problem+json",
             description = "The id already names a call with other content."),
     ))]
@@ -57,4 +84,53 @@ pub async fn get_evidence(
     Path((id, call)): Path<(RunId, CallId)>,
 ) -> Answer<Evidence> {
     Ok(Json(gate.evidence(&caller, &id, &call).await?))
+}
+
+/// Decide several calls. Each keeps its own outcome.
+#[utoipa::path(post, path = "/v1/runs/{id}/batches", tag = "calls", request_body = Batch,
+    params(("id" = String, Path), Waiting), responses((status = OK, body = BatchDecided)))]
+pub async fn decide_batch(
+    State(gate): State<Lockgate>,
+    Bearer(caller): Bearer,
+    Path(id): Path<RunId>,
+    Query(waiting): Query<Waiting>,
+    CallBody(batch): CallBody<Batch>,
+) -> Answer<BatchDecided> {
+    let wait = waiting.or(0)?;
+    let (ids, calls): (Vec<_>, _) =
+        batch.calls.into_iter().map(|call| (call.tool_call_id.clone(), call.waiting(wait))).unzip();
+    let outcomes = ids.into_iter().zip(gate.decide_batch(&caller, &id, calls).await?).map(
+        |(tool_call_id, outcome)| match outcome {
+            Ok(decision) => BatchOutcome { tool_call_id, decision: Some(decision), problem: None },
+            Err(error) => {
+                BatchOutcome { tool_call_id, decision: None, problem: Some(error.into()) }
+            }
+        },
+    );
+    Ok(Json(BatchDecided { outcomes: outcomes.collect() }))
+}
+
+/// The judge's receipt for a call.
+#[utoipa::path(get, path = "/v1/runs/{id}/calls/{tool_call_id}/judgment", tag = "calls",
+    params(("id" = String, Path), ("tool_call_id" = String, Path)),
+    responses((status = OK, body = Receipt)))]
+pub async fn get_judgment(
+    State(gate): State<Lockgate>,
+    Bearer(caller): Bearer,
+    Path((id, call)): Path<(RunId, CallId)>,
+) -> Answer<Receipt> {
+    Ok(Json(gate.judgment(&caller, &id, &call).await?))
+}
+
+/// Pass a tool's result through the reader, if it is quarantined. On any error, withhold the result.
+#[utoipa::path(post, path = "/v1/runs/{id}/calls/{tool_call_id}/result", tag = "calls", request_body = ToolResult,
+    params(("id" = String, Path), ("tool_call_id" = String, Path)),
+    responses((status = OK, body = ResultForAgent)))]
+pub async fn read_result(
+    State(gate): State<Lockgate>,
+    Bearer(caller): Bearer,
+    Path((id, call)): Path<(RunId, CallId)>,
+    CallBody(result): CallBody<ToolResult>,
+) -> Answer<ResultForAgent> {
+    Ok(Json(gate.read_result(&caller, &id, &call, result).await?))
 }

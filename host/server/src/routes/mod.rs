@@ -4,6 +4,7 @@ mod admin;
 mod agents;
 mod approvals;
 mod audit;
+mod authzen;
 mod budget;
 mod bundles;
 mod calls;
@@ -15,6 +16,7 @@ mod mcp;
 mod models;
 mod runs;
 mod status;
+mod threads;
 
 use axum::{
     Extension, Router,
@@ -59,6 +61,19 @@ fn api() -> OpenApiRouter<Lockgate> {
         .routes(routes!(runs::end_run))
         .routes(routes!(calls::decide_call))
         .routes(routes!(calls::get_evidence))
+        .routes(routes!(calls::decide_batch))
+        .routes(routes!(calls::get_judgment))
+        .routes(routes!(calls::read_result))
+        .routes(routes!(runs::erase_run_data))
+        .routes(routes!(threads::post_intent, threads::list_intent))
+        .routes(routes!(threads::start_turn))
+        .routes(routes!(threads::send_message))
+        .routes(routes!(threads::interrupt))
+        .routes(
+            routes!(authzen::evaluate_access)
+                .layer(axum::middleware::from_fn(authzen::echo_request_id)),
+        )
+        .routes(routes!(authzen::describe_authzen))
         .routes(routes!(executions::execute_call))
         .routes(routes!(executions::report_execution))
         .routes(routes!(executions::get_run_tools))

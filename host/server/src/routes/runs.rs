@@ -42,3 +42,14 @@ pub async fn end_run(
 ) -> Answer<Run> {
     Ok(Json(gate.end_run(&caller, &id).await?))
 }
+
+/// Erase an ended run's evidence, intent and receipts. Its ledger stays, and still verifies.
+#[utoipa::path(delete, path = "/v1/runs/{id}/data", tag = "runs", params(("id" = String, Path)),
+    responses((status = OK, body = Run)))]
+pub async fn erase_run_data(
+    State(gate): State<Lockgate>,
+    Bearer(caller): Bearer,
+    Path(id): Path<RunId>,
+) -> Answer<Run> {
+    Ok(Json(gate.erase_run_data(&caller, &id).await?))
+}

@@ -29,6 +29,8 @@ pub enum Role {
     Auditor,
     /// Creates runs, and works on its own.
     Client,
+    /// Posts intent to the runs that it created or invoked. Never give it to what an agent can read.
+    Requester,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, ToSchema)]

@@ -6,7 +6,8 @@ use std::{
 };
 
 use lockgate_gate::{
-    Budget, Digest, Limits, Name, ToolSet, TrustTier, json::UniqueMap, permissions::RunKind,
+    Budget, Digest, Limits, Name, PermissionPolicy, ToolSet, TrustTier, json::UniqueMap,
+    permissions::RunKind,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -27,6 +28,7 @@ pub struct NewProfile {
     pub bundle: String,
     #[schema(value_type = Option<Vec<Object>>)]
     pub tools: Option<Box<RawValue>>,
+    pub permission_policy: Option<PermissionPolicy>,
     pub agent: Option<Name>,
     #[serde(rename = "loop")]
     pub workflow: Option<String>,
@@ -61,6 +63,7 @@ pub struct NewProfile {
 pub struct Profile {
     pub bundle: String,
     pub tools_digest: Digest,
+    pub permission_policy: Option<PermissionPolicy>,
     pub agent: Option<Name>,
     #[serde(rename = "loop")]
     pub workflow: Option<String>,
@@ -123,6 +126,7 @@ impl Profile {
             ("autonomous", *run.autonomous.get_or_insert(self.autonomous) != self.autonomous),
             ("evidence", run.evidence == Some(false)),
             ("budget", past_a_cap),
+            ("permission_policy", differs(&mut run.permission_policy, &self.permission_policy)),
             ("agent", differs(&mut run.agent, &self.agent)),
             ("loop", differs(&mut run.workflow, &self.workflow)),
             ("kind", differs(&mut run.kind, &self.kind)),
@@ -183,6 +187,7 @@ impl Lockgate {
         let profile = Profile {
             bundle: new.bundle,
             tools_digest: self.admit_tools(&caller.tenant, tools).await?.digest(),
+            permission_policy: new.permission_policy,
             agent: new.agent,
             workflow: new.workflow,
             kind: new.kind,

@@ -49,6 +49,16 @@ pub struct Yolo {
 }
 
 impl Lockgate {
+    /// The system instruction of the run's agent, as it was frozen.
+    pub(crate) async fn instructions_of(&self, run: &LiveRun) -> Result<Option<String>> {
+        let Some(digest) = run.frozen.agent.as_ref().and_then(|agent| agent.instructions) else {
+            return Ok(None);
+        };
+        String::from_utf8(self.0.store.blob(&run.tenant, digest).await?)
+            .map(Some)
+            .map_err(Error::damaged)
+    }
+
     /// The agent that `new` names, and the tools that its run freezes.
     pub(crate) async fn cast(
         &self,
@@ -147,13 +157,7 @@ impl Lockgate {
         self.saw_holdings(run, self.0.store.holdings(&run.frozen.id).await?)?;
         let holdings = Holdings::clone(&run.known_holdings().unwrap_or_default().holdings);
         let seen = Seen::read(self, &watched_indexes(&run.tenant, &run.frozen)).await?;
-        let mut instructions = None;
-        if let Some(digest) = agent.instructions {
-            instructions = Some(
-                String::from_utf8(self.0.store.blob(&run.tenant, digest).await?)
-                    .map_err(Error::damaged)?,
-            );
-        }
+        let instructions = self.instructions_of(run).await?;
         let offered = tools.iter().filter(|tool| run.frozen.offers(tool));
         let offered: Result<_, _> =
             offered.map(|tool| RawValue::from_string(tools.entry(tool).into())).collect();

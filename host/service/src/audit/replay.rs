@@ -187,6 +187,11 @@ impl Replay {
             .flat_map(|(_, asks)| asks)
             .collect();
 
+        if inputs.observed.progress.ruling != recorded.ruling {
+            return Err(Mismatch(
+                "its evidence and the ledger differ on what the judge ruled".into(),
+            ));
+        }
         let totals =
             RecordedTotals(inputs.answers.iter().flat_map(|answer| answer.reads.clone()).collect());
         let policies = RunPolicies {
@@ -292,6 +297,12 @@ fn compare(recorded: &Judgement, again: &Evaluation) -> Result<(), Unmatched> {
     if recorded.trusted != outcome.trusted {
         return Err(Mismatch(
             "the verdict is the same, but whether its answer is trusted is not".into(),
+        ));
+    }
+    let evaluated = outcome.evaluated.map(lockgate_gate::Evaluated::permission);
+    if (recorded.evaluated_permission, recorded.quarantined) != (evaluated, outcome.quarantined) {
+        return Err(Mismatch(
+            "the verdict is the same, but its evaluated permission or its quarantine is not".into(),
         ));
     }
     let modules_then =

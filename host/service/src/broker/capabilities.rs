@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use lockgate_gate::{CapabilityRef, Declaration, Digest, Name, RunId, ToolSet, json::UniqueMap};
+use lockgate_gate::{
+    CapabilityRef, Declaration, Digest, Name, PermissionPolicy, RunId, ToolSet, json::UniqueMap,
+};
 use lockgate_mcp::{Attached, Curation, Listing};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -29,6 +31,8 @@ pub struct NewCapability {
     pub declarations: UniqueMap<Declaration>,
     #[serde(default)]
     pub trust_read_only_hints: bool,
+    /// For each tool that has none of its own.
+    pub permission_policy: Option<PermissionPolicy>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -41,6 +45,8 @@ pub struct CapabilityBundle {
     #[schema(value_type = BTreeMap<String, Object>)]
     pub declarations: BTreeMap<String, Declaration>,
     pub trust_read_only_hints: bool,
+    /// For each tool that has none of its own.
+    pub permission_policy: Option<PermissionPolicy>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -79,6 +85,7 @@ impl CapabilityBundle {
             prefix: &self.prefix,
             declarations: &self.declarations,
             trust_read_only_hints: self.trust_read_only_hints,
+            permission_policy: self.permission_policy,
         }
     }
 }
@@ -103,6 +110,7 @@ impl Lockgate {
             prefix: new.prefix.unwrap_or_else(|| Curation::default_prefix(name)),
             declarations: new.declarations.0,
             trust_read_only_hints: new.trust_read_only_hints,
+            permission_policy: new.permission_policy,
         };
         Curation::check_prefix(&bundle.prefix).map_err(|rule| Error::invalid("prefix", rule))?;
         bundle.curation().unmatched(&listing).map_or(Ok(()), |why| Err(Error::Invalid(why)))?;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lockgate_gate::{
-    ConnectionKind, ConnectionStatus, Declaration, Digest, Name, Person, ToolName,
+    ConnectionKind, ConnectionStatus, Declaration, Digest, Name, PermissionPolicy, Person, ToolName,
 };
 use lockgate_mcp::Curation;
 use serde::{Deserialize, Serialize};
@@ -41,6 +41,8 @@ pub struct NewConnection {
     /// Takes a tool with no declaration to only read if its `readOnlyHint` says so.
     #[serde(default)]
     pub trust_read_only_hints: bool,
+    /// For each tool that has none of its own.
+    pub permission_policy: Option<PermissionPolicy>,
     #[serde(default)]
     pub models: BTreeMap<ToolName, ModelPrices>,
     /// Lets a run with no cap on tokens or cost use tools that run inside the provider, past the gate.
@@ -69,6 +71,8 @@ pub struct Connection {
     #[schema(value_type = BTreeMap<String, Object>)]
     pub declarations: BTreeMap<String, Declaration>,
     pub trust_read_only_hints: bool,
+    /// For each tool that has none of its own.
+    pub permission_policy: Option<PermissionPolicy>,
     pub models: BTreeMap<ToolName, ModelPrices>,
     pub provider_tools: bool,
     pub needs_max_tokens: bool,
@@ -91,6 +95,7 @@ impl Connection {
             prefix: &self.prefix,
             declarations: &self.declarations,
             trust_read_only_hints: self.trust_read_only_hints,
+            permission_policy: self.permission_policy,
         }
     }
 
@@ -109,6 +114,7 @@ impl Connection {
         self.prefix != Curation::default_prefix(name)
             || !self.declarations.is_empty()
             || self.trust_read_only_hints
+            || self.permission_policy.is_some()
             || !self.models.is_empty()
             || self.provider_tools
     }
@@ -193,6 +199,7 @@ impl Lockgate {
             prefix,
             declarations: new.declarations.0,
             trust_read_only_hints: new.trust_read_only_hints,
+            permission_policy: new.permission_policy,
             models: new.models,
             provider_tools: new.provider_tools,
             needs_max_tokens: new.needs_max_tokens,

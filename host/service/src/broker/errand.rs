@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use lockgate_gate::{
-    Binding, Call, CallId, Decision, Digest, Executed, ExecutionStatus, Outcome, Reason, Source,
-    ToolSet, Verdict, refuse_if_ended,
+    Binding, CallId, Decision, Digest, Executed, ExecutionStatus, Outcome, Reason, Source, ToolSet,
+    Verdict,
 };
 use lockgate_ledger::Salt;
 use lockgate_mcp::{Delivery, Fault};
@@ -21,9 +21,9 @@ use super::{
     watched_keys,
 };
 use crate::{
-    CallRequest, Caller, Error, Evidence, Lockgate, Result,
-    decide::{POLL, conflict},
-    new_id,
+    CallRequest, Caller, Error, Lockgate, Result,
+    decide::{POLL, Parsed, conflict},
+    judge::waiting::Patience,
     pass::{Pass, Passed},
     record,
     runs::LiveRun,
@@ -39,8 +39,7 @@ pub(super) struct Errand<'a> {
     caller: &'a Caller,
     run: &'a Arc<LiveRun>,
     tools: Arc<ToolSet>,
-    call: Arc<Call>,
-    evidence: Evidence,
+    request: Parsed,
     binding: Option<&'a Binding>,
     drift: Option<String>,
     plan: Plan,
@@ -76,6 +75,10 @@ impl<'a> Errand<'a> {
             claim,
             drift,
             explanation,
+            claim_key,
+            thread,
+            turn,
+            conversation,
             wait,
         } = request;
         let tools = gate.tools_of(run).await?;
@@ -92,49 +95,46 @@ impl<'a> Errand<'a> {
             (tool_call_id.is_none(), known.is_some_and(|tool| tool.declaration.read_only));
         let id = match tool_call_id {
             Some(id) => id,
-            None => format!("call_{}", hex::encode(new_id(gate.now_ms())))
-                .parse()
-                .map_err(Error::damaged)?,
+            None => CallRequest::new_id().parse().map_err(Error::damaged)?,
         };
         let mut request = CallRequest::of(id, tool, arguments, site);
-        request.explanation = explanation;
-        let (call, evidence, large_turn) = gate.parse_call(run, request).await?;
+        (request.explanation, request.conversation) = (explanation, conversation);
+        (request.thread, request.turn) = (thread, turn);
+        let (request, large_turn) = gate.parse_call(run, request).await?;
         let plan = Plan {
-            content: evidence.content_without_id(&gate.0.keys, &run.frozen.id),
+            content: request.evidence.content_without_id(&gate.0.keys, &run.frozen.id),
             joins,
             is_repeatable,
             broker: binding
                 .map(|binding| (binding.connection.clone(), gate.0.replica.presence().0.into())),
             patience_ms: u64::from(gate.0.config.broker.tool_seconds) * 1000 + GRACE_MS,
+            claim_key: claim_key.filter(|_| binding.is_none()),
         };
         let drift = drift.map(|change| change.chars().take(DRIFT_CHARACTERS_MAX).collect());
         let until = Instant::now() + wait;
-        let errand = Self {
-            gate,
-            caller,
-            run,
-            tools,
-            call: Arc::new(call),
-            evidence,
-            binding,
-            drift,
-            plan,
-            until,
-            gone,
-        };
+        let errand = Self { gate, caller, run, tools, request, binding, drift, plan, until, gone };
         errand.decide_and_execute(large_turn).await
     }
 
     async fn decide_and_execute(&self, large_turn: impl Sized) -> Result<Executed> {
         let mut large_turn = Some(large_turn);
-        let content =
-            self.evidence.content_key(&self.gate.0.keys, &self.run.frozen.id, &self.call.id);
+        let content = self.request.evidence.content_key(
+            &self.gate.0.keys,
+            &self.run.frozen.id,
+            &self.request.call.id,
+        );
         loop {
             let route = self.route().await;
             let pass = Pass {
                 drift: self.drift.as_deref(),
                 plan: Some(&self.plan),
-                ..Pass::new(self.run, Arc::clone(&self.call), &content, self.evidence.clone())
+                patience: Some(Patience::new(
+                    self.caller,
+                    self.until,
+                    &self.request.call,
+                    Some(&self.gone),
+                )),
+                ..Pass::new(self.run, self.request.clone(), &content)
             };
             let passed = self.gate.pass_through_gate(pass).await?;
             drop(large_turn.take());
@@ -143,9 +143,9 @@ impl<'a> Errand<'a> {
             let id = match passed {
                 // The commit that allowed it has started it too.
                 Passed::Decided(decision) if decision.verdict == Verdict::Allow => {
-                    match self.carry_out(decision, self.evidence.salt, route, true).await? {
+                    match self.carry_out(decision, self.request.evidence.salt, route, true).await? {
                         Some(executed) => return Ok(executed),
-                        None => self.call.id.clone(),
+                        None => self.request.call.id.clone(),
                     }
                 }
                 Passed::Decided(decision)
@@ -154,9 +154,9 @@ impl<'a> Errand<'a> {
                     return Ok(self.unexecuted(decision, ExecutionStatus::Prepared));
                 }
                 Passed::Known(known) if known.fingerprint != content.fingerprint() => {
-                    return Err(conflict(&self.call.id));
+                    return Err(conflict(&self.request.call.id));
                 }
-                Passed::Decided(_) | Passed::Known(_) => self.call.id.clone(),
+                Passed::Decided(_) | Passed::Known(_) => self.request.call.id.clone(),
                 Passed::Joined(earlier) if self.has_lapsed(&earlier).await? => {
                     self.release(&earlier).await?;
                     continue;
@@ -174,7 +174,7 @@ impl<'a> Errand<'a> {
     async fn resume(&self, id: &CallId, mut may_send_again: bool) -> Result<Option<Executed>> {
         let (gate, run_id) = (self.gate, &self.run.frozen.id);
         self.caller.start_waiting()?;
-        let content = self.evidence.content_key(&gate.0.keys, run_id, id);
+        let content = self.request.evidence.content_key(&gate.0.keys, run_id, id);
         let decision = self.unless_gone(gate.follow(self.run, id, &content, self.until)).await??;
 
         loop {
@@ -186,6 +186,16 @@ impl<'a> Errand<'a> {
                         self.release(&known).await?;
                     }
                     return Ok(Some(self.unexecuted(decision, ExecutionStatus::Prepared)));
+                }
+                Some(known)
+                    if known.status == ExecutionStatus::Started
+                        && known.claim_key.is_some()
+                        && known.claim_key == self.plan.claim_key =>
+                {
+                    return Ok(Some(Executed {
+                        claimed: true,
+                        ..self.unexecuted(decision, known.status)
+                    }));
                 }
                 Some(known) if known.status == ExecutionStatus::Started => {
                     if gate.is_stopping() {
@@ -224,14 +234,25 @@ impl<'a> Errand<'a> {
         Some(self.gate.checked_session(self.run, binding).await)
     }
 
-    /// From prepared to started, if the run is still live and the server still the one it froze.
+    /// From prepared to started, if the call still stands and the server is still the one it froze.
     async fn start(&self, id: &CallId) -> Result<Start> {
         self.unless_gone(async {}).await?;
         let keys = watched_keys(&self.run.tenant, self.binding);
-        let needs =
-            Needs { execution: Some(id.clone()), objects: keys.clone(), ..Needs::default() };
+        let needs = Needs {
+            execution: Some(id.clone()),
+            call: Some(id.clone()),
+            judgment: Some(id.clone()),
+            threads: true,
+            objects: keys.clone(),
+            ..Needs::default()
+        };
+        let fingerprint = self
+            .request
+            .evidence
+            .content_key(&self.gate.0.keys, &self.run.frozen.id, id)
+            .fingerprint();
         let (frozen, tools, call) =
-            (Arc::clone(&self.run.frozen), Arc::clone(&self.tools), Arc::clone(&self.call));
+            (Arc::clone(&self.run.frozen), Arc::clone(&self.tools), Arc::clone(&self.request.call));
         let (id, plan, drift) = (id.clone(), self.plan.clone(), self.drift.clone());
         self.gate
             .change_run(self.run, needs, move |tx, now_ms| {
@@ -242,7 +263,7 @@ impl<'a> Errand<'a> {
                 let observed =
                     observe(&Seen::within(tx, keys), frozen.binding_of(tool), drift.as_deref());
                 Ok(
-                    match refuse_if_ended(tx.state())
+                    match transitions::check_standing(tx, &id, fingerprint)
                         .and_then(|()| observed.verify_server(&frozen, tool))
                     {
                         _ if !can_start => Start::Taken,
@@ -272,18 +293,40 @@ impl<'a> Errand<'a> {
             _ if self.gone.is_cancelled() => Delivery(Err(Fault::new("the caller left").unsent())),
             (None, _) => return Ok(Some(Executed { claimed: true, ..executed })),
             (Some(binding), Some(Ok(session))) => {
-                let tool = self.call.tool.strip_prefix(&binding.prefix).unwrap_or(&self.call.tool);
-                self.gate.send_call(self.run, &session, tool, self.call.arguments.value()).await
+                let tool = self
+                    .request
+                    .call
+                    .tool
+                    .strip_prefix(&binding.prefix)
+                    .unwrap_or(&self.request.call.tool);
+                self.gate
+                    .send_call(self.run, &session, tool, self.request.call.arguments.value())
+                    .await
             }
             (_, Some(Err(fault))) => Delivery(Err(fault)),
             (_, None) => Delivery(Err(Fault::new("the run has ended").unsent())),
         };
-        let (id, status) = (&executed.decision.tool_call_id, delivery.status());
+        let (id, status) = (executed.decision.tool_call_id.clone(), delivery.status());
         let wants_new_session =
             had_session && delivery.0.as_ref().is_err_and(|fault| fault.wants_new_session);
-        match delivery.0 {
-            Ok(result) => executed.result = Some(to_raw_value(&result).map_err(Error::damaged)?),
-            Err(fault) => executed.problem = Some(fault.cause),
+        let digest = match delivery.0 {
+            Ok(result) => Some(Digest::of(
+                executed.result.insert(to_raw_value(&result).map_err(Error::damaged)?).get(),
+            )),
+            Err(fault) => {
+                executed.problem = Some(fault.cause);
+                None
+            }
+        };
+        if executed.decision.quarantined {
+            let mut extract = None;
+            if let Some(result) = &executed.result {
+                let read =
+                    Box::pin(self.gate.extract(self.run, &id, &self.request.call, result.get()))
+                        .await;
+                extract = Some(read.map_err(|error| error.to_string()));
+            }
+            lockgate_mcp::quarantine(&mut executed, extract, status);
         }
         if let Some(result) = &executed.result {
             self.gate
@@ -293,10 +336,10 @@ impl<'a> Errand<'a> {
                 .0
                 .insert((self.run.frozen.id.clone(), id.clone()), result.clone().into());
         }
-        let result = executed.result.as_ref().map(|result| (Digest::of(result.get()), salt));
+        let result = digest.zip(Some(salt));
         let ending = Ending { status, result, is_collected: !self.gone.is_cancelled() };
         executed.execution =
-            self.gate.end_execution(self.run, id, ending).await.map_err(|error| {
+            self.gate.end_execution(self.run, &id, ending).await.map_err(|error| {
                 Error::Unavailable(format!(
                     "the call was started, but its end could not be recorded: {error}"
                 ))
@@ -313,7 +356,7 @@ impl<'a> Errand<'a> {
         known: ExecutionRecord,
     ) -> Result<Option<Executed>> {
         let is_anothers =
-            known.call_id != self.call.id && known.joinable_until_ms <= self.gate.now_ms();
+            known.call_id != self.request.call.id && known.joinable_until_ms <= self.gate.now_ms();
         // Whoever joined a card shares what it paid for.
         if is_anothers && decision.approval_id.is_none() {
             return Ok(None);
@@ -371,6 +414,7 @@ impl<'a> Errand<'a> {
 
     fn withheld(&self, allowed: Decision, mut denial: Outcome, seq: u64) -> Executed {
         denial.original_verdict = Some(Verdict::Allow);
+        denial.evaluated.take_if(|_| allowed.evaluated_permission.is_none());
         let decision = record::answer(
             &self.run.frozen,
             &allowed.tool_call_id,

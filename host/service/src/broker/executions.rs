@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use lockgate_gate::{CallId, Digest, Executed, ExecutionStatus, RunId, Site};
+use lockgate_gate::{CallId, Digest, Executed, ExecutionStatus, Name, RunId, Site};
 use lockgate_ledger::Salt;
 use lockgate_store::Needs;
 use quick_cache::{Weighter, sync::Cache};
@@ -37,10 +37,16 @@ pub struct ExecutionRequest {
     /// The caller will execute a tool that is not brokered, if the answer says `claimed`.
     #[serde(default)]
     pub claim: bool,
+    /// Picked at random for one attempt to execute. Its retry is `claimed` again, if an answer was lost.
+    pub claim_key: Option<Name>,
     /// How the tool's sandbox server has changed, if the caller has seen that. It denies the call.
     pub drift: Option<String>,
-    /// As for a call that is only decided.
+    /// This and the rest are as for a call that is only decided.
     pub explanation: Option<String>,
+    pub thread: Option<Name>,
+    pub turn: Option<u64>,
+    #[schema(value_type = Option<Vec<Object>>)]
+    pub conversation: Option<Box<RawValue>>,
     #[serde(skip)]
     pub(super) wait: Duration,
 }
@@ -87,11 +93,15 @@ impl ExecutionRequest {
             claim: false,
             drift: None,
             explanation: None,
+            claim_key: None,
+            thread: None,
+            turn: None,
+            conversation: None,
             wait: Duration::ZERO,
         }
     }
 
-    /// If the call needs approval, waits up to this long, an hour at most, for its final decision.
+    /// If the call needs approval or is paused, waits up to this long, an hour at most.
     pub fn waiting(self, wait: Duration) -> Self {
         Self { wait: wait.min(crate::decide::WAIT_MAX), ..self }
     }

@@ -24,6 +24,7 @@ pub use credential::{Auth, AuthKind, Reconnection};
 pub use executions::{ExecutionReport, ExecutionRequest};
 use futures_util::stream::BoxStream;
 pub use git::GitRequest;
+pub(crate) use models::{Meter, charge};
 pub use models::{ModelApi, ModelPrices};
 pub use oauth::{Authorization, OAuthClient};
 use reqwest::{Client, StatusCode, header::HeaderMap};

@@ -3,9 +3,14 @@
 //! MCP has no stable call id. So an identical call is taken for a retry for as long as the earlier
 //! one's outcome has reached nobody, and for good if that outcome is ambiguous.
 
-use lockgate_gate::{CallId, Digest, ExecutionStatus, Name, Outcome};
+use lockgate_gate::{
+    CallId, Digest, ExecutionStatus, Name, Outcome, Reason, Ruling, Source, Verdict,
+    refuse_if_stopped,
+};
 use lockgate_ledger::{Redacted, Salt};
 use lockgate_store::{ExecutionRecord, Refusal, RunTx};
+
+use crate::judge::waiting::ruling_of;
 
 /// How long an outcome waits for the retry that collects it.
 pub const UNCOLLECTED_MS: u64 = 600_000;
@@ -21,6 +26,7 @@ pub struct Plan {
     /// The connection and the server that execute it, unless the caller does.
     pub broker: Option<(Name, String)>,
     pub patience_ms: u64,
+    pub claim_key: Option<Name>,
 }
 
 pub struct Ending {
@@ -46,6 +52,7 @@ impl Plan {
             replica,
             started_at_ms: now_ms,
             deadline_ms: now_ms + self.patience_ms,
+            claim_key: self.claim_key.clone(),
             ..self.prepared(call)
         });
     }
@@ -79,8 +86,36 @@ impl Plan {
             started_at_ms: 0,
             deadline_ms: 0,
             refusal: None,
+            claim_key: None,
         }
     }
+}
+
+/// Whether exactly this call is allowed, its turn still live, and any receipt that it rests on in place.
+pub fn check_standing(
+    tx: &mut RunTx<'_>,
+    call: &CallId,
+    fingerprint: [u8; 32],
+) -> Result<(), Outcome> {
+    let state = *tx.state();
+    let refuse = |source, code, message| Outcome::deny(source, Reason::new(code, message));
+    let allowed = tx.call(call).filter(|known| {
+        known.fingerprint == fingerprint && known.decision.verdict == Verdict::Allow
+    });
+    let decision = &allowed
+        .ok_or_else(|| refuse(Source::Run, "not_allowed", "this is not the call that was allowed"))?
+        .decision;
+    refuse_if_stopped(&state, tx.threads().is_interrupted(&decision.turn))?;
+    let receipt =
+        tx.judgment(call).filter(|judgment| *judgment.claim.call.as_bytes() == fingerprint);
+    if decision.source == Source::Judge && receipt.and_then(ruling_of) != Some(Ruling::Allow) {
+        return Err(refuse(
+            Source::Judge,
+            "receipt_missing",
+            "the judge's receipt for this call is gone",
+        ));
+    }
+    Ok(())
 }
 
 /// Ends the execution if it is started. Either way, returns where it stands.

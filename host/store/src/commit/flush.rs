@@ -4,15 +4,16 @@ use lockgate_gate::{CallId, RunId, RunState};
 
 use super::working_set::{CallRow, RunRows, WorkingSet};
 use crate::{
-    EvidenceChange, ExecutionRecord, Result, outbox,
+    EvidenceChange, ExecutionRecord, JudgmentRecord, NewMessage, Result, conversation, outbox,
     sql::{Json, Param, Statement, Transaction, params, sql},
 };
 
 const RUN_STATE: &str = "INSERT INTO run_state \
-    (run, seq, head, pending_cards, ended, budget, used_calls, used_tokens, used_cost) {rows} \
+    (run, seq, head, pending_cards, ended, budget, used_calls, used_tokens, used_cost, threads_version) {rows} \
     ON CONFLICT (run) DO UPDATE SET seq = excluded.seq, head = excluded.head, \
     pending_cards = excluded.pending_cards, ended = excluded.ended, budget = excluded.budget, \
-    used_calls = excluded.used_calls, used_tokens = excluded.used_tokens, used_cost = excluded.used_cost";
+    used_calls = excluded.used_calls, used_tokens = excluded.used_tokens, used_cost = excluded.used_cost, \
+    threads_version = excluded.threads_version";
 const EVENTS: &str = "INSERT INTO events (run, seq, hash, body) {rows}";
 const CALLS: &str = "INSERT INTO calls \
     (run, id, fingerprint, created_at_ms, decision, sealed_message, sealed_evidence) {rows}";
@@ -25,7 +26,7 @@ const RESERVATIONS: &str = "INSERT INTO reservations \
     ON CONFLICT (run_id, key) DO UPDATE SET charged = excluded.charged, status = excluded.status";
 const HOLDINGS: &str = "INSERT INTO holdings (run, version, sealed) {rows} \
     ON CONFLICT (run) DO UPDATE SET version = excluded.version, sealed = excluded.sealed";
-
+const THREADS: &str = "INSERT INTO threads (run, state) {rows} ON CONFLICT (run) DO UPDATE SET state = excluded.state";
 const COUNTERS: &str = "INSERT INTO counters (key, tenant, total, expires_at_ms) {rows} \
     ON CONFLICT (key) DO UPDATE SET total = excluded.total, expires_at_ms = excluded.expires_at_ms";
 
@@ -37,10 +38,14 @@ struct CallWrites {
 
 #[derive(Default)]
 struct Writes {
-    run_state: Vec<[Param; 9]>,
+    run_state: Vec<[Param; 10]>,
     events: Vec<[Param; 4]>,
     approvals: Vec<[Param; 11]>,
-    executions: Vec<[Param; 10]>,
+    executions: Vec<[Param; 11]>,
+    threads: Vec<[Param; 2]>,
+    messages: Vec<[Param; 7]>,
+    judgments: Vec<[Param; 5]>,
+    erasures: Vec<Statement>,
     holdings: Vec<[Param; 3]>,
     webhooks: Vec<[Param; 4]>,
     reservations: Vec<[Param; 6]>,
@@ -77,6 +82,12 @@ impl WorkingSet {
         transaction.with_rows(RESERVATIONS, writes.reservations).await?;
         transaction.with_rows(ExecutionRecord::UPSERT, writes.executions).await?;
         transaction.with_rows(HOLDINGS, writes.holdings).await?;
+        transaction.with_rows(THREADS, writes.threads).await?;
+        transaction.with_rows(NewMessage::INSERT, writes.messages).await?;
+        transaction.with_rows(JudgmentRecord::UPSERT, writes.judgments).await?;
+        for erasure in writes.erasures {
+            transaction.execute(erasure).await?;
+        }
         transaction.with_rows(COUNTERS, counters).await?;
         transaction.with_rows(EVENTS, writes.events).await?;
         Ok(writes.changed)
@@ -94,8 +105,23 @@ impl Writes {
             reservations,
             executions,
             holdings,
+            threads,
+            new_messages,
+            judgments,
+            is_erased,
             ..
         } = rows;
+        if progress.threads_version != loaded.map_or(0, |loaded| loaded.threads_version) {
+            self.threads.push(params![number, Json(&threads)]);
+        }
+        self.messages.extend(new_messages.into_iter().map(|message| message.into_row(number)));
+        let judgments = judgments.into_values().filter(|row| row.changed);
+        self.judgments.extend(judgments.map(|row| row.value.into_row(number)));
+        if is_erased {
+            let text = "UPDATE calls SET sealed_evidence = NULL WHERE run = ? AND sealed_evidence IS NOT NULL";
+            self.erasures.push(sql(text, params![number]));
+            self.erasures.extend(conversation::erasures(number, u64::MAX));
+        }
         let holdings = holdings.filter(|row| row.changed).map(|row| row.value);
         self.holdings.extend(holdings.map(|row| params![number, row.version, Some(row.sealed)]));
         let executions = executions.into_values().filter(|row| row.changed);
@@ -126,7 +152,8 @@ impl Writes {
                 Json(&budget),
                 used.calls,
                 used.tokens,
-                used.cost
+                used.cost,
+                progress.threads_version
             ]);
         }
         for card in approvals.into_values().filter(|row| row.changed).map(|row| row.value) {

@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use lockgate_gate::{CallId, RunId};
 
 use super::{
-    Job,
+    Job, Needs,
     working_set::{CallRow, RunRows, Tracked, WorkingSet},
 };
 use crate::{
     ApprovalRecord, CallRecord, CounterKey, CounterRecord, EvidenceChange, ExecutionRecord,
-    HoldingsRecord, ObjectKey, ReservationRecord, Result, RunProgress,
-    sql::{Transaction, params},
+    HoldingsRecord, JudgmentRecord, MessageRecord, ObjectKey, ReservationRecord, Result,
+    RunProgress,
+    sql::{Param, Row, Transaction, params},
 };
 
 impl WorkingSet {
@@ -25,6 +26,7 @@ impl WorkingSet {
         set.load_reservations(transaction, group).await?;
         set.load_executions(transaction, group).await?;
         set.load_holdings(transaction, group).await?;
+        set.load_conversations(transaction, group).await?;
         set.load_objects(transaction, group).await?;
         Ok(set)
     }
@@ -169,21 +171,8 @@ impl WorkingSet {
                 "SELECT column1, {columns} FROM ({{rows}}) AS wanted CROSS JOIN executions WHERE run = column2 AND {condition}"
             )
         };
-        let number = |job: &Job| self.runs.get(&job.run).map(|run| run.number);
-        let by_id = group
-            .iter()
-            .filter_map(|job| {
-                let call = job.needs.execution.as_ref()?;
-                Some(params![&job.run, number(job)?, call])
-            })
-            .collect();
-        let by_content = group
-            .iter()
-            .filter_map(|job| {
-                let content = job.needs.joinable.as_ref()?;
-                Some(params![&job.run, number(job)?, content])
-            })
-            .collect();
+        let by_id = self.keyed(group, |needs| needs.execution.as_ref().map(Into::into));
+        let by_content = self.keyed(group, |needs| needs.joinable.as_ref().map(Into::into));
         let mut rows = transaction.with_rows(&select("call_id = column3"), by_id).await?;
         rows.extend(
             transaction
@@ -210,6 +199,69 @@ impl WorkingSet {
         for mut row in transaction.with_rows(select, wanted).await? {
             if let Some(run) = self.runs.get_mut(&row.parsed::<RunId>()?) {
                 run.holdings = Some(Tracked::loaded(HoldingsRecord::read(&mut row)?));
+            }
+        }
+        Ok(())
+    }
+
+    async fn load_conversations(
+        &mut self,
+        transaction: &mut Transaction,
+        group: &[Job],
+    ) -> Result<()> {
+        let wanted = self.keyed(group, |needs| needs.threads.then(|| 0_u64.into()));
+        let select =
+            "SELECT column1, state FROM ({rows}) AS wanted CROSS JOIN threads WHERE run = column2";
+        self.hand_out(transaction.with_rows(select, wanted).await?, |run, row| {
+            row.json().map(|threads| run.threads = threads)
+        })?;
+
+        let select = |table, columns, key| {
+            format!(
+                "SELECT column1, {columns} FROM ({{rows}}) AS wanted CROSS JOIN {table} WHERE run = column2 AND {key} = column3"
+            )
+        };
+        let wanted = self.keyed(group, |needs| needs.message.as_deref().map(Into::into));
+        if !wanted.is_empty() {
+            let rows = transaction
+                .with_rows(&select("messages", MessageRecord::COLUMNS, "id"), wanted)
+                .await?;
+            self.hand_out(rows, |run, row| {
+                MessageRecord::read(row).map(|found| run.messages.push(found))
+            })?;
+        }
+        let wanted = self.keyed(group, |needs| needs.judgment.as_ref().map(Into::into));
+        if !wanted.is_empty() {
+            let rows = transaction
+                .with_rows(&select("judgments", JudgmentRecord::COLUMNS, "call_id"), wanted)
+                .await?;
+            self.hand_out(rows, |run, row| {
+                let found = JudgmentRecord::read(row)?;
+                run.judgments.insert(found.call_id.clone(), Tracked::loaded(found));
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// The run's id, its number and the key, for each change that has a key.
+    fn keyed(&self, group: &[Job], key: impl Fn(&Needs) -> Option<Param>) -> Vec<[Param; 3]> {
+        let row = |job: &Job| {
+            let key = key(&job.needs)?;
+            Some(params![&job.run, self.runs.get(&job.run)?.number, key])
+        };
+        group.iter().filter_map(row).collect()
+    }
+
+    /// Gives each row, which starts with a run's id, to that run.
+    fn hand_out(
+        &mut self,
+        rows: Vec<Row>,
+        take: impl Fn(&mut RunRows, &mut Row) -> Result<()>,
+    ) -> Result<()> {
+        for mut row in rows {
+            if let Some(run) = self.runs.get_mut(&row.parsed::<RunId>()?) {
+                take(run, &mut row)?;
             }
         }
         Ok(())

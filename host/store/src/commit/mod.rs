@@ -35,6 +35,10 @@ pub struct Needs {
     pub reservation: Option<ReservationKey>,
     pub counters: Vec<CounterKey>,
     pub holdings: bool,
+    pub threads: bool,
+    /// By its id.
+    pub message: Option<String>,
+    pub judgment: Option<CallId>,
     pub execution: Option<CallId>,
     /// Each execution with this content that can still be joined.
     pub joinable: Option<[u8; 32]>,

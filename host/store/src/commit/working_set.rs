@@ -5,12 +5,15 @@ use std::{
     sync::Arc,
 };
 
-use lockgate_gate::{ApprovalId, CallId, Name, ReservationKey, RunId, RunState, Source, Verdict};
+use lockgate_gate::{
+    ApprovalId, CallId, Name, ReservationKey, RunId, RunState, Source, Threads, Verdict,
+};
 use lockgate_ledger::Redacted;
 
 use crate::{
     ApprovalRecord, ApprovalStatus, CallRecord, CounterKey, CounterRecord, EvidenceChange,
-    ExecutionRecord, HoldingsRecord, ObjectKey, ReservationRecord, RunProgress,
+    ExecutionRecord, HoldingsRecord, JudgmentRecord, MessageRecord, NewMessage, ObjectKey,
+    ReservationRecord, RunProgress,
 };
 
 #[derive(Default)]
@@ -35,6 +38,11 @@ pub struct RunRows {
     pub reservations: BTreeMap<ReservationKey, Tracked<ReservationRecord>>,
     pub executions: BTreeMap<CallId, Tracked<ExecutionRecord>>,
     pub holdings: Option<Tracked<HoldingsRecord>>,
+    pub threads: Threads,
+    pub messages: Vec<MessageRecord>,
+    pub new_messages: Vec<NewMessage>,
+    pub judgments: BTreeMap<CallId, Tracked<JudgmentRecord>>,
+    pub is_erased: bool,
 }
 
 pub struct CallRow {
@@ -154,6 +162,43 @@ impl RunTx<'_> {
 
     pub fn put_holdings(&mut self, holdings: HoldingsRecord) {
         self.rows.holdings = Some(Tracked::written(holdings));
+    }
+
+    /// Every change can read this.
+    pub fn threads_version(&self) -> u64 {
+        self.rows.progress.threads_version
+    }
+
+    pub fn threads(&self) -> &Threads {
+        &self.rows.threads
+    }
+
+    /// Only for a change that needs `threads`: any other would write over them.
+    pub fn threads_mut(&mut self) -> &mut Threads {
+        self.rows.progress.threads_version += 1;
+        &mut self.rows.threads
+    }
+
+    pub fn message(&self, id: &str) -> Option<&MessageRecord> {
+        let new = self.rows.new_messages.iter().map(|new| &new.record);
+        self.rows.messages.iter().chain(new).find(|message| message.id == id)
+    }
+
+    pub fn put_message(&mut self, message: NewMessage) {
+        self.rows.new_messages.push(message);
+    }
+
+    pub fn judgment(&self, call: &CallId) -> Option<&JudgmentRecord> {
+        self.rows.judgments.get(call).map(|row| &row.value)
+    }
+
+    pub fn put_judgment(&mut self, judgment: JudgmentRecord) {
+        self.rows.judgments.insert(judgment.call_id.clone(), Tracked::written(judgment));
+    }
+
+    /// Erases the run's evidence, its messages' texts and its receipts.
+    pub fn erase_data(&mut self) {
+        self.rows.is_erased = true;
     }
 
     /// Its value, as JSON.

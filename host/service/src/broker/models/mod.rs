@@ -11,6 +11,7 @@ use lockgate_store::Needs;
 use reqwest::{Method, header::HeaderMap};
 use tokio::sync::oneshot;
 pub use usage::ModelPrices;
+pub(crate) use usage::{Meter, charge};
 
 use self::{bound::ModelRequest, relay::Exchange};
 use super::{Connection, Relayed, verify::require_live, watched_keys};
@@ -37,7 +38,7 @@ impl ModelApi {
     }
 
     /// Beneath the base URL that its SDK takes.
-    fn path(self) -> &'static [&'static str] {
+    pub(crate) fn path(self) -> &'static [&'static str] {
         match self {
             Self::AnthropicMessages => &["v1", "messages"],
             Self::OpenaiChatCompletions => &["chat", "completions"],

@@ -45,7 +45,7 @@ impl ModelPrices {
     }
 
     /// As if all the input had the highest price.
-    pub(super) fn most_cost(&self, input: u64, output: u64) -> u64 {
+    pub(crate) fn most_cost(&self, input: u64, output: u64) -> u64 {
         cost([
             (input, self.of_input().into_iter().max().unwrap_or(self.input)),
             (output, self.output),

@@ -1,0 +1,153 @@
+//! The quarantined reader. Of an untrusted result, only what it extracts reaches the agent.
+
+use std::sync::Arc;
+
+use lockgate_gate::{Call, CallId, ReservationKey, RunId, Site, Verdict, json};
+use lockgate_ledger::Redacted;
+use lockgate_store::Needs;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json, value::RawValue};
+use utoipa::ToSchema;
+
+use super::{
+    Prompt,
+    model::{Advice, BOOKING_MS, settle},
+    question::{Envelope, TOO_LARGE, quoted},
+};
+use crate::{
+    CallRequest, Caller, Error, Lockgate, Result, access::Action, budget, decide::conflict, new_id,
+    runs::LiveRun,
+};
+
+const INSTRUCTIONS: &str = include_str!("reader.txt");
+const WANTED_BY_DEFAULT: &str = "The facts that answer this call.";
+const INPUT_BYTES_MAX: usize = 256 << 10;
+const ANSWER_DEPTH_MAX: usize = 16;
+
+/// The result of a tool that the caller executed.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ToolResult {
+    /// This and the next two are the call's, as it was decided.
+    pub tool: String,
+    #[schema(value_type = Option<Object>)]
+    pub arguments: Option<Box<RawValue>>,
+    #[serde(default, deserialize_with = "lockgate_gate::json::optional_object")]
+    #[schema(value_type = Option<Object>)]
+    pub site: Option<Site>,
+    pub result: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct ResultForAgent {
+    /// The reader's extract, or the result itself if it is not quarantined.
+    pub text: String,
+    pub quarantined: bool,
+}
+
+impl ToolResult {
+    pub fn new(tool: &str, arguments: Option<Box<RawValue>>, result: &str) -> Self {
+        Self { tool: tool.into(), arguments, site: None, result: result.into() }
+    }
+}
+
+impl Lockgate {
+    /// What the agent may be told of an allowed call's result. On any error, tell it only that.
+    pub async fn read_result(
+        &self,
+        caller: &Caller,
+        run: &RunId,
+        id: &CallId,
+        given: ToolResult,
+    ) -> Result<ResultForAgent> {
+        let live = self.run_for(caller, Action::Call, run).await?;
+        let ToolResult { tool, arguments, site, result } = given;
+        let known = self.0.store.call(run, id).await?.ok_or(Error::NotFound("call"))?;
+        let parsed =
+            self.parse_call(&live, CallRequest::of(id.clone(), tool, arguments, site)).await?.0;
+        if known.fingerprint != parsed.evidence.content_key(&self.0.keys, run, id).fingerprint() {
+            return Err(conflict(id));
+        }
+        if known.decision.verdict != Verdict::Allow {
+            return Err(Error::Conflict("this call has not been allowed".into()));
+        }
+        if !known.decision.quarantined {
+            return Ok(ResultForAgent { text: result, quarantined: false });
+        }
+        caller.start_waiting()?;
+        // On a task of its own, so that its usage is recorded even if the caller leaves.
+        let (gate, id) = (self.clone(), id.clone());
+        let reading = async move { gate.extract(&live, &id, &parsed.call, &result).await };
+        Ok(ResultForAgent { text: self.0.broker.tasks.spawn(reading).await??, quarantined: true })
+    }
+
+    /// No error quotes the result. `id` is that of the recorded call, which `call` is the same as.
+    pub(crate) async fn extract(
+        &self,
+        run: &LiveRun,
+        id: &CallId,
+        call: &Call,
+        result: &str,
+    ) -> Result<String> {
+        let tools = self.tools_of(run).await?;
+        let wanted =
+            tools.admitting(&call.tool).and_then(|tool| tool.declaration.extract.as_deref());
+        let prepared = self.0.config.reader.as_ref().ok_or("not_configured").and_then(|reader| {
+            let prompt =
+                prompt(wanted.unwrap_or(WANTED_BY_DEFAULT), call, result).ok_or(TOO_LARGE)?;
+            Ok((reader, reader.most_usage(&prompt, &run.state().budget)?, prompt))
+        });
+        let key = format!("reader:{}", hex::encode(new_id(self.now_ms())));
+        let key: ReservationKey = key.parse().map_err(Error::damaged)?;
+        let Advice { answer, inference } = match prepared {
+            Err(why) => Advice::unasked(why),
+            Ok((reader, most, prompt)) => {
+                let (frozen, key) = (Arc::clone(&run.frozen), key.clone());
+                self.change_run(run, Needs::default(), move |tx, now_ms| {
+                    budget::book(tx, &frozen, key, most, now_ms + BOOKING_MS, now_ms)
+                })
+                .await??;
+                reader.ask(&prompt, most, extract_in).await
+            }
+        };
+        let failed = Error::Unreadable(format!(
+            "the reader could not read the result ({}), so it is withheld",
+            inference.stop_reason
+        ));
+        let (needs, id) =
+            (Needs { reservation: Some(key.clone()), ..Needs::default() }, id.clone());
+        self.change_run(run, needs, move |tx, now_ms| {
+            if let Some(booking) = tx.reservation(&key).cloned() {
+                settle(tx, booking, inference.charged, now_ms);
+            }
+            tx.append(now_ms, Redacted::reader_read(&id, inference));
+        })
+        .await?;
+        answer.ok_or(failed)
+    }
+}
+
+fn prompt(wanted: &str, call: &Call, result: &str) -> Option<Prompt> {
+    if result.len() + call.arguments.text().len() > INPUT_BYTES_MAX {
+        return None;
+    }
+    let untrusted_data =
+        json!({"tool": call.tool, "arguments": call.arguments.value(), "result": result});
+    Some(Prompt::new(
+        INSTRUCTIONS,
+        quoted(&json!({"extract": wanted})),
+        quoted(&Envelope { untrusted_data }),
+    ))
+}
+
+/// Where an operator asks for fields, the extract may be any JSON.
+fn extract_in(text: &str) -> Option<String> {
+    let Value::Object(mut fields) = json::parse(text, ANSWER_DEPTH_MAX).ok()? else { return None };
+    match fields.remove("extract").filter(|_| fields.is_empty())? {
+        Value::Null => None,
+        Value::String(text) => Some(text),
+        other => Some(json::canonical(&other)),
+    }
+}

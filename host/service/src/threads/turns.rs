@@ -1,0 +1,154 @@
+//! What a harness reports: that a turn starts, and that one thread writes to another.
+
+use lockgate_gate::{
+    Ancestry, CallId, Cause, Name, RunId, ThreadMessageType, Threads, Turn, TurnRef,
+};
+use lockgate_ledger::Redacted;
+use lockgate_store::Needs;
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::{
+    Body, Message, Posted,
+    message::{require_room, start_turn, turn_id},
+};
+use crate::{Caller, Error, Lockgate, Result, access::Action};
+
+const THREADS_MAX: usize = 256;
+
+#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct NewTurn {
+    /// The `seq` of the message that it answers, in that message's thread.
+    pub trigger: u64,
+    /// 1 by default. The same trigger and attempt again is a retry.
+    pub attempt: Option<u32>,
+}
+
+#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ThreadMessage {
+    /// Names the message within its run. Sending it again is a retry.
+    pub id: CallId,
+    pub r#type: ThreadMessageType,
+    /// The id of the turn that sends it. Without one, the judge clears nothing that it leads to.
+    pub origin: Option<u64>,
+    /// Where it goes. A delegation can name a new thread.
+    pub thread: Name,
+    /// The agent's words. The judge takes them as data.
+    pub text: String,
+}
+
+impl NewTurn {
+    pub fn new(trigger: u64) -> Self {
+        Self { trigger, attempt: None }
+    }
+}
+
+impl ThreadMessage {
+    pub fn new(
+        id: CallId,
+        r#type: ThreadMessageType,
+        origin: u64,
+        thread: Name,
+        text: &str,
+    ) -> Self {
+        Self { id, r#type, origin: Some(origin), thread, text: text.into() }
+    }
+}
+
+impl Lockgate {
+    /// Starts work on a queued message, or another attempt at one.
+    pub async fn start_turn(&self, caller: &Caller, run: &RunId, new: NewTurn) -> Result<Turn> {
+        let live = self.run_for(caller, Action::Call, run).await?;
+        let may_revive = self.run_for(caller, Action::PostIntent, run).await.is_ok();
+        let (trigger, attempt) = (new.trigger, new.attempt.unwrap_or(1));
+        let found = self.message_at(run, trigger).await?;
+        let (cause, thread) = found
+            .and_then(|(_, message)| Some((message.cause()?, message.thread)))
+            .ok_or_else(|| Error::invalid("trigger", "expected the `seq` of a message"))?;
+        if attempt == 0 {
+            return Err(Error::invalid("attempt", "attempts count from 1"));
+        }
+        let id = turn_id(trigger, attempt);
+        let needs = Needs { threads: true, message: Some(id.clone()), ..Needs::default() };
+        let started = self.change_run(&live, needs, move |tx, now_ms| {
+            if let Some(earlier) = tx.message(&id) {
+                return Message::read(earlier)?
+                    .turn
+                    .ok_or_else(|| Error::damaged("a turn is missing"));
+            }
+            require_room(tx)?;
+            let known = tx.threads().governing(&thread).cloned().unwrap_or_default();
+            let is_clients = matches!(cause, Cause::Client);
+            if is_clients && trigger < known.taken_up {
+                return Err(Error::Conflict("a later message has been taken up".into()));
+            }
+            let is_unanswered = is_clients && trigger > known.taken_up;
+            if trigger < known.interrupted_at && !is_unanswered && !may_revive {
+                return Err(Error::Conflict(
+                    "the work on this message was interrupted: only a requester can start it again"
+                        .into(),
+                ));
+            }
+            Ok(start_turn(tx, &thread, (trigger, attempt), cause, now_ms))
+        });
+        started.await?
+    }
+
+    /// Delegates to a child thread, or reports back to its parent.
+    pub async fn send_message(
+        &self,
+        caller: &Caller,
+        run: &RunId,
+        message: ThreadMessage,
+    ) -> Result<Posted> {
+        let live = self.run_for(caller, Action::Call, run).await?;
+        let ThreadMessage { id, r#type, origin, thread, text } = message;
+        let (draft, salt) = self.draft(run, &id, (r#type, origin, &thread), &text)?;
+        let (sender, ancestry) = match origin {
+            None => (None, Ancestry::Missing),
+            Some(origin) => match self.turn(run, origin).await? {
+                Some((turn, ancestry)) => {
+                    (Some(TurnRef { thread: turn.thread, turn: turn.id }), ancestry)
+                }
+                None => (None, Ancestry::Invalid),
+            },
+        };
+        let origin = sender.as_ref().map_or(0, |sender| sender.turn);
+        let event = Redacted::thread_messaged(&id, r#type, origin, &thread, (&text, salt));
+        let posted = self.change_run(&live, draft.needs(), move |tx, now_ms| {
+            if let Some(posted) = draft.earlier(tx)? {
+                return Ok(posted);
+            }
+            let (threads, is_report) = (tx.threads(), r#type == ThreadMessageType::Report);
+            // With no origin of its own, it must not get past the fence of where it goes.
+            let sender = sender.unwrap_or_else(|| threads.current(&thread));
+            if threads.is_interrupted(&sender) {
+                return Err(Error::Conflict("the turn that sends this was interrupted".into()));
+            }
+            if !threads.has(&thread) {
+                if is_report {
+                    return Err(Error::invalid("thread", format!("the run has no `{thread}`")));
+                }
+                if threads.by_name.len() >= THREADS_MAX {
+                    return Err(Error::Conflict(format!(
+                        "the run is at its limit of {THREADS_MAX} threads"
+                    )));
+                }
+                let parent = Some(sender.thread).filter(|sender| *sender != thread);
+                tx.threads_mut().entry(&thread).parent = Some(parent.unwrap_or_else(Threads::main));
+            }
+            let seq = tx.append(now_ms, event);
+            let ancestry = if is_report {
+                ancestry.reported_to(&thread)
+            } else {
+                ancestry.delegated_to(&thread, seq)
+            };
+            Ok(draft.write(tx, seq, thread, Body::FromThread { r#type, ancestry }, now_ms))
+        });
+        posted.await?
+    }
+}

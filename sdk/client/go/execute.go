@@ -1,0 +1,121 @@
+package lockgate
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"time"
+)
+
+// A ToolFunc runs a tool, and returns the text for the agent.
+type ToolFunc[A any] func(ctx context.Context, arguments A) (string, error)
+
+// Wrap returns the same function behind [Run.Execute]. Each use is a new call.
+func Wrap[A any](run *Run, tool string, fn ToolFunc[A], wait time.Duration) ToolFunc[A] {
+	// Decoded afresh, so that a field which the gate never saw does not reach the tool.
+	decoded := func(ctx context.Context, text json.RawMessage) (string, error) {
+		var arguments A
+		if err := unmarshalExactly(text, &arguments); err != nil {
+			return "", err
+		}
+		return fn(ctx, arguments)
+	}
+	return func(ctx context.Context, arguments A) (string, error) {
+		return run.Execute(ctx, Call{ToolCallID: "call_" + rand.Text(), Tool: tool, Arguments: arguments}, decoded, wait)
+	}
+}
+
+// Execute gives the call's arguments to fn if the gate allows that, at most once for a ToolCallID. It waits up
+// to wait for a card. It returns the result of fn or, for a quarantined tool, the reader's extract.
+func (r *Run) Execute(ctx context.Context, call Call, fn ToolFunc[json.RawMessage], wait time.Duration) (string, error) {
+	// A copy, so that nothing done to the caller's values during the wait changes what runs.
+	arguments, err := json.Marshal(call.Arguments)
+	if err != nil {
+		return "", err
+	}
+	if string(arguments) == "null" {
+		arguments = []byte("{}")
+	}
+	call.Arguments = json.RawMessage(string(arguments))
+
+	decision, err := r.claim(ctx, call, wait)
+	if err != nil {
+		return "", err
+	}
+	if decision.Quarantined {
+		fn = recovering(fn)
+	}
+	result, failure := fn(ctx, arguments)
+	text, status := result, ExecutionStatusSucceeded
+	if failure != nil {
+		text, status = failure.Error(), ExecutionStatusFailed
+	}
+	r.report(ctx, call, status, text)
+	if !decision.Quarantined {
+		return result, failure
+	}
+	extract, err := r.read(ctx, call, text)
+	if err == nil && failure != nil {
+		return "", &ToolFailedError{extract}
+	}
+	return extract, err
+}
+
+// claim succeeds only if the tool must be run now.
+func (r *Run) claim(ctx context.Context, call Call, wait time.Duration) (*Executed, error) {
+	claim := struct {
+		Call
+		Claim    bool   `json:"claim"`
+		ClaimKey string `json:"claim_key"`
+	}{call, true, rand.Text()}
+	answer, err := r.ask(ctx, "/executions", call, claim, wait, "claimed", "execution")
+	switch {
+	case err != nil:
+		return nil, err
+	case answer.Verdict == VerdictRequireApproval:
+		return nil, &PendingError{call.Tool, &answer.Decision}
+	case answer.Verdict != VerdictAllow:
+		return nil, &DeniedError{call.Tool, &answer.Decision}
+	case !answer.Claimed:
+		return nil, &AlreadyStartedError{call.Tool, answer}
+	}
+	return answer, nil
+}
+
+// recovering turns a panic into an error, because its value may quote what the tool read.
+func recovering(fn ToolFunc[json.RawMessage]) ToolFunc[json.RawMessage] {
+	return func(ctx context.Context, arguments json.RawMessage) (_ string, err error) {
+		defer func() {
+			if value := recover(); value != nil {
+				err = fmt.Errorf("%v", value)
+			}
+		}()
+		return fn(ctx, arguments)
+	}
+}
+
+// report outlives ctx: what has run belongs on the ledger, even if the caller has given up.
+func (r *Run) report(ctx context.Context, call Call, status ExecutionStatus, text string) {
+	path := runPath(r.id) + "/executions/" + url.PathEscape(call.ToolCallID) + "/end"
+	report := map[string]any{"execution": status, "result_digest": fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(text)))}
+	// The tool has run, so an error here would invite a second run. The gate records the silence as ambiguous.
+	_, _ = post[struct{}](context.WithoutCancel(ctx), r.http, request{path: path}, report)
+}
+
+func (r *Run) read(ctx context.Context, call Call, text string) (string, error) {
+	path := runPath(r.id) + "/calls/" + url.PathEscape(call.ToolCallID) + "/result"
+	result := map[string]any{"tool": call.Tool, "arguments": call.Arguments, "result": text}
+	answer, err := post[struct{ Text string }](ctx, r.http, request{path: path}, result, "text")
+	if err == nil {
+		return answer.Text, nil
+	}
+	// Only the kind: a problem's detail might quote the result.
+	if problem := (*ProblemError)(nil); errors.As(err, &problem) {
+		return "", &UnreadableError{call.Tool, problem.Kind}
+	}
+	return "", &UnreadableError{call.Tool, "unavailable"}
+}

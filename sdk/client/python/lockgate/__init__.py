@@ -1,0 +1,20 @@
+"""A client for Lockgate, the gate for an AI agent's tool calls."""
+
+from . import types
+from ._client import Client
+from ._errors import AlreadyStarted, Denied, LockgateError, Pending, Problem, ToolFailed, Unavailable, Unreadable
+from ._run import Run
+
+__all__ = [
+    "AlreadyStarted",
+    "Client",
+    "Denied",
+    "LockgateError",
+    "Pending",
+    "Problem",
+    "Run",
+    "ToolFailed",
+    "Unavailable",
+    "Unreadable",
+    "types",
+]
