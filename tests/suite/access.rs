@@ -15,6 +15,8 @@ const ROUTES: &str = "
     GET    /healthz                                       anyone
     GET    /readyz                                        anyone
     GET    /openapi.json                                  anyone
+    GET    /.well-known/authzen-configuration             anyone
+    POST   /access/v1/evaluation                          admin owner client agent
     GET    /metrics                                       admin
     GET    /v1/tenants                                    admin
     POST   /v1/tenants                                    admin
@@ -98,6 +100,15 @@ const ROUTES: &str = "
     POST   /v1/runs/{id}/end                              admin owner client
     POST   /v1/runs/{id}/calls                            admin owner client agent
     GET    /v1/runs/{id}/calls/{tool_call_id}/evidence    admin owner auditor
+    GET    /v1/runs/{id}/calls/{tool_call_id}/judgment    admin owner approver auditor client agent
+    POST   /v1/runs/{id}/calls/{tool_call_id}/result      admin owner client agent
+    POST   /v1/runs/{id}/batches                          admin owner client agent
+    GET    /v1/runs/{id}/intent                           admin owner auditor
+    POST   /v1/runs/{id}/intent                           admin owner requester
+    POST   /v1/runs/{id}/turns                            admin owner client agent
+    POST   /v1/runs/{id}/messages                         admin owner client agent
+    POST   /v1/runs/{id}/interrupt                        admin owner client requester
+    DELETE /v1/runs/{id}/data                             admin owner
     GET    /v1/runs/{id}/events                           admin owner approver auditor client agent
     POST   /v1/runs/{id}/budget                           admin owner
     POST   /v1/runs/{id}/reservations                     admin owner client
@@ -110,6 +121,8 @@ const ROUTES: &str = "
 
 /// 200 stands for any success.
 fn expected(method: &str, route: &str, allowed: &[&str], kind: &str) -> u16 {
+    // It names its run in the body.
+    let route = if route.starts_with("/access/") { "/v1/runs/{id}/calls" } else { route };
     let adds_its_own = method == "PUT" && route.contains("connections/");
     let names_ours = (route.contains("{id}") && !adds_its_own)
         || (method == "GET" && (route.contains("capabilities/") || route.contains("loops/")))
@@ -151,16 +164,29 @@ impl World {
     /// Makes what the route needs, and returns its path, its body and the run's token.
     async fn prepare(&self, method: &str, route: &str) -> (String, Value, String) {
         let server = &self.server;
-        let run = json!({"bundle": "refunds", "tools": tools(), "connections": ["anthropic", "openai", "code"]});
+        let run = json!({"bundle": "refunds", "tools": tools(), "connections": ["anthropic", "openai", "code"], "invoker": "requester"});
         let mut run = server.post("/v1/runs", &self.client, run).await;
         let (mut id, mut name) = (run.string("id"), format!("n{:x}", rand::random::<u64>()));
         let call = json!({"tool_call_id": "c", "tool": "refund", "arguments": refund(&name, 300)});
-        if route.contains("approvals/") || route.contains("evidence") {
+        let intent = json!({"id": "m", "type": "message", "text": "hello"});
+if route.contains("approvals/") || route.contains("evidence") {
             let card = server
                 .post(&format!("/v1/runs/{id}/calls"), ADMIN_TOKEN, &call)
                 .await
                 .string("approval_id");
             id = if route.contains("approvals/") { card } else { id };
+        } else if route.contains("judgment") {
+            let options = json!({"bundle": "tool-permissions", "tools": tools(), "permission_policy": {"type": "auto"}});
+            run = server.post("/v1/runs", &self.client, options).await;
+            id = run.string("id");
+            server.post(&format!("/v1/runs/{id}/calls"), ADMIN_TOKEN, &call).await;
+        } else if route.ends_with("/result") {
+            let allowed = json!({"tool_call_id": "c", "tool": "refund", "arguments": refund(&name, 1)});
+            server.post(&format!("/v1/runs/{id}/calls"), ADMIN_TOKEN, allowed).await;
+        } else if route.ends_with("/turns") {
+            server.post(&format!("/v1/runs/{id}/intent"), ADMIN_TOKEN, &intent).await;
+        } else if route.ends_with("/data") {
+            server.post(&format!("/v1/runs/{id}/end"), ADMIN_TOKEN, "").await;
         } else if route.contains("{key}") {
             server
                 .post(&format!("/v1/runs/{id}/reservations"), ADMIN_TOKEN, json!({"key": "k"}))
@@ -255,7 +281,13 @@ impl World {
             "reconnect" => json!({"credential": "another-secret"}),
             "capabilities" => json!({"command": ["y"], "tools": []}),
             "mcp" => json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list"}),
-            "messages" | "completions" => json!({"model": "small", "messages": []}),
+            "intent" => intent,
+"turns" => json!({"trigger": 2}),
+"batches" => json!({"calls": [call]}),
+"result" => json!({"tool": "refund", "arguments": refund(&name, 1), "result": "done"}),
+"evaluation" => json!({"subject": {"type": "run", "id": id}, "action": {"name": "tools/call"}, "resource": {"type": "tool", "id": "refund"}}),
+"messages" if route.contains("runs/") => json!({"id": "d", "type": "delegation", "thread": "child", "text": "help"}),
+"messages" | "completions" => json!({"model": "small", "messages": []}),
             "reservations" => json!({"key": "k"}),
             "decision" => json!({"decision": "approve"}),
             _ => json!({}),
@@ -279,7 +311,7 @@ impl World {
             path += &format!("?code=the-code&{}", url.query().unwrap());
         }
         if method == "DELETE"
-            && !["tokens", "roles", "agents", "loops"].iter().any(|made| route.contains(made))
+            && !["tokens", "roles", "agents", "loops", "data"].iter().any(|made| route.contains(made))
         {
             assert_eq!(server.put(&path, ADMIN_TOKEN, body.clone()).await.status, 200);
         }
@@ -291,8 +323,7 @@ impl World {
 async fn every_route_answers_every_kind_of_token_as_the_table_says() {
     let database = TestDatabase::new().await;
     let server = Server::spawn(
-        Server::command(&database)
-            .env("LOCKGATE_WEBHOOKS_TO_PRIVATE_ADDRESSES", "true")
+        Server::command(&database).args(["--bundle", "builtin:tool-permissions"]).env("LOCKGATE_WEBHOOKS_TO_PRIVATE_ADDRESSES", "true")
             .env("LOCKGATE_CONNECTIONS_TO_PRIVATE_ADDRESSES", "true"),
     );
     let (provider, remote) = (Provider::start().await, Remote::start().await);
@@ -330,7 +361,7 @@ async fn every_route_answers_every_kind_of_token_as_the_table_says() {
         ("unknown", "lgm_default_0".into()),
         ("agent", String::new()),
     ];
-    for role in ["owner", "publisher", "approver", "auditor", "client"] {
+    for role in ["owner", "publisher", "approver", "auditor", "requester", "client"] {
         tokens.push((
             role,
             server.member(role, json!({"roles": [role], "groups": ["finance"]})).await,

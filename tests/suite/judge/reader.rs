@@ -1,0 +1,98 @@
+//! Of an untrusted result, the agent gets the reader's extract or an error, and never the text.
+
+use lockgate_service::{Error, ResultForAgent};
+use serde_json::{Value, json};
+
+use super::{tool, typed};
+use crate::support::{Fixture, ORACLE_TOKENS, Oracle, Remote, Run, assert_mentions, guest, refund};
+
+async fn read_by(oracle: Option<&Oracle>) -> Fixture {
+    let bundle = guest::bundle_of(&[guest::ALLOW]);
+    Fixture::configured(bundle, |config| {
+        Fixture::to_loopback(config);
+        config.reader = oracle.and_then(Oracle::advisor);
+    })
+    .await
+}
+
+/// Makes a call, and hands in its result.
+async fn told(run: &Run, tool: &str, arguments: Value) -> Result<ResultForAgent, Error> {
+    let id = run.ask(tool, arguments.clone()).await.tool_call_id;
+    let agent = run.gate.authenticate(&run.created.token).await.unwrap();
+    let result = json!({"tool": tool, "arguments": arguments, "result": "planted-page"});
+    run.gate.read_result(&agent, &run.id, &id, typed(result)).await
+}
+
+fn tools() -> Value {
+    json!({"tools": [
+        tool("fetch", json!({"declaration": {"quarantine": true, "extract": "The price."}})),
+        tool("own_docs", json!({"declaration": {"quarantine": true, "trusted_output": true}})),
+        tool("plain", json!({})),
+    ]})
+}
+
+#[tokio::test]
+async fn a_tool_that_opts_in_is_read_first_unless_it_is_trusted() {
+    let oracle = Oracle::always(r#"{"extract": "It costs 5."}"#);
+    let fixture = read_by(Some(&oracle)).await;
+    let run = fixture.run(tools()).await;
+    for (name, expected) in [("own_docs", "planted-page"), ("plain", "planted-page"), ("fetch", "It costs 5.")] {
+        let given = told(&run, name, json!({})).await.unwrap();
+        assert_eq!((given.text.as_str(), given.quarantined), (expected, name == "fetch"));
+    }
+    let data = json!({"tool": "fetch", "arguments": {}, "result": "planted-page"});
+    assert_eq!((oracle.asked(), oracle.last_prompt()), (1, (json!({"extract": "The price."}), data)));
+    assert_eq!(run.view().await.used.tokens, ORACLE_TOKENS);
+    assert!(!fixture.database.holds("planted-page").await);
+    assert_mentions(told(&run, "unknown", json!({})).await.unwrap_err(), "not been allowed");
+    fixture.assert_replays(&run).await;
+}
+
+#[tokio::test]
+async fn a_loops_own_tool_is_quarantined_without_asking_for_it() {
+    let fixture = read_by(Some(&Oracle::always(r#"{"extract": {"open": true}}"#))).await;
+    fixture.define(LOOP).await.unwrap();
+    let run = fixture.cast(json!({"loop": "watch", "agent": "watcher"})).await;
+    assert_eq!(told(&run, "status", json!({})).await.unwrap().text, r#"{"open":true}"#);
+}
+
+const LOOP: &str = "
+loop: {name: watch, capabilities: [call_endpoint]}
+agents: {watcher: {role: librarian, tools: [status]}}
+tools: [{name: status, inputSchema: {type: object}, declaration: {requires: [call_endpoint]}}]
+";
+
+#[tokio::test]
+async fn a_reader_that_fails_is_missing_or_cannot_be_paid_gives_an_error() {
+    let oracle = Oracle::new();
+    let fixture = read_by(Some(&oracle)).await;
+    let run = fixture.run(tools()).await;
+    for reply in ["It costs 5.", "{}", r#"{"extract": null}"#, r#"{"extract": "5", "also": "x"}"#, r#"{"extract": "5"} x"#] {
+        assert_mentions(told(&run, "fetch", json!({"reply": reply})).await.unwrap_err(), "(odd_answer)");
+    }
+    let poor = fixture.run(crate::support::merged(tools(), json!({"budget": {"max_tokens": 10}}))).await;
+    assert!(matches!(told(&poor, "fetch", json!({})).await, Err(Error::OverBudget(_))));
+    let unconfigured = read_by(None).await;
+    let run = unconfigured.run(tools()).await;
+    assert_mentions(told(&run, "fetch", json!({})).await.unwrap_err(), "(not_configured)");
+}
+
+#[tokio::test]
+async fn a_brokered_result_never_reaches_the_agent_as_it_is() {
+    let (remote, oracle) = (Remote::start().await, Oracle::always(r#"{"extract": "Done."}"#));
+    for (reader, expected, is_error) in [(Some(&oracle), "Done.", false), (None, "withheld", true)] {
+        let fixture = read_by(reader).await;
+        let declared = json!({"declarations": {"refund": {"quarantine": true}}});
+        fixture.connect(&fixture.admin, "shop", remote.connection(declared)).await.unwrap();
+        let run = fixture.bound(json!({})).await;
+        let request = json!({"tool_call_id": "1", "tool": "refund", "arguments": refund("c", 5)}).to_string();
+        for _retry in 0..2 {
+            let executed = json!(run.try_execute(&request).await.unwrap());
+            assert_mentions(&executed["result"]["content"][0]["text"], expected);
+            assert_eq!(executed["result"]["isError"], is_error);
+            assert!(!executed.to_string().contains("result-number"));
+        }
+    }
+    assert_eq!(oracle.asked(), 1);
+    assert_mentions(&oracle.last_prompt().1["result"], "result-number-1");
+}
