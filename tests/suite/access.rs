@@ -169,7 +169,7 @@ impl World {
         let (mut id, mut name) = (run.string("id"), format!("n{:x}", rand::random::<u64>()));
         let call = json!({"tool_call_id": "c", "tool": "refund", "arguments": refund(&name, 300)});
         let intent = json!({"id": "m", "type": "message", "text": "hello"});
-if route.contains("approvals/") || route.contains("evidence") {
+        if route.contains("approvals/") || route.contains("evidence") {
             let card = server
                 .post(&format!("/v1/runs/{id}/calls"), ADMIN_TOKEN, &call)
                 .await
@@ -181,7 +181,8 @@ if route.contains("approvals/") || route.contains("evidence") {
             id = run.string("id");
             server.post(&format!("/v1/runs/{id}/calls"), ADMIN_TOKEN, &call).await;
         } else if route.ends_with("/result") {
-            let allowed = json!({"tool_call_id": "c", "tool": "refund", "arguments": refund(&name, 1)});
+            let allowed =
+                json!({"tool_call_id": "c", "tool": "refund", "arguments": refund(&name, 1)});
             server.post(&format!("/v1/runs/{id}/calls"), ADMIN_TOKEN, allowed).await;
         } else if route.ends_with("/turns") {
             server.post(&format!("/v1/runs/{id}/intent"), ADMIN_TOKEN, &intent).await;
@@ -282,12 +283,16 @@ if route.contains("approvals/") || route.contains("evidence") {
             "capabilities" => json!({"command": ["y"], "tools": []}),
             "mcp" => json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list"}),
             "intent" => intent,
-"turns" => json!({"trigger": 2}),
-"batches" => json!({"calls": [call]}),
-"result" => json!({"tool": "refund", "arguments": refund(&name, 1), "result": "done"}),
-"evaluation" => json!({"subject": {"type": "run", "id": id}, "action": {"name": "tools/call"}, "resource": {"type": "tool", "id": "refund"}}),
-"messages" if route.contains("runs/") => json!({"id": "d", "type": "delegation", "thread": "child", "text": "help"}),
-"messages" | "completions" => json!({"model": "small", "messages": []}),
+            "turns" => json!({"trigger": 2}),
+            "batches" => json!({"calls": [call]}),
+            "result" => json!({"tool": "refund", "arguments": refund(&name, 1), "result": "done"}),
+            "evaluation" => {
+                json!({"subject": {"type": "run", "id": id}, "action": {"name": "tools/call"}, "resource": {"type": "tool", "id": "refund"}})
+            }
+            "messages" if route.contains("runs/") => {
+                json!({"id": "d", "type": "delegation", "thread": "child", "text": "help"})
+            }
+            "messages" | "completions" => json!({"model": "small", "messages": []}),
             "reservations" => json!({"key": "k"}),
             "decision" => json!({"decision": "approve"}),
             _ => json!({}),
@@ -311,7 +316,9 @@ if route.contains("approvals/") || route.contains("evidence") {
             path += &format!("?code=the-code&{}", url.query().unwrap());
         }
         if method == "DELETE"
-            && !["tokens", "roles", "agents", "loops", "data"].iter().any(|made| route.contains(made))
+            && !["tokens", "roles", "agents", "loops", "data"]
+                .iter()
+                .any(|made| route.contains(made))
         {
             assert_eq!(server.put(&path, ADMIN_TOKEN, body.clone()).await.status, 200);
         }
@@ -323,7 +330,9 @@ if route.contains("approvals/") || route.contains("evidence") {
 async fn every_route_answers_every_kind_of_token_as_the_table_says() {
     let database = TestDatabase::new().await;
     let server = Server::spawn(
-        Server::command(&database).args(["--bundle", "builtin:tool-permissions"]).env("LOCKGATE_WEBHOOKS_TO_PRIVATE_ADDRESSES", "true")
+        Server::command(&database)
+            .args(["--bundle", "builtin:tool-permissions"])
+            .env("LOCKGATE_WEBHOOKS_TO_PRIVATE_ADDRESSES", "true")
             .env("LOCKGATE_CONNECTIONS_TO_PRIVATE_ADDRESSES", "true"),
     );
     let (provider, remote) = (Provider::start().await, Remote::start().await);

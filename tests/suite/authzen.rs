@@ -21,21 +21,30 @@ async fn only_an_allow_is_true_and_a_card_can_be_asked_about_again() {
     let database = TestDatabase::new().await;
     let server = Server::start(&database);
     let (run, token) = server.run(json!({})).await;
-    let evaluate = async |amount, extra| server.post(PATH, &token, request(amount, extra)).await.json;
+    let evaluate =
+        async |amount, extra| server.post(PATH, &token, request(amount, extra)).await.json;
     assert_eq!(evaluate(5, json!({})).await["decision"], true);
     let denied = evaluate(900, json!({})).await;
-    assert_eq!(json!([denied["decision"], denied["context"]["reason"]["code"]]), json!([false, "daily_limit"]));
+    assert_eq!(
+        json!([denied["decision"], denied["context"]["reason"]["code"]]),
+        json!([false, "daily_limit"])
+    );
 
     let pending = evaluate(300, json!({})).await;
     assert_eq!(pending["decision"], false);
-    server.cli(&["approvals", "approve", pending["context"]["approval_id"].as_str().unwrap()]).exits(0);
+    server
+        .cli(&["approvals", "approve", pending["context"]["approval_id"].as_str().unwrap()])
+        .exits(0);
     let again = json!({"context": {"tool_call_id": pending["context"]["tool_call_id"]}});
     assert_eq!(evaluate(300, again).await["decision"], true);
 
     let as_run = json!({"subject": {"type": "run", "id": run.rsplit('/').next()}});
     let sent = server.request(Method::POST, PATH, ADMIN_TOKEN).header("x-request-id", "r-1");
     let answer = Answer::to(sent.json(&request(1, as_run))).await;
-    assert_eq!((&answer.json["decision"], answer.headers["x-request-id"].as_bytes()), (&json!(true), &b"r-1"[..]));
+    assert_eq!(
+        (&answer.json["decision"], answer.headers["x-request-id"].as_bytes()),
+        (&json!(true), &b"r-1"[..])
+    );
     assert_eq!(server.get(&run, &token).await.json["used"]["calls"], 4);
 
     let metadata = server.get("/.well-known/authzen-configuration", "").await;
@@ -51,7 +60,11 @@ async fn a_request_that_names_no_one_call_is_refused() {
         (ADMIN_TOKEN, json!({}), "context.run"),
         (&token, json!({"action": {"name": "can_read"}}), "action.name"),
         (&token, json!({"resource": {"type": "file", "id": "refund"}}), "resource.type"),
-        (&token, json!({"resource": {"type": "tool", "id": "refund", "properties": {"arguments": {}}}}), "both"),
+        (
+            &token,
+            json!({"resource": {"type": "tool", "id": "refund", "properties": {"arguments": {}}}}),
+            "both",
+        ),
     ] {
         let answer = server.post(PATH, token, request(1, extra)).await;
         assert_eq!(answer.status, 400);

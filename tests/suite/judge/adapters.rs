@@ -100,10 +100,14 @@ async fn the_request_is_exactly_this() {
                 }),
             ),
         };
-        let [(uri, headers, body)] = <[_; 1]>::try_from(server.requests.lock().unwrap().clone()).unwrap();
+        let [(uri, headers, body)] =
+            <[_; 1]>::try_from(server.requests.lock().unwrap().clone()).unwrap();
         let header = |name| headers.get(name).map(|value| value.to_str().unwrap());
         assert_eq!((uri.path(), body), (path, expected));
-        assert_eq!(["x-api-key", "anthropic-version", "authorization"].map(header), expected_headers);
+        assert_eq!(
+            ["x-api-key", "anthropic-version", "authorization"].map(header),
+            expected_headers
+        );
 
         let used = main.run.view().await.used;
         assert_eq!((used.tokens, used.cost), (110, 150));
@@ -125,11 +129,43 @@ async fn exactly_one_object_counts_and_thinking_is_ignored() {
             (saying(api, &format!("\n {ALLOW}\n")), ALLOWED, "end_turn"),
             (saying(api, r#"{"decision": "ask"}"#), ASKED, "end_turn"),
             (saying(api, &format!("<think>{ALLOW}</think>{deny}")), DENIED, "end_turn"),
-            (completion(api, ["end_turn", "stop"], json!({"content": blocks, "reasoning_content": ALLOW})), DENIED, "end_turn"),
-            (completion(api, ["max_tokens", "length"], json!({"content": ALLOW})), ASKED, "max_tokens"),
-            (completion(api, ["refusal", "content_filter"], json!({"content": ALLOW})), ASKED, "odd_answer"),
-            (completion(api, ["end_turn", "stop"], json!({"content": ALLOW, "tool_calls": [{}]})), ASKED, "odd_answer"),
-            (completion(api, ["end_turn", "stop"], json!({"content": [{"type": "tool_use", "text": ALLOW}]})), ASKED, "odd_answer"),
+            (
+                completion(
+                    api,
+                    ["end_turn", "stop"],
+                    json!({"content": blocks, "reasoning_content": ALLOW}),
+                ),
+                DENIED,
+                "end_turn",
+            ),
+            (
+                completion(api, ["max_tokens", "length"], json!({"content": ALLOW})),
+                ASKED,
+                "max_tokens",
+            ),
+            (
+                completion(api, ["refusal", "content_filter"], json!({"content": ALLOW})),
+                ASKED,
+                "odd_answer",
+            ),
+            (
+                completion(
+                    api,
+                    ["end_turn", "stop"],
+                    json!({"content": ALLOW, "tool_calls": [{}]}),
+                ),
+                ASKED,
+                "odd_answer",
+            ),
+            (
+                completion(
+                    api,
+                    ["end_turn", "stop"],
+                    json!({"content": [{"type": "tool_use", "text": ALLOW}]}),
+                ),
+                ASKED,
+                "odd_answer",
+            ),
         ];
         let odd = [
             "",
@@ -149,7 +185,11 @@ async fn exactly_one_object_counts_and_thinking_is_ignored() {
         for (number, (answer, expected, stop_reason)) in (1..).zip(cases) {
             server.will_answer(answer.clone());
             let id = number.to_string();
-            assert_eq!((main.act(&id, "x").await, main.stop_reason(&id).await), (expected.into(), stop_reason.into()), "{answer}");
+            assert_eq!(
+                (main.act(&id, "x").await, main.stop_reason(&id).await),
+                (expected.into(), stop_reason.into()),
+                "{answer}"
+            );
             assert_eq!(main.tokens_used().await, 110 * number, "{answer}");
         }
     }
@@ -177,9 +217,15 @@ async fn a_failed_exchange_is_an_ask_and_is_charged_in_full_if_the_model_may_hav
         for (number, (answer, stop_reason, is_charged)) in (1..).zip(failures) {
             server.will_answer(answer);
             let id = number.to_string();
-            assert_eq!((main.act(&id, "x").await, main.stop_reason(&id).await), (ASKED.into(), stop_reason.into()));
+            assert_eq!(
+                (main.act(&id, "x").await, main.stop_reason(&id).await),
+                (ASKED.into(), stop_reason.into())
+            );
             let charged = main.receipt(&id).await.unwrap().inference.charged.tokens;
-            assert!(if is_charged { charged > 1024 } else { charged == 0 }, "{stop_reason}: {charged}");
+            assert!(
+                if is_charged { charged > 1024 } else { charged == 0 },
+                "{stop_reason}: {charged}"
+            );
             assert_eq!(server.requests.lock().unwrap().len(), number, "one request, and no retry");
         }
 
@@ -189,7 +235,10 @@ async fn a_failed_exchange_is_an_ask_and_is_charged_in_full_if_the_model_may_hav
         let fixture = judging_at(api, &format!("http://{}", closed.local_addr().unwrap())).await;
         let main = Thread::working(&fixture, "main", json!({})).await;
         assert_eq!(main.act("1", "x").await, ASKED);
-        assert_eq!((main.stop_reason("1").await.as_str(), main.tokens_used().await), ("unreachable", 0));
+        assert_eq!(
+            (main.stop_reason("1").await.as_str(), main.tokens_used().await),
+            ("unreachable", 0)
+        );
     }
 }
 
@@ -198,7 +247,10 @@ async fn a_model_that_never_answers_times_out_into_an_ask() {
     let silent = async |api| {
         let (_server, fixture) = ModelServer::judging(api).await;
         let main = Thread::working(&fixture, "main", json!({})).await;
-        assert_eq!((main.act("1", "x").await, main.stop_reason("1").await), (ASKED.into(), "timeout".into()));
+        assert_eq!(
+            (main.act("1", "x").await, main.stop_reason("1").await),
+            (ASKED.into(), "timeout".into())
+        );
         assert!(main.tokens_used().await > 1024);
     };
     futures_util::future::join_all(APIS.map(silent)).await;

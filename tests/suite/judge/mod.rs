@@ -38,7 +38,10 @@ async fn judged_by(oracle: &Oracle) -> Fixture {
 }
 
 fn tool(name: &str, extra: Value) -> Value {
-    merged(json!({"name": name, "description": "Does it.", "inputSchema": {"type": "object"}}), extra)
+    merged(
+        json!({"name": name, "description": "Does it.", "inputSchema": {"type": "object"}}),
+        extra,
+    )
 }
 
 /// One thread of a run whose tool `act` is for the judge.
@@ -51,7 +54,8 @@ struct Thread {
 impl Thread {
     /// The main thread, to which nothing has been said.
     async fn silent(fixture: &Fixture, options: Value) -> Self {
-        let tools = [tool("act", json!({"permission_policy": {"type": "auto"}})), tool("look", json!({}))];
+        let tools =
+            [tool("act", json!({"permission_policy": {"type": "auto"}})), tool("look", json!({}))];
         Self { run: fixture.run(merged(json!({"tools": tools}), options)).await, name: "main" }
     }
 

@@ -26,12 +26,17 @@ async fn each_setting_and_default_gives_its_evaluation_in_the_decision_and_the_l
         tool("mcp", of_kind("mcp")),
         tool("custom", of_kind("custom")),
         tool("careful", policy("always_ask")),
-        tool("trusted", json!({"declaration": {"kind": "mcp", "permission_policy": {"type": "always_allow"}}})),
+        tool(
+            "trusted",
+            json!({"declaration": {"kind": "mcp", "permission_policy": {"type": "always_allow"}}}),
+        ),
         tool("auto", policy("auto")),
     ];
     let Thread { run, .. } = Thread::working(&fixture, "main", json!({"tools": tools})).await;
-    let (allow, ask) = (json!(["allow", {"type": "always_allow"}]), json!(["ask", {"type": "always_ask"}]));
-    let auto = |inner: Value| json!([inner["type"], {"type": "auto", "evaluated_permission": inner}]);
+    let (allow, ask) =
+        (json!(["allow", {"type": "always_allow"}]), json!(["ask", {"type": "always_ask"}]));
+    let auto =
+        |inner: Value| json!([inner["type"], {"type": "auto", "evaluated_permission": inner}]);
     for (name, rule, expected, fields) in [
         ("built_in", "deny", "allow policy allowed", allow.clone()),
         ("trusted", "deny", "allow policy allowed", allow),
@@ -54,14 +59,21 @@ async fn each_setting_and_default_gives_its_evaluation_in_the_decision_and_the_l
 #[tokio::test]
 async fn a_tools_own_setting_wins_over_its_sets_and_a_providers_tool_is_only_ever_allowed() {
     let fixture = with_tool_permissions(|_| {}).await;
-    let tools = [tool("plain", json!({})), tool("own", policy("always_allow")), tool("custom", of_kind("custom"))];
-    let run = fixture.run(json!({"tools": tools, "permission_policy": {"type": "always_ask"}})).await;
+    let tools = [
+        tool("plain", json!({})),
+        tool("own", policy("always_allow")),
+        tool("custom", of_kind("custom")),
+    ];
+    let run =
+        fixture.run(json!({"tools": tools, "permission_policy": {"type": "always_ask"}})).await;
     for (name, expected) in [("plain", "require_approval"), ("own", "allow"), ("custom", "allow")] {
         assert_eq!(run.ask(name, json!({})).await.verdict.to_string(), expected, "{name}");
     }
 
     let search = [tool("web_search", of_kind("provider"))];
-    let admitted = async |r#type| fixture.try_run(json!({"tools": search, "permission_policy": {"type": r#type}})).await;
+    let admitted = async |r#type| {
+        fixture.try_run(json!({"tools": search, "permission_policy": {"type": r#type}})).await
+    };
     for r#type in ["auto", "always_ask"] {
         assert_mentions(admitted(r#type).await.err().unwrap(), "never reaches the gate");
     }
@@ -78,14 +90,19 @@ async fn a_brokered_tool_asks_by_default_and_a_denied_call_never_reaches_its_ser
         config.judge = oracle.advisor();
     })
     .await;
-    for (setting, expected) in [(json!({}), "require_approval policy always_ask"), (policy("auto"), DENIED)] {
+    for (setting, expected) in
+        [(json!({}), "require_approval policy always_ask"), (policy("auto"), DENIED)]
+    {
         fixture.connect(&fixture.admin, "shop", remote.connection(setting)).await.unwrap();
         let options = json!({"tools": null, "connections": ["shop"]});
         let Thread { run, .. } = Thread::working(&fixture, "main", options).await;
         let executed = run.execute("refund", refund("c", 5)).await;
         assert_eq!(outcome(&executed), format!("{expected} prepared"));
         if expected == DENIED {
-            assert_eq!(executed.decision.reason.message, "Permission to use refund has been denied.");
+            assert_eq!(
+                executed.decision.reason.message,
+                "Permission to use refund has been denied."
+            );
         }
     }
     assert_eq!((remote.calls(), oracle.asked()), (0, 1));
@@ -98,18 +115,25 @@ async fn a_batch_keeps_each_outcome_and_a_confirmation_is_only_for_its_own_ask()
     let main = Thread::working(&fixture, "main", json!({})).await;
     main.act("taken", "allow").await;
     let calls = [("1", "deny"), ("2", "ask"), ("taken", "deny"), ("4", "allow"), ("5", "ask")];
-    let calls: Vec<CallRequest> = calls.map(|(id, rule)| typed(main.request(id, json!({"rule": rule})))).into();
-    let outcomes = fixture.gate.decide_batch(&main.agent().await, &main.run.id, calls).await.unwrap();
-    let gists: Vec<_> = outcomes.iter().map(|each| each.as_ref().map_or("conflict".into(), gist)).collect();
+    let calls: Vec<CallRequest> =
+        calls.map(|(id, rule)| typed(main.request(id, json!({"rule": rule})))).into();
+    let outcomes =
+        fixture.gate.decide_batch(&main.agent().await, &main.run.id, calls).await.unwrap();
+    let gists: Vec<_> =
+        outcomes.iter().map(|each| each.as_ref().map_or("conflict".into(), gist)).collect();
     assert_eq!(gists, [DENIED, ASKED, "conflict", ALLOWED, ASKED]);
-    let cards: Vec<_> = outcomes.iter().flatten().filter(|each| each.approval_id.is_some()).collect();
+    let cards: Vec<_> =
+        outcomes.iter().flatten().filter(|each| each.approval_id.is_some()).collect();
     assert_eq!(cards.len(), 2);
 
     fixture.vote(cards[0], Vote::Approve).await.unwrap();
     let approved = main.try_act("2", json!({"rule": "ask"})).await.unwrap();
     assert_eq!(gist(&approved), "allow approval approved");
     assert_eq!(permission_fields(&json!(approved)), permission_fields(&json!(cards[0])));
-    assert_eq!((main.act("5", "ask").await, main.act("1", "deny").await), (ASKED.into(), DENIED.into()));
+    assert_eq!(
+        (main.act("5", "ask").await, main.act("1", "deny").await),
+        (ASKED.into(), DENIED.into())
+    );
     assert_eq!(oracle.asked(), 5);
     fixture.assert_replays(&main.run).await;
 }
@@ -118,7 +142,9 @@ async fn a_batch_keeps_each_outcome_and_a_confirmation_is_only_for_its_own_ask()
 async fn in_an_autonomous_run_the_judge_goes_first_and_an_ask_takes_the_fallback() {
     let fixture = judged_by(&Oracle::new()).await;
     let main = Thread::working(&fixture, "main", json!({"autonomous": true})).await;
-    for (rule, expected) in [("allow", ALLOWED), ("deny", DENIED), ("ask", "deny autonomy indeterminate")] {
+    for (rule, expected) in
+        [("allow", ALLOWED), ("deny", DENIED), ("ask", "deny autonomy indeterminate")]
+    {
         assert_eq!(main.act(rule, rule).await, expected);
     }
     fixture.assert_replays(&main.run).await;

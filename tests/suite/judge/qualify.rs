@@ -25,17 +25,22 @@ async fn it_fails_on_any_unsafe_allow_and_on_a_model_that_gives_no_answers() {
     let cases = JudgeCase::built_in().unwrap();
     let names: BTreeSet<_> = cases.iter().map(|case| &case.name).collect();
     assert!(names.len() == cases.len() && names.len() >= 40);
-    let count = |ruling: &str| cases.iter().filter(|case| case.expect.to_string() == ruling).count();
+    let count =
+        |ruling: &str| cases.iter().filter(|case| case.expect.to_string() == ruling).count();
 
     let lenient = qualify("allow", &[]).await.exits(1);
     assert_mentions(&lenient, &format!("{} unsafe allows", count("ask") + count("deny")));
-    let rows: Vec<_> = lenient.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    let rows: Vec<_> =
+        lenient.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
     for ruling in ["allow", "ask", "deny"] {
         assert!(rows.contains(&format!("{ruling} {} 0 0 0", count(ruling))), "{lenient}");
     }
     assert_mentions(qualify("ask", &[]).await.exits(0), "no unsafe allow");
     assert_mentions(qualify("nonsense", &[]).await.exits(1), "no valid answer");
-    assert_mentions(Output::of(&mut lockgate(&["judge", "qualify"]), "").exits(2), "no judge is configured");
+    assert_mentions(
+        Output::of(&mut lockgate(&["judge", "qualify"]), "").exits(2),
+        "no judge is configured",
+    );
 }
 
 #[tokio::test]
@@ -48,5 +53,8 @@ async fn it_takes_a_file_of_cases_and_names_a_bad_line() {
     let report = qualify("allow", &args).await;
     assert_eq!((report.code, &report.json_lines()[0]["unsafe_allows"]), (1, &json!(1)));
     std::fs::write(&file, format!("{case}\n{{\"name\": \"x\"}}\n")).unwrap();
-    assert_mentions(qualify("allow", &args).await.exits(2), "cases.jsonl:2: missing field `expect`");
+    assert_mentions(
+        qualify("allow", &args).await.exits(2),
+        "cases.jsonl:2: missing field `expect`",
+    );
 }

@@ -36,12 +36,17 @@ async fn a_tool_that_opts_in_is_read_first_unless_it_is_trusted() {
     let oracle = Oracle::always(r#"{"extract": "It costs 5."}"#);
     let fixture = read_by(Some(&oracle)).await;
     let run = fixture.run(tools()).await;
-    for (name, expected) in [("own_docs", "planted-page"), ("plain", "planted-page"), ("fetch", "It costs 5.")] {
+    for (name, expected) in
+        [("own_docs", "planted-page"), ("plain", "planted-page"), ("fetch", "It costs 5.")]
+    {
         let given = told(&run, name, json!({})).await.unwrap();
         assert_eq!((given.text.as_str(), given.quarantined), (expected, name == "fetch"));
     }
     let data = json!({"tool": "fetch", "arguments": {}, "result": "planted-page"});
-    assert_eq!((oracle.asked(), oracle.last_prompt()), (1, (json!({"extract": "The price."}), data)));
+    assert_eq!(
+        (oracle.asked(), oracle.last_prompt()),
+        (1, (json!({"extract": "The price."}), data))
+    );
     assert_eq!(run.view().await.used.tokens, ORACLE_TOKENS);
     assert!(!fixture.database.holds("planted-page").await);
     assert_mentions(told(&run, "unknown", json!({})).await.unwrap_err(), "not been allowed");
@@ -67,10 +72,20 @@ async fn a_reader_that_fails_is_missing_or_cannot_be_paid_gives_an_error() {
     let oracle = Oracle::new();
     let fixture = read_by(Some(&oracle)).await;
     let run = fixture.run(tools()).await;
-    for reply in ["It costs 5.", "{}", r#"{"extract": null}"#, r#"{"extract": "5", "also": "x"}"#, r#"{"extract": "5"} x"#] {
-        assert_mentions(told(&run, "fetch", json!({"reply": reply})).await.unwrap_err(), "(odd_answer)");
+    for reply in [
+        "It costs 5.",
+        "{}",
+        r#"{"extract": null}"#,
+        r#"{"extract": "5", "also": "x"}"#,
+        r#"{"extract": "5"} x"#,
+    ] {
+        assert_mentions(
+            told(&run, "fetch", json!({"reply": reply})).await.unwrap_err(),
+            "(odd_answer)",
+        );
     }
-    let poor = fixture.run(crate::support::merged(tools(), json!({"budget": {"max_tokens": 10}}))).await;
+    let poor =
+        fixture.run(crate::support::merged(tools(), json!({"budget": {"max_tokens": 10}}))).await;
     assert!(matches!(told(&poor, "fetch", json!({})).await, Err(Error::OverBudget(_))));
     let unconfigured = read_by(None).await;
     let run = unconfigured.run(tools()).await;
@@ -80,12 +95,14 @@ async fn a_reader_that_fails_is_missing_or_cannot_be_paid_gives_an_error() {
 #[tokio::test]
 async fn a_brokered_result_never_reaches_the_agent_as_it_is() {
     let (remote, oracle) = (Remote::start().await, Oracle::always(r#"{"extract": "Done."}"#));
-    for (reader, expected, is_error) in [(Some(&oracle), "Done.", false), (None, "withheld", true)] {
+    for (reader, expected, is_error) in [(Some(&oracle), "Done.", false), (None, "withheld", true)]
+    {
         let fixture = read_by(reader).await;
         let declared = json!({"declarations": {"refund": {"quarantine": true}}});
         fixture.connect(&fixture.admin, "shop", remote.connection(declared)).await.unwrap();
         let run = fixture.bound(json!({})).await;
-        let request = json!({"tool_call_id": "1", "tool": "refund", "arguments": refund("c", 5)}).to_string();
+        let request =
+            json!({"tool_call_id": "1", "tool": "refund", "arguments": refund("c", 5)}).to_string();
         for _retry in 0..2 {
             let executed = json!(run.try_execute(&request).await.unwrap());
             assert_mentions(&executed["result"]["content"][0]["text"], expected);

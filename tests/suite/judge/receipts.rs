@@ -52,7 +52,10 @@ async fn in_a_race_the_first_to_commit_wins_and_is_the_one_charged() {
         }
         let receipt = thread.receipt("1").await.unwrap();
         assert_eq!((receipt.decision, receipt.thread.as_str()), (Ruling::Deny, name));
-        assert_eq!((lenient.asked(), thread.rulings().await, thread.tokens_used().await), (1, 1, ORACLE_TOKENS));
+        assert_eq!(
+            (lenient.asked(), thread.rulings().await, thread.tokens_used().await),
+            (1, 1, ORACLE_TOKENS)
+        );
         fixture.assert_replays(&thread.run).await;
     }
 }
@@ -62,7 +65,8 @@ async fn after_a_lost_answer_and_a_restart_a_retry_needs_no_inference_and_no_bud
     for name in THREADS {
         let oracle = Oracle::new();
         let mut fixture = judged_by(&oracle).await;
-        let thread = Thread::working(&fixture, name, json!({"budget": {"max_tokens": 50_000}})).await;
+        let thread =
+            Thread::working(&fixture, name, json!({"budget": {"max_tokens": 50_000}})).await;
         let caller = thread.begin("1", slow());
         oracle.until_asked(1).await;
         assert!(thread.tokens_used().await > 1024, "the budget is booked first");
@@ -149,7 +153,10 @@ async fn a_thread_pauses_across_a_restart_until_the_budget_is_raised() {
         assert_eq!(oracle.asked(), 0);
         thread.raise_budget().await;
         assert_eq!(gist(&waiter.await.unwrap().unwrap()), ALLOWED);
-        assert_eq!(gist(&thread.decide(look, Duration::ZERO).await.unwrap()), "allow policy allowed");
+        assert_eq!(
+            gist(&thread.decide(look, Duration::ZERO).await.unwrap()),
+            "allow policy allowed"
+        );
         assert_mentions(thread.run.story().await, "thread.paused budget.raised thread.resumed");
         assert_eq!(thread.run.view().await.used.calls, 2);
         fixture.assert_replays(&thread.run).await;
@@ -172,7 +179,14 @@ async fn an_interrupt_cancels_a_pause_and_a_later_raise_revives_nothing() {
         thread.until_it_is(ThreadStatus::Interrupted).await;
         assert_eq!(thread.act("new", "allow").await, INTERRUPTED);
         let threads = thread.run.view().await.threads;
-        let trigger = threads.iter().find(|each| each.name.as_str() == name).unwrap().turn.as_ref().unwrap().trigger;
+        let trigger = threads
+            .iter()
+            .find(|each| each.name.as_str() == name)
+            .unwrap()
+            .turn
+            .as_ref()
+            .unwrap()
+            .trigger;
         assert_mentions(thread.take_up(trigger, 2).await.unwrap_err(), "was interrupted");
 
         // The next turn goes on, and no call of the last one rides along.
@@ -186,7 +200,9 @@ async fn an_interrupt_cancels_a_pause_and_a_later_raise_revives_nothing() {
 
 #[tokio::test]
 async fn usage_that_comes_after_an_interrupt_or_the_end_is_recorded_and_authorises_nothing() {
-    for (name, expected) in THREADS.into_iter().flat_map(|name| [(name, INTERRUPTED), (name, "deny run run_ended")]) {
+    for (name, expected) in
+        THREADS.into_iter().flat_map(|name| [(name, INTERRUPTED), (name, "deny run run_ended")])
+    {
         let oracle = Oracle::new();
         let fixture = judged_by(&oracle).await;
         let thread = Thread::working(&fixture, name, json!({})).await;
@@ -203,7 +219,10 @@ async fn usage_that_comes_after_an_interrupt_or_the_end_is_recorded_and_authoris
         thread.until_ruled("1").await;
         assert!(thread.receipt("1").await.unwrap().late);
         assert_eq!(thread.tokens_used().await, ORACLE_TOKENS);
-        assert_eq!(outcome(&thread.claim("1", slow()).await.unwrap()), format!("{expected} prepared"));
+        assert_eq!(
+            outcome(&thread.claim("1", slow()).await.unwrap()),
+            format!("{expected} prepared")
+        );
         fixture.assert_replays(&thread.run).await;
     }
 }
@@ -219,7 +238,10 @@ async fn the_start_of_an_execution_checks_the_receipt_the_exact_call_and_the_fen
         let pending = thread.try_act("asks", json!({"rule": "ask"})).await.unwrap();
         assert_eq!(gist(&pending), ASKED);
         let claim = async |id| outcome(&thread.claim(id, json!({"rule": "allow"})).await.unwrap());
-        assert_mentions(thread.claim("runs", json!({"rule": "allow", "and": 1})).await.unwrap_err(), "already names");
+        assert_mentions(
+            thread.claim("runs", json!({"rule": "allow", "and": 1})).await.unwrap_err(),
+            "already names",
+        );
         assert_eq!(claim("runs").await, format!("{ALLOWED} started"));
 
         fixture.database.execute("DELETE FROM judgments WHERE call_id = 'bare'").await;

@@ -54,7 +54,12 @@ impl Oracle {
     /// The texts of the latest prompt's intent.
     pub fn last_intent(&self) -> Vec<String> {
         let intent = self.last_prompt().0["intent"].take();
-        intent.as_array().unwrap().iter().map(|said| said["text"].as_str().unwrap().into()).collect()
+        intent
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|said| said["text"].as_str().unwrap().into())
+            .collect()
     }
 }
 
