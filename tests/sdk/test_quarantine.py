@@ -20,6 +20,10 @@ class Quarantine(Contract):
         self.assertEqual(self.do("wrap", CALL, tool={"returns": RAW}).value, EXTRACT)
         self.assertIn(RAW, self.model.asked[0])
 
+    def test_a_call_with_a_site_is_read_too(self) -> None:
+        call = {**CALL, "tool_call_id": "1", "site": {"directory": "/srv"}}
+        self.assertEqual(self.do("execute", call, tool={"returns": RAW}).value, EXTRACT)
+
     def test_only_the_extract_of_an_error_is_raised(self) -> None:
         outcome = self.do("wrap", CALL, tool={"fails": RAW})
         self.assertEqual((outcome.error, outcome.message), ("ToolFailed", EXTRACT))

@@ -105,7 +105,7 @@ const ROUTES: &str = "
     POST   /v1/runs/{id}/batches                          admin owner client agent
     GET    /v1/runs/{id}/intent                           admin owner auditor
     POST   /v1/runs/{id}/intent                           admin owner requester
-    POST   /v1/runs/{id}/turns                            admin owner client agent
+    POST   /v1/runs/{id}/turns                            admin owner client requester agent
     POST   /v1/runs/{id}/messages                         admin owner client agent
     POST   /v1/runs/{id}/interrupt                        admin owner client requester
     DELETE /v1/runs/{id}/data                             admin owner

@@ -71,3 +71,15 @@ async fn a_request_that_names_no_one_call_is_refused() {
         assert_mentions(answer.text, expected);
     }
 }
+
+#[tokio::test]
+async fn a_quarantined_call_is_true_only_for_a_caller_that_uses_the_reader() {
+    let database = TestDatabase::new().await;
+    let server = Server::start(&database);
+    let tool = json!({"name": "refund", "inputSchema": {"type": "object"}, "declaration": {"quarantine": true}});
+    let (_, token) = server.run(json!({"tools": [tool]})).await;
+    for uses_reader in [false, true] {
+        let asked = request(5, json!({"context": {"uses_reader": uses_reader}}));
+        assert_eq!(server.post(PATH, &token, asked).await.json["decision"], uses_reader);
+    }
+}

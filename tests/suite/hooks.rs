@@ -205,6 +205,17 @@ async fn on_a_shared_server_a_conversation_is_one_run_of_a_bound_token() {
     let token = token_with(json!({"hand_over": false})).await;
     assert!(["deny", "blocked"].contains(&&*hook(&token, "rm a", "3").permission()));
     assert_eq!(server.get("/v1/approvals", ADMIN_TOKEN).await.json["approvals"][0]["tool"], "Bash");
+
+    project.start_new_conversation();
+    let declaration = json!({"commands": ["command"], "quarantine": true});
+    let bash =
+        json!({"name": "Bash", "inputSchema": {"type": "object"}, "declaration": declaration});
+    let refused = hook(&token_with(json!({"tools": [bash]})).await, "ls", "60");
+    assert_eq!(refused.permission(), "deny");
+    assert_mentions(
+        refused.stdout,
+        "Permission to use Bash has been denied. Lockgate: its result is quarantined",
+    );
 }
 
 #[tokio::test]

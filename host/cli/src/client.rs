@@ -11,8 +11,8 @@ use crate::{Failed, local::Local, settings};
 
 const DEFAULT_URL: &str = "http://127.0.0.1:8484";
 const PATIENCE: Duration = Duration::from_secs(60);
-/// How long a server may take over a call that waits for nobody.
-const CALL_PATIENCE: Duration = Duration::from_secs(15);
+/// How long a server may take over a call that waits for no person. The judge has 20 seconds.
+const CALL_PATIENCE: Duration = Duration::from_secs(24);
 const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(24 * 3600);
 const COMPILING_PATIENCE: Duration = Duration::from_secs(30 * 60);
 

@@ -108,7 +108,7 @@ func (r *Run) report(ctx context.Context, call Call, status ExecutionStatus, tex
 
 func (r *Run) read(ctx context.Context, call Call, text string) (string, error) {
 	path := runPath(r.id) + "/calls/" + url.PathEscape(call.ToolCallID) + "/result"
-	result := map[string]any{"tool": call.Tool, "arguments": call.Arguments, "result": text}
+	result := map[string]any{"tool": call.Tool, "arguments": call.Arguments, "site": call.Site, "result": text}
 	answer, err := post[struct{ Text string }](ctx, r.http, request{path: path}, result, "text")
 	if err == nil {
 		return answer.Text, nil

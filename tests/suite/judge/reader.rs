@@ -113,3 +113,19 @@ async fn a_brokered_result_never_reaches_the_agent_as_it_is() {
     assert_eq!(oracle.asked(), 1);
     assert_mentions(&oracle.last_prompt().1["result"], "result-number-1");
 }
+
+#[tokio::test]
+async fn one_call_buys_only_a_few_readings() {
+    let oracle = Oracle::always(r#"{"extract": "Done."}"#);
+    let fixture = read_by(Some(&oracle)).await;
+    let run = fixture.run(tools()).await;
+    let id = run.ask("fetch", json!({})).await.tool_call_id;
+    let result = json!({"tool": "fetch", "arguments": {}, "result": "a page"});
+    let read =
+        async || run.gate.read_result(&fixture.admin, &run.id, &id, typed(result.clone())).await;
+    for _retry in 0..3 {
+        read().await.unwrap();
+    }
+    assert_mentions(read().await.unwrap_err(), "read 3 times");
+    assert_eq!(oracle.asked(), 3);
+}

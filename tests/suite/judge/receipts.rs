@@ -283,3 +283,40 @@ async fn erasing_a_runs_data_takes_its_receipts_and_intent_and_no_other_runs() {
     assert_eq!(fixture.database.count("judgments").await, 1);
     assert_eq!(kept.stop_reason("1").await, "end_turn");
 }
+
+#[tokio::test]
+async fn a_claim_is_granted_again_to_its_key_until_the_turn_is_stopped() {
+    let oracle = Oracle::new();
+    let fixture = judged_by(&oracle).await;
+    let main = Thread::working(&fixture, "main", json!({})).await;
+    let request =
+        merged(main.request("1", slow()), json!({"claim": true, "claim_key": "k"})).to_string();
+    let (run, first) = (main.run.clone(), request.clone());
+    let dropped = tokio::spawn(async move { run.try_execute(&first).await });
+    oracle.until_asked(1).await;
+    dropped.abort();
+    assert!(dropped.await.is_err());
+    oracle.answer();
+    for _retry in 0..2 {
+        assert!(main.run.try_execute(&request).await.unwrap().claimed);
+    }
+    assert!(main.run.story().await.ends_with("tool.decision tool.started"));
+    assert_eq!(main.run.story().await.matches("tool.started").count(), 1);
+    main.interrupt().await;
+    assert_mentions(main.run.try_execute(&request).await.unwrap_err(), "do not run");
+}
+
+#[tokio::test]
+async fn a_child_takes_work_only_from_the_thread_whose_interrupt_reaches_it() {
+    let fixture = judged_by(&Oracle::new()).await;
+    let main = Thread::silent(&fixture, json!({})).await;
+    let turn = main.tell("message", "the task").await.turn.unwrap();
+    let planner = main.send("delegation", Some(turn.id), "planner").await.unwrap().turn.unwrap();
+    for _again in 0..2 {
+        main.send("delegation", Some(turn.id), "worker").await.unwrap();
+    }
+    assert_mentions(
+        main.send("delegation", Some(planner.id), "worker").await.unwrap_err(),
+        "works for `main`",
+    );
+}

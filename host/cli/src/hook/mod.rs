@@ -17,7 +17,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use lockgate_gate::{Decision, Limits, Source, Verdict, json};
+use lockgate_gate::{Decision, Limits, Source, Verdict, json, permission_denied};
 use serde_json::json;
 
 pub use self::{
@@ -103,18 +103,25 @@ async fn answer(args: &Args, deadline: Instant) -> Result<()> {
 fn put(decision: &Decision, event: &Event) -> Answer {
     let (code, message) = (&decision.reason.code, &decision.reason.message);
     let why = format!("Lockgate: {message} [{code}]");
+    let denied = permission_denied(&event.call.tool);
     match (decision.verdict, &decision.approval_id) {
+        (Verdict::Allow | Verdict::RequireApproval, _) if decision.quarantined => {
+            Answer::Deny(format!(
+                "{denied} Lockgate: its result is quarantined, and a hook cannot keep that from the agent"
+            ))
+        }
         (Verdict::Allow, _) => Answer::Allow,
         (Verdict::RequireApproval, None) if event.prompts => Answer::Ask(why),
         (Verdict::RequireApproval, _) => Answer::Deny(format!(
             "{why}. Nobody approved it in time. Ask the user to watch `lockgate approvals list`, then try again."
         )),
         (Verdict::Deny, _) if decision.source == Source::Capability => Answer::Deny(format!(
-            "{why}. To add it, the user runs `lockgate init {} --admit {}` and starts a new conversation, \
+            "{denied} {why}. To add it, the user runs `lockgate init {} --admit {}` and starts a new conversation, \
              or on a shared server adds it to the profile's tools.",
             event.agent,
             quoted(&tools::pattern_for(&event.call.tool)),
         )),
-        (Verdict::Deny, _) => Answer::Deny(why),
+        (Verdict::Deny, _) if decision.source == Source::Judge => Answer::Deny(denied),
+        (Verdict::Deny, _) => Answer::Deny(format!("{denied} {why}")),
     }
 }

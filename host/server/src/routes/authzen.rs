@@ -60,11 +60,14 @@ struct AccessContext {
     tool_call_id: Option<CallId>,
     thread: Option<Name>,
     turn: Option<u64>,
+    /// The enforcement point will pass a quarantined result through the reader.
+    #[serde(default)]
+    uses_reader: bool,
 }
 
 #[derive(Serialize, ToSchema)]
 pub struct AccessDecision {
-    /// True only for the verdict `allow`.
+    /// True only for the verdict `allow`, and for a quarantined call only with `uses_reader`.
     decision: bool,
     context: Decision,
 }
@@ -78,7 +81,7 @@ pub struct AuthzenConfiguration {
 impl AccessRequest {
     fn into_call(self, caller: &Caller) -> Result<(RunId, CallRequest), Problem> {
         let Self { subject, action, resource, context } = self;
-        let AccessContext { run, tool_call_id, thread, turn } = context.unwrap_or_default();
+        let AccessContext { run, tool_call_id, thread, turn, .. } = context.unwrap_or_default();
         if action.name != "tools/call" {
             return Err(Problem::invalid("action.name: expected `tools/call`"));
         }
@@ -127,9 +130,11 @@ pub async fn evaluate_access(
     Bearer(caller): Bearer,
     CallBody(request): CallBody<AccessRequest>,
 ) -> Answer<AccessDecision> {
+    let uses_reader = request.context.as_ref().is_some_and(|context| context.uses_reader);
     let (run, call) = request.into_call(&caller)?;
     let context = gate.decide(&caller, &run, call).await?;
-    Ok(Json(AccessDecision { decision: context.verdict == Verdict::Allow, context }))
+    let decision = context.verdict == Verdict::Allow && (uses_reader || !context.quarantined);
+    Ok(Json(AccessDecision { decision, context }))
 }
 
 /// Where the AuthZEN endpoint is.

@@ -192,6 +192,7 @@ impl<'a> Errand<'a> {
                         && known.claim_key.is_some()
                         && known.claim_key == self.plan.claim_key =>
                 {
+                    self.require_standing(id).await?;
                     return Ok(Some(Executed {
                         claimed: true,
                         ..self.unexecuted(decision, known.status)
@@ -229,6 +230,22 @@ impl<'a> Errand<'a> {
         }
     }
 
+    /// For a claim whose first answer was lost: its turn may have been stopped since.
+    async fn require_standing(&self, id: &CallId) -> Result<()> {
+        let (needs, id, fingerprint) =
+            (transitions::needs_for_standing(id), id.clone(), self.fingerprint_as(id));
+        let standing = self.gate.change_run(self.run, needs, move |tx, _| {
+            transitions::check_standing(tx, &id, fingerprint)
+        });
+        standing.await?.map_err(|denial| {
+            Error::Conflict(format!("do not run this call: {}", denial.reason.message))
+        })
+    }
+
+    fn fingerprint_as(&self, id: &CallId) -> [u8; 32] {
+        self.request.evidence.content_key(&self.gate.0.keys, &self.run.frozen.id, id).fingerprint()
+    }
+
     async fn route(&self) -> Route {
         let binding = self.binding.filter(|_| !self.run.state().ended)?;
         Some(self.gate.checked_session(self.run, binding).await)
@@ -240,17 +257,10 @@ impl<'a> Errand<'a> {
         let keys = watched_keys(&self.run.tenant, self.binding);
         let needs = Needs {
             execution: Some(id.clone()),
-            call: Some(id.clone()),
-            judgment: Some(id.clone()),
-            threads: true,
             objects: keys.clone(),
-            ..Needs::default()
+            ..transitions::needs_for_standing(id)
         };
-        let fingerprint = self
-            .request
-            .evidence
-            .content_key(&self.gate.0.keys, &self.run.frozen.id, id)
-            .fingerprint();
+        let fingerprint = self.fingerprint_as(id);
         let (frozen, tools, call) =
             (Arc::clone(&self.run.frozen), Arc::clone(&self.tools), Arc::clone(&self.request.call));
         let (id, plan, drift) = (id.clone(), self.plan.clone(), self.drift.clone());
@@ -290,7 +300,10 @@ impl<'a> Errand<'a> {
         let mut executed = self.unexecuted(decision, ExecutionStatus::Started);
         let had_session = matches!(route, Some(Ok(_)));
         let delivery = match (self.binding, route) {
-            _ if self.gone.is_cancelled() => Delivery(Err(Fault::new("the caller left").unsent())),
+            // A retry with the same key may have been told to run it already.
+            _ if self.gone.is_cancelled() && self.plan.claim_key.is_none() => {
+                Delivery(Err(Fault::new("the caller left").unsent()))
+            }
             (None, _) => return Ok(Some(Executed { claimed: true, ..executed })),
             (Some(binding), Some(Ok(session))) => {
                 let tool = self

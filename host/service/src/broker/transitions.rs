@@ -8,7 +8,7 @@ use lockgate_gate::{
     refuse_if_stopped,
 };
 use lockgate_ledger::{Redacted, Salt};
-use lockgate_store::{ExecutionRecord, Refusal, RunTx};
+use lockgate_store::{ExecutionRecord, Needs, Refusal, RunTx};
 
 use crate::judge::waiting::ruling_of;
 
@@ -88,6 +88,15 @@ impl Plan {
             refusal: None,
             claim_key: None,
         }
+    }
+}
+
+pub fn needs_for_standing(call: &CallId) -> Needs {
+    Needs {
+        call: Some(call.clone()),
+        judgment: Some(call.clone()),
+        threads: true,
+        ..Needs::default()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lockgate_gate::{Call, CallId, ReservationKey, RunId, Site, Verdict, json};
+use lockgate_gate::{Call, CallId, ReservationKey, RunId, Site, Usage, Verdict, json};
 use lockgate_ledger::Redacted;
 use lockgate_store::Needs;
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ use super::{
     question::{Envelope, TOO_LARGE, quoted},
 };
 use crate::{
-    CallRequest, Caller, Error, Lockgate, Result, access::Action, budget, decide::conflict, new_id,
+    CallRequest, Caller, Error, Lockgate, Result, access::Action, budget, decide::conflict,
     runs::LiveRun,
 };
 
@@ -23,6 +23,8 @@ const INSTRUCTIONS: &str = include_str!("reader.txt");
 const WANTED_BY_DEFAULT: &str = "The facts that answer this call.";
 const INPUT_BYTES_MAX: usize = 256 << 10;
 const ANSWER_DEPTH_MAX: usize = 16;
+/// Enough for retries. With no limit, one allowed call would buy any amount of inference.
+const READINGS_MAX: u8 = 3;
 
 /// The result of a tool that the caller executed.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -99,33 +101,53 @@ impl Lockgate {
                 prompt(wanted.unwrap_or(WANTED_BY_DEFAULT), call, result).ok_or(TOO_LARGE)?;
             Ok((reader, reader.most_usage(&prompt, &run.state().budget)?, prompt))
         });
-        let key = format!("reader:{}", hex::encode(new_id(self.now_ms())));
-        let key: ReservationKey = key.parse().map_err(Error::damaged)?;
-        let Advice { answer, inference } = match prepared {
-            Err(why) => Advice::unasked(why),
+        let (key, Advice { answer, inference }) = match prepared {
+            Err(why) => (None, Advice::unasked(why)),
             Ok((reader, most, prompt)) => {
-                let (frozen, key) = (Arc::clone(&run.frozen), key.clone());
-                self.change_run(run, Needs::default(), move |tx, now_ms| {
-                    budget::book(tx, &frozen, key, most, now_ms + BOOKING_MS, now_ms)
-                })
-                .await??;
-                reader.ask(&prompt, most, extract_in).await
+                let key = self.book_reading(run, id, most).await?;
+                (Some(key), reader.ask(&prompt, most, extract_in).await)
             }
         };
         let failed = Error::Unreadable(format!(
             "the reader could not read the result ({}), so it is withheld",
             inference.stop_reason
         ));
-        let (needs, id) =
-            (Needs { reservation: Some(key.clone()), ..Needs::default() }, id.clone());
+        let (needs, id) = (Needs { reservation: key.clone(), ..Needs::default() }, id.clone());
         self.change_run(run, needs, move |tx, now_ms| {
-            if let Some(booking) = tx.reservation(&key).cloned() {
+            if let Some(booking) = key.and_then(|key| tx.reservation(&key).cloned()) {
                 settle(tx, booking, inference.charged, now_ms);
             }
             tx.append(now_ms, Redacted::reader_read(&id, inference));
         })
         .await?;
         answer.ok_or(failed)
+    }
+
+    async fn book_reading(
+        &self,
+        run: &LiveRun,
+        id: &CallId,
+        most: Usage,
+    ) -> Result<ReservationKey> {
+        let of_call = self.0.keys.hash(&[
+            b"reader",
+            run.frozen.id.as_str().as_bytes(),
+            id.as_str().as_bytes(),
+        ]);
+        for reading in 1..=READINGS_MAX {
+            let key = format!("reader:{}:{reading}", hex::encode(&of_call[..16]));
+            let key: ReservationKey = key.parse().map_err(Error::damaged)?;
+            let needs = Needs { reservation: Some(key.clone()), ..Needs::default() };
+            let frozen = Arc::clone(&run.frozen);
+            let booked = self.change_run(run, needs, move |tx, now_ms| {
+                let is_free = tx.reservation(&key).is_none();
+                is_free.then(|| budget::book(tx, &frozen, key, most, now_ms + BOOKING_MS, now_ms))
+            });
+            if let Some(booked) = booked.await? {
+                return Ok(booked?.key);
+            }
+        }
+        Err(Error::Unreadable(format!("this call's result has been read {READINGS_MAX} times")))
     }
 }
 

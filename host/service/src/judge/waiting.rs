@@ -166,6 +166,7 @@ impl Lockgate {
     pub(crate) async fn sit_out(&self, pass: &Pass<'_>, wait: Wait) -> Result<()> {
         let patience =
             pass.patience.ok_or_else(|| Error::damaged("an approved call was told to wait"))?;
+        let gone = patience.gone.cloned().unwrap_or_default();
         match wait {
             Wait::ForJudge(claim) => {
                 patience.caller.start_waiting()?;
@@ -179,6 +180,7 @@ impl Lockgate {
                 tokio::select! {
                     consulted = self.consult(suit) => consulted,
                     stopped = self.watch(pass.run, &owner, false) => stopped,
+                    () = gone.cancelled() => Err(Error::Unavailable("the caller left".into())),
                 }
             }
             Wait::InPause(owner, why) => {
@@ -190,7 +192,7 @@ impl Lockgate {
                     return Err(paused);
                 }
                 patience.caller.start_waiting()?;
-                let gone = patience.gone.cloned().unwrap_or_default();
+
                 tokio::select! {
                     lifted = self.watch(pass.run, &owner, true) => lifted,
                     () = tokio::time::sleep_until(patience.until) => Err(paused),

@@ -62,8 +62,10 @@ impl ThreadMessage {
 impl Lockgate {
     /// Starts work on a queued message, or another attempt at one.
     pub async fn start_turn(&self, caller: &Caller, run: &RunId, new: NewTurn) -> Result<Turn> {
-        let live = self.run_for(caller, Action::Call, run).await?;
-        let may_revive = self.run_for(caller, Action::PostIntent, run).await.is_ok();
+        let (live, may_revive) = match self.run_for(caller, Action::PostIntent, run).await {
+            Ok(live) => (live, true),
+            Err(_) => (self.run_for(caller, Action::Call, run).await?, false),
+        };
         let (trigger, attempt) = (new.trigger, new.attempt.unwrap_or(1));
         let found = self.message_at(run, trigger).await?;
         let (cause, thread) = found
@@ -128,6 +130,16 @@ impl Lockgate {
             let sender = sender.unwrap_or_else(|| threads.current(&thread));
             if threads.is_interrupted(&sender) {
                 return Err(Error::Conflict("the turn that sends this was interrupted".into()));
+            }
+            // An interrupt follows each thread's one parent, and would miss work for another.
+            let parent = threads.by_name.get(&thread).and_then(|known| known.parent.as_ref());
+            let is_sound = ancestry.clone().delegated_to(&thread, 0).horizons().is_ok();
+            if let Some(parent) =
+                parent.filter(|parent| !is_report && is_sound && **parent != sender.thread)
+            {
+                return Err(Error::Conflict(format!(
+                    "the thread `{thread}` works for `{parent}`: name a new one"
+                )));
             }
             if !threads.has(&thread) {
                 if is_report {

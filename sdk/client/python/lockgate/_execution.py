@@ -61,7 +61,8 @@ class Execution:
     def _read(self, text: str | None, cancel: Cancel) -> str:
         why = "it is not JSON"
         if text is not None:
-            body = encode({"tool": self._tool, "arguments": self._call.get("arguments") or {}, "result": text})
+            arguments, site = self._call.get("arguments") or {}, self._call.get("site")
+            body = encode({"tool": self._tool, "arguments": arguments, "site": site, "result": text})
             try:
                 answer = self._http.post(f"{self._run_path}/calls/{self._id}/result", body, cancel=cancel)
                 return str(having(answer, text=str)["text"])

@@ -56,11 +56,11 @@ export class Execution {
   }
 
   async #read(result: string | undefined): Promise<string> {
-    const { tool, tool_call_id } = this.#call;
+    const { tool, tool_call_id, site } = this.#call;
     const unreadable = (why: string) => new Unreadable(`${tool} ran, but its result could not be read (${why}).`);
     if (result === undefined) throw unreadable("it is not JSON");
     const path = `${this.#runPath}/calls/${encodeURIComponent(tool_call_id)}/result`;
-    const body = stringify({ tool, arguments: this.#call.arguments ?? {}, result });
+    const body = stringify({ tool, arguments: this.#call.arguments ?? {}, site, result });
     try {
       const answer = await this.#http.post(path, body, { signal: this.#signal });
       return having<{ text: string }>(answer, { text: "string" }).text;
