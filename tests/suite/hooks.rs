@@ -207,7 +207,7 @@ async fn on_a_shared_server_a_conversation_is_one_run_of_a_bound_token() {
     assert_eq!(server.get("/v1/approvals", ADMIN_TOKEN).await.json["approvals"][0]["tool"], "Bash");
 
     project.start_new_conversation();
-    let declaration = json!({"commands": ["command"], "quarantine": true});
+    let declaration = json!({"touches": {"commands": ["command"]}, "quarantine": true});
     let bash =
         json!({"name": "Bash", "inputSchema": {"type": "object"}, "declaration": declaration});
     let refused = hook(&token_with(json!({"tools": [bash]})).await, "ls", "60");

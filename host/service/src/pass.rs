@@ -237,9 +237,11 @@ impl Lockgate {
         let holdings = holdings
             .map(|read| self.holdings_change(&frozen.id, &read, evaluation.holdings.as_ref()));
         // The ledger would not know the user's answer, and so not what an agent's run has done.
+        // Nor would the agent's own prompt keep a quarantined result from it.
         let is_handed_over = pass.hand_over
             && frozen.agent.is_none()
             && reserved_for.is_none()
+            && !case.tools.admitting(&case.call.tool).is_some_and(|tool| frozen.quarantines(tool))
             && evaluation.asks.iter().all(Ask::can_be_handed_over);
         let asks = evaluation.outcome.verdict == Verdict::RequireApproval && !is_handed_over;
         let card = asks.then(|| ApprovalId::from_bytes(new_id(case.now_ms)));

@@ -105,11 +105,9 @@ fn put(decision: &Decision, event: &Event) -> Answer {
     let why = format!("Lockgate: {message} [{code}]");
     let denied = permission_denied(&event.call.tool);
     match (decision.verdict, &decision.approval_id) {
-        (Verdict::Allow | Verdict::RequireApproval, _) if decision.quarantined => {
-            Answer::Deny(format!(
-                "{denied} Lockgate: its result is quarantined, and a hook cannot keep that from the agent"
-            ))
-        }
+        (Verdict::Allow, _) if decision.quarantined => Answer::Deny(format!(
+            "{denied} Lockgate: its result is quarantined, and a hook cannot keep that from the agent"
+        )),
         (Verdict::Allow, _) => Answer::Allow,
         (Verdict::RequireApproval, None) if event.prompts => Answer::Ask(why),
         (Verdict::RequireApproval, _) => Answer::Deny(format!(
