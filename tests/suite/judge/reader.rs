@@ -62,7 +62,7 @@ async fn a_loops_own_tool_is_quarantined_without_asking_for_it() {
 }
 
 const LOOP: &str = "
-loop: {name: watch, capabilities: [call_endpoint]}
+loop: {name: watch, capabilities: [call_endpoint], endpoints: [https://status.example.com/]}
 agents: {watcher: {role: librarian, tools: [status]}}
 tools: [{name: status, inputSchema: {type: object}, declaration: {requires: [call_endpoint]}}]
 ";

@@ -123,13 +123,15 @@ impl HttpModel {
         if !["tool_calls", "function_call", "refusal"].into_iter().all(is_absent) {
             return Err(Failure::OddAnswer);
         }
-        match &message["content"] {
-            Value::String(text) => Ok(without_inline_thinking(text).into()),
+        let text = match &message["content"] {
+            Value::String(text) => text.clone(),
             Value::Array(blocks) => {
-                blocks.iter().filter(|block| !is_thinking(block)).map(text_of_block).collect()
+                let spoken = blocks.iter().filter(|block| !is_thinking(block));
+                spoken.map(text_of_block).collect::<Result<_, _>>()?
             }
-            _ => Err(Failure::OddAnswer),
-        }
+            _ => return Err(Failure::OddAnswer),
+        };
+        Ok(without_inline_thinking(&text).into())
     }
 }
 
