@@ -6,6 +6,7 @@ mod broker;
 mod evaluate;
 mod hook;
 mod load;
+mod permissions;
 mod rollout;
 mod servers;
 
@@ -30,7 +31,7 @@ use crate::{
 const RUNS: usize = 1_000;
 const DECISIONS_IN_A_RUN: u64 = 100;
 
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 pub struct Args {
     /// Holds calls.jsonl, tools.json, reference.rego and expected.txt.
     airline: PathBuf,
@@ -52,6 +53,12 @@ pub struct Args {
     /// Instead, measure what brokering adds to a call.
     #[arg(long, conflicts_with_all = ["scale", "rollout", "audit"])]
     broker: bool,
+    /// Instead, measure what a loop's permissions add to a decision.
+    #[arg(long, conflicts_with_all = ["scale", "rollout", "audit", "broker"])]
+    permissions: bool,
+    /// Another build of Lockgate, to compare this one with.
+    #[arg(long, value_name = "BINARY", requires = "permissions")]
+    earlier: Option<PathBuf>,
     /// Instead, compare a store of 100,000 decisions with one of a million. It takes some minutes.
     #[arg(long, value_name = "DATABASE")]
     scale: Option<Database>,
@@ -102,6 +109,9 @@ async fn main() -> Result<ExitCode> {
         }
         None if args.broker => {
             broker::measure(&args, &airline, scratch.path(), &mut targets).await?
+        }
+        None if args.permissions => {
+            permissions::measure(&args, &airline, scratch.path(), &mut targets).await?
         }
         None if args.audit => audit::measure(&args, &airline, scratch.path(), &mut targets).await?,
         None => against_opa(&args, &airline, scratch.path(), &mut targets).await?,

@@ -148,12 +148,13 @@ impl Server {
 
     /// Returns the policy digest of the last.
     pub async fn add_runs(&mut self, airline: &Airline, count: usize) -> Result<Option<Digest>> {
+        self.add_runs_like(&format!(r#"{{"bundle":"airline","tools":{}}}"#, airline.tools), count)
+            .await
+    }
+
+    pub async fn add_runs_like(&mut self, run: &str, count: usize) -> Result<Option<Digest>> {
         let mut connection = Connection::open(self.address).await?;
-        let create = post(
-            "/v1/runs",
-            ADMIN_TOKEN,
-            &format!(r#"{{"bundle":"airline","tools":{}}}"#, airline.tools),
-        );
+        let create = post("/v1/runs", ADMIN_TOKEN, run);
         let mut runs =
             if let Protocol::Lockgate(runs) = &*self.protocol { runs.clone() } else { Vec::new() };
         let mut digest = None;
