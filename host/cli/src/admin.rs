@@ -37,7 +37,7 @@ pub enum Tenants {
 pub enum Members {
     /// List the members.
     List,
-    /// Add a member, or replace their roles, groups and bundles.
+    /// Add a member, or replace all that is set for them.
     Set {
         name: Name,
         /// May be given several times, like the others.
@@ -50,6 +50,9 @@ pub enum Members {
         /// Confines them to publishing this bundle name. Without it, they may publish any.
         #[arg(long = "bundle", value_name = "BUNDLE", value_delimiter = ',')]
         bundles: Option<Vec<Name>>,
+        /// Lets them sign in to the console as this email address, or `sub`, of the server's OpenID Connect provider.
+        #[arg(long, value_name = "IDENTITY")]
+        oidc: Option<String>,
     },
     /// Remove a member, which ends their tokens.
     Remove { name: Name },
@@ -142,12 +145,12 @@ impl Members {
     pub async fn run(self, client: &Client) -> Result<()> {
         match self {
             Self::List => list(client, "members", "items").await,
-            Self::Set { name, roles, groups, bundles } => {
+            Self::Set { name, roles, groups, bundles, oidc } => {
                 put(
                     client,
                     "members",
                     &name,
-                    &json!({"roles": roles, "groups": groups, "bundles": bundles}),
+                    &json!({"roles": roles, "groups": groups, "bundles": bundles, "oidc": oidc}),
                 )
                 .await
             }

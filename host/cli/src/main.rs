@@ -45,7 +45,7 @@ const EXIT_BROKEN_PIPE: u8 = 141;
 #[command(name = "lockgate", version)]
 enum Command {
     /// Show the gate at work. Needs no files or set-up.
-    Demo,
+    Demo(demo::Args),
     /// Decide the calls in a file, with no server.
     Check(check::Args),
     /// Show what a shell command touches, as policies see it.
@@ -59,7 +59,7 @@ enum Command {
     /// The private server that `hook` and `mcp` start.
     #[command(hide = true)]
     LocalServer { dir: PathBuf },
-    /// Serve the HTTP API.
+    /// Serve the HTTP API and the console.
     Serve(serve::Args),
     /// See and decide the calls that wait for a person.
     Approvals(Remote<approvals::Command>),
@@ -162,7 +162,7 @@ fn main() -> ExitCode {
 
 async fn run(command: Command) -> anyhow::Result<()> {
     match command {
-        Command::Demo => demo::run().await,
+        Command::Demo(args) => demo::run(args).await,
         Command::Check(args) => check::run(args).await,
         Command::Facts(args) => facts::run(args),
         Command::Init(args) => init::run(&args),

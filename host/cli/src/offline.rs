@@ -1,7 +1,6 @@
 //! The whole gate on a store in memory, for the commands that need no server.
 
 use std::{
-    fmt,
     io::IsTerminal,
     path::Path,
     sync::{Arc, Mutex, PoisonError},
@@ -9,9 +8,8 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use lockgate_gate::{BundleRef, Decision, Source, Stage};
+use lockgate_gate::BundleRef;
 use lockgate_service::{Bundle, Caller, Config, Lockgate, Report, Reporter};
-use serde::Serialize;
 
 use crate::{
     files,
@@ -31,17 +29,6 @@ pub struct Offline {
 /// Collects what the engine says of each evaluation.
 #[derive(Clone, Default)]
 pub struct Reports(Arc<Mutex<Vec<Report>>>);
-
-/// What one stage, or one policy within stage 5, answered.
-#[derive(Serialize)]
-pub struct Step {
-    stage: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    policy: Option<String>,
-    answer: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<lockgate_gate::Reason>,
-}
 
 impl Offline {
     pub async fn start(
@@ -104,58 +91,5 @@ impl Reports {
     /// One for each policy that has run since the last time.
     pub fn take(&self) -> Vec<Report> {
         std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
-    }
-}
-
-pub fn steps(decision: &Decision, reports: &[Report]) -> Vec<Step> {
-    let last = match decision.source {
-        Source::Run | Source::Budget => Stage::Budget,
-        Source::Capability | Source::Binding => Stage::FrozenSet,
-        Source::Schema => Stage::Schema,
-        Source::TrustTier => Stage::TrustTier,
-        Source::Permission if decision.verdict == lockgate_gate::Verdict::Deny => Stage::TrustTier,
-        _ => Stage::Review,
-    };
-    let mut steps = Vec::new();
-    for stage in Stage::ALL {
-        let step = |answer: &str, reason| Step {
-            stage: stage.name(),
-            policy: None,
-            answer: answer.into(),
-            reason,
-        };
-        match stage {
-            _ if stage == last => {
-                steps.push(step(&decision.verdict.to_string(), Some(decision.reason.clone())))
-            }
-            _ if stage as usize > last as usize => steps.push(step("not reached", None)),
-            Stage::Policy => steps.extend(reports.iter().filter_map(Step::of_policy)),
-            _ => steps.push(step("passed", None)),
-        }
-    }
-    steps
-}
-
-impl Step {
-    pub fn of_policy(report: &Report) -> Option<Self> {
-        let (answer, reason) = report.answer.as_ref()?.verdict.parts();
-        let policy = Some(report.policy.to_string());
-        Some(Self {
-            stage: Stage::Policy.name(),
-            policy,
-            answer: answer.into(),
-            reason: reason.cloned(),
-        })
-    }
-}
-
-impl fmt::Display for Step {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name =
-            self.policy.as_ref().map_or(self.stage.into(), |policy| format!("policy `{policy}`"));
-        write!(f, "{name}: {}", self.answer)?;
-        self.reason
-            .as_ref()
-            .map_or(Ok(()), |reason| write!(f, " [{}] {}", reason.code, reason.message))
     }
 }

@@ -4,7 +4,7 @@ use std::{collections::HashMap, io::IsTerminal, path::PathBuf};
 
 use anyhow::{Result, bail};
 use lockgate_gate::Digest;
-use lockgate_service::{Config, DataDir, Keyring, Location, Lockgate};
+use lockgate_service::{Caller, Config, DataDir, Keyring, Location, Lockgate};
 use tokio::net::TcpListener;
 
 use crate::{
@@ -61,9 +61,7 @@ pub async fn run(args: Args) -> Result<()> {
     let mut stop = Box::pin(stop_signal()?);
 
     // Before anything is published: a second server started by mistake must change nothing.
-    let listener = TcpListener::bind(&settings.listen)
-        .await
-        .map_err(|error| Failed(format!("cannot listen on {}: {error}", settings.listen)))?;
+    let listener = listen(&settings.listen).await?;
     if settings.public_url.is_empty() {
         settings.public_url = format!("http://{}", listener.local_addr()?);
     }
@@ -82,12 +80,30 @@ pub async fn run(args: Args) -> Result<()> {
             tracing::warn!("bundles will be compiled when they are needed: {error}");
         }
     });
+    match gate.first_link(&Caller::admin()).await? {
+        Some(link) => tracing::info!(
+            "open the console with this link, which works once, for 15 minutes: {}",
+            link_url(&gate, &link)
+        ),
+        None => tracing::info!("the console is at {}/", gate.public_url()),
+    }
     tracing::info!("listening on http://{}", listener.local_addr()?);
     lockgate_server::serve(gate, listener, stop)
         .await
         .map_err(|error| Failed(error.to_string()))?;
     tracing::info!("stopped");
     Ok(())
+}
+
+pub async fn listen(address: &str) -> Result<TcpListener> {
+    Ok(TcpListener::bind(address)
+        .await
+        .map_err(|error| Failed(format!("cannot listen on {address}: {error}")))?)
+}
+
+/// The secret is in the fragment, which no proxy or preview ever sees.
+pub fn link_url(gate: &Lockgate, link: &str) -> String {
+    format!("{}/#link={link}", gate.public_url())
 }
 
 async fn watch_bundles(gate: &Lockgate, settings: &Settings) -> Result<()> {
@@ -119,6 +135,7 @@ pub fn config(settings: &Settings) -> Result<Config> {
     config.secrets.clone_from(&settings.secrets);
     config.load = settings.load;
     config.broker = settings.broker;
+    config.oidc = settings.oidc.provider()?;
     config.judge = settings.judge.advisor("judge")?;
     config.reader = settings.reader.advisor("reader")?;
     config.public_url.clone_from(&settings.public_url);

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use lockgate_gate::Limits;
-use lockgate_service::{BrokerLimits, LoadLimits};
+use lockgate_service::{BrokerLimits, LoadLimits, OidcClaim, OidcProvider};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
@@ -35,11 +35,21 @@ pub struct Settings {
     pub connections_to_private_addresses: bool,
     /// Where browsers reach the server. Empty for the address that it listens on.
     pub public_url: String,
+    pub oidc: OidcSettings,
     pub broker: BrokerLimits,
     pub judge: ModelSettings,
     pub reader: ModelSettings,
     pub load: LoadLimits,
     pub limits: Limits,
+}
+
+/// The client's secret is only ever in the environment.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct OidcSettings {
+    issuer: String,
+    client_id: String,
+    claim: OidcClaim,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -68,6 +78,7 @@ impl Default for Settings {
             webhooks_to_private_addresses: false,
             connections_to_private_addresses: false,
             public_url: String::new(),
+            oidc: OidcSettings::default(),
             broker: BrokerLimits::default(),
             judge: ModelSettings::default(),
             reader: ModelSettings::default(),
@@ -107,6 +118,23 @@ impl Settings {
             }
         }
         Ok(settings)
+    }
+}
+
+impl OidcSettings {
+    pub fn provider(&self) -> Result<Option<OidcProvider>> {
+        if self.issuer.is_empty() && self.client_id.is_empty() {
+            return Ok(None);
+        }
+        ensure!(!self.client_id.is_empty(), "oidc.client_id: is missing");
+        let secret = variable("LOCKGATE_OIDC_CLIENT_SECRET")?;
+        let provider = OidcProvider::new(
+            &self.issuer,
+            &self.client_id,
+            secret.as_deref().map(str::trim),
+            self.claim,
+        );
+        provider.map(Some).map_err(|error| anyhow!("oidc.{error}"))
     }
 }
 

@@ -11,14 +11,14 @@ use lockgate_gate::json::without_bom;
 use lockgate_service::{Caller, Error, Lockgate, Package, Upload};
 use serde::de::DeserializeOwned;
 
-use crate::problem::Problem;
+use crate::{console::session_of, problem::Problem};
 
 /// For a body that holds neither arguments nor tools, and for the rest of one that does.
 pub const SMALL_BODY_BYTES: usize = 64 << 10;
 const TOOLS_BODY_BYTES: usize = 32 << 20;
 const BODY_PATIENCE: Duration = Duration::from_secs(30);
 
-/// The bearer of the request's token. It comes first, so that a stranger's body is never read.
+/// The bearer of the request's token, or of a console session. It comes first, so that a stranger's body is never read.
 pub struct Bearer(pub Caller);
 
 pub struct Path<T>(pub T);
@@ -40,7 +40,10 @@ impl FromRequestParts<Lockgate> for Bearer {
         let tenant = tenant
             .transpose()
             .map_err(|rule| Problem::invalid(format!("Lockgate-Tenant: {rule}")))?;
-        Ok(Self(gate.admit(token(&parts.headers)?, tenant).await?))
+        Ok(Self(match session_of(gate, &parts.headers)? {
+            Some(session) => Box::pin(gate.admit_session(&session, tenant)).await?,
+            None => gate.admit(token(&parts.headers)?, tenant).await?,
+        }))
     }
 }
 

@@ -1,6 +1,7 @@
-//! Lockgate's HTTP API. Each handler only reads its request and calls the service.
+//! Lockgate's HTTP API and console. Each handler only reads its request and calls the service.
 
 mod cancellations;
+mod console;
 mod extract;
 mod problem;
 mod routes;

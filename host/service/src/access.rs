@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lockgate_gate::{Name, RunId};
+use lockgate_gate::{Digest, Name, RunId};
 
 use crate::{Error, Lockgate, Result, Role, auth::SignedIn, load::Ticket, runs::LiveRun};
 
@@ -20,6 +20,8 @@ pub struct Caller {
     pub(crate) identity: Identity,
     /// This request's place among those in flight, if a door asked for one.
     pub(crate) ticket: Option<Arc<Ticket>>,
+    /// The console session that it came by.
+    pub(crate) session: Option<Digest>,
 }
 
 #[derive(Clone, Debug)]
@@ -41,6 +43,8 @@ pub(crate) enum Action {
     ListBundles,
     ReadBundles,
     CreateRun,
+    ListRuns,
+    SeeOverview,
     ReadRun,
     Call,
     SteerRun,
@@ -79,6 +83,8 @@ impl Action {
             Self::ReadBundles => (&[Owner, Publisher, Auditor], "read bundles or their history"),
             Self::ReadDefinitions => (&[Owner, Publisher, Auditor, Client], "read definitions"),
             Self::CreateRun => (&[Owner, Client], "create runs"),
+            Self::ListRuns => (&[Owner, Approver, Auditor], "list runs"),
+            Self::SeeOverview => (&[Owner, Publisher, Approver, Auditor], "see the overview"),
             Self::ReadRun => (&[Owner, Approver, Auditor, Client], "read runs"),
             Self::Call => (&[Owner, Client], "make calls"),
             Self::SteerRun => (&[Owner, Client], "book usage or end a run"),
@@ -140,7 +146,7 @@ impl Caller {
     }
 
     pub(crate) fn new(tenant: Name, identity: Identity) -> Self {
-        Self { tenant, identity, ticket: None }
+        Self { tenant, identity, ticket: None, session: None }
     }
 
     /// The caller's name for the record, if they may do this.

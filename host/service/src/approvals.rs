@@ -180,17 +180,12 @@ impl Lockgate {
         let run = self.run_of(&card).await?;
         let asks =
             evidence.asks_of(id).ok_or_else(|| Error::damaged("a pending card has no asks"))?;
-        let vote = votes::vote_of(&by, is_in, &asks)?;
-        if decision.decision == Vote::Approve {
-            let is_for_the_user = asks.iter().all(|ask| ask.answerer() == Some(&Answerer::User));
-            if !is_for_the_user && self.settings_of(&card.tenant).await?.bar_self_approval {
-                votes::refuse_own_run(&run.frozen, &by)?;
-            }
-            if let Some(call) =
+        let vote = self.permitted_vote(&run, &by, is_in, &asks, decision.decision).await?;
+        if decision.decision == Vote::Approve
+            && let Some(call) =
                 self.cast_unless_last(&run, &card, &evidence, asks, vote.clone()).await?
-            {
-                return Ok(CardDecided { id: id.clone(), status: ApprovalStatus::Pending, call });
-            }
+        {
+            return Ok(CardDecided { id: id.clone(), status: ApprovalStatus::Pending, call });
         }
         let (status, call) = match decision.decision {
             Vote::Approve => {
@@ -202,6 +197,25 @@ impl Lockgate {
             ),
         };
         Ok(CardDecided { id: id.clone(), status, call })
+    }
+
+    pub(crate) async fn permitted_vote(
+        &self,
+        run: &LiveRun,
+        by: &Name,
+        is_in: impl Fn(&Name) -> bool,
+        asks: &[Ask],
+        decision: Vote,
+    ) -> Result<CastVote> {
+        let vote = votes::vote_of(by, is_in, asks)?;
+        let is_for_the_user = asks.iter().all(|ask| ask.answerer() == Some(&Answerer::User));
+        if decision == Vote::Approve
+            && !is_for_the_user
+            && self.settings_of(&run.tenant).await?.bar_self_approval
+        {
+            votes::refuse_own_run(&run.frozen, by)?;
+        }
+        Ok(vote)
     }
 
     /// Does nothing unless the card is pending and overdue.
@@ -232,14 +246,9 @@ impl Lockgate {
             let mut card = cards::claim(tx, &frozen, &id, now_ms).map_err(cards::already)?;
             let before = votes::outstanding(&asks, &card.votes);
             if before.iter().all(|group| vote.groups.contains(group)) {
-                return Ok(None);
+                return Ok::<_, Error>(None);
             }
-            if !before.iter().any(|group| vote.groups.contains(group)) {
-                return Err(Error::Conflict(format!(
-                    "this card now waits only for {}",
-                    votes::listed(&before)
-                )));
-            }
+            votes::counts(&vote, &before)?;
             tx.append(now_ms, Redacted::approval_voted(&card.call_id, &id, &vote.by, &vote.groups));
             let call = tx
                 .call(&card.call_id)
@@ -330,7 +339,7 @@ impl Lockgate {
     }
 
     /// The caller's name, if they may decide this card. No role opens one that is reserved.
-    async fn decider(&self, caller: &Caller, id: &ApprovalId) -> Result<Name> {
+    pub(crate) async fn decider(&self, caller: &Caller, id: &ApprovalId) -> Result<Name> {
         let record =
             self.0.store.approval(id).await?.filter(|record| record.tenant == caller.tenant);
         match (record.and_then(|record| record.reserved_for), caller.person()) {

@@ -49,20 +49,18 @@ impl Lockgate {
 
     /// The caller as they stand now, for work that outlasts a request.
     pub(crate) async fn reauthenticate(&self, caller: &Caller) -> Result<Caller> {
-        match &caller.identity {
-            Identity::Member(member) => {
-                self.member_with_token(
-                    caller.tenant.clone(),
-                    member.token_id.clone(),
-                    member.token_hash,
-                )
-                .await
+        match (caller.session, caller.member().and_then(|member| member.token.clone())) {
+            (Some(session), _) => {
+                self.in_tenant(self.caller_of_session(session).await?, caller.tenant.clone()).await
             }
-            _ => Ok(caller.clone()),
+            (None, Some((id, hash))) => {
+                self.member_with_token(caller.tenant.clone(), id, hash).await
+            }
+            (None, None) => Ok(caller.clone()),
         }
     }
 
-    async fn member_with_token(
+    pub(crate) async fn member_with_token(
         &self,
         tenant: Name,
         token_id: Name,
@@ -81,8 +79,7 @@ impl Lockgate {
                     name: token.member,
                     member,
                     profile: token.profile,
-                    token_id,
-                    token_hash,
+                    token: Some((token_id, token_hash)),
                 };
                 Ok(Caller::new(tenant, Identity::Member(Arc::new(signed_in))))
             }
@@ -91,14 +88,14 @@ impl Lockgate {
     }
 }
 
-/// A member, through one of their tokens.
+/// A member, through one of their tokens or through OpenID Connect.
 #[derive(Debug)]
 pub(crate) struct SignedIn {
     pub name: Name,
     pub member: Member,
     pub profile: Option<Name>,
-    token_id: Name,
-    token_hash: Digest,
+    /// Its name and its digest.
+    pub token: Option<(Name, Digest)>,
 }
 
 /// Each token says where its digest is, so that checking it needs no index of tokens.
@@ -114,7 +111,7 @@ pub(crate) fn new_admin_token() -> String {
     format!("{ADMIN_TOKEN_PREFIX}{}", random_secret())
 }
 
-fn random_secret() -> String {
+pub(crate) fn random_secret() -> String {
     hex::encode(rand::random::<[u8; SECRET_DIGITS / 2]>())
 }
 

@@ -118,6 +118,18 @@ pub(crate) fn load(
         .map_err(|error| Error::Invalid(error.to_string()))
 }
 
+/// The array that was given, or that of the built-in that was named.
+pub(crate) fn tools_text(given: Box<RawValue>) -> Result<String> {
+    Ok(match serde_json::from_str::<&str>(given.get()) {
+        Ok(name) => builtin::tools(name).map_err(|error| Error::invalid("tools", error))?.into(),
+        Err(_) => String::from(Box::<str>::from(given)),
+    })
+}
+
+pub(crate) fn parse_tools(text: &str, limits: &Limits) -> Result<Arc<ToolSet>> {
+    ToolSet::parse(text, limits).map(Arc::new).map_err(|error| Error::Invalid(error.to_string()))
+}
+
 fn weight(bundle: &Bundle, loaded: &LoadedBundle) -> u64 {
     (bundle.blobs().map(|(_, bytes)| bytes.len()).sum::<usize>() + loaded.snapshot_bytes()) as u64
 }
@@ -188,18 +200,12 @@ impl Lockgate {
         text: Box<RawValue>,
     ) -> Result<Arc<ToolSet>> {
         let (catalog, limits) = (&self.0.catalog, *self.limits());
-        let text = match serde_json::from_str::<&str>(text.get()) {
-            Ok(name) => {
-                builtin::tools(name).map_err(|error| Error::invalid("tools", error))?.into()
-            }
-            Err(_) => String::from(Box::<str>::from(text)),
-        };
+        let text = tools_text(text)?;
         let spelling = (tenant.clone(), Digest::of(&text));
         if let Some(digest) = catalog.spellings.get(&spelling) {
             return self.stored_tools(tenant, digest, limits).await;
         }
-        let tools = spawn_blocking(move || ToolSet::parse(&text, &limits)).await?;
-        let tools = Arc::new(tools.map_err(|error| Error::Invalid(error.to_string()))?);
+        let tools = spawn_blocking(move || parse_tools(&text, &limits)).await??;
         self.0.store.put_blob(tenant, tools.digest(), tools.canonical().as_bytes()).await?;
         let entry = (Arc::clone(&tools), tools.canonical().len() as u64);
         catalog.tool_sets.insert((tools.digest(), limits.schema), entry);

@@ -7,7 +7,7 @@ use std::{
 use lockgate_engine::Reporter;
 use lockgate_gate::{Digest, Limits};
 
-use crate::{Advisor, BrokerLimits, Keyring, LoadLimits, Location};
+use crate::{Advisor, BrokerLimits, Keyring, LoadLimits, Location, OidcProvider};
 
 #[derive(Clone)]
 #[non_exhaustive]
@@ -26,6 +26,8 @@ pub struct Config {
     pub connections_to_private_addresses: bool,
     /// Where browsers reach this server. OAuth providers send them back to it.
     pub public_url: String,
+    /// Lets members sign in to the console without a token.
+    pub oidc: Option<OidcProvider>,
     pub broker: BrokerLimits,
     /// Without one, each call that is left to the judge goes to a person.
     pub judge: Option<Advisor>,
@@ -59,6 +61,7 @@ impl Config {
             webhooks_to_private_addresses: false,
             connections_to_private_addresses: false,
             public_url: "http://127.0.0.1:8484".into(),
+            oidc: None,
             broker: BrokerLimits::default(),
             judge: None,
             reader: None,

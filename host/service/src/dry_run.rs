@@ -3,6 +3,7 @@
 
 use std::{
     collections::BTreeSet,
+    fmt,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -75,6 +76,10 @@ struct Replaced<'a> {
 impl DryRun {
     pub fn new(engine: Arc<Engine>, bundle: Arc<LoadedBundle>) -> Self {
         Self { engine, bundle, tallies: Arc::new(Tallies(Cache::new(COUNTERS_KEPT))) }
+    }
+
+    pub fn bundle(&self) -> &lockgate_gate::BundleRef {
+        self.bundle.reference()
     }
 
     /// Judges a call that has no record. Nobody approves.
@@ -330,5 +335,17 @@ impl Standing {
         strictness(self) < strictness(other)
             || (self.verdict == other.verdict
                 && (drops_a_group || (self.falls_back_to_allow && !other.falls_back_to_allow)))
+    }
+}
+
+impl fmt::Display for Standing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { verdict, source, code, reviewers, falls_back_to_allow } = self;
+        let reviewers: String = reviewers.iter().map(|who| format!(", {who}")).collect();
+        let fallback = if *falls_back_to_allow { ", or allow if autonomous" } else { "" };
+        match (verdict, code.as_str()) {
+            (Verdict::Allow, "allowed") => write!(f, "{verdict}"),
+            _ => write!(f, "{verdict} [{source}: {code}{reviewers}{fallback}]"),
+        }
     }
 }

@@ -18,7 +18,11 @@ pub const QUICK_ARGUMENT_BYTES: usize = 64 << 10;
 /// Parsed, the largest arguments can take over 100 MB.
 pub const LARGE_CALLS_AT_ONCE: usize = 4;
 
+/// For people's views, which can be as large and must not take a call's turn.
+const VIEWS_AT_ONCE: usize = 2;
+
 pub struct Lanes {
+    view_turns: Arc<Semaphore>,
     large_turns: Semaphore,
     slow_turns: Arc<Semaphore>,
     guests_at_once: usize,
@@ -43,6 +47,7 @@ impl Lanes {
         let workers = tokio::runtime::Handle::current().metrics().num_workers();
         // Twice the workers leaves room for an embedder's own threads.
         Self {
+            view_turns: Arc::new(Semaphore::new(VIEWS_AT_ONCE)),
             large_turns: Semaphore::new(LARGE_CALLS_AT_ONCE),
             slow_turns: Arc::new(Semaphore::new(slow_turns)),
             guests_at_once: slow_turns + 2 * workers,
@@ -63,6 +68,15 @@ impl Lanes {
         let own_turn = run.large_turn.acquire().await;
         let tenant_turn = Arc::clone(&load.of(&run.tenant).large_turns).acquire_owned().await;
         (own_turn, tenant_turn, self.large_turns.acquire().await)
+    }
+
+    /// Runs `work`, which runs no guest, on a thread of its own.
+    pub async fn viewing<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let turn = Arc::clone(&self.view_turns).acquire_owned().await;
+        spawn_blocking(move || (work(), drop(turn)).0).await?
     }
 
     pub async fn judge(

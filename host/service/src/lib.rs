@@ -31,6 +31,7 @@ mod cards;
 pub mod cases;
 mod catalog;
 mod config;
+mod console;
 mod counters;
 mod data_dir;
 mod decide;
@@ -41,6 +42,7 @@ mod erase;
 mod error;
 mod events;
 mod evidence;
+mod explain;
 mod judge;
 mod keys;
 mod lanes;
@@ -83,6 +85,11 @@ pub use broker::{
 pub use budget::{NewReservation, Reservation, Settlement};
 pub use callback::{ExternalAnswer, Signed};
 pub use config::{Clock, Config};
+pub use console::{
+    Argument, Briefing, ChangedLine, CommonReason, Inbox, InboxEntry, Latency, LineChange,
+    ListedRun, Me, OidcAnswer, OidcClaim, OidcProvider, OidcStart, Overview, OverviewStep, RunList,
+    RunSearch, SESSION_LIFE, Session, Span, TextEdit,
+};
 pub use data_dir::DataDir;
 pub use decide::{CallRequest, WAIT_MAX};
 pub use document::read_document;
@@ -90,6 +97,7 @@ pub use dry_run::{DryRun, Standing};
 pub use error::Error;
 pub use events::{EVENTS_IN_A_PAGE_MAX, EventFeed};
 pub use evidence::{EvaluationRecord, Evidence};
+pub use explain::Step;
 pub use judge::{
     Advisor, Completion, Failure, HttpModel, JudgeCase, Model, Prompt, ResultForAgent, ToolResult,
     Trial,
@@ -104,9 +112,11 @@ use lockgate_store::Store;
 pub use lockgate_store::{ApprovalStatus, CastVote, Location, ReservationStatus};
 pub use new_run::{NewRun, RunCreated, Uncallable};
 pub use rollout::{
-    Activation, BundleHistory, BundleList, BundleName, BundleVersion, Disagreement, Expected, Move,
-    MoveKind, Moved, NewRevocation, RecordedCall, RecordedPage, RecordedQuery, RecordedRun,
-    Revocation, Revoked, ShadowReport, Watcher, WatcherState, WatcherStatus, Writer,
+    Activation, Backtest, BacktestReport, BundleDifference, BundleHistory, BundleList, BundleName,
+    BundleVersion, ChangeExample, ChangeGroup, Changes, Disagreement, Expected, Move, MoveKind,
+    Moved, NewBacktest, NewRevocation, PolicyChange, RecordedCall, RecordedPage, RecordedQuery,
+    RecordedRun, Revocation, Revoked, ShadowReport, TrialCall, Tried, Watcher, WatcherState,
+    WatcherStatus, Writer,
 };
 pub use runs::{Run, RunStatus};
 pub use threads::{
@@ -119,6 +129,7 @@ pub use versions::Versions;
 use crate::{
     broker::Broker,
     catalog::Catalog,
+    console::Tallies,
     counters::Counters,
     judge::Flights,
     keys::Keys,
@@ -153,6 +164,7 @@ struct Shared {
     shadows: Shadows,
     broker: Broker,
     flights: Flights,
+    tallies: Tallies,
     watched: Watched,
     /// Held while the runs that have grown are logged, so that whoever asks next finds them in.
     logging: tokio::sync::Mutex<()>,
@@ -175,6 +187,7 @@ impl Lockgate {
             shadows: Shadows::default(),
             broker: Broker::default(),
             flights: Flights::default(),
+            tallies: Tallies::default(),
             watched: Watched::default(),
             logging: Default::default(),
             stopping: CancellationToken::new(),
@@ -220,6 +233,7 @@ impl Lockgate {
         self.0.broker.tasks.close();
         drop(tokio::time::timeout(CLOSING_PATIENCE, self.0.broker.tasks.wait()).await);
         self.leave_replicas().await;
+        drop(self.write_tallies().await);
         // If this fails, the next server to start logs it.
         drop(self.log_grown().await);
         self.0.store.close().await;

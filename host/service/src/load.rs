@@ -80,13 +80,21 @@ fn places(count: u32) -> Arc<Semaphore> {
 impl Lockgate {
     /// Authenticates one request, and holds a place for it until the caller is dropped.
     pub async fn admit(&self, token: &str, tenant: Option<Name>) -> Result<Caller> {
+        self.admit_as(self.authenticate(token), tenant).await
+    }
+
+    pub(crate) async fn admit_as(
+        &self,
+        authenticate: impl Future<Output = Result<Caller>>,
+        tenant: Option<Name>,
+    ) -> Result<Caller> {
         let load = &self.0.load;
         let refused = |error| (self.0.metrics.refused_for_load.inc(), error).1;
         let in_all = Arc::clone(&load.requests).try_acquire_owned();
         let in_all = in_all.map_err(|_| {
             refused(Error::Unavailable("the server is at its limit of requests in flight".into()))
         })?;
-        let mut caller = self.authenticate(token).await?;
+        let mut caller = authenticate.await?;
         if let Some(tenant) = tenant {
             caller = Box::pin(self.in_tenant(caller, tenant)).await?;
         }

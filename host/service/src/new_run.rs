@@ -264,6 +264,7 @@ impl Lockgate {
         let needs = Needs {
             new_run: Some(record.clone()),
             bundles: frozen.bundles.clone(),
+            terms: crate::console::terms_of(&frozen),
             ..Needs::default()
         };
         let state = self.0.store.transact(&frozen.id, needs, move |tx| {

@@ -3,10 +3,12 @@
 
 use std::{
     net::{IpAddr, Ipv4Addr, SocketAddr},
+    pin::Pin,
     time::Duration,
 };
 
 use lockgate_mcp::Fault;
+use oauth2::{AsyncHttpClient, HttpRequest, HttpResponse};
 use reqwest::{
     Client, Response, Url,
     dns::{Addrs, Name, Resolve, Resolving},
@@ -20,6 +22,7 @@ use crate::{Error, Result};
 pub const PATIENCE: Duration = Duration::from_secs(15);
 /// Under Node's five seconds. A request on a connection that is just closing may or may not arrive.
 const KEPT_ALIVE: Duration = Duration::from_secs(4);
+const OAUTH_ANSWER_BYTES_MAX: usize = 256 << 10;
 
 /// Whether the operator lets one kind of request reach private addresses.
 #[derive(Clone, Copy)]
@@ -27,6 +30,9 @@ pub struct Leave {
     pub is_given: bool,
     pub setting: &'static str,
 }
+
+/// For OAuth and OpenID Connect: a client that checks addresses and follows no redirect.
+pub struct Guarded<'a>(pub &'a Client);
 
 impl Leave {
     pub fn client(self) -> Result<Client> {
@@ -77,6 +83,24 @@ impl Resolve for Leave {
             let found = lookup(name.as_str()).await?;
             leave.permit(found.iter().map(SocketAddr::ip))?;
             Ok(Box::new(found.into_iter()) as Addrs)
+        })
+    }
+}
+
+impl<'c> AsyncHttpClient<'c> for Guarded<'_> {
+    type Error = Fault;
+    type Future = Pin<Box<dyn Future<Output = Result<HttpResponse, Fault>> + Send + 'c>>;
+
+    fn call(&'c self, request: HttpRequest) -> Self::Future {
+        Box::pin(async move {
+            let mut request =
+                reqwest::Request::try_from(request).map_err(|error| Fault::from(&error))?;
+            *request.timeout_mut() = Some(PATIENCE);
+            let response = self.0.execute(request).await.map_err(|error| Fault::from(&error))?;
+            let (status, headers) = (response.status(), response.headers().clone());
+            let mut answer = HttpResponse::new(body(response, OAUTH_ANSWER_BYTES_MAX).await?);
+            (*answer.status_mut(), *answer.headers_mut()) = (status, headers);
+            Ok(answer)
         })
     }
 }

@@ -121,7 +121,7 @@ impl Lockgate {
         pass: &mut Pass<'_>,
         mut judgment: Option<JudgmentRecord>,
     ) -> Result<Result<Passed, Wait>> {
-        let (run, now_ms) = (pass.run, self.now_ms());
+        let (run, now_ms, began) = (pass.run, self.now_ms(), Instant::now());
         let counters = &self.0.counters;
         let view = Arc::new(counters.view(run, now_ms));
         let mut case = Case {
@@ -193,6 +193,10 @@ impl Lockgate {
             match commit {
                 Commit::Stale => {}
                 Commit::Done(decision) => {
+                    if pass.approving.is_none() {
+                        let tool = case.tools.admitting(&case.call.tool).map(|tool| &tool.name);
+                        self.0.tallies.count(&run.tenant, now_ms, tool, &decision, began.elapsed());
+                    }
                     if let Some(evaluation) = shadowed {
                         self.0.shadows.offer(shadows, &case, state, evaluation);
                     }

@@ -89,6 +89,16 @@ pub struct Run {
     pub head: Digest,
 }
 
+impl RunStatus {
+    pub(crate) fn of(progress: &RunProgress) -> Self {
+        match (progress.state.ended, progress.pending_cards) {
+            (true, _) => Self::Ended,
+            (false, 0) => Self::Active,
+            (false, _) => Self::AwaitingApproval,
+        }
+    }
+}
+
 impl Default for LiveRuns {
     fn default() -> Self {
         Self(Cache::new(RUNS_CACHED))
@@ -131,11 +141,7 @@ impl LiveRun {
         let frozen = FrozenRun::clone(&self.frozen);
         Run {
             id: frozen.id,
-            status: match (progress.state.ended, progress.pending_cards) {
-                (true, _) => RunStatus::Ended,
-                (false, 0) => RunStatus::Active,
-                (false, _) => RunStatus::AwaitingApproval,
-            },
+            status: RunStatus::of(progress),
             created_at_ms: frozen.created_at_ms,
             created_by: frozen.created_by,
             invoker: frozen.invoker,

@@ -16,6 +16,7 @@ const COUNTER_GRACE_MS: u64 = 600_000;
 
 const STRAYS_INTERVAL: Duration = Duration::from_secs(300);
 const RETENTION_INTERVAL: Duration = Duration::from_secs(60);
+const TALLIES_INTERVAL: Duration = Duration::from_secs(10);
 
 pub fn start(gate: &Lockgate) {
     repeat(gate, INTERVAL, "expiries", |gate| async move { gate.sweep().await });
@@ -28,6 +29,16 @@ pub fn start(gate: &Lockgate) {
     repeat(gate, RETENTION_INTERVAL, "sessions", |gate| async move {
         gate.0.broker.sessions.close_idle();
         Ok(())
+    });
+    repeat(
+        gate,
+        TALLIES_INTERVAL,
+        "the overview",
+        |gate| async move { gate.write_tallies().await },
+    );
+    repeat(gate, RETENTION_INTERVAL, "the console's old rows", |gate| async move {
+        gate.0.store.forget_sessions(gate.now_ms()).await?;
+        gate.forget_old_tallies().await
     });
     let log_delay = gate.0.config.log_delay;
     repeat(gate, log_delay, "the log", |gate| async move { gate.log_grown().await });

@@ -34,6 +34,14 @@ pub fn vote_of(by: &Name, is_in: impl Fn(&Name) -> bool, asks: &[Ask]) -> Result
     })
 }
 
+/// Fails if an approval would bring the card no nearer.
+pub fn counts(vote: &CastVote, outstanding: &BTreeSet<Name>) -> Result<()> {
+    if outstanding.is_empty() || outstanding.iter().any(|group| vote.groups.contains(group)) {
+        return Ok(());
+    }
+    Err(Error::Conflict(format!("this card now waits only for {}", listed(outstanding))))
+}
+
 pub fn refuse_own_run(run: &FrozenRun, by: &Name) -> Result<()> {
     if run.created_by == *by || run.invoker.as_ref() == Some(by) {
         return Err(Error::Forbidden(
@@ -43,6 +51,6 @@ pub fn refuse_own_run(run: &FrozenRun, by: &Name) -> Result<()> {
     Ok(())
 }
 
-pub fn listed(groups: &BTreeSet<Name>) -> String {
+fn listed(groups: &BTreeSet<Name>) -> String {
     groups.iter().map(|group| format!("`{group}`")).collect::<Vec<_>>().join(" and ")
 }

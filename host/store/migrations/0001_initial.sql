@@ -151,6 +151,8 @@ CREATE TABLE runs (
   id TEXT NOT NULL UNIQUE,
   tenant TEXT NOT NULL,
   token_hash BLOB NOT NULL,
+  -- What a search looks in, in lower case.
+  terms TEXT NOT NULL,
   frozen TEXT NOT NULL,
   created_at_ms BIGINT NOT NULL,
   -- When to look for expired evidence: none is much older than this.
@@ -159,6 +161,7 @@ CREATE TABLE runs (
   held_ms BIGINT NOT NULL DEFAULT 0
 );
 CREATE INDEX runs_by_evidence ON runs (tenant, evidence_since_ms);
+CREATE INDEX runs_by_age ON runs (tenant, number);
 
 CREATE TABLE run_bundles (
     tenant TEXT NOT NULL,
@@ -296,3 +299,23 @@ CREATE TABLE counters (
   expires_at_ms BIGINT
 );
 CREATE INDEX counters_by_expiry ON counters (expires_at_ms) WHERE expires_at_ms IS NOT NULL;
+
+-- The console's sessions and one-time links, by the digest of their secrets. sealed says whose each is.
+CREATE TABLE sessions (
+  digest BLOB PRIMARY KEY,
+  expires_at_ms BIGINT NOT NULL,
+  sealed BLOB NOT NULL
+);
+CREATE INDEX sessions_by_expiry ON sessions (expires_at_ms);
+
+-- Counts for the overview's charts, by the minute and by the hour. They are no part of the record.
+CREATE TABLE tallies (
+  tenant TEXT NOT NULL,
+  period_ms BIGINT NOT NULL,
+  start_ms BIGINT NOT NULL,
+  kind TEXT NOT NULL,
+  name TEXT NOT NULL,
+  total BIGINT NOT NULL,
+  PRIMARY KEY (tenant, period_ms, start_ms, kind, name)
+) WITHOUT ROWID;
+CREATE INDEX tallies_by_age ON tallies (period_ms, start_ms);

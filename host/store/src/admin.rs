@@ -90,6 +90,20 @@ impl Store {
         );
         self.database.fetch_all(select, read_entry).await
     }
+
+    /// Newest first.
+    pub async fn audit_log_before(
+        &self,
+        tenant: &Name,
+        before: u64,
+        limit: u64,
+    ) -> Result<Vec<Entry>> {
+        let select = sql(
+            "SELECT seq, body, hash FROM audit WHERE tenant = ? AND seq < ? ORDER BY seq DESC LIMIT ?",
+            params![tenant, before, limit],
+        );
+        self.database.fetch_all(select, read_entry).await
+    }
 }
 
 impl AdminTx {
@@ -109,6 +123,16 @@ impl AdminTx {
         let mut rows =
             self.transaction.fetch(sql(SELECT_OBJECT, params![&self.tenant, kind, name])).await?;
         rows.first_mut().map(read_object).transpose()
+    }
+
+    /// Each name and value of a kind.
+    pub async fn objects(&mut self, kind: &str) -> Result<Vec<(Name, String)>> {
+        let select = sql(
+            "SELECT name, value FROM objects WHERE tenant = ? AND kind = ?",
+            params![&self.tenant, kind],
+        );
+        let mut rows = self.transaction.fetch(select).await?;
+        rows.iter_mut().map(|row| Ok((row.parsed()?, row.next()?))).collect()
     }
 
     /// Sets or removes an object, and logs who did, with the old value and the new. Setting what

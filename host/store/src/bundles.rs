@@ -184,6 +184,15 @@ impl Store {
         Ok(runs)
     }
 
+    pub async fn latest_run_holding(&self, tenant: &Name, name: &Name) -> Result<Option<RunId>> {
+        let select = sql(
+            "SELECT id FROM run_bundles AS held CROSS JOIN runs \
+             WHERE held.tenant = ? AND name = ? AND number = run ORDER BY run DESC LIMIT 1",
+            params![tenant, name],
+        );
+        self.database.fetch_one(select, Row::parsed).await
+    }
+
     /// Revoked bundles whose runs may not all have ended, with their tenants.
     pub async fn unfinished_revocations(&self) -> Result<Vec<(Name, BundleRef)>> {
         let select = sql("SELECT tenant, name, digest FROM bundles WHERE revoked = 1", []);

@@ -16,8 +16,11 @@ mod read;
 mod records;
 mod replicas;
 mod retention;
+mod search;
+mod sessions;
 mod shadows;
 mod sql;
+mod tallies;
 mod wakeups;
 
 use std::sync::Arc;
@@ -38,8 +41,10 @@ pub use records::{
 };
 pub use replicas::{ReplicaRecord, Warmup};
 pub use retention::{HOLD_KIND, HOLD_ON_ALL};
+pub use search::{FoundRun, RunFilter};
 pub use shadows::{ShadowRecord, ShadowTotals};
 pub use sql::{Location, copy_sqlite};
+pub use tallies::{Tally, TallyKey};
 
 use crate::{commit::Committer, sql::Database, wakeups::Wakeups};
 

@@ -4,14 +4,14 @@ package lockgate
 
 // What a harness needs to instruct the model, and where the run stands.
 type AgentView struct {
-	Holdings     Holdings     `json:"holdings"`
-	Instructions string       `json:"instructions,omitzero"`
-	Kind         RunKind      `json:"kind"`
-	Name         string       `json:"name"`
-	Permissions  Standing     `json:"permissions"`
-	Published    *LoopRef     `json:"published,omitzero"`
-	Role         string       `json:"role"`
-	Sources      []SourceMark `json:"sources"`
+	Holdings     Holdings        `json:"holdings"`
+	Instructions string          `json:"instructions,omitzero"`
+	Kind         RunKind         `json:"kind"`
+	Name         string          `json:"name"`
+	Permissions  HeldPermissions `json:"permissions"`
+	Published    *LoopRef        `json:"published,omitzero"`
+	Role         string          `json:"role"`
+	Sources      []SourceMark    `json:"sources"`
 	// The tools to show the model: those that the run can use or ask for.
 	Tools any `json:"tools"`
 }
@@ -110,6 +110,20 @@ type Grant struct {
 	// The one host or connection that it is for. With none, it is the permission itself, within
 	// the role's limits.
 	Target string `json:"target,omitzero"`
+}
+
+// Where a run stands before a call. Policies get this as JSON.
+type HeldPermissions struct {
+	// The marks that it has really exercised so far.
+	Exercised []Mark `json:"exercised"`
+	// The permissions that it holds now.
+	Held []Permission `json:"held"`
+	// The marks of all that it holds.
+	Marks []Mark `json:"marks"`
+	// The permissions that this call's tool requires.
+	Required []Permission `json:"required"`
+	// The permissions that it has really used so far.
+	Used []Permission `json:"used"`
 }
 
 // It only grows, apart from `yolo`.
@@ -356,20 +370,6 @@ const (
 type SourceMark struct {
 	Path    string `json:"path"`
 	Trusted bool   `json:"trusted"`
-}
-
-// Where a run stands before a call. Policies get this as JSON.
-type Standing struct {
-	// The marks that it has really exercised so far.
-	Exercised []Mark `json:"exercised"`
-	// The permissions that it holds now.
-	Held []Permission `json:"held"`
-	// The marks of all that it holds.
-	Marks []Mark `json:"marks"`
-	// The permissions that this call's tool requires.
-	Required []Permission `json:"required"`
-	// The permissions that it has really used so far.
-	Used []Permission `json:"used"`
 }
 
 type ThreadMessageType string

@@ -8,18 +8,14 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use lockgate_engine::{Bundle, Engine, EngineOptions, Package, Tests, Urgency};
-use lockgate_gate::{
-    Arguments, BundleRef, Call, Digest, Evaluation, FrozenRun, RunId, ToolSet, TrustTier,
-};
-use lockgate_service::{Clock, DryRun, Evidence, RecordedPage, RecordedRun, Standing};
-use serde::Serialize;
+use lockgate_gate::{Arguments, Call, FrozenRun, RunId, ToolSet, TrustTier};
+use lockgate_service::{Backtest, BacktestReport, Clock, DryRun, RecordedPage};
 use tokio::sync::mpsc;
 
-use super::{
-    changes::{Changes, Example, Group, shortened},
-    location::Reach,
-};
+use super::{changes, location::Reach};
 use crate::{Failed, check::input::CallLines, facts::PlaceArgs, files, terminal, time};
+
+const CALLS_BETWEEN_NOTICES: u64 = 200_000;
 
 #[derive(clap::Args)]
 #[group(id = "backtest")]
@@ -53,29 +49,6 @@ pub struct Args {
     place: PlaceArgs,
 }
 
-#[derive(Default)]
-struct Tally {
-    runs: u64,
-    calls: u64,
-    without_evidence: u64,
-    changes: Changes,
-}
-
-#[derive(Serialize)]
-struct Report {
-    candidate: BundleRef,
-    runs: u64,
-    /// Those that were judged again.
-    calls: u64,
-    without_evidence: u64,
-    changed: u64,
-    more_permissive: u64,
-    groups: Vec<Group>,
-}
-
-/// The tool sets of one page, and of the one before.
-type ToolSets = HashMap<Digest, Arc<ToolSet>>;
-
 impl Args {
     pub async fn run(self, reach: &Reach) -> Result<()> {
         let Package { bundle: candidate, tests, .. } = reach.package(&self.candidate).await?;
@@ -99,27 +72,24 @@ impl Args {
                     .bundle,
             ),
         };
-        let against =
-            against.map(|bundle| anyhow::Ok((bundle.reference(), load(&bundle)?))).transpose()?;
-        let tally = match (&self.calls, &against) {
-            (Some(file), Some((_, against))) => {
-                self.of_file(reach, file, &candidate, tests, [against, &dry_run])?
-            }
-            _ => {
-                ensure!(
-                    against.as_ref().is_none_or(|(bundle, _)| bundle.name == *name),
-                    "--against: that bundle is not named `{name}`"
-                );
-                self.of_evidence(reach, &candidate, &dry_run, against).await?
-            }
+        ensure!(
+            self.calls.is_some()
+                || against.as_ref().is_none_or(|bundle| bundle.manifest().name == *name),
+            "--against: that bundle is not named `{name}`"
+        );
+        let backtest = Backtest::new(dry_run, against.as_ref().map(load).transpose()?);
+        let report = match &self.calls {
+            Some(file) => self.of_file(reach, file, &candidate, tests, backtest)?,
+            None => self.of_evidence(reach, &candidate, backtest).await?,
         };
-        let report = tally.into_report(candidate.reference());
-        reach.print(&report, report.lines())?;
+        reach.print(&report, lines(&report))?;
         match report {
             _ if !self.fail_if_more_permissive => Ok(()),
-            Report { calls: 0, .. } => Err(Failed("there was no call to judge".into()).into()),
-            Report { more_permissive: 0, .. } => Ok(()),
-            Report { more_permissive, .. } => {
+            BacktestReport { calls: 0, .. } => {
+                Err(Failed("there was no call to judge".into()).into())
+            }
+            BacktestReport { more_permissive: 0, .. } => Ok(()),
+            BacktestReport { more_permissive, .. } => {
                 Err(Failed(format!("{more_permissive} of the verdicts would be more permissive"))
                     .into())
             }
@@ -130,9 +100,8 @@ impl Args {
         &self,
         reach: &Reach,
         candidate: &Bundle,
-        dry_run: &DryRun,
-        against: Option<(BundleRef, DryRun)>,
-    ) -> Result<Tally> {
+        mut backtest: Backtest,
+    ) -> Result<BacktestReport> {
         let (client, name, since) = (
             reach.client()?,
             candidate.manifest().name.clone(),
@@ -151,30 +120,14 @@ impl Args {
             }
             anyhow::Ok(())
         });
-        let (mut tally, mut tool_sets, mut last_run) = (Tally::default(), ToolSets::new(), None);
-        // Until a run held another version, the record is what that bundle would say.
-        let mut has_diverged = false;
         while let Some(page) = pages.recv().await {
-            tool_sets.retain(|digest, _| page.tool_sets.contains_key(digest));
-            for recorded in page.runs {
-                let FrozenRun { id, tools_digest, limits, .. } = &recorded.run;
-                tally.runs += u64::from(last_run.replace(id.clone()).as_ref() != Some(id));
-                let tools = match tool_sets.get(tools_digest) {
-                    Some(tools) => Arc::clone(tools),
-                    None => Arc::new(ToolSet::parse(
-                        page.tool_sets.get(tools_digest).map_or("", |text| text.get()),
-                        limits,
-                    )?),
-                };
-                tool_sets.insert(*tools_digest, Arc::clone(&tools));
-                has_diverged |= against
-                    .as_ref()
-                    .is_some_and(|(bundle, _)| !recorded.run.bundles.contains(bundle));
-                let against = against.as_ref().filter(|_| has_diverged).map(|(_, dry_run)| dry_run);
-                tally.judge_again(dry_run, against, recorded, &tools)?;
+            let before = backtest.calls();
+            backtest.add_page(page)?;
+            if backtest.calls() / CALLS_BETWEEN_NOTICES > before / CALLS_BETWEEN_NOTICES {
+                terminal::report("backtest", format_args!("{} calls so far", backtest.calls()));
             }
         }
-        fetching.await?.map(|()| tally)
+        fetching.await?.map(|()| backtest.finish())
     }
 
     fn of_file(
@@ -183,8 +136,8 @@ impl Args {
         file: &Path,
         candidate: &Bundle,
         tests: Option<Tests>,
-        sides: [&DryRun; 2],
-    ) -> Result<Tally> {
+        mut backtest: Backtest,
+    ) -> Result<BacktestReport> {
         let (limits, now_ms) = (reach.settings.limits, Clock::default().now_ms());
         let tools = match (&self.tools, tests) {
             (None, Some(tests)) => DryRun::tools_of(&tests, &limits)?,
@@ -211,8 +164,7 @@ impl Args {
         };
         model.autonomous = self.autonomous;
 
-        let (mut lines, mut tally, mut runs) =
-            (CallLines::open(file, &limits)?, Tally::default(), HashMap::new());
+        let (mut lines, mut runs) = (CallLines::open(file, &limits)?, HashMap::new());
         while let Some((_, line)) = lines.next()? {
             let line = line.map_err(|problem| anyhow!("{}: {problem}", lines.place()))?;
             let id = RunId::from_bytes((runs.len() as u128).to_be_bytes());
@@ -228,85 +180,31 @@ impl Args {
                 arguments,
                 site: None,
             };
-            let [before, after] = sides.map(|side| side.judge(run, &tools, &call, now_ms));
-            tally.compare(
-                line.run.as_deref().unwrap_or("-"),
-                &call,
-                Standing::of(&before?),
-                &after?,
-            );
+            backtest.add_call(line.run.as_deref().unwrap_or("-"), run, &tools, &call, now_ms)?;
         }
-        Ok(Tally { runs: runs.len() as u64, ..tally })
+        let mut report = backtest.finish();
+        report.runs = runs.len() as u64;
+        Ok(report)
     }
 }
 
-impl Tally {
-    fn judge_again(
-        &mut self,
-        dry_run: &DryRun,
-        against: Option<&DryRun>,
-        RecordedRun { run, calls, .. }: RecordedRun,
-        tools: &ToolSet,
-    ) -> Result<()> {
-        let run = Arc::new(run);
-        for recorded in calls {
-            let Some(evidence) = recorded.evidence else {
-                self.without_evidence += 1;
-                continue;
-            };
-            let Evidence { tool, arguments, site, evaluations, .. } =
-                serde_json::from_str(evidence.get())?;
-            let arguments = Arguments::parse(Some(arguments.get()), &run.limits)?;
-            let call = Call { id: recorded.tool_call_id, tool, arguments, site };
-            let again = |side: &DryRun| side.judge_again(&run, tools, &call, &evaluations);
-            let instead =
-                against.map(again).transpose()?.flatten().map(|(_, before)| Standing::of(&before));
-            match again(dry_run)? {
-                Some((recorded, after)) => {
-                    self.compare(run.id.as_str(), &call, instead.unwrap_or(recorded), &after)
-                }
-                None => self.without_evidence += 1,
-            }
-        }
-        Ok(())
-    }
-
-    fn compare(&mut self, run: &str, call: &Call, before: Standing, after: &Evaluation) {
-        self.calls += 1;
-        if self.calls.is_multiple_of(200_000) {
-            terminal::report("backtest", format_args!("{} calls so far", self.calls));
-        }
-        self.changes.add(&call.tool, before, Standing::of(after), || Example {
-            run: run.into(),
-            tool_call_id: call.id.clone(),
-            arguments: Some(shortened(call.arguments.text())),
-            message: Some(shortened(&after.outcome.reason.message)),
-        });
-    }
-
-    fn into_report(self, candidate: BundleRef) -> Report {
-        let Self { runs, calls, without_evidence, changes } = self;
-        let groups = changes.into_groups();
-        let changed = groups.iter().map(|group| group.count).sum();
-        let more_permissive =
-            groups.iter().filter(|group| group.more_permissive).map(|group| group.count).sum();
-        Report { candidate, runs, calls, without_evidence, changed, more_permissive, groups }
-    }
-}
-
-impl Report {
-    fn lines(&self) -> Vec<String> {
-        let Self { candidate, runs, calls, without_evidence, changed, more_permissive, groups } =
-            self;
-        let summary = [
-            format!("{}  {}", candidate.digest, candidate.name),
-            format!(
-                "{calls} calls in {runs} runs judged again; {without_evidence} more had no evidence"
-            ),
-            format!(
-                "{changed} verdicts would change, {more_permissive} of them to more permissive"
-            ),
-        ];
-        summary.into_iter().chain(groups.iter().flat_map(Group::lines)).collect()
-    }
+fn lines(report: &BacktestReport) -> Vec<String> {
+    let BacktestReport {
+        candidate,
+        runs,
+        calls,
+        without_evidence,
+        changed,
+        more_permissive,
+        groups,
+        ..
+    } = report;
+    let summary = [
+        format!("{}  {}", candidate.digest, candidate.name),
+        format!(
+            "{calls} calls in {runs} runs judged again; {without_evidence} more had no evidence"
+        ),
+        format!("{changed} verdicts would change, {more_permissive} of them to more permissive"),
+    ];
+    summary.into_iter().chain(groups.iter().flat_map(changes::lines)).collect()
 }

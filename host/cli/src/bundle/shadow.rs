@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use lockgate_gate::Name;
-use lockgate_service::ShadowReport;
+use lockgate_service::{ChangeExample, Changes, ShadowReport};
 use serde_json::json;
 
 use super::{
-    changes::{Changes, Example, Group},
+    changes,
     location::{self, Reach},
     transfer,
 };
@@ -74,7 +74,7 @@ fn lines(report: &ShadowReport) -> Vec<String> {
     );
     let mut changes = Changes::default();
     for found in disagreements {
-        let example = || Example {
+        let example = || ChangeExample {
             run: found.run_id.to_string(),
             tool_call_id: found.tool_call_id.clone(),
             arguments: None,
@@ -87,6 +87,6 @@ fn lines(report: &ShadowReport) -> Vec<String> {
             example,
         );
     }
-    lines.extend(changes.into_groups().iter().flat_map(Group::lines));
+    lines.extend(changes.into_groups().iter().flat_map(changes::lines));
     lines
 }

@@ -7,7 +7,7 @@ use std::{collections::HashMap, path::PathBuf};
 use anyhow::{Context, Result, bail};
 use lockgate_facts::Place;
 use lockgate_gate::{Decision, Name, RunId, TrustTier, Verdict};
-use lockgate_service::{Caller, Config, Definitions, Error, Lockgate, NewRun};
+use lockgate_service::{Caller, Config, Definitions, Error, Lockgate, NewRun, Step};
 use serde::Serialize;
 
 use self::input::{CallLine, CallLines};
@@ -15,7 +15,7 @@ use crate::{
     agents,
     facts::PlaceArgs,
     files,
-    offline::{self, Offline, Reports, Step},
+    offline::{Offline, Reports},
     settings::Settings,
     terminal,
 };
@@ -92,8 +92,11 @@ pub async fn run(args: Args) -> Result<()> {
         match decided {
             Ok((tool, decision)) => {
                 *verdicts.entry(decision.verdict).or_default() += 1;
-                let steps =
-                    args.explain.then(|| offline::steps(&decision, &checker.reports.take()));
+                let steps = args.explain.then(|| {
+                    let reports = checker.reports.take();
+                    let answers = reports.iter().filter_map(|report| report.answer.as_ref());
+                    Step::all((decision.verdict, decision.source, &decision.reason), answers)
+                });
                 print(&args, line, &tool, &decision, steps)?;
             }
             Err(fault @ Error::Unavailable(_)) => return Err(fault).context(lines.place()),

@@ -4,13 +4,13 @@ use std::{path::PathBuf, time::Instant};
 
 use anyhow::Result;
 use lockgate_gate::{Decision, Scope};
-use lockgate_service::{Report, cases::Case};
+use lockgate_service::{Report, Step, cases::Case};
 
 use super::{
     cases::{self, Trial, printed},
     junit::{self, Outcome},
 };
-use crate::{Failed, files, offline::Step, terminal};
+use crate::{Failed, files, terminal};
 
 #[derive(clap::Args)]
 #[group(id = "test")]
@@ -85,7 +85,7 @@ fn account(decision: &Decision, reports: &[Report]) -> Vec<String> {
     let mut lines =
         vec![format!("decision: {verdict} [{source}: {}] {}", reason.code, reason.message)];
     for report in reports {
-        lines.extend(Step::of_policy(report).map(|step| step.to_string()));
+        lines.extend(report.answer.iter().map(|answer| Step::of_policy(answer).to_string()));
         lines.extend(printed(report).map(|line| format!("  {line}")));
     }
     lines

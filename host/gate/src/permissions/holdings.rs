@@ -38,6 +38,7 @@ pub struct Grant {
 
 /// Where a run stands before a call. Policies get this as JSON.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[schema(as = HeldPermissions)]
 #[non_exhaustive]
 pub struct Standing {
     /// The permissions that it holds now.

@@ -7,7 +7,7 @@ use axum::{
 use lockgate_gate::{Name, RunId, permissions::LoopRef};
 use lockgate_service::{
     AgentRole, AgentView, Applied, ApplyOptions, Definitions, Index, Lockgate, Loop, LoopVersion,
-    Named, NewIndex, Page, StoredAgent, Upload, Yolo,
+    Named, NewIndex, Page, Review, StoredAgent, Upload, Yolo,
 };
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -30,6 +30,7 @@ pub fn routes() -> OpenApiRouter<Lockgate> {
         .routes(routes!(list_roles))
         .routes(routes!(remove_role))
         .routes(routes!(list_agents))
+        .routes(routes!(review_agent))
         .routes(routes!(remove_agent))
         .routes(routes!(list_loops))
         .routes(routes!(get_loop, remove_loop))
@@ -81,6 +82,16 @@ async fn list_agents(
     Query(After { after }): Query<After>,
 ) -> Answer<Page<StoredAgent>> {
     Ok(Json(gate.definitions(&caller, after.as_ref()).await?))
+}
+
+/// The review of an agent, with its role and its indexes as they are now.
+#[utoipa::path(get, path = "/v1/agents/{name}/review", tag = "agents", params(("name" = String, Path)), responses((status = OK, body = Review)))]
+async fn review_agent(
+    State(gate): State<Lockgate>,
+    Bearer(caller): Bearer,
+    Path(name): Path<Name>,
+) -> Answer<Review> {
+    Ok(Json(gate.agent_review(&caller, &name).await?))
 }
 
 /// Remove an agent. Its live runs go on.

@@ -4,8 +4,8 @@ use axum::{
 };
 use lockgate_gate::ApprovalId;
 use lockgate_service::{
-    ApprovalQuery, Card, CardDecided, CardDecision, CardPage, Error, ExternalAnswer, Lockgate,
-    Signed,
+    ApprovalQuery, Briefing, Card, CardDecided, CardDecision, CardPage, Error, ExternalAnswer,
+    Inbox, Lockgate, Signed,
 };
 
 use super::Answer;
@@ -34,6 +34,23 @@ pub async fn get_approval(
     Path(id): Path<ApprovalId>,
 ) -> Answer<Card> {
     Ok(Json(gate.approval(&caller, &id).await?))
+}
+
+/// The ids of the pending cards that the caller may see.
+#[utoipa::path(get, path = "/v1/inbox", tag = "approvals", responses((status = OK, body = Inbox)))]
+pub async fn get_inbox(State(gate): State<Lockgate>, Bearer(caller): Bearer) -> Answer<Inbox> {
+    Ok(Json(gate.inbox(&caller).await?))
+}
+
+/// A card laid out for a person: its arguments as text, its edits, what it touches, and whether the caller can decide it.
+#[utoipa::path(get, path = "/v1/approvals/{id}/briefing", tag = "approvals", params(("id" = String, Path)),
+    responses((status = OK, body = Briefing)))]
+pub async fn get_briefing(
+    State(gate): State<Lockgate>,
+    Bearer(caller): Bearer,
+    Path(id): Path<ApprovalId>,
+) -> Answer<Briefing> {
+    Ok(Json(gate.briefing(&caller, &id).await?))
 }
 
 /// Approve or deny a card. On approval the whole gate runs again.

@@ -31,6 +31,18 @@ pub struct Paging {
     limit: Option<u64>,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct AuditPaging {
+    /// Start after this `seq`.
+    after: Option<u64>,
+    /// Instead, go back from this `seq`, newest first. `next` is then the next `before`.
+    before: Option<u64>,
+    /// The most events in a page: 1 to 1000, and 1000 by default.
+    limit: Option<u64>,
+}
+
 #[derive(Serialize, ToSchema)]
 pub struct EventPage {
     /// Each has `seq`, `at_ms` and `hash`. A run's also have `run_id`, `type` and their type's own fields.
@@ -65,14 +77,19 @@ pub async fn list_events(
 }
 
 /// A page of the tenant's administrative changes, each with `by`, `kind`, `name`, `old` and `new`.
-#[utoipa::path(get, path = "/v1/audit", tag = "ledger", params(Paging), responses((status = OK, body = EventPage)))]
+#[utoipa::path(get, path = "/v1/audit", tag = "ledger", params(AuditPaging), responses((status = OK, body = EventPage)))]
 pub async fn list_audit_log(
     State(gate): State<Lockgate>,
     Bearer(caller): Bearer,
-    Query(paging): Query<Paging>,
+    Query(AuditPaging { after, before, limit }): Query<AuditPaging>,
 ) -> Answer<EventPage> {
-    let limit = paging.limit()?;
-    page(gate.audit_log(&caller, paging.after.unwrap_or(0), limit).await?, limit)
+    let limit = Paging { after, limit }.limit()?;
+    let entries = match (after, before) {
+        (None, Some(before)) => gate.audit_log_before(&caller, before, limit).await?,
+        (_, None) => gate.audit_log(&caller, after.unwrap_or(0), limit).await?,
+        _ => return Err(Problem::invalid("before: give it or `after`, and not both")),
+    };
+    page(entries, limit)
 }
 
 impl Paging {

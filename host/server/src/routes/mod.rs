@@ -17,6 +17,7 @@ mod models;
 mod runs;
 mod status;
 mod threads;
+mod trials;
 
 use axum::{
     Extension, Router,
@@ -46,7 +47,7 @@ type Created<T> = Result<(StatusCode, axum::Json<T>), Problem>;
 #[openapi(
     info(title = "Lockgate", description = "Answers an AI agent's tool calls. On any error, do not run the call."),
     security(("bearer" = [])),
-    components(schemas(Problem, lockgate_service::ApprovalStatus))
+    components(schemas(Problem, lockgate_service::ApprovalStatus, lockgate_service::Span))
 )]
 struct Api;
 
@@ -56,7 +57,9 @@ fn api() -> OpenApiRouter<Lockgate> {
         .routes(routes!(status::document))
         .routes(routes!(status::ready))
         .routes(routes!(status::metrics))
-        .routes(routes!(runs::create_run))
+        .routes(routes!(status::get_me))
+        .routes(routes!(status::get_overview))
+        .routes(routes!(runs::list_runs, runs::create_run))
         .routes(routes!(runs::get_run))
         .routes(routes!(runs::end_run))
         .routes(routes!(calls::decide_call))
@@ -90,6 +93,8 @@ fn api() -> OpenApiRouter<Lockgate> {
         .routes(routes!(budget::release))
         .routes(routes!(approvals::list_approvals))
         .routes(routes!(approvals::get_approval))
+        .routes(routes!(approvals::get_inbox))
+        .routes(routes!(approvals::get_briefing))
         .routes(routes!(approvals::decide_approval))
         .routes(routes!(approvals::answer_externally))
         .routes(routes!(events::list_audit_log))
@@ -98,6 +103,7 @@ fn api() -> OpenApiRouter<Lockgate> {
         .merge(audit::routes())
         .merge(bundles::routes())
         .merge(connections::routes())
+        .merge(trials::routes())
 }
 
 fn relayed(Relayed { status, headers, body, .. }: Relayed) -> Response {
@@ -106,6 +112,7 @@ fn relayed(Relayed { status, headers, body, .. }: Relayed) -> Response {
 
 pub fn router(gate: Lockgate) -> Router {
     Router::from(api())
+        .merge(crate::console::routes(&gate))
         .fallback(async || Problem::from(Error::NotFound("route")))
         .method_not_allowed_fallback(async || {
             Problem::new(

@@ -4,10 +4,20 @@ use axum::{
     http::StatusCode,
 };
 use lockgate_gate::RunId;
-use lockgate_service::{Lockgate, NewRun, Run, RunCreated, Upload};
+use lockgate_service::{Lockgate, NewRun, Run, RunCreated, RunList, RunSearch, Upload};
 
 use super::{Answer, Created};
-use crate::extract::{Bearer, Path, upload};
+use crate::extract::{Bearer, Path, Query, upload};
+
+/// A page of the tenant's runs, newest first.
+#[utoipa::path(get, path = "/v1/runs", tag = "runs", params(RunSearch), responses((status = OK, body = RunList)))]
+pub async fn list_runs(
+    State(gate): State<Lockgate>,
+    Bearer(caller): Bearer,
+    Query(query): Query<RunSearch>,
+) -> Answer<RunList> {
+    Ok(Json(gate.runs(&caller, query).await?))
+}
 
 /// Create a run, freezing its bundle, tools, tier and mode.
 #[utoipa::path(post, path = "/v1/runs", tag = "runs", request_body = NewRun,

@@ -1,13 +1,28 @@
 use std::sync::LazyLock;
 
 use axum::{
+    Json,
     extract::State,
     http::{HeaderMap, header},
     response::IntoResponse,
 };
-use lockgate_service::{Error, Lockgate};
+use lockgate_service::{Error, Lockgate, Me, Overview, Span};
+use serde::Deserialize;
+use utoipa::IntoParams;
 
-use crate::{extract, problem::Problem};
+use super::Answer;
+use crate::{
+    extract::{self, Bearer, Query},
+    problem::Problem,
+};
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct Spanning {
+    /// The last hour by default.
+    span: Option<Span>,
+}
 
 /// Whether the gate can decide.
 #[utoipa::path(get, path = "/healthz", tag = "server", security(()), responses((status = OK, body = String)))]
@@ -40,6 +55,22 @@ pub async fn metrics(
         [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
         text,
     ))
+}
+
+/// Who the caller is, if they are a person.
+#[utoipa::path(get, path = "/v1/me", tag = "server", responses((status = OK, body = Me)))]
+pub async fn get_me(Bearer(caller): Bearer) -> Answer<Me> {
+    Ok(Json(caller.me()?))
+}
+
+/// How the tenant's calls were first answered, and how fast. These counts are no part of the record.
+#[utoipa::path(get, path = "/v1/overview", tag = "server", params(Spanning), responses((status = OK, body = Overview)))]
+pub async fn get_overview(
+    State(gate): State<Lockgate>,
+    Bearer(caller): Bearer,
+    Query(Spanning { span }): Query<Spanning>,
+) -> Answer<Overview> {
+    Ok(Json(gate.overview(&caller, span.unwrap_or_default()).await?))
 }
 
 /// This document.

@@ -16,6 +16,7 @@ use crate::{
 
 const TOKEN_SECONDS_DEFAULT: u64 = 90 * 86_400;
 const TOKEN_SECONDS_MAX: u64 = 3_650 * 86_400;
+const IDENTITY_BYTES_MAX: usize = 320;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -42,6 +43,8 @@ pub struct NewMember {
     pub groups: BTreeSet<Name>,
     /// The only bundle names that they may publish. Null for any.
     pub bundles: Option<BTreeSet<Name>>,
+    /// Who they are to the server's OpenID Connect provider: their email address, or their `sub`.
+    pub oidc: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -52,6 +55,8 @@ pub struct Member {
     pub roles: BTreeSet<Role>,
     pub groups: BTreeSet<Name>,
     pub bundles: Option<BTreeSet<Name>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub oidc: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, ToSchema)]
@@ -96,8 +101,24 @@ pub(crate) fn new_name(now_ms: u64) -> Result<Name> {
     hex::encode(new_id(now_ms)).parse().map_err(Error::damaged)
 }
 
+fn check_identity(identity: &str, of: &Name, members: &[(Name, String)]) -> Result<()> {
+    let is_odd = |letter: char| letter.is_whitespace() || letter.is_control();
+    if !(1..=IDENTITY_BYTES_MAX).contains(&identity.len()) || identity.contains(is_odd) {
+        return Err(Error::invalid(
+            "oidc",
+            format!("expected 1 to {IDENTITY_BYTES_MAX} bytes, without spaces"),
+        ));
+    }
+    for (other, member) in members.iter().filter(|(other, _)| other != of) {
+        if Member::read(member)?.oidc.is_some_and(|theirs| theirs.eq_ignore_ascii_case(identity)) {
+            return Err(Error::Conflict(format!("oidc: `{other}` signs in as that already")));
+        }
+    }
+    Ok(())
+}
+
 impl Lockgate {
-    /// Adds a member, or replaces their roles, groups and bundles. Their tokens follow at once.
+    /// Adds a member, or replaces all that is set for them. Their tokens follow at once.
     pub async fn put_member(
         &self,
         caller: &Caller,
@@ -114,13 +135,22 @@ impl Lockgate {
                 "`watcher` and `lockgate` stand for the server on the record",
             ));
         }
+        if let Some(identity) = &new.oidc {
+            check_identity(identity, name, &edit.tx.objects(Member::KIND).await?)?;
+        }
         let id = match edit.get::<Member>(name).await? {
             Some(earlier) => earlier.id,
             None => new_name(edit.now_ms)?,
         };
         edit.put(
             name,
-            Member { id, roles: new.roles, groups: new.groups, bundles: new.bundles },
+            Member {
+                id,
+                roles: new.roles,
+                groups: new.groups,
+                bundles: new.bundles,
+                oidc: new.oidc,
+            },
             None,
         )
         .await

@@ -110,6 +110,21 @@ impl Lockgate {
         Ok(self.0.store.audit_log(&caller.tenant, after, limit.min(EVENTS_IN_A_PAGE_MAX)).await?)
     }
 
+    /// Newest first.
+    pub async fn audit_log_before(
+        &self,
+        caller: &Caller,
+        before: u64,
+        limit: u64,
+    ) -> Result<Vec<Entry>> {
+        caller.may(Action::Audit)?;
+        Ok(self
+            .0
+            .store
+            .audit_log_before(&caller.tenant, before, limit.min(EVENTS_IN_A_PAGE_MAX))
+            .await?)
+    }
+
     pub(crate) async fn page<T: Object>(
         &self,
         tenant: &Name,

@@ -10,7 +10,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::{Definitions, StoredAgent, observe_indexes, resolve::catalogue, watched_indexes};
+use super::{
+    Definitions, Review, StoredAgent, observe_indexes,
+    resolve::{Resolved, catalogue},
+    watched_indexes,
+};
 use crate::{
     Caller, Error, Lockgate, NewRun, Result,
     access::{ADMIN, Action},
@@ -126,7 +130,24 @@ impl Lockgate {
         Ok(Some((RunAgent { kind, user, published, instructions, bounds }, tools)))
     }
 
+    /// What one of the tenant's agents could hold, with its role and its indexes as they are now.
+    pub async fn agent_review(&self, caller: &Caller, name: &Name) -> Result<Review> {
+        caller.may(Action::ReadDefinitions)?;
+        let (_, resolved) = self.resolved_agent(&caller.tenant, name).await?;
+        Ok(resolved.map_or_else(Review::refusing, |resolved| resolved.review()))
+    }
+
     async fn console_agent(&self, tenant: &Name, name: &Name) -> Result<(Definitions, Bounds)> {
+        let (definitions, resolved) = self.resolved_agent(tenant, name).await?;
+        let mut resolved = resolved.map_err(|problems| Error::Conflict(problems.join("\n")))?;
+        Ok((definitions, resolved.agents.remove(name).ok_or(Error::NotFound("agent"))?))
+    }
+
+    async fn resolved_agent(
+        &self,
+        tenant: &Name,
+        name: &Name,
+    ) -> Result<(Definitions, Result<Resolved, Vec<String>>)> {
         let StoredAgent { agent, own_tools } =
             self.object(tenant, name).await?.ok_or(Error::NotFound("agent"))?;
         let definitions = Definitions {
@@ -137,8 +158,7 @@ impl Lockgate {
         let resolved = self
             .resolved(definitions.clone(), self.surroundings(tenant, &definitions).await?)
             .await?;
-        let mut resolved = resolved.map_err(|problems| Error::Conflict(problems.join("\n")))?;
-        Ok((definitions, resolved.agents.remove(name).ok_or(Error::NotFound("agent"))?))
+        Ok((definitions, resolved))
     }
 
     pub async fn run_agent(&self, caller: &Caller, run: &RunId) -> Result<AgentView> {

@@ -1,14 +1,14 @@
 //! OAuth for connections: the authorization code flow with PKCE, and refreshing.
 
-use std::{pin::Pin, time::Duration};
+use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use lockgate_gate::{ConnectionKind, Name};
 use lockgate_mcp::Fault;
 use oauth2::{
-    AsyncHttpClient, AuthType, AuthUrl, AuthorizationCode, ClientId, ClientSecret, CsrfToken,
-    EndpointNotSet, EndpointSet, HttpRequest, HttpResponse, PkceCodeChallenge, PkceCodeVerifier,
-    RedirectUrl, RefreshToken, RequestTokenError, Scope, TokenResponse, TokenUrl,
+    AuthType, AuthUrl, AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointNotSet,
+    EndpointSet, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, RefreshToken, RequestTokenError,
+    Scope, TokenResponse, TokenUrl,
     basic::{BasicClient, BasicErrorResponseType, BasicRequestTokenError, BasicTokenResponse},
 };
 use serde::{Deserialize, Serialize};
@@ -23,7 +23,7 @@ use super::{
 use crate::{
     Caller, Error, Lockgate, Named, Result,
     access::{Action, ITSELF},
-    outbound::{self, Leave},
+    outbound::{self, Guarded, Leave},
 };
 
 const CALLBACK_PATH: &str = "/v1/oauth/callback";
@@ -32,7 +32,6 @@ const AUTHORIZATION_MS: u64 = 600_000;
 const EARLY_MS: u64 = 60_000;
 /// Refresh tokens are often good for one use, so only one server may spend it.
 const RENEWAL_LEASE_MS: u64 = 2 * outbound::PATIENCE.as_millis() as u64;
-const ANSWER_BYTES_MAX: usize = 256 << 10;
 const STATE_PLACE: &[u8] = b"oauth/state";
 
 type Endpoints =
@@ -83,9 +82,6 @@ struct Pending {
     expires_at_ms: u64,
 }
 
-/// The client that checks addresses and follows no redirect.
-struct Guarded<'a>(&'a reqwest::Client);
-
 impl OAuthClient {
     pub(super) async fn check(&self, leave: Leave) -> Result<()> {
         leave
@@ -116,24 +112,6 @@ impl Tokens {
             refresh: answer.refresh_token().map(|token| token.secret().clone()).or(earlier_refresh),
             due_at_ms: life_ms.map(|life| now_ms.saturating_add(life - EARLY_MS.min(life / 2))),
         }
-    }
-}
-
-impl<'c> AsyncHttpClient<'c> for Guarded<'_> {
-    type Error = Fault;
-    type Future = Pin<Box<dyn Future<Output = Result<HttpResponse, Fault>> + Send + 'c>>;
-
-    fn call(&'c self, request: HttpRequest) -> Self::Future {
-        Box::pin(async move {
-            let mut request =
-                reqwest::Request::try_from(request).map_err(|error| Fault::from(&error))?;
-            *request.timeout_mut() = Some(outbound::PATIENCE);
-            let response = self.0.execute(request).await.map_err(|error| Fault::from(&error))?;
-            let (status, headers) = (response.status(), response.headers().clone());
-            let mut answer = HttpResponse::new(outbound::body(response, ANSWER_BYTES_MAX).await?);
-            (*answer.status_mut(), *answer.headers_mut()) = (status, headers);
-            Ok(answer)
-        })
     }
 }
 

@@ -1,7 +1,11 @@
 //! Shipping a bundle: pushing it, moving its name, trying it in shadow, and revoking it.
 
+mod backtest;
+mod changes;
+mod diff;
 mod history;
 mod names;
+mod playground;
 mod push;
 mod recorded;
 mod replicas;
@@ -10,8 +14,12 @@ mod shadow;
 mod shadow_worker;
 mod watcher;
 
+pub use backtest::{Backtest, BacktestReport, NewBacktest};
+pub use changes::{ChangeExample, ChangeGroup, Changes};
+pub use diff::{BundleDifference, PolicyChange};
 pub use history::{BundleHistory, BundleList, BundleName, BundleVersion};
 pub use names::{Activation, Expected, Move, MoveKind, Moved, Writer};
+pub use playground::{TrialCall, Tried};
 pub(crate) use push::usable;
 pub use recorded::{RecordedCall, RecordedPage, RecordedQuery, RecordedRun};
 pub(crate) use replicas::Replica;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lockgate_engine::{SIGNATURES_MAX, Urgency};
+use lockgate_engine::{SIGNATURES_MAX, Tests, Urgency};
 use lockgate_gate::{BundleRef, Digest, Name};
 use lockgate_store::BundleRecord;
 use tokio::task::spawn_blocking;
@@ -187,14 +187,24 @@ impl Lockgate {
         self.try_out(self.stored_package(tenant, record).await?, urgency).await
     }
 
-    async fn stored_package(&self, tenant: &Name, record: &BundleRecord) -> Result<Package> {
+    pub(super) async fn stored_package(
+        &self,
+        tenant: &Name,
+        record: &BundleRecord,
+    ) -> Result<Package> {
         let mut package = Package::from(self.stored_bundle(tenant, record.bundle.digest).await?);
         package.signatures = signatures_of(record)?;
-        if let Some(digest) = record.tests {
-            package.tests = serde_json::from_slice(&self.0.store.blob(tenant, digest).await?)
-                .map_err(Error::damaged)?;
-        }
+        package.tests = self.stored_tests(tenant, record).await?;
         Ok(package)
+    }
+
+    pub(super) async fn stored_tests(
+        &self,
+        tenant: &Name,
+        record: &BundleRecord,
+    ) -> Result<Option<Tests>> {
+        let Some(digest) = record.tests else { return Ok(None) };
+        serde_json::from_slice(&self.0.store.blob(tenant, digest).await?).map_err(Error::damaged)
     }
 
     async fn try_out(&self, package: Package, urgency: Urgency) -> Result<()> {

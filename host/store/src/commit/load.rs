@@ -32,13 +32,14 @@ impl WorkingSet {
     }
 
     async fn create_runs(&mut self, transaction: &mut Transaction, group: &[Job]) -> Result<()> {
-        let insert = "INSERT INTO runs (id, tenant, token_hash, frozen, created_at_ms, evidence_since_ms) {rows} RETURNING id, number";
+        let insert = "INSERT INTO runs (id, tenant, token_hash, terms, frozen, created_at_ms, evidence_since_ms) {rows} RETURNING id, number";
         let runs = group.iter().filter_map(|job| {
             let run = job.needs.new_run.as_ref()?;
             Some(params![
                 &job.run,
                 &run.tenant,
                 run.token_hash.as_bytes(),
+                job.needs.terms.as_str(),
                 run.frozen.as_str(),
                 run.created_at_ms,
                 run.created_at_ms

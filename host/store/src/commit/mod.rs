@@ -28,6 +28,8 @@ pub struct Needs {
     pub new_run: Option<RunRecord>,
     /// The bundles that the new run holds.
     pub bundles: Vec<BundleRef>,
+    /// What a search finds the new run by.
+    pub terms: String,
     pub call: Option<CallId>,
     pub approval: Option<ApprovalId>,
     /// Each of the run's pending cards, and its call.

@@ -97,6 +97,18 @@ impl Database {
         transaction.commit().await.map(|()| changed)
     }
 
+    /// `rows` is a table and a condition. Reading first keeps an idle server from taking the write lock.
+    pub async fn delete_if_any(&self, rows: &str, params: Vec<Param>) -> Result<()> {
+        if !self
+            .fetch(sql(format!("SELECT 1 FROM {rows} LIMIT 1"), params.clone()))
+            .await?
+            .is_empty()
+        {
+            self.execute(sql(format!("DELETE FROM {rows}"), params)).await?;
+        }
+        Ok(())
+    }
+
     pub async fn close(&self) {
         match self {
             Self::Sqlite(pools) => pools.close().await,

@@ -228,37 +228,6 @@ class SourceMark(TypedDict):
     trusted: bool
 
 
-class Standing(TypedDict):
-    """
-    Where a run stands before a call. Policies get this as JSON.
-    """
-
-    exercised: list[Mark]
-    """
-    The marks that it has really exercised so far.
-    """
-
-    held: list[Permission]
-    """
-    The permissions that it holds now.
-    """
-
-    marks: list[Mark]
-    """
-    The marks of all that it holds.
-    """
-
-    required: list[Permission]
-    """
-    The permissions that this call's tool requires.
-    """
-
-    used: list[Permission]
-    """
-    The permissions that it has really used so far.
-    """
-
-
 ThreadMessageType: TypeAlias = Literal["delegation", "report"]
 
 
@@ -308,6 +277,37 @@ class Grant(TypedDict):
     """
     The one host or connection that it is for. With none, it is the permission itself, within
     the role's limits.
+    """
+
+
+class HeldPermissions(TypedDict):
+    """
+    Where a run stands before a call. Policies get this as JSON.
+    """
+
+    exercised: list[Mark]
+    """
+    The marks that it has really exercised so far.
+    """
+
+    held: list[Permission]
+    """
+    The permissions that it holds now.
+    """
+
+    marks: list[Mark]
+    """
+    The marks of all that it holds.
+    """
+
+    required: list[Permission]
+    """
+    The permissions that this call's tool requires.
+    """
+
+    used: list[Permission]
+    """
+    The permissions that it has really used so far.
     """
 
 
@@ -435,7 +435,7 @@ class AgentView(TypedDict):
     instructions: NotRequired[str | None]
     kind: RunKind
     name: str
-    permissions: Standing
+    permissions: HeldPermissions
     published: NotRequired[LoopRef | None]
     role: str
     sources: list[SourceMark]

@@ -8,7 +8,7 @@ interface components {
             instructions?: string | null;
             kind: components["schemas"]["RunKind"];
             name: string;
-            permissions: components["schemas"]["Standing"];
+            permissions: components["schemas"]["HeldPermissions"];
             published?: components["schemas"]["LoopRef"] | null;
             role: string;
             sources: components["schemas"]["SourceMark"][];
@@ -103,6 +103,19 @@ interface components {
              *     the role's limits.
              */
             target?: string | null;
+        };
+        /** @description Where a run stands before a call. Policies get this as JSON. */
+        HeldPermissions: {
+            /** @description The marks that it has really exercised so far. */
+            exercised: components["schemas"]["Mark"][];
+            /** @description The permissions that it holds now. */
+            held: components["schemas"]["Permission"][];
+            /** @description The marks of all that it holds. */
+            marks: components["schemas"]["Mark"][];
+            /** @description The permissions that this call's tool requires. */
+            required: components["schemas"]["Permission"][];
+            /** @description The permissions that it has really used so far. */
+            used: components["schemas"]["Permission"][];
         };
         /** @description It only grows, apart from `yolo`. */
         Holdings: {
@@ -281,19 +294,6 @@ interface components {
             path: string;
             trusted: boolean;
         };
-        /** @description Where a run stands before a call. Policies get this as JSON. */
-        Standing: {
-            /** @description The marks that it has really exercised so far. */
-            exercised: components["schemas"]["Mark"][];
-            /** @description The permissions that it holds now. */
-            held: components["schemas"]["Permission"][];
-            /** @description The marks of all that it holds. */
-            marks: components["schemas"]["Mark"][];
-            /** @description The permissions that this call's tool requires. */
-            required: components["schemas"]["Permission"][];
-            /** @description The permissions that it has really used so far. */
-            used: components["schemas"]["Permission"][];
-        };
         /** @enum {string} */
         ThreadMessageType: "delegation" | "report";
         /**
@@ -335,6 +335,7 @@ export type Decision = components['schemas']['Decision'];
 export type Executed = components['schemas']['Executed'];
 export type ExecutionStatus = components['schemas']['ExecutionStatus'];
 export type Grant = components['schemas']['Grant'];
+export type HeldPermissions = components['schemas']['HeldPermissions'];
 export type Holdings = components['schemas']['Holdings'];
 export type Intent = components['schemas']['Intent'];
 export type IntentType = components['schemas']['IntentType'];
@@ -357,7 +358,6 @@ export type RunCreated = components['schemas']['RunCreated'];
 export type RunKind = components['schemas']['RunKind'];
 export type Source = components['schemas']['Source'];
 export type SourceMark = components['schemas']['SourceMark'];
-export type Standing = components['schemas']['Standing'];
 export type ThreadMessageType = components['schemas']['ThreadMessageType'];
 export type TrustTier = components['schemas']['TrustTier'];
 export type Turn = components['schemas']['Turn'];

@@ -1,4 +1,4 @@
-//! `lockgate demo`: the real gate and a real Wasm policy, on a store in memory.
+//! A walk through each stage, in the terminal.
 
 use std::sync::Arc;
 
@@ -13,8 +13,8 @@ use serde_json::json;
 
 use crate::{Failed, terminal::line};
 
-const AIRLINE: &[u8] = include_bytes!("../../../examples/airline/airline.wasm");
-const TOOLS: &str = include_str!("../../../examples/airline/tools.json");
+const AIRLINE: &[u8] = include_bytes!("../../../../examples/airline/airline.wasm");
+const TOOLS: &str = include_str!("../../../../examples/airline/tools.json");
 
 struct Demo {
     gate: Lockgate,
@@ -58,7 +58,8 @@ pub async fn run() -> Result<()> {
 
     demo.audit(&older).await?;
 
-    heading("Next, in a checkout: lockgate check --bundle examples/refunds \\")?;
+    heading("To see the console on a living example: lockgate demo --serve")?;
+    line("Next, in a checkout: lockgate check --bundle examples/refunds \\")?;
     line("    --tools examples/refunds/tools.json examples/refunds/calls.jsonl")
 }
 

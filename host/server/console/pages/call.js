@@ -1,0 +1,90 @@
+// A call as its approver sees it: what it touches, its edits, and every argument.
+
+/** @import { Api, Child, Facts } from '../types.js' */
+import { h } from '../dom.js';
+import { count, plural, words } from '../format.js';
+import { hasUnseen } from '../text.js';
+import { disclosure, notice } from '../view.js';
+import { badge, code, diff, muted, pairs, unifiedDiff } from '../widgets.js';
+
+const ACCESS = { read: 'Reads', write: 'Writes', delete: 'Deletes', unknown: 'May use' };
+const SIGNS = { kept: ' ', removed: '-', added: '+' };
+/** @type {Record<string, string>} */
+const EFFECTS = {
+  run: 'runs code',
+  run_input: 'runs its input',
+  network: 'network',
+  environment: 'shows the environment',
+  privilege: 'as another user',
+  change: 'changes state',
+  unknown: 'not known',
+  delete: 'deletes',
+};
+/** A longer text scrolls, and says how long it is. */
+const LINES_SHOWN = 24;
+const CHARACTERS_SHOWN = 1500;
+
+/** @param {Facts['commands'][number]} command */
+function commandLine({ words: parts, variables, effects }) {
+  const all = [...variables.map(({ name, value }) => `${name}=${value}`), ...parts];
+  return h('div', { class: 'row' },
+    h('span', { class: 'words' }, all.map((part) => code(part || '""'))),
+    effects.filter((effect) => effect in EFFECTS).map((effect) => badge('warn', EFFECTS[effect])));
+}
+
+/** @param {Facts['paths'][number]} fact */
+function pathLine(fact) {
+  return h('div', { class: 'row' },
+    code(fact.path),
+    fact.recursive && muted('and all beneath it'),
+    fact.through?.length ? muted('by way of ', fact.through.map((link) => code(link))) : null,
+    fact.secret && badge('bad', 'secret'),
+    fact.protected && badge('bad', 'protected'),
+    !fact.workspace && badge('warn', 'outside the workspace'));
+}
+
+/** @param {Facts} facts @param {string | null | undefined} directory */
+function touches(facts, directory) {
+  /** @type {[Child, Child][]} */
+  const paths = Object.entries(ACCESS).map(([access, label]) => [label, facts.paths.filter((fact) => fact.access === access).map(pathLine)]);
+  return h('div', { class: 'touches in-order' }, pairs([
+    ['Runs', facts.commands.filter((command) => command.words.length || command.variables.length).map(commandLine)],
+    ['In', directory && code(directory)],
+    ...paths,
+    ['Reaches', facts.urls.map(({ host, url }) => h('div', { class: 'row' }, h('strong', {}, code(host)), muted(url)))],
+  ]));
+}
+
+/** @param {string} text @param {Child} content */
+function bounded(text, content) {
+  const lines = text.split('\n').length;
+  if (lines <= LINES_SHOWN && text.length <= CHARACTERS_SHOWN) return content;
+  return [h('div', { class: 'long', tabindex: 0 }, content), badge('warn', `${plural(lines, 'line')}, ${count(text.length)} characters: scroll to read all`)];
+}
+
+/** @param {Api['Argument']} argument @returns {[Child, Child]} */
+function argument({ name, text, is_string: isString }) {
+  const isPatch = isString && name === 'patch' && text.length < 200_000;
+  // Quoted, where the bare text could pass for another type or hide its ends.
+  const isQuoted = isString && /^$|^\s|[ \t]$|^(true|false|null)$|^[-\d[{"]/.test(text);
+  const content = isPatch ? unifiedDiff(text.split('\n')) : h('pre', { class: isQuoted ? 'quoted' : isString ? '' : 'json' }, text);
+  return [code(name), bounded(text, content)];
+}
+
+/** @param {Api['Briefing']} briefing */
+export function callOf({ arguments: all, edits, facts: given, directory }) {
+  if (!all) return notice('plain', 'This call’s arguments are no longer kept.');
+  const facts = /** @type {Facts | null} */ (/** @type {unknown} */ (given));
+  const [inEdits, rest] = [true, false].map((wanted) => all.filter((each) => each.is_in_edits === wanted));
+  return [
+    all.some(({ name, text }) => hasUnseen(name + text.replaceAll('\r\n', ''))) &&
+      notice('warn', 'The arguments hold invisible or direction-changing characters. Each is spelled out where it stands.'),
+    facts?.opaque && notice('warn', `This may do more than is shown: ${words(facts.opaque)}`),
+    all.length ? h('div', { class: facts ? 'arguments in-order' : 'arguments' }, pairs(rest.map(argument))) : muted('It has no arguments.'),
+    edits.map(({ lines }) => bounded(
+      lines.map(({ text }) => text).join(''),
+      diff(lines.map(({ change, text }) => ({ sign: SIGNS[change], text: text.replace(/\n$/, '') }))))),
+    inEdits.length > 0 && disclosure('The edit as it was sent', () => h('div', { class: 'arguments in-order' }, pairs(inEdits.map(argument)))),
+    facts && touches(facts, directory),
+  ];
+}

@@ -1,0 +1,81 @@
+// What another version of a bundle would change: in its files, in past calls, and in live ones.
+
+/** @import { Api, View } from '../types.js' */
+import { at, get, getIfAny, send } from '../api.js';
+import { h } from '../dom.js';
+import { count, plural } from '../format.js';
+import { action, form, notice, show } from '../view.js';
+import { badge, code, field, hash, muted, note, pairs, panel, row, runLink, select, shortHash, stateBadge, table, time, unifiedDiff } from '../widgets.js';
+
+const DAY_MS = 86_400_000;
+/** @type {[string, string][]} */
+const PERIODS = [['1', 'The last day'], ['7', 'The last 7 days'], ['30', 'The last 30 days'], ['', 'All time']];
+
+/** @param {Api['Standing']} standing */
+function answer({ verdict, code: reason, reviewers = [], falls_back_to_allow: fallsBack }) {
+  return row(stateBadge(verdict), muted([reason !== 'allowed' && reason, ...reviewers, fallsBack && 'allow if autonomous'].filter(Boolean).join(' · ')));
+}
+
+/** @param {string} digest @param {string} against */
+export async function difference(digest, against) {
+  /** @type {Api['BundleDifference']} */
+  const { policies, tests } = await get(at`v1/bundles/${digest}/diff?against=${against}`);
+  return [
+    policies.map(({ name, change, old_module: before, new_module: after, settings }) => [
+      h('p', {}, 'The policy ', code(name), ` is ${change}.`),
+      before !== after && pairs([['Old module', before && hash(before)], ['New module', after && hash(after)]]),
+      settings.length > 0 && unifiedDiff(settings),
+    ]),
+    tests.length > 0 && [h('p', {}, 'The tests are changed.'), unifiedDiff(tests)],
+  ];
+}
+
+/** @param {Api['BacktestReport']} report */
+function backtestReport({ calls, runs, changed, more_permissive: looser, without_evidence: missing, complete, groups }) {
+  const judged = `${plural(calls, 'call')} in ${plural(runs, 'run')} judged again${missing ? `, and ${count(missing)} more had no evidence` : ''}.`;
+  return [
+    !complete && notice('warn', 'Time ran out, so this covers only the oldest calls. Pick a shorter time, or use ', code('lockgate bundle backtest'), '.'),
+    calls
+      ? notice(looser ? 'warn' : 'plain', `${judged} ${plural(changed, 'verdict')} would change, ${count(looser)} to more permissive.`)
+      : notice('warn', 'There was no call to judge, so this says nothing of the candidate.'),
+    groups.length > 0 && table(['Tool', 'Now', 'Candidate', 'Calls', 'Examples'], groups.map((group) => [
+      row(code(group.tool), group.more_permissive && badge('warn', 'more permissive')),
+      answer(group.from),
+      answer(group.to),
+      count(group.count),
+      group.examples.map((example) => row(runLink(example.run), hash(example.arguments ?? ''))),
+    ])),
+  ];
+}
+
+/** @param {string} name @param {string} digest @param {View} view */
+export function backtest(name, digest, { can }) {
+  if (!can('auditor')) return note('A backtest reads evidence, which takes the role of an owner or an auditor.');
+  const results = h('div', { class: 'stack' });
+  const start = (/** @type {Record<string, string>} */ { days }) => show(results, async () =>
+    backtestReport(await send('POST', at`v1/bundles/${name}/backtest`, { digest, since_ms: days ? Date.now() - Number(days) * DAY_MS : null })));
+  return [form('Run backtest', start, field('On the runs of', select('days', PERIODS, '7'))), results];
+}
+
+/** @param {string} name @param {View} view */
+export async function shadow(name, { can, reload }) {
+  /** @type {Api['ShadowReport'] | null} */
+  const report = await getIfAny(at`v1/bundles/${name}/shadow`);
+  if (!report) return null;
+  const { candidate, compared, disagreed, skipped, disagreements, is_running: isRunning } = report;
+  /** @type {Map<string, Api['Disagreement'][]>} */
+  const groups = new Map();
+  for (const each of disagreements) {
+    const key = JSON.stringify([each.tool, each.active, each.candidate]);
+    groups.set(key, [...(groups.get(key) ?? []), each]);
+  }
+  return panel(['Shadow ', isRunning ? badge('accent', 'Running') : badge('plain', 'Stopped')],
+    h('p', {}, h('a', { href: at`#/policies/${name}?version=${candidate.digest}` }, shortHash(candidate.digest)), ', from ', time(report.started_at_ms),
+      `: ${plural(compared, 'call')} compared, ${count(disagreed)} disagreed, ${count(skipped)} skipped under load.`),
+    disagreed > disagreements.length && note(`These are the first ${count(disagreements.length)}.`),
+    groups.size > 0 && table(['Tool', 'Active', 'Candidate', 'Calls', 'Latest'], [...groups.values()].map((group) => {
+      const last = group[group.length - 1];
+      return [code(last.tool ?? 'an unknown tool'), answer(last.active), answer(last.candidate), count(group.length), runLink(last.run_id)];
+    })),
+    isRunning && can('publisher') && action('Stop the shadow', () => send('DELETE', at`v1/bundles/${name}/shadow`).then(reload)));
+}

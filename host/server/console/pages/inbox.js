@@ -1,0 +1,96 @@
+// The cards that wait. New ones join at the end, and settled ones stay in place until they are cleared.
+
+/** @import { Api, View } from '../types.js' */
+import { at, every, get } from '../api.js';
+import { fill, h } from '../dom.js';
+import { plural } from '../format.js';
+import { action, causeOf, notice } from '../view.js';
+import { empty, heading, note } from '../widgets.js';
+import { Card } from './card.js';
+
+const POLL_MS = 1000;
+const CARDS_SHOWN = 20;
+/** An inbox that is left open is cleared past this, once its tab is hidden. */
+const SETTLED_KEPT = 50;
+
+/** The open inbox page, if there is one. @type {((inbox: Api['Inbox']) => Promise<void>) | null} */
+let update = null;
+
+/** @param {AbortSignal} signal @param {(cards: number | null) => void} counted Null while the server does not answer. */
+export function watchInbox(signal, counted) {
+  void every(signal, POLL_MS, async () => {
+    /** @type {Api['Inbox'] | null} */
+    const latest = await get('v1/inbox').catch(() => null);
+    counted(latest ? latest.cards.length : null);
+    if (latest) await update?.(latest);
+  });
+}
+
+/** @param {KeyboardEvent} event @param {Card[]} cards */
+function onKey(event, cards) {
+  const current = cards.findIndex((card) => card.element.contains(document.activeElement));
+  if (event.key === 'Escape') return cards[current]?.element.focus();
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target instanceof HTMLInputElement) return;
+  const waits = (/** @type {Card} */ card) => !card.isSettled;
+  const goTo = (/** @type {Card | undefined} */ card) => {
+    card?.element.focus({ preventScroll: true });
+    card?.element.scrollIntoView({ block: 'start' });
+  };
+  if (event.key === 'j') goTo(cards.slice(current + 1).find(waits));
+  else if (event.key === 'k') goTo(cards.slice(0, Math.max(current, 0)).findLast(waits));
+  else if (event.key === 'a') cards[current]?.focusApprove();
+  else if (event.key === 'd') cards[current]?.focusDeny();
+  else return;
+  event.preventDefault();
+}
+
+function keys() {
+  const key = (/** @type {string} */ name) => h('kbd', {}, name);
+  return h('p', { class: 'keys muted' },
+    key('j'), ' ', key('k'), ' pick a card · ', key('a'), ' then ', key('Enter'), ' approves · ', key('d'), ', a message, ', key('Enter'), ' denies');
+}
+
+/** With a card's id in the address, it shows that one alone. @param {View} view */
+export async function inbox({ path: [only], signal, can, reload }) {
+  /** @type {Map<string, Card>} */
+  const cards = new Map();
+  const [list, rest, clear] = [h('div', { class: 'stack' }), h('div'), action('Clear settled', reload)];
+  const isForAll = can('approver', 'auditor');
+
+  /** @param {string} id */
+  async function add(id) {
+    const card = new Card(await get(at`v1/approvals/${id}/briefing`));
+    cards.set(id, card);
+    list.append(card.element);
+  }
+
+  /** @param {Api['Inbox']} latest */
+  async function catchUp({ cards: pending, now_ms: now }) {
+    const votes = new Map(pending.map((entry) => [entry.id, entry.votes]));
+    const waiting = () => [...cards].filter(([, card]) => !card.isSettled);
+    const unseen = only ? [] : pending.filter(({ id }) => !cards.has(id));
+    /** @type {string[]} */
+    const problems = [];
+    const noted = (/** @type {unknown} */ error) => problems.push(causeOf(error));
+    await Promise.all(waiting().map(([id, card]) => (votes.get(id) === card.votes ? null : card.refresh().catch(noted))));
+    for (const { id } of unseen.splice(0, CARDS_SHOWN - waiting().length)) await add(id).catch(noted);
+    cards.forEach((card) => card.tick(now));
+    clear.hidden = Boolean(only) || waiting().length === cards.size;
+    fill(rest,
+      problems.length > 0 && notice('bad', `${plural(problems.length, 'card')} could not be read. ${problems[0]}`),
+      unseen.length > 0 && note(`${plural(unseen.length, 'more card waits', 'more cards wait')} behind these.`),
+      !only && !pending.length && empty('Nothing is waiting', 'A call that needs a person appears here as soon as it is made.'));
+    if (document.hidden && cards.size > SETTLED_KEPT && !signal.aborted) reload();
+  }
+
+  if (only) await add(only);
+  await catchUp(await get('v1/inbox'));
+  if (signal.aborted) return null;
+  update = catchUp;
+  signal.addEventListener('abort', () => (update = null));
+  addEventListener('keydown', (event) => onKey(event, [...cards.values()]), { signal });
+  const about = isForAll ? 'Calls that wait for a person, oldest first.' : 'Calls that wait for you.';
+  return h('div', { class: 'inbox stack' },
+    only ? heading('One card', h('a', { href: '#/inbox' }, 'The whole inbox')) : heading('Inbox', about, clear),
+    keys(), list, rest);
+}

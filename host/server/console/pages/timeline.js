@@ -1,0 +1,159 @@
+// A run's ledger, live and newest first, with each call's events on one line.
+
+/** @import { Api, Child, LedgerEvent, View } from '../types.js' */
+import { at, follow, get, request } from '../api.js';
+import { fill, h } from '../dom.js';
+import { clock, sentence, words } from '../format.js';
+import { action, disclosure } from '../view.js';
+import { badge, code, hash, muted, pairs, panel, row, stateBadge, time } from '../widgets.js';
+
+const EVENTS_AT_ONCE = 300;
+/** Past this, each new line pushes the oldest out. */
+const LINES_MAX = 1000;
+
+/** @type {Record<Api['Source'], string>} */
+const STAGES = {
+  run: '1 run',
+  budget: '1 budget',
+  capability: '2 frozen set',
+  binding: '2 binding',
+  schema: '3 schema',
+  trust_tier: '4 trust tier',
+  permission: '4 permission',
+  policy: '5 policy',
+  policy_error: '5 policy error',
+  autonomy: '6 autonomy',
+  judge: '6 judge',
+  approval: '6 approval',
+};
+
+/** @param {LedgerEvent} event */
+function inWords({ type, by, thread, decision, outcome, latency_ms: ms, stop_reason: stop }) {
+  const details = [decision, outcome, ms !== undefined && `in ${ms} ms`, stop && `(${stop})`, thread && `in ${thread}`, by && `by ${by}`];
+  return [sentence(words(type.replace('.', ' '))), ' ', muted(details.filter(Boolean).join(' '))];
+}
+
+/** @param {LedgerEvent[]} events */
+function summaryOf(events) {
+  const [first] = events;
+  if (!first.tool_call_id) return h('span', { class: 'aside' }, inWords(first));
+  const asked = events.find(({ type }) => type === 'tool.requested');
+  const decided = events.findLast(({ verdict }) => verdict);
+  const by = events.findLast(({ type }) => type === 'approval.decided')?.by;
+  const last = events.findLast(({ type }) => ['tool.brokered', 'tool.withheld', 'thread.paused'].includes(type));
+  return [
+    h('span', { class: 'tool' }, asked && !asked.tool && !asked.tool_pattern ? muted('an unknown tool') : code(asked?.tool ?? asked?.tool_pattern ?? first.tool_call_id)),
+    h('span', { class: 'verdicts' },
+      decided?.original_verdict && [stateBadge(decided.original_verdict), ' → '],
+      decided?.verdict ? stateBadge(decided.verdict) : muted('not yet decided')),
+    h('span', {},
+      decided?.source && [`stage ${STAGES[decided.source] ?? decided.source} `, muted(decided.code, by && ` · by ${by}`)],
+      last && last.seq > (decided?.seq ?? 0) && [' · ', inWords(last)],
+      decided?.trusted === false && [' ', badge('plain', '[untrusted]')]),
+  ];
+}
+
+/** Keeps each number as it was written. Where a browser cannot, it shows the whole evidence instead. @param {string} run @param {string} call */
+async function argumentsOf(run, call) {
+  const text = await (await request(at`v1/runs/${run}/calls/${call}/evidence`)).text();
+  const { rawJSON } = /** @type {{rawJSON?: (text: string) => unknown}} */ (JSON);
+  if (!rawJSON) return h('pre', {}, text);
+  const exact = (/** @type {string} */ _, /** @type {unknown} */ value, { source } = { source: '' }) => (typeof value === 'number' ? rawJSON(source) : value);
+  const evidence = JSON.parse(text, exact);
+  return pairs([
+    ['Tool', code(evidence.tool)],
+    ['Arguments', h('div', { class: 'long', tabindex: 0 }, h('pre', {}, JSON.stringify(evidence.arguments, null, 2)))],
+    ['Reason', evidence.evaluations.at(-1)?.reason.message],
+    ['Approver’s message', evidence.approver_message],
+  ]);
+}
+
+/** @param {LedgerEvent[]} events @param {string} run @param {View} view */
+function detailsOf(events, run, { can }) {
+  const call = events[0].tool_call_id;
+  const card = events.findLast((event) => event.approval_id)?.approval_id;
+  const modules = events.findLast((event) => event.modules)?.modules ?? [];
+  return [
+    pairs([
+      ['Call', call && code(call)],
+      ['Card', card && h('a', { href: at`#/inbox/${card}` }, code(card))],
+      ['Policies', modules.map((each) => row(stateBadge(each.verdict), `${each.bundle} / ${each.policy}`, muted(each.code), hash(each.digest)))],
+      ['Events', events.map((event) =>
+        disclosure([`${event.seq} `, inWords(event), ' ', muted(time(event.at_ms))], () => h('pre', {}, JSON.stringify(event, null, 2))))],
+    ]),
+    call && can('auditor') && disclosure('Arguments, from the evidence', () => argumentsOf(run, call)),
+  ];
+}
+
+class Line {
+  /** @type {LedgerEvent[]} */
+  events = [];
+  #summary = h('summary');
+  #body = h('div', { class: 'stack' });
+  #details = h('details', { ontoggle: () => this.#draw() }, this.#summary, this.#body);
+  element = h('li', {}, this.#details);
+  #describe;
+
+  /** @param {(events: LedgerEvent[]) => Child} describe */
+  constructor(describe) {
+    this.#describe = describe;
+  }
+
+  /** @param {LedgerEvent} event */
+  add(event) {
+    this.events = [...this.events.filter(({ seq }) => seq !== event.seq), event].toSorted((one, other) => one.seq - other.seq);
+    fill(this.#summary, h('time', { class: 'muted' }, clock(this.events[0].at_ms)), summaryOf(this.events));
+    this.#draw();
+  }
+
+  #draw() {
+    fill(this.#body, this.#details.open && this.#describe(this.events));
+  }
+}
+
+/** @param {Api['Run']} run @param {View} view @param {(seq: number) => void} grew */
+export function timeline(run, view, grew) {
+  /** @type {Map<string | number, Line>} */
+  const lines = new Map();
+  const [list, state] = [h('ol', { class: 'timeline' }), h('span', { role: 'status' })];
+  /** The last event that is not shown. */
+  let hiddenUpTo = Math.max(0, run.seq - EVENTS_AT_ONCE);
+  let room = LINES_MAX;
+
+  /** @param {LedgerEvent} event @param {'prepend' | 'append'} side */
+  function add(event, side) {
+    const key = event.tool_call_id ?? event.seq;
+    const line = lines.get(key) ?? new Line((events) => detailsOf(events, run.id, view));
+    if (!lines.has(key) || side === 'append') list[side](line.element);
+    lines.set(key, line);
+    line.add(event);
+    earlier.hidden = hiddenUpTo === 0;
+  }
+
+  function trim() {
+    const oldestFirst = [...lines].toSorted(([, one], [, other]) => one.events[0].seq - other.events[0].seq);
+    for (const [key, line] of oldestFirst.slice(0, -room)) {
+      hiddenUpTo = Math.max(hiddenUpTo, ...line.events.map(({ seq }) => seq));
+      line.element.remove();
+      lines.delete(key);
+    }
+  }
+
+  const earlier = action('Show earlier', async () => {
+    const after = Math.max(0, hiddenUpTo - EVENTS_AT_ONCE);
+    /** @type {{events: LedgerEvent[]}} */
+    const { events } = await get(at`v1/runs/${run.id}/events?after=${after}&limit=${hiddenUpTo - after}`);
+    [hiddenUpTo, room] = [after, room + EVENTS_AT_ONCE];
+    events.toReversed().forEach((event) => add(event, 'append'));
+  });
+  earlier.hidden = true;
+  void follow(run.id, hiddenUpTo, view.signal, {
+    events(events) {
+      events.forEach((event) => add(event, 'prepend'));
+      if (lines.size > room) trim();
+      grew(events[events.length - 1].seq);
+    },
+    live: (isLive) => fill(state, isLive ? badge('good', 'Live') : badge('warn', 'Reconnecting')),
+  });
+  return panel(['Timeline ', state], list, earlier);
+}

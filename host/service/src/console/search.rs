@@ -1,0 +1,119 @@
+//! Listing and searching a tenant's runs.
+
+use lockgate_gate::{Budget, BundleRef, Digest, FrozenRun, Name, RunId, TrustTier, Usage};
+use lockgate_store::{FoundRun, RunFilter};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::{Caller, Error, Lockgate, Result, RunStatus, access::Action};
+
+const RUNS_IN_A_PAGE: u64 = 50;
+const WORDS_MAX: usize = 8;
+const SEARCH_BYTES_MAX: usize = 1024;
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct RunSearch {
+    /// Words, in any case. Each must be part of the run's id, a digest, a name, its workspace or an attribute.
+    pub search: Option<String>,
+    pub status: Option<RunStatus>,
+    /// The `next` of the page before.
+    pub before: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct RunList {
+    /// Newest first.
+    pub runs: Vec<ListedRun>,
+    pub next: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct ListedRun {
+    pub id: RunId,
+    pub status: RunStatus,
+    pub created_at_ms: u64,
+    pub created_by: Name,
+    pub invoker: Option<Name>,
+    pub agent: Option<Name>,
+    pub bundles: Vec<BundleRef>,
+    pub policy_digest: Digest,
+    pub trust_tier: TrustTier,
+    pub autonomous: bool,
+    pub budget: Budget,
+    pub used: Usage,
+}
+
+fn words_of(text: &str) -> impl Iterator<Item = String> {
+    let words = text.split(|letter: char| letter.is_whitespace() || letter.is_control());
+    words.filter(|word| !word.is_empty()).map(str::to_lowercase)
+}
+
+pub(crate) fn terms_of(run: &FrozenRun) -> String {
+    let agent = run.agent.as_ref();
+    let names = [
+        Some(&run.created_by),
+        run.invoker.as_ref(),
+        run.profile.as_ref(),
+        agent.map(|agent| &agent.bounds.agent),
+        agent.and_then(|agent| agent.published.as_ref()).map(|published| &published.name),
+    ];
+    let mut terms = vec![run.id.to_string(), run.tools_digest.to_string()];
+    terms.extend((run.bundles.len() > 1).then(|| run.policy_digest.to_string()));
+    terms.extend(run.bundles.iter().map(|bundle| format!("{} {}", bundle.name, bundle.digest)));
+    terms.extend(names.into_iter().flatten().map(Name::to_string));
+    terms.extend(run.bindings.iter().map(|binding| binding.connection.to_string()));
+    terms.extend(run.attributes.iter().map(|(key, value)| format!("{key}={value}")));
+    terms.extend(run.workspace.clone());
+    terms.extend((run.trust_tier == TrustTier::ReadOnly).then(|| "read_only".into()));
+    terms.extend(run.autonomous.then(|| "autonomous".into()));
+    words_of(&terms.join(" ")).collect::<Vec<_>>().join(" ")
+}
+
+impl Lockgate {
+    pub async fn runs(&self, caller: &Caller, query: RunSearch) -> Result<RunList> {
+        caller.may(Action::ListRuns)?;
+        let search = query.search.unwrap_or_default();
+        let words: Vec<_> = words_of(&search).collect();
+        if words.len() > WORDS_MAX || search.len() > SEARCH_BYTES_MAX {
+            let problem =
+                format!("past the limit of {WORDS_MAX} words and {SEARCH_BYTES_MAX} bytes");
+            return Err(Error::invalid("search", problem));
+        }
+        let filter = RunFilter {
+            tenant: caller.tenant.clone(),
+            words,
+            is_ended: query.status.map(|status| status == RunStatus::Ended),
+            has_cards: query.status.map(|status| status == RunStatus::AwaitingApproval),
+            before: query.before.unwrap_or(u64::MAX),
+            limit: RUNS_IN_A_PAGE + 1,
+        };
+        let mut found = self.0.store.find_runs(&filter).await?;
+        let has_more = found.len() as u64 > RUNS_IN_A_PAGE;
+        found.truncate(RUNS_IN_A_PAGE as usize);
+        let next = found.last().filter(|_| has_more).map(|last| last.number);
+        Ok(RunList { runs: found.into_iter().map(listed).collect::<Result<_>>()?, next })
+    }
+}
+
+fn listed(FoundRun { frozen, progress, .. }: FoundRun) -> Result<ListedRun> {
+    let run: FrozenRun = serde_json::from_str(&frozen).map_err(Error::damaged)?;
+    Ok(ListedRun {
+        id: run.id,
+        status: RunStatus::of(&progress),
+        created_at_ms: run.created_at_ms,
+        created_by: run.created_by,
+        invoker: run.invoker,
+        agent: run.agent.map(|agent| agent.bounds.agent),
+        bundles: run.bundles,
+        policy_digest: run.policy_digest,
+        trust_tier: run.trust_tier,
+        autonomous: run.autonomous,
+        budget: progress.state.budget,
+        used: progress.state.used,
+    })
+}

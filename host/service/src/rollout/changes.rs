@@ -1,0 +1,74 @@
+//! Verdicts that a candidate would change, grouped by tool and reason.
+
+use std::collections::BTreeMap;
+
+use lockgate_gate::CallId;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::Standing;
+
+const EXAMPLES_EACH: usize = 3;
+
+#[derive(Default)]
+pub struct Changes(BTreeMap<(String, String, String), ChangeGroup>);
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+#[non_exhaustive]
+pub struct ChangeGroup {
+    pub tool: String,
+    pub from: Standing,
+    pub to: Standing,
+    pub more_permissive: bool,
+    pub count: u64,
+    pub examples: Vec<ChangeExample>,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct ChangeExample {
+    pub run: String,
+    pub tool_call_id: CallId,
+    /// Their start, as text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<String>,
+    /// The candidate's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+impl Changes {
+    /// Does nothing if the two answers are the same.
+    pub fn add(
+        &mut self,
+        tool: &str,
+        from: Standing,
+        to: Standing,
+        example: impl FnOnce() -> ChangeExample,
+    ) {
+        if !to.differs_from(&from) {
+            return;
+        }
+        let group =
+            self.0.entry((tool.into(), from.to_string(), to.to_string())).or_insert_with(|| {
+                ChangeGroup {
+                    tool: tool.into(),
+                    more_permissive: to.is_looser_than(&from),
+                    from,
+                    to,
+                    count: 0,
+                    examples: Vec::new(),
+                }
+            });
+        group.count += 1;
+        if group.examples.len() < EXAMPLES_EACH {
+            group.examples.push(example());
+        }
+    }
+
+    /// The more permissive first, and then the largest.
+    pub fn into_groups(self) -> Vec<ChangeGroup> {
+        let mut groups: Vec<_> = self.0.into_values().collect();
+        groups.sort_by_key(|group| (!group.more_permissive, std::cmp::Reverse(group.count)));
+        groups
+    }
+}

@@ -1,0 +1,103 @@
+//! How two versions of a bundle differ.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use lockgate_engine::{Bundle, Package, PolicyEntry};
+use lockgate_gate::{BundleRef, Digest, Name};
+use serde::Serialize;
+use similar::TextDiff;
+use utoipa::ToSchema;
+
+use crate::{Caller, Lockgate, Result, access::Action};
+
+/// After this, the lines shown are still right, but may be more than the fewest.
+const DIFF_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+#[non_exhaustive]
+pub struct BundleDifference {
+    pub old: BundleRef,
+    pub new: BundleRef,
+    pub policies: Vec<PolicyChange>,
+    /// As a unified diff. The digest does not cover them.
+    pub tests: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+#[non_exhaustive]
+pub struct PolicyChange {
+    pub name: Name,
+    /// `added`, `removed` or `changed`.
+    pub change: &'static str,
+    pub old_module: Option<Digest>,
+    pub new_module: Option<Digest>,
+    /// As a unified diff.
+    pub settings: Vec<String>,
+}
+
+impl BundleDifference {
+    pub fn between(old: &Package, new: &Package) -> Self {
+        let policies = [old, new].into_iter().flat_map(|side| &side.bundle.manifest().policies);
+        let names: BTreeSet<_> = policies.map(|policy| &policy.name).collect();
+        let cases = |side: &Package| {
+            side.tests.as_ref().map(|tests| tests.cases.clone()).unwrap_or_default()
+        };
+        Self {
+            old: old.bundle.reference(),
+            new: new.bundle.reference(),
+            policies: names
+                .into_iter()
+                .filter_map(|name| change(&old.bundle, &new.bundle, name))
+                .collect(),
+            tests: unified(cases(old).as_bytes(), cases(new).as_bytes()),
+        }
+    }
+}
+
+impl Lockgate {
+    /// Each side is a name or a digest.
+    pub async fn bundle_difference(
+        &self,
+        caller: &Caller,
+        old: &str,
+        new: &str,
+    ) -> Result<BundleDifference> {
+        caller.may(Action::ReadBundles)?;
+        let tenant = &caller.tenant;
+        let old = self.stored_package(tenant, &self.find_bundle(tenant, old).await?).await?;
+        let new = self.stored_package(tenant, &self.find_bundle(tenant, new).await?).await?;
+        self.0.lanes.viewing(move || Ok(BundleDifference::between(&old, &new))).await
+    }
+}
+
+fn change(old: &Bundle, new: &Bundle, name: &Name) -> Option<PolicyChange> {
+    let find = |bundle: &Bundle| {
+        bundle.manifest().policies.iter().find(|policy| policy.name == *name).cloned()
+    };
+    let (before, after) = (find(old), find(new));
+    let settings = |bundle: &Bundle, entry: &Option<PolicyEntry>| {
+        entry.as_ref().map(|entry| bundle.blob(&entry.settings)).unwrap_or_default()
+    };
+    (before != after).then(|| PolicyChange {
+        name: name.clone(),
+        change: match (&before, &after) {
+            (None, _) => "added",
+            (_, None) => "removed",
+            _ => "changed",
+        },
+        settings: unified(&settings(old, &before), &settings(new, &after)),
+        old_module: before.map(|entry| entry.module),
+        new_module: after.map(|entry| entry.module),
+    })
+}
+
+fn unified(old: &[u8], new: &[u8]) -> Vec<String> {
+    if old == new {
+        return Vec::new();
+    }
+    let (Ok(old_text), Ok(new_text)) = (str::from_utf8(old), str::from_utf8(new)) else {
+        return vec![format!("-{} (not text)", Digest::of(old)), format!("+{}", Digest::of(new))];
+    };
+    let diff = TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(old_text, new_text);
+    diff.unified_diff().to_string().lines().map(Into::into).collect()
+}
