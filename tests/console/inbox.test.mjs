@@ -121,7 +121,7 @@ test('a card says who may decide it, and waits for each group', async (t) => {
   mkdirSync(dir);
   const groups = ['finance', 'legal'];
   writeFileSync(`${dir}/bundle.toml`, `name = "groups"\n${groups.map((name) => `[[policy]]\nname = "${name}"\nmodule = "builtin:rules"\nsettings = "${name}.yaml"\n`).join('')}`);
-  groups.forEach((name) => writeFileSync(`${dir}/${name}.yaml`, `default: {verdict: ask, name: ${name}, group: ${name}}\nrules: []\n`));
+  groups.forEach((name) => writeFileSync(`${dir}/${name}.yaml`, `default: {verdict: ask, name: ${name}, reviewer: {group: ${name}}}\nrules: []\n`));
   gate.cli('bundle', 'push', dir, '--activate');
   const waiting = (await runFor(t, { bundle: 'groups' })).call('Bash', PUSH, { wait: 60 });
   const as = async (name, member) => open(t, 'inbox', await gate.member(name, member).then(({ token }) => ({ token })));
@@ -158,4 +158,28 @@ test('a card that runs out of time says so', async (t) => {
   const { approval_id: card } = await run.call('Bash', PUSH);
   await page.goto(`${gate.url}/#/inbox/${card}`);
   await sees(page, 'Nobody decided in time');
+});
+
+test('when a card is settled under a half-typed message, the rest of it presses nothing', async (t) => {
+  const run = await runFor(t);
+  const [first, second] = [await run.call('Bash', PUSH), await run.call('Bash', { command: 'rm a' })];
+  const page = await open(t);
+  await page.getByRole('article').nth(1).waitFor();
+  await page.keyboard.type('jdwrong pro');
+  await gate.api('POST', `approvals/${first.approval_id}/decision`, { decision: 'deny' });
+  await sees(page, 'Already denied');
+  await page.keyboard.type('ject, leave it\n');
+  await page.waitForResponse('**/v1/inbox');
+  assert.deepEqual((await gate.api('GET', 'inbox')).cards.map(({ id }) => id), [second.approval_id]);
+});
+
+test('a looping agent and a huge call leave room for the next card', async (t) => {
+  const [looping, other] = [await runFor(t), await runFor(t)];
+  await looping.call('Patch', { patch: '\n'.repeat(1_000_000), writes: ['/etc/a'], deletes: [] });
+  await Promise.all(Array.from({ length: 29 }, () => looping.call('Bash', PUSH)));
+  await other.call('Edit', { file_path: '/etc/app.py', old_string: '# check access\n', new_string: '# check the access' });
+  const page = await open(t);
+  await sees(page, 'the file’s next line joins its last one');
+  await sees(page, '1,000,000 characters: open to read');
+  await sees(page, '25 more cards wait');
 });

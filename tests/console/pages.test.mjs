@@ -34,7 +34,7 @@ test('a loop is refused in its review, split, and published', async (t) => {
   await sees(page, 'The review that this version was published with');
   const researcher = page.locator('section', { hasText: 'researcher' });
   assert.deepEqual(await texts(researcher.locator('.mark.accent strong')), ['Outside content', 'Your data']);
-  await sees(researcher, /read .* only.*docs\.example\.com/i);
+  await sees(researcher, /web.*only.*docs\.example\.com/i);
   await sees(page.locator('section', { hasText: 'mailer' }), 'asks an approver');
 });
 

@@ -70,7 +70,7 @@ export class Gate {
   }
 
   cli(...args) {
-    return execFileSync(BIN, args, { cwd: ROOT, env: { ...this.env, LOCKGATE_URL: this.url, LOCKGATE_TOKEN: ADMIN }, encoding: 'utf8' });
+    return execFileSync(BIN, args, { cwd: ROOT, env: { ...this.env, LOCKGATE_URL: this.url, LOCKGATE_TOKEN: ADMIN }, encoding: 'utf8', stdio: 'pipe' });
   }
 
   async member(name, member) {

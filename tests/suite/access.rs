@@ -18,6 +18,9 @@ const ROUTES: &str = "
     GET    /.well-known/authzen-configuration             anyone
     POST   /access/v1/evaluation                          admin owner client agent
     GET    /metrics                                       admin
+    GET    /v1/me                                         admin owner publisher approver auditor client requester
+    GET    /v1/inbox                                      admin owner publisher approver auditor client requester
+    GET    /v1/overview                                   admin owner publisher approver auditor
     GET    /v1/tenants                                    admin
     POST   /v1/tenants                                    admin
     GET    /v1/settings                                   admin owner auditor
@@ -72,6 +75,7 @@ const ROUTES: &str = "
     GET    /v1/roles                                      admin owner publisher auditor client bound
     DELETE /v1/roles/{name}                               admin owner
     GET    /v1/agents                                     admin owner publisher auditor client bound
+    GET    /v1/agents/{name}/review                       admin owner publisher auditor client bound
     DELETE /v1/agents/{name}                              admin owner publisher
     GET    /v1/loops                                      admin owner publisher auditor client bound
     GET    /v1/loops/{name}                               admin owner publisher auditor client bound
@@ -94,6 +98,11 @@ const ROUTES: &str = "
     PUT    /v1/bundles/{name}/shadow                      admin owner publisher
     DELETE /v1/bundles/{name}/shadow                      admin owner publisher
     GET    /v1/bundles/{name}/calls                       admin owner auditor
+    GET    /v1/bundles/{name}/diff                        admin owner publisher auditor
+    GET    /v1/bundles/{name}/tools                       admin owner publisher auditor
+    POST   /v1/bundles/{name}/try                         admin owner publisher auditor
+    POST   /v1/bundles/{name}/backtest                    admin owner auditor
+    GET    /v1/runs                                       admin owner approver auditor
     POST   /v1/revocations                                admin owner publisher
     POST   /v1/runs                                       admin owner client bound
     GET    /v1/runs/{id}                                  admin owner approver auditor client agent
@@ -117,6 +126,7 @@ const ROUTES: &str = "
     POST   /v1/runs/{id}/reservations/{key}/release       admin owner client
     GET    /v1/approvals                                  admin owner approver auditor
     GET    /v1/approvals/{id}                             admin owner approver auditor
+    GET    /v1/approvals/{id}/briefing                    admin owner approver auditor
     POST   /v1/approvals/{id}/decision                    admin owner approver";
 
 /// 200 stands for any success.
@@ -125,7 +135,8 @@ fn expected(method: &str, route: &str, allowed: &[&str], kind: &str) -> u16 {
     let route = if route.starts_with("/access/") { "/v1/runs/{id}/calls" } else { route };
     let adds_its_own = method == "PUT" && route.contains("connections/");
     let names_ours = (route.contains("{id}") && !adds_its_own)
-        || (method == "GET" && (route.contains("capabilities/") || route.contains("loops/")))
+        || (method == "GET"
+            && ["capabilities/", "loops/", "agents/"].iter().any(|part| route.contains(part)))
         || route.contains("bundles/")
         || route.contains("revocations")
         || ["/v1/audit/export", "/v1/audit/runs"].contains(&route)
@@ -241,7 +252,9 @@ impl World {
                 .string("name");
         }
         let mut digest = Value::Null;
-        if route.contains("bundles/") || route.contains("revocations") {
+        if route == "/v1/bundles/{name}/tools" {
+            name = "airline".into();
+        } else if route.contains("bundles/") || route.contains("revocations") {
             for policy in [guest::ALLOW, guest::DENY] {
                 digest = server
                     .push(&guest::bundle(&name, [guest::guest(policy)]).into())
@@ -272,7 +285,8 @@ impl World {
                 json!({"url": format!("http://{}/", self.receiver.local_addr().unwrap())})
             }
             "holds" => json!({"reason": "a dispute"}),
-            "activate" | "shadow" | "revocations" => json!({"digest": digest}),
+            "activate" | "shadow" | "revocations" | "backtest" => json!({"digest": digest}),
+            "try" => json!({"tool": "refund", "tools": tools()}),
             "calls" => call,
             "definitions" => json!({"agents": {"a": {"role": "librarian", "tools": []}}}),
             "yolo" => json!({"on": true}),
@@ -303,6 +317,7 @@ impl World {
             .replace("{service}", "git-upload-pack")
             .replace("info/refs", "info/refs?service=git-upload-pack")
             .replace("{name}", &name)
+            .replace("/diff", &format!("/diff?against={name}"))
             .replace("{key}", "k")
             .replace("{tool_call_id}", "c")
             .replace("audit/export", &format!("audit/export?run={id}"))
@@ -331,7 +346,7 @@ async fn every_route_answers_every_kind_of_token_as_the_table_says() {
     let database = TestDatabase::new().await;
     let server = Server::spawn(
         Server::command(&database)
-            .args(["--bundle", "builtin:tool-permissions"])
+            .args(["--bundle", "builtin:tool-permissions", "--bundle", "examples/airline"])
             .env("LOCKGATE_WEBHOOKS_TO_PRIVATE_ADDRESSES", "true")
             .env("LOCKGATE_CONNECTIONS_TO_PRIVATE_ADDRESSES", "true"),
     );

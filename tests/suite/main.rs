@@ -16,6 +16,7 @@ mod cli;
 mod clients;
 mod coding;
 mod connections;
+mod console;
 mod counters;
 mod crash;
 mod guests;

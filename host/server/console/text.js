@@ -2,7 +2,7 @@
 
 const UNSEEN = /((?:(?![ \n\t])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]){1,64})/u;
 /** Past this many marks in one text, the rest is spelled out in one piece. */
-const MARKS_MAX = 1000;
+const MARKS_MAX = 200;
 
 /** @param {string} run */
 function spelled(run) {

@@ -47,6 +47,7 @@ async function busy(button, work) {
 
 /** @param {string} label @param {() => unknown} work @param {string} [kind] */
 export function action(label, work, kind) {
+  /** @type {HTMLButtonElement} */
   const button = h('button', { type: 'button', class: kind, onclick: () => busy(button, work) }, label);
   return button;
 }
@@ -64,6 +65,7 @@ export function form(label, work, ...fields) {
 
 /** @param {string} title @param {Child} body @param {string} yes @returns {Promise<boolean>} */
 export function confirmed(title, body, yes) {
+  /** @type {HTMLDialogElement} */
   const dialog = h('dialog', { 'aria-label': title },
     h('h2', {}, title),
     h('div', { class: 'stack' }, body),

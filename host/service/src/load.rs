@@ -36,6 +36,8 @@ pub(crate) struct TenantLoad {
     waiters: Arc<Semaphore>,
     pub slow_turns: Arc<Semaphore>,
     pub large_turns: Arc<Semaphore>,
+    /// For diffs, backtests and the playground, so that they leave a compiler's turn to the other tenants.
+    pub trial_turn: Arc<Semaphore>,
 }
 
 #[derive(Debug)]
@@ -68,6 +70,7 @@ impl Load {
                 waiters: places(self.limits.tenant_waiters),
                 large_turns: Arc::new(Semaphore::new(LARGE_CALLS_AT_ONCE / 2)),
                 slow_turns: Arc::new(Semaphore::new(self.slow_turns_each)),
+                trial_turn: places(1),
             })
         }))
     }

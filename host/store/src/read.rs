@@ -122,6 +122,32 @@ impl Store {
             .await
     }
 
+    /// Each run's oldest pending cards, and how many are pending in all.
+    pub async fn oldest_pending(
+        &self,
+        tenant: &Name,
+        reserved_for: Option<&Name>,
+        of_a_run: u64,
+        limit: u64,
+    ) -> Result<(Vec<ApprovalRecord>, u64)> {
+        let text = format!(
+            "SELECT {}, total FROM (\
+               SELECT *, count(*) OVER () AS total, row_number() OVER (PARTITION BY run_id ORDER BY id) AS place \
+               FROM approvals WHERE tenant = ? AND status = 'pending' {}\
+             ) AS pending WHERE place <= ? ORDER BY id LIMIT ?",
+            ApprovalRecord::COLUMNS,
+            if reserved_for.is_some() { "AND reserved_for = ?" } else { "" }
+        );
+        let names = [tenant].into_iter().chain(reserved_for).map(Into::into);
+        let select = sql(text, names.chain(params![of_a_run, limit]).collect::<Vec<_>>());
+        let rows = self
+            .database
+            .fetch_all(select, |row| Ok((ApprovalRecord::read(row)?, row.count()?)))
+            .await?;
+        let total = rows.first().map_or(0, |(_, total)| *total);
+        Ok((rows.into_iter().map(|(card, _)| card).collect(), total))
+    }
+
     pub async fn pending_approvals(&self) -> Result<u64> {
         let select = sql("SELECT count(*) FROM approvals WHERE status = 'pending'", []);
         Ok(self.database.fetch_one(select, Row::count).await?.unwrap_or(0))

@@ -13,20 +13,15 @@ use lockgate_gate::{Decision, Executed, Turn};
 use lockgate_service::{
     CallRequest, Caller, Config, Error, Lockgate, Posted, Receipt, ThreadStatus,
 };
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
-use crate::support::{Fixture, Oracle, Run, eventually, gist, merged};
+use crate::support::{Fixture, Oracle, Run, eventually, gist, merged, typed};
 
 const ALLOWED: &str = "allow judge judged_safe";
 const ASKED: &str = "require_approval policy indeterminate";
 const DENIED: &str = "deny judge high_risk";
 const INTERRUPTED: &str = "deny run interrupted";
-
-fn typed<T: DeserializeOwned>(value: Value) -> T {
-    serde_json::from_str(&value.to_string()).unwrap()
-}
 
 async fn with_tool_permissions(adjust: impl FnOnce(&mut Config)) -> Fixture {
     let bundle = lockgate_engine::builtin::bundle("builtin:tool-permissions").unwrap();

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 const SCRIPTS: &str = include_str!("scripts.json");
 const AIRLINE_TOOLS: &str = include_str!("../../../../examples/airline-rules/tools.json");
 /// With this many waiting, the on-call approver takes the new ones.
-const CARDS_MAX: usize = 6;
+const CARDS_MAX: u64 = 6;
 
 #[derive(Deserialize)]
 struct Script {
@@ -54,7 +54,7 @@ impl Traffic {
 
     pub async fn make_call(&mut self) -> Result<()> {
         let decision = self.call_at_random().await?;
-        if self.gate.inbox(&Caller::admin()).await?.cards.len() > CARDS_MAX {
+        if self.gate.inbox(&Caller::admin()).await?.pending > CARDS_MAX {
             self.settle(decision).await?;
         }
         Ok(())

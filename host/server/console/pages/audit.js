@@ -45,7 +45,7 @@ async function byHash(given, { can }) {
   const bundle = hex.length === 64 && can('auditor') ? await getIfAny(at`v1/bundles/${digest}/reference`) : null;
   return [
     bundle && h('p', {}, 'It is ', h('a', { href: at`#/policies/${bundle.name}?version=${digest}` }, `a version of ${bundle.name}`), ', whose history says who activated it, and when.'),
-    await runTable({ search: digest }, empty('No run froze that hash')),
+    await runTable({ policy: digest }, empty('No run froze that hash')),
   ];
 }
 

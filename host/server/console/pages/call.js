@@ -2,7 +2,7 @@
 
 /** @import { Api, Child, Facts } from '../types.js' */
 import { h } from '../dom.js';
-import { count, plural, words } from '../format.js';
+import { count, plural } from '../format.js';
 import { hasUnseen } from '../text.js';
 import { disclosure, notice } from '../view.js';
 import { badge, code, diff, muted, pairs, unifiedDiff } from '../widgets.js';
@@ -23,10 +23,13 @@ const EFFECTS = {
 /** A longer text scrolls, and says how long it is. */
 const LINES_SHOWN = 24;
 const CHARACTERS_SHOWN = 1500;
+/** Drawing more than this unasked would hold up the whole inbox. */
+const CHARACTERS_DRAWN = 100_000;
+const PARTS_DRAWN = 1000;
 
 /** @param {Facts['commands'][number]} command */
-function commandLine({ words: parts, variables, effects }) {
-  const all = [...variables.map(({ name, value }) => `${name}=${value}`), ...parts];
+function commandLine({ words, variables, effects }) {
+  const all = [...variables.map(({ name, value }) => `${name}=${value}`), ...words];
   return h('div', { class: 'row' },
     h('span', { class: 'words' }, all.map((part) => code(part || '""'))),
     effects.filter((effect) => effect in EFFECTS).map((effect) => badge('warn', EFFECTS[effect])));
@@ -45,6 +48,8 @@ function pathLine(fact) {
 
 /** @param {Facts} facts @param {string | null | undefined} directory */
 function touches(facts, directory) {
+  const parts = facts.commands.reduce((sum, each) => sum + 1 + each.words.length + each.variables.length, facts.paths.length + facts.urls.length);
+  if (parts > PARTS_DRAWN || JSON.stringify(facts).length > CHARACTERS_DRAWN) return notice('warn', 'It touches too much to list here.');
   /** @type {[Child, Child][]} */
   const paths = Object.entries(ACCESS).map(([access, label]) => [label, facts.paths.filter((fact) => fact.access === access).map(pathLine)]);
   return h('div', { class: 'touches in-order' }, pairs([
@@ -64,11 +69,25 @@ function bounded(text, content) {
 
 /** @param {Api['Argument']} argument @returns {[Child, Child]} */
 function argument({ name, text, is_string: isString }) {
-  const isPatch = isString && name === 'patch' && text.length < 200_000;
+  if (text.length > CHARACTERS_DRAWN) {
+    return [code(name), disclosure(badge('warn', `${count(text.length)} characters: open to read`), () => bounded(text, h('pre', {}, text)))];
+  }
+  const isPatch = isString && name === 'patch' && text.split('\n').length <= PARTS_DRAWN;
   // Quoted, where the bare text could pass for another type or hide its ends.
   const isQuoted = isString && /^$|^\s|[ \t]$|^(true|false|null)$|^[-\d[{"]/.test(text);
   const content = isPatch ? unifiedDiff(text.split('\n')) : h('pre', { class: isQuoted ? 'quoted' : isString ? '' : 'json' }, text);
   return [code(name), bounded(text, content)];
+}
+
+/** @param {Api['TextEdit']} edit */
+function edit({ lines }) {
+  const [before, after] = ['added', 'removed'].map((other) => lines.findLast(({ change }) => change !== other)?.text.endsWith('\n'));
+  const shown = lines.map(({ change, text }) => ({ sign: SIGNS[change], text: text.replace(/\n$/, '') }));
+  return [
+    bounded(lines.map(({ text }) => text).join(''), diff(shown)),
+    before === true && after === false && notice('warn', 'The new text drops the final line end, so the file’s next line joins its last one.'),
+    before === false && after === true && notice('warn', 'The new text adds a final line end, so the rest of that line starts a new one.'),
+  ];
 }
 
 /** @param {Api['Briefing']} briefing */
@@ -79,11 +98,9 @@ export function callOf({ arguments: all, edits, facts: given, directory }) {
   return [
     all.some(({ name, text }) => hasUnseen(name + text.replaceAll('\r\n', ''))) &&
       notice('warn', 'The arguments hold invisible or direction-changing characters. Each is spelled out where it stands.'),
-    facts?.opaque && notice('warn', `This may do more than is shown: ${words(facts.opaque)}`),
+    facts?.opaque && notice('warn', `This may do more than is shown: ${facts.opaque}`),
     all.length ? h('div', { class: facts ? 'arguments in-order' : 'arguments' }, pairs(rest.map(argument))) : muted('It has no arguments.'),
-    edits.map(({ lines }) => bounded(
-      lines.map(({ text }) => text).join(''),
-      diff(lines.map(({ change, text }) => ({ sign: SIGNS[change], text: text.replace(/\n$/, '') }))))),
+    edits.map(edit),
     inEdits.length > 0 && disclosure('The edit as it was sent', () => h('div', { class: 'arguments in-order' }, pairs(inEdits.map(argument)))),
     facts && touches(facts, directory),
   ];

@@ -49,6 +49,10 @@ export class Card {
   #timer = h('span', { class: 'timer' });
   #message = h('input', { 'aria-label': 'Message for the agent', placeholder: 'Message for the agent, if you deny', maxlength: 1000 });
   #approve = h('button', { type: 'button', class: 'approve', onclick: () => this.#decide('approve') }, 'Approve');
+  #deny = h('button', { class: 'deny' }, 'Deny');
+  #said = h('div', { class: 'stack' });
+  // Never made anew: if the box lost its focus, the rest of a message would be taken for keys.
+  #form = h('form', { class: 'decide', onsubmit: (event) => (event.preventDefault(), this.#decide('deny')) }, this.#message, this.#deny, this.#approve);
   #isDeciding = false;
   #briefing;
   isSettled = false;
@@ -65,7 +69,13 @@ export class Card {
       callOf(briefing),
       card.quotation && h('figure', {}, h('figcaption', {}, 'The agent says (unchecked)'), h('blockquote', {}, card.quotation)),
       this.#footer);
+    fill(this.#footer, this.#said, this.#form);
     this.#show(briefing);
+  }
+
+  /** Whether it still needs this person. */
+  get isTheirs() {
+    return !this.isSettled && !this.#briefing.cannot_approve;
   }
 
   get votes() {
@@ -103,27 +113,27 @@ export class Card {
       return this.#settle(notice(problem ? 'warn' : 'plain', ending(card), problem && ' Your answer was not recorded.'));
     }
     this.#approve.disabled = Boolean(noApproval);
-    const deny = (/** @type {Event} */ event) => (event.preventDefault(), this.#decide('deny'));
-    fill(this.#footer,
+    this.#form.hidden = Boolean(noDenial);
+    fill(this.#said,
       problem && notice('bad', problem),
-      h('p', { class: 'muted' }, whoMayDecide(briefing), noApproval && [' You cannot approve: ', prose(noApproval), '.']),
-      !noDenial && h('form', { class: 'decide', onsubmit: deny }, this.#message, h('button', { class: 'deny' }, 'Deny'), this.#approve));
+      h('p', { class: 'muted' }, whoMayDecide(briefing), noApproval && [' You cannot approve: ', prose(noApproval), '.']));
   }
 
   /** It keeps its height, so that no other card slides under the pointer. @param {Node} said */
   #settle(said) {
-    const hadFocus = this.element.contains(document.activeElement);
+    const isTyping = document.activeElement === this.#message && !this.#isDeciding;
+    if (!isTyping && this.element.contains(document.activeElement)) this.element.focus({ preventScroll: true });
     this.#footer.style.minHeight = `${this.#footer.offsetHeight}px`;
-    this.isSettled = true;
+    this.isSettled = this.#message.readOnly = this.#deny.disabled = this.#approve.disabled = true;
+    this.#form.hidden = !isTyping;
     this.element.classList.add('settled');
-    fill(this.#footer, said);
+    fill(this.#said, said);
     fill(this.#timer);
-    if (hadFocus) this.element.focus({ preventScroll: true });
   }
 
   /** @param {Api['Vote']} decision */
   async #decide(decision) {
-    if (this.#isDeciding) return;
+    if (this.#isDeciding || this.isSettled) return;
     this.#isDeciding = true;
     try {
       const message = (decision === 'deny' && this.#message.value.trim()) || null;

@@ -16,8 +16,18 @@ function writtenBy(writer) {
   return writer?.type === 'api' ? 'Written through the API.' : 'Nobody writes it now.';
 }
 
+/** Where a rollback would go, if that is in this page of the history. @param {Api['BundleHistory']} history */
+function wayBack({ digest: active, moves, versions }) {
+  const serves = (/** @type {Api['Move']} */ move) => move.digest !== active && versions.some(({ digest, usable }) => usable && digest === move.digest);
+  let move = moves.at(0);
+  while (move && !serves(move)) move = moves.find(({ number }) => number === move?.back_to);
+  return move?.digest;
+}
+
 /** Each says what it expects the name to be, so it fails if someone else moved it first. @param {Api['BundleHistory']} history @param {View} view */
-function movesOf({ name, digest: active, writer }, { reload }) {
+function movesOf(history, { reload }) {
+  const { name, digest: active, writer } = history;
+  const earlier = wayBack(history);
   const takesOver = writer?.type === 'watcher' && note('This takes the name from its watcher, until ', code(`lockgate bundle release ${name}`), '.');
   /** @param {string} route @param {object} body */
   async function move(route, body) {
@@ -31,7 +41,7 @@ function movesOf({ name, digest: active, writer }, { reload }) {
       await confirmed(`Activate this version of ${name}?`, [hash(digest), note('New runs get it. Runs that exist keep what they froze.'), takesOver], 'Activate') &&
         move('activate', { digest, take_over: Boolean(takesOver) }), 'primary'),
     rollBack: () => action('Roll back', async () =>
-      await confirmed(`Roll ${name} back?`, [note('New runs get the latest earlier version that can still be used. Runs that exist keep what they froze.'), takesOver], 'Roll back') &&
+      await confirmed(`Roll ${name} back?`, [earlier && hash(earlier), note('New runs get the latest earlier version that can still be used. Runs that exist keep what they froze.'), takesOver], 'Roll back') &&
         move('rollback', {})),
   };
 }
@@ -68,7 +78,7 @@ export async function policy(view, failures) {
       standing(each, history),
       [time(each.pushed_at_ms), muted(` by ${each.pushed_by}`)],
       each.signed_by.length ? row(each.signed_by.map((key) => h('code', { title: key }, `${key.slice(0, 20)}…`))) : muted('nobody'),
-      each.live_runs && view.can('auditor') ? h('a', { href: at`#/runs?search=${each.digest}` }, count(each.live_runs)) : count(each.live_runs),
+      each.live_runs && view.can('auditor') ? h('a', { href: at`#/runs?policy=${each.digest}` }, count(each.live_runs)) : count(each.live_runs),
     ]))),
     panel(['Version ', shortHash(chosen)],
       pairs([

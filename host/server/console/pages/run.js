@@ -3,15 +3,15 @@
 /** @import { Api, Child, View } from '../types.js' */
 import { at, download, every, get, send } from '../api.js';
 import { fill, h } from '../dom.js';
-import { count, duration, plural, words } from '../format.js';
+import { count, duration, words } from '../format.js';
 import { action, confirmed, disclosure } from '../view.js';
 import { code, hash, heading, muted, note, pairs, panel, row, stateBadge, time } from '../widgets.js';
 import { timeline } from './timeline.js';
 
 const REFRESH_MS = 1000;
 
-/** @param {string} label @param {number} used @param {number | null | undefined} cap @returns {[Child, Child]} */
-function meter(label, used, cap) {
+/** @param {string} label @param {number | undefined} used @param {number | null | undefined} cap @returns {[Child, Child]} */
+function meter(label, used = 0, cap = null) {
   if (typeof cap !== 'number') return [label, [count(used), muted(', no cap')]];
   const tone = used >= cap ? 'bad' : used >= 0.8 * cap ? 'warn' : 'accent';
   return [label, [`${count(used)} of ${count(cap)}`, h('progress', { class: tone, value: cap ? used : 1, max: cap || 1, 'aria-hidden': 'true' })]];
@@ -48,7 +48,7 @@ function frozenOf(run, { can }) {
     ['Profile', run.profile],
     ['Workspace', run.workspace && code(run.workspace)],
     ['Attributes', Object.entries(run.attributes).map(([name, value]) => h('div', {}, code(`${name}=${value}`)))],
-    ['Limits', disclosure(`${plural(run.limits.argument_bytes, 'byte')} of arguments, and others`, () => h('pre', {}, JSON.stringify(run.limits, null, 2)))],
+    ['Limits', disclosure('On arguments, schemas and policies', () => h('pre', {}, JSON.stringify(run.limits, null, 2)))],
   ]);
 }
 

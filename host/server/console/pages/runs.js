@@ -17,12 +17,12 @@ function cells({ id, status, bundles, agent, invoker, created_by: creator, used,
     row(stateBadge(status), rest.autonomous && badge('plain', 'autonomous'), rest.trust_tier === 'read_only' && badge('plain', 'read only')),
     bundles.map(({ name, digest }) => row(name, muted(shortHash(digest)))),
     [invoker ?? creator, agent && muted(` · ${agent}`)],
-    [count(used.calls), typeof budget.max_calls === 'number' && muted(` of ${count(budget.max_calls)}`)],
+    [count(used.calls ?? 0), typeof budget.max_calls === 'number' && muted(` of ${count(budget.max_calls)}`)],
     time(rest.created_at_ms),
   ];
 }
 
-/** @param {{search?: string, status?: string}} filter @param {Child} none */
+/** @param {{search?: string, policy?: string | null, status?: string}} filter @param {Child} none */
 export function runTable(filter, none) {
   return pagedTable(['Run', 'Status', 'Policy', 'For', 'Calls', 'Created'], none, async (/** @type {number | undefined} */ before) => {
     /** @type {Api['RunList']} */
@@ -34,13 +34,14 @@ export function runTable(filter, none) {
 /** @param {View} view */
 export async function runs(view) {
   if (view.path.length) return run(view);
+  const policy = view.query.get('policy');
   const search = h('input', { type: 'search', value: view.query.get('search'), placeholder: 'An id, a hash, a bundle, a member, an agent or an attribute' });
   const [status, results] = [select('status', STATUSES, view.query.get('status')), panel(null)];
   async function find() {
     if (view.signal.aborted) return;
-    const filter = { search: search.value, status: status.value };
+    const filter = { search: search.value, policy, status: status.value };
     history.replaceState(null, '', withQuery('#/runs', filter));
-    await show(results, () => runTable(filter, filter.search || filter.status
+    await show(results, () => runTable(filter, filter.search || filter.status || policy
       ? empty('No run matches', 'Try fewer words, or another status.')
       : empty('No runs yet', 'An agent’s harness creates one with ', code('POST /v1/runs'), '.')));
   }
@@ -51,5 +52,5 @@ export async function runs(view) {
   });
   status.addEventListener('change', find);
   await find();
-  return [heading('Runs', 'Newest first.'), h('div', { class: 'fields' }, field('Search', search, 'grow'), field('Status', status)), results];
+  return [heading('Runs', policy ? ['Those that froze ', shortHash(policy), '. ', h('a', { href: '#/runs' }, 'Show all')] : 'Newest first.'), h('div', { class: 'fields' }, field('Search', search, 'grow'), field('Status', status)), results];
 }

@@ -16,9 +16,15 @@ const SIDES: [[&str; 2]; 4] = [
 ];
 /// After this, the lines shown are still right, but may be more than the fewest.
 const DIFF_PATIENCE: Duration = Duration::from_millis(500);
-/// Past this, or past the next, they are shown only as arguments.
+/// Past any of these three, edits are shown only as arguments.
+const EDIT_BYTES_MAX: usize = 256 << 10;
 const EDIT_LINES_MAX: usize = 5_000;
 const EDITS_MAX: usize = 100;
+/// Indenting can make JSON sixty times as long.
+const INDENTED_BYTES_MAX: usize = 32 << 10;
+/// Past either of these, all the arguments are one text, named `*`.
+const NAMES_MAX: usize = 100;
+const NAME_BYTES_MAX: usize = 200;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
@@ -60,14 +66,27 @@ fn edit_in(object: &Map<String, Value>) -> Option<([&'static str; 2], [&str; 2])
     SIDES.into_iter().find_map(|[old, new]| Some(([old, new], [text(old)?, text(new)?])))
 }
 
-pub(super) fn lay_out(arguments: &Value) -> (Vec<Argument>, Vec<TextEdit>) {
-    let Some(object) = arguments.as_object() else { return Default::default() };
+pub(super) fn lay_out(arguments: &Value, text: &str) -> (Vec<Argument>, Vec<TextEdit>) {
+    let has_plain_names = |object: &&Map<_, _>| {
+        object.len() <= NAMES_MAX && object.keys().all(|name: &String| name.len() <= NAME_BYTES_MAX)
+    };
+    let Some(object) = arguments.as_object().filter(has_plain_names) else {
+        return (
+            vec![Argument {
+                name: "*".into(),
+                text: text.into(),
+                is_string: false,
+                is_in_edits: false,
+            }],
+            Vec::new(),
+        );
+    };
     let own = edit_in(object);
     let items = object.get("edits").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
     let listed = items.iter().filter_map(|item| edit_in(item.as_object()?));
     let mut edits: Vec<_> = own.into_iter().chain(listed).map(|(_, sides)| sides).collect();
     let lines: usize = edits.iter().flatten().map(|side| side.matches(['\n', '\r']).count()).sum();
-    if edits.len() > EDITS_MAX || lines > EDIT_LINES_MAX {
+    if text.len() > EDIT_BYTES_MAX || edits.len() > EDITS_MAX || lines > EDIT_LINES_MAX {
         edits.clear();
     }
     let is_only_an_edit = |item: &Value| {
@@ -80,7 +99,11 @@ pub(super) fn lay_out(arguments: &Value) -> (Vec<Argument>, Vec<TextEdit>) {
     };
     let argument = |(name, value): (&String, &Value)| Argument {
         name: name.clone(),
-        text: value.as_str().map_or_else(|| format!("{value:#}"), Into::into),
+        text: match value {
+            Value::String(own) => own.clone(),
+            _ if text.len() > INDENTED_BYTES_MAX => value.to_string(),
+            _ => format!("{value:#}"),
+        },
         is_string: value.is_string(),
         is_in_edits: is_in_edits(name),
     };
@@ -108,7 +131,20 @@ fn edit(old: &str, new: &str, deadline: Instant) -> TextEdit {
 mod tests {
     use serde_json::json;
 
-    use super::{LineChange::*, lay_out};
+    use super::{Argument, LineChange::*, TextEdit};
+
+    fn lay_out(arguments: &serde_json::Value) -> (Vec<Argument>, Vec<TextEdit>) {
+        super::lay_out(arguments, &arguments.to_string())
+    }
+
+    #[test]
+    fn large_arguments_stay_whole_and_do_not_grow() {
+        let deep = (0..60).fold(json!(vec![0; 20_000]), |inner, _| json!([inner]));
+        assert_eq!(lay_out(&json!({"a": deep})).0[0].text, deep.to_string());
+        let wide: serde_json::Value = (0..101).map(|number| (number.to_string(), number)).collect();
+        let (fields, _) = lay_out(&wide);
+        assert_eq!((fields.len(), &fields[0].text), (1, &wide.to_string()));
+    }
 
     #[test]
     fn an_argument_is_left_to_the_diff_only_if_the_diff_shows_all_of_it() {

@@ -3,7 +3,6 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use lockgate_gate::{ApprovalId, Arguments, Call, CallFacts, Effort, Name};
-use lockgate_store::{ApprovalFilter, ApprovalStatus};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
@@ -12,13 +11,17 @@ use super::{Argument, TextEdit, arguments::lay_out};
 use crate::{Caller, Card, Error, Lockgate, Result, Vote, access::Action, votes};
 
 const CARDS_LISTED_MAX: u64 = 1_000;
+/// So that one looping agent cannot bury the others' cards.
+const CARDS_OF_A_RUN_MAX: u64 = 5;
 
 /// It holds no arguments, so it is cheap to ask for often.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Inbox {
-    /// The oldest thousand, oldest first. Without a role, only those that are reserved for the caller.
+    /// Each run's oldest five, oldest first, up to a thousand. Without a role, only those that are reserved for the caller.
     pub cards: Vec<InboxEntry>,
+    /// With those that are not listed.
+    pub pending: u64,
     /// By the server's clock, which is the one that cards expire by.
     pub now_ms: u64,
 }
@@ -60,17 +63,22 @@ impl Lockgate {
             (Err(_), Some((_, id))) => Some(id.clone()),
             (Err(refusal), None) => return Err(refusal),
         };
-        let filter = ApprovalFilter {
-            reserved_for,
-            tenant: caller.tenant.clone(),
-            status: Some(ApprovalStatus::Pending),
-            run: None,
-            after: None,
-            limit: CARDS_LISTED_MAX,
-        };
-        let cards = self.0.store.approvals(&filter).await?.into_iter();
+        let (cards, pending) = self
+            .0
+            .store
+            .oldest_pending(
+                &caller.tenant,
+                reserved_for.as_ref(),
+                CARDS_OF_A_RUN_MAX,
+                CARDS_LISTED_MAX,
+            )
+            .await?;
         Ok(Inbox {
-            cards: cards.map(|card| InboxEntry { id: card.id, votes: card.votes.len() }).collect(),
+            cards: cards
+                .into_iter()
+                .map(|card| InboxEntry { id: card.id, votes: card.votes.len() })
+                .collect(),
+            pending,
             now_ms: self.now_ms(),
         })
     }
@@ -119,7 +127,7 @@ impl Lockgate {
             .viewing(move || {
                 let arguments = Arguments::parse(Some(evidence.arguments.get()), &frozen.limits)
                     .map_err(Error::damaged)?;
-                let (fields, edits) = lay_out(arguments.value());
+                let (fields, edits) = lay_out(arguments.value(), arguments.text());
                 (briefing.arguments, briefing.edits) = (Some(fields), edits);
                 briefing.directory = evidence.site.as_ref().and_then(|site| site.directory.clone());
                 let call =

@@ -1,6 +1,9 @@
 //! Signing in with OpenID Connect: the code flow with PKCE. It finds a member, and never makes one.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use lockgate_gate::{Digest, Name};
@@ -14,18 +17,23 @@ use openidconnect::{
     },
 };
 use serde::{Deserialize, Serialize};
-use tokio::sync::Semaphore;
+use tokio::{
+    sync::{Mutex, Semaphore},
+    time::timeout,
+};
 use url::{Host, Url};
 
 use super::{Session, sessions::Proof};
 use crate::{
     Caller, Error, Lockgate, Member, Result,
-    outbound::{Guarded, Leave},
+    outbound::{Guarded, Leave, PATIENCE},
 };
 
 const FLOW_MS: u64 = 600_000;
 const FLOW_PLACE: &[u8] = b"oidc/flow";
-/// Anyone can start a sign-in, and each one asks the provider.
+/// Anyone can start a sign-in, so that takes the provider's configuration from memory.
+const CONFIGURATION_AGE: Duration = Duration::from_secs(60);
+/// Finishing one asks the provider. The rest wait their turn.
 const SIGN_INS_AT_ONCE: usize = 16;
 
 type Client = CoreClient<
@@ -55,6 +63,7 @@ pub struct OidcProvider {
     client_secret: Option<ClientSecret>,
     claim: OidcClaim,
     http: reqwest::Client,
+    recent: Arc<Mutex<Option<(Instant, Client)>>>,
     turns: Arc<Semaphore>,
 }
 
@@ -101,6 +110,7 @@ impl OidcProvider {
             claim,
             // The operator chose the address.
             http: Leave { is_given: true, setting: "" }.client()?,
+            recent: Arc::default(),
             turns: Arc::new(Semaphore::new(SIGN_INS_AT_ONCE)),
         })
     }
@@ -110,13 +120,15 @@ impl OidcProvider {
         Digest::of_parts(&[self.issuer.as_bytes(), &[u8::from(self.claim == OidcClaim::Sub)]])
     }
 
-    fn turn(&self) -> Result<impl Sized> {
-        self.turns
-            .try_acquire()
-            .map_err(|_| Error::Unavailable("too many sign-ins are under way".into()))
+    async fn recent_client(&self, public_url: &str) -> Result<Client> {
+        let mut recent = timeout(PATIENCE, self.recent.lock()).await.map_err(|_| busy())?;
+        match recent.as_ref().filter(|(read, _)| read.elapsed() < CONFIGURATION_AGE) {
+            Some((_, client)) => Ok(client.clone()),
+            None => Ok(recent.insert((Instant::now(), self.client(public_url).await?)).1.clone()),
+        }
     }
 
-    /// Read afresh each time, so that the provider can change its keys.
+    /// With the provider's keys as they are now.
     async fn client(&self, public_url: &str) -> Result<Client> {
         let found =
             CoreProviderMetadata::discover_async(self.issuer.clone(), &Guarded(&self.http)).await;
@@ -177,6 +189,10 @@ impl OidcProvider {
     }
 }
 
+fn busy() -> Error {
+    Error::Unavailable("too many sign-ins wait for the identity provider".into())
+}
+
 fn is_safe(url: &Url) -> bool {
     let is_loopback = match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
@@ -204,9 +220,10 @@ impl Lockgate {
     /// The tenant is named first, so that another's owner cannot draw a person into theirs.
     pub async fn start_oidc(&self, tenant: Option<Name>) -> Result<OidcStart> {
         let provider = self.oidc()?;
-        let _turn = provider.turn()?;
-        let (client, (challenge, verifier)) =
-            (provider.client(self.public_url()).await?, PkceCodeChallenge::new_random_sha256());
+        let (client, (challenge, verifier)) = (
+            provider.recent_client(self.public_url()).await?,
+            PkceCodeChallenge::new_random_sha256(),
+        );
         let (url, state, nonce) = client
             .authorize_url(
                 CoreAuthenticationFlow::AuthorizationCode,
@@ -240,7 +257,7 @@ impl Lockgate {
                     .into(),
             )
         })?;
-        let _turn = provider.turn()?;
+        let _turn = timeout(PATIENCE, provider.turns.acquire()).await.map_err(|_| busy())?;
         let client = provider.client(self.public_url()).await?;
         let tokens = client
             .exchange_code(AuthorizationCode::new(answer.code))

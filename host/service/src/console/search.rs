@@ -10,6 +10,8 @@ use crate::{Caller, Error, Lockgate, Result, RunStatus, access::Action};
 const RUNS_IN_A_PAGE: u64 = 50;
 const WORDS_MAX: usize = 8;
 const SEARCH_BYTES_MAX: usize = 1024;
+/// Comes before each policy digest in a run's terms. No word that its creator chose can hold it.
+const POLICY_MARK: char = '\t';
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -18,6 +20,8 @@ const SEARCH_BYTES_MAX: usize = 1024;
 pub struct RunSearch {
     /// Words, in any case. Each must be part of the run's id, a digest, a name, its workspace or an attribute.
     pub search: Option<String>,
+    /// A digest or its start, which the run froze as a bundle's or as its `policy_digest`.
+    pub policy: Option<String>,
     pub status: Option<RunStatus>,
     /// The `next` of the page before.
     pub before: Option<u64>,
@@ -63,26 +67,40 @@ pub(crate) fn terms_of(run: &FrozenRun) -> String {
         agent.and_then(|agent| agent.published.as_ref()).map(|published| &published.name),
     ];
     let mut terms = vec![run.id.to_string(), run.tools_digest.to_string()];
-    terms.extend((run.bundles.len() > 1).then(|| run.policy_digest.to_string()));
-    terms.extend(run.bundles.iter().map(|bundle| format!("{} {}", bundle.name, bundle.digest)));
+    terms.extend(run.bundles.iter().map(|bundle| bundle.name.to_string()));
     terms.extend(names.into_iter().flatten().map(Name::to_string));
     terms.extend(run.bindings.iter().map(|binding| binding.connection.to_string()));
     terms.extend(run.attributes.iter().map(|(key, value)| format!("{key}={value}")));
     terms.extend(run.workspace.clone());
     terms.extend((run.trust_tier == TrustTier::ReadOnly).then(|| "read_only".into()));
     terms.extend(run.autonomous.then(|| "autonomous".into()));
-    words_of(&terms.join(" ")).collect::<Vec<_>>().join(" ")
+    let digests = run
+        .bundles
+        .iter()
+        .map(|bundle| bundle.digest)
+        .chain((run.bundles.len() > 1).then_some(run.policy_digest));
+    let marked = digests.map(|digest| format!("{POLICY_MARK}{digest}"));
+    words_of(&terms.join(" ")).chain(marked).collect::<Vec<_>>().join(" ")
 }
 
 impl Lockgate {
     pub async fn runs(&self, caller: &Caller, query: RunSearch) -> Result<RunList> {
         caller.may(Action::ListRuns)?;
         let search = query.search.unwrap_or_default();
-        let words: Vec<_> = words_of(&search).collect();
+        let mut words: Vec<_> = words_of(&search).collect();
         if words.len() > WORDS_MAX || search.len() > SEARCH_BYTES_MAX {
             let problem =
                 format!("past the limit of {WORDS_MAX} words and {SEARCH_BYTES_MAX} bytes");
             return Err(Error::invalid("search", problem));
+        }
+        if let Some(policy) = &query.policy {
+            let digits = policy.strip_prefix("sha256:").filter(|digits| {
+                digits.len() <= 64 && digits.bytes().all(|byte| byte.is_ascii_hexdigit())
+            });
+            digits.ok_or_else(|| {
+                Error::invalid("policy", "expected `sha256:` and up to 64 hex digits")
+            })?;
+            words.push(format!("{POLICY_MARK}{}", policy.to_lowercase()));
         }
         let filter = RunFilter {
             tenant: caller.tenant.clone(),

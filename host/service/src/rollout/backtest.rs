@@ -6,7 +6,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lockgate_engine::Urgency;
 use lockgate_gate::{
     Arguments, BundleRef, Call, Digest, Evaluation, FrozenRun, Name, RunId, ToolSet,
 };
@@ -212,8 +211,8 @@ impl Lockgate {
         while backtest.report.complete {
             let mut page = self.recorded_calls(caller, name, query.clone()).await?;
             query.after = page.next.take();
-            let judge = move |_: &_| backtest.add_page(page).map(|()| backtest);
-            backtest = self.0.catalog.in_turn(Urgency::Background, judge).await?;
+            let judge = move || backtest.add_page(page).map(|()| backtest);
+            backtest = self.in_trial_turn(tenant, judge).await?;
             if query.after.is_none() {
                 break;
             }

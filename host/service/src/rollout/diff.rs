@@ -1,6 +1,9 @@
 //! How two versions of a bundle differ.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use lockgate_engine::{Bundle, Package, PolicyEntry};
 use lockgate_gate::{BundleRef, Digest, Name};
@@ -37,6 +40,7 @@ pub struct PolicyChange {
 
 impl BundleDifference {
     pub fn between(old: &Package, new: &Package) -> Self {
+        let deadline = Instant::now() + DIFF_PATIENCE;
         let policies = [old, new].into_iter().flat_map(|side| &side.bundle.manifest().policies);
         let names: BTreeSet<_> = policies.map(|policy| &policy.name).collect();
         let cases = |side: &Package| {
@@ -47,9 +51,9 @@ impl BundleDifference {
             new: new.bundle.reference(),
             policies: names
                 .into_iter()
-                .filter_map(|name| change(&old.bundle, &new.bundle, name))
+                .filter_map(|name| change(&old.bundle, &new.bundle, name, deadline))
                 .collect(),
-            tests: unified(cases(old).as_bytes(), cases(new).as_bytes()),
+            tests: unified(cases(old).as_bytes(), cases(new).as_bytes(), deadline),
         }
     }
 }
@@ -66,11 +70,11 @@ impl Lockgate {
         let tenant = &caller.tenant;
         let old = self.stored_package(tenant, &self.find_bundle(tenant, old).await?).await?;
         let new = self.stored_package(tenant, &self.find_bundle(tenant, new).await?).await?;
-        self.0.lanes.viewing(move || Ok(BundleDifference::between(&old, &new))).await
+        self.in_trial_turn(tenant, move || Ok(BundleDifference::between(&old, &new))).await
     }
 }
 
-fn change(old: &Bundle, new: &Bundle, name: &Name) -> Option<PolicyChange> {
+fn change(old: &Bundle, new: &Bundle, name: &Name, deadline: Instant) -> Option<PolicyChange> {
     let find = |bundle: &Bundle| {
         bundle.manifest().policies.iter().find(|policy| policy.name == *name).cloned()
     };
@@ -85,19 +89,19 @@ fn change(old: &Bundle, new: &Bundle, name: &Name) -> Option<PolicyChange> {
             (_, None) => "removed",
             _ => "changed",
         },
-        settings: unified(&settings(old, &before), &settings(new, &after)),
+        settings: unified(&settings(old, &before), &settings(new, &after), deadline),
         old_module: before.map(|entry| entry.module),
         new_module: after.map(|entry| entry.module),
     })
 }
 
-fn unified(old: &[u8], new: &[u8]) -> Vec<String> {
+fn unified(old: &[u8], new: &[u8], deadline: Instant) -> Vec<String> {
     if old == new {
         return Vec::new();
     }
     let (Ok(old_text), Ok(new_text)) = (str::from_utf8(old), str::from_utf8(new)) else {
         return vec![format!("-{} (not text)", Digest::of(old)), format!("+{}", Digest::of(new))];
     };
-    let diff = TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(old_text, new_text);
+    let diff = TextDiff::configure().deadline(deadline).diff_lines(old_text, new_text);
     diff.unified_diff().to_string().lines().map(Into::into).collect()
 }

@@ -104,7 +104,7 @@ impl Lockgate {
                 limits,
             )
         });
-        let judge = move |_: &_| {
+        let judge = move || {
             let arguments =
                 Arguments::parse(trial.arguments.as_deref().map(RawValue::get), &limits);
             let call = Call {
@@ -125,7 +125,16 @@ impl Lockgate {
                 steps,
             })
         };
-        self.0.catalog.in_turn(Urgency::Background, judge).await
+        self.in_trial_turn(tenant, judge).await
+    }
+
+    pub(super) async fn in_trial_turn<T: Send + 'static>(
+        &self,
+        tenant: &Name,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let turn = Arc::clone(&self.0.load.of(tenant).trial_turn).acquire_owned().await;
+        self.0.catalog.in_turn(Urgency::Background, move |_| (work(), drop(turn)).0).await
     }
 
     /// No code runs that a new run could not be given.
