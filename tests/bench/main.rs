@@ -3,6 +3,7 @@
 mod airline;
 mod audit;
 mod broker;
+mod console;
 mod evaluate;
 mod hook;
 mod load;
@@ -59,6 +60,9 @@ pub struct Args {
     /// Another build of Lockgate, to compare this one with.
     #[arg(long, value_name = "BINARY", requires = "permissions")]
     earlier: Option<PathBuf>,
+    /// Instead, measure the console's lists at 10,000 runs.
+    #[arg(long, conflicts_with_all = ["scale", "rollout", "audit", "broker", "permissions"])]
+    console: bool,
     /// Instead, compare a store of 100,000 decisions with one of a million. It takes some minutes.
     #[arg(long, value_name = "DATABASE")]
     scale: Option<Database>,
@@ -112,6 +116,9 @@ async fn main() -> Result<ExitCode> {
         }
         None if args.permissions => {
             permissions::measure(&args, &airline, scratch.path(), &mut targets).await?
+        }
+        None if args.console => {
+            console::measure(&args, &airline, scratch.path(), &mut targets).await?
         }
         None if args.audit => audit::measure(&args, &airline, scratch.path(), &mut targets).await?,
         None => against_opa(&args, &airline, scratch.path(), &mut targets).await?,

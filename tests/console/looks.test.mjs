@@ -9,12 +9,13 @@ const { gate, visit } = useConsole({}, ['serve']);
 const PAGES = ['inbox', 'overview', 'runs', 'policies', 'playground', 'agents', 'agents/publish', 'connections', 'indexes', 'audit'];
 
 async function look(page, name) {
-  await page.waitForFunction(() => document.querySelector('h1') && !document.querySelector('[aria-busy]'));
+  await page.waitForFunction(() => document.querySelector('h1') && !document.querySelector('[aria-busy]:not(button)'));
   const refusals = await page.locator('[role=alert]:not(.card *)').allInnerTexts();
   assert.deepEqual([refusals, await scrollsSideways(page)], [[], false], name);
   assert.doesNotMatch(await page.locator('body').innerText(), /undefined|NaN|\[object|\bnull\b/, name);
   for (const colorScheme of process.env.LOCKGATE_SCREENSHOTS ? ['light', 'dark'] : []) {
     await page.emulateMedia({ colorScheme });
+    await page.evaluate(() => scrollTo(0, 0));
     await page.screenshot({ path: `${process.env.LOCKGATE_SCREENSHOTS}/${name}-${colorScheme}.png`, fullPage: true });
   }
 }

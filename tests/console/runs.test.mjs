@@ -28,10 +28,10 @@ test('a timeline goes on across a crash of the server, with no gap and no repeat
   await run.call('Teleport', {});
   await sees(page, '4 of 10');
   assert.deepEqual(await linesOf(page), [
-    'an unknown tool Deny stage 2 frozen set unknown_tool',
-    'Read Deny stage 3 schema invalid_arguments',
-    'Bash Ask → Allow stage 6 approval approved · by admin',
-    'Read Allow stage 5 policy allowed',
+    'an unknown tool Deny stage 2 frozen set · unknown_tool',
+    'Read Deny stage 3 schema · invalid_arguments',
+    'Bash Ask → Allow stage 6 approval · approved · by admin',
+    'Read Allow stage 5 policy · allowed',
     'Run created by admin',
   ]);
   const { policy_digest: policy, tools_digest: tools } = await gate.api('GET', `runs/${run.id}`);
@@ -65,7 +65,7 @@ test('a long timeline starts at its end, and reads back to its start', async (t)
   assert.equal((await linesOf(page)).length, 151);
   await press(page, 'Show earlier');
   await sees(page, 'Run created');
-  assert.deepEqual((await linesOf(page)).slice(1, -1), Array(200).fill('Read Allow stage 5 policy allowed'));
+  assert.deepEqual((await linesOf(page)).slice(1, -1), Array(200).fill('Read Allow stage 5 policy · allowed'));
 });
 
 test('among 10,000 runs, a list reads a page at a time and a search finds the oldest', async (t) => {

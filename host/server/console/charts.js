@@ -9,7 +9,7 @@ import { table } from './widgets.js';
 
 /** An even number just above, so that half of it is whole too. @param {number} value */
 function roundedUp(value) {
-  const unit = 10 ** Math.max(0, Math.floor(Math.log10(value / 2)));
+  const unit = Math.max(1, 10 ** Math.floor(Math.log10(value / 2)) / 5);
   return Math.max(1, Math.ceil(value / 2 / unit)) * 2 * unit;
 }
 

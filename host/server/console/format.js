@@ -7,8 +7,8 @@ export const plural = (value, noun, nouns = `${noun}s`) => `${count(value)} ${va
 /** @param {string} name */
 export const words = (name) => name.replaceAll('_', ' ');
 
-/** @param {string} text */
-export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+/** Leaves a name or a path at its start as it is. @param {string} text */
+export const sentence = (text) => text.replace(/^[a-z](?=[a-z']*([ ,:]|$))/, (letter) => letter.toUpperCase());
 
 /** @param {number} value */
 const two = (value) => String(value).padStart(2, '0');
@@ -36,3 +36,6 @@ export function duration(ms) {
 
 /** @param {number} us */
 export const latency = (us) => `${Number((us / 1000).toPrecision(2))} ms`;
+
+/** A length of time that does not tick. @param {number} seconds */
+export const span = (seconds) => duration(seconds * 1000).replace(/ 00 \w+$/, '');

@@ -190,7 +190,8 @@ fn hold_against_bash(command: &str, facts: &Facts, root: &Path, workspace: &Path
     let (mut before, mut after) = (Vec::new(), Vec::new());
     files(&sandbox, &mut before);
     let mut bash = Command::new(root.join("bin/timeout"));
-    bash.args(["5", "bash", "--norc", "-c", "--", command])
+    // A background job keeps descriptor 19 whatever it redirects, so it cannot outlive its case.
+    bash.args(["5", "bash", "--norc", "-c", r#"exec bash --norc -c -- "$0" 19>&1"#, command])
         .current_dir(workspace)
         .stdin(Stdio::null());
     bash.env_clear().env("PATH", root.join("bin")).env("LOG", &log).env("HOME", workspace);

@@ -3,7 +3,7 @@
 /** @import { Api, Child, View } from '../types.js' */
 import { at, download, every, get, send } from '../api.js';
 import { fill, h } from '../dom.js';
-import { count, duration, words } from '../format.js';
+import { count, span, words } from '../format.js';
 import { action, confirmed, disclosure } from '../view.js';
 import { code, hash, heading, muted, note, pairs, panel, row, stateBadge, time } from '../widgets.js';
 import { timeline } from './timeline.js';
@@ -24,7 +24,7 @@ function budgetOf({ used, budget, created_at_ms: start, threads }) {
     meter('Calls', used.calls, budget.max_calls),
     meter('Tokens', used.tokens, budget.max_tokens),
     meter('Cost', used.cost, budget.max_cost),
-    ['Time', typeof wall === 'number' && [duration(wall * 1000), muted(' from ', time(start))]],
+    ['Time', typeof wall === 'number' && [span(wall), muted(' from ', time(start))]],
     ['Threads', threads.map(({ name, status }) => row(code(name), muted(status)))],
   ]);
 }
@@ -43,7 +43,7 @@ function frozenOf(run, { can }) {
     ['Loop', agent?.published && [`${agent.published.name}, version ${agent.published.version} `, hash(agent.published.digest)]],
     ['Connections', run.bindings.map((binding) => row(binding.connection, muted(`generation ${binding.generation}, snapshot ${binding.snapshot}`)))],
     ['Capabilities', run.capabilities.map(({ name, version, digest }) => h('div', {}, `${name}, version ${version} `, hash(digest)))],
-    ['Mode', `${words(run.trust_tier)} tier, ${run.autonomous ? 'autonomous' : `a card waits ${duration(run.approval_timeout_seconds * 1000)}`}`],
+    ['Mode', `${words(run.trust_tier)} tier, ${run.autonomous ? 'autonomous' : `a card waits ${span(run.approval_timeout_seconds)}`}`],
     ['Evidence', !run.evidence && 'not kept'],
     ['Profile', run.profile],
     ['Workspace', run.workspace && code(run.workspace)],

@@ -47,7 +47,7 @@ function summaryOf(events) {
       decided?.original_verdict && [stateBadge(decided.original_verdict), ' → '],
       decided?.verdict ? stateBadge(decided.verdict) : muted('not yet decided')),
     h('span', {},
-      decided?.source && [`stage ${STAGES[decided.source] ?? decided.source} `, muted(decided.code, by && ` · by ${by}`)],
+      decided?.source && [`stage ${STAGES[decided.source] ?? decided.source} · `, muted(decided.code, by && ` · by ${by}`)],
       last && last.seq > (decided?.seq ?? 0) && [' · ', inWords(last)],
       decided?.trusted === false && [' ', badge('plain', '[untrusted]')]),
   ];
