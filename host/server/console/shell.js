@@ -73,6 +73,7 @@ export function shell(me, signedIn) {
     const { name, rest, query } = readAddress();
     const [, label, page] = PAGES.find(([each]) => each === name) ?? [];
     links.forEach((link, index) => (link.ariaCurrent = offered[index][0] === name ? 'page' : null));
+    document.querySelector('aside [aria-current]')?.scrollIntoView({ block: 'nearest', inline: 'center' });
     const view = { signal: AbortSignal.any([signedIn, leaving.signal]), path: rest, query, me, can, reload: open };
     fill(main, later(() => (page ? page(view) : empty('There is no such page'))));
     title = label ? `${label} · ` : '';
@@ -91,7 +92,8 @@ export function shell(me, signedIn) {
     waiting.hidden = cards === 0;
     retitle();
   });
-  open();
+  // Once the frame is on the page.
+  queueMicrotask(open);
   return h('div', { class: 'shell' },
     h('aside', {},
       h('a', { class: 'brand', href: '#/' }, h('img', { src: 'console/icon.svg', alt: '' }), 'Lockgate'),

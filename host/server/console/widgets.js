@@ -28,6 +28,8 @@ export function stateBadge(word) {
 
 /** @param {Child[]} children */
 export const code = (...children) => h('code', {}, children);
+/** A name out of a list. @param {string} name */
+export const tag = (name) => h('code', { class: 'tag' }, name);
 /** @param {Child[]} children */
 export const muted = (...children) => h('span', { class: 'muted' }, children);
 /** @param {Child[]} children */

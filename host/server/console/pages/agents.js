@@ -3,7 +3,7 @@ import { at, get, getAll, send } from '../api.js';
 import { fill, h } from '../dom.js';
 import { plural } from '../format.js';
 import { action, form, notice, show, toast } from '../view.js';
-import { badge, code, empty, field, hash, heading, muted, note, pairs, panel, row, runLink, table } from '../widgets.js';
+import { badge, code, empty, field, hash, heading, muted, note, pairs, panel, row, runLink, table, tag } from '../widgets.js';
 import { reviewOf } from './review.js';
 
 /** @param {string} wanted A name, or `NAME:VERSION`. */
@@ -20,7 +20,7 @@ async function loop(wanted) {
       ['Hash', hash(digest)],
       ['Versions', row(versions)],
       ['Open to', terms?.delivery?.length ? row(badge('warn', 'Strangers'), muted(`by ${terms.delivery.join(', ')}`)) : 'Members only'],
-      ['Ceiling', terms?.capabilities?.length ? row(terms.capabilities.map((each) => code(each))) : muted('no permission')],
+      ['Ceiling', terms?.capabilities?.length ? row(terms.capabilities.map(tag)) : muted('no permission')],
       ['Sources', terms?.sources?.map(({ path, trusted }) => row(code(path), badge(trusted ? 'good' : 'plain', trusted ? 'trusted' : 'untrusted')))],
       ['Proposed by', proposer && runLink(proposer)],
     ])),
@@ -77,7 +77,7 @@ export async function agents({ path: [kind, name], can }) {
       ? table(['Loop', 'Published', 'Latest hash'], loops.map((each) => [link('loop', each.name), plural(each.versions.length, 'version'), hash(each.versions.at(-1) ?? '')]))
       : empty('No loops yet', 'A loop is a published workflow of agents, under a ceiling of permissions.')),
     panel('Agents for members’ own runs', own.length
-      ? table(['Agent', 'Role', 'Tools'], own.map((each) => [link('agent', each.name), each.agent.role, row(each.agent.tools.map((tool) => code(tool)))]))
+      ? table(['Agent', 'Role', 'Tools'], own.map((each) => [link('agent', each.name), each.agent.role, row(each.agent.tools.map(tag))]))
       : empty('No agents yet', 'A file of definitions with no loop holds them.')),
   ];
 }

@@ -31,8 +31,8 @@ function exporting({ can, me }) {
     form('Export', save,
       field('Runs created from', h('input', { type: 'date', name: 'from' }), 'grow'),
       field('Through', h('input', { type: 'date', name: 'to' }), 'grow'),
-      can('auditor') && field('Evidence', select('evidence', [['true', 'Include it, for a replay'], ['false', 'Leave it out']]), 'grow')),
-    note('With no dates, it holds the whole tenant. Check it offline, with a key that you already had: ', code('lockgate audit verify FILE --key KEY')),
+      can('auditor') && field('Evidence', select('evidence', [['true', 'Included'], ['false', 'Left out']]), 'grow')),
+    note('With no dates, it holds the whole tenant. A replay needs the evidence. Check it offline, with a key that you already had: ', code('lockgate audit verify FILE --key KEY')),
   ];
 }
 

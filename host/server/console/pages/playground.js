@@ -3,7 +3,7 @@ import { at, get, getIfAny, send } from '../api.js';
 import { fill, h } from '../dom.js';
 import { sentence, words } from '../format.js';
 import { causeOf, form, show } from '../view.js';
-import { badge, code, empty, field, heading, muted, note, panel, prose, row, select, shortHash, stateBadge } from '../widgets.js';
+import { badge, code, empty, field, heading, muted, note, panel, prose, row, select, shortHash, stateBadge, tag } from '../widgets.js';
 
 const STAGES = ['budget', 'frozen_set', 'schema', 'trust_tier', 'policy', 'review'];
 /** @type {Record<string, unknown>} */
@@ -40,7 +40,7 @@ function result({ verdict, original_verdict: original, bundle, steps }) {
       h('span', { class: 'number' }, STAGES.indexOf(stage) + 1),
       h('div', {},
         row(h('strong', {}, sentence(words(stage))), policy && code(policy), answer === 'passed' ? badge('plain', 'Passed') : answer === 'not reached' ? answer : stateBadge(answer)),
-        reason && h('p', {}, prose(reason.message), ' ', muted(reason.code)))))),
+        reason && h('p', {}, prose(reason.message), ' ', tag(reason.code)))))),
   ];
 }
 
@@ -86,7 +86,7 @@ export async function playground({ query }) {
       known,
       field('Arguments', input, 'whole'),
       field('Tier', select('tier', [['standard', 'Standard'], ['read_only', 'Read only']]), 'grow'),
-      field('Mode', select('mode', [['attended', 'With approvers'], ['autonomous', 'Autonomous']]), 'grow'),
+      field('Mode', select('mode', [['attended', 'Attended'], ['autonomous', 'Autonomous']]), 'grow'),
       field('Workspace', h('input', { name: 'workspace', value: '/workspace', autocapitalize: 'none' }), 'grow'),
       hint,
       field('Another tool set', h('textarea', { name: 'tools', rows: 2, spellcheck: 'false', placeholder: 'builtin:coding, or JSON' }), 'whole'))),

@@ -4,7 +4,7 @@
 import { h } from '../dom.js';
 import { sentence } from '../format.js';
 import { notice } from '../view.js';
-import { badge, code, muted, note, pairs, panel, prose, row, table } from '../widgets.js';
+import { badge, code, muted, note, pairs, panel, prose, row, table, tag } from '../widgets.js';
 
 /** @type {Record<Api['Mark'], string>} */
 export const MARKS = { outside_content: 'Outside content', your_data: 'Your data', acts_outside: 'Acts outside' };
@@ -17,7 +17,7 @@ function asked(who) {
 /** @param {Api['PermissionReview']} review */
 function permission({ permission: name, words, limit, asks }) {
   const limits = [...(limit.hosts ?? []), ...(limit.paths ?? []), ...(limit.connections ?? [])];
-  return h('li', {}, row(words, limits.length > 0 && [muted('only'), limits.map((each) => code(each))], asks && badge('warn', asked(asks)), muted(name)));
+  return h('li', {}, row(words, limits.length > 0 && [muted('only'), limits.map((each) => code(each))], asks && badge('warn', asked(asks)), tag(name)));
 }
 
 /** @param {Api['AgentReview']} agent */
@@ -32,7 +32,7 @@ function agentPanel({ name, role, permissions, marks, unusable_tools: unusable }
     h('div', { class: 'marks' }, Object.entries(MARKS).map(mark)),
     pairs([
       ['It may', permissions.length ? h('ul', {}, permissions.map(permission)) : note('do nothing that needs a permission')],
-      ['It cannot use', unusable.length > 0 && row(unusable.map((tool) => code(tool)))],
+      ['It cannot use', unusable.length > 0 && row(unusable.map(tag))],
     ]));
 }
 

@@ -5,7 +5,7 @@ import { at, download, every, get, send } from '../api.js';
 import { fill, h } from '../dom.js';
 import { count, span, words } from '../format.js';
 import { action, confirmed, disclosure } from '../view.js';
-import { code, hash, heading, muted, note, pairs, panel, row, stateBadge, time } from '../widgets.js';
+import { code, hash, heading, muted, note, pairs, panel, row, stateBadge, time, tag } from '../widgets.js';
 import { timeline } from './timeline.js';
 
 const REFRESH_MS = 1000;
@@ -34,7 +34,7 @@ function frozenOf(run, { can }) {
   const { agent, bundles } = run;
   /** @param {Api['BundleRef']} bundle */
   const named = ({ name, digest }) => (can('publisher', 'auditor') ? h('a', { href: at`#/policies/${name}?version=${digest}` }, name) : name);
-  const toolNames = async () => row((await get(at`v1/runs/${run.id}/tools`)).tools.map((/** @type {{name: string}} */ { name }) => code(name)));
+  const toolNames = async () => row((await get(at`v1/runs/${run.id}/tools`)).tools.map((/** @type {{name: string}} */ { name }) => tag(name)));
   return pairs([
     ['Policy hash', hash(run.policy_digest)],
     ['Bundles', bundles.map((bundle) => h('div', {}, named(bundle), bundles.length > 1 && [' ', hash(bundle.digest)]))],
