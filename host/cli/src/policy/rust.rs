@@ -62,6 +62,8 @@ fn compile(dir: &Path, strip: bool) -> Result<PathBuf> {
         build.args(["--config", &format!("profile.release.{setting}")]);
     }
     build.env("CARGO_ENCODED_RUSTFLAGS", hide_local_paths(dir)?);
+    // An incremental build gives other bytes, and so another digest.
+    build.env("CARGO_INCREMENTAL", "0");
     let advice =
         format!("the build failed; if the target is missing, run `rustup target add {TARGET}`");
     let messages = output(&mut build, &advice)?;
