@@ -49,7 +49,7 @@ fn goes_from_nothing_to_a_tested_bundle_and_conforms(language: &str, source: &st
     fs::write(dir.join("tests.yaml"), cases).unwrap();
     policy(&["build"], dir);
     let shown = policy(&["test", "--show-output"], dir).stdout;
-    for expected in ["15 passed, 0 failed", "| printed é"] {
+    for expected in ["16 passed, 0 failed", "| printed é"] {
         assert_mentions(&shown, expected);
     }
 
