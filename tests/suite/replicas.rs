@@ -68,10 +68,13 @@ async fn a_stream_follows_what_another_replica_writes() {
 async fn a_database_newer_than_the_binary_is_refused_in_words() {
     let database = TestDatabase::new().await;
     drop(Server::start(&database));
-    database
-        .execute("INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time) \
-                  SELECT 99, 'later', success, checksum, 0 FROM _sqlx_migrations WHERE version = 1")
-        .await;
+    let upgrade = if database.is_postgres() {
+        "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time) \
+         SELECT 99, 'later', success, checksum, 0 FROM _sqlx_migrations WHERE version = 1"
+    } else {
+        "PRAGMA user_version = 99"
+    };
+    database.execute(upgrade).await;
     let refused = Output::of(&mut Server::command(&database), "");
     assert_eq!(refused.code, 1);
     assert_mentions(refused.stderr, "upgraded by a newer Lockgate");

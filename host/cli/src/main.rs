@@ -30,7 +30,7 @@ mod watch;
 
 use std::{io, path::PathBuf, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -105,6 +105,11 @@ enum Command {
     Policy(policy::Command),
     /// Print the HTTP API's OpenAPI document.
     Openapi,
+    /// Print a script that completes these commands in a shell.
+    Completions {
+        /// The shell to write it for.
+        shell: clap_complete::Shell,
+    },
 }
 
 /// A command that talks to a server.
@@ -195,5 +200,13 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Backup(args) => backup::run(args).await,
         Command::Policy(command) => policy::run(command).await,
         Command::Openapi => lockgate_server::openapi().lines().try_for_each(terminal::line),
+        Command::Completions { shell } => print_completions(shell),
     }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    // Into memory first: the generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "lockgate", &mut script);
+    Ok(io::Write::write_all(&mut io::stdout(), &script)?)
 }

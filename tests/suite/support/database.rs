@@ -4,7 +4,7 @@
 
 use std::path::Path;
 
-use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection};
+use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use tempfile::TempDir;
 
 pub struct TestDatabase {
@@ -48,30 +48,35 @@ impl TestDatabase {
     }
 
     pub async fn execute(&self, text: &str) {
-        let statements = sqlx::raw_sql(AssertSqlSafe(text));
         if self.is_postgres() {
+            let statements = sqlx::raw_sql(AssertSqlSafe(text));
             statements.execute(&mut PgConnection::connect(&self.url).await.unwrap()).await.unwrap();
         } else {
-            statements
-                .execute(&mut SqliteConnection::connect(&self.url).await.unwrap())
-                .await
-                .unwrap();
+            let text = text.to_owned();
+            self.on_sqlite(move |sqlite| sqlite.execute_batch(&text)).await;
         }
     }
 
     pub async fn count(&self, from: &str) -> i64 {
-        let text = AssertSqlSafe(format!("SELECT count(*) FROM {from}"));
+        let text = format!("SELECT count(*) FROM {from}");
         if self.is_postgres() {
-            sqlx::query_scalar(text)
+            sqlx::query_scalar(AssertSqlSafe(text))
                 .fetch_one(&mut PgConnection::connect(&self.url).await.unwrap())
                 .await
                 .unwrap()
         } else {
-            sqlx::query_scalar(text)
-                .fetch_one(&mut SqliteConnection::connect(&self.url).await.unwrap())
-                .await
-                .unwrap()
+            self.on_sqlite(move |sqlite| sqlite.query_one(&text, [], |row| row.get(0))).await
         }
+    }
+
+    /// On another thread, since it may wait for a transaction that this one has begun.
+    async fn on_sqlite<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&rusqlite::Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> T {
+        let path = self.dir().join("lockgate.db");
+        let work = || work(&rusqlite::Connection::open(path)?);
+        tokio::task::spawn_blocking(work).await.unwrap().unwrap()
     }
 
     /// Makes every append to the ledger fail. It is the last write of a transaction.

@@ -8,7 +8,10 @@ mod working_set;
 use std::{sync::Arc, thread, time::Duration};
 
 use lockgate_gate::{ApprovalId, BundleRef, CallId, ReservationKey, RunId};
-use tokio::sync::{mpsc, oneshot};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::timeout,
+};
 pub use working_set::RunTx;
 
 use self::working_set::WorkingSet;
@@ -81,7 +84,9 @@ impl Store {
         let change = Box::new(Pending { change: Some(change), output: None, reply });
         let job = Job { run: run.clone(), needs, change };
         self.committer.0.try_send(job).map_err(|_| StoreError::Overloaded)?;
-        answer.await.unwrap_or_else(|_| Err(StoreError::Failed("the commit was abandoned".into())))
+        // A disk that hangs blocks the committer, and its own deadline with it.
+        let answer = timeout(2 * COMMIT_PATIENCE, answer).await.map_err(|_| no_answer())?;
+        answer.unwrap_or_else(|_| Err(StoreError::Failed("the commit was abandoned".into())))
     }
 }
 
@@ -111,9 +116,8 @@ impl Committer {
 }
 
 async fn commit_and_answer(database: Database, wakeups: Arc<Wakeups>, mut group: Vec<Job>) {
-    let committed = tokio::time::timeout(COMMIT_PATIENCE, commit(&database, &mut group)).await;
-    let committed = committed
-        .unwrap_or_else(|_| Err(StoreError::Failed("the database does not answer".into())));
+    let committed = timeout(COMMIT_PATIENCE, commit(&database, &mut group)).await;
+    let committed = committed.unwrap_or_else(|_| Err(no_answer()));
     match &committed {
         Ok(changed) => changed.iter().for_each(|run| wakeups.wake(run.as_str())),
         Err(error) => tracing::error!(changes = group.len(), "{error}"),
@@ -124,6 +128,10 @@ async fn commit_and_answer(database: Database, wakeups: Arc<Wakeups>, mut group:
     for job in group {
         job.change.answer(committed.clone());
     }
+}
+
+fn no_answer() -> StoreError {
+    StoreError::Failed("the database does not answer".into())
 }
 
 /// Returns the runs that changed.

@@ -1,4 +1,4 @@
-//! The little of sqlx that the store uses. Only this module knows which database it is.
+//! One way to talk to SQLite and to PostgreSQL. Only this module knows which it is.
 
 mod location;
 mod migrate;
@@ -28,7 +28,7 @@ pub enum Database {
 
 /// Rolls back when dropped.
 pub enum Transaction {
-    Sqlite(sqlx::Transaction<'static, sqlx::Sqlite>),
+    Sqlite(sqlite::Transaction),
     Postgres(sqlx::Transaction<'static, sqlx::Postgres>),
 }
 
@@ -44,17 +44,18 @@ impl Database {
 
     pub async fn begin(&self) -> Result<Transaction> {
         Ok(match self {
-            Self::Sqlite(pools) => Transaction::Sqlite(pools.begin().await?),
+            Self::Sqlite(pools) => Transaction::Sqlite(pools.begin(sqlite::Thread::Spare).await?),
             Self::Postgres(pools) => Transaction::Postgres(pools.general.begin().await?),
         })
     }
 
-    /// As [`Database::begin`], on a connection that no burst of other work can take.
+    /// As [`Database::begin`], for the thread that does nothing but commit. SQLite blocks that
+    /// thread, and PostgreSQL has a connection for it that no burst of other work can take.
     pub async fn begin_group(&self) -> Result<Transaction> {
-        match self {
-            Self::Sqlite(_) => self.begin().await,
-            Self::Postgres(pools) => Ok(Transaction::Postgres(pools.commits.begin().await?)),
-        }
+        Ok(match self {
+            Self::Sqlite(pools) => Transaction::Sqlite(pools.begin(sqlite::Thread::Own).await?),
+            Self::Postgres(pools) => Transaction::Postgres(pools.commits.begin().await?),
+        })
     }
 
     pub fn note_commit(&self, changes: usize) {
@@ -65,9 +66,7 @@ impl Database {
 
     pub async fn fetch(&self, statement: Statement) -> Result<Vec<Row>> {
         match self {
-            Self::Sqlite(pools) => {
-                sqlite::fetch(&mut *pools.readers.acquire().await?, statement).await
-            }
+            Self::Sqlite(pools) => pools.fetch(statement).await,
             Self::Postgres(pools) => {
                 postgres::fetch(&mut *pools.general.acquire().await?, statement).await
             }
@@ -120,7 +119,7 @@ impl Database {
 impl Transaction {
     pub async fn execute(&mut self, statement: Statement) -> Result<u64> {
         Ok(match self {
-            Self::Sqlite(tx) => sqlite::query(statement).execute(&mut **tx).await?.rows_affected(),
+            Self::Sqlite(tx) => tx.execute(statement).await?,
             Self::Postgres(tx) => {
                 postgres::query(statement).execute(&mut **tx).await?.rows_affected()
             }
@@ -129,7 +128,7 @@ impl Transaction {
 
     pub async fn fetch(&mut self, statement: Statement) -> Result<Vec<Row>> {
         match self {
-            Self::Sqlite(tx) => sqlite::fetch(tx, statement).await,
+            Self::Sqlite(tx) => tx.fetch(statement).await,
             Self::Postgres(tx) => postgres::fetch(tx, statement).await,
         }
     }
@@ -143,7 +142,7 @@ impl Transaction {
     ) -> Result<Vec<Row>> {
         match self {
             _ if rows.is_empty() => Ok(Vec::new()),
-            Self::Sqlite(tx) => sqlite::with_rows(tx, template, rows).await,
+            Self::Sqlite(tx) => tx.with_rows(template, rows).await,
             Self::Postgres(tx) => postgres::with_rows(tx, template, rows).await,
         }
     }
@@ -171,7 +170,7 @@ impl Transaction {
 
     pub async fn commit(self) -> Result<()> {
         match self {
-            Self::Sqlite(tx) => Ok(tx.commit().await?),
+            Self::Sqlite(tx) => tx.commit().await,
             Self::Postgres(tx) => Ok(tx.commit().await?),
         }
     }

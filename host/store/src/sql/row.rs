@@ -2,8 +2,9 @@
 
 use std::{fmt::Display, str::FromStr};
 
+use rusqlite::types::{FromSql, Value};
 use serde::de::DeserializeOwned;
-use sqlx::{Decode, Postgres, Row as _, Sqlite, Type, postgres::PgRow, sqlite::SqliteRow};
+use sqlx::{Decode, Postgres, Row as _, Type, postgres::PgRow};
 
 use crate::{Result, StoreError};
 
@@ -13,12 +14,12 @@ pub struct Row {
 }
 
 enum Columns {
-    Sqlite(SqliteRow),
+    Sqlite(Vec<Value>),
     Postgres(PgRow),
 }
 
-impl From<SqliteRow> for Row {
-    fn from(row: SqliteRow) -> Self {
+impl From<Vec<Value>> for Row {
+    fn from(row: Vec<Value>) -> Self {
         Self { columns: Columns::Sqlite(row), next: 0 }
     }
 }
@@ -32,14 +33,14 @@ impl From<PgRow> for Row {
 impl Row {
     pub fn next<T>(&mut self) -> Result<T>
     where
-        T: for<'r> Decode<'r, Sqlite>
-            + for<'r> Decode<'r, Postgres>
-            + Type<Sqlite>
-            + Type<Postgres>,
+        T: FromSql + for<'r> Decode<'r, Postgres> + Type<Postgres>,
     {
         self.next += 1;
         match &self.columns {
-            Columns::Sqlite(row) => row.try_get(self.next - 1).map_err(damaged),
+            Columns::Sqlite(row) => {
+                let value = row.get(self.next - 1).ok_or_else(|| damaged("a column is missing"))?;
+                T::column_result(value.into()).map_err(damaged)
+            }
             Columns::Postgres(row) => row.try_get(self.next - 1).map_err(damaged),
         }
     }

@@ -1,0 +1,202 @@
+//! What is particular to SQLite.
+//!
+//! It is driven by rusqlite. sqlx would hand each statement and each row to another thread, which
+//! costs a decision more than its sync does.
+
+mod pool;
+mod query;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
+
+use rusqlite::{Connection, OpenFlags};
+
+use self::pool::{Lease, Pool};
+use super::{PATIENCE, Param, Row, Statement, migrate};
+use crate::{Result, StoreError};
+
+const READERS: u32 = 4;
+const STATEMENTS_KEPT: usize = 256;
+/// The further apart checkpoints are, the more rewrites of a page each one copies as one.
+const CHANGES_BETWEEN_CHECKPOINTS: usize = 4_000;
+
+/// `fullfsync`: on macOS a plain sync stops at the drive's cache.
+/// `cache_size`: each commit that splits a page scans the whole cache, so more is slower.
+/// `wal_autocheckpoint`: only a backstop, for when few changes write much.
+const WRITING: &str = "
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = FULL;
+    PRAGMA fullfsync = ON;
+    PRAGMA cache_size = -8192;
+    PRAGMA wal_autocheckpoint = 32768;
+    PRAGMA temp_store = MEMORY";
+
+#[derive(Clone)]
+pub struct Pools {
+    /// SQLite has one writer. Queueing for it here is fair, and its own busy-waiting is not.
+    writer: Arc<Pool>,
+    readers: Arc<Pool>,
+    checkpointer: Arc<Pool>,
+    changes: Arc<AtomicUsize>,
+}
+
+/// Rolls back when dropped.
+pub struct Transaction {
+    /// Absent while a statement runs, and for good if whoever awaited one gave up.
+    lease: Option<Lease>,
+    thread: Thread,
+}
+
+/// Where a transaction's statements run.
+#[derive(Clone, Copy)]
+pub enum Thread {
+    /// The caller's, which they block.
+    Own,
+    Spare,
+}
+
+impl Pools {
+    pub async fn in_memory() -> Result<Self> {
+        let only = Pool::new(1, Connection::open_in_memory);
+        only.lease().await?.once(migrate::sqlite).await?;
+        Ok(Self {
+            writer: Arc::clone(&only),
+            readers: Arc::clone(&only),
+            checkpointer: only,
+            changes: Arc::default(),
+        })
+    }
+
+    pub async fn open(path: &Path) -> Result<Self> {
+        let pool = |connections, connect: fn(&Path) -> rusqlite::Result<Connection>| {
+            let path = path.to_owned();
+            Pool::new(connections, move || connect(&path))
+        };
+        let writer = pool(1, connect_to_write);
+        writer.lease().await?.once(migrate::sqlite).await?;
+        Ok(Self {
+            writer,
+            readers: pool(READERS, connect_to_read),
+            checkpointer: pool(1, connect_to_write),
+            changes: Arc::default(),
+        })
+    }
+
+    pub async fn fetch(&self, statement: Statement) -> Result<Vec<Row>> {
+        self.readers.lease().await?.once(move |sqlite| query::fetch(sqlite, &statement)).await
+    }
+
+    pub async fn begin(&self, thread: Thread) -> Result<Transaction> {
+        let mut transaction = Transaction { lease: Some(self.writer.lease().await?), thread };
+        transaction.run(|sqlite| query::command(sqlite, "BEGIN IMMEDIATE")).await?;
+        Ok(transaction)
+    }
+
+    /// Now and then, copies the log into the database while commits go on.
+    pub fn note_commit(&self, changes: usize) {
+        let before = self.changes.fetch_add(changes, Ordering::Relaxed);
+        if before % CHANGES_BETWEEN_CHECKPOINTS + changes < CHANGES_BETWEEN_CHECKPOINTS {
+            return;
+        }
+        let pools = self.clone();
+        tokio::spawn(async move {
+            if let Err(error) = pools.checkpoint().await {
+                tracing::warn!("a checkpoint failed: {error}");
+            }
+        });
+    }
+
+    /// The log starts over only once all of it is copied. Each round leaves less, and the last
+    /// holds up the writer for that little.
+    async fn checkpoint(&self) -> Result<()> {
+        for pool in [&self.checkpointer, &self.checkpointer, &self.writer] {
+            let lease = pool.lease().await?;
+            lease.once(|sqlite| query::command(sqlite, "PRAGMA wal_checkpoint(PASSIVE)")).await?;
+        }
+        Ok(())
+    }
+
+    /// The writer last, so that it folds the log into the database.
+    pub async fn close(&self) {
+        for pool in [&self.readers, &self.checkpointer, &self.writer] {
+            pool.close().await;
+        }
+    }
+}
+
+impl Transaction {
+    pub async fn execute(&mut self, statement: Statement) -> Result<u64> {
+        self.within(move |sqlite| query::fetch(sqlite, &statement).map(|_| sqlite.changes())).await
+    }
+
+    pub async fn fetch(&mut self, statement: Statement) -> Result<Vec<Row>> {
+        self.within(move |sqlite| query::fetch(sqlite, &statement)).await
+    }
+
+    /// One row at a time: a statement of many rows keeps a copy of each page, in order to undo itself.
+    pub async fn with_rows<const N: usize>(
+        &mut self,
+        template: &str,
+        rows: Vec<[Param; N]>,
+    ) -> Result<Vec<Row>> {
+        let text = template.replace("{rows}", &format!("VALUES ({})", ["?"; N].join(",")));
+        self.within(move |sqlite| query::fetch_for_each(sqlite, &text, &rows)).await
+    }
+
+    pub async fn commit(mut self) -> Result<()> {
+        self.within(|sqlite| query::command(sqlite, "COMMIT")).await
+    }
+
+    /// After some errors SQLite rolls back by itself, and would commit each later statement alone.
+    async fn within<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.run(|sqlite| if sqlite.is_autocommit() { Err(ended()) } else { work(sqlite) }).await
+    }
+
+    async fn run<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let mut lease = self.lease.take().ok_or_else(ended)?;
+        let work = move || (lease.run(work), lease);
+        let (result, lease) = match self.thread {
+            Thread::Own => work(),
+            Thread::Spare => tokio::task::spawn_blocking(work).await?,
+        };
+        self.lease = Some(lease);
+        result
+    }
+}
+
+/// Writes one consistent state of a database to an empty file, while a server goes on using it.
+pub async fn copy(database: &Path, to: &str) -> Result<()> {
+    let (database, to) = (PathBuf::from(database), to.to_owned());
+    let copy = move || connect_to_read(&database)?.execute("VACUUM INTO ?", [to]).map(drop);
+    Ok(tokio::task::spawn_blocking(copy).await??)
+}
+
+fn connect_to_write(path: &Path) -> rusqlite::Result<Connection> {
+    let sqlite = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
+    sqlite.execute_batch(WRITING).map(|()| sqlite)
+}
+
+fn connect_to_read(path: &Path) -> rusqlite::Result<Connection> {
+    connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
+}
+
+fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
+    let sqlite = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    sqlite.set_prepared_statement_cache_capacity(STATEMENTS_KEPT);
+    sqlite.busy_timeout(PATIENCE).map(|()| sqlite)
+}
+
+fn ended() -> StoreError {
+    StoreError::Failed("the transaction was rolled back".into())
+}

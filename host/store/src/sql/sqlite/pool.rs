@@ -1,0 +1,82 @@
+//! Lends connections, first come first served. Each is opened when it is first needed.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rusqlite::Connection;
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    task::spawn_blocking,
+    time::timeout,
+};
+
+use crate::{Result, StoreError, sql::PATIENCE};
+
+pub struct Pool {
+    connect: Box<dyn Fn() -> rusqlite::Result<Connection> + Send + Sync>,
+    idle: Mutex<Vec<Connection>>,
+    turns: Arc<Semaphore>,
+    size: u32,
+}
+
+pub struct Lease {
+    connection: Option<Connection>,
+    pool: Arc<Pool>,
+    _turn: OwnedSemaphorePermit,
+}
+
+impl Pool {
+    pub fn new(
+        size: u32,
+        connect: impl Fn() -> rusqlite::Result<Connection> + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        let turns = Arc::new(Semaphore::new(size as usize));
+        Arc::new(Self { connect: Box::new(connect), idle: Mutex::default(), turns, size })
+    }
+
+    pub async fn lease(self: &Arc<Self>) -> Result<Lease> {
+        let turn = timeout(PATIENCE, Arc::clone(&self.turns).acquire_owned())
+            .await
+            .map_err(|_| StoreError::Failed("no connection came free in time".into()))?
+            .map_err(|_| StoreError::Failed("it is closed".into()))?;
+        Ok(Lease { connection: self.idle().pop(), pool: Arc::clone(self), _turn: turn })
+    }
+
+    /// Waits for each lease to end.
+    pub async fn close(&self) {
+        let _all = self.turns.acquire_many(self.size).await;
+        self.turns.close();
+        let idle = std::mem::take(&mut *self.idle());
+        drop(spawn_blocking(|| drop(idle)).await);
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<Connection>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Lease {
+    /// Blocks.
+    pub fn run<T>(&mut self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let connection = self.connection.take().map_or_else(&self.pool.connect, Ok)?;
+        work(self.connection.insert(connection))
+    }
+
+    /// Runs `work` on a spare thread, and gives the connection back.
+    pub async fn once<T: Send + 'static>(
+        mut self,
+        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        spawn_blocking(move || self.run(work)).await?
+    }
+}
+
+impl Drop for Lease {
+    /// A connection that cannot roll back is closed, which does.
+    fn drop(&mut self) {
+        let is_clean = |sqlite: &Connection| {
+            sqlite.is_autocommit() || sqlite.execute_batch("ROLLBACK").is_ok()
+        };
+        let clean = self.connection.take().filter(is_clean);
+        self.pool.idle().extend(clean);
+    }
+}
