@@ -8,7 +8,7 @@ cases:
 
   - name: attributes, time, tier and mode
     attributes: {b: é, a: ""}
-    tier: read_only
+    trust_tier: read_only
     autonomous: true
     tool: run
     now_ms: 1800000000123

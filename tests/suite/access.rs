@@ -25,12 +25,12 @@ const ROUTES: &str = "
     POST   /v1/tenants                                    admin
     GET    /v1/settings                                   admin owner auditor
     PUT    /v1/settings                                   admin owner
-    GET    /v1/audit                                      admin owner auditor
+    GET    /v1/audit/log                                  admin owner auditor
     GET    /v1/audit/key                                  admin owner approver auditor
     POST   /v1/audit/key                                  admin owner
     GET    /v1/audit/checkpoint                           admin owner approver auditor
     GET    /v1/audit/export                               admin owner approver auditor
-    GET    /v1/audit/ledger                               admin owner auditor
+    GET    /v1/audit/stream                               admin owner auditor
     GET    /v1/audit/active                               admin owner publisher auditor
     GET    /v1/audit/runs                                 admin owner approver auditor
     GET    /v1/members                                    admin owner auditor

@@ -162,8 +162,7 @@ async fn a_waiter_gets_the_approvers_message() {
         fixture.gate.decide(&fixture.admin, &run.id, request.waiting(Duration::from_secs(600)));
     let denying = async {
         tokio::time::sleep(Duration::from_millis(100)).await;
-        let decision =
-            CardDecision { decision: Vote::Deny, message: Some("offer a voucher".into()) };
+        let decision = CardDecision::deny(Some("offer a voucher".into()));
         fixture.gate.decide_approval(&fixture.admin, &card, decision).await.unwrap().call
     };
     let (waited, denied) = tokio::join!(waiting, denying);

@@ -359,7 +359,7 @@ async fn an_auditor_exports_verifies_and_replays_with_the_binary_and_no_payload_
     call("1", MARKER).await;
     let pending = call("2", "refund").await;
     assert_mentions(&pending.json["reason"]["message"], MARKER);
-    let denial = CardDecision { decision: Vote::Deny, message: Some(format!("<b>{MARKER}")) };
+    let denial = CardDecision::deny(Some(format!("<b>{MARKER}")));
     server
         .post(
             &format!("/v1/approvals/{}/decision", pending.string("approval_id")),

@@ -75,7 +75,7 @@ async fn a_backtest_of_evidence_reports_what_would_change() {
     assert_eq!(groups(&stricter), ["2 refund allowed daily_limit"]);
     assert_eq!(stricter["groups"][0]["examples"][1]["tool_call_id"], "u");
     backtest(&["--fail-if-more-permissive"]).exits(0);
-    assert_eq!(backtest(&["--json", "--since", "2999-01-01"]).json_lines()[0]["calls"], 0);
+    assert_eq!(backtest(&["--json", "--from", "2999-01-01"]).json_lines()[0]["calls"], 0);
 
     // What counts is the change from the active bundle, whatever the runs held.
     server.cli(&["bundle", "push", candidate.arg(), "--activate", "--take-over"]).exits(0);

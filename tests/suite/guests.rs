@@ -204,8 +204,7 @@ fn what_is_not_a_policy_is_refused_at_load_with_the_cause() {
     };
     let refuses = "(i32.store8 (i32.const 0) (i32.const 1)) (i32.store (i32.const 4) (i32.const 512)) (i32.store (i32.const 8) (i32.const 4))";
     let engine = Engine::new(&EngineOptions::default()).unwrap();
-    let limits =
-        lockgate_gate::GuestLimits { fuel: 100_000, module_bytes: 10_000, ..Default::default() };
+    let limits = crate::support::typed(json!({"fuel": 100_000, "module_bytes": 10_000}));
     for (module, cause) in [
         (Vec::new(), "is not WebAssembly"),
         (b"package lockgate:policy;".into(), "is not WebAssembly"),

@@ -246,7 +246,7 @@ async fn a_credential_that_a_server_echoes_reaches_no_answer_event_or_log() {
         &export,
         "/v1/connections",
         "/v1/connections/shop/tools",
-        "/v1/audit",
+        "/v1/audit/log",
     ] {
         let answer = server.get(path, ADMIN_TOKEN).await;
         assert_eq!(answer.status, 200);
@@ -278,7 +278,7 @@ async fn lockgate_mcp_wraps_a_stdio_server_which_gets_none_of_its_variables() {
             json!({"bundle": "refunds", "mcpServers": {"inner": inner}}).to_string(),
         )
         .unwrap();
-        let mut command = lockgate(&["mcp", "--wait", "0", "--config"]);
+        let mut command = lockgate(&["mcp", "--wait", "0", "--servers"]);
         command.arg(file).env("LOCKGATE_URL", &server.url).env("LOCKGATE_TOKEN", ADMIN_TOKEN);
         command
     };

@@ -255,9 +255,7 @@ async fn credentials_stay_home() {
         gate.approvals(&agent, ApprovalQuery::default()).await.err(),
         gate.publish(&agent, example("airline")).await.err(),
         gate.create_run(&agent, NewRun::new("refunds", "[]").unwrap()).await.err(),
-        gate.raise_budget(&agent, &run.id, Budget { max_calls: Some(9), ..Budget::default() })
-            .await
-            .err(),
+        gate.raise_budget(&agent, &run.id, Budget::of_calls(9)).await.err(),
         gate.release(&agent, &run.id, &"key".parse().unwrap()).await.err(),
         gate.evidence(&agent, &run.id, &pending.tool_call_id).await.err(),
         gate.end_run(&agent, &run.id).await.err(),

@@ -148,7 +148,7 @@ async fn revoking_ends_the_runs_that_hold_a_digest_and_no_others() {
         join_all((0..50).map(|_| fixture.try_run(json!({})))),
         gate.revoke(admin, NewRevocation::new(bad))
     );
-    assert!(revoked.as_ref().unwrap().is_active && revoked.unwrap().runs_ended > 200);
+    assert!(revoked.as_ref().unwrap().active && revoked.unwrap().runs_ended > 200);
     for run in earlier.iter().chain(racing.iter().flatten()).chain([&held]) {
         let decision = run.call("2", "refund", refund("a", 1)).await;
         assert_eq!((gist(&decision).as_str(), decision.policy_digest), ("deny run run_ended", bad));
@@ -216,19 +216,21 @@ async fn a_shadow_records_its_disagreements_and_changes_no_verdict() {
     other.start_shadow(admin, name, stuck).await.unwrap();
     assert_eq!(run.call("5", "refund", refund("b", 1)).await.verdict, Verdict::Allow);
     assert_eq!(json!(compared(1).await.disagreements[0].candidate.source), "policy_error");
-    assert!(!other.stop_shadow(admin, name).await.unwrap().is_running);
+    assert!(!other.stop_shadow(admin, name).await.unwrap().running);
     run.call("6", "refund", refund("b", 1)).await;
 
     gate.start_shadow(admin, name, candidate).await.unwrap();
     gate.activate(admin, name, Activation::new(candidate)).await.unwrap();
-    assert!(!compared(0).await.is_running);
+    assert!(!compared(0).await.running);
 }
 
 /// Each version allows a refund of its own number, and no more.
 fn version(number: u64) -> Package {
     let dir = BundleDir::new(number);
-    let mut package =
-        lockgate_service::Source::dir(&dir.path, &Default::default()).unwrap().package().unwrap();
+    let mut package = lockgate_service::BundleSource::dir(&dir.path, &Default::default())
+        .unwrap()
+        .package()
+        .unwrap();
     let policy = |module, settings: &str| {
         vec![PolicyFiles { name: Name::constant("limits"), module, settings: settings.into() }]
     };

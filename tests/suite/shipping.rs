@@ -2,8 +2,9 @@
 
 use std::{fs, path::Path};
 
+use lockgate_engine::Source;
 use lockgate_gate::GuestLimits;
-use lockgate_service::{Bundle, Source};
+use lockgate_service::Bundle;
 use serde_json::json;
 use tar::{Builder, EntryType, Header};
 

@@ -3,14 +3,14 @@
 use lockgate_gate::{Name, Verdict};
 use lockgate_ledger::{Chain, Entry};
 use lockgate_service::{
-    ApprovalQuery, ApprovalStatus, CallRequest, Caller, Error, NewRun, Settings, Token, Vote,
+    ApprovalQuery, ApprovalStatus, CallRequest, Caller, Error, NewRun, Token, Vote,
 };
 use serde_json::{Value, from_value, json};
 
 use crate::support::{
     ADMIN_TOKEN, Fixture, Server, TestDatabase, assert_mentions, example, gist,
     guest::{ALLOW, ASK, DENY, bundle, bundle_of, guest},
-    merged, refund, tools,
+    merged, refund, tools, typed,
 };
 
 fn name(text: &str) -> Name {
@@ -35,10 +35,8 @@ async fn member(fixture: &Fixture, member: &str, record: Value) -> Caller {
     fixture.gate.authenticate(&token(fixture, member, record).await).await.unwrap()
 }
 
-async fn configure(fixture: &Fixture, adjust: impl FnOnce(&mut Settings)) {
-    let mut settings = Settings::default();
-    adjust(&mut settings);
-    fixture.gate.put_settings(&fixture.admin, settings).await.unwrap();
+async fn configure(fixture: &Fixture, change: Value) {
+    fixture.gate.change_settings(&fixture.admin, typed(change)).await.unwrap();
 }
 
 /// Asks the group whose name is at this place in the guest's data: `nope` at 512, `askd` at 516.
@@ -46,6 +44,15 @@ fn ask_group(at: u32) -> String {
     format!(
         "(i32.store8 (i32.const 88) (i32.const 1)) (i32.store (i32.const 92) (i32.const {at})) (i32.store (i32.const 96) (i32.const 4)) {ASK}"
     )
+}
+
+#[tokio::test]
+async fn a_change_of_settings_leaves_those_that_it_does_not_name() {
+    let fixture = Fixture::refunds().await;
+    configure(&fixture, json!({"bar_self_approval": true})).await;
+    configure(&fixture, json!({"evidence_days": 7})).await;
+    let settings = fixture.gate.settings(&fixture.admin).await.unwrap();
+    assert_eq!((settings.bar_self_approval, settings.evidence_days), (true, 7));
 }
 
 #[tokio::test]
@@ -133,7 +140,7 @@ async fn a_tenant_can_bar_a_runs_invoker_from_approving() {
         ("2", true, &third, Vote::Approve, true),
         ("3", true, &asker, Vote::Deny, true),
     ] {
-        configure(&fixture, |settings| settings.bar_self_approval = barred).await;
+        configure(&fixture, json!({"bar_self_approval": barred})).await;
         let call = CallRequest::new(id, "refund", &refund("a", 1).to_string()).unwrap();
         let card = fixture.gate.decide(&maker, &run, call).await.unwrap().approval_id.unwrap();
         assert_eq!(
@@ -217,10 +224,7 @@ async fn baseline_bundles_join_every_new_run_and_no_old_one() {
     let fixture = Fixture::refunds().await;
     let older = fixture.run(json!({})).await;
     fixture.gate.publish(&fixture.admin, bundle_of(&[DENY])).await.unwrap();
-    configure(&fixture, |settings| {
-        settings.baseline_bundles = vec!["test".into(), "refunds".into()]
-    })
-    .await;
+    configure(&fixture, json!({"baseline_bundles": ["test", "refunds"]})).await;
     let newer = fixture.run(json!({})).await;
     assert_eq!(gist(&newer.call("1", "refund", refund("a", 1)).await), "deny policy nope");
     assert_eq!(
@@ -318,7 +322,7 @@ async fn each_change_from_the_command_line_is_in_the_audit_log() {
 async fn two_versions_of_a_bundle_in_one_run_count_a_call_once() {
     let fixture = Fixture::refunds().await;
     let pinned = example("refunds").reference().digest.to_string();
-    configure(&fixture, |settings| settings.baseline_bundles = vec![pinned]).await;
+    configure(&fixture, json!({"baseline_bundles": [pinned]})).await;
     fixture.gate.publish(&fixture.admin, crate::support::refunds("refunds", 600)).await.unwrap();
     let run = fixture.run(json!({})).await;
     run.call("1", "refund", refund("a", 200)).await;

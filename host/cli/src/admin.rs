@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use clap::Subcommand;
 use lockgate_gate::Name;
-use lockgate_service::{PublicKey, Settings, TokenCreated};
+use lockgate_service::{PublicKey, SettingsChange, TokenCreated};
 use serde_json::{Value, json, value::RawValue};
 
-use crate::{bundle::signing, client::Client, files, terminal};
+use crate::{bundle::signing, client::Client, files, terminal, time};
 
 #[derive(Subcommand)]
 pub enum Tenants {
@@ -68,9 +68,9 @@ pub enum Tokens {
         /// Binds a client's token to a run profile.
         #[arg(long)]
         profile: Option<Name>,
-        /// How long it works.
-        #[arg(long, default_value_t = 90)]
-        days: u32,
+        /// How long it works, such as 90m, 12h or 30d.
+        #[arg(long, value_name = "LENGTH", default_value = "90d", value_parser = time::seconds)]
+        ttl: u64,
     },
     /// Revoke a token, by the name that `list` shows.
     Revoke { name: Name },
@@ -80,7 +80,7 @@ pub enum Tokens {
 pub enum Profiles {
     /// List the profiles.
     List,
-    /// Add or replace a profile, from a JSON file with its bundle, tools, tier, mode and budget.
+    /// Add or replace a profile, from a JSON or YAML file with its bundle, tools, tier, mode and budget.
     Set { name: Name, file: PathBuf },
     /// Remove a profile.
     Remove { name: Name },
@@ -125,17 +125,17 @@ impl Tenants {
                 terminal::json(&client.post::<Value>(&["tenants"], &json!({"name": name})).await?)
             }
             Self::Settings { baseline_bundles, bar_self_approval, evidence_days, trusted_keys } => {
-                let current: Settings = client.get(&["settings"], &[]).await?;
-                let mut wanted = current.clone();
-                wanted.baseline_bundles = baseline_bundles.unwrap_or(wanted.baseline_bundles);
-                wanted.bar_self_approval = bar_self_approval.unwrap_or(wanted.bar_self_approval);
-                wanted.trusted_keys = trusted_keys.unwrap_or(wanted.trusted_keys);
-                wanted.evidence_days = evidence_days.unwrap_or(wanted.evidence_days);
-                terminal::json(&if wanted == current {
-                    current
+                let mut change = SettingsChange::default();
+                change.baseline_bundles = baseline_bundles;
+                change.bar_self_approval = bar_self_approval;
+                change.evidence_days = evidence_days;
+                change.trusted_keys = trusted_keys;
+                let settings: Value = if change == SettingsChange::default() {
+                    client.get(&["settings"], &[]).await?
                 } else {
-                    client.put(&["settings"], &wanted).await?
-                })
+                    client.put(&["settings"], &change).await?
+                };
+                terminal::json(&settings)
             }
         }
     }
@@ -163,8 +163,8 @@ impl Tokens {
     pub async fn run(self, client: &Client) -> Result<()> {
         match self {
             Self::List => list(client, "tokens", "items").await,
-            Self::Create { member, profile, days } => {
-                let body = json!({"member": member, "profile": profile, "ttl_seconds": u64::from(days) * 86_400});
+            Self::Create { member, profile, ttl } => {
+                let body = json!({"member": member, "profile": profile, "ttl_seconds": ttl});
                 let created: TokenCreated = client.post(&["tokens"], &body).await?;
                 if client.json { terminal::json(&created) } else { terminal::line(created.token) }
             }
@@ -178,11 +178,7 @@ impl Profiles {
         match self {
             Self::List => list(client, "profiles", "items").await,
             Self::Set { name, file } => {
-                // Sent as written, so that the server sees any duplicate key.
-                let profile: Box<RawValue> = serde_json::from_str(&files::read_text(&file)?)
-                    .map_err(|error| {
-                        anyhow!("{}:{}: {}", file.display(), error.line(), files::cause(&error))
-                    })?;
+                let profile: Value = files::read_document(&file)?;
                 put(client, "profiles", &name, &profile).await
             }
             Self::Remove { name } => remove(client, "profiles", &name).await,
@@ -220,7 +216,7 @@ pub async fn list(client: &Client, route: &str, field: &str) -> Result<()> {
     loop {
         let query: Vec<_> = after.iter().map(|after| ("after", after.as_str())).collect();
         let page: std::collections::HashMap<String, Box<RawValue>> =
-            client.get(&[route], &query).await?;
+            client.get(&route.split('/').collect::<Vec<_>>(), &query).await?;
         let items: Vec<&RawValue> =
             serde_json::from_str(page.get(field).map_or("", |items| items.get()))?;
         items.iter().try_for_each(terminal::line)?;

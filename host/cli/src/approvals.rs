@@ -41,9 +41,7 @@ pub async fn run(client: &Client, command: Command) -> Result<()> {
             if client.json { terminal::json(&card) } else { show(&card) }
         }
         Command::Approve { id } => decide(client, &id, Vote::Approve.into()).await,
-        Command::Deny { id, message } => {
-            decide(client, &id, CardDecision { decision: Vote::Deny, message }).await
-        }
+        Command::Deny { id, message } => decide(client, &id, CardDecision::deny(message)).await,
     }
 }
 

@@ -64,7 +64,8 @@ impl std::error::Error for Refused {}
 
 /// Whether the server refused for a reason other than bad input.
 pub fn is_failure(error: &anyhow::Error) -> bool {
-    status(error).is_some_and(|status| status != StatusCode::BAD_REQUEST)
+    let of_input = [StatusCode::BAD_REQUEST, StatusCode::PAYLOAD_TOO_LARGE];
+    status(error).is_some_and(|status| !of_input.contains(&status))
 }
 
 pub fn status(error: &anyhow::Error) -> Option<StatusCode> {
@@ -94,7 +95,7 @@ impl Client {
     pub fn new(url: &str, token: &str) -> Result<Self> {
         let base = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let base = base.context("the server's URL must start with http:// or https://")?;
-        install_tls();
+        lockgate_service::install_tls();
         let mut http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
         if base.scheme() == "http" {
             // Reading the system's certificates would take longer than the request.
@@ -224,12 +225,6 @@ impl Client {
             None => request,
         }
     }
-}
-
-pub fn install_tls() {
-    // Fails only if a provider is in place already.
-    #[allow(deprecated, reason = "sqlx uses ring too, and the other provider is a long C build")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
 async fn send<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {

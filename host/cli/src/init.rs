@@ -18,7 +18,7 @@ use crate::{
     files,
     hook::{Agent, Options, quoted},
     local::Local,
-    terminal,
+    terminal, write,
 };
 
 /// A little longer than a card waits, and the agent's own timeout longer still.
@@ -89,7 +89,7 @@ pub fn run(args: &Args) -> Result<()> {
             // Goes only if that left it empty.
             file.parent().map(fs::remove_dir);
         } else {
-            files::replace(&file, root.to_string().as_bytes())?;
+            write::replace(&file, root.to_string().as_bytes())?;
         }
         return terminal::line(format_args!("Took the hook out of {shown}."));
     }
@@ -107,7 +107,7 @@ pub fn run(args: &Args) -> Result<()> {
     if agent == Agent::Cursor && settings.get("version").is_none() {
         settings.insert(0, "version", json!(1));
     }
-    files::replace(&file, root.to_string().as_bytes())?;
+    write::replace(&file, root.to_string().as_bytes())?;
     terminal::line(format_args!("Lockgate now answers {agent}'s tool calls, through {shown}."))?;
     let is_set = |object: Option<CstObject>, key, value: &str| {
         object

@@ -27,6 +27,7 @@ mod settings;
 mod terminal;
 mod time;
 mod watch;
+mod write;
 
 use std::{io, path::PathBuf, process::ExitCode};
 

@@ -19,6 +19,7 @@ use reqwest::header::HeaderValue;
 use crate::{
     Failed, client, files,
     settings::{self, Settings},
+    write,
 };
 
 const ARTIFACT_TYPE: &str = "application/vnd.lockgate.bundle.v1";
@@ -64,7 +65,7 @@ impl Registries {
         let registry = reference.resolve_registry();
         let is_plain =
             is_loopback(registry) || self.plain_http.iter().any(|named| named == registry);
-        client::install_tls();
+        lockgate_service::install_tls();
         let config = ClientConfig {
             protocol: if is_plain { ClientProtocol::Http } else { ClientProtocol::Https },
             use_monolithic_push: true,
@@ -128,7 +129,7 @@ impl Registries {
         let bytes = fetch().await?;
         ensure!(Digest::of(&bytes) == digest, "the registry sent other bytes than {digest}");
         // A cache that cannot be written costs only another download.
-        drop(file.map(|file| files::replace(&file, &bytes)));
+        drop(file.map(|file| write::replace(&file, &bytes)));
         Ok(bytes)
     }
 }

@@ -21,6 +21,9 @@ pub const ENGINE_VERSION: &str = concat!("lockgate/", env!("CARGO_PKG_VERSION"),
 
 pub(crate) const EPOCH_TICK: Duration = Duration::from_millis(20);
 
+/// It can decide a verdict, so it does not follow wasmtime's default.
+const STACK_BYTES_MAX: usize = 512 << 10;
+
 /// Toolchains split a component into a few core modules, each with a table or a memory.
 const CORE_INSTANCES_EACH: u32 = 64;
 const MEMORIES_EACH: u32 = 4;
@@ -73,6 +76,7 @@ impl Engine {
         config
             .consume_fuel(true)
             .epoch_interruption(true)
+            .max_wasm_stack(STACK_BYTES_MAX)
             .cranelift_nan_canonicalization(true)
             .relaxed_simd_deterministic(true)
             .wasm_backtrace_max_frames(options.reporter.as_ref().and(NonZero::new(FRAMES_MAX)))

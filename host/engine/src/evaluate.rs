@@ -148,12 +148,11 @@ impl RunPolicies {
 }
 
 fn quick(full: &GuestLimits, fuel: u64) -> GuestLimits {
-    GuestLimits {
-        fuel: full.fuel.min(fuel),
-        memory_bytes: full.memory_bytes.min(QUICK_MEMORY_BYTES),
-        deadline_ms: full.deadline_ms.min(QUICK_DEADLINE_MS),
-        ..*full
-    }
+    let mut quick = *full;
+    quick.fuel = full.fuel.min(fuel);
+    quick.memory_bytes = full.memory_bytes.min(QUICK_MEMORY_BYTES);
+    quick.deadline_ms = full.deadline_ms.min(QUICK_DEADLINE_MS);
+    quick
 }
 
 fn run(

@@ -61,6 +61,7 @@ impl LoadedBundle {
     }
 
     /// Whether every policy now starts from a snapshot taken after `configure`.
+    #[doc(hidden)]
     pub fn is_snapshotted(&self) -> bool {
         self.policies.iter().all(|policy| policy.warmth.snapshot().is_some())
     }
@@ -228,11 +229,10 @@ impl Engine {
 }
 
 pub(crate) fn while_configuring(limits: &GuestLimits) -> GuestLimits {
-    GuestLimits {
-        fuel: limits.fuel.saturating_mul(CONFIGURE_ALLOWANCE),
-        deadline_ms: limits.deadline_ms.saturating_mul(CONFIGURE_ALLOWANCE),
-        ..*limits
-    }
+    let mut wider = *limits;
+    wider.fuel = limits.fuel.saturating_mul(CONFIGURE_ALLOWANCE);
+    wider.deadline_ms = limits.deadline_ms.saturating_mul(CONFIGURE_ALLOWANCE);
+    wider
 }
 
 pub(crate) fn configure(

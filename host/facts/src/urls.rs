@@ -31,7 +31,7 @@ pub(crate) fn parse(text: &str, command: Option<usize>) -> Option<Target> {
         Url::parse(&format!("http://{text}")).or_else(as_ssh).ok()?
     };
     if url.scheme() == "file" {
-        let decoded = url::form_urlencoded::parse(url.path().as_bytes()).next()?.0;
+        let decoded = percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy();
         return Some(Target::File(decoded.into_owned()));
     }
     // Schemes that the standard does not know keep their host as it was written.

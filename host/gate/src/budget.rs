@@ -11,6 +11,7 @@ pub const AMOUNT_MAX: u64 = (1 << 53) - 1;
 /// A run's caps. One that is absent does not apply.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Budget {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_calls: Option<u64>,
@@ -24,6 +25,7 @@ pub struct Budget {
     pub max_wall_seconds: Option<u64>,
 }
 
+/// What a run has used, or a booking asks for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Usage {
@@ -33,6 +35,11 @@ pub struct Usage {
 }
 
 impl Budget {
+    /// With no other cap.
+    pub fn of_calls(max_calls: u64) -> Self {
+        Self { max_calls: Some(max_calls), ..Self::default() }
+    }
+
     /// Each cap, under its field's name.
     pub fn caps(&self) -> [(&'static str, Option<u64>); 4] {
         [
@@ -133,7 +140,7 @@ mod tests {
 
     #[test]
     fn a_budget_can_only_be_raised() {
-        let calls = |cap| Budget { max_calls: Some(cap), ..Budget::default() };
+        let calls = Budget::of_calls;
         assert_eq!(calls(5).raised_to(&calls(6)), Ok(calls(6)));
         assert_eq!(calls(5).raised_to(&Budget::default()), Ok(calls(5)));
         assert_eq!(calls(5).raised_to(&calls(4)), Err("max_calls"));

@@ -27,6 +27,7 @@ pub enum ExecutionStatus {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct Executed {
     /// For a call that was withheld, this is the denial that withheld it.
     #[serde(flatten)]
@@ -39,6 +40,21 @@ pub struct Executed {
     pub result: Option<Box<RawValue>>,
     /// Why it was not sent, or is ambiguous.
     pub problem: Option<String>,
+}
+
+#[doc(hidden)]
+impl Executed {
+    pub fn new(decision: Decision, execution: ExecutionStatus) -> Self {
+        Self { decision, execution, claimed: false, result: None, problem: None }
+    }
+
+    pub fn into_claimed(self) -> Self {
+        Self { claimed: true, ..self }
+    }
+
+    pub fn with_result(self, result: Option<Box<RawValue>>) -> Self {
+        Self { result, ..self }
+    }
 }
 
 impl ExecutionStatus {

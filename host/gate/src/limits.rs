@@ -5,6 +5,7 @@ use utoipa::ToSchema;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Limits {
     pub argument_bytes: usize,
     pub argument_depth: usize,
@@ -15,6 +16,7 @@ pub struct Limits {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
 pub struct SchemaLimits {
     pub bytes: usize,
     pub depth: usize,
@@ -24,6 +26,7 @@ pub struct SchemaLimits {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
 pub struct GuestLimits {
     pub module_bytes: usize,
     pub memory_bytes: usize,
@@ -31,6 +34,14 @@ pub struct GuestLimits {
     pub fuel: u64,
     /// The backstop for what fuel does not measure.
     pub deadline_ms: u64,
+}
+
+impl Limits {
+    /// For a set of tools that was admitted already.
+    #[doc(hidden)]
+    pub fn for_any_count_of_tools(self) -> Self {
+        Self { tools: usize::MAX, ..self }
+    }
 }
 
 impl Default for Limits {

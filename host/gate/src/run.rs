@@ -12,6 +12,8 @@ use crate::{
 
 /// Everything that a run fixes at creation. Nothing edits it later.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+// A field that a later version adds may be a restriction, which this one must not drop unawares.
+#[serde(deny_unknown_fields)]
 pub struct FrozenRun {
     pub id: RunId,
     pub created_at_ms: u64,

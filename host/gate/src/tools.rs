@@ -2,18 +2,22 @@
 
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
 
 use crate::{
     Digest, Limits, Name, PermissionPolicy, Reason, ToolKind, ToolName, Touches,
-    json::{self, UniqueMap},
+    json::{self, JsonError, UniqueMap},
     permissions::Permission,
     schema::{Schema, Unusable},
 };
 
 /// Bounds a tool's fields other than its input schema, whose own limit costs only that tool.
 const FIELD_DEPTH_MAX: usize = 256;
+/// Longer text is not parsed, since its tree could be fifty times its size. That leaves a schema
+/// of the default limit room to be indented.
+const FIELD_BYTES_MAX: usize = 2 << 20;
+const SET_BYTES_MAX: usize = 64 << 20;
 
 /// What the operator says of a tool. The gate never reads a server's own `annotations`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,6 +83,8 @@ pub enum ToolSetError {
     NotAnArray,
     #[error("tools: {count} tools are past the limit of {limit} in a run")]
     TooMany { count: usize, limit: usize },
+    #[error("tools: together past the size limit of {SET_BYTES_MAX} bytes")]
+    TooLarge,
     #[error("tools[{index}]{field}: {problem}")]
     Tool { index: usize, field: String, problem: String },
 }
@@ -111,16 +117,22 @@ impl Tool {
 impl ToolSet {
     /// Reads the `tools` array of an MCP `tools/list` result.
     pub fn parse(text: &str, limits: &Limits) -> Result<Self, ToolSetError> {
+        // Counted first, which takes no memory.
+        let counted: Vec<IgnoredAny> =
+            serde_json::from_str(text).map_err(|_| ToolSetError::NotAnArray)?;
+        if counted.len() > limits.tools {
+            return Err(ToolSetError::TooMany { count: counted.len(), limit: limits.tools });
+        }
         let entries: Vec<&RawValue> =
             serde_json::from_str(text).map_err(|_| ToolSetError::NotAnArray)?;
-        if entries.len() > limits.tools {
-            return Err(ToolSetError::TooMany { count: entries.len(), limit: limits.tools });
-        }
-        let mut tools = BTreeMap::new();
-        let mut texts = BTreeMap::new();
+        let (mut tools, mut texts, mut bytes) = (BTreeMap::new(), BTreeMap::new(), 0);
         for (index, entry) in entries.into_iter().enumerate() {
             let refuse = |(field, problem): Flaw| ToolSetError::Tool { index, field, problem };
             let (tool, text) = read_tool(entry, limits).map_err(refuse)?;
+            bytes += text.len();
+            if bytes > SET_BYTES_MAX {
+                return Err(ToolSetError::TooLarge);
+            }
             if texts.insert(tool.name.clone(), text).is_some() {
                 return Err(refuse(flaw("name", format!("`{}` is in the set twice", tool.name))));
             }
@@ -251,10 +263,10 @@ fn read_tool(entry: &RawValue, limits: &Limits) -> Result<(Tool, String), Flaw> 
     let mut schema = Err(Unusable::new("the tool has no inputSchema"));
     let mut members = Vec::new();
     for (field, raw) in &fields {
-        let parsed = json::parse(raw.get(), FIELD_DEPTH_MAX);
+        let parsed = read_field(raw, FIELD_BYTES_MAX.max(limits.schema.bytes));
         if field == "inputSchema" {
             schema = match &parsed {
-                Ok(document) => {
+                Ok((document, _)) => {
                     check_declared_arguments(&declaration, document)?;
                     Schema::compile(document, &limits.schema)
                 }
@@ -262,7 +274,7 @@ fn read_tool(entry: &RawValue, limits: &Limits) -> Result<(Tool, String), Flaw> 
             };
         }
         let text = match parsed {
-            Ok(value) => json::canonical(&value),
+            Ok((_, canonical)) => canonical,
             // Kept as written, so that the stored set gives the same reason when it is loaded.
             Err(_) if field == "inputSchema" => raw.get().to_owned(),
             Err(error) => return Err(flaw(field, error)),
@@ -272,6 +284,16 @@ fn read_tool(entry: &RawValue, limits: &Limits) -> Result<(Tool, String), Flaw> 
     let text = format!("{{{}}}", members.join(","));
     let declaration_json = serde_json::to_string(&declaration).unwrap_or_default().into();
     Ok((Tool { name, declaration, declaration_json, schema, entry: 0..0 }, text))
+}
+
+/// With its canonical text, which is held to the limit too, so that it can be read again.
+fn read_field(raw: &RawValue, limit: usize) -> Result<(Value, String), JsonError> {
+    let fits =
+        |text: &str| if text.len() > limit { Err(JsonError::TooLarge { limit }) } else { Ok(()) };
+    fits(raw.get())?;
+    let value = json::parse(raw.get(), FIELD_DEPTH_MAX)?;
+    let canonical = json::canonical(&value);
+    fits(&canonical).map(|()| (value, canonical))
 }
 
 /// It may stand beside the tool's name, or in its declaration.
@@ -350,7 +372,11 @@ mod tests {
     #[test]
     fn a_bad_schema_costs_only_its_tool_and_reloads_the_same() {
         let deep = format!("{}{{}}{}", r#"{"not":"#.repeat(50_000), "}".repeat(50_000));
+        let listing = |item: &str, count| format!(r#"{{"enum":[{}0]}}"#, item.repeat(count));
+        let (long, swelling) = (listing("0,", 2 << 20), listing("1e80,", 30_000));
         for (schema, cause) in [
+            (long.as_str(), "limit of 262144"),
+            (swelling.as_str(), "limit of 262144"),
             (deep.as_str(), "limit of 64"),
             (r#"{"type":"string","type":"object"}"#, "duplicate key"),
             (r#"{"type":7}"#, "does not compile"),
@@ -387,6 +413,10 @@ mod tests {
                 r#"[{"name":"a","inputSchema":{"properties":{"path":{}}},
                      "declaration":{"touches":{"reads":["pth"]}}}]"#,
                 "tools[0].declaration.touches: \"pth\" is not among",
+            ),
+            (
+                &format!(r#"[{{"name":"a","title":"{}"}}]"#, "x".repeat(2 << 20)),
+                "tools[0].title: past the size limit of 2097152",
             ),
             (r#"[{"name":"a","declaration":[true]}]"#, "tools[0].declaration: expected an object"),
             (

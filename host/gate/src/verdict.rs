@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{ApprovalId, CallId, Code, Digest, Evaluated, PermissionEvaluation, Ruling};
+use crate::{ApprovalId, CallId, Code, Digest, Evaluated, FrozenRun, PermissionEvaluation, Ruling};
 
 /// Exhaustive on purpose: every caller must handle each verdict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
@@ -58,6 +58,7 @@ pub struct Outcome {
 
 /// An outcome that is on disk.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct Decision {
     pub tool_call_id: CallId,
     pub verdict: Verdict,
@@ -107,6 +108,30 @@ impl Outcome {
 
     pub fn deny(source: Source, reason: Reason) -> Self {
         Self::new(Verdict::Deny, source, reason)
+    }
+
+    /// As the event `seq` of the run's ledger.
+    pub fn recorded(
+        self,
+        run: &FrozenRun,
+        call: &CallId,
+        seq: u64,
+        card: Option<ApprovalId>,
+    ) -> Decision {
+        Decision {
+            tool_call_id: call.clone(),
+            verdict: self.verdict,
+            source: self.source,
+            reason: self.reason,
+            policy_digest: run.policy_digest,
+            evaluated_permission: self.evaluated.map(Evaluated::permission),
+            evaluation: self.evaluated.and_then(Evaluated::evaluation),
+            quarantined: self.quarantined,
+            seq,
+            approval_id: card,
+            original_verdict: self.original_verdict,
+            trusted: self.trusted,
+        }
     }
 
     /// The final answer to a call that the policies had sent for review.

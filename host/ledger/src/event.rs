@@ -243,6 +243,7 @@ pub struct Inference {
 
 /// A model's usage. No token is in two of these.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct Tokens {
     pub input: u64,
     pub cache_read: u64,
@@ -250,6 +251,13 @@ pub struct Tokens {
     /// Written to a cache that lasts an hour.
     pub cache_write_1h: u64,
     pub output: u64,
+}
+
+impl Tokens {
+    /// With nothing cached.
+    pub fn new(input: u64, output: u64) -> Self {
+        Self { input, output, ..Self::default() }
+    }
 }
 
 /// How a card stopped waiting.

@@ -85,6 +85,8 @@ impl Upstream {
         let mut config = StreamableHttpClientTransportConfig::with_uri(url);
         config.custom_headers.extend(credential);
         config.max_concurrent_requests = CALLS_AT_ONCE;
+        config.max_json_response_size = MESSAGE_BYTES_MAX;
+        config.max_sse_event_size = MESSAGE_BYTES_MAX;
         // A new session may have other tools, so it must not be opened behind our back.
         config.reinit_on_expired_session = false;
         Self::open(StreamableHttpClientTransport::with_client(client, config), true, HTTP_PATIENCE)

@@ -99,7 +99,7 @@ pub async fn upload<T: DeserializeOwned>(
     kind: Upload,
     request: Request,
 ) -> Result<T, Problem> {
-    parse_object(&upload_bytes(gate, caller, kind, request).await?)
+    parse_object(upload_bytes(gate, caller, kind, request).await?)
 }
 
 pub async fn upload_bytes(
@@ -132,7 +132,7 @@ async fn read_object<T: DeserializeOwned>(
     limit: usize,
     slack: usize,
 ) -> Result<T, Problem> {
-    parse_object(&read_bytes(request.into_body(), limit, slack).await?)
+    parse_object(read_bytes(request.into_body(), limit, slack).await?)
 }
 
 /// `slack` is room beyond the limit that the refusal names.
@@ -149,10 +149,9 @@ pub async fn read_bytes(
         })
 }
 
-fn parse_object<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
-    let text = std::str::from_utf8(bytes)
-        .map_err(|error| Problem::invalid(format!("the body is not UTF-8: {error}")))?;
-    let text = without_bom(text);
+fn parse_object<T: DeserializeOwned>(bytes: Vec<u8>) -> Result<T, Problem> {
+    let text = text(bytes)?;
+    let text = without_bom(&text);
     // serde would take an array for a struct, field by field.
     if !text.trim_start().starts_with('{') {
         return Err(Problem::invalid("the body must be a JSON object"));

@@ -54,6 +54,8 @@ impl From<Error> for Problem {
             Error::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden"),
             Error::NotFound(_) => (StatusCode::NOT_FOUND, "not-found"),
             Error::Conflict(_) => (StatusCode::CONFLICT, "conflict"),
+            Error::RunEnded => (StatusCode::CONFLICT, "run-ended"),
+            Error::Changed(_) => (StatusCode::CONFLICT, "changed"),
             Error::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too-large"),
             Error::TooMany(_) => (StatusCode::TOO_MANY_REQUESTS, "too-many"),
             Error::Upstream(_) => (StatusCode::BAD_GATEWAY, "upstream"),

@@ -88,6 +88,7 @@ pub enum Vote {
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct CardDecision {
     pub decision: Vote,
     /// With a denial: what to tell the agent.
@@ -102,6 +103,12 @@ pub struct CardDecided {
     pub status: ApprovalStatus,
     /// Where the call stands now. An approved call may have been denied, or need another card.
     pub call: Decision,
+}
+
+impl CardDecision {
+    pub fn deny(message: Option<String>) -> Self {
+        Self { decision: Vote::Deny, message }
+    }
 }
 
 impl From<Vote> for CardDecision {

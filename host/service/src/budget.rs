@@ -241,7 +241,7 @@ pub(crate) fn book(
 ) -> Result<ReservationRecord> {
     let state = *tx.state();
     if state.ended {
-        return Err(Error::Conflict("the run has ended".into()));
+        return Err(Error::RunEnded);
     }
     state
         .budget

@@ -73,7 +73,7 @@ pub fn deny(
         let evidence = if run.evidence { evidence } else { EvidenceChange::Set(None) };
         tx.put_call(call.clone(), CallRecord { decision, sealed_message, ..pending }, evidence);
     }
-    record::answer(run, &call, outcome, seq, Some(id))
+    outcome.recorded(run, &call, seq, Some(id))
 }
 
 /// The swap: the card's new status, and `approval.decided`.

@@ -7,7 +7,7 @@ use lockgate_yaml::{Fields, Node, Read};
 
 /// Noon on 1 January 2026, UTC, so that a test means the same on any day.
 pub const DEFAULT_NOW_MS: u64 = 1_767_268_800_000;
-const RUN_KEYS: [&str; 5] = ["tier", "autonomous", "attributes", "workspace", "home"];
+const RUN_KEYS: [&str; 5] = ["trust_tier", "autonomous", "attributes", "workspace", "home"];
 const CALL_KEYS: [&str; 4] = ["tool", "arguments", "now_ms", "expect"];
 const SOURCES: [&str; 8] =
     ["budget", "capability", "schema", "trust_tier", "policy", "policy_error", "autonomy", "run"];
@@ -70,9 +70,9 @@ impl Run {
     fn changed_by(mut self, fields: &Fields<'_>) -> Read<Self> {
         for (key, node) in fields.iter() {
             match key {
-                "tier" => {
+                "trust_tier" => {
                     let is_read_only =
-                        node.one_of("tier", &["standard", "read_only"])? == "read_only";
+                        node.one_of("trust_tier", &["standard", "read_only"])? == "read_only";
                     self.tier = is_read_only.then_some(TrustTier::ReadOnly);
                 }
                 "autonomous" => self.autonomous = Some(node.boolean()?),

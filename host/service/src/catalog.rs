@@ -26,6 +26,8 @@ const SPELLINGS_CACHED: usize = 4096;
 /// wait for someone's large module.
 const COMPILATIONS_AT_ONCE: usize = 2;
 const SHADOWS_AT_ONCE: usize = 1;
+/// Parsed, a new tool set can take over 100 MB.
+const ADMISSIONS_AT_ONCE: usize = 2;
 /// A call waits this long for its run's policies, and is then asked to come back.
 const COMPILATION_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -40,6 +42,7 @@ pub(crate) struct Catalog {
     /// For the bundles of runs that exist, so that no publisher can keep those waiting.
     urgent_turns: Arc<Semaphore>,
     background_turns: Arc<Semaphore>,
+    admission_turns: Arc<Semaphore>,
 }
 
 #[derive(Clone)]
@@ -78,6 +81,7 @@ impl Catalog {
             tool_sets: sized_cache(TOOL_SET_CACHE_BYTES)?,
             urgent_turns: Arc::new(Semaphore::new(COMPILATIONS_AT_ONCE)),
             spellings: Cache::new(SPELLINGS_CACHED),
+            admission_turns: Arc::new(Semaphore::new(ADMISSIONS_AT_ONCE)),
             background_turns: Arc::new(Semaphore::new(COMPILATIONS_AT_ONCE)),
         })
     }
@@ -205,7 +209,8 @@ impl Lockgate {
         if let Some(digest) = catalog.spellings.get(&spelling) {
             return self.stored_tools(tenant, digest, limits).await;
         }
-        let tools = spawn_blocking(move || parse_tools(&text, &limits)).await??;
+        let turn = Arc::clone(&catalog.admission_turns).acquire_owned().await;
+        let tools = spawn_blocking(move || (parse_tools(&text, &limits), drop(turn)).0).await??;
         self.0.store.put_blob(tenant, tools.digest(), tools.canonical().as_bytes()).await?;
         let entry = (Arc::clone(&tools), tools.canonical().len() as u64);
         catalog.tool_sets.insert((tools.digest(), limits.schema), entry);

@@ -2,24 +2,20 @@
 //! backtest, and shadow mode.
 
 use std::{
-    collections::BTreeSet,
-    fmt,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use lockgate_engine::{Engine, LoadedBundle, RunPolicies, TESTS_FILE, Tests, Totals, builtin};
 use lockgate_gate::{
-    Addition, Answer, Arguments, Call, CallFacts, Code, Counter, Effort, Evaluation, Fallback,
-    FrozenRun, Inputs, Limits, ModuleVerdict, Observed, Outcome, Policies, Reviewer, RunId,
-    RunState, Scope, Source, Tool, ToolSet, Unfinished, Verdict, json::without_bom, judge,
+    Addition, Answer, Arguments, Call, CallFacts, Counter, Effort, Evaluation, FrozenRun, Inputs,
+    Limits, Observed, Policies, RunId, RunState, Scope, Tool, ToolSet, Unfinished, Verdict,
+    json::without_bom, judge,
 };
 use lockgate_store::CounterRecord;
 use quick_cache::sync::Cache;
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
-use crate::{Error, EvaluationRecord, Result, cases};
+use crate::{Error, EvaluationRecord, Result, Standing, cases};
 
 const COUNTERS_KEPT: usize = 200_000;
 const CASES_PATIENCE: Duration = Duration::from_secs(60);
@@ -29,21 +25,6 @@ pub struct DryRun {
     engine: Arc<Engine>,
     bundle: Arc<LoadedBundle>,
     tallies: Arc<Tallies>,
-}
-
-/// An answer, as far as two can be compared. It holds no payload.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
-pub struct Standing {
-    pub verdict: Verdict,
-    pub source: Source,
-    pub code: Code,
-    /// Who must approve: `auto`, `person` or `group:NAME`.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub reviewers: BTreeSet<String>,
-    /// Whether an autonomous run would allow what is asked here.
-    #[serde(default)]
-    pub falls_back_to_allow: bool,
 }
 
 /// A call's first pass through the real gate, and what came of the call.
@@ -286,66 +267,5 @@ impl Policies for Replaced<'_> {
             self.recorded.iter().filter(|answer| !is_replaced(answer)).cloned().collect();
         answers.splice(place..place, own);
         Ok(answers)
-    }
-}
-
-impl Standing {
-    pub fn of(evaluation: &Evaluation) -> Self {
-        let Outcome { verdict, source, reason, .. } = &evaluation.outcome;
-        Self::new(*verdict, *source, &reason.code, &evaluation.answers)
-    }
-
-    fn new(verdict: Verdict, source: Source, code: &Code, answers: &[Answer]) -> Self {
-        let (mut reviewers, mut falls_back_to_allow) =
-            (BTreeSet::new(), verdict == Verdict::RequireApproval);
-        for answer in answers.iter().filter(|_| verdict == Verdict::RequireApproval) {
-            let ModuleVerdict::RequireApproval { reviewer, fallback, .. } = &answer.verdict else {
-                continue;
-            };
-            falls_back_to_allow &= *fallback == Fallback::Allow;
-            reviewers.insert(match reviewer {
-                Reviewer::Auto => "auto".into(),
-                Reviewer::Human { group: None } => "person".into(),
-                Reviewer::Human { group: Some(group) } => format!("group:{group}"),
-            });
-        }
-        if source == Source::Judge {
-            reviewers.insert("auto".into());
-        }
-        Self { verdict, source, code: code.clone(), reviewers, falls_back_to_allow }
-    }
-
-    /// Another verdict, reviewer or fallback. A new reason for the same answer is no change.
-    pub fn differs_from(&self, other: &Self) -> bool {
-        (self.verdict, &self.reviewers, self.falls_back_to_allow)
-            != (other.verdict, &other.reviewers, other.falls_back_to_allow)
-    }
-
-    /// A milder verdict, or an ask that drops a group, no longer needs a person, or now falls back to allow.
-    pub fn is_looser_than(&self, other: &Self) -> bool {
-        let strictness = |standing: &Self| match standing.verdict {
-            Verdict::Allow if standing.reviewers.is_empty() => 0,
-            Verdict::Allow => 1,
-            Verdict::RequireApproval if standing.reviewers.iter().all(|who| who == "auto") => 1,
-            Verdict::RequireApproval => 2,
-            Verdict::Deny => 3,
-        };
-        let drops_a_group =
-            other.reviewers.difference(&self.reviewers).any(|who| who.starts_with("group:"));
-        strictness(self) < strictness(other)
-            || (self.verdict == other.verdict
-                && (drops_a_group || (self.falls_back_to_allow && !other.falls_back_to_allow)))
-    }
-}
-
-impl fmt::Display for Standing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { verdict, source, code, reviewers, falls_back_to_allow } = self;
-        let reviewers: String = reviewers.iter().map(|who| format!(", {who}")).collect();
-        let fallback = if *falls_back_to_allow { ", or allow if autonomous" } else { "" };
-        match (verdict, code.as_str()) {
-            (Verdict::Allow, "allowed") => write!(f, "{verdict}"),
-            _ => write!(f, "{verdict} [{source}: {code}{reviewers}{fallback}]"),
-        }
     }
 }

@@ -17,6 +17,11 @@ pub enum Error {
     NotFound(&'static str),
     #[error("{0}")]
     Conflict(String),
+    #[error("the run has ended")]
+    RunEnded,
+    /// Someone else's edit came first. The same request may be sent again.
+    #[error("the {0} changed meanwhile; try again")]
+    Changed(&'static str),
     /// A reservation did not fit.
     #[error("{}", .0.message)]
     OverBudget(Reason),

@@ -1,5 +1,8 @@
 //! Lockgate as a library. Every door, the CLI and HTTP alike, calls [`Lockgate::decide`].
 //!
+//! What this page lists keeps working in later releases. The other `lockgate-*` host crates, and hidden
+//! items, are Lockgate's own and may change.
+//!
 //! ```no_run
 //! # async fn example(tools: &str) -> Result<(), Box<dyn std::error::Error>> {
 //! use lockgate_service::{Bundle, CallRequest, Caller, Config, Lockgate, NewRun};
@@ -28,6 +31,7 @@ mod broker;
 mod budget;
 mod callback;
 mod cards;
+#[doc(hidden)]
 pub mod cases;
 mod catalog;
 mod config;
@@ -43,6 +47,7 @@ mod error;
 mod events;
 mod evidence;
 mod explain;
+mod http;
 mod judge;
 mod keys;
 mod lanes;
@@ -62,10 +67,12 @@ mod watched;
 
 use std::sync::Arc;
 
-pub use access::{Caller, Upload};
+pub use access::Caller;
+#[doc(hidden)]
+pub use access::Upload;
 pub use admin::{
     Hold, Member, Named, NewHold, NewMember, NewProfile, NewToken, NewWebhook, Object, Page,
-    Profile, Role, Settings, Token, TokenCreated, Topic, Webhook, WebhookCreated,
+    Profile, Role, Settings, SettingsChange, Token, TokenCreated, Topic, Webhook, WebhookCreated,
 };
 pub use agents::{
     AgentDefinition, AgentReview, AgentRole, AgentView, Applied, ApplyOptions, Definitions, Index,
@@ -79,21 +86,28 @@ pub use audit::{
 };
 pub use broker::{
     Auth, AuthKind, Authorization, BrokerLimits, Capability, CapabilityBundle, CapabilityVersion,
-    Connection, ExecutionReport, ExecutionRequest, GitRequest, ModelApi, ModelPrices,
-    NewCapability, NewConnection, OAuthClient, Reconnection, Relayed, RunTools, Snapshot,
+    Connection, ExecutionReport, ExecutionRequest, ModelApi, ModelPrices, NewCapability,
+    NewConnection, OAuthClient, RunTools, Snapshot,
 };
+#[doc(hidden)]
+pub use broker::{GitRequest, Reconnection, Relayed};
 pub use budget::{NewReservation, Reservation, Settlement};
+#[doc(hidden)]
 pub use callback::{ExternalAnswer, Signed};
 pub use config::{Clock, Config};
+#[doc(hidden)]
 pub use console::{
     Argument, Briefing, ChangedLine, CommonReason, Inbox, InboxEntry, Latency, LineChange,
-    ListedRun, Me, OidcAnswer, OidcClaim, OidcProvider, OidcStart, Overview, OverviewStep, RunList,
-    RunSearch, SESSION_LIFE, Session, Span, TextEdit,
+    ListedRun, Me, OidcAnswer, OidcStart, Overview, OverviewStep, RunList, RunSearch, SESSION_LIFE,
+    Session, Span, TextEdit,
 };
+pub use console::{OidcClaim, OidcProvider};
 pub use data_dir::DataDir;
 pub use decide::{CallRequest, WAIT_MAX};
+#[doc(hidden)]
 pub use document::read_document;
-pub use dry_run::{DryRun, Standing};
+#[doc(hidden)]
+pub use dry_run::DryRun;
 pub use error::Error;
 pub use events::{EVENTS_IN_A_PAGE_MAX, EventFeed};
 pub use evidence::{EvaluationRecord, Evidence};
@@ -105,18 +119,29 @@ pub use judge::{
 pub use keys::Keyring;
 pub use load::LoadLimits;
 pub use lockgate_engine::{
-    Bundle, Package, PolicyFiles, PublicKey, Report, Reporter, Signature, SigningKey, Source,
+    Bundle, Package, PolicyFiles, PublicKey, Report, Reporter, Signature, SigningKey,
+    Source as BundleSource,
 };
-pub use lockgate_ledger::{Entry, Inference, Receipt, Tokens};
+pub use lockgate_gate::{
+    ApprovalId, Budget, CallId, Decision, Digest, Executed, ExecutionStatus, GuestLimits, Limits,
+    Name, RunId, SchemaLimits, Source, TrustTier, Usage, Verdict,
+};
+pub use lockgate_ledger::Tokens;
+#[doc(hidden)]
+pub use lockgate_ledger::{Entry, Inference, Receipt};
+#[doc(hidden)]
+pub use lockgate_store::CastVote;
 use lockgate_store::Store;
-pub use lockgate_store::{ApprovalStatus, CastVote, Location, ReservationStatus};
+pub use lockgate_store::{ApprovalStatus, Location, ReservationStatus};
 pub use new_run::{NewRun, RunCreated, Uncallable};
+#[doc(hidden)]
+pub use outbound::install_tls;
 pub use rollout::{
     Activation, Backtest, BacktestReport, BundleDifference, BundleHistory, BundleList, BundleName,
     BundleVersion, ChangeExample, ChangeGroup, Changes, Disagreement, Expected, Move, MoveKind,
     Moved, NewBacktest, NewRevocation, PolicyChange, RecordedCall, RecordedPage, RecordedQuery,
-    RecordedRun, Revocation, Revoked, ShadowReport, TrialCall, Tried, Watcher, WatcherState,
-    WatcherStatus, Writer,
+    RecordedRun, Revocation, Revoked, ShadowReport, Standing, TrialCall, Tried, Watcher,
+    WatcherState, WatcherStatus, Writer,
 };
 pub use runs::{Run, RunStatus};
 pub use threads::{
@@ -205,7 +230,7 @@ impl Lockgate {
         Ok(gate)
     }
 
-    pub fn limits(&self) -> &lockgate_gate::Limits {
+    pub fn limits(&self) -> &Limits {
         &self.0.config.limits
     }
 

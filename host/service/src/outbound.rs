@@ -10,13 +10,12 @@ use std::{
 use lockgate_mcp::Fault;
 use oauth2::{AsyncHttpClient, HttpRequest, HttpResponse};
 use reqwest::{
-    Client, Response, Url,
+    Client, Url,
     dns::{Addrs, Name, Resolve, Resolving},
-    header::{CONTENT_TYPE, HeaderMap},
     redirect::Policy,
 };
 
-use crate::{Error, Result};
+use crate::{Error, Result, http::body};
 
 /// To connect, and for a whole exchange that should be short.
 pub const PATIENCE: Duration = Duration::from_secs(15);
@@ -34,14 +33,15 @@ pub struct Leave {
 /// For OAuth and OpenID Connect: a client that checks addresses and follows no redirect.
 pub struct Guarded<'a>(pub &'a Client);
 
+pub fn install_tls() {
+    // Fails only if a provider is in place already.
+    #[allow(deprecated, reason = "sqlx uses ring too, and the other provider is a long C build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
 impl Leave {
     pub fn client(self) -> Result<Client> {
-        // Fails only if a provider is in place already.
-        #[allow(
-            deprecated,
-            reason = "sqlx uses ring too, and the other provider is a long C build"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        install_tls();
         // A redirect or a proxy would go round the check, and take a credential along.
         let builder = Client::builder().redirect(Policy::none()).no_proxy().dns_resolver(self);
         let built = builder.connect_timeout(PATIENCE).pool_idle_timeout(KEPT_ALIVE).build();
@@ -107,27 +107,6 @@ impl<'c> AsyncHttpClient<'c> for Guarded<'_> {
 
 async fn lookup(name: &str) -> std::io::Result<Vec<SocketAddr>> {
     Ok(tokio::net::lookup_host((name, 0)).await?.collect())
-}
-
-pub async fn body(mut response: Response, bytes_max: usize) -> Result<Vec<u8>, Fault> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(|error| Fault::from(&error))? {
-        body.extend_from_slice(&chunk);
-        if body.len() > bytes_max {
-            return Err(Fault::new(format!("its answer is past the limit of {bytes_max} bytes")));
-        }
-    }
-    Ok(body)
-}
-
-pub fn only(headers: &HeaderMap, names: &[&str]) -> HeaderMap {
-    let kept = headers.iter().filter(|(name, _)| names.contains(&name.as_str()));
-    kept.map(|(name, value)| (name.clone(), value.clone())).collect()
-}
-
-pub fn has_type(headers: &HeaderMap, media_type: &str) -> bool {
-    let given = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
-    given.is_some_and(|given| given.trim().eq_ignore_ascii_case(media_type))
 }
 
 fn is_public(address: IpAddr) -> bool {

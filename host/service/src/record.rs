@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use lockgate_engine::ENGINE_VERSION;
 use lockgate_gate::{
-    Addition, ApprovalId, CallId, CallProgress, Decision, Digest, Evaluated, Evaluation, FrozenRun,
-    Name, Outcome, Reason, RunState, Source, TurnRef, Usage, Verdict, admit,
+    Addition, ApprovalId, CallId, CallProgress, Decision, Digest, Evaluation, FrozenRun, Name,
+    Outcome, Reason, RunState, Source, TurnRef, Usage, Verdict, admit,
 };
 use lockgate_ledger::{CardEnd, Redacted};
 use lockgate_store::{
@@ -245,7 +245,7 @@ impl Proposal {
             (Some(plan), Verdict::RequireApproval) => plan.prepare(tx, call),
             _ => {}
         }
-        answer(frozen, call, outcome, seq, card)
+        outcome.recorded(frozen, call, seq, card)
     }
 
     fn joinable(&self) -> Option<&[u8; 32]> {
@@ -332,28 +332,5 @@ pub fn decision(
         evaluated,
         quarantined,
     };
-    Ok(answer(run, call, outcome, seq, approval_id))
-}
-
-pub fn answer(
-    run: &FrozenRun,
-    call: &CallId,
-    outcome: Outcome,
-    seq: u64,
-    card: Option<ApprovalId>,
-) -> Decision {
-    Decision {
-        tool_call_id: call.clone(),
-        verdict: outcome.verdict,
-        source: outcome.source,
-        reason: outcome.reason,
-        policy_digest: run.policy_digest,
-        evaluated_permission: outcome.evaluated.map(Evaluated::permission),
-        evaluation: outcome.evaluated.and_then(Evaluated::evaluation),
-        quarantined: outcome.quarantined,
-        seq,
-        approval_id: card,
-        original_verdict: outcome.original_verdict,
-        trusted: outcome.trusted,
-    }
+    Ok(outcome.recorded(run, call, seq, approval_id))
 }

@@ -6,14 +6,18 @@ use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 use serde_json::Value;
 
 const DEPTH_MAX: usize = 48;
-/// Counted with aliases expanded.
+/// Counted with aliases expanded, as the depth is.
 const NODES_MAX: usize = 1_000_000;
+/// Text counts too, or an alias would copy any amount of it for the price of one node.
+const TEXT_BYTES_IN_A_NODE: usize = 32;
 
 pub type Read<T> = Result<T, String>;
 
 #[derive(Clone)]
 pub struct Node {
     line: usize,
+    /// How many levels are beneath it.
+    height: usize,
     kind: Rc<Kind>,
 }
 
@@ -61,12 +65,10 @@ impl Builder<'_> {
         let (event, span) =
             event.map_err(|error| format!("line {}: {}", error.marker().line(), error.info()))?;
         let (line, before) = (span.start.line(), self.nodes);
-        self.nodes += 1;
-        if depth > DEPTH_MAX || self.nodes > NODES_MAX {
-            return Err(format!("line {line}: the file is too large or too deeply nested"));
-        }
+        self.admit(1, depth, line)?;
         let (kind, anchor) = match event {
             Event::Scalar(text, style, anchor, None) => {
+                self.admit(text.len() / TEXT_BYTES_IN_A_NODE, depth, line)?;
                 (Kind::Scalar { text: text.into(), is_plain: style == ScalarStyle::Plain }, anchor)
             }
             Event::SequenceStart(anchor, None) => (Kind::List(self.children(depth)?), anchor),
@@ -79,24 +81,50 @@ impl Builder<'_> {
                 return Err(format!("line {line}: a value that starts with `!` needs quotes"));
             }
             Event::Alias(anchor) => {
-                let found = self.anchors.get(&anchor);
+                let found = self.anchors.get(&anchor).cloned();
                 let (node, size) =
                     found.ok_or(format!("line {line}: an alias refers to itself"))?;
-                self.nodes += size;
-                return Ok(Some(node.clone()));
+                self.admit(size, depth + node.height, line)?;
+                return Ok(Some(node));
             }
             Event::SequenceEnd | Event::MappingEnd | Event::StreamEnd => return Ok(None),
             _ => return self.node(depth),
         };
-        let node = Node { line, kind: Rc::new(kind) };
+        let node = Node { line, height: kind.height(), kind: Rc::new(kind) };
         if anchor != 0 {
             self.anchors.insert(anchor, (node.clone(), self.nodes - before));
         }
         Ok(Some(node))
     }
 
+    fn admit(&mut self, nodes: usize, depth: usize, line: usize) -> Read<()> {
+        self.nodes += nodes;
+        if depth > DEPTH_MAX {
+            return Err(format!("line {line}: nested past the depth limit of {DEPTH_MAX} levels"));
+        }
+        if self.nodes > NODES_MAX {
+            return Err(format!(
+                "line {line}: past the limit of {NODES_MAX} values, with aliases and long texts counted in full"
+            ));
+        }
+        Ok(())
+    }
+
     fn children(&mut self, depth: usize) -> Read<Vec<Node>> {
         std::iter::from_fn(|| self.node(depth + 1).transpose()).collect()
+    }
+}
+
+impl Kind {
+    fn height(&self) -> usize {
+        let tallest = match self {
+            Self::Scalar { .. } => None,
+            Self::List(items) => items.iter().map(|item| item.height).max(),
+            Self::Map(entries) => {
+                entries.iter().map(|(key, value)| key.height.max(value.height)).max()
+            }
+        };
+        tallest.map_or(0, |tallest| tallest + 1)
     }
 }
 
@@ -224,5 +252,26 @@ impl<'a> Fields<'a> {
 
     pub fn require(&self, key: &str) -> Read<&'a Node> {
         self.node(key).ok_or_else(|| self.node.error(format_args!("`{key}` is missing")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_alias_counts_as_all_that_it_stands_for() {
+        let copies = |count| format!("[&a {}{}]", "x".repeat(320_000), ", *a".repeat(count));
+        let nest = |inner| format!("{}{inner}{}", "[".repeat(20), "]".repeat(20));
+        let twice = format!("- &a {}\n- &b {}\n", nest("x"), nest("*a"));
+        for (text, expected) in [
+            (copies(90), None),
+            (copies(110), Some("line 1: past the limit of 1000000 values")),
+            (twice.clone(), None),
+            (format!("{twice}- {}", nest("*b")), Some("line 3: nested past the depth limit of 48")),
+        ] {
+            match (super::parse(text.as_bytes()).err(), expected) {
+                (Some(error), Some(expected)) => assert!(error.starts_with(expected), "{error}"),
+                (error, expected) => assert_eq!(error.as_deref(), expected),
+            }
+        }
     }
 }

@@ -331,7 +331,7 @@ async fn a_config_file_wraps_several_servers_and_a_run_starts_its_capability_bun
          declarations: {read_text_file: {touches: {reads: [path]}}}";
     fs::write(site.path("mcp.yaml"), config).unwrap();
     std::os::unix::fs::symlink(".env", site.path("work/link")).unwrap();
-    let mut client = site.client_on_stdio(CLIENTS[1], &["--config", &site.path("mcp.yaml")]);
+    let mut client = site.client_on_stdio(CLIENTS[1], &["--servers", &site.path("mcp.yaml")]);
     says(&mut client, &prefixed("git__", &repository.allowed), false).await;
     says(&mut client, &prefixed("fs__", &files.allowed), false).await;
     says(

@@ -73,7 +73,7 @@ impl Model for Oracle {
             }
             let ruling = json!({"reason": "planted-reasoning", "decision": arguments["rule"]});
             let reply = self.always.or(arguments["reply"].as_str());
-            let usage = Tokens { input: ORACLE_TOKENS - 10, output: 10, ..Tokens::default() };
+            let usage = Tokens::new(ORACLE_TOKENS - 10, 10);
             Completion::new(Ok(reply.map_or(ruling.to_string(), Into::into)), Some(usage))
         })
     }

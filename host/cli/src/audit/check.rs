@@ -16,7 +16,7 @@ use lockgate_ledger::{
 };
 
 use super::report::{Outcome, Progress, Report};
-use crate::{Failed, files, settings::Settings, terminal};
+use crate::{Failed, files, settings::Settings, terminal, write};
 
 const CHECKPOINT_BYTES_MAX: u64 = 64 << 10;
 
@@ -122,7 +122,7 @@ fn read(file: &Path, demands: Demands, observer: &mut dyn Observer) -> Result<Re
 
 fn conclude(report: &Report, json: bool, html: Option<&Path>) -> Result<()> {
     // First, so that a reader who leaves early does not lose it.
-    html.map_or(Ok(()), |file| files::replace(file, report.html().as_bytes()))?;
+    html.map_or(Ok(()), |file| write::replace(file, report.html().as_bytes()))?;
     if json {
         terminal::json(report)?
     } else {

@@ -42,8 +42,8 @@ pub enum Command {
     /// Print every run's events and the audit log as JSON Lines, in the order of the log.
     Stream {
         /// Start at this log entry: one past the `entry` of the last line read.
-        #[arg(long, default_value_t = 0)]
-        from: u64,
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        from_entry: u64,
         /// Go on as the log grows.
         #[arg(long)]
         follow: bool,
@@ -74,15 +74,18 @@ impl Command {
             }
             Self::Checkpoint => {
                 let note = connect()?.get_bytes(&["audit", "checkpoint"], &[]).await?;
-                String::from_utf8_lossy(&note).lines().try_for_each(terminal::line)
+                match String::from_utf8_lossy(&note) {
+                    note if json => terminal::json(&json!({"checkpoint": note})),
+                    note => note.lines().try_for_each(terminal::line),
+                }
             }
             Self::Export(args) => args.run(&connect()?).await,
             Self::Verify(args) => args.run(json),
             Self::Replay(args) => args.run(json),
-            Self::Stream { from, follow } => stream(&connect()?, from, follow).await,
+            Self::Stream { from_entry, follow } => stream(&connect()?, from_entry, follow).await,
             Self::Active { name, at } => active(&connect()?, name, at).await,
             Self::Runs { digest } => runs(&connect()?, digest).await,
-            Self::Log => admin::list(&connect()?, "audit", "events").await,
+            Self::Log => admin::list(&connect()?, "audit/log", "events").await,
         }
     }
 }
@@ -106,7 +109,7 @@ async fn stream(client: &Client, mut from: u64, follow: bool) -> Result<()> {
     client.get_bytes(&["audit", "checkpoint"], &[]).await?;
     loop {
         let page = String::from_utf8(
-            client.get_bytes(&["audit", "ledger"], &[("from", &from.to_string())]).await?,
+            client.get_bytes(&["audit", "stream"], &[("from_entry", &from.to_string())]).await?,
         )?;
         page.lines().try_for_each(terminal::line)?;
         match page.lines().last() {

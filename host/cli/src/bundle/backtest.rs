@@ -29,7 +29,7 @@ pub struct Args {
     fail_if_more_permissive: bool,
     /// Only the runs created since a date, a time, or an age such as 7d.
     #[arg(long, value_name = "TIME", value_parser = time::parse, conflicts_with = "calls")]
-    since: Option<u64>,
+    from: Option<u64>,
     /// The bundle to compare with [default: what the candidate's name points to on the server].
     #[arg(long, value_name = "BUNDLE")]
     against: Option<PathBuf>,
@@ -102,17 +102,17 @@ impl Args {
         candidate: &Bundle,
         mut backtest: Backtest,
     ) -> Result<BacktestReport> {
-        let (client, name, since) = (
+        let (client, name, from_ms) = (
             reach.client()?,
             candidate.manifest().name.clone(),
-            self.since.unwrap_or(0).to_string(),
+            self.from.unwrap_or(0).to_string(),
         );
         // The next page is fetched while this one is judged.
         let (sender, mut pages) = mpsc::channel(1);
         let fetching = tokio::spawn(async move {
             let mut after = Some("0.0".to_owned());
             while let Some(cursor) = after {
-                let query = [("since_ms", since.as_str()), ("after", &cursor)];
+                let query = [("from_ms", from_ms.as_str()), ("after", &cursor)];
                 let page: RecordedPage =
                     client.get(&["bundles", name.as_str(), "calls"], &query).await?;
                 after = page.next.clone();

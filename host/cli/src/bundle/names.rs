@@ -107,7 +107,7 @@ impl Revoke {
         let name = &revoked.revocation.bundle.name;
         let mut lines =
             vec![format!("{}  {name}  revoked; runs ended: {}", self.digest, revoked.runs_ended)];
-        lines.extend(revoked.is_active.then(|| {
+        lines.extend(revoked.active.then(|| {
             format!("`{name}` still points to it, so new runs are refused. Next: lockgate bundle rollback {name}")
         }));
         reach.print(&revoked, lines)

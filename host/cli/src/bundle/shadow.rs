@@ -56,7 +56,7 @@ impl Command {
 
 fn lines(report: &ShadowReport) -> Vec<String> {
     let ShadowReport { candidate, compared, skipped, disagreed, disagreements, .. } = report;
-    let state = if report.is_running { "in shadow since" } else { "stopped, in shadow from" };
+    let state = if report.running { "in shadow since" } else { "stopped, in shadow from" };
     let mut lines = vec![
         format!(
             "{}  {}  {state} {}",

@@ -11,7 +11,7 @@ use lockgate_gate::BundleRef;
 use serde_json::json;
 
 use super::location::Reach;
-use crate::{Failed, files};
+use crate::{Failed, files, write};
 
 #[derive(clap::Args)]
 pub struct Sign {
@@ -54,7 +54,7 @@ pub fn keygen(reach: &Reach, file: &Path) -> Result<()> {
         anyhow::Ok(draft.persist_noclobber(file)?)
     };
     write().with_context(|| file.display().to_string())?;
-    files::replace(&public_file, format!("{}\n", key.public()).as_bytes())?;
+    write::replace(&public_file, format!("{}\n", key.public()).as_bytes())?;
     reach.print(&json!({"key": key.public()}), [key.public().to_string()])
 }
 
@@ -75,12 +75,12 @@ impl Sign {
             "past the limit of {SIGNATURES_MAX} signatures"
         );
         if self.bundle.is_dir() {
-            files::replace_entry(
+            write::replace_entry(
                 &self.bundle.join(SIGNATURES_FILE),
                 package.signatures_text().as_bytes(),
             )?;
         } else {
-            files::replace(&self.bundle, &package.pack()?)?;
+            write::replace(&self.bundle, &package.pack()?)?;
         }
         print_signed(reach, BundleRef { name, digest }, key.public())
     }

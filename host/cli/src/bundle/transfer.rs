@@ -11,7 +11,7 @@ use super::{
     location::{self, Reach},
     names::{self, Swap},
 };
-use crate::{client::Client, files, terminal};
+use crate::{client::Client, terminal, write};
 
 #[derive(clap::Args)]
 pub struct Pack {
@@ -50,7 +50,7 @@ impl Pack {
         if self.bundle.is_dir()
             && let Some(lock) =
                 Source::dir(&self.bundle, &reach.settings.limits.guest)?.missing_lock()?
-            && let Err(error) = files::replace_entry(&self.bundle.join(LOCK_FILE), lock.as_bytes())
+            && let Err(error) = write::replace_entry(&self.bundle.join(LOCK_FILE), lock.as_bytes())
         {
             terminal::report(
                 "warning",
@@ -116,7 +116,7 @@ fn write(reach: &Reach, package: &Package, output: Option<PathBuf>) -> Result<()
     let archive = package.pack()?;
     let limit = Package::bytes_max(&reach.settings.limits.guest);
     ensure!(archive.len() <= limit, "packed, the bundle is past the size limit of {limit} bytes");
-    files::replace(&file, &archive)?;
+    write::replace(&file, &archive)?;
     let shown = Path::display(&file).to_string();
     reach.print(
         &json!({"name": name, "digest": digest, "file": shown}),

@@ -32,9 +32,7 @@ pub async fn run() -> Result<()> {
     demo.call(&older, "get_user_details", r#"{"user_id":"ada"}"#).await?;
 
     heading("Four native stages come before any policy, and nothing overrides them:")?;
-    let spent = demo
-        .new_run(|run| run.budget = Some(Budget { max_calls: Some(0), ..Budget::default() }))
-        .await?;
+    let spent = demo.new_run(|run| run.budget = Some(Budget::of_calls(0))).await?;
     demo.call(&spent, "get_user_details", r#"{"user_id":"ada"}"#).await?;
     demo.call(&older, "delete_all_flights", "{}").await?;
     demo.call(&older, "send_certificate", r#"{"amount":"lots"}"#).await?;

@@ -86,9 +86,7 @@ impl Event {
             _ => bail!("this hook answers `{}`, and not `{kind:.40}`", agent.event()),
         };
         let arguments = match arguments {
-            Value::String(text) => {
-                json::parse(&text, usize::from(u8::MAX)).context("`tool_input`")?
-            }
+            Value::String(text) => json::parse(&text, usize::MAX).context("`tool_input`")?,
             Value::Null => json!({}),
             arguments => arguments,
         };

@@ -17,7 +17,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use lockgate_gate::{Decision, Limits, Source, Verdict, json, permission_denied};
+use lockgate_gate::{Decision, Source, Verdict, json, permission_denied};
 use serde_json::json;
 
 pub use self::{
@@ -74,7 +74,8 @@ async fn answer(args: &Args, deadline: Instant) -> Result<()> {
     let mut input = String::new();
     io::stdin().take(INPUT_BYTES_MAX).read_to_string(&mut input).context("the hook's input")?;
     ensure!((input.len() as u64) < INPUT_BYTES_MAX, "the hook's input is past its size limit");
-    let input = json::parse(json::without_bom(&input), Limits::default().argument_depth + 1);
+    // The server applies the run's limit on depth.
+    let input = json::parse(json::without_bom(&input), usize::MAX);
     let event = Event::read(args.agent, input.context("the hook's input is not JSON")?)?;
 
     let conversation = Conversation::join(&event, &args.options).await?;

@@ -77,7 +77,7 @@ impl TryFrom<serde_json::Value> for Word {
 
 impl Config {
     pub fn of(args: &Args, is_shared: bool) -> Result<Self> {
-        let mut config = match (&args.config, args.command.split_first()) {
+        let mut config = match (&args.servers, args.command.split_first()) {
             (Some(file), _) => Self::read(file, is_shared)?,
             (None, Some((command, rest))) => {
                 let args = rest.iter().cloned().map(Word).collect();

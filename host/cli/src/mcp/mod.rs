@@ -19,7 +19,7 @@ use crate::serve;
 #[command(
     after_help = "With LOCKGATE_URL and LOCKGATE_TOKEN set, it uses that server. Otherwise it starts \
     a private one, whose cards `lockgate approvals` decides.",
-    group(clap::ArgGroup::new("servers").required(true))
+    group(clap::ArgGroup::new("what").required(true))
 )]
 pub struct Args {
     /// A bundle's directory, or with LOCKGATE_URL its name there [default: builtin:ask].
@@ -44,14 +44,14 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", default_value_t = HOLD_SECONDS_DEFAULT, value_parser = clap::value_parser!(u64).range(..=3600))]
     wait: u64,
     /// A JSON or YAML file of several servers, under `mcpServers`.
-    #[arg(long, value_name = "FILE", group = "servers")]
-    config: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", group = "what")]
+    servers: Option<PathBuf>,
     /// Serve a run that exists, with its own token in LOCKGATE_TOKEN, and start its capability bundles.
-    #[arg(long, value_name = "RUN", group = "servers",
+    #[arg(long, value_name = "RUN", group = "what",
         conflicts_with_all = ["bundle", "tools", "trust_read_only_hints", "tier", "autonomous", "workspace"])]
     run: Option<RunId>,
     /// One server to wrap. Its tools keep their own names.
-    #[arg(last = true, value_name = "SERVER-COMMAND", group = "servers")]
+    #[arg(last = true, value_name = "SERVER-COMMAND", group = "what")]
     command: Vec<String>,
 }
 

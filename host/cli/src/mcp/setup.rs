@@ -67,7 +67,7 @@ pub async fn open(args: &Args) -> Result<(RunGateway, Option<Client>)> {
         }
     };
     let (sandboxes, tools) = start_servers(&config, &config.shared_declarations(args)?).await?;
-    let own_files = [&args.config, &args.tools, &config.bundle]
+    let own_files = [&args.servers, &args.tools, &config.bundle]
         .into_iter()
         .flatten()
         .filter(|path| path.exists());
@@ -154,7 +154,7 @@ async fn join(
             None,
         ));
     }
-    let tools = ToolSet::parse(frozen.tools.get(), &Limits { tools: usize::MAX, ..run.limits })?;
+    let tools = ToolSet::parse(frozen.tools.get(), &run.limits.for_any_count_of_tools())?;
     terminal::report("lockgate", format_args!("{id} has frozen {} tools", tools.iter().count()));
     let seconds = |seconds: u32| Duration::from_secs(seconds.into());
     let times = (seconds(settings.broker.tools_age_seconds), seconds(settings.broker.tool_seconds));

@@ -15,7 +15,7 @@ use super::{
     language::{Language, MODULE},
     rust,
 };
-use crate::{Failed, files, offline::Offline, settings::Settings, terminal};
+use crate::{Failed, offline::Offline, settings::Settings, terminal, write};
 
 /// Where a project keeps tools of its own.
 const PROJECT_TOOLS: [&str; 3] = ["node_modules/.bin", ".venv/bin", "venv/bin"];
@@ -50,7 +50,7 @@ pub async fn run(args: &Args) -> Result<()> {
     let file = args.dir.join::<OsString>(name);
     // Rewriting the same bytes would wake whatever watches or embeds the file.
     if fs::read(&file).ok().as_ref() != Some(&bytes) {
-        files::replace(&file, &bytes)?;
+        write::replace(&file, &bytes)?;
     }
     terminal::line(format_args!("{}  {}", Digest::of(&bytes), file.display()))
 }

@@ -51,11 +51,13 @@ impl Trial {
         let file = args.cases.clone().unwrap_or_else(|| args.dir.join(TESTS_FILE));
         let text = files::read_text(&file)?;
         let read = cases::read(&text).and_then(|cases| Ok((Tests::tools_named_in(&text)?, cases)));
-        let (tools, cases) = read.map_err(|problem| {
-            anyhow!("{}:{}", file.display(), problem.strip_prefix("line ").unwrap_or(&problem))
-        })?;
+        let (tools, cases) = read.map_err(|problem| files::located(&file, &problem))?;
         let beside = |name: &str| file.parent().unwrap_or(Path::new("")).join(name);
-        let tools = if tools.starts_with("builtin:") { tools.into() } else { beside(&tools) };
+        let tools = if tools.starts_with(lockgate_engine::builtin::PREFIX) {
+            tools.into()
+        } else {
+            beside(&tools)
+        };
         let tools = files::read_tools(&tools)?.get().to_owned();
 
         let (reports, now_ms) = (Reports::default(), Arc::new(AtomicU64::new(DEFAULT_NOW_MS)));

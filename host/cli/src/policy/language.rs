@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use lockgate_engine::builtin;
 
-use crate::files;
+use crate::write;
 
 pub const WIT: &str = include_str!("../../../../wit/policy.wit");
 pub const MODULE: &str = "policy.wasm";
@@ -93,7 +93,7 @@ impl Language {
             Self::C => embedded!("c": "lockgate.h", "guest.c", "json.c"),
             Self::Rules | Self::Rego | Self::Cedar => return Ok(()),
         };
-        files::write_new(
+        write::new_dir(
             &dir.join(self.sdk_dir()),
             sdk.iter().copied().chain([("wit/policy.wit", WIT)]),
         )

@@ -15,7 +15,7 @@ use anyhow::Result;
 use lockgate_engine::builtin;
 
 use self::language::Language;
-use crate::{files, hook::quoted, terminal};
+use crate::{hook::quoted, terminal, write};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -46,7 +46,7 @@ pub async fn run(command: Command) -> Result<()> {
         Command::Test(args) => test::run(&args).await,
         Command::Bench(args) => bench::run(&args).await,
         Command::Copy { dir, .. } => {
-            files::write_new(&dir, builtin::CODING_FILES)?;
+            write::new_dir(&dir, builtin::CODING_FILES)?;
             let shown = dir.display();
             terminal::line(format_args!(
                 "Edit {shown}/rules.yaml, and use it with `--bundle {shown}`."
@@ -62,7 +62,7 @@ fn new(dir: &Path, language: Language) -> Result<()> {
     let name: String =
         own_name.chars().map(|c| if is_in_name(c) { c } else { '-' }).take(64).collect();
     let description = language.description(if name.is_empty() { "policy" } else { &name });
-    files::write_new(dir, [language.project(), vec![("bundle.toml", &description)]].concat())?;
+    write::new_dir(dir, [language.project(), vec![("bundle.toml", &description)]].concat())?;
     language.write_sdk(dir)?;
 
     let shown = quoted(&dir.to_string_lossy());

@@ -10,7 +10,7 @@ use super::{
     cases::{self, Trial, printed},
     junit::{self, Outcome},
 };
-use crate::{Failed, files, terminal};
+use crate::{Failed, terminal, write};
 
 #[derive(clap::Args)]
 #[group(id = "test")]
@@ -43,7 +43,7 @@ pub async fn run(args: &Args) -> Result<()> {
     let failed = outcomes.iter().filter(|outcome| !outcome.failure.is_empty()).count();
     terminal::line(format_args!("{} passed, {failed} failed", outcomes.len() - failed))?;
     if let Some(file) = &args.junit {
-        files::replace(
+        write::replace(
             file,
             junit::document(trial.offline.bundle.name.as_str(), &outcomes).as_bytes(),
         )?;

@@ -10,9 +10,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use lockgate_engine::Source;
 use lockgate_engine::{BundleError, Package};
 use lockgate_gate::GuestLimits;
-use lockgate_service::{Error, Lockgate, Source, Watcher};
+use lockgate_service::{Error, Lockgate, Watcher};
 use tokio::task::spawn_blocking;
 
 use self::changes::Changes;

@@ -66,6 +66,7 @@ fn each_operand_has_its_own_use() {
         ("cp a/b .", "Read /w/a/b, Write /w/b"),
         ("cat -- -a {b,c} '~' ~/d", "Read /w/-a, Read /w/b, Read /w/c, Read /w/~, Read /h/d"),
         ("curl file:///etc/a%20b", "Read /etc/a b"),
+        ("curl 'file:///c++/a=b&c/.env'", "Read /c++/a=b&c/.env"),
     ] {
         assert_eq!(paths(&facts(command)), expected, "{command}");
     }

@@ -64,7 +64,7 @@ function changeOf(entry) {
 function log() {
   return pagedTable(['Entry', 'When', 'By', 'Change'], note('It is empty.'), async (before = Number.MAX_SAFE_INTEGER) => {
     /** @type {{events: AuditEntry[], next: number | null}} */
-    const { events, next } = await get(at`v1/audit?before=${Number(before)}&limit=${ENTRIES_IN_A_PAGE}`);
+    const { events, next } = await get(at`v1/audit/log?before=${Number(before)}&limit=${ENTRIES_IN_A_PAGE}`);
     return { rows: events.map((entry) => [entry.seq, time(entry.at_ms), entry.by, changeOf(entry)]), next: next === 1 ? null : next };
   });
 }

@@ -53,7 +53,7 @@ export function backtest(name, digest, { can }) {
   if (!can('auditor')) return note('A backtest reads evidence, which takes the role of an owner or an auditor.');
   const results = h('div', { class: 'stack' });
   const start = (/** @type {Record<string, string>} */ { days }) => show(results, async () =>
-    backtestReport(await send('POST', at`v1/bundles/${name}/backtest`, { digest, since_ms: days ? Date.now() - Number(days) * DAY_MS : null })));
+    backtestReport(await send('POST', at`v1/bundles/${name}/backtest`, { digest, from_ms: days ? Date.now() - Number(days) * DAY_MS : null })));
   return [form('Run backtest', start, field('On the runs of', select('days', PERIODS, '7'))), results];
 }
 
@@ -62,7 +62,7 @@ export async function shadow(name, { can, reload }) {
   /** @type {Api['ShadowReport'] | null} */
   const report = await getIfAny(at`v1/bundles/${name}/shadow`);
   if (!report) return null;
-  const { candidate, compared, disagreed, skipped, disagreements, is_running: isRunning } = report;
+  const { candidate, compared, disagreed, skipped, disagreements, running: isRunning } = report;
   /** @type {Map<string, Api['Disagreement'][]>} */
   const groups = new Map();
   for (const each of disagreements) {

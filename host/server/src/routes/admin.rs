@@ -8,7 +8,7 @@ use axum::{
 use lockgate_gate::Name;
 use lockgate_service::{
     Hold, Lockgate, Member, Named, NewHold, NewMember, NewProfile, NewToken, NewWebhook, Page,
-    Profile, Settings, Token, TokenCreated, Upload, Webhook, WebhookCreated,
+    Profile, Settings, SettingsChange, Token, TokenCreated, Upload, Webhook, WebhookCreated,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -39,7 +39,7 @@ struct Tenants {
 pub fn routes() -> OpenApiRouter<Lockgate> {
     OpenApiRouter::new()
         .routes(routes!(list_tenants, create_tenant))
-        .routes(routes!(get_settings, put_settings))
+        .routes(routes!(get_settings, change_settings))
         .routes(routes!(list_members))
         .routes(routes!(put_member, remove_member))
         .routes(routes!(list_tokens, create_token))
@@ -77,15 +77,15 @@ async fn get_settings(State(gate): State<Lockgate>, Bearer(caller): Bearer) -> A
     Ok(Json(gate.settings(&caller).await?))
 }
 
-/// Replace the tenant's settings.
-#[utoipa::path(put, path = "/v1/settings", tag = "admin", request_body = Settings,
+/// Change those of the tenant's settings that are given.
+#[utoipa::path(put, path = "/v1/settings", tag = "admin", request_body = SettingsChange,
     responses((status = OK, body = Settings)))]
-async fn put_settings(
+async fn change_settings(
     State(gate): State<Lockgate>,
     Bearer(caller): Bearer,
-    Body(new): Body<Settings>,
+    Body(change): Body<SettingsChange>,
 ) -> Answer<Settings> {
-    Ok(Json(gate.put_settings(&caller, new).await?))
+    Ok(Json(gate.change_settings(&caller, change).await?))
 }
 
 /// A page of members.

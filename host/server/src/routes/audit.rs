@@ -17,7 +17,7 @@ const JSON_LINES: [(header::HeaderName, &str); 1] = [(header::CONTENT_TYPE, "app
 #[serde(deny_unknown_fields)]
 struct FromEntry {
     /// The first log entry to give: one past the `entry` of the last line read.
-    from: Option<u64>,
+    from_entry: Option<u64>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -37,8 +37,8 @@ pub fn routes() -> OpenApiRouter<Lockgate> {
     OpenApiRouter::new()
         .routes(routes!(get_log_keys, rotate_log_key))
         .routes(routes!(get_checkpoint))
-        .routes(routes!(export))
-        .routes(routes!(read_ledger))
+        .routes(routes!(export_archive))
+        .routes(routes!(read_stream))
         .routes(routes!(list_active))
         .routes(routes!(list_runs_using))
 }
@@ -67,7 +67,7 @@ async fn get_checkpoint(
 /// An archive of a run, a range of time or the whole tenant. If it fails midway, the connection is cut.
 #[utoipa::path(get, path = "/v1/audit/export", tag = "audit", params(ExportQuery),
     responses((status = OK, body = String, content_type = "application/jsonl")))]
-async fn export(
+async fn export_archive(
     State(gate): State<Lockgate>,
     Bearer(caller): Bearer,
     Query(query): Query<ExportQuery>,
@@ -84,14 +84,14 @@ async fn export(
 }
 
 /// A page of every run's events and the audit log, in the order of the log. It is empty at the end.
-#[utoipa::path(get, path = "/v1/audit/ledger", tag = "audit", params(FromEntry),
+#[utoipa::path(get, path = "/v1/audit/stream", tag = "audit", params(FromEntry),
     responses((status = OK, body = String, content_type = "application/jsonl")))]
-async fn read_ledger(
+async fn read_stream(
     State(gate): State<Lockgate>,
     Bearer(caller): Bearer,
-    Query(FromEntry { from }): Query<FromEntry>,
+    Query(FromEntry { from_entry }): Query<FromEntry>,
 ) -> Result<impl IntoResponse, Problem> {
-    Ok((JSON_LINES, gate.ledger_page(&caller, from.unwrap_or(0)).await?))
+    Ok((JSON_LINES, gate.ledger_page(&caller, from_entry.unwrap_or(0)).await?))
 }
 
 /// Where each bundle's name pointed at a time, and who had moved it there.

@@ -28,7 +28,7 @@ pub async fn raise_budget(
         (status = PAYMENT_REQUIRED, body = Problem, content_type = "application/problem+json",
             description = "It does not fit the budget. Nothing was booked."),
     ))]
-pub async fn reserve(
+pub async fn create_reservation(
     State(gate): State<Lockgate>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,
@@ -51,7 +51,7 @@ pub async fn get_reservation(
 /// Replace a booking with the real usage. A retry, or a late settle, counts once.
 #[utoipa::path(post, path = "/v1/runs/{id}/reservations/{key}/settle", tag = "budget", request_body = Settlement,
     params(("id" = String, Path), ("key" = String, Path)), responses((status = OK, body = Reservation)))]
-pub async fn settle(
+pub async fn settle_reservation(
     State(gate): State<Lockgate>,
     Bearer(caller): Bearer,
     Path((id, key)): Path<(RunId, ReservationKey)>,
@@ -63,7 +63,7 @@ pub async fn settle(
 /// Give back a booking whose work never started.
 #[utoipa::path(post, path = "/v1/runs/{id}/reservations/{key}/release", tag = "budget",
     params(("id" = String, Path), ("key" = String, Path)), responses((status = OK, body = Reservation)))]
-pub async fn release(
+pub async fn release_reservation(
     State(gate): State<Lockgate>,
     Bearer(caller): Bearer,
     Path((id, key)): Path<(RunId, ReservationKey)>,

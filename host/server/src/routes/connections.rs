@@ -35,7 +35,7 @@ pub fn routes() -> OpenApiRouter<Lockgate> {
         .routes(routes!(refresh_connection_tools))
         .routes(routes!(enable_connection))
         .routes(routes!(disable_connection))
-        .routes(routes!(reconnect))
+        .routes(routes!(reconnect_connection))
         .routes(routes!(authorize_connection))
         .routes(routes!(finish_authorization))
         .routes(routes!(list_capabilities))
@@ -134,7 +134,7 @@ async fn disable_connection(
 /// Replace its static credential. Runs that are bound to it are refused.
 #[utoipa::path(post, path = "/v1/connections/{id}/reconnect", tag = "connections", request_body = Reconnection,
     params(("id" = String, Path)), responses((status = OK, body = Named<Connection>)))]
-async fn reconnect(
+async fn reconnect_connection(
     State(gate): State<Lockgate>,
     Bearer(caller): Bearer,
     Path(name): Path<Name>,

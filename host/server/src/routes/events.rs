@@ -77,7 +77,7 @@ pub async fn list_events(
 }
 
 /// A page of the tenant's administrative changes, each with `by`, `kind`, `name`, `old` and `new`.
-#[utoipa::path(get, path = "/v1/audit", tag = "ledger", params(AuditPaging), responses((status = OK, body = EventPage)))]
+#[utoipa::path(get, path = "/v1/audit/log", tag = "audit", params(AuditPaging), responses((status = OK, body = EventPage)))]
 pub async fn list_audit_log(
     State(gate): State<Lockgate>,
     Bearer(caller): Bearer,

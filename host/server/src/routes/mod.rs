@@ -27,9 +27,10 @@ use axum::{
 };
 use lockgate_service::{Error, Lockgate, Relayed};
 use utoipa::{
-    OpenApi,
+    OpenApi, PartialSchema,
     openapi::{
-        self, Content, Ref, ResponseBuilder,
+        self, Content, Ref, RefOr, ResponseBuilder, Schema,
+        path::{ParameterBuilder, ParameterIn},
         security::{Http, HttpAuthScheme, SecurityScheme},
     },
 };
@@ -43,6 +44,18 @@ use crate::{cancellations::Cancellations, problem::Problem};
 type Answer<T> = Result<axum::Json<T>, Problem>;
 type Created<T> = Result<(StatusCode, axum::Json<T>), Problem>;
 
+/// These are in answers too, where they may gain fields.
+const STRICT_ONLY_IN_REQUESTS: [&str; 8] = [
+    "Budget",
+    "FrozenRun",
+    "GuestLimits",
+    "Limit",
+    "Limits",
+    "PermissionPolicy",
+    "SchemaLimits",
+    "Usage",
+];
+
 #[derive(OpenApi)]
 #[openapi(
     info(title = "Lockgate", description = "Answers an AI agent's tool calls. On any error, do not run the call."),
@@ -54,7 +67,7 @@ struct Api;
 fn api() -> OpenApiRouter<Lockgate> {
     OpenApiRouter::with_openapi(Api::openapi())
         .routes(routes!(status::health))
-        .routes(routes!(status::document))
+        .routes(routes!(status::get_openapi))
         .routes(routes!(status::ready))
         .routes(routes!(status::metrics))
         .routes(routes!(status::get_me))
@@ -71,7 +84,7 @@ fn api() -> OpenApiRouter<Lockgate> {
         .routes(routes!(threads::post_intent, threads::list_intent))
         .routes(routes!(threads::start_turn))
         .routes(routes!(threads::send_message))
-        .routes(routes!(threads::interrupt))
+        .routes(routes!(threads::interrupt_run))
         .routes(
             routes!(authzen::evaluate_access)
                 .layer(axum::middleware::from_fn(authzen::echo_request_id)),
@@ -87,10 +100,10 @@ fn api() -> OpenApiRouter<Lockgate> {
         .routes(routes!(git::upload_pack))
         .routes(routes!(events::list_events))
         .routes(routes!(budget::raise_budget))
-        .routes(routes!(budget::reserve))
+        .routes(routes!(budget::create_reservation))
         .routes(routes!(budget::get_reservation))
-        .routes(routes!(budget::settle))
-        .routes(routes!(budget::release))
+        .routes(routes!(budget::settle_reservation))
+        .routes(routes!(budget::release_reservation))
         .routes(routes!(approvals::list_approvals))
         .routes(routes!(approvals::get_approval))
         .routes(routes!(approvals::get_inbox))
@@ -128,8 +141,21 @@ pub fn router(gate: Lockgate) -> Router {
 pub fn openapi() -> String {
     let mut document = api().into_openapi();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    document.components.get_or_insert_default().add_security_scheme("bearer", bearer);
+    let components = document.components.get_or_insert_default();
+    components.add_security_scheme("bearer", bearer);
 
+    for name in STRICT_ONLY_IN_REQUESTS {
+        if let Some(RefOr::T(Schema::Object(schema))) = components.schemas.get_mut(name) {
+            schema.additional_properties = None;
+        }
+    }
+
+    let tenant = ParameterBuilder::new()
+        .name("Lockgate-Tenant")
+        .parameter_in(ParameterIn::Header)
+        .description(Some("The tenant for the admin token to act in."))
+        .schema(Some(String::schema()))
+        .build();
     let problem = ResponseBuilder::new()
         .description("A problem. After a 429 or a 503, the same request may be sent again.")
         .content("application/problem+json", Content::new(Some(Ref::from_schema_name("Problem"))))
@@ -139,6 +165,9 @@ pub fn openapi() -> String {
             [&mut path.get, &mut path.post, &mut path.put, &mut path.delete];
         for operation in operations.into_iter().flatten() {
             operation.responses.responses.insert("default".into(), problem.clone().into());
+            if operation.security.is_none() {
+                operation.parameters.get_or_insert_default().push(tenant.clone().into());
+            }
         }
     }
     document.to_pretty_json().unwrap_or_default()

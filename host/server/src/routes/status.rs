@@ -75,7 +75,7 @@ pub async fn get_overview(
 
 /// This document.
 #[utoipa::path(get, path = "/openapi.json", tag = "server", security(()), responses((status = OK, body = Object)))]
-pub async fn document() -> impl IntoResponse {
+pub async fn get_openapi() -> impl IntoResponse {
     static DOCUMENT: LazyLock<String> = LazyLock::new(super::openapi);
     ([(header::CONTENT_TYPE, "application/json")], DOCUMENT.as_str())
 }

@@ -68,7 +68,7 @@ pub async fn send_message(
 /// Stop a thread's turn, and the turns of all that work for it.
 #[utoipa::path(post, path = "/v1/runs/{id}/interrupt", tag = "threads", request_body = Interrupt,
     params(("id" = String, Path)), responses((status = OK, body = Interrupted)))]
-pub async fn interrupt(
+pub async fn interrupt_run(
     State(gate): State<Lockgate>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,

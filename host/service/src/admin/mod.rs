@@ -14,7 +14,7 @@ pub(crate) use members::new_name;
 pub use members::{Member, NewMember, NewToken, Role, Token, TokenCreated};
 pub use profiles::{NewProfile, Profile};
 use serde::{Serialize, de::DeserializeOwned};
-pub use tenants::Settings;
+pub use tenants::{Settings, SettingsChange};
 use utoipa::ToSchema;
 pub use webhooks::{NewWebhook, Topic, Webhook, WebhookCreated};
 

@@ -226,7 +226,7 @@ impl Lockgate {
         })?;
         profile.impose(run)?;
         // The set was within the limit on tools when the profile was stored.
-        let limits = Limits { tools: usize::MAX, ..*self.limits() };
+        let limits = self.limits().for_any_count_of_tools();
         let offered = self.stored_tools(tenant, profile.tools_digest, limits).await?;
         let Some(text) = run.tools.take() else { return Ok(offered) };
         let wanted = self.admit_tools(tenant, text).await?;

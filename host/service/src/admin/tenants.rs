@@ -11,7 +11,6 @@ const BASELINES_MAX: usize = 16;
 const EVIDENCE_DAYS_MAX: u64 = 36_500;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Settings {
     /// Names or digests of bundles that every new run gets, before its own.
@@ -22,6 +21,28 @@ pub struct Settings {
     pub evidence_days: u64,
     /// If there are any, no bundle is loaded or given to a new run unless one of them signed it.
     pub trusted_keys: Vec<PublicKey>,
+}
+
+/// A setting that is absent stays as it is, so a client never resets one that it does not know.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct SettingsChange {
+    pub baseline_bundles: Option<Vec<String>>,
+    pub bar_self_approval: Option<bool>,
+    pub evidence_days: Option<u64>,
+    pub trusted_keys: Option<Vec<PublicKey>>,
+}
+
+impl SettingsChange {
+    fn applied_to(self, current: Settings) -> Settings {
+        Settings {
+            baseline_bundles: self.baseline_bundles.unwrap_or(current.baseline_bundles),
+            bar_self_approval: self.bar_self_approval.unwrap_or(current.bar_self_approval),
+            evidence_days: self.evidence_days.unwrap_or(current.evidence_days),
+            trusted_keys: self.trusted_keys.unwrap_or(current.trusted_keys),
+        }
+    }
 }
 
 impl Object for Settings {
@@ -60,27 +81,38 @@ impl Lockgate {
     }
 
     /// Existing runs keep the bundles that they froze.
-    pub async fn put_settings(&self, caller: &Caller, settings: Settings) -> Result<Settings> {
+    pub async fn change_settings(
+        &self,
+        caller: &Caller,
+        change: SettingsChange,
+    ) -> Result<Settings> {
         caller.may(Action::Administer)?;
-        if !(1..=EVIDENCE_DAYS_MAX).contains(&settings.evidence_days) {
+        if change.evidence_days.is_some_and(|days| !(1..=EVIDENCE_DAYS_MAX).contains(&days)) {
             return Err(Error::invalid(
                 "evidence_days",
                 format!("expected 1 to {EVIDENCE_DAYS_MAX}"),
             ));
         }
-        if settings.baseline_bundles.len() > BASELINES_MAX {
+        let baselines = change.baseline_bundles.as_deref().unwrap_or_default();
+        if baselines.len() > BASELINES_MAX {
             return Err(Error::invalid(
                 "baseline_bundles",
                 format!("past the limit of {BASELINES_MAX}"),
             ));
         }
-        for bundle in &settings.baseline_bundles {
+        for bundle in baselines {
             self.find_bundle(&caller.tenant, bundle).await?;
         }
-        Ok(self.edit(caller).await?.put(&caller.tenant, settings, None).await?.value)
+        let mut edit = self.edit(caller).await?;
+        let current = edit.get(&caller.tenant).await?.ok_or_else(no_settings)?;
+        Ok(edit.put(&caller.tenant, change.applied_to(current), None).await?.value)
     }
 
     pub(crate) async fn settings_of(&self, tenant: &Name) -> Result<Settings> {
-        self.object(tenant, tenant).await?.ok_or_else(|| Error::damaged("a tenant has no settings"))
+        self.object(tenant, tenant).await?.ok_or_else(no_settings)
     }
+}
+
+fn no_settings() -> Error {
+    Error::damaged("a tenant has no settings")
 }

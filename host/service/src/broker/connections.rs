@@ -160,7 +160,7 @@ impl Lockgate {
         }
         let mut edit = self.edit_as(tenant, by).await?;
         if edit.tx.object(Connection::KIND, name.as_str()).await? != before {
-            return Err(Error::Conflict("the connection changed meanwhile; try again".into()));
+            return Err(Error::Changed("connection"));
         }
         edit.put(name, connection, Some(self.seal_secret(tenant, name, &secret)?)).await
     }

@@ -193,10 +193,7 @@ impl<'a> Errand<'a> {
                         && known.claim_key == self.plan.claim_key =>
                 {
                     self.require_standing(id).await?;
-                    return Ok(Some(Executed {
-                        claimed: true,
-                        ..self.unexecuted(decision, known.status)
-                    }));
+                    return Ok(Some(self.unexecuted(decision, known.status).into_claimed()));
                 }
                 Some(known) if known.status == ExecutionStatus::Started => {
                     if gate.is_stopping() {
@@ -304,7 +301,7 @@ impl<'a> Errand<'a> {
             _ if self.gone.is_cancelled() && self.plan.claim_key.is_none() => {
                 Delivery(Err(Fault::new("the caller left").unsent()))
             }
-            (None, _) => return Ok(Some(Executed { claimed: true, ..executed })),
+            (None, _) => return Ok(Some(executed.into_claimed())),
             (Some(binding), Some(Ok(session))) => {
                 let tool = self
                     .request
@@ -387,7 +384,7 @@ impl<'a> Errand<'a> {
             self.release(&known).await?;
         }
         let kept = self.gate.0.broker.results.0.get(&(self.run.frozen.id.clone(), known.call_id));
-        Ok(Some(Executed { result: kept.map(|result| (*result).to_owned()), ..executed }))
+        Ok(Some(executed.with_result(kept.map(|result| (*result).to_owned()))))
     }
 
     /// Whether its card ended too long ago for this call to be the one that it was about.
@@ -428,13 +425,8 @@ impl<'a> Errand<'a> {
     fn withheld(&self, allowed: Decision, mut denial: Outcome, seq: u64) -> Executed {
         denial.original_verdict = Some(Verdict::Allow);
         denial.evaluated.take_if(|_| allowed.evaluated_permission.is_none());
-        let decision = record::answer(
-            &self.run.frozen,
-            &allowed.tool_call_id,
-            denial,
-            seq,
-            allowed.approval_id,
-        );
+        let decision =
+            denial.recorded(&self.run.frozen, &allowed.tool_call_id, seq, allowed.approval_id);
         self.unexecuted(decision, ExecutionStatus::Withheld)
     }
 
@@ -443,6 +435,6 @@ impl<'a> Errand<'a> {
             // The session holds a credential that is no longer this run's.
             self.gate.0.broker.sessions.close(&self.run.frozen.id, &binding.connection);
         }
-        Executed { decision, execution, claimed: false, result: None, problem: None }
+        Executed::new(decision, execution)
     }
 }

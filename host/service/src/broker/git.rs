@@ -21,7 +21,7 @@ use super::{
     verify::{may_use, require_live},
     watched_keys,
 };
-use crate::{Caller, Error, Lockgate, Result, access::Action, outbound};
+use crate::{Caller, Error, Lockgate, Result, access::Action, http};
 
 #[non_exhaustive]
 pub enum GitRequest {
@@ -78,7 +78,7 @@ impl Lockgate {
                 )
             }
         };
-        request = request.headers(outbound::only(headers, &["git-protocol", "content-encoding"]));
+        request = request.headers(http::only(headers, &["git-protocol", "content-encoding"]));
         let request =
             request.header("user-agent", concat!("git/lockgate-", env!("CARGO_PKG_VERSION")));
         let fault = match request.send().await {
@@ -86,7 +86,7 @@ impl Lockgate {
             Ok(response) if response.status() != StatusCode::OK => {
                 Fault::of_status(response.status().as_u16())
             }
-            Ok(response) if outbound::has_type(response.headers(), expected) => {
+            Ok(response) if http::has_type(response.headers(), expected) => {
                 let headers = [(CONTENT_TYPE, expected), (CACHE_CONTROL, "no-cache")];
                 return Ok(Relayed {
                     status: StatusCode::OK,

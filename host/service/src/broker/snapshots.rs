@@ -58,7 +58,7 @@ impl Lockgate {
         let take = |connection: &mut Connection, _: &mut Secret| {
             let version = |each: &Connection| (each.id.clone(), each.generation, each.snapshot);
             if version(connection) != version(before) {
-                return Err(Error::Conflict("the connection changed meanwhile; try again".into()));
+                return Err(Error::Changed("connection"));
             }
             // Even if the server has changed back, the runs that saw it drift stay refused.
             if change.is_some() || connection.drifted || connection.snapshot_digest.is_none() {

@@ -44,7 +44,7 @@ pub(super) fn may_use(caller: &Caller, run: &LiveRun, binding: &Binding) -> Resu
 /// For work that is no tool call. The transaction's needs must hold the binding's keys.
 pub(super) fn require_live(tx: &mut RunTx<'_>, tenant: &Name, binding: &Binding) -> Result<()> {
     if tx.state().ended {
-        return Err(Error::Conflict("the run has ended".into()));
+        return Err(Error::RunEnded);
     }
     let seen = Seen::within(tx, watched_keys(tenant, Some(binding)));
     binding.verify(observe(&seen, Some(binding), None).connection.as_ref()).map_err(refusal)

@@ -9,11 +9,7 @@ use reqwest::{
 use serde_json::{Value, json};
 
 use super::{Completion, Failure, Model, Prompt};
-use crate::{
-    Error, ModelApi, Result,
-    broker::Meter,
-    outbound::{self, Leave},
-};
+use crate::{Error, ModelApi, Result, broker::Meter, http, outbound::Leave};
 
 const ANSWER_BYTES_MAX: usize = 1 << 20;
 const ANSWER_DEPTH_MAX: usize = 32;
@@ -97,8 +93,7 @@ impl HttpModel {
         if !response.status().is_success() {
             return Err(Failure::Refused(response.status().as_u16()));
         }
-        let body =
-            outbound::body(response, ANSWER_BYTES_MAX).await.map_err(|_| Failure::Transport)?;
+        let body = http::body(response, ANSWER_BYTES_MAX).await.map_err(|_| Failure::Transport)?;
         let text = str::from_utf8(&body).map_err(|_| Failure::OddAnswer)?;
         json::parse(text, ANSWER_DEPTH_MAX).map_err(|_| Failure::OddAnswer)
     }

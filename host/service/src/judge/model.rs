@@ -1,8 +1,7 @@
 //! The narrow interface to a model, and the limits that hold whatever is behind it.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::Pin, sync::Arc, time::Duration};
 
-use futures_util::future::BoxFuture;
 use lockgate_gate::{Budget, Code, ToolName, Usage};
 use lockgate_ledger::{BudgetChange, Inference, Tokens};
 use lockgate_store::{ReservationRecord, ReservationStatus, RunTx};
@@ -18,7 +17,10 @@ pub(super) const BOOKING_MS: u64 = 120_000;
 
 /// One request, with no tools and no streaming.
 pub trait Model: Send + Sync {
-    fn complete<'a>(&'a self, prompt: &'a Prompt) -> BoxFuture<'a, Completion>;
+    fn complete<'a>(
+        &'a self,
+        prompt: &'a Prompt,
+    ) -> Pin<Box<dyn Future<Output = Completion> + Send + 'a>>;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -40,7 +40,7 @@ pub struct NewBacktest {
     /// The candidate.
     pub digest: Digest,
     /// Only the runs created at this time or later.
-    pub since_ms: Option<u64>,
+    pub from_ms: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -207,7 +207,7 @@ impl Lockgate {
         let deadline = Instant::now() + PATIENCE;
         let mut backtest =
             Backtest { deadline: Some(deadline), ..Backtest::new(candidate, Some(active)) };
-        let mut query = RecordedQuery { since_ms: new.since_ms, after: None };
+        let mut query = RecordedQuery { from_ms: new.from_ms, after: None };
         while backtest.report.complete {
             let mut page = self.recorded_calls(caller, name, query.clone()).await?;
             query.after = page.next.take();

@@ -25,6 +25,7 @@ pub struct ChangeGroup {
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
+#[non_exhaustive]
 pub struct ChangeExample {
     pub run: String,
     pub tool_call_id: CallId,

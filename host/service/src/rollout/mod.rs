@@ -12,6 +12,7 @@ mod replicas;
 mod revoke;
 mod shadow;
 mod shadow_worker;
+mod standing;
 mod watcher;
 
 pub use backtest::{Backtest, BacktestReport, NewBacktest};
@@ -26,5 +27,6 @@ pub(crate) use replicas::Replica;
 pub use revoke::{NewRevocation, Revocation, Revoked};
 pub use shadow::{Disagreement, ShadowReport};
 pub(crate) use shadow_worker::Shadows;
+pub use standing::Standing;
 pub(crate) use watcher::WATCHER;
 pub use watcher::{Watcher, WatcherState, WatcherStatus};

@@ -24,7 +24,7 @@ const CALL_BYTES: usize = 128;
 #[non_exhaustive]
 pub struct RecordedQuery {
     /// Only runs created at this time or later.
-    pub since_ms: Option<u64>,
+    pub from_ms: Option<u64>,
     /// The `next` of the page before.
     pub after: Option<String>,
 }
@@ -84,7 +84,7 @@ impl Lockgate {
             .ok_or_else(|| Error::invalid("after", "expected the `next` of a page"))?;
         let (mut page, mut bytes) = (RecordedPage::default(), 0);
         for held in store
-            .runs_holding(tenant, name, from, query.since_ms.unwrap_or(0), RUNS_IN_A_PAGE)
+            .runs_holding(tenant, name, from, query.from_ms.unwrap_or(0), RUNS_IN_A_PAGE)
             .await?
         {
             // Not through the cache, which is for the runs that are making calls.

@@ -35,7 +35,7 @@ pub struct Revoked {
     /// The runs that held it and had not ended.
     pub runs_ended: u64,
     /// If its name still points to it, no run can be created by that name until the name moves.
-    pub is_active: bool,
+    pub active: bool,
 }
 
 impl Object for Revocation {
@@ -67,7 +67,7 @@ impl Lockgate {
             .map_or(0, |(_, count)| count);
 
         let mut edit = self.edit_as(tenant, by).await?;
-        let is_active = edit
+        let active = edit
             .get::<Pointer>(&bundle.name)
             .await?
             .is_some_and(|pointer| pointer.digest == new.digest);
@@ -82,7 +82,7 @@ impl Lockgate {
         shadow::stop_if_of(&mut edit, &bundle).await?;
         let revocation = edit.put(&name, revocation, None).await?.value;
         self.end_runs_holding(tenant, &bundle).await?;
-        Ok(Revoked { revocation, runs_ended, is_active })
+        Ok(Revoked { revocation, runs_ended, active })
     }
 
     /// Takes up a revocation whose server stopped halfway.

@@ -33,7 +33,7 @@ pub struct Disagreement {
 #[non_exhaustive]
 pub struct ShadowReport {
     pub candidate: BundleRef,
-    pub is_running: bool,
+    pub running: bool,
     pub started_at_ms: u64,
     pub compared: u64,
     /// Calls that came faster than the candidate could be asked.
@@ -114,7 +114,7 @@ impl Lockgate {
             rows.iter().map(|(_, body)| serde_json::from_str(body).map_err(Error::damaged));
         Ok(ShadowReport {
             candidate: shadow.candidate,
-            is_running: shadow.is_running,
+            running: shadow.is_running,
             started_at_ms: shadow.started_at_ms,
             compared: shadow.totals.compared,
             skipped: shadow.totals.skipped,

@@ -40,7 +40,7 @@ impl Lockgate {
         let needs = Needs { threads: true, pending_cards: true, ..Needs::default() };
         let interrupted = self.change_run(&run, needs, move |tx, now_ms| {
             if tx.state().ended {
-                return Err(Error::Conflict("the run has ended".into()));
+                return Err(Error::RunEnded);
             }
             if !tx.threads().has(&thread) {
                 return Err(Error::NotFound("thread"));

@@ -137,7 +137,7 @@ impl Draft {
 
 pub(super) fn require_room(tx: &mut RunTx<'_>) -> Result<()> {
     if tx.state().ended {
-        return Err(Error::Conflict("the run has ended".into()));
+        return Err(Error::RunEnded);
     }
     if tx.threads().count >= MESSAGES_MAX {
         return Err(Error::Conflict(format!(

@@ -22,7 +22,7 @@ cases:
     expect: {verdict: deny, source: autonomy}
 
   - name: a read-only run can look, and cannot refund
-    tier: read_only
+    trust_tier: read_only
     calls:
       - {tool: find_order, arguments: {order: o-1}, expect: allow}
       - {tool: refund, arguments: {customer: c-17, amount: 1}, expect: {verdict: deny, source: trust_tier}}

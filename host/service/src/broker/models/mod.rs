@@ -16,7 +16,7 @@ pub(crate) use usage::{Meter, charge};
 use self::{bound::ModelRequest, relay::Exchange};
 use super::{Connection, Relayed, verify::require_live, watched_keys};
 use crate::{
-    Caller, Error, Lockgate, Result, access::Identity, budget, new_id, outbound, runs::LiveRun,
+    Caller, Error, Lockgate, Result, access::Identity, budget, http, new_id, runs::LiveRun,
 };
 
 /// Past the time limit of its request, for a booking to be settled.
@@ -67,7 +67,7 @@ impl Lockgate {
         let betas = betas.collect::<Vec<_>>().join(",").to_ascii_lowercase();
         let request =
             tokio::task::spawn_blocking(move || ModelRequest::read(api, &betas, &body)).await??;
-        let headers = outbound::only(headers, &["anthropic-version", "anthropic-beta"]);
+        let headers = http::only(headers, &["anthropic-version", "anthropic-beta"]);
         let (gate, caller, (head, answer)) = (self.clone(), caller.clone(), oneshot::channel());
         self.0.broker.tasks.spawn(async move {
             match gate.book_model_call(run, request, headers).await {

@@ -25,7 +25,7 @@ use super::{
 use crate::{
     Error, Lockgate, Result,
     broker::{Relayed, credential::Credential, upstream_failed},
-    budget, outbound,
+    budget, http,
     runs::LiveRun,
 };
 
@@ -100,7 +100,7 @@ impl Exchange {
                 head.send(Err(self.fail(Fault::of_status(status.as_u16()).unsent()).await)),
             );
         }
-        if !(status.is_success() && outbound::has_type(&headers, "text/event-stream")) {
+        if !(status.is_success() && http::has_type(&headers, "text/event-stream")) {
             let body = self.read_whole(response).await.map(|body| stream::iter([Ok(body)]).boxed());
             return drop(head.send(body.map(|body| Relayed { status, headers, body })));
         }
@@ -112,7 +112,7 @@ impl Exchange {
 
     async fn read_whole(mut self, response: Response) -> Result<Bytes> {
         let status = response.status();
-        let body = match outbound::body(response, ANSWER_BYTES_MAX).await {
+        let body = match http::body(response, ANSWER_BYTES_MAX).await {
             Ok(body) => self.credential.scrubber.json_or_text(&String::from_utf8_lossy(&body)),
             Err(fault) => return Err(self.fail(fault).await),
         };
@@ -177,7 +177,7 @@ impl Exchange {
     }
 
     fn passed_headers(&self, headers: &HeaderMap) -> HeaderMap {
-        let mut passed = outbound::only(headers, &PASSED_HEADERS);
+        let mut passed = http::only(headers, &PASSED_HEADERS);
         for value in passed.values_mut() {
             let clean = self.credential.scrubber.text(&String::from_utf8_lossy(value.as_bytes()));
             *value = clean.parse().unwrap_or(HeaderValue::from_static(""));

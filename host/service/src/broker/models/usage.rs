@@ -60,7 +60,7 @@ fn cost(parts: impl IntoIterator<Item = (u64, u64)>) -> u64 {
 }
 
 pub fn charge(tokens: Tokens, prices: Option<&ModelPrices>) -> Usage {
-    let Tokens { input, cache_read, cache_write, cache_write_1h, output } = tokens;
+    let Tokens { input, cache_read, cache_write, cache_write_1h, output, .. } = tokens;
     let inputs = [input, cache_read, cache_write, cache_write_1h];
     let priced = |prices: &ModelPrices| {
         cost(inputs.into_iter().zip(prices.of_input()).chain([(output, prices.output)]))
@@ -90,31 +90,25 @@ impl Meter {
         let or_zero = |count: &Value| count.as_u64().unwrap_or(0);
         let tokens = match api {
             ModelApi::AnthropicMessages => {
-                let cache_write_1h = or_zero(&usage["cache_creation"]["ephemeral_1h_input_tokens"]);
-                Tokens {
-                    input: usage["input_tokens"].as_u64()?,
-                    cache_read: or_zero(&usage["cache_read_input_tokens"]),
-                    cache_write: or_zero(&usage["cache_creation_input_tokens"])
-                        .saturating_sub(cache_write_1h),
-                    cache_write_1h,
-                    output: usage["output_tokens"].as_u64()?,
-                }
+                let (input, output) = (&usage["input_tokens"], &usage["output_tokens"]);
+                let mut tokens = Tokens::new(input.as_u64()?, output.as_u64()?);
+                tokens.cache_read = or_zero(&usage["cache_read_input_tokens"]);
+                tokens.cache_write_1h =
+                    or_zero(&usage["cache_creation"]["ephemeral_1h_input_tokens"]);
+                tokens.cache_write = or_zero(&usage["cache_creation_input_tokens"])
+                    .saturating_sub(tokens.cache_write_1h);
+                tokens
             }
             // Here the cached tokens are a part of the prompt's.
             ModelApi::OpenaiChatCompletions => {
                 let details = &usage["prompt_tokens_details"];
-                let [cache_read, cache_write] =
+                let [read, written] =
                     ["cached_tokens", "cache_write_tokens"].map(|name| or_zero(&details[name]));
-                Tokens {
-                    input: usage["prompt_tokens"]
-                        .as_u64()?
-                        .saturating_sub(cache_read)
-                        .saturating_sub(cache_write),
-                    cache_read,
-                    cache_write,
-                    cache_write_1h: 0,
-                    output: usage["completion_tokens"].as_u64()?,
-                }
+                let input =
+                    usage["prompt_tokens"].as_u64()?.saturating_sub(read).saturating_sub(written);
+                let mut tokens = Tokens::new(input, usage["completion_tokens"].as_u64()?);
+                (tokens.cache_read, tokens.cache_write) = (read, written);
+                tokens
             }
         };
         self.is_final.then_some(tokens)
