@@ -39,7 +39,7 @@ impl Totals for NoTotals {
 
 /// Each example's name after `airline`, and the most that it may take of OPA's time.
 const LANGUAGES: [(&str, &str, f64); 8] = [
-    ("Rust", "", 0.8),
+    ("Rust", "", 0.5),
     ("C", "-c", 0.8),
     ("rules", "-rules", 1.0),
     ("Rego", "-rego", 1.5),

@@ -4,6 +4,7 @@ mod airline;
 mod audit;
 mod broker;
 mod console;
+mod creating;
 mod evaluate;
 mod hook;
 mod load;
@@ -34,7 +35,7 @@ const DECISIONS_IN_A_RUN: u64 = 100;
 
 #[derive(Clone, Parser)]
 pub struct Args {
-    /// Holds calls.jsonl, tools.json, reference.rego and expected.txt.
+    /// Holds calls.jsonl, tools.json, reference.rego and expected.txt, and is beside mcp-tools.
     airline: PathBuf,
     /// How long each load lasts.
     #[arg(long, default_value_t = 5)]
@@ -45,6 +46,9 @@ pub struct Args {
     /// Leave out the servers under load.
     #[arg(long)]
     no_load: bool,
+    /// Leave out the hook and the single evaluations.
+    #[arg(long, conflicts_with = "no_load")]
+    only_load: bool,
     /// Instead, measure hot loading and backtests.
     #[arg(long, conflicts_with = "scale")]
     rollout: bool,
@@ -133,10 +137,11 @@ async fn against_opa(
     scratch: &Path,
     targets: &mut Targets,
 ) -> Result<()> {
-    let hook_ratio = hook::compare(args, airline, scratch)?;
-    targets.at_most("a hook with a warm server over an `opa eval` process", hook_ratio, 0.2);
-    evaluate::compare(args, airline, scratch, targets)?;
-
+    if !args.only_load {
+        let hook_ratio = hook::compare(args, airline, scratch)?;
+        targets.at_most("a hook with a warm server over an `opa eval` process", hook_ratio, 0.2);
+        evaluate::compare(args, airline, scratch, targets)?;
+    }
     if args.no_load {
         return Ok(());
     }
@@ -150,14 +155,30 @@ async fn against_opa(
         Server::opa("OPA, no log", args, None).await?,
     ];
     let busy = take_turns(&mut servers, args, airline, 64).await?;
-    take_turns(&mut servers, args, airline, 1).await?;
+    let alone = take_turns(&mut servers, args, airline, 1).await?;
+    let creating = creating::time(args, &servers[0]).await?;
     println!();
+    let (ours, logging, silent) = (busy[0], busy[1], busy[3]);
     targets.at_least(
         "SQLite's rate at 64 connections over OPA's with its log",
-        busy[0].rate / busy[1].rate,
+        ours.rate / logging.rate,
+        2.0,
+    );
+    targets.at_least("over OPA's with no log", ours.rate / silent.rate, 1.0);
+    targets.at_most(
+        "its p99 over the better of OPA's",
+        ours.p99.div_duration_f64(logging.p99.min(silent.p99)),
         1.0,
     );
-    targets.at_least("PostgreSQL's", busy[2].rate / busy[1].rate, 0.5);
+    let behind =
+        alone[0].median.saturating_sub(alone[1].median).div_duration_f64(sync_time(scratch)?);
+    targets.at_most("its median at one connection past OPA's with its log, in syncs", behind, 1.0);
+    targets.at_most(
+        "creating that run, in decisions",
+        creating.div_duration_f64(alone[0].median),
+        20.0,
+    );
+    targets.at_least("PostgreSQL's rate over OPA's with its log", busy[2].rate / busy[1].rate, 0.5);
     targets.at_most("the server's peak resident memory, MB", servers[0].peak_megabytes()?, 200.0);
     servers[1].check_log()
 }

@@ -15,6 +15,7 @@ mod bundles;
 mod cli;
 mod clients;
 mod coding;
+mod compat;
 mod connections;
 mod console;
 mod counters;
