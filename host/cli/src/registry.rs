@@ -17,7 +17,7 @@ use oci_client::{
 use reqwest::header::HeaderValue;
 
 use crate::{
-    Failed, client, files,
+    Failed, files,
     settings::{self, Settings},
     write,
 };

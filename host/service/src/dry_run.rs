@@ -9,8 +9,8 @@ use std::{
 use lockgate_engine::{Engine, LoadedBundle, RunPolicies, TESTS_FILE, Tests, Totals, builtin};
 use lockgate_gate::{
     Addition, Answer, Arguments, Call, CallFacts, Counter, Effort, Evaluation, FrozenRun, Inputs,
-    Limits, Observed, Policies, RunId, RunState, Scope, Tool, ToolSet, Unfinished, Verdict,
-    json::without_bom, judge,
+    Limits, Observed, Outcome, Policies, RunId, RunState, Scope, Tool, ToolSet, Unfinished,
+    Verdict, json::without_bom, judge,
 };
 use lockgate_store::CounterRecord;
 use quick_cache::sync::Cache;

@@ -138,11 +138,13 @@ pub use new_run::{NewRun, RunCreated, Uncallable};
 pub use outbound::install_tls;
 pub use rollout::{
     Activation, Backtest, BacktestReport, BundleDifference, BundleHistory, BundleList, BundleName,
-    BundleVersion, ChangeExample, ChangeGroup, Changes, Disagreement, Expected, Move, MoveKind,
-    Moved, NewBacktest, NewRevocation, PolicyChange, RecordedCall, RecordedPage, RecordedQuery,
-    RecordedRun, Revocation, Revoked, ShadowReport, Standing, TrialCall, Tried, Watcher,
-    WatcherState, WatcherStatus, Writer,
+    BundleVersion, ChangeGroup, Disagreement, Expected, Move, MoveKind, Moved, NewBacktest,
+    NewRevocation, PolicyChange, RecordedCall, RecordedPage, RecordedQuery, RecordedRun,
+    Revocation, Revoked, ShadowReport, Standing, TrialCall, Tried, Watcher, WatcherState,
+    WatcherStatus, Writer,
 };
+#[doc(hidden)]
+pub use rollout::{ChangeExample, Changes};
 pub use runs::{Run, RunStatus};
 pub use threads::{
     Intent, IntentPage, Interrupt, Interrupted, NewIntent, NewTurn, Posted, ThreadMessage,

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::future::try_join_all;
-use lockgate_gate::{Declaration, Limits, RunId, ToolSet};
+use lockgate_gate::{Declaration, RunId, ToolSet};
 use lockgate_mcp::{Attached, Curation, FrozenTools, Listing};
 use lockgate_service::{Run, RunCreated, RunTools};
 use serde::Serialize;

@@ -8,7 +8,7 @@ use std::{
     },
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use lockgate_engine::{TESTS_FILE, Tests};
 use lockgate_gate::{Decision, Name, RunId, json::UniqueMap};
 use lockgate_service::{

@@ -6,7 +6,7 @@ use std::{
 };
 
 use lockgate_gate::{
-    Budget, Digest, Limits, Name, PermissionPolicy, ToolSet, TrustTier, json::UniqueMap,
+    Budget, Digest, Name, PermissionPolicy, ToolSet, TrustTier, json::UniqueMap,
     permissions::RunKind,
 };
 use serde::{Deserialize, Serialize};

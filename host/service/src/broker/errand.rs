@@ -25,7 +25,6 @@ use crate::{
     decide::{POLL, Parsed, conflict},
     judge::waiting::Patience,
     pass::{Pass, Passed},
-    record,
     runs::LiveRun,
     watched::Seen,
 };

@@ -25,7 +25,6 @@ pub struct ChangeGroup {
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
-#[non_exhaustive]
 pub struct ChangeExample {
     pub run: String,
     pub tool_call_id: CallId,

@@ -9,7 +9,7 @@ use tokio::task::spawn_blocking;
 
 use super::names::Pointer;
 use crate::{
-    Caller, DryRun, Error, Location, Lockgate, Package, Result, Settings, Signature, Source,
+    BundleSource, Caller, DryRun, Error, Location, Lockgate, Package, Result, Settings, Signature,
     access::Action, catalog,
 };
 
@@ -55,7 +55,8 @@ impl Lockgate {
         caller.may(Action::Publish)?;
         let limits = self.limits().guest;
         let package =
-            spawn_blocking(move || Source::archive("bundle", &archive, &limits)?.package()).await?;
+            spawn_blocking(move || BundleSource::archive("bundle", &archive, &limits)?.package())
+                .await?;
         self.push(caller, package.map_err(|error| Error::Invalid(error.to_string()))?).await
     }
 

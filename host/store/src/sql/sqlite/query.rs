@@ -2,7 +2,7 @@
 
 use rusqlite::{
     Connection, params_from_iter,
-    types::{Value, ValueRef},
+    types::{ToSql, Value},
 };
 
 use crate::{
@@ -35,11 +35,10 @@ pub fn fetch_for_each(
     Ok(found)
 }
 
-fn value(param: &Param) -> ValueRef<'_> {
+fn value(param: &Param) -> &dyn ToSql {
     match param {
-        Param::Int(Some(value)) => ValueRef::Integer(*value),
-        Param::Text(Some(value)) => ValueRef::Text(value.as_bytes()),
-        Param::Bytes(Some(value)) => ValueRef::Blob(value),
-        Param::Int(None) | Param::Text(None) | Param::Bytes(None) => ValueRef::Null,
+        Param::Int(value) => value,
+        Param::Text(value) => value,
+        Param::Bytes(value) => value,
     }
 }
