@@ -171,7 +171,7 @@ async fn runs_of_each_kind(fixture: &Fixture) -> [Run; 3] {
 
     let options = json!({"bundle": "tool-permissions", "permission_policy": {"type": "auto"}});
     let judged = fixture.run(options).await;
-    let message = typed(json!({"type": "message", "text": "Refund f the postage."}));
+    let message = typed(json!({"id": "m1", "type": "message", "text": "Refund f the postage."}));
     gate.post_intent(admin, &judged.id, message).await.unwrap();
     assert_eq!(
         judged.call("1", "refund", refund("f", 4)).await.reason.code.as_str(),
