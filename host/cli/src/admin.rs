@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Subcommand;
 use lockgate_gate::Name;
-use lockgate_service::{PublicKey, SettingsChange, TokenCreated};
+use lockgate_service::{NewProfile, PublicKey, SettingsChange, TokenCreated};
 use serde_json::{Value, json, value::RawValue};
 
 use crate::{bundle::signing, client::Client, files, terminal, time};
@@ -178,6 +178,8 @@ impl Profiles {
         match self {
             Self::List => list(client, "profiles", "items").await,
             Self::Set { name, file } => {
+                // Only here can an error name the file.
+                files::read_document::<NewProfile>(&file)?;
                 let profile: Value = files::read_document(&file)?;
                 put(client, "profiles", &name, &profile).await
             }

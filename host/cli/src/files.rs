@@ -25,7 +25,11 @@ pub fn read_text(path: &Path) -> Result<String> {
         bail!("{}: past the size limit of {TEXT_BYTES_MAX} bytes", path.display());
     }
     let text = std::str::from_utf8(&bytes).map_err(|error| {
-        anyhow!("{}:{}: not UTF-8 text", path.display(), line_at(&bytes, error.valid_up_to()))
+        anyhow!(
+            "{}:{}: not UTF-8 text; save it as UTF-8",
+            path.display(),
+            line_at(&bytes, error.valid_up_to())
+        )
     })?;
     Ok(without_bom(text).to_owned())
 }

@@ -115,6 +115,9 @@ impl Tool {
 }
 
 impl ToolSet {
+    /// A tool may have any other field, but to ignore one of these would turn off rules about it.
+    pub const MISPLACED_KEYS: [&str; 4] = ["declarations", "touches", "read_only", "asks_first"];
+
     /// Reads the `tools` array of an MCP `tools/list` result.
     pub fn parse(text: &str, limits: &Limits) -> Result<Self, ToolSetError> {
         // Counted first, which takes no memory.
@@ -243,6 +246,9 @@ fn flaw(field: &str, problem: impl ToString) -> Flaw {
 fn read_tool(entry: &RawValue, limits: &Limits) -> Result<(Tool, String), Flaw> {
     let UniqueMap::<&RawValue>(fields) =
         serde_json::from_str(entry.get()).map_err(|error| (String::new(), cause(&error)))?;
+    if let Some(key) = ToolSet::MISPLACED_KEYS.iter().find(|key| fields.contains_key(**key)) {
+        return Err(flaw(key, "what is declared of a tool goes in its `declaration`"));
+    }
     let name = fields.get("name").ok_or_else(|| flaw("name", "is missing"))?;
     let name: ToolName =
         serde_json::from_str(name.get()).map_err(|error| flaw("name", cause(&error)))?;
@@ -418,6 +424,7 @@ mod tests {
                 &format!(r#"[{{"name":"a","title":"{}"}}]"#, "x".repeat(2 << 20)),
                 "tools[0].title: past the size limit of 2097152",
             ),
+            (r#"[{"name":"a","declarations":{}}]"#, "tools[0].declarations: what is declared"),
             (r#"[{"name":"a","declaration":[true]}]"#, "tools[0].declaration: expected an object"),
             (
                 &format!("[{}{{}}]", "{},".repeat(2000)),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use lockgate_gate::{Declaration, Name, PermissionPolicy, ToolKind, ToolName, json};
+use lockgate_gate::{Declaration, Name, PermissionPolicy, ToolKind, ToolName, ToolSet, json};
 use serde_json::{Value, json};
 
 use crate::Listing;
@@ -93,7 +93,9 @@ impl FrozenTools {
             declaration.connection = is_brokered.then(|| server.clone());
             let mut entry = tool.clone();
             // A server does not choose how its own tools are permitted.
-            entry.as_object_mut().map(|fields| fields.remove("permission_policy"));
+            for key in ["permission_policy"].into_iter().chain(ToolSet::MISPLACED_KEYS) {
+                entry.as_object_mut().map(|fields| fields.remove(key));
+            }
             (entry["name"], entry["declaration"]) = (json!(name), json!(declaration));
             self.add(name, format!("`{own_name}` of `{server}`"), json::canonical(&entry))?;
         }

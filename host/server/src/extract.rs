@@ -17,6 +17,7 @@ use crate::{console::session_of, problem::Problem};
 pub const SMALL_BODY_BYTES: usize = 64 << 10;
 const TOOLS_BODY_BYTES: usize = 32 << 20;
 const BODY_PATIENCE: Duration = Duration::from_secs(30);
+const BESIDE_TOOLS_BYTES: usize = 1 << 20;
 
 /// The bearer of the request's token, or of a console session. It comes first, so that a stranger's body is never read.
 pub struct Bearer(pub Caller);
@@ -99,7 +100,25 @@ pub async fn upload<T: DeserializeOwned>(
     kind: Upload,
     request: Request,
 ) -> Result<T, Problem> {
-    parse_object(upload_bytes(gate, caller, kind, request).await?)
+    let bytes = upload_bytes(gate, caller, kind, request).await?;
+    if bytes.len() > BESIDE_TOOLS_BYTES && bytes_beside_tools(&bytes) > BESIDE_TOOLS_BYTES {
+        let problem = format!(
+            "apart from its tools, the body is past the size limit of {BESIDE_TOOLS_BYTES} bytes"
+        );
+        return Err(Error::TooLarge(problem).into());
+    }
+    parse_object(bytes)
+}
+
+/// Tools stay text until their turn, but all else is decoded at once, to many times its size.
+fn bytes_beside_tools(body: &[u8]) -> usize {
+    #[derive(serde::Deserialize)]
+    struct Tools<'a> {
+        #[serde(borrow)]
+        tools: &'a serde_json::value::RawValue,
+    }
+    let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    body.len() - serde_json::from_slice(json).map_or(0, |found: Tools<'_>| found.tools.get().len())
 }
 
 pub async fn upload_bytes(
@@ -111,7 +130,7 @@ pub async fn upload_bytes(
     caller.may_upload(kind)?;
     let limit = match kind {
         Upload::Bundle => Package::bytes_max(&gate.limits().guest),
-        Upload::Connection | Upload::Definitions => 16 * SMALL_BODY_BYTES,
+        Upload::Connection | Upload::Definitions => BESIDE_TOOLS_BYTES,
         _ => TOOLS_BODY_BYTES,
     };
     read_bytes(request.into_body(), limit, 0).await

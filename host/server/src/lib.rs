@@ -3,6 +3,7 @@
 mod cancellations;
 mod console;
 mod extract;
+mod openapi;
 mod problem;
 mod routes;
 
@@ -10,7 +11,8 @@ use std::{io, time::Duration};
 
 use axum::serve::ListenerExt;
 use lockgate_service::Lockgate;
-pub use routes::{openapi, router};
+pub use openapi::openapi;
+pub use routes::router;
 use tokio::{net::TcpListener, sync::oneshot};
 
 /// How long requests in flight get to finish. A client that is slower holds nothing up.

@@ -178,10 +178,9 @@ impl Lockgate {
         decision: CardDecision,
     ) -> Result<CardDecided> {
         if decision.message.as_ref().is_some_and(|message| message.len() > MESSAGE_BYTES_MAX) {
-            return Err(Error::invalid(
-                "message",
-                format!("past the limit of {MESSAGE_BYTES_MAX} bytes"),
-            ));
+            return Err(Error::TooLarge(format!(
+                "message: past the limit of {MESSAGE_BYTES_MAX} bytes"
+            )));
         }
         let (card, evidence) = self.pending_card(id).await?;
         let run = self.run_of(&card).await?;

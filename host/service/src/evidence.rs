@@ -19,7 +19,8 @@ use crate::{
 #[non_exhaustive]
 pub struct Evidence {
     pub tool: String,
-    #[schema(value_type = Object)]
+    /// Any JSON, since a call that the schema denied is here too.
+    #[schema(value_type = Value)]
     pub arguments: Box<RawValue>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Object>)]

@@ -1,15 +1,11 @@
 //! YAML as a tree that remembers its lines, so that every mistake can name one.
 
-use std::{collections::BTreeMap, fmt::Display, rc::Rc};
+mod parse;
 
-use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
+use std::{collections::BTreeSet, fmt::Display, rc::Rc};
+
+pub use parse::parse;
 use serde_json::Value;
-
-const DEPTH_MAX: usize = 48;
-/// Counted with aliases expanded, as the depth is.
-const NODES_MAX: usize = 1_000_000;
-/// Text counts too, or an alias would copy any amount of it for the price of one node.
-const TEXT_BYTES_IN_A_NODE: usize = 32;
 
 pub type Read<T> = Result<T, String>;
 
@@ -33,101 +29,6 @@ pub struct Fields<'a> {
     entries: Vec<(&'a str, &'a Node)>,
 }
 
-struct Builder<'a> {
-    events: Parser<'a, StrInput<'a>>,
-    /// Each anchor's node, and its size.
-    anchors: BTreeMap<usize, (Node, usize)>,
-    nodes: usize,
-}
-
-pub fn parse(bytes: &[u8]) -> Read<Node> {
-    let text = std::str::from_utf8(bytes).map_err(|error| {
-        let line = 1 + bytes[..error.valid_up_to()].iter().filter(|byte| **byte == b'\n').count();
-        format!("line {line}: not UTF-8 text")
-    })?;
-    // The parser takes a NUL for the end, which would drop what follows it.
-    if let Some((before, _)) = text.split_once('\0') {
-        return Err(format!("line {}: a NUL character", before.matches('\n').count() + 1));
-    }
-    let events = Parser::new_from_str(text.strip_prefix('\u{feff}').unwrap_or(text));
-    let mut builder = Builder { events, anchors: BTreeMap::new(), nodes: 0 };
-    let root = builder.node(0)?.ok_or("line 1: the file is empty")?;
-    match builder.node(0)? {
-        Some(second) => Err(second.error("a file holds one document")),
-        None => Ok(root),
-    }
-}
-
-impl Builder<'_> {
-    /// `None` at the end of a list, a mapping or the file.
-    fn node(&mut self, depth: usize) -> Read<Option<Node>> {
-        let Some(event) = self.events.next_event() else { return Ok(None) };
-        let (event, span) =
-            event.map_err(|error| format!("line {}: {}", error.marker().line(), error.info()))?;
-        let (line, before) = (span.start.line(), self.nodes);
-        self.admit(1, depth, line)?;
-        let (kind, anchor) = match event {
-            Event::Scalar(text, style, anchor, None) => {
-                self.admit(text.len() / TEXT_BYTES_IN_A_NODE, depth, line)?;
-                (Kind::Scalar { text: text.into(), is_plain: style == ScalarStyle::Plain }, anchor)
-            }
-            Event::SequenceStart(anchor, None) => (Kind::List(self.children(depth)?), anchor),
-            Event::MappingStart(anchor, None) => {
-                let children = self.children(depth)?;
-                let pairs = children.as_chunks::<2>().0.iter().cloned();
-                (Kind::Map(pairs.map(Into::into).collect()), anchor)
-            }
-            Event::Scalar(..) | Event::SequenceStart(..) | Event::MappingStart(..) => {
-                return Err(format!("line {line}: a value that starts with `!` needs quotes"));
-            }
-            Event::Alias(anchor) => {
-                let found = self.anchors.get(&anchor).cloned();
-                let (node, size) =
-                    found.ok_or(format!("line {line}: an alias refers to itself"))?;
-                self.admit(size, depth + node.height, line)?;
-                return Ok(Some(node));
-            }
-            Event::SequenceEnd | Event::MappingEnd | Event::StreamEnd => return Ok(None),
-            _ => return self.node(depth),
-        };
-        let node = Node { line, height: kind.height(), kind: Rc::new(kind) };
-        if anchor != 0 {
-            self.anchors.insert(anchor, (node.clone(), self.nodes - before));
-        }
-        Ok(Some(node))
-    }
-
-    fn admit(&mut self, nodes: usize, depth: usize, line: usize) -> Read<()> {
-        self.nodes += nodes;
-        if depth > DEPTH_MAX {
-            return Err(format!("line {line}: nested past the depth limit of {DEPTH_MAX} levels"));
-        }
-        if self.nodes > NODES_MAX {
-            return Err(format!(
-                "line {line}: past the limit of {NODES_MAX} values, with aliases and long texts counted in full"
-            ));
-        }
-        Ok(())
-    }
-
-    fn children(&mut self, depth: usize) -> Read<Vec<Node>> {
-        std::iter::from_fn(|| self.node(depth + 1).transpose()).collect()
-    }
-}
-
-impl Kind {
-    fn height(&self) -> usize {
-        let tallest = match self {
-            Self::Scalar { .. } => None,
-            Self::List(items) => items.iter().map(|item| item.height).max(),
-            Self::Map(entries) => {
-                entries.iter().map(|(key, value)| key.height.max(value.height)).max()
-            }
-        };
-        tallest.map_or(0, |tallest| tallest + 1)
-    }
-}
-
 impl Node {
     pub fn error(&self, problem: impl Display) -> String {
         format!("line {}: {problem}", self.line)
@@ -145,6 +46,17 @@ impl Node {
         matches!(*self.kind, Kind::List(_))
     }
 
+    fn plain(&self) -> Option<&str> {
+        match &*self.kind {
+            Kind::Scalar { text, is_plain: true } => Some(text),
+            _ => None,
+        }
+    }
+
+    fn is_null(&self) -> bool {
+        matches!(self.plain(), Some("" | "~"))
+    }
+
     pub fn text(&self) -> Read<&str> {
         match &*self.kind {
             Kind::Scalar { text, is_plain } if !is_plain || !text.is_empty() => Ok(text),
@@ -154,7 +66,14 @@ impl Node {
 
     pub fn scalar(&self) -> Read<Value> {
         let text = self.text().map_err(|_| self.error("expected text, a number or a boolean"))?;
-        let is_plain = matches!(*self.kind, Kind::Scalar { is_plain: true, .. });
+        let is_plain = self.plain().is_some();
+        // Older YAML takes these for booleans, and newer for text.
+        if is_plain && ["yes", "no", "on", "off"].iter().any(|word| word.eq_ignore_ascii_case(text))
+        {
+            return Err(self.error(format_args!(
+                "`{text}` is ambiguous: write true or false, or put it in quotes"
+            )));
+        }
         Ok(match serde_json::from_str(text) {
             Ok(typed) if is_plain => typed,
             _ if is_plain && matches!(text, "True" | "TRUE" | "False" | "FALSE") => {
@@ -167,9 +86,7 @@ impl Node {
     /// Numbers stay exact. A key cannot be given twice.
     pub fn json(&self) -> Read<Value> {
         match &*self.kind {
-            Kind::Scalar { text, is_plain: true } if matches!(text.as_str(), "" | "~") => {
-                Ok(Value::Null)
-            }
+            _ if self.is_null() => Ok(Value::Null),
             Kind::Scalar { .. } => self.scalar(),
             Kind::List(items) => items.iter().map(Self::json).collect(),
             Kind::Map(entries) if entries.is_empty() => Ok(Value::Object(Default::default())),
@@ -221,7 +138,7 @@ impl Node {
     /// Each key's node, and its value.
     pub fn entries(&self) -> Read<&[(Node, Node)]> {
         let Kind::Map(entries) = &*self.kind else { return Err(self.error("expected a mapping")) };
-        let mut seen = std::collections::BTreeSet::new();
+        let mut seen = BTreeSet::new();
         for (key, _) in entries {
             if !seen.insert(key.text()?) {
                 return Err(key.error(format_args!("`{}` is given twice", key.text()?)));
@@ -252,26 +169,5 @@ impl<'a> Fields<'a> {
 
     pub fn require(&self, key: &str) -> Read<&'a Node> {
         self.node(key).ok_or_else(|| self.node.error(format_args!("`{key}` is missing")))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn an_alias_counts_as_all_that_it_stands_for() {
-        let copies = |count| format!("[&a {}{}]", "x".repeat(320_000), ", *a".repeat(count));
-        let nest = |inner| format!("{}{inner}{}", "[".repeat(20), "]".repeat(20));
-        let twice = format!("- &a {}\n- &b {}\n", nest("x"), nest("*a"));
-        for (text, expected) in [
-            (copies(90), None),
-            (copies(110), Some("line 1: past the limit of 1000000 values")),
-            (twice.clone(), None),
-            (format!("{twice}- {}", nest("*b")), Some("line 3: nested past the depth limit of 48")),
-        ] {
-            match (super::parse(text.as_bytes()).err(), expected) {
-                (Some(error), Some(expected)) => assert!(error.starts_with(expected), "{error}"),
-                (error, expected) => assert_eq!(error.as_deref(), expected),
-            }
-        }
     }
 }

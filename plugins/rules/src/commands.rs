@@ -123,6 +123,9 @@ impl Name {
                 node.error("a name is the words that one command starts with, without wildcards")
             );
         }
+        if text.contains(", ") {
+            return Err(node.error("for several commands, write [a, b]"));
+        }
         // `python -m` is a subcommand.
         let is_word =
             |word: &String| !word.starts_with('-') || (word == "-m" && text.starts_with("python "));

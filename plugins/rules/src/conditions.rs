@@ -53,6 +53,7 @@ impl Tools {
             name if name.trim_end_matches('*').contains('*') => {
                 Err(node.error("`*` can only end a tool's name"))
             }
+            name if name.contains(',') => Err(node.error("for several tools, write [a, b]")),
             name => Ok(name.into()),
         };
         node.each(name).map(Self)

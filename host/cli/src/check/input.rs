@@ -75,6 +75,9 @@ impl CallLines {
                 match std::str::from_utf8(&bytes).map(without_bom) {
                     Ok(text) if text.trim().is_empty() => continue,
                     Ok(text) => self.parse(text.trim_end()),
+                    Err(_) if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") => {
+                        anyhow::bail!("{}: this is UTF-16; save it as UTF-8", self.name)
+                    }
                     Err(_) => Err("not UTF-8 text".into()),
                 }
             };

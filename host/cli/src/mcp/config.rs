@@ -5,8 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
-use lockgate_gate::{Declaration, Name, PermissionPolicy};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use lockgate_gate::{Declaration, Limits, Name, PermissionPolicy, ToolSet};
 use lockgate_mcp::Curation;
 use serde::Deserialize;
 
@@ -112,6 +112,15 @@ impl Config {
             && config.connections.is_none()
             && config.capabilities.is_none();
         ensure!(!is_empty, "{}: it names no server under `mcpServers`", file.display());
+        for (name, server) in &config.servers {
+            if let Some((variable, _)) = server.env.iter().find(|(_, value)| value.0.contains("${"))
+            {
+                bail!(
+                    "{}: mcpServers.{name}.env.{variable}: `${{…}}` is not expanded; a server inherits the environment, so leave this out",
+                    file.display()
+                );
+            }
+        }
         // Paths in the file mean the same wherever the client starts this from.
         let base = file.parent().unwrap_or(Path::new(""));
         let bundle = config
@@ -131,8 +140,10 @@ impl Config {
         let beside =
             self.bundle.as_ref().map(|dir| dir.join("tools.json")).filter(|file| file.exists());
         let Some(file) = args.tools.clone().or(beside) else { return Ok(BTreeMap::new()) };
-        let tools: Vec<Declared> = serde_json::from_str(files::read_tools(&file)?.get())
-            .with_context(|| file.display().to_string())?;
+        let (tools, shown) = (files::read_tools(&file)?, || file.display().to_string());
+        ToolSet::parse(tools.get(), &Limits::default().for_any_count_of_tools())
+            .with_context(shown)?;
+        let tools: Vec<Declared> = serde_json::from_str(tools.get()).with_context(shown)?;
         let declared = |Declared { name, mut declaration, permission_policy }| {
             if let Some(policy) = permission_policy {
                 declaration.get_or_insert_default().permission_policy.get_or_insert(policy);

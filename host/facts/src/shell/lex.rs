@@ -1,7 +1,7 @@
 //! Splits a script into operators and words, and reads its here-documents.
 
 use super::{
-    NESTING_MAX,
+    NESTING_MAX, TOO_DEEP,
     script::{Piece, Script, Word},
     with_room,
 };
@@ -59,7 +59,7 @@ impl Lexer<'_> {
 
     pub fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Lexed<T>) -> Lexed<T> {
         if self.depth >= NESTING_MAX {
-            return Err("it is past the limit on nesting");
+            return Err(TOO_DEEP);
         }
         self.depth += 1;
         let read = with_room(|| read(self));

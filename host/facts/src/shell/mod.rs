@@ -19,6 +19,7 @@ use crate::{analysis::Analysis, paths::Path};
 
 const COMMAND_BYTES_MAX: usize = 256 << 10;
 pub const NESTING_MAX: usize = 32;
+const TOO_DEEP: &str = "it is nested past the limit of 32 levels";
 
 pub fn analyse(analysis: &mut Analysis<'_>, command: &str, here: Path) {
     analysis.command = None;

@@ -2,7 +2,7 @@
 
 use brush_parser::{Token, ast};
 
-use super::{NESTING_MAX, expand::Kind, lex::lex, script::Script, with_room};
+use super::{NESTING_MAX, TOO_DEEP, expand::Kind, lex::lex, script::Script, with_room};
 use crate::{Access, Effects, analysis::Analysis, paths::Path};
 
 const DIRECTORIES_MAX: usize = 16;
@@ -66,7 +66,7 @@ impl<'a, 'b> Shell<'a, 'b> {
     /// Goes one level deeper, and comes back to the current command.
     pub fn nested(&mut self, scope: &Scope, walk: impl FnOnce(&mut Self) -> Flow) -> Flow {
         if self.depth > NESTING_MAX {
-            self.analysis.opaque("it is past the limit on nesting");
+            self.analysis.opaque(TOO_DEEP);
             return scope.unmoved();
         }
         let command = self.analysis.command;

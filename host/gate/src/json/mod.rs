@@ -93,6 +93,7 @@ mod tests {
             (r#""\ud800""#, "escape"),
             ("\"a\nb\"", "not valid JSON"),
             (&format!("[{}{{}}]", "{},".repeat(200_000)), "200000 objects"),
+            (&format!("[{}0]", "[0],".repeat(200_000)), "200000 objects and arrays"),
             ("01", "not valid JSON"),
             ("1.", "not valid JSON"),
             ("-", "not valid JSON"),

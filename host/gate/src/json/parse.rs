@@ -21,21 +21,21 @@ pub enum JsonError {
     Number { at: usize },
     #[error("nested past the depth limit of {limit} levels")]
     TooDeep { limit: usize },
-    #[error("past the limit of {OBJECTS_MAX} objects")]
-    TooManyObjects,
+    #[error("past the limit of {CONTAINERS_MAX} objects and arrays")]
+    TooManyContainers,
     #[error("past the size limit of {limit} bytes")]
     TooLarge { limit: usize },
 }
 
 /// Parsing, comparing and dropping a value all recurse, whatever limit an operator sets.
 const DEPTH_CEILING: usize = 512;
-/// The smallest object takes a hundred times more memory than text.
-const OBJECTS_MAX: usize = 200_000;
+/// The smallest takes up to a hundred times more memory than text.
+const CONTAINERS_MAX: usize = 200_000;
 
 /// Parses one JSON value with at most `depth_max` levels of containers.
 pub fn parse(text: &str, depth_max: usize) -> Result<Value, JsonError> {
     let mut parser =
-        Parser { text, at: 0, objects: 0, depth: 0, depth_max: depth_max.min(DEPTH_CEILING) };
+        Parser { text, at: 0, containers: 0, depth: 0, depth_max: depth_max.min(DEPTH_CEILING) };
     let value = parser.value()?;
     match parser.next_token() {
         None => Ok(value),
@@ -46,7 +46,7 @@ pub fn parse(text: &str, depth_max: usize) -> Result<Value, JsonError> {
 struct Parser<'a> {
     text: &'a str,
     at: usize,
-    objects: usize,
+    containers: usize,
     depth: usize,
     depth_max: usize,
 }
@@ -65,10 +65,6 @@ impl Parser<'_> {
     }
 
     fn object(&mut self) -> Result<Value, JsonError> {
-        self.objects += 1;
-        if self.objects > OBJECTS_MAX {
-            return Err(JsonError::TooManyObjects);
-        }
         let mut members = Map::new();
         self.list(b'}', |parser| {
             if parser.next_token() != Some(b'"') {
@@ -98,6 +94,10 @@ impl Parser<'_> {
     ) -> Result<(), JsonError> {
         if self.depth == self.depth_max {
             return Err(JsonError::TooDeep { limit: self.depth_max });
+        }
+        self.containers += 1;
+        if self.containers > CONTAINERS_MAX {
+            return Err(JsonError::TooManyContainers);
         }
         self.depth += 1;
         self.at += 1;

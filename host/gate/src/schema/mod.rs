@@ -125,7 +125,9 @@ impl Unusable {
             JsonError::TooDeep { .. } => {
                 Self(format!("the schema is {}", JsonError::TooDeep { limit: limits.depth }))
             }
-            JsonError::TooLarge { .. } => Self(format!("the schema is {error}")),
+            JsonError::TooLarge { .. } => {
+                Self(format!("the schema is {}", JsonError::TooLarge { limit: limits.bytes }))
+            }
             _ => Self(format!("the schema cannot be read: {error}")),
         }
     }

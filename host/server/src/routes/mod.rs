@@ -26,14 +26,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use lockgate_service::{Error, Lockgate, Relayed};
-use utoipa::{
-    OpenApi, PartialSchema,
-    openapi::{
-        self, Content, Ref, RefOr, ResponseBuilder, Schema,
-        path::{ParameterBuilder, ParameterIn},
-        security::{Http, HttpAuthScheme, SecurityScheme},
-    },
-};
+use utoipa::OpenApi;
 use utoipa_axum::{
     router::{OpenApiRouter, UtoipaMethodRouterExt},
     routes,
@@ -44,18 +37,6 @@ use crate::{cancellations::Cancellations, problem::Problem};
 type Answer<T> = Result<axum::Json<T>, Problem>;
 type Created<T> = Result<(StatusCode, axum::Json<T>), Problem>;
 
-/// These are in answers too, where they may gain fields.
-const STRICT_ONLY_IN_REQUESTS: [&str; 8] = [
-    "Budget",
-    "FrozenRun",
-    "GuestLimits",
-    "Limit",
-    "Limits",
-    "PermissionPolicy",
-    "SchemaLimits",
-    "Usage",
-];
-
 #[derive(OpenApi)]
 #[openapi(
     info(title = "Lockgate", description = "Answers an AI agent's tool calls. On any error, do not run the call."),
@@ -64,7 +45,7 @@ const STRICT_ONLY_IN_REQUESTS: [&str; 8] = [
 )]
 struct Api;
 
-fn api() -> OpenApiRouter<Lockgate> {
+pub fn api() -> OpenApiRouter<Lockgate> {
     OpenApiRouter::with_openapi(Api::openapi())
         .routes(routes!(status::health))
         .routes(routes!(status::get_openapi))
@@ -135,40 +116,4 @@ pub fn router(gate: Lockgate) -> Router {
             )
         })
         .with_state(gate)
-}
-
-/// The OpenAPI document, as JSON.
-pub fn openapi() -> String {
-    let mut document = api().into_openapi();
-    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    let components = document.components.get_or_insert_default();
-    components.add_security_scheme("bearer", bearer);
-
-    for name in STRICT_ONLY_IN_REQUESTS {
-        if let Some(RefOr::T(Schema::Object(schema))) = components.schemas.get_mut(name) {
-            schema.additional_properties = None;
-        }
-    }
-
-    let tenant = ParameterBuilder::new()
-        .name("Lockgate-Tenant")
-        .parameter_in(ParameterIn::Header)
-        .description(Some("The tenant for the admin token to act in."))
-        .schema(Some(String::schema()))
-        .build();
-    let problem = ResponseBuilder::new()
-        .description("A problem. After a 429 or a 503, the same request may be sent again.")
-        .content("application/problem+json", Content::new(Some(Ref::from_schema_name("Problem"))))
-        .build();
-    for path in document.paths.paths.values_mut() {
-        let operations: [&mut Option<openapi::path::Operation>; 4] =
-            [&mut path.get, &mut path.post, &mut path.put, &mut path.delete];
-        for operation in operations.into_iter().flatten() {
-            operation.responses.responses.insert("default".into(), problem.clone().into());
-            if operation.security.is_none() {
-                operation.parameters.get_or_insert_default().push(tenant.clone().into());
-            }
-        }
-    }
-    document.to_pretty_json().unwrap_or_default()
 }

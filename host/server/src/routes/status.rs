@@ -45,7 +45,8 @@ pub async fn ready(State(gate): State<Lockgate>) -> Result<&'static str, Problem
 }
 
 /// Metrics for Prometheus. It answers even under overload.
-#[utoipa::path(get, path = "/metrics", tag = "server", responses((status = OK, body = String)))]
+#[utoipa::path(get, path = "/metrics", tag = "server",
+    responses((status = OK, body = String, content_type = "application/openmetrics-text")))]
 pub async fn metrics(
     State(gate): State<Lockgate>,
     headers: HeaderMap,
@@ -76,6 +77,6 @@ pub async fn get_overview(
 /// This document.
 #[utoipa::path(get, path = "/openapi.json", tag = "server", security(()), responses((status = OK, body = Object)))]
 pub async fn get_openapi() -> impl IntoResponse {
-    static DOCUMENT: LazyLock<String> = LazyLock::new(super::openapi);
+    static DOCUMENT: LazyLock<String> = LazyLock::new(crate::openapi);
     ([(header::CONTENT_TYPE, "application/json")], DOCUMENT.as_str())
 }

@@ -1,0 +1,196 @@
+//! Builds the tree from the parser's events, within bounds.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
+
+use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
+
+use crate::{Kind, Node, Read};
+
+const DEPTH_MAX: usize = 48;
+/// Counted with aliases expanded, as the depth is.
+const NODES_MAX: usize = 1_000_000;
+/// Text counts too, or an alias would copy any amount of it for the price of one node.
+const TEXT_BYTES_IN_A_NODE: usize = 32;
+
+struct Builder<'a> {
+    events: Parser<'a, StrInput<'a>>,
+    /// Each anchor's node, and its size.
+    anchors: BTreeMap<usize, (Node, usize)>,
+    nodes: usize,
+}
+
+pub fn parse(bytes: &[u8]) -> Read<Node> {
+    let text = std::str::from_utf8(bytes).map_err(|error| {
+        let line = 1 + bytes[..error.valid_up_to()].iter().filter(|byte| **byte == b'\n').count();
+        format!("line {line}: not UTF-8 text; save it as UTF-8")
+    })?;
+    // The parser takes a NUL for the end, which would drop what follows it.
+    if let Some((before, _)) = text.split_once('\0') {
+        return Err(format!("line {}: a NUL character", before.matches('\n').count() + 1));
+    }
+    let events = Parser::new_from_str(text.strip_prefix('\u{feff}').unwrap_or(text));
+    let mut builder = Builder { events, anchors: BTreeMap::new(), nodes: 0 };
+    let root = builder.node(0)?.ok_or("line 1: the file is empty")?;
+    match builder.node(0)? {
+        Some(second) if !second.is_null() || builder.node(0)?.is_some() => {
+            Err(second.error("a file holds one document"))
+        }
+        _ => Ok(root),
+    }
+}
+
+impl Builder<'_> {
+    /// `None` at the end of a list, a mapping or the file.
+    fn node(&mut self, depth: usize) -> Read<Option<Node>> {
+        let Some(event) = self.events.next_event() else { return Ok(None) };
+        let (event, span) = event.map_err(|error| match (error.marker().line(), error.info()) {
+            // The parser looks ahead, and so can meet its own limit before ours.
+            (line, "recursion limit exceeded") => too_deep(line),
+            (line, problem) => format!("line {line}: {problem}"),
+        })?;
+        let (line, before) = (span.start.line(), self.nodes);
+        self.admit(1, depth, line)?;
+        let (kind, anchor) = match event {
+            Event::Scalar(text, style, anchor, None) => {
+                self.admit(text.len() / TEXT_BYTES_IN_A_NODE, depth, line)?;
+                let is_plain = style == ScalarStyle::Plain;
+                if let Some(slip) = pasted_slip(&text).filter(|_| is_plain) {
+                    return Err(format!("line {line}: {slip}"));
+                }
+                (Kind::Scalar { text: text.into(), is_plain }, anchor)
+            }
+            Event::SequenceStart(anchor, None) => (Kind::List(self.children(depth)?), anchor),
+            Event::MappingStart(anchor, None) => {
+                let children = self.children(depth)?;
+                let pairs = children.as_chunks::<2>().0.iter().cloned();
+                (Kind::Map(merged(pairs.map(Into::into).collect())?), anchor)
+            }
+            Event::Scalar(..) | Event::SequenceStart(..) | Event::MappingStart(..) => {
+                return Err(format!("line {line}: a value that starts with `!` needs quotes"));
+            }
+            Event::Alias(anchor) => {
+                let found = self.anchors.get(&anchor).cloned();
+                let (node, size) =
+                    found.ok_or(format!("line {line}: an alias refers to itself"))?;
+                self.admit(size, depth + node.height, line)?;
+                return Ok(Some(node));
+            }
+            Event::SequenceEnd | Event::MappingEnd | Event::StreamEnd => return Ok(None),
+            _ => return self.node(depth),
+        };
+        let node = Node { line, height: kind.height(), kind: Rc::new(kind) };
+        if anchor != 0 {
+            self.anchors.insert(anchor, (node.clone(), self.nodes - before));
+        }
+        Ok(Some(node))
+    }
+
+    fn admit(&mut self, nodes: usize, depth: usize, line: usize) -> Read<()> {
+        self.nodes += nodes;
+        if depth > DEPTH_MAX {
+            return Err(too_deep(line));
+        }
+        if self.nodes > NODES_MAX {
+            return Err(format!(
+                "line {line}: past the limit of {NODES_MAX} values, with aliases and long texts counted in full"
+            ));
+        }
+        Ok(())
+    }
+
+    fn children(&mut self, depth: usize) -> Read<Vec<Node>> {
+        std::iter::from_fn(|| self.node(depth + 1).transpose()).collect()
+    }
+}
+
+fn too_deep(line: usize) -> String {
+    format!("line {line}: nested past the depth limit of {DEPTH_MAX} levels")
+}
+
+/// What a word processor leaves would become a part of the value, which then matches nothing.
+fn pasted_slip(plain: &str) -> Option<&'static str> {
+    if plain.starts_with(['“', '‘']) && plain.ends_with(['”', '’']) {
+        return Some("these are typographic quotes: use straight ones");
+    }
+    (plain.trim() != plain)
+        .then_some("a no-break or other odd space is beside this value: remove it")
+}
+
+/// With `<<` replaced by its mappings' entries. A key that is given already wins.
+fn merged(entries: Vec<(Node, Node)>) -> Read<Vec<(Node, Node)>> {
+    let (merges, mut entries): (Vec<_>, Vec<_>) =
+        entries.into_iter().partition(|(key, _)| key.plain() == Some("<<"));
+    if merges.is_empty() {
+        return Ok(entries);
+    }
+    let mut given = entries
+        .iter()
+        .map(|(key, _)| key.text().map(String::from))
+        .collect::<Read<BTreeSet<_>>>()?;
+    for mapping in merges.iter().flat_map(|(_, mappings)| mappings.items()) {
+        for entry in mapping.entries()? {
+            if given.insert(entry.0.text()?.into()) {
+                entries.push(entry.clone());
+            }
+        }
+    }
+    Ok(entries)
+}
+
+impl Kind {
+    fn height(&self) -> usize {
+        let tallest = match self {
+            Self::Scalar { .. } => None,
+            Self::List(items) => items.iter().map(|item| item.height).max(),
+            Self::Map(entries) => {
+                entries.iter().map(|(key, value)| key.height.max(value.height)).max()
+            }
+        };
+        tallest.map_or(0, |tallest| tallest + 1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_file_is_read_as_it_was_meant_or_refused_with_the_cause() {
+        for (text, expected) in [
+            ("---\na: 1\n---\n", r#"{"a":1}"#),
+            ("a: 1\n---\n---\nb: 2", "line 3: a file holds one document"),
+            ("- &a {x: 1, y: 2}\n- {<<: *a, y: 3}", r#"[{"x":1,"y":2},{"x":1,"y":3}]"#),
+            ("{<<: [{x: 1}, {x: 2, y: 2}], '<<': 0}", r#"{"<<":0,"x":1,"y":2}"#),
+            ("<<: 1", "line 1: expected a mapping"),
+            ("on: 'yes'", r#"{"on":"yes"}"#),
+            ("a:\n  b: No", "line 2: `No` is ambiguous"),
+            ("a: “b”", "line 1: these are typographic quotes"),
+            ("a: “b” said c", r#"{"a":"“b” said c"}"#),
+            ("a: b\u{a0}", "line 1: a no-break"),
+            (&"[".repeat(400), "line 1: nested past the depth limit of 48"),
+        ] {
+            let read = super::parse(text.as_bytes()).and_then(|root| root.json());
+            let read = read.map_or_else(|error| error, |value| value.to_string());
+            assert!(read.starts_with(expected), "{text}: {read}");
+        }
+    }
+
+    #[test]
+    fn an_alias_counts_as_all_that_it_stands_for() {
+        let copies = |count| format!("[&a {}{}]", "x".repeat(320_000), ", *a".repeat(count));
+        let nest = |inner| format!("{}{inner}{}", "[".repeat(20), "]".repeat(20));
+        let twice = format!("- &a {}\n- &b {}\n", nest("x"), nest("*a"));
+        for (text, expected) in [
+            (copies(90), None),
+            (copies(110), Some("line 1: past the limit of 1000000 values")),
+            (twice.clone(), None),
+            (format!("{twice}- {}", nest("*b")), Some("line 3: nested past the depth limit of 48")),
+        ] {
+            match (super::parse(text.as_bytes()).err(), expected) {
+                (Some(error), Some(expected)) => assert!(error.starts_with(expected), "{error}"),
+                (error, expected) => assert_eq!(error.as_deref(), expected),
+            }
+        }
+    }
+}
