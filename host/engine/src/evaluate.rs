@@ -111,7 +111,7 @@ impl RunPolicies {
 
         let failed = |why: Reason| {
             let message = format!("policy `{name}` {}", why.message);
-            ModuleVerdict::Failed(Reason { code: why.code, message })
+            ModuleVerdict::Failed(Reason::coded(why.code, message))
         };
         let snapshot = self.engine.snapshot_for_call(policy);
         let verdict = match run(&mut store, policy, snapshot.as_deref(), context, call, &limits) {
@@ -219,5 +219,5 @@ fn checked_reason(reason: types::Reason) -> Result<Reason, Reason> {
     }
     let code =
         reason.code.parse().map_err(|rule| invalid(format!("gave an invalid code: {rule}")))?;
-    Ok(Reason { code, message: reason.message })
+    Ok(Reason::coded(code, reason.message))
 }

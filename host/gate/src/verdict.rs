@@ -36,6 +36,7 @@ pub enum Source {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct Reason {
     pub code: Code,
     /// For the agent and the approver. It may quote arguments, so it never enters the ledger.
@@ -87,8 +88,14 @@ pub struct Decision {
 }
 
 impl Reason {
+    #[doc(hidden)]
     pub fn new(code: &'static str, message: impl Into<String>) -> Self {
-        Self { code: Code::constant(code), message: message.into() }
+        Self::coded(Code::constant(code), message.into())
+    }
+
+    #[doc(hidden)]
+    pub fn coded(code: Code, message: String) -> Self {
+        Self { code, message }
     }
 }
 

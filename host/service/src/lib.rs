@@ -123,12 +123,12 @@ pub use lockgate_engine::{
     Source as BundleSource,
 };
 pub use lockgate_gate::{
-    ApprovalId, Budget, CallId, Decision, Digest, Executed, ExecutionStatus, GuestLimits, Limits,
-    Name, RunId, SchemaLimits, Source, TrustTier, Usage, Verdict,
+    ApprovalId, Budget, CallId, Code, Decision, Digest, Executed, ExecutionStatus, GuestLimits,
+    Limits, Name, Reason, RunId, SchemaLimits, Source, TrustTier, Usage, Verdict,
 };
-pub use lockgate_ledger::Tokens;
+pub use lockgate_ledger::{Entry, Tokens};
 #[doc(hidden)]
-pub use lockgate_ledger::{Entry, Inference, Receipt};
+pub use lockgate_ledger::{Inference, Receipt};
 #[doc(hidden)]
 pub use lockgate_store::CastVote;
 use lockgate_store::Store;

@@ -326,7 +326,7 @@ pub fn decision(
     let outcome = Outcome {
         verdict,
         source,
-        reason: Reason { code, message },
+        reason: Reason::coded(code, message),
         original_verdict,
         trusted,
         evaluated,

@@ -14,6 +14,10 @@ const DEPTH_MAX: usize = 48;
 const NODES_MAX: usize = 1_000_000;
 /// Text counts too, or an alias would copy any amount of it for the price of one node.
 const TEXT_BYTES_IN_A_NODE: usize = 32;
+/// The parser queues every token of a `[…]` or `{…}` before its first event, so those are bounded
+/// beforehand. Each token has one of these marks in it or beside it.
+const MARKS: &[u8] = b",:?-[]{}&*!'\"#%";
+const MARKS_MAX: usize = 1_000_000;
 
 struct Builder<'a> {
     events: Parser<'a, StrInput<'a>>,
@@ -24,12 +28,16 @@ struct Builder<'a> {
 
 pub fn parse(bytes: &[u8]) -> Read<Node> {
     let text = std::str::from_utf8(bytes).map_err(|error| {
-        let line = 1 + bytes[..error.valid_up_to()].iter().filter(|byte| **byte == b'\n').count();
-        format!("line {line}: not UTF-8 text; save it as UTF-8")
+        format!("line {}: not UTF-8 text; save it as UTF-8", line_at(bytes, error.valid_up_to()))
     })?;
     // The parser takes a NUL for the end, which would drop what follows it.
     if let Some((before, _)) = text.split_once('\0') {
-        return Err(format!("line {}: a NUL character", before.matches('\n').count() + 1));
+        return Err(format!("line {}: a NUL character", line_at(bytes, before.len())));
+    }
+    if let Some((at, _)) = (0..).zip(bytes).filter(|(_, byte)| MARKS.contains(byte)).nth(MARKS_MAX)
+    {
+        let line = line_at(bytes, at);
+        return Err(format!("line {line}: past the limit of {MARKS_MAX} punctuation marks"));
     }
     let events = Parser::new_from_str(text.strip_prefix('\u{feff}').unwrap_or(text));
     let mut builder = Builder { events, anchors: BTreeMap::new(), nodes: 0 };
@@ -106,6 +114,10 @@ impl Builder<'_> {
     }
 }
 
+fn line_at(bytes: &[u8], offset: usize) -> usize {
+    1 + bytes[..offset].iter().filter(|byte| **byte == b'\n').count()
+}
+
 fn too_deep(line: usize) -> String {
     format!("line {line}: nested past the depth limit of {DEPTH_MAX} levels")
 }
@@ -168,11 +180,12 @@ mod tests {
             ("a: “b”", "line 1: these are typographic quotes"),
             ("a: “b” said c", r#"{"a":"“b” said c"}"#),
             ("a: b\u{a0}", "line 1: a no-break"),
+            (&format!("\n[{}", "0,".repeat(1_000_000)), "line 2: past the limit of 1000000 punct"),
             (&"[".repeat(400), "line 1: nested past the depth limit of 48"),
         ] {
             let read = super::parse(text.as_bytes()).and_then(|root| root.json());
             let read = read.map_or_else(|error| error, |value| value.to_string());
-            assert!(read.starts_with(expected), "{text}: {read}");
+            assert!(read.starts_with(expected), "{text:.100}: {read}");
         }
     }
 

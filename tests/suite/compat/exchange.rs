@@ -1,10 +1,14 @@
 //! A request and its answer, which a later release must give again. It may add fields.
 
+use std::time::{Duration, Instant};
+
 use lockgate_service::Lockgate;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::support::{Answer, serve};
+
+const COMPILING_MAX: Duration = Duration::from_secs(300);
 
 #[derive(Serialize, Deserialize)]
 pub struct Exchange {
@@ -14,6 +18,18 @@ pub struct Exchange {
     body: Value,
     status: u16,
     pub answer: Value,
+}
+
+impl Exchange {
+    /// For an answer that is made anew: a later release may word it otherwise, and record more events.
+    pub fn without_wording(mut self) -> Self {
+        let answer = self.answer.as_object_mut().unwrap();
+        answer.remove("seq");
+        if let Some(Value::Object(reason)) = answer.get_mut("reason") {
+            reason.remove("message");
+        }
+        self
+    }
 }
 
 pub struct Api {
@@ -30,6 +46,7 @@ impl Api {
 
     pub async fn send(&self, request: &str, token: &str, body: Value) -> Exchange {
         let (method, path) = request.split_once(' ').unwrap();
+        let started = Instant::now();
         loop {
             let sending = self.http.request(method.parse().unwrap(), format!("{}{path}", self.url));
             let sending = if body.is_null() { sending } else { sending.json(&body) };
@@ -45,6 +62,8 @@ impl Api {
                     answer,
                 };
             }
+            assert!(started.elapsed() < COMPILING_MAX, "{request}: {text}");
+            tokio::time::sleep(Duration::from_millis(100)).await;
         }
     }
 

@@ -126,7 +126,7 @@ async fn database() {
         (calls.clone(), token, call("3", 151)),
         (calls, token, call("4", 150)),
     ] {
-        exchanges.push(api.send(&request, token, body).await);
+        exchanges.push(api.send(&request, token, body).await.without_wording());
     }
 
     let archive = Archive::export(gate, admin, json!({})).await;
@@ -217,8 +217,11 @@ async fn save(database: &TestDatabase) {
         .unwrap();
     assert!(dump.status.success(), "{dump:?}");
     let dump = String::from_utf8(dump.stdout).unwrap();
-    // Those with a backslash are for psql.
-    let statements =
-        dump.lines().filter(|line| !(line.is_empty() || line.starts_with(['\\', '-'])));
+    // Those with a backslash are for psql, and older servers have no such timeout.
+    let statements = dump.lines().filter(|line| {
+        !(line.is_empty()
+            || line.starts_with(['\\', '-'])
+            || line.starts_with("SET transaction_timeout"))
+    });
     fs::write(release().join("postgres.sql"), statements.collect::<Vec<_>>().join("\n")).unwrap();
 }

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::releases;
 
-const BOUNDS: [&str; 6] = ["minimum", "maximum", "minLength", "maxLength", "maxItems", "pattern"];
+const BOUNDS: [&str; 7] =
+    ["minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems", "pattern"];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Side {
@@ -49,6 +50,15 @@ impl<'a> Comparison<'a> {
         if !self.require(then["operationId"] == now["operationId"], place, "gone or renamed") {
             return;
         }
+        let [took, takes] = [(then, 0), (now, 1)].map(|(operation, which)| {
+            operation.get("security").unwrap_or(&self.documents[which]["security"])
+        });
+        let is_open = |security| items(security).next().is_none();
+        self.require(
+            is_open(takes) || !is_open(took) && is_within(took, takes),
+            place,
+            "other credentials",
+        );
         let twin = |of: &'a Value, parameter: &Value| {
             let is_twin =
                 |other: &&Value| ["name", "in"].iter().all(|key| other[key] == parameter[key]);
@@ -102,23 +112,21 @@ impl<'a> Comparison<'a> {
         }
         // All that the writer may send, the reader must take.
         let (writer, reader) = if side == Side::Request { (then, now) } else { (now, then) };
-        self.require(is_within(&writer["type"], &reader["type"]), place, "another type");
+        self.require(admits(&reader["type"], &writer["type"]), place, "another type");
         self.require(
             is_within(&reader["required"], &writer["required"]),
             place,
             "other fields are required",
         );
-        self.require(
-            now["enum"].is_null() || is_within(&then["enum"], &now["enum"]),
-            place,
-            "a value is gone",
-        );
+        self.require(admits(&now["enum"], &then["enum"]), place, "a value is gone");
         let is_closed = now["additionalProperties"] == false;
-        self.require(
-            side == Side::Request || !is_closed,
-            place,
-            "an answer must be able to gain fields",
-        );
+        let (may_be_closed, why) = match side {
+            Side::Request => {
+                (then["additionalProperties"] == false, "other fields are now refused")
+            }
+            Side::Answer => (false, "an answer must be able to gain fields"),
+        };
+        self.require(may_be_closed || !is_closed, place, why);
         for bound in BOUNDS {
             self.require(reader[bound].is_null() || reader[bound] == writer[bound], place, bound);
         }
@@ -152,6 +160,11 @@ fn is_within(some: &Value, all: &Value) -> bool {
     items(some).all(|one| items(all).any(|other| other == one))
 }
 
+/// For a keyword that allows anything where it is absent.
+fn admits(wider: &Value, narrower: &Value) -> bool {
+    wider.is_null() || !narrower.is_null() && is_within(narrower, wider)
+}
+
 fn current() -> Value {
     serde_json::from_str(&lockgate_server::openapi()).unwrap()
 }
@@ -175,6 +188,9 @@ fn each_kind_of_break_is_told_from_growth() {
         (fields(call), "tool", json!({"type": ["string", "null"]}), None),
         (fields(call), "tool", json!({"type": "string", "maxLength": 9}), Some("tool: maxLength")),
         (fields(decision), "seq", json!({"type": ["integer", "null"]}), Some("seq: another type")),
+        (fields(call), "tool", json!({"type": "string", "enum": ["a"]}), Some("tool: a value")),
+        (fields(decision), "seq", json!({}), Some("seq: another type")),
+        ("/paths/~1healthz/get".into(), "security", json!([{"key": []}]), Some("credentials")),
         (fields(decision), "seq", Value::Null, Some("seq: gone")),
         (call.into(), "required", json!(["tool", "turn"]), Some("other fields are required")),
         (decision.into(), "required", json!(["verdict"]), Some("other fields are required")),
@@ -193,4 +209,7 @@ fn each_kind_of_break_is_told_from_growth() {
             None => assert_eq!(found, [""; 0]),
         }
     }
+    let mut open = then.clone();
+    open.pointer_mut(call).unwrap()["additionalProperties"] = json!(true);
+    assert!(breaks(&open, &then)[0].ends_with("other fields are now refused"));
 }

@@ -373,7 +373,7 @@ impl<'a> Errand<'a> {
         if let Some(refusal) = known.refusal {
             let message =
                 "the call was allowed, but was withheld when it was about to start".into();
-            let denial = Outcome::deny(refusal.source, Reason { code: refusal.code, message });
+            let denial = Outcome::deny(refusal.source, Reason::coded(refusal.code, message));
             return Ok(Some(self.withheld(decision, denial, refusal.seq)));
         }
         let mut executed = self.unexecuted(decision, known.status);

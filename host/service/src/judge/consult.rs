@@ -59,6 +59,7 @@ impl Suit {
 
 impl Lockgate {
     /// A call's receipt, until its run's data is erased.
+    #[doc(hidden)]
     pub async fn judgment(&self, caller: &Caller, run: &RunId, call: &CallId) -> Result<Receipt> {
         self.run_for(caller, Action::ReadRun, run).await?;
         let found = self.0.store.judgment(run, call).await?;

@@ -200,3 +200,16 @@ fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
 fn ended() -> StoreError {
     StoreError::Failed("the transaction was rolled back".into())
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_writer_syncs_each_commit() {
+        const FULL: i64 = 2;
+        let dir = tempfile::tempdir().unwrap();
+        let sqlite = super::connect_to_write(&dir.path().join("lockgate.db")).unwrap();
+        let settings = "SELECT * FROM pragma_journal_mode, pragma_synchronous";
+        let found = sqlite.query_row(settings, [], |row| <(String, i64)>::try_from(row)).unwrap();
+        assert_eq!(found, ("wal".into(), FULL));
+    }
+}
