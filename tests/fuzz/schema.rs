@@ -9,10 +9,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let (tools, arguments) = text.split_once('\n').unwrap_or((text, "{}"));
     let limits = Limits::default();
     let Ok(set) = ToolSet::parse(tools, &limits) else { return };
-    assert_eq!(
-        ToolSet::parse(set.canonical(), &limits).map(|again| again.digest()),
-        Ok(set.digest())
-    );
+    let again = ToolSet::parse(set.canonical(), &limits).expect("a stored tool set reloads");
+    assert_eq!(again.digest(), set.digest());
 
     let (Ok(tools), Ok(arguments)) = (json::parse(tools, 64), json::parse(arguments, 64)) else {
         return;
