@@ -206,6 +206,14 @@ impl Client {
         send(self.request(Method::PUT, path, &[]).json(body)).await
     }
 
+    pub async fn patch<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        body: &impl Serialize,
+    ) -> Result<T> {
+        send(self.request(Method::PATCH, path, &[]).json(body)).await
+    }
+
     pub async fn delete<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T> {
         send(self.request(Method::DELETE, path, &[])).await
     }
