@@ -1,11 +1,13 @@
-"""Verify a Lockgate audit archive: python3 verify_archive.py FILE KEY
+"""Verify a Lockgate audit archive: python3 verify_archive.py FILE KEY [POLICY_DIGEST...]
 
+With digests, every bundle that a run froze must be among them.
 It follows docs/archive-format.md, and shares no code with Lockgate. Needs the `cryptography` package.
 It does not check bundle signatures, earlier checkpoints or the size limits.
 """
 
 import base64
 import hashlib
+import itertools
 import json
 import re
 import sys
@@ -76,6 +78,19 @@ def parts(text: str) -> list[str]:
     return [part for part in found if part]
 
 
+def covers(scope: Json, entries: list[Json]) -> bool:
+    """Whether a tenant, a period or a range has the run that these log entries are about."""
+    if scope["type"] == "tenant":
+        return True
+    created = [entry["created_at_ms"] for entry in entries if entry["type"] == "run.created"]
+    if any(at_ms in scope["span"] for at_ms in created):
+        return True
+    if scope["type"] == "range" or not any(at_ms < scope["from_ms"] for at_ms in created):
+        return False
+    spans = [entry.get("events_at_ms", [0, entry["at_ms"]]) for entry in entries if entry["type"] == "run.head"]
+    return any(min(span) < scope["to_ms"] and max(span) >= scope["from_ms"] for span in spans)
+
+
 class Key:
     def __init__(self, text: str) -> None:
         self.name, key_id, encoded = text.split("+", 2)  # base64 can hold "+"
@@ -124,6 +139,11 @@ class Run:
     def __init__(self, text: str, frozen: Json, entries: list[Json], modules: list[tuple[str, str, str]]) -> None:
         self.digest, self.frozen, self.modules = digest(text.encode()), frozen, modules
         self.chain = Chain(entries)
+        self.times: list[tuple[int, int]] = []  # each seq that the log gives a time, the next one last
+        for before, entry in itertools.pairwise(entries):
+            if "events_at_ms" in entry:
+                self.times += zip((before["seq"] + 1, entry["seq"]), entry["events_at_ms"], strict=True)
+        self.times.reverse()
         self.calls: dict[str, Json] = {}  # each call's tool.requested
         self.inputs: dict[str, list[object]] = {}  # each call's inputs_digests so far
         self.cards: dict[str, int] = {}  # each card's expiry
@@ -137,6 +157,8 @@ class Run:
 
     def event(self, text: str, event: Json, evidence: str | None) -> None:
         self.chain.add(text, event)
+        while self.times and self.times[-1][0] == self.chain.seq:
+            need(self.times.pop()[1] == get(event, "at_ms", int), "the log gives the event another time")
         kind = get(event, "type", str)
         need(event["run_id"] == self.frozen["id"], "the event is of another run")
         need((kind == "run.created") == (self.chain.seq == 1), "the first event, and no other, must be run.created")
@@ -251,8 +273,8 @@ class Run:
 class Archive:
     """Reads the sections in their order, with one line in hand."""
 
-    def __init__(self, lines: Iterable[bytes], key: Key) -> None:
-        self.lines, self.key = iter(lines), key
+    def __init__(self, lines: Iterable[bytes], key: Key, policies: set[str]) -> None:
+        self.lines, self.key, self.policies = iter(lines), key, policies
         self.number, self.line, self.before = 0, b"", hashlib.sha256()
         self.kind = self.text = ""
         self.item: Any = None
@@ -277,8 +299,8 @@ class Archive:
         need(get(header, "format", int) == 1, "unknown format")
         tenant, scope = get(header, "tenant", str), get(header, "scope", dict)
         with_evidence, with_audit = get(header, "evidence", bool), get(header, "audit_log", bool)
-        need(scope["type"] in ("run", "range", "tenant"), "unknown scope")
-        if scope["type"] == "range":
+        need(scope["type"] in ("run", "period", "range", "tenant"), "unknown scope")
+        if scope["type"] in ("period", "range"):
             scope["span"] = range(get(scope, "from_ms", int), get(scope, "to_ms", int))
         size = self.log(tenant, scope["type"])
         missing = self.in_scope(scope)
@@ -293,11 +315,13 @@ class Archive:
             self.needs()
             self.run(missing, with_evidence)
         need(not missing, f"run {min(missing, default='')!r} is missing")
+        need(runs or not self.policies, "there is no run to hold the policy against")
         sealed = f"lockgate archive v1\nsha256:{self.before.hexdigest()}\n"
         need(self.key.open(self.item) == sealed, "the seal is not of this file")
         self.number += 1
         need(not next(self.lines, b""), "something follows the seal")
-        return f"verified: tenant {tenant!r}, {runs} run(s), log of size {size}"
+        only = " (only those created in its time)" if scope["type"] == "range" else ""
+        return f"verified: tenant {tenant!r}, {runs} run(s){only}, log of size {size}"
 
     def log(self, tenant: str, scope: str) -> int:
         self.advance("checkpoint")
@@ -342,13 +366,7 @@ class Archive:
         if scope["type"] == "run":
             ids = {get(scope, "id", str)}
         else:
-            ids = {
-                run_id
-                for run_id, entries in self.run_entries.items()
-                for entry in entries
-                if scope["type"] == "tenant"
-                or (entry["type"] == "run.created" and entry["created_at_ms"] in scope["span"])
-            }
+            ids = {run_id for run_id, entries in self.run_entries.items() if covers(scope, entries)}
         for run_id in sorted(ids):
             entries = self.run_entries.get(run_id, [])
             need(entries and entries[0]["type"] == "run.created", f"the log does not start run {run_id!r}")
@@ -394,6 +412,9 @@ class Archive:
             digests.append(used["digest"])
         joined = digest(b"".join((32).to_bytes(8, "big") + raw(each) for each in digests))
         need(frozen["policy_digest"] == (digests[0] if len(digests) == 1 else joined), "`policy_digest` is wrong")
+        if self.policies and frozen["policy_digest"] not in self.policies:
+            others = sorted(set(digests) - self.policies)
+            need(digests and not others, f"the run froze {others}, which was not given")
         run = Run(self.text, frozen, entries, modules)
         self.advance()
         while self.kind in ("evidence", "event"):
@@ -410,10 +431,12 @@ class Archive:
 
 def main() -> int:
     try:
-        need(len(sys.argv) == 3, "expected two arguments")
-        key = Key(sys.argv[2])
+        need(len(sys.argv) >= 3, "expected a file and a key")
+        key, policies = Key(sys.argv[2]), set(sys.argv[3:])
+        for policy in policies:
+            raw(policy)
         with open(sys.argv[1], "rb") as file:
-            archive = Archive(file, key)
+            archive = Archive(file, key, policies)
             try:
                 print(archive.verify())
                 return 0
@@ -424,7 +447,7 @@ def main() -> int:
             except ValueError as error:
                 problem = str(error)
     except (OSError, ValueError) as error:
-        print(f"{error}\nusage: verify_archive.py FILE KEY (KEY is NAME+ID+BASE64)", file=sys.stderr)
+        print(f"{error}\nusage: verify_archive.py FILE KEY [POLICY_DIGEST...] (KEY is NAME+ID+BASE64)", file=sys.stderr)
         return 2
     print(f"line {archive.number}: {problem}", file=sys.stderr)
     return 1

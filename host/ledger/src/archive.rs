@@ -17,7 +17,12 @@ pub enum Scope {
     Run {
         id: RunId,
     },
-    /// The runs created from the first time, and before the second.
+    /// The runs with an event from the first time, and before the second.
+    Period {
+        from_ms: u64,
+        to_ms: u64,
+    },
+    /// Only the runs that were created in such a time. Version 0.1.0 exported these.
     Range {
         from_ms: u64,
         to_ms: u64,
@@ -42,12 +47,29 @@ pub struct ArchiveWriter {
 }
 
 impl Scope {
+    /// Whether a run is in scope by its creation alone.
     pub fn covers(&self, run: &RunId, created_at_ms: u64) -> bool {
         match self {
             Self::Run { id } => id == run,
-            Self::Range { from_ms, to_ms } => (*from_ms..*to_ms).contains(&created_at_ms),
+            Self::Period { from_ms, to_ms } | Self::Range { from_ms, to_ms } => {
+                (*from_ms..*to_ms).contains(&created_at_ms)
+            }
             Self::Tenant => true,
         }
+    }
+
+    /// Whether a run is older than the period, so that only its later events can bring it into scope.
+    pub fn starts_after(&self, created_at_ms: u64) -> bool {
+        matches!(self, Self::Period { from_ms, .. } if created_at_ms < *from_ms)
+    }
+
+    /// Whether a `run.head` entry brings such a run into scope. Of an entry that gives no times, all
+    /// that is known is that its events came before it was logged.
+    pub fn covers_events(&self, events_at_ms: Option<[u64; 2]>, logged_at_ms: u64) -> bool {
+        let [first, last] = events_at_ms.unwrap_or([0, logged_at_ms]);
+        // A clock can step back between two events.
+        matches!(self, Self::Period { from_ms, to_ms }
+            if first.min(last) < *to_ms && first.max(last) >= *from_ms)
     }
 }
 

@@ -14,7 +14,15 @@ pub enum LogEntry {
     #[serde(rename = "run.created")]
     RunCreated { at_ms: u64, run_id: RunId, created_at_ms: u64, seq: u64, hash: Digest },
     #[serde(rename = "run.head")]
-    RunHead { at_ms: u64, run_id: RunId, seq: u64, hash: Digest },
+    RunHead {
+        at_ms: u64,
+        run_id: RunId,
+        seq: u64,
+        hash: Digest,
+        /// The times of the first and the last event that this entry adds. Version 0.1.0 logged none.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        events_at_ms: Option<[u64; 2]>,
+    },
     #[serde(rename = "audit.head")]
     AuditHead { at_ms: u64, seq: u64, hash: Digest },
 }

@@ -27,6 +27,8 @@ pub struct UnloggedRun {
     pub first_hash: Digest,
     pub head: Chain,
     pub logged: Option<LoggedRun>,
+    /// The bodies of the first and the last of those events, not counting `run.created`.
+    pub edges: Option<[String; 2]>,
 }
 
 /// Its first entry and its latest, and the event that the latest covers.
@@ -147,7 +149,9 @@ impl AdminTx {
     /// Those of these runs that are this tenant's, and have grown. Oldest first.
     pub async fn unlogged_runs(&mut self, ids: &[RunId]) -> Result<Vec<UnloggedRun>> {
         // The tenant is compared as an expression, so that no planner takes its index.
-        let select = "SELECT number, id, created_at_ms, events.hash, run_state.seq, head, first_entry, last_entry, logged_runs.seq \
+        let select = "SELECT number, id, created_at_ms, events.hash, run_state.seq, head, first_entry, last_entry, logged_runs.seq, \
+             (SELECT body FROM events AS oldest WHERE oldest.run = number AND oldest.seq = coalesce(logged_runs.seq, 1) + 1), \
+             (SELECT body FROM events AS newest WHERE newest.run = number AND newest.seq = run_state.seq) \
              FROM ({rows}) AS wanted CROSS JOIN runs CROSS JOIN run_state CROSS JOIN events \
              LEFT JOIN logged_runs ON logged_runs.run = number \
              WHERE id = column1 AND tenant || '' = column2 AND run_state.run = number AND events.run = number AND events.seq = 1 \
@@ -164,6 +168,10 @@ impl AdminTx {
                 first_hash: Digest::from_bytes(row.hash()?),
                 head: Chain { seq: row.count()?, head: Digest::from_bytes(row.hash()?) },
                 logged: read_logged(&mut row)?,
+                edges: row
+                    .next::<Option<String>>()?
+                    .zip(row.next::<Option<String>>()?)
+                    .map(Into::into),
             })
         };
         let mut runs = rows.into_iter().map(read).collect::<Result<Vec<_>>>()?;

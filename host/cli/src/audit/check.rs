@@ -27,7 +27,7 @@ pub struct Verify {
     /// What `audit key` printed, or a file with such lines. May be given several times.
     #[arg(long = "key", value_name = "KEY", required = true)]
     keys: Vec<String>,
-    /// Also prove that each run froze this bundle: a directory, a packed file or a digest. If given several times, one of them.
+    /// Also prove that no run froze any bundle but this: a directory, a packed file or a digest. Give it once for each bundle, baselines included.
     #[arg(long = "policy", value_name = "DIR|DIGEST")]
     policies: Vec<PathBuf>,
     /// Also prove that the log has only grown since this checkpoint, or this earlier archive.

@@ -18,10 +18,10 @@ pub struct Args {
     /// Every run of the tenant.
     #[arg(long, conflicts_with_all = ["from", "to"])]
     all: bool,
-    /// The runs created since a date, a time, or an age such as 7d.
+    /// Every run with an event since a date, a time, or an age such as 7d.
     #[arg(long, value_name = "TIME", value_parser = time::parse)]
     from: Option<u64>,
-    /// The runs created before this.
+    /// Every run with an event before this.
     #[arg(long, value_name = "TIME", value_parser = time::parse)]
     to: Option<u64>,
     #[arg(short, long, value_name = "FILE")]

@@ -103,6 +103,15 @@ impl Report {
                     "{file} is verified as far as it goes: the log is shown in part, so the run may have more events"
                 )
             }
+            Outcome::Verified
+                if self.archive.as_ref().is_some_and(|archive| {
+                    matches!(archive.header.scope, Scope::Range { from_ms: 1.., .. })
+                }) =>
+            {
+                format!(
+                    "{file} is verified as far as it goes: it lacks what older runs did in its time, so export that again"
+                )
+            }
             Outcome::Verified => format!("{file} is verified"),
             Outcome::Failed => {
                 format!("{file} does not verify: {}", self.problem.as_deref().unwrap_or_default())
@@ -192,8 +201,16 @@ impl Report {
         };
         let scope = match &header.scope {
             Scope::Run { id } => id.to_string(),
+            Scope::Period { from_ms, to_ms } => {
+                let [from, to] = [*from_ms, *to_ms].map(time::shown);
+                format!("every run with an event from {from} to {to}")
+            }
             Scope::Range { from_ms, to_ms } => {
-                format!("every run from {} to {}", time::shown(*from_ms), time::shown(*to_ms))
+                format!(
+                    "the runs created from {} to {}",
+                    time::shown(*from_ms),
+                    time::shown(*to_ms)
+                )
             }
             _ => "every run".into(),
         };
@@ -242,6 +259,11 @@ impl Report {
                 ),
             ));
         }
+        let unused =
+            self.policies.iter().filter(|given| bundles.iter().all(|seen| seen.digest != **given));
+        rows.extend(unused.map(|digest| {
+            ("unused", format!("{digest}  was given, and is no bundle of this archive"))
+        }));
         rows.extend(self.since.as_ref().map(|since| {
             ("history", format!("the log has only grown since it had {} entries", since.size))
         }));

@@ -9,6 +9,7 @@ use serde::Deserialize;
 #[derive(Deserialize)]
 pub struct Common<'a> {
     pub run_id: RunId,
+    pub at_ms: u64,
     pub r#type: &'a str,
 }
 

@@ -13,16 +13,29 @@ const ENTRIES_KEPT_MAX: usize = 20_000_000;
 #[derive(Default)]
 pub struct Log {
     /// By the bytes of the run's id, which take less room than its text.
-    runs: HashMap<[u8; 16], (u64, Heads)>,
+    runs: HashMap<[u8; 16], LoggedRun>,
     audit: Heads,
     kept: usize,
     pub hidden_entries: u64,
     pub last_entry_at_ms: u64,
 }
 
+struct LoggedRun {
+    created_at_ms: u64,
+    /// A run that is older than a period is kept until the log's end, since any entry may bring it in.
+    is_in_scope: bool,
+    heads: Heads,
+}
+
 /// What the log says of one chain, in order of `seq`.
 #[derive(Default)]
-pub struct Heads(Vec<(u64, Digest)>);
+pub struct Heads(Vec<Head>);
+
+struct Head {
+    seq: u64,
+    hash: Digest,
+    events_at_ms: Option<[u64; 2]>,
+}
 
 #[derive(Deserialize)]
 struct Subtree {
@@ -100,6 +113,7 @@ impl Log {
                 since.size
             );
         }
+        log.runs.retain(|_, run| run.is_in_scope);
         if let Scope::Run { id } = &header.scope {
             require!(!log.runs.is_empty(), "the log does not show {id}");
         }
@@ -130,7 +144,7 @@ impl Log {
 
     pub fn take_run(&mut self, run: &FrozenRun) -> Checked<Heads> {
         let found = self.runs.remove(&key(&run.id)?);
-        let (created_at_ms, heads) = found
+        let LoggedRun { created_at_ms, heads, .. } = found
             .ok_or_else(|| wrong("the run is not in the log, is out of scope, or comes twice"))?;
         require!(
             created_at_ms == run.created_at_ms,
@@ -161,15 +175,22 @@ impl Log {
                     seq == 1 && !self.runs.contains_key(&key(&run_id)?),
                     "the log creates {run_id} twice, or past its first event"
                 );
-                if !scope.covers(&run_id, created_at_ms) {
+                let is_in_scope = scope.covers(&run_id, created_at_ms);
+                if !is_in_scope && !scope.starts_after(created_at_ms) {
                     return Ok(());
                 }
-                self.runs.insert(key(&run_id)?, (created_at_ms, Heads(vec![(seq, hash)])));
+                let heads = Heads(vec![Head { seq, hash, events_at_ms: None }]);
+                self.runs.insert(key(&run_id)?, LoggedRun { created_at_ms, is_in_scope, heads });
             }
-            LogEntry::RunHead { run_id, seq, hash, .. } => {
+            LogEntry::RunHead { run_id, seq, hash, events_at_ms, .. } => {
                 match self.runs.get_mut(&key(&run_id)?) {
-                    Some((_, heads)) => heads.push(seq, hash, run_id.as_str())?,
-                    None if matches!(scope, Scope::Range { .. }) || !scope.covers(&run_id, 0) => {
+                    Some(run) => {
+                        run.is_in_scope |= scope.covers_events(events_at_ms, at_ms);
+                        run.heads.push(Head { seq, hash, events_at_ms }, run_id.as_str())?;
+                    }
+                    None if matches!(scope, Scope::Period { .. } | Scope::Range { .. })
+                        || !scope.covers(&run_id, 0) =>
+                    {
                         return Ok(());
                     }
                     None => {
@@ -179,7 +200,9 @@ impl Log {
                     }
                 }
             }
-            LogEntry::AuditHead { seq, hash, .. } => self.audit.push(seq, hash, "the audit log")?,
+            LogEntry::AuditHead { seq, hash, .. } => {
+                self.audit.push(Head { seq, hash, events_at_ms: None }, "the audit log")?
+            }
         }
         self.kept += 1;
         within(self.kept, ENTRIES_KEPT_MAX, "log entries in scope")
@@ -188,7 +211,22 @@ impl Log {
 
 impl Heads {
     pub fn last_seq(&self) -> u64 {
-        self.0.last().map_or(0, |(seq, _)| *seq)
+        self.0.last().map_or(0, |head| head.seq)
+    }
+
+    /// An export picks runs by the times in the log, so those must be the events' own.
+    pub fn check_time(&self, seq: u64, at_ms: u64) -> Checked {
+        let index = self.0.partition_point(|head| head.seq < seq);
+        let Some(Head { seq: last_seq, events_at_ms: Some([first, last]), .. }) = self.0.get(index)
+        else {
+            return Ok(());
+        };
+        let first_seq = index.checked_sub(1).map_or(1, |before| self.0[before].seq + 1);
+        require!(
+            (seq != first_seq || at_ms == *first) && (seq != *last_seq || at_ms == *last),
+            "the log gives it another time"
+        );
+        Ok(())
     }
 
     /// Moves the chain past `payload`, if that is its next entry and the log agrees.
@@ -199,9 +237,9 @@ impl Heads {
         }
         let mut next = *chain;
         next.verify(&entry).map_err(|_| "it does not have its hash, so it has been changed")?;
-        match self.0.binary_search_by_key(&entry.seq, |(seq, _)| *seq) {
-            Ok(index) if self.0[index].1 != entry.hash => {
-                let first = index.checked_sub(1).map_or(1, |before| self.0[before].0 + 1);
+        match self.0.binary_search_by_key(&entry.seq, |head| head.seq) {
+            Ok(index) if self.0[index].hash != entry.hash => {
+                let first = index.checked_sub(1).map_or(1, |before| self.0[before].seq + 1);
                 Err(format!(
                     "the log has another hash for it, so the chain was rewritten between seq {first} and here"
                 ))
@@ -216,11 +254,11 @@ impl Heads {
         }
     }
 
-    fn push(&mut self, seq: u64, hash: Digest, chain: &str) -> Checked {
-        require!(seq > self.last_seq(), "the log goes back to seq {seq} of {chain}");
+    fn push(&mut self, head: Head, chain: &str) -> Checked {
+        require!(head.seq > self.last_seq(), "the log goes back to seq {} of {chain}", head.seq);
         // Most chains have two entries, and there can be very many chains.
         self.0.reserve_exact(usize::from(self.0.len() == 1));
-        self.0.push((seq, hash));
+        self.0.push(head);
         Ok(())
     }
 }

@@ -26,7 +26,7 @@ use crate::{ARCHIVE_FORMAT, Checkpoint, Header, VerifierKey, note};
 pub struct Demands {
     /// With `None`, no signature is checked, and so nothing is proved.
     pub keys: Option<Vec<VerifierKey>>,
-    /// If there are any, each run must have frozen one of these bundles.
+    /// If there are any, every bundle that a run froze must be among them.
     pub policies: Vec<Digest>,
     /// The log must have grown from this.
     pub since: Option<Checkpoint>,

@@ -87,21 +87,24 @@ impl RunCheck {
     ) -> Checked {
         let run = &self.frozen;
         (self.heads, self.modules) = (log.take_run(run)?, contents.modules_of(run)?);
-        let is_held = |digest: &Digest| {
-            *digest == run.policy_digest
-                || run.bundles.iter().any(|bundle| bundle.digest == *digest)
-        };
-        let held = || {
-            run.bundles
-                .iter()
-                .map(|bundle| format!("`{}` at {}", bundle.name, bundle.digest))
-                .collect::<Vec<_>>()
-                .join(" and ")
-        };
+        // A run's `policy_digest` stands for all of its bundles together.
+        if policies.is_empty() || policies.contains(&run.policy_digest) {
+            return Ok(());
+        }
+        let others: Vec<_> = run
+            .bundles
+            .iter()
+            .filter(|bundle| !policies.contains(&bundle.digest))
+            .map(|bundle| format!("`{}` at {}", bundle.name, bundle.digest))
+            .collect();
         require!(
-            policies.is_empty() || policies.iter().any(is_held),
-            "the policy given was not the one in force: the run froze {}",
-            held()
+            !run.bundles.is_empty(),
+            "the policy given was not the one in force: the run froze no bundle"
+        );
+        require!(
+            others.is_empty(),
+            "the policy given was not the one in force: the run froze {}, which no --policy names",
+            others.join(" and ")
         );
         Ok(())
     }
@@ -136,7 +139,8 @@ impl RunCheck {
     ) -> Checked {
         let mut chain = self.chain;
         self.heads.follow(&mut chain, payload).map_err(wrong)?;
-        let Common { run_id, r#type } = parse("event", payload)?;
+        let Common { run_id, at_ms, r#type } = parse("event", payload)?;
+        self.heads.check_time(chain.seq, at_ms)?;
         require!(run_id == self.frozen.id, "it is an event of another run");
         require!(
             (r#type == "run.created") == (chain.seq == 1),

@@ -29,9 +29,9 @@ const CHUNK_BYTES: usize = 256 << 10;
 #[non_exhaustive]
 pub struct ExportQuery {
     pub run: Option<RunId>,
-    /// The runs created at this time or later.
+    /// The runs with an event at this time or later. Each is exported whole.
     pub from_ms: Option<u64>,
-    /// The runs created before this time.
+    /// The runs with an event before this time.
     pub to_ms: Option<u64>,
     /// By default it is included if the caller may read it.
     pub evidence: Option<bool>,
@@ -51,6 +51,8 @@ struct Exporter {
     bundles: HashSet<Digest>,
     /// Each run in scope, and the last event that the log covers.
     runs: BTreeMap<RunId, u64>,
+    /// The runs that are older than the period, and have shown no event in it so far.
+    older_runs: HashSet<RunId>,
 }
 
 /// The events that a pass through the gate follows.
@@ -83,7 +85,7 @@ impl Lockgate {
             (None, None, None) => Scope::Tenant,
             (None, from_ms, to_ms) => {
                 match (from_ms.unwrap_or(0), to_ms.unwrap_or(u64::MAX).min(self.now_ms() + 1)) {
-                    (from_ms, to_ms) if from_ms < to_ms => Scope::Range { from_ms, to_ms },
+                    (from_ms, to_ms) if from_ms < to_ms => Scope::Period { from_ms, to_ms },
                     _ => {
                         return Err(Error::invalid(
                             "from_ms",
@@ -129,6 +131,7 @@ impl Lockgate {
             blobs: HashSet::new(),
             bundles: HashSet::new(),
             runs: BTreeMap::new(),
+            older_runs: HashSet::new(),
         };
         // It keeps its place among the tenant's requests for as long as it runs.
         let caller = caller.clone();
@@ -213,8 +216,17 @@ impl Exporter {
                     {
                         self.runs.insert(run_id, seq);
                     }
-                    Ok(LogEntry::RunHead { run_id, seq, .. }) => {
-                        drop(self.runs.entry(run_id).and_modify(|last| *last = seq))
+                    Ok(LogEntry::RunCreated { run_id, created_at_ms, .. })
+                        if self.header.scope.starts_after(created_at_ms) =>
+                    {
+                        self.older_runs.insert(run_id);
+                    }
+                    Ok(LogEntry::RunHead { run_id, seq, at_ms, events_at_ms, .. })
+                        if self.runs.contains_key(&run_id)
+                            || (self.header.scope.covers_events(events_at_ms, at_ms)
+                                && self.older_runs.contains(&run_id)) =>
+                    {
+                        self.runs.insert(run_id, seq);
                     }
                     _ => {}
                 }

@@ -48,6 +48,15 @@ fn place(tenant: &Name) -> Vec<u8> {
     format!("log/{tenant}").into_bytes()
 }
 
+/// A damaged event has none. It is logged all the same, and left for the verifier to find.
+fn time_of(event: &str) -> Option<u64> {
+    #[derive(Deserialize)]
+    struct Timed {
+        at_ms: u64,
+    }
+    serde_json::from_str(event).ok().map(|Timed { at_ms }| at_ms)
+}
+
 impl Log {
     fn keys(&self) -> LogKeys {
         LogKeys { key: self.key.verifier().to_string(), retired: self.state.retired.clone() }
@@ -186,8 +195,16 @@ impl Lockgate {
                 }
             };
             if head.seq > logged.seq {
+                let events_at_ms =
+                    grown.edges.and_then(|[first, last]| Some([time_of(&first)?, time_of(&last)?]));
                 logged.last_entry = add(
-                    LogEntry::RunHead { at_ms, run_id, seq: head.seq, hash: head.head },
+                    LogEntry::RunHead {
+                        at_ms,
+                        run_id,
+                        seq: head.seq,
+                        hash: head.head,
+                        events_at_ms,
+                    },
                     logged.seq,
                 )?;
             }
