@@ -35,6 +35,7 @@ const ROUTES: &str = "
     GET    /v1/audit/runs                                 admin owner approver auditor
     GET    /v1/members                                    admin owner auditor
     PUT    /v1/members/{name}                             admin owner
+    PATCH  /v1/members/{name}                             admin owner
     DELETE /v1/members/{name}                             admin owner
     GET    /v1/tokens                                     admin owner auditor
     POST   /v1/tokens                                     admin owner
@@ -44,6 +45,7 @@ const ROUTES: &str = "
     DELETE /v1/profiles/{name}                            admin owner
     GET    /v1/webhooks                                   admin owner auditor
     PUT    /v1/webhooks/{name}                            admin owner
+    PATCH  /v1/webhooks/{name}                            admin owner
     DELETE /v1/webhooks/{name}                            admin owner
     GET    /v1/holds                                      admin owner auditor
     PUT    /v1/holds/{name}                               admin owner
@@ -82,6 +84,7 @@ const ROUTES: &str = "
     DELETE /v1/loops/{name}                               admin owner publisher
     GET    /v1/indexes                                    admin owner publisher auditor client bound
     PUT    /v1/indexes/{name}                             admin owner
+    PATCH  /v1/indexes/{name}                             admin owner
     DELETE /v1/indexes/{name}                             admin owner
     GET    /v1/runs/{id}/agent                            admin owner approver auditor client agent
     POST   /v1/runs/{id}/yolo                             client
@@ -428,7 +431,7 @@ async fn every_route_answers_every_kind_of_token_as_the_table_says() {
                 ("POST", "/v1/bundles") => {
                     request.body(Package::from(guest::bundle_of(&[guest::ALLOW])).pack().unwrap())
                 }
-                ("POST" | "PUT", _) => {
+                ("POST" | "PUT" | "PATCH", _) => {
                     request.json(&body).header("accept", "application/json, text/event-stream")
                 }
                 _ => request,

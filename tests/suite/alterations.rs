@@ -9,6 +9,7 @@ use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde_json::{Value, json};
 
 use crate::{
+    audit_claims::{run_with_a_baseline, second_week, without_its_first_run},
     auditing::{eventful_runs, idle_log, lengthen_log},
     support::{Archive, Fixture, Output, assert_mentions, example, knob, repository},
 };
@@ -182,9 +183,14 @@ fn unlawful(good: &Archive) -> Vec<(&'static str, Archive)> {
         rechain(&mut archive, first);
         let run: Value = archive.lines[first - 1].1.parse().unwrap();
         let (mut tree, last) = (Frontier::default(), archive.all("event").pop().unwrap());
+        let time = |at: usize| archive.lines[at].1.parse::<Value>().unwrap()["at_ms"].take();
+        // An event that is marked `mislogged` is logged with a time that is not its own.
+        let times = [first + 1, last].map(|at| {
+            if archive.lines[at].1.contains("\"mislogged\"") { json!(0) } else { time(at) }
+        });
         let entries = [("run.created", first), ("run.head", last)].map(|(kind, at)| {
             let event: Value = archive.lines[at].1.parse().unwrap();
-            let entry = json!({"type": kind, "at_ms": 0, "run_id": run["id"], "created_at_ms": run["created_at_ms"], "seq": event["seq"], "hash": event["hash"]});
+            let entry = json!({"type": kind, "at_ms": 0, "run_id": run["id"], "created_at_ms": run["created_at_ms"], "seq": event["seq"], "hash": event["hash"], "events_at_ms": times});
             tree.append(&entry.to_string());
             ("entry".to_owned(), entry.to_string())
         });
@@ -248,6 +254,10 @@ fn unlawful(good: &Archive) -> Vec<(&'static str, Archive)> {
                     .replace("approval_id", "unknown_field");
             }),
         ),
+        (
+            "the log gives it another time",
+            replace("tool.requested", "\"at_ms\"", "\"mislogged\":true,\"at_ms\""),
+        ),
         ("pins no inputs", replace("tool.decision", "inputs_digest", "unknown_field")),
         (
             "not the frozen policy",
@@ -310,16 +320,26 @@ async fn the_second_verifier_agrees() {
         .iter()
         .flat_map(|archive| [archive.clone(), archive.signed_anew()])
         .map(|archive| ("good".to_owned(), archive));
-    for (what, archive) in sound.chain(altered(&good, 2)).chain(unlawful) {
+    let (week, _) = second_week().await;
+    let ranges =
+        [("drop an older run".into(), without_its_first_run(&week)), ("good".into(), week)];
+    let python = |archive: &Archive, policies: &[Digest]| {
         std::fs::write(&file, archive.text()).unwrap();
         let mut python = Command::new("python");
-        let output = Output::of(
+        Output::of(
             python
                 .arg(repository().join("examples/verify_archive.py"))
                 .arg(file.path())
-                .arg(archive.key.to_string()),
+                .arg(archive.key.to_string())
+                .args(policies.iter().map(Digest::to_string)),
             "",
-        );
+        )
+    };
+    let (archive, [baseline, own, wrong]) = run_with_a_baseline().await;
+    assert_mentions(python(&archive, &[baseline, wrong]).exits(1), &own.to_string());
+    python(&archive, &[baseline, own]).exits(0);
+    for (what, archive) in sound.chain(altered(&good, 2)).chain(unlawful).chain(ranges) {
+        let output = python(&archive, &[]);
         assert_eq!(
             (output.code, archive.verify().is_ok()),
             (i32::from(what != "good"), what == "good"),

@@ -5,6 +5,7 @@
 mod access;
 mod alterations;
 mod approvals;
+mod audit_claims;
 mod auditing;
 mod authoring;
 mod authzen;
@@ -41,6 +42,7 @@ mod replicas;
 mod rollout;
 mod rules;
 mod schemas;
+mod setting;
 mod shipping;
 mod stages;
 mod support;

@@ -309,10 +309,10 @@ async fn each_change_from_the_command_line_is_in_the_audit_log() {
         .collect();
     assert_eq!(
         summary.join(" "),
-        "admin:tenant watcher:bundle admin:bundle admin:member admin:member admin:token ada:hold admin:hold admin:profile admin:tenant admin:member"
+        "admin:tenant watcher:push watcher:bundle admin:push admin:bundle admin:push admin:member admin:member admin:token ada:hold admin:hold admin:profile admin:tenant admin:member"
     );
     assert_eq!(
-        json!([entries[4]["old"]["roles"], entries[4]["new"]["roles"], entries[10]["new"]]),
+        json!([entries[7]["old"]["roles"], entries[7]["new"]["roles"], entries[13]["new"]]),
         json!([["auditor"], ["owner"], null])
     );
     assert!(!log.contains(&token.trim()[60..]));

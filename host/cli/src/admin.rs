@@ -8,7 +8,7 @@ use lockgate_gate::Name;
 use lockgate_service::{NewProfile, PublicKey, SettingsChange, TokenCreated};
 use serde_json::{Value, json, value::RawValue};
 
-use crate::{bundle::signing, client::Client, files, terminal, time};
+use crate::{bundle::signing, client::Client, files, replace, terminal, time};
 
 #[derive(Subcommand)]
 pub enum Tenants {
@@ -18,7 +18,7 @@ pub enum Tenants {
     Create { name: Name },
     /// Show the tenant's settings, after changing any that are given.
     Settings {
-        /// The bundles that every new run gets. With no value, none.
+        /// All the bundles that every new run gets. With no value, none.
         #[arg(long, value_name = "BUNDLE", num_args = 0.., value_delimiter = ',')]
         baseline_bundles: Option<Vec<String>>,
         /// Whether a run's creator and invoker are barred from approving its calls.
@@ -37,22 +37,31 @@ pub enum Tenants {
 pub enum Members {
     /// List the members.
     List,
-    /// Add a member, or replace all that is set for them.
+    /// Add a member, or change what is given and keep the rest.
     Set {
         name: Name,
-        /// May be given several times, like the others.
-        #[arg(long = "role", value_name = "ROLE", required = true, value_delimiter = ',',
+        /// All of their roles. May be given several times, like the next two. A new member needs one.
+        #[arg(long = "role", value_name = "ROLE", value_delimiter = ',',
             value_parser = ["owner", "publisher", "approver", "auditor", "client", "requester"])]
-        roles: Vec<String>,
-        /// A group that policies can ask for.
+        roles: Option<Vec<String>>,
+        /// All of their groups, which policies can ask for.
         #[arg(long = "group", value_name = "GROUP", value_delimiter = ',')]
-        groups: Vec<Name>,
-        /// Confines them to publishing this bundle name. Without it, they may publish any.
+        groups: Option<Vec<Name>>,
+        /// Confines them to publishing these bundle names. A new member may publish any.
         #[arg(long = "bundle", value_name = "BUNDLE", value_delimiter = ',')]
         bundles: Option<Vec<Name>>,
         /// Lets them sign in to the console as this email address, or `sub`, of the server's OpenID Connect provider.
         #[arg(long, value_name = "IDENTITY")]
         oidc: Option<String>,
+        /// Take them out of every group.
+        #[arg(long, conflicts_with = "groups")]
+        no_groups: bool,
+        /// Let them publish under any name.
+        #[arg(long, conflicts_with = "bundles")]
+        any_bundle: bool,
+        /// End their signing in through the provider.
+        #[arg(long, conflicts_with = "oidc")]
+        no_oidc: bool,
     },
     /// Remove a member, which ends their tokens.
     Remove { name: Name },
@@ -81,7 +90,13 @@ pub enum Profiles {
     /// List the profiles.
     List,
     /// Add or replace a profile, from a JSON or YAML file with its bundle, tools, tier, mode and budget.
-    Set { name: Name, file: PathBuf },
+    Set {
+        name: Name,
+        file: PathBuf,
+        /// Drop the settings that the profile has and the file leaves out. Without this, such a file is refused.
+        #[arg(long)]
+        replace: bool,
+    },
     /// Remove a profile.
     Remove { name: Name },
 }
@@ -90,13 +105,17 @@ pub enum Profiles {
 pub enum Webhooks {
     /// List the webhooks.
     List,
-    /// Add or replace a webhook. Its new secret is shown only once.
+    /// Add a webhook, or change what is given and keep the rest. A new secret is shown only once.
     Set {
         name: Name,
-        endpoint: String,
-        /// What it is sent.
-        #[arg(long, value_parser = ["approvals", "checkpoints"], default_value = "approvals")]
-        topic: String,
+        /// Its URL, which a new webhook needs.
+        endpoint: Option<String>,
+        /// What it is sent. A new webhook is sent approvals.
+        #[arg(long, value_parser = ["approvals", "checkpoints"])]
+        topic: Option<String>,
+        /// Give it a new secret. The old one stops working at once.
+        #[arg(long)]
+        rotate_secret: bool,
     },
     /// Remove a webhook.
     Remove { name: Name },
@@ -133,7 +152,10 @@ impl Tenants {
                 let settings: Value = if change == SettingsChange::default() {
                     client.get(&["settings"], &[]).await?
                 } else {
-                    client.put(&["settings"], &change).await?
+                    let before: Value = client.get(&["settings"], &[]).await?;
+                    let after = client.put(&["settings"], &change).await?;
+                    replace::report_dropped_items(&before, &after);
+                    after
                 };
                 terminal::json(&settings)
             }
@@ -145,14 +167,14 @@ impl Members {
     pub async fn run(self, client: &Client) -> Result<()> {
         match self {
             Self::List => list(client, "members", "items").await,
-            Self::Set { name, roles, groups, bundles, oidc } => {
-                put(
-                    client,
-                    "members",
-                    &name,
-                    &json!({"roles": roles, "groups": groups, "bundles": bundles, "oidc": oidc}),
-                )
-                .await
+            Self::Set { name, roles, groups, bundles, oidc, no_groups, any_bundle, no_oidc } => {
+                let fields = [
+                    ("roles", roles.map(|roles| json!(roles))),
+                    ("groups", groups.or(no_groups.then(Vec::new)).map(|groups| json!(groups))),
+                    ("bundles", (any_bundle || bundles.is_some()).then(|| json!(bundles))),
+                    ("oidc", (no_oidc || oidc.is_some()).then(|| json!(oidc))),
+                ];
+                patch(client, "members", &name, fields).await.map(drop)
             }
             Self::Remove { name } => remove(client, "members", &name).await,
         }
@@ -177,10 +199,13 @@ impl Profiles {
     pub async fn run(self, client: &Client) -> Result<()> {
         match self {
             Self::List => list(client, "profiles", "items").await,
-            Self::Set { name, file } => {
+            Self::Set { name, file, replace } => {
                 // Only here can an error name the file.
                 files::read_document::<NewProfile>(&file)?;
                 let profile: Value = files::read_document(&file)?;
+                if !replace {
+                    replace::check_profile(client, &name, &file, &profile).await?;
+                }
                 put(client, "profiles", &name, &profile).await
             }
             Self::Remove { name } => remove(client, "profiles", &name).await,
@@ -192,8 +217,19 @@ impl Webhooks {
     pub async fn run(self, client: &Client) -> Result<()> {
         match self {
             Self::List => list(client, "webhooks", "items").await,
-            Self::Set { name, endpoint, topic } => {
-                put(client, "webhooks", &name, &json!({"url": endpoint, "topic": topic})).await
+            Self::Set { name, endpoint, topic, rotate_secret } => {
+                let fields = [
+                    ("url", endpoint.map(Value::from)),
+                    ("topic", topic.map(Value::from)),
+                    ("rotate_secret", Some(rotate_secret.into())),
+                ];
+                if patch(client, "webhooks", &name, fields).await?["secret"].is_null() {
+                    terminal::report(
+                        "note",
+                        "it keeps its secret; --rotate-secret gives it a new one",
+                    );
+                }
+                Ok(())
             }
             Self::Remove { name } => remove(client, "webhooks", &name).await,
         }
@@ -236,6 +272,20 @@ pub async fn put(
     body: &impl serde::Serialize,
 ) -> Result<()> {
     terminal::json(&client.put::<Value>(&[route, name.as_str()], body).await?)
+}
+
+/// Changes the fields that have a value, and prints and returns the result.
+pub async fn patch<const N: usize>(
+    client: &Client,
+    route: &str,
+    name: &Name,
+    fields: [(&str, Option<Value>); N],
+) -> Result<Value> {
+    let given: Value =
+        fields.into_iter().filter_map(|(field, value)| Some((field, value?))).collect();
+    let changed = client.patch(&[route, name.as_str()], &given).await?;
+    terminal::json(&changed)?;
+    Ok(changed)
 }
 
 pub async fn remove(client: &Client, route: &str, name: &Name) -> Result<()> {

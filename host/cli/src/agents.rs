@@ -13,7 +13,7 @@ use serde_json::{json, value::RawValue};
 
 use crate::{
     Failed,
-    admin::{list, put, remove},
+    admin::{list, patch, remove},
     client::Client,
     files,
     settings::Settings,
@@ -46,7 +46,13 @@ pub enum Agents {
     /// List the agents for console runs.
     List,
     /// Store the agents and roles of a file that has no loop.
-    Set(Apply),
+    Set {
+        #[command(flatten)]
+        apply: Apply,
+        /// Store it even if it changes the role of an agent that is not in the file.
+        #[arg(long)]
+        change_other_agents: bool,
+    },
     /// Remove an agent.
     Remove { name: Name },
 }
@@ -55,7 +61,7 @@ pub enum Agents {
 pub enum Roles {
     /// List the built-in roles, and then the tenant's.
     List,
-    /// Store the roles and agents of a file that has no loop.
+    /// Store the roles and agents of a file that has no loop. Every agent of a role changes with it.
     Set(Apply),
     /// Remove a role. Published versions keep it.
     Remove { name: Name },
@@ -65,18 +71,24 @@ pub enum Roles {
 pub enum Indexes {
     /// List the indexes that have marks.
     List,
-    /// Set all of an index's marks. Trusting counts from the next publish, and distrusting at once.
+    /// Change the marks that are given, and keep the rest. Trusting counts from the next publish, and distrusting at once.
     Set {
         name: Name,
-        /// Where its documents come from. Only a crawl without a login is public.
-        #[arg(long, value_parser = ["upload", "crawl", "connection"], default_value = "upload")]
-        source: String,
+        /// Where its documents come from: uploads, for a new index. Only a crawl without a login is public.
+        #[arg(long, value_parser = ["upload", "crawl", "connection"])]
+        source: Option<String>,
         /// The crawl signs in.
         #[arg(long)]
         login: bool,
+        /// The crawl does not sign in.
+        #[arg(long, conflicts_with = "login")]
+        no_login: bool,
         /// No stranger can put text in it.
         #[arg(long)]
         trusted: bool,
+        /// Withdraw its trust.
+        #[arg(long, conflicts_with = "trusted")]
+        untrusted: bool,
     },
     /// Remove its marks, which leaves it private and untrusted.
     Remove { name: Name },
@@ -91,6 +103,16 @@ pub struct Apply {
     /// The run whose agent wrote the file, which then cannot make any output trusted.
     #[arg(long, value_name = "RUN")]
     proposed_by: Option<RunId>,
+}
+
+/// What a command was asked to change.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Target {
+    Loop,
+    /// Only the agents that the file names.
+    Agents,
+    /// The file's roles, and with them every agent that has one.
+    Roles,
 }
 
 pub fn lint(args: &LintArgs) -> Result<()> {
@@ -109,7 +131,8 @@ pub fn read(file: &Path) -> Result<(Definitions, String)> {
 }
 
 impl Apply {
-    async fn run(self, client: &Client, wants_loop: bool) -> Result<()> {
+    async fn run(self, client: &Client, target: Target) -> Result<()> {
+        let wants_loop = target == Target::Loop;
         let (definitions, text) = read(&self.file)?;
         let other = if wants_loop {
             "has no `loop`; use `lockgate agents set`"
@@ -121,16 +144,20 @@ impl Apply {
             "{} {other}",
             self.file.display()
         );
-        let send = async |dry_run: &str| -> Result<Applied> {
+        let send = async |dry_run: &str, expect: Option<String>| -> Result<Applied> {
             let mut query = vec![("dry_run", dry_run)];
+            query.extend(expect.as_deref().map(|digest| ("expect", digest)));
             query.extend(self.proposed_by.as_ref().map(|run| ("proposed_by", run.as_str())));
             client
                 .post_bytes(&["definitions"], &query, "application/yaml", text.clone().into())
                 .await
         };
-        let mut applied = send("true").await?;
-        if applied.review.problems.is_empty() && !self.dry_run {
-            applied = send("false").await?;
+        let mut applied = send("true", None).await?;
+        let is_to_store = applied.review.problems.is_empty() && !self.dry_run;
+        let goes_too_far =
+            is_to_store && target == Target::Agents && !applied.other_agents.is_empty();
+        if is_to_store && !goes_too_far {
+            applied = send("false", applied.review_digest.map(|digest| digest.to_string())).await?;
         }
         if client.json {
             terminal::json(&applied)?;
@@ -143,7 +170,15 @@ impl Apply {
                 ))?;
             }
         }
-        refuse_if_flawed(&self.file, &applied.review)
+        refuse_if_flawed(&self.file, &applied.review)?;
+        if goes_too_far {
+            return Err(Failed(format!(
+                "nothing was stored, since it would also change {}; to do that, add --change-other-agents",
+                joined(&applied.other_agents)
+            ))
+            .into());
+        }
+        Ok(())
     }
 }
 
@@ -154,7 +189,7 @@ impl Loops {
             Self::Show { name } => {
                 terminal::line(client.get::<Box<RawValue>>(&["loops", &name], &[]).await?)
             }
-            Self::Publish(apply) => apply.run(client, true).await,
+            Self::Publish(apply) => apply.run(client, Target::Loop).await,
             Self::Remove { name } => remove(client, "loops", &name).await,
         }
     }
@@ -164,7 +199,10 @@ impl Agents {
     pub async fn run(self, client: &Client) -> Result<()> {
         match self {
             Self::List => list(client, "agents", "items").await,
-            Self::Set(apply) => apply.run(client, false).await,
+            Self::Set { apply, change_other_agents: true } => {
+                apply.run(client, Target::Roles).await
+            }
+            Self::Set { apply, .. } => apply.run(client, Target::Agents).await,
             Self::Remove { name } => remove(client, "agents", &name).await,
         }
     }
@@ -181,7 +219,7 @@ impl Roles {
                 }
                 list(client, "roles", "items").await
             }
-            Self::Set(apply) => apply.run(client, false).await,
+            Self::Set(apply) => apply.run(client, Target::Roles).await,
             Self::Remove { name } => remove(client, "roles", &name).await,
         }
     }
@@ -191,14 +229,16 @@ impl Indexes {
     pub async fn run(self, client: &Client) -> Result<()> {
         match self {
             Self::List => list(client, "indexes", "items").await,
-            Self::Set { name, source, login, trusted } => {
-                put(
-                    client,
-                    "indexes",
-                    &name,
-                    &json!({"source": source, "login": login, "trusted": trusted}),
-                )
-                .await
+            Self::Set { name, source, login, no_login, trusted, untrusted } => {
+                let fields = [
+                    ("source", source.map(Into::into)),
+                    ("login", (login || no_login).then(|| login.into())),
+                    ("trusted", (trusted || untrusted).then(|| trusted.into())),
+                ];
+                if patch(client, "indexes", &name, fields).await?["trusted"] == true && !trusted {
+                    terminal::report("note", "it stays trusted; --untrusted withdraws that");
+                }
+                Ok(())
             }
             Self::Remove { name } => remove(client, "indexes", &name).await,
         }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use anyhow::{Context, Result};
 use clap::Subcommand;
 use lockgate_gate::{Declaration, Name};
-use lockgate_service::Authorization;
+use lockgate_service::{Authorization, CapabilityVersion};
 use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
 
@@ -14,6 +14,7 @@ use crate::{
     client::Client,
     files,
     mcp::Launch,
+    replace,
     runs::PERMISSION_POLICIES,
     settings, terminal,
 };
@@ -29,7 +30,13 @@ pub enum Connections {
     /// Add or replace a connection, from a JSON or YAML file.
     ///
     /// If the file leaves out the credential, or an OAuth client's secret, LOCKGATE_CREDENTIAL gives it.
-    Set { name: Name, file: PathBuf },
+    Set {
+        name: Name,
+        file: PathBuf,
+        /// Drop the settings that the connection has and the file leaves out. Without this, such a file is refused.
+        #[arg(long)]
+        replace: bool,
+    },
     /// Show the snapshot of its tools that a new run would freeze.
     Tools { name: Name },
     /// Take a new snapshot of its tools, for future runs.
@@ -53,6 +60,8 @@ pub enum Capabilities {
     /// Show the latest version, or with NAME:VERSION another.
     Show { name: String },
     /// Start a stdio server, and register its command and tools as a new version.
+    ///
+    /// The options that are not given stay as the latest version has them.
     Register {
         name: Name,
         /// What a run puts before its tools' names [default: NAME__].
@@ -67,6 +76,9 @@ pub enum Capabilities {
         /// For each tool that declares none.
         #[arg(long, value_parser = PERMISSION_POLICIES)]
         permission_policy: Option<String>,
+        /// Keep none of the latest version's options.
+        #[arg(long)]
+        replace: bool,
         #[arg(last = true, required = true, value_name = "SERVER-COMMAND")]
         command: Vec<String>,
     },
@@ -95,9 +107,12 @@ impl Connections {
             Self::List => list(client, "connections", "items").await,
             Self::Show { name } => get(&["connections", name.as_str()]).await,
             Self::Tools { name } => get(&["connections", name.as_str(), "tools"]).await,
-            Self::Set { name, file } => {
-                put(client, "connections", &name, &with_credential(files::read_document(&file)?)?)
-                    .await
+            Self::Set { name, file, replace } => {
+                let connection = with_credential(files::read_document(&file)?)?;
+                if !replace {
+                    replace::check_connection(client, &name, &file, &connection).await?;
+                }
+                put(client, "connections", &name, &connection).await
             }
             Self::Refresh { name } => {
                 post(&["connections", name.as_str(), "tools", "refresh"], Value::Null).await
@@ -157,12 +172,16 @@ impl Capabilities {
                 declarations,
                 trust_read_only_hints,
                 permission_policy,
+                replace,
                 command,
             } => {
+                let latest = replace::current::<CapabilityVersion>(client, "capabilities", &name);
+                let kept = latest.await?.filter(|_| !replace).map(|latest| latest.bundle);
                 let declarations = declarations
                     .as_deref()
                     .map(files::read_document)
                     .transpose()?
+                    .or_else(|| Some(kept.as_ref()?.declarations.clone()))
                     .unwrap_or_default();
                 let (listing, process) =
                     Launch { command: command.clone(), ..Launch::default() }.list().await?;
@@ -171,10 +190,13 @@ impl Capabilities {
                 let new = NewCapability {
                     command,
                     tools,
-                    prefix,
+                    prefix: prefix.or_else(|| Some(kept.as_ref()?.prefix.clone())),
                     declarations,
-                    trust_read_only_hints,
-                    permission_policy: permission_policy.map(|kind| json!({"type": kind})),
+                    trust_read_only_hints: trust_read_only_hints
+                        || kept.as_ref().is_some_and(|kept| kept.trust_read_only_hints),
+                    permission_policy: permission_policy
+                        .map(|kind| json!({"type": kind}))
+                        .or_else(|| Some(json!(kept.as_ref()?.permission_policy?))),
                 };
                 put(client, "capabilities", &name, &new).await
             }

@@ -21,6 +21,7 @@ mod mcp;
 mod offline;
 mod policy;
 mod registry;
+mod replace;
 mod runs;
 mod serve;
 mod settings;

@@ -178,6 +178,9 @@ fn in_words(event: &Value, tools: &mut HashMap<String, String>) -> Option<String
             text("stop_reason")
         ));
     }
+    if text("type") == "run.yolo" {
+        return Some(format!("run.yolo {}{by}", if event["on"] == true { "on" } else { "off" }));
+    }
     let Some(tool) = tools.get(text("tool_call_id")) else {
         let thread = event["thread"].as_str().map_or(String::new(), |name| format!(" in {name}"));
         return Some(format!("{}{thread}{by}", text("type")));

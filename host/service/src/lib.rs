@@ -71,13 +71,14 @@ pub use access::Caller;
 #[doc(hidden)]
 pub use access::Upload;
 pub use admin::{
-    Hold, Member, Named, NewHold, NewMember, NewProfile, NewToken, NewWebhook, Object, Page,
-    Profile, Role, Settings, SettingsChange, Token, TokenCreated, Topic, Webhook, WebhookCreated,
+    Hold, Member, MemberChange, Named, NewHold, NewMember, NewProfile, NewToken, NewWebhook,
+    Object, Page, Profile, Role, Settings, SettingsChange, Token, TokenCreated, Topic, Webhook,
+    WebhookChange, WebhookChanged, WebhookCreated,
 };
 pub use agents::{
     AgentDefinition, AgentReview, AgentRole, AgentView, Applied, ApplyOptions, Definitions, Index,
-    IndexReview, IndexSource, Loop, LoopVersion, MarkReview, NewIndex, PermissionReview, Review,
-    SourceMark, StoredAgent, Yolo, lint,
+    IndexChange, IndexReview, IndexSource, Loop, LoopVersion, MarkReview, NewIndex,
+    PermissionReview, Review, SourceMark, StoredAgent, Yolo, lint,
 };
 pub use approvals::{ApprovalQuery, Card, CardDecided, CardDecision, CardPage, Vote};
 pub use audit::{
@@ -140,7 +141,7 @@ pub use rollout::{
     Activation, Backtest, BacktestReport, BundleDifference, BundleHistory, BundleList, BundleName,
     BundleVersion, ChangeGroup, Disagreement, Expected, Move, MoveKind, Moved, NewBacktest,
     NewRevocation, PolicyChange, RecordedCall, RecordedPage, RecordedQuery, RecordedRun,
-    Revocation, Revoked, ShadowReport, Standing, TrialCall, Tried, Watcher, WatcherState,
+    Revocation, Revoked, ShadowReport, Standing, TrialCall, Tried, Unusable, Watcher, WatcherState,
     WatcherStatus, Writer,
 };
 #[doc(hidden)]

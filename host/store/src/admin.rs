@@ -149,14 +149,9 @@ impl AdminTx {
         if old == new {
             return Ok(());
         }
+        let values = [&old, &new].map(|record| record.as_ref().map(|record| record.value.as_str()));
+        self.add_audit_entry(kind, name, values, by, at_ms).await?;
         let tenant = &self.tenant;
-        let [old_value, new_value] =
-            [&old, &new].map(|record| record.as_ref().map(|record| record.value.as_str()));
-        let event = AuditEvent { tenant, at_ms, by, kind, name, old: old_value, new: new_value };
-        let entry = self
-            .audit
-            .append_audit(&event)
-            .map_err(|error| StoreError::Damaged(error.to_string()))?;
         let change = match new {
             Some(new) => sql(
                 "INSERT INTO objects (tenant, kind, name, value, secret) VALUES (?, ?, ?, ?, ?) \
@@ -168,6 +163,23 @@ impl AdminTx {
                 params![tenant, kind, name],
             ),
         };
+        self.transaction.execute(change).await.map(drop)
+    }
+
+    /// Logs a change, with the old value and the new as JSON. [`AdminTx::set`] does this for an object.
+    pub async fn add_audit_entry(
+        &mut self,
+        kind: &str,
+        name: &str,
+        [old, new]: [Option<&str>; 2],
+        by: &Name,
+        at_ms: u64,
+    ) -> Result<()> {
+        let tenant = &self.tenant;
+        let entry = self
+            .audit
+            .append_audit(&AuditEvent { tenant, at_ms, by, kind, name, old, new })
+            .map_err(|error| StoreError::Damaged(error.to_string()))?;
         let (seq, hash) = (entry.seq, entry.hash.as_bytes());
         let log = sql(
             "INSERT INTO audit (tenant, seq, hash, body) VALUES (?, ?, ?, ?)",
@@ -177,7 +189,7 @@ impl AdminTx {
             "UPDATE tenants SET audit_seq = ?, audit_head = ? WHERE name = ?",
             params![seq, hash, tenant],
         );
-        for statement in [change, log, advance] {
+        for statement in [log, advance] {
             self.transaction.execute(statement).await?;
         }
         Ok(())

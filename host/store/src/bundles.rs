@@ -10,6 +10,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct BundleRecord {
     pub bundle: BundleRef,
+    /// Of its first push, like `pushed_by`.
     pub pushed_at_ms: u64,
     pub pushed_by: Name,
     /// How often its name had moved when it was last pushed.
@@ -165,21 +166,37 @@ impl Store {
         self.database.fetch_all(select, read_held_run).await
     }
 
-    /// The runs from number `from` on that hold any version of a name.
+    /// The runs from number `from` on that hold any version of a name, and have an event at `since_ms` or later.
     pub async fn runs_holding(
         &self,
         tenant: &Name,
         name: &Name,
-        from: u64,
+        mut from: u64,
         since_ms: u64,
         limit: u64,
     ) -> Result<Vec<HeldRun>> {
-        let select = sql(
-            "SELECT number, id FROM run_bundles AS held CROSS JOIN runs \
-             WHERE held.tenant = ? AND name = ? AND run >= ? AND number = run AND created_at_ms >= ? ORDER BY run LIMIT ?",
-            params![tenant, name, from, since_ms, limit],
-        );
-        let mut runs = self.database.fetch_all(select, read_held_run).await?;
+        #[derive(serde::Deserialize)]
+        struct Timed {
+            at_ms: u64,
+        }
+        let mut runs = Vec::new();
+        while (runs.len() as u64) < limit {
+            // Only an event's body has its time.
+            let select = sql(
+                "SELECT number, id, (SELECT body FROM events WHERE events.run = number \
+                 AND events.seq = (SELECT seq FROM run_state WHERE run_state.run = number)) \
+                 FROM run_bundles AS held CROSS JOIN runs \
+                 WHERE held.tenant = ? AND name = ? AND held.run >= ? AND number = held.run ORDER BY held.run LIMIT ?",
+                params![tenant, name, from, limit],
+            );
+            let read = |row: &mut Row| Ok((read_held_run(row)?, row.json::<Timed>()?.at_ms));
+            let batch = self.database.fetch_all(select, read).await?;
+            let Some((last, _)) = batch.last() else { break };
+            from = last.number + 1;
+            runs.extend(
+                batch.into_iter().filter(|(_, at_ms)| *at_ms >= since_ms).map(|(run, _)| run),
+            );
+        }
         runs.dedup_by_key(|run| run.number);
         Ok(runs)
     }
@@ -220,13 +237,12 @@ impl AdminTx {
         rows.first_mut().map(read_bundle).transpose()
     }
 
-    /// It never lifts a revocation.
+    /// It never lifts a revocation, or changes who pushed the bundle first and when.
     pub async fn put_bundle(&mut self, record: &BundleRecord) -> Result<()> {
         let upsert = sql(
             "INSERT INTO bundles (tenant, name, digest, pushed_at_ms, pushed_by, pushed_over, signatures, tests) \
              VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (tenant, digest) DO UPDATE SET \
-             pushed_at_ms = excluded.pushed_at_ms, pushed_by = excluded.pushed_by, pushed_over = excluded.pushed_over, \
-             signatures = excluded.signatures, tests = excluded.tests",
+             pushed_over = excluded.pushed_over, signatures = excluded.signatures, tests = excluded.tests",
             params![
                 &self.tenant,
                 &record.bundle.name,

@@ -132,15 +132,18 @@ async fn active(client: &Client, only: Option<Name>, at_ms: Option<u64>) -> Resu
     if bundles.is_empty() {
         terminal::report("note", "nothing was active then");
     }
-    bundles.iter().try_for_each(|active @ ActiveAt { name, since, .. }| match client.json {
-        true => terminal::json(active),
-        false => terminal::line(format_args!(
-            "{}  {name}  since {}, {} by {}",
-            since.digest,
-            time::shown(since.at_ms),
-            since.kind,
-            since.by
-        )),
+    bundles.iter().try_for_each(|active @ ActiveAt { name, since, unusable, .. }| {
+        match client.json {
+            true => terminal::json(active),
+            false => terminal::line(format_args!(
+                "{}  {name}  since {}, {} by {}{}",
+                since.digest,
+                time::shown(since.at_ms),
+                since.kind,
+                since.by,
+                unusable.map(|why| format!("; not in use: {why}")).unwrap_or_default()
+            )),
+        }
     })
 }
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use lockgate_gate::{Digest, Name};
-use lockgate_service::{BundleHistory, BundleList, WatcherStatus};
+use lockgate_service::{BundleHistory, BundleList, Unusable, WatcherStatus};
 use reqwest::StatusCode;
 use serde::Serialize;
 
@@ -19,6 +19,7 @@ const MOVES_SHOWN: usize = 10;
 struct Listed<'a> {
     #[serde(flatten)]
     history: &'a BundleHistory,
+    unusable: Option<Unusable>,
     watchers: Vec<&'a WatcherStatus>,
 }
 
@@ -39,7 +40,8 @@ pub async fn run(reach: &Reach, only: Option<Name>) -> Result<()> {
                     }) =>
             {
                 let line = |each: &lockgate_service::BundleName| {
-                    format!("{}  {}", each.name, lockgate_service::Expected(each.digest))
+                    let digest = lockgate_service::Expected(each.digest);
+                    format!("{}  {digest}{}", each.name, warning(each.unusable))
                 };
                 return all.bundles.iter().try_for_each(|each| reach.print(each, [line(each)]));
             }
@@ -47,7 +49,10 @@ pub async fn run(reach: &Reach, only: Option<Name>) -> Result<()> {
         };
         let watchers =
             all.watchers.iter().filter(|watcher| watcher.name.as_ref() == Some(&name)).collect();
-        let listed = Listed { history: &history, watchers };
+        let same =
+            all.bundles.iter().find(|each| each.name == name && each.digest == history.digest);
+        let listed =
+            Listed { history: &history, unusable: same.and_then(|each| each.unusable), watchers };
         reach.print(
             &listed,
             lines(&listed, if only.is_some() { usize::MAX } else { MOVES_SHOWN }),
@@ -69,10 +74,16 @@ async fn history(client: &Client, name: &Name, is_whole: bool) -> Result<BundleH
     Ok(history)
 }
 
-fn lines(Listed { history, watchers }: &Listed<'_>, moves_max: usize) -> Vec<String> {
+fn warning(unusable: Option<Unusable>) -> String {
+    unusable.map(|why| format!("  {why}, so new runs are refused")).unwrap_or_default()
+}
+
+fn lines(Listed { history, unusable, watchers }: &Listed<'_>, moves_max: usize) -> Vec<String> {
     let name = &history.name;
     let mut lines = vec![match history.digest.zip(history.writer.as_ref()) {
-        Some((digest, writer)) => format!("{name}  {digest}  written by {writer}"),
+        Some((digest, writer)) => {
+            format!("{name}  {digest}  written by {writer}{}", warning(*unusable))
+        }
         None => format!("{name}  not active"),
     }];
     for watcher in watchers.iter().filter(|watcher| watcher.detail.is_some()) {

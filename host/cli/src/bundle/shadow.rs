@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use lockgate_gate::Name;
 use lockgate_service::{ChangeExample, Changes, ShadowReport};
+use reqwest::StatusCode;
 use serde_json::json;
 
 use super::{
@@ -12,12 +13,17 @@ use super::{
     location::{self, Reach},
     transfer,
 };
-use crate::time;
+use crate::{Failed, client, time};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Start a candidate, in place of any earlier one and its record. It is pushed if need be.
-    Start { bundle: PathBuf },
+    /// Start a candidate, in place of a stopped one and its record. It is pushed if need be.
+    Start {
+        bundle: PathBuf,
+        /// Also take the place of one that is running, and drop its record.
+        #[arg(long)]
+        replace: bool,
+    },
     /// Show where a name's candidate has disagreed.
     Report { name: Name },
     /// Stop a name's candidate. Its record stays.
@@ -28,17 +34,27 @@ impl Command {
     pub async fn run(self, reach: &Reach) -> Result<()> {
         let client = reach.client()?;
         let mut report: ShadowReport = match self {
-            Self::Start { bundle } => {
+            Self::Start { bundle, replace } => {
                 let candidate = match location::on_server(&bundle).filter(|_| !bundle.exists()) {
                     Some(_) => reach.reference(&bundle).await?,
                     None => transfer::upload(&client, &reach.package(&bundle).await?).await?,
                 };
-                client
-                    .put(
-                        &["bundles", candidate.name.as_str(), "shadow"],
-                        &json!({"digest": candidate.digest}),
-                    )
-                    .await?
+                let path = ["bundles", candidate.name.as_str(), "shadow"];
+                let running = match client.get::<ShadowReport>(&path, &[]).await {
+                    Err(error) if client::status(&error) == Some(StatusCode::NOT_FOUND) => None,
+                    earlier => Some(earlier?).filter(|earlier| earlier.running && !replace),
+                };
+                match running {
+                    None => client.put(&path, &json!({"digest": candidate.digest})).await?,
+                    Some(same) if same.candidate == candidate => same,
+                    Some(other) => {
+                        return Err(Failed(format!(
+                            "{} runs in shadow of `{}`; to drop it and its record, add --replace",
+                            other.candidate.digest, candidate.name
+                        ))
+                        .into());
+                    }
+                }
             }
             Self::Report { name } => client.get(&["bundles", name.as_str(), "shadow"], &[]).await?,
             Self::Stop { name } => client.delete(&["bundles", name.as_str(), "shadow"]).await?,

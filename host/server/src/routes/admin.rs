@@ -7,8 +7,9 @@ use axum::{
 };
 use lockgate_gate::Name;
 use lockgate_service::{
-    Hold, Lockgate, Member, Named, NewHold, NewMember, NewProfile, NewToken, NewWebhook, Page,
-    Profile, Settings, SettingsChange, Token, TokenCreated, Upload, Webhook, WebhookCreated,
+    Hold, Lockgate, Member, MemberChange, Named, NewHold, NewMember, NewProfile, NewToken,
+    NewWebhook, Page, Profile, Settings, SettingsChange, Token, TokenCreated, Upload, Webhook,
+    WebhookChange, WebhookChanged, WebhookCreated,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -41,13 +42,13 @@ pub fn routes() -> OpenApiRouter<Lockgate> {
         .routes(routes!(list_tenants, create_tenant))
         .routes(routes!(get_settings, change_settings))
         .routes(routes!(list_members))
-        .routes(routes!(put_member, remove_member))
+        .routes(routes!(put_member, change_member, remove_member))
         .routes(routes!(list_tokens, create_token))
         .routes(routes!(revoke_token))
         .routes(routes!(list_profiles))
         .routes(routes!(put_profile, remove_profile))
         .routes(routes!(list_webhooks))
-        .routes(routes!(put_webhook, remove_webhook))
+        .routes(routes!(put_webhook, change_webhook, remove_webhook))
         .routes(routes!(list_holds))
         .routes(routes!(put_hold, release_hold))
 }
@@ -99,7 +100,7 @@ async fn list_members(
     Ok(Json(gate.list(&caller, after.as_ref()).await?))
 }
 
-/// Add a member, or replace their roles and groups.
+/// Add a member, or replace all that is set for them.
 #[utoipa::path(put, path = "/v1/members/{name}", tag = "admin", request_body = NewMember, params(("name" = String, Path)),
     responses((status = OK, body = Named<Member>)))]
 async fn put_member(
@@ -109,6 +110,18 @@ async fn put_member(
     Body(new): Body<NewMember>,
 ) -> Answer<Named<Member>> {
     Ok(Json(gate.put_member(&caller, &name, new).await?))
+}
+
+/// Add a member, or change the fields that are given and keep the rest.
+#[utoipa::path(patch, path = "/v1/members/{name}", tag = "admin", request_body = MemberChange, params(("name" = String, Path)),
+    responses((status = OK, body = Named<Member>)))]
+async fn change_member(
+    State(gate): State<Lockgate>,
+    Bearer(caller): Bearer,
+    Path(name): Path<Name>,
+    Body(change): Body<MemberChange>,
+) -> Answer<Named<Member>> {
+    Ok(Json(gate.change_member(&caller, &name, change).await?))
 }
 
 /// Remove a member, which ends their tokens.
@@ -211,6 +224,18 @@ async fn put_webhook(
     Body(new): Body<NewWebhook>,
 ) -> Answer<WebhookCreated> {
     Ok(Json(gate.put_webhook(&caller, &name, new).await?))
+}
+
+/// Add a webhook, or change the fields that are given and keep the rest, its secret included.
+#[utoipa::path(patch, path = "/v1/webhooks/{name}", tag = "admin", request_body = WebhookChange, params(("name" = String, Path)),
+    responses((status = OK, body = WebhookChanged)))]
+async fn change_webhook(
+    State(gate): State<Lockgate>,
+    Bearer(caller): Bearer,
+    Path(name): Path<Name>,
+    Body(change): Body<WebhookChange>,
+) -> Answer<WebhookChanged> {
+    Ok(Json(gate.change_webhook(&caller, &name, change).await?))
 }
 
 /// Remove a webhook.

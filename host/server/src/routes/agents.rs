@@ -6,8 +6,8 @@ use axum::{
 };
 use lockgate_gate::{Name, RunId, permissions::LoopRef};
 use lockgate_service::{
-    AgentRole, AgentView, Applied, ApplyOptions, Definitions, Index, Lockgate, Loop, LoopVersion,
-    Named, NewIndex, Page, Review, StoredAgent, Upload, Yolo,
+    AgentRole, AgentView, Applied, ApplyOptions, Definitions, Index, IndexChange, Lockgate, Loop,
+    LoopVersion, Named, NewIndex, Page, Review, StoredAgent, Upload, Yolo,
 };
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -22,6 +22,8 @@ struct PublishedLoop {
     reference: LoopRef,
     #[serde(flatten)]
     version: LoopVersion,
+    /// The review that it was published with. `review` leaves out the trust that has been withdrawn since.
+    published_review: Review,
 }
 
 pub fn routes() -> OpenApiRouter<Lockgate> {
@@ -35,7 +37,7 @@ pub fn routes() -> OpenApiRouter<Lockgate> {
         .routes(routes!(list_loops))
         .routes(routes!(get_loop, remove_loop))
         .routes(routes!(list_indexes))
-        .routes(routes!(put_index, remove_index))
+        .routes(routes!(put_index, change_index, remove_index))
         .routes(routes!(get_run_agent))
         .routes(routes!(set_yolo))
 }
@@ -114,15 +116,17 @@ async fn list_loops(
     Ok(Json(gate.definitions(&caller, after.as_ref()).await?))
 }
 
-/// Its latest version, or with `NAME:VERSION` another, and the review that it was published with.
+/// Its latest version, or with `NAME:VERSION` another, and its review as its indexes stand now.
 #[utoipa::path(get, path = "/v1/loops/{name}", tag = "agents", params(("name" = String, Path)), responses((status = OK, body = PublishedLoop)))]
 async fn get_loop(
     State(gate): State<Lockgate>,
     Bearer(caller): Bearer,
     Path(wanted): Path<String>,
 ) -> Answer<PublishedLoop> {
-    let (reference, version) = gate.loop_version(&caller, &wanted).await?;
-    Ok(Json(PublishedLoop { reference, version }))
+    let (reference, mut version) = gate.loop_version(&caller, &wanted).await?;
+    let current = gate.loop_review(&caller, &version).await?;
+    let published_review = std::mem::replace(&mut version.review, current);
+    Ok(Json(PublishedLoop { reference, version, published_review }))
 }
 
 /// Remove all its versions. Its live runs go on.
@@ -145,7 +149,7 @@ async fn list_indexes(
     Ok(Json(gate.definitions(&caller, after.as_ref()).await?))
 }
 
-/// Mark an index. Trusting counts from the next publish, and distrusting at once.
+/// Set all of an index's marks. Trusting counts from the next publish, and distrusting at once.
 #[utoipa::path(put, path = "/v1/indexes/{name}", tag = "agents", request_body = NewIndex, params(("name" = String, Path)),
     responses((status = OK, body = Named<Index>)))]
 async fn put_index(
@@ -155,6 +159,18 @@ async fn put_index(
     Body(new): Body<NewIndex>,
 ) -> Answer<Named<Index>> {
     Ok(Json(gate.put_index(&caller, &name, new).await?))
+}
+
+/// Mark an index, or change the marks that are given and keep the rest.
+#[utoipa::path(patch, path = "/v1/indexes/{name}", tag = "agents", request_body = IndexChange, params(("name" = String, Path)),
+    responses((status = OK, body = Named<Index>)))]
+async fn change_index(
+    State(gate): State<Lockgate>,
+    Bearer(caller): Bearer,
+    Path(name): Path<Name>,
+    Body(change): Body<IndexChange>,
+) -> Answer<Named<Index>> {
+    Ok(Json(gate.change_index(&caller, &name, change).await?))
 }
 
 /// Remove an index's marks, which leaves it private and untrusted.

@@ -6,7 +6,7 @@ use lockgate_gate::{Digest, Name};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Named, Object, Profile};
+use super::{Named, Object, Profile, given};
 use crate::{
     Caller, Error, Lockgate, Result,
     access::{ADMIN, ITSELF},
@@ -45,6 +45,28 @@ pub struct NewMember {
     pub bundles: Option<BTreeSet<Name>>,
     /// Who they are to the server's OpenID Connect provider: their email address, or their `sub`.
     pub oidc: Option<String>,
+}
+
+/// A field that is absent stays as it is.
+#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct MemberChange {
+    /// A new member needs these.
+    #[serde(deserialize_with = "given")]
+    #[schema(nullable = false)]
+    pub roles: Option<BTreeSet<Role>>,
+    #[serde(deserialize_with = "given")]
+    #[schema(nullable = false)]
+    pub groups: Option<BTreeSet<Name>>,
+    /// Null lets them publish any name.
+    #[serde(deserialize_with = "given")]
+    #[schema(value_type = Option<BTreeSet<Name>>)]
+    pub bundles: Option<Option<BTreeSet<Name>>>,
+    /// Null ends their signing in through the provider.
+    #[serde(deserialize_with = "given")]
+    #[schema(value_type = Option<String>)]
+    pub oidc: Option<Option<String>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -125,6 +147,22 @@ impl Lockgate {
         name: &Name,
         new: NewMember,
     ) -> Result<Named<Member>> {
+        let whole = MemberChange {
+            roles: Some(new.roles),
+            groups: Some(new.groups),
+            bundles: Some(new.bundles),
+            oidc: Some(new.oidc),
+        };
+        self.change_member(caller, name, whole).await
+    }
+
+    /// Adds a member, or changes what is given and keeps the rest. Their tokens follow at once.
+    pub async fn change_member(
+        &self,
+        caller: &Caller,
+        name: &Name,
+        change: MemberChange,
+    ) -> Result<Named<Member>> {
         let mut edit = self.edit(caller).await?;
         if name.as_str().eq_ignore_ascii_case(ADMIN) {
             return Err(Error::invalid("name", "`admin` stands for the admin token on the record"));
@@ -135,25 +173,33 @@ impl Lockgate {
                 "`watcher` and `lockgate` stand for the server on the record",
             ));
         }
-        if let Some(identity) = &new.oidc {
+        if let Some(Some(identity)) = &change.oidc {
             check_identity(identity, name, &edit.tx.objects(Member::KIND).await?)?;
         }
-        let id = match edit.get::<Member>(name).await? {
-            Some(earlier) => earlier.id,
-            None => new_name(edit.now_ms)?,
-        };
-        edit.put(
-            name,
-            Member {
-                id,
-                roles: new.roles,
-                groups: new.groups,
-                bundles: new.bundles,
-                oidc: new.oidc,
+        let current = match edit.get::<Member>(name).await? {
+            Some(current) => current,
+            None if change.roles.is_none() => {
+                return Err(Error::invalid(
+                    "roles",
+                    format!("`{name}` is no member yet, so give a role"),
+                ));
+            }
+            None => Member {
+                id: new_name(edit.now_ms)?,
+                roles: BTreeSet::new(),
+                groups: BTreeSet::new(),
+                bundles: None,
+                oidc: None,
             },
-            None,
-        )
-        .await
+        };
+        let member = Member {
+            id: current.id,
+            roles: change.roles.unwrap_or(current.roles),
+            groups: change.groups.unwrap_or(current.groups),
+            bundles: change.bundles.unwrap_or(current.bundles),
+            oidc: change.oidc.unwrap_or(current.oidc),
+        };
+        edit.put(name, member, None).await
     }
 
     /// Their tokens stop working at once.

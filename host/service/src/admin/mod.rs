@@ -11,12 +11,12 @@ use lockgate_gate::Name;
 use lockgate_ledger::Entry;
 use lockgate_store::{AdminTx, ObjectRecord};
 pub(crate) use members::new_name;
-pub use members::{Member, NewMember, NewToken, Role, Token, TokenCreated};
+pub use members::{Member, MemberChange, NewMember, NewToken, Role, Token, TokenCreated};
 pub use profiles::{NewProfile, Profile};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 pub use tenants::{Settings, SettingsChange};
 use utoipa::ToSchema;
-pub use webhooks::{NewWebhook, Topic, Webhook, WebhookCreated};
+pub use webhooks::{NewWebhook, Topic, Webhook, WebhookChange, WebhookChanged, WebhookCreated};
 
 use crate::{Caller, EVENTS_IN_A_PAGE_MAX, Error, Lockgate, Result, access::Action};
 
@@ -49,6 +49,13 @@ pub struct Page<T> {
     pub items: Vec<Named<T>>,
     /// Null on the last page.
     pub next: Option<Name>,
+}
+
+/// Reads a field that is there, so that one which is absent can be told from one which is null.
+pub(crate) fn given<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    field: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(field).map(Some)
 }
 
 /// One owner's change to their tenant, in progress.

@@ -18,6 +18,18 @@ pub struct NewWebhook {
     pub topic: Topic,
 }
 
+/// A field that is absent stays as it is.
+#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct WebhookChange {
+    /// A new webhook needs one.
+    pub url: Option<String>,
+    pub topic: Option<Topic>,
+    /// Gives it a new secret. The old one stops working at once.
+    pub rotate_secret: bool,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -44,6 +56,17 @@ pub struct WebhookCreated {
     pub url: String,
     /// `whsec_` and base64, as Standard Webhooks libraries take it. Shown only here.
     pub secret: String,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+#[non_exhaustive]
+pub struct WebhookChanged {
+    pub name: Name,
+    /// Null unless it was given.
+    pub url: Option<String>,
+    pub topic: Topic,
+    /// Null unless it is new. Shown only here.
+    pub secret: Option<String>,
 }
 
 impl Object for Webhook {
@@ -90,29 +113,49 @@ impl Lockgate {
         name: &Name,
         new: NewWebhook,
     ) -> Result<WebhookCreated> {
-        caller.may(Action::Administer)?;
-        let url = self
+        let whole = WebhookChange {
+            url: Some(new.url.clone()),
+            topic: Some(new.topic),
+            rotate_secret: true,
+        };
+        let secret = self.change_webhook(caller, name, whole).await?.secret;
+        let secret = secret.ok_or_else(|| Error::damaged("a new webhook has no secret"))?;
+        Ok(WebhookCreated { name: name.clone(), url: new.url, secret })
+    }
+
+    /// Adds a webhook, or changes what is given and keeps the rest, its secret included.
+    pub async fn change_webhook(
+        &self,
+        caller: &Caller,
+        name: &Name,
+        change: WebhookChange,
+    ) -> Result<WebhookChanged> {
+        let (tenant, mut edit) = (&caller.tenant, self.edit(caller).await?);
+        let row = edit.tx.object(Webhook::KIND, name.as_str()).await?;
+        let current = row.as_ref().map(|row| Webhook::read(&row.value)).transpose()?;
+        let (key, url) = row.map(|row| self.webhook_secret(tenant, name, row)).transpose()?.unzip();
+        let url = change.url.clone().or(url).ok_or_else(|| {
+            Error::invalid("url", format!("there is no webhook `{name}` yet, so give its URL"))
+        })?;
+        let checked = self
             .leave_for_webhooks()
-            .checked_url(&new.url)
+            .checked_url(&url)
             .map_err(|why| Error::invalid("url", why))?;
-        let secret: [u8; Webhook::KEY_BYTES] = rand::random();
-        let sealed = self.0.keys.seal(
-            &Webhook::place(&caller.tenant, name),
-            &[&secret[..], new.url.as_bytes()].concat(),
-        )?;
-        self.edit(caller)
-            .await?
-            .put(
-                name,
-                Webhook { origin: url.origin().ascii_serialization(), topic: new.topic },
-                Some(sealed),
-            )
-            .await?;
-        Ok(WebhookCreated {
-            name: name.clone(),
-            url: new.url,
-            secret: format!("whsec_{}", BASE64_STANDARD.encode(secret)),
-        })
+        let topic = change.topic.or(current.map(|current| current.topic)).unwrap_or_default();
+        let (key, secret) = match key.filter(|_| !change.rotate_secret) {
+            Some(kept) => (kept, None),
+            None => {
+                let key: [u8; Webhook::KEY_BYTES] = rand::random();
+                (key.to_vec(), Some(format!("whsec_{}", BASE64_STANDARD.encode(key))))
+            }
+        };
+        let sealed = self
+            .0
+            .keys
+            .seal(&Webhook::place(tenant, name), &[&key[..], url.as_bytes()].concat())?;
+        let origin = checked.origin().ascii_serialization();
+        edit.put(name, Webhook { origin, topic }, Some(sealed)).await?;
+        Ok(WebhookChanged { name: name.clone(), url: change.url, topic, secret })
     }
 
     /// What it was still owed is dropped.

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Caller, Lockgate, Named, Object, Result,
-    admin::new_name,
+    Caller, Error, Lockgate, Named, Object, Result,
+    admin::{given, new_name},
     watched::{Seen, key},
 };
 
@@ -23,7 +23,7 @@ pub enum IndexSource {
     Connection,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct NewIndex {
@@ -31,6 +31,21 @@ pub struct NewIndex {
     /// Whether a crawl signs in.
     pub login: bool,
     pub trusted: bool,
+}
+
+/// A field that is absent stays as it is.
+#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct IndexChange {
+    pub source: Option<IndexSource>,
+    pub login: Option<bool>,
+    /// It must be given with another `source` for an index that is trusted.
+    pub trusted: Option<bool>,
+    /// The marks that the caller saw, or null if they saw no such index. With others, nothing changes.
+    #[serde(deserialize_with = "given")]
+    #[schema(value_type = Option<NewIndex>)]
+    pub expect: Option<Option<NewIndex>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -63,6 +78,10 @@ impl NewIndex {
 }
 
 impl Index {
+    fn as_set(&self) -> NewIndex {
+        NewIndex { source: self.source, login: self.login, trusted: self.trusted }
+    }
+
     pub(super) fn marks(&self) -> IndexMarks {
         IndexMarks { trust: self.trust_id.clone(), public: self.public }
     }
@@ -92,9 +111,46 @@ impl Lockgate {
         name: &Name,
         new: NewIndex,
     ) -> Result<Named<Index>> {
+        let whole = IndexChange {
+            source: Some(new.source),
+            login: Some(new.login),
+            trusted: Some(new.trusted),
+            expect: None,
+        };
+        self.change_index(caller, name, whole).await
+    }
+
+    /// As [`Lockgate::put_index`], but it keeps the marks that are not given.
+    pub async fn change_index(
+        &self,
+        caller: &Caller,
+        name: &Name,
+        change: IndexChange,
+    ) -> Result<Named<Index>> {
         let mut edit = self.edit(caller).await?;
-        let earlier = edit.get::<Index>(name).await?.filter(|earlier| earlier.source == new.source);
+        let earlier = edit.get::<Index>(name).await?;
+        let current = earlier.as_ref().map(Index::as_set);
+        match change.expect {
+            Some(None) if current.is_some() => {
+                return Err(Error::Conflict(format!("there is an index named `{name}` already")));
+            }
+            Some(expected) if expected != current => return Err(Error::Changed("index")),
+            _ => {}
+        }
+        let current = current.unwrap_or_default();
+        let new = NewIndex {
+            source: change.source.unwrap_or(current.source),
+            login: change.login.unwrap_or(current.login),
+            trusted: change.trusted.unwrap_or(current.trusted),
+        };
+        // Neither is safe to assume: the trust was for other documents, and nobody asked to withdraw it.
+        if current.trusted && new.source != current.source && change.trusted.is_none() {
+            return Err(Error::Conflict(format!(
+                "`{name}` is trusted: say whether its new source is too (--trusted or --untrusted)"
+            )));
+        }
         let trust_id = earlier
+            .filter(|earlier| earlier.source == new.source)
             .and_then(|earlier| earlier.trust_id)
             .map_or_else(|| new_name(edit.now_ms), Ok)?;
         let index = Index {

@@ -1,9 +1,9 @@
 //! Stores definitions: a loop as a new version that never changes, or else the tenant's roles and agents.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use lockgate_gate::{
-    Digest, Name, RunId,
+    Digest, Name, RunId, ToolSet,
     permissions::{Answerer, Bounds, LoopRef, LoopTerms},
 };
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,8 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{
     AgentDefinition, AgentRole, Definitions, Index, Review,
-    resolve::{Resolved, Surroundings},
+    replace::Replaced,
+    resolve::{Resolved, Surroundings, catalogue},
 };
 use crate::{
     Caller, Error, Lockgate, Named, Object, Page, Result, Webhook, access::Action,
@@ -28,6 +29,8 @@ pub struct ApplyOptions {
     pub dry_run: bool,
     /// The run whose agent wrote the file. Such a file cannot make any output trusted.
     pub proposed_by: Option<RunId>,
+    /// The `review_digest` of a dry run. If the review would now differ, nothing is stored.
+    pub expect: Option<Digest>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -35,7 +38,13 @@ pub struct ApplyOptions {
 pub struct Applied {
     /// Null for a dry run, or a file with no loop.
     pub published: Option<LoopRef>,
+    /// Of the file's agents, and then of `other_agents`. Its warnings say what is replaced.
     pub review: Review,
+    /// The tenant's agents that are not in the file, but whose role it changes.
+    #[serde(default)]
+    pub other_agents: Vec<Name>,
+    /// Stands for the review and for all that the file replaces. See `expect`.
+    pub review_digest: Option<Digest>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -55,7 +64,7 @@ pub struct LoopVersion {
 }
 
 /// An agent for console runs. Each run takes its role as that is then.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct StoredAgent {
     pub agent: AgentDefinition,
@@ -80,6 +89,8 @@ impl Lockgate {
         options: ApplyOptions,
     ) -> Result<Applied> {
         let (tenant, by) = (&caller.tenant, caller.may(Action::Publish)?);
+        // First, so that storing notices any change that comes after the checks below.
+        let replaced = Replaced::read(&mut self.edit_as(tenant, by).await?, &definitions).await?;
         let surroundings = self.surroundings(tenant, &definitions).await?;
         if !options.dry_run {
             may_store(caller, &definitions, &surroundings)?;
@@ -96,15 +107,40 @@ impl Lockgate {
                 .ok_or(Error::NotFound("run"))?;
             review.problems.extend(self.newly_trusted(tenant, &definitions).await?);
         }
+        let stored_agents = as_stored(&definitions, &agents);
+        if review.problems.is_empty() {
+            review.warnings.extend(replaced.warnings(&definitions, &stored_agents));
+            self.review_other_agents(tenant, &definitions, &replaced, &mut review).await?;
+        }
+        let latest = match &definitions.workflow {
+            Some(workflow) => self.object::<Loop>(tenant, &workflow.name).await?,
+            None => None,
+        };
+        let shown = serde_json::to_vec(&(&review, &replaced, &latest)).map_err(Error::damaged)?;
+        let review_digest = Some(Digest::of(shown));
+        let other_agents = replaced.others.keys().cloned().collect();
         if options.dry_run {
-            return Ok(Applied { published: None, review });
+            return Ok(Applied { published: None, review, other_agents, review_digest });
+        }
+        if options.expect.is_some() && options.expect != review_digest {
+            return Err(changed_since_review());
         }
         if !review.problems.is_empty() {
             return Err(Error::Invalid(review.problems.join("\n")));
         }
         let Some(name) = definitions.workflow.as_ref().map(|workflow| workflow.name.clone()) else {
-            self.store_for_tenant(tenant, by, definitions, &agents).await?;
-            return Ok(Applied { published: None, review });
+            let mut edit = self.edit_as(tenant, by).await?;
+            if Replaced::read(&mut edit, &definitions).await? != replaced {
+                return Err(changed_since_review());
+            }
+            for (name, role) in &definitions.roles {
+                edit.set(name, Some(role), None).await?;
+            }
+            for (name, agent) in &stored_agents {
+                edit.set(name, Some(agent), None).await?;
+            }
+            edit.tx.commit().await?;
+            return Ok(Applied { published: None, review, other_agents, review_digest });
         };
         let version = LoopVersion { definitions, agents, review, proposed_by: options.proposed_by };
         let bytes = serde_json::to_vec(&version).map_err(Error::damaged)?;
@@ -117,6 +153,8 @@ impl Lockgate {
         Ok(Applied {
             published: Some(LoopRef { name, version: number, digest }),
             review: version.review,
+            other_agents,
+            review_digest,
         })
     }
 
@@ -140,6 +178,35 @@ impl Lockgate {
     ) -> Result<(LoopRef, LoopVersion)> {
         caller.may(Action::ReadDefinitions)?;
         self.find_loop(&caller.tenant, wanted).await
+    }
+
+    /// The review of a published version, without the marks that its indexes have lost since.
+    pub async fn loop_review(&self, caller: &Caller, version: &LoopVersion) -> Result<Review> {
+        caller.may(Action::ReadDefinitions)?;
+        let now = self.surroundings(&caller.tenant, &version.definitions).await?.indexes;
+        let (mut agents, mut lost) = (version.agents.clone(), BTreeSet::new());
+        for bounds in agents.values_mut() {
+            let indexes = bounds.indexes_as_of(&now);
+            for ((name, then), now) in bounds.indexes.iter().zip(indexes.values()) {
+                for (has_changed, was) in
+                    [(then.trust != now.trust, "trusted"), (then.public != now.public, "public")]
+                {
+                    lost.extend(has_changed.then(|| format!(
+                        "the index `{name}` was {was} when this version was published, and that has been withdrawn"
+                    )));
+                }
+            }
+            bounds.indexes = indexes;
+        }
+        if lost.is_empty() {
+            return Ok(version.review.clone());
+        }
+        let (tools, limits) =
+            (catalogue(&version.definitions.tools), self.limits().for_any_count_of_tools());
+        let tools = tokio::task::spawn_blocking(move || ToolSet::parse(&tools, &limits)).await?;
+        let mut review = Resolved { tools: tools.map_err(Error::damaged)?, agents }.review();
+        review.warnings.extend(lost);
+        Ok(review)
     }
 
     /// Published versions and live runs keep it.
@@ -175,14 +242,11 @@ impl Lockgate {
         let mut found = Surroundings::default();
         let roles =
             definitions.agents.values().map(|agent| &agent.role).chain(definitions.roles.keys());
-        for name in roles.collect::<std::collections::BTreeSet<_>>() {
+        for name in roles.collect::<BTreeSet<_>>() {
             found.roles.extend(self.object(tenant, name).await?.map(|role| (name.clone(), role)));
         }
-        for name in definitions
-            .agents
-            .values()
-            .flat_map(|agent| &agent.indexes)
-            .collect::<std::collections::BTreeSet<_>>()
+        for name in
+            definitions.agents.values().flat_map(|agent| &agent.indexes).collect::<BTreeSet<_>>()
         {
             found.indexes.extend(
                 self.object::<Index>(tenant, name)
@@ -202,30 +266,35 @@ impl Lockgate {
         Ok(tokio::task::spawn_blocking(move || definitions.resolve(&surroundings, &limits)).await?)
     }
 
-    async fn store_for_tenant(
+    /// Adds each agent that the file changes without naming it, as it would be afterwards.
+    async fn review_other_agents(
         &self,
         tenant: &Name,
-        by: &Name,
-        definitions: Definitions,
-        bounds: &BTreeMap<Name, Bounds>,
+        file: &Definitions,
+        replaced: &Replaced,
+        review: &mut Review,
     ) -> Result<()> {
-        let mut edit = self.edit_as(tenant, by).await?;
-        for (name, role) in &definitions.roles {
-            edit.set(name, Some(role), None).await?;
+        for (name, StoredAgent { agent, own_tools }) in &replaced.others {
+            let role = file.roles.get_key_value(&agent.role);
+            let alone = Definitions {
+                agents: [(name.clone(), agent.clone())].into(),
+                roles: role.map(|(name, role)| (name.clone(), role.clone())).into_iter().collect(),
+                tools: own_tools.clone(),
+                ..Definitions::default()
+            };
+            let surroundings = self.surroundings(tenant, &alone).await?;
+            match self.resolved(alone, surroundings).await? {
+                Ok(resolved) => {
+                    let Review { agents, mut indexes, .. } = resolved.review();
+                    indexes.retain(|new| review.indexes.iter().all(|old| old.name != new.name));
+                    review.agents.extend(agents);
+                    review.indexes.extend(indexes);
+                }
+                // They are that agent's own, so they do not keep the file from being stored.
+                Err(problems) => review.warnings.extend(problems),
+            }
         }
-        for ((name, agent), bounds) in definitions.agents.into_iter().zip(bounds.values()) {
-            let own_tools = definitions
-                .tools
-                .iter()
-                .filter(|tool| bounds.lists(tool["name"].as_str().unwrap_or_default()));
-            edit.set(
-                &name,
-                Some(&StoredAgent { agent, own_tools: own_tools.cloned().collect() }),
-                None,
-            )
-            .await?;
-        }
-        Ok(edit.tx.commit().await?)
+        Ok(())
     }
 
     async fn missing_webhooks(
@@ -305,6 +374,27 @@ impl Lockgate {
             .chain(sources.map(|path| format!("the source {path:?}")));
         Ok(all.map(|what| format!("a version that an agent proposes cannot make any output trusted, as it would that of {what}")).collect())
     }
+}
+
+fn changed_since_review() -> Error {
+    Error::Conflict(
+        "a role, an agent, an index or the loop has changed since this file was reviewed; review it again".into(),
+    )
+}
+
+/// Each of a file's agents, with those of the file's own tools that it lists.
+fn as_stored(file: &Definitions, bounds: &BTreeMap<Name, Bounds>) -> BTreeMap<Name, StoredAgent> {
+    let stored = file.agents.iter().zip(bounds.values()).map(|((name, agent), bounds)| {
+        let own_tools = file
+            .tools
+            .iter()
+            .filter(|tool| bounds.lists(tool["name"].as_str().unwrap_or_default()));
+        (
+            name.clone(),
+            StoredAgent { agent: agent.clone(), own_tools: own_tools.cloned().collect() },
+        )
+    });
+    stored.collect()
 }
 
 fn may_store(

@@ -4,7 +4,7 @@ use lockgate_gate::{Digest, FrozenRun, Name, RunId};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{Caller, Error, Lockgate, Move, Result, access::Action};
+use crate::{Caller, Error, Lockgate, Move, Result, Unusable, access::Action};
 
 const RUNS_IN_A_PAGE: u64 = 500;
 
@@ -15,6 +15,8 @@ pub struct ActiveAt {
     /// The last move at or before that time.
     #[serde(flatten)]
     pub since: Move,
+    /// Why no new run could be given that version. For a time in the past, only a revocation is told.
+    pub unusable: Option<Unusable>,
 }
 
 #[derive(Clone, Debug, Deserialize, IntoParams)]
@@ -55,10 +57,9 @@ impl Lockgate {
             if let Some(body) =
                 store.last_move(&caller.tenant, &name, at_ms.unwrap_or(u64::MAX)).await?
             {
-                active.push(ActiveAt {
-                    name,
-                    since: serde_json::from_str(&body).map_err(Error::damaged)?,
-                });
+                let since: Move = serde_json::from_str(&body).map_err(Error::damaged)?;
+                let unusable = self.unusable_at(&caller.tenant, since.digest, at_ms).await?;
+                active.push(ActiveAt { name, since, unusable });
             }
         }
         Ok(active)

@@ -1,15 +1,19 @@
 //! Where each name points, where it has been, and who holds each version.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use lockgate_gate::{Digest, Name};
+use lockgate_store::BundleRecord;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
     Move, Revocation, WatcherStatus, Writer, names::Pointer, push::signatures_of, revoke, usable,
 };
-use crate::{Caller, Error, Lockgate, PublicKey, Result, access::Action};
+use crate::{Caller, Error, Lockgate, PublicKey, Result, Settings, access::Action};
 
 const MOVES_IN_A_PAGE: u64 = 100;
 
@@ -25,8 +29,19 @@ pub struct BundleList {
 #[non_exhaustive]
 pub struct BundleName {
     pub name: Name,
-    /// What a new run gets. Null until something is activated.
+    /// Where it points. Null until something is activated.
     pub digest: Option<Digest>,
+    /// Why no new run can be given that version. Null if one can.
+    pub unusable: Option<Unusable>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Unusable {
+    Revoked,
+    /// None of the tenant's trusted keys signed it.
+    Unsigned,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -49,6 +64,7 @@ pub struct BundleHistory {
 #[non_exhaustive]
 pub struct BundleVersion {
     pub digest: Digest,
+    /// Of its first push, like `pushed_by`. The audit log has every push.
     pub pushed_at_ms: u64,
     pub pushed_by: Name,
     pub signed_by: Vec<PublicKey>,
@@ -60,15 +76,58 @@ pub struct BundleVersion {
     pub revocation: Option<Revocation>,
 }
 
+impl Unusable {
+    fn of(record: &BundleRecord, settings: &Settings) -> Result<Option<Self>> {
+        match usable(record, settings) {
+            Ok(_) => Ok(None),
+            Err(_) if record.is_revoked => Ok(Some(Self::Revoked)),
+            Err(Error::Forbidden(_)) => Ok(Some(Self::Unsigned)),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+impl fmt::Display for Unusable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Revoked => "revoked",
+            Self::Unsigned => "no trusted signature",
+        })
+    }
+}
+
 impl Lockgate {
+    /// Why no new run can be given a version. For a time in the past, only a revocation is known.
+    pub(crate) async fn unusable_at(
+        &self,
+        tenant: &Name,
+        digest: Digest,
+        at_ms: Option<u64>,
+    ) -> Result<Option<Unusable>> {
+        let Some(at_ms) = at_ms.filter(|at_ms| *at_ms < self.now_ms()) else {
+            let settings = self.settings_of(tenant).await?;
+            return Unusable::of(&self.version(tenant, digest).await?, &settings);
+        };
+        let revocation = self.object::<Revocation>(tenant, &revoke::name_of(digest)?).await?;
+        Ok(revocation.filter(|revocation| revocation.at_ms <= at_ms).map(|_| Unusable::Revoked))
+    }
+
     pub async fn bundles(&self, caller: &Caller) -> Result<BundleList> {
         caller.may(Action::ListBundles)?;
         let pointers = self.page::<Pointer>(&caller.tenant, None, u64::MAX).await?.items;
         let active: BTreeMap<_, _> =
             pointers.into_iter().map(|named| (named.name, named.value.digest)).collect();
-        let names = self.0.store.bundle_names(&caller.tenant).await?.into_iter();
-        let bundles =
-            names.map(|name| BundleName { digest: active.get(&name).copied(), name }).collect();
+        let (settings, mut bundles) = (self.settings_of(&caller.tenant).await?, Vec::new());
+        for name in self.0.store.bundle_names(&caller.tenant).await? {
+            let digest = active.get(&name).copied();
+            let unusable = match digest {
+                Some(digest) => {
+                    Unusable::of(&self.version(&caller.tenant, digest).await?, &settings)?
+                }
+                None => None,
+            };
+            bundles.push(BundleName { name, digest, unusable });
+        }
         let sees_watchers =
             caller.may(Action::ReadBundles).is_ok() && caller.tenant == Caller::admin().tenant;
         Ok(BundleList {

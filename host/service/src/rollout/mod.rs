@@ -18,7 +18,7 @@ mod watcher;
 pub use backtest::{Backtest, BacktestReport, NewBacktest};
 pub use changes::{ChangeExample, ChangeGroup, Changes};
 pub use diff::{BundleDifference, PolicyChange};
-pub use history::{BundleHistory, BundleList, BundleName, BundleVersion};
+pub use history::{BundleHistory, BundleList, BundleName, BundleVersion, Unusable};
 pub use names::{Activation, Expected, Move, MoveKind, Moved, Writer};
 pub use playground::{TrialCall, Tried};
 pub(crate) use push::usable;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use lockgate_engine::{SIGNATURES_MAX, Tests, Urgency};
 use lockgate_gate::{BundleRef, Digest, Name};
 use lockgate_store::BundleRecord;
+use serde_json::json;
 use tokio::task::spawn_blocking;
 
 use super::names::Pointer;
@@ -21,6 +22,13 @@ pub(crate) fn usable(record: &BundleRecord, settings: &Settings) -> Result<Bundl
 
 pub(super) fn signatures_of(record: &BundleRecord) -> Result<Vec<Signature>> {
     serde_json::from_str(&record.signatures).map_err(Error::damaged)
+}
+
+/// What the audit log shows of a version: its digest, and what a later push can change.
+fn audit_value(record: &BundleRecord) -> Result<String> {
+    let signed_by: Vec<_> = signatures_of(record)?.iter().map(|signature| signature.key).collect();
+    Ok(json!({"digest": record.bundle.digest, "signed_by": signed_by, "tests": record.tests})
+        .to_string())
 }
 
 /// `signatures` must be known to be this bundle's.
@@ -151,8 +159,9 @@ impl Lockgate {
             store.put_blob(tenant, *tests.insert(Digest::of(&text)), &text).await?;
         }
         let mut edit = self.edit_as(tenant, by).await?;
-        if let Some(earlier) = edit.tx.bundle(bundle.digest).await? {
-            let mut kept = signatures_of(&earlier)?;
+        let earlier = edit.tx.bundle(bundle.digest).await?;
+        if let Some(earlier) = &earlier {
+            let mut kept = signatures_of(earlier)?;
             kept.retain(|old| signatures.iter().all(|new| new.key != old.key));
             signatures = [kept, signatures].concat();
             tests = tests.or(earlier.tests);
@@ -173,6 +182,9 @@ impl Lockgate {
             is_revoked: false,
         };
         edit.tx.put_bundle(&record).await?;
+        let (old, new) = (earlier.as_ref().map(audit_value).transpose()?, audit_value(&record)?);
+        let values = [old.as_deref(), Some(new.as_str())];
+        edit.tx.add_audit_entry("push", bundle.name.as_str(), values, by, edit.now_ms).await?;
         edit.tx.commit().await?;
         Ok(bundle)
     }

@@ -23,7 +23,7 @@ const CALL_BYTES: usize = 128;
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct RecordedQuery {
-    /// Only runs created at this time or later.
+    /// Only the calls made at this time or later, however old their runs are.
     pub from_ms: Option<u64>,
     /// The `next` of the page before.
     pub after: Option<String>,
@@ -59,6 +59,7 @@ pub struct RecordedCall {
 
 #[derive(Deserialize)]
 struct Requested {
+    at_ms: u64,
     tool_call_id: CallId,
 }
 
@@ -83,10 +84,8 @@ impl Lockgate {
             .map_or(Some((0, 0)), cursor)
             .ok_or_else(|| Error::invalid("after", "expected the `next` of a page"))?;
         let (mut page, mut bytes) = (RecordedPage::default(), 0);
-        for held in store
-            .runs_holding(tenant, name, from, query.from_ms.unwrap_or(0), RUNS_IN_A_PAGE)
-            .await?
-        {
+        let since_ms = query.from_ms.unwrap_or(0);
+        for held in store.runs_holding(tenant, name, from, since_ms, RUNS_IN_A_PAGE).await? {
             // Not through the cache, which is for the runs that are making calls.
             let (record, _) = store
                 .run(&held.id)
@@ -101,7 +100,7 @@ impl Lockgate {
                 place.insert(tools);
             }
             let (calls, left_at) = self
-                .calls_after(&held, if held.number == from { seq } else { 0 }, &mut bytes)
+                .calls_after(&held, if held.number == from { seq } else { 0 }, since_ms, &mut bytes)
                 .await?;
             page.runs.push(RecordedRun { run, calls });
             page.next =
@@ -120,6 +119,7 @@ impl Lockgate {
         &self,
         run: &HeldRun,
         mut seq: u64,
+        since_ms: u64,
         bytes: &mut usize,
     ) -> Result<(Vec<RecordedCall>, Option<u64>)> {
         let (store, mut calls) = (&self.0.store, Vec::new());
@@ -128,12 +128,13 @@ impl Lockgate {
             // An event's strings are bounded names or escaped, so only its type can read so.
             let requests =
                 events.iter().filter(|event| event.body.contains(r#","type":"tool.requested","#));
-            let requests = requests.map(|event| {
-                Ok((event.seq, serde_json::from_str::<Requested>(&event.body)?.tool_call_id))
-            });
-            let requests =
-                requests.collect::<serde_json::Result<Vec<_>>>().map_err(Error::damaged)?;
-            for chunk in requests.chunks(CALLS_AT_ONCE) {
+            let mut wanted = Vec::new();
+            for event in requests {
+                let Requested { at_ms, tool_call_id } =
+                    serde_json::from_str(&event.body).map_err(Error::damaged)?;
+                wanted.extend((at_ms >= since_ms).then_some((event.seq, tool_call_id)));
+            }
+            for chunk in wanted.chunks(CALLS_AT_ONCE) {
                 let ids: Vec<_> = chunk.iter().map(|(_, id)| id.clone()).collect();
                 let mut sealed: HashMap<_, _> =
                     store.sealed_evidence_of(run.number, &ids).await?.into_iter().collect();

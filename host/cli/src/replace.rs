@@ -1,0 +1,119 @@
+//! Keeps a command from dropping settings that nobody mentioned.
+
+use std::path::Path;
+
+use anyhow::Result;
+use lockgate_gate::{Limits, Name, ToolSet, TrustTier};
+use lockgate_mcp::Curation;
+use reqwest::StatusCode;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::{
+    Failed,
+    client::{self, Client},
+    terminal,
+};
+
+/// What the server keeps for a connection by itself. No file has these.
+const CONNECTION_STATE: [&str; 8] =
+    ["id", "origin", "status", "generation", "snapshot", "snapshot_digest", "drifted", "change"];
+
+/// `None` if there is no such thing yet.
+pub async fn current<T: DeserializeOwned>(
+    client: &Client,
+    route: &str,
+    name: &Name,
+) -> Result<Option<T>> {
+    match client.get(&[route, name.as_str()], &[]).await {
+        Err(error) if client::status(&error) == Some(StatusCode::NOT_FOUND) => Ok(None),
+        found => found.map(Some),
+    }
+}
+
+pub async fn check_profile(client: &Client, name: &Name, file: &Path, new: &Value) -> Result<()> {
+    let Some(mut stored) = find_profile(client, name).await? else { return Ok(()) };
+    stored["tools"] = stored["tools_digest"].take();
+    let no_tools = ToolSet::parse("[]", &Limits::default())?.digest();
+    let defaults =
+        json!({"tools": no_tools, "trust_tier": TrustTier::default(), "hand_over": true});
+    refuse_omissions(file, name, &stored, new, &defaults)
+}
+
+pub async fn check_connection(
+    client: &Client,
+    name: &Name,
+    file: &Path,
+    new: &Value,
+) -> Result<()> {
+    let Some(mut stored) = current::<Value>(client, "connections", name).await? else {
+        return Ok(());
+    };
+    for field in CONNECTION_STATE {
+        stored[field] = Value::Null;
+    }
+    let defaults = json!({"kind": "mcp", "auth": "none", "prefix": Curation::default_prefix(name)});
+    refuse_omissions(file, name, &stored, new, &defaults)
+}
+
+/// Says what each list of a tenant's settings has lost by being given anew.
+pub fn report_dropped_items(before: &Value, after: &Value) {
+    for (field, old) in before.as_object().into_iter().flatten() {
+        let Some((old, new)) = old.as_array().zip(after[field].as_array()) else { continue };
+        for item in old.iter().filter(|item| !new.contains(item)) {
+            terminal::report("note", format_args!("{item} is taken out of `{field}`"));
+        }
+    }
+}
+
+async fn find_profile(client: &Client, name: &Name) -> Result<Option<Value>> {
+    let mut after: Option<String> = None;
+    loop {
+        let query: Vec<_> = after.iter().map(|after| ("after", after.as_str())).collect();
+        let page: Value = client.get(&["profiles"], &query).await?;
+        let mut items = page["items"].as_array().into_iter().flatten();
+        let found = items.find(|item| item["name"] == name.as_str());
+        after = page["next"].as_str().map(Into::into);
+        if found.is_some() || after.is_none() {
+            return Ok(found.cloned());
+        }
+    }
+}
+
+/// A setting that is not in `defaults` is empty or false by default.
+fn refuse_omissions(
+    file: &Path,
+    name: &Name,
+    stored: &Value,
+    new: &Value,
+    defaults: &Value,
+) -> Result<()> {
+    let is_default = |field: &str, value: &Value| match defaults.get(field) {
+        Some(default) => value == default,
+        None => [Value::Null, json!(false), json!([]), json!({})].contains(value),
+    };
+    let mut omitted = Vec::new();
+    for (field, value) in stored.as_object().into_iter().flatten() {
+        match new.get(field) {
+            None if field != "name" && !is_default(field, value) => {
+                omitted.push(format!("`{field}`"))
+            }
+            // Each cap, declaration, price and attribute is a setting of its own.
+            Some(Value::Object(given)) if !given.is_empty() => {
+                let keys = value.as_object().into_iter().flat_map(|stored| stored.keys());
+                let keys = keys.filter(|key| !given.contains_key(*key));
+                omitted.extend(keys.map(|key| format!("`{field}.{key}`")));
+            }
+            _ => {}
+        }
+    }
+    if omitted.is_empty() {
+        return Ok(());
+    }
+    Err(Failed(format!(
+        "{} leaves out {}, which `{name}` has now, so nothing was changed; add each to the file, or drop them with --replace",
+        file.display(),
+        omitted.join(", ")
+    ))
+    .into())
+}
