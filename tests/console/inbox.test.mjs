@@ -46,10 +46,10 @@ test('the keyboard alone approves one card and denies the next with a message', 
   const second = run.call('Bash', { command: 'rm a' }, { wait: 60 });
   await page.getByRole('article').nth(1).waitFor();
   // With no card picked, these must do nothing.
-  for (const key of ['a', 'Enter']) await page.keyboard.press(key);
+  for (const key of ['d', 'Control+Shift+Enter', 'Escape']) await page.keyboard.press(key);
   assert.equal((await gate.api('GET', 'inbox')).cards.length, 2);
 
-  for (const key of ['j', 'j', 'k', 'a', 'Enter']) await page.keyboard.press(key);
+  for (const key of ['j', 'j', 'k', 'Control+Shift+Enter']) await page.keyboard.press(key);
   assert.equal((await first).verdict, 'allow');
   await sees(page, 'You approved it');
   await page.keyboard.type('jdjust ask dad\n');

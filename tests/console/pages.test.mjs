@@ -31,7 +31,7 @@ test('a loop is refused in its review, split, and published', async (t) => {
   await page.getByLabel('A file of definitions').fill(example('support'));
   await press(page, 'Review');
   await press(page, 'Publish');
-  await sees(page, 'The review that this version was published with');
+  await sees(page, 'What each of its agents could hold');
   const researcher = page.locator('section', { hasText: 'researcher' });
   assert.deepEqual(await texts(researcher.locator('.mark.accent strong')), ['Outside content', 'Your data']);
   await sees(researcher, /web.*only.*docs\.example\.com/i);

@@ -25,10 +25,11 @@ export const session = {
 };
 
 export class Problem extends Error {
-  /** @param {number} status 0 if there was no answer. @param {string} detail */
-  constructor(status, detail) {
+  /** @param {number} status 0 if there was no answer. @param {string} detail @param {boolean} isFromLockgate */
+  constructor(status, detail, isFromLockgate = false) {
     super(detail);
     this.status = status;
+    this.isFromLockgate = isFromLockgate;
   }
 }
 
@@ -54,7 +55,7 @@ export async function request(path, { accept = '*/*', ...options } = {}) {
   if (response.ok) return response;
   if (response.status === 401 && path.startsWith('v1/')) session.events.dispatchEvent(new Event('ended'));
   const problem = await response.json().catch(() => ({}));
-  throw new Problem(response.status, problem.detail ?? `the server answered ${response.status}`);
+  throw new Problem(response.status, problem.detail ?? `the server answered ${response.status}`, Boolean(problem.detail));
 }
 
 /** @param {string} path @returns {Promise<any>} */
@@ -64,7 +65,13 @@ export async function get(path) {
 
 /** A string is sent as it is. @param {string} method @param {string} path @param {object | string} body @returns {Promise<any>} */
 export async function send(method, path, body = {}) {
-  return (await request(path, { method, body: typeof body === 'string' ? body : JSON.stringify(body) })).json();
+  try {
+    return await (await request(path, { method, body: typeof body === 'string' ? body : JSON.stringify(body) })).json();
+  } catch (error) {
+    // A proxy's error, like silence, can come after the server has done the work.
+    if (error instanceof Problem && error.isFromLockgate) throw error;
+    throw new Problem(0, 'the server did not answer, so it may or may not have done that');
+  }
 }
 
 /** Every page of a list of named things. @param {string} path @returns {Promise<any[]>} */

@@ -43,6 +43,8 @@ export interface LedgerEvent {
   trusted?: boolean;
   approval_id?: string;
   decision?: string;
+  late?: boolean;
+  on?: boolean;
   stop_reason?: string;
   outcome?: string;
   latency_ms?: number;

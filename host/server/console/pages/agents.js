@@ -15,7 +15,7 @@ async function loop(wanted) {
   const numbers = Array.from({ length: latest.version }, (_, index) => latest.version - index);
   const versions = numbers.map((each) => (each === version ? h('strong', {}, each) : h('a', { href: at`#/agents/loop/${name}:${each}` }, each)));
   return [
-    heading([name, ' ', muted(`version ${version}`)], terms?.description ?? 'The review that this version was published with.'),
+    heading([name, ' ', muted(`version ${version}`)], terms?.description ?? 'What each of its agents could hold, with its indexes as they stand.'),
     panel(null, pairs([
       ['Hash', hash(digest)],
       ['Versions', row(versions)],
@@ -39,7 +39,7 @@ async function agent(name) {
   ];
 }
 
-/** Only the text that was reviewed can be published. */
+/** Only the text that was reviewed can be published, and only while its review still holds. */
 function publish() {
   const results = h('div', { class: 'stack' });
   const file = h('textarea', { name: 'file', rows: 14, required: true, spellcheck: 'false', oninput: () => fill(results) });
@@ -47,10 +47,10 @@ function publish() {
   const review = (/** @type {Record<string, string>} */ given) => show(results, async () => {
     const path = (/** @type {boolean} */ isDry) => at`v1/definitions?dry_run=${String(isDry)}` + (given.proposer.trim() && at`&proposed_by=${given.proposer.trim()}`);
     /** @type {Api['Applied']} */
-    const { review: found } = await send('POST', path(true), given.file);
+    const { review: found, review_digest: reviewed } = await send('POST', path(true), given.file);
     const store = action('Publish', async () => {
       /** @type {Api['Applied']} */
-      const { published } = await send('POST', path(false), given.file);
+      const { published } = await send('POST', path(false) + at`&expect=${reviewed ?? ''}`, given.file);
       toast('good', published ? `Published ${published.name}, version ${published.version}.` : 'Its roles and agents are stored.');
       location.hash = published ? at`#/agents/loop/${published.name}` : '#/agents';
     }, 'primary');

@@ -29,7 +29,7 @@ function exporting({ can, me }) {
     download(withQuery('v1/audit/export', { from_ms: midnight(from, 0), to_ms: midnight(to, 1), evidence }), `${me.tenant}-${day(Date.now())}.jsonl`);
   return [
     form('Export', save,
-      field('Runs created from', h('input', { type: 'date', name: 'from' }), 'grow'),
+      field('Runs with an event from', h('input', { type: 'date', name: 'from' }), 'grow'),
       field('Through', h('input', { type: 'date', name: 'to' }), 'grow'),
       can('auditor') && field('Evidence', select('evidence', [['true', 'Included'], ['false', 'Left out']]), 'grow')),
     note('With no dates, it holds the whole tenant. A replay needs the evidence. Check it offline, with a key that you already had: ', code('lockgate audit verify FILE --key KEY')),
@@ -55,9 +55,12 @@ function changeOf(entry) {
   const text = (/** @type {unknown} */ value) => (value === undefined ? muted('none') : hash(JSON.stringify(value)));
   const changed = Object.keys({ ...before, ...after }).filter((key) => JSON.stringify(before[key]) !== JSON.stringify(after[key]));
   const verb = entry.old ? (entry.new ? 'Changed' : 'Removed') : 'Added';
-  return disclosure([`${verb} ${words(entry.kind)} `, hash(entry.name)], () => [
-    changed.length ? table(['Field', 'Old', 'New'], changed.map((key) => [key, text(before[key]), text(after[key])])) : note('Only its secret changed.'),
-    pairs([['Entry’s hash', hash(entry.hash)]]),
+  const isPush = entry.kind === 'push';
+  return disclosure([isPush ? `Pushed ${entry.old ? 'again ' : ''}a version of ` : `${verb} ${words(entry.kind)} `, hash(entry.name)], () => [
+    changed.length
+      ? table(['Field', 'Old', 'New'], changed.map((key) => [key, text(before[key]), text(after[key])]))
+      : note(isPush ? 'Nothing about it changed.' : 'Only its secret or its URL changed.'),
+    pairs([['Version', isPush && hash(String(after.digest))], ['Entry’s hash', hash(entry.hash)]]),
   ]);
 }
 

@@ -1,7 +1,7 @@
 // One card: why it asks, who may answer, and the answer.
 
 /** @import { Api } from '../types.js' */
-import { Problem, at, get, send } from '../api.js';
+import { at, get, send } from '../api.js';
 import { fill, h } from '../dom.js';
 import { duration, sentence } from '../format.js';
 import { causeOf, notice } from '../view.js';
@@ -9,6 +9,11 @@ import { badge, code, muted, prose, runLink } from '../widgets.js';
 import { callOf } from './call.js';
 
 const SOON_MS = 60_000;
+/** No text is typed with these keys, and no chat program sends a message with them. */
+export const APPROVE_KEYS = [/Mac|iP/.test(navigator.platform) ? '⌘' : 'Ctrl', 'Shift', 'Enter'];
+
+/** @param {KeyboardEvent} event */
+export const isApproval = (event) => event.key === 'Enter' && event.shiftKey && (event.ctrlKey || event.metaKey) && !event.repeat && !event.isComposing;
 
 /** @param {Api['Ask']} ask */
 function why({ reason, native, bundle, policy }) {
@@ -30,10 +35,17 @@ function whoMayDecide({ card, waiting_for: groups }) {
 }
 
 /** @param {Api['Card']} card */
-function ending({ status, decided_by: by }) {
+function ending({ status, decided_by: by, votes }) {
   if (status === 'expired') return 'Nobody decided in time, so the call was denied.';
   if (status === 'closed') return 'Its run ended or was interrupted, so the call was denied.';
-  return `Already ${status} by ${by}.`;
+  const people = status === 'approved' ? [...new Set([...votes.map((vote) => vote.by), by])] : [by];
+  return `Already ${status} by ${people.join(', ')}.`;
+}
+
+/** @param {Api['Card']} card @param {string} person @param {Api['Vote']} decision */
+function isRecorded({ status, decided_by: by, votes }, person, decision) {
+  if (decision === 'deny') return status === 'denied' && by === person;
+  return (status === 'approved' && by === person) || votes.some((vote) => vote.by === person);
 }
 
 /** @param {Api['CardDecided']} decided */
@@ -48,17 +60,29 @@ export class Card {
   #footer = h('footer', { class: 'stack' });
   #timer = h('span', { class: 'timer' });
   #message = h('input', { 'aria-label': 'Message for the agent', placeholder: 'Message for the agent, if you deny', maxlength: 1000 });
-  #approve = h('button', { type: 'button', class: 'approve', onclick: () => this.#decide('approve') }, 'Approve');
+  #approve = h('button', {
+    type: 'button',
+    class: 'approve',
+    'aria-keyshortcuts': 'Control+Shift+Enter Meta+Shift+Enter',
+    onclick: () => this.#decide('approve'),
+    onkeydown: (event) => this.#refusePlainKeys(event),
+    onkeyup: (event) => this.#refusePlainKeys(event),
+  }, 'Approve');
+  #hint = h('p', { class: 'muted', role: 'status', hidden: true });
   #deny = h('button', { class: 'deny' }, 'Deny');
   #said = h('div', { class: 'stack' });
   // Never made anew: if the box lost its focus, the rest of a message would be taken for keys.
   #form = h('form', { class: 'decide', onsubmit: (event) => (event.preventDefault(), this.#decide('deny')) }, this.#message, this.#deny, this.#approve);
   #isDeciding = false;
+  /** This person's latest answer, if the server did not confirm it. @type {{decision: Api['Vote'], problem: string} | null} */
+  #unconfirmed = null;
   #briefing;
+  #me;
   isSettled = false;
 
-  /** @param {Api['Briefing']} briefing */
-  constructor(briefing) {
+  /** @param {Api['Briefing']} briefing @param {string} me */
+  constructor(briefing, me) {
+    this.#me = me;
     const { card, agent, on_behalf_of: person } = (this.#briefing = briefing);
     this.element = h('article', { class: 'card panel stack', tabindex: -1, 'aria-label': `Card ${card.id}` },
       h('header', {},
@@ -69,7 +93,7 @@ export class Card {
       callOf(briefing),
       card.quotation && h('figure', {}, h('figcaption', {}, 'The agent says (unchecked)'), h('blockquote', {}, card.quotation)),
       this.#footer);
-    fill(this.#footer, this.#said, this.#form);
+    fill(this.#footer, this.#said, this.#form, this.#hint);
     this.#show(briefing);
   }
 
@@ -82,12 +106,29 @@ export class Card {
     return this.#briefing.card.votes.length;
   }
 
-  focusApprove() {
-    this.#approve.focus();
+  /** Someone who has written a message means to deny, and on a link these keys open it. @param {EventTarget | null} target */
+  approveByKeys(target) {
+    if (this.#message.value.trim()) this.#showHint('To approve, first clear the message.');
+    else if (!(target instanceof HTMLAnchorElement) && !this.#approve.disabled) void this.#decide('approve');
   }
 
+  /** Whether the message box took the focus. */
   focusDeny() {
     this.#message.focus();
+    return document.activeElement === this.#message;
+  }
+
+  /** Space and Enter press a button, and both come in any text that is typed in the wrong place. @param {KeyboardEvent} event */
+  #refusePlainKeys(event) {
+    if (event.key !== ' ' && event.key !== 'Enter') return;
+    event.preventDefault();
+    if (event.type === 'keydown' && !isApproval(event)) this.#showHint(`To approve from the keyboard, press ${APPROVE_KEYS.join('+')}.`);
+  }
+
+  /** @param {string} text */
+  #showHint(text) {
+    this.#hint.hidden = this.isSettled;
+    fill(this.#hint, text);
   }
 
   /** @param {number} now By the server's clock. */
@@ -106,16 +147,19 @@ export class Card {
     return get(at`v1/approvals/${this.#briefing.card.id}/briefing`);
   }
 
-  /** @param {Api['Briefing']} briefing @param {string} [problem] */
-  #show(briefing, problem) {
+  /** @param {Api['Briefing']} briefing */
+  #show(briefing) {
     const { card, cannot_approve: noApproval, cannot_deny: noDenial } = (this.#briefing = briefing);
+    const sent = this.#unconfirmed;
+    const wasRecorded = sent && isRecorded(card, this.#me, sent.decision);
     if (card.status !== 'pending') {
-      return this.#settle(notice(problem ? 'warn' : 'plain', ending(card), problem && ' Your answer was not recorded.'));
+      const fate = sent && (wasRecorded ? ' Your answer was recorded.' : ' Your answer was not recorded.');
+      return this.#settle(notice(sent && !wasRecorded ? 'warn' : 'plain', ending(card), fate));
     }
     this.#approve.disabled = Boolean(noApproval);
     this.#form.hidden = Boolean(noDenial);
     fill(this.#said,
-      problem && notice('bad', problem),
+      sent && (wasRecorded ? notice('plain', 'Your answer was recorded.') : notice('bad', sent.problem)),
       h('p', { class: 'muted' }, whoMayDecide(briefing), noApproval && [' You cannot approve: ', prose(noApproval), '.']));
   }
 
@@ -126,6 +170,7 @@ export class Card {
     this.#footer.style.minHeight = `${this.#footer.offsetHeight}px`;
     this.isSettled = this.#message.readOnly = this.#deny.disabled = this.#approve.disabled = true;
     this.#form.hidden = !isTyping;
+    this.#hint.hidden = true;
     this.element.classList.add('settled');
     fill(this.#said, said);
     fill(this.#timer);
@@ -135,17 +180,15 @@ export class Card {
   async #decide(decision) {
     if (this.#isDeciding || this.isSettled) return;
     this.#isDeciding = true;
-    try {
-      const message = (decision === 'deny' && this.#message.value.trim()) || null;
-      /** @type {Api['CardDecided']} */
-      const decided = await send('POST', at`v1/approvals/${this.#briefing.card.id}/decision`, { decision, message });
-      if (decided.status === 'pending') this.#show(await this.#read());
-      else this.#settle(outcome(decided));
-    } catch (error) {
-      // With no answer, the vote may have been recorded all the same: the next refresh will tell.
-      const isRefused = error instanceof Problem && error.status >= 400 && error.status < 500;
-      this.#show(isRefused ? await this.#read().catch(() => this.#briefing) : this.#briefing, causeOf(error));
-    }
+    this.#unconfirmed = null;
+    const message = (decision === 'deny' && this.#message.value.trim()) || null;
+    /** @type {Api['CardDecided'] | void} */
+    const decided = await send('POST', at`v1/approvals/${this.#briefing.card.id}/decision`, { decision, message }).catch((error) => {
+      // Only the card can tell whether it counted: a reply can be lost, and a second try is then refused.
+      this.#unconfirmed = { decision, problem: causeOf(error) };
+    });
+    if (decided && decided.status !== 'pending') this.#settle(outcome(decided));
+    else this.#show(await this.#read().catch(() => this.#briefing));
     this.#isDeciding = false;
   }
 }

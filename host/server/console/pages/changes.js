@@ -4,7 +4,7 @@
 import { at, get, getIfAny, send } from '../api.js';
 import { h } from '../dom.js';
 import { count, plural } from '../format.js';
-import { action, form, notice, show } from '../view.js';
+import { action, confirmed, form, notice, show } from '../view.js';
 import { badge, code, field, hash, muted, note, pairs, panel, row, runLink, select, shortHash, stateBadge, table, time, unifiedDiff } from '../widgets.js';
 
 const DAY_MS = 86_400_000;
@@ -54,7 +54,26 @@ export function backtest(name, digest, { can }) {
   const results = h('div', { class: 'stack' });
   const start = (/** @type {Record<string, string>} */ { days }) => show(results, async () =>
     backtestReport(await send('POST', at`v1/bundles/${name}/backtest`, { digest, from_ms: days ? Date.now() - Number(days) * DAY_MS : null })));
-  return [form('Run backtest', start, field('On the runs of', select('days', PERIODS, '7'))), results];
+  return [form('Run backtest', start, field('On the calls of', select('days', PERIODS, '7'))), results];
+}
+
+/** It asks the server first, since someone else may have started one after this page was drawn. @param {string} name @param {string} digest */
+export async function startShadow(name, digest) {
+  const path = at`v1/bundles/${name}/shadow`;
+  /** @type {Api['ShadowReport'] | null} */
+  const earlier = await getIfAny(path);
+  if (earlier?.running && earlier.candidate.digest === digest) return;
+  const loss = earlier && [hash(earlier.candidate.digest), note(`It is ${earlier.running ? 'running' : 'stopped'}, and its record of ${plural(earlier.compared, 'call')} is dropped.`)];
+  if (!loss || (await confirmed(`Replace the shadow of ${name}?`, loss, 'Replace'))) await send('PUT', path, { digest });
+}
+
+/** @param {string} name @param {string} digest The candidate that the page shows. */
+async function stopShadow(name, digest) {
+  const path = at`v1/bundles/${name}/shadow`;
+  /** @type {Api['ShadowReport']} */
+  const { candidate } = await get(path);
+  if (candidate.digest !== digest) throw new Error('another candidate has been started meanwhile, so nothing was stopped');
+  await send('DELETE', path);
 }
 
 /** @param {string} name @param {View} view */
@@ -77,5 +96,5 @@ export async function shadow(name, { can, reload }) {
       const last = group[group.length - 1];
       return [code(last.tool ?? 'an unknown tool'), answer(last.active), answer(last.candidate), count(group.length), runLink(last.run_id)];
     })),
-    isRunning && can('publisher') && action('Stop the shadow', () => send('DELETE', at`v1/bundles/${name}/shadow`).then(reload)));
+    isRunning && can('publisher') && action('Stop the shadow', () => stopShadow(name, candidate.digest).finally(reload)));
 }

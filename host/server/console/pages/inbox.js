@@ -6,13 +6,15 @@ import { fill, h } from '../dom.js';
 import { plural } from '../format.js';
 import { action, causeOf, notice } from '../view.js';
 import { empty, heading, note } from '../widgets.js';
-import { Card } from './card.js';
+import { APPROVE_KEYS, Card, isApproval } from './card.js';
 
 const POLL_MS = 1000;
 const POLL_PATIENCE_MS = 10_000;
 const CARDS_AT_ONCE = 20;
 /** An inbox that is left open is cleared past this, once its tab is hidden. */
 const SETTLED_KEPT = 50;
+/** After this long with no letter, a sentence is over. */
+const TYPING_PAUSE_MS = 1500;
 
 /** The open inbox page, if there is one. @type {((inbox: Api['Inbox']) => unknown) | null} */
 let update = null;
@@ -27,32 +29,48 @@ export function watchInbox(signal, counted) {
   });
 }
 
-/** @param {KeyboardEvent} event @param {Card[]} cards */
-function onKey(event, cards) {
-  const current = cards.findIndex((card) => card.element.contains(document.activeElement));
-  if (event.key === 'Escape') return cards[current]?.element.focus();
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target instanceof HTMLInputElement) return;
+/** @param {Card | undefined} card */
+function pick(card) {
+  card?.element.focus({ preventScroll: true });
+  card?.element.scrollIntoView({ block: 'start' });
+}
+
+/**
+ * No letter approves. Any that is no command starts a sentence, whose other letters are then no commands either.
+ * @param {() => Card[]} all @param {boolean} isAlone Whether the page is one card's, which then needs no picking. @param {AbortSignal} signal
+ */
+function listenForKeys(all, isAlone, signal) {
+  let typedAt = -Infinity;
+  const stopTyping = () => (typedAt = -Infinity);
   const waits = (/** @type {Card} */ card) => !card.isSettled;
-  const goTo = (/** @type {Card | undefined} */ card) => {
-    card?.element.focus({ preventScroll: true });
-    card?.element.scrollIntoView({ block: 'start' });
-  };
-  if (event.key === 'j') goTo(cards.slice(current + 1).find(waits));
-  else if (event.key === 'k') goTo(cards.slice(0, Math.max(current, 0)).findLast(waits));
-  else if (event.key === 'a') cards[current]?.focusApprove();
-  else if (event.key === 'd') cards[current]?.focusDeny();
-  else return;
-  event.preventDefault();
+  addEventListener('pointerdown', stopTyping, { signal });
+  addEventListener('keydown', (event) => {
+    const cards = all();
+    const current = cards.findIndex((card) => card.element.contains(document.activeElement));
+    const card = cards[isAlone ? 0 : current];
+    const isTyping = event.timeStamp - typedAt < TYPING_PAUSE_MS;
+    if (event.key === 'Escape') return stopTyping(), card?.element.focus();
+    if (isApproval(event)) return isTyping || card?.approveByKeys(event.target);
+    if (event.ctrlKey || event.metaKey || event.altKey || event.key.length > 1 || event.target instanceof HTMLInputElement) return;
+    if (!isTyping && event.key === 'j') pick(cards.slice(current + 1).find(waits));
+    else if (!isTyping && event.key === 'k') pick(cards.slice(0, Math.max(current, 0)).findLast(waits));
+    else if (isTyping || event.key !== 'd' || !card?.focusDeny()) {
+      // A space by itself scrolls the page.
+      if (isTyping || event.key !== ' ') typedAt = event.timeStamp;
+      return;
+    }
+    event.preventDefault();
+  }, { signal });
 }
 
 function keys() {
   const key = (/** @type {string} */ name) => h('kbd', {}, name);
   return h('p', { class: 'keys muted' },
-    key('j'), ' ', key('k'), ' pick a card · ', key('a'), ' then ', key('Enter'), ' approves · ', key('d'), ', a message, ', key('Enter'), ' denies');
+    key('j'), ' ', key('k'), ' pick a card · ', APPROVE_KEYS.map((name) => [key(name), ' ']), 'approves · ', key('d'), ', a message, ', key('Enter'), ' denies');
 }
 
 /** With a card's id in the address, it shows that one alone. @param {View} view */
-export async function inbox({ path: [only], signal, can, reload }) {
+export async function inbox({ path: [only], signal, me, can, reload }) {
   /** @type {Map<string, Card>} */
   const cards = new Map();
   const [list, rest, clear] = [h('div', { class: 'stack' }), h('div'), action('Clear settled', reload)];
@@ -62,7 +80,7 @@ export async function inbox({ path: [only], signal, can, reload }) {
 
   /** @param {string} id */
   async function add(id) {
-    const card = new Card(await get(at`v1/approvals/${id}/briefing`));
+    const card = new Card(await get(at`v1/approvals/${id}/briefing`), me.name);
     cards.set(id, card);
     list.append(card.element);
   }
@@ -98,7 +116,7 @@ export async function inbox({ path: [only], signal, can, reload }) {
   let isBusy = false;
   update = (latest) => isBusy || ((isBusy = true), catchUp(latest).finally(() => (isBusy = false)));
   signal.addEventListener('abort', () => (update = null));
-  addEventListener('keydown', (event) => onKey(event, [...cards.values()]), { signal });
+  listenForKeys(() => [...cards.values()], Boolean(only), signal);
   const about = can('approver', 'auditor') ? 'Calls that wait for a person, oldest first.' : 'Calls that wait for you.';
   return h('div', { class: 'inbox stack' },
     only ? heading('One card', h('a', { href: '#/inbox' }, 'The whole inbox')) : heading('Inbox', about, clear),

@@ -33,9 +33,9 @@ async function changeTrust({ name, source, login, trusted }, { reload }) {
   const yes = trusted ? 'Stop trusting' : 'Trust it';
   const about = [h('ul', { class: 'bullets' }, effects.map((effect) => h('li', {}, effect))), later(() => whoListsIt(name))];
   if (!(await confirmed(trusted ? `Stop trusting ${name}?` : `Trust ${name}?`, about, yes))) return;
-  await send('PUT', at`v1/indexes/${name}`, { source, login, trusted: !trusted });
+  // Another owner may have changed it since this page was drawn.
+  await send('PATCH', at`v1/indexes/${name}`, { trusted: !trusted, expect: { source, login, trusted } }).finally(reload);
   toast('good', `${name} is ${trusted ? 'no longer' : 'now'} trusted.`);
-  reload();
 }
 
 /** @param {View} view */
@@ -43,8 +43,7 @@ export async function indexes(view) {
   /** @type {Api['Named_Index'][]} */
   const all = await getAll('v1/indexes');
   async function add(/** @type {Record<string, string>} */ { name, source }) {
-    if (all.some((index) => index.name === name)) throw new Error(`there is an index named ${name} already`);
-    await send('PUT', at`v1/indexes/${name}`, { source: source.split(' ')[0], login: source.endsWith('login') });
+    await send('PATCH', at`v1/indexes/${name}`, { source: source.split(' ')[0], login: source.endsWith('login'), expect: null });
     view.reload();
   }
   const cells = (/** @type {Api['Named_Index']} */ index) => [

@@ -7,11 +7,18 @@ import { badge, code, empty, hash, heading, muted, panel, table } from '../widge
 import { policy } from './policy.js';
 
 const TONES = { loading: 'plain', writing: 'good', standby: 'plain', failing: 'bad' };
+const UNUSABLE = { revoked: 'Revoked', unsigned: 'No trusted signature' };
 
 /** @param {Api['WatcherStatus'][]} watchers */
 export function loadFailures(watchers) {
   return watchers.filter(({ state }) => state === 'failing').map(({ source, host, detail }) =>
     notice('bad', h('strong', {}, code(source), ` does not load on ${host}. `), 'New runs keep the last good version.', h('pre', {}, detail)));
+}
+
+/** @param {Api['BundleName']} name */
+function stateOf({ digest, unusable }) {
+  if (!digest) return muted('pushed, but not activated');
+  return unusable ? [badge('bad', UNUSABLE[unusable]), ' ', muted('new runs are refused')] : badge('good', 'Active');
 }
 
 /** @param {View} view */
@@ -24,7 +31,7 @@ export async function policies(view) {
     heading('Policies', 'A name points to the bundle that new runs get. No change touches a run that exists.'),
     loadFailures(watchers),
     panel(null, bundles.length
-      ? table(['Name', 'Active version'], bundles.map(({ name, digest }) => [link(name), digest ? hash(digest) : muted('pushed, but not activated')]))
+      ? table(['Name', 'Version', 'State'], bundles.map((each) => [link(each.name), each.digest ? hash(each.digest) : muted('none'), stateOf(each)]))
       : empty('No policies yet', 'Ship one with ', code('lockgate bundle push DIR --activate'), '.')),
     watchers.length > 0 && panel('Watched sources', table(['Source', 'Server', 'Name', 'State'], watchers.map((each) => [
       code(each.source),

@@ -6,7 +6,7 @@ import { h } from '../dom.js';
 import { count } from '../format.js';
 import { action, confirmed, later, toast } from '../view.js';
 import { badge, code, hash, heading, muted, note, pagedTable, pairs, panel, row, shortHash, table, time } from '../widgets.js';
-import { backtest, difference, shadow } from './changes.js';
+import { backtest, difference, shadow, startShadow } from './changes.js';
 
 const MOVES = { activate: 'Activated', rollback: 'Rolled back to', watch: 'Loaded' };
 
@@ -49,9 +49,10 @@ function movesOf(history, { reload }) {
 /** @param {Api['BundleVersion']} version @param {Api['BundleHistory']} history */
 function standing({ digest, usable, revocation }, history) {
   return row(
-    digest === history.digest && badge('good', 'Active'),
+    usable && digest === history.digest && badge('good', 'Active'),
     digest === history.shadow && badge('accent', 'In shadow'),
-    !usable && badge('bad', revocation ? 'Revoked' : 'No trusted signature'));
+    !usable && badge('bad', revocation ? 'Revoked' : 'No trusted signature'),
+    !usable && digest === history.digest && muted('the name points here, so new runs are refused'));
 }
 
 /** @param {View} view @param {Child} failures */
@@ -68,12 +69,12 @@ export async function policy(view, failures) {
   const isCandidate = chosen !== active && version?.usable !== false;
   const link = (/** @type {string} */ digest) =>
     h('a', { href: at`#/policies/${name}?version=${digest}`, 'aria-current': digest === chosen && 'true' }, shortHash(digest));
-  const tryInShadow = action('Run in shadow', () => send('PUT', at`v1/bundles/${name}/shadow`, { digest: chosen }).then(view.reload));
+  const tryInShadow = action('Run in shadow', () => startShadow(name, chosen).then(view.reload));
 
   return [
     heading(name, writtenBy(history.writer), mayPublish && moves[0]?.back_to && move.rollBack()),
     failures,
-    panel('Versions', table(['Version', 'State', 'Pushed', 'Signed by', 'Live runs'], versions.map((each) => [
+    panel('Versions', table(['Version', 'State', 'First pushed', 'Signed by', 'Live runs'], versions.map((each) => [
       link(each.digest),
       standing(each, history),
       [time(each.pushed_at_ms), muted(` by ${each.pushed_by}`)],
@@ -89,7 +90,7 @@ export async function policy(view, failures) {
       h('div', { class: 'actions' },
         mayPublish && isCandidate && [move.activate(chosen), active && chosen !== history.shadow && tryInShadow],
         h('a', { class: 'button', href: at`#/playground?bundle=${chosen}` }, 'Try a call')),
-      against && [h('h3', {}, chosen === active ? 'Changes since ' : 'Changes from the active version, ', shortHash(against)), later(() => difference(chosen, against))],
+      against && [h('h3', {}, chosen === active ? 'Changes since ' : 'Changes from the name’s version, ', shortHash(against)), later(() => difference(chosen, against))],
       active && isCandidate && [h('h3', {}, 'Backtest'), backtest(name, chosen, view)]),
     later(() => shadow(name, view)),
     panel('History', await pagedTable(['Move', 'Version', 'By', 'When'], note('It has never been activated.'), async (/** @type {number | undefined} */ before) => {

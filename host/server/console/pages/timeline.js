@@ -28,9 +28,19 @@ const STAGES = {
 };
 
 /** @param {LedgerEvent} event */
-function inWords({ type, by, thread, decision, outcome, latency_ms: ms, stop_reason: stop }) {
-  const details = [decision, outcome, ms !== undefined && `in ${ms} ms`, stop && `(${stop})`, thread && `in ${thread}`, by && `by ${by}`];
+function inWords({ type, by, thread, decision, late, on, outcome, latency_ms: ms, stop_reason: stop }) {
+  const details = [decision, late && 'too late', on !== undefined && (on ? 'on' : 'off'), outcome, ms !== undefined && `in ${ms} ms`, stop && `(${stop})`, thread && `in ${thread}`, by && `by ${by}`];
   return [sentence(words(type.replace('.', ' '))), ' ', muted(details.filter(Boolean).join(' '))];
+}
+
+/** What people said, which need not be the verdict: an approved call goes through the gate again. @param {LedgerEvent[]} events @param {LedgerEvent} decided */
+function peopleOf(events, decided) {
+  const approvals = events.filter(({ type, decision }) => type === 'approval.voted' || (type === 'approval.decided' && decision === 'approve'));
+  const approvers = [...new Set(approvals.map(({ by }) => by))].join(', ');
+  const denier = events.find(({ type, decision }) => type === 'approval.decided' && decision === 'deny')?.by;
+  if (decided.verdict === 'allow') return approvers && ` · by ${approvers}`;
+  if (decided.verdict === 'deny') return [denier && ` · by ${denier}`, approvers && ` · though ${approvers} approved`];
+  return approvers && ` · ${approvers} approved so far`;
 }
 
 /** @param {LedgerEvent[]} events */
@@ -39,7 +49,6 @@ function summaryOf(events) {
   if (!first.tool_call_id) return h('span', { class: 'aside' }, inWords(first));
   const asked = events.find(({ type }) => type === 'tool.requested');
   const decided = events.findLast(({ verdict }) => verdict);
-  const by = events.findLast(({ type }) => type === 'approval.decided')?.by;
   const last = events.findLast(({ type }) => ['tool.brokered', 'tool.withheld', 'thread.paused'].includes(type));
   return [
     h('span', { class: 'tool' }, asked && !asked.tool && !asked.tool_pattern ? muted('an unknown tool') : code(asked?.tool ?? asked?.tool_pattern ?? first.tool_call_id)),
@@ -47,7 +56,7 @@ function summaryOf(events) {
       decided?.original_verdict && [stateBadge(decided.original_verdict), ' → '],
       decided?.verdict ? stateBadge(decided.verdict) : muted('not yet decided')),
     h('span', {},
-      decided?.source && [`stage ${STAGES[decided.source] ?? decided.source} · `, muted(decided.code, by && ` · by ${by}`)],
+      decided?.source && [`stage ${STAGES[decided.source] ?? decided.source} · `, muted(decided.code, peopleOf(events, decided))],
       last && last.seq > (decided?.seq ?? 0) && [' · ', inWords(last)],
       decided?.trusted === false && [' ', badge('plain', '[untrusted]')]),
   ];
@@ -63,7 +72,7 @@ async function argumentsOf(run, call) {
   return pairs([
     ['Tool', code(evidence.tool)],
     ['Arguments', h('div', { class: 'long', tabindex: 0 }, h('pre', {}, JSON.stringify(evidence.arguments, null, 2)))],
-    ['Reason', evidence.evaluations.at(-1)?.reason.message],
+    ['The gate’s last reason', evidence.evaluations.at(-1)?.reason.message],
     ['Approver’s message', evidence.approver_message],
   ]);
 }
