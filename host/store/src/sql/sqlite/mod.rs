@@ -12,9 +12,10 @@ use std::{
         Arc,
         atomic::{AtomicUsize, Ordering},
     },
+    time::{Duration, Instant},
 };
 
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use self::pool::{Lease, Pool};
 use super::{PATIENCE, Param, Row, Statement, migrate};
@@ -24,6 +25,9 @@ const READERS: u32 = 4;
 const STATEMENTS_KEPT: usize = 256;
 /// The further apart checkpoints are, the more rewrites of a page each one copies as one.
 const CHANGES_BETWEEN_CHECKPOINTS: usize = 4_000;
+/// How long a server that is starting waits for another to create or migrate the file.
+const START_TIMEOUT: Duration = Duration::from_secs(120);
+const RETRY_DELAY: Duration = Duration::from_millis(10);
 
 /// `fullfsync`: on macOS a plain sync stops at the drive's cache.
 /// `cache_size`: each commit that splits a page scans the whole cache, so more is slower.
@@ -78,7 +82,7 @@ impl Pools {
             Pool::new(connections, move || connect(&path))
         };
         let writer = pool(1, connect_to_write);
-        writer.lease().await?.once(migrate::sqlite).await?;
+        writer.lease().await?.once(migrate_in_turn).await?;
         Ok(Self {
             writer,
             readers: pool(READERS, connect_to_read),
@@ -182,9 +186,28 @@ pub async fn copy(database: &Path, to: &str) -> Result<()> {
     Ok(tokio::task::spawn_blocking(copy).await??)
 }
 
+fn migrate_in_turn(sqlite: &Connection) -> Result<()> {
+    sqlite.busy_timeout(START_TIMEOUT)?;
+    migrate::sqlite(sqlite)?;
+    Ok(sqlite.busy_timeout(PATIENCE)?)
+}
+
+/// Switching a new file to WAL upgrades a read lock. If another process is doing the same, SQLite
+/// fails at once rather than risk a deadlock, whatever the busy timeout, so this tries again.
 fn connect_to_write(path: &Path) -> rusqlite::Result<Connection> {
     let sqlite = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
-    sqlite.execute_batch(WRITING).map(|()| sqlite)
+    let start = Instant::now();
+    loop {
+        match sqlite.execute_batch(WRITING) {
+            Err(error)
+                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+                    && start.elapsed() < START_TIMEOUT =>
+            {
+                std::thread::sleep(RETRY_DELAY);
+            }
+            done => return done.map(|()| sqlite),
+        }
+    }
 }
 
 fn connect_to_read(path: &Path) -> rusqlite::Result<Connection> {
