@@ -10,6 +10,7 @@ mod commit;
 mod conversation;
 mod error;
 mod executions;
+mod health;
 mod log;
 mod outbox;
 mod read;
@@ -31,6 +32,7 @@ pub use commit::{Needs, RunTx};
 pub use conversation::{Claim, JudgmentRecord, MessageRecord, NewMessage};
 pub use error::StoreError;
 pub use executions::{ExecutionRecord, Refusal};
+pub use health::Failures;
 pub use log::{LogRecord, LogRow, LoggedRun, UnloggedRun};
 pub use outbox::{Delivery, Endpoint, WEBHOOK_KIND};
 pub use read::ApprovalFilter;
@@ -46,7 +48,7 @@ pub use shadows::{ShadowRecord, ShadowTotals};
 pub use sql::{Location, copy_sqlite};
 pub use tallies::{Tally, TallyKey};
 
-use crate::{commit::Committer, sql::Database, wakeups::Wakeups};
+use crate::{commit::Committer, health::LastProbe, sql::Database, wakeups::Wakeups};
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
@@ -54,6 +56,7 @@ pub struct Store {
     database: Database,
     committer: Committer,
     wakeups: Arc<Wakeups>,
+    last_probe: tokio::sync::Mutex<LastProbe>,
 }
 
 impl Store {
@@ -62,7 +65,7 @@ impl Store {
         let wakeups = Arc::new(Wakeups::default());
         let database = Database::open(location, &wakeups).await?;
         let committer = Committer::start(database.clone(), Arc::clone(&wakeups))?;
-        Ok(Self { database, committer, wakeups })
+        Ok(Self { database, committer, wakeups, last_probe: Default::default() })
     }
 
     /// Waits for the transaction in progress. Whatever comes later fails.

@@ -17,7 +17,7 @@ impl FromStr for Location {
     fn from_str(url: &str) -> Result<Self, &'static str> {
         match url.split_once(':') {
             Some(("postgres" | "postgresql", _)) => {
-                super::postgres::check_url(url).map(|()| Self::Postgres(url.into()))
+                super::postgres::parse_url(url).map(|_| Self::Postgres(url.into()))
             }
             Some(("sqlite", path)) => match path.strip_prefix("//").unwrap_or(path) {
                 "" | ":memory:" => Err("a server needs a file for its database"),

@@ -15,62 +15,82 @@ pub use sqlite::copy as copy_sqlite;
 pub(crate) use statement::params;
 pub use statement::{Json, Param, Statement, sql};
 
-use crate::{Result, wakeups::Wakeups};
+use crate::{Result, health::Failures, wakeups::Wakeups};
 
 /// How long to wait for a connection, or for a lock that another process holds.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
-pub enum Database {
+pub struct Database {
+    pools: Pools,
+    pub failures: Arc<Failures>,
+}
+
+#[derive(Clone)]
+enum Pools {
     Sqlite(sqlite::Pools),
     Postgres(postgres::Pools),
 }
 
 /// Rolls back when dropped.
-pub enum Transaction {
+pub struct Transaction {
+    open: Open,
+    failures: Arc<Failures>,
+}
+
+enum Open {
     Sqlite(sqlite::Transaction),
-    Postgres(sqlx::Transaction<'static, sqlx::Postgres>),
+    Postgres(postgres::Lease),
 }
 
 impl Database {
     /// Connects and migrates. Changes that other replicas make will reach `wakeups`.
     pub async fn open(location: &Location, wakeups: &Arc<Wakeups>) -> Result<Self> {
-        Ok(match location {
-            Location::Memory => Self::Sqlite(sqlite::Pools::in_memory().await?),
-            Location::Sqlite(path) => Self::Sqlite(sqlite::Pools::open(path).await?),
-            Location::Postgres(url) => Self::Postgres(postgres::Pools::open(url, wakeups).await?),
-        })
+        let pools = match location {
+            Location::Memory => Pools::Sqlite(sqlite::Pools::in_memory().await?),
+            Location::Sqlite(path) => Pools::Sqlite(sqlite::Pools::open(path).await?),
+            Location::Postgres(url) => Pools::Postgres(postgres::Pools::open(url, wakeups).await?),
+        };
+        Ok(Self { pools, failures: Arc::default() })
     }
 
     pub async fn begin(&self) -> Result<Transaction> {
-        Ok(match self {
-            Self::Sqlite(pools) => Transaction::Sqlite(pools.begin(sqlite::Thread::Spare).await?),
-            Self::Postgres(pools) => Transaction::Postgres(pools.general.begin().await?),
+        self.transaction(match &self.pools {
+            Pools::Sqlite(pools) => pools.begin(sqlite::Thread::Spare).await.map(Open::Sqlite),
+            Pools::Postgres(pools) => pools.general.begin().await.map(Open::Postgres),
         })
     }
 
     /// As [`Database::begin`], for the thread that does nothing but commit. SQLite blocks that
     /// thread, and PostgreSQL has a connection for it that no burst of other work can take.
     pub async fn begin_group(&self) -> Result<Transaction> {
-        Ok(match self {
-            Self::Sqlite(pools) => Transaction::Sqlite(pools.begin(sqlite::Thread::Own).await?),
-            Self::Postgres(pools) => Transaction::Postgres(pools.commits.begin().await?),
+        self.transaction(match &self.pools {
+            Pools::Sqlite(pools) => pools.begin(sqlite::Thread::Own).await.map(Open::Sqlite),
+            Pools::Postgres(pools) => pools.commits.begin().await.map(Open::Postgres),
+        })
+    }
+
+    fn transaction(&self, open: Result<Open>) -> Result<Transaction> {
+        Ok(Transaction {
+            open: self.failures.of_write(open)?,
+            failures: Arc::clone(&self.failures),
         })
     }
 
     pub fn note_commit(&self, changes: usize) {
-        if let Self::Sqlite(pools) = self {
+        if let Pools::Sqlite(pools) = &self.pools {
             pools.note_commit(changes);
         }
     }
 
     pub async fn fetch(&self, statement: Statement) -> Result<Vec<Row>> {
-        match self {
-            Self::Sqlite(pools) => pools.fetch(statement).await,
-            Self::Postgres(pools) => {
-                postgres::fetch(&mut *pools.general.acquire().await?, statement).await
-            }
-        }
+        self.failures.of_read(match &self.pools {
+            Pools::Sqlite(pools) => pools.fetch(statement).await,
+            Pools::Postgres(pools) => match pools.general.lease().await {
+                Ok(mut lease) => postgres::fetch(&mut lease, statement).await,
+                Err(error) => Err(error),
+            },
+        })
     }
 
     pub async fn fetch_one<T>(
@@ -109,28 +129,26 @@ impl Database {
     }
 
     pub async fn close(&self) {
-        match self {
-            Self::Sqlite(pools) => pools.close().await,
-            Self::Postgres(pools) => pools.close().await,
+        match &self.pools {
+            Pools::Sqlite(pools) => pools.close().await,
+            Pools::Postgres(pools) => pools.close().await,
         }
     }
 }
 
 impl Transaction {
     pub async fn execute(&mut self, statement: Statement) -> Result<u64> {
-        Ok(match self {
-            Self::Sqlite(tx) => tx.execute(statement).await?,
-            Self::Postgres(tx) => {
-                postgres::query(statement).execute(&mut **tx).await?.rows_affected()
-            }
+        self.failures.of_write(match &mut self.open {
+            Open::Sqlite(tx) => tx.execute(statement).await,
+            Open::Postgres(tx) => postgres::execute(tx, statement).await,
         })
     }
 
     pub async fn fetch(&mut self, statement: Statement) -> Result<Vec<Row>> {
-        match self {
-            Self::Sqlite(tx) => tx.fetch(statement).await,
-            Self::Postgres(tx) => postgres::fetch(tx, statement).await,
-        }
+        self.failures.of_write(match &mut self.open {
+            Open::Sqlite(tx) => tx.fetch(statement).await,
+            Open::Postgres(tx) => postgres::fetch(tx, statement).await,
+        })
     }
 
     /// Runs `template` with `{rows}` standing for a table of `rows`, whose columns are named
@@ -140,38 +158,38 @@ impl Transaction {
         template: &str,
         rows: Vec<[Param; N]>,
     ) -> Result<Vec<Row>> {
-        match self {
+        self.failures.of_write(match &mut self.open {
             _ if rows.is_empty() => Ok(Vec::new()),
-            Self::Sqlite(tx) => tx.with_rows(template, rows).await,
-            Self::Postgres(tx) => postgres::with_rows(tx, template, rows).await,
-        }
+            Open::Sqlite(tx) => tx.with_rows(template, rows).await,
+            Open::Postgres(tx) => postgres::with_rows(tx, template, rows).await,
+        })
     }
 
     /// `clause` where rows need locking. A SQLite transaction holds the whole database already.
     pub fn locking(&self, clause: &'static str) -> &'static str {
-        if matches!(self, Self::Postgres(_)) { clause } else { "" }
+        if matches!(self.open, Open::Postgres(_)) { clause } else { "" }
     }
 
     /// Locks things that may have no row yet, by their hashes, until the transaction ends.
     pub async fn lock_hashes(&mut self, hashes: Vec<[u8; 32]>) -> Result<()> {
-        match self {
-            Self::Postgres(tx) if !hashes.is_empty() => postgres::lock_hashes(tx, &hashes).await,
+        self.failures.of_write(match &mut self.open {
+            Open::Postgres(tx) if !hashes.is_empty() => postgres::lock_hashes(tx, &hashes).await,
             _ => Ok(()),
-        }
+        })
     }
 
     /// Tells the other replicas, at commit, that these things changed.
     pub async fn announce(&mut self, topics: &[&str]) -> Result<()> {
-        match self {
-            Self::Sqlite(_) => Ok(()),
-            Self::Postgres(tx) => postgres::announce(tx, topics).await,
-        }
+        self.failures.of_write(match &mut self.open {
+            Open::Sqlite(_) => Ok(()),
+            Open::Postgres(tx) => postgres::announce(tx, topics).await,
+        })
     }
 
     pub async fn commit(self) -> Result<()> {
-        match self {
-            Self::Sqlite(tx) => tx.commit().await,
-            Self::Postgres(tx) => Ok(tx.commit().await?),
-        }
+        self.failures.of_write(match self.open {
+            Open::Sqlite(tx) => tx.commit().await,
+            Open::Postgres(tx) => tx.commit().await,
+        })
     }
 }

@@ -1,0 +1,93 @@
+//! Counts what fails, and finds out whether the database can take a decision.
+
+use std::{
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    time::{Duration, Instant},
+};
+
+use crate::{
+    Result, Store, StoreError,
+    sql::{params, sql},
+};
+
+/// Anyone may ask for readiness, so a probe that failed is not repeated sooner than this.
+const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+/// Together, more than fits in the gaps of a full database. A heartbeat does fit there.
+const PROBE_ROWS: u64 = 64;
+/// PostgreSQL would compress a longer value to nothing.
+const PROBE_ROW_BYTES: usize = 1_500;
+/// Real runs are numbered from 1.
+const NO_RUN: i64 = -1;
+
+/// What has failed since the store was opened.
+#[derive(Debug, Default)]
+pub struct Failures {
+    reads: AtomicU64,
+    writes: AtomicU64,
+}
+
+#[derive(Default)]
+pub(crate) struct LastProbe {
+    /// How many writes had failed when a probe last succeeded.
+    failures_cleared: u64,
+    failed: Option<(Instant, StoreError)>,
+}
+
+impl Failures {
+    pub fn reads(&self) -> u64 {
+        self.reads.load(Relaxed)
+    }
+
+    pub fn writes(&self) -> u64 {
+        self.writes.load(Relaxed)
+    }
+
+    pub(crate) fn of_read<T>(&self, result: Result<T>) -> Result<T> {
+        result.inspect_err(|_| _ = self.reads.fetch_add(1, Relaxed))
+    }
+
+    pub(crate) fn of_write<T>(&self, result: Result<T>) -> Result<T> {
+        result.inspect_err(|_| _ = self.writes.fetch_add(1, Relaxed))
+    }
+}
+
+impl Store {
+    pub fn failures(&self) -> &Failures {
+        &self.database.failures
+    }
+
+    /// Costs nothing until some write fails. After that it fails until a trial write succeeds, so
+    /// one bad transaction does not condemn the database, and recovery needs no traffic.
+    pub async fn check_writable(&self) -> Result<()> {
+        let mut last = self.last_probe.lock().await;
+        let failures = self.failures().writes();
+        match &last.failed {
+            _ if failures == last.failures_cleared => return Ok(()),
+            Some((at, error)) if at.elapsed() < PROBE_INTERVAL => return Err(error.clone()),
+            _ => {}
+        }
+        let probed = self.probe().await;
+        match &probed {
+            Ok(()) => *last = LastProbe { failures_cleared: failures, failed: None },
+            Err(error) => last.failed = Some((Instant::now(), error.clone())),
+        }
+        probed
+    }
+
+    /// Grows the tables that every decision grows. The rows are deleted before the commit, so
+    /// nobody ever sees them.
+    async fn probe(&self) -> Result<()> {
+        let filler = "-".repeat(PROBE_ROW_BYTES);
+        let (filler, empty) = (filler.as_str(), b"".as_slice());
+        let events = (0..PROBE_ROWS).map(|n| params![NO_RUN, n, empty, filler]);
+        let calls = (0..PROBE_ROWS).map(|n| params![NO_RUN, n.to_string(), empty, n, filler]);
+        let mut transaction = self.database.begin().await?;
+        let insert = "INSERT INTO events (run, seq, hash, body) {rows}";
+        transaction.with_rows(insert, events.collect()).await?;
+        let insert = "INSERT INTO calls (run, id, fingerprint, created_at_ms, decision) {rows}";
+        transaction.with_rows(insert, calls.collect()).await?;
+        transaction.execute(sql("DELETE FROM events WHERE run = ?", params![NO_RUN])).await?;
+        transaction.execute(sql("DELETE FROM calls WHERE run = ?", params![NO_RUN])).await?;
+        transaction.commit().await
+    }
+}

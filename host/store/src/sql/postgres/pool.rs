@@ -1,0 +1,208 @@
+//! Lends connections, first come first served, and drops those that have failed or gone silent.
+//!
+//! sqlx's own pool will not do. It keeps a connection to a standby, and waits without limit for a
+//! silent one, both to take it back and to close.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use sqlx::{Connection, Executor, PgConnection};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::timeout,
+};
+
+use super::{
+    Query,
+    backend::{Backend, Server},
+    no_answer,
+};
+use crate::{
+    Result, StoreError,
+    sql::{PATIENCE, Row},
+};
+
+pub struct Pool {
+    server: Arc<Server>,
+    idle: Mutex<Vec<Session>>,
+    permits: Arc<Semaphore>,
+    size: u32,
+}
+
+/// Rolls back its transaction, if it has one, when dropped.
+pub struct Lease {
+    /// Absent once the connection is lost.
+    held: Option<(Box<Session>, OwnedSemaphorePermit)>,
+    pool: Arc<Pool>,
+}
+
+struct Session {
+    connection: PgConnection,
+    backend: Backend,
+    in_transaction: bool,
+    /// Whether a statement has failed, or whoever awaited one gave up.
+    is_interrupted: bool,
+}
+
+impl Pool {
+    pub fn new(size: u32, server: Arc<Server>) -> Arc<Self> {
+        let permits = Arc::new(Semaphore::new(size as usize));
+        Arc::new(Self { server, idle: Mutex::default(), permits, size })
+    }
+
+    pub async fn lease(self: &Arc<Self>) -> Result<Lease> {
+        let permit = timeout(PATIENCE, Arc::clone(&self.permits).acquire_owned())
+            .await
+            .map_err(|_| StoreError::Failed("no connection came free in time".into()))?
+            .map_err(|_| StoreError::Failed("it is closed".into()))?;
+        let session = match self.take_idle() {
+            Some(session) => session,
+            None => {
+                let (connection, backend) = Box::pin(self.server.connect()).await?;
+                Session { connection, backend, in_transaction: false, is_interrupted: false }
+            }
+        };
+        Ok(Lease { held: Some((Box::new(session), permit)), pool: Arc::clone(self) })
+    }
+
+    pub async fn begin(self: &Arc<Self>) -> Result<Lease> {
+        let mut lease = self.lease().await?;
+        lease.session()?.in_transaction = true;
+        lease.command("BEGIN").await.map(|()| lease)
+    }
+
+    /// Waits a while for each lease to end.
+    pub async fn close(&self) {
+        let _all = timeout(PATIENCE, self.permits.acquire_many(self.size)).await;
+        self.permits.close();
+        let idle = std::mem::take(&mut *self.idle());
+        let say_goodbye = async {
+            for session in idle {
+                drop(session.connection.close().await);
+            }
+        };
+        let _ = timeout(PATIENCE, say_goodbye).await;
+    }
+
+    fn take_idle(&self) -> Option<Session> {
+        let mut idle = self.idle();
+        idle.retain(|session| self.server.is_reusable(&session.backend));
+        idle.pop()
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<Session>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Lease {
+    /// `bytes` is about the size of the query's parameters.
+    pub async fn fetch(&mut self, query: Query, bytes: usize) -> Result<Vec<Row>> {
+        let rows = self.run(bytes, |connection| connection.fetch_all(query)).await?;
+        Ok(rows.into_iter().map(Row::from).collect())
+    }
+
+    pub async fn execute(&mut self, query: Query, bytes: usize) -> Result<u64> {
+        Ok(self.run(bytes, |connection| connection.execute(query)).await?.rows_affected())
+    }
+
+    pub async fn commit(mut self) -> Result<()> {
+        self.end_transaction("COMMIT").await
+    }
+
+    async fn end_transaction(&mut self, command: &'static str) -> Result<()> {
+        self.command(command).await?;
+        self.session().map(|session| session.in_transaction = false)
+    }
+
+    async fn command(&mut self, text: &'static str) -> Result<()> {
+        self.run(0, |connection| connection.execute(text)).await.map(drop)
+    }
+
+    async fn run<T>(
+        &mut self,
+        bytes: usize,
+        statement: impl FnOnce(&mut PgConnection) -> Answer<'_, T>,
+    ) -> Result<T> {
+        let server = &self.pool.server;
+        // After an error, PostgreSQL would answer a COMMIT by rolling back, as if all were well.
+        let held = self.held.as_mut().filter(|(session, _)| !session.is_interrupted);
+        let (session, _) = held.ok_or_else(ended)?;
+        session.is_interrupted = true;
+        let answer = tokio::select! {
+            biased;
+            answer = statement(&mut session.connection) => Some(answer),
+            () = server.silence(&session.backend, bytes) => None,
+        };
+        let error = match answer {
+            Some(Ok(output)) => {
+                session.is_interrupted = false;
+                return Ok(output);
+            }
+            Some(Err(error)) if !needs_new_connection(&error) => return Err(error.into()),
+            Some(Err(error)) => error.into(),
+            None => no_answer(),
+        };
+        self.discard();
+        Err(error)
+    }
+
+    fn discard(&mut self) {
+        let Some((session, _)) = self.held.take() else { return };
+        let server = Arc::clone(&self.pool.server);
+        server.note_lost(&session.backend);
+        // The socket stays open until then, so that a pooler cannot lend the backend to another.
+        tokio::spawn(async move {
+            server.terminate(&session.backend).await;
+            drop(session);
+        });
+    }
+
+    /// Reads what is left of an interrupted statement, and rolls back. If that fails, the
+    /// connection is closed, which rolls back too.
+    async fn reset(mut self) {
+        let reset = async {
+            self.session()?.is_interrupted = false;
+            self.run(0, |connection| Box::pin(connection.ping())).await?;
+            if self.session()?.in_transaction {
+                self.end_transaction("ROLLBACK").await?;
+            }
+            Ok::<_, StoreError>(())
+        };
+        if reset.await.is_err() {
+            self.held = None;
+        }
+    }
+
+    fn session(&mut self) -> Result<&mut Session> {
+        self.held.as_mut().map(|(session, _)| &mut **session).ok_or_else(ended)
+    }
+}
+
+type Answer<'a, T> = std::pin::Pin<Box<dyn Future<Output = sqlx::Result<T>> + Send + 'a>>;
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let Some((session, permit)) = self.held.take() else { return };
+        if !session.in_transaction && !session.is_interrupted {
+            return self.pool.idle().push(*session);
+        }
+        let (pool, held) = (Arc::clone(&self.pool), (session, permit));
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            // The lease is made inside the task, since a runtime that is stopping drops it unrun.
+            runtime.spawn(async move { Lease { held: Some(held), pool }.reset().await });
+        }
+    }
+}
+
+/// Whether the fault is the connection's or the server's, and not one statement's.
+fn needs_new_connection(error: &sqlx::Error) -> bool {
+    const READ_ONLY: &str = "25006";
+    const CONNECTION_CLASS: &str = "08";
+    const SHUTDOWN_CLASS: &str = "57P";
+    let Some(code) = error.as_database_error().and_then(|error| error.code()) else { return true };
+    [READ_ONLY, CONNECTION_CLASS, SHUTDOWN_CLASS].iter().any(|prefix| code.starts_with(prefix))
+}
+
+fn ended() -> StoreError {
+    StoreError::Failed("the transaction was rolled back".into())
+}
