@@ -32,7 +32,8 @@ class Outcome:
 class Runner:
     def __init__(self, order: dict[str, Any]) -> None:
         command = shlex.split(os.environ["LOCKGATE_RUNNER"])
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        direct = os.environ | {"NO_PROXY": "*"}
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=direct)
         self._lines: queue.Queue[dict[str, Any] | None] = queue.Queue()
         self._seen: list[dict[str, Any]] = []
         threading.Thread(target=self._read, daemon=True).start()

@@ -18,8 +18,8 @@ ADMIN_TOKEN = "admin-token-for-tests"
 
 
 class Server:
-    def __init__(self, directory: Path, model_url: str) -> None:
-        self._directory = directory
+    def __init__(self, directory: Path, model_url: str, *flags: str) -> None:
+        self._directory, self._flags = directory, flags
         self._environment = {
             "LOCKGATE_ADMIN_TOKEN": ADMIN_TOKEN,
             "LOCKGATE_CACHE_DIR": os.environ.get("LOCKGATE_CACHE_DIR", str(directory / "compiled")),
@@ -32,14 +32,14 @@ class Server:
     def start(self) -> None:
         """On a new port each time, since another process may take the old one."""
         command = [os.environ["LOCKGATE_BIN"], "serve", "--listen", "127.0.0.1:0", "--data", f"{self._directory}/data"]
-        command += ["--bundle", "examples/refunds", "--bundle", "builtin:tool-permissions"]
+        command += ["--bundle", "examples/refunds", "--bundle", "builtin:tool-permissions", *self._flags]
         log = self._directory / "log"
         with log.open("w") as stderr:
             self._process = subprocess.Popen(command, cwd=REPOSITORY, env=self._environment, stderr=stderr)
 
         def listening() -> re.Match[str] | None:
             assert self._process.poll() is None, log.read_text()
-            return re.search(r"listening on http://127\.0\.0\.1:(\d+)\D", log.read_text())
+            return re.search(r"listening on https?://127\.0\.0\.1:(\d+)\D", log.read_text())
 
         self.port = int(eventually(listening, seconds=120)[1])
 

@@ -22,3 +22,13 @@ func WithRetryFor(limit time.Duration) Option {
 func WithTransport(roundTripper http.RoundTripper) Option {
 	return func(t *transport) { t.client.Transport = roundTripper }
 }
+
+// WithCAFile names a file of PEM certificates to trust in place of the system's.
+func WithCAFile(path string) Option {
+	return func(t *transport) { t.caFile = path }
+}
+
+// WithPlainHTTP lets the token travel unencrypted beyond loopback.
+func WithPlainHTTP() Option {
+	return func(t *transport) { t.allowPlainHTTP = true }
+}

@@ -3,6 +3,7 @@ package lockgate
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -27,6 +28,10 @@ type transport struct {
 	client            *http.Client
 	url, token        string
 	timeout, retryFor time.Duration
+	caFile            string
+	allowPlainHTTP    bool
+	// unusable is why no request can be sent, if the options were bad.
+	unusable error
 }
 
 type request struct {
@@ -58,6 +63,9 @@ func newTransport(url, token string, options []Option) transport {
 	}
 	for _, option := range options {
 		option(&t)
+	}
+	if t.caFile != "" {
+		t.client.Transport, t.unusable = trusting(t.client.Transport, t.caFile)
 	}
 	return t
 }
@@ -113,6 +121,9 @@ func (t transport) retrying(ctx context.Context, r request, attempt func() error
 
 // open makes one try. The caller closes the body.
 func (t transport) open(ctx context.Context, r request) (*http.Response, error) {
+	if t.unusable != nil {
+		return nil, t.unusable
+	}
 	method, accept := http.MethodPost, "application/json"
 	if r.body == nil {
 		method, accept = http.MethodGet, eventStream
@@ -120,6 +131,9 @@ func (t transport) open(ctx context.Context, r request) (*http.Response, error) 
 	sent, err := http.NewRequestWithContext(ctx, method, t.url+r.path, bytes.NewReader(r.body))
 	if err != nil || (sent.URL.Scheme != "http" && sent.URL.Scheme != "https") {
 		return nil, errors.New("the gate's URL must start with http:// or https:// and name a host")
+	}
+	if host := sent.URL.Hostname(); sent.URL.Scheme == "http" && !t.allowPlainHTTP && !isLoopback(host) {
+		return nil, fmt.Errorf("plain HTTP to %s would expose the token: use https://, or WithPlainHTTP if the network itself is encrypted", host)
 	}
 	sent.Header = http.Header{
 		"Authorization": {"Bearer " + t.token},
@@ -138,6 +152,10 @@ func (t transport) open(ctx context.Context, r request) (*http.Response, error) 
 }
 
 func unreachable(err error) error {
+	var untrusted *tls.CertificateVerificationError
+	if errors.As(err, &untrusted) {
+		return &UnavailableError{err}
+	}
 	var failed *net.OpError
 	return transient{error: &UnavailableError{err}, didNothing: errors.As(err, &failed) && failed.Op == "dial"}
 }

@@ -12,8 +12,7 @@ import lockgate
 order = json.load(sys.stdin)
 request, tool, wait = order["request"], order["tool"], order["wait_ms"] / 1000
 options = {"timeout": order["timeout_ms"] / 1000, "retry_for": order["retry_for_ms"] / 1000}
-client = lockgate.Client(order["url"], order["token"], **options)
-run = lockgate.Run(order["url"], order["run"], order["token"], **options)
+options |= {name: order[name] for name in ("ca_file", "allow_plain_http") if name in order}
 
 
 def say(**line: Any) -> None:
@@ -38,6 +37,8 @@ async def async_function(**arguments: Any) -> Any:
 
 
 def carry_out() -> Any:
+    client = lockgate.Client(order["url"], order["token"], **options)
+    run = lockgate.Run(order["url"], order["run"], order["token"], **options)
     match order["op"], "--async" in sys.argv:
         case "create_run", _:
             return client.create_run(request)

@@ -7,9 +7,13 @@ import { parse, stringify } from "./node_modules/@lockgate/client/dist/json.js";
 
 const order = parse(await text(process.stdin)) as any;
 const { request, tool } = order;
-const options = { timeoutMs: order.timeout_ms, retryForMs: order.retry_for_ms };
-const client = new Client(order.url, order.token, options);
-const run = new Run(order.url, order.run, order.token, options);
+const options = {
+  timeoutMs: order.timeout_ms,
+  retryForMs: order.retry_for_ms,
+  caFile: order.ca_file,
+  allowPlainHttp: order.allow_plain_http,
+};
+let client: Client, run: Run;
 const cancel = new AbortController();
 const waiting = { waitMs: order.wait_ms, signal: cancel.signal };
 
@@ -49,6 +53,8 @@ process.on("SIGUSR2", () => {
   say({ tampered: true });
 });
 try {
+  client = new Client(order.url, order.token, options);
+  run = new Run(order.url, order.run, order.token, options);
   say({ value: (await operations[order.op]()) ?? null });
 } catch (error) {
   const { name, message, kind, decision } = error as any;

@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from ._http import Http, encode, having, run_path
+from ._http import File, Http, encode, having, run_path
 from .types import Intent, Interrupt, Interrupted, NewRun, Posted, RunCreated
 
 
@@ -10,10 +10,21 @@ class Client:
     """Creates and steers runs, with the admin token or a member's.
 
     `timeout` is how many seconds an answer may take, and `retry_for` how long a failed request is tried again.
+    `ca_file` has PEM certificates to trust in place of the system's. `allow_plain_http` lets the token travel
+    unencrypted beyond loopback.
     """
 
-    def __init__(self, url: str, token: str, *, timeout: float = 30, retry_for: float = 30) -> None:
-        self._http = Http(url, token, timeout, retry_for)
+    def __init__(
+        self,
+        url: str,
+        token: str,
+        *,
+        timeout: float = 30,
+        retry_for: float = 30,
+        ca_file: File | None = None,
+        allow_plain_http: bool = False,
+    ) -> None:
+        self._http = Http(url, token, timeout, retry_for, ca_file, allow_plain_http)
 
     def create_run(self, run: NewRun) -> RunCreated:
         """Give the answer's `id` and `token` to a `Run`."""

@@ -2,7 +2,9 @@
 
 import contextlib
 import http.client
+import ipaddress
 import json
+import os
 import random
 import ssl
 import time
@@ -14,6 +16,7 @@ from ._cancel import Cancel
 from ._errors import LockgateError, Problem, Unavailable
 
 T = TypeVar("T")
+File = str | os.PathLike[str]
 
 PROBLEM_PREFIX = "urn:lockgate:problem:"
 BACKOFF_FIRST_SECONDS = 0.1
@@ -29,11 +32,18 @@ class Transient(Exception):
 
 
 class Http:
-    def __init__(self, url: str, token: str, timeout: float, retry_for: float) -> None:
+    def __init__(
+        self, url: str, token: str, timeout: float, retry_for: float, ca_file: File | None, allow_plain_http: bool
+    ) -> None:
         self._url = urlsplit(url)
         if self._url.scheme not in ("http", "https") or not self._url.hostname:
             raise ValueError("the gate's URL must start with http:// or https:// and name a host")
-        self._tls = ssl.create_default_context() if self._url.scheme == "https" else None
+        if self._url.scheme == "http" and not (allow_plain_http or is_loopback(self._url.hostname)):
+            raise ValueError(
+                f"plain HTTP to {self._url.hostname} would expose the token: "
+                "use https://, or pass allow_plain_http=True if the network itself is encrypted"
+            )
+        self._tls = ssl.create_default_context(cafile=ca_file) if self._url.scheme == "https" else None
         self._token, self._timeout, self._retry_for = token.strip(), timeout, retry_for
 
     def post(
@@ -81,6 +91,8 @@ class Http:
                     if response.status not in (200, 201):
                         raise refusal(response)
                     yield response
+        except ssl.SSLCertVerificationError as error:
+            raise Unavailable(f"Lockgate's certificate is not trusted: {error.verify_message}") from error
         except NETWORK_ERRORS as error:
             unreachable = Unavailable(f"Lockgate is unreachable: {error}")
             raise Transient(unreachable, did_nothing=not is_connected) from error
@@ -91,6 +103,13 @@ class Http:
         if self._tls:
             return http.client.HTTPSConnection(self._url.netloc, timeout=self._timeout, context=self._tls)
         return http.client.HTTPConnection(self._url.netloc, timeout=self._timeout)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def refusal(response: http.client.HTTPResponse) -> Exception:

@@ -10,7 +10,7 @@ from ._cancel import Cancel, in_thread
 from ._decide import decide
 from ._events import follow
 from ._execution import Execution
-from ._http import Http, encode, having, run_path
+from ._http import File, Http, encode, having, run_path
 from .types import Call, Decision, Message, NewTurn, Posted, Turn
 
 P = ParamSpec("P")
@@ -24,12 +24,22 @@ class Run:
     """Gates one run's calls. It can be shared between threads.
 
     `timeout` is how many seconds an answer may take on top of any wait, and `retry_for` how long a failed request
-    is tried again.
+    is tried again. `ca_file` and `allow_plain_http` are as for a `Client`.
     """
 
-    def __init__(self, url: str, run_id: str, token: str, *, timeout: float = 30, retry_for: float = 30) -> None:
+    def __init__(
+        self,
+        url: str,
+        run_id: str,
+        token: str,
+        *,
+        timeout: float = 30,
+        retry_for: float = 30,
+        ca_file: File | None = None,
+        allow_plain_http: bool = False,
+    ) -> None:
         self.id = run_id
-        self._http, self._path = Http(url, token, timeout, retry_for), run_path(run_id)
+        self._http, self._path = Http(url, token, timeout, retry_for, ca_file, allow_plain_http), run_path(run_id)
 
     def decide(self, call: Call, *, wait: float = 0) -> Decision:
         """Asks about a call, and waits up to `wait` seconds for its card. Run it only on the verdict `allow`."""

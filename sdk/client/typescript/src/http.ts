@@ -2,6 +2,7 @@
 
 import { parseOrNothing } from "./answer.js";
 import { type LockgateError, Problem, Unavailable } from "./errors.js";
+import { type Fetch, fetchTrusting, isLoopback, isUntrusted } from "./tls.js";
 
 const PROBLEM_PREFIX = "urn:lockgate:problem:";
 const BACKOFF_FIRST_MS = 100;
@@ -13,6 +14,10 @@ export interface Options {
   timeoutMs?: number;
   /** How long a failed request is tried again: 30 seconds by default. */
   retryForMs?: number;
+  /** A file of PEM certificates to trust in place of the system's. It needs Node.js. */
+  caFile?: string | undefined;
+  /** Lets the token travel unencrypted beyond loopback. */
+  allowPlainHttp?: boolean | undefined;
 }
 
 export interface Abortable {
@@ -66,14 +71,22 @@ export class Watchdog {
 
 export class Http {
   readonly #url: string;
+  readonly #fetch: Fetch | undefined;
   readonly #headers: Record<string, string>;
   readonly #timeoutMs: number;
   readonly #retryForMs: number;
 
-  constructor(url: string, token: string, { timeoutMs = 30_000, retryForMs = 30_000 }: Options) {
+  constructor(url: string, token: string, { timeoutMs = 30_000, retryForMs = 30_000, caFile, allowPlainHttp }: Options) {
     if (!/^https?:\/\/[^/]/i.test(url)) {
       throw new TypeError("the gate's URL must start with http:// or https:// and name a host");
     }
+    const { protocol, hostname } = new URL(url);
+    if (protocol === "http:" && !allowPlainHttp && !isLoopback(hostname)) {
+      throw new TypeError(
+        `plain HTTP to ${hostname} would expose the token: use https://, or set allowPlainHttp if the network itself is encrypted`,
+      );
+    }
+    this.#fetch = protocol === "https:" && caFile !== undefined ? fetchTrusting(caFile) : undefined;
     this.#url = url.replace(/\/$/, "");
     this.#headers = { authorization: `Bearer ${token.trim()}`, "content-type": "application/json" };
     this.#timeoutMs = timeoutMs;
@@ -102,7 +115,7 @@ export class Http {
       redirect: "manual",
       signal: watchdog.signal,
     };
-    const response = await watchdog.guard(() => fetch(this.#url + path, request));
+    const response = await watchdog.guard(() => (this.#fetch ?? fetch)(this.#url + path, request));
     if (response.status === 200 || response.status === 201) return { response, watchdog };
     throw refusal(response, await watchdog.guard(() => response.text()));
   }
@@ -123,8 +136,12 @@ export class Http {
   }
 }
 
-function unreachable(error: Error): Transient {
+function unreachable(error: Error): Transient | LockgateError {
+  if (error instanceof Unavailable) return error;
   const cause = (error.cause ?? error) as Error & { code?: string };
+  if (isUntrusted(cause.code)) {
+    return new Unavailable(`Lockgate's certificate is not trusted: ${cause.message}`, { cause: error });
+  }
   const failure = new Unavailable(`Lockgate is unreachable: ${cause.code ?? cause.message}`, { cause: error });
   return new Transient(failure, NEVER_CONNECTED.includes(cause.code ?? ""));
 }

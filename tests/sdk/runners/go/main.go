@@ -28,6 +28,8 @@ var order struct {
 	WaitMs              time.Duration `json:"wait_ms"`
 	TimeoutMs           time.Duration `json:"timeout_ms"`
 	RetryForMs          time.Duration `json:"retry_for_ms"`
+	CAFile              string        `json:"ca_file"`
+	AllowPlainHTTP      bool          `json:"allow_plain_http"`
 }
 
 func main() {
@@ -45,6 +47,10 @@ func carryOut(ctx context.Context) (any, error) {
 	options := []lockgate.Option{
 		lockgate.WithTimeout(order.TimeoutMs * time.Millisecond),
 		lockgate.WithRetryFor(order.RetryForMs * time.Millisecond),
+		lockgate.WithCAFile(order.CAFile),
+	}
+	if order.AllowPlainHTTP {
+		options = append(options, lockgate.WithPlainHTTP())
 	}
 	client := lockgate.NewClient(order.URL, order.Token, options...)
 	run := lockgate.OpenRun(order.URL, order.Run, order.Token, options...)
