@@ -4,16 +4,19 @@ services:
     build: .
     command: [serve, --bundle, /policies/refunds]
     environment:
-      LOCKGATE_DATABASE: postgres://lockgate:${POSTGRES_PASSWORD:?put it in .env}@postgres/lockgate
+      # The database is on Compose's own network, within this machine.
+      LOCKGATE_DATABASE: postgres://lockgate:${POSTGRES_PASSWORD:?put it in .env}@postgres/lockgate?sslmode=disable
       LOCKGATE_PUBLIC_URL: http://localhost:8484
-    # It speaks plain HTTP, so it stays on loopback.
+      # Safe only while the port below stays on loopback. To publish it further, replace this
+      # with LOCKGATE_TLS_CERT and LOCKGATE_TLS_KEY.
+      LOCKGATE_BEHIND_TLS_PROXY: "true"
     ports: ["127.0.0.1:8484:8484"]
     volumes:
       - lockgate:/var/lib/lockgate
       - ./examples/refunds:/policies/refunds:ro
     depends_on:
       postgres: {condition: service_healthy}
-    # Longer than the ten seconds that requests get to finish.
+    # Longer than the 20 seconds that stopping can take.
     stop_grace_period: 30s
     restart: unless-stopped
 

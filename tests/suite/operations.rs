@@ -1,5 +1,9 @@
 //! Keys, retention, load, metrics, logs and backups.
 
+mod outages;
+mod overload;
+mod tls;
+
 use lockgate_gate::{Name, Verdict};
 use lockgate_service::{CallRequest, Error, Keyring, Lockgate};
 use reqwest::Method;

@@ -1,15 +1,21 @@
 //! Talks to a server, for the commands that need one.
 
-use std::time::{Duration, Instant};
+use std::{
+    net::IpAddr,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use lockgate_gate::Name;
-use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
+use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Failed, local::Local, settings};
+use crate::{Failed, files, local::Local, settings};
 
 const DEFAULT_URL: &str = "http://127.0.0.1:8484";
+const CA_CERT: &str = "LOCKGATE_CA_CERT";
+const ALLOW_PLAIN_HTTP: &str = "LOCKGATE_ALLOW_PLAIN_HTTP";
 const PATIENCE: Duration = Duration::from_secs(60);
 /// How long a server may take over a call that waits for no person. The judge has 20 seconds.
 const CALL_PATIENCE: Duration = Duration::from_secs(24);
@@ -25,6 +31,9 @@ pub struct Args {
     /// The server [default: http://127.0.0.1:8484].
     #[arg(long, global = true, env = "LOCKGATE_URL")]
     url: Option<String>,
+    /// Trust only the PEM certificates in this file, in place of the system's [env: LOCKGATE_CA_CERT].
+    #[arg(long, global = true, value_name = "FILE")]
+    ca_cert: Option<PathBuf>,
     /// The tenant for the admin token to act in. Any other token knows its own.
     #[arg(long, global = true, env = "LOCKGATE_TENANT")]
     tenant: Option<Name>,
@@ -77,7 +86,8 @@ impl Args {
         let token = settings::variable("LOCKGATE_TOKEN")?.context(
             "set LOCKGATE_TOKEN; a server's first token is in `admin-token` in its data directory",
         )?;
-        let client = Client::new(self.url.as_deref().unwrap_or(DEFAULT_URL), &token)?;
+        let client =
+            Client::trusting(self.url.as_deref().unwrap_or(DEFAULT_URL), &token, self.ca_cert)?;
         Ok(Client { tenant: self.tenant, json: self.json, ..client })
     }
 
@@ -93,15 +103,29 @@ impl Args {
 
 impl Client {
     pub fn new(url: &str, token: &str) -> Result<Self> {
+        Self::trusting(url, token, None)
+    }
+
+    /// Without `ca_cert`, it trusts the file that the environment names, or else the system's roots.
+    fn trusting(url: &str, token: &str, ca_cert: Option<PathBuf>) -> Result<Self> {
         let base = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let base = base.context("the server's URL must start with http:// or https://")?;
         lockgate_service::install_tls();
         let mut http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
         if base.scheme() == "http" {
+            ensure!(
+                is_loopback(&base)
+                    || settings::variable(ALLOW_PLAIN_HTTP)?.as_deref() == Some("true"),
+                "plain HTTP to {} would expose the token: use https://, or set {ALLOW_PLAIN_HTTP}=true \
+                 if the network itself is encrypted",
+                base.host_str().unwrap_or_default()
+            );
             // Reading the system's certificates would take longer than the request.
             http = http.tls_certs_only([]);
+        } else if let Some(file) = ca_cert.or(settings::variable(CA_CERT)?.map(Into::into)) {
+            http = http.tls_certs_only(read_certificates(&file)?);
         }
-        if matches!(base.host_str(), Some("127.0.0.1" | "localhost" | "[::1]")) {
+        if is_loopback(&base) {
             http = http.no_proxy();
         }
         Ok(Self {
@@ -235,13 +259,30 @@ impl Client {
     }
 }
 
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default();
+    let number = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host == "localhost" || number.is_ok_and(|address| address.to_canonical().is_loopback())
+}
+
+fn read_certificates(file: &Path) -> Result<Vec<Certificate>> {
+    let certificates = Certificate::from_pem_bundle(files::read_text(file)?.as_bytes());
+    let certificates = certificates.ok().filter(|certificates| !certificates.is_empty());
+    certificates.with_context(|| format!("{}: expected PEM certificates", file.display()))
+}
+
 async fn send<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
     Ok(serde_json::from_slice(&exchange(request).await?)
         .map_err(|error| Failed(format!("the answer is not Lockgate's: {error}")))?)
 }
 
 fn unreachable(error: reqwest::Error) -> Failed {
-    Failed(format!("no answer from the server: {:#}", anyhow::Error::new(error)))
+    let cause = format!("{:#}", anyhow::Error::new(error));
+    // Only the advice depends on the wording.
+    let is_untrusted = cause.contains("UnknownIssuer");
+    let advice =
+        if is_untrusted { format!("; name its CA's file in {CA_CERT}") } else { String::new() };
+    Failed(format!("no answer from the server: {cause}{advice}"))
 }
 
 async fn exchange(request: RequestBuilder) -> Result<Vec<u8>> {

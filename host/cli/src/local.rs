@@ -9,12 +9,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use lockgate_service::{DataDir, Lockgate};
-use tokio::net::TcpListener;
+use lockgate_service::DataDir;
 
 use crate::{
     client::Client,
-    files, serve,
+    files,
+    serve::{self, Listener},
     settings::{LogFormat, Settings},
 };
 
@@ -105,10 +105,10 @@ pub async fn serve(dir: &Path) -> Result<()> {
     endpoint.set_len(0)?;
     serve::start_logging(LogFormat::Text);
     let signal = serve::stop_signal()?;
-    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let listener = Listener::on_loopback("127.0.0.1:0").await?;
     let settings = Settings { data: dir.into(), ..Settings::default() };
-    let gate = Lockgate::open(serve::config(&settings)?).await?;
-    endpoint.write_all(format!("http://{}\n", listener.local_addr()?).as_bytes())?;
+    let gate = serve::open_gate(serve::config(&settings)?).await?;
+    endpoint.write_all(format!("{}\n", listener.url).as_bytes())?;
 
     let is_in_use = || {
         let used = fs::metadata(&path).and_then(|metadata| metadata.modified());
@@ -126,5 +126,6 @@ pub async fn serve(dir: &Path) -> Result<()> {
         }
         drop(endpoint.set_len(0));
     };
-    Ok(lockgate_server::serve(gate, listener, stop).await?)
+    lockgate_server::serve(gate, listener.socket, None, stop).await;
+    Ok(())
 }

@@ -14,6 +14,11 @@ use crate::{bundle::location::Location, files, judge::ModelSettings};
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub listen: String,
+    /// A PEM certificate chain, and its key. Both are empty for plain HTTP.
+    pub tls_cert: PathBuf,
+    pub tls_key: PathBuf,
+    /// The operator's word that a proxy ends TLS, which allows plain HTTP beyond loopback.
+    pub behind_tls_proxy: bool,
     pub data: PathBuf,
     /// Empty for SQLite in the data directory.
     pub database: String,
@@ -65,6 +70,9 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             listen: "127.0.0.1:8484".into(),
+            tls_cert: PathBuf::new(),
+            tls_key: PathBuf::new(),
+            behind_tls_proxy: false,
             data: "lockgate-data".into(),
             database: String::new(),
             bundles: Vec::new(),
@@ -111,7 +119,13 @@ impl Settings {
         })?;
         // Paths in the file mean the same wherever the server is started from.
         let base = file.parent().unwrap_or(Path::new(""));
-        let paths = [&mut settings.data, &mut settings.evidence_key_file, &mut settings.cache_dir];
+        let paths = [
+            &mut settings.data,
+            &mut settings.evidence_key_file,
+            &mut settings.cache_dir,
+            &mut settings.tls_cert,
+            &mut settings.tls_key,
+        ];
         for path in paths.into_iter().chain(&mut settings.bundles) {
             if is_set(path) && matches!(Location::of(path), Location::Path(_)) {
                 *path = base.join(&path);

@@ -1,22 +1,23 @@
 //! Reads the parts of a request, and refuses a bad one with a problem that names the field.
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use axum::{
     extract::{self, FromRequest, FromRequestParts, Request},
     http::{HeaderMap, header, request::Parts},
 };
-use futures_util::StreamExt;
 use lockgate_gate::json::without_bom;
 use lockgate_service::{Caller, Error, Lockgate, Package, Upload};
 use serde::de::DeserializeOwned;
 
-use crate::{console::session_of, problem::Problem};
+use crate::{
+    body::{SMALL_BODY_BYTES, read_large, read_small},
+    console::session_of,
+    problem::Problem,
+    transport::Activity,
+};
 
-/// For a body that holds neither arguments nor tools, and for the rest of one that does.
-pub const SMALL_BODY_BYTES: usize = 64 << 10;
 const TOOLS_BODY_BYTES: usize = 32 << 20;
-const BODY_PATIENCE: Duration = Duration::from_secs(30);
 const BESIDE_TOOLS_BYTES: usize = 1 << 20;
 
 /// The bearer of the request's token, or of a console session. It comes first, so that a stranger's body is never read.
@@ -27,7 +28,7 @@ pub struct Query<T>(pub T);
 
 /// A small JSON object.
 pub struct Body<T>(pub T);
-/// A JSON object with a call's arguments in it.
+/// A JSON object with a call's arguments in it. It must come after a [`Bearer`].
 pub struct CallBody<T>(pub T);
 
 impl FromRequestParts<Lockgate> for Bearer {
@@ -41,10 +42,26 @@ impl FromRequestParts<Lockgate> for Bearer {
         let tenant = tenant
             .transpose()
             .map_err(|rule| Problem::invalid(format!("Lockgate-Tenant: {rule}")))?;
-        Ok(Self(match session_of(gate, &parts.headers)? {
+        let caller = match session_of(gate, &parts.headers)? {
             Some(session) => Box::pin(gate.admit_session(&session, tenant)).await?,
             None => gate.admit(token(&parts.headers)?, tenant).await?,
-        }))
+        };
+        mark_busy(parts);
+        // A `CallBody` is charged to it.
+        parts.extensions.insert(caller.clone());
+        Ok(Self(caller))
+    }
+}
+
+/// For a route that finds its token elsewhere than a [`Bearer`] does.
+pub async fn admit(gate: &Lockgate, parts: &Parts, token: &str) -> Result<Caller, Error> {
+    gate.admit(token, None).await.inspect(|_| mark_busy(parts))
+}
+
+/// Keeps the connection of an admitted request from being closed to make way for another.
+fn mark_busy(parts: &Parts) {
+    if let Some(activity) = parts.extensions.get::<Arc<Activity>>() {
+        activity.set_busy();
     }
 }
 
@@ -81,15 +98,16 @@ impl<T: DeserializeOwned> FromRequest<Lockgate> for Body<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, _: &Lockgate) -> Result<Self, Problem> {
-        read_object(request, SMALL_BODY_BYTES, 0).await.map(Self)
+        parse_object(read_small(request.into_body()).await?).map(Self)
     }
 }
 
 impl<T: DeserializeOwned> FromRequest<Lockgate> for CallBody<T> {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, gate: &Lockgate) -> Result<Self, Problem> {
-        read_object(request, gate.limits().argument_bytes, SMALL_BODY_BYTES).await.map(Self)
+    async fn from_request(mut request: Request, gate: &Lockgate) -> Result<Self, Problem> {
+        let caller = request.extensions_mut().remove::<Caller>().ok_or(Error::Unauthenticated)?;
+        parse_object(call_bytes(gate, &caller, request.into_body()).await?).map(Self)
     }
 }
 
@@ -133,39 +151,21 @@ pub async fn upload_bytes(
         Upload::Connection | Upload::Definitions => BESIDE_TOOLS_BYTES,
         _ => TOOLS_BODY_BYTES,
     };
-    read_bytes(request.into_body(), limit, 0).await
+    read_large(gate, caller, request.into_body(), limit, 0).await
 }
 
 /// A message with a call's arguments in it.
-pub async fn call_text(gate: &Lockgate, body: axum::body::Body) -> Result<String, Problem> {
-    text(read_bytes(body, gate.limits().argument_bytes, SMALL_BODY_BYTES).await?)
+pub async fn call_bytes(
+    gate: &Lockgate,
+    caller: &Caller,
+    body: axum::body::Body,
+) -> Result<Vec<u8>, Problem> {
+    read_large(gate, caller, body, gate.limits().argument_bytes, SMALL_BODY_BYTES).await
 }
 
 pub fn text(bytes: Vec<u8>) -> Result<String, Problem> {
     String::from_utf8(bytes)
         .map_err(|error| Problem::invalid(format!("the body is not UTF-8: {error}")))
-}
-
-async fn read_object<T: DeserializeOwned>(
-    request: Request,
-    limit: usize,
-    slack: usize,
-) -> Result<T, Problem> {
-    parse_object(read_bytes(request.into_body(), limit, slack).await?)
-}
-
-/// `slack` is room beyond the limit that the refusal names.
-pub async fn read_bytes(
-    body: axum::body::Body,
-    limit: usize,
-    slack: usize,
-) -> Result<Vec<u8>, Problem> {
-    tokio::time::timeout(BODY_PATIENCE, read_body(body, limit.saturating_add(slack)))
-        .await
-        .map_err(|_| Problem::invalid("the body took too long to arrive"))??
-        .ok_or_else(|| {
-            Error::TooLarge(format!("the body is past the size limit of {limit} bytes")).into()
-        })
 }
 
 fn parse_object<T: DeserializeOwned>(bytes: Vec<u8>) -> Result<T, Problem> {
@@ -184,22 +184,4 @@ fn parse_object<T: DeserializeOwned>(bytes: Vec<u8>) -> Result<T, Problem> {
             Ok(_) => Problem::invalid(error),
         }
     })
-}
-
-/// `None` if it is too large. Somewhat more is read and dropped, since a client that is still
-/// sending would otherwise see a reset in place of the refusal.
-async fn read_body(body: axum::body::Body, bytes_max: usize) -> Result<Option<Vec<u8>>, Problem> {
-    let mut chunks = body.into_data_stream();
-    let (mut bytes, mut seen) = (Vec::new(), 0_usize);
-    while let Some(chunk) = chunks.next().await {
-        let chunk = chunk
-            .map_err(|error| Problem::invalid(format!("the body did not arrive whole: {error}")))?;
-        seen += chunk.len();
-        if seen <= bytes_max {
-            bytes.extend_from_slice(&chunk);
-        } else if seen - bytes_max > TOOLS_BODY_BYTES {
-            break;
-        }
-    }
-    Ok((seen <= bytes_max).then_some(bytes))
 }

@@ -16,6 +16,7 @@ use crate::{
     evidence::{ContentKey, Evidence},
     judge::{Conversation, waiting::Patience},
     lanes::QUICK_ARGUMENT_BYTES,
+    load::BodyReservation,
     pass::{Pass, Passed},
     record,
     runs::LiveRun,
@@ -59,6 +60,9 @@ pub struct CallRequest {
     pub conversation: Option<Box<RawValue>>,
     #[serde(skip)]
     wait: Duration,
+    /// Freed once the call is parsed. From then on, its turn bounds the memory of a large call.
+    #[serde(skip)]
+    _reservation: BodyReservation,
 }
 
 #[derive(Clone)]
@@ -100,12 +104,18 @@ impl CallRequest {
             turn: None,
             conversation: None,
             wait: Duration::ZERO,
+            _reservation: BodyReservation::default(),
         }
     }
 
     /// If the call needs approval or is paused, waits up to this long, an hour at most.
     pub fn waiting(self, wait: Duration) -> Self {
         Self { wait: wait.min(WAIT_MAX), ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn holding(self, reservation: BodyReservation) -> Self {
+        Self { _reservation: reservation, ..self }
     }
 
     fn parse(self, limits: &Limits) -> Result<Parsed> {

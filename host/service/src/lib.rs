@@ -247,6 +247,11 @@ impl Lockgate {
         Ok(self.0.store.ping().await?)
     }
 
+    /// Fails if the store could not record a decision, as when its disk is full.
+    pub async fn check_writable(&self) -> Result<()> {
+        Ok(self.0.store.check_writable().await?)
+    }
+
     pub fn is_stopping(&self) -> bool {
         self.0.stopping.is_cancelled()
     }

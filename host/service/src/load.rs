@@ -1,83 +1,212 @@
-//! Bounds the work in flight, in all and for each tenant. Past a bound the answer is a refusal,
-//! at once: nothing queues.
+//! Bounds the work in flight: in all, for each tenant, and for each caller within a tenant.
+//! Past a bound on requests the answer is a refusal, at once. A large body waits, unread, for room.
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    time::Duration,
 };
 
-use lockgate_gate::Name;
+use lockgate_gate::{Name, RunId};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::{Caller, Error, Lockgate, Result, lanes::LARGE_CALLS_AT_ONCE};
+
+/// How long a body waits for room before it is refused.
+const BODY_QUEUE_TIMEOUT: Duration = Duration::from_secs(60);
+/// With fewer, some share below would come to nothing.
+const CONNECTIONS_MIN: u32 = 16;
 
 /// For each server. A tenant's share is a part of the whole, so that it cannot starve the rest.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct LoadLimits {
+    /// Open HTTP connections. Requests and waiters are held to fewer, so that one is always to be had.
+    pub connections: u32,
+    /// How long a new connection has to send its first request's headers.
+    pub header_seconds: u32,
+    /// How long a connection may wait between requests, or leave an answer unread.
+    pub idle_seconds: u32,
     pub requests: u32,
     pub tenant_requests: u32,
     /// Calls that wait for a card, and event streams. They hold little, and do not count as requests.
     pub tenant_waiters: u32,
+    /// Of large request bodies that are being read or worked on.
+    pub body_bytes: u32,
+    /// One run or member gets a quarter of this.
+    pub tenant_body_bytes: u32,
 }
 
 pub(crate) struct Load {
     limits: LoadLimits,
-    requests: Arc<Semaphore>,
+    server: Arc<Share>,
     slow_turns_each: usize,
     tenants: Mutex<HashMap<Name, Arc<TenantLoad>>>,
 }
 
 #[derive(Debug)]
 pub(crate) struct TenantLoad {
-    requests: Arc<Semaphore>,
-    waiters: Arc<Semaphore>,
+    share: Arc<Share>,
+    /// Those with a request in flight.
+    callers: Mutex<HashMap<CallerKey, Weak<Share>>>,
     pub slow_turns: Arc<Semaphore>,
     pub large_turns: Arc<Semaphore>,
     /// For diffs, backtests and the playground, so that they leave a compiler's turn to the other tenants.
     pub trial_turn: Arc<Semaphore>,
 }
 
+#[derive(Debug, PartialEq, Eq, Hash)]
+enum CallerKey {
+    Run(RunId),
+    Member(Name),
+    Admin,
+}
+
+/// What the server, a tenant or a caller may have in flight.
+#[derive(Debug)]
+struct Share {
+    requests: Arc<Semaphore>,
+    waiters: Arc<Semaphore>,
+    body_bytes: Arc<Semaphore>,
+    body_bytes_max: u32,
+}
+
+/// One request's part of each share.
 #[derive(Debug)]
 pub(crate) struct Ticket {
-    tenant: Arc<TenantLoad>,
-    places: Mutex<Vec<OwnedSemaphorePermit>>,
+    /// The caller's, the tenant's and the server's. In that order, whoever queues for a wider
+    /// share has a bounded claim on it.
+    shares: [Arc<Share>; 3],
+    held: Mutex<Held>,
 }
+
+#[derive(Debug)]
+struct Held {
+    _places: [OwnedSemaphorePermit; 3],
+    is_waiter: bool,
+    body: BodyReservation,
+}
+
+/// The room that a request's body takes. It is free again when the last clone is dropped.
+#[derive(Clone, Debug, Default)]
+pub struct BodyReservation(Option<Arc<Vec<OwnedSemaphorePermit>>>);
 
 impl Default for LoadLimits {
     fn default() -> Self {
-        Self { requests: 2048, tenant_requests: 512, tenant_waiters: 4096 }
+        Self {
+            connections: 16_384,
+            header_seconds: 10,
+            // Longer than the minute after which most load balancers close their own end.
+            idle_seconds: 75,
+            requests: 2048,
+            tenant_requests: 512,
+            tenant_waiters: 4096,
+            body_bytes: 512 << 20,
+            tenant_body_bytes: 128 << 20,
+        }
+    }
+}
+
+impl LoadLimits {
+    /// Lowers what would not fit in `connections`.
+    fn fitted(mut self) -> Self {
+        self.connections = self.connections.max(CONNECTIONS_MIN);
+        let requests_max = self.connections / 8 * 3;
+        if self.requests > requests_max {
+            self.requests = requests_max;
+            self.tenant_requests = self.tenant_requests.min(requests_max / 2);
+        }
+        self.tenant_waiters = self.tenant_waiters.min(self.waiters() / 2);
+        self
+    }
+
+    /// An eighth of the connections is left for health checks, and for refusals.
+    fn waiters(&self) -> u32 {
+        self.connections - self.connections / 8 - self.requests
     }
 }
 
 impl Load {
     pub fn new(limits: LoadLimits, slow_turns_each: usize) -> Self {
+        let limits = limits.fitted();
         Self {
             limits,
-            requests: places(limits.requests),
+            server: Share::new(limits.requests, limits.waiters(), limits.body_bytes),
             slow_turns_each,
             tenants: Mutex::default(),
         }
     }
 
     pub fn of(&self, tenant: &Name) -> Arc<TenantLoad> {
-        let mut tenants = self.tenants.lock().unwrap_or_else(PoisonError::into_inner);
-        Arc::clone(tenants.entry(tenant.clone()).or_insert_with(|| {
+        let LoadLimits { tenant_requests, tenant_waiters, tenant_body_bytes, .. } = self.limits;
+        Arc::clone(lock(&self.tenants).entry(tenant.clone()).or_insert_with(|| {
             Arc::new(TenantLoad {
-                requests: places(self.limits.tenant_requests),
-                waiters: places(self.limits.tenant_waiters),
+                share: Share::new(tenant_requests, tenant_waiters, tenant_body_bytes),
+                callers: Mutex::default(),
                 large_turns: Arc::new(Semaphore::new(LARGE_CALLS_AT_ONCE / 2)),
                 slow_turns: Arc::new(Semaphore::new(self.slow_turns_each)),
                 trial_turn: places(1),
             })
         }))
     }
+
+    fn shares_of(&self, caller: &Caller) -> [Arc<Share>; 3] {
+        let key = match (caller.own_run(), caller.member()) {
+            (Some(run), _) => CallerKey::Run(run.clone()),
+            (_, Some(member)) => CallerKey::Member(member.name.clone()),
+            _ => CallerKey::Admin,
+        };
+        let tenant = self.of(&caller.tenant);
+        let mut callers = lock(&tenant.callers);
+        let own = callers.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            // One member may be a whole platform, so it gets most. The rest is enough to approve with.
+            let most = |all: u32| all - all / 8;
+            let LoadLimits { tenant_requests, tenant_waiters, tenant_body_bytes, .. } = self.limits;
+            let own =
+                Share::new(most(tenant_requests), most(tenant_waiters), tenant_body_bytes / 4);
+            if callers.len() == callers.capacity() {
+                callers.retain(|_, share| share.strong_count() > 0);
+            }
+            callers.insert(key, Arc::downgrade(&own));
+            own
+        });
+        [own, Arc::clone(&tenant.share), Arc::clone(&self.server)]
+    }
+}
+
+impl Share {
+    fn new(requests: u32, waiters: u32, body_bytes: u32) -> Arc<Self> {
+        let body_bytes = body_bytes.max(1);
+        Arc::new(Self {
+            requests: places(requests),
+            waiters: places(waiters),
+            body_bytes: places(body_bytes),
+            body_bytes_max: body_bytes,
+        })
+    }
+
+    /// A body that is larger than the share takes all of it.
+    fn room_for(&self, bytes: usize) -> u32 {
+        u32::try_from(bytes).unwrap_or(u32::MAX).min(self.body_bytes_max)
+    }
 }
 
 fn places(count: u32) -> Arc<Semaphore> {
     Arc::new(Semaphore::new(count as usize))
+}
+
+fn take(places: &Arc<Semaphore>) -> Option<OwnedSemaphorePermit> {
+    Arc::clone(places).try_acquire_owned().ok()
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn server_is_full(of: &str) -> Error {
+    Error::Unavailable(format!("the server is at its limit of {of}"))
 }
 
 impl Lockgate {
@@ -92,33 +221,95 @@ impl Lockgate {
         tenant: Option<Name>,
     ) -> Result<Caller> {
         let load = &self.0.load;
-        let refused = |error| (self.0.metrics.refused_for_load.inc(), error).1;
-        let in_all = Arc::clone(&load.requests).try_acquire_owned();
-        let in_all = in_all.map_err(|_| {
-            refused(Error::Unavailable("the server is at its limit of requests in flight".into()))
-        })?;
+        let in_all = take(&load.server.requests)
+            .ok_or_else(|| self.refused(server_is_full("requests in flight")))?;
         let mut caller = authenticate.await?;
         if let Some(tenant) = tenant {
             caller = Box::pin(self.in_tenant(caller, tenant)).await?;
         }
-        let tenant = load.of(&caller.tenant);
-        let own = Arc::clone(&tenant.requests)
-            .try_acquire_owned()
-            .map_err(|_| refused(Error::TooMany("requests in flight")))?;
-        caller.ticket = Some(Arc::new(Ticket { tenant, places: Mutex::new(vec![in_all, own]) }));
+        let shares = load.shares_of(&caller);
+        let in_tenant = take(&shares[1].requests)
+            .ok_or_else(|| self.refused(Error::TooMany("requests in flight")))?;
+        let own = take(&shares[0].requests)
+            .ok_or_else(|| self.refused(Error::TooMany("requests in flight from one caller")))?;
+        let places = [own, in_tenant, in_all];
+        let held = Held { _places: places, is_waiter: false, body: BodyReservation::default() };
+        caller.ticket = Some(Arc::new(Ticket { shares, held: Mutex::new(held) }));
         Ok(caller)
+    }
+
+    /// Waits until there is room for a body of `bytes`, which the caller then holds.
+    #[doc(hidden)]
+    pub async fn reserve_body(&self, caller: &Caller, bytes: usize) -> Result<()> {
+        let Some(ticket) = &caller.ticket else { return Ok(()) };
+        let reserve = async {
+            let mut permits = Vec::new();
+            for share in &ticket.shares {
+                let (room, wanted) = (|| Arc::clone(&share.body_bytes), share.room_for(bytes));
+                permits.extend(match room().try_acquire_many_owned(wanted) {
+                    Ok(permit) => Some(permit),
+                    // As a waiter, so that a queue of large bodies keeps out no small request.
+                    Err(_) => {
+                        caller.start_waiting()?;
+                        room().acquire_many_owned(wanted).await.ok()
+                    }
+                });
+            }
+            Ok(permits)
+        };
+        let reserve = self.0.stopping.run_until_cancelled(reserve);
+        let permits = match tokio::time::timeout(BODY_QUEUE_TIMEOUT, reserve).await {
+            Ok(Some(reserved)) => reserved,
+            Ok(None) => Err(Error::Unavailable("the server is stopping".into())),
+            Err(_) => Err(Error::TooMany("bytes in flight")),
+        };
+        let permits = permits.map_err(|error| self.refused(error))?;
+        lock(&ticket.held).body = BodyReservation(Some(Arc::new(permits)));
+        Ok(())
+    }
+
+    /// The limits in force, which may be lower than those configured.
+    #[doc(hidden)]
+    pub fn load_limits(&self) -> &LoadLimits {
+        &self.0.load.limits
+    }
+
+    fn refused(&self, error: Error) -> Error {
+        self.0.metrics.refused_for_load.inc();
+        error
     }
 }
 
 impl Caller {
     /// Trades this request's place for a waiter's.
     pub(crate) fn start_waiting(&self) -> Result<()> {
-        if let Some(ticket) = &self.ticket {
-            let place = Arc::clone(&ticket.tenant.waiters)
-                .try_acquire_owned()
-                .map_err(|_| Error::TooMany("waiters"))?;
-            *ticket.places.lock().unwrap_or_else(PoisonError::into_inner) = vec![place];
+        let Some(ticket) = &self.ticket else { return Ok(()) };
+        let ([own, tenant, server], mut held) = (&ticket.shares, lock(&ticket.held));
+        if !held.is_waiter {
+            held._places = [
+                take(&tenant.waiters).ok_or(Error::TooMany("waiters"))?,
+                take(&own.waiters).ok_or(Error::TooMany("waiters from one caller"))?,
+                take(&server.waiters).ok_or_else(|| server_is_full("waiters"))?,
+            ];
+            held.is_waiter = true;
         }
         Ok(())
+    }
+
+    /// Gives back what a body of unknown length turned out not to need.
+    #[doc(hidden)]
+    pub fn shrink_body_reservation(&self, bytes: usize) {
+        let Some(ticket) = &self.ticket else { return };
+        let mut held = lock(&ticket.held);
+        for permit in held.body.0.as_mut().and_then(Arc::get_mut).into_iter().flatten() {
+            drop(permit.split(permit.num_permits().saturating_sub(bytes)));
+        }
+    }
+
+    /// For a request that lets go of its body before it ends.
+    #[doc(hidden)]
+    pub fn take_body_reservation(&self) -> BodyReservation {
+        let take = |ticket: &Arc<Ticket>| std::mem::take(&mut lock(&ticket.held).body);
+        self.ticket.as_ref().map(take).unwrap_or_default()
     }
 }

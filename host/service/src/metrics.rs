@@ -1,6 +1,6 @@
 //! What this server has done since it started, for Prometheus.
 
-use std::time::Duration;
+use std::{sync::atomic::Ordering, time::Duration};
 
 use lockgate_engine::Observer;
 use lockgate_gate::{Answer, Digest, Name, Source, Stage, Verdict};
@@ -15,6 +15,7 @@ use prometheus_client::{
     registry::Registry,
 };
 use quick_cache::sync::Cache;
+use tokio::time::timeout;
 
 use crate::{Error, Lockgate, Result, access::Action};
 
@@ -23,6 +24,8 @@ type Timings<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>;
 
 /// Publishers choose policies' names. Past this many, the rest are counted as `other`.
 const POLICIES_LABELLED: usize = 1_000;
+/// Well within the time that a scraper waits.
+const STORE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Metrics {
     registry: Registry,
@@ -33,6 +36,7 @@ pub(crate) struct Metrics {
     module_fuel: Family<Labels<2>, Counter>,
     modules: Cache<(Name, Name), (Histogram, Counter)>,
     pending_cards: Gauge,
+    store_failures: Family<Labels<1>, Counter>,
     pub refused_for_load: Counter,
     pub webhook_failures: Counter,
     pub bundle_load_failures: Family<Labels<1>, Counter>,
@@ -58,6 +62,7 @@ impl Metrics {
             module_fuel: Family::default(),
             modules: Cache::new(4 * POLICIES_LABELLED),
             pending_cards: Gauge::default(),
+            store_failures: Family::default(),
             refused_for_load: Counter::default(),
             webhook_failures: Counter::default(),
             bundle_load_failures: Family::default(),
@@ -77,6 +82,11 @@ impl Metrics {
             "pending_cards",
             "Cards that wait, on all replicas",
             metrics.pending_cards.clone(),
+        );
+        registry.register(
+            "store_failures",
+            "Reads and writes of the database that failed",
+            metrics.store_failures.clone(),
         );
         registry.register(
             "refused_for_load",
@@ -145,8 +155,13 @@ impl Lockgate {
         }
         let metrics = &self.0.metrics;
         // With the store down, the other figures matter all the more.
-        if let Ok(count) = self.0.store.pending_approvals().await {
+        if let Ok(Ok(count)) = timeout(STORE_TIMEOUT, self.0.store.pending_approvals()).await {
             metrics.pending_cards.set(count.cast_signed());
+        }
+        let failures = self.0.store.failures();
+        for (operation, count) in [("read", failures.reads()), ("write", failures.writes())] {
+            let series = metrics.store_failures.get_or_create(&[("operation", operation.into())]);
+            series.inner().fetch_max(count, Ordering::Relaxed);
         }
         let mut text = String::new();
         encode(&mut text, &metrics.registry)

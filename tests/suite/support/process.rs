@@ -92,6 +92,15 @@ impl Server {
         command
     }
 
+    /// As [`Server::command`], from a shell that has first run `setup`, such as a `ulimit`.
+    pub fn command_after(setup: &str, database: &TestDatabase) -> Command {
+        let (plain, mut shell) = (Self::command(database), Command::new("bash"));
+        shell.args(["-c", &format!(r#"{setup}; exec "$@""#), "bash"]);
+        shell.arg(plain.get_program()).args(plain.get_args()).current_dir(repository()).env_clear();
+        shell.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        shell
+    }
+
     pub fn start(database: &TestDatabase) -> Self {
         Self::spawn(&mut Self::command(database))
     }
@@ -131,6 +140,10 @@ impl Server {
 
     pub fn log(&self) -> String {
         self.log.lock().unwrap().clone()
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
     }
 
     pub fn resident_kib(&self) -> u64 {

@@ -12,10 +12,13 @@ use std::{
 
 use anyhow::Result;
 use lockgate_gate::Digest;
-use lockgate_service::{Caller, Clock, Config, Keyring, Lockgate};
+use lockgate_service::{Caller, Clock, Config, Keyring};
 
 use super::{company, traffic::Traffic};
-use crate::{serve, terminal};
+use crate::{
+    serve::{self, Listener},
+    terminal,
+};
 
 const HISTORY_MS: u64 = 3_600_000;
 const PAUSE: Duration = Duration::from_secs(4);
@@ -28,16 +31,16 @@ const OPENER: &str = if cfg!(target_os = "macos") {
 };
 
 pub async fn serve(address: &str) -> Result<()> {
-    let (stop, listener) = (serve::stop_signal()?, serve::listen(address).await?);
+    let (stop, listener) = (serve::stop_signal()?, Listener::on_loopback(address).await?);
     let (token, behind_ms) = (Keyring::new_key(), Arc::new(AtomicU64::new(HISTORY_MS)));
     let mut config = Config::in_memory();
-    config.public_url = format!("http://{}", listener.local_addr()?);
+    config.public_url = listener.url;
     config.admin_token = Some(Digest::of(&token));
     // So that its made-up hosts are not looked up.
     config.connections_to_private_addresses = true;
     let (real, behind) = (Clock::default(), Arc::clone(&behind_ms));
     config.clock = Clock::new(move || real.now_ms().saturating_sub(behind.load(Ordering::Relaxed)));
-    let gate = Lockgate::open(config).await?;
+    let gate = serve::open_gate(config).await?;
 
     terminal::line("Setting up a company, and playing its last hour…")?;
     company::set_up(&gate).await?;
@@ -73,5 +76,6 @@ pub async fn serve(address: &str) -> Result<()> {
                 .spawn(),
         );
     }
-    Ok(lockgate_server::serve(gate, listener, stop).await?)
+    lockgate_server::serve(gate, listener.socket, None, stop).await;
+    Ok(())
 }

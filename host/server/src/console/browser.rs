@@ -14,7 +14,8 @@ pub const SESSION: &str = "session";
 /// The address at which a browser has the console.
 pub struct Site {
     is_secure: bool,
-    port: u16,
+    /// Absent where it is that of HTTPS.
+    port: Option<u16>,
 }
 
 /// Refuses a name that someone else could have pointed at this server. Numbers cannot be rebound.
@@ -41,8 +42,15 @@ impl Site {
     pub fn of(gate: &Lockgate, headers: &HeaderMap) -> Result<Self, Problem> {
         let host = check_host(gate, headers)?;
         let public = Url::parse(gate.public_url()).ok();
+        let secure = public.as_ref().filter(|url| url.scheme() == "https");
+        // Over TLS, the console may also be opened under another of the server's own names.
+        let over_tls = secure.and_then(|_| {
+            Url::parse(&format!("https://{}", headers.get(header::HOST)?.to_str().ok()?)).ok()
+        });
+        // A page that came in the clear could have been rewritten on the way, except on loopback.
+        let in_the_clear = Some(&host).filter(|host| secure.is_none() || is_loopback(host));
         let is_own = |origin: &HeaderValue| {
-            [Some(&host), public.as_ref()]
+            [in_the_clear, over_tls.as_ref(), public.as_ref()]
                 .into_iter()
                 .flatten()
                 .any(|url| *origin == url.origin().ascii_serialization())
@@ -56,8 +64,8 @@ impl Site {
             return Err(Error::Forbidden(detail.into()).into());
         }
         Ok(Self {
-            is_secure: public.is_some_and(|url| url.scheme() == "https"),
-            port: host.port().unwrap_or(80),
+            is_secure: secure.is_some(),
+            port: secure.map_or(host.port_or_known_default(), Url::port),
         })
     }
 
@@ -86,11 +94,17 @@ impl Site {
 
     /// With the port, since servers on one host share their cookies.
     fn cookie_name(&self, purpose: &str) -> String {
-        if self.is_secure {
-            format!("__Host-lockgate-{purpose}")
-        } else {
-            format!("lockgate-{purpose}-{}", self.port)
-        }
+        let prefix = if self.is_secure { "__Host-" } else { "" };
+        let port = self.port.map(|port| format!("-{port}")).unwrap_or_default();
+        format!("{prefix}lockgate-{purpose}{port}")
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        name => name == Some(Host::Domain("localhost")),
     }
 }
 

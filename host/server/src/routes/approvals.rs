@@ -10,7 +10,8 @@ use lockgate_service::{
 
 use super::Answer;
 use crate::{
-    extract::{Bearer, Body, Path, Query, SMALL_BODY_BYTES, read_bytes, text},
+    body::read_small,
+    extract::{Bearer, Body, Path, Query, text},
     problem::Problem,
 };
 
@@ -85,7 +86,7 @@ pub async fn answer_externally(
     };
     let (message_id, timestamp, signature) =
         (header("webhook-id")?, header("webhook-timestamp")?, header("webhook-signature")?);
-    let body = text(read_bytes(body, SMALL_BODY_BYTES, 0).await?)?;
+    let body = text(read_small(body).await?)?;
     Ok(Json(
         gate.answer_externally(&id, Signed { id: message_id, timestamp, signature, body: &body })
             .await?,

@@ -71,7 +71,8 @@ pub async fn decide_call(
     Query(waiting): Query<Waiting>,
     CallBody(call): CallBody<CallRequest>,
 ) -> Answer<Decision> {
-    Ok(Json(gate.decide(&caller, &id, call.waiting(waiting.or(0)?)).await?))
+    let call = call.waiting(waiting.or(0)?).holding(caller.take_body_reservation());
+    Ok(Json(gate.decide(&caller, &id, call).await?))
 }
 
 /// A call's arguments, messages and inputs, unsealed.
@@ -96,9 +97,10 @@ pub async fn decide_batch(
     Query(waiting): Query<Waiting>,
     CallBody(batch): CallBody<Batch>,
 ) -> Answer<BatchDecided> {
-    let wait = waiting.or(0)?;
-    let (ids, calls): (Vec<_>, _) =
-        batch.calls.into_iter().map(|call| (call.tool_call_id.clone(), call.waiting(wait))).unzip();
+    let (wait, reservation) = (waiting.or(0)?, caller.take_body_reservation());
+    let ids: Vec<_> = batch.calls.iter().map(|call| call.tool_call_id.clone()).collect();
+    let prepare = move |call: CallRequest| call.waiting(wait).holding(reservation.clone());
+    let calls = batch.calls.into_iter().map(prepare).collect();
     let outcomes = ids.into_iter().zip(gate.decide_batch(&caller, &id, calls).await?).map(
         |(tool_call_id, outcome)| match outcome {
             Ok(decision) => BatchOutcome { tool_call_id, decision: Some(decision), problem: None },

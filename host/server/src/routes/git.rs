@@ -2,7 +2,7 @@
 
 use axum::{
     extract::{Request, State},
-    http::{HeaderMap, StatusCode, header},
+    http::{HeaderMap, StatusCode, header, request::Parts},
     response::{IntoResponse, Response},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -13,7 +13,8 @@ use utoipa::IntoParams;
 
 use super::relayed;
 use crate::{
-    extract::{Path, Query, read_bytes, token},
+    body::read_large,
+    extract::{Path, Query, admit, token},
     problem::Problem,
 };
 
@@ -36,13 +37,14 @@ pub async fn advertise_refs(
     State(gate): State<Lockgate>,
     Path((id, connection)): Path<(RunId, Name)>,
     Query(Wanted { service }): Query<Wanted>,
-    headers: HeaderMap,
+    parts: Parts,
 ) -> Response {
+    let headers = &parts.headers;
     let answer = async {
-        let caller = gate.admit(&password(&headers)?, None).await?;
+        let caller = admit(&gate, &parts, &password(headers)?).await?;
         require_fetch(service.as_deref())?;
         Ok(relayed(
-            gate.relay_git(&caller, &id, &connection, GitRequest::Advertise, &headers).await?,
+            gate.relay_git(&caller, &id, &connection, GitRequest::Advertise, headers).await?,
         ))
     };
     answer.await.unwrap_or_else(as_text)
@@ -60,9 +62,10 @@ pub async fn upload_pack(
 ) -> Response {
     let (parts, body) = request.into_parts();
     let answer = async {
-        let caller = gate.admit(&password(&parts.headers)?, None).await?;
+        let caller = admit(&gate, &parts, &password(&parts.headers)?).await?;
         require_fetch(Some(&service))?;
-        let request = GitRequest::UploadPack(read_bytes(body, REQUEST_BYTES_MAX, 0).await?.into());
+        let body = read_large(&gate, &caller, body, REQUEST_BYTES_MAX, 0).await?;
+        let request = GitRequest::UploadPack(body.into());
         Ok(relayed(gate.relay_git(&caller, &id, &connection, request, &parts.headers).await?))
     };
     answer.await.unwrap_or_else(as_text)

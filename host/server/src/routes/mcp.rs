@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 use super::calls::Waiting;
 use crate::{
     cancellations::Cancellations,
-    extract::{Bearer, Path, Query, call_text},
+    extract::{Bearer, Path, Query, call_bytes, text},
     problem::Problem,
 };
 
@@ -48,7 +48,7 @@ pub async fn serve_mcp(
 ) -> Result<Response, Problem> {
     let (tools, hold) = (gate.tool_set(&caller, &id).await?, waiting.or(HOLD_SECONDS_DEFAULT)?);
     let (mut parts, body) = request.into_parts();
-    let text = call_text(&gate, body).await?;
+    let text = text(call_bytes(&gate, &caller, body).await?)?;
     let message = protect_arguments(&text)
         .map_err(|error| Problem::invalid(format!("not a JSON-RPC message: {error}")))?;
     parts.headers.remove(header::CONTENT_LENGTH);

@@ -11,7 +11,8 @@ use serde_json::json;
 
 use super::relayed;
 use crate::{
-    extract::{read_bytes, token},
+    body::read_large,
+    extract::{admit, token},
     problem::Problem,
 };
 
@@ -35,9 +36,12 @@ pub async fn create_chat_completion(State(gate): State<Lockgate>, request: Reque
 async fn relay(gate: &Lockgate, api: ModelApi, request: Request) -> Result<Response, Problem> {
     let (parts, body) = request.into_parts();
     let key = parts.headers.get("x-api-key").and_then(|key| key.to_str().ok());
-    let caller = gate.admit(key.map_or_else(|| token(&parts.headers), Ok)?, None).await?;
-    let body = read_bytes(body, REQUEST_BYTES_MAX, 0).await?;
-    Ok(relayed(gate.relay_model(&caller, api, &parts.headers, body).await?))
+    let caller = admit(gate, &parts, key.map_or_else(|| token(&parts.headers), Ok)?).await?;
+    let body = read_large(gate, &caller, body, REQUEST_BYTES_MAX, 0).await?;
+    let answer = gate.relay_model(&caller, api, &parts.headers, body).await?;
+    // The provider has the body by now, and its answer may stream for minutes.
+    drop(caller.take_body_reservation());
+    Ok(relayed(answer))
 }
 
 /// One shape serves both.

@@ -24,7 +24,7 @@ pub struct Spanning {
     span: Option<Span>,
 }
 
-/// Whether the gate can decide.
+/// Whether the server is alive, and its store answers.
 #[utoipa::path(get, path = "/healthz", tag = "server", security(()), responses((status = OK, body = String)))]
 pub async fn health(State(gate): State<Lockgate>) -> Result<&'static str, Problem> {
     // Anyone may ask, so the cause stays in the log.
@@ -35,13 +35,18 @@ pub async fn health(State(gate): State<Lockgate>) -> Result<&'static str, Proble
     Ok("ok\n")
 }
 
-/// Whether to send this replica traffic: it can decide, and is not stopping.
+/// Whether to send this replica traffic: it can record a decision, and is not stopping.
 #[utoipa::path(get, path = "/readyz", tag = "server", security(()), responses((status = OK, body = String)))]
 pub async fn ready(State(gate): State<Lockgate>) -> Result<&'static str, Problem> {
     if gate.is_stopping() {
         return Err(Error::Unavailable("the server is stopping".into()).into());
     }
-    health(State(gate)).await
+    health(State(gate.clone())).await?;
+    gate.check_writable().await.map_err(|error| {
+        tracing::error!("{error}");
+        Error::Unavailable("the store cannot be written to".into())
+    })?;
+    Ok("ok\n")
 }
 
 /// Metrics for Prometheus. It answers even under overload.

@@ -80,8 +80,12 @@ impl Lockgate {
         }
         caller.start_waiting()?;
         // On a task of its own, so that its usage is recorded even if the caller leaves.
-        let (gate, id) = (self.clone(), id.clone());
-        let reading = async move { gate.extract(&live, &id, &parsed.call, &result).await };
+        let (gate, id, caller) = (self.clone(), id.clone(), caller.clone());
+        let reading = async move {
+            // The result counts among the caller's bytes in flight until it has been read.
+            let _caller = caller;
+            gate.extract(&live, &id, &parsed.call, &result).await
+        };
         Ok(ResultForAgent { text: self.0.broker.tasks.spawn(reading).await??, quarantined: true })
     }
 

@@ -1,14 +1,17 @@
 //! `lockgate serve`.
 
+mod listen;
+mod resources;
+
 use std::{collections::HashMap, io::IsTerminal, path::PathBuf};
 
 use anyhow::{Result, bail};
 use lockgate_gate::Digest;
-use lockgate_service::{Caller, Config, DataDir, Keyring, Location, Lockgate};
-use tokio::net::TcpListener;
+use lockgate_service::{Caller, Config, DataDir, Keyring, LoadLimits, Location, Lockgate};
 
+pub use self::listen::Listener;
 use crate::{
-    Failed, files,
+    files,
     settings::{self, LogFormat, Settings},
     watch::Watch,
 };
@@ -35,6 +38,15 @@ pub struct Args {
     /// The address to listen on [default: 127.0.0.1:8484].
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
+    /// Serve TLS with this PEM certificate chain. It is loaded again when it changes.
+    #[arg(long, value_name = "FILE")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's PEM private key.
+    #[arg(long, value_name = "FILE")]
+    tls_key: Option<PathBuf>,
+    /// A proxy ends TLS, so allow plain HTTP beyond loopback.
+    #[arg(long)]
+    behind_tls_proxy: bool,
     #[command(flatten)]
     state: StateArgs,
     /// A bundle to load and watch: a directory, a packed file, an oci:// tag or builtin:coding. May be given several times.
@@ -54,6 +66,9 @@ impl StateArgs {
 pub async fn run(args: Args) -> Result<()> {
     let mut settings = args.state.settings()?;
     settings.listen = args.listen.unwrap_or(settings.listen);
+    settings.tls_cert = args.tls_cert.unwrap_or(settings.tls_cert);
+    settings.tls_key = args.tls_key.unwrap_or(settings.tls_key);
+    settings.behind_tls_proxy |= args.behind_tls_proxy;
     if !args.bundles.is_empty() {
         settings.bundles = args.bundles;
     }
@@ -61,11 +76,14 @@ pub async fn run(args: Args) -> Result<()> {
     let mut stop = Box::pin(stop_signal()?);
 
     // Before anything is published: a second server started by mistake must change nothing.
-    let listener = listen(&settings.listen).await?;
+    let listener = Listener::open(&settings).await?;
     if settings.public_url.is_empty() {
-        settings.public_url = format!("http://{}", listener.local_addr()?);
+        settings.public_url.clone_from(&listener.url);
     }
-    let gate = Lockgate::open(config(&settings)?).await?;
+    let gate = tokio::select! {
+        gate = open_gate(config(&settings)?) => gate?,
+        () = &mut stop => return Ok(()),
+    };
     let started = tokio::select! {
         started = watch_bundles(&gate, &settings) => Some(started),
         () = &mut stop => None,
@@ -87,18 +105,26 @@ pub async fn run(args: Args) -> Result<()> {
         ),
         None => tracing::info!("the console is at {}/", gate.public_url()),
     }
-    tracing::info!("listening on http://{}", listener.local_addr()?);
-    lockgate_server::serve(gate, listener, stop)
-        .await
-        .map_err(|error| Failed(error.to_string()))?;
+    tracing::info!("listening on {}", listener.url);
+    lockgate_server::serve(gate, listener.socket, listener.tls, stop).await;
     tracing::info!("stopped");
     Ok(())
 }
 
-pub async fn listen(address: &str) -> Result<TcpListener> {
-    Ok(TcpListener::bind(address)
-        .await
-        .map_err(|error| Failed(format!("cannot listen on {address}: {error}")))?)
+/// Opens a gate that this process will serve, within what the process can have.
+pub async fn open_gate(mut config: Config) -> Result<Lockgate> {
+    let wanted = config.load;
+    config.load.connections = wanted.connections.min(resources::room_for_connections());
+    resources::keep_releasing_memory();
+    let gate = Lockgate::open(config).await?;
+    let LoadLimits { connections, requests, tenant_waiters, .. } = *gate.load_limits();
+    if requests < wanted.requests || tenant_waiters < wanted.tenant_waiters {
+        tracing::warn!(
+            "there is room for {connections} connections, so load.requests is {requests} and \
+             load.tenant_waiters is {tenant_waiters}; raise `ulimit -Hn` or load.connections for more"
+        );
+    }
+    Ok(gate)
 }
 
 /// The secret is in the fragment, which no proxy or preview ever sees.

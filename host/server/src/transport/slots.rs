@@ -1,0 +1,108 @@
+//! Bounds the open connections. At the bound, the one that has been idle longest makes way.
+//!
+//! A connection counts as busy only while it serves a request that was admitted, and the service
+//! admits fewer of those than there are slots. So no number of silent or slow strangers, and no
+//! number of waiters, can keep a new connection out.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::timeout,
+};
+use tokio_util::sync::CancellationToken;
+
+/// In a burst, a connection gets this long to send its request before it can be closed for another.
+const GRACE: Duration = Duration::from_millis(250);
+const RETRY_DELAY: Duration = Duration::from_millis(20);
+const BUSY: u64 = u64::MAX;
+
+pub struct Slots {
+    free: Arc<Semaphore>,
+    open: Mutex<HashMap<u64, Arc<Activity>>>,
+    next_id: AtomicU64,
+}
+
+pub struct Slot {
+    pub activity: Arc<Activity>,
+    slots: Arc<Slots>,
+    id: u64,
+    _permit: Option<OwnedSemaphorePermit>,
+}
+
+/// What one connection is doing. Each of its requests has this among its extensions.
+pub struct Activity {
+    opened: Instant,
+    /// Since `opened`, or `BUSY`.
+    idle_from_ms: AtomicU64,
+    pub evicted: CancellationToken,
+}
+
+impl Slots {
+    pub fn new(count: u32) -> Arc<Self> {
+        let free = Arc::new(Semaphore::new(count as usize));
+        Arc::new(Self { free, open: Mutex::default(), next_id: AtomicU64::new(0) })
+    }
+
+    pub async fn take(self: &Arc<Self>) -> Slot {
+        let permit = loop {
+            if self.free.available_permits() == 0 {
+                self.evict_one();
+            }
+            if let Ok(permit) = timeout(RETRY_DELAY, Arc::clone(&self.free).acquire_owned()).await {
+                break permit.ok();
+            }
+        };
+        let activity = Arc::new(Activity {
+            opened: Instant::now(),
+            idle_from_ms: AtomicU64::new(0),
+            evicted: CancellationToken::new(),
+        });
+        let id = self.next_id.fetch_add(1, Relaxed);
+        self.open().insert(id, Arc::clone(&activity));
+        Slot { activity, slots: Arc::clone(self), id, _permit: permit }
+    }
+
+    pub fn evict_one(&self) {
+        let open = self.open();
+        let idle = open.values().filter_map(|activity| Some((activity.idle_since()?, activity)));
+        if let Some((since, longest)) = idle.min_by_key(|(since, _)| *since)
+            && since.elapsed() >= GRACE
+        {
+            longest.evicted.cancel();
+        }
+    }
+
+    fn open(&self) -> MutexGuard<'_, HashMap<u64, Arc<Activity>>> {
+        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.slots.open().remove(&self.id);
+    }
+}
+
+impl Activity {
+    pub fn set_busy(&self) {
+        self.idle_from_ms.store(BUSY, Relaxed);
+    }
+
+    /// Counts it as idle from now.
+    pub fn set_idle(&self) {
+        self.idle_from_ms.store(self.opened.elapsed().as_millis() as u64, Relaxed);
+    }
+
+    fn idle_since(&self) -> Option<Instant> {
+        let ms = self.idle_from_ms.load(Relaxed);
+        (ms != BUSY).then(|| self.opened + Duration::from_millis(ms))
+    }
+}

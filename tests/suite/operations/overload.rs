@@ -1,0 +1,225 @@
+//! Connections and bodies, past what the server has room for.
+
+#![cfg(target_os = "linux")]
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use futures_util::future::join_all;
+use reqwest::Method;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpSocket, TcpStream},
+    task::JoinHandle,
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::support::{ADMIN_TOKEN, Answer, Server, TestDatabase, eventually, refund};
+
+/// Only keeps a failure from hanging.
+const HANG: Duration = Duration::from_secs(60);
+const MIB: usize = 1 << 20;
+
+async fn connect(server: &Server, sending: &str) -> TcpStream {
+    // The tests in this file hold more sockets than the usual soft limit.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
+    let socket = TcpSocket::new_v4().unwrap();
+    // So that what the server leaves unread stays with the sender, and not in the kernel.
+    socket.set_send_buffer_size(64 << 10).unwrap();
+    let address = server.url.trim_start_matches("http://").parse().unwrap();
+    let mut stream = socket.connect(address).await.unwrap();
+    stream.write_all(sending.as_bytes()).await.unwrap();
+    stream
+}
+
+fn head(path: &str, token: &str, length: usize) -> String {
+    format!(
+        "POST {path} HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {token}\r\n\
+         connection: close\r\ncontent-length: {length}\r\n\r\n"
+    )
+}
+
+async fn read_to_close(mut stream: TcpStream) -> String {
+    let mut text = String::new();
+    timeout(2 * HANG, stream.read_to_string(&mut text)).await.unwrap().unwrap();
+    text
+}
+
+/// A call that needs approval, its card, and `count` requests that each wait for its decision.
+async fn waiters(server: &Server, count: usize) -> (String, Vec<JoinHandle<String>>) {
+    let (path, token) = server.run(json!({})).await;
+    let call = json!({"tool_call_id": "1", "tool": "refund", "arguments": refund("a", 300)});
+    let card = server.post(&format!("{path}/calls"), &token, &call).await.string("approval_id");
+    let (call, mut all) = (call.to_string(), Vec::new());
+    let request = head(&format!("{path}/calls?wait=600"), &token, call.len()) + &call;
+    for _ in 0..count {
+        all.push(tokio::spawn(read_to_close(connect(server, &request).await)));
+        // Paced, so that they are waiters in time and do not count as a burst of requests.
+        sleep(Duration::from_millis(2)).await;
+    }
+    (card, all)
+}
+
+/// On new connections.
+async fn check_health_and_approve(server: &Server, card: &str) {
+    let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0);
+    let http = http.timeout(HANG).build().unwrap();
+    assert_eq!(Answer::to(http.get(format!("{}/healthz", server.url))).await.status, 200);
+    let vote = http.post(format!("{}/v1/approvals/{card}/decision", server.url));
+    let vote =
+        Answer::to(vote.bearer_auth(ADMIN_TOKEN).json(&json!({"decision": "approve"}))).await;
+    assert_eq!(vote.status, 200, "{}", vote.text);
+}
+
+fn count_with(answers: &[String], text: &str) -> usize {
+    answers.iter().filter(|answer| answer.contains(text)).count()
+}
+
+async fn answers_of(tasks: Vec<JoinHandle<String>>) -> Vec<String> {
+    join_all(tasks).await.into_iter().map(Result::unwrap).collect()
+}
+
+#[tokio::test]
+async fn a_low_soft_limit_on_descriptors_is_raised() {
+    let database = TestDatabase::new().await;
+    let server = Server::spawn(&mut Server::command_after("ulimit -Sn 128", &database));
+    let (card, waiting) = waiters(&server, 200).await;
+    check_health_and_approve(&server, &card).await;
+    assert_eq!(count_with(&answers_of(waiting).await, r#""verdict":"allow""#), 200);
+}
+
+#[tokio::test]
+async fn waiters_and_silent_connections_leave_room_for_health_and_approvals() {
+    let database = TestDatabase::new().await;
+    let mut command = Server::command_after("ulimit -n 256", &database);
+    // So that no timeout can be what makes room.
+    let server = Server::spawn(command.env("LOCKGATE_LOAD_HEADER_SECONDS", "600"));
+    let (card, waiting) = waiters(&server, 300).await;
+    let unfinished = head("/console/session", "", 100);
+    let mut silent = Vec::new();
+    for sending in ["", "GET /healthz HTTP/1.1\r\n", &unfinished].repeat(100) {
+        silent.push(connect(&server, sending).await);
+    }
+    check_health_and_approve(&server, &card).await;
+
+    // No waiter lost its connection to a silent one: each has its decision, or a refusal.
+    let answers = answers_of(waiting).await;
+    let allowed = count_with(&answers, r#""verdict":"allow""#);
+    assert!(allowed >= 30, "{allowed}");
+    assert_eq!(allowed + count_with(&answers, "retry-after: 1"), 300);
+}
+
+#[tokio::test]
+async fn slow_headers_and_idle_connections_time_out_but_a_waiter_does_not() {
+    let database = TestDatabase::sqlite();
+    let mut command = Server::command(&database);
+    command.env("LOCKGATE_LOAD_HEADER_SECONDS", "2").env("LOCKGATE_LOAD_IDLE_SECONDS", "3");
+    let server = Server::spawn(&mut command);
+    let (card, waiting) = waiters(&server, 1).await;
+    let whole = "GET /healthz HTTP/1.1\r\nhost: localhost\r\n\r\n";
+    let closed = join_all(
+        ["", &whole[..30], whole]
+            .map(async |text| read_to_close(connect(&server, text).await).await),
+    );
+    let answered: Vec<_> = closed.await.iter().map(|text| text.contains("200 OK")).collect();
+    assert_eq!(answered, [false, false, true]);
+    check_health_and_approve(&server, &card).await;
+    assert_eq!(count_with(&answers_of(waiting).await, r#""verdict":"allow""#), 1);
+}
+
+fn large_call(id: usize, bytes: usize) -> Value {
+    json!({"tool_call_id": id.to_string(), "tool": "find_order", "arguments": {"order": "x".repeat(bytes)}})
+}
+
+fn peak_mib(server: &Server) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
+    let mut words = status.split_whitespace().skip_while(|word| *word != "VmHWM:");
+    words.nth(1).unwrap().parse::<u64>().unwrap() / 1024
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn large_bodies_wait_unread_and_their_memory_is_given_back() {
+    let database = TestDatabase::new().await;
+    let server = Server::start(&database);
+    let ((path, token), (other_path, other_token)) =
+        (server.run(json!({})).await, server.run(json!({})).await);
+    let before_kib = server.resident_kib();
+
+    // Each sender holds back its last byte. Most send no JSON, which a debug build is slow to parse.
+    let (finish, sent) = (CancellationToken::new(), Arc::new(AtomicUsize::new(0)));
+    let (junk, mut senders) = (Arc::new("x".repeat(4 * MIB)), Vec::new());
+    for n in 0..400 {
+        let body = match n % 80 {
+            0 => Arc::new(large_call(n, 4 * MIB - 100).to_string()),
+            _ => Arc::clone(&junk),
+        };
+        let mut stream =
+            connect(&server, &head(&format!("{path}/calls"), &token, body.len())).await;
+        let (finish, sent) = (finish.clone(), Arc::clone(&sent));
+        senders.push(tokio::spawn(async move {
+            let (most, last) = body.as_bytes().split_at(body.len() - 1);
+            stream.write_all(most).await.unwrap();
+            sent.fetch_add(1, SeqCst);
+            finish.cancelled().await;
+            stream.write_all(last).await.unwrap();
+            read_to_close(stream).await
+        }));
+    }
+    eventually("the first bodies", async || sent.load(SeqCst) >= 7).await;
+
+    // Neither the run's own small calls nor another run's large ones wait behind them.
+    for (path, token, bytes) in [(&path, &token, 10), (&other_path, &other_token, MIB)] {
+        let answer = server.post(&format!("{path}/calls"), token, large_call(1, bytes)).await;
+        assert_eq!(answer.status, 200, "{}", answer.text);
+    }
+    assert!(sent.load(SeqCst) <= 8, "{sent:?} bodies were read at once");
+
+    finish.cancel();
+    let answers = answers_of(senders).await;
+    assert_eq!((count_with(&answers, "200 OK"), count_with(&answers, "400 Bad")), (5, 395));
+    assert!(peak_mib(&server) < 450, "{} MiB", peak_mib(&server));
+    eventually("less memory", async || server.resident_kib() < before_kib + 40 * 1024).await;
+}
+
+#[tokio::test]
+async fn a_tenant_with_no_room_for_bodies_holds_up_no_other_and_a_card_holds_no_room() {
+    let database = TestDatabase::new().await;
+    let mut command = Server::command(&database);
+    let server = Server::spawn(command.env("LOCKGATE_LOAD_TENANT_BODY_BYTES", "100000"));
+    let (path, token) = server.run(json!({})).await;
+    let padded = |call: Value| call.to_string() + &" ".repeat(200_000);
+    let asking =
+        padded(json!({"tool_call_id": "a", "tool": "refund", "arguments": refund("a", 300)}));
+    let request = head(&format!("{path}/calls?wait=600"), &token, asking.len()) + &asking;
+    let _waiter = connect(&server, &request).await;
+    eventually("the card", async || database.count("approvals").await == 1).await;
+
+    // The server asks for this body only once it has room for it.
+    let calls = format!("{path}/calls");
+    let expecting =
+        head(&calls, &token, MIB).replace("\r\n\r\n", "\r\nexpect: 100-continue\r\n\r\n");
+    let (mut stalled, mut first) = (connect(&server, &expecting).await, [0; 12]);
+    stalled.read_exact(&mut first).await.unwrap();
+    assert_eq!(&first, b"HTTP/1.1 100");
+
+    // With no declared length, it is read only as far as a small body could go.
+    let chunks = futures_util::stream::iter([Ok::<_, String>(padded(large_call(2, 10)))]);
+    let chunked = server.request(Method::POST, &calls, ADMIN_TOKEN);
+    let queued = tokio::spawn(Answer::to(chunked.body(reqwest::Body::wrap_stream(chunks))));
+    server.cli(&["tenants", "create", "other"]).exits(0);
+    let elsewhere = server.request(Method::POST, "/v1/runs", ADMIN_TOKEN);
+    let elsewhere = elsewhere.header("lockgate-tenant", "other").body("x".repeat(MIB));
+    assert_eq!(Answer::to(elsewhere).await.string("detail"), "the body must be a JSON object");
+    assert!(!queued.is_finished());
+    drop(stalled);
+    assert_eq!(queued.await.unwrap().status, 200);
+}
