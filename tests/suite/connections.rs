@@ -367,3 +367,42 @@ async fn a_bad_connection_is_refused_with_its_cause_and_a_private_address_needs_
     );
     assert_eq!((remote.calls(), remote.script().lists), (0, lists));
 }
+
+#[tokio::test]
+async fn a_member_who_is_only_an_auditor_reads_their_own_connection_and_changes_nothing() {
+    let (remote, fixture) = (Remote::start().await, Fixture::brokering().await);
+    let (gate, own) = (&fixture.gate, &"own".parse().unwrap());
+    let with_auth = |auth| remote.connection(json!({"owner": "ada", "prefix": null, "auth": auth}));
+    let with_secret = with_auth(json!({"type": "static", "credential": "first-secret"}));
+    let with_oauth = with_auth(
+        json!({"type": "oauth", "client_id": "id", "authorization_url": remote.url, "token_url": format!("{}/token", remote.url)}),
+    );
+    let ada = fixture.member("ada", json!({"roles": ["auditor", "client"]})).await;
+    fixture.connect(&ada, "own", with_secret.clone()).await.unwrap();
+    gate.refresh_tools(&ada, own).await.unwrap();
+    fixture.connect(&ada, "shop", with_oauth).await.unwrap();
+    let link = gate.authorize(&ada, &shop()).await.unwrap().authorization_url;
+    let link: HashMap<_, _> =
+        reqwest::Url::parse(&link).unwrap().query_pairs().into_owned().collect();
+    remote.script().challenge.clone_from(&link["code_challenge"]);
+
+    let ada = fixture.member("ada", json!({"roles": ["auditor"]})).await;
+    let (before, lists) = (gate.connection(&ada, own).await.unwrap().value, remote.script().lists);
+    let reconnection = parsed(json!({"credential": "second-secret"}));
+    for (what, refusal) in [
+        ("finish", gate.finish_authorization(&link["state"], "the-code").await.err()),
+        ("create", fixture.connect(&ada, "new", with_secret.clone()).await.err()),
+        ("replace", fixture.connect(&ada, "own", with_secret).await.err()),
+        ("refresh", gate.refresh_tools(&ada, own).await.err()),
+        ("reconnect", gate.reconnect(&ada, own, reconnection).await.err()),
+        ("authorize", gate.authorize(&ada, &shop()).await.err()),
+        ("remove", gate.remove_connection(&ada, own).await.err()),
+    ] {
+        assert!(matches!(refusal, Some(Error::Forbidden(_))), "{what}: {refusal:?}");
+    }
+    assert_eq!(gate.connection(&ada, own).await.unwrap().value, before);
+    assert_eq!(gate.connections(&ada, None).await.unwrap().items.len(), 2);
+    assert_eq!(gate.connection_tools(&ada, own).await.unwrap().snapshot, 1);
+    let script = remote.script();
+    assert_eq!((script.lists, script.tokens_issued), (lists, 0));
+}

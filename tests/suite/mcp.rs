@@ -157,6 +157,26 @@ async fn the_retry_of_a_cancelled_call_gets_its_result() {
 }
 
 #[tokio::test]
+async fn someone_who_only_reads_a_run_cannot_cancel_its_calls() {
+    let (database, remote) = (TestDatabase::new().await, Remote::start().await);
+    let (server, run, token) = serving(&database, &remote).await;
+    let ask =
+        |token: &str, body: Value| Answer::to(post(&server, &format!("{run}/mcp"), token, body));
+    let first = tokio::spawn(ask(&token, call(refund("slow", 1))));
+    eventually("the call", async || remote.calls() == 1).await;
+    let cancel =
+        json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 7}});
+    for role in ["auditor", "approver"] {
+        let reader = server.member(role, json!({"roles": [role]})).await;
+        ask(&reader, cancel.clone()).await;
+        let refused = ask(&reader, call(refund("c", 1))).await.json;
+        assert_mentions(error_text(&refused), "cannot make calls");
+    }
+    remote.go_on.add_permits(1);
+    assert_mentions(first.await.unwrap().text, "result-number-1");
+}
+
+#[tokio::test]
 async fn with_no_bundle_and_no_server_lockgate_mcp_asks_about_every_call() {
     let (database, remote) = (TestDatabase::new().await, Remote::start().await);
     let (server, run, token) = serving(&database, &remote).await;

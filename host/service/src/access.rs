@@ -53,6 +53,7 @@ pub(crate) enum Action {
     RaiseBudget,
     SeeCards,
     Approve,
+    SeeConnections,
     OwnConnections,
     ReadDefinitions,
 }
@@ -93,9 +94,10 @@ impl Action {
             Self::RaiseBudget => (&[Owner], "raise a budget"),
             Self::SeeCards => (&[Owner, Approver, Auditor], "see approvals"),
             Self::Approve => (&[Owner, Approver], "decide approvals"),
-            Self::OwnConnections => {
-                (&[Owner, Publisher, Approver, Auditor, Client], "see or set connections")
+            Self::SeeConnections => {
+                (&[Owner, Publisher, Approver, Auditor, Client], "see connections")
             }
+            Self::OwnConnections => (&[Owner, Publisher, Approver, Client], "change connections"),
         }
     }
 }
@@ -103,8 +105,9 @@ impl Action {
 impl SignedIn {
     /// A token bound to a profile is a client's, whatever else its member is.
     fn roles_for(&self, action: Action) -> impl Iterator<Item = Role> {
+        let is_on_connections = matches!(action, Action::SeeConnections | Action::OwnConnections);
         let held = self.member.roles.iter().copied().filter(move |role| {
-            self.profile.is_none() || (*role == Role::Client && action != Action::OwnConnections)
+            self.profile.is_none() || (*role == Role::Client && !is_on_connections)
         });
         held.filter(move |role| action.rule().0.contains(role))
     }

@@ -51,7 +51,7 @@ function connectionPanel(connection, view) {
       [`Snapshot ${connection.snapshot}`, digest && [hash(digest), disclosure('Its tools', () => toolsOf(at`v1/connections/${name}`))]],
       ['Last change', !drifted && change && prose(change)],
     ]),
-    (view.can() || owner?.name === view.me.name) && actionsOf(connection, view));
+    (view.can() || (owner?.name === view.me.name && view.can('publisher', 'approver', 'client'))) && actionsOf(connection, view));
 }
 
 /** @param {View} view */

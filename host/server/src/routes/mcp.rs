@@ -59,7 +59,9 @@ pub async fn serve_mcp(
         // A page that rebinds its name to this server still lacks the token.
         .disable_allowed_hosts()
         .enforce_origin_validation();
-    let cancelled = cancellations.note(&id, &message);
+    // Someone who only reads the run can list its tools here, but must not cancel its calls.
+    let may_call = gate.may_call(&caller, &id).await?;
+    let cancelled = if may_call { cancellations.note(&id, &message) } else { Arc::default() };
     let gateway = Arc::new(BrokeredRun { gate, caller, id, tools, cancelled });
     let door = move || Ok(Door { gateway: Arc::clone(&gateway), hold });
     let service =

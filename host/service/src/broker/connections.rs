@@ -224,14 +224,14 @@ impl Lockgate {
         caller: &Caller,
         after: Option<&Name>,
     ) -> Result<Page<Connection>> {
-        caller.may(Action::OwnConnections)?;
+        caller.may(Action::SeeConnections)?;
         let mut page = self.page::<Connection>(&caller.tenant, after, OBJECTS_IN_A_PAGE).await?;
         page.items.retain(|named| named.value.is_visible_to(caller));
         Ok(page)
     }
 
     pub async fn connection(&self, caller: &Caller, name: &Name) -> Result<Named<Connection>> {
-        caller.may(Action::OwnConnections)?;
+        caller.may(Action::SeeConnections)?;
         let found = self.object::<Connection>(&caller.tenant, name).await?;
         let value = found.filter(|found| found.is_visible_to(caller));
         Ok(Named { name: name.clone(), value: value.ok_or(Error::NotFound("connection"))? })

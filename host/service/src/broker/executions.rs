@@ -129,6 +129,16 @@ impl Lockgate {
         self.0.broker.tasks.spawn(errand).await?
     }
 
+    /// Whether the caller may make the run's calls, and not only read them.
+    #[doc(hidden)]
+    pub async fn may_call(&self, caller: &Caller, run: &RunId) -> Result<bool> {
+        match self.run_for(caller, Action::Call, run).await {
+            Ok(_) => Ok(true),
+            Err(Error::Forbidden(_) | Error::NotFound(_)) => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Ends an execution that the caller claimed. A second report changes nothing.
     pub async fn report_execution(
         &self,

@@ -1,6 +1,6 @@
 //! OAuth for connections: the authorization code flow with PKCE, and refreshing.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use lockgate_gate::{ConnectionKind, Name};
@@ -21,8 +21,9 @@ use super::{
     upstream_failed,
 };
 use crate::{
-    Caller, Error, Lockgate, Named, Result,
-    access::{Action, ITSELF},
+    Caller, Error, Lockgate, Member, Named, Result,
+    access::{Action, ITSELF, Identity},
+    auth::SignedIn,
     outbound::{self, Guarded, Leave},
 };
 
@@ -79,6 +80,8 @@ struct Pending {
     state: String,
     verifier: String,
     by: Name,
+    /// Absent if the admin token started it.
+    member_id: Option<Name>,
     expires_at_ms: u64,
 }
 
@@ -155,6 +158,7 @@ impl Lockgate {
                 state,
                 verifier: verifier.into_secret(),
                 by: by.clone(),
+                member_id: caller.member().map(|own| own.member.id.clone()),
                 expires_at_ms,
             });
             Ok(Authorization { authorization_url, expires_at_ms })
@@ -180,6 +184,7 @@ impl Lockgate {
         };
         let (before, (pending, secret)) =
             self.change_connection(&tenant, &Name::constant(ITSELF), &name, claim).await?;
+        self.require_starter_may_finish(&tenant, &pending, &before.value).await?;
         let (endpoints, http) = (self.endpoints(&secret)?.0, Guarded(self.connection_client()?));
         let mut request = endpoints
             .exchange_code(AuthorizationCode::new(code.into()))
@@ -212,6 +217,25 @@ impl Lockgate {
             return self.refresh_as(&tenant, &pending.by, &name).await;
         }
         Ok(connected)
+    }
+
+    /// A link stops working when the member who made it is removed, or loses the role for it.
+    async fn require_starter_may_finish(
+        &self,
+        tenant: &Name,
+        pending: &Pending,
+        connection: &Connection,
+    ) -> Result<()> {
+        let Some(id) = &pending.member_id else { return Ok(()) };
+        let member = self.object::<Member>(tenant, &pending.by).await?;
+        let may_finish = member.filter(|member| member.id == *id).is_some_and(|member| {
+            let own = SignedIn { name: pending.by.clone(), member, profile: None, token: None };
+            let starter = Caller::new(tenant.clone(), Identity::Member(Arc::new(own)));
+            starter.may(Action::OwnConnections).is_ok() && may_manage(&starter, connection).is_ok()
+        });
+        may_finish.then_some(()).ok_or_else(|| {
+            Error::Forbidden(format!("`{}` may not authorize this connection any more", pending.by))
+        })
     }
 
     /// Replaces the tokens of `due`, unless another server does. It goes on if its caller leaves,
