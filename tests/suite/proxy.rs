@@ -52,6 +52,15 @@ impl Proxy {
         self.server.request(Method::POST, path, token).json(&body)
     }
 
+    /// What a run is charged when the provider gives exactly this answer, or these events.
+    async fn charge_for(&self, path: &str, answer: Value) -> [u64; 2] {
+        let (run, token) = self.run(json!({})).await;
+        let extra = json!({"stream": answer.is_array(), "max_tokens": 1_000_000});
+        let answer = Answer::to(self.ask(path, &token, &answer.to_string(), extra)).await;
+        assert_eq!(answer.status, 200, "{}", answer.text);
+        self.used(&run).await
+    }
+
     fn sent(&self) -> Vec<Value> {
         self.provider.requests.lock().unwrap().clone()
     }
@@ -111,7 +120,8 @@ async fn concurrent_requests_never_pass_the_cap_and_a_client_that_leaves_is_char
 }
 
 #[tokio::test]
-async fn a_refused_request_costs_nothing_and_one_with_no_usage_costs_all_that_it_booked() {
+async fn a_refused_request_costs_nothing_and_one_that_is_cut_short_costs_all_the_output_that_it_booked()
+ {
     let proxy = Proxy::start().await;
     for path in [ANTHROPIC, OPENAI] {
         let (run, token) = proxy.run(json!({})).await;
@@ -119,7 +129,9 @@ async fn a_refused_request_costs_nothing_and_one_with_no_usage_costs_all_that_it
         assert_eq!((refused.status, proxy.used(&run).await), (400, [0, 0]));
         let mut seen = format!("{refused:?}");
         Answer::to(proxy.ask(path, &token, "stop short", json!({"stream": true}))).await;
-        assert!(proxy.used(&run).await[0] > 100 + 70);
+        // Only Anthropic's first event gives the input.
+        let tokens = proxy.used(&run).await[0];
+        assert!(if path == ANTHROPIC { tokens == 100 + 60 } else { tokens > 100 + 256 });
         for stream in [false, true] {
             seen +=
                 &Answer::to(proxy.ask(path, &token, "echo", json!({"stream": stream}))).await.text;
@@ -202,4 +214,99 @@ async fn under_a_cap_a_request_with_no_bound_is_refused() {
         Answer::to(proxy.ask(OPENAI, &free, "hi", json!({}))).await.text,
         "binding: connection_disabled",
     );
+}
+
+#[tokio::test]
+async fn reasoning_and_compaction_are_charged_once_wherever_they_are_reported() {
+    let proxy = Proxy::start().await;
+    let reasoning = |tokens: u64| json!({"reasoning_tokens": tokens});
+    for (extra, output) in [
+        (json!({"total_tokens": 150, "completion_tokens_details": reasoning(40)}), 50),
+        (json!({"total_tokens": 190, "completion_tokens_details": reasoning(40)}), 90),
+        (json!({"total_tokens": 1050}), 950),
+        (json!({"completion_tokens_details": reasoning(900)}), 950),
+        (json!({"total_tokens": 150, "reasoning_tokens": 900}), 950),
+    ] {
+        let usage = merged(json!({"prompt_tokens": 100, "completion_tokens": 50}), extra);
+        let answer = json!({"choices": [], "usage": usage});
+        for answer in [json!([answer, "[DONE]"]), answer] {
+            let charged = proxy.charge_for(OPENAI, answer).await;
+            assert_eq!(charged, [100 + output, 300 + 15 * output], "{usage}");
+        }
+    }
+
+    let top = json!({"input_tokens": 100, "output_tokens": 50});
+    let message = merged(top.clone(), json!({"type": "message"}));
+    let compaction = json!({"type": "compaction", "input_tokens": 9000, "cache_read_input_tokens": 1000, "output_tokens": 400});
+    let with_compaction = [10_550, 3 * 9100 + 1000 + 15 * 450];
+    for (iterations, expected) in [
+        (json!([message]), [150, 300 + 750]),
+        (json!([compaction, message]), with_compaction),
+        (json!([compaction]), with_compaction),
+    ] {
+        let usage = merged(top.clone(), json!({"iterations": iterations}));
+        let events = json!([
+            {"type": "message_start", "message": {"usage": {"input_tokens": 100, "output_tokens": 1}}},
+            {"type": "message_delta", "usage": usage},
+            {"type": "message_stop"},
+        ]);
+        for answer in [events, json!({"usage": usage})] {
+            assert_eq!(proxy.charge_for(ANTHROPIC, answer).await, expected, "{usage}");
+        }
+    }
+
+    let (_, token) = proxy.run(json!({"max_tokens": 2000})).await;
+    let usage = json!({"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 1800});
+    for status in [200, 402] {
+        let ask = proxy.ask(OPENAI, &token, &json!({"usage": usage}).to_string(), json!({}));
+        assert_eq!(Answer::to(ask).await.status, status);
+    }
+}
+
+#[tokio::test]
+async fn an_error_in_mid_stream_costs_what_can_have_been_used_by_then() {
+    let proxy = Proxy::start().await;
+    let error = json!({"type": "error", "error": {"type": "overloaded_error"}});
+    let start = json!({"type": "message_start", "message": {"usage": {"input_tokens": 100, "output_tokens": 1}}});
+    let open = |kind: &str| json!({"type": "content_block_start", "content_block": {"type": kind}});
+    let text =
+        json!({"type": "content_block_delta", "delta": {"type": "text_delta", "text": "Hello"}});
+    let signature = json!({"type": "content_block_delta", "delta": {"type": "signature_delta", "signature": "x".repeat(700)}});
+    let close = json!({"type": "content_block_stop"});
+    let end = json!({"type": "message_delta", "usage": {"output_tokens": 2}});
+    for (events, output) in [
+        (json!([start, error]), 1),
+        (json!([start, open("text"), text, text, error]), 11),
+        (json!([start, open("thinking"), signature, close, open("text"), text, error]), 706),
+        (json!([start, open("text"), text, close, end, error]), 2),
+        // With no word from the provider, the model may have run on to its maximum.
+        (json!([start, open("text"), text]), 1_000_000),
+    ] {
+        let charged = proxy.charge_for(ANTHROPIC, events.clone()).await;
+        assert_eq!(charged, [100 + output, 300 + 15 * output], "{events}");
+    }
+    assert_eq!(proxy.charge_for(ANTHROPIC, json!([error])).await, [0, 0]);
+    let compacting = proxy.charge_for(ANTHROPIC, json!([start, open("compaction"), error])).await;
+    assert!(compacting[0] > 1_000_000 + 256);
+
+    let usage = |output: u64| json!({"prompt_tokens": 100, "completion_tokens": output});
+    let chunk =
+        |usage: Value| json!({"choices": [{"delta": {"content": "Hello"}}], "usage": usage});
+    let failure = json!({"error": {"message": "overloaded"}});
+    let reported = merged(failure.clone(), json!({"usage": usage(7)}));
+    assert_eq!(proxy.charge_for(OPENAI, json!([chunk(Value::Null), reported])).await, [107, 405]);
+    let cut_after_a_running_total = proxy.charge_for(OPENAI, json!([chunk(usage(1))])).await;
+    assert_eq!(cut_after_a_running_total[0], 100 + 1_000_000);
+
+    // Output that a stream may hide is bounded by the time that the model had.
+    for (path, events, known) in [
+        (ANTHROPIC, json!([start, open("thinking"), error]), 101),
+        (OPENAI, json!([chunk(usage(30)), chunk(Value::Null), failure]), 135),
+        (OPENAI, json!([chunk(Value::Null), failure, "[DONE]"]), 256 + 5),
+    ] {
+        let began = std::time::Instant::now();
+        let [tokens, _] = proxy.charge_for(path, events.clone()).await;
+        let most = known + 1000 + 4 * began.elapsed().as_millis() as u64;
+        assert!(known < tokens && tokens < most, "{tokens} for {events}");
+    }
 }

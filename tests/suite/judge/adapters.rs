@@ -119,6 +119,25 @@ async fn the_request_is_exactly_this() {
 }
 
 #[tokio::test]
+async fn the_judge_is_charged_for_tokens_that_are_reported_apart() {
+    let iterations = json!([
+        {"type": "compaction", "input_tokens": 0, "output_tokens": 500},
+        {"type": "message", "input_tokens": 100, "output_tokens": 10},
+    ]);
+    let apart = [json!({"iterations": iterations}), json!({"total_tokens": 610})];
+    for (api, apart) in APIS.into_iter().zip(apart) {
+        let (server, fixture) = ModelServer::judging(api).await;
+        let main = Thread::working(&fixture, "main", json!({})).await;
+        let mut answer: Value = serde_json::from_str(&saying(api, ALLOW)).unwrap();
+        answer["usage"] = merged(answer["usage"].take(), apart);
+        server.will_answer(answer.to_string());
+        assert_eq!(main.act("1", "x").await, ALLOWED);
+        let used = main.run.view().await.used;
+        assert_eq!((used.tokens, used.cost), (610, 100 + 5 * 510));
+    }
+}
+
+#[tokio::test]
 async fn exactly_one_object_counts_and_thinking_is_ignored() {
     for api in APIS {
         let (server, fixture) = ModelServer::judging(api).await;

@@ -75,6 +75,17 @@ async fn answer(
         )
             .into_response();
     }
+    // A list is the whole stream, and an object the whole answer.
+    match serde_json::from_str(&mode) {
+        Ok(Value::Array(events)) => {
+            let data = |event: &Value| event.as_str().map_or(event.to_string(), String::from);
+            let events: String =
+                events.iter().map(|event| format!("data: {}\n\n", data(event))).collect();
+            return ([("content-type", "text/event-stream")], events).into_response();
+        }
+        Ok(answer @ Value::Object(_)) => return Json(answer).into_response(),
+        _ => {}
+    }
     let text = if mode == "echo" { key } else { "Hello" };
     let (whole, mut events) = if is_anthropic { anthropic(text) } else { openai(text, &request) };
     if request["stream"] != true {

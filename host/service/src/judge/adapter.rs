@@ -137,9 +137,7 @@ impl Model for HttpModel {
                 Ok(answer) => answer,
                 Err(failure) => return failure.into(),
             };
-            let mut meter = Meter::default();
-            meter.read(&answer);
-            Completion::new(self.text_in(&answer), meter.tokens(self.api))
+            Completion::new(self.text_in(&answer), Meter::of_answer(&answer).tokens(self.api))
         })
     }
 }

@@ -1,6 +1,8 @@
 //! The most that a request to a model could use. No token is shorter than a byte, so the length of
 //! a request that is all text bounds its input.
 
+use std::time::Duration;
+
 use lockgate_gate::{
     Budget, Reason, Usage,
     json::{self, UniqueMap},
@@ -10,7 +12,7 @@ use serde_json::{
     value::{RawValue, to_raw_value},
 };
 
-use super::{ModelApi, ModelPrices};
+use super::{ModelApi, ModelPrices, usage::most_charge};
 use crate::{Error, Result};
 
 /// Set on a request that declares no maximum.
@@ -20,6 +22,8 @@ const PREAMBLE_TOKENS: u64 = 256;
 const TOOL_USE_TOKENS: u64 = 1024;
 const DEFINED_TOOL_TOKENS: u64 = 8192;
 const DEPTH_MAX: usize = 128;
+/// Above what the fastest hosted models write. It bounds output that a stream does not show.
+const TOKENS_PER_SECOND_MAX: u64 = 4_000;
 
 /// The fields whose effect on usage is known. Any other could raise it.
 const ANTHROPIC_FIELDS: &str = "model messages max_tokens system metadata stop_sequences stream \
@@ -51,6 +55,29 @@ pub struct ModelRequest {
     /// Its headers ask for a larger context than the model's usual one.
     widens_context: bool,
     declared_output: u64,
+    answers: u64,
+    predicted_tokens: u64,
+}
+
+/// The most tokens that one request could use.
+#[derive(Clone, Copy)]
+pub struct Bound {
+    pub input: u64,
+    pub output: u64,
+    answers: u64,
+    predicted_tokens: u64,
+}
+
+impl Bound {
+    pub fn usage(&self, prices: Option<&ModelPrices>) -> Usage {
+        most_charge(self.input, self.output, prices)
+    }
+
+    /// The most output that the model could have been charged for after `time`.
+    pub fn output_within(&self, time: Duration) -> u64 {
+        let written = (time.as_secs_f64() * TOKENS_PER_SECOND_MAX as f64).ceil() as u64;
+        written.saturating_add(self.predicted_tokens).saturating_mul(self.answers)
+    }
 }
 
 impl ModelRequest {
@@ -93,8 +120,11 @@ impl ModelRequest {
         let predicted =
             request.get("prediction").map_or(0, |prediction| prediction.to_string().len() as u64);
         let each_answer = declared.unwrap_or(OUTPUT_TOKENS_DEFAULT).saturating_add(predicted);
+        let answers = count("n")?.unwrap_or(1);
         Ok(Self {
             api,
+            answers,
+            predicted_tokens: predicted,
             model: model.into(),
             body: edited(text, &edits).map_err(|error| Error::invalid("the body", error))?,
             hides_usage,
@@ -102,7 +132,7 @@ impl ModelRequest {
                 .split(',')
                 .any(|beta| beta.trim().starts_with("context-") && !beta.contains("management")),
             declared_output: declared.unwrap_or(OUTPUT_TOKENS_DEFAULT),
-            output_tokens: each_answer.saturating_mul(count("n")?.unwrap_or(1)),
+            output_tokens: each_answer.saturating_mul(answers),
             input_tokens: input_tokens(&request, text),
             provider_tool: provider_tool(&request),
             unknown_field: unknown_field(
@@ -119,12 +149,12 @@ impl ModelRequest {
     }
 
     /// Under a cap, a request whose usage has no bound is refused.
-    pub fn most_usage(
+    pub fn bound(
         &self,
         prices: Option<&ModelPrices>,
         provider_tools: bool,
         budget: &Budget,
-    ) -> Result<Usage> {
+    ) -> Result<Bound> {
         let unbounded = |why: String| {
             Err(Error::OverBudget(Reason::new(
                 "unbounded",
@@ -152,9 +182,12 @@ impl ModelRequest {
                 return unbounded("only the model's `context_tokens` could bound a request with more than text in it".into());
             }
         }
-        let input = input.unwrap_or(self.body.len() as u64);
-        let cost = prices.map_or(0, |prices| prices.most_cost(input, self.output_tokens));
-        Ok(Usage { calls: 0, tokens: input.saturating_add(self.output_tokens), cost })
+        Ok(Bound {
+            input: input.unwrap_or(self.body.len() as u64),
+            output: self.output_tokens,
+            answers: self.answers,
+            predicted_tokens: self.predicted_tokens,
+        })
     }
 }
 

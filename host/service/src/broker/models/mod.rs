@@ -1,6 +1,7 @@
 //! The model proxy. A request books the most that it could use, and settles to what it did.
 
 mod bound;
+mod meter;
 mod relay;
 mod usage;
 
@@ -8,10 +9,11 @@ use std::sync::Arc;
 
 use lockgate_gate::{Binding, ConnectionKind, ReservationKey, ToolName};
 use lockgate_store::Needs;
+pub(crate) use meter::Meter;
 use reqwest::{Method, header::HeaderMap};
 use tokio::sync::oneshot;
 pub use usage::ModelPrices;
-pub(crate) use usage::{Meter, charge};
+pub(crate) use usage::charge;
 
 use self::{bound::ModelRequest, relay::Exchange};
 use super::{Connection, Relayed, verify::require_live, watched_keys};
@@ -96,11 +98,12 @@ impl Lockgate {
         let priced: Option<(ToolName, ModelPrices)> =
             priced.map(|(name, prices)| (name.clone(), *prices));
         // A cap can be raised but never added, so what was last seen says which apply.
-        let booked = request.most_usage(
+        let bound = request.bound(
             priced.as_ref().map(|(_, prices)| prices),
             connection.provider_tools,
             &run.state().budget,
         )?;
+        let booked = bound.usage(priced.as_ref().map(|(_, prices)| prices));
         let outgoing = credential.request(self, Method::POST, request.api.path())?.headers(headers);
         let outgoing = outgoing.header("content-type", "application/json");
 
@@ -116,7 +119,7 @@ impl Lockgate {
             budget::book(tx, &live.frozen, booking, booked, now_ms + patience_ms, now_ms)
         })
         .await??;
-        let exchange = Exchange::new(self.clone(), run, credential, &request, priced, key, booked);
+        let exchange = Exchange::new(self.clone(), run, credential, &request, priced, key, bound);
         Ok((exchange, outgoing.body(request.body)))
     }
 

@@ -1,6 +1,10 @@
 //! Sends a booked request, passes its answer on, and settles.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{
+    io,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
@@ -19,8 +23,9 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::{
     ModelApi, ModelPrices,
-    bound::ModelRequest,
-    usage::{Meter, charge},
+    bound::{Bound, ModelRequest},
+    meter::{Meter, Partial},
+    usage::{charge, most_charge},
 };
 use crate::{
     Error, Lockgate, Result,
@@ -50,7 +55,8 @@ pub struct Exchange {
     hides_usage: bool,
     priced: Option<(ToolName, ModelPrices)>,
     key: ReservationKey,
-    booked: Usage,
+    bound: Bound,
+    sent_at: Instant,
     salt: [u8; 32],
     request_digest: Digest,
     status: Option<StatusCode>,
@@ -67,7 +73,7 @@ impl Exchange {
         request: &ModelRequest,
         priced: Option<(ToolName, ModelPrices)>,
         key: ReservationKey,
-        booked: Usage,
+        bound: Bound,
     ) -> Self {
         let salt = rand::random();
         Self {
@@ -78,7 +84,8 @@ impl Exchange {
             hides_usage: request.hides_usage,
             priced,
             key,
-            booked,
+            bound,
+            sent_at: Instant::now(),
             salt,
             request_digest: Salt::from_random(salt).digest(&request.body),
             status: None,
@@ -116,7 +123,7 @@ impl Exchange {
             Ok(body) => self.credential.scrubber.json_or_text(&String::from_utf8_lossy(&body)),
             Err(fault) => return Err(self.fail(fault).await),
         };
-        self.meter.read(&serde_json::from_str(&body).unwrap_or_default());
+        self.meter = Meter::of_answer(&serde_json::from_str(&body).unwrap_or_default());
         self.answer.update(&body);
         // A gateway that gives up may leave the model running.
         let is_refused = !status.is_success() && !matches!(status.as_u16(), 502 | 504 | 524);
@@ -138,25 +145,29 @@ impl Exchange {
             let event = match events.next().await {
                 Some(Ok(event)) => event,
                 None => break Ok(Bytes::new()),
-                Some(Err(_)) => {
-                    // What a broken stream reported may not be all.
-                    self.meter = Meter::default();
-                    break Err(io::Error::other("the provider's stream broke"));
-                }
+                Some(Err(_)) => break Err(io::Error::other("the provider's stream broke")),
             };
             let data = event.data.as_deref().unwrap_or_default();
             let message: Value = serde_json::from_str(data).unwrap_or_default();
-            self.meter.read(&message);
-            if self.hides_usage && message["usage"].is_object() && message["choices"][0].is_null() {
+            self.meter.read_event(&message);
+            let is_error = message["type"] == "error" || !message["error"].is_null();
+            let is_only_usage = message["usage"].is_object() && message["choices"][0].is_null();
+            if self.hides_usage && is_only_usage && !is_error {
                 continue;
             }
             let text = self.encode(&event);
             if data == "[DONE]" || message["type"] == "message_stop" {
+                self.meter.finish(self.api);
+                break Ok(text);
+            }
+            // A client retries as soon as it has the error, and the booking must not be in its way.
+            if is_error && self.api == ModelApi::AnthropicMessages {
                 break Ok(text);
             }
             reader.send(Ok(text)).await;
         };
-        let settled = self.settle(false).await.map_err(io::Error::other);
+        let is_refused = self.meter.is_refusal(self.api);
+        let settled = self.settle(is_refused).await.map_err(io::Error::other);
         reader.send(settled.and(last)).await;
     }
 
@@ -197,13 +208,37 @@ impl Exchange {
         self.settle(fault.is_unsent).await.err().unwrap_or(error)
     }
 
-    /// With no usage reported, a request costs all that it booked, unless it was turned away.
+    /// The most that can have been used, given what was seen of an answer with no full report.
+    fn unreported_usage(&self) -> Usage {
+        let prices = self.priced.as_ref().map(|(_, prices)| prices);
+        let Some(Partial { input, seen_output, may_hide_output }) = self.meter.partial(self.api)
+        else {
+            return self.bound.usage(prices);
+        };
+        let unseen = match (self.meter.has_failed(), may_hide_output) {
+            // The model may have gone on after the stream was lost.
+            (false, _) => u64::MAX,
+            (true, true) => self.bound.output_within(self.sent_at.elapsed()),
+            (true, false) => 0,
+        };
+        let output = seen_output.saturating_add(unseen).min(self.bound.output);
+        match input {
+            Some(mut tokens) => {
+                tokens.output = tokens.output.max(output);
+                charge(tokens, prices)
+            }
+            None => most_charge(self.bound.input, output, prices),
+        }
+    }
+
+    /// A request that was turned away costs nothing, unless it reports usage.
     async fn settle(self, is_refused: bool) -> Result<()> {
+        let unreported = self.unreported_usage();
         let (reported, (model, prices)) = (self.meter.tokens(self.api), self.priced.unzip());
         let (change, charged) = match reported {
             Some(tokens) => (BudgetChange::Settled, charge(tokens, prices.as_ref())),
             None if is_refused => (BudgetChange::Released, Usage::default()),
-            None => (BudgetChange::Settled, self.booked),
+            None => (BudgetChange::Settled, unreported),
         };
         let call = ModelCall {
             key: self.key.clone(),
