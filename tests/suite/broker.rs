@@ -5,9 +5,10 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use lockgate_gate::{ExecutionStatus, Name};
 use lockgate_service::{ExecutionReport, Vote};
+use reqwest::StatusCode;
 use serde_json::{Value, json};
 
-use crate::support::{Fixture, Remote, Run, assert_mentions, eventually, outcome, refund};
+use crate::support::{Fixture, Remote, Run, assert_mentions, eventually, example, outcome, refund};
 
 pub fn shop() -> Name {
     "shop".parse().unwrap()
@@ -321,4 +322,58 @@ async fn a_sandbox_call_is_claimed_once_and_is_ambiguous_if_nobody_reports() {
     let retry = run.try_execute(&claim("d", json!({}))).await.unwrap();
     assert_eq!((retry.execution, retry.claimed), (ExecutionStatus::Ambiguous, false));
     fixture.assert_replays(&run).await;
+}
+
+#[tokio::test]
+async fn a_call_to_a_server_that_has_restarted_goes_through_once_on_a_new_session() {
+    let error = json!({"code": -32000, "message": "Bad Request: No valid session ID provided"});
+    let refusals = [
+        json!({"jsonrpc": "2.0", "error": error, "id": null}).to_string(),
+        json!({"jsonrpc": "2.0", "error": error}).to_string(),
+        json!({"jsonrpc": "2.0", "error": error, "id": "server-error"}).to_string(),
+        "Invalid or missing session ID".into(),
+    ];
+    // The refusal meets the call itself, or the listing before it.
+    for tools_age_seconds in [3600, 0] {
+        let remote = Remote::start().await;
+        let fixture = Fixture::configured(example("refunds"), |config| {
+            Fixture::to_loopback(config);
+            config.broker.tools_age_seconds = tools_age_seconds;
+            config.broker.tool_seconds = 20;
+        })
+        .await;
+        fixture.connect(&fixture.admin, "shop", remote.connection(json!({}))).await.unwrap();
+        let run = fixture.bound(json!({})).await;
+        run.execute("refund", refund("c", 1)).await;
+        for (calls, refusal) in (2..).zip(&refusals) {
+            remote.script().lost_session = Some((StatusCode::BAD_REQUEST, refusal.clone()));
+            remote.script().epoch += 1;
+            let done = run.execute("refund", refund("c", 1)).await;
+            assert_eq!(outcome(&done), "allow policy allowed succeeded", "{refusal}");
+            assert_eq!(remote.calls(), calls);
+        }
+        assert!(!json!(run.events().await).to_string().contains("ambiguous"));
+        fixture.assert_replays(&run).await;
+    }
+}
+
+#[tokio::test]
+async fn an_error_that_names_no_request_is_not_waited_out_and_not_sent_again_if_it_may_have_run() {
+    let remote = Remote::start().await;
+    let fixture = Fixture::configured(example("refunds"), |config| {
+        Fixture::to_loopback(config);
+        config.broker.tool_seconds = 20;
+    })
+    .await;
+    fixture.connect(&fixture.admin, "shop", remote.connection(json!({}))).await.unwrap();
+    let run = fixture.bound(json!({})).await;
+    for (calls, (customer, problem)) in (1..).zip([
+        ("crashes", "HTTP 500"),
+        ("forgets-the-id", "not to this request"),
+        ("bad-request", "HTTP 400"),
+    ]) {
+        let done = run.execute("refund", refund(customer, 1)).await;
+        assert_eq!((done.execution, remote.calls()), (ExecutionStatus::Ambiguous, calls));
+        assert_mentions(done.problem.unwrap(), problem);
+    }
 }

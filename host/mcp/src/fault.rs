@@ -65,6 +65,10 @@ impl From<DynamicTransportError> for Fault {
         use StreamableHttpError as Http;
         match failure.error.downcast_ref::<Http<reqwest::Error>>() {
             Some(Http::Client(error)) => error.into(),
+            Some(Http::Io(error)) => {
+                let own = error.get_ref().and_then(|cause| cause.downcast_ref::<Self>());
+                own.cloned().unwrap_or_else(|| Self::new(error))
+            }
             Some(Http::HttpStatus(error)) => Self::of_status(error.status),
             Some(Http::AuthRequired(_)) => Self::of_status(401),
             Some(Http::InsufficientScope(_)) => Self::of_status(403),

@@ -4,6 +4,7 @@
 mod attach;
 mod door;
 mod fault;
+mod http;
 mod listing;
 mod message;
 mod quarantine;

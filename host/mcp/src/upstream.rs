@@ -33,7 +33,7 @@ use tokio::{
     time::timeout,
 };
 
-use crate::{Fault, Listing};
+use crate::{Fault, Listing, http::HttpClient};
 
 pub const MESSAGE_BYTES_MAX: usize = 16 << 20;
 const LISTING_BYTES_MAX: usize = 16 << 20;
@@ -89,8 +89,12 @@ impl Upstream {
         config.max_sse_event_size = MESSAGE_BYTES_MAX;
         // A new session may have other tools, so it must not be opened behind our back.
         config.reinit_on_expired_session = false;
-        Self::open(StreamableHttpClientTransport::with_client(client, config), true, HTTP_PATIENCE)
-            .await
+        Self::open(
+            StreamableHttpClientTransport::with_client(HttpClient(client), config),
+            true,
+            HTTP_PATIENCE,
+        )
+        .await
     }
 
     /// Some older servers exit on a `server/discover`, and must be started again without `probe`.

@@ -318,6 +318,29 @@ async fn servers_with_http_of_their_own_work_and_an_announced_change_is_caught()
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs scripts/test-clients"]
+async fn a_call_goes_through_after_the_typescript_sdks_server_has_restarted() {
+    let (site, database) = (Site::new(), TestDatabase::new().await);
+    let server = site.server(&database, "3600");
+    let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let is_listening = || std::net::TcpStream::connect(address).is_ok();
+    let mut client = None;
+    for _ in 0..3 {
+        let mut everything = Command::new("mcp-server-everything");
+        everything.arg("streamableHttp").env("PORT", address.port().to_string());
+        let process = Talk::start(everything);
+        eventually("the server", async || is_listening()).await;
+        if client.is_none() {
+            let url = format!("http://{address}/mcp");
+            client = Some(client_on_http(&server, CLIENTS[0], &url, json!({})).await);
+        }
+        says(client.as_mut().unwrap(), &site.cases()[1].allowed, false).await;
+        drop(process);
+        eventually("its end", async || !is_listening()).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs scripts/test-clients"]
 async fn a_config_file_wraps_several_servers_and_a_run_starts_its_capability_bundles() {
     let (site, database) = (Site::new(), TestDatabase::new().await);
     let [files, _, repository] = site.cases();

@@ -48,6 +48,8 @@ pub struct Script {
     pub redirects_calls_to: Option<String>,
     /// Raising it forgets every session.
     pub epoch: u32,
+    /// Its answer in a session that it has forgotten, if that is not a 404.
+    pub lost_session: Option<(StatusCode, String)>,
     /// Each `tools/call`, as it was sent.
     pub calls: Vec<String>,
     pub lists: usize,
@@ -130,10 +132,18 @@ impl Remote {
                     .into_response(),
             );
         }
+        let (status, body) =
+            script.lost_session.clone().unwrap_or((StatusCode::NOT_FOUND, String::new()));
         given("mcp-session-id")
             .filter(|id| *id != script.epoch.to_string())
-            .map(|_| StatusCode::NOT_FOUND.into_response())
+            .map(|_| (status, [("content-type", "application/json")], body).into_response())
     }
+}
+
+/// As the TypeScript SDK's example server words it.
+fn error_with_no_id() -> Value {
+    let error = json!({"code": -32000, "message": "Bad Request: No valid session ID provided"});
+    json!({"jsonrpc": "2.0", "error": error, "id": null})
 }
 
 async fn listen(State(remote): State<Remote>, headers: HeaderMap) -> Response {
@@ -186,7 +196,10 @@ async fn answer(State(remote): State<Remote>, headers: HeaderMap, text: String) 
                 "slow" => remote.go_on.acquire().await.unwrap().forget(),
                 "unknown" => return said("no such customer".into(), true).into_response(),
                 "conflicts" => return StatusCode::CONFLICT.into_response(),
-"hangs-up" => return ([("content-type", "text/event-stream")], "").into_response(),
+                "bad-request" => return (StatusCode::BAD_REQUEST, "no").into_response(),
+                "crashes" => return (StatusCode::INTERNAL_SERVER_ERROR, Json(error_with_no_id())).into_response(),
+                "forgets-the-id" => return Json(error_with_no_id()).into_response(),
+                "hangs-up" => return ([("content-type", "text/event-stream")], "").into_response(),
                 "echo" => return said(format!("{credential} {}", BASE64_STANDARD.encode(credential)), false).into_response(),
                 "echo-error" => return reply("error", json!({"code": -32603, "message": credential})).into_response(),
                 "echo-status" => return (StatusCode::IM_A_TEAPOT, credential.to_owned()).into_response(),

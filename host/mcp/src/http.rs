@@ -1,0 +1,199 @@
+//! Sends requests over Streamable HTTP, and pairs each with its answer.
+//!
+//! rmcp's own client drops the status of an answer that holds a JSON-RPC error, and waits for ever
+//! if that error has no id. Only the status tells a request that was refused from one that ran.
+
+use std::{
+    collections::HashMap,
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use futures_util::{StreamExt, stream::BoxStream};
+use reqwest::{
+    RequestBuilder, Response, StatusCode,
+    header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue},
+};
+use rmcp::{
+    model::{ClientJsonRpcMessage, ClientRequest, JsonRpcMessage, RequestId, ServerJsonRpcMessage},
+    transport::streamable_http_client::{
+        SseError, StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse,
+    },
+};
+use serde_json::json;
+use sse_stream::{Sse, SseStream};
+
+use crate::{Fault, MESSAGE_BYTES_MAX};
+
+const SESSION_HEADER: &str = "mcp-session-id";
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
+
+type Headers = HashMap<HeaderName, HeaderValue>;
+type Events = BoxStream<'static, Result<Sse, SseError>>;
+type HttpError = StreamableHttpError<reqwest::Error>;
+
+#[derive(Clone)]
+pub struct HttpClient(pub reqwest::Client);
+
+/// Where a request goes, and in which session.
+struct Endpoint<'a> {
+    client: &'a reqwest::Client,
+    uri: Arc<str>,
+    session: Option<Arc<str>>,
+    headers: Headers,
+}
+
+impl StreamableHttpClient for HttpClient {
+    type Error = reqwest::Error;
+
+    async fn post_message(
+        &self,
+        uri: Arc<str>,
+        message: ClientJsonRpcMessage,
+        session: Option<Arc<str>>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Result<StreamableHttpPostResponse, HttpError> {
+        match &message {
+            // rmcp reads a refused `server/discover` as the sign of an older server.
+            JsonRpcMessage::Request(request)
+                if !matches!(request.request, ClientRequest::DiscoverRequest(_)) =>
+            {
+                let endpoint = Endpoint { client: &self.0, uri, session, headers };
+                let answer = endpoint.ask(&message, &request.id).await;
+                answer.map_err(|fault| HttpError::Io(io::Error::other(fault)))
+            }
+            _ => self.0.post_message(uri, message, session, token, headers).await,
+        }
+    }
+
+    async fn delete_session(
+        &self,
+        uri: Arc<str>,
+        session: Arc<str>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Result<(), HttpError> {
+        self.0.delete_session(uri, session, token, headers).await
+    }
+
+    async fn get_stream(
+        &self,
+        uri: Arc<str>,
+        session: Option<Arc<str>>,
+        last_event: Option<String>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Result<Events, HttpError> {
+        let size = MESSAGE_BYTES_MAX;
+        self.0
+            .get_stream_with_max_sse_event_size(uri, session, last_event, token, headers, size)
+            .await
+    }
+}
+
+impl Endpoint<'_> {
+    async fn ask(
+        &self,
+        message: &ClientJsonRpcMessage,
+        id: &RequestId,
+    ) -> Result<StreamableHttpPostResponse, Fault> {
+        let response =
+            self.post().json(message).send().await.map_err(|error| Fault::from(&error))?;
+        let status = response.status();
+        let session = response.headers().get(SESSION_HEADER).and_then(|id| id.to_str().ok());
+        let session = session.map(String::from);
+        match status.as_u16() {
+            202 | 204 => return Ok(StreamableHttpPostResponse::Accepted),
+            404 if self.session.is_some() => return Err(Fault::of_status(404)),
+            refused @ (401 | 403 | 429) => return Err(Fault::of_status(refused)),
+            _ if status.is_success() && has_type(&response, "text/event-stream") => {
+                return Ok(StreamableHttpPostResponse::Sse(events_of(response), session));
+            }
+            _ => {}
+        }
+        let answer = match message_in(response).await {
+            Err(fault) if status.is_success() => return Err(fault),
+            answer => answer.ok(),
+        };
+        // A server that could not tell which request it was refusing has not run that request.
+        let has_no_id = matches!(&answer, Some(JsonRpcMessage::Error(error)) if error.id.is_none());
+        if status == StatusCode::BAD_REQUEST && (has_no_id || self.has_lost_session().await) {
+            return Err(Fault { wants_new_session: true, ..Fault::of_status(400).unsent() });
+        }
+        // Some servers send a number back as text.
+        let is_ours = |answered: &RequestId| answered.to_string() == id.to_string();
+        let answer = answer.filter(|answer| match answer {
+            JsonRpcMessage::Error(error) => error.id.as_ref().is_some_and(is_ours),
+            JsonRpcMessage::Response(response) => status.is_success() && is_ours(&response.id),
+            _ => false,
+        });
+        match answer {
+            Some(answer) => Ok(StreamableHttpPostResponse::Json(answer, session)),
+            None if status.is_success() => Err(Fault::new("its answer is not to this request")),
+            None => Err(Fault::of_status(status.as_u16())),
+        }
+    }
+
+    /// Whether the server refuses even a ping in this session. If so, a 400 was about the session.
+    async fn has_lost_session(&self) -> bool {
+        if self.session.is_none() {
+            return false;
+        }
+        let ping = json!({"jsonrpc": "2.0", "id": "lockgate-ping", "method": "ping"});
+        let response = self.post().json(&ping).timeout(PING_TIMEOUT).send().await;
+        response.is_ok_and(|response| response.status() == StatusCode::BAD_REQUEST)
+    }
+
+    fn post(&self) -> RequestBuilder {
+        let request = self.client.post(&*self.uri);
+        let request = request.header(ACCEPT, "text/event-stream, application/json");
+        let request = request.headers(self.headers.clone().into_iter().collect());
+        match &self.session {
+            Some(session) => request.header(SESSION_HEADER, &**session),
+            None => request,
+        }
+    }
+}
+
+fn has_type(response: &Response, wanted: &str) -> bool {
+    let given = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    let given = given.and_then(|value| value.split(';').next());
+    given.is_some_and(|given| given.trim().eq_ignore_ascii_case(wanted))
+}
+
+fn too_large() -> Fault {
+    Fault::new(format!("its answer is past the size limit of {MESSAGE_BYTES_MAX} bytes"))
+}
+
+async fn message_in(mut response: Response) -> Result<ServerJsonRpcMessage, Fault> {
+    let not_mcp = || Fault::new("its answer is not MCP");
+    if !has_type(&response, "application/json") {
+        return Err(not_mcp());
+    }
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(|error| Fault::from(&error))? {
+        if body.len() + chunk.len() > MESSAGE_BYTES_MAX {
+            return Err(too_large());
+        }
+        body.extend_from_slice(&chunk);
+    }
+    serde_json::from_slice(&body).map_err(|_| not_mcp())
+}
+
+/// Each event has the size limit to itself.
+fn events_of(response: Response) -> Events {
+    let since_last_event = Arc::new(AtomicUsize::new(0));
+    let counted = Arc::clone(&since_last_event);
+    let chunks = response.bytes_stream().map(move |chunk| {
+        let chunk = chunk.map_err(|error| Fault::from(&error))?;
+        let bytes = counted.fetch_add(chunk.len(), Ordering::Relaxed) + chunk.len();
+        if bytes > MESSAGE_BYTES_MAX { Err(too_large()) } else { Ok(chunk) }
+    });
+    let events = SseStream::from_bytes_stream(chunks);
+    events.inspect(move |_| since_last_event.store(0, Ordering::Relaxed)).boxed()
+}
