@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Output, assert_mentions, lockgate};
+use crate::support::{Output, Server, TestDatabase, assert_mentions, lockgate, merged};
 
 /// Decides the calls with `builtin:coding`, unless `flags` name another bundle.
 pub fn check(calls: &[Value], flags: &[&str]) -> Vec<Value> {
@@ -72,6 +72,40 @@ fn the_read_only_tier_admits_only_what_provably_reads() {
     let cases = cases(include_str!("../cases/read-only.jsonl"));
     for (case, decision) in cases.iter().zip(check(&cases, &["--tier=read_only"])) {
         assert_eq!(decision["source"] != "trust_tier", case["passes_tier"], "{case}: {decision}");
+    }
+}
+
+#[tokio::test]
+async fn the_read_only_tier_denies_git_wherever_a_commit_could_have_put_its_configuration() {
+    let database = TestDatabase::new().await;
+    let server = Server::spawn(Server::command(&database).args(["--bundle", "builtin:coding"]));
+    let with_home = async |home: &str, command: &str, site: Value| {
+        let options = json!({"bundle": "coding", "tools": "builtin:coding", "trust_tier": "read_only", "workspace": "/srv/shop", "home": home});
+        let (run, token) = server.run(options).await;
+        let call = merged(bash(command), json!({"tool_call_id": "1", "site": site}));
+        let decision = server.post(&format!("{run}/calls"), &token, call).await.json;
+        let is_denied = decision["source"] == "trust_tier";
+        assert_eq!(decision["verdict"], if is_denied { "deny" } else { "allow" }, "{decision}");
+        is_denied.then(|| decision["reason"]["message"].to_string())
+    };
+    let in_library = json!({"directory": "/srv/shop/vendor/lib"});
+    let linked = json!({"links": {"/srv/shop/up": "vendor/lib/objects", "/srv/shop/here": "."}});
+    for (home, command, site, why) in [
+        ("/home/dev", "git status", json!({"directory": "/srv/shop"}), None),
+        ("/home/dev", "git status", in_library.clone(), Some("take /srv/shop/vendor/lib for a")),
+        ("/home/dev", "git -C /srv/shop status", in_library, None),
+        ("/home/dev", "git -C up/.. status", linked.clone(), Some("/srv/shop/vendor/lib")),
+        ("/home/dev", "git -C here status", linked, None),
+        ("/home/dev", "git status", json!({"root_is_bare_repository": true}), Some("own files")),
+        ("/srv/shop", "git log", json!({}), Some("home directory")),
+        ("/srv/shop/home", "jq . a.json", json!({}), Some("home directory")),
+        ("/srv/shop", "bash -lc ls", json!({}), Some("home directory")),
+        ("/srv/shop", "bash -c ls", json!({}), None),
+    ] {
+        match (with_home(home, command, site).await, why) {
+            (Some(denial), Some(why)) => assert_mentions(denial, why),
+            (denial, why) => assert_eq!(denial.as_deref(), why, "{command}"),
+        }
     }
 }
 

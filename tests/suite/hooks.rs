@@ -256,3 +256,26 @@ rules: [{name: ops, verdict: ask, reviewer: {group: ops}, commands: kubectl}]";
         );
     }
 }
+
+#[tokio::test]
+async fn a_read_only_run_uses_git_only_where_the_checkouts_own_repository_is_found() {
+    let (database, project) = (TestDatabase::new().await, Project::new());
+    let server = Server::spawn(Server::command(&database).args(["--bundle", "builtin:coding"]));
+    server.member("ci", json!({"roles": ["client"]})).await;
+    let profile = json!({"bundle": "coding", "tools": "builtin:coding", "open_workspace": true, "trust_tier": "read_only"});
+    assert_eq!(server.put("/v1/profiles/forks", ADMIN_TOKEN, profile).await.status, 200);
+    let wanted = json!({"member": "ci", "profile": "forks"});
+    let token = server.post("/v1/tokens", ADMIN_TOKEN, wanted).await.string("token");
+    let status_in = |directory: &str| {
+        let mut hook = project.lockgate(&["hook", "claude-code"]);
+        hook.env("LOCKGATE_URL", &server.url).env("LOCKGATE_TOKEN", &token);
+        let place = json!({"cwd": project.dir.join(directory)});
+        let event = project.event("Bash", command("git status"), place);
+        Output::of(hook.env("CLAUDE_PROJECT_DIR", &project.dir), event).permission()
+    };
+    fs::write(project.dir.join("HEAD"), "ref: refs/heads/main\n").unwrap();
+    fs::create_dir(project.dir.join("objects")).unwrap();
+    assert_eq!([status_in(""), status_in("src")], ["allow", "deny"]);
+    fs::remove_dir(project.dir.join(".git")).unwrap();
+    assert_eq!(status_in(""), "deny");
+}

@@ -30,6 +30,8 @@ pub fn look(
     let mut site = Site::default();
     site.directory = directory.and_then(Path::to_str).map(Into::into);
     let Some(touches) = touches else { return site };
+    site.root_is_bare_repository = !touches.commands.is_empty()
+        && place.workspace.as_ref().is_some_and(|root| is_bare_repository(Path::new(root)));
     let request = Request::new(touches, arguments, place, site.clone());
     let disk = Disk { seen: site.into(), entries: 0.into(), link_bytes: 0.into() };
     let finished = request.visit(&disk);
@@ -37,6 +39,12 @@ pub fn look(
     // The gate has fewer entries to go through, and must not finish where this gave up.
     site.incomplete |= !finished;
     site
+}
+
+/// git looks for `.git` first. Without one, it asks whether the directory itself is a repository.
+fn is_bare_repository(directory: &Path) -> bool {
+    let has = |name| directory.join(name).symlink_metadata().is_ok();
+    !has(".git") && has("HEAD") && (has("objects") || has("commondir"))
 }
 
 impl Disk {

@@ -26,6 +26,8 @@ pub struct Analysis<'a> {
     work: Option<usize>,
     /// The command that new facts belong to.
     pub command: Option<usize>,
+    /// As the call's site says.
+    pub root_is_bare_repository: bool,
 }
 
 /// How a path is used.
@@ -46,7 +48,15 @@ impl From<Access> for Usage {
 impl<'a> Analysis<'a> {
     pub fn new(place: &'a Place, links: &'a dyn Links, work: usize) -> Self {
         let facts = Facts { roots: place.roots(), ..Facts::default() };
-        Self { facts, place, guarded: OnceCell::new(), links, work: Some(work), command: None }
+        Self {
+            facts,
+            place,
+            guarded: OnceCell::new(),
+            links,
+            work: Some(work),
+            command: None,
+            root_is_bare_repository: false,
+        }
     }
 
     /// The facts, and whether there was work enough for them.
@@ -95,6 +105,11 @@ impl<'a> Analysis<'a> {
         if let Some(command) = self.current() {
             command.opaque = true;
         }
+    }
+
+    /// Notes that a program obeys files in the workspace.
+    pub fn obeys(&mut self, how: impl Display) {
+        self.facts.obeys_workspace.get_or_insert_with(|| how.to_string());
     }
 
     pub fn effect(&mut self, effect: Effect) {

@@ -18,6 +18,10 @@ pub struct Facts {
     pub effects: Effects,
     /// The first reason why the call may do more than these facts say.
     pub opaque: Option<String>,
+    /// The first way in which files in the workspace could make a command do more than these facts
+    /// say. Policies do not get it: they take the workspace for the user's own, as a build does.
+    #[serde(skip)]
+    pub obeys_workspace: Option<String>,
     #[serde(skip)]
     pub(crate) roots: Roots,
 }
@@ -112,7 +116,9 @@ impl Facts {
         if let Some(effect) = self.effects.iter().find(|effect| *effect != Effect::Read) {
             return Some(effect.phrase().into());
         }
-        let outside = self.paths.iter().find(|path| !path.workspace)?;
-        Some(format!("reads {:.200}, outside the workspace", outside.path))
+        if let Some(outside) = self.paths.iter().find(|path| !path.workspace) {
+            return Some(format!("reads {:.200}, outside the workspace", outside.path));
+        }
+        self.obeys_workspace.as_ref().map(|how| format!("could obey files in the workspace: {how}"))
     }
 }

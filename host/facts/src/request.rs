@@ -113,6 +113,7 @@ impl Request {
         if self.site.incomplete {
             analysis.opaque("its symbolic links could not all be looked at");
         }
+        analysis.root_is_bare_repository = self.site.root_is_bare_repository;
         let mut here = analysis.roots().workspace.clone();
         for directory in self.site.directory.iter().chain(&values.directory) {
             here = named_path(&mut analysis, &here, directory);

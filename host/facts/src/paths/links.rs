@@ -23,6 +23,9 @@ pub struct Site {
     /// The caller could not look at every path, so the call is opaque.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub incomplete: bool,
+    /// The workspace's root has no `.git`, and has files that git would take for a repository.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub root_is_bare_repository: bool,
 }
 
 pub trait Links {

@@ -41,6 +41,9 @@ impl Arguments {
             let subcommand = subcommand.filter(|_| takes_flags && sorted.roles.is_none());
             let name = subcommand.map(|arg| format!("{} {}", sorted.spec.name, arg.text));
             if let Some(inner) = name.and_then(|name| table::spec(&name)) {
+                let inherited = [Trait::FindsRepository, Trait::HomeConfig];
+                let outer = &sorted.spec.traits;
+                sorted.traits.extend(inherited.into_iter().filter(|each| outer.contains(each)));
                 sorted.spec = inner;
             } else if sorted.spec.name == "cargo"
                 && matches!(&*arg.text, "+stable" | "+beta" | "+nightly")

@@ -118,6 +118,7 @@ impl Invocation<'_, '_, '_> {
         for (role, value) in moves.into_iter().chain(others) {
             self.value(*role, value);
         }
+        self.note_configuration();
         if arguments.has(Trait::Here) {
             self.act(Role::List, &Arg::known("."));
         }

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod awk;
+mod configuration;
 mod find;
 mod invoke;
 mod jq;

@@ -78,6 +78,14 @@ pub enum Trait {
     Moves,
     /// Its script is bash, and not another shell's.
     Bash,
+    /// It looks for a repository from where it runs, and obeys its settings. So do its subcommands.
+    FindsRepository,
+    /// It obeys files in the home directory that can name code. So do its subcommands.
+    HomeConfig,
+    /// It loads the project's code, or prefers the project's programs, before it does anything.
+    ProjectConfig,
+    /// It replaces an argument `@file` with the arguments in that file.
+    ResponseFiles,
 }
 
 #[derive(Clone, Default)]
@@ -218,5 +226,21 @@ mod tests {
                 assert_eq!(super::spec(parent).map(|spec| spec.name.as_str()), Some(parent));
             }
         }
+    }
+
+    #[test]
+    fn no_subcommand_of_a_program_that_runs_the_projects_code_passes_for_a_reader() {
+        let mut checked = 0;
+        for (name, ..) in &TABLE.entries {
+            let Some((program, _)) = name.split_once(' ') else { continue };
+            if spec(program).is_some_and(|spec| spec.effects.contains(&Effect::Run)) {
+                let command = format!("{name} ls");
+                let request =
+                    crate::Request::shell(&command, Default::default(), Default::default());
+                assert!(request.facts().beyond_reading().is_some(), "{command}");
+                checked += 1;
+            }
+        }
+        assert!(checked > 50);
     }
 }

@@ -37,7 +37,8 @@ impl Reach {
                 .any(|effect| facts.effects.has(*effect))
                 .then(|| "it runs a program whose reach is not known".into())
         };
-        let unknown = facts.opaque.clone().or_else(runs_unseen);
+        let unknown =
+            facts.opaque.clone().or_else(runs_unseen).or_else(|| facts.obeys_workspace.clone());
         let mut outside = BTreeMap::new();
         let is_read = |path: &PathFact| matches!(path.access, Access::Read | Access::Unknown);
         let is_written = |path: &PathFact| path.access != Access::Read;
