@@ -5,6 +5,7 @@ mod gateway;
 mod sandbox;
 mod setup;
 mod stdio;
+mod watchdog;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -50,12 +51,18 @@ pub struct Args {
     #[arg(long, value_name = "RUN", group = "what",
         conflicts_with_all = ["bundle", "tools", "trust_read_only_hints", "tier", "autonomous", "workspace"])]
     run: Option<RunId>,
+    /// Be the process that ends a wrapped server.
+    #[arg(long, hide = true, group = "what")]
+    watchdog: bool,
     /// One server to wrap. Its tools keep their own names.
     #[arg(last = true, value_name = "SERVER-COMMAND", group = "what")]
     command: Vec<String>,
 }
 
 pub async fn run(args: Args) -> Result<()> {
+    if args.watchdog {
+        return watchdog::run().await;
+    }
     let stop = serve::stop_signal()?;
     let (gateway, creator) = setup::open(&args).await?;
     let gateway = Arc::new(gateway);

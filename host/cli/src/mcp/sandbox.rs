@@ -15,7 +15,7 @@ use tokio::{
     sync::Mutex,
 };
 
-const EXIT_PATIENCE: Duration = Duration::from_secs(1);
+use super::watchdog::Watchdog;
 
 #[derive(Clone, Default)]
 pub struct Launch {
@@ -27,6 +27,7 @@ pub struct Launch {
 pub struct Process {
     upstream: Arc<Upstream>,
     child: Child,
+    watchdog: Watchdog,
 }
 
 pub struct Sandbox {
@@ -74,14 +75,20 @@ impl Launch {
             .envs(&self.env)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
+            // A launcher such as `npm run` leaves its server running when it is killed alone.
+            .process_group(0)
             .kill_on_drop(true);
+        let unwatched = |error| Fault::new(format!("its watchdog cannot start: {error}"));
+        let mut watchdog = Watchdog::start().map_err(unwatched)?;
         let mut child = command.spawn().map_err(Fault::new)?;
+        watchdog.watch(&child).await.map_err(unwatched)?;
         let (output, input) = child
             .stdout
             .take()
             .zip(child.stdin.take())
             .ok_or_else(|| Fault::new("it has no pipes"))?;
-        Ok(Process { upstream: Arc::new(Upstream::over_pipes(output, input, probe).await?), child })
+        let upstream = Arc::new(Upstream::over_pipes(output, input, probe).await?);
+        Ok(Process { upstream, child, watchdog })
     }
 }
 
@@ -93,7 +100,15 @@ impl Process {
     /// Closes its input, which asks it to leave, and kills it if it does not.
     pub async fn stop(mut self) {
         drop(self.upstream);
-        drop(tokio::time::timeout(EXIT_PATIENCE, self.child.wait()).await);
+        // Until the child has been waited for, the watchdog would take it for running.
+        let reaped = async {
+            drop(self.child.wait().await);
+            std::future::pending().await
+        };
+        tokio::select! {
+            () = self.watchdog.end_server() => {}
+            () = reaped => {}
+        }
     }
 }
 
