@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "test code")]
 
 mod access;
+mod address_space;
 mod alterations;
 mod approvals;
 mod audit_claims;
@@ -17,6 +18,7 @@ mod cli;
 mod clients;
 mod coding;
 mod compat;
+mod compile_cache;
 mod connections;
 mod console;
 mod counters;
@@ -50,3 +52,4 @@ mod tenants;
 mod trust_marks;
 mod watching;
 mod webhooks;
+mod wrapped_servers;

@@ -10,6 +10,7 @@ mod check;
 mod client;
 mod connections;
 mod demo;
+mod engine_warnings;
 mod facts;
 mod files;
 mod hook;
@@ -168,6 +169,9 @@ fn main() -> ExitCode {
 }
 
 async fn run(command: Command) -> anyhow::Result<()> {
+    if !matches!(command, Command::Serve(_) | Command::LocalServer { .. }) {
+        engine_warnings::show();
+    }
     match command {
         Command::Demo(args) => demo::run(args).await,
         Command::Check(args) => check::run(args).await,

@@ -3,13 +3,14 @@
 use std::{num::NonZero, path::PathBuf, sync::OnceLock, thread, time::Duration};
 
 use wasmtime::{
-    Cache, CacheConfig, Config, Enabled, InstanceAllocationStrategy, PoolingAllocationConfig,
+    Config, Enabled, InstanceAllocationStrategy, PoolingAllocationConfig,
     component::{HasSelf, Linker},
 };
 
 use crate::{
     EngineError, Reporter,
     bindings::Policy,
+    cache::CodeCache,
     compiled::Compilations,
     report::FRAMES_MAX,
     sandbox::{self, Guest},
@@ -30,6 +31,10 @@ const MEMORIES_EACH: u32 = 4;
 const TABLES_EACH: u32 = 8;
 const SNAPSHOTS_AT_ONCE: u32 = 1;
 
+/// Few policies outgrow this, and thirty of them at once take under 512 MiB of address space.
+const SMALL_RESERVATION_BYTES: u64 = 16 << 20;
+const SMALL_GUARD_BYTES: u64 = 64 << 10;
+
 #[derive(Clone, Debug)]
 pub struct EngineOptions {
     /// Where compiled code is kept between starts. Whoever can write there can run code here.
@@ -47,7 +52,7 @@ pub struct Engine {
     pub(crate) warming: Warming,
     /// The threads that compile what no call is waiting for. They start when first needed.
     pub(crate) background: OnceLock<Option<rayon::ThreadPool>>,
-    cache: Option<Cache>,
+    pub(crate) cache: Option<CodeCache>,
 }
 
 impl Default for EngineOptions {
@@ -63,15 +68,10 @@ impl Engine {
 
     /// How many compilations the disk cache has saved.
     pub fn cache_hits(&self) -> usize {
-        self.cache.as_ref().map_or(0, Cache::cache_hits)
+        self.cache.as_ref().map_or(0, CodeCache::hits)
     }
 
     fn start(options: &EngineOptions) -> wasmtime::Result<Self> {
-        let cache = options.cache_dir.as_ref().and_then(|dir| {
-            open_cache(dir)
-                .inspect_err(|error| tracing::warn!("compiled code will not be cached: {error:#}"))
-                .ok()
-        });
         let mut config = Config::new();
         config
             .consume_fuel(true)
@@ -82,13 +82,17 @@ impl Engine {
             .wasm_backtrace_max_frames(options.reporter.as_ref().and(NonZero::new(FRAMES_MAX)))
             // Without this, a snapshot with gaps would be copied on each call instead of mapped.
             .memory_guaranteed_dense_image_size(128 << 20)
-            .cache(cache.clone())
             .allocation_strategy(pool(options.instances + SNAPSHOTS_AT_ONCE));
         let wasmtime = wasmtime::Engine::new(&config).or_else(|error| {
-            // The pool reserves address space by the gigabyte, which some hosts refuse.
+            // The pool reserves address space by the gigabyte, which `ulimit -v` can forbid.
             tracing::warn!("policies will run slower, without the instance pool: {error:#}");
-            wasmtime::Engine::new(config.allocation_strategy(InstanceAllocationStrategy::OnDemand))
+            wasmtime::Engine::new(without_pool(&mut config))
         })?;
+        let cache = options.cache_dir.as_ref().and_then(|dir| {
+            CodeCache::open(dir, &wasmtime)
+                .inspect_err(|error| tracing::warn!("compiled code will not be cached: {error}"))
+                .ok()
+        });
 
         let ticked = wasmtime.weak();
         thread::Builder::new().name("lockgate-epoch".into()).spawn(move || {
@@ -111,10 +115,14 @@ impl Engine {
     }
 }
 
-fn open_cache(dir: &PathBuf) -> wasmtime::Result<Cache> {
-    let mut config = CacheConfig::new();
-    config.with_directory(std::path::absolute(dir)?);
-    Cache::new(config)
+/// By default each memory reserves 4 GiB, so that its code needs no bounds checks. Here the code
+/// has them, and a memory reserves little more than it uses, and moves when it outgrows that.
+fn without_pool(config: &mut Config) -> &Config {
+    config
+        .allocation_strategy(InstanceAllocationStrategy::OnDemand)
+        .memory_reservation(SMALL_RESERVATION_BYTES)
+        .memory_reservation_for_growth(SMALL_RESERVATION_BYTES)
+        .memory_guard_size(SMALL_GUARD_BYTES)
 }
 
 fn pool(instances: u32) -> PoolingAllocationConfig {

@@ -4,6 +4,7 @@ mod archive;
 mod bindings;
 pub mod builtin;
 mod bundle;
+mod cache;
 mod compiled;
 mod context;
 mod description;

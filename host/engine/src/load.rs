@@ -177,11 +177,16 @@ impl Engine {
                 rayon::ThreadPoolBuilder::new().thread_name(|_| "lockgate-compile".into());
             threads.start_handler(|_| give_way()).build().ok()
         };
-        let pool =
-            (urgency == Urgency::Background).then(|| self.background.get_or_init(start_pool));
-        let component = pool
-            .and_then(Option::as_ref)
-            .map_or_else(compile, |pool| pool.install(compile))
+        let compile_in_turn = || {
+            let pool =
+                (urgency == Urgency::Background).then(|| self.background.get_or_init(start_pool));
+            pool.and_then(Option::as_ref).map_or_else(compile, |pool| pool.install(compile))
+        };
+        let component = match &self.cache {
+            Some(cache) => cache.get_or_compile(&self.wasmtime, bytes, compile_in_turn),
+            None => compile_in_turn(),
+        };
+        let component = component
             .map_err(|error| format!("is not a component that can run here: {error:#}"))?;
         for export in ["evaluate", "configure"] {
             if component.get_export_index(None, export).is_none() {

@@ -23,6 +23,11 @@ pub struct Guest {
     memory_bytes_max: usize,
 }
 
+/// The host could not give a guest memory that was within its limits.
+#[derive(Debug, thiserror::Error)]
+#[error("its memory cannot grow: {0}")]
+struct NoMemory(String);
+
 /// A rule that the host enforces on a guest, beyond Wasm's own traps.
 #[derive(Debug, thiserror::Error)]
 pub enum Violation {
@@ -97,7 +102,10 @@ impl Guest {
 
 impl Stop {
     pub fn of(error: &wasmtime::Error, limits: &GuestLimits) -> Self {
-        if error.is::<PoolConcurrencyLimitError>() || error.is::<wasmtime::OutOfMemory>() {
+        if error.is::<PoolConcurrencyLimitError>()
+            || error.is::<wasmtime::OutOfMemory>()
+            || error.is::<NoMemory>()
+        {
             return Self::HostFault(format!("no room to run a policy: {error:#}"));
         }
         match (error.downcast_ref::<Trap>(), error.downcast_ref::<Violation>()) {
@@ -143,6 +151,15 @@ impl ResourceLimiter for Guest {
             return Err(Violation::Memory(self.memory_bytes_max).into());
         }
         Ok(true)
+    }
+
+    /// The system's refusal is no answer of the policy's. Growth past the memory's own declared
+    /// maximum fails in the same way on every host, so the guest is told of that.
+    fn memory_grow_failed(&mut self, error: wasmtime::Error) -> wasmtime::Result<()> {
+        if error.is::<rustix::io::Errno>() || error.is::<wasmtime::OutOfMemory>() {
+            return Err(NoMemory(format!("{error:#}")).into());
+        }
+        Ok(())
     }
 
     fn table_growing(
