@@ -8,6 +8,7 @@ use crate::{Caller, Error, Hold, Lockgate, Result, Run, access::Action, watched}
 
 impl Lockgate {
     /// Erases an ended run's evidence, its messages' texts and its receipts, unless a hold covers it.
+    /// Once `run.erased` is on the record, the erasure is finished even if this fails.
     pub async fn erase_run_data(&self, caller: &Caller, id: &RunId) -> Result<Run> {
         let by = caller.may(Action::Administer)?.clone();
         let run = self.run_for(caller, Action::Administer, id).await?;
@@ -26,6 +27,7 @@ impl Lockgate {
             Ok(())
         });
         erased.await??;
+        self.0.store.finish_erasure(id).await?;
         self.view_of(&run).await
     }
 }

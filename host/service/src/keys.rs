@@ -17,6 +17,9 @@ type KeyId = [u8; 8];
 const NONCE_BYTES: usize = 24;
 const SEALED_FORMAT: u8 = 1;
 
+// The store erases a sealed value by overwriting its head, so the nonce must be in that.
+const _: () = assert!(1 + size_of::<KeyId>() + NONCE_BYTES <= lockgate_store::SEAL_HEAD_BYTES);
+
 /// Names the first key, from which the hashing key derives for good: fingerprints and counters
 /// must still match after a rotation.
 const FIRST_KEY_NOTE: &str = "first";

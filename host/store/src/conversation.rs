@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Result, Store,
     read::OF_RUN,
-    sql::{Json, Param, Row, Statement, params, sql},
+    sealed::{self, Heads},
+    sql::{Json, Param, Row, params, sql},
 };
 
 #[derive(Clone, Debug)]
@@ -61,9 +62,10 @@ impl NewMessage {
     pub(crate) const INSERT: &str =
         "INSERT INTO messages (run, seq, id, created_at_ms, header, is_intent, sealed_text) {rows}";
 
-    pub(crate) fn into_row(self, run: u64) -> [Param; 7] {
+    pub(crate) fn into_row(self, run: u64, heads: &mut Heads) -> [Param; 7] {
         let MessageRecord { seq, id, created_at_ms, header } = self.record;
-        params![run, seq, id, created_at_ms, header, u64::from(self.is_intent), self.sealed_text]
+        let text = self.sealed_text.map(|text| sealed::split(text, seq, heads));
+        params![run, seq, id, created_at_ms, header, u64::from(self.is_intent), text]
     }
 }
 
@@ -85,15 +87,6 @@ impl JudgmentRecord {
     pub(crate) fn into_row(self, run: u64) -> [Param; 5] {
         params![run, &self.call_id, self.created_at_ms, Json(&self.claim), Json(&self.receipt)]
     }
-}
-
-/// Erases the texts and the receipts that a run has from before `cutoff_ms`.
-pub(crate) fn erasures(run: u64, cutoff_ms: u64) -> [Statement; 2] {
-    [
-        "UPDATE messages SET sealed_text = NULL WHERE run = ? AND created_at_ms < ? AND sealed_text IS NOT NULL",
-        "DELETE FROM judgments WHERE run = ? AND created_at_ms < ?",
-    ]
-    .map(|text| sql(text, params![run, cutoff_ms]))
 }
 
 impl Store {
@@ -124,10 +117,10 @@ impl Store {
 
     pub async fn sealed_text(&self, run: &RunId, seq: u64) -> Result<Option<Vec<u8>>> {
         let select = sql(
-            format!("SELECT sealed_text FROM messages WHERE {OF_RUN} AND seq = ?"),
+            format!("SELECT {} FROM messages WHERE {OF_RUN} AND seq = ?", sealed::TEXT_COLUMNS),
             params![run, seq],
         );
-        Ok(self.database.fetch_one(select, Row::next::<Option<Vec<u8>>>).await?.flatten())
+        Ok(self.database.fetch_one(select, sealed::read).await?.flatten())
     }
 
     pub async fn judgment(&self, run: &RunId, call: &CallId) -> Result<Option<JudgmentRecord>> {

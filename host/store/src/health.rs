@@ -13,7 +13,7 @@ use crate::{
 /// Anyone may ask for readiness, so a probe that failed is not repeated sooner than this.
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 /// Together, more than fits in the gaps of a full database. A heartbeat does fit there.
-const PROBE_ROWS: u64 = 64;
+const PROBE_ROWS: u64 = 128;
 /// PostgreSQL would compress a longer value to nothing.
 const PROBE_ROW_BYTES: usize = 1_500;
 /// Real runs are numbered from 1.
@@ -74,19 +74,15 @@ impl Store {
         probed
     }
 
-    /// Grows the tables that every decision grows. The rows are deleted before the commit, so
-    /// nobody ever sees them.
+    /// Grows a table that every decision grows. The rows are deleted before the commit, so nobody
+    /// ever sees them. It leaves `events` alone, whose rows [must never move](crate::sealed).
     async fn probe(&self) -> Result<()> {
         let filler = "-".repeat(PROBE_ROW_BYTES);
         let (filler, empty) = (filler.as_str(), b"".as_slice());
-        let events = (0..PROBE_ROWS).map(|n| params![NO_RUN, n, empty, filler]);
         let calls = (0..PROBE_ROWS).map(|n| params![NO_RUN, n.to_string(), empty, n, filler]);
         let mut transaction = self.database.begin().await?;
-        let insert = "INSERT INTO events (run, seq, hash, body) {rows}";
-        transaction.with_rows(insert, events.collect()).await?;
         let insert = "INSERT INTO calls (run, id, fingerprint, created_at_ms, decision) {rows}";
         transaction.with_rows(insert, calls.collect()).await?;
-        transaction.execute(sql("DELETE FROM events WHERE run = ?", params![NO_RUN])).await?;
         transaction.execute(sql("DELETE FROM calls WHERE run = ?", params![NO_RUN])).await?;
         transaction.commit().await
     }

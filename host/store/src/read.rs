@@ -6,6 +6,7 @@ use lockgate_ledger::Entry;
 use crate::{
     ApprovalRecord, ApprovalStatus, CallRecord, HoldingsRecord, ReservationRecord, Result,
     RunProgress, RunRecord, Store,
+    sealed::{self, EVIDENCE_COLUMNS},
     sql::{Row, params, sql},
 };
 
@@ -62,6 +63,15 @@ impl Store {
         self.database.fetch_one(sql(text, params![run, id]), CallRecord::read).await
     }
 
+    /// The `seq` of the run's `run.ended`. Few events come after it, so the search starts at the end.
+    pub async fn end_seq(&self, run: &RunId) -> Result<Option<u64>> {
+        let text = format!(
+            "SELECT seq FROM events WHERE {OF_RUN} AND body LIKE ? ORDER BY seq DESC LIMIT 1"
+        );
+        let select = sql(text, params![run, r#"%"type":"run.ended"%"#]);
+        self.database.fetch_one(select, Row::count).await
+    }
+
     pub async fn holdings(&self, run: &RunId) -> Result<Option<HoldingsRecord>> {
         let text = format!("SELECT version, sealed FROM holdings WHERE {OF_RUN}");
         self.database.fetch_one(sql(text, params![run]), HoldingsRecord::read).await
@@ -69,10 +79,10 @@ impl Store {
 
     pub async fn sealed_evidence(&self, run: &RunId, id: &CallId) -> Result<Option<Vec<u8>>> {
         let select = sql(
-            format!("SELECT sealed_evidence FROM calls WHERE {OF_RUN} AND id = ?"),
+            format!("SELECT {EVIDENCE_COLUMNS} FROM calls WHERE {OF_RUN} AND id = ?"),
             params![run, id],
         );
-        Ok(self.database.fetch_one(select, Row::next::<Option<Vec<u8>>>).await?.flatten())
+        Ok(self.database.fetch_one(select, sealed::read).await?.flatten())
     }
 
     /// The sealed evidence of each of these calls that has any.
@@ -86,10 +96,11 @@ impl Store {
         }
         let places = vec!["?"; calls.len()].join(",");
         let text = format!(
-            "SELECT id, sealed_evidence FROM calls WHERE run = ? AND id IN ({places}) AND sealed_evidence IS NOT NULL"
+            "SELECT id, {EVIDENCE_COLUMNS} FROM calls WHERE run = ? AND id IN ({places}) AND sealed_evidence IS NOT NULL"
         );
         let values: Vec<_> = params![run].into_iter().chain(calls.iter().map(Into::into)).collect();
-        self.database.fetch_all(sql(text, values), |row| Ok((row.parsed()?, row.next()?))).await
+        let read = |row: &mut Row| Ok((row.parsed()?, sealed::read(row)?.unwrap_or_default()));
+        self.database.fetch_all(sql(text, values), read).await
     }
 
     pub async fn approval(&self, id: &ApprovalId) -> Result<Option<ApprovalRecord>> {

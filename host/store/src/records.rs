@@ -92,7 +92,7 @@ pub struct ApprovalRecord {
     pub reserved_for: Option<Name>,
 }
 
-/// One member's approval, and the card's groups that it stands for.
+/// One member's approval, and the card's groups that they are in. It stands for one of them.
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct CastVote {
     pub by: Name,
@@ -196,7 +196,14 @@ impl HoldingsRecord {
 }
 
 impl CallRecord {
+    /// The fingerprint of a call that has been erased.
+    pub(crate) const ERASED: [u8; 32] = [0; 32];
     pub(crate) const COLUMNS: &str = "fingerprint, created_at_ms, decision, sealed_message";
+
+    /// Nothing is left then to tell a retry by.
+    pub fn is_erased(&self) -> bool {
+        self.fingerprint == Self::ERASED
+    }
 
     pub(crate) fn read(row: &mut Row) -> Result<Self> {
         Ok(Self {

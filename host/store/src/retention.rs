@@ -1,9 +1,10 @@
 //! Erases evidence that is past its tenant's retention, unless a hold covers it.
 
-use lockgate_gate::Name;
+use lockgate_gate::{Name, RunId};
 
 use crate::{
-    AdminTx, Result, Store, conversation,
+    AdminTx, CallRecord, Result, Store,
+    erasure::Erasure,
     sql::{Row, params, sql},
 };
 
@@ -23,22 +24,42 @@ impl Store {
         now_ms: u64,
         limit: u64,
     ) -> Result<u64> {
-        let due = || {
-            let text = "SELECT number, id, held_ms FROM runs \
-                WHERE tenant = ? AND evidence_since_ms < ? AND evidence_since_ms + held_ms < ? AND NOT EXISTS \
-                (SELECT 1 FROM objects WHERE objects.tenant = runs.tenant AND kind = ? AND name IN (runs.id, ?)) LIMIT ?";
-            sql(text, params![tenant, cutoff_ms, cutoff_ms, HOLD_KIND, HOLD_ON_ALL, limit])
-        };
-        if self.database.fetch(due()).await?.is_empty() {
-            return Ok(0);
+        let due = sql(
+            "SELECT number, id, held_ms FROM runs \
+             WHERE tenant = ? AND evidence_since_ms < ? AND evidence_since_ms + held_ms < ? AND NOT EXISTS \
+             (SELECT 1 FROM objects WHERE objects.tenant = runs.tenant AND kind = ? AND name IN (runs.id, ?)) LIMIT ?",
+            params![tenant, cutoff_ms, cutoff_ms, HOLD_KIND, HOLD_ON_ALL, limit],
+        );
+        let runs = self.database.fetch(due).await?;
+        let (count, mut next_visits) = (runs.len() as u64, Vec::new());
+        for mut row in runs {
+            let (run, id) = (row.count()?, row.parsed()?);
+            let cutoff_ms = cutoff_ms.saturating_sub(row.count()?);
+            let erasure =
+                Erasure { tenant: tenant.clone(), run, id, cutoff_ms, yields_to_holds: true };
+            if self.erase(&erasure).await? {
+                let oldest_ms = self.oldest_kept_ms(run).await?.unwrap_or(now_ms);
+                next_visits.push(params![run, oldest_ms.max(cutoff_ms + REVISIT_MS)]);
+            }
         }
-        // Again under the tenant's lock, so that a hold placed meanwhile counts.
-        let mut admin = self.administer(tenant).await?;
-        let mut runs = admin.transaction.fetch(due()).await?;
-        for run in &mut runs {
-            admin.erase_run(run, cutoff_ms, now_ms).await?;
+        if !next_visits.is_empty() {
+            let note = "UPDATE runs SET evidence_since_ms = column2 FROM ({rows}) AS wanted \
+                WHERE number = column1";
+            let mut admin = self.administer(tenant).await?;
+            admin.transaction.with_rows(note, next_visits).await?;
+            admin.commit().await?;
         }
-        admin.commit().await.map(|()| runs.len() as u64)
+        Ok(count)
+    }
+
+    async fn oldest_kept_ms(&self, run: u64) -> Result<Option<u64>> {
+        let oldest = sql(
+            "SELECT min(created_at_ms) FROM (SELECT created_at_ms FROM calls WHERE run = ? AND fingerprint <> ? \
+             UNION ALL SELECT created_at_ms FROM messages WHERE run = ? AND sealed_text IS NOT NULL \
+             UNION ALL SELECT created_at_ms FROM judgments WHERE run = ?) AS kept",
+            params![run, &CallRecord::ERASED, run, run],
+        );
+        Ok(self.database.fetch_one(oldest, Row::optional_count).await?.flatten())
     }
 }
 
@@ -55,36 +76,11 @@ impl AdminTx {
         self.transaction.execute(sql(text, values)).await.map(drop)
     }
 
-    async fn erase_run(&mut self, run: &mut Row, cutoff_ms: u64, now_ms: u64) -> Result<()> {
-        let (number, id) = (run.count()?, run.next::<String>()?);
-        let cutoff_ms = cutoff_ms.saturating_sub(run.count()?);
-        let erase = sql(
-            "UPDATE calls SET sealed_evidence = NULL WHERE run = ? AND created_at_ms < ? AND sealed_evidence IS NOT NULL \
-             AND id NOT IN (SELECT call_id FROM approvals WHERE run_id = ? AND status = 'pending')",
-            params![number, cutoff_ms, id],
+    pub(crate) async fn is_held(&mut self, run: &RunId) -> Result<bool> {
+        let holds = sql(
+            "SELECT 1 FROM objects WHERE tenant = ? AND kind = ? AND name IN (?, ?)",
+            params![&self.tenant, HOLD_KIND, run, HOLD_ON_ALL],
         );
-        self.transaction.execute(erase).await?;
-        for erasure in conversation::erasures(number, cutoff_ms) {
-            self.transaction.execute(erasure).await?;
-        }
-        let oldest = sql(
-            "SELECT min(created_at_ms) FROM (SELECT created_at_ms FROM calls WHERE run = ? AND sealed_evidence IS NOT NULL \
-             UNION ALL SELECT created_at_ms FROM messages WHERE run = ? AND sealed_text IS NOT NULL \
-             UNION ALL SELECT created_at_ms FROM judgments WHERE run = ?) AS kept",
-            params![number, number, number],
-        );
-        let oldest = self
-            .transaction
-            .fetch(oldest)
-            .await?
-            .first_mut()
-            .map(Row::optional_count)
-            .transpose()?;
-        let since_ms = oldest.flatten().unwrap_or(now_ms).max(cutoff_ms + REVISIT_MS);
-        let note = sql(
-            "UPDATE runs SET evidence_since_ms = ? WHERE number = ?",
-            params![since_ms, number],
-        );
-        self.transaction.execute(note).await.map(drop)
+        Ok(!self.transaction.fetch(holds).await?.is_empty())
     }
 }

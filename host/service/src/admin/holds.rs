@@ -8,8 +8,7 @@ use utoipa::ToSchema;
 use super::{Named, Object};
 use crate::{Caller, Error, Lockgate, Result, access::Action};
 
-/// Few, because commits wait for each batch on SQLite.
-const RUNS_ERASED_AT_ONCE: u64 = 16;
+const RUNS_ERASED_AT_ONCE: u64 = 64;
 const DAY_MS: u64 = 86_400_000;
 
 #[derive(Clone, Debug, Deserialize, ToSchema)]
@@ -58,7 +57,8 @@ impl Lockgate {
         edit.remove(target).await
     }
 
-    /// Erases evidence that is past its tenant's retention. The gate does this every minute.
+    /// Erases evidence that is past its tenant's retention, and finishes any erasure that was cut
+    /// short. The gate does this every minute.
     pub async fn erase_expired_evidence(&self) -> Result<()> {
         for tenant in self.0.store.tenants().await? {
             let now_ms = self.now_ms();
@@ -72,6 +72,6 @@ impl Lockgate {
                 > 0
             {}
         }
-        Ok(())
+        Ok(self.0.store.finish_erasures().await?)
     }
 }

@@ -4,7 +4,8 @@ use lockgate_gate::{CallId, RunId, RunState};
 
 use super::working_set::{CallRow, RunRows, WorkingSet};
 use crate::{
-    EvidenceChange, ExecutionRecord, JudgmentRecord, NewMessage, Result, conversation, outbox,
+    EvidenceChange, ExecutionRecord, JudgmentRecord, NewMessage, Result, outbox,
+    sealed::{self, Heads},
     sql::{Json, Param, Statement, Transaction, params, sql},
 };
 
@@ -14,9 +15,10 @@ const RUN_STATE: &str = "INSERT INTO run_state \
     pending_cards = excluded.pending_cards, ended = excluded.ended, budget = excluded.budget, \
     used_calls = excluded.used_calls, used_tokens = excluded.used_tokens, used_cost = excluded.used_cost, \
     threads_version = excluded.threads_version";
-const EVENTS: &str = "INSERT INTO events (run, seq, hash, body) {rows}";
+const EVENTS: &str = "INSERT INTO events (run, seq, hash, body, seal_head) {rows}";
 const CALLS: &str = "INSERT INTO calls \
-    (run, id, fingerprint, created_at_ms, decision, sealed_message, sealed_evidence) {rows}";
+    (run, id, fingerprint, created_at_ms, decision, sealed_message, sealed_evidence, head_seq) {rows}";
+const ERASURES: &str = "INSERT INTO erasures (run) {rows} ON CONFLICT (run) DO NOTHING";
 const APPROVALS: &str = "INSERT INTO approvals \
     (id, tenant, run_id, call_id, created_at_ms, expires_at_ms, status, votes, decided_by, decided_at_ms, reserved_for) {rows} \
     ON CONFLICT (id) DO UPDATE SET status = excluded.status, decided_by = excluded.decided_by, \
@@ -32,20 +34,20 @@ const COUNTERS: &str = "INSERT INTO counters (key, tenant, total, expires_at_ms)
 
 #[derive(Default)]
 struct CallWrites {
-    inserts: Vec<[Param; 7]>,
+    inserts: Vec<[Param; 8]>,
     updates: Vec<Statement>,
 }
 
 #[derive(Default)]
 struct Writes {
     run_state: Vec<[Param; 10]>,
-    events: Vec<[Param; 4]>,
+    events: Vec<[Param; 5]>,
     approvals: Vec<[Param; 11]>,
     executions: Vec<[Param; 11]>,
     threads: Vec<[Param; 2]>,
     messages: Vec<[Param; 7]>,
     judgments: Vec<[Param; 5]>,
-    erasures: Vec<Statement>,
+    erasures: Vec<[Param; 1]>,
     holdings: Vec<[Param; 3]>,
     webhooks: Vec<[Param; 4]>,
     reservations: Vec<[Param; 6]>,
@@ -59,7 +61,7 @@ impl WorkingSet {
         let mut calls = CallWrites::default();
         for rows in self.runs.values_mut() {
             for (id, row) in std::mem::take(&mut rows.calls) {
-                calls.add(rows.number, &id, row);
+                calls.add(rows.number, &id, row, &mut rows.heads);
             }
         }
         let counters = self.changed_counters.iter().filter_map(|(key, tenant)| {
@@ -85,9 +87,7 @@ impl WorkingSet {
         transaction.with_rows(THREADS, writes.threads).await?;
         transaction.with_rows(NewMessage::INSERT, writes.messages).await?;
         transaction.with_rows(JudgmentRecord::UPSERT, writes.judgments).await?;
-        for erasure in writes.erasures {
-            transaction.execute(erasure).await?;
-        }
+        transaction.with_rows(ERASURES, writes.erasures).await?;
         transaction.with_rows(COUNTERS, counters).await?;
         transaction.with_rows(EVENTS, writes.events).await?;
         Ok(writes.changed)
@@ -109,19 +109,17 @@ impl Writes {
             new_messages,
             judgments,
             is_erased,
+            mut heads,
             ..
         } = rows;
         if progress.threads_version != loaded.map_or(0, |loaded| loaded.threads_version) {
             self.threads.push(params![number, Json(&threads)]);
         }
-        self.messages.extend(new_messages.into_iter().map(|message| message.into_row(number)));
+        self.messages
+            .extend(new_messages.into_iter().map(|message| message.into_row(number, &mut heads)));
         let judgments = judgments.into_values().filter(|row| row.changed);
         self.judgments.extend(judgments.map(|row| row.value.into_row(number)));
-        if is_erased {
-            let text = "UPDATE calls SET sealed_evidence = NULL WHERE run = ? AND sealed_evidence IS NOT NULL";
-            self.erasures.push(sql(text, params![number]));
-            self.erasures.extend(conversation::erasures(number, u64::MAX));
-        }
+        self.erasures.extend(is_erased.then(|| params![number]));
         let holdings = holdings.filter(|row| row.changed).map(|row| row.value);
         self.holdings.extend(holdings.map(|row| params![number, row.version, Some(row.sealed)]));
         let executions = executions.into_values().filter(|row| row.changed);
@@ -139,7 +137,13 @@ impl Writes {
                     at_ms
                 ]);
             }
-            self.events.push(params![number, entry.seq, entry.hash.as_bytes(), entry.body]);
+            self.events.push(params![
+                number,
+                entry.seq,
+                entry.hash.as_bytes(),
+                entry.body,
+                heads.remove(&entry.seq)
+            ]);
         }
         if loaded != Some(progress) {
             let RunState { ended, budget, used } = progress.state;
@@ -186,35 +190,40 @@ impl Writes {
 }
 
 impl CallWrites {
-    fn add(&mut self, run: u64, id: &CallId, row: CallRow) {
+    fn add(&mut self, run: u64, id: &CallId, row: CallRow, heads: &mut Heads) {
         if !row.record.changed {
             return;
         }
         let call = row.record.value;
         let (decision, message) = (Json(&call.decision), call.sealed_message);
-        match (row.is_new, row.evidence) {
-            (true, evidence) => {
-                let evidence =
-                    if let EvidenceChange::Set(sealed) = evidence { sealed } else { None };
-                self.inserts.push(params![
-                    run,
-                    id,
-                    &call.fingerprint,
-                    call.created_at_ms,
-                    decision,
-                    message,
-                    evidence
-                ]);
+        let evidence = match row.evidence {
+            EvidenceChange::Set(evidence) => evidence,
+            EvidenceChange::Keep if row.is_new => None,
+            EvidenceChange::Keep => {
+                return self.updates.push(sql(
+                    "UPDATE calls SET decision = ?, sealed_message = ? WHERE run = ? AND id = ?",
+                    params![decision, message, run, id],
+                ));
             }
-            (false, EvidenceChange::Keep) => self.updates.push(sql(
-                "UPDATE calls SET decision = ?, sealed_message = ? WHERE run = ? AND id = ?",
-                params![decision, message, run, id],
-            )),
-            (false, EvidenceChange::Set(evidence)) => self.updates.push(sql(
-                "UPDATE calls SET decision = ?, sealed_message = ?, sealed_evidence = ? \
-                 WHERE run = ? AND id = ?",
-                params![decision, message, evidence, run, id],
-            )),
+        };
+        let seq = call.decision.seq;
+        let (evidence, head_seq) =
+            evidence.map(|evidence| (sealed::split(evidence, seq, heads), seq)).unzip();
+        if row.is_new {
+            let (fingerprint, created_at_ms) = (&call.fingerprint, call.created_at_ms);
+            let row =
+                params![run, id, fingerprint, created_at_ms, decision, message, evidence, head_seq];
+            return self.inserts.push(row);
         }
+        self.updates.push(sql(
+            "UPDATE events SET seal_head = ? \
+             WHERE run = ? AND seq = (SELECT head_seq FROM calls WHERE run = ? AND id = ?)",
+            params![sealed::erased_head(), run, run, id],
+        ));
+        self.updates.push(sql(
+            "UPDATE calls SET decision = ?, sealed_message = ?, sealed_evidence = ?, head_seq = ? \
+             WHERE run = ? AND id = ?",
+            params![decision, message, evidence, head_seq, run, id],
+        ));
     }
 }

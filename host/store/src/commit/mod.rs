@@ -143,10 +143,14 @@ async fn commit(database: &Database, group: &mut [Job]) -> Result<Vec<RunId>> {
             job.change.apply(&mut run);
         }
     }
+    let drops_evidence = rows.drops_evidence();
     let changed = rows.flush(&mut transaction).await?;
     transaction.announce(&changed.iter().map(RunId::as_str).collect::<Vec<_>>()).await?;
     transaction.commit().await?;
     database.note_commit(group.len());
+    if drops_evidence {
+        database.note_erasure();
+    }
     Ok(changed)
 }
 

@@ -13,7 +13,7 @@ use lockgate_ledger::Redacted;
 use crate::{
     ApprovalRecord, ApprovalStatus, CallRecord, CounterKey, CounterRecord, EvidenceChange,
     ExecutionRecord, HoldingsRecord, JudgmentRecord, MessageRecord, NewMessage, ObjectKey,
-    ReservationRecord, RunProgress,
+    ReservationRecord, RunProgress, sealed::Heads,
 };
 
 #[derive(Default)]
@@ -43,6 +43,8 @@ pub struct RunRows {
     pub new_messages: Vec<NewMessage>,
     pub judgments: BTreeMap<CallId, Tracked<JudgmentRecord>>,
     pub is_erased: bool,
+    /// Filled when the rows are written.
+    pub heads: Heads,
 }
 
 pub struct CallRow {
@@ -76,6 +78,12 @@ impl<T> Tracked<T> {
 }
 
 impl WorkingSet {
+    /// Whether a call loses the evidence that it had while its card waited.
+    pub fn drops_evidence(&self) -> bool {
+        let mut calls = self.runs.values().flat_map(|rows| rows.calls.values());
+        calls.any(|row| !row.is_new && matches!(row.evidence, EvidenceChange::Set(None)))
+    }
+
     pub fn enter(&mut self, id: &RunId) -> Option<RunTx<'_>> {
         let rows = self.runs.get_mut(id)?;
         Some(RunTx {
@@ -196,7 +204,8 @@ impl RunTx<'_> {
         self.rows.judgments.insert(judgment.call_id.clone(), Tracked::written(judgment));
     }
 
-    /// Erases the run's evidence, its messages' texts and its receipts.
+    /// Commits to erasing the run's evidence, its messages' texts and its receipts.
+    /// [`Store::finish_erasure`](crate::Store::finish_erasure) then does it.
     pub fn erase_data(&mut self) {
         self.rows.is_erased = true;
     }

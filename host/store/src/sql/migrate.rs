@@ -6,10 +6,12 @@ use sqlx::{
     migrate::{MigrateError, Migration, MigrationType, Migrator},
 };
 
-use crate::{Result, StoreError};
+use crate::{Result, SEAL_HEAD_BYTES, StoreError};
 
-const MIGRATIONS: [(&str, &str); 1] =
-    [("initial", include_str!("../../migrations/0001_initial.sql"))];
+const MIGRATIONS: [(&str, &str); 2] = [
+    ("initial", include_str!("../../migrations/0001_initial.sql")),
+    ("erasure", include_str!("../../migrations/0002_erasure.sql")),
+];
 
 const LATEST: i64 = MIGRATIONS.len() as i64;
 
@@ -24,7 +26,46 @@ pub fn sqlite(connection: &Connection) -> Result<()> {
         transaction.execute_batch(text)?;
         transaction.execute_batch(&format!("PRAGMA user_version = {version}"))?;
     }
-    Ok(transaction.commit()?)
+    if found == 1 {
+        transaction.execute_batch(&split_sealed_values())?;
+    }
+    transaction.commit()?;
+    if let Err(error) = vacuum_if_needed(connection) {
+        tracing::warn!(
+            "the database may still hold evidence that an earlier version erased, until a later \
+             start can rewrite its file: {error}"
+        );
+    }
+    Ok(())
+}
+
+/// Stores the first format's sealed values as [`crate::sealed`] describes. Its file has stray copies
+/// of them, erased ones too, which only a rewrite removes. That cannot be part of a transaction.
+fn split_sealed_values() -> String {
+    let rest = SEAL_HEAD_BYTES + 1;
+    format!(
+        "UPDATE events SET seal_head = substr(sealed_evidence, 1, {SEAL_HEAD_BYTES}) FROM calls
+           WHERE events.run = calls.run AND seq = decision ->> 'seq' AND sealed_evidence IS NOT NULL;
+         UPDATE calls SET head_seq = decision ->> 'seq', sealed_evidence = substr(sealed_evidence, {rest})
+           WHERE sealed_evidence IS NOT NULL;
+         UPDATE events SET seal_head = substr(sealed_text, 1, {SEAL_HEAD_BYTES}) FROM messages
+           WHERE events.run = messages.run AND events.seq = messages.seq AND sealed_text IS NOT NULL;
+         UPDATE messages SET sealed_text = substr(sealed_text, {rest}) WHERE sealed_text IS NOT NULL;
+         CREATE TABLE needs_vacuum (unused)"
+    )
+}
+
+fn vacuum_if_needed(connection: &Connection) -> rusqlite::Result<()> {
+    if !connection.table_exists(None, "needs_vacuum")? {
+        return Ok(());
+    }
+    // The copy is as large as the database, and so must not be made in memory.
+    let temp_store: i64 = connection.pragma_query_value(None, "temp_store", |row| row.get(0))?;
+    let vacuumed = connection.execute_batch(
+        "PRAGMA temp_store = FILE; VACUUM; DROP TABLE IF EXISTS needs_vacuum; \
+         PRAGMA wal_checkpoint(TRUNCATE)",
+    );
+    connection.pragma_update(None, "temp_store", temp_store).and(vacuumed)
 }
 
 /// For PostgreSQL: the migrations, which are written for SQLite, with each of `respellings` applied.

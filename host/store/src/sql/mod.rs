@@ -83,6 +83,28 @@ impl Database {
         }
     }
 
+    /// Something has been erased, and its old version may still be stored.
+    pub fn note_erasure(&self) {
+        if let Pools::Sqlite(pools) = &self.pools {
+            pools.note_erasure();
+        }
+    }
+
+    /// Drops the versions of rows from before the latest commit. PostgreSQL does that in its own time.
+    pub async fn discard_old_versions(&self) -> Result<()> {
+        match &self.pools {
+            Pools::Sqlite(pools) => pools.empty_log().await,
+            Pools::Postgres(_) => Ok(()),
+        }
+    }
+
+    pub async fn discard_old_versions_if_erased(&self) -> Result<()> {
+        match &self.pools {
+            Pools::Sqlite(pools) if pools.log_may_hold_erased() => pools.empty_log().await,
+            _ => Ok(()),
+        }
+    }
+
     pub async fn fetch(&self, statement: Statement) -> Result<Vec<Row>> {
         self.failures.of_read(match &self.pools {
             Pools::Sqlite(pools) => pools.fetch(statement).await,

@@ -10,7 +10,7 @@ use std::{
     path::{Path, PathBuf},
     sync::{
         Arc,
-        atomic::{AtomicUsize, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
     time::{Duration, Instant},
 };
@@ -27,10 +27,13 @@ const STATEMENTS_KEPT: usize = 256;
 const CHANGES_BETWEEN_CHECKPOINTS: usize = 4_000;
 /// How long a server that is starting waits for another to create or migrate the file.
 const START_TIMEOUT: Duration = Duration::from_secs(120);
+/// Commits wait too while the log is emptied, so each try is short.
+const WAIT_FOR_READERS: Duration = Duration::from_millis(20);
 const RETRY_DELAY: Duration = Duration::from_millis(10);
 
 /// `fullfsync`: on macOS a plain sync stops at the drive's cache.
 /// `cache_size`: each commit that splits a page scans the whole cache, so more is slower.
+/// `secure_delete`: what is erased is overwritten, and not only marked as free.
 /// `wal_autocheckpoint`: only a backstop, for when few changes write much.
 const WRITING: &str = "
     PRAGMA journal_mode = WAL;
@@ -38,6 +41,7 @@ const WRITING: &str = "
     PRAGMA fullfsync = ON;
     PRAGMA cache_size = -8192;
     PRAGMA wal_autocheckpoint = 32768;
+    PRAGMA secure_delete = ON;
     PRAGMA temp_store = MEMORY";
 
 #[derive(Clone)]
@@ -47,6 +51,8 @@ pub struct Pools {
     readers: Arc<Pool>,
     checkpointer: Arc<Pool>,
     changes: Arc<AtomicUsize>,
+    /// Whether the log is known to hold nothing that has been erased. After a crash it may.
+    is_log_clean: Arc<AtomicBool>,
 }
 
 /// Rolls back when dropped.
@@ -73,6 +79,7 @@ impl Pools {
             readers: Arc::clone(&only),
             checkpointer: only,
             changes: Arc::default(),
+            is_log_clean: Arc::default(),
         })
     }
 
@@ -88,6 +95,7 @@ impl Pools {
             readers: pool(READERS, connect_to_read),
             checkpointer: pool(1, connect_to_write),
             changes: Arc::default(),
+            is_log_clean: Arc::default(),
         })
     }
 
@@ -123,6 +131,36 @@ impl Pools {
             lease.once(|sqlite| query::command(sqlite, "PRAGMA wal_checkpoint(PASSIVE)")).await?;
         }
         Ok(())
+    }
+
+    pub fn note_erasure(&self) {
+        self.is_log_clean.store(false, Ordering::SeqCst);
+    }
+
+    pub fn log_may_hold_erased(&self) -> bool {
+        !self.is_log_clean.load(Ordering::SeqCst)
+    }
+
+    /// Copies the whole log into the database and cuts it to nothing, since it has old versions of pages.
+    pub async fn empty_log(&self) -> Result<()> {
+        self.is_log_clean.store(true, Ordering::SeqCst);
+        let emptied = async {
+            let deadline = tokio::time::Instant::now() + PATIENCE;
+            loop {
+                self.checkpoint().await?;
+                if self.writer.lease().await?.once(try_to_empty_log).await? {
+                    return Ok(());
+                }
+                if tokio::time::Instant::now() > deadline {
+                    return Err(StoreError::Failed(
+                        "a long read, such as a backup, keeps erased data in the log for now"
+                            .into(),
+                    ));
+                }
+                tokio::time::sleep(10 * WAIT_FOR_READERS).await;
+            }
+        };
+        emptied.await.inspect_err(|_| self.note_erasure())
     }
 
     /// The writer last, so that it folds the log into the database.
@@ -194,6 +232,14 @@ fn migrate_in_turn(sqlite: &Connection) -> Result<()> {
 
 /// Switching a new file to WAL upgrades a read lock. If another process is doing the same, SQLite
 /// fails at once rather than risk a deadlock, whatever the busy timeout, so this tries again.
+fn try_to_empty_log(sqlite: &Connection) -> Result<bool> {
+    sqlite.busy_timeout(WAIT_FOR_READERS)?;
+    let is_busy =
+        sqlite.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
+    sqlite.busy_timeout(PATIENCE)?;
+    Ok(!is_busy?)
+}
+
 fn connect_to_write(path: &Path) -> rusqlite::Result<Connection> {
     let sqlite = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
     let start = Instant::now();

@@ -1,0 +1,42 @@
+//! How sealed evidence and messages are stored, so that erasing one leaves no usable copy.
+//!
+//! SQLite zeroes what it deletes, but when it rebalances a page it can leave a stray copy of a row
+//! that is still live, and so of one that is erased later. Rows of `events` are only appended, and
+//! never move. So the head of a sealed value, which has its random nonce, is kept beside the event
+//! that it was written with, and is erased by overwriting it there. The rest is useless without it.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    Result,
+    sql::{Param, Row},
+};
+
+/// A sealed value's nonce must lie within these.
+pub const SEAL_HEAD_BYTES: usize = 40;
+
+/// What [`read`] takes, for a row of `calls` and of `messages`.
+pub(crate) const EVIDENCE_COLUMNS: &str = "sealed_evidence, \
+    (SELECT seal_head FROM events WHERE events.run = calls.run AND events.seq = calls.head_seq)";
+pub(crate) const TEXT_COLUMNS: &str = "sealed_text, \
+    (SELECT seal_head FROM events WHERE events.run = messages.run AND events.seq = messages.seq)";
+
+/// The heads that go with a run's new events, by `seq`.
+pub(crate) type Heads = BTreeMap<u64, Vec<u8>>;
+
+/// Returns what is left once the head is set aside for the event `seq`.
+pub(crate) fn split(mut sealed: Vec<u8>, seq: u64, heads: &mut Heads) -> Vec<u8> {
+    heads.insert(seq, sealed.drain(..SEAL_HEAD_BYTES.min(sealed.len())).collect());
+    sealed
+}
+
+/// `None` once it is erased.
+pub(crate) fn read(row: &mut Row) -> Result<Option<Vec<u8>>> {
+    let (rest, head) = (row.next::<Option<Vec<u8>>>()?, row.next::<Option<Vec<u8>>>()?);
+    Ok(rest.map(|rest| [head.unwrap_or_default(), rest].concat()))
+}
+
+/// Of the same size as a head, or SQLite would move the row.
+pub(crate) fn erased_head() -> Param {
+    [0; SEAL_HEAD_BYTES].as_slice().into()
+}
