@@ -72,8 +72,10 @@ impl Policy for Conformance {
             "ask" if text == "group" => {
                 return Ok(Approval::new("for_group", "")
                     .reviewer(Reviewer::Group("ops".into()))
+                    .approvers(16)
                     .into());
             }
+            "ask" if text == "crowd" => return Ok(Approval::new("many", "").approvers(17).into()),
             "ask" => {
                 return Ok(Approval::new("for_judge", "")
                     .reviewer(Reviewer::Auto)

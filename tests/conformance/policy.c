@@ -62,7 +62,8 @@ lg_verdict lg_evaluate(lg_call call) {
     if (lg_is(call.tool, "integer")) return saw("%lld", lg_integer(lg_get(call.arguments, "value")) - 1);
     if (lg_is(call.tool, "global")) return calls++ ? saw("%s", "a global survived") : lg_allow();
     if (lg_is(call.tool, "ask")) {
-        if (lg_string_is(text, "group")) return (lg_verdict){.kind = LG_ASK, .code = "for_group", .group = "ops"};
+        if (lg_string_is(text, "group")) return (lg_verdict){.kind = LG_ASK, .code = "for_group", .group = "ops", .approvers = 16};
+        if (lg_string_is(text, "crowd")) return (lg_verdict){.kind = LG_ASK, .code = "many", .approvers = 17};
         return (lg_verdict){.kind = LG_ASK, .code = "for_judge", .automatic = true, .or_allow = true};
     }
     if (lg_is(call.tool, "wasi")) {

@@ -70,7 +70,10 @@ func (c *conformance) Evaluate(call lockgate.Call, context lockgate.Context) (lo
 		return lockgate.Allow(), nil
 	case "ask":
 		if given.Text == "group" {
-			return lockgate.Ask("for_group", "").Group("ops"), nil
+			return lockgate.Ask("for_group", "").Group("ops").Approvers(16), nil
+		}
+		if given.Text == "crowd" {
+			return lockgate.Ask("many", "").Approvers(17), nil
 		}
 		return lockgate.Ask("for_judge", "").Auto().OrAllow(), nil
 	case "wasi":

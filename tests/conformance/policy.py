@@ -52,7 +52,9 @@ class Conformance:
             case "global":
                 return allow() if len(calls) == 1 else saw("a global survived")
             case "ask" if given.text == "group":
-                return ask("for_group", "", group="ops")
+                return ask("for_group", "", group="ops", approvers=16)
+            case "ask" if given.text == "crowd":
+                return ask("many", "", approvers=17)
             case "ask":
                 return ask("for_judge", "", auto=True, fallback="allow")
             case "wasi":

@@ -37,8 +37,9 @@ export default policy((settings: { greeting: string }) => (call, context) => {
     case "global":
       return calls === 1 ? allow() : saw("a global survived");
     case "ask":
+      if (text === "crowd") return ask("many", "", { approvers: 17 });
       return text === "group"
-        ? ask("for_group", "", { reviewer: { group: "ops" } })
+        ? ask("for_group", "", { reviewer: { group: "ops" }, approvers: 16 })
         : ask("for_judge", "", { reviewer: "auto", fallback: "allow" });
     case "wasi":
       console.log("printed é");

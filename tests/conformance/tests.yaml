@@ -58,6 +58,7 @@ cases:
     calls:
       - {tool: ask, arguments: {text: group}, expect: {verdict: ask, code: for_group}}
       - {tool: ask, arguments: {text: auto}, expect: {verdict: ask, code: for_judge}}
+      - {tool: ask, arguments: {text: crowd}, expect: {verdict: deny, code: invalid_answer}}
 
   - name: fallbacks
     autonomous: true

@@ -5,6 +5,7 @@ import signal
 
 from contract import Contract, refund
 from proxy import answer, cut_stream, problem
+from server import ADMIN_TOKEN
 
 
 class Events(Contract):
@@ -20,11 +21,11 @@ class Events(Contract):
         self.end()
         # In the middle of the data, and then with only the closing blank line missing.
         self.proxy.inject("events", cut_stream(2, keep=40), problem(503, "unavailable"), cut_stream(1, keep=-1))
-        self.assertEqual(self.do("events", {"after": 1}).events, self.ledger()[1:])
+        self.assertEqual(self.do("events", {"after": 1}, token=ADMIN_TOKEN).events, self.ledger()[1:])
         self.assertEqual([exchange.path.rpartition("=")[2] for exchange in self.proxy.seen("events")], list("1334"))
 
     def test_it_resumes_across_a_crash(self) -> None:
-        runner = self.start("events", {"after": 0})
+        runner = self.start("events", {"after": 0}, token=ADMIN_TOKEN)
         runner.until("event")
         self.call()
         runner.until("event")
@@ -33,6 +34,13 @@ class Events(Contract):
         self.call()
         self.end()
         self.assertEqual(runner.finish().events, self.ledger())
+
+    def test_a_runs_own_token_hears_of_its_end_and_then_reads_no_more(self) -> None:
+        runner = self.start("events", {"after": 0})
+        runner.until("event")
+        self.end()
+        self.assertEqual(runner.finish().events, self.ledger())
+        self.assertEqual(self.do("events", {"after": 0}).kind, "run-ended")
 
     def test_repeats_comments_and_unknown_events_do_no_harm(self) -> None:
         novel, ended = {"seq": 1, "type": "novel", "large": 2**63 + 1, "text": "é"}, {"seq": 2, "type": "run.ended"}

@@ -125,6 +125,10 @@ fn an_ask_is_looser_if_it_needs_fewer_people() {
             assert_eq!(looser.is_looser_than(stricter), low < high, "{looser:?} {stricter:?}");
         }
     }
+    let mut two = standing("group:a");
+    two.approvers.insert("group:a".into(), 2);
+    assert!(rising[3].is_looser_than(&two) && !two.is_looser_than(&rising[3]));
+    assert!(two.differs_from(&rising[3]));
     let mut lenient = standing("person");
     lenient.falls_back_to_allow = true;
     assert!(

@@ -66,11 +66,15 @@ impl Model {
         if let Some(known) = self.runs[run].calls.get(&id) {
             (known.content == content).then_some(()).ok_or(())?;
             self.expire(run, id);
-            return Ok(self.runs[run].calls[&id].gist);
+            let gist = self.runs[run].calls[&id].gist;
+            if !self.runs[run].ended || gist.starts_with("deny") {
+                return Ok(gist);
+            }
         }
-        let gist = if self.runs[run].ended {
-            "deny run run_ended"
-        } else if self.runs[run].used_calls == self.runs[run].max_calls {
+        if self.runs[run].ended {
+            return Ok("deny run run_ended");
+        }
+        let gist = if self.runs[run].used_calls == self.runs[run].max_calls {
             "deny budget max_calls"
         } else {
             self.runs[run].used_calls += 1;
@@ -304,16 +308,16 @@ impl Simulation {
         match (self.adopt(next, result), expected) {
             (None, _) => {}
             (Some(Err(Error::Conflict(_))), Err(())) => drop(self.seen.insert("conflict".into())),
-            (Some(Ok(decision)), Ok(expected)) => {
+            (Some(Ok(mut decision)), Ok(expected)) => {
+                decision.repeat = false;
                 assert_eq!(
                     (gist(&decision).as_str(), decision.policy_digest),
                     (expected, self.runs[call.0].created.policy_digest)
                 );
                 let earlier = self.answers.insert(call, decision.clone());
-                assert!(
-                    earlier.is_none_or(|earlier| earlier == decision
-                        || (gist(&earlier) == ASKS && expected != ASKS))
-                );
+                assert!(earlier.is_none_or(|earlier| earlier == decision
+                    || (gist(&earlier) == ASKS && expected != ASKS)
+                    || (self.model.runs[call.0].ended && expected == "deny run run_ended")));
                 self.seen.insert(expected.into());
             }
             (found, expected) => panic!("expected {expected:?}, found {found:?}"),

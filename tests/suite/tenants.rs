@@ -105,7 +105,7 @@ async fn a_card_collects_a_vote_from_each_group() {
         (first.status, first.call.verdict),
         (ApprovalStatus::Pending, Verdict::RequireApproval)
     );
-    assert_mentions(vote(&abe, "1", Vote::Approve).await.unwrap_err(), "waits only for `askd`");
+    assert_mentions(vote(&abe, "1", Vote::Approve).await.unwrap_err(), "1 more, from `askd`");
     assert_eq!(vote(&bea, "1", Vote::Approve).await.unwrap().call.verdict, Verdict::Allow);
     assert_eq!(
         run.story().await,

@@ -90,7 +90,13 @@ fn show(card: &Card) -> Result<()> {
     terminal::line(format_args!("tool       {tool}"))?;
     for ask in &card.asks {
         let group = match &ask.reviewer {
-            Reviewer::Human { group: Some(group) } => format!(" (for {group})"),
+            Reviewer::Human { group: Some(group), approvers: 1 } => format!(" (for {group})"),
+            Reviewer::Human { group: Some(group), approvers } => {
+                format!(" (for {approvers} of {group})")
+            }
+            Reviewer::Human { approvers: approvers @ 2.., .. } => {
+                format!(" (for {approvers} people)")
+            }
             _ => String::new(),
         };
         let reason = &ask.reason;
@@ -103,10 +109,13 @@ fn show(card: &Card) -> Result<()> {
         terminal::line(format_args!("warning    {warning}"))?;
     }
     if let Some(member) = &card.reserved_for {
-        terminal::line(format_args!("only for   {member}"))?;
+        terminal::line(format_args!("needs      {member}"))?;
     }
     for vote in &card.votes {
         terminal::line(format_args!("approved   by {}", vote.by))?;
+    }
+    if card.approvals_missing > 1 || (card.approvals_missing > 0 && !card.votes.is_empty()) {
+        terminal::line(format_args!("waits for  {} more", card.approvals_missing))?;
     }
     if let Some(words) = &card.quotation {
         terminal::line("the agent's own words, unchecked")?;
@@ -124,7 +133,10 @@ async fn decide(client: &Client, id: &ApprovalId, decision: CardDecision) -> Res
         return terminal::json(&decided);
     }
     let call = &decided.call;
-    terminal::line(format_args!("{id} is {}", decided.status.as_str()))?;
+    match decided.approvals_missing {
+        0 => terminal::line(format_args!("{id} is {}", decided.status.as_str()))?,
+        more => terminal::line(format_args!("{id} is pending: {more} more must approve"))?,
+    }
     terminal::line(format_args!(
         "the call: {} [{}] {}",
         call.verdict, call.source, call.reason.message

@@ -1,6 +1,8 @@
 //! The policies, bundles and tool sets that come inside the binary.
 
-use lockgate_gate::Name;
+use std::sync::LazyLock;
+
+use lockgate_gate::{Digest, Name};
 
 use crate::{Bundle, PolicyFiles};
 
@@ -11,6 +13,16 @@ static CEDAR: &[u8] = include_bytes!("../../../plugins/cedar/cedar.wasm");
 static RULES: &[u8] = include_bytes!("../../../plugins/rules/rules.wasm");
 static TOOL_PERMISSIONS: &[u8] =
     include_bytes!("../../../plugins/tool-permissions/tool_permissions.wasm");
+/// The modules of earlier releases, which a `bundle.lock` may pin.
+static RELEASED: [(&str, &[u8]); 4] = [
+    ("builtin:rego", include_bytes!("../../../plugins/released/0.1.0/rego.wasm")),
+    ("builtin:cedar", include_bytes!("../../../plugins/released/0.1.0/cedar.wasm")),
+    ("builtin:rules", include_bytes!("../../../plugins/released/0.1.0/rules.wasm")),
+    (
+        "builtin:tool-permissions",
+        include_bytes!("../../../plugins/released/0.1.0/tool_permissions.wasm"),
+    ),
+];
 const CODING_RULES: &str = include_str!("../../../plugins/coding/rules.yaml");
 const ASK_RULES: &str =
     "default: {verdict: ask, name: always_ask, reason: every call needs approval}\nrules: []\n";
@@ -45,6 +57,23 @@ pub fn module(name: &str) -> Result<&'static [u8], NoSuchBuiltin> {
         "builtin:tool-permissions" => Ok(TOOL_PERMISSIONS),
         _ => Err(NoSuchBuiltin { kind: "policy", name: name.into(), known }),
     }
+}
+
+/// The version of a module that has this digest, the present one or a released one.
+pub(crate) fn pinned_module(name: &str, pin: Digest) -> Option<&'static [u8]> {
+    versions(name).find(|bytes| Digest::of(bytes) == pin)
+}
+
+/// Whether this is the digest of `builtin:tool-permissions`, in any release.
+pub fn applies_permission_policies(module: Digest) -> bool {
+    static DIGESTS: LazyLock<Vec<Digest>> =
+        LazyLock::new(|| versions("builtin:tool-permissions").map(Digest::of).collect());
+    DIGESTS.contains(&module)
+}
+
+fn versions(name: &str) -> impl Iterator<Item = &'static [u8]> {
+    let released = RELEASED.iter().filter(move |(known, _)| *known == name);
+    module(name).into_iter().chain(released.map(|(_, bytes)| *bytes))
 }
 
 pub fn bundle(name: &str) -> Result<Bundle, NoSuchBuiltin> {

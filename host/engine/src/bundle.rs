@@ -37,6 +37,9 @@ pub struct PolicyEntry {
     pub name: Name,
     pub module: Digest,
     pub settings: Digest,
+    /// The name that its counters are kept under, if that is not its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counters: Option<Name>,
 }
 
 /// One policy's bytes. Without a settings file, `settings` is empty.
@@ -46,24 +49,42 @@ pub struct PolicyFiles {
     pub settings: Vec<u8>,
 }
 
+/// As [`PolicyFiles`], with bytes that several policies may share.
+pub(crate) struct PolicyParts {
+    pub name: Name,
+    pub module: Bytes,
+    pub settings: Bytes,
+    pub counters: Option<Name>,
+}
+
+impl PolicyEntry {
+    pub fn counters_name(&self) -> &Name {
+        self.counters.as_ref().unwrap_or(&self.name)
+    }
+}
+
 impl Bundle {
     pub fn new(name: Name, policies: Vec<PolicyFiles>) -> Result<Self, BundleError> {
-        let shared = |files: PolicyFiles| (files.name, files.module.into(), files.settings.into());
+        let shared = |files: PolicyFiles| PolicyParts {
+            name: files.name,
+            module: files.module.into(),
+            settings: files.settings.into(),
+            counters: None,
+        };
         Self::of_shared(name, policies.into_iter().map(shared).collect())
     }
 
-    /// Each policy's name, module and settings.
     pub(crate) fn of_shared(
         name: Name,
-        mut policies: Vec<(Name, Bytes, Bytes)>,
+        mut policies: Vec<PolicyParts>,
     ) -> Result<Self, BundleError> {
         let refuse = |problem: String| Err(BundleError::new(format!("bundle `{name}`"), problem));
         if !(1..=POLICIES_MAX).contains(&policies.len()) {
             return refuse(format!("a bundle has 1 to {POLICIES_MAX} policies"));
         }
-        policies.sort_by(|a, b| a.0.cmp(&b.0));
-        if let Some(pair) = policies.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            return refuse(format!("two policies are named `{}`", pair[0].0));
+        policies.sort_by(|a, b| a.name.cmp(&b.name));
+        if let Some(pair) = policies.windows(2).find(|pair| pair[0].name == pair[1].name) {
+            return refuse(format!("two policies are named `{}`", pair[0].name));
         }
 
         let mut blobs = BTreeMap::<Digest, Bytes>::new();
@@ -73,12 +94,22 @@ impl Bundle {
             blobs.insert(digest, bytes);
             digest
         };
-        let entry = |(name, module, settings)| PolicyEntry {
+        let entry = |PolicyParts { name, module, settings, counters }| PolicyEntry {
+            counters: counters.filter(|counters| *counters != name),
             name,
             module: keep(module),
             settings: keep(settings),
         };
-        let policies = policies.into_iter().map(entry).collect();
+        let policies: Vec<_> = policies.into_iter().map(entry).collect();
+        let mut owners = BTreeMap::new();
+        for policy in &policies {
+            if let Some(other) = owners.insert(policy.counters_name(), &policy.name) {
+                let (own, counters) = (&policy.name, policy.counters_name());
+                return refuse(format!(
+                    "`{other}` and `{own}` would both keep their counters under `{counters}`"
+                ));
+            }
+        }
         let manifest = Manifest { format: MANIFEST_FORMAT, name, policies };
         let text = serde_json::to_vec(&manifest).map_err(|e| BundleError::new("manifest", e))?;
         let digest = keep(text.into());
@@ -91,7 +122,12 @@ impl Bundle {
         blobs: &BTreeMap<Digest, Arc<[u8]>>,
     ) -> Result<Self, BundleError> {
         let bytes = |digest| blobs.get(&digest).cloned().unwrap_or_default();
-        let files = |entry: PolicyEntry| (entry.name, bytes(entry.module), bytes(entry.settings));
+        let files = |entry: PolicyEntry| PolicyParts {
+            name: entry.name,
+            module: bytes(entry.module),
+            settings: bytes(entry.settings),
+            counters: entry.counters,
+        };
         Self::of_shared(manifest.name, manifest.policies.into_iter().map(files).collect())
     }
 
@@ -117,6 +153,13 @@ impl Bundle {
 impl Manifest {
     pub fn from_blob(bytes: &[u8]) -> Option<Self> {
         serde_json::from_slice::<Self>(bytes).ok().filter(|found| found.format == MANIFEST_FORMAT)
+    }
+
+    /// The names whose counters `newer` would not go on with: its policies were removed or renamed.
+    pub fn counters_dropped_by(&self, newer: &Self) -> Vec<Name> {
+        let is_kept = |name: &Name| newer.policies.iter().any(|new| new.counters_name() == name);
+        let names = self.policies.iter().map(PolicyEntry::counters_name);
+        names.filter(|name| !is_kept(name)).cloned().collect()
     }
 
     pub fn blob_digests(&self) -> impl Iterator<Item = Digest> {

@@ -33,6 +33,8 @@ pub struct CallContext {
     pub totals: Arc<dyn Totals>,
     pub bundle: Name,
     pub policy: Name,
+    /// The name that its counters are kept under.
+    pub counters: Name,
     pub now_ms: u64,
     pub tool_is_read_only: bool,
     pub tool_declaration: Arc<str>,
@@ -50,6 +52,7 @@ pub struct ContextLog {
     pub reads: Vec<TotalRead>,
     pub additions: Vec<Addition>,
     pub path_matches: Vec<String>,
+    pub approvers: Option<u32>,
     calls: usize,
     bytes: usize,
     matching: usize,
@@ -98,7 +101,7 @@ impl CallContext {
             context::Scope::Run => Scope::Run,
             context::Scope::Tenant => Scope::Tenant,
         };
-        Counter::new(&self.bundle, &self.policy, scope, &counter.key)
+        Counter::new(&self.bundle, &self.counters, scope, &counter.key)
     }
 }
 
@@ -158,6 +161,11 @@ impl context::Host for Guest {
             }
             None => push_counter(additions, Addition { counter, amount, keep_seconds })?,
         }
+        Ok(())
+    }
+
+    fn require_approvers(&mut self, count: u32) -> Result<()> {
+        self.asked(0)?.log.approvers = Some(count);
         Ok(())
     }
 

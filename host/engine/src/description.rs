@@ -8,7 +8,7 @@ use toml::Spanned;
 
 use crate::{
     Bundle, BundleError, Source, builtin,
-    bundle::{Bytes, POLICIES_MAX},
+    bundle::{Bytes, POLICIES_MAX, PolicyParts},
 };
 
 pub(crate) const DESCRIPTION_FILE: &str = "bundle.toml";
@@ -31,6 +31,7 @@ struct PolicyTable {
     name: Spanned<Name>,
     module: Spanned<String>,
     settings: Option<Spanned<String>>,
+    counters: Option<Name>,
 }
 
 /// The digest of each built-in module, by name.
@@ -47,13 +48,13 @@ impl Source<'_> {
     pub fn bundle(&mut self) -> Result<Bundle, BundleError> {
         let (description, text) = self.description()?;
         let pins = self.toml::<Pins>(LOCK_FILE)?.unwrap_or_default().0;
-        let mut policies: Vec<(Name, Bytes, Bytes)> = Vec::new();
+        let mut policies: Vec<PolicyParts> = Vec::new();
         for table in description.policy {
             let at = |source: &Self, offset: usize, problem: String| {
                 source.error_at(DESCRIPTION_FILE, text.as_bytes(), offset, problem)
             };
             let name = table.name.get_ref().clone();
-            if policies.iter().any(|(earlier, ..)| *earlier == name) {
+            if policies.iter().any(|earlier| earlier.name == name) {
                 let problem = format!("two policies are named `{name}`");
                 return Err(at(self, table.name.span().start, problem));
             }
@@ -66,7 +67,8 @@ impl Source<'_> {
                 self.read(file.get_ref(), SETTINGS_BYTES_MAX)
                     .map_err(|error| at(self, file.span().start, unreadable(file.get_ref(), error)))
             });
-            policies.push((name, module, settings.transpose()?.unwrap_or_default()));
+            let settings = settings.transpose()?.unwrap_or_default();
+            policies.push(PolicyParts { name, module, settings, counters: table.counters });
         }
         Bundle::of_shared(description.name, policies)
     }
@@ -110,13 +112,13 @@ impl Source<'_> {
     fn module(&mut self, name: &str, pins: &Pins) -> Result<Bytes, String> {
         if name.starts_with(builtin::PREFIX) {
             let module = builtin::module(name).map_err(|error| error.to_string())?;
-            return match pins.get(name).filter(|pin| **pin != Digest::of(module)) {
-                None => Ok(module.into()),
-                Some(pin) => Err(format!(
+            let Some(pin) = pins.get(name) else { return Ok(module.into()) };
+            return builtin::pinned_module(name, *pin).map(Into::into).ok_or_else(|| {
+                format!(
                     "{LOCK_FILE} pins `{name}` to {pin}, which this Lockgate does not have: use the \
                      packed bundle, or remove that line to take this Lockgate's version"
-                )),
-            };
+                )
+            });
         }
         let read = match name.strip_prefix(REGISTRY_PREFIX).map(|rest| rest.rsplit_once('@')) {
             None => self.read(name, self.limits.module_bytes),

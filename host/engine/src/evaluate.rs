@@ -68,6 +68,7 @@ impl Policies for RunPolicies {
                     totals: Arc::clone(&self.totals),
                     bundle: bundle.reference.name.clone(),
                     policy: policy.entry.name.clone(),
+                    counters: policy.entry.counters_name().clone(),
                     now_ms: inputs.now_ms,
                     tool_is_read_only: tool.declaration.read_only,
                     tool_declaration: Arc::clone(&tool.declaration_json),
@@ -115,7 +116,10 @@ impl RunPolicies {
         };
         let snapshot = self.engine.snapshot_for_call(policy);
         let verdict = match run(&mut store, policy, snapshot.as_deref(), context, call, &limits) {
-            Ok(verdict) => checked(verdict).unwrap_or_else(failed),
+            Ok(verdict) => {
+                let approvers = store.data().context.as_ref().and_then(|own| own.log.approvers);
+                checked(verdict, approvers.unwrap_or(1)).unwrap_or_else(failed)
+            }
             Err(Stop::Exhausted(_)) if quick_fuel.is_some() => {
                 return Err(Unfinished::NeedsFullEffort);
             }
@@ -190,26 +194,36 @@ fn run(
     })
 }
 
-fn checked(verdict: types::Verdict) -> Result<ModuleVerdict, Reason> {
+fn checked(verdict: types::Verdict, approvers: u32) -> Result<ModuleVerdict, Reason> {
     Ok(match verdict {
         types::Verdict::Allow => ModuleVerdict::Allow,
         types::Verdict::Deny(reason) => ModuleVerdict::Deny(checked_reason(reason)?),
         types::Verdict::RequireApproval(approval) => ModuleVerdict::RequireApproval {
             reason: checked_reason(approval.reason)?,
-            reviewer: match approval.reviewer {
-                types::Reviewer::Auto => Reviewer::Auto,
-                types::Reviewer::Human(group) => Reviewer::Human {
-                    group: group.map(|group| group.parse()).transpose().map_err(|rule| {
-                        Reason::new("invalid_answer", format!("named an invalid group: {rule}"))
-                    })?,
-                },
-            },
+            reviewer: checked_reviewer(approval.reviewer, approvers)?,
             fallback: match approval.fallback {
                 types::Fallback::Deny => Fallback::Deny,
                 types::Fallback::Allow => Fallback::Allow,
             },
         },
     })
+}
+
+fn checked_reviewer(reviewer: types::Reviewer, approvers: u32) -> Result<Reviewer, Reason> {
+    let problem = match (reviewer, approvers) {
+        (types::Reviewer::Auto, 1) => return Ok(Reviewer::Auto),
+        (types::Reviewer::Human(group), 1..=Reviewer::APPROVERS_MAX) => {
+            match group.map(|group| group.parse()).transpose() {
+                Ok(group) => return Ok(Reviewer::Human { group, approvers }),
+                Err(rule) => format!("named an invalid group: {rule}"),
+            }
+        }
+        (types::Reviewer::Auto, _) => {
+            format!("asked for {approvers} approvers, but the `auto` reviewer may answer alone")
+        }
+        _ => format!("asked for {approvers} approvers, and not 1 to {}", Reviewer::APPROVERS_MAX),
+    };
+    Err(Reason::new("invalid_answer", problem))
 }
 
 fn checked_reason(reason: types::Reason) -> Result<Reason, Reason> {

@@ -74,6 +74,9 @@ impl Package {
         let mut names = BTreeMap::<Digest, String>::new();
         for policy in &manifest.policies {
             description += &format!("\n[[policy]]\nname = \"{}\"\n", policy.name);
+            if let Some(counters) = &policy.counters {
+                description += &format!("counters = \"{counters}\"\n");
+            }
             for (key, digest, suffix) in
                 [("module", policy.module, "wasm"), ("settings", policy.settings, "settings")]
             {

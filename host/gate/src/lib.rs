@@ -47,7 +47,7 @@ pub use policy::{Addition, Answer, Counter, Fallback, ModuleVerdict, Reviewer, S
 pub use review::Ask;
 pub use run::{BundleRef, FrozenRun, RunState};
 pub use stages::{
-    Effort, Evaluation, Inputs, Policies, Stage, Unfinished, admit, judge, refuse_if_stopped,
+    Effort, Evaluation, Inputs, Policies, Stage, Unfinished, admit, judge, refuse_if_late,
 };
 pub use threads::{Cause, IntentType, Pause, Thread, ThreadMessageType, Threads, Turn, TurnRef};
 pub use tools::{Declaration, Tool, ToolSet, ToolSetError};

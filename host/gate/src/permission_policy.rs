@@ -103,6 +103,10 @@ impl PermissionPolicy {
         format!("[{}]", entries.collect::<Vec<_>>().join(","))
     }
 
+    pub fn can_ask(self) -> bool {
+        self.r#type != PermissionPolicyType::AlwaysAllow
+    }
+
     pub(crate) fn objection(self, kind: ToolKind) -> Option<&'static str> {
         match kind {
             ToolKind::Custom => {

@@ -40,9 +40,32 @@ pub enum ModuleVerdict {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Reviewer {
     /// Any approver, or a member of the group.
-    Human { group: Option<Name> },
+    Human {
+        group: Option<Name>,
+        /// How many different people. Absent means one.
+        #[serde(default = "one", skip_serializing_if = "is_one")]
+        approvers: u32,
+    },
     /// A model judge first, where there is one, and otherwise a person.
     Auto,
+}
+
+impl Reviewer {
+    pub const ANY_APPROVER: Self = Self::Human { group: None, approvers: 1 };
+    pub const APPROVERS_MAX: u32 = 16;
+
+    /// Whether it names a group or needs several people, so that not just anyone can answer alone.
+    pub fn is_restricted(&self) -> bool {
+        !matches!(self, Self::Auto | Self::Human { group: None, approvers: 1 })
+    }
+}
+
+fn one() -> u32 {
+    1
+}
+
+fn is_one(count: &u32) -> bool {
+    *count == 1
 }
 
 /// What an ask becomes in an autonomous run.
@@ -100,9 +123,10 @@ impl Addition {
 }
 
 impl Counter {
-    /// Named by bundle and policy, not by digest, so that a total outlives a new version.
-    pub fn new(bundle: &Name, policy: &Name, scope: Scope, key: &str) -> Self {
-        let parts = [bundle.as_str(), policy.as_str(), key].map(str::as_bytes);
+    /// Named, and not tied to a digest, so that a total outlives a new version. `owner` is the
+    /// policy's name, or the one that its `counters` key gives.
+    pub fn new(bundle: &Name, owner: &Name, scope: Scope, key: &str) -> Self {
+        let parts = [bundle.as_str(), owner.as_str(), key].map(str::as_bytes);
         Self { scope, id: Digest::of_parts(&parts) }
     }
 }

@@ -22,9 +22,9 @@ pub struct Ask {
 }
 
 impl Ask {
-    /// Whoever sits at the agent's prompt is in no group.
+    /// Whoever sits at the agent's prompt is one person, in no group.
     pub fn can_be_handed_over(&self) -> bool {
-        self.native.is_none() && !matches!(self.reviewer, Reviewer::Human { group: Some(_) })
+        self.native.is_none() && !self.reviewer.is_restricted()
     }
 
     /// Absent for a policy's ask, which is for the approvers.
@@ -183,7 +183,7 @@ mod tests {
                 reviewer,
                 fallback,
             };
-            let anyone = Reviewer::Human { group: None };
+            let anyone = Reviewer::ANY_APPROVER;
             Answer {
                 bundle: Name::constant("bundle"),
                 policy: word.parse().unwrap(),

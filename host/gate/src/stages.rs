@@ -227,7 +227,20 @@ pub fn admit(
         .map_err(|reason| Outcome::deny(Source::Budget, reason))
 }
 
-pub fn refuse_if_stopped(state: &RunState, is_interrupted: bool) -> Result<(), Outcome> {
+/// Whether a call that was allowed earlier may still start.
+pub fn refuse_if_late(
+    run: &FrozenRun,
+    state: &RunState,
+    is_interrupted: bool,
+    now_ms: u64,
+) -> Result<(), Outcome> {
+    refuse_if_stopped(state, is_interrupted)?;
+    let elapsed_ms = now_ms.saturating_sub(run.created_at_ms);
+    let in_time = state.budget.fits(state.used, Usage::default(), elapsed_ms);
+    in_time.map_err(|reason| Outcome::deny(Source::Budget, reason))
+}
+
+fn refuse_if_stopped(state: &RunState, is_interrupted: bool) -> Result<(), Outcome> {
     let reason = match (state.ended, is_interrupted) {
         (true, _) => Reason::new("run_ended", "the run has ended"),
         (_, true) => Reason::new("interrupted", "this turn was interrupted"),

@@ -202,10 +202,12 @@ impl ToolSet {
     pub fn is_subset_of(&self, other: &ToolSet) -> bool {
         self.tools.values().all(|tool| {
             other.tools.get(&tool.name).is_some_and(|same| other.entry(same) == self.entry(tool))
-        }) && other
-            .tools
-            .keys()
-            .all(|name| self.tools.contains_key(name) || self.pattern_for(name.as_str()).is_none())
+        }) && !other.tools.keys().any(|name| self.readmits(name))
+    }
+
+    /// Whether the set lacks the tool or pattern of this name, and yet a pattern admits its calls.
+    pub fn readmits(&self, name: &ToolName) -> bool {
+        !self.tools.contains_key(name) && self.pattern_for(name.as_str()).is_some()
     }
 
     /// What the tool says of itself.

@@ -66,7 +66,8 @@ pub struct Decision {
     pub source: Source,
     pub reason: Reason,
     pub policy_digest: Digest,
-    /// The event that records it: `tool.decision`, or `approval.requested` while it is pending.
+    /// The event that records it: `tool.decision`, or `approval.requested` while it is pending, or
+    /// `run.ended` for a call that came after that.
     pub seq: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval_id: Option<ApprovalId>,
@@ -85,6 +86,9 @@ pub struct Decision {
     /// The tool's result must pass through the reader, and never reach the agent as it is.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub quarantined: bool,
+    /// The call was sent before, and this is that call's answer. It may have been run already.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub repeat: bool,
 }
 
 impl Reason {
@@ -134,6 +138,7 @@ impl Outcome {
             evaluated_permission: self.evaluated.map(Evaluated::permission),
             evaluation: self.evaluated.and_then(Evaluated::evaluation),
             quarantined: self.quarantined,
+            repeat: false,
             seq,
             approval_id: card,
             original_verdict: self.original_verdict,

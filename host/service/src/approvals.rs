@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lockgate_gate::{
     ApprovalId, Arguments, Ask, Call, CallId, Decision, Name, Outcome, Reason, RunId, Source,
-    Verdict, permissions::Answerer,
+    Verdict,
 };
 use lockgate_ledger::{CardEnd, Redacted};
 use lockgate_store::{
@@ -22,7 +22,7 @@ use crate::{
     pass::{Pass, Passed},
     record::{self, Approving},
     runs::LiveRun,
-    votes,
+    votes::{self, Quorum},
 };
 
 const CARDS_IN_A_PAGE: u64 = 100;
@@ -47,9 +47,13 @@ pub struct Card {
     #[schema(value_type = Option<Object>)]
     pub arguments: Option<Box<RawValue>>,
     pub asks: Vec<Ask>,
-    /// Who has approved. A card needs a vote for each group that its asks name.
+    /// Who has approved. Each group that its asks name needs a different person.
     pub votes: Vec<CastVote>,
-    /// Unless it is for the approvers: the one member who may decide it, or `external`.
+    /// How many more people must approve: none once it is no longer pending.
+    #[serde(default)]
+    pub approvals_missing: usize,
+    /// The member who must decide it, or `external`. Nobody else can, unless an ask names a group or
+    /// needs several people.
     pub reserved_for: Option<Name>,
     /// The agent's own words. Show them apart from the rest: nothing has checked them.
     pub quotation: Option<String>,
@@ -99,8 +103,11 @@ pub struct CardDecision {
 #[non_exhaustive]
 pub struct CardDecided {
     pub id: ApprovalId,
-    /// Still `pending` if another group has yet to vote.
+    /// Still `pending` if more people must approve.
     pub status: ApprovalStatus,
+    /// How many.
+    #[serde(default)]
+    pub approvals_missing: usize,
     /// Where the call stands now. An approved call may have been denied, or need another card.
     pub call: Decision,
 }
@@ -141,7 +148,7 @@ impl Lockgate {
                 page.next = page.approvals.last().map(|card| card.id.clone());
                 break;
             }
-            let card = self.card(record).await?;
+            let (card, _) = self.card(record).await?;
             bytes += card.arguments.as_ref().map_or(0, |arguments| arguments.get().len());
             page.approvals.push(card);
         }
@@ -149,6 +156,15 @@ impl Lockgate {
     }
 
     pub async fn approval(&self, caller: &Caller, id: &ApprovalId) -> Result<Card> {
+        Ok(self.card_and_quorum(caller, id).await?.0)
+    }
+
+    /// Only a pending card has a quorum.
+    pub(crate) async fn card_and_quorum(
+        &self,
+        caller: &Caller,
+        id: &ApprovalId,
+    ) -> Result<(Card, Option<Quorum>)> {
         let mut record = self.approval_for(caller, id).await?;
         if record.status == ApprovalStatus::Pending && record.expires_at_ms <= self.now_ms() {
             self.expire_card(&*self.run_of(&record).await?, id).await?;
@@ -184,14 +200,13 @@ impl Lockgate {
         }
         let (card, evidence) = self.pending_card(id).await?;
         let run = self.run_of(&card).await?;
-        let asks =
-            evidence.asks_of(id).ok_or_else(|| Error::damaged("a pending card has no asks"))?;
-        let vote = self.permitted_vote(&run, &by, is_in, &asks, decision.decision).await?;
+        let quorum = self.quorum_of(&card, &evidence).await?;
+        let vote = quorum.vote_of(&by, is_in, decision.decision)?;
         if decision.decision == Vote::Approve
-            && let Some(call) =
-                self.cast_unless_last(&run, &card, &evidence, asks, vote.clone()).await?
+            && let Some(pending) =
+                self.cast_unless_last(&run, &card, &evidence, quorum, vote.clone()).await?
         {
-            return Ok(CardDecided { id: id.clone(), status: ApprovalStatus::Pending, call });
+            return Ok(pending);
         }
         let (status, call) = match decision.decision {
             Vote::Approve => {
@@ -202,26 +217,7 @@ impl Lockgate {
                 self.deny(&run, card, evidence, by, decision.message).await?,
             ),
         };
-        Ok(CardDecided { id: id.clone(), status, call })
-    }
-
-    pub(crate) async fn permitted_vote(
-        &self,
-        run: &LiveRun,
-        by: &Name,
-        is_in: impl Fn(&Name) -> bool,
-        asks: &[Ask],
-        decision: Vote,
-    ) -> Result<CastVote> {
-        let vote = votes::vote_of(by, is_in, asks)?;
-        let is_for_the_user = asks.iter().all(|ask| ask.answerer() == Some(&Answerer::User));
-        if decision == Vote::Approve
-            && !is_for_the_user
-            && self.settings_of(&run.tenant).await?.bar_self_approval
-        {
-            votes::refuse_own_run(&run.frozen, by)?;
-        }
-        Ok(vote)
+        Ok(CardDecided { id: id.clone(), status, approvals_missing: 0, call })
     }
 
     /// Does nothing unless the card is pending and overdue.
@@ -236,25 +232,24 @@ impl Lockgate {
         self.live_run(&card.run_id).await?.ok_or_else(|| Error::damaged("a card has no run"))
     }
 
-    /// Records a vote that leaves the card waiting for another group, and returns the pending
-    /// decision. The last vote is not recorded here, but with the gate's second pass.
+    /// Records a vote that leaves the card waiting for someone else. The last vote is not recorded
+    /// here, but with the gate's second pass.
     async fn cast_unless_last(
         &self,
         run: &LiveRun,
         card: &ApprovalRecord,
         evidence: &Evidence,
-        asks: Vec<Ask>,
+        quorum: Quorum,
         vote: CastVote,
-    ) -> Result<Option<Decision>> {
+    ) -> Result<Option<CardDecided>> {
         let (frozen, id) = (Arc::clone(&run.frozen), card.id.clone());
         let needs = Needs { approval: Some(id.clone()), ..Needs::default() };
         let cast = self.change_run(run, needs, move |tx, now_ms| {
             let mut card = cards::claim(tx, &frozen, &id, now_ms).map_err(cards::already)?;
-            let before = votes::outstanding(&asks, &card.votes);
-            if before.iter().all(|group| vote.groups.contains(group)) {
+            let missing = quorum.missing_after(&card.votes, &vote)?;
+            if missing == 0 {
                 return Ok::<_, Error>(None);
             }
-            votes::counts(&vote, &before)?;
             tx.append(now_ms, Redacted::approval_voted(&card.call_id, &id, &vote.by, &vote.groups));
             let call = tx
                 .call(&card.call_id)
@@ -262,11 +257,13 @@ impl Lockgate {
                 .ok_or_else(|| Error::damaged("a card has no call"))?;
             card.votes.push(vote);
             tx.put_approval(card);
-            Ok(Some(call))
+            Ok(Some((call, missing)))
         });
-        let Some(call) = cast.await?? else { return Ok(None) };
+        let Some((call, approvals_missing)) = cast.await?? else { return Ok(None) };
         let content = evidence.content_key(&self.0.keys, &card.run_id, &card.call_id);
-        record::decision(&run.frozen, &card.call_id, call, &content).map(Some)
+        let call = record::decision(&run.frozen, &card.call_id, call, &content)?;
+        let (id, status) = (card.id.clone(), ApprovalStatus::Pending);
+        Ok(Some(CardDecided { id, status, approvals_missing, call }))
     }
 
     async fn approve(
@@ -294,7 +291,7 @@ impl Lockgate {
         match self.pass_through_gate(Pass { approving, ..Pass::new(run, parsed, &content) }).await?
         {
             Passed::Decided(decision) => Ok(decision),
-            Passed::Known(_) | Passed::Joined(_) => {
+            Passed::Known(_) | Passed::Joined(_) | Passed::Ended(_) => {
                 Err(Error::damaged("an approval was taken for a new call"))
             }
         }
@@ -344,17 +341,29 @@ impl Lockgate {
         record.ok_or(Error::NotFound("approval"))
     }
 
-    /// The caller's name, if they may decide this card. No role opens one that is reserved.
+    /// The caller's name, if they may decide this card. No role opens one that is reserved,
+    /// unless it needs other people too.
     pub(crate) async fn decider(&self, caller: &Caller, id: &ApprovalId) -> Result<Name> {
         let record =
             self.0.store.approval(id).await?.filter(|record| record.tenant == caller.tenant);
-        match (record.and_then(|record| record.reserved_for), caller.person()) {
-            (None, _) => caller.may(Action::Approve).cloned(),
-            (Some(member), Some((name, id))) if *id == member => Ok(name.clone()),
-            (Some(other), _) if other.as_str() == EXTERNAL => {
+        let Some((card, member)) = record.and_then(|card| {
+            let member = card.reserved_for.clone()?;
+            Some((card, member))
+        }) else {
+            return caller.may(Action::Approve).cloned();
+        };
+        let needs_others = async || {
+            let evidence = self.stored_evidence(&card.run_id, &card.call_id).await?;
+            let asks = evidence.and_then(|evidence| evidence.asks_of(id));
+            Ok::<_, Error>(asks.is_some_and(|asks| votes::is_restricted(&asks)))
+        };
+        match caller.person() {
+            Some((name, id)) if *id == member => Ok(name.clone()),
+            _ if member.as_str() == EXTERNAL => {
                 Err(Error::Forbidden("only a signed callback can decide this card".into()))
             }
-            (Some(_), _) => Err(Error::Forbidden(
+            _ if needs_others().await? => caller.may(Action::Approve).cloned(),
+            _ => Err(Error::Forbidden(
                 "only the person who invoked this run can decide this card".into(),
             )),
         }
@@ -372,10 +381,16 @@ impl Lockgate {
         Ok((card, evidence.ok_or_else(|| Error::damaged("a pending card has no evidence"))?))
     }
 
-    async fn card(&self, record: ApprovalRecord) -> Result<Card> {
+    async fn card(&self, record: ApprovalRecord) -> Result<(Card, Option<Quorum>)> {
         let evidence = self.stored_evidence(&record.run_id, &record.call_id).await?;
         let asks =
             evidence.as_ref().and_then(|evidence| evidence.asks_of(&record.id)).unwrap_or_default();
+        let quorum = match &evidence {
+            Some(evidence) if record.status == ApprovalStatus::Pending => {
+                Some(self.quorum_of(&record, evidence).await?)
+            }
+            _ => None,
+        };
         let quotation = evidence.as_ref().and_then(|evidence| evidence.explanation.clone());
         let (tool, arguments) =
             evidence.map(|evidence| (evidence.tool, evidence.arguments)).unzip();
@@ -384,7 +399,8 @@ impl Lockgate {
             reserved_for =
                 Some(self.run_of(&record).await?.frozen.name_of(member).unwrap_or(member).clone());
         }
-        Ok(Card {
+        let card = Card {
+            approvals_missing: quorum.as_ref().map_or(0, |quorum| quorum.missing(&record.votes)),
             reserved_for,
             quotation,
             id: record.id,
@@ -399,6 +415,7 @@ impl Lockgate {
             tool,
             arguments,
             asks,
-        })
+        };
+        Ok((card, quorum))
     }
 }

@@ -159,7 +159,7 @@ impl Lockgate {
         run: &RunId,
         key: &ReservationKey,
     ) -> Result<Reservation> {
-        self.run_for(caller, Action::ReadRun, run).await?;
+        self.run_to_read(caller, run).await?;
         self.0
             .store
             .reservation(run, key)

@@ -183,10 +183,13 @@ impl Lockgate {
         Ok(catalog.bundles.get_or_insert_async(&digest, loading).await?.0)
     }
 
+    pub(crate) async fn stored_manifest(&self, tenant: &Name, digest: Digest) -> Result<Manifest> {
+        Manifest::from_blob(&self.0.store.blob(tenant, digest).await?)
+            .ok_or_else(|| unreadable(digest))
+    }
+
     pub(crate) async fn stored_bundle(&self, tenant: &Name, digest: Digest) -> Result<Bundle> {
-        let unreadable = || Error::damaged(format!("the bundle {digest} cannot be read"));
-        let manifest = Manifest::from_blob(&self.0.store.blob(tenant, digest).await?)
-            .ok_or_else(unreadable)?;
+        let manifest = self.stored_manifest(tenant, digest).await?;
         let mut blobs = BTreeMap::new();
         for part in manifest.blob_digests().collect::<Vec<_>>() {
             if let Entry::Vacant(place) = blobs.entry(part) {
@@ -194,7 +197,9 @@ impl Lockgate {
             }
         }
         let bundle = spawn_blocking(move || Bundle::from_blobs(manifest, &blobs).ok()).await?;
-        bundle.filter(|bundle| bundle.reference().digest == digest).ok_or_else(unreadable)
+        bundle
+            .filter(|bundle| bundle.reference().digest == digest)
+            .ok_or_else(|| unreadable(digest))
     }
 
     /// Compiles and stores a new run's tools, unless this tenant has sent the same text before.
@@ -241,4 +246,8 @@ impl Lockgate {
         };
         Ok(Box::pin(cache.get_or_insert_async(&key, load)).await?.0)
     }
+}
+
+fn unreadable(bundle: Digest) -> Error {
+    Error::damaged(format!("the bundle {bundle} cannot be read"))
 }

@@ -7,19 +7,21 @@ use lockgate_engine::Totals;
 use lockgate_gate::{Counter, Name, RunId, Scope};
 use lockgate_store::{CounterKey, CounterRecord};
 use quick_cache::sync::Cache;
-use tokio::sync::{Mutex, MutexGuard};
 
-use crate::{keys::Keys, runs::LiveRun};
+use crate::{
+    keyed_locks::{KeyGuard, KeyedLocks},
+    keys::Keys,
+    runs::LiveRun,
+};
 
 const TOTALS_CACHED: usize = 50_000;
-const TURNSTILES: usize = 4096;
 
 pub struct Counters {
     keys: Arc<Keys>,
     last_seen: Cache<CounterKey, CounterRecord>,
     /// Calls that read one counter take turns. Racing would be as correct, but all but one of
     /// them would be judged again, each time.
-    turnstiles: Vec<Mutex<()>>,
+    locks: KeyedLocks<CounterKey>,
 }
 
 /// The counters as one call sees them.
@@ -30,16 +32,16 @@ pub struct CounterView {
     now_ms: u64,
 }
 
+/// The counters that one call has locked.
 #[derive(Default)]
 pub struct Turn<'a> {
-    turnstiles: BTreeSet<usize>,
-    guards: Vec<MutexGuard<'a, ()>>,
+    keys: BTreeSet<CounterKey>,
+    guards: Vec<KeyGuard<'a, CounterKey>>,
 }
 
 impl Counters {
     pub fn new(keys: Arc<Keys>) -> Self {
-        let turnstiles = (0..TURNSTILES).map(|_| Mutex::new(())).collect();
-        Self { keys, last_seen: Cache::new(TOTALS_CACHED), turnstiles }
+        Self { keys, last_seen: Cache::new(TOTALS_CACHED), locks: KeyedLocks::default() }
     }
 
     pub fn view(self: &Arc<Self>, run: &LiveRun, now_ms: u64) -> CounterView {
@@ -55,23 +57,16 @@ impl Counters {
         self.last_seen.insert(key, counter);
     }
 
-    /// Makes `turn` cover `keys`. Turnstiles are passed in order, so that no two calls deadlock.
-    pub async fn take_turn<'a>(
-        &'a self,
-        turn: &mut Turn<'a>,
-        keys: impl Iterator<Item = CounterKey>,
-    ) {
-        let turnstile =
-            |key: CounterKey| usize::from(u16::from_be_bytes([key.0[0], key.0[1]])) % TURNSTILES;
-        let wanted: BTreeSet<_> = keys.map(turnstile).collect();
-        if wanted.is_subset(&turn.turnstiles) {
+    /// Makes `turn` cover `keys`. They are locked in order, so that no two calls deadlock.
+    pub async fn take_turn<'a>(&'a self, turn: &mut Turn<'a>, keys: BTreeSet<CounterKey>) {
+        if keys.is_subset(&turn.keys) {
             return;
         }
         turn.guards.clear();
-        for index in &wanted {
-            turn.guards.push(self.turnstiles[*index].lock().await);
+        for key in &keys {
+            turn.guards.push(self.locks.lock(*key).await);
         }
-        turn.turnstiles = wanted;
+        turn.keys = keys;
     }
 }
 

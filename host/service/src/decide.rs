@@ -3,7 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use lockgate_gate::{
-    Arguments, Call, CallId, Decision, Limits, Name, RunId, Site, Verdict, json::JsonError,
+    Arguments, Call, CallId, Decision, Limits, Name, RunId, Site, TurnRef, Verdict,
+    json::JsonError, refuse_if_late,
 };
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -149,7 +150,8 @@ impl CallRequest {
 impl Lockgate {
     /// Answers a tool call. The decision is on disk before it is returned.
     ///
-    /// A retry gets the same card while the call is pending, and the same decision afterwards.
+    /// A retry gets the same card while the call is pending, and the same decision afterwards,
+    /// marked as a `repeat`. It is never allowed once the run has ended or is out of time.
     /// On any error the call must not run, and may be sent again.
     pub async fn decide(
         &self,
@@ -168,21 +170,39 @@ impl Lockgate {
         let patience = Patience::new(caller, began + wait, &parsed.call, None);
         let pass =
             Pass { hand_over, patience: Some(patience), ..Pass::new(&run, parsed, &content) };
-        let (decision, is_retry) = match self.pass_through_gate(pass).await? {
-            Passed::Decided(decision) => (decision, false),
+        let (mut decision, first_turn) = match self.pass_through_gate(pass).await? {
+            Passed::Decided(decision) | Passed::Ended(decision) => (decision, None),
             Passed::Known(known) if known.fingerprint == content.fingerprint() => {
-                (record::decision(&run.frozen, &id, known, &content)?, true)
+                let turn = known.decision.turn.clone();
+                (record::decision(&run.frozen, &id, known, &content)?, Some(turn))
             }
             Passed::Known(_) | Passed::Joined(_) => return Err(conflict(&id)),
         };
         drop(large_turn);
-        if decision.verdict != Verdict::RequireApproval || (wait.is_zero() && !is_retry) {
-            return Ok(decision);
+        let is_retry = first_turn.is_some();
+        if decision.verdict == Verdict::RequireApproval && (is_retry || !wait.is_zero()) {
+            if !wait.is_zero() {
+                caller.start_waiting()?;
+            }
+            decision = Box::pin(self.follow(&run, &id, &content, began + wait)).await?;
         }
-        if !wait.is_zero() {
-            caller.start_waiting()?;
+        // An ask with no card is for the caller to settle, and so could still run too.
+        let is_pending =
+            decision.verdict == Verdict::RequireApproval && decision.approval_id.is_some();
+        if let Some(turn) = first_turn.filter(|_| decision.verdict != Verdict::Deny && !is_pending)
+        {
+            Box::pin(self.refuse_late_retry(&run, &turn)).await?;
         }
-        Box::pin(self.follow(&run, &id, &content, began + wait)).await
+        decision.repeat = is_retry;
+        Ok(decision)
+    }
+
+    /// An error and not a denial, since the ledger has the call's one decision already.
+    async fn refuse_late_retry(&self, run: &LiveRun, turn: &TurnRef) -> Result<()> {
+        let is_interrupted = self.threads_of(run).await?.threads.is_interrupted(turn);
+        refuse_if_late(&run.frozen, &run.state(), is_interrupted, self.now_ms()).map_err(|denial| {
+            Error::Conflict(format!("do not run this call: {}", denial.reason.message))
+        })
     }
 
     /// The last part is to be held for as long as a large call is being judged.

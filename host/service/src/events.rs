@@ -17,6 +17,8 @@ pub struct EventFeed {
     run: RunId,
     read_up_to: u64,
     ready: VecDeque<Entry>,
+    /// Where the feed stops, once the run whose token it has has ended.
+    last: Option<u64>,
 }
 
 impl Lockgate {
@@ -28,7 +30,7 @@ impl Lockgate {
         after: u64,
         limit: u64,
     ) -> Result<Vec<Entry>> {
-        self.run_for(caller, Action::ReadRun, run).await?;
+        self.run_to_read(caller, run).await?;
         Ok(self.0.store.events(run, after, limit.min(EVENTS_IN_A_PAGE_MAX)).await?)
     }
 
@@ -38,7 +40,7 @@ impl Lockgate {
         run: &RunId,
         after: u64,
     ) -> Result<EventFeed> {
-        self.run_for(caller, Action::ReadRun, run).await?;
+        self.run_to_read(caller, run).await?;
         caller.start_waiting()?;
         Ok(EventFeed {
             gate: self.clone(),
@@ -46,30 +48,34 @@ impl Lockgate {
             run: run.clone(),
             read_up_to: after,
             ready: VecDeque::new(),
+            last: None,
         })
     }
 }
 
 impl EventFeed {
-    /// Waits for the next event. `None` means that the gate is stopping.
+    /// Waits for the next event. `None` means that the gate is stopping, or that a run's own token
+    /// has been given its run's end.
     pub async fn next(&mut self) -> Result<Option<Entry>> {
         let shared = &self.gate.0;
         while !shared.stopping.is_cancelled() {
             if let Some(entry) = self.ready.pop_front() {
                 return Ok(Some(entry));
             }
+            if self.last.is_some_and(|last| self.read_up_to >= last) {
+                break;
+            }
             let changed = shared.store.next_change(&self.run);
-            let entries =
+            let mut entries =
                 shared.store.events(&self.run, self.read_up_to, EVENTS_READ_AHEAD).await?;
             if !entries.is_empty() {
                 // A stream tells nothing more once its token has ended.
-                self.gate
-                    .run_for(
-                        &self.gate.reauthenticate(&self.caller).await?,
-                        Action::ReadRun,
-                        &self.run,
-                    )
-                    .await?;
+                let caller = self.gate.reauthenticate(&self.caller).await?;
+                let run = self.gate.run_for(&caller, Action::ReadRun, &self.run).await?;
+                if caller.own_run().is_some() && self.gate.refresh(&run).await?.state.ended {
+                    let last = *self.last.insert(self.gate.end_seq(&run).await?);
+                    entries.retain(|entry| entry.seq <= last);
+                }
             }
             self.ready = entries.into();
             match self.ready.back() {

@@ -79,34 +79,42 @@ impl Lanes {
         spawn_blocking(move || (work(), drop(turn)).0).await?
     }
 
-    pub async fn judge(
-        &self,
-        load: &Load,
-        run: &LiveRun,
-        case: &Case,
-        state: RunState,
-    ) -> Result<Evaluation> {
-        let mut judged = Err(Unfinished::NeedsFullEffort);
-        if case.call.arguments.text().len() <= QUICK_ARGUMENT_BYTES {
-            judged = case.judge(&state, Effort::Quick);
-        }
-        if matches!(judged, Err(Unfinished::NeedsFullEffort)) {
-            let own_turn = Arc::clone(&run.slow_turns).acquire_owned().await;
-            let tenant_turn = Arc::clone(&load.of(&run.tenant).slow_turns).acquire_owned().await;
-            let turn = Arc::clone(&self.slow_turns).acquire_owned().await;
-            let case = case.clone();
-            // The turns move with the work, which goes on even if the caller leaves.
-            let work =
-                move || (case.judge(&state, Effort::Full), drop((own_turn, tenant_turn, turn))).0;
-            judged = spawn_blocking(work).await?;
-        }
-        judged.map_err(|fault| Error::Unavailable(fault.to_string()))
+    /// Waits for a thread to judge a slow call on.
+    pub async fn slow_turn(&self, load: &Load, run: &LiveRun) -> impl Send + use<> {
+        let own_turn = Arc::clone(&run.slow_turns).acquire_owned().await;
+        let tenant_turn = Arc::clone(&load.of(&run.tenant).slow_turns).acquire_owned().await;
+        (own_turn, tenant_turn, Arc::clone(&self.slow_turns).acquire_owned().await)
     }
 }
 
 impl Case {
     pub fn binding(&self) -> Option<&Binding> {
         self.policies.run.binding_of(self.tools.get(&self.call.tool)?)
+    }
+
+    /// In place. `None` if the call needs a thread of its own.
+    pub fn judge_quickly(&self, state: &RunState) -> Result<Option<Evaluation>> {
+        if self.call.arguments.text().len() > QUICK_ARGUMENT_BYTES {
+            return Ok(None);
+        }
+        match self.judge(state, Effort::Quick) {
+            Err(Unfinished::NeedsFullEffort) => Ok(None),
+            judged => judged.map(Some).map_err(unavailable),
+        }
+    }
+
+    /// `turn` moves with the work, which goes on even if the caller leaves.
+    pub async fn judge_slowly(
+        &self,
+        state: RunState,
+        turn: impl Send + 'static,
+    ) -> Result<Evaluation> {
+        let case = self.clone();
+        let work = move || {
+            let _turn = turn;
+            case.judge(&state, Effort::Full)
+        };
+        spawn_blocking(work).await?.map_err(unavailable)
     }
 
     fn judge(&self, state: &RunState, effort: Effort) -> Result<Evaluation, Unfinished> {
@@ -125,4 +133,8 @@ impl Case {
             self.metrics.stage_took(stage, now - std::mem::replace(&mut began, now));
         })
     }
+}
+
+fn unavailable(fault: Unfinished) -> Error {
+    Error::Unavailable(fault.to_string())
 }

@@ -49,6 +49,7 @@ mod evidence;
 mod explain;
 mod http;
 mod judge;
+mod keyed_locks;
 mod keys;
 mod lanes;
 mod load;
@@ -139,10 +140,10 @@ pub use new_run::{NewRun, RunCreated, Uncallable};
 pub use outbound::install_tls;
 pub use rollout::{
     Activation, Backtest, BacktestReport, BundleDifference, BundleHistory, BundleList, BundleName,
-    BundleVersion, ChangeGroup, Disagreement, Expected, Move, MoveKind, Moved, NewBacktest,
-    NewRevocation, PolicyChange, RecordedCall, RecordedPage, RecordedQuery, RecordedRun,
-    Revocation, Revoked, ShadowReport, Standing, TrialCall, Tried, Unusable, Watcher, WatcherState,
-    WatcherStatus, Writer,
+    BundleVersion, ChangeGroup, Disagreement, DroppedCounters, Expected, Move, MoveKind, Moved,
+    NewBacktest, NewRevocation, PolicyChange, RecordedCall, RecordedPage, RecordedQuery,
+    RecordedRun, Revocation, Revoked, ShadowReport, Standing, TrialCall, Tried, Unusable, Watcher,
+    WatcherState, WatcherStatus, Writer,
 };
 #[doc(hidden)]
 pub use rollout::{ChangeExample, Changes};

@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use lockgate_engine::builtin;
 use lockgate_gate::{
-    AMOUNT_MAX, Budget, BundleRef, Digest, FrozenRun, Name, Origin, PermissionPolicy, RunId,
+    AMOUNT_MAX, Budget, BundleRef, Digest, FrozenRun, Name, Origin, PermissionPolicy, RunId, Tool,
     ToolName, ToolSet, TrustTier, json::UniqueMap, permissions::RunKind,
 };
 use lockgate_ledger::Redacted;
@@ -196,10 +197,10 @@ impl Lockgate {
         new.check()?;
         let (tenant, missing) = (&caller.tenant, |field| Error::invalid(field, "is missing"));
         let profile = caller.member().and_then(|member| member.profile.clone());
-        let mut tools = None;
-        if let Some(profile) = &profile {
-            tools = Some(self.apply_profile(tenant, profile, &mut new).await?);
-        }
+        let (bounds, tools) = match &profile {
+            Some(name) => Some(self.apply_profile((tenant, &by), name, &mut new).await?).unzip(),
+            None => (None, None),
+        };
         let (agent, agents_tools) = Box::pin(self.cast(caller, &new)).await?.unzip();
         let tools = match (agents_tools, tools) {
             (None, Some(of_profile)) => of_profile,
@@ -211,6 +212,9 @@ impl Lockgate {
         };
         let attached = self.attach(caller, &new, tools).await?;
         let mut tools = attached.tools;
+        if let Some(profile) = &bounds {
+            Box::pin(self.refuse_tools_readmitted(tenant, profile, &new, &tools)).await?;
+        }
         if let Some(policy) = new.permission_policy {
             let text = RawValue::from_string(policy.fill_in(tools.canonical()));
             tools = self.admit_tools(tenant, text.map_err(Error::damaged)?).await?;
@@ -218,6 +222,7 @@ impl Lockgate {
         let settings = self.settings_of(tenant).await?;
         let own_bundle = new.bundle.ok_or_else(|| missing("bundle"))?;
         let bundles = self.bundles_for_run(tenant, &settings, &own_bundle).await?;
+        self.require_permission_policies_applied(tenant, &tools, &bundles).await?;
 
         let created_at_ms = self.now_ms();
         let id = new_id(created_at_ms);
@@ -285,6 +290,31 @@ impl Lockgate {
             uncallable: Uncallable::of(&tools),
             agent: self.agent_view(&run, &tools).await?,
         })
+    }
+
+    /// A tool that is marked to ask would otherwise run unasked.
+    async fn require_permission_policies_applied(
+        &self,
+        tenant: &Name,
+        tools: &ToolSet,
+        bundles: &[BundleRef],
+    ) -> Result<()> {
+        let asks = |tool: &&Tool| {
+            tool.declaration.permission_policy.is_some_and(PermissionPolicy::can_ask)
+        };
+        let Some(tool) = tools.iter().find(asks) else { return Ok(()) };
+        for bundle in bundles {
+            let policies = self.stored_manifest(tenant, bundle.digest).await?.policies;
+            if policies.iter().any(|policy| builtin::applies_permission_policies(policy.module)) {
+                return Ok(());
+            }
+        }
+        let problem = format!(
+            "`{}` has one that asks, but nothing would apply it: add the module \
+             `builtin:tool-permissions` to the run's bundle, or to a baseline",
+            tool.name
+        );
+        Err(Error::invalid("permission_policy", problem))
     }
 
     async fn bundles_for_run(

@@ -1,7 +1,10 @@
 //! One pass through the gate: judge outside any transaction, commit if nothing that was read has
 //! moved, and otherwise judge again.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use lockgate_engine::RunPolicies;
 use lockgate_gate::{
@@ -36,6 +39,8 @@ use crate::{
 
 /// Each attempt learns at least one counter's total, and a policy may read 64 one after another.
 const ATTEMPTS_MAX: usize = 100;
+/// A call that waited longer than this for its counters is judged again, at the present time.
+const COUNTER_WAIT_MAX: Duration = Duration::from_millis(100);
 
 pub struct Pass<'a> {
     pub run: &'a Arc<LiveRun>,
@@ -102,6 +107,8 @@ pub enum Passed {
     Known(CallRecord),
     /// It is taken for a retry of this identical call, and nothing was written.
     Joined(ExecutionRecord),
+    /// The run has ended, and nothing was written. The denial's record is the run's end.
+    Ended(Decision),
 }
 
 impl Lockgate {
@@ -123,14 +130,13 @@ impl Lockgate {
     ) -> Result<Result<Passed, Wait>> {
         let (run, now_ms, began) = (pass.run, self.now_ms(), Instant::now());
         let counters = &self.0.counters;
-        let view = Arc::new(counters.view(run, now_ms));
         let mut case = Case {
             tools: self.tools_of(run).await?,
             policies: RunPolicies {
                 engine: Arc::clone(&self.0.catalog.engine),
                 run: Arc::clone(&run.frozen),
                 bundles: self.policies_of(run).await?,
-                totals: view.clone(),
+                totals: Arc::new(counters.view(run, now_ms)),
                 observer: Some(self.0.metrics.clone()),
             },
             call: Arc::clone(&pass.call),
@@ -160,12 +166,22 @@ impl Lockgate {
             case.observed.progress = pass.progress(&standpoint);
             case.observed.indexes = observe_indexes(&objects, &run.frozen);
             case.observed.holdings = holdings.as_ref().map(|known| Arc::clone(&known.holdings));
-            let evaluation = self.0.lanes.judge(&self.0.load, run, &case, state).await?;
+            let mut view = self.read_clock(run, &mut case);
+            let evaluation = match case.judge_quickly(&state)? {
+                Some(evaluation) => evaluation,
+                None => {
+                    let slow_turn = self.0.lanes.slow_turn(&self.0.load, run).await;
+                    view = self.read_clock(run, &mut case);
+                    case.judge_slowly(state, slow_turn).await?
+                }
+            };
             let reads: Vec<_> =
                 evaluation.reads().map(|read| (view.key(&read.counter), read.total)).collect();
-            let keys: Vec<_> = reads.iter().map(|(key, _)| *key).collect();
-            counters.take_turn(&mut turn, keys.into_iter()).await;
-            if reads.iter().any(|(key, total)| view.last_seen(key) != *total) {
+            let waiting = Instant::now();
+            counters.take_turn(&mut turn, reads.iter().map(|(key, _)| *key).collect()).await;
+            if (!reads.is_empty() && waiting.elapsed() > COUNTER_WAIT_MAX)
+                || reads.iter().any(|(key, total)| view.last_seen(key) != *total)
+            {
                 continue;
             }
 
@@ -195,12 +211,29 @@ impl Lockgate {
                 Commit::Done(decision) => {
                     if pass.approving.is_none() {
                         let tool = case.tools.admitting(&case.call.tool).map(|tool| &tool.name);
-                        self.0.tallies.count(&run.tenant, now_ms, tool, &decision, began.elapsed());
+                        self.0.tallies.count(
+                            &run.tenant,
+                            case.now_ms,
+                            tool,
+                            &decision,
+                            began.elapsed(),
+                        );
                     }
                     if let Some(evaluation) = shadowed {
                         self.0.shadows.offer(shadows, &case, state, evaluation);
                     }
                     return Ok(Ok(Passed::Decided(decision)));
+                }
+                Commit::Ended(denial) => {
+                    let seq = Box::pin(self.end_seq(run)).await?;
+                    let denial = denial.recorded(&run.frozen, &pass.call.id, seq, None);
+                    return Ok(Ok(Passed::Ended(denial)));
+                }
+                Commit::Known(known) if known.is_erased() => {
+                    return Err(Error::Conflict(format!(
+                        "tool_call_id `{}` already names a call, whose evidence has expired",
+                        pass.call.id
+                    )));
                 }
                 Commit::Known(known) if !pass.placement.agrees_with(&known.decision.turn) => {
                     return Err(of_another_turn(&pass.call.id));
@@ -212,6 +245,14 @@ impl Lockgate {
             }
         }
         Err(Error::Unavailable("what this call reads kept changing".into()))
+    }
+
+    /// Sets the time that the call is judged at, which must be read after any wait.
+    fn read_clock(&self, run: &LiveRun, case: &mut Case) -> Arc<CounterView> {
+        case.now_ms = self.now_ms();
+        let view = Arc::new(self.0.counters.view(run, case.now_ms));
+        case.policies.totals = view.clone();
+        view
     }
 
     fn content_of(&self, pass: &Pass<'_>) -> Content {

@@ -71,6 +71,8 @@ pub enum Commit {
     Stale,
     Known(CallRecord),
     Joined(ExecutionRecord),
+    /// The run has ended. The denial is not written, so that a dead token can store nothing.
+    Ended(Outcome),
     CardTaken(ApprovalStatus),
     Waits(Wait),
 }
@@ -122,6 +124,9 @@ impl Proposal {
         }
         match &self.opening {
             Opening::Request(requested) => {
+                if tx.state().ended {
+                    return Err(self.after_the_end(tx).into());
+                }
                 if let Some(known) = tx.call(&self.call) {
                     return Err(Commit::Known(known.clone()).into());
                 }
@@ -130,7 +135,7 @@ impl Proposal {
                 {
                     return Err(Commit::Joined(earlier.clone()).into());
                 }
-                self.check_reads(tx, objects)?;
+                self.check_reads(tx, objects, now_ms)?;
                 if tx.judgment(&self.call) != self.standpoint.judgment.as_ref() {
                     return Err(Commit::Stale.into());
                 }
@@ -153,7 +158,7 @@ impl Proposal {
             Opening::Approval(Approving { card, vote }) => {
                 let mut card =
                     cards::claim(tx, &self.run.frozen, card, now_ms).map_err(Commit::CardTaken)?;
-                self.check_reads(tx, objects)?;
+                self.check_reads(tx, objects, now_ms)?;
                 card.votes.push(vote.clone());
                 cards::mark(tx, card, CardEnd::Approve, Some(&vote.by), now_ms);
             }
@@ -161,13 +166,36 @@ impl Proposal {
         Ok(())
     }
 
-    /// Stage 1's answer must be the same, not its inputs: they change with every call in the run.
-    fn check_reads(&self, tx: &mut RunTx<'_>, objects: &Seen) -> Result<(), Box<Commit>> {
+    /// A denial and a conflict stay what they were. Whatever could let a call run does not.
+    fn after_the_end(&self, tx: &RunTx<'_>) -> Commit {
+        let known = tx.call(&self.call).filter(|known| !known.is_erased());
+        match known {
+            Some(known)
+                if known.decision.verdict == Verdict::Deny
+                    || known.fingerprint != *self.content.call.as_bytes() =>
+            {
+                Commit::Known(known.clone())
+            }
+            _ if !self.judged_state.ended => Commit::Stale,
+            _ => Commit::Ended(Outcome {
+                original_verdict: known.map(|known| known.decision.verdict),
+                ..self.evaluation.outcome.clone()
+            }),
+        }
+    }
+
+    /// Stage 1's answer must be the same now, not its inputs: they change with every call in the run.
+    fn check_reads(
+        &self,
+        tx: &mut RunTx<'_>,
+        objects: &Seen,
+        now_ms: u64,
+    ) -> Result<(), Box<Commit>> {
         let booked = self.approved_card().is_some();
-        let admission = |state: &RunState| {
-            admit(&self.run.frozen, state, self.progress, self.judged_at_ms, booked)
-        };
-        let holds = admission(tx.state()) == admission(&self.judged_state)
+        let admission =
+            |state: &RunState, at_ms| admit(&self.run.frozen, state, self.progress, at_ms, booked);
+        let holds = admission(tx.state(), now_ms)
+            == admission(&self.judged_state, self.judged_at_ms)
             && *objects == self.objects
             && self.holdings.as_ref().is_none_or(|change| change.is_current(tx))
             && self

@@ -13,7 +13,7 @@ use lockgate_ledger::Redacted;
 use lockgate_store::{Needs, RunProgress, RunRecord, RunTx};
 use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
-use tokio::sync::Semaphore;
+use tokio::sync::{OnceCell, Semaphore};
 use utoipa::ToSchema;
 
 use crate::{
@@ -37,6 +37,7 @@ pub(crate) struct LiveRun {
     pub large_turn: Semaphore,
     /// As last seen here. Each commit checks it against the row.
     state: Mutex<RunState>,
+    end_seq: OnceCell<u64>,
     pub holdings: Mutex<Known>,
     pub threads: ThreadCache,
 }
@@ -122,6 +123,7 @@ impl LiveRun {
             slow_turns: Arc::new(Semaphore::new(lanes::SLOW_TURNS_FOR_A_RUN)),
             large_turn: Semaphore::new(1),
             state: Mutex::new(state),
+            end_seq: OnceCell::new(),
             holdings: Mutex::default(),
             threads: ThreadCache::default(),
         }
@@ -183,6 +185,24 @@ impl Lockgate {
         Ok(run.view(&progress, ThreadView::all(&self.threads_of(run).await?.threads)))
     }
 
+    /// The run, for a caller who may read what has happened in it. Its own token may only while it lives.
+    pub(crate) async fn run_to_read(&self, caller: &Caller, id: &RunId) -> Result<Arc<LiveRun>> {
+        let run = self.run_for(caller, Action::ReadRun, id).await?;
+        if caller.own_run().is_some() && self.refresh(&run).await?.state.ended {
+            return Err(Error::RunEnded);
+        }
+        Ok(run)
+    }
+
+    /// The `seq` of an ended run's `run.ended`.
+    pub(crate) async fn end_seq(&self, run: &LiveRun) -> Result<u64> {
+        let read = async || {
+            let seq = self.0.store.end_seq(&run.frozen.id).await?;
+            seq.ok_or_else(|| Error::damaged("an ended run has no `run.ended`"))
+        };
+        run.end_seq.get_or_try_init(read).await.copied()
+    }
+
     /// Reads where the run stands, which another server may have changed.
     pub(crate) async fn refresh(&self, run: &LiveRun) -> Result<RunProgress> {
         let (_, progress) =
@@ -205,7 +225,7 @@ impl Lockgate {
             self.0.broker.sessions.close_all_of(&frozen.id);
         }
         let needs = Needs { pending_cards: true, ..Needs::default() };
-        self.change_run(run, needs, move |tx, now_ms| {
+        let ended = self.change_run(run, needs, move |tx, now_ms| {
             if !tx.state().ended {
                 for card in tx.pending_cards() {
                     let reason =
@@ -217,10 +237,17 @@ impl Lockgate {
                 if !frozen.evidence && tx.threads_version() > 0 {
                     // The judge needed its intent until now.
                     tx.erase_data();
+                    return true;
                 }
             }
-        })
-        .await
+            false
+        });
+        if ended.await?
+            && let Err(error) = self.0.store.finish_erasure(&run.frozen.id).await
+        {
+            tracing::warn!("an erasure must wait: {error}");
+        }
+        Ok(())
     }
 
     pub(crate) async fn live_run(&self, id: &RunId) -> Result<Option<Arc<LiveRun>>> {

@@ -4,11 +4,12 @@ use cedar_policy::{Effect, EntityUid, Policy};
 use lockgate_policy::{Fallback, Reviewer};
 
 /// All that a `permit` may have. Ignoring a misspelt `@ask` would turn an ask into an allow.
-const KNOWN: [&str; 10] = [
+const KNOWN: [&str; 11] = [
     "ask",
     "id",
     "reason",
     "reviewer",
+    "approvers",
     "fallback",
     "advice",
     "comment",
@@ -17,11 +18,14 @@ const KNOWN: [&str; 10] = [
     "owner",
 ];
 
+const APPROVERS_MAX: u32 = 16;
+
 pub struct Notes {
     pub asks: bool,
     pub code: &'static str,
     pub message: String,
     pub reviewer: Reviewer,
+    pub approvers: u32,
     pub fallback: Fallback,
 }
 
@@ -47,8 +51,8 @@ impl Notes {
         if ask.is_some() && policy.effect() == Effect::Forbid {
             return Err("`@ask` belongs on a `permit`, since a denial is final".into());
         }
-        if ask.is_none() && note("reviewer").or(note("fallback")).is_some() {
-            return Err("`@reviewer` and `@fallback` need an `@ask`".into());
+        if ask.is_none() && ["reviewer", "approvers", "fallback"].map(note) != [None; 3] {
+            return Err("`@reviewer`, `@approvers` and `@fallback` need an `@ask`".into());
         }
         let name = note("id").map_or_else(|| format!("policy{place}"), Into::into);
         let message = note("reason").or(ask).filter(|message| !message.is_empty());
@@ -66,6 +70,13 @@ impl Notes {
                         .ok_or("`@reviewer` is human, auto or group:NAME")?
                         .into(),
                 ),
+            },
+            approvers: match note("approvers").map_or(Ok(1), str::parse) {
+                Ok(2..) if note("reviewer") == Some("auto") => {
+                    return Err("`auto` may answer alone, so it cannot need `@approvers`".into());
+                }
+                Ok(count @ 1..=APPROVERS_MAX) => count,
+                _ => return Err(format!("`@approvers` is a number from 1 to {APPROVERS_MAX}")),
             },
             fallback: match note("fallback") {
                 None | Some("deny") => Fallback::Deny,

@@ -88,7 +88,9 @@ impl Policy for Cedar {
             return Err("the asks of one call name different reviewers".into());
         }
         let is_lenient = asks.iter().all(|ask| ask.fallback == Fallback::Allow);
-        let approval = Approval::new(first.code, &first.message).reviewer(first.reviewer.clone());
+        let approval = Approval::new(first.code, &first.message)
+            .reviewer(first.reviewer.clone())
+            .approvers(asks.iter().map(|ask| ask.approvers).fold(1, u32::max));
         Ok(approval.fallback(if is_lenient { Fallback::Allow } else { Fallback::Deny }).into())
     }
 }

@@ -91,7 +91,9 @@ pub fn read(
     // One ask cannot speak for the others.
     let asks = [rule("ask"), rule("require_approval")].into_iter().flat_map(items).chain([value]);
     let (mut fallback, wanted) = (Fallback::Allow, detail(value, "reviewer")?);
+    let mut approvers = 1;
     for other in asks {
+        approvers = approvers.max(approvers_of(other)?);
         if detail(other, "reviewer")? != wanted {
             return Err("the asks of one call name different reviewers".into());
         }
@@ -99,7 +101,15 @@ pub fn read(
             fallback = Fallback::Deny;
         }
     }
-    Ok(Approval::new(code, message).reviewer(reviewer).fallback(fallback).into())
+    let approval = Approval::new(code, message).reviewer(reviewer);
+    Ok(approval.approvers(approvers).fallback(fallback).into())
+}
+
+/// Only a field, since a rule named `approvers` is usually a list of people.
+fn approvers_of(ask: &Value) -> Result<u32> {
+    let Some(value) = field(ask, "approvers") else { return Ok(1) };
+    let count = value.as_u32().ok().filter(|count| *count > 0);
+    Ok(count.ok_or_else(|| format!("`approvers` is {value}, and not a number of people"))?)
 }
 
 fn add(additions: &Value, context: &mut Context) -> Result<()> {

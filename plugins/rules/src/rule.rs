@@ -7,7 +7,9 @@ use crate::{
     yaml::{Fields, Node, Read},
 };
 
-pub const ANSWER_KEYS: [&str; 5] = ["name", "verdict", "reason", "reviewer", "fallback"];
+pub const ANSWER_KEYS: [&str; 6] =
+    ["name", "verdict", "reason", "reviewer", "approvers", "fallback"];
+const APPROVERS_MAX: u32 = 16;
 const SUBJECT_CHARACTERS_MAX: usize = 300;
 
 pub struct Rule {
@@ -20,6 +22,7 @@ pub struct Answer {
     code: &'static str,
     reason: String,
     reviewer: Reviewer,
+    approvers: u32,
     pub fallback: Fallback,
 }
 
@@ -50,6 +53,7 @@ impl Answer {
             code: "no_rule",
             reason: "no rule allows this call".into(),
             reviewer: Reviewer::AnyApprover,
+            approvers: 1,
             fallback: Fallback::Deny,
         }
     }
@@ -70,7 +74,7 @@ impl Answer {
         for (key, node) in fields.iter() {
             match key {
                 "reason" => answer.reason = node.text()?.trim().into(),
-                "reviewer" | "fallback" if answer.kind != Kind::Ask => {
+                "reviewer" | "approvers" | "fallback" if answer.kind != Kind::Ask => {
                     return Err(node.error(format_args!("`{key}` is only for a rule that asks")));
                 }
                 "reviewer" => answer.reviewer = read_reviewer(node)?,
@@ -80,7 +84,8 @@ impl Answer {
                 _ => {}
             }
         }
-        Ok(answer)
+        let approvers = fields.get("approvers", |node| read_approvers(node, &answer.reviewer))?;
+        Ok(Self { approvers: approvers.unwrap_or(1), ..answer })
     }
 
     /// A fallback may allow only if the rule holds for the `whole` call.
@@ -94,6 +99,7 @@ impl Answer {
             Kind::Deny => Verdict::deny(self.code, message()),
             Kind::Ask => Approval::new(self.code, message())
                 .reviewer(self.reviewer.clone())
+                .approvers(self.approvers)
                 .fallback(if whole { self.fallback } else { Fallback::Deny })
                 .into(),
         }
@@ -123,6 +129,16 @@ fn read_reviewer(node: &Node) -> Read<Reviewer> {
     let named =
         node.one_of("reviewer", &["human", "auto"]).map_err(|e| e + ", or `{group: NAME}`")?;
     Ok(if named == "auto" { Reviewer::Auto } else { Reviewer::AnyApprover })
+}
+
+fn read_approvers(node: &Node, reviewer: &Reviewer) -> Read<u32> {
+    match node.text()?.parse() {
+        Ok(2..) if *reviewer == Reviewer::Auto => {
+            Err(node.error("the `auto` reviewer may answer alone, so it cannot need `approvers`"))
+        }
+        Ok(count @ 1..=APPROVERS_MAX) => Ok(count),
+        _ => Err(node.error(format_args!("`approvers` is a number from 1 to {APPROVERS_MAX}"))),
+    }
 }
 
 fn bounded(node: &Node, permits: impl Fn(char) -> bool, rule: &str) -> Read<String> {

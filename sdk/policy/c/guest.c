@@ -30,6 +30,7 @@ IMPORT("attribute-names") void host_attribute_names(lg_text *list);
 IMPORT("now") uint64_t host_now(void);
 IMPORT("total") uint64_t host_total(int scope, const char *key, size_t length);
 IMPORT("add") void host_add(int scope, const char *key, size_t length, uint64_t amount, int expires, uint64_t seconds);
+IMPORT("require-approvers") void host_require_approvers(uint32_t count);
 IMPORT("trust-tier") void host_trust_tier(lg_text *tier);
 IMPORT("autonomous") int host_autonomous(void);
 IMPORT("tool-is-read-only") int host_tool_is_read_only(void);
@@ -67,6 +68,7 @@ EXPORT("evaluate") lowered_verdict *guest_evaluate(const char *tool, size_t leng
         verdict.message.length = MESSAGE_BYTES_MAX;
         while ((verdict.message.bytes[verdict.message.length] & 0xc0) == 0x80) verdict.message.length--;
     }
+    if (verdict.approvers) host_require_approvers(verdict.approvers);
     lowered = (lowered_verdict){
         .kind = verdict.kind == LG_ALLOW ? 0 : verdict.kind == LG_ASK ? 2 : 1,
         .code = text_of(verdict.code ? verdict.code : "policy_failed"),

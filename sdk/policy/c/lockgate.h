@@ -60,6 +60,8 @@ typedef struct {
     bool automatic;
     /* For an ask: whether an autonomous run is allowed. */
     bool or_allow;
+    /* For an ask that is not automatic: how many different people must approve, up to 16. 0 means 1. */
+    uint32_t approvers;
 } lg_verdict;
 
 #define lg_allow() ((lg_verdict){.kind = LG_ALLOW})

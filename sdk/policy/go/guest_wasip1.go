@@ -71,6 +71,9 @@ func configure(address, length uint32) unsafe.Pointer {
 func evaluate(tool, toolLength, arguments, argumentsLength uint32) unsafe.Pointer {
 	holdClock()
 	verdict := judge(Call{string(span{tool, toolLength}.bytes()), span{arguments, argumentsLength}.bytes()})
+	if verdict.kind == asks {
+		requireApprovers(verdict.approvers)
+	}
 	result = [10]uint32{0: uint32(verdict.kind - allows), 5: bit(verdict.auto), 9: bit(verdict.lenient)}
 	result[1], result[2] = lend(verdict.code)
 	result[3], result[4] = lend(verdict.message[:min(len(verdict.message), messageBytesMax)])
@@ -80,6 +83,9 @@ func evaluate(tool, toolLength, arguments, argumentsLength uint32) unsafe.Pointe
 	}
 	return unsafe.Pointer(&result)
 }
+
+//go:wasmimport lockgate:policy/context@1.0.0 require-approvers
+func requireApprovers(count uint32)
 
 func judge(call Call) (verdict Verdict) {
 	defer func() {

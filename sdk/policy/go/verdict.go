@@ -6,6 +6,7 @@ type Verdict struct {
 	code, message string
 	group         *string
 	auto, lenient bool
+	approvers     uint32
 }
 
 type verdictKind uint8
@@ -30,12 +31,18 @@ func Deny(code, message string) Verdict {
 
 // Ask asks any approver. An autonomous run is denied.
 func Ask(code, message string) Verdict {
-	return Verdict{kind: asks, code: code, message: message}
+	return Verdict{kind: asks, code: code, message: message, approvers: 1}
 }
 
 // Group asks a member of that group.
 func (v Verdict) Group(name string) Verdict {
 	v.group, v.auto = &name, false
+	return v
+}
+
+// Approvers asks that many different people: 1 to 16, and only 1 with [Verdict.Auto].
+func (v Verdict) Approvers(count uint32) Verdict {
+	v.approvers = count
 	return v
 }
 

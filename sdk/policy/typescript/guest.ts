@@ -77,11 +77,13 @@ function lower(verdict: Verdict | undefined): unknown {
   }
   const reason = { code: verdict.code, message: verdict.message.slice(0, MESSAGE_UNITS_MAX).toWellFormed() };
   if (verdict.kind === "deny") return { tag: "deny", val: reason };
-  const { kind: _kind, code: _code, message: _message, reviewer: named, fallback, ...unknown } = verdict;
+  const { kind: _kind, code: _code, message: _message, reviewer: named, approvers = 1, fallback, ...unknown } = verdict;
   // Types are not checked at build time, and a mistake here would let anyone approve.
   if (Object.keys(unknown).length > 0 || (named !== undefined && named !== "auto" && typeof named.group !== "string")) {
-    throw new TypeError('an ask takes only `reviewer` ("auto" or { group }) and `fallback`');
+    throw new TypeError('an ask takes only `reviewer` ("auto" or { group }), `approvers` and `fallback`');
   }
+  if (approvers !== approvers >>> 0) throw new TypeError("`approvers` is a whole number");
+  host.requireApprovers(approvers);
   const reviewer = named === "auto" ? { tag: "auto" } : { tag: "human", val: named?.group };
   return { tag: "require-approval", val: { reason, reviewer, fallback: fallback ?? "deny" } };
 }

@@ -17,6 +17,8 @@ export type Verdict =
 export interface AskOptions {
   /** Any approver by default. With `auto`, a model judge goes first. */
   readonly reviewer?: "auto" | { readonly group: string };
+  /** How many different people must approve: 1 (the default) to 16, and only 1 with `auto`. */
+  readonly approvers?: number;
   /** What the ask becomes in an autonomous run: `deny` by default. */
   readonly fallback?: "deny" | "allow";
 }

@@ -42,7 +42,7 @@ fn kind(database: &TestDatabase) -> &'static str {
     if database.is_postgres() { "postgres" } else { "sqlite" }
 }
 
-fn with_known_secrets(config: &mut Config) {
+pub fn with_known_secrets(config: &mut Config) {
     config.keyring = Keyring::parse(EVIDENCE_KEY, "the key").unwrap();
     config.admin_token = Some(Digest::of(ADMIN_TOKEN));
 }

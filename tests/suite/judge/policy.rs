@@ -149,3 +149,13 @@ async fn in_an_autonomous_run_the_judge_goes_first_and_an_ask_takes_the_fallback
     }
     fixture.assert_replays(&main.run).await;
 }
+
+#[tokio::test]
+async fn a_tool_that_is_marked_to_ask_is_refused_where_nothing_would_ask() {
+    let fixture = crate::support::Fixture::refunds().await;
+    for r#type in ["always_ask", "auto"] {
+        let refusal = fixture.try_run(json!({"tools": [tool("t", policy(r#type))]})).await;
+        assert_mentions(refusal.err().unwrap(), "builtin:tool-permissions");
+    }
+    fixture.run(policy("always_allow")).await;
+}

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use lockgate_engine::{Bundle, Engine, EngineOptions, Package, Tests, Urgency};
 use lockgate_gate::{Arguments, Call, FrozenRun, RunId, ToolSet, TrustTier};
-use lockgate_service::{Backtest, BacktestReport, Clock, DryRun, RecordedPage};
+use lockgate_service::{Backtest, BacktestReport, Clock, DroppedCounters, DryRun, RecordedPage};
 use tokio::sync::mpsc;
 
 use super::{changes, location::Reach};
@@ -24,10 +24,10 @@ pub struct Args {
     /// Take the calls from this file, as `check` does, and not from the server's evidence.
     #[arg(long, value_name = "FILE")]
     calls: Option<PathBuf>,
-    /// Exit 1 if any verdict becomes more permissive, or if there is no call to judge.
+    /// Exit 1 if any verdict becomes more permissive, if a counter would be reset, or if there is no call to judge.
     #[arg(long)]
     fail_if_more_permissive: bool,
-    /// Only the runs created since a date, a time, or an age such as 7d.
+    /// Only the calls made since a date, a time, or an age such as 7d.
     #[arg(long, value_name = "TIME", value_parser = time::parse, conflicts_with = "calls")]
     from: Option<u64>,
     /// The bundle to compare with [default: what the candidate's name points to on the server].
@@ -88,7 +88,14 @@ impl Args {
             BacktestReport { calls: 0, .. } => {
                 Err(Failed("there was no call to judge".into()).into())
             }
-            BacktestReport { more_permissive: 0, .. } => Ok(()),
+            BacktestReport { more_permissive: 0, counters_dropped, .. } => {
+                match counters_dropped.first() {
+                    Some(DroppedCounters { policy, .. }) => {
+                        Err(Failed(format!("counters of `{policy}` would be reset")).into())
+                    }
+                    None => Ok(()),
+                }
+            }
             BacktestReport { more_permissive, .. } => {
                 Err(Failed(format!("{more_permissive} of the verdicts would be more permissive"))
                     .into())
@@ -206,5 +213,17 @@ fn lines(report: &BacktestReport) -> Vec<String> {
         ),
         format!("{changed} verdicts would change, {more_permissive} of them to more permissive"),
     ];
-    summary.into_iter().chain(groups.iter().flat_map(changes::lines)).collect()
+    let dropped =
+        report.counters_dropped.iter().map(|DroppedCounters { policy, calls, .. }| {
+            format!(
+                "{calls:>7}  calls used counters of `{policy}` that would be reset  MORE PERMISSIVE"
+            )
+        });
+    let remedy = (!report.counters_dropped.is_empty()).then(|| {
+        "To keep them, leave each counter's name and key as they are, and give a renamed policy \
+         `counters = \"OLD_NAME\"` in bundle.toml."
+            .into()
+    });
+    let groups = groups.iter().flat_map(changes::lines);
+    summary.into_iter().chain(groups).chain(dropped).chain(remedy).collect()
 }

@@ -1,6 +1,6 @@
-//! Prints the verdicts that a candidate would change.
+//! Prints what a candidate would change.
 
-use lockgate_service::{ChangeExample, ChangeGroup};
+use lockgate_service::{ChangeExample, ChangeGroup, Name};
 
 pub fn lines(group: &ChangeGroup) -> Vec<String> {
     let ChangeGroup { count, tool, from, to, .. } = group;
@@ -12,4 +12,11 @@ pub fn lines(group: &ChangeGroup) -> Vec<String> {
     };
     let heading = format!("{count:>7}  {tool}: {from} -> {to}  {direction}");
     [heading].into_iter().chain(group.examples.iter().map(example)).collect()
+}
+
+pub fn counters_dropped(policy: &Name) -> String {
+    format!(
+        "warning: any counters that `{policy}` keeps are reset, since no policy goes on with them. \
+         If it is renamed, keep them with `counters = \"{policy}\"` under its new name in bundle.toml"
+    )
 }

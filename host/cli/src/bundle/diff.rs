@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use lockgate_service::BundleDifference;
 
-use super::location::Reach;
+use super::{changes, location::Reach};
 
 #[derive(clap::Args)]
 #[command(allow_missing_positional = true)]
@@ -36,6 +36,8 @@ fn lines(difference: &BundleDifference) -> Vec<String> {
     lines.extend((difference.old == difference.new).then(|| "the bundles are the same".into()));
     for policy in &difference.policies {
         lines.push(format!("policy `{}` is {}", policy.name, policy.change));
+        lines
+            .extend(policy.counters.iter().map(|name| format!("  keeps the counters of `{name}`")));
         if policy.old_module != policy.new_module {
             lines.push("  module".into());
             lines.extend(policy.old_module.map(|digest| format!("    -{digest}")));
@@ -46,5 +48,6 @@ fn lines(difference: &BundleDifference) -> Vec<String> {
     }
     lines.extend((!difference.tests.is_empty()).then(|| "the tests are changed".into()));
     lines.extend(difference.tests.iter().map(indented));
+    lines.extend(difference.counters_dropped.iter().map(changes::counters_dropped));
     lines
 }

@@ -7,7 +7,7 @@ use lockgate_gate::{BundleRef, Digest, Name};
 use lockgate_service::{Expected, Moved, Revoked, Writer};
 use serde_json::json;
 
-use super::location::Reach;
+use super::{changes, location::Reach};
 
 #[derive(clap::Args, Default, PartialEq)]
 pub struct Swap {
@@ -125,5 +125,6 @@ fn print_moved(reach: &Reach, moved: &Moved) -> Result<()> {
     if let Some(writer @ Writer::Watcher { .. }) = previous_writer {
         lines.push(format!("Taken from {writer}. To give it back: lockgate bundle release {name}"));
     }
+    lines.extend(moved.counters_dropped.iter().map(changes::counters_dropped));
     reach.print(moved, lines)
 }

@@ -41,7 +41,7 @@ impl Check<'_> {
             bundle: Name::constant("lockgate"),
             policy: Name::constant("permissions"),
             reason: Reason::new(code, message),
-            reviewer: Reviewer::Human { group: None },
+            reviewer: Reviewer::ANY_APPROVER,
             native: Some(NativeAsk {
                 question: question.clone(),
                 answered_by: answerer.clone(),

@@ -45,6 +45,9 @@ pub struct NewProfile {
     /// Lets each run give its own `workspace` and `home`, as a hook on a developer's machine must.
     #[serde(default)]
     pub open_workspace: bool,
+    /// Lets each run name any member as its `invoker`, and not only the token's own.
+    #[serde(default)]
+    pub open_invoker: bool,
     #[serde(default)]
     pub secrets: Vec<String>,
     #[serde(default)]
@@ -76,6 +79,8 @@ pub struct Profile {
     pub workspace: Option<String>,
     pub home: Option<String>,
     pub open_workspace: bool,
+    #[serde(default)]
+    pub open_invoker: bool,
     pub secrets: Vec<String>,
     pub protected: Vec<String>,
     pub hand_over: bool,
@@ -99,7 +104,8 @@ fn differs<T: Clone + PartialEq>(wanted: &mut Option<T>, own: &Option<T>) -> boo
 
 impl Profile {
     /// Fills in what `run` leaves out, and refuses whatever is not the same or tighter.
-    fn impose(&self, run: &mut NewRun) -> Result<()> {
+    /// `member` is whose token it is.
+    fn impose(&self, run: &mut NewRun, member: &Name) -> Result<()> {
         let budget = run.budget.unwrap_or_default();
         let past_a_cap = self
             .budget
@@ -143,6 +149,10 @@ impl Profile {
                     .is_subset(&self.capabilities),
             ),
             ("attributes", adds_an_attribute || changes_an_attribute),
+            (
+                "invoker",
+                !self.open_invoker && run.invoker.as_ref().is_some_and(|name| name != member),
+            ),
             ("workspace", moves(&run.workspace, &self.workspace)),
             ("home", moves(&run.home, &self.home)),
             (
@@ -199,6 +209,7 @@ impl Lockgate {
             workspace: new.workspace,
             home: new.home,
             open_workspace: new.open_workspace,
+            open_invoker: new.open_invoker,
             secrets: new.secrets,
             protected: new.protected,
             hand_over: new.hand_over.unwrap_or(true),
@@ -213,23 +224,57 @@ impl Lockgate {
         self.edit(caller).await?.remove(name).await
     }
 
-    /// Holds `run` to the profile, and returns its tools: the profile's, or some of them unchanged.
+    /// Holds `run` to the profile, and returns the profile and the run's own tools: the profile's,
+    /// or some of them unchanged.
     pub(crate) async fn apply_profile(
         &self,
-        tenant: &Name,
+        (tenant, member): (&Name, &Name),
         name: &Name,
         run: &mut NewRun,
-    ) -> Result<Arc<ToolSet>> {
+    ) -> Result<(Profile, Arc<ToolSet>)> {
         let profile = self.object::<Profile>(tenant, name).await?;
         let profile = profile.ok_or_else(|| {
             Error::Forbidden(format!("this token's profile `{name}` was removed"))
         })?;
-        profile.impose(run)?;
+        profile.impose(run, member)?;
         // The set was within the limit on tools when the profile was stored.
         let limits = self.limits().for_any_count_of_tools();
         let offered = self.stored_tools(tenant, profile.tools_digest, limits).await?;
-        let Some(text) = run.tools.take() else { return Ok(offered) };
+        let Some(text) = run.tools.take() else { return Ok((profile, offered)) };
         let wanted = self.admit_tools(tenant, text).await?;
-        if wanted.is_subset_of(&offered) { Ok(wanted) } else { Err(loosens("tools")) }
+        if wanted.is_subset_of(&offered) { Ok((profile, wanted)) } else { Err(loosens("tools")) }
+    }
+
+    /// Fails if a tool that the run leaves out would come back in under one of its patterns, without
+    /// the schema and the declaration that the profile gives it. `tools` has the run's attached ones.
+    pub(crate) async fn refuse_tools_readmitted(
+        &self,
+        tenant: &Name,
+        profile: &Profile,
+        run: &NewRun,
+        tools: &ToolSet,
+    ) -> Result<()> {
+        if !tools.iter().any(|tool| tool.declaration.pattern) {
+            return Ok(());
+        }
+        let limits = self.limits().for_any_count_of_tools();
+        let own = self.stored_tools(tenant, profile.tools_digest, limits).await?;
+        let connections = &profile.connections - &run.connections.clone().unwrap_or_default();
+        let capabilities = &profile.capabilities - &run.capabilities.clone().unwrap_or_default();
+        let none = (BTreeSet::new(), BTreeSet::new());
+        for (field, offered) in [
+            ("tools", own),
+            ("connections", self.tools_of_servers(tenant, &connections, &none.1).await?),
+            ("capabilities", self.tools_of_servers(tenant, &none.0, &capabilities).await?),
+        ] {
+            if let Some(tool) = offered.iter().find(|tool| tools.readmits(&tool.name)) {
+                return Err(Error::Forbidden(format!(
+                    "{field}: this token's profile can only be tightened, and without them a \
+                     pattern would admit `{}` with no declaration of its own",
+                    tool.name
+                )));
+            }
+        }
+        Ok(())
     }
 }

@@ -162,7 +162,7 @@ impl Lockgate {
     }
 
     pub async fn run_agent(&self, caller: &Caller, run: &RunId) -> Result<AgentView> {
-        let run = self.run_for(caller, Action::ReadRun, run).await?;
+        let run = self.run_to_read(caller, run).await?;
         self.agent_view(&run, &*self.tools_of(&run).await?)
             .await?
             .ok_or(Error::NotFound("agent in this run"))

@@ -1,6 +1,6 @@
 //! Binds a new run to its connections, and puts every attached server's tools in its frozen set.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use lockgate_gate::{Binding, CapabilityRef, ConnectionKind, Name, ToolSet};
 use lockgate_mcp::{Attached, FrozenTools, Listing};
@@ -46,31 +46,12 @@ impl Lockgate {
             }
         }
         let (tenant, mut tools) = (&caller.tenant, FrozenTools::default());
-        let collides = |collision| Error::invalid("tools", collision);
         for tool in attached.tools.iter() {
             tools.add_own(&tool.name, attached.tools.entry(tool)).map_err(collides)?;
         }
         for name in connections {
             let connection = self.bindable(caller, new.invoker.as_ref(), name).await?;
-            if connection.kind == ConnectionKind::Mcp {
-                let unlisted = || {
-                    Error::Conflict(format!(
-                        "the connection `{name}` has no tools yet; refresh them"
-                    ))
-                };
-                let listing = self
-                    .stored_listing(tenant, connection.snapshot_digest.ok_or_else(unlisted)?)
-                    .await?;
-                let curation = connection.curation();
-                tools
-                    .attach(Attached {
-                        server: name,
-                        is_brokered: true,
-                        listing: &listing,
-                        curation,
-                    })
-                    .map_err(collides)?;
-            }
+            self.add_tools_of_connection(tenant, name, &connection, &mut tools).await?;
             let Connection { id, kind, generation, snapshot, prefix, owner, .. } = connection;
             attached.bindings.push(Binding {
                 connection: name.clone(),
@@ -83,22 +64,76 @@ impl Lockgate {
             });
         }
         for wanted in capabilities {
-            let found = self.find_capability(tenant, wanted).await.map_err(|error| match error {
-                Error::NotFound(_) => {
-                    Error::invalid("capabilities", format!("there is no {wanted:.80?}"))
-                }
-                other => other,
-            });
-            let CapabilityVersion { name, version, digest, bundle } = found?;
-            let listing = Listing::parse(bundle.tools.get()).map_err(Error::damaged)?;
-            let curation = bundle.curation();
-            tools
-                .attach(Attached { server: &name, is_brokered: false, listing: &listing, curation })
-                .map_err(collides)?;
-            attached.capabilities.push(CapabilityRef { name, version, digest });
+            attached
+                .capabilities
+                .push(self.add_tools_of_capability(tenant, wanted, &mut tools).await?);
         }
         let text = RawValue::from_string(tools.text()).map_err(Error::damaged)?;
         Ok(Attachments { tools: self.admit_tools(tenant, text).await?, ..attached })
+    }
+
+    /// The tools that these servers would add to a run. Nothing is bound, so a connection need not be usable.
+    pub(crate) async fn tools_of_servers(
+        &self,
+        tenant: &Name,
+        connections: &BTreeSet<Name>,
+        capabilities: &BTreeSet<String>,
+    ) -> Result<Arc<ToolSet>> {
+        let mut tools = FrozenTools::default();
+        for name in connections {
+            let connection = self.connection_named(tenant, name).await?;
+            self.add_tools_of_connection(tenant, name, &connection, &mut tools).await?;
+        }
+        for wanted in capabilities {
+            self.add_tools_of_capability(tenant, wanted, &mut tools).await?;
+        }
+        self.admit_tools(tenant, RawValue::from_string(tools.text()).map_err(Error::damaged)?).await
+    }
+
+    async fn add_tools_of_connection(
+        &self,
+        tenant: &Name,
+        name: &Name,
+        connection: &Connection,
+        tools: &mut FrozenTools,
+    ) -> Result<()> {
+        if connection.kind != ConnectionKind::Mcp {
+            return Ok(());
+        }
+        let snapshot = connection.snapshot_digest.ok_or_else(|| {
+            Error::Conflict(format!("the connection `{name}` has no tools yet; refresh them"))
+        })?;
+        let (listing, curation) =
+            (self.stored_listing(tenant, snapshot).await?, connection.curation());
+        tools
+            .attach(Attached { server: name, is_brokered: true, listing: &listing, curation })
+            .map_err(collides)
+    }
+
+    async fn add_tools_of_capability(
+        &self,
+        tenant: &Name,
+        wanted: &str,
+        tools: &mut FrozenTools,
+    ) -> Result<CapabilityRef> {
+        let found = self.find_capability(tenant, wanted).await.map_err(|error| match error {
+            Error::NotFound(_) => {
+                Error::invalid("capabilities", format!("there is no {wanted:.80?}"))
+            }
+            other => other,
+        });
+        let CapabilityVersion { name, version, digest, bundle } = found?;
+        let listing = Listing::parse(bundle.tools.get()).map_err(Error::damaged)?;
+        let curation = bundle.curation();
+        tools
+            .attach(Attached { server: &name, is_brokered: false, listing: &listing, curation })
+            .map_err(collides)?;
+        Ok(CapabilityRef { name, version, digest })
+    }
+
+    async fn connection_named(&self, tenant: &Name, name: &Name) -> Result<Connection> {
+        let connection = self.object::<Connection>(tenant, name).await?;
+        connection.ok_or_else(|| Error::invalid("connections", format!("there is no `{name}`")))
     }
 
     /// A personal connection is only for runs that its owner invokes.
@@ -108,9 +143,7 @@ impl Lockgate {
         invoker: Option<&Name>,
         name: &Name,
     ) -> Result<Connection> {
-        let connection = self.object::<Connection>(&caller.tenant, name).await?;
-        let connection = connection
-            .ok_or_else(|| Error::invalid("connections", format!("there is no `{name}`")))?;
+        let connection = self.connection_named(&caller.tenant, name).await?;
         if let Some(owner) = &connection.owner {
             let is = |id: &Name| caller.member().is_some_and(|own| own.member.id == *id);
             let speaks_for_owner = caller.may(Action::RunServer).is_ok()
@@ -129,4 +162,8 @@ impl Lockgate {
         self.usable(&caller.tenant, name, Some(&connection), None).await?;
         Ok(connection)
     }
+}
+
+fn collides(collision: impl std::fmt::Display) -> Error {
+    Error::invalid("tools", collision)
 }

@@ -139,6 +139,7 @@ impl<'a> Errand<'a> {
             drop(large_turn.take());
             let may_send_again =
                 !matches!(&passed, Passed::Decided(decision) if decision.verdict == Verdict::Allow);
+            let is_retry = matches!(passed, Passed::Known(_) | Passed::Joined(_));
             let id = match passed {
                 // The commit that allowed it has started it too.
                 Passed::Decided(decision) if decision.verdict == Verdict::Allow => {
@@ -152,6 +153,17 @@ impl<'a> Errand<'a> {
                 {
                     return Ok(self.unexecuted(decision, ExecutionStatus::Prepared));
                 }
+                Passed::Ended(denial) => {
+                    let (store, id) = (&self.gate.0.store, &self.request.call.id);
+                    let status = match store.execution(&self.run.frozen.id, id).await? {
+                        Some(known) if !known.status.can_start() => known.status,
+                        _ if denial.original_verdict == Some(Verdict::Allow) => {
+                            ExecutionStatus::Withheld
+                        }
+                        _ => ExecutionStatus::Prepared,
+                    };
+                    return Ok(self.unexecuted(denial, status));
+                }
                 Passed::Known(known) if known.fingerprint != content.fingerprint() => {
                     return Err(conflict(&self.request.call.id));
                 }
@@ -162,7 +174,8 @@ impl<'a> Errand<'a> {
                 }
                 Passed::Joined(earlier) => earlier.call_id,
             };
-            if let Some(executed) = Box::pin(self.resume(&id, may_send_again)).await? {
+            if let Some(mut executed) = Box::pin(self.resume(&id, may_send_again)).await? {
+                executed.decision.repeat = is_retry;
                 return Ok(executed);
             }
         }
@@ -230,8 +243,9 @@ impl<'a> Errand<'a> {
     async fn require_standing(&self, id: &CallId) -> Result<()> {
         let (needs, id, fingerprint) =
             (transitions::needs_for_standing(id), id.clone(), self.fingerprint_as(id));
-        let standing = self.gate.change_run(self.run, needs, move |tx, _| {
-            transitions::check_standing(tx, &id, fingerprint)
+        let frozen = Arc::clone(&self.run.frozen);
+        let standing = self.gate.change_run(self.run, needs, move |tx, now_ms| {
+            transitions::check_standing(tx, &frozen, &id, fingerprint, now_ms)
         });
         standing.await?.map_err(|denial| {
             Error::Conflict(format!("do not run this call: {}", denial.reason.message))
@@ -269,7 +283,7 @@ impl<'a> Errand<'a> {
                 let observed =
                     observe(&Seen::within(tx, keys), frozen.binding_of(tool), drift.as_deref());
                 Ok(
-                    match transitions::check_standing(tx, &id, fingerprint)
+                    match transitions::check_standing(tx, &frozen, &id, fingerprint, now_ms)
                         .and_then(|()| observed.verify_server(&frozen, tool))
                     {
                         _ if !can_start => Start::Taken,

@@ -4,8 +4,8 @@
 //! one's outcome has reached nobody, and for good if that outcome is ambiguous.
 
 use lockgate_gate::{
-    CallId, Digest, ExecutionStatus, Name, Outcome, Reason, Ruling, Source, Verdict,
-    refuse_if_stopped,
+    CallId, Digest, ExecutionStatus, FrozenRun, Name, Outcome, Reason, Ruling, Source, Verdict,
+    refuse_if_late,
 };
 use lockgate_ledger::{Redacted, Salt};
 use lockgate_store::{ExecutionRecord, Needs, Refusal, RunTx};
@@ -100,11 +100,14 @@ pub fn needs_for_standing(call: &CallId) -> Needs {
     }
 }
 
-/// Whether exactly this call is allowed, its turn still live, and any receipt that it rests on in place.
+/// Whether exactly this call is allowed, its turn still live and in time, and any receipt that it
+/// rests on in place.
 pub fn check_standing(
     tx: &mut RunTx<'_>,
+    run: &FrozenRun,
     call: &CallId,
     fingerprint: [u8; 32],
+    now_ms: u64,
 ) -> Result<(), Outcome> {
     let state = *tx.state();
     let refuse = |source, code, message| Outcome::deny(source, Reason::new(code, message));
@@ -114,7 +117,7 @@ pub fn check_standing(
     let decision = &allowed
         .ok_or_else(|| refuse(Source::Run, "not_allowed", "this is not the call that was allowed"))?
         .decision;
-    refuse_if_stopped(&state, tx.threads().is_interrupted(&decision.turn))?;
+    refuse_if_late(run, &state, tx.threads().is_interrupted(&decision.turn), now_ms)?;
     let receipt =
         tx.judgment(call).filter(|judgment| *judgment.claim.call.as_bytes() == fingerprint);
     if decision.source == Source::Judge && receipt.and_then(ruling_of) != Some(Ruling::Allow) {

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::{Argument, TextEdit, arguments::lay_out};
-use crate::{Caller, Card, Error, Lockgate, Result, Vote, access::Action, votes};
+use crate::{Caller, Card, Error, Lockgate, Result, Vote, access::Action};
 
 const CARDS_LISTED_MAX: u64 = 1_000;
 /// So that one looping agent cannot bury the others' cards.
@@ -46,7 +46,7 @@ pub struct Briefing {
     pub facts: Option<Box<RawValue>>,
     /// The working directory that the caller reported.
     pub directory: Option<String>,
-    /// The groups that have yet to approve.
+    /// The groups from which one more person would bring it nearer.
     pub waiting_for: BTreeSet<Name>,
     /// Why the caller cannot approve it, if they cannot.
     pub cannot_approve: Option<String>,
@@ -84,18 +84,20 @@ impl Lockgate {
     }
 
     pub async fn briefing(&self, caller: &Caller, id: &ApprovalId) -> Result<Briefing> {
-        let mut card = self.approval(caller, id).await?;
+        let (mut card, quorum) = self.card_and_quorum(caller, id).await?;
         let run = self.live_run(&card.run_id).await?.ok_or(Error::NotFound("run"))?;
         let frozen = Arc::clone(&run.frozen);
-        let waiting_for = votes::outstanding(&card.asks, &card.votes);
+        let waiting_for =
+            quorum.iter().flat_map(|quorum| quorum.open_groups(&card.votes)).collect();
         let refusal = async |decision| {
             let vote = async {
                 let by = self.decider(caller, id).await?;
-                let vote = self
-                    .permitted_vote(&run, &by, |group| caller.is_in(group), &card.asks, decision)
-                    .await?;
-                votes::counts(&vote, &waiting_for)
-                    .or_else(|refusal| if decision == Vote::Deny { Ok(()) } else { Err(refusal) })
+                let Some(quorum) = &quorum else { return Ok(()) };
+                let vote = quorum.vote_of(&by, |group| caller.is_in(group), decision)?;
+                match decision {
+                    Vote::Approve => quorum.missing_after(&card.votes, &vote).map(drop),
+                    Vote::Deny => Ok(()),
+                }
             };
             match vote.await {
                 Err(Error::Forbidden(why) | Error::Conflict(why)) => Ok(Some(why)),

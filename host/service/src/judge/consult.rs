@@ -19,9 +19,7 @@ use super::{
     model::{Advice, BOOKING_MS, settle},
     question::{Question, ruling_in},
 };
-use crate::{
-    Caller, Error, Lockgate, Result, access::Action, budget, runs::LiveRun, threads::pause,
-};
+use crate::{Caller, Error, Lockgate, Result, budget, runs::LiveRun, threads::pause};
 
 /// A call that waits for the judge.
 pub(crate) struct Suit {
@@ -61,7 +59,7 @@ impl Lockgate {
     /// A call's receipt, until its run's data is erased.
     #[doc(hidden)]
     pub async fn judgment(&self, caller: &Caller, run: &RunId, call: &CallId) -> Result<Receipt> {
-        self.run_for(caller, Action::ReadRun, run).await?;
+        self.run_to_read(caller, run).await?;
         let found = self.0.store.judgment(run, call).await?;
         found.and_then(|found| found.receipt).ok_or(Error::NotFound("judgment"))
     }

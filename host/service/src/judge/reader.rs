@@ -66,6 +66,9 @@ impl Lockgate {
     ) -> Result<ResultForAgent> {
         let live = self.run_for(caller, Action::Call, run).await?;
         let ToolResult { tool, arguments, site, result } = given;
+        if self.refresh(&live).await?.state.ended {
+            return Err(Error::RunEnded);
+        }
         let known = self.0.store.call(run, id).await?.ok_or(Error::NotFound("call"))?;
         let parsed =
             self.parse_call(&live, CallRequest::of(id.clone(), tool, arguments, site)).await?.0;

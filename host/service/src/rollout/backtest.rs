@@ -1,13 +1,14 @@
 //! Judges calls again under a candidate, and finds the verdicts that it would change.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use lockgate_gate::{
-    Arguments, BundleRef, Call, Digest, Evaluation, FrozenRun, Name, RunId, ToolSet,
+    Answer, Arguments, BundleRef, Call, Counter, Digest, Evaluation, FrozenRun, Name, RunId, Scope,
+    ToolSet, Verdict,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -30,6 +31,8 @@ pub struct Backtest {
     /// Those of the last page.
     tool_sets: HashMap<Digest, Arc<ToolSet>>,
     changes: Changes,
+    /// For each policy, the calls on which the candidate leaves one of its counters out.
+    counters_dropped: BTreeMap<Name, u64>,
     report: BacktestReport,
 }
 
@@ -39,7 +42,7 @@ pub struct Backtest {
 pub struct NewBacktest {
     /// The candidate.
     pub digest: Digest,
-    /// Only the runs created at this time or later.
+    /// Only the calls made at this time or later.
     pub from_ms: Option<u64>,
 }
 
@@ -57,6 +60,25 @@ pub struct BacktestReport {
     pub complete: bool,
     /// The more permissive first, and then the largest.
     pub groups: Vec<ChangeGroup>,
+    /// Totals that the candidate does not go on with, so that their limits would start over. The
+    /// verdicts above do not show this, since they are as if the candidate had always been active.
+    pub counters_dropped: Vec<DroppedCounters>,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+#[non_exhaustive]
+pub struct DroppedCounters {
+    /// The policy that keeps them now.
+    pub policy: Name,
+    /// How many of the calls used one.
+    pub calls: u64,
+}
+
+/// Those that outlast a run, and so a change of version.
+fn shared_counters(answer: &Answer) -> impl Iterator<Item = Counter> {
+    let reads = answer.reads.iter().map(|read| read.counter);
+    let additions = answer.additions.iter().map(|addition| addition.counter);
+    reads.chain(additions).filter(|counter| counter.scope == Scope::Tenant)
 }
 
 fn shortened(text: &str) -> String {
@@ -77,6 +99,7 @@ impl Backtest {
             more_permissive: 0,
             complete: true,
             groups: Vec::new(),
+            counters_dropped: Vec::new(),
         };
         Self {
             candidate,
@@ -86,6 +109,7 @@ impl Backtest {
             last_run: None,
             tool_sets: HashMap::new(),
             changes: Changes::default(),
+            counters_dropped: BTreeMap::new(),
             report,
         }
     }
@@ -135,16 +159,20 @@ impl Backtest {
         now_ms: u64,
     ) -> Result<()> {
         let against = self.against.as_ref().ok_or(Error::NotFound("bundle to compare with"))?;
-        let before = Standing::of(&against.judge(run, tools, call, now_ms)?);
+        let before = against.judge(run, tools, call, now_ms)?;
         let after = self.candidate.judge(run, tools, call, now_ms)?;
-        self.compare(label, call, before, &after);
+        self.compare(label, call, (Standing::of(&before), &before.answers), &after);
         Ok(())
     }
 
     pub fn finish(self) -> BacktestReport {
         let groups = self.changes.into_groups();
         let looser = groups.iter().filter(|group| group.more_permissive);
+        let dropped = self.counters_dropped.into_iter();
         BacktestReport {
+            counters_dropped: dropped
+                .map(|(policy, calls)| DroppedCounters { policy, calls })
+                .collect(),
             changed: groups.iter().map(|group| group.count).sum(),
             more_permissive: looser.map(|group| group.count).sum(),
             groups,
@@ -169,19 +197,37 @@ impl Backtest {
         let call = Call { id: recorded.tool_call_id, tool, arguments, site };
         let again = |side: &DryRun| side.judge_again(run, tools, &call, &evaluations);
         let against = self.against.as_ref().filter(|_| self.has_diverged);
-        let instead =
-            against.map(again).transpose()?.flatten().map(|(_, before)| Standing::of(&before));
-        match again(&self.candidate)? {
-            Some((recorded, after)) => {
-                self.compare(run.id.as_str(), &call, instead.unwrap_or(recorded), &after)
+        let instead = against.map(again).transpose()?.flatten().map(|(_, before)| before);
+        match again(&self.candidate)?.zip(evaluations.first()) {
+            Some(((recorded, after), first)) => {
+                let before = match &instead {
+                    Some(instead) => (Standing::of(instead), &instead.answers[..]),
+                    None => (recorded, &first.answers[..]),
+                };
+                self.compare(run.id.as_str(), &call, before, &after);
             }
             None => self.report.without_evidence += 1,
         }
         Ok(())
     }
 
-    fn compare(&mut self, run: &str, call: &Call, before: Standing, after: &Evaluation) {
+    fn compare(
+        &mut self,
+        run: &str,
+        call: &Call,
+        (before, answers): (Standing, &[Answer]),
+        after: &Evaluation,
+    ) {
         self.report.calls += 1;
+        // A denial may come before a policy gets to its counters.
+        if after.outcome.verdict != Verdict::Deny {
+            let kept: HashSet<_> = after.answers.iter().flat_map(shared_counters).collect();
+            let is_dropped =
+                |answer: &&Answer| shared_counters(answer).any(|own| !kept.contains(&own));
+            for answer in answers.iter().filter(is_dropped) {
+                *self.counters_dropped.entry(answer.policy.clone()).or_default() += 1;
+            }
+        }
         self.changes.add(&call.tool, before, Standing::of(after), || ChangeExample {
             run: run.into(),
             tool_call_id: call.id.clone(),

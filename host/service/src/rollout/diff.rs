@@ -24,6 +24,8 @@ pub struct BundleDifference {
     pub policies: Vec<PolicyChange>,
     /// As a unified diff. The digest does not cover them.
     pub tests: Vec<String>,
+    /// The policies that are removed or renamed, so that any totals which they keep stop counting.
+    pub counters_dropped: Vec<Name>,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -34,6 +36,9 @@ pub struct PolicyChange {
     pub change: &'static str,
     pub old_module: Option<Digest>,
     pub new_module: Option<Digest>,
+    /// The name that it keeps its counters under from now on, if that is not its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub counters: Option<Name>,
     /// As a unified diff.
     pub settings: Vec<String>,
 }
@@ -53,6 +58,7 @@ impl BundleDifference {
                 .into_iter()
                 .filter_map(|name| change(&old.bundle, &new.bundle, name, deadline))
                 .collect(),
+            counters_dropped: old.bundle.manifest().counters_dropped_by(new.bundle.manifest()),
             tests: unified(cases(old).as_bytes(), cases(new).as_bytes(), deadline),
         }
     }
@@ -90,6 +96,7 @@ fn change(old: &Bundle, new: &Bundle, name: &Name, deadline: Instant) -> Option<
             _ => "changed",
         },
         settings: unified(&settings(old, &before), &settings(new, &after), deadline),
+        counters: after.as_ref().and_then(|entry| entry.counters.clone()),
         old_module: before.map(|entry| entry.module),
         new_module: after.map(|entry| entry.module),
     })

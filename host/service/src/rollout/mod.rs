@@ -15,7 +15,7 @@ mod shadow_worker;
 mod standing;
 mod watcher;
 
-pub use backtest::{Backtest, BacktestReport, NewBacktest};
+pub use backtest::{Backtest, BacktestReport, DroppedCounters, NewBacktest};
 pub use changes::{ChangeExample, ChangeGroup, Changes};
 pub use diff::{BundleDifference, PolicyChange};
 pub use history::{BundleHistory, BundleList, BundleName, BundleVersion, Unusable};

@@ -86,6 +86,9 @@ pub struct Moved {
     pub digest: Digest,
     pub previous: Option<Digest>,
     pub previous_writer: Option<Writer>,
+    /// The policies that the move removed or renamed, so that any totals which they kept stop counting.
+    #[serde(default)]
+    pub counters_dropped: Vec<Name>,
 }
 
 /// A change to a name, and the state that it was decided on.
@@ -192,6 +195,13 @@ impl Lockgate {
         if unmoved.is_none() {
             self.warm_replicas(tenant, &to).await?;
         }
+        let counters_dropped = match &seen {
+            Some(seen) => {
+                let old = self.stored_manifest(tenant, seen.digest).await?;
+                old.counters_dropped_by(&self.stored_manifest(tenant, to.digest).await?)
+            }
+            None => Vec::new(),
+        };
         let mut edit = self.edit_as(tenant, by).await?;
         let now = edit.get::<Pointer>(&to.name).await?;
         if now != seen {
@@ -223,7 +233,14 @@ impl Lockgate {
             }
         };
         edit.put(&to.name, pointer, None).await?;
-        Ok(Moved::new(to, seen))
+        for policy in &counters_dropped {
+            tracing::warn!(
+                %tenant, bundle = %to.name, %policy,
+                "the policy is gone, so any counters that it kept stop counting; if it was renamed, \
+                 give it `counters = \"{policy}\"` in bundle.toml"
+            );
+        }
+        Ok(Moved { counters_dropped, ..Moved::new(to, seen) })
     }
 
     /// For an activation that expects nothing: it may not undo what its caller cannot have meant to.
@@ -281,7 +298,7 @@ impl<'a> Swap<'a> {
 impl Moved {
     fn new(BundleRef { name, digest }: BundleRef, seen: Option<Pointer>) -> Self {
         let (previous, previous_writer) = seen.map(|seen| (seen.digest, seen.writer)).unzip();
-        Self { name, digest, previous, previous_writer }
+        Self { name, digest, previous, previous_writer, counters_dropped: Vec::new() }
     }
 }
 

@@ -43,6 +43,7 @@ class Verdict:
     group: str | None = None
     auto: bool = False
     fallback: Literal["deny", "allow"] = "deny"
+    approvers: int = 1
 
 
 def allow() -> Verdict:
@@ -60,13 +61,17 @@ def ask(
     message: str,
     *,
     group: str | None = None,
+    approvers: int = 1,
     auto: bool = False,
     fallback: Literal["deny", "allow"] = "deny",
 ) -> Verdict:
-    """Asks any approver, or a `group`, or with `auto` a model judge first. An autonomous run gets the `fallback`."""
+    """Asks any approver, or a `group`, or with `auto` a model judge first. An autonomous run gets the `fallback`.
+
+    `approvers` is how many different people must approve: 1 to 16, and only 1 with `auto`.
+    """
     if group is not None and auto:
         raise ValueError("an ask goes to a group or to the judge, not both")
-    return Verdict("ask", code, message, group, auto, fallback)
+    return Verdict("ask", code, message, group, auto, fallback, approvers)
 
 
 @dataclass(frozen=True)

@@ -115,6 +115,8 @@ def lower(verdict: Verdict) -> types.Verdict:
     reason = types.Reason(verdict.code, message)
     if verdict.kind != "ask":
         return types.Verdict_Deny(reason)
+    # A number past 32 bits would wrap around to one that the host accepts.
+    host.require_approvers(min(max(verdict.approvers, 0), 2**32 - 1))
     reviewer = types.Reviewer_Auto() if verdict.auto else types.Reviewer_Human(verdict.group)
     fallback = types.Fallback.ALLOW if verdict.fallback == "allow" else types.Fallback.DENY
     return types.Verdict_RequireApproval(types.Approval(reason, reviewer, fallback))

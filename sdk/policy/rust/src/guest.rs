@@ -39,6 +39,9 @@ impl<P: Policy + 'static> Guest for Exported<P> {
 }
 
 fn lower(verdict: crate::Verdict) -> Verdict {
+    if let crate::Verdict::RequireApproval(approval) = &verdict {
+        context::require_approvers(approval.approvers);
+    }
     let reason = |Reason { code, message }| types::Reason { code: code.into(), message };
     match verdict {
         crate::Verdict::Allow => Verdict::Allow,

@@ -21,6 +21,7 @@ pub struct Reason {
 pub struct Approval {
     pub reason: Reason,
     pub reviewer: Reviewer,
+    pub approvers: u32,
     pub fallback: Fallback,
 }
 
@@ -76,12 +77,18 @@ impl Approval {
         Self {
             reason: Reason::new(code, message),
             reviewer: Reviewer::AnyApprover,
+            approvers: 1,
             fallback: Fallback::Deny,
         }
     }
 
     pub fn reviewer(self, reviewer: Reviewer) -> Self {
         Self { reviewer, ..self }
+    }
+
+    /// How many different people must approve: 1 to 16, and only 1 with [`Reviewer::Auto`].
+    pub fn approvers(self, approvers: u32) -> Self {
+        Self { approvers, ..self }
     }
 
     pub fn fallback(self, fallback: Fallback) -> Self {
