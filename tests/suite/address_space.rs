@@ -44,6 +44,11 @@ async fn every_call_is_answered_within_8_or_4_gb_and_the_pool_is_used_with_no_li
         let database = TestDatabase::new().await;
         let command = Server::command(&database);
         let mut command = gigabytes.map(|size| limited(&command, size)).unwrap_or(command);
+        if gigabytes == Some(4) {
+            // As many threads, and as many of glibc's arenas, as a machine with 64 cores has.
+            command.envs([("TOKIO_WORKER_THREADS", "64"), ("RAYON_NUM_THREADS", "64")]);
+            command.env("MALLOC_ARENA_MAX", "512");
+        }
         let server = Server::spawn(&mut command);
         activate_growing(&server, 100).await;
         let calls_of_a_run = async |index: usize| {

@@ -140,6 +140,24 @@ agents: {a: {role: librarian, tools: [records_query, records_put, web_fetch, spa
 }
 
 #[tokio::test]
+async fn a_limit_on_paths_refuses_a_reader_that_obeys_the_files_within_it() {
+    let fixture = Fixture::defining(
+        "roles: {r: {permissions: [run_code, {read_workspace: {paths: [vendor/]}}]}}
+agents: {a: {role: r, tools: [look]}}
+tools: [{name: look, inputSchema: {}, declaration: {requires: [run_code, read_workspace], touches: {commands: [command]}}}]",
+    )
+    .await;
+    let run = fixture.cast(json!({"agent": "a"})).await;
+    for (command, expected) in [
+        ("ls vendor/lib", "require_approval permission acts_outside"),
+        ("git -C vendor/lib status", "deny permission role_limit"),
+    ] {
+        assert_eq!(gist(&run.ask("look", json!({"command": command})).await), expected);
+    }
+    fixture.assert_replays(&run).await;
+}
+
+#[tokio::test]
 async fn a_roles_limits_refuse_with_no_card_unless_the_loop_widens_to_one_host() {
     let yaml = "loop: {name: l, capabilities: [read_web, write_workspace]}
 agents: {a: {role: web_reader, hosts: [a.test, '*.b.test'], tools: [web_fetch, WebSearch, write_file]}}";

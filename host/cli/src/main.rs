@@ -1,5 +1,6 @@
 //! The `lockgate` binary.
 
+mod address_space;
 mod admin;
 mod agents;
 mod approvals;
@@ -142,6 +143,7 @@ fn main() -> ExitCode {
         Command::Hook(args) => return hook::run(&args),
         command => command,
     };
+    address_space::conserve_if_limited();
     let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(run(command));
         // Whatever is left, such as a compilation that nobody waits for, has no one to answer.
