@@ -127,13 +127,13 @@ test('a card says who may decide it, and waits for each group', async (t) => {
   const as = async (name, member) => open(t, 'inbox', await gate.member(name, member).then(({ token }) => ({ token })));
 
   const auditor = await as('auditor', { roles: ['auditor'] });
-  await sees(auditor, 'Needs an approver from finance, and one from legal. You cannot approve');
+  await sees(auditor, 'Needs 2 different people. It waits for someone from finance or legal. You cannot approve');
   assert.equal(await auditor.getByRole('article').getByRole('button').count(), 0);
   const finance = await as('fin', { roles: ['approver'], groups: ['finance'] });
   await press(finance, 'Approve');
-  await sees(finance, 'this card now waits only for legal');
+  await sees(finance, 'this card waits for 1 more, from legal');
   assert.ok(await finance.getByRole('button', { name: 'Approve' }).isDisabled());
-  await sees(auditor, 'Approved by fin. Needs an approver from legal.');
+  await sees(auditor, 'Approved by fin. Needs 1 more person. It waits for someone from legal.');
   await press(await as('law', { roles: ['approver'], groups: ['legal'] }), 'Approve');
   assert.equal((await waiting).verdict, 'allow');
 });

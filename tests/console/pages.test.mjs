@@ -83,6 +83,12 @@ test('a connection’s drift is shown, and a refresh takes the new tools', async
   await press(page, 'Disable');
   await press(page.getByRole('dialog'), 'Disable');
   await sees(page, 'Disabled');
+
+  await gate.member('leaver', { roles: ['client'] });
+  await gate.api('PUT', 'connections/own', { url, owner: 'leaver' });
+  await gate.api('DELETE', 'members/leaver');
+  await page.reload();
+  await sees(page, 'Owner removed');
 });
 
 test('an auditor finds runs by a hash, and exports an archive that verifies', async (t) => {

@@ -112,3 +112,30 @@ test('a watched directory that stops loading is shown with its cause', async (t)
   await sees(page.getByRole('alert'), 'does not load');
   await sees(page.getByRole('alert'), 'line 1');
 });
+
+test('renaming a policy warns of its counters, in the changes and before activating', async (t) => {
+  push('renamed', 50, '--activate');
+  const manifest = `${gate.dir}/bundle/bundle.toml`;
+  writeFileSync(manifest, readFileSync(manifest, 'utf8').replace('name = "limits"', 'name = "caps"'));
+  const candidate = gate.cli('bundle', 'push', `${gate.dir}/bundle`).match(/sha256:\w{64}/)[0];
+  const page = await open(t, `policies/renamed?version=${candidate}`);
+  await sees(page, 'Any counters that limits keeps are reset');
+  await press(page, 'Activate');
+  await sees(page.getByRole('dialog'), 'counters = "limits"');
+});
+
+test('a stale page neither stops nor silently replaces someone else’s shadow', async (t) => {
+  push('shared', 50, '--activate');
+  const [first, theirs, mine] = [60, 70, 80].map((limit) => push('shared', limit));
+  await gate.api('PUT', 'bundles/shared/shadow', { digest: first });
+  const page = await open(t, `policies/shared?version=${mine}`);
+  await press(page, 'Stop the shadow', { trial: true });
+  await gate.api('PUT', 'bundles/shared/shadow', { digest: theirs });
+  await press(page, 'Stop the shadow');
+  await sees(page.getByRole('alert'), 'nothing was stopped');
+  await press(page, 'Run in shadow');
+  await sees(page.getByRole('dialog'), theirs);
+  await press(page.getByRole('dialog'), 'Cancel');
+  const { candidate, running } = await gate.api('GET', 'bundles/shared/shadow');
+  assert.deepEqual([candidate.digest, running], [theirs, true]);
+});

@@ -120,6 +120,14 @@ async fn a_range_that_was_picked_by_creation_still_verifies_and_says_what_it_lac
     assert_mentions(Output::of(verify.arg(file.path()), "").exits(0), "lacks what older runs did");
 }
 
+#[test]
+fn a_log_entry_without_times_counts_for_every_range_that_starts_before_it() {
+    let period = lockgate_ledger::Scope::Period { from_ms: 100, to_ms: 200 };
+    for (logged_at_ms, expected) in [(99, false), (100, true), (900, true)] {
+        assert_eq!(period.covers_events(None, logged_at_ms), expected, "at {logged_at_ms}");
+    }
+}
+
 #[tokio::test]
 async fn a_backtest_from_a_time_has_the_calls_since_then_of_older_runs_too() {
     let fixture = Fixture::refunds().await;

@@ -24,6 +24,9 @@ pub enum Tenants {
         /// Whether a run's creator and invoker are barred from approving its calls.
         #[arg(long)]
         bar_self_approval: Option<bool>,
+        /// Whether a run's creator and invoker count towards a card that names a group or needs several people.
+        #[arg(long)]
+        count_own_vote: Option<bool>,
         /// How long evidence is kept.
         #[arg(long)]
         evidence_days: Option<u64>,
@@ -143,10 +146,17 @@ impl Tenants {
             Self::Create { name } => {
                 terminal::json(&client.post::<Value>(&["tenants"], &json!({"name": name})).await?)
             }
-            Self::Settings { baseline_bundles, bar_self_approval, evidence_days, trusted_keys } => {
+            Self::Settings {
+                baseline_bundles,
+                bar_self_approval,
+                count_own_vote,
+                evidence_days,
+                trusted_keys,
+            } => {
                 let mut change = SettingsChange::default();
                 change.baseline_bundles = baseline_bundles;
                 change.bar_self_approval = bar_self_approval;
+                change.count_own_vote = count_own_vote;
                 change.evidence_days = evidence_days;
                 change.trusted_keys = trusted_keys;
                 let settings: Value = if change == SettingsChange::default() {

@@ -3,7 +3,7 @@
 /** @import { Api } from '../types.js' */
 import { at, get, send } from '../api.js';
 import { fill, h } from '../dom.js';
-import { duration, sentence } from '../format.js';
+import { duration, plural, sentence } from '../format.js';
 import { causeOf, notice } from '../view.js';
 import { badge, code, muted, prose, runLink } from '../widgets.js';
 import { callOf } from './call.js';
@@ -29,9 +29,16 @@ function why({ reason, native, bundle, policy }) {
 function whoMayDecide({ card, waiting_for: groups }) {
   const voters = card.votes.map(({ by }) => by).join(', ');
   if (card.reserved_for === 'external') return 'Only a signed callback can decide.';
-  if (card.reserved_for) return `Only ${card.reserved_for} can decide.`;
-  if (!groups.length) return 'Any approver can decide.';
-  return `${voters && `Approved by ${voters}. `}Needs an approver from ${groups.join(', and one from ')}.`;
+  const missing = card.approvals_missing ?? 1;
+  const needsOneOfAny = missing === 1 && !groups.length && !voters;
+  if (needsOneOfAny) return card.reserved_for ? `Only ${card.reserved_for} can decide.` : 'Any approver can decide.';
+  const lacksOwner = card.reserved_for && card.votes.every(({ by }) => by !== card.reserved_for);
+  return [
+    voters && `Approved by ${voters}. `,
+    `Needs ${voters ? plural(missing, 'more person', 'more people') : plural(missing, 'person', 'different people')}.`,
+    lacksOwner && ` One must be ${card.reserved_for}.`,
+    groups.length > 0 && ` It waits for someone from ${groups.join(' or ')}.`,
+  ];
 }
 
 /** @param {Api['Card']} card */

@@ -12,15 +12,30 @@ const DAY_MS = 86_400_000;
 const PERIODS = [['1', 'The last day'], ['7', 'The last 7 days'], ['30', 'The last 30 days'], ['', 'All time']];
 
 /** @param {Api['Standing']} standing */
-function answer({ verdict, code: reason, reviewers = [], falls_back_to_allow: fallsBack }) {
-  return row(stateBadge(verdict), muted([reason !== 'allowed' && reason, ...reviewers, fallsBack && 'allow if autonomous'].filter(Boolean).join(' · ')));
+function answer({ verdict, code: reason, reviewers = [], approvers = {}, falls_back_to_allow: fallsBack }) {
+  const people = reviewers.map((who) => (approvers[who] ? `${who} × ${approvers[who]}` : who));
+  return row(stateBadge(verdict), muted([reason !== 'allowed' && reason, ...people, fallsBack && 'allow if autonomous'].filter(Boolean).join(' · ')));
+}
+
+/** @param {string[]} policies Those that are removed or renamed. */
+function countersDropped(policies) {
+  return policies.map((policy) => notice('warn', h('p', {}, 'Any counters that ', code(policy), ' keeps are reset, so its limits start over. If it is renamed, keep them with ',
+    code(`counters = "${policy}"`), ' under its new name in bundle.toml.')));
+}
+
+/** What a person must know before they move a name. @param {string | undefined} to @param {string | null | undefined} from */
+export async function lossesOfMove(to, from) {
+  /** @type {Api['BundleDifference'] | null} */
+  const found = to && from ? await get(at`v1/bundles/${to}/diff?against=${from}`) : null;
+  return countersDropped(found?.counters_dropped ?? []);
 }
 
 /** @param {string} digest @param {string} against */
 export async function difference(digest, against) {
   /** @type {Api['BundleDifference']} */
-  const { policies, tests } = await get(at`v1/bundles/${digest}/diff?against=${against}`);
+  const { policies, tests, counters_dropped: dropped } = await get(at`v1/bundles/${digest}/diff?against=${against}`);
   return [
+    countersDropped(dropped),
     policies.map(({ name, change, old_module: before, new_module: after, settings }) => [
       h('p', {}, 'The policy ', code(name), ` is ${change}.`),
       before !== after && pairs([['Old module', before && hash(before)], ['New module', after && hash(after)]]),
@@ -31,13 +46,14 @@ export async function difference(digest, against) {
 }
 
 /** @param {Api['BacktestReport']} report */
-function backtestReport({ calls, runs, changed, more_permissive: looser, without_evidence: missing, complete, groups }) {
+function backtestReport({ calls, runs, changed, more_permissive: looser, without_evidence: missing, complete, groups, counters_dropped: dropped }) {
   const judged = `${plural(calls, 'call')} in ${plural(runs, 'run')} judged again${missing ? `, and ${count(missing)} more had no evidence` : ''}.`;
   return [
     !complete && notice('warn', 'Time ran out, so this covers only the oldest calls. Pick a shorter time, or use ', code('lockgate bundle backtest'), '.'),
     calls
       ? notice(looser ? 'warn' : 'plain', `${judged} ${plural(changed, 'verdict')} would change, ${count(looser)} to more permissive.`)
       : notice('warn', 'There was no call to judge, so this says nothing of the candidate.'),
+    dropped.map(({ policy, calls: using }) => notice('warn', h('p', {}, `That leaves out ${plural(using, 'call')} that used counters of `, code(policy), ', which would be reset. Its limits would start over.'))),
     groups.length > 0 && table(['Tool', 'Now', 'Candidate', 'Calls', 'Examples'], groups.map((group) => [
       row(code(group.tool), group.more_permissive && badge('warn', 'more permissive')),
       answer(group.from),

@@ -38,10 +38,10 @@ function actionsOf({ name, kind, auth, status, snapshot, drifted, change }, { re
     status === 'disabled' ? action('Enable', () => send('POST', `${path}/enable`).then(reload)) : action('Disable', disable));
 }
 
-/** @param {Api['Named_Connection']} connection @param {View} view */
-function connectionPanel(connection, view) {
+/** @param {Api['Named_Connection']} connection @param {boolean} isOwnerGone @param {View} view */
+function connectionPanel(connection, isOwnerGone, view) {
   const { name, kind, status, drifted, change, owner, snapshot_digest: digest } = connection;
-  return panel([name, ' ', badge(TONES[status], sentence(words(status))), drifted && [' ', badge('bad', 'Drifted')]],
+  return panel([name, ' ', isOwnerGone ? badge('bad', 'Owner removed') : badge(TONES[status], sentence(words(status))), drifted && [' ', badge('bad', 'Drifted')]],
     drifted && notice('bad', prose(sentence(change ?? 'its tools have changed')), '. Its calls are denied until a refresh and a new run.'),
     pairs([
       [KINDS[kind], code(connection.origin)],
@@ -58,10 +58,13 @@ function connectionPanel(connection, view) {
 export async function connections(view) {
   /** @type {Api['Named_Connection'][]} */
   const all = await getAll('v1/connections');
+  /** @type {Api['Named_Member'][] | null} */
+  const members = view.can('auditor') && all.some(({ owner }) => owner) ? await getAll('v1/members') : null;
+  const isOwnerGone = (/** @type {Api['Named_Connection']} */ { owner }) => Boolean(owner && members?.every(({ id }) => id !== owner.id));
   return [
     heading('Connections', 'Lockgate holds these credentials, so that no agent does.'),
     all.length
-      ? all.toSorted((one, other) => Number(other.drifted) - Number(one.drifted)).map((each) => connectionPanel(each, view))
+      ? all.toSorted((one, other) => Number(other.drifted) - Number(one.drifted)).map((each) => connectionPanel(each, isOwnerGone(each), view))
       : empty('No connections yet', 'Add one with ', code('lockgate connections set NAME FILE'), '.'),
   ];
 }

@@ -6,7 +6,7 @@ import { h } from '../dom.js';
 import { count } from '../format.js';
 import { action, confirmed, later, toast } from '../view.js';
 import { badge, code, hash, heading, muted, note, pagedTable, pairs, panel, row, shortHash, table, time } from '../widgets.js';
-import { backtest, difference, shadow, startShadow } from './changes.js';
+import { backtest, difference, lossesOfMove, shadow, startShadow } from './changes.js';
 
 const MOVES = { activate: 'Activated', rollback: 'Rolled back to', watch: 'Loaded' };
 
@@ -33,15 +33,16 @@ function movesOf(history, { reload }) {
   async function move(route, body) {
     /** @type {Api['Moved']} */
     const moved = await send('POST', at`v1/bundles/${name}/${route}`, { ...body, expect: active ?? 'none' });
-    toast('good', `New runs of ${name} now get ${moved.digest.slice(7, 19)}.`);
+    const reset = moved.counters_dropped?.length ? ` Any counters of ${moved.counters_dropped.join(', ')} start over.` : '';
+    toast('good', `New runs of ${name} now get ${moved.digest.slice(7, 19)}.${reset}`);
     reload();
   }
   return {
     activate: (/** @type {string} */ digest) => action('Activate', async () =>
-      await confirmed(`Activate this version of ${name}?`, [hash(digest), note('New runs get it. Runs that exist keep what they froze.'), takesOver], 'Activate') &&
+      await confirmed(`Activate this version of ${name}?`, [hash(digest), await lossesOfMove(digest, active), note('New runs get it. Runs that exist keep what they froze.'), takesOver], 'Activate') &&
         move('activate', { digest, take_over: Boolean(takesOver) }), 'primary'),
     rollBack: () => action('Roll back', async () =>
-      await confirmed(`Roll ${name} back?`, [earlier && hash(earlier), note('New runs get the latest earlier version that can still be used. Runs that exist keep what they froze.'), takesOver], 'Roll back') &&
+      await confirmed(`Roll ${name} back?`, [earlier && hash(earlier), later(() => lossesOfMove(earlier, active)), note('New runs get the latest earlier version that can still be used. Runs that exist keep what they froze.'), takesOver], 'Roll back') &&
         move('rollback', {})),
   };
 }
