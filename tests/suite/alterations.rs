@@ -234,7 +234,10 @@ fn unlawful(good: &Archive) -> Vec<(&'static str, Archive)> {
         ),
         (
             "after the run has ended",
-            replace("\"tool_call_id\":\"13\",\"verdict", "\"deny\"", "\"allow\""),
+            rewrite(&|archive| {
+                let end = archive.lines.remove(find(archive, "run.ended"));
+                archive.lines.insert(find(archive, "tool.requested"), end);
+            }),
         ),
         (
             "not those of the frozen bundles",

@@ -50,7 +50,6 @@ pub async fn eventful_runs(fixture: &Fixture) -> Vec<Run> {
         .unwrap();
     run.call("12", "refund", refund("d", 300)).await;
     gate.end_run(admin, &run.id).await.unwrap();
-    run.call("13", "refund", refund("d", 1)).await;
 
     let mut runs = vec![run];
     for options in [json!({"trust_tier": "read_only"}), json!({"autonomous": true}), json!({})] {
@@ -140,10 +139,10 @@ async fn every_kind_of_decision_verifies_and_replays() {
             verified.counts.calls_with_evidence,
             verified.counts.decisions
         ],
-        [4, 16, 16, 20]
+        [4, 15, 15, 19]
     );
     let replayed = archive.replay();
-    assert_eq!(counts(&replayed), [18, 0, 0, 2], "{replayed:?}");
+    assert_eq!(counts(&replayed), [17, 0, 0, 2], "{replayed:?}");
 
     let [first, later] = [&runs[0], &runs[1]].map(|run| run.created.policy_digest);
     assert_mentions(

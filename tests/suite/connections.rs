@@ -65,9 +65,15 @@ async fn reconnecting_or_removing_refuses_the_runs_in_flight_and_an_edit_does_no
 async fn a_personal_connection_and_its_cards_are_its_owners_alone() {
     let (remote, fixture) = (Remote::start().await, Fixture::brokering().await);
     let (gate, admin) = (&fixture.gate, &fixture.admin);
-    let member = async |name, role: &str| {
-        fixture.member(name, json!({"roles": [role], "groups": ["finance"]})).await
+    // An ask that names a group would need its members too.
+    let policy = lockgate_service::PolicyFiles {
+        name: "rules".parse().unwrap(),
+        module: lockgate_engine::builtin::module("builtin:rules").unwrap().into(),
+        settings: "{default: allow, rules: [{name: large, verdict: ask, arguments: {amount: {above: 200}}}]}".into(),
     };
+    let rules = lockgate_service::Bundle::new("refunds".parse().unwrap(), vec![policy]);
+    gate.publish(admin, rules.unwrap()).await.unwrap();
+    let member = async |name, role: &str| fixture.member(name, json!({"roles": [role]})).await;
     let (ada, platform, other, boss) = (
         member("ada", "client").await,
         member("platform", "client").await,

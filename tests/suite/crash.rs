@@ -227,8 +227,8 @@ async fn check_run(traffic: &Traffic, server: &Server, run: &str, answers: &[(Va
         );
         if answer["verdict"] != "require_approval" {
             assert_eq!(
-                &traffic.post(&server.http, &format!("/v1/runs/{run}/calls"), call).await.json,
-                answer
+                traffic.post(&server.http, &format!("/v1/runs/{run}/calls"), call).await.json,
+                crate::support::repeat_of(answer)
             );
         }
         if answer["verdict"] == "allow" {

@@ -8,32 +8,28 @@ use std::sync::{
 use lockgate_service::{Clock, Error, Vote};
 use serde_json::json;
 
-use crate::support::{Fixture, assert_mentions, example, gist, outcome, refund, typed};
+use crate::support::{Fixture, assert_mentions, example, gist, guest, outcome, refund, typed};
 
 const ENDED: &str = "deny run run_ended";
 
 #[tokio::test]
 async fn a_retry_is_marked_as_a_repeat_and_is_never_allowed_after_the_end() {
     let fixture = Fixture::refunds().await;
-    let run = fixture.run(json!({"hand_over": true})).await;
+    let run = fixture.run(json!({})).await;
     // It has not heard of the end.
     let elsewhere = run.on(&fixture.replica().await);
     fixture
         .vote(&run.call("approved", "refund", refund("b", 300)).await, Vote::Approve)
         .await
         .unwrap();
-    let handed = json!({"tool_call_id": "handed", "tool": "refund", "arguments": refund("c", 300), "hand_over": true});
-    fixture.gate.decide(&fixture.admin, &run.id, typed(handed)).await.unwrap();
     for (id, amount) in [("allowed", 1), ("denied", 900)] {
-        let mut first = run.call(id, "refund", refund("a", amount)).await;
-        assert!(!std::mem::replace(&mut first.repeat, true));
-        assert_eq!(elsewhere.call(id, "refund", refund("a", amount)).await, first);
+        let first = run.call(id, "refund", refund("a", amount)).await;
+        let retry = elsewhere.call(id, "refund", refund("a", amount)).await;
+        assert_eq!((first.repeat, retry.repeat, &retry), (false, true, &first));
     }
 
     let end = fixture.gate.end_run(&fixture.admin, &run.id).await.unwrap().seq;
-    for (id, arguments) in
-        [("allowed", refund("a", 1)), ("approved", refund("b", 300)), ("handed", refund("c", 300))]
-    {
+    for (id, arguments) in [("allowed", refund("a", 1)), ("approved", refund("b", 300))] {
         let late = elsewhere.call(id, "refund", arguments).await;
         assert_eq!((gist(&late).as_str(), late.seq), (ENDED, end), "{id}");
     }
@@ -43,6 +39,17 @@ async fn a_retry_is_marked_as_a_repeat_and_is_never_allowed_after_the_end() {
     );
     let other = run.patiently("allowed", "refund", &refund("a", 2)).await;
     assert!(matches!(other, Err(Error::Conflict(_))));
+}
+
+#[tokio::test]
+async fn an_ask_is_not_handed_over_again_after_the_end() {
+    let fixture = Fixture::with(guest::bundle_of(&[guest::ASK])).await;
+    let run = fixture.run(json!({"hand_over": true})).await;
+    let call = json!({"tool_call_id": "1", "tool": "refund", "arguments": refund("a", 1), "hand_over": true});
+    let decide = async || fixture.gate.decide(&fixture.admin, &run.id, typed(call.clone())).await;
+    assert_eq!(decide().await.unwrap().approval_id, None);
+    fixture.gate.end_run(&fixture.admin, &run.id).await.unwrap();
+    assert_eq!(gist(&decide().await.unwrap()), ENDED);
 }
 
 #[tokio::test]
@@ -114,8 +121,12 @@ async fn a_call_that_was_allowed_in_time_does_not_start_late() {
     let fixture = Fixture::refunds().await;
     let run = fixture.run(json!({"budget": {"max_wall_seconds": 60}})).await;
     run.call("1", "refund", refund("a", 1)).await;
+    let booking = || typed(json!({"key": "k", "tokens": 1}));
+    fixture.gate.reserve(&fixture.admin, &run.id, booking()).await.unwrap();
     fixture.advance_ms(60_000);
 
+    let rebooked = fixture.gate.reserve(&fixture.admin, &run.id, booking()).await;
+    assert!(matches!(rebooked, Err(Error::OverBudget(_))), "{rebooked:?}");
     let retry = run.patiently("1", "refund", &refund("a", 1)).await;
     assert_mentions(retry.unwrap_err(), "do not run this call: the run is past its budget");
     let claim =

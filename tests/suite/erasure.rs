@@ -147,6 +147,33 @@ async fn an_erasure_goes_in_batches_and_one_that_is_cut_short_is_finished() {
 }
 
 #[tokio::test]
+async fn an_erased_runs_grants_go_too() {
+    let definitions = "loop: {name: l, capabilities: [read_workspace, write_workspace]}
+agents: {a: {role: editor, tools: [read_file, write_file]}}";
+    let mut fixture = Fixture::defining(definitions).await;
+    let run = fixture.cast(json!({"loop": "l"})).await;
+    let mut nonces = HashSet::new();
+    for tool in ["read_file", "write_file"] {
+        run.ask(tool, json!({"path": "a"})).await;
+        if !fixture.database.is_postgres() {
+            let select = "SELECT substr(holdings_head, 10, 24) FROM events";
+            nonces.extend(samples(&fixture.database, select));
+        }
+    }
+    fixture.restart().await;
+    let (gate, admin, database) = (&fixture.gate, &fixture.admin, &fixture.database);
+    let used = json!(gate.run_agent(admin, &run.id).await.unwrap().permissions)["used"].take();
+    assert_eq!(used, json!(["read_workspace", "write_workspace"]));
+
+    gate.end_run(admin, &run.id).await.unwrap();
+    gate.erase_run_data(admin, &run.id).await.unwrap();
+    assert_eq!(database.count("holdings").await, 0);
+    if !database.is_postgres() {
+        assert_eq!((nonces.len(), found_in_files(database, &nonces)), (2, 0));
+    }
+}
+
+#[tokio::test]
 async fn an_id_whose_evidence_has_expired_stays_taken() {
     let fixture = allowing_and_asking().await;
     let run = fixture.run(json!({"evidence": false})).await;

@@ -57,7 +57,10 @@ async fn a_call_waits_for_its_card_and_the_second_approver_is_told() {
         server.post(&waiting, &token, call("1", 300)),
         server.post(&decide, ADMIN_TOKEN, &approve)
     );
-    assert_eq!((&waited.json["verdict"], &waited.json), (&json!("allow"), &approved.json["call"]));
+    assert_eq!(
+        (&waited.json["verdict"], &waited.json),
+        (&json!("allow"), &crate::support::repeat_of(&approved.json["call"]))
+    );
     assert_eq!(server.post(&decide, ADMIN_TOKEN, json!({"decision": "deny"})).await.status, 409);
     assert_eq!(server.post(&waiting, &token, call("1", 301)).await.status, 409);
 }

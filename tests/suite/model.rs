@@ -308,8 +308,7 @@ impl Simulation {
         match (self.adopt(next, result), expected) {
             (None, _) => {}
             (Some(Err(Error::Conflict(_))), Err(())) => drop(self.seen.insert("conflict".into())),
-            (Some(Ok(mut decision)), Ok(expected)) => {
-                decision.repeat = false;
+            (Some(Ok(decision)), Ok(expected)) => {
                 assert_eq!(
                     (gist(&decision).as_str(), decision.policy_digest),
                     (expected, self.runs[call.0].created.policy_digest)
@@ -333,6 +332,10 @@ impl Simulation {
             );
             for (_, answer) in self.answers.range((index, 0)..(index + 1, 0)) {
                 let event = &events[answer.seq as usize - 1];
+                if event["type"] == "run.ended" {
+                    assert_eq!(gist(answer), "deny run run_ended");
+                    continue;
+                }
                 assert_eq!(
                     json!([event["tool_call_id"], event["verdict"], event["code"]]),
                     json!([answer.tool_call_id, answer.verdict, answer.reason.code])

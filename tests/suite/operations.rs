@@ -74,7 +74,7 @@ async fn evidence_expires_and_a_hold_stops_its_clock() {
     let fixture = Fixture::refunds().await;
     let (gate, admin) = (&fixture.gate, &fixture.admin);
     let (plain, held) = (fixture.run(json!({})).await, fixture.run(json!({})).await);
-    let denied = plain.call("1", "refund", refund("a", 900)).await;
+    plain.call("1", "refund", refund("a", 900)).await;
     held.call("1", "refund", refund("a", 1)).await;
     let after_days = async |days: u64| {
         fixture.advance_ms(days * DAY_MS);
@@ -106,7 +106,6 @@ async fn evidence_expires_and_a_hold_stops_its_clock() {
     assert_eq!(after_days(200).await, [false, false, false]);
 
     assert_eq!(plain.events().await.len(), 5);
-    assert_eq!(plain.call("1", "refund", refund("a", 900)).await, denied);
 }
 
 #[tokio::test]
@@ -206,7 +205,10 @@ async fn a_backup_of_a_running_server_restores() {
     std::fs::copy(live.dir().join("evidence.key"), restored.dir().join("evidence.key")).unwrap();
 
     let server = Server::start(&restored);
-    assert_eq!(server.post(&format!("{path}/calls"), &token, &call).await.json, pending.json);
+    assert_eq!(
+        server.post(&format!("{path}/calls"), &token, &call).await.json,
+        crate::support::repeat_of(&pending.json)
+    );
     assert_mentions(
         server.cli(&["approvals", "approve", &pending.string("approval_id")]).stdout,
         "the call: allow",

@@ -138,7 +138,10 @@ async fn no_record_no_answer() {
     drop(server);
     let server = Server::start(&database);
     assert_eq!(server.get(&path, ADMIN_TOKEN).await.json["used"]["calls"], 1);
-    assert_eq!(server.post(&calls, &token, call(200)).await.json, answered.json);
+    assert_eq!(
+        server.post(&calls, &token, call(200)).await.json,
+        crate::support::repeat_of(&answered.json)
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -151,6 +154,7 @@ async fn once() {
             let racing =
                 join_all((0..8).map(|_| run.call(&id, "refund", refund(customer, amount)))).await;
             assert!(racing.iter().all(|decision| *decision == racing[0]), "{racing:?}");
+            assert_eq!(racing.iter().filter(|decision| !decision.repeat).count(), 1);
             let respelled = format!(r#"{{ "customer": "{customer}", "amount": {amount}.0 }}"#);
             assert_eq!(run.try_call(&id, "refund", &respelled).await.unwrap(), racing[0]);
 

@@ -83,6 +83,11 @@ async fn rules_rego_and_cedar_can_ask_for_several_approvers() {
                ask contains {"reviewer": "group:ops"} if true
                ask contains {"reviewer": "group:ops", "approvers": 3} if true"#,
         ),
+        ("rego", "package main\nask := true\nreviewer := \"group:ops\"\napprovers := 3"),
+        (
+            "rego",
+            "package main\napprovers(n) := n + 1\nask contains {\"reviewer\": \"group:ops\", \"approvers\": approvers(2)} if true",
+        ),
         (
             "cedar",
             r#"@ask("why") @reviewer("group:ops") permit (principal, action, resource);

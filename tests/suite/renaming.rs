@@ -31,7 +31,7 @@ async fn diff_backtest_and_activation_tell_of_a_rename_that_resets_counters() {
     assert!(told.contains("keeps the counters of `limits`") && !told.contains("reset"), "{told}");
     assert_eq!(refund_200(&server).await, "deny");
     let exported = dir.beside("all.jsonl");
-    server.cli(&["audit", "export", "--output", &exported]).exits(0);
+    server.cli(&["audit", "export", "--all", "--output", &exported]).exits(0);
     server.cli(&["audit", "replay", &exported]).exits(0);
 
     describe(&dir, "name = 'caps'");

@@ -130,7 +130,11 @@ async fn a_file_that_leaves_out_a_connections_owner_is_refused() {
         desk.run(&format!("connections set my.shop {file}{flag}"))
     };
     set(json!({}), "").exits(0);
-    set(json!({"owner": "ada"}), "").exits(0);
+    let declaring = |declaration| json!({"declarations": {"refund": declaration}});
+    set(declaring(json!({"quarantine": true})), "").exits(0);
+    let refusal = set(declaring(json!({"read_only": true})), "").exits(1);
+    assert_mentions(refusal, "leaves out `declarations.refund.quarantine`, which");
+    set(json!({"owner": "ada"}), " --replace").exits(0);
     assert_mentions(set(json!({}), "").exits(1), "leaves out `owner`, which");
     assert_eq!(desk.get("/v1/connections/my.shop").await["owner"]["name"], "ada");
     set(json!({}), " --replace").exits(0);

@@ -75,6 +75,8 @@ fn outlives(server: &Server, launcher: &str, ending: &str) -> bool {
 
 #[tokio::test]
 async fn a_server_behind_a_launcher_ends_however_lockgate_mcp_does() {
+    // Under `nohup` the wrapper would inherit an ignored SIGHUP. A handled one is reset for it.
+    let _handled = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup()).unwrap();
     let database = TestDatabase::new().await;
     let server = &Server::start(&database);
     std::thread::scope(|scope| {

@@ -31,7 +31,7 @@ pub fn look(
     site.directory = directory.and_then(Path::to_str).map(Into::into);
     let Some(touches) = touches else { return site };
     site.root_is_bare_repository = !touches.commands.is_empty()
-        && place.workspace.as_ref().is_some_and(|root| is_bare_repository(Path::new(root)));
+        && place.workspace.as_ref().is_some_and(|root| is_in_bare_repository(Path::new(root)));
     let request = Request::new(touches, arguments, place, site.clone());
     let disk = Disk { seen: site.into(), entries: 0.into(), link_bytes: 0.into() };
     let finished = request.visit(&disk);
@@ -41,10 +41,12 @@ pub fn look(
     site
 }
 
-/// git looks for `.git` first. Without one, it asks whether the directory itself is a repository.
-fn is_bare_repository(directory: &Path) -> bool {
-    let has = |name| directory.join(name).symlink_metadata().is_ok();
-    !has(".git") && has("HEAD") && (has("objects") || has("commondir"))
+/// Whether git, started in `directory`, takes it or one above it for a repository before it comes to a `.git`.
+fn is_in_bare_repository(directory: &Path) -> bool {
+    let has = |directory: &Path, name| directory.join(name).symlink_metadata().is_ok();
+    let real = fs::canonicalize(directory).unwrap_or_else(|_| directory.into());
+    let mut below_checkout = real.ancestors().take_while(|directory| !has(directory, ".git"));
+    below_checkout.any(|up| has(up, "HEAD") && (has(up, "objects") || has(up, "commondir")))
 }
 
 impl Disk {
@@ -97,5 +99,24 @@ impl Links for Disk {
         });
         let leads_on = |entry: &fs::DirEntry| entry.file_type().is_ok_and(|kind| !kind.is_file());
         entries.filter(leads_on).filter_map(|entry| self.found(text(entry.file_name()))).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_planted_repository_counts_anywhere_between_the_workspace_and_its_checkout() {
+        for (planted, expected) in
+            [("repo/a/b", true), ("repo/a", true), ("repo", false), ("repo/c", false)]
+        {
+            let root = tempfile::tempdir().unwrap();
+            for made in ["repo/.git", "repo/a/b", &format!("{planted}/objects")] {
+                fs::create_dir_all(root.path().join(made)).unwrap();
+            }
+            fs::write(root.path().join(planted).join("HEAD"), "ref: refs/heads/main").unwrap();
+            assert_eq!(is_in_bare_repository(&root.path().join("repo/a/b")), expected, "{planted}");
+        }
     }
 }

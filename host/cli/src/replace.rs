@@ -90,7 +90,7 @@ fn refuse_omissions(
 ) -> Result<()> {
     let is_default = |field: &str, value: &Value| match defaults.get(field) {
         Some(default) => value == default,
-        None => [Value::Null, json!(false), json!([]), json!({})].contains(value),
+        None => is_empty(value),
     };
     let mut omitted = Vec::new();
     for (field, value) in stored.as_object().into_iter().flatten() {
@@ -98,12 +98,7 @@ fn refuse_omissions(
             None if field != "name" && !is_default(field, value) => {
                 omitted.push(format!("`{field}`"))
             }
-            // Each cap, declaration, price and attribute is a setting of its own.
-            Some(Value::Object(given)) if !given.is_empty() => {
-                let keys = value.as_object().into_iter().flat_map(|stored| stored.keys());
-                let keys = keys.filter(|key| !given.contains_key(*key));
-                omitted.extend(keys.map(|key| format!("`{field}.{key}`")));
-            }
+            Some(given) => omissions_within(field, value, given, &mut omitted),
             _ => {}
         }
     }
@@ -116,4 +111,22 @@ fn refuse_omissions(
         omitted.join(", ")
     ))
     .into())
+}
+
+/// Each cap, attribute and price, and each key of a declaration, is a setting of its own. An empty
+/// object is given on purpose.
+fn omissions_within(path: &str, stored: &Value, given: &Value, omitted: &mut Vec<String>) {
+    let Some(given) = given.as_object().filter(|given| !given.is_empty()) else { return };
+    let is_nested = path.contains('.');
+    for (key, value) in stored.as_object().into_iter().flatten() {
+        match given.get(key) {
+            Some(given) => omissions_within(&format!("{path}.{key}"), value, given, omitted),
+            None if is_nested && is_empty(value) => {}
+            None => omitted.push(format!("`{path}.{key}`")),
+        }
+    }
+}
+
+fn is_empty(value: &Value) -> bool {
+    [Value::Null, json!(false), json!([]), json!({})].contains(value)
 }

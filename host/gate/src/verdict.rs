@@ -58,7 +58,7 @@ pub struct Outcome {
 }
 
 /// An outcome that is on disk.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Decision {
     pub tool_call_id: CallId,
@@ -89,6 +89,51 @@ pub struct Decision {
     /// The call was sent before, and this is that call's answer. It may have been run already.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub repeat: bool,
+}
+
+/// A retry gets the same decision, so `repeat` makes no difference.
+impl PartialEq for Decision {
+    fn eq(&self, other: &Self) -> bool {
+        let Self {
+            tool_call_id,
+            verdict,
+            source,
+            reason,
+            policy_digest,
+            seq,
+            approval_id,
+            original_verdict,
+            trusted,
+            evaluated_permission,
+            evaluation,
+            quarantined,
+            repeat: _,
+        } = self;
+        (tool_call_id, verdict, source, reason, policy_digest, seq)
+            == (
+                &other.tool_call_id,
+                &other.verdict,
+                &other.source,
+                &other.reason,
+                &other.policy_digest,
+                &other.seq,
+            )
+            && (
+                approval_id,
+                original_verdict,
+                trusted,
+                evaluated_permission,
+                evaluation,
+                quarantined,
+            ) == (
+                &other.approval_id,
+                &other.original_verdict,
+                &other.trusted,
+                &other.evaluated_permission,
+                &other.evaluation,
+                &other.quarantined,
+            )
+    }
 }
 
 impl Reason {

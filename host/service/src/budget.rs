@@ -93,7 +93,9 @@ impl Lockgate {
             Some(known) if known.status == ReservationStatus::Released => {
                 Err(Error::Conflict(format!("the booking `{key}` was released: use a new key")))
             }
-            Some(known) if known.booked == booked => Ok(known),
+            Some(known) if known.booked == booked => {
+                require_in_time(tx, &frozen, now_ms).map(|()| known)
+            }
             Some(_) => Err(Error::Conflict(format!(
                 "the key `{key}` already names a booking of other amounts"
             ))),
@@ -239,10 +241,8 @@ pub(crate) fn book(
     expires_at_ms: u64,
     now_ms: u64,
 ) -> Result<ReservationRecord> {
+    require_in_time(tx, run, now_ms)?;
     let state = *tx.state();
-    if state.ended {
-        return Err(Error::RunEnded);
-    }
     state
         .budget
         .fits(state.used, booked, now_ms.saturating_sub(run.created_at_ms))
@@ -279,4 +279,14 @@ pub(crate) fn charge(
     let reservation = ReservationRecord { charged, status, ..earlier };
     tx.put_reservation(reservation.clone());
     Ok(reservation)
+}
+
+/// Fails once the run has ended, or is past `max_wall_seconds`.
+pub(crate) fn require_in_time(tx: &mut RunTx<'_>, run: &FrozenRun, now_ms: u64) -> Result<()> {
+    let state = tx.state();
+    if state.ended {
+        return Err(Error::RunEnded);
+    }
+    let elapsed_ms = now_ms.saturating_sub(run.created_at_ms);
+    state.budget.fits(state.used, Usage::default(), elapsed_ms).map_err(Error::OverBudget)
 }

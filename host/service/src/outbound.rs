@@ -59,13 +59,23 @@ impl Leave {
             .map(|()| url)
     }
 
-    /// Also resolves its name now, so that a mistake shows when it is made.
+    /// For a URL that is being set, and that a credential or a call's arguments will go to. It also
+    /// resolves its name now, so that a mistake shows when it is made.
     pub async fn resolved_url(self, text: &str) -> Result<Url, String> {
         let url = self.checked_url(text)?;
         if let Some(name) = url.domain().filter(|_| !self.is_given) {
             self.permit(lookup(name).await.into_iter().flatten().map(|address| address.ip()))?;
         }
+        self.require_tls(&url)?;
         Ok(url)
+    }
+
+    /// Without the setting only public addresses are reached, so plain HTTP would cross the internet.
+    fn require_tls(self, url: &Url) -> Result<(), String> {
+        if self.is_given || url.scheme() == "https" {
+            return Ok(());
+        }
+        Err(format!("expected https://, since plain HTTP is only for `{}`", self.setting))
     }
 
     fn permit(self, addresses: impl IntoIterator<Item = IpAddr>) -> Result<(), String> {
@@ -157,6 +167,13 @@ mod tests {
             assert!(checked_url(&format!("http://{host}/"), true).is_ok(), "{host}");
         }
         assert!(checked_url("https://example.com/hook", false).is_ok());
+        for (scheme, is_given, is_permitted) in
+            [("https", false, true), ("http", false, false), ("http", true, true)]
+        {
+            let url = format!("{scheme}://example.com/").parse().unwrap();
+            let leave = Leave { is_given, setting: "leave" };
+            assert_eq!(leave.require_tls(&url).is_ok(), is_permitted, "{url}");
+        }
         assert!(checked_url("https://user:secret@example.com/", true).is_err());
         assert!(checked_url("ftp://example.com/", true).is_err());
     }

@@ -13,6 +13,8 @@ use crate::{
 
 const BATCH_ROWS: u64 = 128;
 const BATCH_BYTES: u64 = 2 << 20;
+/// The header of a message that has a text, or had one and still has its keyed hash.
+const HAS_CONTENT: &str = r#"%"content":"%"#;
 
 const ERASE_HEADS: &str = "UPDATE events SET seal_head = column3 FROM ({rows}) AS wanted \
     WHERE run = column1 AND seq = column2 AND seal_head IS NOT NULL";
@@ -41,10 +43,18 @@ impl Store {
         self.finish_erasures_where(OF_RUN, params![run].into()).await
     }
 
-    /// The same for every erasure that a crash or a fault cut short. It also drops the old versions
-    /// of whatever else has been erased.
+    /// The same for every erasure that a crash or a fault cut short.
     pub async fn finish_erasures(&self) -> Result<()> {
-        self.finish_erasures_where("TRUE", Vec::new()).await?;
+        self.finish_erasures_where("TRUE", Vec::new()).await
+    }
+
+    /// Drops the old versions of rows that have been erased. It holds up commits for a moment.
+    pub async fn discard_erased(&self) -> Result<()> {
+        self.database.discard_old_versions().await
+    }
+
+    /// The same, unless nothing has been erased since the last time.
+    pub async fn discard_erased_if_any(&self) -> Result<()> {
         self.database.discard_old_versions_if_erased().await
     }
 
@@ -58,7 +68,6 @@ impl Store {
         };
         for erasure in self.database.fetch_all(sql(select, values), read).await? {
             self.erase(&erasure).await?;
-            self.database.discard_old_versions().await?;
             let done = sql("DELETE FROM erasures WHERE run = ?", params![erasure.run]);
             self.database.execute(done).await?;
         }
@@ -111,16 +120,16 @@ impl Store {
         loop {
             let select = sql(
                 "SELECT seq, header, CAST(length(sealed_text) AS BIGINT) FROM messages \
-                 WHERE run = ? AND seq > ? AND created_at_ms < ? AND sealed_text IS NOT NULL \
+                 WHERE run = ? AND seq > ? AND created_at_ms < ? AND header LIKE ? \
                  ORDER BY seq LIMIT ?",
-                params![run, after, erasure.cutoff_ms, BATCH_ROWS],
+                params![run, after, erasure.cutoff_ms, HAS_CONTENT, BATCH_ROWS],
             );
             let (mut messages, mut heads, mut bytes) = (Vec::new(), Vec::new(), 0);
             for mut row in self.database.fetch(select).await? {
                 after = row.count()?;
                 messages.push(params![run, after, without_content(row.json()?)?]);
                 heads.push(head_row(run, after));
-                bytes += row.count()?;
+                bytes += row.optional_count()?.unwrap_or(0);
                 if bytes > BATCH_BYTES {
                     break;
                 }
@@ -169,6 +178,8 @@ impl Store {
             return Ok(true);
         }
         let Some(mut batch) = self.begin_batch(erasure).await? else { return Ok(false) };
+        let heads = vec![params![erasure.run, sealed::erased_head()]];
+        batch.transaction.with_rows(sealed::ERASE_HOLDINGS_HEADS, heads).await?;
         batch
             .transaction
             .execute(sql("DELETE FROM holdings WHERE run = ?", params![erasure.run]))

@@ -6,7 +6,7 @@ use lockgate_ledger::Entry;
 use crate::{
     ApprovalRecord, ApprovalStatus, CallRecord, HoldingsRecord, ReservationRecord, Result,
     RunProgress, RunRecord, Store,
-    sealed::{self, EVIDENCE_COLUMNS},
+    sealed::{self, EVIDENCE_COLUMNS, HOLDINGS_COLUMNS},
     sql::{Row, params, sql},
 };
 
@@ -73,7 +73,7 @@ impl Store {
     }
 
     pub async fn holdings(&self, run: &RunId) -> Result<Option<HoldingsRecord>> {
-        let text = format!("SELECT version, sealed FROM holdings WHERE {OF_RUN}");
+        let text = format!("SELECT version, {HOLDINGS_COLUMNS} FROM holdings WHERE {OF_RUN}");
         self.database.fetch_one(sql(text, params![run]), HoldingsRecord::read).await
     }
 

@@ -9,7 +9,7 @@ use lockgate_gate::{
 use lockgate_ledger::Chain;
 use serde::{Deserialize, Serialize};
 
-use crate::{Result, sql::Row};
+use crate::{Result, sealed, sql::Row};
 
 #[derive(Clone, Debug)]
 pub struct RunRecord {
@@ -191,7 +191,7 @@ impl RunProgress {
 
 impl HoldingsRecord {
     pub(crate) fn read(row: &mut Row) -> Result<Self> {
-        Ok(Self { version: row.count()?, sealed: row.next()? })
+        Ok(Self { version: row.count()?, sealed: sealed::read(row)?.unwrap_or_default() })
     }
 }
 

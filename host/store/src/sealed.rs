@@ -1,4 +1,4 @@
-//! How sealed evidence and messages are stored, so that erasing one leaves no usable copy.
+//! How sealed evidence, messages and holdings are stored, so that erasing one leaves no usable copy.
 //!
 //! SQLite zeroes what it deletes, but when it rebalances a page it can leave a stray copy of a row
 //! that is still live, and so of one that is erased later. Rows of `events` are only appended, and
@@ -15,11 +15,18 @@ use crate::{
 /// A sealed value's nonce must lie within these.
 pub const SEAL_HEAD_BYTES: usize = 40;
 
-/// What [`read`] takes, for a row of `calls` and of `messages`.
+/// What [`read`] takes, for a row of `calls`, `messages` and `holdings`.
 pub(crate) const EVIDENCE_COLUMNS: &str = "sealed_evidence, \
     (SELECT seal_head FROM events WHERE events.run = calls.run AND events.seq = calls.head_seq)";
 pub(crate) const TEXT_COLUMNS: &str = "sealed_text, \
     (SELECT seal_head FROM events WHERE events.run = messages.run AND events.seq = messages.seq)";
+pub(crate) const HOLDINGS_COLUMNS: &str = "sealed, \
+    (SELECT holdings_head FROM events WHERE events.run = holdings.run AND events.seq = holdings.head_seq)";
+
+/// Each row is a run and [`erased_head`]. It comes before the holdings are replaced or deleted.
+pub(crate) const ERASE_HOLDINGS_HEADS: &str = "UPDATE events SET holdings_head = column2 \
+    FROM ({rows}) AS wanted \
+    WHERE run = column1 AND seq = (SELECT head_seq FROM holdings WHERE holdings.run = column1)";
 
 /// The heads that go with a run's new events, by `seq`.
 pub(crate) type Heads = BTreeMap<u64, Vec<u8>>;

@@ -8,7 +8,7 @@ use regorus::Value;
 use crate::functions::counter;
 
 pub const DECIDING: [&str; 5] = ["verdict", "allow", "deny", "ask", "require_approval"];
-pub const RULES: [&str; 9] = [
+pub const RULES: [&str; 10] = [
     "verdict",
     "allow",
     "deny",
@@ -16,6 +16,7 @@ pub const RULES: [&str; 9] = [
     "require_approval",
     "reason",
     "reviewer",
+    "approvers",
     "fallback",
     "additions",
 ];
@@ -93,7 +94,7 @@ pub fn read(
     let (mut fallback, wanted) = (Fallback::Allow, detail(value, "reviewer")?);
     let mut approvers = 1;
     for other in asks {
-        approvers = approvers.max(approvers_of(other)?);
+        approvers = approvers.max(approvers_of(other, rule("approvers"))?);
         if detail(other, "reviewer")? != wanted {
             return Err("the asks of one call name different reviewers".into());
         }
@@ -105,9 +106,10 @@ pub fn read(
     Ok(approval.approvers(approvers).fallback(fallback).into())
 }
 
-/// Only a field, since a rule named `approvers` is usually a list of people.
-fn approvers_of(ask: &Value) -> Result<u32> {
-    let Some(value) = field(ask, "approvers") else { return Ok(1) };
+/// The `general` rule counts only if it is a number: a rule of that name is often a list of people.
+fn approvers_of(ask: &Value, general: &Value) -> Result<u32> {
+    let general = Some(general).filter(|general| matches!(general, Value::Number(_)));
+    let Some(value) = field(ask, "approvers").or(general) else { return Ok(1) };
     let count = value.as_u32().ok().filter(|count| *count > 0);
     Ok(count.ok_or_else(|| format!("`approvers` is {value}, and not a number of people"))?)
 }

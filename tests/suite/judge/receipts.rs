@@ -223,7 +223,12 @@ async fn usage_that_comes_after_an_interrupt_or_the_end_is_recorded_and_authoris
             outcome(&thread.claim("1", slow()).await.unwrap()),
             format!("{expected} prepared")
         );
-        fixture.assert_replays(&thread.run).await;
+        let archive = json!({"run": thread.run.id});
+        let archive = crate::support::Archive::export(&fixture.gate, &fixture.admin, archive).await;
+        let replayed = archive.replay();
+        // The denial for a run that has ended is no event.
+        let decisions = u64::from(expected == INTERRUPTED);
+        assert_eq!((replayed.matched, replayed.mismatched), (decisions, 0), "{replayed:?}");
     }
 }
 

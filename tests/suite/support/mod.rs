@@ -71,6 +71,11 @@ pub fn merged(mut base: Value, extra: Value) -> Value {
     base
 }
 
+/// What a retry gets, given the first answer.
+pub fn repeat_of(first: &Value) -> Value {
+    merged(first.clone(), json!({"repeat": true}))
+}
+
 #[track_caller]
 pub fn assert_mentions(text: impl ToString, expected: &str) {
     let text = text.to_string();

@@ -72,6 +72,7 @@ impl Lockgate {
                 > 0
             {}
         }
-        Ok(self.0.store.finish_erasures().await?)
+        self.0.store.finish_erasures().await?;
+        Ok(self.0.store.discard_erased_if_any().await?)
     }
 }

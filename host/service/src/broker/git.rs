@@ -50,7 +50,9 @@ impl Lockgate {
         may_use(caller, &run, binding)?;
         let (name, tenant, bound) = (&binding.connection, run.tenant.clone(), binding.clone());
         let needs = Needs { objects: watched_keys(&tenant, Some(binding)), ..Needs::default() };
+        let frozen = run.frozen.clone();
         self.change_run(&run, needs, move |tx, now_ms| {
+            crate::budget::require_in_time(tx, &frozen, now_ms)?;
             require_live(tx, &tenant, &bound)
                 .map(|()| tx.append(now_ms, Redacted::git_requested(&bound.connection)))
         })

@@ -15,7 +15,7 @@ const RUN_STATE: &str = "INSERT INTO run_state \
     pending_cards = excluded.pending_cards, ended = excluded.ended, budget = excluded.budget, \
     used_calls = excluded.used_calls, used_tokens = excluded.used_tokens, used_cost = excluded.used_cost, \
     threads_version = excluded.threads_version";
-const EVENTS: &str = "INSERT INTO events (run, seq, hash, body, seal_head) {rows}";
+const EVENTS: &str = "INSERT INTO events (run, seq, hash, body, seal_head, holdings_head) {rows}";
 const CALLS: &str = "INSERT INTO calls \
     (run, id, fingerprint, created_at_ms, decision, sealed_message, sealed_evidence, head_seq) {rows}";
 const ERASURES: &str = "INSERT INTO erasures (run) {rows} ON CONFLICT (run) DO NOTHING";
@@ -26,8 +26,9 @@ const APPROVALS: &str = "INSERT INTO approvals \
 const RESERVATIONS: &str = "INSERT INTO reservations \
     (run_id, key, booked, charged, expires_at_ms, status) {rows} \
     ON CONFLICT (run_id, key) DO UPDATE SET charged = excluded.charged, status = excluded.status";
-const HOLDINGS: &str = "INSERT INTO holdings (run, version, sealed) {rows} \
-    ON CONFLICT (run) DO UPDATE SET version = excluded.version, sealed = excluded.sealed";
+const HOLDINGS: &str = "INSERT INTO holdings (run, version, sealed, head_seq) {rows} \
+    ON CONFLICT (run) DO UPDATE SET version = excluded.version, sealed = excluded.sealed, \
+    head_seq = excluded.head_seq";
 const THREADS: &str = "INSERT INTO threads (run, state) {rows} ON CONFLICT (run) DO UPDATE SET state = excluded.state";
 const COUNTERS: &str = "INSERT INTO counters (key, tenant, total, expires_at_ms) {rows} \
     ON CONFLICT (key) DO UPDATE SET total = excluded.total, expires_at_ms = excluded.expires_at_ms";
@@ -41,14 +42,15 @@ struct CallWrites {
 #[derive(Default)]
 struct Writes {
     run_state: Vec<[Param; 10]>,
-    events: Vec<[Param; 5]>,
+    events: Vec<[Param; 6]>,
     approvals: Vec<[Param; 11]>,
     executions: Vec<[Param; 11]>,
     threads: Vec<[Param; 2]>,
     messages: Vec<[Param; 7]>,
     judgments: Vec<[Param; 5]>,
     erasures: Vec<[Param; 1]>,
-    holdings: Vec<[Param; 3]>,
+    holdings: Vec<[Param; 4]>,
+    replaced_holdings: Vec<[Param; 2]>,
     webhooks: Vec<[Param; 4]>,
     reservations: Vec<[Param; 6]>,
     /// The runs whose ledgers grew.
@@ -83,6 +85,7 @@ impl WorkingSet {
         transaction.with_rows(outbox::ENQUEUE, writes.webhooks).await?;
         transaction.with_rows(RESERVATIONS, writes.reservations).await?;
         transaction.with_rows(ExecutionRecord::UPSERT, writes.executions).await?;
+        transaction.with_rows(sealed::ERASE_HOLDINGS_HEADS, writes.replaced_holdings).await?;
         transaction.with_rows(HOLDINGS, writes.holdings).await?;
         transaction.with_rows(THREADS, writes.threads).await?;
         transaction.with_rows(NewMessage::INSERT, writes.messages).await?;
@@ -120,8 +123,15 @@ impl Writes {
         let judgments = judgments.into_values().filter(|row| row.changed);
         self.judgments.extend(judgments.map(|row| row.value.into_row(number)));
         self.erasures.extend(is_erased.then(|| params![number]));
-        let holdings = holdings.filter(|row| row.changed).map(|row| row.value);
-        self.holdings.extend(holdings.map(|row| params![number, row.version, Some(row.sealed)]));
+        let mut holdings_heads = Heads::new();
+        if let Some(mut row) = holdings.filter(|row| row.changed).map(|row| row.value) {
+            let head_seq = (!events.is_empty()).then_some(progress.chain.seq + 1);
+            if let Some(seq) = head_seq {
+                row.sealed = sealed::split(row.sealed, seq, &mut holdings_heads);
+            }
+            self.replaced_holdings.push(params![number, sealed::erased_head()]);
+            self.holdings.push(params![number, row.version, Some(row.sealed), head_seq]);
+        }
         let executions = executions.into_values().filter(|row| row.changed);
         self.executions.extend(executions.map(|row| row.value.into_row(number)));
         if !events.is_empty() {
@@ -142,7 +152,8 @@ impl Writes {
                 entry.seq,
                 entry.hash.as_bytes(),
                 entry.body,
-                heads.remove(&entry.seq)
+                heads.remove(&entry.seq),
+                holdings_heads.remove(&entry.seq)
             ]);
         }
         if loaded != Some(progress) {

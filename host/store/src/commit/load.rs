@@ -12,6 +12,7 @@ use crate::{
     ApprovalRecord, CallRecord, CounterKey, CounterRecord, EvidenceChange, ExecutionRecord,
     HoldingsRecord, JudgmentRecord, MessageRecord, ObjectKey, ReservationRecord, Result,
     RunProgress,
+    sealed::HOLDINGS_COLUMNS,
     sql::{Param, Row, Transaction, params},
 };
 
@@ -192,12 +193,17 @@ impl WorkingSet {
     async fn load_holdings(&mut self, transaction: &mut Transaction, group: &[Job]) -> Result<()> {
         let runs: BTreeSet<_> =
             group.iter().filter(|job| job.needs.holdings).map(|job| &job.run).collect();
-        let wanted = runs
+        let wanted: Vec<_> = runs
             .into_iter()
             .filter_map(|run| Some(params![run, self.runs.get(run)?.number]))
             .collect();
-        let select = "SELECT column1, version, sealed FROM ({rows}) AS wanted CROSS JOIN holdings WHERE run = column2";
-        for mut row in transaction.with_rows(select, wanted).await? {
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        let select = format!(
+            "SELECT column1, version, {HOLDINGS_COLUMNS} FROM ({{rows}}) AS wanted CROSS JOIN holdings WHERE run = column2"
+        );
+        for mut row in transaction.with_rows(&select, wanted).await? {
             if let Some(run) = self.runs.get_mut(&row.parsed::<RunId>()?) {
                 run.holdings = Some(Tracked::loaded(HoldingsRecord::read(&mut row)?));
             }

@@ -51,6 +51,9 @@ fn split_sealed_values() -> String {
          UPDATE events SET seal_head = substr(sealed_text, 1, {SEAL_HEAD_BYTES}) FROM messages
            WHERE events.run = messages.run AND events.seq = messages.seq AND sealed_text IS NOT NULL;
          UPDATE messages SET sealed_text = substr(sealed_text, {rest}) WHERE sealed_text IS NOT NULL;
+         UPDATE events SET holdings_head = substr(sealed, 1, {SEAL_HEAD_BYTES}) FROM holdings
+           WHERE events.run = holdings.run AND seq = 1;
+         UPDATE holdings SET head_seq = 1, sealed = substr(sealed, {rest});
          CREATE TABLE needs_vacuum (unused)"
     )
 }

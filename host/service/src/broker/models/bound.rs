@@ -73,6 +73,10 @@ impl Bound {
         most_charge(self.input, self.output, prices)
     }
 
+    pub fn is_for_one_answer(&self) -> bool {
+        self.answers == 1
+    }
+
     /// The most output that the model could have been charged for after `time`.
     pub fn output_within(&self, time: Duration) -> u64 {
         let written = (time.as_secs_f64() * TOKENS_PER_SECOND_MAX as f64).ceil() as u64;

@@ -18,6 +18,8 @@ pub struct Meter {
     /// The provider has run the model again, on input that the first event did not count.
     has_more_input: bool,
     has_failed: bool,
+    /// A Chat Completions answer has shown its first words, which come after any reasoning.
+    has_begun_answer: bool,
 }
 
 /// What is known of an answer whose usage was not reported in full.
@@ -59,6 +61,8 @@ impl Meter {
         self.has_failed |= event["type"] == "error"
             || !event["error"].is_null()
             || choices.iter().any(|choice| choice["finish_reason"] == "error");
+        self.has_begun_answer |=
+            choices.iter().any(|choice| text_bytes(&choice["delta"]["content"]) > 0);
         self.unreported_bytes += bytes;
         self.is_complete &= bytes == 0;
         if self.read_usage(&event["usage"]) {
@@ -73,6 +77,10 @@ impl Meter {
         self.is_complete |= api == ModelApi::OpenaiChatCompletions
             && self.unreported_bytes == 0
             && !self.has_failed;
+    }
+
+    pub fn has_begun_answer(&self) -> bool {
+        self.has_begun_answer
     }
 
     /// Whether the provider said, in mid-stream, that it has given up.

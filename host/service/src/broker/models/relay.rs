@@ -57,6 +57,8 @@ pub struct Exchange {
     key: ReservationKey,
     bound: Bound,
     sent_at: Instant,
+    /// How long the model can have reasoned unseen, once that is over.
+    reasoning_time: Option<std::time::Duration>,
     salt: [u8; 32],
     request_digest: Digest,
     status: Option<StatusCode>,
@@ -86,6 +88,7 @@ impl Exchange {
             key,
             bound,
             sent_at: Instant::now(),
+            reasoning_time: None,
             salt,
             request_digest: Salt::from_random(salt).digest(&request.body),
             status: None,
@@ -150,6 +153,9 @@ impl Exchange {
             let data = event.data.as_deref().unwrap_or_default();
             let message: Value = serde_json::from_str(data).unwrap_or_default();
             self.meter.read_event(&message);
+            if self.meter.has_begun_answer() && self.bound.is_for_one_answer() {
+                self.reasoning_time.get_or_insert(self.sent_at.elapsed());
+            }
             let is_error = message["type"] == "error" || !message["error"].is_null();
             let is_only_usage = message["usage"].is_object() && message["choices"][0].is_null();
             if self.hides_usage && is_only_usage && !is_error {
@@ -218,7 +224,9 @@ impl Exchange {
         let unseen = match (self.meter.has_failed(), may_hide_output) {
             // The model may have gone on after the stream was lost.
             (false, _) => u64::MAX,
-            (true, true) => self.bound.output_within(self.sent_at.elapsed()),
+            (true, true) => {
+                self.bound.output_within(self.reasoning_time.unwrap_or(self.sent_at.elapsed()))
+            }
             (true, false) => 0,
         };
         let output = seen_output.saturating_add(unseen).min(self.bound.output);
