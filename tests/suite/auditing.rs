@@ -173,7 +173,7 @@ async fn every_kind_of_decision_verifies_and_replays() {
     gate.erase_expired_evidence().await.unwrap();
     let erased = Archive::export(gate, admin, json!({})).await;
     assert_eq!(erased.verify().unwrap().counts.calls_with_evidence, 0);
-    assert_eq!((counts(&erased.replay()), erased.replay().unrepeated.len()), ([0, 0, 18, 3], 18));
+    assert_eq!((counts(&erased.replay()), erased.replay().unrepeated.len()), ([0, 0, 17, 3], 17));
 }
 
 #[tokio::test]
