@@ -73,7 +73,10 @@ type Decision struct {
 	// The tool's result must pass through the reader, and never reach the agent as it is.
 	Quarantined bool   `json:"quarantined,omitzero"`
 	Reason      Reason `json:"reason"`
-	// The event that records it: `tool.decision`, or `approval.requested` while it is pending.
+	// The call was sent before, and this is that call's answer. It may have been run already.
+	Repeat bool `json:"repeat,omitzero"`
+	// The event that records it: `tool.decision`, or `approval.requested` while it is pending, or
+	// `run.ended` for a call that came after that.
 	Seq        int64  `json:"seq"`
 	Source     Source `json:"source"`
 	ToolCallID string `json:"tool_call_id"`

@@ -473,9 +473,15 @@ class Decision(TypedDict):
     """
 
     reason: Reason
+    repeat: NotRequired[bool]
+    """
+    The call was sent before, and this is that call's answer. It may have been run already.
+    """
+
     seq: int
     """
-    The event that records it: `tool.decision`, or `approval.requested` while it is pending.
+    The event that records it: `tool.decision`, or `approval.requested` while it is pending, or
+    `run.ended` for a call that came after that.
     """
 
     source: Source

@@ -76,7 +76,12 @@ interface components {
             /** @description The tool's result must pass through the reader, and never reach the agent as it is. */
             quarantined?: boolean;
             reason: components["schemas"]["Reason"];
-            /** @description The event that records it: `tool.decision`, or `approval.requested` while it is pending. */
+            /** @description The call was sent before, and this is that call's answer. It may have been run already. */
+            repeat?: boolean;
+            /**
+             * @description The event that records it: `tool.decision`, or `approval.requested` while it is pending, or
+             *     `run.ended` for a call that came after that.
+             */
             seq: number;
             source: components["schemas"]["Source"];
             tool_call_id: string;
