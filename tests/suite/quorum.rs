@@ -79,7 +79,7 @@ async fn rules_rego_and_cedar_can_ask_for_several_approvers() {
         (
             "rego",
             r#"package main
-               approvers := {"a list of its own"}
+               approvers.ops := ["a helper of its own"]
                ask contains {"reviewer": "group:ops"} if true
                ask contains {"reviewer": "group:ops", "approvers": 3} if true"#,
         ),
@@ -87,6 +87,10 @@ async fn rules_rego_and_cedar_can_ask_for_several_approvers() {
         (
             "rego",
             "package main\napprovers(n) := n + 1\nask contains {\"reviewer\": \"group:ops\", \"approvers\": approvers(2)} if true",
+        ),
+        (
+            "rego",
+            "package main\napprovers := {\"ada\"}\nask contains {\"reviewer\": \"group:ops\", \"approvers\": 3} if true",
         ),
         (
             "cedar",

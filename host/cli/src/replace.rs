@@ -121,7 +121,8 @@ fn omissions_within(path: &str, stored: &Value, given: &Value, omitted: &mut Vec
     for (key, value) in stored.as_object().into_iter().flatten() {
         match given.get(key) {
             Some(given) => omissions_within(&format!("{path}.{key}"), value, given, omitted),
-            None if is_nested && is_empty(value) => {}
+            // An empty `requires` says that no permission is needed, which is not the default.
+            None if is_nested && is_empty(value) && (key != "requires" || value.is_null()) => {}
             None => omitted.push(format!("`{path}.{key}`")),
         }
     }

@@ -45,12 +45,12 @@ impl Configure for Rego {
 
         let is_declared =
             |name: &&str| engine.has_declared_rule_rooted_at(FILE, name).unwrap_or(false);
-        // A function has no value to read.
-        let is_function = |name: &str| {
-            let mut rests = text.lines().filter_map(|line| line.strip_prefix(name));
-            name == "approvers" && rests.any(|rest| rest.starts_with('('))
+        // A helper such as `approvers(x)` or `approvers.finance` is no number, and has no value to read.
+        let is_helper = |name: &str| {
+            let mut rests = text.lines().filter_map(|line| line.trim_start().strip_prefix(name));
+            name == "approvers" && rests.any(|rest| rest.starts_with(['(', '.', '[']))
         };
-        let rules = answer::RULES.into_iter().filter(is_declared).filter(|name| !is_function(name));
+        let rules = answer::RULES.into_iter().filter(is_declared).filter(|name| !is_helper(name));
         let rules: Vec<_> = rules.map(|name| (name, format!("{package}.{name}"))).collect();
         if !rules.iter().any(|(name, _)| answer::DECIDING.contains(name)) {
             return Err(format!(
