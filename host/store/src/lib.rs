@@ -59,7 +59,7 @@ pub struct Store {
     database: Database,
     committer: Committer,
     wakeups: Arc<Wakeups>,
-    last_probe: tokio::sync::Mutex<LastProbe>,
+    last_probe: Arc<tokio::sync::Mutex<LastProbe>>,
 }
 
 impl Store {

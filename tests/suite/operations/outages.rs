@@ -312,3 +312,30 @@ async fn on_postgres_a_slow_statement_is_not_taken_for_silence() {
     fixture.database.execute(slow).await;
     assert_mentions(run.call("1", "refund", refund("a", 1)).await.verdict, "allow");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs scripts/with-postgres"]
+async fn on_postgres_it_is_not_ready_while_commits_wait_for_a_standby() {
+    let (cluster, files) = (Cluster::start(), TestDatabase::sqlite());
+    let agent = Agent::on_postgres(cluster.port, &files).await;
+    let mut direct = PgConnection::connect(&url(cluster.port)).await.unwrap();
+    direct.execute("ALTER SYSTEM SET synchronous_standby_names = 'absent'").await.unwrap();
+    direct.execute("SELECT pg_reload_conf()").await.unwrap();
+
+    let calls = async { while agent.call().await == 200 {} };
+    let unready = async {
+        let noticed = eventually("a 503", async || agent.probes().await == [200, 503]);
+        timeout(RECOVERY, noticed).await.expect("it stays ready");
+        assert_eq!(agent.failed_writes().await, 0);
+        let end =
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
+        direct.execute(end).await.unwrap();
+    };
+    tokio::join!(calls, unready);
+
+    // A write has failed by now, so the next check makes a trial write, which hangs too.
+    assert_eq!(timeout(RECOVERY, agent.probes()).await.expect("the check hangs")[1], 503);
+    direct.execute("ALTER SYSTEM RESET synchronous_standby_names").await.unwrap();
+    direct.execute("SELECT pg_reload_conf()").await.unwrap();
+    agent.recovers().await;
+}

@@ -15,7 +15,11 @@ pub use sqlite::copy as copy_sqlite;
 pub(crate) use statement::params;
 pub use statement::{Json, Param, Statement, sql};
 
-use crate::{Result, health::Failures, wakeups::Wakeups};
+use crate::{
+    Result,
+    health::{Failures, PendingCommits},
+    wakeups::Wakeups,
+};
 
 /// How long to wait for a connection, or for a lock that another process holds.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -24,6 +28,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub struct Database {
     pools: Pools,
     pub failures: Arc<Failures>,
+    pub pending_commits: Arc<PendingCommits>,
 }
 
 #[derive(Clone)]
@@ -36,6 +41,7 @@ enum Pools {
 pub struct Transaction {
     open: Open,
     failures: Arc<Failures>,
+    pending_commits: Arc<PendingCommits>,
 }
 
 enum Open {
@@ -51,7 +57,7 @@ impl Database {
             Location::Sqlite(path) => Pools::Sqlite(sqlite::Pools::open(path).await?),
             Location::Postgres(url) => Pools::Postgres(postgres::Pools::open(url, wakeups).await?),
         };
-        Ok(Self { pools, failures: Arc::default() })
+        Ok(Self { pools, failures: Arc::default(), pending_commits: Arc::default() })
     }
 
     pub async fn begin(&self) -> Result<Transaction> {
@@ -74,6 +80,7 @@ impl Database {
         Ok(Transaction {
             open: self.failures.of_write(open)?,
             failures: Arc::clone(&self.failures),
+            pending_commits: Arc::clone(&self.pending_commits),
         })
     }
 
@@ -209,6 +216,7 @@ impl Transaction {
     }
 
     pub async fn commit(self) -> Result<()> {
+        let _pending = self.pending_commits.start();
         self.failures.of_write(match self.open {
             Open::Sqlite(tx) => tx.commit().await,
             Open::Postgres(tx) => tx.commit().await,

@@ -230,8 +230,6 @@ fn migrate_in_turn(sqlite: &Connection) -> Result<()> {
     Ok(sqlite.busy_timeout(PATIENCE)?)
 }
 
-/// Switching a new file to WAL upgrades a read lock. If another process is doing the same, SQLite
-/// fails at once rather than risk a deadlock, whatever the busy timeout, so this tries again.
 fn try_to_empty_log(sqlite: &Connection) -> Result<bool> {
     sqlite.busy_timeout(WAIT_FOR_READERS)?;
     let is_busy =
@@ -240,6 +238,8 @@ fn try_to_empty_log(sqlite: &Connection) -> Result<bool> {
     Ok(!is_busy?)
 }
 
+/// Switching a new file to WAL upgrades a read lock. If another process is doing the same, SQLite
+/// fails at once rather than risk a deadlock, whatever the busy timeout, so this tries again.
 fn connect_to_write(path: &Path) -> rusqlite::Result<Connection> {
     let sqlite = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
     let start = Instant::now();
