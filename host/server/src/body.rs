@@ -15,16 +15,16 @@ pub const SMALL_BODY_BYTES: usize = 64 << 10;
 /// How much of a refused body is read and dropped. A client that is still sending would otherwise
 /// see a reset in place of the refusal.
 const DISCARDED_BYTES_MAX: usize = 64 << 20;
-const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 struct Reader {
     chunks: BodyDataStream,
     bytes: Vec<u8>,
+    time_limit: Duration,
 }
 
 /// For a body that anyone may send.
-pub async fn read_small(body: Body) -> Result<Vec<u8>, Problem> {
-    let mut reader = Reader::new(body);
+pub async fn read_small(gate: &Lockgate, body: Body) -> Result<Vec<u8>, Problem> {
+    let mut reader = Reader::new(gate, body);
     if reader.ends_within(SMALL_BODY_BYTES).await? {
         return Ok(reader.bytes);
     }
@@ -42,7 +42,7 @@ pub async fn read_large(
 ) -> Result<Vec<u8>, Problem> {
     let bytes_max = limit.saturating_add(slack);
     let declared = body.size_hint().exact().map(|bytes| bytes.try_into().unwrap_or(usize::MAX));
-    let mut reader = Reader::new(body);
+    let mut reader = Reader::new(gate, body);
     let expected = declared.unwrap_or(bytes_max);
     if expected > bytes_max {
         return Err(reader.refuse(too_large(limit)).await);
@@ -68,12 +68,14 @@ fn too_large(limit: usize) -> Error {
 }
 
 impl Reader {
-    fn new(body: Body) -> Self {
-        Self { chunks: body.into_data_stream(), bytes: Vec::new() }
+    fn new(gate: &Lockgate, body: Body) -> Self {
+        let time_limit = Duration::from_secs(gate.load_limits().body_seconds.max(1).into());
+        Self { chunks: body.into_data_stream(), bytes: Vec::new(), time_limit }
     }
 
     /// Reads to the end, or stops just past `bytes_max`.
     async fn ends_within(&mut self, bytes_max: usize) -> Result<bool, Problem> {
+        let time_limit = self.time_limit;
         let read = async {
             while self.bytes.len() <= bytes_max {
                 let Some(chunk) = self.chunks.next().await else { return Ok(true) };
@@ -84,11 +86,11 @@ impl Reader {
             Ok(false)
         };
         let late = |_| Problem::invalid("the body took too long to arrive");
-        timeout(BODY_TIMEOUT, read).await.map_err(late)?
+        timeout(time_limit, read).await.map_err(late)?
     }
 
     async fn refuse(self, refusal: Error) -> Problem {
-        let Self { mut chunks, bytes } = self;
+        let Self { mut chunks, bytes, time_limit } = self;
         drop(bytes);
         let discard = async {
             let mut discarded = 0;
@@ -98,7 +100,7 @@ impl Reader {
                 discarded += chunk.len();
             }
         };
-        let _ = timeout(BODY_TIMEOUT, discard).await;
+        let _ = timeout(time_limit, discard).await;
         refusal.into()
     }
 }

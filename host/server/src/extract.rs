@@ -11,6 +11,7 @@ use lockgate_service::{Caller, Error, Lockgate, Package, Upload};
 use serde::de::DeserializeOwned;
 
 use crate::{
+    answers::charge_answer_to,
     body::{SMALL_BODY_BYTES, read_large, read_small},
     console::session_of,
     problem::Problem,
@@ -46,7 +47,7 @@ impl FromRequestParts<Lockgate> for Bearer {
             Some(session) => Box::pin(gate.admit_session(&session, tenant)).await?,
             None => gate.admit(token(&parts.headers)?, tenant).await?,
         };
-        mark_busy(parts);
+        note_admitted(&caller, parts);
         // A `CallBody` is charged to it.
         parts.extensions.insert(caller.clone());
         Ok(Self(caller))
@@ -55,11 +56,12 @@ impl FromRequestParts<Lockgate> for Bearer {
 
 /// For a route that finds its token elsewhere than a [`Bearer`] does.
 pub async fn admit(gate: &Lockgate, parts: &Parts, token: &str) -> Result<Caller, Error> {
-    gate.admit(token, None).await.inspect(|_| mark_busy(parts))
+    gate.admit(token, None).await.inspect(|caller| note_admitted(caller, parts))
 }
 
-/// Keeps the connection of an admitted request from being closed to make way for another.
-fn mark_busy(parts: &Parts) {
+fn note_admitted(caller: &Caller, parts: &Parts) {
+    charge_answer_to(caller, parts);
+    // This keeps the connection from being closed to make way for another.
     if let Some(activity) = parts.extensions.get::<Arc<Activity>>() {
         activity.set_busy();
     }
@@ -97,8 +99,8 @@ impl<T: DeserializeOwned> FromRequestParts<Lockgate> for Query<T> {
 impl<T: DeserializeOwned> FromRequest<Lockgate> for Body<T> {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, _: &Lockgate) -> Result<Self, Problem> {
-        parse_object(read_small(request.into_body()).await?).map(Self)
+    async fn from_request(request: Request, gate: &Lockgate) -> Result<Self, Problem> {
+        parse_object(read_small(gate, request.into_body()).await?).map(Self)
     }
 }
 

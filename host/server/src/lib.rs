@@ -1,5 +1,6 @@
 //! Lockgate's HTTP API and console. Each handler only reads its request and calls the service.
 
+mod answers;
 mod body;
 mod cancellations;
 mod console;

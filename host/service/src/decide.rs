@@ -184,7 +184,7 @@ impl Lockgate {
             if !wait.is_zero() {
                 caller.start_waiting()?;
             }
-            decision = Box::pin(self.follow(&run, &id, &content, began + wait)).await?;
+            decision = Box::pin(self.follow(caller, &run, &id, &content, began + wait)).await?;
         }
         // An ask with no card is for the caller to settle, and so could still run too.
         let is_pending =
@@ -226,6 +226,7 @@ impl Lockgate {
     /// Reads a pending call's row until it is final or the wait is over.
     pub(crate) async fn follow(
         &self,
+        caller: &Caller,
         run: &LiveRun,
         id: &CallId,
         content: &ContentKey,
@@ -249,6 +250,7 @@ impl Lockgate {
             if Instant::now() >= until || self.0.stopping.is_cancelled() {
                 return Ok(decision);
             }
+            caller.start_long_wait()?;
             tokio::select! {
                 () = changed => {}
                 () = self.0.stopping.cancelled() => {}

@@ -29,6 +29,7 @@ mod auth;
 mod batch;
 mod broker;
 mod budget;
+mod byte_limit;
 mod callback;
 mod cards;
 #[doc(hidden)]
@@ -120,6 +121,8 @@ pub use judge::{
 };
 pub use keys::Keyring;
 pub use load::LoadLimits;
+#[doc(hidden)]
+pub use load::{AnswerLimits, AnswerReservation};
 pub use lockgate_engine::{
     Bundle, Package, PolicyFiles, PublicKey, Report, Reporter, Signature, SigningKey,
     Source as BundleSource,

@@ -11,10 +11,19 @@ use lockgate_gate::{Name, RunId};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::{Caller, Error, Lockgate, Result, lanes::LARGE_CALLS_AT_ONCE};
+use crate::{
+    Caller, Error, Lockgate, Result,
+    byte_limit::{ByteCharge, ByteLimit},
+    lanes::LARGE_CALLS_AT_ONCE,
+};
 
 /// How long a body waits for room before it is refused.
 const BODY_QUEUE_TIMEOUT: Duration = Duration::from_secs(60);
+/// What a refusal calls these limits: a tenant's or the server's, and then a caller's.
+const ANSWER_BYTES: [&str; 2] =
+    ["bytes in unread answers", "bytes in unread answers to one caller"];
+const WAITING_BYTES: [&str; 2] =
+    ["bytes in waiting calls", "bytes in waiting calls from one caller"];
 /// With fewer, some share below would come to nothing.
 const CONNECTIONS_MIN: u32 = 16;
 
@@ -27,13 +36,16 @@ pub struct LoadLimits {
     pub connections: u32,
     /// How long a new connection has to send its first request's headers.
     pub header_seconds: u32,
+    /// How long a request's body may take to arrive, once there is room for it.
+    pub body_seconds: u32,
     /// How long a connection may wait between requests, or leave an answer unread.
     pub idle_seconds: u32,
     pub requests: u32,
     pub tenant_requests: u32,
     /// Calls that wait for a card, and event streams. They hold little, and do not count as requests.
     pub tenant_waiters: u32,
-    /// Of large request bodies that are being read or worked on.
+    /// Of large request bodies that are being read or worked on. Large answers get as much again,
+    /// and the bodies of calls that wait for a person get half as much.
     pub body_bytes: u32,
     /// One run or member gets a quarter of this.
     pub tenant_body_bytes: u32,
@@ -71,6 +83,8 @@ struct Share {
     waiters: Arc<Semaphore>,
     body_bytes: Arc<Semaphore>,
     body_bytes_max: u32,
+    waiting_bytes: Arc<ByteLimit>,
+    answer_bytes: Arc<ByteLimit>,
 }
 
 /// One request's part of each share.
@@ -87,17 +101,32 @@ struct Held {
     _places: [OwnedSemaphorePermit; 3],
     is_waiter: bool,
     body: BodyReservation,
+    /// Takes the place of `body` once the call waits for a person.
+    _waiting_body: Vec<ByteCharge>,
 }
 
 /// The room that a request's body takes. It is free again when the last clone is dropped.
 #[derive(Clone, Debug, Default)]
 pub struct BodyReservation(Option<Arc<Vec<OwnedSemaphorePermit>>>);
 
+/// The shares that a request's answer counts against. It holds no place among the requests.
+#[derive(Clone, Debug)]
+pub struct AnswerLimits([Arc<Share>; 3]);
+
+/// The room that an answer takes until this is dropped.
+#[derive(Debug)]
+pub struct AnswerReservation {
+    _charges: Vec<ByteCharge>,
+    /// A caller's share is forgotten once nothing refers to it.
+    _limits: AnswerLimits,
+}
+
 impl Default for LoadLimits {
     fn default() -> Self {
         Self {
             connections: 16_384,
             header_seconds: 10,
+            body_seconds: 30,
             // Longer than the minute after which most load balancers close their own end.
             idle_seconds: 75,
             requests: 2048,
@@ -184,6 +213,8 @@ impl Share {
             waiters: places(waiters),
             body_bytes: places(body_bytes),
             body_bytes_max: body_bytes,
+            waiting_bytes: ByteLimit::new(body_bytes / 2),
+            answer_bytes: ByteLimit::new(body_bytes),
         })
     }
 
@@ -191,6 +222,28 @@ impl Share {
     fn room_for(&self, bytes: usize) -> u32 {
         u32::try_from(bytes).unwrap_or(u32::MAX).min(self.body_bytes_max)
     }
+}
+
+impl AnswerLimits {
+    /// For an answer that cannot be refused. While such answers exceed their caller's share, that
+    /// caller's requests are refused instead.
+    pub fn reserve(&self, bytes: usize) -> AnswerReservation {
+        let charges = self.0.iter().map(|share| share.answer_bytes.charge(bytes)).collect();
+        AnswerReservation { _charges: charges, _limits: self.clone() }
+    }
+}
+
+/// Charges the caller's, the tenant's and the server's limit, or none of them.
+fn try_charge(
+    [own, tenant, server]: [&Arc<ByteLimit>; 3],
+    bytes: usize,
+    [of_all, of_one]: [&'static str; 2],
+) -> Result<Vec<ByteCharge>> {
+    Ok(vec![
+        own.try_charge(bytes).ok_or(Error::TooMany(of_one))?,
+        tenant.try_charge(bytes).ok_or(Error::TooMany(of_all))?,
+        server.try_charge(bytes).ok_or_else(|| server_is_full(of_all))?,
+    ])
 }
 
 fn places(count: u32) -> Arc<Semaphore> {
@@ -228,12 +281,20 @@ impl Lockgate {
             caller = Box::pin(self.in_tenant(caller, tenant)).await?;
         }
         let shares = load.shares_of(&caller);
+        if shares[0].answer_bytes.is_exceeded() {
+            return Err(self.refused(Error::TooMany(ANSWER_BYTES[1])));
+        }
         let in_tenant = take(&shares[1].requests)
             .ok_or_else(|| self.refused(Error::TooMany("requests in flight")))?;
         let own = take(&shares[0].requests)
             .ok_or_else(|| self.refused(Error::TooMany("requests in flight from one caller")))?;
         let places = [own, in_tenant, in_all];
-        let held = Held { _places: places, is_waiter: false, body: BodyReservation::default() };
+        let held = Held {
+            _places: places,
+            is_waiter: false,
+            body: BodyReservation::default(),
+            _waiting_body: Vec::new(),
+        };
         caller.ticket = Some(Arc::new(Ticket { shares, held: Mutex::new(held) }));
         Ok(caller)
     }
@@ -268,6 +329,18 @@ impl Lockgate {
         Ok(())
     }
 
+    /// Reserves room for an answer of `bytes`, or refuses at once.
+    #[doc(hidden)]
+    pub fn try_reserve_answer(
+        &self,
+        limits: &AnswerLimits,
+        bytes: usize,
+    ) -> Result<AnswerReservation> {
+        let each = limits.0.each_ref().map(|share| &share.answer_bytes);
+        let charges = try_charge(each, bytes, ANSWER_BYTES).map_err(|error| self.refused(error))?;
+        Ok(AnswerReservation { _charges: charges, _limits: limits.clone() })
+    }
+
     /// The limits in force, which may be lower than those configured.
     #[doc(hidden)]
     pub fn load_limits(&self) -> &LoadLimits {
@@ -294,6 +367,27 @@ impl Caller {
             held.is_waiter = true;
         }
         Ok(())
+    }
+
+    /// As [`Caller::start_waiting`], for a wait that only a person ends. A body that is still held
+    /// moves to a limit of its own, so that it keeps no other body from being read.
+    pub(crate) fn start_long_wait(&self) -> Result<()> {
+        self.start_waiting()?;
+        let Some(ticket) = &self.ticket else { return Ok(()) };
+        let mut held = lock(&ticket.held);
+        let permits = held.body.0.iter().flat_map(|permits| permits.iter());
+        if let Some(bytes) = permits.map(OwnedSemaphorePermit::num_permits).max() {
+            let each = ticket.shares.each_ref().map(|share| &share.waiting_bytes);
+            held._waiting_body = try_charge(each, bytes, WAITING_BYTES)?;
+            held.body = BodyReservation::default();
+        }
+        Ok(())
+    }
+
+    /// What this request's answer counts against, if the request was admitted.
+    #[doc(hidden)]
+    pub fn answer_limits(&self) -> Option<AnswerLimits> {
+        self.ticket.as_ref().map(|ticket| AnswerLimits(ticket.shares.clone()))
     }
 
     /// Gives back what a body of unknown length turned out not to need.

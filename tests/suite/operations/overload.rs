@@ -1,4 +1,4 @@
-//! Connections and bodies, past what the server has room for.
+//! Connections, bodies and answers, past what the server has room for.
 
 #![cfg(target_os = "linux")]
 
@@ -22,7 +22,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::support::{ADMIN_TOKEN, Answer, Server, TestDatabase, eventually, refund};
+use crate::support::{ADMIN_TOKEN, Answer, Remote, Server, TestDatabase, eventually, refund};
 
 /// Only keeps a failure from hanging.
 const HANG: Duration = Duration::from_secs(60);
@@ -33,8 +33,9 @@ async fn connect(server: &Server, sending: &str) -> TcpStream {
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
     let socket = TcpSocket::new_v4().unwrap();
-    // So that what the server leaves unread stays with the sender, and not in the kernel.
+    // So that what either side leaves unread stays with the sender, and not in the kernel.
     socket.set_send_buffer_size(64 << 10).unwrap();
+    socket.set_recv_buffer_size(64 << 10).unwrap();
     let address = server.url.trim_start_matches("http://").parse().unwrap();
     let mut stream = socket.connect(address).await.unwrap();
     stream.write_all(sending.as_bytes()).await.unwrap();
@@ -224,4 +225,174 @@ async fn a_tenant_with_no_room_for_bodies_holds_up_no_other_and_a_card_holds_no_
     assert!(!queued.is_finished());
     drop(stalled);
     assert_eq!(queued.await.unwrap().status, 200);
+}
+
+/// More than the kernel takes from a sender whose peer does not read.
+const LARGE_ANSWER_BYTES: usize = 6 * MIB;
+
+/// A server on which a caller has room for 4 MiB of bodies or of answers, and 2 MiB of waiting calls.
+fn with_little_room(database: &TestDatabase, idle_seconds: &str) -> Server {
+    let mut command = Server::command(database);
+    command.env("LOCKGATE_LOAD_TENANT_BODY_BYTES", (16 * MIB).to_string());
+    command.env("LOCKGATE_CONNECTIONS_TO_PRIVATE_ADDRESSES", "true");
+    command.env("LOCKGATE_LIMITS_ARGUMENT_BYTES", (2 * LARGE_ANSWER_BYTES).to_string());
+    Server::spawn(command.env("LOCKGATE_LOAD_IDLE_SECONDS", idle_seconds))
+}
+
+fn described_tool(name: &str, bytes: usize) -> Value {
+    json!({"name": name, "description": "x".repeat(bytes), "inputSchema": {}})
+}
+
+fn large_tool_set() -> Value {
+    ["a", "b", "c", "d"].map(|name| described_tool(name, LARGE_ANSWER_BYTES / 4)).into()
+}
+
+fn get(path: &str, token: &str) -> String {
+    head(path, token, 0).replacen("POST", "GET", 1)
+}
+
+fn mcp(path: &str, token: &str, method: &str, params: Value) -> String {
+    let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string();
+    let types =
+        "\r\ncontent-type: application/json\r\naccept: application/json, text/event-stream\r\n\r\n";
+    head(path, token, body.len()).replace("\r\n\r\n", types) + &body
+}
+
+/// Sends a request, and reads its answer only as far as the status.
+async fn leave_unread(server: &Server, request: &str) -> (u16, TcpStream) {
+    let (mut stream, mut start) = (connect(server, request).await, [0; 12]);
+    timeout(HANG, stream.read_exact(&mut start)).await.unwrap().unwrap();
+    (str::from_utf8(&start[9..]).unwrap().parse().unwrap(), stream)
+}
+
+async fn brokered_run(server: &Server, tools: Value) -> (String, String) {
+    server.run(json!({"tools": tools, "connections": ["shop"]})).await
+}
+
+async fn add_connection(server: &Server, remote: &Remote) {
+    let put = server.put("/v1/connections/shop", ADMIN_TOKEN, remote.connection(json!({}))).await;
+    assert_eq!(put.status, 200, "{}", put.text);
+}
+
+#[tokio::test]
+async fn an_unread_answer_holds_its_callers_room_until_it_is_read() {
+    let (database, remote) = (TestDatabase::new().await, Remote::start().await);
+    remote.script().tools.push(described_tool("listed", 100_000));
+    let server = with_little_room(&database, "600");
+    add_connection(&server, &remote).await;
+    let (path, token) = brokered_run(&server, large_tool_set()).await;
+    let tools = format!("{path}/tools");
+    let list = mcp(&format!("{path}/mcp"), &token, "tools/list", json!({}));
+
+    let (status, unread) = leave_unread(&server, &get(&tools, &token)).await;
+    assert_eq!(status, 200);
+    let refused = server.get(&tools, &token).await;
+    assert_eq!(refused.status, 429);
+    assert!(refused.text.contains("unread answers to one caller"), "{}", refused.text);
+    assert_eq!(leave_unread(&server, &list).await.0, 429);
+    // Its small answers, and another caller's large ones, are still sent.
+    assert_eq!(server.get(&path, &token).await.status, 200);
+    assert_eq!(server.get(&tools, ADMIN_TOKEN).await.status, 200);
+
+    assert!(read_to_close(unread).await.len() > LARGE_ANSWER_BYTES);
+    assert_eq!(leave_unread(&server, &list).await.0, 200);
+}
+
+#[tokio::test]
+async fn an_answer_to_a_write_is_sent_without_room_and_then_its_caller_is_refused() {
+    let database = TestDatabase::new().await;
+    let server = with_little_room(&database, "600");
+    let (path, token) = server.run(json!({})).await;
+    assert_eq!(server.post(&format!("{path}/calls"), &token, large_call(1, 1)).await.status, 200);
+    // A result that is not quarantined is sent back whole.
+    let result = "x".repeat(LARGE_ANSWER_BYTES);
+    let result =
+        json!({"tool": "find_order", "arguments": {"order": "x"}, "result": result}).to_string();
+    let request = head(&format!("{path}/calls/1/result"), &token, result.len()) + &result;
+    let (first, second) =
+        (leave_unread(&server, &request).await, leave_unread(&server, &request).await);
+    assert_eq!((first.0, second.0), (200, 200));
+    assert_eq!(server.get(&path, &token).await.status, 429);
+    assert_eq!(server.get(&path, ADMIN_TOKEN).await.status, 200);
+    assert!(read_to_close(second.1).await.len() > LARGE_ANSWER_BYTES);
+    assert_eq!(server.get(&path, &token).await.status, 200);
+}
+
+#[tokio::test]
+async fn an_unread_answer_times_out_and_gives_back_its_room() {
+    let database = TestDatabase::sqlite();
+    let server = with_little_room(&database, "2");
+    let (path, token) = server.run(json!({"tools": large_tool_set()})).await;
+    let request = get(&format!("{path}/tools"), &token);
+    let (status, mut unread) = leave_unread(&server, &request).await;
+    assert_eq!(status, 200);
+    let room = eventually("room", async || leave_unread(&server, &request).await.0 == 200);
+    timeout(HANG, room).await.unwrap();
+    let mut received = Vec::new();
+    let ended = timeout(HANG, unread.read_to_end(&mut received)).await.unwrap();
+    assert_eq!(ended.unwrap_err().kind(), std::io::ErrorKind::ConnectionReset);
+    assert!(received.len() < LARGE_ANSWER_BYTES);
+}
+
+#[tokio::test]
+async fn an_unfinished_body_times_out() {
+    let database = TestDatabase::sqlite();
+    let server = Server::spawn(Server::command(&database).env("LOCKGATE_LOAD_BODY_SECONDS", "1"));
+    let (path, token) = server.run(json!({})).await;
+    let answers = join_all([100, MIB].map(async |length| {
+        let request = head(&format!("{path}/calls"), &token, length) + "{";
+        read_to_close(connect(&server, &request).await).await
+    }));
+    // Sooner than the default would end them.
+    let answers = timeout(Duration::from_secs(25), answers).await.unwrap();
+    assert_eq!(count_with(&answers, "the body took too long to arrive"), 2);
+}
+
+#[tokio::test]
+async fn large_calls_that_wait_for_cards_leave_room_for_other_bodies() {
+    let (database, remote) = (TestDatabase::new().await, Remote::start().await);
+    let server = with_little_room(&database, "600");
+    add_connection(&server, &remote).await;
+    // The policy caps each customer's refunds, so every call has its own.
+    let arguments =
+        |id: &str| json!({"customer": id, "amount": 300, "note": "x".repeat(MIB + 100)});
+    let execution =
+        |id: &str| json!({"tool_call_id": id, "tool": "refund", "arguments": arguments(id)});
+    let (mut runs, mut waiting) = (Vec::new(), Vec::new());
+    for n in 0..4 {
+        let (path, token) = brokered_run(&server, json!([])).await;
+        let request = if n % 2 == 0 {
+            let body = execution(&format!("first-{n}")).to_string();
+            head(&format!("{path}/executions?wait=600"), &token, body.len()) + &body
+        } else {
+            let params = json!({"name": "refund", "arguments": arguments(&format!("first-{n}"))});
+            mcp(&format!("{path}/mcp?wait=600"), &token, "tools/call", params)
+        };
+        waiting.push(connect(&server, &request).await);
+        runs.push((path, token));
+    }
+    eventually("the cards", async || database.count("approvals").await == 4).await;
+
+    for (n, (path, token)) in runs.iter().enumerate() {
+        let second = execution(&format!("second-{n}"));
+        // This body needs all of its caller's room.
+        let read = server.post(&format!("{path}/calls"), token, "x".repeat(4 * MIB)).await;
+        assert_eq!(read.string("detail"), "the body must be a JSON object");
+        // A second large call gets its card, but has no room to wait for it.
+        let refused = server.post(&format!("{path}/executions?wait=600"), token, second).await;
+        assert_eq!(refused.status, 429);
+        assert!(refused.text.contains("waiting calls from one caller"), "{}", refused.text);
+    }
+    let cards = server.get("/v1/approvals", ADMIN_TOKEN).await.json["approvals"].take();
+    for card in cards.as_array().unwrap() {
+        check_health_and_approve(&server, card["id"].as_str().unwrap()).await;
+    }
+    assert_eq!(
+        count_with(&join_all(waiting.into_iter().map(read_to_close)).await, "result-number"),
+        4
+    );
+    let (path, token) = &runs[0];
+    let retried =
+        server.post(&format!("{path}/executions?wait=600"), token, execution("second-0")).await;
+    assert_eq!(retried.json["execution"], "succeeded", "{}", retried.text);
 }

@@ -86,7 +86,7 @@ pub async fn answer_externally(
     };
     let (message_id, timestamp, signature) =
         (header("webhook-id")?, header("webhook-timestamp")?, header("webhook-signature")?);
-    let body = text(read_small(body).await?)?;
+    let body = text(read_small(&gate, body).await?)?;
     Ok(Json(
         gate.answer_externally(&id, Signed { id: message_id, timestamp, signature, body: &body })
             .await?,

@@ -16,11 +16,12 @@ use rmcp::transport::{
     StreamableHttpServerConfig, StreamableHttpService,
     streamable_http_server::session::never::NeverSessionManager,
 };
-
+use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::calls::Waiting;
 use crate::{
+    answers::ReadOnly,
     cancellations::Cancellations,
     extract::{Bearer, Path, Query, call_bytes, text},
     problem::Problem,
@@ -66,10 +67,21 @@ pub async fn serve_mcp(
     let door = move || Ok(Door { gateway: Arc::clone(&gateway), hold });
     let service =
         StreamableHttpService::new(door, Arc::new(NeverSessionManager::default()), config);
-    Ok(service
-        .handle(Request::from_parts(parts, Body::from(message.into_owned())))
-        .await
-        .map(Body::new))
+    let is_read_only = !may_call || lists_tools(&message);
+    let request = Request::from_parts(parts, Body::from(message.into_owned()));
+    let mut response = service.handle(request).await.map(Body::new);
+    if is_read_only {
+        response.extensions_mut().insert(ReadOnly);
+    }
+    Ok(response)
+}
+
+fn lists_tools(message: &str) -> bool {
+    #[derive(Deserialize)]
+    struct Message {
+        method: String,
+    }
+    serde_json::from_str(message).is_ok_and(|Message { method }| method == "tools/list")
 }
 
 impl BrokeredRun {

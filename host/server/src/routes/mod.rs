@@ -32,7 +32,7 @@ use utoipa_axum::{
     routes,
 };
 
-use crate::{cancellations::Cancellations, problem::Problem};
+use crate::{answers::limit_answers, cancellations::Cancellations, problem::Problem};
 
 type Answer<T> = Result<axum::Json<T>, Problem>;
 type Created<T> = Result<(StatusCode, axum::Json<T>), Problem>;
@@ -115,5 +115,6 @@ pub fn router(gate: Lockgate) -> Router {
                 "this route takes another method",
             )
         })
+        .layer(axum::middleware::from_fn_with_state(gate.clone(), limit_answers))
         .with_state(gate)
 }

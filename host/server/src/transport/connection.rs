@@ -100,6 +100,8 @@ impl Handler {
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(self.idle_timeout)
+            // Otherwise hyper may copy an answer, and drop the bytes that own its reservation.
+            .writev(true)
             .max_buf_size(BUFFER_BYTES_MAX)
             .serve_connection(TokioIo::new(stream), service);
         let mut connection = pin!(connection);

@@ -162,12 +162,14 @@ impl Lockgate {
     /// What a run froze of its tools: enough to start its sandbox servers.
     pub async fn run_tools(&self, caller: &Caller, run: &RunId) -> Result<RunTools> {
         let run = self.run_for(caller, Action::ReadRun, run).await?;
+        let set = self.tools_of(&run).await?;
+        let offered = self.offered_tools(caller, &run.frozen.id).await?;
+        // The copies come last, so that requests do not each hold one while they wait for the store.
         let mut capabilities = Vec::new();
         for frozen in &run.frozen.capabilities {
             capabilities.push(self.stored_capability(&run.tenant, frozen.clone()).await?);
         }
-        let tools = RawValue::from_string(self.tools_of(&run).await?.canonical().into());
-        let offered = self.offered_tools(caller, &run.frozen.id).await?;
+        let tools = RawValue::from_string(set.canonical().into());
         Ok(RunTools { tools: tools.map_err(Error::damaged)?, offered, capabilities })
     }
 

@@ -187,7 +187,9 @@ impl<'a> Errand<'a> {
         let (gate, run_id) = (self.gate, &self.run.frozen.id);
         self.caller.start_waiting()?;
         let content = self.request.evidence.content_key(&gate.0.keys, run_id, id);
-        let decision = self.unless_gone(gate.follow(self.run, id, &content, self.until)).await??;
+        let decision = self
+            .unless_gone(gate.follow(self.caller, self.run, id, &content, self.until))
+            .await??;
 
         loop {
             let changed = gate.0.store.next_change(run_id);

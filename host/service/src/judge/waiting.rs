@@ -191,8 +191,7 @@ impl Lockgate {
                 if Instant::now() >= patience.until {
                     return Err(paused);
                 }
-                patience.caller.start_waiting()?;
-
+                patience.caller.start_long_wait()?;
                 tokio::select! {
                     lifted = self.watch(pass.run, &owner, true) => lifted,
                     () = tokio::time::sleep_until(patience.until) => Err(paused),
