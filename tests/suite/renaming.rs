@@ -28,7 +28,10 @@ async fn diff_backtest_and_activation_tell_of_a_rename_that_resets_counters() {
     let told = diff()
         + &bundle("backtest", "--fail-if-more-permissive").exits(0)
         + &bundle("push", "--activate").exits(0);
-    assert!(told.contains("keeps the counters of `limits`") && !told.contains("reset"), "{told}");
+    assert!(
+        told.contains("keeps its counters under `limits`") && !told.contains("reset"),
+        "{told}"
+    );
     assert_eq!(refund_200(&server).await, "deny");
     let exported = dir.beside("all.jsonl");
     server.cli(&["audit", "export", "--all", "--output", &exported]).exits(0);
@@ -40,6 +43,12 @@ async fn diff_backtest_and_activation_tell_of_a_rename_that_resets_counters() {
     assert_mentions(bundle("push", "--activate").exits(0), r#"counters = "limits""#);
     server.logged("stop counting").await;
     assert_eq!(refund_200(&server).await, "allow");
+
+    let rolled_back = server.cli(&["bundle", "rollback", "refunds"]).exits(0);
+    assert!(
+        rolled_back.contains("`caps`") && !rolled_back.contains("bundle.toml"),
+        "{rolled_back}"
+    );
 }
 
 #[tokio::test]

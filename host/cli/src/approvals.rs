@@ -151,7 +151,11 @@ fn standing(card: &Card) -> String {
     match (card.status, &card.decided_by) {
         (ApprovalStatus::Pending, _) => {
             let seconds = card.expires_at_ms.saturating_sub(Clock::default().now_ms()) / 1000;
-            format!("{}m{:02}s left", seconds / 60, seconds % 60)
+            let left = format!("{}m{:02}s left", seconds / 60, seconds % 60);
+            match card.votes.len() {
+                0 => left,
+                cast => format!("{left}, {cast} of {} approvals", cast + card.approvals_missing),
+            }
         }
         (status, Some(by)) => format!("{} by {by}", status.as_str()),
         (status, None) => status.as_str().into(),

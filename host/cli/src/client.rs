@@ -279,9 +279,13 @@ async fn send<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
 fn unreachable(error: reqwest::Error) -> Failed {
     let cause = format!("{:#}", anyhow::Error::new(error));
     // Only the advice depends on the wording.
-    let is_untrusted = cause.contains("UnknownIssuer");
-    let advice =
-        if is_untrusted { format!("; name its CA's file in {CA_CERT}") } else { String::new() };
+    let advice = if cause.contains("UnknownIssuer") || cause.contains("BadSignature") {
+        format!("; name its CA's file in {CA_CERT}")
+    } else if cause.contains("CaUsedAsEndEntity") {
+        "; its certificate is marked as a CA's, so make it with basicConstraints=CA:FALSE".into()
+    } else {
+        String::new()
+    };
     Failed(format!("no answer from the server: {cause}{advice}"))
 }
 

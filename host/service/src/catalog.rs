@@ -157,7 +157,10 @@ impl Lockgate {
         let loading =
             tokio::spawn(async move { gate.loaded(&tenant, digest, limits, Urgency::Now).await });
         let Ok(loaded) = tokio::time::timeout(COMPILATION_PATIENCE, loading).await else {
-            return Err(Error::Unavailable(format!("bundle `{}` is still compiling", bundle.name)));
+            return Err(Error::Unavailable(format!(
+                "bundle `{}` is still compiling; try again in a moment",
+                bundle.name
+            )));
         };
         // It loaded when it was published, so a failure now is ours and not the caller's.
         loaded?.map_err(|error| Error::Unavailable(error.to_string()))

@@ -34,10 +34,14 @@ fn lines(difference: &BundleDifference) -> Vec<String> {
         .to_vec();
     let indented = |line: &String| format!("    {}", line.replace('\t', "    "));
     lines.extend((difference.old == difference.new).then(|| "the bundles are the same".into()));
+    if difference.old.name != difference.new.name {
+        lines.push("warning: the names differ, so the two share no counters".into());
+    }
     for policy in &difference.policies {
         lines.push(format!("policy `{}` is {}", policy.name, policy.change));
-        lines
-            .extend(policy.counters.iter().map(|name| format!("  keeps the counters of `{name}`")));
+        lines.extend(
+            policy.counters.iter().map(|name| format!("  keeps its counters under `{name}`")),
+        );
         if policy.old_module != policy.new_module {
             lines.push("  module".into());
             lines.extend(policy.old_module.map(|digest| format!("    -{digest}")));

@@ -78,6 +78,7 @@ pub async fn activate(reach: &Reach, bundle: &BundleRef, swap: Swap) -> Result<(
     print_moved(
         reach,
         &reach.client()?.post(&["bundles", bundle.name.as_str(), "activate"], &body).await?,
+        changes::counters_dropped,
     )
 }
 
@@ -87,6 +88,7 @@ impl Rollback {
         print_moved(
             reach,
             &reach.client()?.post(&["bundles", self.name.as_str(), "rollback"], &body).await?,
+            |policy| format!("note: any counters that were kept under `{policy}` stop counting"),
         )
     }
 }
@@ -114,7 +116,7 @@ impl Revoke {
     }
 }
 
-fn print_moved(reach: &Reach, moved: &Moved) -> Result<()> {
+fn print_moved(reach: &Reach, moved: &Moved, dropped: fn(&Name) -> String) -> Result<()> {
     let Moved { name, digest, previous, previous_writer, .. } = moved;
     let was = if *previous == Some(*digest) {
         "as before".into()
@@ -125,6 +127,6 @@ fn print_moved(reach: &Reach, moved: &Moved) -> Result<()> {
     if let Some(writer @ Writer::Watcher { .. }) = previous_writer {
         lines.push(format!("Taken from {writer}. To give it back: lockgate bundle release {name}"));
     }
-    lines.extend(moved.counters_dropped.iter().map(changes::counters_dropped));
+    lines.extend(moved.counters_dropped.iter().map(dropped));
     reach.print(moved, lines)
 }

@@ -103,7 +103,7 @@ impl RunCheck {
         );
         require!(
             others.is_empty(),
-            "the policy given was not the one in force: the run froze {}, which no --policy names",
+            "the policy given was not the one in force: the run froze {}, which no --policy names. A directory with no bundle.lock takes this Lockgate's built-in modules, which may be newer",
             others.join(" and ")
         );
         Ok(())

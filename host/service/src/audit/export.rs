@@ -89,7 +89,7 @@ impl Lockgate {
                     _ => {
                         return Err(Error::invalid(
                             "from_ms",
-                            "the range ends before it starts, or is in the future",
+                            "the range ends before it starts, or is in the future; its end is not a part of it, so give the day after",
                         ));
                     }
                 }
