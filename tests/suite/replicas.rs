@@ -88,7 +88,10 @@ async fn on_postgres_replicas_that_start_together_migrate_once() {
     assert!(
         join_all((0..6).map(|_| Lockgate::open(config.clone()))).await.iter().all(Result::is_ok)
     );
-    assert_eq!((database.count("_sqlx_migrations").await, database.count("audit").await), (1, 1));
+    let alone = TestDatabase::postgres().await;
+    Lockgate::open(Config::new(alone.url().parse().unwrap(), Keyring::random())).await.unwrap();
+    assert_eq!(database.count("_sqlx_migrations").await, alone.count("_sqlx_migrations").await);
+    assert_eq!(database.count("audit").await, 1);
 }
 
 /// A bare store does no polling, so only a notification can end this wait.
