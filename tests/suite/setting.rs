@@ -134,11 +134,45 @@ async fn a_file_that_leaves_out_a_connections_owner_is_refused() {
     set(declaring(json!({"quarantine": true})), "").exits(0);
     let refusal = set(declaring(json!({"read_only": true})), "").exits(1);
     assert_mentions(refusal, "leaves out `declarations.refund.quarantine`, which");
+    set(declaring(json!({"quarantine": true, "requires": []})), "").exits(0);
+    let refusal = set(declaring(json!({"quarantine": true})), "").exits(1);
+    assert_mentions(refusal, "leaves out `declarations.refund.requires`, which");
     set(json!({"owner": "ada"}), " --replace").exits(0);
     assert_mentions(set(json!({}), "").exits(1), "leaves out `owner`, which");
     assert_eq!(desk.get("/v1/connections/my.shop").await["owner"]["name"], "ada");
     set(json!({}), " --replace").exits(0);
     assert_eq!(desk.get("/v1/connections/my.shop").await["owner"], Value::Null);
+}
+
+#[tokio::test]
+async fn a_file_that_leaves_out_a_part_of_auth_is_refused() {
+    let desk = Desk::open().await;
+    let set = |auth: &Value, flag: &str| {
+        let file =
+            desk.file(&json!({"kind": "git", "url": "http://127.0.0.1/shop.git", "auth": auth}));
+        desk.run(&format!("connections set shop {file}{flag}"))
+    };
+    let oauth = json!({
+        "type": "oauth", "client_id": "lockgate",
+        "authorization_url": "http://127.0.0.1/authorize", "token_url": "http://127.0.0.1/token",
+    });
+    let fixed = json!({"type": "static", "credential": "a-long-enough-credential"});
+    for (bare, key, value) in [
+        (&oauth, "client_secret", json!("a-client-secret")),
+        (&oauth, "client_secret_in_body", json!(true)),
+        (&oauth, "scopes", json!(["read"])),
+        (&fixed, "header", json!("x-key")),
+        (&fixed, "username", json!("ada")),
+    ] {
+        let whole = merged(bare.clone(), json!({key: value}));
+        set(&whole, "").exits(0);
+        set(&whole, "").exits(0);
+        let before = desk.get("/v1/connections/shop").await;
+        assert_eq!(before["auth_settings"], json!([key]));
+        assert_mentions(set(bare, "").exits(1), &format!("leaves out `auth.{key}`, which"));
+        assert_eq!(desk.get("/v1/connections/shop").await, before);
+        set(bare, " --replace").exits(0);
+    }
 }
 
 #[tokio::test]

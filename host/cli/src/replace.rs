@@ -52,6 +52,12 @@ pub async fn check_connection(
     for field in CONNECTION_STATE {
         stored[field] = Value::Null;
     }
+    let auth_settings = stored["auth_settings"].take();
+    // Another type of `auth` is given on purpose, and has other keys.
+    if new["auth"]["type"] == stored["auth"] {
+        let keys = auth_settings.as_array().into_iter().flatten().filter_map(Value::as_str);
+        stored["auth"] = keys.map(|key| (key, true)).collect();
+    }
     let defaults = json!({"kind": "mcp", "auth": "none", "prefix": Curation::default_prefix(name)});
     refuse_omissions(file, name, &stored, new, &defaults)
 }

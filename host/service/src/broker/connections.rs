@@ -62,6 +62,10 @@ pub struct Connection {
     /// The scheme, host and port. The rest of a URL can be a secret, so it is sealed.
     pub origin: String,
     pub auth: AuthKind,
+    /// The optional keys of `auth` that are set, without their values. Only reading one
+    /// connection gives these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub auth_settings: Vec<String>,
     pub status: ConnectionStatus,
     /// Reconnecting raises it, and runs that are bound to a lower one are then refused.
     pub generation: u64,
@@ -192,6 +196,7 @@ impl Lockgate {
             kind: new.kind,
             origin: url.origin().ascii_serialization(),
             auth: secret.auth.kind(),
+            auth_settings: Vec::new(),
             status: secret.status(),
             generation: 1,
             owner,
@@ -232,9 +237,14 @@ impl Lockgate {
 
     pub async fn connection(&self, caller: &Caller, name: &Name) -> Result<Named<Connection>> {
         caller.may(Action::SeeConnections)?;
-        let found = self.object::<Connection>(&caller.tenant, name).await?;
-        let value = found.filter(|found| found.is_visible_to(caller));
-        Ok(Named { name: name.clone(), value: value.ok_or(Error::NotFound("connection"))? })
+        let row = self.0.store.object(&caller.tenant, Connection::KIND, name.as_str()).await?;
+        let row = row.ok_or(Error::NotFound("connection"))?;
+        let mut value = Connection::read(&row.value)?;
+        if !value.is_visible_to(caller) {
+            return Err(Error::NotFound("connection"));
+        }
+        value.auth_settings = self.unseal_secret(&caller.tenant, name, &row)?.auth.settings();
+        Ok(Named { name: name.clone(), value })
     }
 
     /// Runs that are bound to it are refused from now on.

@@ -81,6 +81,22 @@ impl Auth {
             Self::Oauth(_) => AuthKind::Oauth,
         }
     }
+
+    /// The names of the optional keys that are set.
+    pub(super) fn settings(&self) -> Vec<String> {
+        let keys = match self {
+            Self::None => vec![],
+            Self::Static { header, username, .. } => {
+                vec![("header", header.is_some()), ("username", username.is_some())]
+            }
+            Self::Oauth(client) => vec![
+                ("client_secret", client.client_secret.is_some()),
+                ("client_secret_in_body", client.client_secret_in_body),
+                ("scopes", !client.scopes.is_empty()),
+            ],
+        };
+        keys.into_iter().filter(|(_, is_set)| *is_set).map(|(key, _)| key.into()).collect()
+    }
 }
 
 impl Secret {
