@@ -202,6 +202,7 @@ async fn assert_drifts(client: &mut Talk, call: &Value, change: &str) {
     let mut result = String::new();
     eventually("the drift", async || {
         result = client.ask(call).await.to_string();
+        assert!(!result.contains("ambiguous"), "{result}");
         result.contains("[capability: tools_changed]")
     })
     .await;
@@ -247,12 +248,14 @@ async fn the_official_clients_drive_real_servers_over_stdio() {
             assert!(
                 Command::new("sh").args(["-c", &format!("kill {pid}")]).status().unwrap().success()
             );
-            // A call that it took with it would be ambiguous for good.
-            let state = || {
-                Command::new("ps").args(["-o", "stat=", "-p", pid.trim()]).output().unwrap().stdout
+            // A call that it took with it would be ambiguous for good. Its pipes stay open until
+            // its last thread has gone, which may be well after the first is a zombie.
+            let has_exited = async || {
+                let threads = Command::new("ps").args(["-Lo", "stat=", "-p", pid.trim()]).output();
+                let states = String::from_utf8(threads.unwrap().stdout).unwrap();
+                states.lines().count() <= 1 && states.lines().all(|state| state.starts_with('Z'))
             };
-            eventually("its exit", async || state().first().is_none_or(|state| *state == b'Z'))
-                .await;
+            eventually("its exit", has_exited).await;
         };
         let client = site.client_on_stdio(client, &["--", "sh", "-c", &launcher]);
         drive(client, &cases[index], |args| site.private_cli(args), replace).await;
