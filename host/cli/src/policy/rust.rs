@@ -21,6 +21,9 @@ const PROFILE: [&str; 3] = ["lto=true", "codegen-units=1", "panic='abort'"];
 #[derive(Deserialize)]
 struct Metadata {
     packages: Vec<Package>,
+    target_directory: PathBuf,
+    /// Build scripts write source there. An older cargo has only the target directory.
+    build_directory: Option<PathBuf>,
 }
 
 #[derive(Deserialize)]
@@ -75,8 +78,8 @@ fn compile(dir: &Path, strip: bool) -> Result<PathBuf> {
         .context(r#"the crate built no module: give it `crate-type = ["cdylib"]`"#)
 }
 
-/// Flags that keep where dependencies were downloaded out of the module, so that the same source
-/// and compiler give the same hash on any machine.
+/// Flags that keep where dependencies were downloaded and built out of the module, so that the same
+/// source and compiler give the same hash on any machine.
 fn hide_local_paths(dir: &Path) -> Result<String> {
     let mut describe = cargo(dir)?;
     describe.args(["metadata", "--format-version=1", "--filter-platform", TARGET]);
@@ -85,8 +88,10 @@ fn hide_local_paths(dir: &Path) -> Result<String> {
     let downloaded = metadata.packages.iter().filter(|package| package.source.is_some());
     let roots: BTreeSet<_> =
         downloaded.filter_map(|package| package.manifest_path.ancestors().nth(2)).collect();
-    let flags: Vec<_> =
+    let mut flags: Vec<_> =
         roots.iter().map(|root| format!("--remap-path-prefix={}=crates", root.display())).collect();
+    let built = metadata.build_directory.unwrap_or(metadata.target_directory);
+    flags.push(format!("--remap-path-prefix={}=target", built.display()));
     Ok(flags.join("\x1f"))
 }
 
