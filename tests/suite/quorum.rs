@@ -84,6 +84,24 @@ async fn rules_rego_and_cedar_can_ask_for_several_approvers() {
                ask contains {"reviewer": "group:ops", "approvers": 3} if true"#,
         ),
         ("rego", "package main\nask := true\nreviewer := \"group:ops\"\napprovers := 3"),
+        ("rego", "package main\nask := true\nreviewer := \"group:ops\"\ndefault approvers := 3"),
+        (
+            "rego",
+            r#"package main
+               reviewer := "group:ops"
+               verdict := {"verdict": "require_approval", "approvers": 3}
+               ask contains "large" if true"#,
+        ),
+        (
+            "rego",
+            r#"package main
+               ask := true
+               reviewer := "group:ops"
+               approvers := 3 if input.tool != ""
+               listed(approvers, who) if {
+                   approvers[_] == who
+               }"#,
+        ),
         (
             "rego",
             "package main\napprovers(n) := n + 1\nask contains {\"reviewer\": \"group:ops\", \"approvers\": approvers(2)} if true",

@@ -89,8 +89,10 @@ pub fn read(
             other.strip_prefix("group:").ok_or("`reviewer` is human, auto or group:NAME")?.into(),
         ),
     };
-    // One ask cannot speak for the others.
-    let asks = [rule("ask"), rule("require_approval")].into_iter().flat_map(items).chain([value]);
+    // One ask cannot speak for the others. A `verdict` that is a bare word only sums them up.
+    let stated_ask = stated_if(&["ask", "require_approval"]).filter(|ask| ask.as_object().is_ok());
+    let asks = [rule("ask"), rule("require_approval")].into_iter().flat_map(items);
+    let asks = asks.chain([value]).chain(stated_ask);
     let (mut fallback, wanted) = (Fallback::Allow, detail(value, "reviewer")?);
     let mut approvers = 1;
     for other in asks {

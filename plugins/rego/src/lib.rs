@@ -9,7 +9,10 @@ mod purity;
 use std::{cell::RefCell, collections::BTreeMap};
 
 use lockgate_policy::{Call, Configure, Context, Policy, Result, Verdict};
-use regorus::{Engine, Value};
+use regorus::{
+    Engine, Value,
+    unstable::{Rule, RuleHead},
+};
 use serde_json::json;
 
 const FILE: &str = "policy.rego";
@@ -43,14 +46,12 @@ impl Configure for Rego {
         functions::add_to(&mut engine).map_err(brief)?;
         purity::check(&mut engine, &text, &package)?;
 
-        let is_declared =
-            |name: &&str| engine.has_declared_rule_rooted_at(FILE, name).unwrap_or(false);
-        // A helper such as `approvers(x)` or `approvers.finance` is no number, and has no value to read.
-        let is_helper = |name: &str| {
-            let mut rests = text.lines().filter_map(|line| line.trim_start().strip_prefix(name));
-            name == "approvers" && rests.any(|rest| rest.starts_with(['(', '.', '[']))
+        let has_count = has_value(&mut engine, "approvers");
+        let is_declared = |name: &&str| match *name {
+            "approvers" => has_count,
+            _ => engine.has_declared_rule_rooted_at(FILE, name).unwrap_or(false),
         };
-        let rules = answer::RULES.into_iter().filter(is_declared).filter(|name| !is_helper(name));
+        let rules = answer::RULES.into_iter().filter(is_declared);
         let rules: Vec<_> = rules.map(|name| (name, format!("{package}.{name}"))).collect();
         if !rules.iter().any(|(name, _)| answer::DECIDING.contains(name)) {
             return Err(format!(
@@ -92,6 +93,16 @@ fn parse(text: &str, is_version_0: bool) -> anyhow::Result<(Engine, String)> {
     engine.set_gather_prints(true);
     let package = engine.add_policy(FILE.into(), text.into())?;
     Ok((engine, package))
+}
+
+/// A helper such as `name(x)` or `name.finance` has no value that can be read as `name`.
+fn has_value(engine: &mut Engine, name: &str) -> bool {
+    let mut rules = engine.get_modules().iter().flat_map(|module| &module.policy);
+    rules.any(|rule| match &**rule {
+        Rule::Spec { head: RuleHead::Compr { refr, .. }, .. } => refr.span().text() == name,
+        Rule::Default { refr, args, .. } => args.is_empty() && refr.span().text() == name,
+        Rule::Spec { .. } => false,
+    })
 }
 
 fn describe(context: &Context) -> serde_json::Value {
