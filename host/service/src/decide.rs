@@ -182,7 +182,7 @@ impl Lockgate {
         let is_retry = first_turn.is_some();
         if decision.verdict == Verdict::RequireApproval && (is_retry || !wait.is_zero()) {
             if !wait.is_zero() {
-                caller.start_waiting()?;
+                self.start_waiting(caller)?;
             }
             decision = Box::pin(self.follow(caller, &run, &id, &content, began + wait)).await?;
         }
@@ -250,7 +250,7 @@ impl Lockgate {
             if Instant::now() >= until || self.0.stopping.is_cancelled() {
                 return Ok(decision);
             }
-            caller.start_long_wait()?;
+            self.start_long_wait(caller)?;
             tokio::select! {
                 () = changed => {}
                 () = self.0.stopping.cancelled() => {}

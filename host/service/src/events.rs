@@ -41,7 +41,7 @@ impl Lockgate {
         after: u64,
     ) -> Result<EventFeed> {
         self.run_to_read(caller, run).await?;
-        caller.start_waiting()?;
+        self.start_waiting(caller)?;
         Ok(EventFeed {
             gate: self.clone(),
             caller: caller.clone(),

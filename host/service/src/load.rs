@@ -14,16 +14,11 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::{
     Caller, Error, Lockgate, Result,
     byte_limit::{ByteCharge, ByteLimit},
-    lanes::LARGE_CALLS_AT_ONCE,
+    lanes::{LARGE_CALLS_AT_ONCE, QUICK_ARGUMENT_BYTES},
 };
 
 /// How long a body waits for room before it is refused.
 const BODY_QUEUE_TIMEOUT: Duration = Duration::from_secs(60);
-/// What a refusal calls these limits: a tenant's or the server's, and then a caller's.
-const ANSWER_BYTES: [&str; 2] =
-    ["bytes in unread answers", "bytes in unread answers to one caller"];
-const WAITING_BYTES: [&str; 2] =
-    ["bytes in waiting calls", "bytes in waiting calls from one caller"];
 /// With fewer, some share below would come to nothing.
 const CONNECTIONS_MIN: u32 = 16;
 
@@ -61,6 +56,8 @@ pub(crate) struct Load {
 #[derive(Debug)]
 pub(crate) struct TenantLoad {
     share: Arc<Share>,
+    /// The part of the tenant's answers that its runs may hold. The rest is enough to read cards with.
+    answer_bytes_of_runs: Arc<ByteLimit>,
     /// Those with a request in flight.
     callers: Mutex<HashMap<CallerKey, Weak<Share>>>,
     pub slow_turns: Arc<Semaphore>,
@@ -102,21 +99,22 @@ struct Held {
     is_waiter: bool,
     body: BodyReservation,
     /// Takes the place of `body` once the call waits for a person.
-    _waiting_body: Vec<ByteCharge>,
+    _waiting_body: Option<ByteCharge>,
+    _kept_result: Option<ByteCharge>,
 }
 
 /// The room that a request's body takes. It is free again when the last clone is dropped.
 #[derive(Clone, Debug, Default)]
 pub struct BodyReservation(Option<Arc<Vec<OwnedSemaphorePermit>>>);
 
-/// The shares that a request's answer counts against. It holds no place among the requests.
+/// The caller's share, which a request's answer counts against. It holds no place among the requests.
 #[derive(Clone, Debug)]
-pub struct AnswerLimits([Arc<Share>; 3]);
+pub struct AnswerLimits(Arc<Share>);
 
 /// The room that an answer takes until this is dropped.
 #[derive(Debug)]
 pub struct AnswerReservation {
-    _charges: Vec<ByteCharge>,
+    _charge: ByteCharge,
     /// A caller's share is forgotten once nothing refers to it.
     _limits: AnswerLimits,
 }
@@ -160,19 +158,37 @@ impl LoadLimits {
 impl Load {
     pub fn new(limits: LoadLimits, slow_turns_each: usize) -> Self {
         let limits = limits.fitted();
-        Self {
-            limits,
-            server: Share::new(limits.requests, limits.waiters(), limits.body_bytes),
-            slow_turns_each,
-            tenants: Mutex::default(),
-        }
+        let bytes = limits.body_bytes;
+        let server = Share::new(
+            limits.requests,
+            limits.waiters(),
+            bytes,
+            ByteLimit::new(bytes / 2, || server_is_full("bytes in waiting calls"), None),
+            ByteLimit::new(bytes, || server_is_full("bytes in unread answers"), None),
+        );
+        Self { limits, server, slow_turns_each, tenants: Mutex::default() }
     }
 
     pub fn of(&self, tenant: &Name) -> Arc<TenantLoad> {
         let LoadLimits { tenant_requests, tenant_waiters, tenant_body_bytes, .. } = self.limits;
         Arc::clone(lock(&self.tenants).entry(tenant.clone()).or_insert_with(|| {
+            let (bytes, server) = (tenant_body_bytes, &self.server);
+            let waiting = || Error::TooMany("bytes in waiting calls");
+            let unread = || Error::TooMany("bytes in unread answers");
+            let share = Share::new(
+                tenant_requests,
+                tenant_waiters,
+                bytes,
+                ByteLimit::new(bytes / 2, waiting, Some(&server.waiting_bytes)),
+                ByteLimit::new(bytes, unread, Some(&server.answer_bytes)),
+            );
             Arc::new(TenantLoad {
-                share: Share::new(tenant_requests, tenant_waiters, tenant_body_bytes),
+                answer_bytes_of_runs: ByteLimit::new(
+                    most(bytes),
+                    unread,
+                    Some(&share.answer_bytes),
+                ),
+                share,
                 callers: Mutex::default(),
                 large_turns: Arc::new(Semaphore::new(LARGE_CALLS_AT_ONCE / 2)),
                 slow_turns: Arc::new(Semaphore::new(self.slow_turns_each)),
@@ -190,11 +206,22 @@ impl Load {
         let tenant = self.of(&caller.tenant);
         let mut callers = lock(&tenant.callers);
         let own = callers.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
-            // One member may be a whole platform, so it gets most. The rest is enough to approve with.
-            let most = |all: u32| all - all / 8;
             let LoadLimits { tenant_requests, tenant_waiters, tenant_body_bytes, .. } = self.limits;
-            let own =
-                Share::new(most(tenant_requests), most(tenant_waiters), tenant_body_bytes / 4);
+            let (bytes, wider) = (tenant_body_bytes / 4, &tenant.share);
+            let wider_answers = match key {
+                CallerKey::Run(_) => &tenant.answer_bytes_of_runs,
+                _ => &wider.answer_bytes,
+            };
+            let waiting = || Error::TooMany("bytes in waiting calls from one caller");
+            let unread = || Error::TooMany("bytes in unread answers to one caller");
+            // One member may be a whole platform, so it gets most. The rest is enough to approve with.
+            let own = Share::new(
+                most(tenant_requests),
+                most(tenant_waiters),
+                bytes,
+                ByteLimit::new(bytes / 2, waiting, Some(&wider.waiting_bytes)),
+                ByteLimit::new(bytes, unread, Some(wider_answers)),
+            );
             if callers.len() == callers.capacity() {
                 callers.retain(|_, share| share.strong_count() > 0);
             }
@@ -206,15 +233,21 @@ impl Load {
 }
 
 impl Share {
-    fn new(requests: u32, waiters: u32, body_bytes: u32) -> Arc<Self> {
+    fn new(
+        requests: u32,
+        waiters: u32,
+        body_bytes: u32,
+        waiting_bytes: Arc<ByteLimit>,
+        answer_bytes: Arc<ByteLimit>,
+    ) -> Arc<Self> {
         let body_bytes = body_bytes.max(1);
         Arc::new(Self {
             requests: places(requests),
             waiters: places(waiters),
             body_bytes: places(body_bytes),
             body_bytes_max: body_bytes,
-            waiting_bytes: ByteLimit::new(body_bytes / 2),
-            answer_bytes: ByteLimit::new(body_bytes),
+            waiting_bytes,
+            answer_bytes,
         })
     }
 
@@ -228,22 +261,12 @@ impl AnswerLimits {
     /// For an answer that cannot be refused. While such answers exceed their caller's share, that
     /// caller's requests are refused instead.
     pub fn reserve(&self, bytes: usize) -> AnswerReservation {
-        let charges = self.0.iter().map(|share| share.answer_bytes.charge(bytes)).collect();
-        AnswerReservation { _charges: charges, _limits: self.clone() }
+        AnswerReservation { _charge: self.0.answer_bytes.charge(bytes), _limits: self.clone() }
     }
 }
 
-/// Charges the caller's, the tenant's and the server's limit, or none of them.
-fn try_charge(
-    [own, tenant, server]: [&Arc<ByteLimit>; 3],
-    bytes: usize,
-    [of_all, of_one]: [&'static str; 2],
-) -> Result<Vec<ByteCharge>> {
-    Ok(vec![
-        own.try_charge(bytes).ok_or(Error::TooMany(of_one))?,
-        tenant.try_charge(bytes).ok_or(Error::TooMany(of_all))?,
-        server.try_charge(bytes).ok_or_else(|| server_is_full(of_all))?,
-    ])
+fn most(all: u32) -> u32 {
+    all - all / 8
 }
 
 fn places(count: u32) -> Arc<Semaphore> {
@@ -281,9 +304,7 @@ impl Lockgate {
             caller = Box::pin(self.in_tenant(caller, tenant)).await?;
         }
         let shares = load.shares_of(&caller);
-        if shares[0].answer_bytes.is_exceeded() {
-            return Err(self.refused(Error::TooMany(ANSWER_BYTES[1])));
-        }
+        shares[0].answer_bytes.check().map_err(|error| self.refused(error))?;
         let in_tenant = take(&shares[1].requests)
             .ok_or_else(|| self.refused(Error::TooMany("requests in flight")))?;
         let own = take(&shares[0].requests)
@@ -293,7 +314,8 @@ impl Lockgate {
             _places: places,
             is_waiter: false,
             body: BodyReservation::default(),
-            _waiting_body: Vec::new(),
+            _waiting_body: None,
+            _kept_result: None,
         };
         caller.ticket = Some(Arc::new(Ticket { shares, held: Mutex::new(held) }));
         Ok(caller)
@@ -316,6 +338,8 @@ impl Lockgate {
                     }
                 });
             }
+            // A large body often has a large answer, and those ahead of it may have left theirs unread.
+            ticket.shares[0].answer_bytes.check_all()?;
             Ok(permits)
         };
         let reserve = self.0.stopping.run_until_cancelled(reserve);
@@ -336,9 +360,38 @@ impl Lockgate {
         limits: &AnswerLimits,
         bytes: usize,
     ) -> Result<AnswerReservation> {
-        let each = limits.0.each_ref().map(|share| &share.answer_bytes);
-        let charges = try_charge(each, bytes, ANSWER_BYTES).map_err(|error| self.refused(error))?;
-        Ok(AnswerReservation { _charges: charges, _limits: limits.clone() })
+        let charge =
+            limits.0.answer_bytes.try_charge(bytes).map_err(|error| self.refused(error))?;
+        Ok(AnswerReservation { _charge: charge, _limits: limits.clone() })
+    }
+
+    /// Reserves room for a kept result before it is copied, since a small request can ask for one.
+    pub(crate) fn reserve_kept_result(&self, caller: &Caller, bytes: usize) -> Result<()> {
+        if let Some(ticket) = caller.ticket.as_ref().filter(|_| bytes > QUICK_ARGUMENT_BYTES) {
+            let charge = ticket.shares[0].answer_bytes.try_charge(bytes);
+            lock(&ticket.held)._kept_result = Some(charge.map_err(|error| self.refused(error))?);
+        }
+        Ok(())
+    }
+
+    /// Trades the request's place for a waiter's.
+    pub(crate) fn start_waiting(&self, caller: &Caller) -> Result<()> {
+        caller.start_waiting().map_err(|error| self.refused(error))
+    }
+
+    /// As [`Lockgate::start_waiting`], for a wait that only a person ends. A body that is still held
+    /// moves to a limit of its own, so that it keeps no other body from being read.
+    pub(crate) fn start_long_wait(&self, caller: &Caller) -> Result<()> {
+        self.start_waiting(caller)?;
+        let Some(ticket) = &caller.ticket else { return Ok(()) };
+        let mut held = lock(&ticket.held);
+        let permits = held.body.0.iter().flat_map(|permits| permits.iter());
+        if let Some(bytes) = permits.map(OwnedSemaphorePermit::num_permits).max() {
+            let charge = ticket.shares[0].waiting_bytes.try_charge(bytes);
+            held._waiting_body = Some(charge.map_err(|error| self.refused(error))?);
+            held.body = BodyReservation::default();
+        }
+        Ok(())
     }
 
     /// The limits in force, which may be lower than those configured.
@@ -354,8 +407,7 @@ impl Lockgate {
 }
 
 impl Caller {
-    /// Trades this request's place for a waiter's.
-    pub(crate) fn start_waiting(&self) -> Result<()> {
+    fn start_waiting(&self) -> Result<()> {
         let Some(ticket) = &self.ticket else { return Ok(()) };
         let ([own, tenant, server], mut held) = (&ticket.shares, lock(&ticket.held));
         if !held.is_waiter {
@@ -369,25 +421,10 @@ impl Caller {
         Ok(())
     }
 
-    /// As [`Caller::start_waiting`], for a wait that only a person ends. A body that is still held
-    /// moves to a limit of its own, so that it keeps no other body from being read.
-    pub(crate) fn start_long_wait(&self) -> Result<()> {
-        self.start_waiting()?;
-        let Some(ticket) = &self.ticket else { return Ok(()) };
-        let mut held = lock(&ticket.held);
-        let permits = held.body.0.iter().flat_map(|permits| permits.iter());
-        if let Some(bytes) = permits.map(OwnedSemaphorePermit::num_permits).max() {
-            let each = ticket.shares.each_ref().map(|share| &share.waiting_bytes);
-            held._waiting_body = try_charge(each, bytes, WAITING_BYTES)?;
-            held.body = BodyReservation::default();
-        }
-        Ok(())
-    }
-
     /// What this request's answer counts against, if the request was admitted.
     #[doc(hidden)]
     pub fn answer_limits(&self) -> Option<AnswerLimits> {
-        self.ticket.as_ref().map(|ticket| AnswerLimits(ticket.shares.clone()))
+        self.ticket.as_ref().map(|ticket| AnswerLimits(Arc::clone(&ticket.shares[0])))
     }
 
     /// Gives back what a body of unknown length turned out not to need.

@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 use std::{
+    process::Command,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::SeqCst},
@@ -10,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, select_all};
 use reqwest::Method;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
@@ -232,11 +233,15 @@ const LARGE_ANSWER_BYTES: usize = 6 * MIB;
 
 /// A server on which a caller has room for 4 MiB of bodies or of answers, and 2 MiB of waiting calls.
 fn with_little_room(database: &TestDatabase, idle_seconds: &str) -> Server {
+    Server::spawn(little_room_command(database).env("LOCKGATE_LOAD_IDLE_SECONDS", idle_seconds))
+}
+
+fn little_room_command(database: &TestDatabase) -> Command {
     let mut command = Server::command(database);
     command.env("LOCKGATE_LOAD_TENANT_BODY_BYTES", (16 * MIB).to_string());
     command.env("LOCKGATE_CONNECTIONS_TO_PRIVATE_ADDRESSES", "true");
     command.env("LOCKGATE_LIMITS_ARGUMENT_BYTES", (2 * LARGE_ANSWER_BYTES).to_string());
-    Server::spawn(command.env("LOCKGATE_LOAD_IDLE_SECONDS", idle_seconds))
+    command
 }
 
 fn described_tool(name: &str, bytes: usize) -> Value {
@@ -298,10 +303,8 @@ async fn an_unread_answer_holds_its_callers_room_until_it_is_read() {
     assert_eq!(leave_unread(&server, &list).await.0, 200);
 }
 
-#[tokio::test]
-async fn an_answer_to_a_write_is_sent_without_room_and_then_its_caller_is_refused() {
-    let database = TestDatabase::new().await;
-    let server = with_little_room(&database, "600");
+/// A new run's path and token, and a large write of its own whose answer is as large.
+async fn echoed_write(server: &Server) -> (String, String, String) {
     let (path, token) = server.run(json!({})).await;
     assert_eq!(server.post(&format!("{path}/calls"), &token, large_call(1, 1)).await.status, 200);
     // A result that is not quarantined is sent back whole.
@@ -309,6 +312,14 @@ async fn an_answer_to_a_write_is_sent_without_room_and_then_its_caller_is_refuse
     let result =
         json!({"tool": "find_order", "arguments": {"order": "x"}, "result": result}).to_string();
     let request = head(&format!("{path}/calls/1/result"), &token, result.len()) + &result;
+    (path, token, request)
+}
+
+#[tokio::test]
+async fn an_answer_to_a_write_is_sent_without_room_and_then_its_caller_is_refused() {
+    let database = TestDatabase::new().await;
+    let server = with_little_room(&database, "600");
+    let (path, token, request) = echoed_write(&server).await;
     let (first, second) =
         (leave_unread(&server, &request).await, leave_unread(&server, &request).await);
     assert_eq!((first.0, second.0), (200, 200));
@@ -316,6 +327,96 @@ async fn an_answer_to_a_write_is_sent_without_room_and_then_its_caller_is_refuse
     assert_eq!(server.get(&path, ADMIN_TOKEN).await.status, 200);
     assert!(read_to_close(second.1).await.len() > LARGE_ANSWER_BYTES);
     assert_eq!(server.get(&path, &token).await.status, 200);
+}
+
+/// How many of `count` requests, sent together and left unread, were served. The rest were refused.
+async fn burst(server: &Server, request: &str, count: usize) -> (usize, Vec<TcpStream>) {
+    let answers = join_all((0..count).map(|_| leave_unread(server, request))).await;
+    let (statuses, streams): (Vec<u16>, _) = answers.into_iter().unzip();
+    assert!(statuses.iter().all(|status| [200, 429].contains(status)), "{statuses:?}");
+    (statuses.iter().filter(|status| **status == 200).count(), streams)
+}
+
+#[tokio::test]
+async fn a_burst_of_writes_stops_at_its_callers_room_for_answers() {
+    let database = TestDatabase::new().await;
+    let server = with_little_room(&database, "600");
+    let (reader, token) = server.run(json!({"tools": large_tool_set()})).await;
+    let (served, _unread) = burst(&server, &echoed_write(&server).await.2, 10).await;
+    assert!((2..=3).contains(&served), "{served}");
+    assert_eq!(server.get(&format!("{reader}/tools"), &token).await.status, 200);
+}
+
+#[tokio::test]
+async fn a_burst_of_retries_stops_at_its_callers_room_for_a_kept_result() {
+    let (database, remote) = (TestDatabase::new().await, Remote::start().await);
+    let server = with_little_room(&database, "600");
+    add_connection(&server, &remote).await;
+    let (path, token) = brokered_run(&server, json!([])).await;
+    let path = format!("{path}/executions");
+    let call = json!({"tool_call_id": "1", "tool": "refund", "arguments": refund("large", 1)});
+    assert!(server.post(&path, &token, &call).await.text.len() > LARGE_ANSWER_BYTES);
+    let request = head(&path, &token, call.to_string().len()) + &call.to_string();
+    let (served, _unread) = burst(&server, &request, 20).await;
+    assert!((1..=3).contains(&served), "{served}");
+}
+
+async fn approve_the_only_card(server: &Server) {
+    let cards = server.get("/v1/approvals", ADMIN_TOKEN).await.json["approvals"].take();
+    assert_eq!(cards.as_array().unwrap().len(), 1);
+    check_health_and_approve(server, cards[0]["id"].as_str().unwrap()).await;
+}
+
+#[tokio::test]
+async fn calls_that_share_a_card_are_not_refused_for_the_size_of_its_result() {
+    let (database, remote) = (TestDatabase::new().await, Remote::start().await);
+    let server =
+        Server::spawn(little_room_command(&database).env("LOCKGATE_LOAD_TENANT_WAITERS", "5"));
+    add_connection(&server, &remote).await;
+    let (path, token) = brokered_run(&server, json!([])).await;
+    let call = json!({"tool": "refund", "arguments": refund("large", 300)}).to_string();
+    let request = head(&format!("{path}/executions?wait=600"), &token, call.len()) + &call;
+
+    // The sixth is refused only once five are waiting.
+    let calls = (0..6).map(|_| Box::pin(leave_unread(&server, &request)));
+    let ((refused, _), _, waiting) = select_all(calls).await;
+    assert_eq!(refused, 429);
+    approve_the_only_card(&server).await;
+    let statuses: Vec<_> = join_all(waiting).await.iter().map(|(status, _)| *status).collect();
+    assert_eq!((statuses, remote.calls()), (vec![200; 5], 1));
+}
+
+#[tokio::test]
+async fn with_no_room_to_wait_a_repeated_mcp_call_hears_of_its_card_and_then_runs() {
+    let (database, remote) = (TestDatabase::new().await, Remote::start().await);
+    let server =
+        Server::spawn(little_room_command(&database).env("LOCKGATE_LOAD_TENANT_WAITERS", "1"));
+    add_connection(&server, &remote).await;
+    let (path, token) = brokered_run(&server, json!([])).await;
+    let events = server.request(Method::GET, &format!("{path}/events"), &token);
+    let _only_waiter = events.header("accept", "text/event-stream").send().await.unwrap();
+    let params = json!({"name": "refund", "arguments": refund("a", 300)});
+    let request = mcp(&format!("{path}/mcp?wait=600"), &token, "tools/call", params);
+    let call = async || read_to_close(connect(&server, &request).await).await;
+
+    assert_eq!(count_with(&[call().await, call().await], "approval_id"), 2);
+    approve_the_only_card(&server).await;
+    assert_eq!((count_with(&[call().await], "result-number"), remote.calls()), (1, 1));
+}
+
+#[tokio::test]
+async fn runs_leave_people_room_for_answers() {
+    let database = TestDatabase::new().await;
+    let server = with_little_room(&database, "600");
+    let (listed, _) = server.run(json!({"tools": [described_tool("a", MIB)]})).await;
+    let mut unread = Vec::new();
+    for expected in [200, 200, 200, 429] {
+        let (path, token) = server.run(json!({"tools": large_tool_set()})).await;
+        let (status, stream) = leave_unread(&server, &get(&format!("{path}/tools"), &token)).await;
+        assert_eq!(status, expected);
+        unread.push(stream);
+    }
+    assert_eq!(server.get(&format!("{listed}/tools"), ADMIN_TOKEN).await.status, 200);
 }
 
 #[tokio::test]
@@ -383,6 +484,11 @@ async fn large_calls_that_wait_for_cards_leave_room_for_other_bodies() {
         assert_eq!(refused.status, 429);
         assert!(refused.text.contains("waiting calls from one caller"), "{}", refused.text);
     }
+    // Over MCP, such a call is answered with its card.
+    let params = json!({"name": "refund", "arguments": arguments("third")});
+    let request = mcp(&format!("{}/mcp?wait=600", runs[0].0), &runs[0].1, "tools/call", params);
+    let answer = read_to_close(connect(&server, &request).await).await;
+    assert!(answer.contains("approval_id"), "{answer}");
     let cards = server.get("/v1/approvals", ADMIN_TOKEN).await.json["approvals"].take();
     for card in cards.as_array().unwrap() {
         check_health_and_approve(&server, card["id"].as_str().unwrap()).await;

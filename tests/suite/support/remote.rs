@@ -194,6 +194,7 @@ async fn answer(State(remote): State<Remote>, headers: HeaderMap, text: String) 
             let number = { let mut script = remote.script(); script.calls.push(text.clone()); script.calls.len() };
             match request["params"]["arguments"]["customer"].as_str().unwrap_or_default() {
                 "slow" => remote.go_on.acquire().await.unwrap().forget(),
+                "large" => return said("x".repeat(6 << 20), false).into_response(),
                 "unknown" => return said("no such customer".into(), true).into_response(),
                 "conflicts" => return StatusCode::CONFLICT.into_response(),
                 "bad-request" => return (StatusCode::BAD_REQUEST, "no").into_response(),

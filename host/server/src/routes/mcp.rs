@@ -11,7 +11,7 @@ use axum::{
 };
 use lockgate_gate::{Decision, Executed, RunId, Tool, ToolSet};
 use lockgate_mcp::{Door, Gateway, HOLD_SECONDS_DEFAULT, ToolCall, protect_arguments};
-use lockgate_service::{CallRequest, Caller, ExecutionRequest, Lockgate};
+use lockgate_service::{CallRequest, Caller, Error, ExecutionRequest, Lockgate};
 use rmcp::transport::{
     StreamableHttpServerConfig, StreamableHttpService,
     streamable_http_server::session::never::NeverSessionManager,
@@ -120,6 +120,14 @@ impl Gateway for BrokeredRun {
         let id = call.id.as_ref().map_or("", |id| id.as_str());
         let request = CallRequest::new(id, &call.tool, call.arguments.get())
             .map_err(|error| error.to_string())?;
-        self.unless_cancelled(self.gate.decide(&self.caller, &self.id, request.waiting(wait))).await
+        let decide = |wait| self.gate.decide(&self.caller, &self.id, request.clone().waiting(wait));
+        self.unless_cancelled(async {
+            match decide(wait).await {
+                // With no room to wait, the agent must still hear of its card.
+                Err(Error::TooMany(_) | Error::Unavailable(_)) => decide(Duration::ZERO).await,
+                decided => decided,
+            }
+        })
+        .await
     }
 }

@@ -185,7 +185,6 @@ impl<'a> Errand<'a> {
     /// whose own caller has had its outcome.
     async fn resume(&self, id: &CallId, mut may_send_again: bool) -> Result<Option<Executed>> {
         let (gate, run_id) = (self.gate, &self.run.frozen.id);
-        self.caller.start_waiting()?;
         let content = self.request.evidence.content_key(&gate.0.keys, run_id, id);
         let decision = self
             .unless_gone(gate.follow(self.caller, self.run, id, &content, self.until))
@@ -215,6 +214,7 @@ impl<'a> Errand<'a> {
                             "the server is stopping while this call runs".into(),
                         ));
                     }
+                    gate.start_waiting(self.caller)?;
                     drop(self.unless_gone(tokio::time::timeout(POLL, changed)).await?);
                 }
                 Some(known) if !known.status.can_start() => {
@@ -392,13 +392,22 @@ impl<'a> Errand<'a> {
             let denial = Outcome::deny(refusal.source, Reason::coded(refusal.code, message));
             return Ok(Some(self.withheld(decision, denial, refusal.seq)));
         }
+        let results = &self.gate.0.broker.results.0;
+        let mut kept = results.get(&(self.run.frozen.id.clone(), known.call_id.clone()));
+        let bytes = kept.as_ref().map_or(0, |result| result.get().len());
         let mut executed = self.unexecuted(decision, known.status);
+        match self.gate.reserve_kept_result(self.caller, bytes) {
+            // A refusal invites a retry, which without an id could run the tool a second time.
+            Err(refusal) if self.plan.joins => {
+                (kept, executed.problem) = (None, Some(refusal.to_string()));
+            }
+            reserved => reserved?,
+        }
         if known.status == ExecutionStatus::Ambiguous {
             executed.problem = Some("it is never sent again".into());
         } else {
             self.release(&known).await?;
         }
-        let kept = self.gate.0.broker.results.0.get(&(self.run.frozen.id.clone(), known.call_id));
         Ok(Some(executed.with_result(kept.map(|result| (*result).to_owned()))))
     }
 

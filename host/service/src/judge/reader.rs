@@ -81,7 +81,7 @@ impl Lockgate {
         if !known.decision.quarantined {
             return Ok(ResultForAgent { text: result, quarantined: false });
         }
-        caller.start_waiting()?;
+        self.start_waiting(caller)?;
         // On a task of its own, so that its usage is recorded even if the caller leaves.
         let (gate, id, caller) = (self.clone(), id.clone(), caller.clone());
         let reading = async move {

@@ -169,7 +169,7 @@ impl Lockgate {
         let gone = patience.gone.cloned().unwrap_or_default();
         match wait {
             Wait::ForJudge(claim) => {
-                patience.caller.start_waiting()?;
+                self.start_waiting(patience.caller)?;
                 let owner = claim.owner.clone();
                 let suit = Suit {
                     run: Arc::clone(pass.run),
@@ -191,7 +191,7 @@ impl Lockgate {
                 if Instant::now() >= patience.until {
                     return Err(paused);
                 }
-                patience.caller.start_long_wait()?;
+                self.start_long_wait(patience.caller)?;
                 tokio::select! {
                     lifted = self.watch(pass.run, &owner, true) => lifted,
                     () = tokio::time::sleep_until(patience.until) => Err(paused),
