@@ -206,8 +206,8 @@ fn as_result(tool: &str, executed: Executed) -> CallToolResult {
             )
         }
         (_, ExecutionStatus::Succeeded | ExecutionStatus::Failed) => format!(
-            "Lockgate: this call has run already, and {execution}. Its result was not kept. \
-             Making it again would run it a second time."
+            "Lockgate: this call has run already, and {execution}. Its result is not \
+             available{problem}. Making it again could run it a second time."
         ),
         _ => format!(
             "Lockgate: this call is ambiguous. It was sent, but no result came back{problem}, so it \

@@ -387,6 +387,27 @@ async fn calls_that_share_a_card_are_not_refused_for_the_size_of_its_result() {
 }
 
 #[tokio::test]
+async fn an_mcp_call_with_no_room_for_a_shared_result_hears_that_it_has_run() {
+    let (database, remote) = (TestDatabase::new().await, Remote::start().await);
+    let server =
+        Server::spawn(little_room_command(&database).env("LOCKGATE_LOAD_TENANT_WAITERS", "5"));
+    add_connection(&server, &remote).await;
+    let (path, token) = brokered_run(&server, large_tool_set()).await;
+    let params = json!({"name": "refund", "arguments": refund("large", 300)});
+    let request = mcp(&format!("{path}/mcp?wait=600"), &token, "tools/call", params);
+
+    // The sixth is answered with its card only once five are waiting.
+    let call = async || read_to_close(connect(&server, &request).await).await;
+    let (_, _, waiting) = select_all((0..6).map(|_| Box::pin(call()))).await;
+    let (status, _all_room) = leave_unread(&server, &get(&format!("{path}/tools"), &token)).await;
+    assert_eq!(status, 200);
+    approve_the_only_card(&server).await;
+    let answers = join_all(waiting).await;
+    let with_result = answers.iter().filter(|answer| answer.len() > LARGE_ANSWER_BYTES).count();
+    assert_eq!((with_result, count_with(&answers, "has run already"), remote.calls()), (1, 4, 1));
+}
+
+#[tokio::test]
 async fn with_no_room_to_wait_a_repeated_mcp_call_hears_of_its_card_and_then_runs() {
     let (database, remote) = (TestDatabase::new().await, Remote::start().await);
     let server =

@@ -91,7 +91,8 @@ fn hide_local_paths(dir: &Path) -> Result<String> {
     let mut flags: Vec<_> =
         roots.iter().map(|root| format!("--remap-path-prefix={}=crates", root.display())).collect();
     let built = metadata.build_directory.unwrap_or(metadata.target_directory);
-    flags.push(format!("--remap-path-prefix={}=target", built.display()));
+    // The last match wins, and the downloads may be inside this directory.
+    flags.insert(0, format!("--remap-path-prefix={}=target", built.display()));
     Ok(flags.join("\x1f"))
 }
 

@@ -380,8 +380,8 @@ impl<'a> Errand<'a> {
         decision: Decision,
         known: ExecutionRecord,
     ) -> Result<Option<Executed>> {
-        let is_anothers =
-            known.call_id != self.request.call.id && known.joinable_until_ms <= self.gate.now_ms();
+        let is_collected = known.joinable_until_ms <= self.gate.now_ms();
+        let is_anothers = known.call_id != self.request.call.id && is_collected;
         // Whoever joined a card shares what it paid for.
         if is_anothers && decision.approval_id.is_none() {
             return Ok(None);
@@ -393,13 +393,16 @@ impl<'a> Errand<'a> {
             return Ok(Some(self.withheld(decision, denial, refusal.seq)));
         }
         let results = &self.gate.0.broker.results.0;
-        let mut kept = results.get(&(self.run.frozen.id.clone(), known.call_id.clone()));
+        let kept = results.get(&(self.run.frozen.id.clone(), known.call_id.clone()));
         let bytes = kept.as_ref().map_or(0, |result| result.get().len());
+        // An MCP door repeats a call that had a card under its id, which the agent does not have.
+        let retry_may_run_it = decision.approval_id.is_some() || (self.plan.joins && is_collected);
         let mut executed = self.unexecuted(decision, known.status);
         match self.gate.reserve_kept_result(self.caller, bytes) {
-            // A refusal invites a retry, which without an id could run the tool a second time.
-            Err(refusal) if self.plan.joins => {
-                (kept, executed.problem) = (None, Some(refusal.to_string()));
+            // A refusal would invite that retry.
+            Err(refusal) if retry_may_run_it => {
+                executed.problem = Some(refusal.to_string());
+                return Ok(Some(executed));
             }
             reserved => reserved?,
         }
