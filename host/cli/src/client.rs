@@ -172,27 +172,10 @@ impl Client {
         body: &impl Serialize,
         wait: Duration,
     ) -> Result<T> {
-        let (start, seconds) = (Instant::now(), wait.as_secs_f64().to_string());
+        let seconds = wait.as_secs_f64().to_string();
         let query = [("wait", seconds.as_str())];
-        loop {
-            let answer = self
-                .post_within(
-                    path,
-                    &query[..usize::from(!wait.is_zero())],
-                    body,
-                    wait + CALL_PATIENCE,
-                )
-                .await;
-            let is_busy = matches!(
-                answer.as_ref().err().and_then(status),
-                Some(StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS)
-            );
-            if !is_busy || start.elapsed() >= CALL_PATIENCE {
-                return answer;
-            }
-            drop(answer);
-            tokio::time::sleep(Duration::from_millis(200)).await;
-        }
+        let query = &query[..usize::from(!wait.is_zero())];
+        while_busy(|| self.post_within(path, query, body, wait + CALL_PATIENCE)).await
     }
 
     /// Gives up after `patience`.
@@ -269,6 +252,23 @@ fn read_certificates(file: &Path) -> Result<Vec<Certificate>> {
     let certificates = Certificate::from_pem_bundle(files::read_text(file)?.as_bytes());
     let certificates = certificates.ok().filter(|certificates| !certificates.is_empty());
     certificates.with_context(|| format!("{}: expected PEM certificates", file.display()))
+}
+
+/// Makes a request that is safe to repeat, and again while the server says that it is busy.
+pub async fn while_busy<T, F: Future<Output = Result<T>>>(request: impl Fn() -> F) -> Result<T> {
+    let start = Instant::now();
+    loop {
+        let answer = request().await;
+        let is_busy = matches!(
+            answer.as_ref().err().and_then(status),
+            Some(StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS)
+        );
+        if !is_busy || start.elapsed() >= CALL_PATIENCE {
+            return answer;
+        }
+        drop(answer);
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
 }
 
 async fn send<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {

@@ -38,7 +38,7 @@ pub struct Executed {
     /// An MCP `tools/call` result. It is not stored, so a retry may find none.
     #[schema(value_type = Option<Object>)]
     pub result: Option<Box<RawValue>>,
-    /// Why it was not sent, or is ambiguous.
+    /// Why it was not sent, is ambiguous, or has its result left out.
     pub problem: Option<String>,
 }
 

@@ -123,7 +123,13 @@ impl<G: Gateway> Door<G> {
             let asked = Instant::now();
             executed.decision = self.gateway.follow(&call, left.min(PROGRESS_INTERVAL)).await?;
             if executed.decision.verdict != Verdict::RequireApproval {
-                return progress.during(self.gateway.execute(&call)).await;
+                let is_allowed = executed.decision.verdict == Verdict::Allow;
+                let outcome = progress.during(self.gateway.execute(&call)).await;
+                return outcome.map_err(|why| match is_allowed {
+                    // Another call that shared the card may have run the tool.
+                    true => format!("{why}. The call may have run: find out before repeating it."),
+                    false => why,
+                });
             }
             // A gate that is stopping answers at once.
             if left <= PROGRESS_INTERVAL || asked.elapsed() < PROGRESS_INTERVAL / 2 {

@@ -90,7 +90,7 @@ type Executed struct {
 	// The caller must now run the tool itself, and report how that went. True once for a call.
 	Claimed   bool            `json:"claimed"`
 	Execution ExecutionStatus `json:"execution"`
-	// Why it was not sent, or is ambiguous.
+	// Why it was not sent, is ambiguous, or has its result left out.
 	Problem string `json:"problem,omitzero"`
 	// An MCP `tools/call` result. It is not stored, so a retry may find none.
 	Result any `json:"result,omitzero"`

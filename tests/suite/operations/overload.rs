@@ -405,6 +405,7 @@ async fn an_mcp_call_with_no_room_for_a_shared_result_hears_that_it_has_run() {
     let answers = join_all(waiting).await;
     let with_result = answers.iter().filter(|answer| answer.len() > LARGE_ANSWER_BYTES).count();
     assert_eq!((with_result, count_with(&answers, "has run already"), remote.calls()), (1, 4, 1));
+    assert_eq!(count_with(&answers, "unread answers"), 4);
 }
 
 #[tokio::test]

@@ -20,7 +20,12 @@ use serde_json::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::sandbox::Sandbox;
-use crate::{client::Client, links, local::Local, terminal};
+use crate::{
+    client::{Client, while_busy},
+    links,
+    local::Local,
+    terminal,
+};
 
 /// A brokered tool, or an identical call ahead of this one, may take minutes.
 const EXECUTION_PATIENCE: Duration = Duration::from_secs(3600);
@@ -169,7 +174,11 @@ impl Shared {
             (request.claim, request.drift) = (true, sandbox.drift().cloned());
         }
         let (client, path) = (self.client()?, ["runs", self.run.id.as_str(), "executions"]);
-        let asking = client.post_within::<Executed>(&path, &[], &request, EXECUTION_PATIENCE);
+        let post = || client.post_within::<Executed>(&path, &[], &request, EXECUTION_PATIENCE);
+        // Only its id makes a call safe to repeat, and the agent does not have that.
+        let asking = async {
+            if request.tool_call_id.is_some() { while_busy(post).await } else { post().await }
+        };
         let Some((upstream, own_name)) = route else {
             // The gate must see the agent leave, to keep a brokered result for its retry.
             return gone

@@ -503,7 +503,7 @@ class Executed(Decision):
     execution: ExecutionStatus
     problem: NotRequired[str | None]
     """
-    Why it was not sent, or is ambiguous.
+    Why it was not sent, is ambiguous, or has its result left out.
     """
 
     result: NotRequired[dict[str, Any] | None]

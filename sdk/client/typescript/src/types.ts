@@ -93,7 +93,7 @@ interface components {
             /** @description The caller must now run the tool itself, and report how that went. True once for a call. */
             claimed: boolean;
             execution: components["schemas"]["ExecutionStatus"];
-            /** @description Why it was not sent, or is ambiguous. */
+            /** @description Why it was not sent, is ambiguous, or has its result left out. */
             problem?: string | null;
             /** @description An MCP `tools/call` result. It is not stored, so a retry may find none. */
             result?: {
