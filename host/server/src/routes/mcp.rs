@@ -118,9 +118,10 @@ impl Gateway for BrokeredRun {
 
     async fn follow(&self, call: &ToolCall, wait: Duration) -> Result<Decision, String> {
         let id = call.id.as_ref().map_or("", |id| id.as_str());
-        let request = CallRequest::new(id, &call.tool, call.arguments.get())
-            .map_err(|error| error.to_string())?;
-        let decide = |wait| self.gate.decide(&self.caller, &self.id, request.clone().waiting(wait));
+        let decide = |wait| async move {
+            let request = CallRequest::new(id, &call.tool, call.arguments.get())?;
+            self.gate.decide(&self.caller, &self.id, request.waiting(wait)).await
+        };
         self.unless_cancelled(async {
             match decide(wait).await {
                 // With no room to wait, the agent must still hear of its card.
