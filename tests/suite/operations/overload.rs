@@ -361,6 +361,14 @@ async fn a_burst_of_retries_stops_at_its_callers_room_for_a_kept_result() {
     assert!((1..=3).contains(&served), "{served}");
 }
 
+/// A server with little room and a connection to `remote`, on which a tenant has this many waiters.
+async fn with_few_waiters(database: &TestDatabase, remote: &Remote, waiters: &str) -> Server {
+    let server =
+        Server::spawn(little_room_command(database).env("LOCKGATE_LOAD_TENANT_WAITERS", waiters));
+    add_connection(&server, remote).await;
+    server
+}
+
 async fn approve_the_only_card(server: &Server) {
     let cards = server.get("/v1/approvals", ADMIN_TOKEN).await.json["approvals"].take();
     assert_eq!(cards.as_array().unwrap().len(), 1);
@@ -370,9 +378,7 @@ async fn approve_the_only_card(server: &Server) {
 #[tokio::test]
 async fn calls_that_share_a_card_are_not_refused_for_the_size_of_its_result() {
     let (database, remote) = (TestDatabase::new().await, Remote::start().await);
-    let server =
-        Server::spawn(little_room_command(&database).env("LOCKGATE_LOAD_TENANT_WAITERS", "5"));
-    add_connection(&server, &remote).await;
+    let server = with_few_waiters(&database, &remote, "5").await;
     let (path, token) = brokered_run(&server, json!([])).await;
     let call = json!({"tool": "refund", "arguments": refund("large", 300)}).to_string();
     let request = head(&format!("{path}/executions?wait=600"), &token, call.len()) + &call;
@@ -389,9 +395,7 @@ async fn calls_that_share_a_card_are_not_refused_for_the_size_of_its_result() {
 #[tokio::test]
 async fn an_mcp_call_with_no_room_for_a_shared_result_hears_that_it_has_run() {
     let (database, remote) = (TestDatabase::new().await, Remote::start().await);
-    let server =
-        Server::spawn(little_room_command(&database).env("LOCKGATE_LOAD_TENANT_WAITERS", "5"));
-    add_connection(&server, &remote).await;
+    let server = with_few_waiters(&database, &remote, "5").await;
     let (path, token) = brokered_run(&server, large_tool_set()).await;
     let params = json!({"name": "refund", "arguments": refund("large", 300)});
     let request = mcp(&format!("{path}/mcp?wait=600"), &token, "tools/call", params);
@@ -411,9 +415,7 @@ async fn an_mcp_call_with_no_room_for_a_shared_result_hears_that_it_has_run() {
 #[tokio::test]
 async fn with_no_room_to_wait_a_repeated_mcp_call_hears_of_its_card_and_then_runs() {
     let (database, remote) = (TestDatabase::new().await, Remote::start().await);
-    let server =
-        Server::spawn(little_room_command(&database).env("LOCKGATE_LOAD_TENANT_WAITERS", "1"));
-    add_connection(&server, &remote).await;
+    let server = with_few_waiters(&database, &remote, "1").await;
     let (path, token) = brokered_run(&server, json!([])).await;
     let events = server.request(Method::GET, &format!("{path}/events"), &token);
     let _only_waiter = events.header("accept", "text/event-stream").send().await.unwrap();
