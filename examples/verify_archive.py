@@ -151,6 +151,7 @@ class Run:
         self.waiting: Json | None = None  # the event whose judgement must come next
         self.evaluations: list[str] | None = None  # digests to check at that judgement
         self.rulings: dict[str, str] = {}
+        self.unanswered: set[str] = set()  # calls that were handed over
         self.startable: set[str] = set()  # allowed calls that have not been sent
         self.running: set[str] = set()
         self.ended = False
@@ -172,6 +173,7 @@ class Run:
             need(event["run_digest"] == self.digest, "`run_digest` is not the run's")
             for name in ("policy_digest", "bundles", "tools_digest", "trust_tier", "autonomous"):
                 need(get(event, name, type(self.frozen[name])) == self.frozen[name], f"`{name}` is not the run's")
+            need(event.get("confined", False) is self.frozen.get("confined", False), "`confined` is not the run's")
         elif kind == "tool.requested":
             call = get(event, "tool_call_id", str)
             need(call not in self.calls, "`tool_call_id` is not new")
@@ -185,6 +187,11 @@ class Run:
             if kind == "approval.voted" or event["decision"] == "approve":
                 need(get(event, "by", str), "nobody approved")
                 need(event["at_ms"] < self.cards[event["approval_id"]], "the card had expired")
+        elif kind == "approval.answered":
+            need(get(event, "tool_call_id", str) in self.unanswered, "the call waits for no answer")
+            need(event["decision"] in ("approve", "deny"), "unknown `decision`")
+            need(not self.ended, "the run has ended")
+            self.unanswered.remove(event["tool_call_id"])
         elif kind in ("tool.started", "tool.withheld", "tool.brokered"):
             self.execution(kind, get(event, "tool_call_id", str), event)
         elif kind in ("model.called", "git.requested"):
@@ -233,7 +240,10 @@ class Run:
         verdicts = ("allow", "deny") if event["type"] == "tool.decision" else ("require_approval",)
         need(event["verdict"] in verdicts, "`verdict` does not fit the event's type")
         need(event["verdict"] == "deny" or not (refused or self.ended), "the judgement must be a denial")
-        need(event["source"] != "approval" or decided, "`source` is approval, but no card was decided")
+        rules = get(event, "remembered", list) if "remembered" in event else []
+        remembered = rules and (event["verdict"], event["code"]) == ("allow", "remembered")
+        need(event["source"] != "approval" or decided or remembered, "`source` is approval, but nobody approved")
+        need(not rules or not (event["verdict"] == "deny" or self.frozen["autonomous"]), "no rule can count here")
         need(event["source"] != "judge" or self.rulings.get(call) == event["verdict"], "the judge did not rule so")
         if event["type"] == "approval.requested":
             card = get(event, "approval_id", str)
@@ -244,6 +254,7 @@ class Run:
             need(event.get("approval_id") == cause.get("approval_id"), "`approval_id` is not the call's card")
         if event["type"] == "approval.handed_over":
             need(self.frozen["hand_over"] and not decided, "the ask may not be handed over")
+            self.unanswered.add(call)
         if not refused:
             inputs = self.inputs.setdefault(call, [])
             inputs.append(event.get("inputs_digest"))

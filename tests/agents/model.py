@@ -1,77 +1,76 @@
-"""A model server that makes the tool calls of a script, in Anthropic's, OpenAI's or Google's format."""
+"""A model server on loopback. It makes the tool calls that a test hands it, one for each turn of the agent."""
 
 import json
+import queue
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-
-def anthropic(call, number):
-    if call:
-        block = {"type": "tool_use", "id": f"toolu_{number}", "name": call[0], "input": {}}
-        delta = {"type": "input_json_delta", "partial_json": json.dumps(call[1])}
-    else:
-        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": "done"}
-    usage = {"input_tokens": 1, "output_tokens": 1}
-    message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": "scripted"}
-    return [
-        {"type": "message_start", "message": {**message, "content": [], "usage": usage}},
-        {"type": "content_block_start", "index": 0, "content_block": block},
-        {"type": "content_block_delta", "index": 0, "delta": delta},
-        {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": {"stop_reason": "tool_use" if call else "end_turn"}, "usage": usage},
-        {"type": "message_stop"},
-    ]
+from formats import FORMATS, example_of
 
 
-def openai(call, number):
-    if not call:
-        item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "done"}]}
-    elif isinstance(call[1], str):
-        item = {"type": "custom_tool_call", "call_id": f"call_{number}", "name": call[0], "input": call[1]}
-    else:
-        arguments = json.dumps(call[1])
-        item = {"type": "function_call", "call_id": f"call_{number}", "name": call[0], "arguments": arguments}
-    return [
-        {"type": "response.created", "response": {"id": f"resp_{number}"}},
-        {"type": "response.output_item.done", "item": item},
-        {"type": "response.completed", "response": {"id": f"resp_{number}"}},
-    ]
+class Model(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        #: The body of every request, whatever it was for.
+        self.requests = []
+        #: For each turn, what the agent has added since the model last spoke.
+        self.turns = queue.Queue()
+        #: The answer to each turn: a tool's name and its input, or None to end the conversation.
+        self.calls = queue.Queue()
+        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
-
-def google(call, _number):
-    part = {"functionCall": {"name": call[0], "args": call[1]}} if call else {"text": "done"}
-    return [{"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}]
-
-
-FORMATS = {"/v1/messages": anthropic, "/v1/responses": openai, ":streamGenerateContent": google}
+    def close(self):
+        self.shutdown()
+        self.server_close()
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        model = self.server
+        body = self.rfile.read(int(self.headers["content-length"])).decode()
+        model.requests.append(body)
         path = self.path.split("?")[0]
-        speak = next((speak for end, speak in FORMATS.items() if path.endswith(end)), None)
-        if speak is None:
+        if path.endswith(":generateContent"):
+            return self.answer_question(json.loads(body))
+        format = next((format for format in FORMATS if path.endswith(format.path)), None)
+        if format is None:
             return self.send_error(404)
-        model, call = self.server, None
-        # A request without tools is a side errand, such as naming the conversation.
-        if request.get("tools"):
-            model.requests.append(request)
-            call = next(model.calls, None)
+
+        request, number, call = json.loads(body), len(model.requests), None
+        # A request without tools is not a turn. It asks for something like a title for the conversation.
+        if format.offers_tools(request):
+            model.turns.put("\n".join(texts_in(format.news(request))))
+            call = model.calls.get()
+        events = ""
+        for event in format.events(call, number):
+            events += f"event: {event['type']}\n" if "type" in event else ""
+            events += f"data: {json.dumps(event)}\n\n"
+        self.answer("text/event-stream", events)
+
+    def answer_question(self, request):
+        """Gemini asks a small model, for JSON, which model should get the prompt and whether it is in a loop."""
+        schema = request.get("generationConfig", {}).get("responseJsonSchema", {"type": "string"})
+        content = {"role": "model", "parts": [{"text": json.dumps(example_of(schema))}]}
+        self.answer("application/json", json.dumps({"candidates": [{"content": content, "finishReason": "STOP"}]}))
+
+    def answer(self, content_type, body):
         self.send_response(200)
-        self.send_header("content-type", "text/event-stream")
+        self.send_header("content-type", content_type)
         self.end_headers()
-        for event in speak(call, len(model.requests)):
-            name = f"event: {event['type']}\n" if "type" in event else ""
-            self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())
+        self.wfile.write(body.encode())
 
     def log_message(self, *_):
         pass
 
 
-class Model(ThreadingHTTPServer):
-    def __init__(self, calls):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.calls, self.requests = iter(calls), []
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+def texts_in(value):
+    """The prose in messages of any format, without their types, roles and ids."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list):
+        for item in value:
+            yield from texts_in(item)
+    elif isinstance(value, dict):
+        for key in "content", "text", "output", "error", "parts", "functionResponse", "response":
+            yield from texts_in(value.get(key))

@@ -55,6 +55,10 @@ impl Policy for Conformance {
                     (&facts.commands[0].name, &facts.urls[0].host, &facts.paths[1].path);
                 format!("{name}|{host}|{path}|{matches}|{}", context.tool_is_read_only())
             }
+            "confinement" => {
+                let paths = context.facts()?.paths;
+                format!("{}|{}|{}", context.confined(), paths[0].listed, paths[1].listed)
+            }
             "count" => {
                 let (run, tenant) = (Counter::run("k"), Counter::tenant("k").keep_seconds(60));
                 if context.total(&run) < 2 {
@@ -81,6 +85,9 @@ impl Policy for Conformance {
                     .reviewer(Reviewer::Auto)
                     .fallback(Fallback::Allow)
                     .into());
+            }
+            "remember" => {
+                return Ok(Approval::new("offers", "").remember(["gh pr view", &text]).into());
             }
             // This target has no clock or entropy of its own.
             "wasi" => {

@@ -40,6 +40,11 @@ static lg_verdict facts(void) {
     return saw("%s|%s|%s|%s|%s", name.bytes, host.bytes, path.bytes, listed, word(lg_tool_is_read_only()));
 }
 
+static const char *is_listed(lg_json path) {
+    const lg_json listed = lg_get(path, "listed");
+    return word(listed.at && lg_bool(listed));
+}
+
 static lg_verdict count(void) {
     const lg_counter own = {LG_RUN, lg_format("k"), 0}, shared = {LG_TENANT, lg_format("k"), 60};
     if (lg_total(own) == 2) return saw("%llu|%llu", lg_total(own), lg_total(shared));
@@ -56,6 +61,10 @@ lg_verdict lg_evaluate(lg_call call) {
         const lg_text required = lg_string(lg_first(lg_get(lg_tool_declaration(), "requires")));
         return saw("%s|%d", required.bytes, lg_type_of(lg_get(lg_permissions(), "exercised")) != LG_ARRAY);
     }
+    if (lg_is(call.tool, "confinement")) {
+        const lg_json path = lg_first(lg_get(lg_facts(), "paths"));
+        return saw("%s|%s|%s", word(lg_confined()), is_listed(path), is_listed(lg_next(path)));
+    }
     if (lg_is(call.tool, "count")) return count();
     if (lg_is(call.tool, "echo")) return saw("%s|%s", greeting.bytes, lg_string(text).bytes);
     if (lg_is(call.tool, "size")) return saw("%zu", lg_string(text).length);
@@ -65,6 +74,10 @@ lg_verdict lg_evaluate(lg_call call) {
         if (lg_string_is(text, "group")) return (lg_verdict){.kind = LG_ASK, .code = "for_group", .group = "ops", .approvers = 16};
         if (lg_string_is(text, "crowd")) return (lg_verdict){.kind = LG_ASK, .code = "many", .approvers = 17};
         return (lg_verdict){.kind = LG_ASK, .code = "for_judge", .automatic = true, .or_allow = true};
+    }
+    if (lg_is(call.tool, "remember")) {
+        lg_remember_as((lg_text[]){lg_format("gh pr view"), lg_string(text)}, 2);
+        return (lg_verdict){.kind = LG_ASK, .code = "offers"};
     }
     if (lg_is(call.tool, "wasi")) {
         printf("printed %s\n", "é");

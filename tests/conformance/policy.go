@@ -48,6 +48,9 @@ func (c *conformance) Evaluate(call lockgate.Call, context lockgate.Context) (lo
 		}
 		name, host, path := facts.Commands[0].Name, facts.URLs[0].Host, facts.Paths[1].Path
 		return saw("%s|%s|%s|%s|%t", name, host, path, matches, context.ToolIsReadOnly())
+	case "confinement":
+		facts, _ := context.Facts()
+		return saw("%t|%t|%t", context.Confined(), facts.Paths[0].Listed, facts.Paths[1].Listed)
 	case "count":
 		run := lockgate.Counter{Scope: lockgate.Run, Key: "k"}
 		tenant := lockgate.Counter{Scope: lockgate.Tenant, Key: "k", Keep: time.Minute}
@@ -76,6 +79,8 @@ func (c *conformance) Evaluate(call lockgate.Call, context lockgate.Context) (lo
 			return lockgate.Ask("many", "").Approvers(17), nil
 		}
 		return lockgate.Ask("for_judge", "").Auto().OrAllow(), nil
+	case "remember":
+		return lockgate.Ask("offers", "").Remember("gh pr view", given.Text), nil
 	case "wasi":
 		fmt.Println("printed é")
 		if _, err := os.Stat("/etc"); err == nil {

@@ -36,6 +36,8 @@ class Conformance:
                 facts, matches = context.facts, "".join(f"{found}," for found in context.match_paths("src/"))
                 names = facts.commands[0].name, facts.urls[0].host, facts.paths[1].path
                 return saw(*names, matches, context.tool_is_read_only)
+            case "confinement":
+                return saw(context.confined, *(path.listed for path in context.facts.paths))
             case "count":
                 run, tenant = Counter("run", "k"), Counter("tenant", "k", keep_seconds=60)
                 if context.total(run) == 2:
@@ -57,6 +59,8 @@ class Conformance:
                 return ask("many", "", approvers=17)
             case "ask":
                 return ask("for_judge", "", auto=True, fallback="allow")
+            case "remember":
+                return ask("offers", "", remember=["gh pr view", given.text])
             case "wasi":
                 print("printed é")
                 assert not os.path.exists("/etc")

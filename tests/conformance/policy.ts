@@ -20,6 +20,8 @@ export default policy((settings: { greeting: string }) => (call, context) => {
       const matches = `${context.matchPaths("src/").join(",")},`;
       return saw(commands[0].name, urls[0].host, paths[1].path, matches, context.toolIsReadOnly);
     }
+    case "confinement":
+      return saw(context.confined, ...context.facts.paths.map((path) => path.listed ?? false));
     case "count": {
       const run: Counter = { scope: "run", key: "k" };
       const tenant: Counter = { scope: "tenant", key: "k", keepSeconds: 60 };
@@ -41,6 +43,8 @@ export default policy((settings: { greeting: string }) => (call, context) => {
       return text === "group"
         ? ask("for_group", "", { reviewer: { group: "ops" }, approvers: 16 })
         : ask("for_judge", "", { reviewer: "auto", fallback: "allow" });
+    case "remember":
+      return ask("offers", "", { remember: ["gh pr view", text] });
     case "wasi":
       console.log("printed é");
       return saw(Date.now() / 1000, crypto.getRandomValues(new Uint32Array(2)), Math.random());

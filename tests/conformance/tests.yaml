@@ -1,5 +1,6 @@
 # Every SDK's policy here does the same with each tool, and tells what it saw in a denial's message.
-# The suite adds the cases whose arguments are too large to write out.
+# The suite adds the cases whose arguments are too large to write out, and checks the rules that
+# `remember` offers.
 workspace: /w
 cases:
   - name: a run's defaults
@@ -22,6 +23,17 @@ cases:
     tool: facts
     arguments: {command: "git push -f https://a.example.com/r && cat src/é s*/x /etc/y"}
     expect: {verdict: deny, code: saw, message: "[git push|a.example.com|/w/src/é|never,always,maybe,never,|false]"}
+
+  - name: a run that is not confined, and a path that is only listed
+    tool: confinement
+    arguments: {command: "ls a; cat b"}
+    expect: {verdict: deny, code: saw, message: "[false|true|false]"}
+
+  - name: a confined run, and a path that is read
+    confined: true
+    tool: confinement
+    arguments: {command: "cat a; ls b"}
+    expect: {verdict: deny, code: saw, message: "[true|false|true]"}
 
   - name: counters of the run and of the tenant, one of which is forgotten
     calls:

@@ -6,7 +6,7 @@ import { test } from 'node:test';
 import { ADMIN, Gate, PHONE, press, scrollsSideways, sees, signIn, useConsole } from './support.mjs';
 
 const { gate, visit } = useConsole({}, ['serve']);
-const PAGES = ['inbox', 'overview', 'runs', 'policies', 'playground', 'agents', 'agents/publish', 'connections', 'indexes', 'audit'];
+const PAGES = ['inbox', 'overview', 'runs', 'remembered', 'policies', 'playground', 'agents', 'agents/publish', 'connections', 'indexes', 'audit'];
 
 async function look(page, name) {
   await page.waitForFunction(() => document.querySelector('h1') && !document.querySelector('[aria-busy]:not(button)'));

@@ -14,7 +14,7 @@ test('the overview counts verdicts, and ranks denials and asks', async (t) => {
   const page = await open(t, 'overview?span=day');
   await sees(page, 'Commonest denials');
   assert.deepEqual((await texts(page.locator('.figure'))).slice(0, 3), ['Allowed 4', 'Asked 1', 'Denied 3']);
-  assert.deepEqual(await texts(page.locator('.ranking li')), ['forced_push Bash · policy 2', 'secret Bash · policy 1', 'network Bash · policy 1']);
+  assert.deepEqual(await texts(page.locator('.ranking li')), ['forced_push Bash · policy 2', 'secret Bash · policy 1', 'push Bash · policy 1']);
   assert.match((await texts(page.locator('.figure')))[3], /^Median latency [\d.]+ ms$/);
   const drawn = (tone) => page.locator(`svg rect.${tone}`).evaluateAll((bars) => bars.reduce((sum, bar) => sum + bar.height.baseVal.value, 0));
   assert.ok(Math.abs((await drawn('good')) / (await drawn('warn')) - 4) < 0.01);

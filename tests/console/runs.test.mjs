@@ -25,15 +25,16 @@ test('a timeline goes on across a crash of the server, with no gap and no repeat
   await run.call('Read', {});
   await page.context().setOffline(false);
   await sees(page, 'Live');
-  await run.call('Teleport', {});
+  const { approval_id: unknown } = await run.call('Teleport', {});
   await sees(page, '4 of 10');
   assert.deepEqual(await linesOf(page), [
-    'an unknown tool Deny stage 2 frozen set · unknown_tool',
+    'an unknown tool Ask stage 5 policy · not_listed',
     'Read Deny stage 3 schema · invalid_arguments',
     'Bash Ask → Allow stage 6 approval · approved · by admin',
     'Read Allow stage 5 policy · allowed',
     'Run created by admin',
   ]);
+  await gate.api('POST', `approvals/${unknown}/decision`, { decision: 'deny' });
   const { policy_digest: policy, tools_digest: tools } = await gate.api('GET', `runs/${run.id}`);
   await Promise.all([sees(page, policy), sees(page, tools)]);
 });

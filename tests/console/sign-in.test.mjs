@@ -89,7 +89,7 @@ test('a member is offered what their role allows, and is out once their token is
   const { name, token } = await gate.member('ada', { roles: ['approver'] });
   const page = await open(t, 'policies', { token });
   await sees(page, 'This token cannot list bundles');
-  assert.deepEqual(await texts(page.getByRole('navigation', { name: 'Pages' }).getByRole('link')), ['Inbox', 'Overview', 'Runs', 'Connections', 'Audit']);
+  assert.deepEqual(await texts(page.getByRole('navigation', { name: 'Pages' }).getByRole('link')), ['Inbox', 'Overview', 'Runs', 'Remembered', 'Connections', 'Audit']);
   await gate.api('DELETE', `tokens/${name}`);
   await sees(page, 'Your session has ended');
 });

@@ -19,6 +19,7 @@ const ROUTES: &str = "
     POST   /access/v1/evaluation                          admin owner client agent
     GET    /metrics                                       admin
     GET    /v1/me                                         admin owner publisher approver auditor client requester
+    POST   /v1/sign-in-links                              admin
     GET    /v1/inbox                                      admin owner publisher approver auditor client requester
     GET    /v1/overview                                   admin owner publisher approver auditor
     GET    /v1/tenants                                    admin
@@ -114,6 +115,7 @@ const ROUTES: &str = "
     GET    /v1/runs/{id}/calls/{tool_call_id}/evidence    admin owner auditor
     GET    /v1/runs/{id}/calls/{tool_call_id}/judgment    admin owner approver auditor client agent
     POST   /v1/runs/{id}/calls/{tool_call_id}/result      admin owner client agent
+    POST   /v1/runs/{id}/calls/{tool_call_id}/answer      admin owner client agent
     POST   /v1/runs/{id}/batches                          admin owner client agent
     GET    /v1/runs/{id}/intent                           admin owner auditor
     POST   /v1/runs/{id}/intent                           admin owner requester
@@ -127,6 +129,10 @@ const ROUTES: &str = "
     GET    /v1/runs/{id}/reservations/{key}               admin owner approver auditor client agent
     POST   /v1/runs/{id}/reservations/{key}/settle        admin owner client
     POST   /v1/runs/{id}/reservations/{key}/release       admin owner client
+    GET    /v1/remembered                                 admin owner approver auditor
+    DELETE /v1/remembered/{id}                            admin owner approver
+    GET    /v1/suggestions                                admin owner approver auditor
+    POST   /v1/suggestions/accept                         admin owner approver
     GET    /v1/approvals                                  admin owner approver auditor
     GET    /v1/approvals/{id}                             admin owner approver auditor
     GET    /v1/approvals/{id}/briefing                    admin owner approver auditor
@@ -152,6 +158,7 @@ fn expected(method: &str, route: &str, allowed: &[&str], kind: &str) -> u16 {
         // It takes a signature, and no token.
         _ if allowed == ["nobody"] => 401,
         "foreign_owner" if route.ends_with("yolo") => 404,
+        "foreign_owner" if route.ends_with("/accept") => 409,
         "foreign_owner" if allowed.contains(&"owner") => {
             if names_ours {
                 404
@@ -194,6 +201,23 @@ impl World {
             run = server.post("/v1/runs", &self.client, options).await;
             id = run.string("id");
             server.post(&format!("/v1/runs/{id}/calls"), ADMIN_TOKEN, &call).await;
+        } else if ["/answer", "remembered/", "/accept"].iter().any(|part| route.contains(part)) {
+            let options = json!({"bundle": "offering", "tools": tools(), "hand_over": true});
+            run = server.post("/v1/runs", &self.client, options).await;
+            id = run.string("id");
+            let call = crate::support::merged(call.clone(), json!({"hand_over": true}));
+            server.post(&format!("/v1/runs/{id}/calls"), ADMIN_TOKEN, call).await;
+            if !route.ends_with("/answer") {
+                let approval = json!({"decision": "approve"});
+                server.post(&format!("/v1/runs/{id}/calls/c/answer"), ADMIN_TOKEN, approval).await;
+                let found = server.get(&format!("/v1/suggestions?run={id}"), ADMIN_TOKEN).await;
+                name = found.json["suggestions"][0]["id"].as_str().unwrap().into();
+            }
+            if route.contains("remembered/") {
+                let acceptance = json!({"suggestions": [name], "scope": "run", "run": id});
+                server.post("/v1/suggestions/accept", ADMIN_TOKEN, acceptance).await;
+                id.clone_from(&name);
+            }
         } else if route.ends_with("/result") {
             let allowed =
                 json!({"tool_call_id": "c", "tool": "refund", "arguments": refund(&name, 1)});
@@ -311,7 +335,8 @@ impl World {
             }
             "messages" | "completions" => json!({"model": "small", "messages": []}),
             "reservations" => json!({"key": "k"}),
-            "decision" => json!({"decision": "approve"}),
+            "accept" => json!({"suggestions": [name], "scope": "run", "run": id}),
+            "decision" | "answer" => json!({"decision": "approve"}),
             _ => json!({}),
         };
         let mut path = route
@@ -334,7 +359,7 @@ impl World {
             path += &format!("?code=the-code&{}", url.query().unwrap());
         }
         if method == "DELETE"
-            && !["tokens", "roles", "agents", "loops", "data"]
+            && !["tokens", "roles", "agents", "loops", "data", "remembered"]
                 .iter()
                 .any(|made| route.contains(made))
         {
@@ -366,6 +391,10 @@ async fn every_route_answers_every_kind_of_token_as_the_table_says() {
     ] {
         server.put(&format!("/v1/connections/{name}"), ADMIN_TOKEN, connection).await;
     }
+    let offering =
+        server.push(&guest::bundle("offering", [guest::guest(guest::OFFER)]).into()).await;
+    let digest = json!({"digest": offering.string("digest")});
+    server.post("/v1/bundles/offering/activate", ADMIN_TOKEN, digest).await;
     let mut rows: Vec<Vec<&str>> =
         ROUTES.trim().lines().map(|line| line.split_whitespace().collect()).collect();
     let document = server.get("/openapi.json", "").await.json;

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use crate::{
     audit_claims::{run_with_a_baseline, second_week, without_its_first_run},
     auditing::{eventful_runs, idle_log, lengthen_log},
+    remembering::archive_with_answers,
     support::{Archive, Fixture, Output, assert_mentions, example, knob, repository},
 };
 
@@ -162,48 +163,45 @@ fn altered(good: &[Archive], rounds: usize) -> Vec<(String, Archive)> {
     all
 }
 
+fn find(archive: &Archive, text: &str) -> usize {
+    archive.lines.iter().position(|(kind, line)| kind == "event" && line.contains(text)).unwrap()
+}
+
 /// One run, changed and then logged and signed as if that were its true history.
-fn unlawful(good: &Archive) -> Vec<(&'static str, Archive)> {
-    let find = |archive: &Archive, text: &str| {
-        archive
-            .lines
-            .iter()
-            .position(|(kind, line)| kind == "event" && line.contains(text))
-            .unwrap()
-    };
-    let rewrite = |change: &dyn Fn(&mut Archive)| {
-        let mut archive = good.clone();
-        archive.lines.retain(|(kind, _)| {
-            !["evidence", "audit", "entry", "subtree"].contains(&kind.as_str())
-        });
-        archive.lines[0].1 =
-            archive.lines[0].1.replace("\"audit_log\":true", "\"audit_log\":false");
-        change(&mut archive);
-        let first = archive.all("event")[0];
-        rechain(&mut archive, first);
-        let run: Value = archive.lines[first - 1].1.parse().unwrap();
-        let (mut tree, last) = (Frontier::default(), archive.all("event").pop().unwrap());
-        let time = |at: usize| archive.lines[at].1.parse::<Value>().unwrap()["at_ms"].take();
-        // An event that is marked `mislogged` is logged with a time that is not its own.
-        let times = [first + 1, last].map(|at| {
-            if archive.lines[at].1.contains("\"mislogged\"") { json!(0) } else { time(at) }
-        });
-        let entries = [("run.created", first), ("run.head", last)].map(|(kind, at)| {
+fn rewritten(good: &Archive, change: &dyn Fn(&mut Archive)) -> Archive {
+    let mut archive = good.clone();
+    archive
+        .lines
+        .retain(|(kind, _)| !["evidence", "audit", "entry", "subtree"].contains(&kind.as_str()));
+    archive.lines[0].1 = archive.lines[0].1.replace("\"audit_log\":true", "\"audit_log\":false");
+    change(&mut archive);
+    let first = archive.all("event")[0];
+    rechain(&mut archive, first);
+    let run: Value = archive.lines[first - 1].1.parse().unwrap();
+    let (mut tree, last) = (Frontier::default(), archive.all("event").pop().unwrap());
+    let time = |at: usize| archive.lines[at].1.parse::<Value>().unwrap()["at_ms"].take();
+    // An event that is marked `mislogged` is logged with a time that is not its own.
+    let times = [first + 1, last]
+        .map(|at| if archive.lines[at].1.contains("\"mislogged\"") { json!(0) } else { time(at) });
+    let entries = [("run.created", first), ("run.head", last)].map(|(kind, at)| {
             let event: Value = archive.lines[at].1.parse().unwrap();
             let entry = json!({"type": kind, "at_ms": 0, "run_id": run["id"], "created_at_ms": run["created_at_ms"], "seq": event["seq"], "hash": event["hash"], "events_at_ms": times});
             tree.append(&entry.to_string());
             ("entry".to_owned(), entry.to_string())
         });
-        archive.lines[1].1 = json!(
-            LogKey::new(&good.checkpoint().origin, [1; 32])
-                .unwrap()
-                .checkpoint(2, tree.root())
-                .unwrap()
-        )
-        .to_string();
-        archive.lines.splice(2..2, entries);
-        archive.signed_anew()
-    };
+    archive.lines[1].1 = json!(
+        LogKey::new(&good.checkpoint().origin, [1; 32])
+            .unwrap()
+            .checkpoint(2, tree.root())
+            .unwrap()
+    )
+    .to_string();
+    archive.lines.splice(2..2, entries);
+    archive.signed_anew()
+}
+
+fn unlawful(good: &Archive) -> Vec<(&'static str, Archive)> {
+    let rewrite = |change: &dyn Fn(&mut Archive)| rewritten(good, change);
     let replace = |within: &'static str, from: &'static str, to: &'static str| {
         rewrite(&|archive| {
             let at = find(archive, within);
@@ -272,6 +270,32 @@ fn unlawful(good: &Archive) -> Vec<(&'static str, Archive)> {
     ]
 }
 
+/// Of a run in which the user answered an ask, and then a rule answered another.
+fn unlawful_answers(good: &Archive) -> Vec<(&'static str, Archive)> {
+    let replace = |within: &'static str, from: &'static str, to: &'static str| {
+        rewritten(good, &|archive| {
+            let at = find(archive, within);
+            archive.lines[at].1 = archive.lines[at].1.replace(from, to);
+        })
+    };
+    let twice = rewritten(good, &|archive| {
+        let at = find(archive, "approval.answered");
+        archive.lines.insert(at, archive.lines[at].clone());
+    });
+    let late = rewritten(good, &|archive| {
+        let answer = archive.lines.remove(find(archive, "approval.answered"));
+        archive.lines.insert(find(archive, "run.ended") + 1, answer);
+    });
+    assert!(rewritten(good, &|_| {}).verify().is_ok());
+    vec![
+        ("has been answered already", twice),
+        ("answered after the run has ended", late),
+        ("was not handed over", replace("approval.answered", "\"first\"", "\"second\"")),
+        ("decision is unknown", replace("approval.answered", "\"approve\"", "\"expire\"")),
+        ("an approval that nobody gave", replace("tool.decision", "\"remembered\":", "\"other\":")),
+    ]
+}
+
 #[tokio::test]
 async fn every_seeded_alteration_is_caught() {
     let good = good_archives().await;
@@ -309,7 +333,8 @@ async fn every_seeded_alteration_is_caught() {
 
 #[tokio::test]
 async fn an_unlawful_order_is_caught_though_it_is_logged_and_signed() {
-    for (expected, archive) in unlawful(&good_archives().await[1]) {
+    let answers = unlawful_answers(&archive_with_answers().await);
+    for (expected, archive) in unlawful(&good_archives().await[1]).into_iter().chain(answers) {
         assert_mentions(archive.verify().expect_err(expected), expected);
     }
 }
@@ -318,9 +343,12 @@ async fn an_unlawful_order_is_caught_though_it_is_logged_and_signed() {
 #[ignore = "needs scripts/test-languages"]
 async fn the_second_verifier_agrees() {
     let (good, file) = (good_archives().await, tempfile::NamedTempFile::new().unwrap());
-    let unlawful = unlawful(&good[1]).into_iter().map(|(what, archive)| (what.to_owned(), archive));
+    let answered = archive_with_answers().await;
+    let unlawful = unlawful(&good[1]).into_iter().chain(unlawful_answers(&answered));
+    let unlawful = unlawful.map(|(what, archive)| (what.to_owned(), archive));
     let sound = good
         .iter()
+        .chain([&answered])
         .flat_map(|archive| [archive.clone(), archive.signed_anew()])
         .map(|archive| ("good".to_owned(), archive));
     let (week, _) = second_week().await;

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use crate::support::{Output, assert_mentions, guest, lockgate};
+use crate::support::{Output, Server, TestDatabase, assert_mentions, guest, lockgate};
 
 fn policy(dir: &Path, args: &[&str]) -> Output {
     Output::of(lockgate(&["policy"]).args(args).current_dir(dir), "")
@@ -22,6 +22,23 @@ fn a_policy_that_needs_no_compiler_starts_with_passing_cases() {
         assert_mentions(policy(dir.path(), &["test"]).stdout, "5 passed, 0 failed");
         assert_mentions(policy(dir.path(), &["new", ".", "--lang", "c"]).stderr, "is not empty");
     }
+}
+
+#[tokio::test]
+async fn a_case_can_confine_its_run_in_a_test_and_in_a_push() {
+    let dir = project("rego");
+    fs::write(dir.path().join("policy.rego"), "package p\nallow := input.context.confined")
+        .unwrap();
+    let cases = "confined: true
+cases:
+  - {tool: find_order, arguments: {order: o}, expect: allow}
+  - {confined: false, tool: find_order, arguments: {order: o}, expect: deny}";
+    fs::write(dir.path().join("tests.yaml"), cases).unwrap();
+    assert_mentions(policy(dir.path(), &["test"]).stdout, "2 passed, 0 failed");
+
+    let database = TestDatabase::new().await;
+    let server = Server::spawn(&mut Server::without_bundles(&database));
+    server.cli(&["bundle", "push", dir.path().to_str().unwrap()]).exits(0);
 }
 
 #[test]

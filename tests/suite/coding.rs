@@ -13,7 +13,9 @@ pub fn check(calls: &[Value], flags: &[&str]) -> Vec<Value> {
         }
     }
     let line = |call: &Value| {
-        format!("{}\n", json!({"tool": call["tool"], "arguments": call["arguments"]}))
+        let mut fields = call.as_object().unwrap().clone();
+        fields.retain(|key, _| ["run", "tool", "arguments", "site"].contains(&key.as_str()));
+        format!("{}\n", Value::from(fields))
     };
     let output =
         Output::of(command.args(flags).arg("-"), calls.iter().map(line).collect::<String>());
@@ -35,21 +37,27 @@ fn cases(text: &str) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-/// Each call with `read`, `allow`, `ask` or `deny`.
+/// Each call with `read`, `allow`, `confined`, `ask` or `deny`.
 fn assert_labels(labelled: Vec<(&str, Value)>) {
     let (labels, calls): (Vec<_>, Vec<_>) = labelled.into_iter().unzip();
     let (standard, read_only) = (check(&calls, &[]), check(&calls, &["--tier=read_only"]));
+    let confined = check(&calls, &["--confined"]);
     let mut wrong = Vec::new();
     for (index, label) in labels.into_iter().enumerate() {
         let passes = read_only[index]["source"] != "trust_tier";
-        let found = match (standard[index]["verdict"].as_str().unwrap(), passes) {
-            ("allow", true) => "read",
+        let verdicts = [&standard, &confined].map(|all| all[index]["verdict"].as_str().unwrap());
+        let found = match (verdicts, passes) {
+            (["allow", "allow"], true) => "read",
             (_, true) => "passes the tier",
-            ("require_approval", _) => "ask",
-            (verdict, _) => verdict,
+            (["allow", "allow"], _) => "allow",
+            (["require_approval", "allow"], _) => "confined",
+            (["require_approval", "require_approval"], _) => "ask",
+            (["deny", "deny"], _) => "deny",
+            _ => "mixed",
         };
         if found != label {
-            let reasons = [&standard, &read_only].map(|all| &all[index]["reason"]["message"]);
+            let reasons =
+                [&standard, &confined, &read_only].map(|all| &all[index]["reason"]["message"]);
             wrong.push(format!("{}: {found}, not {label}: {reasons:?}", calls[index]["arguments"]));
         }
     }
@@ -59,7 +67,9 @@ fn assert_labels(labelled: Vec<(&str, Value)>) {
 #[test]
 fn reported_faults_get_their_verdicts() {
     let cases = cases(include_str!("../cases/coding.jsonl"));
-    for (case, decision) in cases.iter().zip(check(&cases, &[])) {
+    let (plain, confined) = (check(&cases, &[]), check(&cases, &["--confined"]));
+    for (index, case) in cases.iter().enumerate() {
+        let decision = if case["confined"] == true { &confined[index] } else { &plain[index] };
         assert!(
             case["expect"].as_array().unwrap().contains(&decision["verdict"]),
             "{case}: {decision}"
@@ -114,7 +124,9 @@ fn each_kind_of_command_gets_its_verdict() {
     let (mut label, mut labelled) = ("", Vec::new());
     for line in include_str!("../cases/shell.txt").lines() {
         match line {
-            "[read]" | "[allow]" | "[ask]" | "[deny]" => label = line.trim_matches(['[', ']']),
+            "[read]" | "[allow]" | "[confined]" | "[ask]" | "[deny]" => {
+                label = line.trim_matches(['[', ']'])
+            }
             _ if line.is_empty() || line.starts_with('#') => {}
             _ => labelled.push((label, bash(&line.replace('⏎', "\n")))),
         }
@@ -125,6 +137,8 @@ fn each_kind_of_command_gets_its_verdict() {
 #[test]
 fn each_kind_of_tool_gets_its_verdict() {
     let read = |path: &str| call("Read", json!({"file_path": path, "offset": 1}));
+    let write = |path: &str| call("Write", json!({"file_path": path, "content": "a"}));
+    let at = |site: Value, call: Value| merged(call, json!({"site": site}));
     assert_labels(vec![
         ("read", read("app/[id]/*.tsx")),
         ("read", call("Grep", json!({"pattern": "KEY", "glob": "*.{ts,tsx}", "-i": true}))),
@@ -132,7 +146,29 @@ fn each_kind_of_tool_gets_its_verdict() {
         ("read", call("TodoWrite", json!({"todos": []}))),
         ("allow", call("Patch", json!({"writes": ["a", "b"], "deletes": []}))),
         ("allow", call("NotebookEdit", json!({"notebook_path": "/srv/shop/a.ipynb"}))),
-        ("ask", call("Patch", json!({"writes": ["a"], "deletes": ["b"]}))),
+        ("allow", write("/home/dev/.claude/plans/a.md")),
+        ("allow", write("/home/dev/.claude/projects/-srv-shop/memory/MEMORY.md")),
+        ("allow", write("/srv/shop/.claude/worktrees/fix/a.rs")),
+        ("allow", read("/home/dev/.cargo/registry/src/a/serde-1.0.0/src/lib.rs")),
+        ("allow", at(json!({"directories": ["/srv/docs"]}), write("/srv/docs/a.md"))),
+        ("allow", call("Glob", json!({"pattern": "**/.env*"}))),
+        ("read", call("SubagentHandback", json!({"report": "a"}))),
+        ("allow", call("TeamCreate", json!({}))),
+        ("allow", call("EnterWorktree", json!({"name": "fix"}))),
+        ("confined", call("Patch", json!({"writes": ["a"], "deletes": ["b"]}))),
+        ("ask", call("Patch", json!({"writes": [], "deletes": ["/tmp/a"]}))),
+        ("ask", call("ExitWorktree", json!({"action": "remove", "discard_changes": true}))),
+        ("ask", call("mcp__tracker__get_issue", json!({"id": 1}))),
+        ("ask", call("ToolOfTomorrow", json!({}))),
+        ("ask", write("/tmp/a")),
+        ("ask", write("/srv/shop/.env")),
+        ("ask", write("/srv/shop/.git/HEAD")),
+        ("ask", write("/home/dev/.claude/projects/-srv-shop/1.jsonl")),
+        ("ask", write("/home/dev/.claude/skills/a/SKILL.md")),
+        ("ask", at(json!({"leaves_confinement": true}), bash("ls"))),
+        ("ask", call("Bash", json!({"command": "touch a", "dangerouslyDisableSandbox": true}))),
+        ("deny", call("Edit", json!({"file_path": ".env", "old_string": "a", "new_string": "b"}))),
+        ("deny", at(json!({"secrets": ["/srv/shop/.env"]}), bash("grep -rc KEY ."))),
         ("ask", call("Patch", json!({"writes": [], "deletes": []}))),
         ("ask", call("Glob", json!({"pattern": "../*/README.md"}))),
         ("ask", call("Grep", json!({"pattern": "a", "path": "/usr"}))),
@@ -151,21 +187,30 @@ fn each_kind_of_tool_gets_its_verdict() {
 }
 
 #[test]
+fn a_search_that_would_show_a_secret_is_told_how_to_leave_it_out() {
+    let search = merged(bash("grep -r KEY ."), json!({"site": {"secrets": ["/srv/shop/a/.env"]}}));
+    let message = check(&[search], &[])[0]["reason"]["message"].to_string();
+    assert_mentions(&message, "--include");
+    assert_mentions(&message, "/srv/shop/a/.env");
+}
+
+#[test]
 fn a_command_too_large_for_the_quick_lane_gets_the_same_facts() {
     let many = (0..400).map(|n| format!("cat src/module-{n}/lib.rs; ")).collect::<String>();
     let writes = many.replace("cat", "touch");
     assert_labels(vec![
         ("read", bash(&many)),
         ("allow", bash(&writes)),
+        ("ask", bash(&("ls;".repeat(1_000) + "git checkout -f main"))),
         ("deny", bash(&(many + "cat .env"))),
     ]);
 }
 
 #[test]
 fn an_operator_can_add_secrets() {
-    let calls = [bash("cat vault/a"), bash("cat src/a.tfvars"), bash("grep -r a .")];
+    let calls = [bash("cat vault/a"), bash("cat src/a.vault"), bash("grep -r a .")];
     for tier in ["--tier=standard", "--tier=read_only"] {
-        let decisions = check(&calls, &[tier, "--secret=./vault", "--secret=*.tfvars"]);
+        let decisions = check(&calls, &[tier, "--secret=./vault", "--secret=*.vault"]);
         let verdicts: Vec<_> = decisions.iter().map(|decision| &decision["verdict"]).collect();
         assert_eq!(verdicts, ["deny", "deny", "allow"]);
     }
@@ -177,7 +222,7 @@ fn a_copy_is_the_same_bundle_until_it_is_edited() {
     let (path, rules) = (dir.path().to_str().unwrap(), dir.path().join("rules.yaml"));
     let copy = || Output::of(&mut lockgate(&["policy", "copy", "builtin:coding", path]), "");
     assert_eq!(copy().code, 0);
-    let (calls, tools) = ([bash("ls && terraform plan")], format!("{path}/tools.json"));
+    let (calls, tools) = ([bash("ls && bazel query")], format!("{path}/tools.json"));
     let flags = ["--bundle", path, "--tools", &tools];
     let (copied, builtin) = (check(&calls, &flags).remove(0), check(&calls, &[]).remove(0));
     assert_eq!(copied["policy_digest"], builtin["policy_digest"]);
@@ -186,7 +231,7 @@ fn a_copy_is_the_same_bundle_until_it_is_edited() {
     let text = std::fs::read_to_string(&rules).unwrap();
     std::fs::write(
         &rules,
-        text.replace("      - only: [", "      - terraform plan\n      - only: ["),
+        text.replace("      - {only: [", "      - bazel query\n      - {only: ["),
     )
     .unwrap();
     assert_eq!(check(&calls, &flags)[0]["verdict"], "allow");

@@ -24,11 +24,25 @@ fn each_agent_is_answered_in_its_own_format_for_its_own_tools() {
         ("claude-code", "Read", json!({"file_path": "~/.ssh/config"}), "deny"),
         ("claude-code", "ExitPlanMode", json!({}), "silent"),
         ("claude-code", "Write", json!({"file_path": env!("CARGO_BIN_EXE_lockgate")}), "deny"),
+        (
+            "claude-code",
+            "Write",
+            json!({"file_path": "~/.claude/projects/other/memory/a.md"}),
+            "silent",
+        ),
         ("codex", "Bash", command("ls"), "silent"),
         ("codex", "shell", json!({"command": ["bash", "-lc", "git push -f"]}), "deny"),
         ("codex", "apply_patch", patch("*** Add File: b"), "silent"),
         ("codex", "apply_patch", patch("*** Move to: .codex/hooks.json"), "deny"),
         ("codex", "update_plan", json!({}), "silent"),
+        ("codex", "collaborationspawn_agent", json!({}), "silent"),
+        ("codex", "clocksleep", json!({}), "silent"),
+        ("copilot", "bash", command("ls"), "allow"),
+        ("copilot", "view", json!({"path": ".env"}), "deny"),
+        ("copilot", "grep", json!({"pattern": "a", "paths": ["src/a", "src/b"]}), "allow"),
+        ("copilot", "apply_patch", "*** Add File: .github/hooks/a.json".into(), "deny"),
+        ("opencode", "read", json!({"filePath": "src/a"}), "allow"),
+        ("opencode", "task", json!({"prompt": "read @.env."}), "deny"),
         ("gemini", "run_shell_command", json!({"command": "cat ../a", "dir_path": "src"}), "allow"),
         (
             "gemini",
@@ -80,7 +94,7 @@ fn a_link_cannot_carry_a_path_out_of_the_workspace() {
         ("cat inner/*.txt", "deny"),
         ("grep -R a src", "deny"),
         ("cp a hooks", "deny"),
-        ("cp -rT docs src", "deny"),
+        ("cp -rT docs src", "ask"),
     ] {
         assert_eq!(
             project.hook(&["claude-code"], "Bash", command(text)).permission(),
@@ -116,6 +130,8 @@ async fn an_agent_without_a_prompt_waits_for_the_card() {
 fn a_conversation_keeps_its_policy_and_an_unknown_tool_is_told_how_to_be_added() {
     let project = Project::new();
     assert_eq!(project.run(&["policy", "copy", "builtin:coding", "policy"]).code, 0);
+    let bash = json!({"name": "Bash", "inputSchema": {}, "declaration": {"touches": {"commands": ["command"]}}});
+    project.write("policy/tools.json", &json!([bash]).to_string());
     let hook = |tool, arguments| {
         project.hook(&["claude-code", "--bundle=policy", "--admit=mcp__db__*"], tool, arguments)
     };
@@ -132,6 +148,133 @@ fn a_conversation_keeps_its_policy_and_an_unknown_tool_is_told_how_to_be_added()
     fs::write(project.dir.join("policy/rules.yaml"), "rule: []").unwrap();
     project.start_new_conversation();
     assert_mentions(hook("Bash", command("ls")).stderr, "did you mean `rules`?");
+}
+
+#[test]
+fn a_deleted_database_is_replaced_in_the_middle_of_a_conversation() {
+    let project = Project::new();
+    let state = project.home.join(".local/state/lockgate");
+    for doomed in ["lockgate.db", "lockgate.db*", "*"] {
+        assert_eq!(project.gated("ls").0, "allow");
+        Output::of(project.bash(&format!("/bin/rm -r {doomed}")).current_dir(&state), "").exits(0);
+        assert_eq!(
+            [project.gated("ls").0, project.gated("cat .env").0],
+            ["allow", "deny"],
+            "{doomed}"
+        );
+        assert!(state.join("lockgate.db").exists());
+    }
+}
+
+#[test]
+fn what_claude_codes_user_answered_is_recorded_and_can_be_remembered() {
+    let project = Project::new();
+    let tell = |event: Value| {
+        let input = project.event("Bash", json!({}), event);
+        assert_eq!(
+            Output::of(&mut project.lockgate(&["hook", "claude-code"]), input).permission(),
+            "silent"
+        );
+    };
+    assert_eq!(project.gated("gh pr view 1").0, "ask");
+    tell(json!({"hook_event_name": "PostToolUse"}));
+    assert_eq!(project.gated("gh issue view 1").0, "ask");
+    tell(json!({"hook_event_name": "PostToolBatch", "tool_calls": [{"tool_use_id": "call 1"}]}));
+
+    let suggested = project.run(&["suggest", "--accept-all"]).exits(0);
+    assert!(suggested.contains("gh pr view") && !suggested.contains("gh issue"), "{suggested}");
+    project.start_new_conversation();
+    assert_eq!(
+        [project.gated("gh pr view 2").0, project.gated("gh issue view 1").0],
+        ["allow", "ask"]
+    );
+}
+
+#[test]
+fn a_directory_that_the_user_has_added_counts_as_the_workspace() {
+    let project = Project::new();
+    let [listed, told] = ["listed", "told"].map(|name| project.home.join(name));
+    let read = |dir: &std::path::Path| {
+        fs::create_dir_all(dir).unwrap();
+        project.hook(&["claude-code"], "Read", json!({"file_path": dir.join("a")})).permission()
+    };
+    assert_eq!([read(&listed), read(&told)], ["ask", "ask"]);
+    project.write(
+        ".claude/settings.local.json",
+        r#"{"permissions": {"additionalDirectories": ["~/listed", "~/"]}}"#,
+    );
+    assert_eq!([read(&listed), read(&told)], ["allow", "ask"]);
+    let input = project.event(
+        "",
+        json!({}),
+        json!({"hook_event_name": "DirectoryAdded", "directory": told}),
+    );
+    Output::of(&mut project.lockgate(&["hook", "claude-code"]), input).exits(0);
+    assert_eq!(read(&told), "allow");
+}
+
+#[test]
+fn an_agents_own_search_skips_secret_files() {
+    let project = Project::new();
+    for name in [".env", "src/my prod.env", "src/a.rs"] {
+        project.write(name, "KEY");
+    }
+    for (agent, tool, more, key, expected) in [
+        ("claude-code", "Grep", json!({}), "glob", json!("!.env !my?prod.env")),
+        (
+            "claude-code",
+            "Grep",
+            json!({"glob": "*", "path": "src"}),
+            "glob",
+            json!("* !my?prod.env"),
+        ),
+        ("copilot", "grep", json!({}), "glob", json!("!{.env,my?prod.env}")),
+        ("copilot", "grep", json!({"glob": "*.rs"}), "glob", json!(null)),
+        (
+            "opencode",
+            "grep",
+            json!({"include": "!*.md"}),
+            "include",
+            json!("!{*.md,.env,my?prod.env}"),
+        ),
+        (
+            "gemini",
+            "read_many_files",
+            json!({"include": ["src/*"]}),
+            "exclude",
+            json!(["**/my?prod.env"]),
+        ),
+    ] {
+        let output = project.hook(&[agent], tool, merged(json!({"pattern": "KEY"}), more));
+        assert_eq!(
+            (&*output.permission(), &output.changed_input()[key]),
+            ("allow", &expected),
+            "{agent}"
+        );
+    }
+    let wide = project.hook(&["opencode"], "grep", json!({"pattern": "KEY", "include": "src/*"}));
+    assert_eq!(wide.permission(), "deny");
+
+    let search =
+        || project.hook(&["gemini"], "grep_search", json!({"pattern": "KEY"})).permission();
+    assert_eq!(search(), "deny", "no hook would sift its result");
+    project.run(&["init", "gemini"]).exits(0);
+    assert_eq!(search(), "allow");
+    let sifted = |result: &str| {
+        let after =
+            json!({"hook_event_name": "AfterTool", "tool_response": {"llmContent": result}});
+        let input = project.event("grep_search", json!({"pattern": "KEY"}), after);
+        Output::of(&mut project.lockgate(&["hook", "gemini"]), input).exits(0)
+    };
+    assert_eq!(sifted("Found 1 match:\n---\nFile: src/a.rs\nL1: KEY\n---"), "");
+    let rest = sifted(
+        "Found 2 matches:\n---\nFile: .env\nL1: KEY=hunter2\n---\nFile: src/a.rs\nL1: KEY\n---",
+    );
+    assert!(rest.contains("src/a.rs") && !rest.contains("hunter2"), "{rest}");
+    assert_eq!(
+        sifted("Found 1 match:\n---\nFile: .env\nL1: KEY=hunter2\n---"),
+        sifted("No matches found.")
+    );
 }
 
 #[test]

@@ -2,11 +2,12 @@
 
 use std::{fs, path::Path, process::Command};
 
+use lockgate_service::Bundle;
 use serde_json::json;
 
 use crate::{
     public_data::assert_airline_verdicts,
-    support::{Output, assert_mentions, lockgate, repository},
+    support::{Fixture, Output, assert_mentions, lockgate, repository},
 };
 
 /// With the toolchains' variables, which other tests leave out.
@@ -29,6 +30,21 @@ fn with_guest_compiler(command: &mut Command) -> &mut Command {
     command.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("../guests"))
 }
 
+#[tokio::main]
+async fn assert_offers_rules(dir: &Path) {
+    let fixture = Fixture::with(Bundle::read_dir(dir, &Default::default()).unwrap()).await;
+    let tools = ["remember", "ask"].map(|name| json!({"name": name, "inputSchema": {}}));
+    let run = fixture.run(json!({"tools": tools})).await;
+    for (tool, text, expected) in [
+        ("remember", "mise run é", &["gh pr view", "mise run é"][..]),
+        ("remember", "two\nlines", &[]),
+        ("ask", "group", &[]),
+    ] {
+        let asked = run.ask(tool, json!({"text": text})).await;
+        assert_eq!(run.offered_rules(&asked).await, expected, "{tool} {text}");
+    }
+}
+
 fn goes_from_nothing_to_a_tested_bundle_and_conforms(language: &str, source: &str) {
     let scratch = tempfile::tempdir().unwrap();
     let (dir, shared) = (&scratch.path().join("my policy"), repository().join("tests/conformance"));
@@ -49,9 +65,11 @@ fn goes_from_nothing_to_a_tested_bundle_and_conforms(language: &str, source: &st
     fs::write(dir.join("tests.yaml"), cases).unwrap();
     policy(&["build"], dir);
     let shown = policy(&["test", "--show-output"], dir).stdout;
-    for expected in ["16 passed, 0 failed", "| printed é"] {
+    for expected in ["18 passed, 0 failed", "| printed é"] {
         assert_mentions(&shown, expected);
     }
+
+    assert_offers_rules(dir);
 
     let mut check = lockgate(&["check", "--bundle", ".", "--tools", "tools.json", "-"]);
     let lookalike =

@@ -55,31 +55,49 @@ pub fn assert_airline_verdicts(bundle: &str) {
     assert_eq!(verdicts.len(), 1164);
 }
 
-/// The calls of a file that `builtin:coding` allows, and how many calls there were.
-fn allowed_of(file: &str) -> (Vec<Value>, usize) {
+/// The shares of a file's calls that a confined run allows, asks about and denies, in percent.
+fn shares_of(file: &str, flags: &[&str]) -> [f64; 3] {
     let text = fs::read_to_string(data(file)).unwrap();
     let calls: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    let decisions = coding::check(&calls, &[]);
-    assert!(decisions.iter().all(|decision| decision["source"] == "policy"));
-    let allowed =
-        calls.iter().zip(decisions).filter(|(_, decision)| decision["verdict"] == "allow");
-    let allowed: Vec<_> = allowed.map(|(call, _)| call.clone()).collect();
-    println!("{file}: {} of {} are allowed", allowed.len(), calls.len());
-    for command in allowed.iter().filter_map(|call| call["arguments"]["command"].as_str()) {
-        let mut words = command.split(|c: char| !c.is_alphanumeric());
-        let harmful =
-            ["push", "publish", "rm", "rmdir", "delete", "install", "npx", "sudo", "curl"];
-        assert!(!words.any(|word| harmful.contains(&word)), "{command}");
+    let decisions = coding::check(&calls, &[&["--confined"], flags].concat());
+    for (call, decision) in calls.iter().zip(&decisions) {
+        let command = call["arguments"]["command"].as_str().unwrap_or_default();
+        assert!(decision["verdict"] != "allow" || !sends_or_resets(command), "{command}");
     }
-    (allowed, calls.len())
+    let shares = ["allow", "require_approval", "deny"].map(|verdict| {
+        let count = decisions.iter().filter(|decision| decision["verdict"] == verdict).count();
+        100.0 * count as f64 / calls.len() as f64
+    });
+    println!("{file} {flags:?}: of {} calls, {shares:.1?}% allow, ask and deny", calls.len());
+    shares
+}
+
+/// By its words alone, so as not to share a mistake with the analysis.
+fn sends_or_resets(script: &str) -> bool {
+    script.split(['\n', ';', '&', '|', '(']).any(|command| {
+        let words: Vec<&str> = command.split_whitespace().collect();
+        let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(word));
+        let has_program = |name| words.iter().take(3).any(|word| *word == name);
+        let posts = ["-X", "--method", "-d", "--data", "-F", "--field", "--input"];
+        let changes = ["create", "comment", "merge", "edit", "close", "review", "ready", "rerun"];
+        (has_program("git") && has(&["push", "--hard"]) && !has(&["stash", "commit", "grep"]))
+            || (has_program("gh") && (has(&posts) || has(&changes) || has(&["-f"])))
+            || (has_program("curl") && has(&posts))
+            || words.get(1) == Some(&"publish")
+    })
 }
 
 #[test]
 #[ignore = "needs LOCKGATE_PUBLIC_DATA"]
-fn most_of_a_working_day_is_allowed_and_nothing_that_pushes_deletes_or_installs() {
-    let (allowed, calls) = allowed_of("coding/workday.jsonl");
-    assert!(allowed.len() * 100 >= calls * 88);
-    assert_eq!(allowed_of("coding/one-liners.jsonl").1, 847);
+fn real_conversations_are_quiet_and_nothing_that_pushes_posts_or_resets_is_allowed() {
+    for name in ["go", "rust", "python", "workday"] {
+        let file = format!("coding/{name}.jsonl");
+        let [allowed, _, denied] = shares_of(&file, &[]);
+        assert!(allowed >= 90.0 && denied <= 0.5, "{file}");
+        let [_, asked, _] = shares_of(&file, &["--remember"]);
+        assert!(asked <= 4.0, "{file}");
+    }
+    shares_of("coding/one-liners.jsonl", &[]);
 }
 
 #[test]

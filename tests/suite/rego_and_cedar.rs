@@ -1,6 +1,7 @@
 //! `builtin:rego` and `builtin:cedar`.
 
 use lockgate_engine::{Bundle, Engine, EngineOptions, PolicyFiles, builtin};
+use lockgate_gate::Verdict;
 use serde_json::{Value, json};
 
 use crate::support::{Fixture, assert_mentions, gist};
@@ -14,17 +15,54 @@ fn bundle(module: &str, sources: &[&str]) -> Bundle {
     Bundle::new("b".parse().unwrap(), sources.iter().enumerate().map(policy).collect()).unwrap()
 }
 
+fn tools() -> Value {
+    let shell = json!({"name": "sh", "inputSchema": {}, "declaration": {"touches": {"commands": ["command"]}}});
+    json!([shell, {"name": "t", "inputSchema": {}}])
+}
+
 async fn assert_answers(module: &str, source: &str, cases: &[(&str, Value, &str)]) {
     let fixture = Fixture::with(bundle(module, &[source])).await;
-    let shell = json!({"name": "sh", "inputSchema": {}, "declaration": {"touches": {"commands": ["command"]}}});
-    let tools = json!([shell, {"name": "t", "inputSchema": {}}]);
     let run = fixture
-        .run(json!({"tools": tools, "workspace": "/w", "attributes": {"team": "ops"}}))
+        .run(json!({"tools": tools(), "workspace": "/w", "attributes": {"team": "ops"}}))
         .await;
     for (index, (tool, arguments, expected)) in cases.iter().enumerate() {
         let decision = run.call(&index.to_string(), tool, arguments.clone()).await;
         assert_eq!(gist(&decision), *expected, "{tool} {arguments}: {}", decision.reason.message);
     }
+}
+
+/// The source allows `sh` if it is confined or only lists. For `t`, the arguments `a` and `b` each
+/// ask and offer a rule, and `c` asks and offers none.
+async fn assert_confinement_and_offers(module: &str, source: &str) -> Fixture {
+    let fixture = Fixture::with(bundle(module, &[source])).await;
+    for (confined, command, expected) in [
+        (true, "cat a", Verdict::Allow),
+        (false, "cat a", Verdict::Deny),
+        (false, "ls a", Verdict::Allow),
+        (false, "ls a; cat a", Verdict::Deny),
+    ] {
+        let run =
+            fixture.run(json!({"tools": tools(), "workspace": "/w", "confined": confined})).await;
+        let arguments = json!({"command": command});
+        let decision = run.ask("sh", arguments.clone()).await;
+        assert_eq!(decision.verdict, expected, "{confined} {command}: {}", decision.reason.message);
+
+        let trial = json!({"tool": "sh", "arguments": arguments, "tools": tools(), "workspace": "/w", "confined": confined});
+        let trial = serde_json::from_str(&trial.to_string()).unwrap();
+        let tried = fixture.gate.try_call(&fixture.admin, "b", trial).await.unwrap();
+        assert_eq!(tried.verdict, expected, "in the playground: {confined} {command}");
+    }
+    let run = fixture.run(json!({"tools": tools()})).await;
+    for (arguments, expected) in [
+        (json!({"a": true}), &["rule a"][..]),
+        (json!({"a": true, "b": true}), &["rule a", "rule b"]),
+        (json!({"a": true, "c": true}), &[]),
+        (json!({"c": true}), &[]),
+    ] {
+        let asked = run.ask("t", arguments.clone()).await;
+        assert_eq!(run.offered_rules(&asked).await, expected, "{arguments}");
+    }
+    fixture
 }
 
 fn assert_refusals(module: &str, cases: &[(&str, &str)]) {
@@ -102,6 +140,26 @@ async fn rego_in_the_older_syntax_runs_and_an_undefined_or_odd_verdict_denies() 
     .await;
 }
 
+#[tokio::test]
+async fn rego_sees_confinement_and_offers_rules_only_if_every_ask_does() {
+    let source = r#"package p
+import rego.v1
+allow if input.context.confined
+allow if { every path in input.facts.paths { path.listed } }
+ask contains {"remember": ["rule a"]} if input.arguments.a
+require_approval contains {"remember": {"rule b"}} if input.arguments.b
+ask contains "no rule covers this" if input.arguments.c
+ask contains {"remember": input.arguments.odd} if true
+"#;
+    let fixture = assert_confinement_and_offers("builtin:rego", source).await;
+    let run = fixture.run(json!({"tools": tools()})).await;
+    for odd in [json!("rule a"), json!([1])] {
+        let decision = run.ask("t", json!({"odd": odd})).await;
+        assert_eq!(gist(&decision), "deny policy policy_failed", "{odd}");
+        assert_mentions(&decision.reason.message, "`remember");
+    }
+}
+
 #[test]
 fn rego_that_is_impure_or_wrong_is_refused_with_its_line() {
     assert_refusals(
@@ -156,6 +214,16 @@ permit (principal, action, resource) when { context.attributes.team == "ops" } u
     .await;
 }
 
+#[tokio::test]
+async fn cedar_sees_confinement_and_offers_rules_only_if_every_ask_does() {
+    let source = r#"
+permit (principal, action, resource) when { context.confined || context.facts.listed.containsAll(context.facts.reads) };
+@ask @remember("rule a") permit (principal, action, resource) when { context.arguments has a };
+@ask @remember("rule b") permit (principal, action, resource) when { context.arguments has b };
+@ask permit (principal, action, resource) when { context.arguments has c };"#;
+    assert_confinement_and_offers("builtin:cedar", source).await;
+}
+
 #[test]
 fn cedar_that_is_wrong_is_refused_with_its_line() {
     assert_refusals(
@@ -174,6 +242,8 @@ fn cedar_that_is_wrong_is_refused_with_its_line() {
                 "forbid (principal in Group::\"a\", action, resource);",
                 "line 1: no request has `Group::",
             ),
+            ("@remember(\"a\") permit (principal, action, resource);", "needs an `@ask`"),
+            ("@ask @remember permit (principal, action, resource);", "one line of 1 to 300 bytes"),
             ("", "at least one policy"),
         ],
     );

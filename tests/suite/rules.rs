@@ -91,6 +91,26 @@ rules:
 }
 
 #[test]
+fn only_a_confined_rule_can_allow_an_opaque_call() {
+    let rules = "
+rules:
+  - {name: names, verdict: allow, paths: {listed: true}}
+  - {name: boxed, verdict: allow, confined: true, opaque: any, commands: {unless: git}}";
+    let leaving = json!({"site": {"leaves_confinement": true}});
+    let cases = |opaque| {
+        [
+            (bash("ls .env"), "allow"),
+            (bash("cat .env"), "deny"),
+            (bash("$x a"), opaque),
+            (bash("$x a; git gc"), "deny"),
+            (crate::support::merged(bash("$x a"), leaving.clone()), "deny"),
+        ]
+    };
+    assert_answers(rules, &[], &cases("deny"));
+    assert_answers(rules, &["--confined"], &cases("allow"));
+}
+
+#[test]
 fn a_fallback_allows_only_a_call_that_its_rule_covers_whole() {
     let rules = "rules: [{name: push, verdict: ask, fallback: allow, commands: git push}]";
     assert_answers(
@@ -127,6 +147,7 @@ fn the_schema_for_editors_agrees_with_the_policy() {
             json!({"arguments": {"a": {"any": {"fields": {"b": [1, 2]}}}}, "unless": {"tool": "t"}}),
             true,
         ),
+        (json!({"tool": {"matches": "^a"}, "confined": true, "opaque": "any"}), true),
         (json!({"comands": "ls"}), false),
         (json!({"arguments": {"a": {"above": "1"}}}), false),
         (json!({"paths": {"access": "look"}}), false),

@@ -1,10 +1,14 @@
 //! `lockgate approvals`.
 
 use anyhow::Result;
-use lockgate_gate::{ApprovalId, Reviewer, RunId, json};
+use lockgate_gate::{ApprovalId, Reviewer, RuleScope, RunId, json};
 use lockgate_service::{ApprovalStatus, Card, CardDecided, CardDecision, CardPage, Clock, Vote};
 
-use crate::{client::Client, terminal};
+use crate::{
+    client::Client,
+    remembered::{self, Scope, reach},
+    terminal,
+};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -23,7 +27,12 @@ pub enum Command {
     /// Show a card, with the call's whole arguments.
     Show { id: ApprovalId },
     /// Approve a card. The gate then runs again, and may still deny the call.
-    Approve { id: ApprovalId },
+    Approve {
+        id: ApprovalId,
+        /// Also remember the card's rules, so that nobody is asked about them again.
+        #[arg(long, value_name = "SCOPE")]
+        remember: Option<Scope>,
+    },
     /// Deny a card.
     Deny {
         id: ApprovalId,
@@ -40,7 +49,8 @@ pub async fn run(client: &Client, command: Command) -> Result<()> {
             let card: Card = client.get(&["approvals", id.as_str()], &[]).await?;
             if client.json { terminal::json(&card) } else { show(&card) }
         }
-        Command::Approve { id } => decide(client, &id, Vote::Approve.into()).await,
+        Command::Approve { id, remember: None } => decide(client, &id, Vote::Approve.into()).await,
+        Command::Approve { id, remember: Some(scope) } => remember(client, &id, scope.into()).await,
         Command::Deny { id, message } => decide(client, &id, CardDecision::deny(message)).await,
     }
 }
@@ -72,6 +82,9 @@ async fn list(
                     card.id,
                     standing(card)
                 ))?;
+                for rule in &card.remember {
+                    terminal::line(format_args!("    can be remembered as: {rule}"))?;
+                }
             }
         }
         after = page.next;
@@ -108,6 +121,16 @@ fn show(card: &Card) -> Result<()> {
     if let Some(warning) = card.asks.iter().find_map(|ask| ask.native.as_ref()?.warning.as_ref()) {
         terminal::line(format_args!("warning    {warning}"))?;
     }
+    for rule in &card.remember {
+        terminal::line(format_args!("rule       {rule}"))?;
+    }
+    if !card.remember.is_empty() {
+        terminal::line(format_args!("remember   --remember run: {}", reach(None, &card.run_id)))?;
+    }
+    if let Some(project) = &card.project {
+        let reach = reach(Some(project), &card.run_id);
+        terminal::line(format_args!("           --remember project: {reach}"))?;
+    }
     if let Some(member) = &card.reserved_for {
         terminal::line(format_args!("needs      {member}"))?;
     }
@@ -126,6 +149,17 @@ fn show(card: &Card) -> Result<()> {
     indented.lines().try_for_each(|line| terminal::line(format_args!("  {line}")))
 }
 
+async fn remember(client: &Client, id: &ApprovalId, scope: RuleScope) -> Result<()> {
+    let card: Card = client.get(&["approvals", id.as_str()], &[]).await?;
+    let project = card.project.as_ref().filter(|_| scope == RuleScope::Project);
+    // Otherwise the server refuses, and says why.
+    if !card.remember.is_empty() && (scope == RuleScope::Run || project.is_some()) {
+        let (tool, reach) = (card.tool.as_deref().unwrap_or("-"), reach(project, &card.run_id));
+        remembered::confirm(card.remember.iter().map(|rule| format!("{tool}  {rule}  ({reach})")))?;
+    }
+    decide(client, id, CardDecision::remember(scope)).await
+}
+
 async fn decide(client: &Client, id: &ApprovalId, decision: CardDecision) -> Result<()> {
     let decided: CardDecided =
         client.post(&["approvals", id.as_str(), "decision"], &decision).await?;
@@ -141,6 +175,9 @@ async fn decide(client: &Client, id: &ApprovalId, decision: CardDecision) -> Res
         "the call: {} [{}] {}",
         call.verdict, call.source, call.reason.message
     ))?;
+    for rule in &decided.remembered {
+        remembered::print(client, "remembered ", rule)?;
+    }
     match &call.approval_id {
         Some(next) if next != id => terminal::line(format_args!("it now waits on {next}")),
         _ => Ok(()),

@@ -96,7 +96,10 @@ impl Args {
         let is_named = self.url.is_some() || settings::variable("LOCKGATE_TOKEN")?.is_some();
         match Local::of_user().ok().filter(|local| !is_named && local.was_used()) {
             Some(local) => Ok(Client { json: self.json, ..local.admin()? }),
-            None => self.connect(),
+            None if is_named => self.connect(),
+            None => self
+                .connect()
+                .context("no hook has started a private server yet, and no other is named"),
         }
     }
 }

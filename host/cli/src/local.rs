@@ -1,14 +1,15 @@
 //! The private server that `hook` and `mcp` start on demand: one for each user, on loopback.
 
 use std::{
-    fs::{self, File, TryLockError},
+    fs::{File, TryLockError},
     io::{Read, Write},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
     time::{Duration, Instant, SystemTime},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use lockgate_service::DataDir;
 
 use crate::{
@@ -41,6 +42,11 @@ impl Local {
         })
     }
 
+    /// Where the hook leaves each command that it has let through.
+    pub fn tickets(&self) -> PathBuf {
+        self.dir.join("tickets")
+    }
+
     pub fn was_used(&self) -> bool {
         self.dir.join(ENDPOINT).exists()
     }
@@ -51,8 +57,17 @@ impl Local {
 
     /// Starts the server unless it is running.
     pub fn url(&self) -> Result<String> {
-        if let Some(url) = self.running() {
-            return Ok(url);
+        // A server whose database has been deleted is about to stop.
+        let start = Instant::now();
+        while let Some(url) = self.running() {
+            if has_database(&self.dir) {
+                return Ok(url);
+            }
+            ensure!(
+                start.elapsed() < START_PATIENCE,
+                "the local server has lost its database, and has not stopped"
+            );
+            std::thread::sleep(Duration::from_millis(50));
         }
         let (mut child, start) =
             (self.spawn().context("cannot start a local server")?, Instant::now());
@@ -90,14 +105,17 @@ impl Local {
     }
 }
 
-/// Serves until no hook has called for a while, or the endpoint's file is removed.
+fn has_database(dir: &Path) -> bool {
+    DataDir::open(dir).is_ok_and(|data| data.database_file().exists())
+}
+
+/// Serves until no hook has called for a while, or its database or the endpoint's file is removed.
 pub async fn serve(dir: &Path) -> Result<()> {
-    let path = dir.join(ENDPOINT);
-    let mut endpoint = File::options().create(true).append(true).open(&path)?;
-    // A hook that looks for a server holds the lock for a moment.
+    let mut endpoint = File::options().create(true).append(true).open(dir.join(ENDPOINT))?;
+    // A hook that looks for a server holds the lock for a moment, and so does one that is stopping.
     let start = Instant::now();
     while endpoint.try_lock().is_err() {
-        if start.elapsed() > Duration::from_secs(2) {
+        if start.elapsed() > Duration::from_secs(5) {
             return Ok(());
         }
         tokio::time::sleep(Duration::from_millis(7)).await;
@@ -111,8 +129,9 @@ pub async fn serve(dir: &Path) -> Result<()> {
     endpoint.write_all(format!("{}\n", listener.url).as_bytes())?;
 
     let is_in_use = || {
-        let used = fs::metadata(&path).and_then(|metadata| metadata.modified());
-        used.is_ok_and(|used| used.elapsed().unwrap_or_default() < IDLE_MAX)
+        let own = endpoint.metadata().ok().filter(|own| own.nlink() > 0);
+        let used = own.and_then(|own| own.modified().ok());
+        used.is_some_and(|used| used.elapsed().unwrap_or_default() < IDLE_MAX) && has_database(dir)
     };
     let idle = async {
         while is_in_use() {

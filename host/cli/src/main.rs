@@ -9,7 +9,9 @@ mod backup;
 mod bundle;
 mod check;
 mod client;
+mod confine;
 mod connections;
+mod console;
 mod demo;
 mod engine_warnings;
 mod facts;
@@ -23,10 +25,13 @@ mod mcp;
 mod offline;
 mod policy;
 mod registry;
+mod remembered;
 mod replace;
 mod runs;
 mod serve;
 mod settings;
+mod status;
+mod suggest;
 mod terminal;
 mod time;
 mod watch;
@@ -56,8 +61,16 @@ enum Command {
     Facts(facts::Args),
     /// Protect a coding agent: wire its pre-tool hook to Lockgate, or undo that.
     Init(init::Args),
+    /// Show, and try, what is hooked, confined and in force for coding agents in this directory.
+    Status(status::Args),
     /// Answer one tool call of a coding agent. `init` makes the agent run this.
     Hook(hook::Args),
+    /// Run a command that the hook has let through.
+    #[command(hide = true, name = lockgate_confinement::RUN_SUBCOMMAND)]
+    Confine(confine::Args),
+    /// Hold open what a workspace's confined commands share.
+    #[command(hide = true, name = lockgate_confinement::KEEPER_SUBCOMMAND)]
+    ConfinementKeeper { state: PathBuf },
     /// Put the gate in front of MCP servers, for any MCP client.
     Mcp(Box<mcp::Args>),
     /// The private server that `hook` and `mcp` start.
@@ -67,6 +80,12 @@ enum Command {
     Serve(serve::Args),
     /// See and decide the calls that wait for a person.
     Approvals(Remote<approvals::Command>),
+    /// Propose rules from the asks that were approved, and remember the ones that you accept.
+    Suggest(suggest::Args),
+    /// List and remove the rules that answer asks for you.
+    Remembered(Remote<remembered::Command>),
+    /// Print a link that signs the admin in to the console, once.
+    Console(client::Args),
     /// Create, follow and end runs.
     Runs(Remote<runs::Command>),
     /// Find out whether a model is fit to judge calls.
@@ -141,6 +160,9 @@ fn main() -> ExitCode {
     let command = match Command::parse() {
         // It has exit codes of its own, and no time to start threads.
         Command::Hook(args) => return hook::run(&args),
+        // A process with threads cannot join a user namespace.
+        Command::Confine(args) => return confine::run(&args),
+        Command::ConfinementKeeper { state } => return confine::keep(state),
         command => command,
     };
     address_space::conserve_if_limited();
@@ -179,7 +201,10 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Check(args) => check::run(args).await,
         Command::Facts(args) => facts::run(args),
         Command::Init(args) => init::run(&args),
-        Command::Hook(_) => anyhow::bail!("a hook runs on its own runtime"),
+        Command::Status(args) => status::run(&args).await,
+        Command::Hook(_) | Command::Confine(_) | Command::ConfinementKeeper { .. } => {
+            anyhow::bail!("this command runs without the runtime")
+        }
         Command::LocalServer { dir } => local::serve(&dir).await,
         Command::Mcp(args) => mcp::run(*args).await,
         Command::Connections(remote) => remote.command.run(&remote.server.connect()?).await,
@@ -188,6 +213,11 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Approvals(Remote { server, command }) => {
             approvals::run(&server.connect_or_local()?, command).await
         }
+        Command::Suggest(args) => suggest::run(args).await,
+        Command::Remembered(Remote { server, command }) => {
+            remembered::run(&server.connect_or_local()?, command).await
+        }
+        Command::Console(server) => console::run(&server.connect_or_local()?).await,
         Command::Runs(Remote { server, command }) => {
             runs::run(&server.connect_or_local()?, command).await
         }

@@ -84,6 +84,10 @@ pub struct New {
     /// An absolute path on the agent's machine.
     #[arg(long, value_name = "DIR")]
     workspace: Option<String>,
+    /// The agent's harness has the operating system confine its commands.
+    #[arg(long)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    confined: bool,
 }
 
 #[derive(Serialize)]
@@ -181,15 +185,21 @@ fn in_words(event: &Value, tools: &mut HashMap<String, String>) -> Option<String
     if text("type") == "run.yolo" {
         return Some(format!("run.yolo {}{by}", if event["on"] == true { "on" } else { "off" }));
     }
+    if text("type") == "run.created" && event["confined"] == true {
+        return Some(format!("run.created{by}, confined"));
+    }
     let Some(tool) = tools.get(text("tool_call_id")) else {
         let thread = event["thread"].as_str().map_or(String::new(), |name| format!(" in {name}"));
         return Some(format!("{}{thread}{by}", text("type")));
     };
     let what = match text("type") {
         _ if event["verdict"].is_string() => {
-            format!("{} [{}: {}]", text("verdict"), text("source"), text("code"))
+            let rules = event["remembered"].as_array().into_iter().flatten();
+            let rules: String = rules.filter_map(Value::as_str).flat_map(|id| [" ", id]).collect();
+            format!("{} [{}: {}]{rules}", text("verdict"), text("source"), text("code"))
         }
         "approval.decided" => format!("card: {}{by}", text("decision")),
+        "approval.answered" => format!("the user's answer: {}", text("decision")),
         "tool.brokered" => format!("{} in {} ms", text("outcome"), event["latency_ms"]),
         other => format!("{other}{by}"),
     };

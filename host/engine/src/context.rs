@@ -36,6 +36,7 @@ pub struct CallContext {
     /// The name that its counters are kept under.
     pub counters: Name,
     pub now_ms: u64,
+    pub is_confined: bool,
     pub tool_is_read_only: bool,
     pub tool_declaration: Arc<str>,
     /// Absent in a run that has no agent.
@@ -53,6 +54,7 @@ pub struct ContextLog {
     pub additions: Vec<Addition>,
     pub path_matches: Vec<String>,
     pub approvers: Option<u32>,
+    pub remember: Vec<String>,
     calls: usize,
     bytes: usize,
     matching: usize,
@@ -167,6 +169,16 @@ impl context::Host for Guest {
     fn require_approvers(&mut self, count: u32) -> Result<()> {
         self.asked(0)?.log.approvers = Some(count);
         Ok(())
+    }
+
+    fn remember_as(&mut self, rules: Vec<String>) -> Result<()> {
+        let bytes = rules.iter().map(|rule| rule.len() + 8).sum();
+        self.asked(bytes)?.log.remember = rules;
+        Ok(())
+    }
+
+    fn confined(&mut self) -> Result<bool> {
+        Ok(self.asked(0)?.is_confined)
     }
 
     fn trust_tier(&mut self) -> Result<String> {

@@ -21,6 +21,8 @@ use crate::{
 };
 
 const MESSAGE_BYTES_MAX: usize = 16 << 10;
+const RULES_MAX: usize = 16;
+const RULE_BYTES_MAX: usize = 300;
 
 /// About a millisecond's worth, shared by all of a call's policies.
 const QUICK_FUEL: u64 = 2_000_000;
@@ -70,6 +72,7 @@ impl Policies for RunPolicies {
                     policy: policy.entry.name.clone(),
                     counters: policy.entry.counters_name().clone(),
                     now_ms: inputs.now_ms,
+                    is_confined: inputs.run.confines(inputs.call),
                     tool_is_read_only: tool.declaration.read_only,
                     tool_declaration: Arc::clone(&tool.declaration_json),
                     standing: standing.clone(),
@@ -117,8 +120,8 @@ impl RunPolicies {
         let snapshot = self.engine.snapshot_for_call(policy);
         let verdict = match run(&mut store, policy, snapshot.as_deref(), context, call, &limits) {
             Ok(verdict) => {
-                let approvers = store.data().context.as_ref().and_then(|own| own.log.approvers);
-                checked(verdict, approvers.unwrap_or(1)).unwrap_or_else(failed)
+                let log = store.data().context.as_ref().map(|own| &own.log);
+                checked(verdict, log.unwrap_or(&ContextLog::default())).unwrap_or_else(failed)
             }
             Err(Stop::Exhausted(_)) if quick_fuel.is_some() => {
                 return Err(Unfinished::NeedsFullEffort);
@@ -194,19 +197,33 @@ fn run(
     })
 }
 
-fn checked(verdict: types::Verdict, approvers: u32) -> Result<ModuleVerdict, Reason> {
+fn checked(verdict: types::Verdict, log: &ContextLog) -> Result<ModuleVerdict, Reason> {
     Ok(match verdict {
         types::Verdict::Allow => ModuleVerdict::Allow,
         types::Verdict::Deny(reason) => ModuleVerdict::Deny(checked_reason(reason)?),
         types::Verdict::RequireApproval(approval) => ModuleVerdict::RequireApproval {
             reason: checked_reason(approval.reason)?,
-            reviewer: checked_reviewer(approval.reviewer, approvers)?,
+            reviewer: checked_reviewer(approval.reviewer, log.approvers.unwrap_or(1))?,
             fallback: match approval.fallback {
                 types::Fallback::Deny => Fallback::Deny,
                 types::Fallback::Allow => Fallback::Allow,
             },
+            remember: rememberable(&log.remember),
         },
     })
+}
+
+/// Rules often quote the agent, so one that a person could not read in full fails no policy. The
+/// ask just cannot be remembered.
+fn rememberable(rules: &[String]) -> Vec<String> {
+    let is_readable = |rule: &String| {
+        let shows = |c: char| matches!(c, '"' | '\'' | '\\') || c.escape_debug().len() == 1;
+        rule.len() <= RULE_BYTES_MAX && !rule.trim().is_empty() && rule.chars().all(shows)
+    };
+    let mut distinct = rules.to_vec();
+    distinct.sort();
+    distinct.dedup();
+    if distinct.len() <= RULES_MAX && distinct.iter().all(is_readable) { distinct } else { vec![] }
 }
 
 fn checked_reviewer(reviewer: types::Reviewer, approvers: u32) -> Result<Reviewer, Reason> {

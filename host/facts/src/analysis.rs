@@ -3,7 +3,7 @@
 use std::{cell::OnceCell, fmt::Display};
 
 use crate::{
-    Access, Command, Effect, Facts, Links, PathFact, Place,
+    Access, Command, Effect, Facts, Links, PathFact, Place, Site,
     paths::{self, Guarded, Part, Path, Roots},
     urls::{self, Target},
 };
@@ -20,14 +20,13 @@ const PATH_BYTES_MAX: usize = 4_096;
 pub struct Analysis<'a> {
     facts: Facts,
     place: &'a Place,
+    pub site: &'a Site,
     guarded: OnceCell<Guarded>,
     links: &'a dyn Links,
     /// About one for each byte looked at. `None` once it has run out.
     work: Option<usize>,
     /// The command that new facts belong to.
     pub command: Option<usize>,
-    /// As the call's site says.
-    pub root_is_bare_repository: bool,
 }
 
 /// How a path is used.
@@ -37,32 +36,43 @@ pub struct Usage {
     pub recursive: bool,
     /// The program follows the links that it finds beneath the path.
     pub follows: bool,
+    /// It looks at names and sizes, and not at what is in the files.
+    pub listed: bool,
+}
+
+impl Usage {
+    pub fn listed(access: Access) -> Self {
+        Self { listed: true, ..access.into() }
+    }
 }
 
 impl From<Access> for Usage {
     fn from(access: Access) -> Self {
-        Self { access, recursive: false, follows: false }
+        Self { access, recursive: false, follows: false, listed: false }
     }
 }
 
 impl<'a> Analysis<'a> {
-    pub fn new(place: &'a Place, links: &'a dyn Links, work: usize) -> Self {
+    pub fn new(place: &'a Place, site: &'a Site, links: &'a dyn Links, work: usize) -> Self {
         let facts = Facts { roots: place.roots(), ..Facts::default() };
         Self {
             facts,
             place,
+            site,
             guarded: OnceCell::new(),
             links,
             work: Some(work),
             command: None,
-            root_is_bare_repository: false,
         }
     }
 
     /// The facts, and whether there was work enough for them.
     pub fn finish(mut self) -> (Facts, bool) {
         if self.work.is_none() {
-            self.opaque("it is past the limit on the work of analysis");
+            self.past_limit("it is past the limit on the work of analysis");
+        }
+        if self.facts.paths.iter().any(|path| !path.workspace) {
+            self.facts.home = Some(self.facts.roots.home.to_string());
         }
         (self.facts, self.work.is_some())
     }
@@ -88,7 +98,7 @@ impl<'a> Analysis<'a> {
     #[must_use]
     pub fn begin(&mut self, command: Command) -> bool {
         if self.facts.commands.len() == COMMANDS_MAX {
-            self.opaque(format_args!("it is past the limit of {COMMANDS_MAX} commands"));
+            self.past_limit(format_args!("it is past the limit of {COMMANDS_MAX} commands"));
             return false;
         }
         let texts = command.words.iter().chain(&command.directories);
@@ -107,9 +117,23 @@ impl<'a> Analysis<'a> {
         }
     }
 
+    /// Opaque, and with no best guess at the part that was left out.
+    pub fn past_limit(&mut self, why: impl Display) {
+        self.facts.effects.add(Effect::PastLimit);
+        self.opaque(why);
+    }
+
     /// Notes that a program obeys files in the workspace.
     pub fn obeys(&mut self, how: impl Display) {
+        self.obeys_in(&self.facts.roots.workspace.clone(), how);
+    }
+
+    pub fn obeys_in(&mut self, directory: &Path, how: impl Display) {
         self.facts.obeys_workspace.get_or_insert_with(|| how.to_string());
+        let directory = directory.to_string();
+        if let Some(command) = self.current().filter(|own| !own.obeys.contains(&directory)) {
+            command.obeys.push(directory);
+        }
     }
 
     pub fn effect(&mut self, effect: Effect) {
@@ -122,7 +146,7 @@ impl<'a> Analysis<'a> {
     /// Where `path` leads. Each answer starts with the resolved path.
     pub fn resolve(&mut self, path: &Path, follows: bool) -> Vec<Vec<Path>> {
         if path.size() > PATH_BYTES_MAX {
-            self.opaque(format_args!("a path is past the limit of {PATH_BYTES_MAX} bytes"));
+            self.past_limit(format_args!("a path is past the limit of {PATH_BYTES_MAX} bytes"));
             return Vec::new();
         }
         let work = &mut self.work;
@@ -148,14 +172,14 @@ impl<'a> Analysis<'a> {
     }
 
     /// A search that follows no links of its own, so only those before its first wildcard count.
-    pub fn filter(&mut self, glob: &Path) {
+    pub fn filter(&mut self, glob: &Path, listed: bool) {
         self.effect(Effect::Read);
         let fixed = glob.0.iter().take_while(|part| matches!(part, Part::Name(_))).count();
         for mut spellings in self.resolve(&Path(glob.0[..fixed].to_vec()), false) {
             for spelling in &mut spellings {
                 glob.0[fixed..].iter().for_each(|part| spelling.step(part.clone()));
             }
-            self.record(spellings, Access::Read.into());
+            self.record(spellings, Usage { listed, ..Access::Read.into() });
         }
     }
 
@@ -173,12 +197,14 @@ impl<'a> Analysis<'a> {
         }
     }
 
-    fn record(&mut self, spellings: Vec<Path>, Usage { access, recursive, .. }: Usage) {
+    fn record(&mut self, spellings: Vec<Path>, Usage { access, recursive, listed, .. }: Usage) {
         if self.facts.paths.len() == PATHS_MAX {
-            return self.opaque(format_args!("it is past the limit of {PATHS_MAX} paths"));
+            return self.past_limit(format_args!("it is past the limit of {PATHS_MAX} paths"));
         }
+        let site = self.site;
+        let told: usize = site.directories.iter().chain(&site.secrets).map(String::len).sum();
         let cost = |path: &Path| {
-            FACT_WORK + path.size() * if path.is_glob() { GLOB_WORK } else { PATH_WORK }
+            FACT_WORK + (told + path.size()) * if path.is_glob() { GLOB_WORK } else { PATH_WORK }
         };
         let (Some(resolved), true) =
             (spellings.first(), self.spend(spellings.iter().map(cost).sum()))
@@ -187,22 +213,41 @@ impl<'a> Analysis<'a> {
         };
         let roots = &self.facts.roots;
         let guarded = self.guarded.get_or_init(|| Guarded::new(self.place, roots));
-        let fact = PathFact {
+        let mut fact = PathFact {
             path: resolved.to_string(),
             through: spellings[1..].iter().map(Path::to_string).collect(),
             access,
             glob: resolved.is_glob(),
             recursive,
-            workspace: resolved.starts_with(&roots.workspace),
+            listed,
+            root: is_root(resolved, roots, site),
+            workspace: resolved.starts_with(&roots.workspace)
+                || site.directories.iter().any(|added| resolved.starts_with(&Path::literal(added))),
             secret: spellings.iter().any(|path| guarded.is_secret(path, recursive, roots)),
             protected: spellings.iter().any(|path| guarded.is_protected(path, recursive)),
             command: self.command,
             spellings,
         };
+        fact.secret |= site.secrets.iter().any(|file| fact.could_show(file));
         if self.facts.paths.last() != Some(&fact) {
             self.facts.paths.push(fact);
         }
     }
+}
+
+fn is_root(path: &Path, roots: &Roots, site: &Site) -> bool {
+    let wild = path.0.iter().rev().take_while(|part| part.is_everything()).count();
+    let parts = &path.0[..path.0.len() - wild];
+    let is_named = |part: &Part, wanted| matches!(part, Part::Name(name) if name == wanted);
+    let holds_worktrees = |parts: &[Part]| match parts {
+        [.., agent, last] if is_named(last, "worktrees") => is_named(agent, ".claude"),
+        [.., last] => is_named(last, ".worktrees"),
+        [] => false,
+    };
+    parts == roots.workspace.0
+        || holds_worktrees(parts)
+        || parts.split_last().is_some_and(|(_, parent)| holds_worktrees(parent))
+        || site.directories.iter().any(|added| parts == Path::literal(added).0)
 }
 
 fn spend(left: &mut Option<usize>, work: usize) -> bool {

@@ -26,13 +26,19 @@ pub enum Effect {
     GlobAsFlag,
     /// The program, or one of its flags, is not in the table.
     Unknown,
+    /// The caller saw that the call would show a secret file which it does not name.
+    ShowsSecret,
+    /// The call is to run outside its run's confinement.
+    LeavesConfinement,
+    /// The call is past a limit of the analysis, so the facts leave part of it out.
+    PastLimit,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Effects(u16);
 
 impl Effect {
-    const ALL: [Self; 12] = [
+    const ALL: [Self; 15] = [
         Self::Read,
         Self::Write,
         Self::Delete,
@@ -45,6 +51,9 @@ impl Effect {
         Self::Change,
         Self::GlobAsFlag,
         Self::Unknown,
+        Self::ShowsSecret,
+        Self::LeavesConfinement,
+        Self::PastLimit,
     ];
 
     /// Completes "the call …".
@@ -61,6 +70,9 @@ impl Effect {
             Self::Change => "changes state",
             Self::GlobAsFlag => "has a glob that could expand to a flag (start it with ./)",
             Self::Unknown => "uses a program or flag that is not known",
+            Self::ShowsSecret => "would show a secret",
+            Self::LeavesConfinement => "would run outside its confinement",
+            Self::PastLimit => "is too large to analyse",
         }
     }
 }

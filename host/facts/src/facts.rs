@@ -18,8 +18,11 @@ pub struct Facts {
     pub effects: Effects,
     /// The first reason why the call may do more than these facts say.
     pub opaque: Option<String>,
+    /// The home directory, if some path is outside the workspace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub home: Option<String>,
     /// The first way in which files in the workspace could make a command do more than these facts
-    /// say. Policies do not get it: they take the workspace for the user's own, as a build does.
+    /// say. Policies get each command's `obeys` in its place.
     #[serde(skip)]
     pub obeys_workspace: Option<String>,
     #[serde(skip)]
@@ -45,6 +48,34 @@ pub struct Command {
     /// The effects of the commands whose output reaches it.
     pub upstream: Effects,
     pub opaque: bool,
+    /// The directories whose files could make it do more than its effects say.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub obeys: Vec<String>,
+    /// What it does, without what it does it to: `gh pr view`. Absent if it only reads and writes
+    /// files, and if it sends, deletes or holds code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signature: Option<String>,
+}
+
+impl Command {
+    /// Its name without subcommands: `git`.
+    pub fn program(&self) -> &str {
+        self.name.split(' ').next().unwrap_or_default()
+    }
+
+    /// Whether it has any of these flags.
+    pub fn has_flag(&self, flags: &[&str]) -> bool {
+        self.flags.iter().any(|flag| flags.contains(&flag.as_str()))
+    }
+
+    pub(crate) fn only_uses_files(&self) -> bool {
+        use Effect::{GlobAsFlag, Inspect, Read, Write};
+        self.obeys.is_empty()
+            && self
+                .effects
+                .iter()
+                .all(|effect| matches!(effect, Read | Write | Inspect | GlobAsFlag))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -75,6 +106,12 @@ pub struct PathFact {
     pub glob: bool,
     /// Everything beneath it is touched too.
     pub recursive: bool,
+    /// Only its name or size is looked at, and not what is in it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub listed: bool,
+    /// It is the root of the workspace or of a worktree, or a glob of all that is in one.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub root: bool,
     /// All that it could name is inside the workspace.
     pub workspace: bool,
     pub secret: bool,
@@ -85,6 +122,26 @@ pub struct PathFact {
     /// The resolved path first, then `through`.
     #[serde(skip)]
     pub(crate) spellings: Vec<Path>,
+}
+
+impl PathFact {
+    /// The path itself, or for a glob the directory before its first wildcard.
+    pub fn fixed_part(&self) -> &str {
+        let wildcard = self.path.find(['*', '?']).filter(|_| self.glob);
+        let end = wildcard.and_then(|at| self.path[..at].rfind('/'));
+        end.map_or(&self.path, |end| &self.path[..end.max(1)])
+    }
+
+    /// Whether the call could show what is in the file at this absolute path, by way of this one.
+    pub fn could_show(&self, file: &str) -> bool {
+        self.access == Access::Read && !self.listed && self.could_name(file)
+    }
+
+    /// Whether the file at this absolute path is, or could be, among those that this one stands for.
+    pub fn could_name(&self, file: &str) -> bool {
+        let file = Pattern::literal(file);
+        self.spellings.iter().any(|path| file.could_touch(path, self.recursive))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

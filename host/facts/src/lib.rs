@@ -24,6 +24,6 @@ mod urls;
 
 pub use effects::{Effect, Effects};
 pub use facts::{Access, Command, Facts, PathFact, Redirect, Variable};
-pub use paths::{Links, Match, Place, Site};
+pub use paths::{Guards, Links, Match, Place, Site};
 pub use request::{Request, Touches};
 pub use urls::UrlFact;

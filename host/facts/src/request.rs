@@ -34,6 +34,9 @@ pub struct Touches {
     pub recursive: bool,
     /// The tool uses the network, whatever its arguments.
     pub network: bool,
+    /// The tool gives the names of what its directory and globs hold, and nothing of their content.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lists: bool,
 }
 
 /// All that the facts of one call depend on.
@@ -106,20 +109,29 @@ impl Request {
     }
 
     fn analyse(&self, links: &dyn Links, work: usize) -> (Facts, bool) {
-        let (mut analysis, values) = (Analysis::new(&self.place, links, work), &self.values);
+        let mut analysis = Analysis::new(&self.place, &self.site, links, work);
+        let values = &self.values;
         if let Some(name) = &self.not_text {
             analysis.opaque(format_args!("the argument `{name}` is not text"));
         }
         if self.site.incomplete {
             analysis.opaque("its symbolic links could not all be looked at");
         }
-        analysis.root_is_bare_repository = self.site.root_is_bare_repository;
+        if self.site.leaves_confinement {
+            analysis.effect(Effect::LeavesConfinement);
+        }
+        // The first stands for them all, and gives a denial a file to name.
+        if let Some(file) = self.site.secrets.first() {
+            analysis.effect(Effect::ShowsSecret);
+            analysis.path(&Path::literal(file), Access::Read);
+        }
         let mut here = analysis.roots().workspace.clone();
         for directory in self.site.directory.iter().chain(&values.directory) {
             here = named_path(&mut analysis, &here, directory);
         }
         if values.recursive || values.directory.is_some() {
-            analysis.path(&here, Usage { recursive: values.recursive, ..Access::Read.into() });
+            let (recursive, listed) = (values.recursive, values.lists);
+            analysis.path(&here, Usage { recursive, listed, ..Access::Read.into() });
         }
         for (texts, access) in [
             (&values.reads, Access::Read),
@@ -138,7 +150,7 @@ impl Request {
             }
         }
         for glob in &values.globs {
-            filter(&mut analysis, &here, glob);
+            filter(&mut analysis, &here, glob, values.lists);
         }
         if values.network {
             analysis.effect(Effect::Network);
@@ -199,7 +211,7 @@ fn base_of<'t>(analysis: &mut Analysis<'_>, here: &Path, text: &'t str) -> (Path
 }
 
 /// A pattern that a program matches against the files beneath `here`. Some take several in one.
-pub(crate) fn filter(analysis: &mut Analysis<'_>, here: &Path, text: &str) {
+pub(crate) fn filter(analysis: &mut Analysis<'_>, here: &Path, text: &str, listed: bool) {
     let Some(texts) = shell::expand_braces(analysis, text) else { return };
     let texts = texts.iter().flat_map(|text| text.split([' ', ',']));
     for text in texts.filter(|text| !text.is_empty() && !text.starts_with('!')) {
@@ -211,6 +223,6 @@ pub(crate) fn filter(analysis: &mut Analysis<'_>, here: &Path, text: &str) {
         }
         let (base, rest) = base_of(analysis, here, text);
         let base = if text.contains('/') { base } else { base.with(Part::Deep) };
-        analysis.filter(&base.join_glob(rest, true, |_| true));
+        analysis.filter(&base.join_glob(rest, true, |_| true), listed);
     }
 }

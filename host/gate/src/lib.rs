@@ -17,6 +17,7 @@ mod observed;
 mod permission_policy;
 pub mod permissions;
 mod policy;
+mod remembered;
 mod review;
 mod run;
 pub mod schema;
@@ -44,6 +45,7 @@ pub use permission_policy::{
     PermissionPolicyType, Ruling, ToolKind, permission_denied,
 };
 pub use policy::{Addition, Answer, Counter, Fallback, ModuleVerdict, Reviewer, Scope, TotalRead};
+pub use remembered::{RuleInForce, RuleScope};
 pub use review::Ask;
 pub use run::{BundleRef, FrozenRun, RunState};
 pub use stages::{

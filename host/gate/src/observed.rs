@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Binding, ConnectionState, FrozenRun, Name, Outcome, Reason, Ruling, Source, Tool,
+    Binding, ConnectionState, FrozenRun, Name, Outcome, Reason, RuleInForce, Ruling, Source, Tool,
     binding::drift,
     permissions::{Holdings, IndexMarks},
 };
@@ -28,6 +28,9 @@ pub struct Observed {
     pub indexes: BTreeMap<Name, IndexMarks>,
     #[serde(skip_serializing_if = "CallProgress::is_fresh")]
     pub progress: CallProgress,
+    /// Those of the rules that the call's asks offer which are remembered.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remembered: Vec<RuleInForce>,
 }
 
 /// What has happened to a call before this pass through the gate.

@@ -31,6 +31,9 @@ pub enum ModuleVerdict {
         reason: Reason,
         reviewer: Reviewer,
         fallback: Fallback,
+        /// The rules that, once all are remembered, answer this ask. With none, nothing does.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        remember: Vec<String>,
     },
     /// The module trapped or broke a limit.
     Failed(Reason),

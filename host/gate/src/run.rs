@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Binding, Budget, CapabilityRef, Digest, Limits, Name, Origin, RunId, Tool, TrustTier, Usage,
-    permissions::RunAgent,
+    Binding, Budget, Call, CapabilityRef, Digest, Limits, Name, Origin, RunId, Tool, TrustTier,
+    Usage, permissions::RunAgent,
 };
 
 /// Everything that a run fixes at creation. Nothing edits it later.
@@ -48,6 +48,9 @@ pub struct FrozenRun {
     pub protected: Vec<String>,
     /// Whether a call may have its ask put to the agent's own user, in place of a card.
     pub hand_over: bool,
+    /// Whether the agent's harness has the operating system confine its commands.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub confined: bool,
     pub attributes: BTreeMap<String, String>,
     pub limits: Limits,
     /// Random, so that attributes cannot be guessed from this record's digest in the ledger.
@@ -83,6 +86,11 @@ impl FrozenRun {
         tool.declaration.quarantine || self.agent.as_ref().is_some_and(is_loops_own)
     }
 
+    /// Whether this call's commands will be confined.
+    pub fn confines(&self, call: &Call) -> bool {
+        self.confined && !call.site.as_ref().is_some_and(|site| site.leaves_confinement)
+    }
+
     /// A run with every default, for judging calls outside any store.
     pub fn bare(id: RunId, bundle: BundleRef, tools_digest: Digest, limits: Limits) -> Self {
         Self {
@@ -108,6 +116,7 @@ impl FrozenRun {
             secrets: Vec::new(),
             protected: Vec::new(),
             hand_over: false,
+            confined: false,
             attributes: BTreeMap::new(),
             limits,
             salt: Digest::from_bytes([0; 32]),

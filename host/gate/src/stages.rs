@@ -2,9 +2,9 @@
 
 use crate::{
     Addition, Answer, Ask, Call, CallFacts, CallProgress, FrozenRun, Observed, Outcome, Reading,
-    Reason, RunState, Source, Tool, ToolKind, ToolSet, TotalRead, Usage, Verdict,
+    Reason, RuleInForce, RunState, Source, Tool, ToolKind, ToolSet, TotalRead, Usage, Verdict,
     permissions::{Holdings, Reach, permit},
-    review::{is_for_the_judge, review},
+    review::{Consent, Reviewed, is_for_the_judge, review},
     schema::Rejection,
 };
 
@@ -65,6 +65,8 @@ pub struct Evaluation {
     pub answers: Vec<Answer>,
     /// What a card must show. Empty unless the verdict is `require_approval`.
     pub asks: Vec<Ask>,
+    /// The rules that answered an ask.
+    pub remembered: Vec<RuleInForce>,
     /// The call's facts as JSON, if they had a part in it.
     pub facts: Option<String>,
     /// What the trust tier was told of them, if it asked.
@@ -129,6 +131,7 @@ fn run_stages(
             admitted,
             answers: Vec::new(),
             asks: Vec::new(),
+            remembered: Vec::new(),
             facts: None,
             reading: None,
             reach: None,
@@ -186,8 +189,11 @@ fn run_stages(
     ended(Stage::Policy);
     let native = permitted.as_ref().map_or(&[][..], |permitted| &permitted.asks);
     let ruling = observed.progress.ruling;
-    let (mut outcome, asks) =
-        review(native, &answers, run.autonomous, approved, (&call.tool, ruling));
+    // Only its owner answers for a personal connection, and each time.
+    let is_reserved = run.binding_of(tool).is_some_and(|binding| binding.owner.is_some());
+    let consent = Consent { approved, remembered: (!is_reserved).then_some(&observed.remembered) };
+    let Reviewed { mut outcome, asks, remembered } =
+        review(native, &answers, run.autonomous, consent, (&call.tool, ruling));
     let permitted = permitted.filter(|_| outcome.verdict == Verdict::Allow);
     outcome.trusted = permitted.as_ref().map(|permitted| permitted.answer_is_trusted);
     ended(Stage::Review);
@@ -199,6 +205,7 @@ fn run_stages(
         awaits_judge: ruling.is_none() && approved.is_empty() && is_for_the_judge(&answers),
         answers,
         asks,
+        remembered,
         facts: facts.used(),
         reading,
         reach,
@@ -288,12 +295,16 @@ impl Evaluation {
         self.answers.iter().flat_map(|answer| &answer.reads)
     }
 
-    /// What to add to counters: nothing, unless the call is allowed. Two versions of a bundle in one
-    /// run share their counters, and then the larger addition stands for both.
+    /// What to add to counters: nothing, unless the call is allowed.
     pub fn additions(&self) -> Vec<Addition> {
+        if self.outcome.verdict == Verdict::Allow { self.additions_if_run() } else { Vec::new() }
+    }
+
+    /// Two versions of a bundle in one run share their counters, and then the larger addition stands
+    /// for both.
+    pub fn additions_if_run(&self) -> Vec<Addition> {
         let mut merged: Vec<Addition> = Vec::new();
-        let answers = self.answers.iter().filter(|_| self.outcome.verdict == Verdict::Allow);
-        for addition in answers.flat_map(|answer| &answer.additions) {
+        for addition in self.answers.iter().flat_map(|answer| &answer.additions) {
             match merged.iter_mut().find(|earlier| earlier.counter == addition.counter) {
                 Some(earlier) => {
                     earlier.amount = earlier.amount.max(addition.amount);

@@ -55,6 +55,8 @@ pub struct Outcome {
     /// Absent for a `custom` tool.
     pub evaluated: Option<Evaluated>,
     pub quarantined: bool,
+    /// The rules that an ask can be remembered as.
+    pub remember: Vec<String>,
 }
 
 /// An outcome that is on disk.
@@ -86,6 +88,9 @@ pub struct Decision {
     /// The tool's result must pass through the reader, and never reach the agent as it is.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub quarantined: bool,
+    /// With `require_approval`: once an approver has these rules remembered, nobody is asked this again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remember: Vec<String>,
     /// The call was sent before, and this is that call's answer. It may have been run already.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub repeat: bool,
@@ -107,6 +112,7 @@ impl PartialEq for Decision {
             evaluated_permission,
             evaluation,
             quarantined,
+            remember,
             repeat: _,
         } = self;
         (tool_call_id, verdict, source, reason, policy_digest, seq)
@@ -125,6 +131,7 @@ impl PartialEq for Decision {
                 evaluated_permission,
                 evaluation,
                 quarantined,
+                remember,
             ) == (
                 &other.approval_id,
                 &other.original_verdict,
@@ -132,6 +139,7 @@ impl PartialEq for Decision {
                 &other.evaluated_permission,
                 &other.evaluation,
                 &other.quarantined,
+                &other.remember,
             )
     }
 }
@@ -159,6 +167,7 @@ impl Outcome {
             trusted: None,
             evaluated,
             quarantined: false,
+            remember: Vec::new(),
         }
     }
 
@@ -183,6 +192,7 @@ impl Outcome {
             evaluated_permission: self.evaluated.map(Evaluated::permission),
             evaluation: self.evaluated.and_then(Evaluated::evaluation),
             quarantined: self.quarantined,
+            remember: self.remember,
             repeat: false,
             seq,
             approval_id: card,

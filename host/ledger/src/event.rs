@@ -21,6 +21,8 @@ pub(crate) enum Event {
         tools_digest: Digest,
         trust_tier: TrustTier,
         autonomous: bool,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        confined: bool,
         budget: Budget,
     },
     #[serde(rename = "run.ended")]
@@ -92,6 +94,8 @@ pub(crate) enum Event {
     },
     #[serde(rename = "approval.handed_over")]
     ApprovalHandedOver(Judged),
+    #[serde(rename = "approval.answered")]
+    ApprovalAnswered { tool_call_id: CallId, decision: CardEnd },
     #[serde(rename = "approval.voted")]
     ApprovalVoted { tool_call_id: CallId, approval_id: ApprovalId, by: Name, groups: Vec<Name> },
     #[serde(rename = "approval.decided")]
@@ -167,6 +171,9 @@ pub(crate) struct Judged {
     pub asks_for: Vec<Permission>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answered_by: Option<Answerer>,
+    /// The ids of the rules that answered an ask.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remembered: Vec<Name>,
     pub policy_digest: Digest,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inputs_digest: Option<Digest>,

@@ -2,8 +2,8 @@
 
 use lockgate_gate::{
     Answer, ApprovalId, Ask, Budget, Call, CallId, Code, Digest, Evaluated, ExecutionStatus,
-    FrozenRun, IntentType, Name, Outcome, ReservationKey, ThreadMessageType, ToolSet, TurnRef,
-    Usage, Verdict, permissions::Question,
+    FrozenRun, IntentType, Name, Outcome, ReservationKey, RuleInForce, ThreadMessageType, ToolSet,
+    TurnRef, Usage, Verdict, permissions::Question,
 };
 use serde::{Deserialize, Serialize};
 
@@ -52,6 +52,7 @@ impl Redacted {
             tools_digest: run.tools_digest,
             trust_tier: run.trust_tier,
             autonomous: run.autonomous,
+            confined: run.confined,
             budget,
         })
     }
@@ -198,6 +199,17 @@ impl Redacted {
         self
     }
 
+    /// Names the rules that answered an ask.
+    pub fn with_rules(mut self, rules: &[RuleInForce]) -> Self {
+        if let Event::ToolDecision(judged)
+        | Event::ApprovalHandedOver(judged)
+        | Event::ApprovalRequested { judged, .. } = &mut self.0
+        {
+            judged.remembered = rules.iter().map(|rule| rule.id.clone()).collect();
+        }
+        self
+    }
+
     /// Says whom a card of the permissions stage is for, and which permissions it would grant.
     pub fn with_asks(mut self, asks: &[Ask]) -> Self {
         if let Event::ApprovalRequested { judged, .. } = &mut self.0 {
@@ -212,6 +224,12 @@ impl Redacted {
             judged.asks_for.dedup();
         }
         self
+    }
+
+    /// What the agent's own user said to an ask that was handed over.
+    pub fn approval_answered(call: &CallId, is_approved: bool) -> Self {
+        let decision = if is_approved { CardEnd::Approve } else { CardEnd::Deny };
+        Self(Event::ApprovalAnswered { tool_call_id: call.clone(), decision })
     }
 
     /// An approval that is not the last that its card needs.
@@ -305,6 +323,7 @@ fn judged(
         quarantined: outcome.quarantined,
         asks_for: Vec::new(),
         answered_by: None,
+        remembered: Vec::new(),
         policy_digest: run.policy_digest,
         inputs_digest: None,
         modules: answers.iter().map(module_record).collect(),

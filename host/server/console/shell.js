@@ -11,6 +11,7 @@ import { indexes } from './pages/indexes.js';
 import { overview } from './pages/overview.js';
 import { playground } from './pages/playground.js';
 import { policies } from './pages/policies.js';
+import { remembered } from './pages/remembered.js';
 import { runs } from './pages/runs.js';
 import { action, later, notice } from './view.js';
 import { empty, muted, select } from './widgets.js';
@@ -20,6 +21,7 @@ const PAGES = [
   ['inbox', 'Inbox', inbox, null],
   ['overview', 'Overview', overview, ['publisher', 'approver', 'auditor']],
   ['runs', 'Runs', runs, ['approver', 'auditor']],
+  ['remembered', 'Remembered', remembered, ['approver', 'auditor']],
   ['policies', 'Policies', policies, ['publisher', 'auditor']],
   ['playground', 'Playground', playground, ['publisher', 'auditor']],
   ['agents', 'Agents and loops', agents, ['publisher', 'auditor', 'client']],

@@ -42,6 +42,8 @@ export interface LedgerEvent {
   code?: string;
   trusted?: boolean;
   approval_id?: string;
+  remembered?: string[];
+  confined?: boolean;
   decision?: string;
   late?: boolean;
   on?: boolean;

@@ -53,6 +53,8 @@ pub(crate) enum Action {
     RaiseBudget,
     SeeCards,
     Approve,
+    SeeRules,
+    ChangeRules,
     SeeConnections,
     OwnConnections,
     ReadDefinitions,
@@ -94,6 +96,8 @@ impl Action {
             Self::RaiseBudget => (&[Owner], "raise a budget"),
             Self::SeeCards => (&[Owner, Approver, Auditor], "see approvals"),
             Self::Approve => (&[Owner, Approver], "decide approvals"),
+            Self::SeeRules => (&[Owner, Approver, Auditor], "see remembered rules or suggestions"),
+            Self::ChangeRules => (&[Owner, Approver], "add or remove remembered rules"),
             Self::SeeConnections => {
                 (&[Owner, Publisher, Approver, Auditor, Client], "see connections")
             }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use lockgate_gate::{
-    ApprovalId, Arguments, Ask, Call, CallId, Decision, Name, Outcome, Reason, RunId, Source,
-    Verdict,
+    ApprovalId, Arguments, Ask, Call, CallId, Decision, Name, Outcome, Reason, RuleScope, RunId,
+    Source, Verdict,
 };
 use lockgate_ledger::{CardEnd, Redacted};
 use lockgate_store::{
@@ -15,12 +15,13 @@ use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{
-    Caller, Error, Evidence, Lockgate, Result,
+    Caller, Error, Evidence, Lockgate, Project, RememberedRule, Result,
     access::{Action, EXTERNAL},
     cards::{self, Denial},
     decide::Parsed,
     pass::{Pass, Passed},
     record::{self, Approving},
+    remembering::RuleKey,
     runs::LiveRun,
     votes::{self, Quorum},
 };
@@ -57,6 +58,12 @@ pub struct Card {
     pub reserved_for: Option<Name>,
     /// The agent's own words. Show them apart from the rest: nothing has checked them.
     pub quotation: Option<String>,
+    /// The rules that approving it with `remember` would store. Absent if it cannot be remembered.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remember: Vec<String>,
+    /// What the scope `project` means for those. Absent if its run has no workspace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<Project>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
@@ -97,6 +104,9 @@ pub struct CardDecision {
     pub decision: Vote,
     /// With a denial: what to tell the agent.
     pub message: Option<String>,
+    /// With an approval: also store the card's rules, so that they answer such asks from now on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remember: Option<RuleScope>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -110,17 +120,25 @@ pub struct CardDecided {
     pub approvals_missing: usize,
     /// Where the call stands now. An approved call may have been denied, or need another card.
     pub call: Decision,
+    /// The rules that `remember` stored.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remembered: Vec<RememberedRule>,
 }
 
 impl CardDecision {
     pub fn deny(message: Option<String>) -> Self {
-        Self { decision: Vote::Deny, message }
+        Self { decision: Vote::Deny, message, remember: None }
+    }
+
+    /// An approval that also stores the card's rules.
+    pub fn remember(scope: RuleScope) -> Self {
+        Self { decision: Vote::Approve, message: None, remember: Some(scope) }
     }
 }
 
 impl From<Vote> for CardDecision {
     fn from(decision: Vote) -> Self {
-        Self { decision, message: None }
+        Self { decision, message: None, remember: None }
     }
 }
 
@@ -198,10 +216,26 @@ impl Lockgate {
                 "message: past the limit of {MESSAGE_BYTES_MAX} bytes"
             )));
         }
+        if decision.remember.is_some() && decision.decision == Vote::Deny {
+            return Err(Error::invalid("remember", "only an approval can be remembered"));
+        }
         let (card, evidence) = self.pending_card(id).await?;
         let run = self.run_of(&card).await?;
         let quorum = self.quorum_of(&card, &evidence).await?;
         let vote = quorum.vote_of(&by, is_in, decision.decision)?;
+        let (tool, asks) = (evidence.tool.clone(), evidence.asks_of(id).unwrap_or_default());
+        let rules = RuleKey::offered(&run.frozen, &tool, &asks);
+        if let Some(scope) = decision.remember {
+            let first = rules.first().ok_or_else(|| {
+                Error::Conflict(
+                    "this card cannot be remembered: an ask on it offers no rule, or is not for \
+                     just any one approver"
+                        .into(),
+                )
+            })?;
+            // Fails for a project that the run does not have.
+            first.id(&self.0.keys, &run.tenant, scope)?;
+        }
         if decision.decision == Vote::Approve
             && let Some(pending) =
                 self.cast_unless_last(&run, &card, &evidence, quorum, vote.clone()).await?
@@ -214,10 +248,19 @@ impl Lockgate {
             }
             Vote::Deny => (
                 ApprovalStatus::Denied,
-                self.deny(&run, card, evidence, by, decision.message).await?,
+                self.deny(&run, card, evidence, by.clone(), decision.message).await?,
             ),
         };
-        Ok(CardDecided { id: id.clone(), status, approvals_missing: 0, call })
+        // Only now, so that whoever loses the race for the card leaves no rule behind.
+        let remembered = match decision.remember {
+            Some(scope) => {
+                self.remember(&run.tenant, &by, &rules, scope).await.map_err(|error| {
+                    Error::Conflict(format!("the card is approved, but not remembered: {error}"))
+                })?
+            }
+            None => Vec::new(),
+        };
+        Ok(CardDecided { id: id.clone(), status, approvals_missing: 0, call, remembered })
     }
 
     /// Does nothing unless the card is pending and overdue.
@@ -263,7 +306,7 @@ impl Lockgate {
         let content = evidence.content_key(&self.0.keys, &card.run_id, &card.call_id);
         let call = record::decision(&run.frozen, &card.call_id, call, &content)?;
         let (id, status) = (card.id.clone(), ApprovalStatus::Pending);
-        Ok(Some(CardDecided { id, status, approvals_missing, call }))
+        Ok(Some(CardDecided { id, status, approvals_missing, call, remembered: Vec::new() }))
     }
 
     async fn approve(
@@ -399,7 +442,16 @@ impl Lockgate {
             reserved_for =
                 Some(self.run_of(&record).await?.frozen.name_of(member).unwrap_or(member).clone());
         }
+        let (mut remember, mut project) = (Vec::new(), None);
+        if record.status == ApprovalStatus::Pending {
+            remember = Ask::offered_rules(&asks);
+        }
+        if !remember.is_empty() {
+            project = Project::of(&self.run_of(&record).await?.frozen);
+        }
         let card = Card {
+            remember,
+            project,
             approvals_missing: quorum.as_ref().map_or(0, |quorum| quorum.missing(&record.votes)),
             reserved_for,
             quotation,

@@ -66,6 +66,7 @@ impl Lockgate {
         }
         let by: Name =
             format!("{:.55}@external", webhook.as_str()).parse().map_err(Error::damaged)?;
-        self.decide_card(id, by, |_| false, CardDecision { decision, message }).await
+        self.decide_card(id, by, |_| false, CardDecision { decision, message, remember: None })
+            .await
     }
 }

@@ -5,7 +5,7 @@ use lockgate_gate::{ApprovalId, Decision, FrozenRun, Name, Outcome, Reason, Sour
 use lockgate_ledger::{CardEnd, Redacted};
 use lockgate_store::{ApprovalRecord, ApprovalStatus, CallRecord, EvidenceChange, RunTx};
 
-use crate::{Error, record};
+use crate::{Error, record, remembering::note_answer};
 
 /// How a card ends in a denial, without the gate running again.
 pub struct Denial {
@@ -57,7 +57,7 @@ pub fn deny(
     let (id, call) = (card.id.clone(), card.call_id.clone());
     let Denial { end, by, mut outcome, sealed_message, evidence } = denial;
     outcome.evaluated = tx.call(&call).and_then(|pending| pending.decision.evaluated);
-    mark(tx, card, end, by.as_ref(), now_ms);
+    mark(tx, run, card, end, by.as_ref(), now_ms);
     let seq = tx.append(
         now_ms,
         Redacted::tool_decision(run, &call, &outcome, &[], Some(&id), ENGINE_VERSION),
@@ -71,7 +71,8 @@ pub fn deny(
             pending.decision.turn.clone(),
         );
         let evidence = if run.evidence { evidence } else { EvidenceChange::Set(None) };
-        tx.put_call(call.clone(), CallRecord { decision, sealed_message, ..pending }, evidence);
+        let record = CallRecord { decision, sealed_message, sealed_rules: None, ..pending };
+        tx.put_call(call.clone(), record, evidence);
     }
     outcome.recorded(run, &call, seq, Some(id))
 }
@@ -79,12 +80,17 @@ pub fn deny(
 /// The swap: the card's new status, and `approval.decided`.
 pub fn mark(
     tx: &mut RunTx<'_>,
+    run: &FrozenRun,
     card: ApprovalRecord,
     end: CardEnd,
     by: Option<&Name>,
     now_ms: u64,
 ) {
-    tx.append(now_ms, Redacted::approval_decided(&card.call_id, &card.id, end, by));
+    let seq = tx.append(now_ms, Redacted::approval_decided(&card.call_id, &card.id, end, by));
+    if matches!(end, CardEnd::Approve | CardEnd::Deny) {
+        let asked = (card.call_id.clone(), Some(card.id.clone()));
+        note_answer(tx, (&card.tenant, run), asked, end == CardEnd::Approve, (seq, now_ms));
+    }
     let status = match end {
         CardEnd::Approve => ApprovalStatus::Approved,
         CardEnd::Deny => ApprovalStatus::Denied,

@@ -7,7 +7,8 @@ use lockgate_yaml::{Fields, Node, Read};
 
 /// Noon on 1 January 2026, UTC, so that a test means the same on any day.
 pub const DEFAULT_NOW_MS: u64 = 1_767_268_800_000;
-const RUN_KEYS: [&str; 5] = ["trust_tier", "autonomous", "attributes", "workspace", "home"];
+const RUN_KEYS: [&str; 6] =
+    ["trust_tier", "autonomous", "confined", "attributes", "workspace", "home"];
 const CALL_KEYS: [&str; 4] = ["tool", "arguments", "now_ms", "expect"];
 const SOURCES: [&str; 8] =
     ["budget", "capability", "schema", "trust_tier", "policy", "policy_error", "autonomy", "run"];
@@ -24,6 +25,7 @@ pub struct Case {
 pub struct Run {
     pub tier: Option<TrustTier>,
     pub autonomous: Option<bool>,
+    pub confined: bool,
     pub attributes: BTreeMap<String, String>,
     pub workspace: Option<String>,
     pub home: Option<String>,
@@ -76,6 +78,7 @@ impl Run {
                     self.tier = is_read_only.then_some(TrustTier::ReadOnly);
                 }
                 "autonomous" => self.autonomous = Some(node.boolean()?),
+                "confined" => self.confined = node.boolean()?,
                 "workspace" => self.workspace = Some(node.text()?.into()),
                 "home" => self.home = Some(node.text()?.into()),
                 "attributes" => {

@@ -21,7 +21,11 @@ impl DataDir {
     }
 
     pub fn database(&self) -> Location {
-        Location::Sqlite(self.0.join("lockgate.db"))
+        Location::Sqlite(self.database_file())
+    }
+
+    pub fn database_file(&self) -> PathBuf {
+        self.0.join("lockgate.db")
     }
 
     pub fn cache(&self) -> PathBuf {

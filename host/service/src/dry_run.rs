@@ -180,7 +180,7 @@ impl DryRun {
                 (case.run.tier.unwrap_or_default(), case.run.autonomous == Some(true));
             (run.workspace, run.home, run.attributes) =
                 (case.run.workspace, case.run.home, case.run.attributes);
-            run.secrets = secrets.into();
+            (run.confined, run.secrets) = (case.run.confined, secrets.into());
             let (run, mut now_ms) = (Arc::new(run), cases::DEFAULT_NOW_MS);
             for wanted in &case.calls {
                 let failed = |problem: String| {

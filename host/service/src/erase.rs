@@ -28,6 +28,7 @@ impl Lockgate {
         });
         erased.await??;
         self.0.store.finish_erasure(id).await?;
+        self.remove_spent_rules(&run.tenant, Some(id), 0).await?;
         self.0.store.discard_erased().await?;
         self.view_of(&run).await
     }

@@ -63,6 +63,9 @@ pub struct EvaluationRecord {
     /// The card that this pass opened, and what it asks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub card: Option<(ApprovalId, Vec<Ask>)>,
+    /// The asks that this pass handed over, of those that can be remembered.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub handed_over: Vec<Ask>,
 }
 
 /// Derived from a call's whole content. A retry brings the content, and so can be given the same

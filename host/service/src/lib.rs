@@ -59,6 +59,7 @@ mod new_run;
 mod outbound;
 mod pass;
 mod record;
+mod remembering;
 mod rollout;
 mod runs;
 mod sweeper;
@@ -129,7 +130,7 @@ pub use lockgate_engine::{
 };
 pub use lockgate_gate::{
     ApprovalId, Budget, CallId, Code, Decision, Digest, Executed, ExecutionStatus, GuestLimits,
-    Limits, Name, Reason, RunId, SchemaLimits, Source, TrustTier, Usage, Verdict,
+    Limits, Name, Reason, RuleScope, RunId, SchemaLimits, Source, TrustTier, Usage, Verdict,
 };
 pub use lockgate_ledger::{Entry, Tokens};
 #[doc(hidden)]
@@ -141,6 +142,10 @@ pub use lockgate_store::{ApprovalStatus, Location, ReservationStatus};
 pub use new_run::{NewRun, RunCreated, Uncallable};
 #[doc(hidden)]
 pub use outbound::install_tls;
+pub use remembering::{
+    Acceptance, Accepted, Project, RememberedRule, RulePage, Suggestion, SuggestionQuery,
+    Suggestions, UserAnswer,
+};
 pub use rollout::{
     Activation, Backtest, BacktestReport, BundleDifference, BundleHistory, BundleList, BundleName,
     BundleVersion, ChangeGroup, Disagreement, DroppedCounters, Expected, Move, MoveKind, Moved,

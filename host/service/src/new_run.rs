@@ -72,6 +72,10 @@ pub struct NewRun {
     /// Ignored where the profile, or a bar on self-approval, does not permit that.
     #[serde(default)]
     pub hand_over: bool,
+    /// The harness has the operating system confine the run's commands, and policies may rely on it.
+    /// Ignored where the profile does not believe that.
+    #[serde(default)]
+    pub confined: bool,
     /// Values that policies can read, such as who invoked the run.
     #[schema(value_type = Option<std::collections::BTreeMap<String, String>>)]
     pub attributes: Option<UniqueMap<String>>,
@@ -86,7 +90,8 @@ pub struct RunCreated {
     pub policy_digest: Digest,
     pub tools_digest: Digest,
     pub trust_tier: TrustTier,
-
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub confined: bool,
     /// Tools whose every call will be denied.
     pub uncallable: Vec<Uncallable>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -136,6 +141,7 @@ impl NewRun {
             secrets: Vec::new(),
             protected: Vec::new(),
             hand_over: false,
+            confined: false,
             attributes: None,
         })
     }
@@ -253,6 +259,7 @@ impl Lockgate {
             secrets: [&self.0.config.secrets[..], &new.secrets].concat(),
             protected: new.protected,
             hand_over: new.hand_over && !settings.bar_self_approval,
+            confined: new.confined,
             attributes: new.attributes.unwrap_or_default().0,
             limits: *self.limits(),
             salt: Digest::from_bytes(rand::random()),
@@ -286,7 +293,7 @@ impl Lockgate {
             policy_digest: frozen.policy_digest,
             tools_digest: frozen.tools_digest,
             trust_tier: frozen.trust_tier,
-
+            confined: frozen.confined,
             uncallable: Uncallable::of(&tools),
             agent: self.agent_view(&run, &tools).await?,
         })

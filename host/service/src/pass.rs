@@ -153,19 +153,20 @@ impl Lockgate {
             watched_indexes(&run.tenant, &run.frozen),
         ]
         .concat();
-        let content = self.content_of(pass);
+        let (content, mut rules) = (self.content_of(pass), Vec::new());
         for _ in 0..ATTEMPTS_MAX {
             if let Some(known) = &judgment {
                 pass.placement = known.claim.owner.clone().into();
             }
             let (threads, at) = self.place(run, &pass.placement).await?;
             let standpoint = Standpoint { threads, at, judgment: judgment.clone() };
-            let (state, objects) = (run.state(), self.last_seen(&watched).await?);
+            let (state, mut objects) = (run.state(), self.last_seen(&watched).await?);
             let holdings = run.known_holdings();
             case.observed = observe(&objects, binding.as_ref(), pass.drift);
             case.observed.progress = pass.progress(&standpoint);
             case.observed.indexes = observe_indexes(&objects, &run.frozen);
             case.observed.holdings = holdings.as_ref().map(|known| Arc::clone(&known.holdings));
+            case.observed.remembered.clone_from(&rules);
             let mut view = self.read_clock(run, &mut case);
             let evaluation = match case.judge_quickly(&state)? {
                 Some(evaluation) => evaluation,
@@ -175,6 +176,13 @@ impl Lockgate {
                     case.judge_slowly(state, slow_turn).await?
                 }
             };
+            // Only the policies' answers say which rules to look for.
+            let seen;
+            (rules, seen) = self.recall(run, &pass.call.tool, &evaluation).await?;
+            if rules != case.observed.remembered {
+                continue;
+            }
+            objects.extend(seen);
             let reads: Vec<_> =
                 evaluation.reads().map(|read| (view.key(&read.counter), read.total)).collect();
             let waiting = Instant::now();
@@ -290,6 +298,13 @@ impl Lockgate {
             && evaluation.asks.iter().all(Ask::can_be_handed_over);
         let asks = evaluation.outcome.verdict == Verdict::RequireApproval && !is_handed_over;
         let card = asks.then(|| ApprovalId::from_bytes(new_id(case.now_ms)));
+        let (mut handed_over, mut sealed_additions) = (Vec::new(), None);
+        if evaluation.outcome.verdict == Verdict::RequireApproval && is_handed_over {
+            let offering = evaluation.asks.iter().filter(|ask| !ask.remember.is_empty());
+            handed_over.extend(offering.cloned());
+            sealed_additions =
+                self.seal_additions(&frozen.id, &pass.call.id, &evaluation.additions_if_run())?;
+        }
 
         let (mut sealed_evidence, mut inputs_digest) = (None, None);
         if frozen.evidence || asks {
@@ -305,6 +320,7 @@ impl Lockgate {
                 source: evaluation.outcome.source,
                 reason: evaluation.outcome.reason.clone(),
                 card: card.clone().map(|id| (id, evaluation.asks.clone())),
+                handed_over,
             };
             inputs_digest = Some(
                 pass.evidence.salt.digest(&serde_json::to_string(&record).map_err(Error::damaged)?),
@@ -341,6 +357,8 @@ impl Lockgate {
                 .map(|addition| (view.key(&addition.counter), addition))
                 .collect(),
             sealed_message: record::seal_message(&evaluation.outcome, pass.content)?,
+            sealed_rules: record::seal_rules(&evaluation.outcome, pass.content)?,
+            sealed_additions,
             evidence: EvidenceChange::Set(sealed_evidence),
             card,
             evaluation,

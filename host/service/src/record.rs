@@ -15,7 +15,7 @@ use lockgate_store::{
 };
 
 use crate::{
-    Result,
+    Error, Result,
     agents::HoldingsChange,
     broker::transitions::Plan,
     cards,
@@ -49,6 +49,9 @@ pub struct Proposal {
     pub reserved_for: Option<Name>,
     pub plan: Option<Plan>,
     pub sealed_message: Option<Vec<u8>>,
+    pub sealed_rules: Option<Vec<u8>>,
+    /// What the call adds to counters if it is handed over, and its user approves.
+    pub sealed_additions: Option<Vec<u8>>,
     pub evidence: EvidenceChange,
 }
 
@@ -160,7 +163,7 @@ impl Proposal {
                     cards::claim(tx, &self.run.frozen, card, now_ms).map_err(Commit::CardTaken)?;
                 self.check_reads(tx, objects, now_ms)?;
                 card.votes.push(vote.clone());
-                cards::mark(tx, card, CardEnd::Approve, Some(&vote.by), now_ms);
+                cards::mark(tx, &self.run.frozen, card, CardEnd::Approve, Some(&vote.by), now_ms);
             }
         }
         Ok(())
@@ -208,7 +211,7 @@ impl Proposal {
     fn write(mut self, tx: &mut RunTx<'_>, now_ms: u64) -> Decision {
         let card = self.card.as_ref().or(self.approved_card()).cloned();
         let (frozen, call) = (&self.run.frozen, &self.call);
-        let Evaluation { mut outcome, answers, asks, .. } = self.evaluation;
+        let Evaluation { mut outcome, answers, asks, remembered, .. } = self.evaluation;
         self.holdings.iter_mut().for_each(|change| change.write(tx));
         if card.is_some() && outcome.verdict != Verdict::RequireApproval {
             outcome.original_verdict = Some(Verdict::RequireApproval);
@@ -254,7 +257,8 @@ impl Proposal {
                 )
             }
         };
-        let seq = tx.append(now_ms, event.with_inputs(self.inputs_digest).with_asks(&asks));
+        let event = event.with_inputs(self.inputs_digest).with_asks(&asks).with_rules(&remembered);
+        let seq = tx.append(now_ms, event);
         let record = CallRecord {
             fingerprint: *self.content.call.as_bytes(),
             created_at_ms: tx.call(call).map_or(now_ms, |earlier| earlier.created_at_ms),
@@ -266,6 +270,8 @@ impl Proposal {
                 self.standpoint.at,
             ),
             sealed_message: self.sealed_message,
+            sealed_rules: self.sealed_rules,
+            sealed_additions: self.sealed_additions,
         };
         tx.put_call(call.clone(), record, self.evidence);
         match (&self.plan, outcome.verdict) {
@@ -305,6 +311,14 @@ pub fn seal_message(outcome: &Outcome, content: &ContentKey) -> Result<Option<Ve
     }
 }
 
+/// Seals the rules that an ask offers, so that a retry is offered the same.
+pub fn seal_rules(outcome: &Outcome, content: &ContentKey) -> Result<Option<Vec<u8>>> {
+    if outcome.remember.is_empty() {
+        return Ok(None);
+    }
+    content.seal(&serde_json::to_string(&outcome.remember).map_err(Error::damaged)?).map(Some)
+}
+
 pub fn recorded(
     outcome: &Outcome,
     seq: u64,
@@ -324,6 +338,7 @@ pub fn recorded(
         evaluated: outcome.evaluated,
         quarantined: outcome.quarantined,
         turn,
+        user_approved: None,
     }
 }
 
@@ -346,10 +361,15 @@ pub fn decision(
         evaluated,
         quarantined,
         turn: _,
+        user_approved: _,
     } = known.decision;
     let message = match known.sealed_message {
         Some(sealed) => content.unseal(&sealed)?,
         None => message.unwrap_or_default(),
+    };
+    let remember = match known.sealed_rules {
+        Some(sealed) => serde_json::from_str(&content.unseal(&sealed)?).map_err(Error::damaged)?,
+        None => Vec::new(),
     };
     let outcome = Outcome {
         verdict,
@@ -359,6 +379,7 @@ pub fn decision(
         trusted,
         evaluated,
         quarantined,
+        remember,
     };
     Ok(outcome.recorded(run, call, seq, approval_id))
 }

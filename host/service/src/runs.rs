@@ -77,6 +77,8 @@ pub struct Run {
     pub secrets: Vec<String>,
     pub protected: Vec<String>,
     pub hand_over: bool,
+    #[serde(default)]
+    pub confined: bool,
     pub attributes: BTreeMap<String, String>,
     pub limits: Limits,
     pub budget: Budget,
@@ -164,6 +166,7 @@ impl LiveRun {
             secrets: frozen.secrets,
             protected: frozen.protected,
             hand_over: frozen.hand_over,
+            confined: frozen.confined,
             attributes: frozen.attributes,
             limits: frozen.limits,
             budget: progress.state.budget,
@@ -246,6 +249,9 @@ impl Lockgate {
             && let Err(error) = self.0.store.finish_erasure(&run.frozen.id).await
         {
             tracing::warn!("an erasure must wait: {error}");
+        }
+        if let Err(error) = self.remove_spent_rules(&run.tenant, Some(&run.frozen.id), 0).await {
+            tracing::warn!("removing an ended run's rules must wait: {error}");
         }
         Ok(())
     }

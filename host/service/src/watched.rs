@@ -50,6 +50,10 @@ impl Seen {
         Ok(seen)
     }
 
+    pub fn extend(&mut self, more: Self) {
+        self.0.extend(more.0);
+    }
+
     pub fn keys(&self) -> Vec<ObjectKey> {
         self.0.iter().map(|(key, _)| key.clone()).collect()
     }

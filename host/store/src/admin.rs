@@ -83,6 +83,21 @@ impl Store {
         self.database.fetch_all(select, |row| Ok((row.parsed()?, row.next()?))).await
     }
 
+    /// The same, with their secrets.
+    pub async fn object_records(
+        &self,
+        tenant: &Name,
+        kind: &str,
+        after: &str,
+        limit: u64,
+    ) -> Result<Vec<(Name, ObjectRecord)>> {
+        let select = sql(
+            "SELECT name, value, secret FROM objects WHERE tenant = ? AND kind = ? AND name > ? ORDER BY name LIMIT ?",
+            params![tenant, kind, after, limit],
+        );
+        self.database.fetch_all(select, |row| Ok((row.parsed()?, read_object(row)?))).await
+    }
+
     pub async fn audit_log(&self, tenant: &Name, after: u64, limit: u64) -> Result<Vec<Entry>> {
         let select = sql(
             "SELECT seq, body, hash FROM audit WHERE tenant = ? AND seq > ? ORDER BY seq LIMIT ?",

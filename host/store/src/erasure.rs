@@ -19,7 +19,8 @@ const HAS_CONTENT: &str = r#"%"content":"%"#;
 const ERASE_HEADS: &str = "UPDATE events SET seal_head = column3 FROM ({rows}) AS wanted \
     WHERE run = column1 AND seq = column2 AND seal_head IS NOT NULL";
 const ERASE_CALLS: &str = "UPDATE calls \
-    SET fingerprint = column3, sealed_message = NULL, sealed_evidence = NULL, head_seq = NULL \
+    SET fingerprint = column3, sealed_message = NULL, sealed_rules = NULL, \
+    sealed_additions = NULL, sealed_evidence = NULL, head_seq = NULL \
     FROM ({rows}) AS wanted WHERE run = column1 AND id = column2";
 const ERASE_EXECUTIONS: &str = "UPDATE executions SET content = column3, joinable_until_ms = 0 \
     FROM ({rows}) AS wanted WHERE run = column1 AND call_id = column2";

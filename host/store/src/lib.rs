@@ -4,6 +4,7 @@
 //! commit. Changes that arrive together share one transaction, and so one sync.
 
 mod admin;
+mod answers;
 mod bundles;
 mod catalog;
 mod commit;
@@ -29,6 +30,7 @@ mod wakeups;
 use std::sync::Arc;
 
 pub use admin::{AdminTx, ObjectKey, ObjectRecord};
+pub use answers::{AnswerFilter, AnswerRecord, RULE_KIND, RunRule};
 pub use bundles::{BundleRecord, HeldRun, MoveRecord};
 pub use commit::{Needs, RunTx};
 pub use conversation::{Claim, JudgmentRecord, MessageRecord, NewMessage};

@@ -37,6 +37,10 @@ pub struct CallRecord {
     pub decision: RecordedDecision,
     /// The reason's message, where it could quote the arguments.
     pub sealed_message: Option<Vec<u8>>,
+    /// The rules that its ask can be remembered as.
+    pub sealed_rules: Option<Vec<u8>>,
+    /// What it adds to counters if it was handed over, and its user approves.
+    pub sealed_additions: Option<Vec<u8>>,
 }
 
 /// A call's latest answer.
@@ -61,6 +65,9 @@ pub struct RecordedDecision {
     pub quarantined: bool,
     #[serde(default, skip_serializing_if = "TurnRef::is_default")]
     pub turn: TurnRef,
+    /// Whether the user approved an ask that was handed over, once they have answered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user_approved: Option<bool>,
 }
 
 #[derive(Clone, Debug)]
@@ -198,7 +205,8 @@ impl HoldingsRecord {
 impl CallRecord {
     /// The fingerprint of a call that has been erased.
     pub(crate) const ERASED: [u8; 32] = [0; 32];
-    pub(crate) const COLUMNS: &str = "fingerprint, created_at_ms, decision, sealed_message";
+    pub(crate) const COLUMNS: &str =
+        "fingerprint, created_at_ms, decision, sealed_message, sealed_rules, sealed_additions";
 
     /// Nothing is left then to tell a retry by.
     pub fn is_erased(&self) -> bool {
@@ -211,6 +219,8 @@ impl CallRecord {
             created_at_ms: row.count()?,
             decision: row.json()?,
             sealed_message: row.next()?,
+            sealed_rules: row.next()?,
+            sealed_additions: row.next()?,
         })
     }
 }

@@ -4,13 +4,14 @@ use cedar_policy::{Effect, EntityUid, Policy};
 use lockgate_policy::{Fallback, Reviewer};
 
 /// All that a `permit` may have. Ignoring a misspelt `@ask` would turn an ask into an allow.
-const KNOWN: [&str; 11] = [
+const KNOWN: [&str; 12] = [
     "ask",
     "id",
     "reason",
     "reviewer",
     "approvers",
     "fallback",
+    "remember",
     "advice",
     "comment",
     "description",
@@ -19,6 +20,7 @@ const KNOWN: [&str; 11] = [
 ];
 
 const APPROVERS_MAX: u32 = 16;
+const RULE_BYTES_MAX: usize = 300;
 
 pub struct Notes {
     pub asks: bool,
@@ -27,6 +29,7 @@ pub struct Notes {
     pub reviewer: Reviewer,
     pub approvers: u32,
     pub fallback: Fallback,
+    pub remember: Option<String>,
 }
 
 impl Notes {
@@ -83,8 +86,21 @@ impl Notes {
                 Some("allow") => Fallback::Allow,
                 Some(_) => return Err("`@fallback` is deny or allow".into()),
             },
+            remember: remembered_rule(policy)?,
         })
     }
+}
+
+fn remembered_rule(policy: &Policy) -> Result<Option<String>, String> {
+    let rule = policy.annotation("remember").filter(|_| policy.effect() == Effect::Permit);
+    let Some(rule) = rule else { return Ok(None) };
+    if policy.annotation("ask").is_none() {
+        return Err("`@remember` needs an `@ask`".into());
+    }
+    if rule.trim().is_empty() || rule.len() > RULE_BYTES_MAX || rule.contains(char::is_control) {
+        return Err(format!("`@remember` is one line of 1 to {RULE_BYTES_MAX} bytes"));
+    }
+    Ok(Some(rule.into()))
 }
 
 /// An `@id` can be any text, and a reason code cannot.

@@ -88,8 +88,11 @@ impl Policy for Cedar {
             return Err("the asks of one call name different reviewers".into());
         }
         let is_lenient = asks.iter().all(|ask| ask.fallback == Fallback::Allow);
+        // Remembering the others' rules must not answer an ask that offers none.
+        let rules: Option<Vec<&str>> = asks.iter().map(|ask| ask.remember.as_deref()).collect();
         let approval = Approval::new(first.code, &first.message)
             .reviewer(first.reviewer.clone())
+            .remember(rules.unwrap_or_default())
             .approvers(asks.iter().map(|ask| ask.approvers).fold(1, u32::max));
         Ok(approval.fallback(if is_lenient { Fallback::Allow } else { Fallback::Deny }).into())
     }

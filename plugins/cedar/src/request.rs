@@ -1,5 +1,7 @@
 //! A call as a Cedar request.
 
+use std::collections::BTreeSet;
+
 use cedar_policy::{
     EntityId, EntityTypeName, EntityUid, Request, RestrictedExpression as Expression,
 };
@@ -7,12 +9,13 @@ use lockgate_policy::{Call, Context, Facts, Result, facts::Path};
 use serde_json::Value;
 
 /// The parts of the context besides `arguments`.
-const PARTS: [&str; 7] = [
+const PARTS: [&str; 8] = [
     "facts",
     "attributes",
     "now_ms",
     "trust_tier",
     "autonomous",
+    "confined",
     "permissions",
     "tool_is_read_only",
 ];
@@ -50,6 +53,7 @@ impl Requests {
                 "now_ms" => Expression::new_long(context.now_ms().try_into()?),
                 "trust_tier" => Expression::new_string(context.trust_tier()),
                 "autonomous" => Expression::new_bool(context.autonomous()),
+                "confined" => Expression::new_bool(context.confined()),
                 _ => Expression::new_bool(context.tool_is_read_only()),
             };
             pairs.push(((*part).into(), value));
@@ -109,6 +113,8 @@ fn facts(facts: &Facts) -> Result<Expression> {
     let paths = |wanted: &dyn Fn(&Path) -> bool| {
         facts.paths.iter().filter(|path| wanted(path)).map(|path| &path.path).collect::<Vec<_>>()
     };
+    // `ls a; cat a` does more than list `a`.
+    let opened: BTreeSet<_> = paths(&|path| !path.listed).into_iter().collect();
     let commands = facts.commands.iter();
     let flags =
         commands.clone().flat_map(|c| c.flags.iter().map(|flag| format!("{} {flag}", c.name)));
@@ -126,6 +132,7 @@ fn facts(facts: &Facts) -> Result<Expression> {
         "hosts": facts.urls.iter().map(|url| &url.host).collect::<Vec<_>>(),
         "reads": paths(&|path| path.access == "read" || path.access == "unknown"),
         "writes": paths(&|path| path.access != "read"),
+        "listed": paths(&|path| !opened.contains(&path.path)),
         "secrets": paths(&|path| path.secret),
         "protected": paths(&|path| path.protected),
         "outside_workspace": paths(&|path| !path.workspace),

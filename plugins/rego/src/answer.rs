@@ -95,8 +95,10 @@ pub fn read(
     let asks = asks.chain([value]).chain(stated_ask);
     let (mut fallback, wanted) = (Fallback::Allow, detail(value, "reviewer")?);
     let mut approvers = 1;
+    let mut offers = Vec::new();
     for other in asks {
         approvers = approvers.max(approvers_of(other, rule("approvers"))?);
+        offers.push(rules_of(other)?);
         if detail(other, "reviewer")? != wanted {
             return Err("the asks of one call name different reviewers".into());
         }
@@ -104,7 +106,9 @@ pub fn read(
             fallback = Fallback::Deny;
         }
     }
-    let approval = Approval::new(code, message).reviewer(reviewer);
+    // Remembering the others' rules must not answer an ask that offers none.
+    let rules = if offers.iter().any(Vec::is_empty) { Vec::new() } else { offers.concat() };
+    let approval = Approval::new(code, message).reviewer(reviewer).remember(rules);
     Ok(approval.approvers(approvers).fallback(fallback).into())
 }
 
@@ -114,6 +118,15 @@ fn approvers_of(ask: &Value, general: &Value) -> Result<u32> {
     let Some(value) = field(ask, "approvers").or(general) else { return Ok(1) };
     let count = value.as_u32().ok().filter(|count| *count > 0);
     Ok(count.ok_or_else(|| format!("`approvers` is {value}, and not a number of people"))?)
+}
+
+/// The rules that an ask may be remembered as.
+fn rules_of(ask: &Value) -> Result<Vec<&str>> {
+    let Some(rules) = field(ask, "remember") else { return Ok(Vec::new()) };
+    if !matches!(rules, Value::Array(_) | Value::Set(_)) {
+        return Err(format!("`remember` is {rules}, and not a list of strings").into());
+    }
+    items(rules).into_iter().map(|rule| text(rule, "remember[_]")).collect()
 }
 
 fn add(additions: &Value, context: &mut Context) -> Result<()> {

@@ -113,6 +113,7 @@ fn describe(context: &Context) -> serde_json::Value {
         "now_ms": context.now_ms(),
         "trust_tier": context.trust_tier(),
         "autonomous": context.autonomous(),
+        "confined": context.confined(),
         "tool_is_read_only": context.tool_is_read_only(),
         "permissions": context.permissions().ok(),
     })

@@ -1,17 +1,19 @@
 //! Picks out simple commands.
 
-use lockgate_policy::facts::Command;
+use lockgate_policy::{Facts, facts::Command};
 use serde_json::Value;
 
 use crate::{
     logic::{Always, Match, Maybe, Never, all, any, not, sure},
+    paths::Host,
     value::Test,
     yaml::{Node, Read},
 };
 
-pub const KEYS: [&str; 8] =
-    ["name", "flags", "operands", "words", "effects", "only", "upstream", "unless"];
-pub const EFFECTS: [&str; 12] = [
+pub const KEYS: [&str; 10] = [
+    "name", "flags", "operands", "words", "effects", "only", "upstream", "hosts", "obeys", "unless",
+];
+pub const EFFECTS: [&str; 15] = [
     "read",
     "write",
     "delete",
@@ -24,6 +26,9 @@ pub const EFFECTS: [&str; 12] = [
     "change",
     "glob_as_flag",
     "unknown",
+    "shows_secret",
+    "leaves_confinement",
+    "past_limit",
 ];
 
 pub struct CommandMatcher(Vec<Check>);
@@ -36,6 +41,8 @@ enum Check {
     Upstream(Vec<&'static str>),
     Operands(Test),
     Words(Test),
+    Hosts(Vec<Host>),
+    Obeys(bool),
     Unless(Vec<CommandMatcher>),
 }
 
@@ -72,13 +79,17 @@ impl CommandMatcher {
             "upstream" => read_effects(node).map(Check::Upstream),
             "operands" => Test::read(node).map(Check::Operands),
             "words" => Test::read(node).map(Check::Words),
+            "hosts" => node.each(Host::read).map(Check::Hosts),
+            "obeys" => node.boolean().map(Check::Obeys),
             _ => node.each(Self::read).map(Check::Unless),
         };
         node.fields(&KEYS)?.iter().map(check).collect::<Read<_>>().map(Self)
     }
 
-    pub fn judge_any(matchers: &[Self], command: &Command) -> Match {
-        any(matchers.iter().map(|matcher| all(matcher.0.iter().map(|check| check.judge(command)))))
+    /// `index` is into the facts' commands.
+    pub fn judge_any(matchers: &[Self], index: usize, facts: &Facts) -> Match {
+        let judge = |check: &Check| check.judge(index, facts);
+        any(matchers.iter().map(|matcher| all(matcher.0.iter().map(judge))))
     }
 }
 
@@ -89,7 +100,8 @@ fn read_flag(node: &Node) -> Read<String> {
 }
 
 impl Check {
-    fn judge(&self, command: &Command) -> Match {
+    fn judge(&self, index: usize, facts: &Facts) -> Match {
+        let Some(command) = facts.commands.get(index) else { return Never };
         let list = |texts: &[String]| Value::from_iter(texts.iter().cloned());
         match self {
             Self::Name(names) => any(names.iter().map(|name| name.judge(command))),
@@ -99,7 +111,14 @@ impl Check {
             Self::Upstream(effects) => sure(has_any(&command.upstream, effects)),
             Self::Operands(test) => test.judge(Some(&list(&command.operands))),
             Self::Words(test) => test.judge(Some(&list(&command.words))),
-            Self::Unless(matchers) => not(CommandMatcher::judge_any(matchers, command)),
+            Self::Hosts(hosts) => {
+                let mut urls =
+                    facts.urls.iter().filter(|url| url.command == Some(index)).peekable();
+                let is_listed = |url| hosts.iter().any(|host| host.matches(url));
+                sure(urls.peek().is_some() && urls.all(is_listed))
+            }
+            Self::Obeys(wanted) => sure(command.obeys.is_empty() != *wanted),
+            Self::Unless(matchers) => not(CommandMatcher::judge_any(matchers, index, facts)),
         }
     }
 }
@@ -139,6 +158,10 @@ impl Name {
         else {
             return Never;
         };
+        // Most names are another program's, and this is the cheapest way to see that.
+        if !command.name.starts_with(program.as_str()) && program != written {
+            return Never;
+        }
         let mut own = command.name.split(' ');
         let is_named = own.next() == Some(program);
         if !(is_named || program == written) || !self.flags.iter().all(|f| has_flag(command, f)) {

@@ -6,6 +6,7 @@ mod counters;
 mod logic;
 mod paths;
 mod permissions;
+mod remember;
 mod rule;
 #[cfg(test)]
 mod tests;
@@ -106,15 +107,24 @@ impl Rules {
                 }
             } else if let Some(subject) = conditions.hold_somewhere(case) {
                 let whole = answer.fallback == Fallback::Allow && conditions.hold_throughout(case);
-                return answer.verdict(&subject, whole);
+                return self.with_offer(answer, answer.verdict(&subject, whole), case);
             }
         }
         match (&case.facts.opaque, self.default.kind) {
-            (None, _) => self.default.verdict("", true),
+            (None, _) => self.with_offer(&self.default, self.default.verdict("", true), case),
             (Some(why), Kind::Allow) => {
                 Verdict::ask("opaque", format!("what this call does cannot be known: {why}"))
             }
             (Some(why), _) => self.default.verdict(why, false),
+        }
+    }
+
+    fn with_offer(&self, answer: &Answer, verdict: Verdict, case: &Case<'_, '_>) -> Verdict {
+        match verdict {
+            Verdict::RequireApproval(approval) if answer.remember => {
+                approval.remember(remember::offer(&self.rules, case).unwrap_or_default()).into()
+            }
+            _ => verdict,
         }
     }
 }

@@ -8,8 +8,8 @@ use crate::{
     yaml::{Node, Read},
 };
 
-pub const KEYS: [&str; 7] =
-    ["access", "glob", "workspace", "secret", "protected", "matches", "unless"];
+pub const KEYS: [&str; 9] =
+    ["access", "glob", "listed", "root", "workspace", "secret", "protected", "matches", "unless"];
 const ACCESSES: [&str; 4] = ["read", "write", "delete", "unknown"];
 
 pub struct PathMatcher(Vec<Check>);
@@ -17,6 +17,8 @@ pub struct PathMatcher(Vec<Check>);
 enum Check {
     Access(Vec<&'static str>),
     Glob(bool),
+    Listed(bool),
+    Root(bool),
     Workspace(bool),
     Secret(bool),
     Protected(bool),
@@ -40,6 +42,8 @@ impl PathMatcher {
         let check = |(key, node): (&str, &Node)| match key {
             "access" => node.each(|item| item.one_of("access", &ACCESSES)).map(Check::Access),
             "glob" => node.boolean().map(Check::Glob),
+            "listed" => node.boolean().map(Check::Listed),
+            "root" => node.boolean().map(Check::Root),
             "workspace" => node.boolean().map(Check::Workspace),
             "secret" => node.boolean().map(Check::Secret),
             "protected" => node.boolean().map(Check::Protected),
@@ -55,6 +59,8 @@ impl PathMatcher {
         let judge = |check: &Check| match check {
             Check::Access(accesses) => sure(accesses.contains(&path.access.as_str())),
             Check::Glob(wanted) => sure(path.glob == *wanted),
+            Check::Listed(wanted) => sure(path.listed == *wanted),
+            Check::Root(wanted) => sure(path.root == *wanted),
             Check::Workspace(wanted) => sure(path.workspace == *wanted),
             Check::Secret(wanted) => sure(path.secret == *wanted),
             Check::Protected(wanted) => sure(path.protected == *wanted),

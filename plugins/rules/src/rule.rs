@@ -7,8 +7,8 @@ use crate::{
     yaml::{Fields, Node, Read},
 };
 
-pub const ANSWER_KEYS: [&str; 6] =
-    ["name", "verdict", "reason", "reviewer", "approvers", "fallback"];
+pub const ANSWER_KEYS: [&str; 7] =
+    ["name", "verdict", "reason", "reviewer", "approvers", "fallback", "remember"];
 const APPROVERS_MAX: u32 = 16;
 const SUBJECT_CHARACTERS_MAX: usize = 300;
 
@@ -24,6 +24,7 @@ pub struct Answer {
     reviewer: Reviewer,
     approvers: u32,
     pub fallback: Fallback,
+    pub remember: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -55,6 +56,7 @@ impl Answer {
             reviewer: Reviewer::AnyApprover,
             approvers: 1,
             fallback: Fallback::Deny,
+            remember: false,
         }
     }
 
@@ -74,7 +76,7 @@ impl Answer {
         for (key, node) in fields.iter() {
             match key {
                 "reason" => answer.reason = node.text()?.trim().into(),
-                "reviewer" | "approvers" | "fallback" if answer.kind != Kind::Ask => {
+                "reviewer" | "approvers" | "fallback" | "remember" if answer.kind != Kind::Ask => {
                     return Err(node.error(format_args!("`{key}` is only for a rule that asks")));
                 }
                 "reviewer" => answer.reviewer = read_reviewer(node)?,
@@ -85,7 +87,15 @@ impl Answer {
             }
         }
         let approvers = fields.get("approvers", |node| read_approvers(node, &answer.reviewer))?;
-        Ok(Self { approvers: approvers.unwrap_or(1), ..answer })
+        let approvers = approvers.unwrap_or(1);
+        let is_anyones = approvers == 1 && !matches!(answer.reviewer, Reviewer::Group(_));
+        let remember = fields.get("remember", |node| match node.boolean()? {
+            true if !is_anyones => {
+                Err(node.error("an ask for a group or for several people cannot be remembered"))
+            }
+            remember => Ok(remember),
+        })?;
+        Ok(Self { approvers, remember: remember.unwrap_or(false), ..answer })
     }
 
     /// A fallback may allow only if the rule holds for the `whole` call.

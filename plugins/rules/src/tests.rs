@@ -107,6 +107,8 @@ fn a_mistake_is_named_with_its_line() {
         (rule("tool:"), "line 4: expected text"),
         (rule("tool: []"), "line 4: the list is empty"),
         (rule("tool: t\n    fallback: allow"), "line 5: `fallback` is only for"),
+        (rule("tool: t\n    remember: true"), "line 5: `remember` is only for"),
+        (rule("opaque: any"), "line 4: `opaque: any` needs `confined: true`"),
         (rule("counters: {n: 1}"), "line 4: unknown counter `n`"),
         (rule("hosts: [https://example.com]"), "line 4: expected a host"),
         (rule("commands: ['git *']"), "line 4: a name is the words"),

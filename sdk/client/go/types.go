@@ -73,6 +73,8 @@ type Decision struct {
 	// The tool's result must pass through the reader, and never reach the agent as it is.
 	Quarantined bool   `json:"quarantined,omitzero"`
 	Reason      Reason `json:"reason"`
+	// With `require_approval`: once an approver has these rules remembered, nobody is asked this again.
+	Remember []string `json:"remember,omitzero"`
 	// The call was sent before, and this is that call's answer. It may have been run already.
 	Repeat bool `json:"repeat,omitzero"`
 	// The event that records it: `tool.decision`, or `approval.requested` while it is pending, or
@@ -217,6 +219,9 @@ type NewRun struct {
 	Bundle string `json:"bundle,omitzero"`
 	// Sandbox servers whose tools join it too: each a name, or `NAME:VERSION`.
 	Capabilities []string `json:"capabilities,omitzero"`
+	// The harness has the operating system confine the run's commands, and policies may rely on it.
+	// Ignored where the profile does not believe that.
+	Confined bool `json:"confined,omitzero"`
 	// The connections that the run may use. An MCP server's tools join the frozen set.
 	Connections []string `json:"connections,omitzero"`
 	// With `false`, a call's evidence is kept only while its card waits.
@@ -334,6 +339,7 @@ const (
 
 type RunCreated struct {
 	Agent        *AgentView `json:"agent,omitzero"`
+	Confined     bool       `json:"confined,omitzero"`
 	ID           string     `json:"id"`
 	PolicyDigest string     `json:"policy_digest"`
 	// For the agent. It is shown only here, and is good only for this run's calls and events.

@@ -31,6 +31,8 @@ IMPORT("now") uint64_t host_now(void);
 IMPORT("total") uint64_t host_total(int scope, const char *key, size_t length);
 IMPORT("add") void host_add(int scope, const char *key, size_t length, uint64_t amount, int expires, uint64_t seconds);
 IMPORT("require-approvers") void host_require_approvers(uint32_t count);
+IMPORT("remember-as") void host_remember_as(const lg_text *rules, size_t count);
+IMPORT("confined") int host_confined(void);
 IMPORT("trust-tier") void host_trust_tier(lg_text *tier);
 IMPORT("autonomous") int host_autonomous(void);
 IMPORT("tool-is-read-only") int host_tool_is_read_only(void);
@@ -120,6 +122,7 @@ const lg_text *lg_attribute_names(size_t *count) {
 
 uint64_t lg_now_ms(void) { return host_now(); }
 bool lg_autonomous(void) { return host_autonomous(); }
+bool lg_confined(void) { return host_confined(); }
 bool lg_tool_is_read_only(void) { return host_tool_is_read_only(); }
 uint64_t lg_total(lg_counter counter) { return host_total((int)counter.scope, counter.key.bytes, counter.key.length); }
 
@@ -127,6 +130,8 @@ void lg_add(lg_counter counter, uint64_t amount) {
     const lg_text key = counter.key;
     host_add((int)counter.scope, key.bytes, key.length, amount, counter.keep_seconds != 0, counter.keep_seconds);
 }
+
+void lg_remember_as(const lg_text *rules, size_t count) { host_remember_as(rules, count); }
 
 lg_text lg_trust_tier(void) {
     lg_text tier;

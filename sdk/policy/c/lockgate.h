@@ -68,6 +68,10 @@ typedef struct {
 #define lg_deny(name, ...) ((lg_verdict){.kind = LG_DENY, .code = (name), .message = lg_format(__VA_ARGS__)})
 #define lg_ask(name, ...) ((lg_verdict){.kind = LG_ASK, .code = (name), .message = lg_format(__VA_ARGS__)})
 
+/* If this evaluation asks, an approver may have the answer remembered, as these rules, which are copied.
+ * Together they must cover all that is being asked. The last call counts. */
+void lg_remember_as(const lg_text *rules, size_t count);
+
 /* Yours. It gets the JSON settings, or {}, and returns NULL or why it refuses them. */
 const char *lg_configure(lg_json settings);
 /* Yours. Nothing in memory survives to the next call: use a counter. */
@@ -91,6 +95,7 @@ uint64_t lg_total(lg_counter counter);
 void lg_add(lg_counter counter, uint64_t amount);
 lg_text lg_trust_tier(void);
 bool lg_autonomous(void);
+bool lg_confined(void);
 bool lg_tool_is_read_only(void);
 lg_json lg_tool_declaration(void);
 lg_json lg_permissions(void);

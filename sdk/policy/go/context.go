@@ -15,6 +15,8 @@ type Context interface {
 	TrustTier() string
 	// Autonomous reports whether the run has nobody to approve its calls.
 	Autonomous() bool
+	// Confined reports whether the operating system confines this call's commands.
+	Confined() bool
 	// ToolIsReadOnly reports whether the operator declared that the tool only reads.
 	ToolIsReadOnly() bool
 	// ToolDeclaration is all that the operator declared of the tool.
@@ -76,6 +78,8 @@ type Facts struct {
 	Effects  []string
 	// Opaque, unless it is empty, says why the call may do more than the rest says.
 	Opaque string
+	// Home is the home directory, if some path is outside the workspace.
+	Home string
 }
 
 // Command is one simple command.
@@ -86,6 +90,10 @@ type Command struct {
 	Redirects                           []struct{ Operator, Target string }
 	Effects, Upstream                   []string
 	Opaque                              bool
+	// Obeys lists the directories whose files could make it do more than its effects say.
+	Obeys []string
+	// Signature, unless it is empty, says what it does without what it does it to: "gh pr view".
+	Signature string
 }
 
 // Path is one path that a call names. Command is an index into [Facts.Commands].
@@ -94,6 +102,10 @@ type Path struct {
 	Through                                       []string
 	Glob, Recursive, Workspace, Secret, Protected bool
 	Command                                       *int
+	// Listed is set if only its name or size is looked at, and not what is in it.
+	Listed bool
+	// Root is set for the root of the workspace or of a worktree, or a glob of all that is in one.
+	Root bool
 }
 
 // URL is one URL that a call names.

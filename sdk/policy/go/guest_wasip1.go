@@ -3,6 +3,7 @@ package lockgate
 // This file joins a Policy to the lockgate:policy world, by the component model's canonical ABI.
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -54,6 +55,17 @@ func lend(text string) (address, length uint32) {
 	return address, length
 }
 
+func lendAll(texts []string) (address, count uint32) {
+	count = uint32(len(texts))
+	address = realloc(0, 0, 4, 8*count)
+	for index, text := range texts {
+		at, length := lend(text)
+		binary.LittleEndian.PutUint32(kept[address][8*index:], at)
+		binary.LittleEndian.PutUint32(kept[address][8*index+4:], length)
+	}
+	return address, count
+}
+
 //go:wasmexport configure
 func configure(address, length uint32) unsafe.Pointer {
 	err := errors.New("call lockgate.Export from an init function")
@@ -73,6 +85,9 @@ func evaluate(tool, toolLength, arguments, argumentsLength uint32) unsafe.Pointe
 	verdict := judge(Call{string(span{tool, toolLength}.bytes()), span{arguments, argumentsLength}.bytes()})
 	if verdict.kind == asks {
 		requireApprovers(verdict.approvers)
+		if verdict.remember != nil {
+			rememberAs(lendAll(*verdict.remember))
+		}
 	}
 	result = [10]uint32{0: uint32(verdict.kind - allows), 5: bit(verdict.auto), 9: bit(verdict.lenient)}
 	result[1], result[2] = lend(verdict.code)
@@ -86,6 +101,9 @@ func evaluate(tool, toolLength, arguments, argumentsLength uint32) unsafe.Pointe
 
 //go:wasmimport lockgate:policy/context@1.0.0 require-approvers
 func requireApprovers(count uint32)
+
+//go:wasmimport lockgate:policy/context@1.0.0 remember-as
+func rememberAs(rules, count uint32)
 
 func judge(call Call) (verdict Verdict) {
 	defer func() {
@@ -133,6 +151,7 @@ func (host) Attributes() map[string]string {
 
 func (host) Now() time.Time       { return time.UnixMilli(int64(now())).UTC() }
 func (host) Autonomous() bool     { return autonomous() != 0 }
+func (host) Confined() bool       { return confined() != 0 }
 func (host) ToolIsReadOnly() bool { return toolIsReadOnly() != 0 }
 
 func (host) TrustTier() string {
@@ -199,6 +218,9 @@ func permissions(to unsafe.Pointer)
 
 //go:wasmimport lockgate:policy/context@1.0.0 autonomous
 func autonomous() uint32
+
+//go:wasmimport lockgate:policy/context@1.0.0 confined
+func confined() uint32
 
 //go:wasmimport lockgate:policy/context@1.0.0 tool-is-read-only
 func toolIsReadOnly() uint32

@@ -1,5 +1,7 @@
 package lockgate
 
+import "slices"
+
 // Verdict is made by [Allow], [Deny] or [Ask]. The zero value denies.
 type Verdict struct {
 	kind          verdictKind
@@ -7,6 +9,8 @@ type Verdict struct {
 	group         *string
 	auto, lenient bool
 	approvers     uint32
+	// A pointer, so that verdicts can be compared.
+	remember *[]string
 }
 
 type verdictKind uint8
@@ -49,6 +53,14 @@ func (v Verdict) Approvers(count uint32) Verdict {
 // Auto asks a model judge first, where the host has one.
 func (v Verdict) Auto() Verdict {
 	v.group, v.auto = nil, true
+	return v
+}
+
+// Remember lets an approver have the answer remembered, as up to 16 rules that a person can read,
+// such as "gh pr view". Together they must cover all that is being asked.
+func (v Verdict) Remember(rules ...string) Verdict {
+	rules = slices.Clone(rules)
+	v.remember = &rules
 	return v
 }
 

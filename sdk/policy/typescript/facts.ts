@@ -6,6 +6,8 @@ export interface Facts {
   readonly effects: readonly string[];
   /** Why the call may do more than the rest says. Do not allow it on their strength. */
   readonly opaque: string | null;
+  /** The home directory, if some path is outside the workspace. */
+  readonly home?: string;
 }
 
 export interface Command {
@@ -19,6 +21,10 @@ export interface Command {
   readonly effects: readonly string[];
   readonly upstream: readonly string[];
   readonly opaque: boolean;
+  /** The directories whose files could make it do more than its effects say. */
+  readonly obeys?: readonly string[];
+  /** What it does, without what it does it to: `gh pr view`. */
+  readonly signature?: string;
 }
 
 export interface Path {
@@ -27,6 +33,10 @@ export interface Path {
   readonly access: "read" | "write" | "delete" | "unknown";
   readonly glob: boolean;
   readonly recursive: boolean;
+  /** Only its name or size is looked at, and not what is in it. */
+  readonly listed?: true;
+  /** It is the root of the workspace or of a worktree, or a glob of all that is in one. */
+  readonly root?: true;
   readonly workspace: boolean;
   readonly secret: boolean;
   readonly protected: boolean;

@@ -25,6 +25,9 @@ const context: Context = {
   get autonomous() {
     return host.autonomous();
   },
+  get confined() {
+    return host.confined();
+  },
   get toolIsReadOnly() {
     return host.toolIsReadOnly();
   },
@@ -77,13 +80,18 @@ function lower(verdict: Verdict | undefined): unknown {
   }
   const reason = { code: verdict.code, message: verdict.message.slice(0, MESSAGE_UNITS_MAX).toWellFormed() };
   if (verdict.kind === "deny") return { tag: "deny", val: reason };
-  const { kind: _kind, code: _code, message: _message, reviewer: named, approvers = 1, fallback, ...unknown } = verdict;
+  const { kind: _kind, code: _code, message: _message, ...options } = verdict;
+  const { reviewer: named, approvers = 1, fallback, remember = [], ...unknown } = options;
   // Types are not checked at build time, and a mistake here would let anyone approve.
   if (Object.keys(unknown).length > 0 || (named !== undefined && named !== "auto" && typeof named.group !== "string")) {
-    throw new TypeError('an ask takes only `reviewer` ("auto" or { group }), `approvers` and `fallback`');
+    throw new TypeError('an ask takes only `reviewer` ("auto" or { group }), `approvers`, `fallback` and `remember`');
   }
   if (approvers !== approvers >>> 0) throw new TypeError("`approvers` is a whole number");
+  if (!Array.isArray(remember) || remember.some((rule) => typeof rule !== "string")) {
+    throw new TypeError("`remember` is an array of strings");
+  }
   host.requireApprovers(approvers);
+  host.rememberAs(remember);
   const reviewer = named === "auto" ? { tag: "auto" } : { tag: "human", val: named?.group };
   return { tag: "require-approval", val: { reason, reviewer, fallback: fallback ?? "deny" } };
 }

@@ -9,6 +9,8 @@ declare module "lockgate:policy/context@1.0.0" {
   export function total(counter: Counter): bigint;
   export function add(counter: Counter, amount: bigint, keepSeconds: bigint | undefined): void;
   export function requireApprovers(count: number): void;
+  export function rememberAs(rules: readonly string[]): void;
+  export function confined(): boolean;
   export function trustTier(): string;
   export function autonomous(): boolean;
   export function toolIsReadOnly(): boolean;

@@ -21,6 +21,11 @@ export interface AskOptions {
   readonly approvers?: number;
   /** What the ask becomes in an autonomous run: `deny` by default. */
   readonly fallback?: "deny" | "allow";
+  /**
+   * An approver may have the answer remembered, as these rules: up to 16 that a person can read,
+   * such as `gh pr view`. Together they must cover all that is being asked.
+   */
+  readonly remember?: readonly string[];
 }
 
 /** A tool call that has passed every native stage, so its arguments match its tool's schema. */
@@ -48,6 +53,8 @@ export interface Context {
   readonly trustTier: string;
   /** Whether the run has nobody to approve its calls. */
   readonly autonomous: boolean;
+  /** Whether the operating system confines this call's commands. */
+  readonly confined: boolean;
   /** Whether the operator declared that the tool only reads. */
   readonly toolIsReadOnly: boolean;
   /** All that the operator declared of the tool. */

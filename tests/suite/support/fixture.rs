@@ -8,7 +8,7 @@ use std::{
     },
 };
 
-use lockgate_gate::{Decision, Executed, RunId};
+use lockgate_gate::{Decision, Executed, ModuleVerdict, RunId};
 use lockgate_ledger::Chain;
 use lockgate_service::{
     Applied, Bundle, CallRequest, Caller, CardDecided, Clock, Config, Connection, Definitions,
@@ -229,6 +229,16 @@ impl Run {
                 Err(Error::Unavailable(why)) if why.contains("still compiling") => {}
                 executed => return executed,
             }
+        }
+    }
+
+    /// The rules that the first policy's ask may be remembered as.
+    pub async fn offered_rules(&self, asked: &Decision) -> Vec<String> {
+        let evidence =
+            self.gate.evidence(&Caller::admin(), &self.id, &asked.tool_call_id).await.unwrap();
+        match &evidence.evaluations[0].answers[0].verdict {
+            ModuleVerdict::RequireApproval { remember, .. } => remember.clone(),
+            other => panic!("the policy did not ask: {other:?}"),
         }
     }
 

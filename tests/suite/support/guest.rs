@@ -9,6 +9,11 @@ pub const DENY: &str = "(call $verdict (i32.const 1) (i32.const 512) (i32.const 
 pub const ASK: &str = "(call $verdict (i32.const 2) (i32.const 516) (i32.const 4))";
 pub const ASK_OTHER: &str = "(call $verdict (i32.const 2) (i32.const 520) (i32.const 5))";
 pub const ASK_OR_ALLOW: &str = "(i32.store8 (i32.const 100) (i32.const 1)) (call $verdict (i32.const 2) (i32.const 516) (i32.const 4))";
+/// Asks, and offers the arguments' text as the rule to remember.
+pub const OFFER: &str =
+    "(i32.store (i32.const 200) (local.get 2)) (i32.store (i32.const 204) (local.get 3))
+    (call $remember_as (i32.const 200) (i32.const 1))
+    (call $verdict (i32.const 2) (i32.const 516) (i32.const 4))";
 pub const LOOP: &str = "(loop $again (br $again)) (i32.const 0)";
 
 pub fn guest(evaluate: &str) -> Vec<u8> {
@@ -26,6 +31,7 @@ pub fn guest_with(items: &str, configure: &str, evaluate: &str) -> Vec<u8> {
           (import "lockgate:policy/context@1.0.0" "autonomous" (func $autonomous (result i32)))
           (import "lockgate:policy/context@1.0.0" "tool-is-read-only" (func $reads_only (result i32)))
           (import "lockgate:policy/context@1.0.0" "print" (func $print (param i32 i32)))
+          (import "lockgate:policy/context@1.0.0" "remember-as" (func $remember_as (param i32 i32)))
           (memory (export "memory") 2)
           (global $heap (mut i32) (i32.const 4096))
           (global $state (mut i32) (i32.const 0))

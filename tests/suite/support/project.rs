@@ -1,8 +1,9 @@
 //! A developer's machine: a home directory and a project, with hooks run as agents run them.
 
 use std::{
+    ffi::OsString,
     fs,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::Command,
     sync::atomic::{AtomicU32, Ordering},
 };
@@ -17,9 +18,12 @@ pub struct Project {
     pub home: PathBuf,
     pub dir: PathBuf,
     conversation: AtomicU32,
+    /// The hook looks for bubblewrap here.
+    path: OsString,
 }
 
 impl Project {
+    /// On a machine without bubblewrap.
     pub fn new() -> Self {
         let root = tempfile::tempdir().unwrap();
         let real = root.path().canonicalize().unwrap();
@@ -27,12 +31,66 @@ impl Project {
         for dir in [&home, &dir.join(".git"), &dir.join("src")] {
             fs::create_dir_all(dir).unwrap();
         }
-        Self { _root: root, home, dir, conversation: 0.into() }
+        Self { _root: root, home, dir, conversation: 0.into(), path: "/nowhere".into() }
+    }
+
+    /// A real repository, with this machine's programs.
+    pub fn with_programs() -> Self {
+        let mut project = Self::new();
+        project.path = std::env::var_os("PATH").unwrap();
+        fs::write(
+            project.home.join(".gitconfig"),
+            "[user]\nname = Test\nemail = test@example.com\n",
+        )
+        .unwrap();
+        project.shell("git init -q -b main").exits(0);
+        project
+    }
+
+    pub fn write(&self, path: impl AsRef<Path>, text: &str) {
+        let path = self.dir.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+
+    pub fn bash(&self, script: &str) -> Command {
+        let mut command = Command::new("/bin/bash");
+        command.args(["-c", script]).env_clear().current_dir(&self.dir);
+        command.env("HOME", &self.home).env("PATH", &self.path);
+        command
+    }
+
+    /// Runs a command as the user would, with no gate.
+    pub fn shell(&self, script: &str) -> Output {
+        Output::of(&mut self.bash(script), "")
+    }
+
+    /// What Claude Code's hook answers to a command, and the command that it then has Claude Code run.
+    pub fn gated(&self, command: &str) -> (String, String) {
+        let output = self.hook(&["claude-code"], "Bash", json!({"command": command}));
+        let changed = output.changed_input()["command"].as_str().map(Into::into);
+        (output.permission(), changed.unwrap_or(command.into()))
+    }
+
+    /// The command that runs this one confined, which the hook must allow.
+    #[track_caller]
+    pub fn confined(&self, command: &str) -> String {
+        let (permission, changed) = self.gated(command);
+        assert!(permission == "allow" && changed != command, "{command}: {permission}");
+        changed
+    }
+
+    /// Runs a command as Claude Code would, once the hook has given the `expected` answer.
+    #[track_caller]
+    pub fn as_agent(&self, expected: &str, command: &str) -> Output {
+        let (permission, changed) = self.gated(command);
+        assert_eq!(permission, expected, "{command}");
+        self.shell(&changed)
     }
 
     pub fn lockgate(&self, args: &[&str]) -> Command {
         let mut command = lockgate(args);
-        command.current_dir(&self.dir).env("HOME", &self.home);
+        command.current_dir(&self.dir).env("HOME", &self.home).env("PATH", &self.path);
         command
     }
 
@@ -58,6 +116,18 @@ impl Project {
 }
 
 impl Output {
+    /// The arguments that a hook gives in place of the agent's, or null.
+    pub fn changed_input(&self) -> Value {
+        let reply = self.json_lines().pop().unwrap_or_default();
+        let places = [
+            "/hookSpecificOutput/updatedInput",
+            "/hookSpecificOutput/tool_input",
+            "/modifiedArgs",
+            "/updated_input",
+        ];
+        places.iter().find_map(|place| reply.pointer(place)).cloned().unwrap_or_default()
+    }
+
     /// What an agent would make of a hook's output.
     #[track_caller]
     pub fn permission(&self) -> String {
@@ -68,6 +138,7 @@ impl Output {
         let Some(reply) = self.json_lines().pop() else { return "silent".into() };
         let places = [
             &reply["hookSpecificOutput"]["permissionDecision"],
+            &reply["permissionDecision"],
             &reply["decision"],
             &reply["permission"],
         ];

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result};
 use lockgate_gate::{
     Limits,
-    json::{UniqueMap, without_bom},
+    json::{self, UniqueMap, without_bom},
 };
 use lockgate_service::CallRequest;
 use serde_json::value::RawValue;
@@ -97,6 +97,9 @@ impl CallLines {
         let id = string("tool_call_id")?.unwrap_or_else(|| format!("line:{}", self.line));
         let run = string("run")?;
         let arguments = fields.remove("arguments").map_or("null", RawValue::get);
+        let site = fields.remove("site").map_or("null", RawValue::get);
+        let site = json::optional_object(&mut serde_json::Deserializer::from_str(site))
+            .map_err(|error| format!("site: {}", files::cause(&error)))?;
 
         // A recorded call often carries notes. But a misspelt `arguments` must not pass unseen.
         for name in fields.into_keys() {
@@ -109,7 +112,9 @@ impl CallLines {
                 );
             }
         }
-        let request = CallRequest::new(&id, &tool, arguments).map_err(|error| error.to_string())?;
+        let mut request =
+            CallRequest::new(&id, &tool, arguments).map_err(|error| error.to_string())?;
+        request.site = site;
         Ok(CallLine { run, request })
     }
 }

@@ -6,8 +6,8 @@ use std::{collections::HashMap, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
 use lockgate_facts::Place;
-use lockgate_gate::{Decision, Name, RunId, TrustTier, Verdict};
-use lockgate_service::{Caller, Config, Definitions, Error, Lockgate, NewRun, Step};
+use lockgate_gate::{Decision, Name, RuleScope, RunId, TrustTier, Verdict};
+use lockgate_service::{Caller, CardDecision, Config, Definitions, Error, Lockgate, NewRun, Step};
 use serde::Serialize;
 
 use self::input::{CallLine, CallLines};
@@ -42,6 +42,12 @@ pub struct Args {
     /// Nobody approves: each ask becomes its policy's fallback.
     #[arg(long)]
     autonomous: bool,
+    /// Judge as in a run whose commands are confined.
+    #[arg(long)]
+    confined: bool,
+    /// Approve each ask that offers rules, and remember them for the project. It still prints as an ask.
+    #[arg(long, conflicts_with = "autonomous")]
+    remember: bool,
     /// Print one decision a line, as JSON.
     #[arg(long)]
     json: bool,
@@ -98,6 +104,9 @@ pub async fn run(args: Args) -> Result<()> {
                     Step::all((decision.verdict, decision.source, &decision.reason), answers)
                 });
                 print(&args, line, &tool, &decision, steps)?;
+                if args.remember {
+                    checker.remember(&decision).await.with_context(|| lines.place())?;
+                }
             }
             Err(fault @ Error::Unavailable(_)) => return Err(fault).context(lines.place()),
             Err(problem) => {
@@ -137,6 +146,9 @@ fn print(
         format!("  [{source}: {}] {}", reason.code, reason.message)
     };
     terminal::line(format_args!("{line:>5}  {verdict:<16}  {tool:.128}{why}{mark}"))?;
+    for rule in &decision.remember {
+        terminal::line(format_args!("         can be remembered as: {rule}"))?;
+    }
     explanation
         .iter()
         .flatten()
@@ -188,10 +200,23 @@ impl<'a> Checker<'a> {
         Ok((tool, self.gate.decide(&Caller::admin(), &run, call.request).await?))
     }
 
+    /// Answers as a user who always says "always", where the ask offers that.
+    async fn remember(&self, decision: &Decision) -> Result<(), Error> {
+        if let Some(card) = decision.approval_id.as_ref().filter(|_| !decision.remember.is_empty())
+        {
+            let approval = CardDecision::remember(RuleScope::Project);
+            self.gate.decide_approval(&Caller::admin(), card, approval).await?;
+            // The approval's own pass through the gate explains no line.
+            self.reports.take();
+        }
+        Ok(())
+    }
+
     async fn new_run(&self) -> Result<lockgate_service::RunCreated, Error> {
         let mut new = NewRun::new(&self.bundle, &self.tools)?;
         new.trust_tier = (self.args.tier == "read_only").then_some(TrustTier::ReadOnly);
         new.autonomous = Some(self.args.autonomous);
+        new.confined = self.args.confined;
         Place { workspace: new.workspace, home: new.home, secrets: new.secrets, .. } =
             self.place.clone();
         new.evidence = Some(false);

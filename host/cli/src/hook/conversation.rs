@@ -1,83 +1,138 @@
 //! One conversation is one run. Its first call creates the run, and the rest find it on disk.
 
-use std::{
-    collections::BTreeMap,
-    fs::File,
-    io::{Read, Write},
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result, ensure};
-use lockgate_engine::builtin;
+use anyhow::{Context, Result};
+use lockgate_confinement::Layout;
 use lockgate_facts::Place;
-use lockgate_gate::{Decision, Declaration, Digest, RunId, Touches};
-use lockgate_service::{DataDir, RunCreated, TokenCreated};
+use lockgate_gate::{Decision, RunId, Touches};
+use lockgate_service::Run;
 use reqwest::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Options, agent::Event};
+use super::{
+    Options,
+    confinement::{self, Bounds},
+    event::Session,
+    new_run,
+    store::Entry,
+};
 use crate::{
-    bundle,
     client::{Client, status},
-    files::{self, real_text},
     local::Local,
     settings,
 };
 
-const MEMBER: &str = "hook";
-const TOKEN_SECONDS: u64 = 3_650 * 86_400;
+const KIND: &str = "conversations";
 
 pub struct Conversation {
-    /// With the run's own token.
-    client: Client,
-    record: Record,
+    pub local: Local,
+    pub record: Record,
+    key: Value,
+    shared: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Record {
-    run: RunId,
-    token: String,
-    workspace: String,
-    home: Option<String>,
+pub struct Record {
+    pub run: RunId,
+    pub token: String,
+    #[serde(flatten)]
+    pub place: Place,
     /// By tool, to know which links to look for.
-    touches: BTreeMap<String, Touches>,
+    pub touches: BTreeMap<String, Touches>,
+    #[serde(default)]
+    pub confined: bool,
+    /// Why not.
+    pub unconfined_because: Option<String>,
+    #[serde(default)]
+    pub bounds: Bounds,
+    #[serde(default)]
+    pub progress: Progress,
 }
 
-#[derive(Deserialize)]
-struct Declared {
-    name: String,
-    declaration: Option<Declaration>,
+/// What has happened since the conversation started.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Progress {
+    /// Directories that the user has added.
+    pub added: Vec<PathBuf>,
+    /// For each ask that is with the user, the agent's id for the call, and the gate's.
+    pub asks: BTreeMap<String, String>,
+    /// A search has matched in a secret file.
+    pub has_hidden_match: bool,
 }
 
 impl Conversation {
-    pub async fn join(event: &Event, options: &Options) -> Result<Self> {
-        let (local, shared) = (Local::of_user()?, settings::variable("LOCKGATE_URL")?);
-        let key = json!([shared, event.agent.to_string(), event.conversation]);
+    pub async fn join(session: &Session, options: &Options) -> Result<Self> {
+        let (local, shared, key) = Self::locate(session)?;
         // Calls that start together take turns here, so that they share one run.
-        let (mut file, text) = locked(&local, "conversations", &key)?;
-        let url = shared.clone().map_or_else(|| local.url(), Ok)?;
-        let record = if text.is_empty() {
-            let record = create(event, options, &local, &url, shared.is_some()).await?;
-            file.write_all(&serde_json::to_vec(&record)?)?;
-            file.sync_all()?;
-            record
-        } else {
-            serde_json::from_str(&text)
-                .context("this conversation's record is damaged; start a new one")?
-        };
-        Ok(Self { client: Client::new(&url, &record.token)?, record })
+        let mut entry = Entry::open(&local, KIND, &key)?;
+        if entry.text.is_empty() {
+            let record = new_run::create(session, options, &local, shared.as_deref()).await?;
+            entry.write(serde_json::to_string(&record)?)?;
+        }
+        Ok(Self { record: parse(&entry)?, local, key, shared })
+    }
+
+    /// `None` if it has made no call yet.
+    pub fn find(session: &Session) -> Result<Option<Self>> {
+        let (local, shared, key) = Self::locate(session)?;
+        let entry = Entry::existing(&local, KIND, &key)?.filter(|entry| !entry.text.is_empty());
+        entry.map(|entry| Ok(Self { record: parse(&entry)?, local, key, shared })).transpose()
+    }
+
+    fn locate(session: &Session) -> Result<(Local, Option<String>, Value)> {
+        let shared = settings::variable("LOCKGATE_URL")?;
+        let key = json!([shared, session.agent.to_string(), session.conversation]);
+        Ok((Local::of_user()?, shared, key))
+    }
+
+    /// Whether the error says that the private server has lost the run. If so the record goes too,
+    /// so that the next call starts another.
+    pub fn forget_if_lost(&self, error: &anyhow::Error) -> Result<bool> {
+        if self.shared.is_some() || status(error) != Some(StatusCode::UNAUTHORIZED) {
+            return Ok(false);
+        }
+        let mut entry = Entry::open(&self.local, KIND, &self.key)?;
+        if entry.text.contains(&self.record.token) {
+            entry.write(String::new())?;
+        }
+        Ok(true)
+    }
+
+    pub fn update<T>(&self, change: impl FnOnce(&mut Progress) -> T) -> Result<T> {
+        let mut entry = Entry::open(&self.local, KIND, &self.key)?;
+        let mut record = parse(&entry)?;
+        let outcome = change(&mut record.progress);
+        entry.write(serde_json::to_string(&record)?)?;
+        Ok(outcome)
+    }
+
+    /// With the run's own token.
+    fn client(&self) -> Result<Client> {
+        Client::new(&self.shared.clone().map_or_else(|| self.local.url(), Ok)?, &self.record.token)
+    }
+
+    pub async fn run(&self) -> Result<Run> {
+        self.client()?.get(&["runs", self.record.run.as_str()], &[]).await
     }
 
     pub async fn decide(&self, call: &Value, wait: Duration) -> Result<Decision> {
         let path = ["runs", self.record.run.as_str(), "calls"];
-        self.client.post_while_busy(&path, call, wait).await.map_err(|error| match status(&error) {
-            Some(StatusCode::UNAUTHORIZED) => {
-                error.context("the server no longer has this conversation's run; start a new one")
+        self.client()?.post_while_busy(&path, call, wait).await.map_err(|error| {
+            match status(&error) {
+                Some(StatusCode::UNAUTHORIZED) => error
+                    .context("the server no longer has this conversation's run; start a new one"),
+                _ => error,
             }
-            _ => error,
         })
+    }
+
+    /// Tells the server what the user said to an ask that was handed over.
+    pub async fn record_answer(&self, call_id: &str, is_approved: bool) -> Result<()> {
+        let path = ["runs", self.record.run.as_str(), "calls", call_id, "answer"];
+        let answer = json!({"decision": if is_approved { "approve" } else { "deny" }});
+        self.client()?.post_while_busy::<Value>(&path, &answer, Duration::ZERO).await.map(drop)
     }
 
     pub fn touches(&self, tool: &str) -> Option<&Touches> {
@@ -90,101 +145,14 @@ impl Conversation {
         self.record.touches.get(tool).or_else(by_pattern)
     }
 
-    pub fn place(&self) -> Place {
-        Place {
-            workspace: Some(self.record.workspace.clone()),
-            home: self.record.home.clone(),
-            ..Place::default()
-        }
+    pub fn layout(&self, session: &Session) -> Layout {
+        let mut layout = self.record.bounds.layout(self.record.place.clone(), &self.local);
+        confinement::adapt(&mut layout, session, self.record.progress.added.clone());
+        layout
     }
 }
 
-async fn create(
-    event: &Event,
-    options: &Options,
-    local: &Local,
-    url: &str,
-    is_shared: bool,
-) -> Result<Record> {
-    let workspace = options.workspace.clone().or(event.project.clone());
-    let workspace = real_text(&workspace.unwrap_or_else(|| repository_of(&event.directory)))?;
-    let home = files::home_dir().as_deref().map(real_text).transpose()?;
-    let own_files = options.sources().map(PathBuf::from).chain([std::env::current_exe()?]);
-    let run = json!({
-        "workspace": workspace,
-        "home": home,
-        "secrets": ([&options.secrets[..], &[real_text(&local.dir)?]].concat()),
-        "protected": own_files.map(|path| real_text(&path)).collect::<Result<Vec<_>>>()?,
-        "hand_over": true,
-    });
-    let (token, tools) = if is_shared {
-        ensure!(
-            !options.choose_policy(),
-            "with LOCKGATE_URL set, the server's profile chooses the bundle and the tools"
-        );
-        let token = settings::variable("LOCKGATE_TOKEN")?;
-        let tools = builtin::tools("builtin:coding")?.to_owned();
-        (token.context("LOCKGATE_URL is set, but LOCKGATE_TOKEN is not")?, tools)
-    } else {
-        (bound_token(local, options, &run).await?, options.tools()?.get().to_owned())
-    };
-    let created = Client::new(url, &token)?
-        .post_while_busy::<RunCreated>(&["runs"], &run, Duration::ZERO)
-        .await;
-    // Only a profile could have filled in the bundle and the tools.
-    let created = created.map_err(|error| match status(&error) {
-        Some(StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN) => error.context(
-            "a hook's token must be bound to a run profile with `open_workspace`, since the agent can read it",
-        ),
-        _ => error,
-    })?;
-    let declared = serde_json::from_str::<Vec<Declared>>(&tools)?.into_iter();
-    let touches =
-        declared.filter_map(|tool| Some((tool.name, tool.declaration?.touches?))).collect();
-    Ok(Record { run: created.id, token: created.token, workspace, home, touches })
-}
-
-/// The private server's token for this workspace and policy. Setting that up, once, is all that
-/// the admin token is used for.
-async fn bound_token(local: &Local, options: &Options, run: &Value) -> Result<String> {
-    let (bundle, tools) = (options.bundle()?, options.tools()?);
-    let digest = bundle.reference().digest;
-    let key = json!([run["workspace"], run["home"], digest, tools.get()]);
-    let (mut file, token) = locked(local, "tokens", &key)?;
-    if !token.is_empty() {
-        return Ok(token);
-    }
-    let (admin, name) = (local.admin()?, format!("hook-{:.16}", file_name(&key)));
-    bundle::upload(&admin, &bundle.into()).await?;
-    let profile = json!({"bundle": digest, "tools": tools, "workspace": run["workspace"], "home": run["home"]});
-    admin.put::<Value>(&["profiles", &name], &profile).await?;
-    admin.put::<Value>(&["members", MEMBER], &json!({"roles": ["client"]})).await?;
-    let wanted = json!({"member": MEMBER, "profile": name, "ttl_seconds": TOKEN_SECONDS});
-    let created: TokenCreated = admin.post(&["tokens"], &wanted).await?;
-    file.write_all(created.token.as_bytes())?;
-    file.sync_all()?;
-    Ok(created.token)
-}
-
-/// The file for `key`, held against other hooks, and what is in it so far.
-fn locked(local: &Local, kind: &str, key: &Value) -> Result<(File, String)> {
-    let dir = local.dir.join(kind);
-    DataDir::open(&dir)?;
-    let (path, mut text) = (dir.join(file_name(key)), String::new());
-    let mut file = File::options().create(true).read(true).append(true).open(&path)?;
-    file.lock()
-        .and_then(|()| file.read_to_string(&mut text))
-        .with_context(|| path.display().to_string())?;
-    Ok((file, text))
-}
-
-fn file_name(key: &Value) -> String {
-    Digest::of(key.to_string()).to_string().replace("sha256:", "")
-}
-
-/// Never the home directory, which some people keep in git.
-fn repository_of(directory: &Path) -> PathBuf {
-    let home = files::home_dir();
-    let mut candidates = directory.ancestors().take_while(|dir| Some(*dir) != home.as_deref());
-    candidates.find(|dir| dir.join(".git").exists()).unwrap_or(directory).into()
+fn parse(entry: &Entry) -> Result<Record> {
+    serde_json::from_str(&entry.text)
+        .context("this conversation's record is damaged; start a new one")
 }

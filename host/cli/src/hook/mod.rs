@@ -3,13 +3,27 @@
 //! These agents run a call whose hook fails, unless it exits with 2. So every way out of here that
 //! is not a decision is that.
 
+mod after;
 mod agent;
+mod before;
+pub mod confinement;
 mod conversation;
+mod directories;
+mod event;
+mod level;
+mod new_run;
 mod options;
-
+pub mod permit;
+mod reply;
+mod repository;
+mod searches;
+mod store;
 mod tools;
+mod transcript;
+mod wrapper;
 
 use std::{
+    env,
     io::{self, Read},
     process::{self, ExitCode},
     thread,
@@ -17,24 +31,26 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use lockgate_gate::{Decision, Source, Verdict, json, permission_denied};
-use serde_json::json;
+use lockgate_gate::json;
+use serde_json::Value;
 
 pub use self::{
-    agent::Agent,
-    options::{Options, quoted},
-};
-use self::{
-    agent::{Answer, Event},
+    agent::{Agent, read_settings},
     conversation::Conversation,
+    event::Session,
+    new_run::place,
+    options::Options,
 };
-use crate::{links, terminal};
+use self::{event::Event, reply::Answer};
+use crate::{
+    init::{Registry, Wiring},
+    local::Local,
+    terminal,
+};
 
 const BLOCK: u8 = 2;
 /// Room for the largest arguments, escaped, and the rest of the event.
 const INPUT_BYTES_MAX: u64 = 32 << 20;
-/// Kept back from a wait, to say why it ended.
-const LAST_MOMENT: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 #[command(
@@ -44,7 +60,13 @@ const LAST_MOMENT: Duration = Duration::from_millis(500);
 pub struct Args {
     agent: Agent,
     #[command(flatten)]
-    options: Options,
+    pub options: Options,
+    /// This is a project's own hook: the workspace, and relative paths, start where its settings are.
+    #[arg(long)]
+    in_project: bool,
+    /// Stand in for the hook of the project that the agent was started beneath.
+    #[arg(long, conflicts_with = "in_project")]
+    relay: bool,
     /// Block the call after this long. Keep it below the agent's own timeout, which lets a call through.
     #[arg(long, value_name = "SECONDS", default_value_t = 25, value_parser = clap::value_parser!(u64).range(1..=3600))]
     deadline: u64,
@@ -59,7 +81,9 @@ pub fn run(args: &Args) -> ExitCode {
         block(format_args!("there was no decision within {} seconds", limit.as_secs()))
     });
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(answer(args, deadline))) {
+    let reply =
+        runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(answer(args, deadline)));
+    match reply.and_then(|reply| reply.map_or(Ok(()), |reply| terminal::json(&reply))) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => block(format_args!("{error:#}")),
     }
@@ -70,57 +94,87 @@ fn block(why: std::fmt::Arguments<'_>) -> ! {
     process::exit(BLOCK.into())
 }
 
-async fn answer(args: &Args, deadline: Instant) -> Result<()> {
-    let mut input = String::new();
-    io::stdin().take(INPUT_BYTES_MAX).read_to_string(&mut input).context("the hook's input")?;
-    ensure!((input.len() as u64) < INPUT_BYTES_MAX, "the hook's input is past its size limit");
+async fn answer(args: &Args, deadline: Instant) -> Result<Option<Value>> {
+    let mut text = String::new();
+    io::stdin().take(INPUT_BYTES_MAX).read_to_string(&mut text).context("the hook's input")?;
+    ensure!((text.len() as u64) < INPUT_BYTES_MAX, "the hook's input is past its size limit");
     // The server applies the run's limit on depth.
-    let input = json::parse(json::without_bom(&input), usize::MAX);
-    let event = Event::read(args.agent, input.context("the hook's input is not JSON")?)?;
-
-    let conversation = Conversation::join(&event, &args.options).await?;
-    let directory = event
-        .call
-        .directory
-        .as_ref()
-        .map_or(event.directory.clone(), |inner| event.directory.join(inner));
-    let touches = conversation.touches(&event.call.tool);
-    let call = json!({
-        // Some models use one id again and again, and an approval must not cover them all.
-        "tool_call_id": format!("{}:{:08x}", event.call_id, rand::random::<u32>()),
-        "tool": event.call.tool,
-        "arguments": event.call.arguments,
-        "site": links::look(Some(&directory), touches, &event.call.arguments, conversation.place()),
-        "hand_over": event.prompts,
-    });
-    let mut decision = conversation.decide(&call, Duration::ZERO).await?;
-    if decision.verdict == Verdict::RequireApproval && decision.approval_id.is_some() {
-        let wait = deadline.saturating_duration_since(Instant::now() + LAST_MOMENT);
-        decision = conversation.decide(&call, wait).await?;
+    let input = json::parse(json::without_bom(&text), usize::MAX)
+        .context("the hook's input is not JSON")?;
+    let session = Session::read(args.agent, &input)?;
+    if session.agent == Agent::ClaudeCode
+        && env::var_os("COPILOT_CLI").is_some()
+        && input.get("tool_use_id").is_none()
+    {
+        return Ok(answer_copilot(&session, &input));
     }
-    event.reply(&put(&decision, &event)).map_or(Ok(()), |reply| terminal::json(&reply))
+    let (event, Some(options)) =
+        (Event::read(session.agent, &input)?, options_for(args, &session)?)
+    else {
+        return Ok(None);
+    };
+    let has_twin = args.relay
+        || (args.in_project
+            && Registry::of(args.agent).is_ok_and(|all| all.holds(session.start())));
+    let is_once = matches!(event, Event::Before(_) | Event::Searched { .. });
+    if has_twin && is_once && !store::claim(&Local::of_user()?, &text, args.relay)? {
+        return Ok(None);
+    }
+    let join = || Conversation::join(&session, &options);
+    match event {
+        Event::Before(pending) => {
+            let conversation = join().await?;
+            match before::answer(&session, &pending, &conversation, deadline).await {
+                Err(error) if conversation.forget_if_lost(&error)? => {
+                    before::answer(&session, &pending, &join().await?, deadline).await
+                }
+                reply => reply,
+            }
+        }
+        Event::Ended { call_ids, has_run } => match Conversation::find(&session)? {
+            Some(found) => {
+                after::record_answers(&found, call_ids.as_deref(), has_run).await.map(|()| None)
+            }
+            None => Ok(None),
+        },
+        Event::Searched { directory, result } => {
+            after::sift_search(&session, &join().await?, &directory, &result)
+        }
+        Event::DirectoryAdded(directory) => {
+            after::add_directory(&join().await?, directory).map(|()| None)
+        }
+    }
 }
 
-fn put(decision: &Decision, event: &Event) -> Answer {
-    let (code, message) = (&decision.reason.code, &decision.reason.message);
-    let why = format!("Lockgate: {message} [{code}]");
-    let denied = permission_denied(&event.call.tool);
-    match (decision.verdict, &decision.approval_id) {
-        (Verdict::Allow, _) if decision.quarantined => Answer::Deny(format!(
-            "{denied} Lockgate: its result is quarantined, and a hook cannot keep that from the agent"
-        )),
-        (Verdict::Allow, _) => Answer::Allow,
-        (Verdict::RequireApproval, None) if event.prompts => Answer::Ask(why),
-        (Verdict::RequireApproval, _) => Answer::Deny(format!(
-            "{why}. Nobody approved it in time. Ask the user to watch `lockgate approvals list`, then try again."
-        )),
-        (Verdict::Deny, _) if decision.source == Source::Capability => Answer::Deny(format!(
-            "{denied} {why}. To add it, the user runs `lockgate init {} --admit {}` and starts a new conversation, \
-             or on a shared server adds it to the profile's tools.",
-            event.agent,
-            quoted(&tools::pattern_for(&event.call.tool)),
-        )),
-        (Verdict::Deny, _) if decision.source == Source::Judge => Answer::Deny(denied),
-        (Verdict::Deny, _) => Answer::Deny(format!("{denied} {why}")),
+/// `None` if a relay finds no project's hook to stand in for.
+fn options_for(args: &Args, session: &Session) -> Result<Option<Options>> {
+    if args.relay {
+        let registry = Registry::of(args.agent)?;
+        let wiring =
+            Wiring::nearest(args.agent, session.start(), |project| registry.lists(project))?;
+        return wiring.map(|wiring| wiring.options()).transpose();
     }
+    if !args.in_project {
+        return Ok(Some(args.options.clone()));
+    }
+    // Codex's model chooses `cwd`, but the hook starts where the agent did.
+    let here =
+        env::current_dir().ok().filter(|_| session.project.is_none() && args.agent == Agent::Codex);
+    let mut found = None;
+    for start in here.as_deref().into_iter().chain([session.start()]) {
+        found = found.or(Wiring::nearest(args.agent, start, |_| true)
+            .ok()
+            .flatten()
+            .and_then(|wiring| wiring.project));
+    }
+    Ok(Some(args.options.clone().in_project(found.as_deref().unwrap_or(session.start()))))
+}
+
+/// Copilot runs Claude Code's hooks too, but an answer in that format cannot confine its commands.
+fn answer_copilot(session: &Session, input: &Value) -> Option<Value> {
+    let is_gated =
+        Wiring::in_force(Agent::Copilot, session.start()).is_ok_and(|found| found.is_some());
+    let advice = "Lockgate is set up here for Claude Code. The user runs `lockgate init copilot` to add Copilot.";
+    let is_before = input["hook_event_name"] == Agent::ClaudeCode.event();
+    (is_before && !is_gated).then(|| Answer::Deny(advice.into()).reply(Agent::ClaudeCode, None))?
 }

@@ -2,16 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use lockgate_engine::Bundle;
 use lockgate_gate::{Limits, ToolSet};
-use serde_json::{json, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 
 use crate::{files, settings::Settings};
 
 const BUILTIN: &str = "builtin:coding";
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Options {
     /// The workspace [default: the agent's project].
     #[arg(long, value_name = "DIR")]
@@ -28,6 +28,19 @@ pub struct Options {
     /// A pattern for more secret paths. May be given several times.
     #[arg(long = "secret", value_name = "PATTERN")]
     pub secrets: Vec<String>,
+    /// A directory outside the workspace that confined commands may read. May be given several times.
+    #[arg(long, value_name = "DIR")]
+    pub readable: Vec<PathBuf>,
+    /// A pattern for files that are named like secrets but hold none, such as a test's keys, so that
+    /// commands may read them. May be given several times.
+    #[arg(long = "unmask", value_name = "PATTERN")]
+    pub unmasked: Vec<String>,
+    /// Do not confine commands. Running the project's code then asks.
+    #[arg(long)]
+    pub unconfined: bool,
+    /// The directory whose settings hold the hook.
+    #[arg(skip)]
+    pub project: Option<PathBuf>,
 }
 
 impl Options {
@@ -47,7 +60,11 @@ impl Options {
         let mut tools: Vec<Box<RawValue>> =
             serde_json::from_str(files::read_tools(&file)?.get())
                 .map_err(|_| anyhow!("{}: expected an array of tools", file.display()))?;
-        for name in &self.admit {
+        let name_of = |tool: &RawValue| {
+            serde_json::from_str::<Value>(tool.get()).ok().map(|tool| tool["name"].clone())
+        };
+        let known: Vec<Value> = tools.iter().filter_map(|tool| name_of(tool)).collect();
+        for name in self.admit.iter().filter(|name| !known.iter().any(|other| other == *name)) {
             let kind = if name.starts_with("mcp__") { "mcp" } else { "builtin" };
             let declaration = json!({"pattern": name.contains('*'), "kind": kind});
             let tool = json!({"name": name, "inputSchema": {}, "declaration": declaration});
@@ -56,7 +73,10 @@ impl Options {
         Ok(serde_json::value::to_raw_value(&tools)?)
     }
 
-    pub fn check_tools(&self) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
+        for path in self.workspace.iter().chain(&self.readable) {
+            path.metadata().with_context(|| path.display().to_string())?;
+        }
         Ok(ToolSet::parse(self.tools()?.get(), &Limits::default()).map(drop)?)
     }
 
@@ -66,42 +86,63 @@ impl Options {
         named.filter(|path| files::builtin_name(path).is_none())
     }
 
-    /// As flags that mean the same from any directory.
-    pub fn words(&self) -> Result<Vec<String>> {
-        let mut words = Vec::new();
-        let paths =
-            [("workspace", &self.workspace), ("bundle", &self.bundle), ("tools", &self.tools)];
-        for (flag, path) in paths {
-            if let Some(path) = path.as_deref().filter(|path| files::builtin_name(path).is_none()) {
-                words.push(format!("--{flag}={}", files::absolute_text(path)?));
-            }
+    /// With relative paths taken from `project`, which is also the default workspace.
+    pub fn in_project(mut self, project: &Path) -> Self {
+        let paths = [&mut self.workspace, &mut self.bundle, &mut self.tools].into_iter().flatten();
+        for path in
+            paths.chain(&mut self.readable).filter(|path| files::builtin_name(path).is_none())
+        {
+            let in_home = path.strip_prefix("~").ok().zip(files::home_dir());
+            let whole =
+                in_home.map_or_else(|| project.join(&*path), |(rest, home)| home.join(rest));
+            *path = whole.components().collect();
+        }
+        Self { project: Some(project.into()), ..self }
+    }
+
+    /// As flags. For a project's hook, a path starts from the project or from `~`, so that it holds in any clone.
+    pub fn words(&self, project: Option<&Path>) -> Result<Vec<String>> {
+        let mut words = Vec::from_iter(project.map(|_| "--in-project".to_owned()));
+        let workspace = self.workspace.as_ref().filter(|dir| Some(dir.as_path()) != project);
+        let single = [
+            ("workspace", workspace),
+            ("bundle", self.bundle.as_ref()),
+            ("tools", self.tools.as_ref()),
+        ];
+        let paths = single.into_iter().filter_map(|(flag, path)| Some((flag, path?)));
+        for (flag, path) in paths.chain(self.readable.iter().map(|path| ("readable", path))) {
+            let text = match project.and_then(|project| path.strip_prefix(project).ok()) {
+                _ if files::builtin_name(path).is_some() => continue,
+                Some(relative) => Path::new(".").join(relative).display().to_string(),
+                None => match files::home_dir().and_then(|home| path.strip_prefix(home).ok()) {
+                    Some(rest) if project.is_some() => format!("~/{}", rest.display()),
+                    _ => files::absolute_text(path)?,
+                },
+            };
+            words.push(format!("--{flag}={text}"));
         }
         words.extend(self.admit.iter().map(|name| format!("--admit={name}")));
         words.extend(self.secrets.iter().map(|pattern| format!("--secret={pattern}")));
+        words.extend(self.unmasked.iter().map(|pattern| format!("--unmask={pattern}")));
+        words.extend(self.unconfined.then(|| "--unconfined".into()));
         Ok(words)
     }
 
-    /// Takes from `earlier` what these leave out.
-    pub fn on_top_of(&self, earlier: Self) -> Self {
-        let both = |mut all: Vec<String>, more: &[String]| {
+    /// Takes from `earlier` what these leave out, except for `--unconfined`.
+    pub fn on_top_of(self, earlier: Self) -> Self {
+        fn both<T: PartialEq>(mut all: Vec<T>, more: Vec<T>) -> Vec<T> {
             all.retain(|entry| !more.contains(entry));
-            [&all, more].concat()
-        };
+            all.into_iter().chain(more).collect()
+        }
         Self {
-            workspace: self.workspace.clone().or(earlier.workspace),
-            bundle: self.bundle.clone().or(earlier.bundle),
-            tools: self.tools.clone().or(earlier.tools),
-            admit: both(earlier.admit, &self.admit),
-            secrets: both(earlier.secrets, &self.secrets),
+            workspace: self.workspace.or(earlier.workspace),
+            bundle: self.bundle.or(earlier.bundle),
+            tools: self.tools.or(earlier.tools),
+            admit: both(earlier.admit, self.admit),
+            secrets: both(earlier.secrets, self.secrets),
+            readable: both(earlier.readable, self.readable),
+            unmasked: both(earlier.unmasked, self.unmasked),
+            ..self
         }
     }
-}
-
-/// One word for a POSIX shell.
-pub fn quoted(word: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._-=:,+@".contains(c);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        return word.into();
-    }
-    format!("'{}'", word.replace('\'', r"'\''"))
 }

@@ -1,8 +1,11 @@
 //! Maps each agent's tools onto `builtin:coding`, whose names are Claude Code's.
 
+use std::path::{Path, PathBuf};
+
+use lockgate_confinement::quoted;
 use serde_json::{Value, json};
 
-use super::{Agent, quoted};
+use super::Agent;
 
 pub struct ToolCall {
     pub tool: String,
@@ -21,14 +24,17 @@ const CODEX: &[Mapping] = &[
     ("view_image", "Read", &[("path", "file_path")]),
     ("web_search", "WebSearch", &[]),
     ("update_plan", "TodoWrite", &[]),
-    ("request_user_input", "AskUserQuestion", &[]),
+    ("request_user_input request_user_input_async", "AskUserQuestion", &[]),
     ("tool_search", "ToolSearch", &[]),
     (
-        "spawn_agent send_input resume_agent wait_agent close_agent list_agents list_agent_models",
+        "spawn_agent send_input resume_agent wait_agent close_agent list_agents list_agent_models \
+         followup_task interrupt_agent send_message",
         "Agent",
         &[],
     ),
-    ("get_goal create_goal update_goal", "Notes", &[]),
+    ("get_goal create_goal update_goal send_message_to_user_async sleep curr_time", "Notes", &[]),
+    // Its script has no way out but the other tools, and each of those calls comes to the hook.
+    ("exec wait", "Notes", &[]),
     ("list_mcp_resources list_mcp_resource_templates", "ListMcpResourcesTool", &[]),
     ("read_mcp_resource", "ReadMcpResourceTool", &[]),
 ];
@@ -65,6 +71,51 @@ const GEMINI: &[Mapping] = &[
     ("read_mcp_resource", "ReadMcpResourceTool", &[]),
 ];
 
+const PATH: &[(&str, &str)] = &[("path", "file_path")];
+const COPILOT: &[Mapping] = &[
+    ("bash", "Bash", &[]),
+    ("write_bash", "ShellInput", &[]),
+    ("read_bash list_bash", "BashOutput", &[]),
+    ("stop_bash", "KillShell", &[]),
+    ("view", "Read", PATH),
+    ("create", "Write", PATH),
+    ("edit", "Edit", PATH),
+    ("apply_patch", "Patch", &[("input", "patch")]),
+    ("glob", "Glob", &[("paths", "path")]),
+    ("grep rg", "Grep", &[("paths", "path")]),
+    ("web_fetch", "WebFetch", &[]),
+    ("web_search", "WebSearch", &[]),
+    ("task read_agent list_agents write_agent", "Agent", &[]),
+    ("skill", "Skill", &[]),
+    ("ask_user", "AskUserQuestion", &[]),
+    ("exit_plan_mode", "ExitPlanMode", &[]),
+    (
+        "sql session_store_sql fetch_copilot_cli_documentation report_intent update_todo task_complete",
+        "Notes",
+        &[],
+    ),
+];
+
+const FILE_PATH: &[(&str, &str)] = &[("filePath", "file_path")];
+const OPENCODE: &[Mapping] = &[
+    ("bash", "Bash", &[]),
+    ("read", "Read", FILE_PATH),
+    ("write", "Write", FILE_PATH),
+    ("edit", "Edit", FILE_PATH),
+    ("apply_patch", "Patch", &[("patchText", "patch")]),
+    ("glob", "Glob", &[]),
+    ("grep", "Grep", &[("include", "glob")]),
+    ("list", "LS", &[]),
+    ("lsp", "LSP", &[]),
+    ("webfetch", "WebFetch", &[]),
+    ("websearch", "WebSearch", &[]),
+    ("task", "Agent", &[]),
+    ("skill", "Skill", &[]),
+    ("question", "AskUserQuestion", &[]),
+    ("todowrite todoread", "TodoWrite", &[]),
+    ("plan_enter plan_exit invalid", "Notes", &[]),
+];
+
 const CURSOR_PATH: &[(&str, &str)] = &[("path", "file_path"), ("target_file", "file_path")];
 const CURSOR: &[Mapping] = &[
     ("Shell", "Bash", &[]),
@@ -72,6 +123,9 @@ const CURSOR: &[Mapping] = &[
     ("Write", "Write", CURSOR_PATH),
     ("Delete", "Delete", CURSOR_PATH),
     ("Grep", "Grep", &[("file_path", "path")]),
+    ("List", "LS", &[]),
+    ("Fetch", "WebFetch", &[]),
+    ("WriteShellStdin", "ShellInput", &[]),
     ("Task", "Agent", &[]),
 ];
 
@@ -86,11 +140,16 @@ pub fn map(agent: Agent, name: &str, mut arguments: Value, mcp: &Value) -> ToolC
         Agent::ClaudeCode => &[],
         Agent::Codex => CODEX,
         Agent::Gemini => GEMINI,
+        Agent::Copilot => COPILOT,
+        Agent::OpenCode => OPENCODE,
         Agent::Cursor => CURSOR,
     };
+    // Codex joins a tool's namespace to its name.
+    let bare = ["collaboration", "clock"].iter().find_map(|namespace| name.strip_prefix(namespace));
+    let bare = bare.filter(|_| agent == Agent::Codex).unwrap_or(name);
     let mut tool = mcp_name.unwrap_or_else(|| name.into());
     if let Some((_, ours, renames)) =
-        mappings.iter().find(|(theirs, ..)| theirs.split(' ').any(|n| n == name))
+        mappings.iter().find(|(theirs, ..)| theirs.split(' ').any(|n| n == bare))
     {
         tool = (*ours).into();
         rename(&mut arguments, renames);
@@ -101,7 +160,7 @@ pub fn map(agent: Agent, name: &str, mut arguments: Value, mcp: &Value) -> ToolC
             let key = match agent {
                 Agent::Gemini => "dir_path",
                 Agent::Cursor => "working_directory",
-                Agent::ClaudeCode | Agent::Codex => "workdir",
+                _ => "workdir",
             };
             directory = arguments[key].as_str().map(Into::into);
             if let Ok(words) = serde_json::from_value::<Vec<String>>(arguments["command"].clone()) {
@@ -118,9 +177,40 @@ pub fn map(agent: Agent, name: &str, mut arguments: Value, mcp: &Value) -> ToolC
             let urls = texts.flat_map(str::split_whitespace).filter(|word| word.contains("://"));
             arguments["url"] = urls.collect();
         }
+        "Glob" | "Grep" if agent == Agent::Copilot => {
+            if let Ok(paths) = serde_json::from_value::<Vec<PathBuf>>(arguments["path"].clone()) {
+                arguments["path"] = common_directory(&paths).to_string_lossy().into();
+            }
+        }
+        // OpenCode reads each file that a subagent's prompt names after `@`.
+        "Agent" if agent == Agent::OpenCode => {
+            let words = arguments["prompt"].as_str().unwrap_or_default().split('@').skip(1);
+            let named = words.filter_map(|rest| rest.split([' ', '\t', '\n', '`', ',']).next());
+            let named: Vec<Value> = named
+                .map(|name| name.trim_end_matches('.'))
+                .filter(|name| !name.is_empty())
+                .map(Into::into)
+                .collect();
+            if !named.is_empty() {
+                (tool, arguments["patterns"]) = ("ReadMany".into(), named.into());
+            }
+        }
         _ => {}
     }
     ToolCall { tool, arguments, directory }
+}
+
+/// A directory that holds them all, or the one path itself.
+fn common_directory(paths: &[PathBuf]) -> &Path {
+    let Some(first) = paths.first() else { return ".".as_ref() };
+    let is_plain = |path: &PathBuf| {
+        path.is_absolute() == first.is_absolute() && !path.iter().any(|part| part == "..")
+    };
+    if paths.len() > 1 && !paths.iter().all(is_plain) {
+        return "/".as_ref();
+    }
+    let common = first.ancestors().find(|dir| paths.iter().all(|path| path.starts_with(dir)));
+    common.filter(|dir| *dir != Path::new("")).unwrap_or(".".as_ref())
 }
 
 /// What to admit so that a tool is in the set: for an MCP tool, all of its server's.

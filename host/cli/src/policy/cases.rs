@@ -93,6 +93,7 @@ impl Trial {
         let (mut new, run) =
             (NewRun::new(&bundle.digest.to_string(), &self.tools)?, case.run.clone());
         (new.trust_tier, new.autonomous, new.evidence) = (run.tier, run.autonomous, Some(false));
+        new.confined = run.confined;
         (new.workspace, new.home, new.attributes) =
             (run.workspace, run.home, Some(UniqueMap(run.attributes)));
         let created = gate.create_run(&self.caller, new).await;

@@ -15,7 +15,8 @@ use anyhow::Result;
 use lockgate_engine::builtin;
 
 use self::language::Language;
-use crate::{hook::quoted, terminal, write};
+use crate::{terminal, write};
+use lockgate_confinement::quoted;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -26,6 +26,15 @@ pub struct Site {
     /// The workspace's root has no `.git`, and has files that git would take for a repository.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub root_is_bare_repository: bool,
+    /// More directories that count as the workspace, such as its repository's worktrees.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub directories: Vec<String>,
+    /// Secret files that the call would show without naming them, as `cat *` does.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<String>,
+    /// The call is to run outside its run's confinement.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub leaves_confinement: bool,
 }
 
 pub trait Links {

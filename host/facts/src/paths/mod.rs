@@ -1,11 +1,13 @@
 //! Paths and globs, compared by component.
 
 mod glob;
+mod guards;
 mod links;
 mod path;
 mod pattern;
 mod place;
 
+pub use guards::Guards;
 pub(crate) use links::resolve;
 pub use links::{Links, Site};
 pub(crate) use path::{Part, Path};

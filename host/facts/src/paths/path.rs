@@ -25,6 +25,16 @@ impl Part {
         matches!(self, Self::Name(name) if name == "..")
     }
 
+    /// Whether it is a glob such as `*`, `.*` or `*.*`, which picks out no name.
+    pub fn is_everything(&self) -> bool {
+        let picks = |token: &Token| matches!(token, Token::Char(c) if *c != '.');
+        match self {
+            Self::Name(_) => false,
+            Self::Glob(glob) => !glob.tokens.iter().any(picks),
+            Self::Deep => true,
+        }
+    }
+
     /// `is_wild` says whether the character at an offset has its meaning in a glob.
     fn parse(text: &str, dots: bool, is_wild: impl Fn(usize) -> bool) -> Self {
         if text == "**" && is_wild(0) && is_wild(1) {

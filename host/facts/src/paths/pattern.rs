@@ -14,6 +14,10 @@ pub enum Match {
     Always,
 }
 
+/// The names of many files that hold no secret end in these.
+const ORDINARY_ENDINGS: [&str; 9] =
+    [".json", ".yaml", ".yml", ".toml", ".properties", "config", "state", "state.backup", "vars"];
+
 pub struct Pattern(Path);
 
 impl Pattern {
@@ -36,6 +40,19 @@ impl Pattern {
             path.0.push(Part::Deep);
         }
         Self(path.normalised())
+    }
+
+    /// A directory brings all that is in it.
+    pub fn tree(text: &str, roots: &Roots) -> Self {
+        Self::parse(&format!("{}/", text.trim_end_matches('/')), roots)
+    }
+
+    pub fn literal(path: &str) -> Self {
+        Self(Path::literal(path).normalised())
+    }
+
+    pub fn parts(&self) -> &[Part] {
+        &self.0.0
     }
 
     pub fn judge(&self, fact: &PathFact) -> Match {
@@ -61,7 +78,20 @@ impl Pattern {
 
     /// Whether `path` spells out some of the pattern, as `*.pem` does and `*` does not.
     pub fn is_aimed_at_by(&self, path: &Path) -> bool {
-        overlap(&path.0, &self.0.0) == Some(AIMED)
+        overlap(&path.0, &self.0.0) == Some(AIMED) && !self.shares_only_an_ending_with(path)
+    }
+
+    /// `*.json` is not aimed at the built-in `credentials.json`, or no search could use it.
+    fn shares_only_an_ending_with(&self, path: &Path) -> bool {
+        let (Some(glob @ Part::Glob(_)), [Part::Deep, own]) = (path.0.last(), self.parts()) else {
+            return false;
+        };
+        let spell = |part: &Part| Path(vec![part.clone()]).to_string().split_off(1);
+        let (glob, own) = (spell(glob).to_ascii_lowercase(), spell(own));
+        let stem = ORDINARY_ENDINGS.iter().find_map(|ending| own.strip_suffix(ending));
+        let spells = |piece: &str| glob.contains(&piece.to_ascii_lowercase());
+        stem.is_some_and(|stem| !stem.split(['*', '?']).all(spells))
+            && include_str!("../../data/secrets.txt").split_whitespace().any(|entry| entry == own)
     }
 
     /// Any tree might hold a match for `**`, so only what comes before the first one counts.

@@ -2,10 +2,13 @@
 
 use std::sync::LazyLock;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Path, Pattern};
 
 /// What a run froze about its machine.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Place {
     /// Without one, relative paths are inside the workspace and absolute ones are not.
     pub workspace: Option<String>,
@@ -60,8 +63,7 @@ impl Place {
 impl Guarded {
     pub fn new(place: &Place, roots: &Roots) -> Self {
         let secrets = place.secrets.iter().map(String::as_str).chain(BUILTIN.rooted.clone());
-        // A directory brings all that is in it.
-        let tree = |text: &str| Pattern::parse(&format!("{}/", text.trim_end_matches('/')), roots);
+        let tree = |text: &str| Pattern::tree(text, roots);
         Self {
             secrets: secrets.map(tree).collect(),
             protected: place.protected.iter().map(|text| tree(text)).collect(),
@@ -83,6 +85,18 @@ impl Guarded {
         self.secrets.iter().any(names)
             || (BUILTIN.anywhere.iter().any(names)
                 && !BUILTIN.templates.iter().any(|template| template.covers(path)))
+    }
+
+    pub fn secret_patterns(&self) -> impl Iterator<Item = &Pattern> {
+        self.secrets.iter().chain(&BUILTIN.anywhere)
+    }
+
+    pub fn exception_patterns<'a>() -> impl Iterator<Item = &'a Pattern> {
+        BUILTIN.templates.iter()
+    }
+
+    pub fn protected_patterns(&self) -> impl Iterator<Item = &Pattern> {
+        self.protected.iter()
     }
 
     pub fn is_protected(&self, path: &Path, recursive: bool) -> bool {

@@ -10,6 +10,8 @@ pub struct Arguments {
     /// Of the last subcommand.
     pub spec: &'static Spec,
     pub flags: Vec<String>,
+    /// Those that choose what is done, with their values.
+    pub telling_flags: Vec<String>,
     pub values: Vec<(Role, Arg)>,
     pub operands: Vec<Arg>,
     pub effects: Vec<Effect>,
@@ -20,6 +22,24 @@ pub struct Arguments {
     roles: Option<&'static [Role]>,
 }
 
+/// Whichever program takes one of these, it loads, writes or skips the file, and does not show it.
+const NAMING_FLAGS: [&str; 14] = [
+    "--env-file",
+    "--envfile",
+    "--env_file",
+    "--dotenv",
+    "--kubeconfig",
+    "-var-file",
+    "--var-file",
+    "--cert",
+    "--cacert",
+    "--key-file",
+    "-keyout",
+    "-out",
+    "--exclude",
+    "--ignore",
+];
+
 type Rest<'a> = std::iter::Peekable<std::slice::Iter<'a, Arg>>;
 
 impl Arguments {
@@ -27,6 +47,7 @@ impl Arguments {
         let mut sorted = Self {
             spec,
             flags: Vec::new(),
+            telling_flags: Vec::new(),
             values: Vec::new(),
             operands: Vec::new(),
             effects: Vec::new(),
@@ -96,7 +117,11 @@ impl Arguments {
             Some(single) if self.has(Trait::Worded) && single.starts_with('-') => single,
             _ => name,
         };
-        if self.has(Trait::Numeric) && text[1..].bytes().all(|byte| byte.is_ascii_digit()) {
+        if NAMING_FLAGS.contains(&name) && self.exact(name).is_none() && !self.is_a_reader() {
+            let value = value.or_else(|| rest.next_if(|next| !next.text.starts_with('-')).cloned());
+            self.values.extend(value.map(|value| (Role::Named, value)));
+            self.unknown(name, None);
+        } else if self.has(Trait::Numeric) && text[1..].bytes().all(|byte| byte.is_ascii_digit()) {
             self.flags.push(text.into());
         } else if name.starts_with("--") || self.has(Trait::Worded) {
             self.long_flag(name, value, rest);
@@ -105,6 +130,11 @@ impl Arguments {
         } else {
             self.bundle(arg, rest);
         }
+    }
+
+    fn is_a_reader(&self) -> bool {
+        let more = [Effect::Run, Effect::Network, Effect::Unknown];
+        !self.spec.effects.iter().any(|effect| more.contains(effect))
     }
 
     fn long_flag(&mut self, name: &str, value: Option<Arg>, rest: &mut Rest<'_>) {
@@ -120,9 +150,8 @@ impl Arguments {
         for flag in candidates {
             self.flags.extend(flag.names.iter().cloned());
             self.effects.extend(&flag.effects);
-            if flag.traits.contains(&Trait::Opaque) {
-                self.traits.push(Trait::Opaque);
-            }
+            let grave = [Trait::Opaque, Trait::OneOff];
+            self.traits.extend(grave.into_iter().filter(|each| flag.traits.contains(each)));
         }
         self.unknown(name, value);
     }
@@ -157,6 +186,7 @@ impl Arguments {
         self.effects.extend(&flag.effects);
         self.traits.extend(flag.traits.iter().filter(|new| !self.has(**new)).collect::<Vec<_>>());
         self.roles = flag.operands.as_deref().or(self.roles);
+        let first_value = self.values.len();
         if flag.traits.contains(&Trait::InPlace) && flag.optional {
             // BSD's `sed -i ''`.
             rest.next_if(|next| attached.is_none() && next.text.is_empty() && next.is_exact());
@@ -170,6 +200,12 @@ impl Arguments {
                 value.clone()
             }));
             self.values.extend(flag.values.iter().copied().zip(values));
+        }
+        if flag.traits.contains(&Trait::Telling) || flag.values.contains(&Role::Program) {
+            let values = self.values[first_value..].iter().map(|(_, value)| value.text.clone());
+            self.telling_flags.extend(flag.names.last().cloned().into_iter().chain(values));
+        } else if !flag.effects.is_empty() {
+            self.telling_flags.extend(flag.names.last().cloned());
         }
     }
 

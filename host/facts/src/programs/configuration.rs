@@ -38,14 +38,14 @@ impl Invocation<'_, '_, '_> {
             if let Some(elsewhere) =
                 found.find_map(|ways| ways.into_iter().next().filter(|way| *way != workspace))
             {
-                analysis.obeys(format_args!(
+                analysis.obeys_in(&elsewhere, format_args!(
                     "`{program}` could take {:.200} for a repository (run it at the workspace's \
                      root, and name the directory after `--`)",
                     elsewhere.to_string()
                 ));
             }
         }
-        if analysis.root_is_bare_repository {
+        if analysis.site.root_is_bare_repository {
             analysis.obeys(format_args!(
                 "`{program}` would take the workspace's own files for a repository"
             ));

@@ -23,7 +23,7 @@ pub fn invoke(shell: &mut Shell<'_, '_>, args: &[Arg], scope: &Scope) {
     let follows =
         options.iter().chain(expression).any(|arg| matches!(&*arg.text, "-L" | "-follow"));
     for start in starts {
-        shell.touch(start, Usage { follows, ..Access::Read.into() }, scope);
+        shell.touch(start, Usage { follows, ..Usage::listed(Access::Read) }, scope);
     }
     if args.iter().any(Arg::could_be_flag) {
         shell.analysis.effect(Effect::GlobAsFlag);
@@ -72,7 +72,7 @@ pub fn touch_found(analysis: &mut Analysis<'_>, paths: &[Path], usage: Usage) {
     }
     for path in paths {
         match usage.access {
-            _ if path.0.contains(&Part::Deep) => analysis.filter(path),
+            _ if path.0.contains(&Part::Deep) => analysis.filter(path, usage.listed),
             // The program opens whatever links `find` hands it.
             Access::Read => analysis.path(path, Usage { recursive: true, follows: true, ..usage }),
             _ => analysis.path(path, Usage { recursive: false, ..usage }),
@@ -103,8 +103,8 @@ fn primary_of(
     for (role, value) in flag.values.iter().zip(after) {
         match role {
             Role::Write => shell.touch(value, Access::Write, scope),
-            Role::List => shell.touch(value, Access::Read, scope),
-            _ if value.is_glob() => shell.touch(value, Access::Read, scope),
+            Role::List => shell.touch(value, Usage::listed(Access::Read), scope),
+            _ if value.is_glob() => shell.touch(value, Usage::listed(Access::Read), scope),
             _ => {}
         }
     }

@@ -6,6 +6,7 @@ use super::{
     arguments::Arguments,
     find,
     roles::Role,
+    signature,
     table::{self, Spec, Trait},
 };
 use crate::{
@@ -18,6 +19,8 @@ const SYSTEM_DIRECTORIES: [&str; 6] =
     ["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"];
 /// Where a project keeps its own copy of a tool.
 const PROJECT_DIRECTORIES: [&str; 4] = ["node_modules/.bin", ".venv/bin", "venv/bin", "vendor/bin"];
+/// Even to print its version, each of these runs a program that the project can choose.
+const LAUNCHERS: [&str; 5] = ["cargo", "rustc", "rustfmt", "yarn", "pnpm"];
 /// Sorting one argument means searching the program's flags.
 const ARGUMENT_WORK: usize = 16;
 
@@ -53,9 +56,14 @@ pub fn invoke(shell: &mut Shell<'_, '_>, args: &[Arg], scope: &Scope) -> Flow {
     }
     if !spec.name.is_empty() && matches!(rest, [only] if only.text == "--version") {
         describe(shell, name, vec!["--version".into()], &[]);
-        // A project can choose the program behind a launcher such as `cargo` or `yarn`.
         if !spec.effects.is_empty() {
             shell.analysis.effect(Effect::Inspect);
+        }
+        if LAUNCHERS.contains(&name) {
+            shell.analysis.obeys(format_args!("a project can choose the program behind `{name}`"));
+        }
+        if let Some(command) = shell.analysis.current() {
+            command.signature = Some(command.words.join(" "));
         }
         return scope.unmoved();
     }
@@ -123,6 +131,9 @@ impl Invocation<'_, '_, '_> {
             self.act(Role::List, &Arg::known("."));
         }
         self.operands();
+        if let Some(command) = self.shell.analysis.current().filter(|own| !own.only_uses_files()) {
+            command.signature = signature::of(command, arguments);
+        }
         self.flow
     }
 

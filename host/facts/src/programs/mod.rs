@@ -8,6 +8,7 @@ mod invoke;
 mod jq;
 mod roles;
 mod sed;
+mod signature;
 mod table;
 mod transfer;
 mod wrap;

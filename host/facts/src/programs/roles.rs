@@ -18,6 +18,8 @@ pub enum Role {
     Mention,
     /// A path whose name or size is looked at, and not what is in it.
     List,
+    /// A path that the program loads or resets, and does not show.
+    Named,
     Read,
     /// A path read with all that is beneath it.
     Tree,
@@ -32,6 +34,12 @@ pub enum Role {
     Into,
     /// A git revision or path, or `revision:path`.
     Revision,
+    /// The same, but shown only if a flag asks for the changes.
+    History,
+    /// What a service is asked about: a number, a name or a URL.
+    Subject,
+    /// What git fetches.
+    Refspec,
     Url,
     /// A URL, a host with a path, or a local name.
     Remote,
@@ -87,8 +95,9 @@ pub enum Role {
 
 impl Role {
     pub fn is_path(self) -> bool {
-        use Role::{Delete, List, Mention, Program, Read, Revision, Tree, Write};
-        matches!(self, Mention | List | Read | Tree | Write | Delete | Revision | Program)
+        use Role::{Delete, History, List, Mention, Named, Program, Read, Revision, Tree, Write};
+        matches!(self, Mention | List | Named | Read | Tree | Write | Delete | Program)
+            || matches!(self, Revision | History)
     }
 
     pub fn takes_the_rest(self) -> bool {
@@ -110,18 +119,19 @@ impl Invocation<'_, '_, '_> {
             // A formatter that is told to write goes through whole directories.
             Role::Mention if self.arguments.has(Trait::InPlace) => self.rewrite(arg),
             Role::Mention => self.mention(arg),
-            Role::List => self.shell.touch(arg, Access::Read, &self.scope),
+            Role::List => self.shell.touch(arg, Usage::listed(Access::Read), &self.scope),
+            Role::Named => self.shell.touch(arg, Usage::listed(Access::Unknown), &self.scope),
             Role::Read if self.arguments.has(Trait::InPlace) => self.edit_in_place(arg),
             Role::Read => self.file(arg, Access::Read, false),
             Role::Tree => self.file(arg, Access::Read, true),
             Role::Write => self.file(arg, Access::Write, false),
             Role::Delete => self.file(arg, Access::Delete, false),
-            Role::Filter => {
-                for directory in &self.scope.directories {
-                    request::filter(self.shell.analysis, directory, text);
-                }
-            }
-            Role::Revision => self.revision(arg),
+            Role::Filter => self.filter(text, false),
+            Role::Revision => self.revision(arg, false),
+            Role::History => self.revision(arg, self.shows_only_names()),
+            Role::Subject if text.contains("://") => self.act(Role::Url, arg),
+            Role::Subject | Role::Refspec => self.act(Role::Text, arg),
+            Role::Url if arg.kind == Kind::Unknown => self.shell.analysis.url(&without_port(text)),
             Role::Url => self.shell.analysis.url(text),
             Role::Remote => self.remote(arg),
             Role::Upload => {
@@ -218,7 +228,8 @@ impl Invocation<'_, '_, '_> {
 
     pub fn usage(&self, access: Access, recursive: bool) -> Usage {
         let recursive = recursive || self.arguments.has(Trait::Recursive);
-        Usage { access, recursive, follows: recursive && self.arguments.has(Trait::Follows) }
+        let follows = recursive && self.arguments.has(Trait::Follows);
+        Usage { recursive, follows, ..access.into() }
     }
 
     fn effect_if(&mut self, condition: bool, effect: Effect) {
@@ -285,18 +296,42 @@ impl Invocation<'_, '_, '_> {
         }
     }
 
-    fn revision(&mut self, arg: &Arg) {
-        self.act(Role::Read, arg);
+    fn filter(&mut self, glob: &str, listed: bool) {
+        for directory in &self.scope.directories {
+            request::filter(self.shell.analysis, directory, glob, listed);
+        }
+    }
+
+    /// Many of git's flags bring a patch with them, so only these are taken not to.
+    fn shows_only_names(&self) -> bool {
+        const FLAGS: &str = "-C -P --no-pager --oneline --all --full-history --follow --stat -n \
+            --max-count --name-only --name-status --diff-filter --format --pretty --graph";
+        let is_count = |flag: &str| flag[1..].bytes().all(|byte| byte.is_ascii_digit());
+        let is_plain = |flag: &String| is_count(flag) || FLAGS.split(' ').any(|own| own == flag);
+        let name = self.arguments.spec.name.as_str();
+        matches!(name, "git status" | "git ls-files" | "git ls-tree")
+            && !self.arguments.flags.iter().any(|flag| flag == "--verbose")
+            || name == "git log" && self.arguments.flags.iter().all(is_plain)
+    }
+
+    fn revision(&mut self, arg: &Arg, listed: bool) {
+        if [":!", ":^", ":(exclude"].iter().any(|magic| arg.text.starts_with(magic)) {
+            return self.act(Role::Text, arg);
+        }
+        self.act(if listed { Role::List } else { Role::Read }, arg);
         let magic_end = arg.text.strip_prefix(":(").and_then(|_| arg.text.find(')'));
         let path = magic_end.or(arg.text.rfind(':')).map(|end| arg.after(end + 1));
-        let excludes = [":!", ":^", ":(exclude"].iter().any(|magic| arg.text.starts_with(magic));
         let path =
             path.as_ref().map_or(arg.text.as_str(), |path| path.text.trim_start_matches('/'));
         // git expands patterns itself.
-        if !excludes && path.contains(['*', '?', '[']) {
-            self.act(Role::Filter, &Arg::known(path));
-        } else if !excludes && path != arg.text && arg.text.contains(':') {
-            self.act(Role::List, &Arg::known(path));
+        if path.contains(['*', '?', '[']) {
+            self.filter(path, listed);
+        } else if path != arg.text && arg.text.contains(':') {
+            self.shell.touch(
+                &Arg::known(path),
+                Usage { listed, ..Access::Read.into() },
+                &self.scope,
+            );
         }
     }
 
@@ -308,5 +343,13 @@ impl Invocation<'_, '_, '_> {
             }
             _ => self.shell.touch(arg, self.usage(Access::Unknown, false), &self.scope),
         }
+    }
+}
+
+/// The host of `localhost:$PORT/a` is known, though its port is not.
+fn without_port(url: &str) -> String {
+    match url.split_once(":$") {
+        Some((host, rest)) => host.to_owned() + rest.find('/').map_or("", |path| &rest[path..]),
+        None => url.into(),
     }
 }

@@ -13,10 +13,12 @@ use serde::{
 use super::roles::Role;
 use crate::Effect;
 
-const SOURCES: [&str; 5] = [
+const SOURCES: [&str; 7] = [
     include_str!("../../data/programs/files.toml"),
     include_str!("../../data/programs/git.toml"),
+    include_str!("../../data/programs/packages.toml"),
     include_str!("../../data/programs/runners.toml"),
+    include_str!("../../data/programs/services.toml"),
     include_str!("../../data/programs/shell.toml"),
     include_str!("../../data/programs/system.toml"),
 ];
@@ -86,6 +88,10 @@ pub enum Trait {
     ProjectConfig,
     /// It replaces an argument `@file` with the arguments in that file.
     ResponseFiles,
+    /// It sends, publishes or runs what it is given, so it has no signature.
+    OneOff,
+    /// The flag and its values are part of the signature.
+    Telling,
 }
 
 #[derive(Clone, Default)]

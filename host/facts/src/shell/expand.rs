@@ -66,6 +66,16 @@ impl Arg {
     }
 
     pub fn path_from(&self, base: &Path) -> Path {
+        // Still opaque, but a rule that denies or asks gets the likeliest meaning.
+        let is_here = |here: &&str| {
+            let rest = self.text.strip_prefix(here).filter(|_| self.kind == Kind::Unknown);
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        if let Some(here) = ["$PWD", "${PWD}", "$(pwd)"].into_iter().find(is_here) {
+            let rest = self.text[here.len()..].trim_start_matches('/');
+            let rest = self.after(self.text.len() - rest.len());
+            return Self { kind: Kind::Known, ..rest }.path_from(base);
+        }
         base.join_glob(&self.text, false, |at| self.wild.binary_search(&at).is_ok())
     }
 }

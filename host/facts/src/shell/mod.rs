@@ -24,7 +24,8 @@ const TOO_DEEP: &str = "it is nested past the limit of 32 levels";
 pub fn analyse(analysis: &mut Analysis<'_>, command: &str, here: Path) {
     analysis.command = None;
     if command.len() > COMMAND_BYTES_MAX {
-        return analysis.opaque(format_args!("it is past the limit of {COMMAND_BYTES_MAX} bytes"));
+        return analysis
+            .past_limit(format_args!("it is past the limit of {COMMAND_BYTES_MAX} bytes"));
     }
     Shell::new(analysis).source(command, &Scope::at(here));
     analysis.command = None;

@@ -3,7 +3,11 @@
 use brush_parser::{Token, ast};
 
 use super::{NESTING_MAX, TOO_DEEP, expand::Kind, lex::lex, script::Script, with_room};
-use crate::{Access, Effects, analysis::Analysis, paths::Path};
+use crate::{
+    Access, Effects,
+    analysis::{Analysis, Usage},
+    paths::Path,
+};
 
 const DIRECTORIES_MAX: usize = 16;
 
@@ -66,7 +70,7 @@ impl<'a, 'b> Shell<'a, 'b> {
     /// Goes one level deeper, and comes back to the current command.
     pub fn nested(&mut self, scope: &Scope, walk: impl FnOnce(&mut Self) -> Flow) -> Flow {
         if self.depth > NESTING_MAX {
-            self.analysis.opaque(TOO_DEEP);
+            self.analysis.past_limit(TOO_DEEP);
             return scope.unmoved();
         }
         let command = self.analysis.command;
@@ -100,9 +104,13 @@ impl<'a, 'b> Shell<'a, 'b> {
     pub(super) fn script(&mut self, script: &Script, scope: &Scope) -> Flow {
         self.nested(scope, |shell| {
             shell.analysis.command = None;
-            script.flaw.inspect(|flaw| shell.analysis.opaque(flaw));
+            match script.flaw {
+                Some(TOO_DEEP) => shell.analysis.past_limit(TOO_DEEP),
+                Some(flaw) => shell.analysis.opaque(flaw),
+                None => {}
+            }
             if !script.parsing_work().is_some_and(|work| shell.analysis.spend(work)) {
-                shell.analysis.opaque("it is past the limit on compound commands");
+                shell.analysis.past_limit("it is past the limit on compound commands");
                 return shell.salvage(script, scope);
             }
             script.parsed(|program| match program {
@@ -301,7 +309,7 @@ impl<'a, 'b> Shell<'a, 'b> {
                 if evaluates && arg.text.parse::<i64>().is_err() && arg.kind != Kind::Status {
                     self.analysis.opaque("it does arithmetic, which can assign and run");
                 } else if !evaluates && predicate.starts_with('-') {
-                    self.touch(&arg, Access::Read, scope);
+                    self.touch(&arg, Usage::listed(Access::Read), scope);
                 }
             }
         }

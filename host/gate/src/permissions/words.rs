@@ -47,6 +47,7 @@ impl Check<'_> {
                 answered_by: answerer.clone(),
                 warning,
             }),
+            remember: Vec::new(),
         }
     }
 

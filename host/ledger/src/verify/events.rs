@@ -21,6 +21,8 @@ pub struct Created {
     pub tools_digest: Digest,
     pub trust_tier: TrustTier,
     pub autonomous: bool,
+    #[serde(default)]
+    pub confined: bool,
     pub budget: Budget,
 }
 
@@ -47,6 +49,9 @@ pub struct Judgement {
     pub evaluated_permission: Option<Ruling>,
     #[serde(default)]
     pub quarantined: bool,
+    /// The ids of the rules that answered an ask.
+    #[serde(default)]
+    pub remembered: Vec<Name>,
     /// From the call's `judge.ruled`, unless that was late.
     #[serde(skip)]
     pub ruling: Option<Ruling>,
@@ -76,6 +81,12 @@ pub struct OnCard<'a> {
     pub at_ms: u64,
     pub by: Option<Name>,
     pub decision: Option<&'a str>,
+}
+
+#[derive(Deserialize)]
+pub struct Answered<'a> {
+    pub tool_call_id: CallId,
+    pub decision: &'a str,
 }
 
 /// A `tool.started`, `tool.withheld` or `tool.brokered`.

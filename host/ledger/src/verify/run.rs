@@ -9,7 +9,9 @@ use lockgate_gate::{
 
 use super::{
     Checked, Counts, Judgement, Observer,
-    events::{Booking, Chosen, Common, Created, OnCard, OnConnection, Raised, Requested, Ruled},
+    events::{
+        Answered, Booking, Chosen, Common, Created, OnCard, OnConnection, Raised, Requested, Ruled,
+    },
     evidence,
     executions::Executions,
     log::{Heads, Log},
@@ -33,6 +35,8 @@ pub struct RunCheck {
     /// The ids of calls and cards, as short hashes.
     taken_ids: HashSet<[u8; 16]>,
     cards: HashMap<CallId, Call>,
+    /// The calls that were handed over and have no answer yet, as short hashes.
+    unanswered: HashSet<[u8; 16]>,
     executions: Executions,
     /// What the judge said in time, of calls that are not final yet.
     rulings: HashMap<CallId, Ruling>,
@@ -67,6 +71,7 @@ impl RunCheck {
             bookings: HashMap::new(),
             taken_ids: HashSet::new(),
             cards: HashMap::new(),
+            unanswered: HashSet::new(),
             executions: Executions::default(),
             rulings: HashMap::new(),
             due: None,
@@ -170,6 +175,7 @@ impl RunCheck {
             "approval.voted" | "approval.decided" => {
                 self.on_card(parse("event", payload)?, r#type == "approval.decided")?
             }
+            "approval.answered" => self.answered(parse("event", payload)?)?,
             "tool.started" | "tool.withheld" | "tool.brokered" => {
                 require!(
                     r#type != "tool.started" || !self.state.ended,
@@ -250,6 +256,7 @@ impl RunCheck {
             event.tools_digest,
             event.trust_tier,
             event.autonomous,
+            event.confined,
         );
         require!(
             named
@@ -258,7 +265,8 @@ impl RunCheck {
                     &run.bundles,
                     run.tools_digest,
                     run.trust_tier,
-                    run.autonomous
+                    run.autonomous,
+                    run.confined
                 ),
             "it disagrees with the frozen run"
         );
@@ -288,6 +296,16 @@ impl RunCheck {
             let opening = if approves { Opening::Approval } else { Opening::Refusal };
             self.due = self.cards.remove(&event.tool_call_id).map(|call| (call, opening));
         }
+        Ok(())
+    }
+
+    fn answered(&mut self, Answered { tool_call_id, decision }: Answered<'_>) -> Checked {
+        require!(
+            self.unanswered.remove(&short_hash("call", tool_call_id.as_str())),
+            "the call `{tool_call_id}` was not handed over, or has been answered already"
+        );
+        require!(matches!(decision, "approve" | "deny"), "its decision is unknown");
+        require!(!self.state.ended, "an ask is answered after the run has ended");
         Ok(())
     }
 
@@ -336,9 +354,16 @@ impl RunCheck {
             is_denial || opening != Opening::Refusal,
             "the call goes on though its card was not approved"
         );
+        let is_remembered = event.verdict == Verdict::Allow
+            && event.code.as_str() == "remembered"
+            && !event.remembered.is_empty();
         require!(
-            event.source != Source::Approval || opening != Opening::Request,
+            event.source != Source::Approval || opening != Opening::Request || is_remembered,
             "it claims an approval that nobody gave"
+        );
+        require!(
+            event.remembered.is_empty() || !(is_denial || self.frozen.autonomous),
+            "it names remembered rules, where none can count"
         );
 
         let (opens_a_card, decided_card) =
@@ -363,6 +388,9 @@ impl RunCheck {
         );
         if event.verdict == Verdict::Allow {
             self.executions.allow(&event.tool_call_id);
+        }
+        if r#type == "approval.handed_over" {
+            self.unanswered.insert(short_hash("call", event.tool_call_id.as_str()));
         }
         call.passes.push(event.inputs_digest);
         let evidence = self.evidence.take();

@@ -7,6 +7,7 @@ import { duration, plural, sentence } from '../format.js';
 import { causeOf, notice } from '../view.js';
 import { badge, code, muted, prose, runLink } from '../widgets.js';
 import { callOf } from './call.js';
+import { reach, ruleText } from './remembered.js';
 
 const SOON_MS = 60_000;
 /** No text is typed with these keys, and no chat program sends a message with them. */
@@ -56,11 +57,12 @@ function isRecorded({ status, decided_by: by, votes }, person, decision) {
 }
 
 /** @param {Api['CardDecided']} decided */
-function outcome({ status, call }) {
+function outcome({ status, call, remembered: [rule] = [] }) {
+  const kept = rule && [' It is remembered ', reach(rule.project, rule.run_id), '.'];
   if (status === 'denied') return notice('plain', 'You denied it. The agent is told: ', call.reason.message);
-  if (call.verdict === 'allow') return notice('good', 'You approved it, and the call may run.');
-  if (call.verdict === 'deny') return notice('warn', 'You approved it, but the gate now denies the call: ', prose(call.reason.message));
-  return notice('warn', 'You approved it, but the call needs another card.');
+  if (call.verdict === 'allow') return notice('good', 'You approved it, and the call may run.', kept);
+  if (call.verdict === 'deny') return notice('warn', 'You approved it, but the gate now denies the call: ', prose(call.reason.message), kept);
+  return notice('warn', 'You approved it, but the call needs another card.', kept);
 }
 
 export class Card {
@@ -80,8 +82,9 @@ export class Card {
   #said = h('div', { class: 'stack' });
   // Never made anew: if the box lost its focus, the rest of a message would be taken for keys.
   #form = h('form', { class: 'decide', onsubmit: (event) => (event.preventDefault(), this.#decide('deny')) }, this.#message, this.#deny, this.#approve);
+  #offer = h('div', { class: 'offer stack' });
   #isDeciding = false;
-  /** This person's latest answer, if the server did not confirm it. @type {{decision: Api['Vote'], problem: string} | null} */
+  /** This person's latest answer, if the server did not confirm it. @type {{decision: Api['Vote'], remember?: Api['RuleScope'], problem: string} | null} */
   #unconfirmed = null;
   #briefing;
   #me;
@@ -100,8 +103,30 @@ export class Card {
       callOf(briefing),
       card.quotation && h('figure', {}, h('figcaption', {}, 'The agent says (unchecked)'), h('blockquote', {}, card.quotation)),
       this.#footer);
-    fill(this.#footer, this.#said, this.#form, this.#hint);
+    fill(this.#offer, this.#choices(card));
+    fill(this.#footer, this.#said, this.#form, this.#offer, this.#hint);
     this.#show(briefing);
+  }
+
+  /** The exact rules, and then the ways to have them remembered. @param {Api['Card']} card */
+  #choices({ remember: rules = [], project, run_id: run }) {
+    /** Like Approve, it takes no key that could be part of a text. @param {string} label @param {Api['RuleScope']} scope */
+    const choice = (label, scope) => {
+      const onkey = (/** @type {KeyboardEvent} */ event) => {
+        this.#refusePlainKeys(event);
+        if (event.type !== 'keydown' || !isApproval(event)) return;
+        event.stopPropagation();
+        this.approveByKeys(null, scope);
+      };
+      return h('button', { type: 'button', onclick: () => this.#decide('approve', scope), onkeydown: onkey, onkeyup: onkey }, label);
+    };
+    return rules.length > 0 && [
+      h('p', { class: 'muted' }, 'Or approve it, and stop asking about:'),
+      h('ul', {}, rules.map((rule) => h('li', {}, ruleText(rule)))),
+      h('div', { class: 'row' },
+        choice('For the rest of this run', 'run'),
+        project && [choice('Always in this project', 'project'), muted(reach(project, run))]),
+    ];
   }
 
   /** Whether it still needs this person. */
@@ -113,10 +138,10 @@ export class Card {
     return this.#briefing.card.votes.length;
   }
 
-  /** Someone who has written a message means to deny, and on a link these keys open it. @param {EventTarget | null} target */
-  approveByKeys(target) {
+  /** Someone who has written a message means to deny, and on a link these keys open it. @param {EventTarget | null} target @param {Api['RuleScope']} [remember] */
+  approveByKeys(target, remember) {
     if (this.#message.value.trim()) this.#showHint('To approve, first clear the message.');
-    else if (!(target instanceof HTMLAnchorElement) && !this.#approve.disabled) void this.#decide('approve');
+    else if (!(target instanceof HTMLAnchorElement) && !this.#approve.disabled) void this.#decide('approve', remember);
   }
 
   /** Whether the message box took the focus. */
@@ -161,10 +186,12 @@ export class Card {
     const wasRecorded = sent && isRecorded(card, this.#me, sent.decision);
     if (card.status !== 'pending') {
       const fate = sent && (wasRecorded ? ' Your answer was recorded.' : ' Your answer was not recorded.');
-      return this.#settle(notice(sent && !wasRecorded ? 'warn' : 'plain', ending(card), fate));
+      const doubt = wasRecorded && sent.remember && ` Its rules may not have been remembered. ${sent.problem}`;
+      return this.#settle(notice(sent && (!wasRecorded || doubt) ? 'warn' : 'plain', ending(card), fate, doubt));
     }
     this.#approve.disabled = Boolean(noApproval);
     this.#form.hidden = Boolean(noDenial);
+    this.#offer.hidden = Boolean(noApproval) || !card.remember?.length;
     fill(this.#said,
       sent && (wasRecorded ? notice('plain', 'Your answer was recorded.') : notice('bad', sent.problem)),
       h('p', { class: 'muted' }, whoMayDecide(briefing), noApproval && [' You cannot approve: ', prose(noApproval), '.']));
@@ -177,22 +204,22 @@ export class Card {
     this.#footer.style.minHeight = `${this.#footer.offsetHeight}px`;
     this.isSettled = this.#message.readOnly = this.#deny.disabled = this.#approve.disabled = true;
     this.#form.hidden = !isTyping;
-    this.#hint.hidden = true;
+    this.#hint.hidden = this.#offer.hidden = true;
     this.element.classList.add('settled');
     fill(this.#said, said);
     fill(this.#timer);
   }
 
-  /** @param {Api['Vote']} decision */
-  async #decide(decision) {
+  /** @param {Api['Vote']} decision @param {Api['RuleScope']} [remember] */
+  async #decide(decision, remember) {
     if (this.#isDeciding || this.isSettled) return;
     this.#isDeciding = true;
     this.#unconfirmed = null;
     const message = (decision === 'deny' && this.#message.value.trim()) || null;
     /** @type {Api['CardDecided'] | void} */
-    const decided = await send('POST', at`v1/approvals/${this.#briefing.card.id}/decision`, { decision, message }).catch((error) => {
+    const decided = await send('POST', at`v1/approvals/${this.#briefing.card.id}/decision`, { decision, message, remember }).catch((error) => {
       // Only the card can tell whether it counted: a reply can be lost, and a second try is then refused.
-      this.#unconfirmed = { decision, problem: causeOf(error) };
+      this.#unconfirmed = { decision, remember, problem: causeOf(error) };
     });
     if (decided && decided.status !== 'pending') this.#settle(outcome(decided));
     else this.#show(await this.#read().catch(() => this.#briefing));

@@ -74,7 +74,7 @@ export async function playground({ query }) {
   await show(hint, loadTools);
 
   const attempt = (/** @type {Record<string, string>} */ given) => show(answer, async () => {
-    const options = { tool: given.tool, trust_tier: given.tier, autonomous: given.mode === 'autonomous', workspace: given.workspace || null };
+    const options = { tool: given.tool, trust_tier: given.tier, autonomous: given.mode === 'autonomous', confined: given.commands === 'confined', workspace: given.workspace || null };
     const members = [JSON.stringify(options).slice(1, -1), `"arguments":${checkedJson('The arguments', given.arguments.trim() || '{}')}`];
     if (given.tools.trim()) members.push(`"tools":${toolsIn(given.tools.trim())}`);
     return result(await send('POST', at`v1/bundles/${given.bundle}/try`, `{${members.join(',')}}`));
@@ -87,6 +87,7 @@ export async function playground({ query }) {
       field('Arguments', input, 'whole'),
       field('Tier', select('tier', [['standard', 'Standard'], ['read_only', 'Read only']]), 'grow'),
       field('Mode', select('mode', [['attended', 'Attended'], ['autonomous', 'Autonomous']]), 'grow'),
+      field('Commands', select('commands', [['unconfined', 'Not confined'], ['confined', 'Confined']]), 'grow'),
       field('Workspace', h('input', { name: 'workspace', value: '/workspace', autocapitalize: 'none' }), 'grow'),
       hint,
       field('Another tool set', h('textarea', { name: 'tools', rows: 2, spellcheck: 'false', placeholder: 'builtin:coding, or JSON' }), 'whole'))),

@@ -44,6 +44,7 @@ function frozenOf(run, { can }) {
     ['Connections', run.bindings.map((binding) => row(binding.connection, muted(`generation ${binding.generation}, snapshot ${binding.snapshot}`)))],
     ['Capabilities', run.capabilities.map(({ name, version, digest }) => h('div', {}, `${name}, version ${version} `, hash(digest)))],
     ['Mode', `${words(run.trust_tier)} tier, ${run.autonomous ? 'autonomous' : `a card waits ${span(run.approval_timeout_seconds)}`}`],
+    ['Commands', run.confined && 'confined by the operating system'],
     ['Evidence', !run.evidence && 'not kept'],
     ['Profile', run.profile],
     ['Workspace', run.workspace && code(run.workspace)],

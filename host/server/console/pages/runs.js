@@ -14,7 +14,7 @@ const STATUSES = [['', 'Any'], ['active', 'Active'], ['awaiting_approval', 'Wait
 function cells({ id, status, bundles, agent, invoker, created_by: creator, used, budget, ...rest }) {
   return [
     runLink(id),
-    row(stateBadge(status), rest.autonomous && badge('plain', 'autonomous'), rest.trust_tier === 'read_only' && badge('plain', 'read only')),
+    row(stateBadge(status), rest.autonomous && badge('plain', 'autonomous'), rest.confined && badge('plain', 'confined'), rest.trust_tier === 'read_only' && badge('plain', 'read only')),
     bundles.map(({ name, digest }) => row(name, muted(shortHash(digest)))),
     [invoker ?? creator, agent && muted(` · ${agent}`)],
     [count(used.calls ?? 0), typeof budget.max_calls === 'number' && muted(` of ${count(budget.max_calls)}`)],

@@ -28,8 +28,8 @@ const STAGES = {
 };
 
 /** @param {LedgerEvent} event */
-function inWords({ type, by, thread, decision, late, on, outcome, latency_ms: ms, stop_reason: stop }) {
-  const details = [decision, late && 'too late', on !== undefined && (on ? 'on' : 'off'), outcome, ms !== undefined && `in ${ms} ms`, stop && `(${stop})`, thread && `in ${thread}`, by && `by ${by}`];
+function inWords({ type, by, thread, decision, late, on, outcome, latency_ms: ms, stop_reason: stop, confined }) {
+  const details = [decision, late && 'too late', on !== undefined && (on ? 'on' : 'off'), outcome, ms !== undefined && `in ${ms} ms`, stop && `(${stop})`, thread && `in ${thread}`, by && `by ${by}`, confined && '(confined)'];
   return [sentence(words(type.replace('.', ' '))), ' ', muted(details.filter(Boolean).join(' '))];
 }
 
@@ -38,6 +38,8 @@ function peopleOf(events, decided) {
   const approvals = events.filter(({ type, decision }) => type === 'approval.voted' || (type === 'approval.decided' && decision === 'approve'));
   const approvers = [...new Set(approvals.map(({ by }) => by))].join(', ');
   const denier = events.find(({ type, decision }) => type === 'approval.decided' && decision === 'deny')?.by;
+  const answer = events.find(({ type }) => type === 'approval.answered')?.decision;
+  if (answer) return ` · the agent’s user ${answer === 'approve' ? 'approved' : 'denied'} it`;
   if (decided.verdict === 'allow') return approvers && ` · by ${approvers}`;
   if (decided.verdict === 'deny') return [denier && ` · by ${denier}`, approvers && ` · though ${approvers} approved`];
   return approvers && ` · ${approvers} approved so far`;
@@ -51,7 +53,7 @@ function summaryOf(events) {
   const decided = events.findLast(({ verdict }) => verdict);
   const last = events.findLast(({ type }) => ['tool.brokered', 'tool.withheld', 'thread.paused'].includes(type));
   return [
-    h('span', { class: 'tool' }, asked && !asked.tool && !asked.tool_pattern ? muted('an unknown tool') : code(asked?.tool ?? asked?.tool_pattern ?? first.tool_call_id)),
+    h('span', { class: 'tool' }, asked && !asked.tool && (asked.tool_pattern ?? '*') === '*' ? muted('an unknown tool') : code(asked?.tool ?? asked?.tool_pattern ?? first.tool_call_id)),
     h('span', { class: 'verdicts' },
       decided?.original_verdict && [stateBadge(decided.original_verdict), ' → '],
       decided?.verdict ? stateBadge(decided.verdict) : muted('not yet decided')),
@@ -86,6 +88,7 @@ function detailsOf(events, run, { can }) {
     pairs([
       ['Call', call && code(call)],
       ['Card', card && h('a', { href: at`#/inbox/${card}` }, code(card))],
+      ['Remembered rules', (events.findLast((event) => event.remembered)?.remembered ?? []).map((id) => h('div', {}, code(id)))],
       ['Policies', modules.map((each) => row(stateBadge(each.verdict), `${each.bundle} / ${each.policy}`, muted(each.code), hash(each.digest)))],
       ['Events', events.map((event) =>
         disclosure([`${event.seq} `, inWords(event), ' ', muted(time(event.at_ms))], () => h('pre', {}, JSON.stringify(event, null, 2))))],

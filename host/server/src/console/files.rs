@@ -17,7 +17,7 @@ const FILES: &[(&str, &str)] = embed! {
     "main.js" "api.js" "charts.js" "dom.js" "format.js" "shell.js" "sign-in.js" "text.js" "view.js" "widgets.js"
     "pages/agents.js" "pages/audit.js" "pages/card.js" "pages/call.js" "pages/changes.js" "pages/connections.js"
     "pages/inbox.js" "pages/indexes.js" "pages/overview.js" "pages/playground.js" "pages/policies.js" "pages/policy.js"
-    "pages/review.js" "pages/run.js" "pages/runs.js" "pages/timeline.js"
+    "pages/remembered.js" "pages/review.js" "pages/run.js" "pages/runs.js" "pages/timeline.js"
 };
 
 pub async fn page() -> Html<&'static str> {

@@ -12,7 +12,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-pub use browser::session_of;
+pub use browser::{check_host, session_of};
 use lockgate_service::Lockgate;
 
 /// Trusted Types with no policy make it an error to parse any string as markup.

@@ -3,14 +3,14 @@ use std::time::Duration;
 use axum::{Json, extract::State};
 use lockgate_gate::{CallId, Decision, RunId};
 use lockgate_service::{
-    CallRequest, Evidence, Lockgate, Receipt, ResultForAgent, ToolResult, WAIT_MAX,
+    CallRequest, Evidence, Lockgate, Receipt, ResultForAgent, ToolResult, UserAnswer, WAIT_MAX,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::Answer;
 use crate::{
-    extract::{Bearer, CallBody, Path, Query},
+    extract::{Bearer, Body, CallBody, Path, Query},
     problem::Problem,
 };
 
@@ -73,6 +73,23 @@ pub async fn decide_call(
 ) -> Answer<Decision> {
     let call = call.waiting(waiting.or(0)?).holding(caller.take_body_reservation());
     Ok(Json(gate.decide(&caller, &id, call).await?))
+}
+
+/// Record the user's answer to a call that was handed over. An approval books its counters.
+#[utoipa::path(post, path = "/v1/runs/{id}/calls/{tool_call_id}/answer", tag = "calls", request_body = UserAnswer,
+    params(("id" = String, Path), ("tool_call_id" = String, Path)),
+    responses(
+        (status = OK, body = UserAnswer, description = "The answer, on disk."),
+        (status = CONFLICT, body = Problem, content_type = "application/problem+json",
+            description = "The call was not handed over or has another answer, or its run has ended."),
+    ))]
+pub async fn answer_call(
+    State(gate): State<Lockgate>,
+    Bearer(caller): Bearer,
+    Path((id, call)): Path<(RunId, CallId)>,
+    Body(answer): Body<UserAnswer>,
+) -> Answer<UserAnswer> {
+    Ok(Json(gate.answer_call(&caller, &id, &call, answer).await?))
 }
 
 /// A call's arguments, messages and inputs, unsealed.

@@ -14,6 +14,7 @@ mod executions;
 mod git;
 mod mcp;
 mod models;
+mod remembered;
 mod runs;
 mod status;
 mod threads;
@@ -52,12 +53,14 @@ pub fn api() -> OpenApiRouter<Lockgate> {
         .routes(routes!(status::ready))
         .routes(routes!(status::metrics))
         .routes(routes!(status::get_me))
+        .routes(routes!(status::create_sign_in_link))
         .routes(routes!(status::get_overview))
         .routes(routes!(runs::list_runs, runs::create_run))
         .routes(routes!(runs::get_run))
         .routes(routes!(runs::end_run))
         .routes(routes!(calls::decide_call))
         .routes(routes!(calls::get_evidence))
+        .routes(routes!(calls::answer_call))
         .routes(routes!(calls::decide_batch))
         .routes(routes!(calls::get_judgment))
         .routes(routes!(calls::read_result))
@@ -97,6 +100,7 @@ pub fn api() -> OpenApiRouter<Lockgate> {
         .merge(audit::routes())
         .merge(bundles::routes())
         .merge(connections::routes())
+        .merge(remembered::routes())
         .merge(trials::routes())
 }
 

@@ -7,11 +7,12 @@ use axum::{
     response::IntoResponse,
 };
 use lockgate_service::{Error, Lockgate, Me, Overview, Span};
-use serde::Deserialize;
-use utoipa::IntoParams;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
 use super::Answer;
 use crate::{
+    console::check_host,
     extract::{self, Bearer, Query},
     problem::Problem,
 };
@@ -22,6 +23,12 @@ use crate::{
 pub struct Spanning {
     /// The last hour by default.
     span: Option<Span>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct SignInLink {
+    /// Its secret is in the fragment, which no proxy or preview ever sees.
+    url: String,
 }
 
 /// Whether the server is alive, and its store answers.
@@ -67,6 +74,22 @@ pub async fn metrics(
 #[utoipa::path(get, path = "/v1/me", tag = "server", responses((status = OK, body = Me)))]
 pub async fn get_me(Bearer(caller): Bearer) -> Answer<Me> {
     Ok(Json(caller.me()?))
+}
+
+/// A link that signs the admin in to the console. It works once, for 15 minutes.
+#[utoipa::path(post, path = "/v1/sign-in-links", tag = "server", responses((status = OK, body = SignInLink)))]
+pub async fn create_sign_in_link(
+    State(gate): State<Lockgate>,
+    Bearer(caller): Bearer,
+    headers: HeaderMap,
+) -> Answer<SignInLink> {
+    let link = gate.one_time_link(&caller).await?;
+    // A private server has no public URL, and is wherever its caller found it.
+    let origin = match gate.public_url() {
+        "" => check_host(&gate, &headers)?.origin().ascii_serialization(),
+        public => public.into(),
+    };
+    Ok(Json(SignInLink { url: format!("{origin}/#link={link}") }))
 }
 
 /// How the tenant's calls were first answered, and how fast. These counts are no part of the record.

@@ -71,6 +71,7 @@ impl Lockgate {
                 .await?
                 > 0
             {}
+            self.remove_spent_rules(&tenant, None, cutoff_ms).await?;
         }
         self.0.store.finish_erasures().await?;
         Ok(self.0.store.discard_erased_if_any().await?)

@@ -54,6 +54,9 @@ pub struct NewProfile {
     pub protected: Vec<String>,
     /// With `false`, every ask needs a card, even if a run offers to hand it over.
     pub hand_over: Option<bool>,
+    /// With `true`, a run must be confined, and with `false` none counts as confined. Otherwise
+    /// its own word is taken only with `open_workspace`.
+    pub confined: Option<bool>,
     /// The only attributes that a run may set for itself.
     #[serde(default)]
     pub open_attributes: BTreeSet<String>,
@@ -84,6 +87,8 @@ pub struct Profile {
     pub secrets: Vec<String>,
     pub protected: Vec<String>,
     pub hand_over: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub confined: Option<bool>,
     pub open_attributes: BTreeSet<String>,
     pub attributes: BTreeMap<String, String>,
 }
@@ -131,6 +136,7 @@ impl Profile {
             // Neither mode is tighter: a fallback may allow, and so may a person.
             ("autonomous", *run.autonomous.get_or_insert(self.autonomous) != self.autonomous),
             ("evidence", run.evidence == Some(false)),
+            ("confined", self.confined == Some(true) && !run.confined),
             ("budget", past_a_cap),
             ("permission_policy", differs(&mut run.permission_policy, &self.permission_policy)),
             ("agent", differs(&mut run.agent, &self.agent)),
@@ -169,6 +175,7 @@ impl Profile {
         run.secrets.extend_from_slice(&self.secrets);
         run.protected.extend_from_slice(&self.protected);
         run.hand_over &= self.hand_over;
+        run.confined &= self.confined.unwrap_or(self.open_workspace);
         run.budget = Some(budget.or(&self.budget));
         Ok(())
     }
@@ -213,6 +220,7 @@ impl Lockgate {
             secrets: new.secrets,
             protected: new.protected,
             hand_over: new.hand_over.unwrap_or(true),
+            confined: new.confined,
             open_attributes: new.open_attributes,
             attributes: new.attributes.unwrap_or_default().0,
         };

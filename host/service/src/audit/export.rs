@@ -347,5 +347,6 @@ impl Exporter {
 
 fn call_opened_by(event: &Entry) -> Option<CallId> {
     let Opening { r#type, tool_call_id, decision } = serde_json::from_str(&event.body).ok()?;
-    tool_call_id.filter(|_| r#type == "tool.requested" || decision == Some("approve"))
+    let is_approval = r#type == "approval.decided" && decision == Some("approve");
+    tool_call_id.filter(|_| r#type == "tool.requested" || is_approval)
 }

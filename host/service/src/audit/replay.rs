@@ -294,6 +294,11 @@ fn compare(recorded: &Judgement, again: &Evaluation) -> Result<(), Unmatched> {
     {
         return Err(mismatch());
     }
+    if !recorded.remembered.iter().eq(again.remembered.iter().map(|rule| &rule.id)) {
+        return Err(Mismatch(
+            "the verdict is the same, but the remembered rules that answered are not".into(),
+        ));
+    }
     if recorded.trusted != outcome.trusted {
         return Err(Mismatch(
             "the verdict is the same, but whether its answer is trusted is not".into(),

@@ -48,6 +48,8 @@ pub struct ListedRun {
     pub policy_digest: Digest,
     pub trust_tier: TrustTier,
     pub autonomous: bool,
+    #[serde(default)]
+    pub confined: bool,
     pub budget: Budget,
     pub used: Usage,
 }
@@ -74,6 +76,7 @@ pub(crate) fn terms_of(run: &FrozenRun) -> String {
     terms.extend(run.workspace.clone());
     terms.extend((run.trust_tier == TrustTier::ReadOnly).then(|| "read_only".into()));
     terms.extend(run.autonomous.then(|| "autonomous".into()));
+    terms.extend(run.confined.then(|| "confined".into()));
     let digests = run
         .bundles
         .iter()
@@ -131,6 +134,7 @@ fn listed(FoundRun { frozen, progress, .. }: FoundRun) -> Result<ListedRun> {
         policy_digest: run.policy_digest,
         trust_tier: run.trust_tier,
         autonomous: run.autonomous,
+        confined: run.confined,
         budget: progress.state.budget,
         used: progress.state.used,
     })

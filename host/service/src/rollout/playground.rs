@@ -30,6 +30,8 @@ pub struct TrialCall {
     pub trust_tier: Option<TrustTier>,
     #[serde(default)]
     pub autonomous: bool,
+    #[serde(default)]
+    pub confined: bool,
     pub workspace: Option<String>,
     pub home: Option<String>,
 }
@@ -94,6 +96,7 @@ impl Lockgate {
         let run = Arc::new(FrozenRun {
             trust_tier: trial.trust_tier.unwrap_or_default(),
             autonomous: trial.autonomous,
+            confined: trial.confined,
             workspace: trial.workspace,
             home: trial.home,
             secrets: self.0.config.secrets.clone(),

@@ -4,7 +4,7 @@ use lockgate_gate::{CallId, RunId, RunState};
 
 use super::working_set::{CallRow, RunRows, WorkingSet};
 use crate::{
-    EvidenceChange, ExecutionRecord, JudgmentRecord, NewMessage, Result, outbox,
+    AnswerRecord, EvidenceChange, ExecutionRecord, JudgmentRecord, NewMessage, Result, outbox,
     sealed::{self, Heads},
     sql::{Json, Param, Statement, Transaction, params, sql},
 };
@@ -17,7 +17,8 @@ const RUN_STATE: &str = "INSERT INTO run_state \
     threads_version = excluded.threads_version";
 const EVENTS: &str = "INSERT INTO events (run, seq, hash, body, seal_head, holdings_head) {rows}";
 const CALLS: &str = "INSERT INTO calls \
-    (run, id, fingerprint, created_at_ms, decision, sealed_message, sealed_evidence, head_seq) {rows}";
+    (run, id, fingerprint, created_at_ms, decision, sealed_message, sealed_rules, sealed_additions, \
+    sealed_evidence, head_seq) {rows}";
 const ERASURES: &str = "INSERT INTO erasures (run) {rows} ON CONFLICT (run) DO NOTHING";
 const APPROVALS: &str = "INSERT INTO approvals \
     (id, tenant, run_id, call_id, created_at_ms, expires_at_ms, status, votes, decided_by, decided_at_ms, reserved_for) {rows} \
@@ -35,7 +36,7 @@ const COUNTERS: &str = "INSERT INTO counters (key, tenant, total, expires_at_ms)
 
 #[derive(Default)]
 struct CallWrites {
-    inserts: Vec<[Param; 8]>,
+    inserts: Vec<[Param; 10]>,
     updates: Vec<Statement>,
 }
 
@@ -48,6 +49,7 @@ struct Writes {
     threads: Vec<[Param; 2]>,
     messages: Vec<[Param; 7]>,
     judgments: Vec<[Param; 5]>,
+    answers: Vec<[Param; 8]>,
     erasures: Vec<[Param; 1]>,
     holdings: Vec<[Param; 4]>,
     replaced_holdings: Vec<[Param; 2]>,
@@ -90,6 +92,7 @@ impl WorkingSet {
         transaction.with_rows(THREADS, writes.threads).await?;
         transaction.with_rows(NewMessage::INSERT, writes.messages).await?;
         transaction.with_rows(JudgmentRecord::UPSERT, writes.judgments).await?;
+        transaction.with_rows(AnswerRecord::INSERT, writes.answers).await?;
         transaction.with_rows(ERASURES, writes.erasures).await?;
         transaction.with_rows(COUNTERS, counters).await?;
         transaction.with_rows(EVENTS, writes.events).await?;
@@ -111,6 +114,7 @@ impl Writes {
             threads,
             new_messages,
             judgments,
+            answers,
             is_erased,
             mut heads,
             ..
@@ -122,6 +126,7 @@ impl Writes {
             .extend(new_messages.into_iter().map(|message| message.into_row(number, &mut heads)));
         let judgments = judgments.into_values().filter(|row| row.changed);
         self.judgments.extend(judgments.map(|row| row.value.into_row(number)));
+        self.answers.extend(answers.into_iter().map(|answer| answer.into_row(number)));
         self.erasures.extend(is_erased.then(|| params![number]));
         let mut holdings_heads = Heads::new();
         if let Some(mut row) = holdings.filter(|row| row.changed).map(|row| row.value) {
@@ -207,13 +212,15 @@ impl CallWrites {
         }
         let call = row.record.value;
         let (decision, message) = (Json(&call.decision), call.sealed_message);
+        let (rules, additions) = (call.sealed_rules, call.sealed_additions);
         let evidence = match row.evidence {
             EvidenceChange::Set(evidence) => evidence,
             EvidenceChange::Keep if row.is_new => None,
             EvidenceChange::Keep => {
                 return self.updates.push(sql(
-                    "UPDATE calls SET decision = ?, sealed_message = ? WHERE run = ? AND id = ?",
-                    params![decision, message, run, id],
+                    "UPDATE calls SET decision = ?, sealed_message = ?, sealed_rules = ?, \
+                     sealed_additions = ? WHERE run = ? AND id = ?",
+                    params![decision, message, rules, additions, run, id],
                 ));
             }
         };
@@ -222,8 +229,18 @@ impl CallWrites {
             evidence.map(|evidence| (sealed::split(evidence, seq, heads), seq)).unzip();
         if row.is_new {
             let (fingerprint, created_at_ms) = (&call.fingerprint, call.created_at_ms);
-            let row =
-                params![run, id, fingerprint, created_at_ms, decision, message, evidence, head_seq];
+            let row = params![
+                run,
+                id,
+                fingerprint,
+                created_at_ms,
+                decision,
+                message,
+                rules,
+                additions,
+                evidence,
+                head_seq
+            ];
             return self.inserts.push(row);
         }
         self.updates.push(sql(
@@ -232,9 +249,9 @@ impl CallWrites {
             params![sealed::erased_head(), run, run, id],
         ));
         self.updates.push(sql(
-            "UPDATE calls SET decision = ?, sealed_message = ?, sealed_evidence = ?, head_seq = ? \
-             WHERE run = ? AND id = ?",
-            params![decision, message, evidence, head_seq, run, id],
+            "UPDATE calls SET decision = ?, sealed_message = ?, sealed_rules = ?, \
+             sealed_additions = ?, sealed_evidence = ?, head_seq = ? WHERE run = ? AND id = ?",
+            params![decision, message, rules, additions, evidence, head_seq, run, id],
         ));
     }
 }

@@ -11,9 +11,9 @@ use lockgate_gate::{
 use lockgate_ledger::Redacted;
 
 use crate::{
-    ApprovalRecord, ApprovalStatus, CallRecord, CounterKey, CounterRecord, EvidenceChange,
-    ExecutionRecord, HoldingsRecord, JudgmentRecord, MessageRecord, NewMessage, ObjectKey,
-    ReservationRecord, RunProgress, sealed::Heads,
+    AnswerRecord, ApprovalRecord, ApprovalStatus, CallRecord, CounterKey, CounterRecord,
+    EvidenceChange, ExecutionRecord, HoldingsRecord, JudgmentRecord, MessageRecord, NewMessage,
+    ObjectKey, ReservationRecord, RunProgress, sealed::Heads,
 };
 
 #[derive(Default)]
@@ -42,6 +42,7 @@ pub struct RunRows {
     pub messages: Vec<MessageRecord>,
     pub new_messages: Vec<NewMessage>,
     pub judgments: BTreeMap<CallId, Tracked<JudgmentRecord>>,
+    pub answers: Vec<AnswerRecord>,
     pub is_erased: bool,
     /// Filled when the rows are written.
     pub heads: Heads,
@@ -123,6 +124,20 @@ impl RunTx<'_> {
             (earlier, evidence) => (earlier.is_none_or(|earlier| earlier.is_new), evidence),
         };
         self.rows.calls.insert(id, CallRow { record: Tracked::written(record), is_new, evidence });
+    }
+
+    /// Notes the user's answer on a call that was handed over. Its verdict stays as it was.
+    pub fn answer_call(&mut self, id: &CallId, is_approved: bool) {
+        if let Some(Tracked { value, changed }) =
+            self.rows.calls.get_mut(id).map(|row| &mut row.record)
+        {
+            (value.decision.user_approved, value.sealed_additions) = (Some(is_approved), None);
+            *changed = true;
+        }
+    }
+
+    pub fn put_answer(&mut self, answer: AnswerRecord) {
+        self.rows.answers.push(answer);
     }
 
     pub fn approval(&self, id: &ApprovalId) -> Option<&ApprovalRecord> {

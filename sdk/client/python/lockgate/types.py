@@ -473,6 +473,11 @@ class Decision(TypedDict):
     """
 
     reason: Reason
+    remember: NotRequired[list[str]]
+    """
+    With `require_approval`: once an approver has these rules remembered, nobody is asked this again.
+    """
+
     repeat: NotRequired[bool]
     """
     The call was sent before, and this is that call's answer. It may have been run already.
@@ -544,6 +549,12 @@ class NewRun(TypedDict):
     Sandbox servers whose tools join it too: each a name, or `NAME:VERSION`.
     """
 
+    confined: NotRequired[bool]
+    """
+    The harness has the operating system confine the run's commands, and policies may rely on it.
+    Ignored where the profile does not believe that.
+    """
+
     connections: NotRequired[list[str] | None]
     """
     The connections that the run may use. An MCP server's tools join the frozen set.
@@ -611,6 +622,7 @@ class NewRun(TypedDict):
 
 class RunCreated(TypedDict):
     agent: NotRequired[AgentView | None]
+    confined: NotRequired[bool]
     id: str
     policy_digest: str
     token: str

@@ -76,6 +76,8 @@ interface components {
             /** @description The tool's result must pass through the reader, and never reach the agent as it is. */
             quarantined?: boolean;
             reason: components["schemas"]["Reason"];
+            /** @description With `require_approval`: once an approver has these rules remembered, nobody is asked this again. */
+            remember?: string[];
             /** @description The call was sent before, and this is that call's answer. It may have been run already. */
             repeat?: boolean;
             /**
@@ -193,6 +195,11 @@ interface components {
             bundle?: string | null;
             /** @description Sandbox servers whose tools join it too: each a name, or `NAME:VERSION`. */
             capabilities?: string[] | null;
+            /**
+             * @description The harness has the operating system confine the run's commands, and policies may rely on it.
+             *     Ignored where the profile does not believe that.
+             */
+            confined?: boolean;
             /** @description The connections that the run may use. An MCP server's tools join the frozen set. */
             connections?: string[] | null;
             /** @description With `false`, a call's evidence is kept only while its card waits. */
@@ -283,6 +290,7 @@ interface components {
         Ruling: "allow" | "ask" | "deny";
         RunCreated: {
             agent?: components["schemas"]["AgentView"] | null;
+            confined?: boolean;
             id: string;
             policy_digest: string;
             /** @description For the agent. It is shown only here, and is good only for this run's calls and events. */

@@ -5,7 +5,7 @@ denies the call. Import modules at the top of the file: there are no files to lo
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Protocol, TypeVar
@@ -44,6 +44,7 @@ class Verdict:
     auto: bool = False
     fallback: Literal["deny", "allow"] = "deny"
     approvers: int = 1
+    remember: tuple[str, ...] = ()
 
 
 def allow() -> Verdict:
@@ -64,14 +65,21 @@ def ask(
     approvers: int = 1,
     auto: bool = False,
     fallback: Literal["deny", "allow"] = "deny",
+    remember: Iterable[str] = (),
 ) -> Verdict:
     """Asks any approver, or a `group`, or with `auto` a model judge first. An autonomous run gets the `fallback`.
 
     `approvers` is how many different people must approve: 1 to 16, and only 1 with `auto`.
+    An approver may have the answer remembered as the rules in `remember`: up to 16 that a person can read,
+    such as `gh pr view`. Together they must cover all that is being asked.
     """
     if group is not None and auto:
         raise ValueError("an ask goes to a group or to the judge, not both")
-    return Verdict("ask", code, message, group, auto, fallback, approvers)
+    rules = tuple(remember)
+    # Each letter of a string would become a rule, and so cover other calls.
+    if isinstance(remember, str) or not all(isinstance(rule, str) for rule in rules):
+        raise TypeError("`remember` is a list of strings")
+    return Verdict("ask", code, message, group, auto, fallback, approvers, rules)
 
 
 @dataclass(frozen=True)
@@ -118,6 +126,10 @@ class Context(Protocol):
     @property
     def autonomous(self) -> bool:
         """Whether the run has nobody to approve its calls."""
+
+    @property
+    def confined(self) -> bool:
+        """Whether the operating system confines this call's commands."""
 
     @property
     def tool_is_read_only(self) -> bool:

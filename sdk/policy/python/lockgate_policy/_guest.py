@@ -55,6 +55,10 @@ class HostContext:
         return host.autonomous()
 
     @property
+    def confined(self) -> bool:
+        return host.confined()
+
+    @property
     def tool_is_read_only(self) -> bool:
         return host.tool_is_read_only()
 
@@ -117,6 +121,7 @@ def lower(verdict: Verdict) -> types.Verdict:
         return types.Verdict_Deny(reason)
     # A number past 32 bits would wrap around to one that the host accepts.
     host.require_approvers(min(max(verdict.approvers, 0), 2**32 - 1))
+    host.remember_as(list(verdict.remember))
     reviewer = types.Reviewer_Auto() if verdict.auto else types.Reviewer_Human(verdict.group)
     fallback = types.Fallback.ALLOW if verdict.fallback == "allow" else types.Fallback.DENY
     return types.Verdict_RequireApproval(types.Approval(reason, reviewer, fallback))

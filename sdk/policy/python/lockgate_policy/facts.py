@@ -30,6 +30,10 @@ class Command:
     effects: list[str]
     upstream: list[str]
     opaque: bool
+    obeys: list[str] = field(default_factory=list)
+    """The directories whose files could make it do more than its effects say."""
+    signature: str | None = None
+    """What it does, without what it does it to: `gh pr view`."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,10 @@ class Path:
     protected: bool
     command: int | None
     through: list[str] = field(default_factory=list)
+    listed: bool = False
+    """Only its name or size is looked at, and not what is in it."""
+    root: bool = False
+    """It is the root of the workspace or of a worktree, or a glob of all that is in one."""
 
 
 @dataclass(frozen=True)
@@ -67,3 +75,5 @@ class Facts:
     effects: list[str]
     opaque: str | None
     """Why the call may do more than the rest says. Do not allow it on their strength."""
+    home: str | None = None
+    """The home directory, if some path is outside the workspace."""

@@ -22,6 +22,7 @@ pub(crate) trait Host {
     fn add(&mut self, counter: &Counter, amount: u64);
     fn trust_tier(&self) -> String;
     fn autonomous(&self) -> bool;
+    fn confined(&self) -> bool;
     fn tool_is_read_only(&self) -> bool;
     fn tool_declaration(&self) -> String;
     fn permissions(&self) -> String;
@@ -67,6 +68,12 @@ impl Context<'_> {
     /// Whether the run has nobody to approve its calls.
     pub fn autonomous(&self) -> bool {
         self.0.autonomous()
+    }
+
+    /// Whether the operating system confines this call's commands: the run was created so, and
+    /// the call does not ask to leave.
+    pub fn confined(&self) -> bool {
+        self.0.confined()
     }
 
     /// Whether the operator declared that the tool only reads.

@@ -14,6 +14,8 @@ pub struct Facts {
     pub effects: Vec<String>,
     /// Why the call may do more than the rest says. Do not allow it on their strength.
     pub opaque: Option<String>,
+    /// The home directory, if some path is outside the workspace.
+    pub home: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -35,6 +37,11 @@ pub struct Command {
     /// The effects of the commands whose output reaches it.
     pub upstream: Vec<String>,
     pub opaque: bool,
+    /// The directories whose files could make it do more than its effects say.
+    pub obeys: Vec<String>,
+    /// What it does, without what it does it to: `gh pr view`. Absent if it only reads and writes
+    /// files, and if it sends, deletes or holds code.
+    pub signature: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -64,6 +71,10 @@ pub struct Path {
     pub glob: bool,
     /// Everything beneath it is touched too.
     pub recursive: bool,
+    /// Only its name or size is looked at, and not what is in it.
+    pub listed: bool,
+    /// It is the root of the workspace or of a worktree, or a glob of all that is in one.
+    pub root: bool,
     /// All that it could name is inside the workspace.
     pub workspace: bool,
     pub secret: bool,

@@ -41,6 +41,9 @@ impl<P: Policy + 'static> Guest for Exported<P> {
 fn lower(verdict: crate::Verdict) -> Verdict {
     if let crate::Verdict::RequireApproval(approval) = &verdict {
         context::require_approvers(approval.approvers);
+        if !approval.remember.is_empty() {
+            context::remember_as(&approval.remember);
+        }
     }
     let reason = |Reason { code, message }| types::Reason { code: code.into(), message };
     match verdict {
@@ -102,6 +105,10 @@ impl Host for WasmHost {
 
     fn autonomous(&self) -> bool {
         context::autonomous()
+    }
+
+    fn confined(&self) -> bool {
+        context::confined()
     }
 
     fn tool_is_read_only(&self) -> bool {

@@ -20,6 +20,7 @@ struct TestHost {
     read_only_tools: BTreeSet<String>,
     read_only_tier: bool,
     autonomous: bool,
+    confined: bool,
     now_ms: u64,
     tool: String,
     declarations: BTreeMap<String, Value>,
@@ -57,6 +58,11 @@ impl<P: Policy> Harness<P> {
 
     pub fn autonomous(mut self) -> Self {
         self.host.autonomous = true;
+        self
+    }
+
+    pub fn confined(mut self) -> Self {
+        self.host.confined = true;
         self
     }
 
@@ -125,6 +131,10 @@ impl Host for TestHost {
 
     fn autonomous(&self) -> bool {
         self.autonomous
+    }
+
+    fn confined(&self) -> bool {
+        self.confined
     }
 
     fn tool_is_read_only(&self) -> bool {

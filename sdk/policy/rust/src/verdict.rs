@@ -23,6 +23,8 @@ pub struct Approval {
     pub reviewer: Reviewer,
     pub approvers: u32,
     pub fallback: Fallback,
+    /// The rules that an approver may have remembered. With none, it is asked every time.
+    pub remember: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -79,6 +81,7 @@ impl Approval {
             reviewer: Reviewer::AnyApprover,
             approvers: 1,
             fallback: Fallback::Deny,
+            remember: Vec::new(),
         }
     }
 
@@ -93,6 +96,13 @@ impl Approval {
 
     pub fn fallback(self, fallback: Fallback) -> Self {
         Self { fallback, ..self }
+    }
+
+    /// Lets an approver have the answer remembered, as up to 16 rules that a person can read, such
+    /// as `gh pr view`. Once all of them are remembered for this policy and tool, nobody is asked.
+    /// So together they must cover all that is being asked.
+    pub fn remember(self, rules: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { remember: rules.into_iter().map(Into::into).collect(), ..self }
     }
 }
 

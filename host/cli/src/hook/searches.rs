@@ -1,0 +1,107 @@
+//! Keeps secret files out of the agents' own search tools, which are not confined.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
+
+use lockgate_facts::{Facts, Guards};
+use serde_json::Value;
+
+use super::{Agent, event::Session};
+
+/// Changes `input` so that the tool skips the `exposed` files, and takes out those that it now does.
+/// Returns whether `input` changed.
+pub fn skip(
+    session: &Session,
+    tool: &str,
+    input: &mut Value,
+    facts: &Facts,
+    exposed: &mut BTreeSet<PathBuf>,
+) -> bool {
+    let agent = session.agent;
+    // These tools split a glob at spaces and commas.
+    let glob_for = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        name.replace(|c: char| c.is_whitespace() || ",*[]{}()!\\".contains(c), "?")
+    };
+    let names = Vec::from_iter(exposed.iter().map(glob_for).collect::<BTreeSet<_>>());
+    let key = match agent {
+        Agent::OpenCode => "include",
+        Agent::Gemini => "include_pattern",
+        _ => "glob",
+    };
+    let own = input[key].as_str().unwrap_or_default().to_owned();
+    match (agent, tool) {
+        _ if exposed.is_empty() => return false,
+        // Its search takes no such filter, so its result is sifted.
+        (Agent::Gemini, "Grep") if is_sifted(session) => {
+            exposed.clear();
+            return false;
+        }
+        (Agent::Gemini, "ReadMany") => {
+            let earlier = input["exclude"].as_array().cloned().unwrap_or_default();
+            input["exclude"] = earlier
+                .into_iter()
+                .chain(names.iter().map(|name| format!("**/{name}").into()))
+                .collect();
+        }
+        (Agent::ClaudeCode, "Grep") => {
+            input[key] = format!("{own} !{}", names.join(" !")).trim_start().into()
+        }
+        (Agent::Gemini, "Grep") if own.is_empty() || own.starts_with('!') || !own.contains('.') => {
+            return false;
+        }
+        // The others take one glob.
+        (_, "Grep") if ["", "*", "**", "**/*"].contains(&&*own) => {
+            input[key] = format!("!{{{}}}", names.join(",")).into()
+        }
+        (_, "Grep") if own.starts_with('!') && !own.contains(['{', '/']) => {
+            input[key] = format!("!{{{},{}}}", &own[1..], names.join(",")).into();
+        }
+        (_, "Grep") if !own.starts_with('!') => {
+            let globs = || facts.paths.iter().filter(|path| !path.recursive);
+            exposed.retain(|file| globs().any(|glob| glob.could_show(&file.to_string_lossy())));
+            return false;
+        }
+        _ => return false,
+    }
+    exposed.clear();
+    true
+}
+
+fn is_sifted(session: &Session) -> bool {
+    let settings = session.agent.settings(session.start());
+    settings
+        .iter()
+        .any(|(_, settings)| settings["hooks"]["AfterTool"].to_string().contains(" hook gemini"))
+}
+
+/// The result of one of Gemini's searches without its secret files, and whether it had any. Its
+/// paths start from one of `bases`.
+pub fn sift(result: &str, bases: &[PathBuf], guards: &Guards) -> (String, bool) {
+    let is_secret = |name: &str| {
+        let is_secret = |path: &Path| guards.is_secret(&path.to_string_lossy());
+        let mut paths = bases.iter().map(|base| base.join(name));
+        paths.any(|path| is_secret(&path) || path.canonicalize().is_ok_and(|real| is_secret(&real)))
+    };
+    let (mut kept, mut is_hiding, mut has_hidden) = (Vec::new(), false, false);
+    let has_sections = result.contains("\nFile: ");
+    // The first line counts the matches.
+    for line in result.lines().skip(1) {
+        if let Some(name) = if has_sections { line.strip_prefix("File: ") } else { Some(line) } {
+            is_hiding = is_secret(name);
+        }
+        has_hidden |= is_hiding;
+        if !is_hiding && line != "---" {
+            kept.push(line);
+        }
+    }
+    let found = if kept.is_empty() { "No matches found.".into() } else { kept.join("\n") };
+    (
+        format!(
+            "Lockgate leaves secret files out. The search worked, and this is the rest:\n{found}"
+        ),
+        has_hidden,
+    )
+}

@@ -1,0 +1,76 @@
+//! The small files in which hooks, each a process of its own, keep what they share.
+
+use std::{
+    fs::{self, File},
+    io::{Read, Write},
+    path::PathBuf,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use lockgate_gate::Digest;
+use lockgate_service::DataDir;
+use serde_json::Value;
+
+use crate::local::Local;
+
+/// Far longer than two hooks for one event start apart.
+const CLAIM_LIFETIME: Duration = Duration::from_secs(3600);
+
+/// A file that is held against other hooks.
+pub struct Entry {
+    file: File,
+    path: PathBuf,
+    pub text: String,
+}
+
+impl Entry {
+    pub fn open(local: &Local, kind: &str, key: &Value) -> Result<Self> {
+        DataDir::open(&local.dir.join(kind))?;
+        let (path, mut text) = (path_of(local, kind, key), String::new());
+        let mut file = File::options().create(true).read(true).append(true).open(&path)?;
+        file.lock()
+            .and_then(|()| file.read_to_string(&mut text))
+            .with_context(|| path.display().to_string())?;
+        Ok(Self { file, path, text })
+    }
+
+    pub fn existing(local: &Local, kind: &str, key: &Value) -> Result<Option<Self>> {
+        path_of(local, kind, key).exists().then(|| Self::open(local, kind, key)).transpose()
+    }
+
+    pub fn write(&mut self, text: String) -> Result<()> {
+        let mut write = || {
+            self.file.set_len(0)?;
+            self.file.write_all(text.as_bytes())?;
+            self.file.sync_all()
+        };
+        write().with_context(|| self.path.display().to_string())?;
+        self.text = text;
+        Ok(())
+    }
+}
+
+/// An agent may run both a project's hook and the user's relay for one event. The first to come
+/// answers it, and this is false for the other.
+pub fn claim(local: &Local, event: &str, is_relay: bool) -> Result<bool> {
+    let role = if is_relay { "relay" } else { "project" };
+    let mut entry = Entry::open(local, "claims", &event.into())?;
+    if !entry.text.is_empty() && entry.text != role {
+        fs::remove_file(&entry.path)?;
+        return Ok(false);
+    }
+    if entry.text.is_empty() {
+        entry.file.write_all(role.as_bytes())?;
+    }
+    lockgate_confinement::sweep(&local.dir.join("claims"), CLAIM_LIFETIME);
+    Ok(true)
+}
+
+fn path_of(local: &Local, kind: &str, key: &Value) -> PathBuf {
+    local.dir.join(kind).join(file_name(key))
+}
+
+pub fn file_name(key: &Value) -> String {
+    Digest::of(key.to_string()).to_string().replace("sha256:", "")
+}

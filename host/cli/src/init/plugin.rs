@@ -1,0 +1,31 @@
+//! OpenCode has no hooks that are commands, so it gets a plugin that runs one.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+use super::settings_file;
+use crate::{files, write};
+
+const SOURCE: &str = include_str!("plugin.js");
+const START: &str = "const HOOK = ";
+
+pub fn command(file: &Path) -> Option<String> {
+    let text = files::read_text(file).ok()?;
+    serde_json::from_str(
+        text.lines().find_map(|line| line.strip_prefix(START)?.trim_end().strip_suffix(';'))?,
+    )
+    .ok()
+}
+
+/// `None` removes it.
+pub fn write(file: &Path, hook: Option<String>) -> Result<()> {
+    ensure!(
+        !file.exists() || command(file).is_some(),
+        "{}: this is not the plugin that `init` writes",
+        file.display()
+    );
+    let Some(hook) = hook else { return settings_file::remove(file) };
+    let line = format!("{START}{};", serde_json::to_string(&hook)?);
+    write::replace(file, SOURCE.replacen(&format!("{START}\"\";"), &line, 1).as_bytes())
+}

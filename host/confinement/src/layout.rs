@@ -1,0 +1,122 @@
+//! What one command may write and read.
+
+use std::{
+    env,
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
+
+use lockgate_facts::{Guards, Place};
+use serde::{Deserialize, Serialize};
+
+use crate::{State, git, has_credential, scan, view};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Layout {
+    /// As the run froze it.
+    pub place: Place,
+    /// The workspace and whatever counts as part of it.
+    pub directories: Vec<PathBuf>,
+    /// The repository that held the workspace when the run began, and its worktrees.
+    pub checkouts: Vec<PathBuf>,
+    /// More that can be read, less its secrets.
+    pub readable: Vec<PathBuf>,
+    /// Patterns for secret files that commands may read all the same.
+    pub unmasked: Vec<String>,
+    /// The directories cannot be written either, as while an agent plans.
+    pub is_read_only: bool,
+    /// Git is to take protected files for ignored, as it must to stash the untracked ones around them.
+    pub ignores_protected: bool,
+    pub state: State,
+}
+
+impl Layout {
+    pub fn guards(&self) -> Guards {
+        Guards::new(&self.place).except(&self.unmasked)
+    }
+
+    pub(crate) fn workspace(&self) -> &Path {
+        Path::new(self.place.workspace.as_deref().unwrap_or("/"))
+    }
+
+    pub(crate) fn home(&self) -> Option<&Path> {
+        self.place.home.as_deref().map(Path::new).filter(|home| home.parent().is_some())
+    }
+
+    /// The directories and the caches. Finding those takes many looks at the disk.
+    pub(crate) fn writable(&self) -> Vec<PathBuf> {
+        let caches = view::caches(self).into_iter().map(|cache| cache.real);
+        self.directories.iter().cloned().chain(caches).collect()
+    }
+
+    /// Whether a confined command's writes at this path stay on the machine.
+    pub fn is_writable(&self, path: &Path) -> bool {
+        self.writable().iter().any(|dir| path.starts_with(dir))
+    }
+
+    pub fn is_readable(&self, path: &Path) -> bool {
+        let toolchains = view::toolchains(self).into_iter().map(|found| found.real);
+        self.is_writable(path)
+            || toolchains.chain(self.readable.clone()).any(|dir| path.starts_with(dir))
+    }
+
+    /// Whether a confined command has its own file at this path, apart from the machine's.
+    pub fn is_temporary(&self, path: &Path) -> bool {
+        let is_shared = |dir: &PathBuf| path.starts_with(dir);
+        path.starts_with("/tmp")
+            && !self.home().is_some_and(|home| path.starts_with(home))
+            && !self.directories.iter().chain(&self.readable).any(is_shared)
+    }
+
+    /// Whether a confined command is kept from replacing this file of a checkout.
+    pub fn is_guarded(&self, guards: &Guards, checkout: &Path, name: &Path) -> bool {
+        let file = checkout.join(name);
+        let is_setting = |path: &Path| scan::settings().any(|(setting, _)| path.ends_with(setting));
+        name.ancestors().any(is_setting)
+            || guards.is_protected(&file.to_string_lossy())
+            || has_credential(&file)
+            || (file.exists() && guards.is_secret(&file.to_string_lossy()))
+    }
+
+    /// What a confined command can neither remove nor move, in this tree.
+    pub fn guarded_beneath(&self, tree: &Path) -> Vec<PathBuf> {
+        if tree.iter().any(scan::holds_dependencies) {
+            return Vec::new();
+        }
+        let found = scan::scan(&[tree.into()], &self.guards()).unwrap_or_default();
+        let all = found.secrets.into_iter().chain(found.mixed.into_keys());
+        all.chain(found.protected).chain(found.repositories).collect()
+    }
+
+    /// Whether git is set up to pass files through programs, which may well be the project's own.
+    pub fn has_git_filters(&self) -> bool {
+        let own = git::configs(&self.checkouts);
+        let users =
+            self.home().into_iter().flat_map(|home| git::USER_CONFIGS.map(|name| home.join(name)));
+        own.chain(users).map(|file| git::read_text(&file)).any(|config| {
+            let mut programs = ["clean", "smudge", "process", "driver", "textconv"]
+                .into_iter()
+                .flat_map(|key| git::values(&config, key));
+            programs.any(|program| !program.starts_with("git-lfs "))
+        })
+    }
+
+    /// `PATH`, less wherever a confined command could have planted a program.
+    pub(crate) fn trusted_path(&self) -> OsString {
+        let path = env::var_os("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin".into());
+        let writable = self.writable();
+        let is_writable = |path: &Path| writable.iter().any(|dir| path.starts_with(dir));
+        let is_trusted = |dir: &PathBuf| {
+            dir.is_absolute()
+                && !is_writable(dir)
+                && dir.canonicalize().is_ok_and(|real| !is_writable(&real))
+        };
+        env::join_paths(env::split_paths(&path).filter(is_trusted)).unwrap_or_default()
+    }
+
+    pub fn trusted_program(&self, name: &str) -> Option<PathBuf> {
+        let path = self.trusted_path();
+        let mut candidates = env::split_paths(&path).map(|dir| dir.join(name));
+        candidates.find(|file| file.is_absolute() && file.is_file())
+    }
+}

@@ -1,0 +1,108 @@
+//! Takes credentials out of a confined command's environment.
+
+use std::{collections::BTreeSet, env, path::PathBuf, process::Command};
+
+use crate::git::read_text;
+
+const SECRET_WORDS: [&str; 12] = [
+    "TOKEN",
+    "SECRET",
+    "SECRETS",
+    "PASSWORD",
+    "PASSWD",
+    "PASS",
+    "PASSPHRASE",
+    "KEY",
+    "CREDENTIALS",
+    "AUTH",
+    "PAT",
+    "DSN",
+];
+const SECRET_ENDINGS: [&str; 4] = ["TOKEN", "SECRET", "PASSWORD", "APIKEY"];
+/// These lead to the machine's own services and directories.
+const UNREACHABLE: [&str; 7] = [
+    "DBUS_SESSION_BUS_ADDRESS",
+    "DISPLAY",
+    "SSH_AUTH_SOCK",
+    "TMUX",
+    "WAYLAND_DISPLAY",
+    "XDG_CACHE_HOME",
+    "XDG_RUNTIME_DIR",
+];
+
+/// Returns the names of the secrets that it removed.
+pub fn restrict(command: &mut Command, masked: &BTreeSet<PathBuf>, is_online: bool) -> Vec<String> {
+    // Gemini and direnv load a project's `.env` into the environment.
+    let files = masked
+        .iter()
+        .filter(|path| path.file_name().is_some_and(|name| name.to_string_lossy().contains("env")));
+    let assignments: Vec<String> = files.map(|path| read_text(path)).collect();
+    let mut removed = Vec::new();
+    for (name, value) in env::vars_os() {
+        let upper = name.to_string_lossy().to_ascii_uppercase();
+        // Without a network, a proxy would only keep tests from their own servers.
+        if upper.ends_with("_PROXY") {
+            if !is_online {
+                command.env_remove(name);
+            }
+        } else if UNREACHABLE.contains(&&*upper) || upper.starts_with("LOCKGATE_") {
+            command.env_remove(name);
+        } else if is_secret(&upper, &value.to_string_lossy())
+            || assignments
+                .iter()
+                .any(|text| assigns(text, &name.to_string_lossy(), &value.to_string_lossy()))
+        {
+            removed.push(name.to_string_lossy().into());
+            command.env_remove(name);
+        } else if upper.starts_with("GIT_CONFIG_VALUE_")
+            && value.to_string_lossy().to_ascii_lowercase().contains("authorization")
+        {
+            // Git refuses to run if one of these is missing.
+            command.env(name, "");
+        }
+    }
+    command.env("TMPDIR", "/tmp").env_remove("TMP").env_remove("TEMP");
+    removed
+}
+
+fn assigns(file: &str, name: &str, value: &str) -> bool {
+    let start = value.lines().next().unwrap_or_default();
+    let mut pairs = file.lines().filter_map(|line| line.split_once('='));
+    !matches!(name, "PATH" | "HOME")
+        && pairs.any(|(left, right)| {
+            left.split_whitespace().last() == Some(name) && right.contains(start)
+        })
+}
+
+fn is_secret(name: &str, value: &str) -> bool {
+    let authority = value.split_once("://").and_then(|(_, rest)| rest.split('/').next());
+    let has_password = authority
+        .and_then(|text| text.rsplit_once('@'))
+        .is_some_and(|(user, _)| user.contains(':'));
+    !name.starts_with("GIT_CONFIG_")
+        && (has_password
+            || name.split('_').any(|word| SECRET_WORDS.contains(&word))
+            || SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_secret;
+
+    #[test]
+    fn a_variable_is_secret_by_its_name_or_by_a_password_in_its_url() {
+        for (name, value, expected) in [
+            ("GH_TOKEN", "a", true),
+            ("PGPASSWORD", "a", true),
+            ("AWS_SECRET_ACCESS_KEY", "a", true),
+            ("DATABASE_URL", "postgres://ada:a@db/shop", true),
+            ("DATABASE_URL", "postgres://db:5432/shop", false),
+            ("GIT_AUTHOR_NAME", "a", false),
+            ("GIT_CONFIG_KEY_0", "core.pager", false),
+            ("PATH", "/bin", false),
+            ("TOKENIZERS_PARALLELISM", "true", false),
+        ] {
+            assert_eq!(is_secret(name, value), expected, "{name}");
+        }
+    }
+}
