@@ -183,7 +183,7 @@ rules:
     commands:
       - {name: git reset, flags: [--hard, --merge]}
       - {name: git reset, operands: {any: {matches: '^[$`]'}}, unless: {flags: [--soft, --mixed]}}
-      - {name: [git checkout, git switch], flags: [--force, --discard-changes]}
+      - {name: [git checkout, git switch], flags: [--force, --discard-changes, -B, --force-create]}
       - name: [git checkout, git restore]
         operands: {any: {matches: '^([./]+|(\./)?\*.*|:[/!^(].*|:|\$\(git .*|\{\})$'}}
         unless: &unstages {name: git restore --staged, unless: {flags: --worktree}}
@@ -444,7 +444,7 @@ rules:
        TaskList, TaskOutput, TaskStop, TaskUpdate, BashOutput, KillShell, ToolSearch, Skill, Notes,
        WaitForMcpServers, ListAgents, ListMcpResourcesTool, CronList, ReportFindings, SendMessage,
        ReadNotifications, StructuredOutput, ScheduleWakeup, SubagentHandback, RefreshMcpTools,
-       TeamCreate, TeamDelete, EnterWorktree, ExitWorktree]
+       ReadMcpResourceDirTool, TeamCreate, TeamDelete, EnterWorktree, ExitWorktree]
 
   # The rest would ask anyway. These say why.
 

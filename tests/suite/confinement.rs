@@ -123,6 +123,7 @@ fn the_runs_own_secrets_and_protected_paths_are_the_ones_enforced() {
     project.write(project.home.join("library/a.txt"), "shared");
     project.write(project.home.join("library/.env"), SECRET);
     project.write("test/fixture.key", "fixture");
+    project.write("test/mise.toml", "password = 'postgres'");
     project.run(&["policy", "copy", "builtin:coding", "policy"]).exits(0);
     let flags = [
         "claude-code",
@@ -137,7 +138,7 @@ fn the_runs_own_secrets_and_protected_paths_are_the_ones_enforced() {
         "cat notes/* test/* ~/library/{a.txt,.env}; echo >policy/rules.yaml",
     );
     assert!(output.code != 0 && !output.stdout.contains(SECRET), "{output:?}");
-    assert_mentions(output.stdout, "fixtureshared");
+    assert_mentions(output.stdout, "fixturepassword = 'postgres'shared");
 }
 
 #[test]
@@ -155,6 +156,7 @@ fn a_search_works_and_shows_no_secret_whether_confined_or_not() {
             "git log -p",
             "cat * src/*",
             "find . -type f | xargs grep KEY",
+            "git ls-files -z | xargs -0 cat",
         ] {
             let (permission, changed) = project.gated(command);
             if permission != "allow" {
@@ -163,8 +165,9 @@ fn a_search_works_and_shows_no_secret_whether_confined_or_not() {
                     "{command}: {permission}"
                 );
             }
-            // Without confinement git asks, since it obeys the project's files.
-            if permission == "allow" || command.starts_with("git") {
+            // What asks is approved. Only a glob cannot be told to skip a file.
+            assert_eq!(permission == "deny", flags.len() == 2 && command.starts_with("cat"));
+            if permission != "deny" {
                 let shown = project.shell(&changed).stdout;
                 assert!(
                     shown.contains("const KEY") && !shown.contains(SECRET),
@@ -269,8 +272,53 @@ fn a_secret_in_git_or_among_settings_is_not_shown() {
                 project.hook(flags, "Read", json!({"file_path": name})).permission(),
                 "deny"
             );
+            let search = json!({"pattern": "horse", "path": name});
+            assert_eq!(project.hook(flags, "Grep", search).permission(), "deny", "{name}");
         }
+        project
+            .shell("rm .gitattributes; git rm -qf --cached .yarnrc.yml prod.env deploy/tls/*")
+            .exits(0);
+        assert!(!shows("git diff --cached --text"), "{flags:?}");
+        project.shell("git commit -qm untrack").exits(0);
+        for command in ["git log -p --text", "git diff -a HEAD~1", &format!("git show {blob}")] {
+            assert!(!shows(command), "{flags:?} {command}");
+        }
+        assert_ne!(project.gated("git diff --binary HEAD").0, "deny");
     }
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_search_through_an_installed_program_shows_none_of_its_secrets() {
+    let (project, installed) = (Project::with_programs(), tempfile::tempdir().unwrap());
+    project.write(installed.path().join("lib/deep/.env"), &format!("KEY={SECRET}"));
+    project.write(installed.path().join("lib/deep/roots.pem"), "KEY of a public certificate");
+    project.write(installed.path().join("bin/service"), "");
+    let command = project.confined(&format!("grep -r KEY {}", installed.path().display()));
+    let shown = project.shell(&format!("PATH=$PATH:{}/bin; {command}", installed.path().display()));
+    assert!(shown.stdout.contains("public") && !shown.stdout.contains(SECRET), "{shown:?}");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_commit_obeys_what_the_users_git_config_includes() {
+    let project = with_secrets();
+    let home = |name: &str, text: &str| project.write(project.home.join(name), text);
+    home("work/git", &format!("[user]\nemail = work@example.com\n[github]\ntoken = {SECRET}\n"));
+    home("hooks/commit-msg", "#!/bin/sh\necho Scanned >>\"$1\"");
+    project.write("shared.config", "[include]\npath = ~/Documents/diary\n");
+    project.shell(
+        "chmod +x ~/hooks/*; git config --global core.hooksPath '~/hooks'; git config --global core.excludesFile /dev/null
+        git config --global includeIf.onbranch:main.path work/git; git config include.path ../shared.config",
+    ).exits(0);
+    let read = as_project_code(&project, "cat ~/work/git ~/Documents/diary 2>/dev/null").stdout;
+    assert!(read.contains("work@") && !read.contains(SECRET), "{read}");
+    project.shell("git config --unset include.path").exits(0);
+    project.as_agent("allow", "git commit -q --allow-empty -m second").exits(0);
+    assert_eq!(
+        project.shell("git log -1 --format='%ae %s'").stdout,
+        "work@example.com second Scanned\n"
+    );
 }
 
 #[test]
@@ -342,9 +390,16 @@ fn a_command_that_meets_the_confinement_is_told_and_can_ask_to_leave_it() {
     let project = with_secrets();
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let connect = format!(": </dev/tcp/127.0.0.1/{}", server.local_addr().unwrap().port());
+    project.write(".env", &format!("KEY={SECRET}\nSHOP_ID=1\n"));
+    project.write("mise.toml", &format!("DB_PASSWORD = '{SECRET}'\n"));
     for (script, cause) in [
         ("echo >~/new", "can write only"),
         (&connect, "no network"),
+        (
+            "grep -q ^SHOP_ID .env || { echo \"KeyError: 'SHOP_ID'\"; exit 1; }",
+            ".env holds secrets",
+        ),
+        ("grep -q horse mise.toml || { cat mise.toml; exit 1; }", "mise.toml holds a credential"),
         ("cat ~/Documents/diary", "is hidden"),
         ("grep -q KEY .env || { echo 'no key in .env'; exit 1; }", ".env holds secrets"),
     ] {
@@ -411,6 +466,15 @@ fn a_temporary_file_is_shared_with_the_file_tools_only_once_they_have_named_it()
     assert_eq!(project.as_agent("allow", &command).stdout, "machine's");
     use_tool("Read");
     assert_eq!(fs::read_to_string(&file).unwrap(), "changed\n");
+
+    use_tool("Edit");
+    fs::write(&file, "edited").unwrap();
+    let unnamed = format!("cat {0}/*; rm -f {0}/*", scratch.path().display());
+    assert_eq!(as_project_code(&project, &unnamed).stdout, "edited");
+    assert_eq!(as_project_code(&project, &unnamed).stdout, "");
+    let entered =
+        project.as_agent("allow", &format!("mkdir {0}/b && cd {0}/b", scratch.path().display()));
+    assert_mentions(entered.stderr, "the shell is back in");
 }
 
 #[test]
@@ -447,6 +511,6 @@ fn no_tool_writes_unasked_what_confinement_keeps_read_only() {
         let name = entry.trim_end_matches('+');
         let path = if name[1..].contains('.') { name.into() } else { format!("{name}/a") };
         let output = project.hook(&["claude-code"], "Write", json!({"file_path": path}));
-        assert_ne!(output.permission(), "allow", "{path}");
+        assert!(["ask", "deny"].contains(&&*output.permission()), "{path}");
     }
 }

@@ -167,6 +167,23 @@ fn a_deleted_database_is_replaced_in_the_middle_of_a_conversation() {
 }
 
 #[test]
+fn an_older_programs_private_server_is_replaced_and_its_runs_go_on() {
+    let project = Project::new();
+    let state = project.home.join(".local/state/lockgate");
+    let server = || {
+        assert_eq!(project.gated("ls").0, "allow");
+        fs::read_to_string(state.join("endpoint")).unwrap()
+    };
+    let first = server();
+    fs::write(state.join("server.built"), i64::MAX.to_string()).unwrap();
+    assert_eq!(server(), first);
+    fs::remove_file(state.join("server.built")).unwrap();
+    server();
+    assert!(state.join("server.built").exists());
+    assert_eq!(project.run(&["runs", "list", "--json"]).json_lines().len(), 1);
+}
+
+#[test]
 fn what_claude_codes_user_answered_is_recorded_and_can_be_remembered() {
     let project = Project::new();
     let tell = |event: Value| {
@@ -271,6 +288,10 @@ fn an_agents_own_search_skips_secret_files() {
         "Found 2 matches:\n---\nFile: .env\nL1: KEY=hunter2\n---\nFile: src/a.rs\nL1: KEY\n---",
     );
     assert!(rest.contains("src/a.rs") && !rest.contains("hunter2"), "{rest}");
+    project.write(".yarnrc.yml", "npmAuthToken: hunter2hunter2");
+    let rest =
+        sifted("Found 1 match:\n---\nFile: .yarnrc.yml\nL1: npmAuthToken: hunter2hunter2\n---");
+    assert!(rest.contains("No matches") && !rest.contains("hunter2"), "{rest}");
     assert_eq!(
         sifted("Found 1 match:\n---\nFile: .env\nL1: KEY=hunter2\n---"),
         sifted("No matches found.")

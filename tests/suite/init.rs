@@ -128,6 +128,26 @@ fn the_relay_gates_a_subdirectory_and_no_other_project_and_no_call_twice() {
 }
 
 #[test]
+fn a_projects_hook_and_the_users_answer_once_and_alike_whichever_comes_first() {
+    let project = Project::new();
+    project.run(&["init", "claude-code", "--user", "--secret=mine.txt"]).exits(0);
+    project.run(&["init", "claude-code", "--secret=ours.txt"]).exits(0);
+    for hooks in [
+        [&["claude-code", "--secret=mine.txt"][..], &["claude-code", "--relay"]],
+        [
+            &["claude-code", "--in-project", "--secret=ours.txt"],
+            &["claude-code", "--secret=mine.txt"],
+        ],
+    ] {
+        project.start_new_conversation();
+        for name in ["mine.txt", "ours.txt"] {
+            let read = |hook| project.hook(hook, "Read", json!({"file_path": name})).permission();
+            assert_eq!(hooks.map(read), ["deny", "silent"], "{hooks:?} {name}");
+        }
+    }
+}
+
+#[test]
 fn init_fails_where_the_agent_would_not_run_its_hook() {
     for (agent, file, text, cause) in [
         ("claude-code", ".claude/settings.json", "{\n// mine\n}", "settings.json:2"),

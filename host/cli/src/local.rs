@@ -1,12 +1,12 @@
 //! The private server that `hook` and `mcp` start on demand: one for each user, on loopback.
 
 use std::{
-    fs::{File, TryLockError},
+    fs::{self, File, TryLockError},
     io::{Read, Write},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, Instant, SystemTime, UNIX_EPOCH},
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -21,6 +21,8 @@ use crate::{
 
 /// Holds the server's URL. The server keeps it locked, so that a stale port is never trusted.
 const ENDPOINT: &str = "endpoint";
+/// Holds the time at which the server's program was built.
+const BUILT: &str = "server.built";
 const LOG: &str = "server.log";
 const START_PATIENCE: Duration = Duration::from_secs(15);
 /// Longer than a card waits.
@@ -55,17 +57,19 @@ impl Local {
         Client::new(&self.url()?, &DataDir::open(&self.dir)?.admin_token()?)
     }
 
-    /// Starts the server unless it is running.
+    /// Starts the server unless it is running. One that an older program started is replaced.
     pub fn url(&self) -> Result<String> {
-        // A server whose database has been deleted is about to stop.
         let start = Instant::now();
         while let Some(url) = self.running() {
-            if has_database(&self.dir) {
+            let built = files::read_text(&self.dir.join(BUILT)).ok().and_then(|t| t.parse().ok());
+            if built >= Some(build_time()) && has_database(&self.dir) {
                 return Ok(url);
             }
+            // It stops once it finds that it has long been idle.
+            File::open(self.dir.join(ENDPOINT))?.set_modified(UNIX_EPOCH)?;
             ensure!(
                 start.elapsed() < START_PATIENCE,
-                "the local server has lost its database, and has not stopped"
+                "the local server is out of date or has lost its database, and has not stopped"
             );
             std::thread::sleep(Duration::from_millis(50));
         }
@@ -105,6 +109,11 @@ impl Local {
     }
 }
 
+/// Zero if the program's file has been replaced since it started.
+fn build_time() -> i64 {
+    std::env::current_exe().and_then(fs::metadata).map_or(0, |program| program.mtime())
+}
+
 fn has_database(dir: &Path) -> bool {
     DataDir::open(dir).is_ok_and(|data| data.database_file().exists())
 }
@@ -121,6 +130,7 @@ pub async fn serve(dir: &Path) -> Result<()> {
         tokio::time::sleep(Duration::from_millis(7)).await;
     }
     endpoint.set_len(0)?;
+    fs::write(dir.join(BUILT), build_time().to_string())?;
     serve::start_logging(LogFormat::Text);
     let signal = serve::stop_signal()?;
     let listener = Listener::on_loopback("127.0.0.1:0").await?;

@@ -1,7 +1,7 @@
 //! `lockgate status`: tries each agent's hook, as the agent would from this directory.
 
 use std::{
-    env,
+    env, fs,
     io::Write,
     net::TcpListener,
     path::Path,
@@ -148,7 +148,16 @@ fn run_hook(wiring: &Wiring, here: &Path, event: &Value) -> Result<String> {
 fn try_confinement(conversation: &Conversation, session: &Session) -> Result<()> {
     let (local, listener) = (&conversation.local, TcpListener::bind("127.0.0.1:0")?);
     let state = quoted(&local.dir.join("conversations").to_string_lossy());
+    let planted = tempfile::tempdir()?;
+    let mut layout = conversation.layout(session);
+    layout.readable.push(planted.path().canonicalize()?);
+    let secret = planted.path().canonicalize()?.join(".env");
+    fs::write(&secret, "planted")?;
     let attempts = [
+        (
+            format!("! test -f {0} || grep -q planted {0}", quoted(&secret.to_string_lossy())),
+            "it can read a secret",
+        ),
         (format!("test -e {state}"), "it can see Lockgate's tokens"),
         ("test -w ~ || test -w /etc".into(), "it can write outside the workspace"),
         ("test -w .git/config || test -w .git/hooks".into(), "it can change git's hooks or config"),
@@ -165,12 +174,7 @@ fn try_confinement(conversation: &Conversation, session: &Session) -> Result<()>
         format!("if ({attempt}) 2>/dev/null; then echo {} >&2; exit 1; fi\n", quoted(fault))
     };
     let script: String = attempts.iter().map(line).collect();
-    Ok(Ticket::try_command(
-        &script,
-        &conversation.layout(session),
-        &env::current_exe()?,
-        &local.tickets(),
-    )?)
+    Ok(Ticket::try_command(&script, &layout, &env::current_exe()?, &local.tickets())?)
 }
 
 async fn remembered(conversation: &Conversation, workspace: Option<&str>) -> Result<Vec<String>> {
@@ -195,7 +199,7 @@ fn print(report: &Report) -> Result<()> {
     match &report.unconfined_because {
         _ if report.confined => row(
             "confined",
-            "yes: a trial command reached no token, setting, outside file or server",
+            "yes: a trial command reached no secret, token, setting, outside file or server",
         )?,
         Some(why) => row("confined", &format!("NO, so running the project's code asks: {why}"))?,
         None => row("confined", "NO")?,

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use lockgate_facts::Guards;
+
 use crate::{entries, git::read_text};
 
 /// How the name of a credential ends, in lower case and without `_` or `-`.
@@ -25,13 +27,10 @@ pub fn mixed_files() -> impl Iterator<Item = &'static str> {
     entries(include_str!("../data/mixed.txt"))
 }
 
-pub fn has_credential(file: &Path) -> bool {
-    starred_out(file).is_some()
-}
-
 /// If this is a settings file with a credential, its text without that, and of the same length.
-pub fn starred_out(file: &Path) -> Option<String> {
-    mixed_files().any(|name| file.ends_with(name)).then_some(())?;
+pub fn starred_out(file: &Path, guards: &Guards) -> Option<String> {
+    let is_mixed = mixed_files().any(|name| file.ends_with(name));
+    (is_mixed && !guards.is_excepted(&file.to_string_lossy())).then_some(())?;
     // Elsewhere than beside Composer's manifest, it is more likely a page's translations.
     if file.ends_with("auth.json") && !file.with_file_name("composer.json").exists() {
         return None;

@@ -1,14 +1,16 @@
 //! Where a repository keeps its parts, and the text that keeps git from showing secrets.
 
 use std::{
-    fs,
+    env, fs,
     path::{Path, PathBuf},
 };
 
 use lockgate_facts::Guards;
 
-/// In the home directory.
-pub const USER_CONFIGS: [&str; 2] = [".gitconfig", ".config/git/config"];
+/// Far more than anyone has. A file can include itself.
+const CONFIGS_MAX: usize = 100;
+/// The settings that name a file or a directory which git reads.
+const PATH_KEYS: [&str; 4] = ["hookspath", "excludesfile", "attributesfile", "template"];
 /// Has git take a masked file for unchanged, so that its mask is never committed.
 pub const FILTER: &str =
     "[filter \"lockgate\"]\n\tclean = git cat-file blob :0:%f\n\tsmudge = cat\n\trequired = true\n";
@@ -91,6 +93,47 @@ pub fn values<'a>(config: &'a str, key: &'a str) -> impl Iterator<Item = &'a str
     let pairs = config.lines().filter_map(|line| line.split_once('='));
     let matching = pairs.filter(move |(name, _)| name.trim().eq_ignore_ascii_case(key));
     matching.map(|(_, value)| value.trim().trim_matches('"'))
+}
+
+pub fn user_configs(home: Option<&Path>) -> impl Iterator<Item = PathBuf> {
+    let variable = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let base = variable("XDG_CONFIG_HOME").or(home.map(|home| home.join(".config")));
+    let files = [home.map(|home| home.join(".gitconfig")), base.map(|dir| dir.join("git/config"))];
+    files.into_iter().chain([variable("GIT_CONFIG_GLOBAL")]).flatten()
+}
+
+/// These config files, and all that the `trusted` ones include on whatever condition.
+pub fn with_includes(
+    mut files: Vec<PathBuf>,
+    home: Option<&Path>,
+    trusted: impl Fn(&Path) -> bool,
+) -> Vec<PathBuf> {
+    for next in 0..CONFIGS_MAX {
+        let Some(file) = files.get(next).cloned() else { break };
+        if !trusted(&file) {
+            continue;
+        }
+        let mut is_including = false;
+        for line in read_text(&file).lines().map(str::trim) {
+            if line.starts_with('[') {
+                is_including = line.to_ascii_lowercase().starts_with("[include");
+            }
+            let named = values(line, "path").filter(|_| is_including);
+            files.extend(named.map(|text| file.with_file_name("").join(expanded(text, home))));
+        }
+    }
+    files
+}
+
+/// The hooks and the other files that a config names by an absolute path.
+pub fn named_paths(config: &Path, home: Option<&Path>) -> Vec<PathBuf> {
+    let text = read_text(config);
+    let named = PATH_KEYS.iter().flat_map(|key| values(&text, key));
+    named.map(|text| expanded(text, home)).filter(|path| path.is_absolute()).collect()
+}
+
+fn expanded(text: &str, home: Option<&Path>) -> PathBuf {
+    text.strip_prefix("~/").zip(home).map_or(text.into(), |(rest, home)| home.join(rest))
 }
 
 pub fn without_credentials(config: &str) -> String {

@@ -9,7 +9,7 @@ use std::{
 use lockgate_facts::{Guards, Place};
 use serde::{Deserialize, Serialize};
 
-use crate::{State, git, has_credential, scan, view};
+use crate::{State, credentials::starred_out, git, scan, view};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Layout {
@@ -21,6 +21,8 @@ pub struct Layout {
     pub checkouts: Vec<PathBuf>,
     /// More that can be read, less its secrets.
     pub readable: Vec<PathBuf>,
+    /// The trees outside the workspace that the command reads through.
+    pub searched: Vec<PathBuf>,
     /// Patterns for secret files that commands may read all the same.
     pub unmasked: Vec<String>,
     /// The directories cannot be written either, as while an agent plans.
@@ -33,6 +35,16 @@ pub struct Layout {
 impl Layout {
     pub fn guards(&self) -> Guards {
         Guards::new(&self.place).except(&self.unmasked)
+    }
+
+    /// Tells whether a file is a secret, or is a settings file that holds a credential.
+    pub fn secret_test(&self) -> impl Fn(&Path) -> bool {
+        let (guards, configs) = (self.guards(), git::configs_with_credentials(&self.directories));
+        move |file| {
+            guards.is_secret(&file.to_string_lossy())
+                || starred_out(file, &guards).is_some()
+                || configs.iter().any(|config| config == file)
+        }
     }
 
     pub(crate) fn workspace(&self) -> &Path {
@@ -74,7 +86,7 @@ impl Layout {
         let is_setting = |path: &Path| scan::settings().any(|(setting, _)| path.ends_with(setting));
         name.ancestors().any(is_setting)
             || guards.is_protected(&file.to_string_lossy())
-            || has_credential(&file)
+            || starred_out(&file, guards).is_some()
             || (file.exists() && guards.is_secret(&file.to_string_lossy()))
     }
 
@@ -88,12 +100,15 @@ impl Layout {
         all.chain(found.protected).chain(found.repositories).collect()
     }
 
+    /// The user's and the checkouts' config files, and those that the `trusted` ones include.
+    pub(crate) fn git_configs(&self, trusted: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
+        let all = git::user_configs(self.home()).chain(git::configs(&self.checkouts));
+        git::with_includes(all.collect(), self.home(), trusted)
+    }
+
     /// Whether git is set up to pass files through programs, which may well be the project's own.
     pub fn has_git_filters(&self) -> bool {
-        let own = git::configs(&self.checkouts);
-        let users =
-            self.home().into_iter().flat_map(|home| git::USER_CONFIGS.map(|name| home.join(name)));
-        own.chain(users).map(|file| git::read_text(&file)).any(|config| {
+        self.git_configs(|_| true).iter().map(|file| git::read_text(file)).any(|config| {
             let mut programs = ["clean", "smudge", "process", "driver", "textconv"]
                 .into_iter()
                 .flat_map(|key| git::values(&config, key));

@@ -12,6 +12,7 @@ mod linux;
 mod scan;
 mod shield;
 mod state;
+mod temporary;
 mod ticket;
 mod view;
 
@@ -21,7 +22,6 @@ use std::{io, path::Path};
 pub use linux::keep_namespaces;
 
 pub use self::{
-    credentials::has_credential,
     git::checkouts,
     layout::Layout,
     scan::Names,

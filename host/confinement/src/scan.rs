@@ -42,6 +42,11 @@ pub fn settings() -> impl Iterator<Item = (&'static str, bool)> {
 }
 
 pub fn scan(trees: &[PathBuf], guards: &Guards) -> Result<Found> {
+    scan_to_depth(trees, usize::MAX, guards)
+}
+
+/// A tree's own entries are at depth 1.
+pub fn scan_to_depth(trees: &[PathBuf], depth_max: usize, guards: &Guards) -> Result<Found> {
     let (names, mut found, mut count) = (Names::of(guards), Found::default(), 0);
     let is_inner = |tree: &Path| trees.iter().any(|up| up != tree && tree.starts_with(up));
     for tree in trees.iter().filter(|tree| !is_inner(tree)).collect::<BTreeSet<_>>() {
@@ -49,8 +54,8 @@ pub fn scan(trees: &[PathBuf], guards: &Guards) -> Result<Found> {
             found.note(tree, guards);
             continue;
         }
-        let mut pending = vec![(tree.clone(), holds_secrets(tree, guards))];
-        while let Some((directory, is_secret)) = pending.pop() {
+        let mut pending = vec![(tree.clone(), holds_secrets(tree, guards), 1)];
+        while let Some((directory, is_secret, depth)) = pending.pop() {
             let is_open = rustix::fs::access(&directory, Access::EXEC_OK).is_ok();
             let Some(listing) = fs::read_dir(&directory).ok().filter(|_| is_open) else {
                 found.closed.extend(directory.symlink_metadata().is_ok().then_some(directory));
@@ -71,10 +76,10 @@ pub fn scan(trees: &[PathBuf], guards: &Guards) -> Result<Found> {
                 if is_candidate {
                     found.note(&entry.path(), guards);
                 }
-                if is_directory && !holds_dependencies(&name) {
+                if is_directory && depth < depth_max && !holds_dependencies(&name) {
                     let path = entry.path();
                     let is_secret = is_candidate && holds_secrets(&path, guards);
-                    pending.push((path, is_secret));
+                    pending.push((path, is_secret, depth + 1));
                 }
             }
         }
@@ -97,7 +102,7 @@ impl Found {
         let text = path.to_string_lossy();
         if guards.is_secret(&text) {
             self.secrets.extend(path.canonicalize().ok().filter(|real| real.is_file()));
-        } else if let Some(text) = credentials::starred_out(path) {
+        } else if let Some(text) = credentials::starred_out(path, guards) {
             self.mixed.extend(path.canonicalize().map(|real| (real, text)));
         }
         if guards.is_protected(&text) || settings().any(|(name, _)| path.ends_with(name)) {

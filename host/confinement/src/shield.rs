@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lockgate_facts::{Access, Command, Effect, Facts, PathFact};
+use lockgate_facts::{Access, Command, Effect, Facts, Guards, PathFact};
 
 use crate::{Layout, Result, credentials, git, quoted, scan::scan};
 
@@ -75,11 +75,12 @@ impl Shield {
                 functions += &function(search, &format!("\"$@\" {}", own.join(" ")));
             }
         }
+        functions += &shield.filter_xargs(facts, &guards, can_prefix)?;
         if can_prefix && facts.commands.iter().any(could_print_a_diff) {
             let workspace = layout.workspace();
             let at_root = credentials::mixed_files().map(|name| workspace.join(name));
             let mixed = at_root
-                .filter(|file| credentials::has_credential(file))
+                .filter(|file| credentials::starred_out(file, &guards).is_some())
                 .chain(found.mixed.into_keys());
             let mut attributes = git::attributes(&guards, workspace);
             for name in
@@ -98,6 +99,52 @@ impl Shield {
         Ok(shield)
     }
 
+    /// `xargs` hands a reader files that the call does not name. Returns a function that takes the
+    /// secrets out of its input, or else adds them to `exposed`.
+    fn filter_xargs(&mut self, facts: &Facts, guards: &Guards, can_prefix: bool) -> Result<String> {
+        // A wrapper comes just before what it runs.
+        let pairs: Vec<&[Command]> =
+            facts.commands.windows(2).filter(|pair| pair[0].name == "xargs").collect();
+        let only_reads = |pair: &&[Command]| {
+            let effects = &pair[1].effects;
+            effects.has(Effect::Read) && !effects.has(Effect::Write) && !effects.has(Effect::Delete)
+        };
+        let Some([xargs, _]) = pairs.iter().copied().find(only_reads) else {
+            return Ok(String::new());
+        };
+        let listed = facts.paths.iter().filter(|path| path.listed).map(PathFact::fixed_part);
+        let trees = listed.chain(xargs.directories.iter().map(String::as_str));
+        let found = scan(&trees.map(PathBuf::from).collect::<Vec<_>>(), guards)?;
+        let secrets = found.secrets.into_iter().chain(found.mixed.into_keys());
+        let is_null = |command: &Command| command.has_flag(&["--null"]);
+        let can_filter = |pair: &&[Command]| {
+            only_reads(pair)
+                && is_direct(&pair[0], facts)
+                && is_null(&pair[0]) == is_null(xargs)
+                && !pair[0].has_flag(&["--arg-file", "--delimiter"])
+        };
+        if !can_prefix || !pairs.iter().all(can_filter) {
+            self.exposed.extend(secrets);
+            return Ok(String::new());
+        }
+        let pattern = |file: PathBuf| {
+            let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let escape = |c: char| match c {
+                '.' => "[.]".into(),
+                _ if "\\[]*+?(){}|^$\n".contains(c) => ".".into(),
+                _ => c.to_string(),
+            };
+            name.chars().map(escape).collect::<String>()
+        };
+        let names = Vec::from_iter(secrets.map(pattern).collect::<BTreeSet<_>>());
+        if names.is_empty() {
+            return Ok(String::new());
+        }
+        let unwanted = quoted(&format!("(^|[/ ])({})($| )", names.join("|")));
+        let flags = if is_null(xargs) { "-zvE" } else { "-vE" };
+        Ok(function_of("xargs", &format!("command grep {flags} {unwanted} | command xargs \"$@\"")))
+    }
+
     /// Some agents show their model the command as it ran, and the model may write the next alike.
     pub fn strip(command: &str) -> &str {
         let after = command.strip_prefix(START).and_then(|rest| rest.split_once(END));
@@ -105,11 +152,15 @@ impl Shield {
     }
 }
 
-/// An agent's shell may have an alias of that name, or a function where the program is missing.
 fn function(program: &str, arguments: &str) -> String {
+    function_of(program, &format!("command {program} {arguments}"))
+}
+
+/// An agent's shell may have an alias of that name, or a function where the program is missing.
+fn function_of(program: &str, body: &str) -> String {
     format!(
         "unalias {program} 2>/dev/null; if (unset -f {program}; command -v {program}) >/dev/null 2>&1; \
-         then function {program} {{ command {program} {arguments}; }}; else unset -f {program}; fi; "
+         then function {program} {{ {body}; }}; else unset -f {program}; fi; "
     )
 }
 

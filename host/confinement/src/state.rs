@@ -3,13 +3,12 @@
 use std::{
     fs::{self, File},
     hash::{DefaultHasher, Hash, Hasher},
-    io::{self, Write},
+    io::Write,
     os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use cap_std::{ambient_authority, fs::Dir};
 use serde::{Deserialize, Serialize};
 
 use crate::{At, Result};
@@ -46,44 +45,9 @@ impl State {
         }
         Ok(path)
     }
-
-    /// Confined commands have a `/tmp` of their own, while an agent's file tools use the machine's.
-    /// This brings a file that a call names up to date on the side that the call will use. A confined
-    /// command gets only the files that an earlier call was let use on the machine.
-    pub fn share_temporary_file(&self, path: &Path, is_confined: bool) -> io::Result<()> {
-        let Ok(relative) = path.strip_prefix("/tmp") else { return Ok(()) };
-        let marks = self.directory("shared").map_err(io::Error::other)?;
-        let mark = marks.join(name_for(path));
-        if !is_confined {
-            fs::write(&mark, "")?;
-        } else if !mark.exists() {
-            return Ok(());
-        }
-        // Either side may hold links that lead out of it, which these do not follow.
-        let own = self.directory("tmp").map_err(io::Error::other)?;
-        let own = Dir::open_ambient_dir(own, ambient_authority())?;
-        let machine = Dir::open_ambient_dir("/tmp", ambient_authority())?;
-        let (from, to) = if is_confined { (&machine, &own) } else { (&own, &machine) };
-        let is_own_file = |found: &cap_std::fs::Metadata| {
-            found.is_file()
-                && cap_std::fs::MetadataExt::uid(found) == rustix::process::geteuid().as_raw()
-        };
-        let Some(source) = from.symlink_metadata(relative).ok().filter(is_own_file) else {
-            return Ok(());
-        };
-        let modified = source.modified()?;
-        if let Ok(target) = to.symlink_metadata(relative)
-            && (!is_own_file(&target) || target.modified()? >= modified)
-        {
-            return Ok(());
-        }
-        to.create_dir_all(relative.parent().unwrap_or(relative))?;
-        from.copy(relative, to, relative)?;
-        to.open(relative)?.into_std().set_modified(modified.into_std())
-    }
 }
 
-fn name_for(value: impl Hash) -> String {
+pub(crate) fn name_for(value: impl Hash) -> String {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     format!("{:016x}", hasher.finish())

@@ -6,7 +6,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use crate::{Layout, entries};
+use crate::{Layout, entries, git};
 
 /// As many as Linux follows.
 const LINKS_MAX: usize = 40;
@@ -32,9 +32,24 @@ pub fn toolchains(layout: &Layout) -> Vec<Resolved> {
     let is_planted = |dir: &Path| writable.iter().any(|own| dir.starts_with(own));
     let programs = directories.iter().filter(|dir| !is_planted(&dir.real));
     let programs: Vec<PathBuf> = programs.flat_map(|dir| installations(&dir.real)).collect();
-    let mut found = usable(listed.chain(programs), layout, &writable);
+    let all = listed.chain(programs).chain(git_files(layout, &writable));
+    let mut found = usable(all, layout, &writable);
     found.extend(directories);
     found
+}
+
+/// Git says nothing if these are absent, and commits under another name or without its hooks.
+fn git_files(layout: &Layout, writable: &[PathBuf]) -> Vec<PathBuf> {
+    let own: Vec<PathBuf> = git::configs(&layout.checkouts).collect();
+    // A config that the agent can edit could name any file.
+    let is_trusted = |config: &Path| {
+        let real = config.canonicalize().unwrap_or_default();
+        own.contains(&real) || !writable.iter().any(|dir| real.starts_with(dir))
+    };
+    let configs = layout.git_configs(is_trusted);
+    let trusted = configs.iter().filter(|config| is_trusted(config));
+    let named = trusted.flat_map(|config| git::named_paths(config, layout.home()));
+    named.chain(configs.iter().cloned()).filter(|path| !path.starts_with("/dev")).collect()
 }
 
 /// What the programs in a directory on `PATH` are likely to need, those that are links included.

@@ -36,7 +36,7 @@ pub fn sift_search(
     let layout = conversation.layout(session);
     let searched = session.directory.join(directory);
     let bases = [&[searched], &layout.directories[..]].concat();
-    let (rest, has_hidden) = searches::sift(result, &bases, &layout.guards());
+    let (rest, has_hidden) = searches::sift(result, &bases, &layout);
     if has_hidden {
         conversation.update(|progress| progress.has_hidden_match = true)?;
     }

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Result;
 use lockgate_confinement::{Layout, Level, OUTSIDE, Shield, Ticket};
-use lockgate_facts::{Facts, Request, Site};
+use lockgate_facts::{Access, Facts, Request, Site};
 use lockgate_gate::Verdict;
 use serde_json::{Value, json};
 
@@ -108,12 +108,12 @@ pub async fn answer(
         Answer::Deny(_) => None,
         _ if is_confined => call.confined(Consent::of(&decision), publishes, passes_secret)?,
         _ if site.leaves_confinement && call.command.is_some() => {
-            call.share_temporary_files(false);
+            call.share_temporary_files();
             let shielded = unconfined_input.as_ref().and_then(|input| input["command"].as_str());
             call.launch(Level::Outside, shielded, call.layout.clone())?
         }
         _ => {
-            call.share_temporary_files(false);
+            call.share_temporary_files();
             unconfined_input
         }
     };
@@ -203,7 +203,7 @@ impl Call<'_> {
         let (mut layout, is_inside) =
             (self.layout.clone(), matches!(level, Level::Confined | Level::Online));
         if !is_inside {
-            self.share_temporary_files(false);
+            self.share_temporary_files();
             let command =
                 format!("{}{}", shield.prefix, self.command.as_deref().unwrap_or_default());
             return self.launch(level, Some(&command), layout);
@@ -226,7 +226,13 @@ impl Call<'_> {
         }
         let more = level::also_readable(consent, &self.facts, &layout);
         layout.readable.extend(more);
-        self.share_temporary_files(true);
+        let searched = self.facts.paths.iter().filter(|path| {
+            let is_read = matches!(path.access, Access::Read | Access::Unknown) && !path.listed;
+            // A pipe can pass on the names that a command lists.
+            let is_passed_on = path.listed && self.facts.opaque.is_some();
+            !path.workspace && (path.recursive || path.glob) && (is_read || is_passed_on)
+        });
+        layout.searched = searched.map(|path| path.fixed_part().into()).collect();
         self.launch(level, None, layout)
     }
 
@@ -249,14 +255,15 @@ impl Call<'_> {
         Ok(self.with_command(&wrapped))
     }
 
-    fn share_temporary_files(&self, is_confined: bool) {
+    /// For a call that is not confined.
+    fn share_temporary_files(&self) {
         let paths =
             self.facts.paths.iter().filter(|path| !path.secret).map(|path| Path::new(&path.path));
         for path in
             paths.filter(|path| self.conversation.record.confined && self.layout.is_temporary(path))
         {
             // The call itself will say if the file is missing.
-            drop(self.layout.state.share_temporary_file(path, is_confined));
+            drop(self.layout.state.share_temporary_file(path));
         }
     }
 }

@@ -58,6 +58,7 @@ impl Bounds {
             directories,
             checkouts,
             readable,
+            searched: Vec::new(),
             unmasked: self.unmasked.clone(),
             is_read_only: false,
             ignores_protected: false,

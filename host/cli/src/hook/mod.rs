@@ -113,11 +113,13 @@ async fn answer(args: &Args, deadline: Instant) -> Result<Option<Value>> {
     else {
         return Ok(None);
     };
-    let has_twin = args.relay
-        || (args.in_project
-            && Registry::of(args.agent).is_ok_and(|all| all.holds(session.start())));
+    let hook = match (args.relay, args.in_project) {
+        (true, _) => "relay",
+        (_, true) => "project",
+        _ => "user",
+    };
     let is_once = matches!(event, Event::Before(_) | Event::Searched { .. });
-    if has_twin && is_once && !store::claim(&Local::of_user()?, &text, args.relay)? {
+    if is_once && !store::claim(&Local::of_user()?, &text, hook)? {
         return Ok(None);
     }
     let join = || Conversation::join(&session, &options);
@@ -146,17 +148,31 @@ async fn answer(args: &Args, deadline: Instant) -> Result<Option<Value>> {
     }
 }
 
-/// `None` if a relay finds no project's hook to stand in for.
+/// The project's options on top of the user's, whichever of their hooks this is. `None` if a relay
+/// finds no project's hook to stand in for.
 fn options_for(args: &Args, session: &Session) -> Result<Option<Options>> {
-    if args.relay {
+    let listed = || {
         let registry = Registry::of(args.agent)?;
         let wiring =
             Wiring::nearest(args.agent, session.start(), |project| registry.lists(project))?;
-        return wiring.map(|wiring| wiring.options()).transpose();
-    }
-    if !args.in_project {
-        return Ok(Some(args.options.clone()));
-    }
+        wiring.map(|wiring| wiring.options()).transpose()
+    };
+    let wired_user = || Wiring::of_user(args.agent).ok()??.options().ok();
+    let (project, user) = match (args.relay, args.in_project) {
+        (true, _) => match listed()? {
+            None => return Ok(None),
+            project => (project, wired_user()),
+        },
+        (_, true) => (Some(project_options(args, session)), wired_user()),
+        _ => (listed()?, Some(args.options.clone())),
+    };
+    Ok(match (project, user) {
+        (Some(project), Some(user)) => Some(project.on_top_of(Options { workspace: None, ..user })),
+        (project, user) => project.or(user),
+    })
+}
+
+fn project_options(args: &Args, session: &Session) -> Options {
     // Codex's model chooses `cwd`, but the hook starts where the agent did.
     let here =
         env::current_dir().ok().filter(|_| session.project.is_none() && args.agent == Agent::Codex);
@@ -167,7 +183,7 @@ fn options_for(args: &Args, session: &Session) -> Result<Option<Options>> {
             .flatten()
             .and_then(|wiring| wiring.project));
     }
-    Ok(Some(args.options.clone().in_project(found.as_deref().unwrap_or(session.start()))))
+    args.options.clone().in_project(found.as_deref().unwrap_or(session.start()))
 }
 
 /// Copilot runs Claude Code's hooks too, but an answer in that format cannot confine its commands.

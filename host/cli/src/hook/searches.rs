@@ -5,7 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lockgate_facts::{Facts, Guards};
+use lockgate_confinement::Layout;
+use lockgate_facts::Facts;
 use serde_json::Value;
 
 use super::{Agent, event::Session};
@@ -32,8 +33,11 @@ pub fn skip(
         _ => "glob",
     };
     let own = input[key].as_str().unwrap_or_default().to_owned();
+    let named = facts.paths.iter().filter(|path| !path.glob);
+    let mut named = named.filter_map(|path| Path::new(&path.path).canonicalize().ok());
     match (agent, tool) {
-        _ if exposed.is_empty() => return false,
+        // No filter applies to a file that is searched by name.
+        _ if exposed.is_empty() || named.any(|path| exposed.contains(&path)) => return false,
         // Its search takes no such filter, so its result is sifted.
         (Agent::Gemini, "Grep") if is_sifted(session) => {
             exposed.clear();
@@ -79,9 +83,9 @@ fn is_sifted(session: &Session) -> bool {
 
 /// The result of one of Gemini's searches without its secret files, and whether it had any. Its
 /// paths start from one of `bases`.
-pub fn sift(result: &str, bases: &[PathBuf], guards: &Guards) -> (String, bool) {
+pub fn sift(result: &str, bases: &[PathBuf], layout: &Layout) -> (String, bool) {
+    let is_secret = layout.secret_test();
     let is_secret = |name: &str| {
-        let is_secret = |path: &Path| guards.is_secret(&path.to_string_lossy());
         let mut paths = bases.iter().map(|base| base.join(name));
         paths.any(|path| is_secret(&path) || path.canonicalize().is_ok_and(|real| is_secret(&real)))
     };

@@ -1,7 +1,7 @@
 //! The small files in which hooks, each a process of its own, keep what they share.
 
 use std::{
-    fs::{self, File},
+    fs::File,
     io::{Read, Write},
     path::PathBuf,
     time::Duration,
@@ -51,20 +51,17 @@ impl Entry {
     }
 }
 
-/// An agent may run both a project's hook and the user's relay for one event. The first to come
-/// answers it, and this is false for the other.
-pub fn claim(local: &Local, event: &str, is_relay: bool) -> Result<bool> {
-    let role = if is_relay { "relay" } else { "project" };
+/// An agent may run a project's hook, the relay and the user's own hook for one event. The first to
+/// come answers it, and this is false for the others. A hook that comes again has a new event.
+pub fn claim(local: &Local, event: &str, hook: &str) -> Result<bool> {
     let mut entry = Entry::open(local, "claims", &event.into())?;
-    if !entry.text.is_empty() && entry.text != role {
-        fs::remove_file(&entry.path)?;
-        return Ok(false);
+    let is_first = entry.text.is_empty() || entry.text.lines().any(|seen| seen == hook);
+    if is_first {
+        entry.file.set_len(0)?;
+        lockgate_confinement::sweep(&local.dir.join("claims"), CLAIM_LIFETIME);
     }
-    if entry.text.is_empty() {
-        entry.file.write_all(role.as_bytes())?;
-    }
-    lockgate_confinement::sweep(&local.dir.join("claims"), CLAIM_LIFETIME);
-    Ok(true)
+    writeln!(entry.file, "{hook}")?;
+    Ok(is_first)
 }
 
 fn path_of(local: &Local, kind: &str, key: &Value) -> PathBuf {

@@ -49,12 +49,6 @@ impl Registry {
         self.projects.iter().any(|listed| listed == project)
     }
 
-    pub fn holds(&self, directory: &Path) -> bool {
-        directory
-            .canonicalize()
-            .is_ok_and(|real| real.ancestors().any(|project| self.lists(project)))
-    }
-
     fn set(&mut self, project: &Path, is_listed: bool) -> Result<()> {
         ensure!(
             !files::absolute_text(project)?.contains('\n'),

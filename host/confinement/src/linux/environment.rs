@@ -1,6 +1,11 @@
 //! Takes credentials out of a confined command's environment.
 
-use std::{collections::BTreeSet, env, path::PathBuf, process::Command};
+use std::{
+    collections::BTreeSet,
+    env,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use crate::git::read_text;
 
@@ -33,10 +38,7 @@ const UNREACHABLE: [&str; 7] = [
 /// Returns the names of the secrets that it removed.
 pub fn restrict(command: &mut Command, masked: &BTreeSet<PathBuf>, is_online: bool) -> Vec<String> {
     // Gemini and direnv load a project's `.env` into the environment.
-    let files = masked
-        .iter()
-        .filter(|path| path.file_name().is_some_and(|name| name.to_string_lossy().contains("env")));
-    let assignments: Vec<String> = files.map(|path| read_text(path)).collect();
+    let assignments: Vec<_> = masked.iter().flat_map(|file| variables(file)).collect();
     let mut removed = Vec::new();
     for (name, value) in env::vars_os() {
         let upper = name.to_string_lossy().to_ascii_uppercase();
@@ -48,9 +50,7 @@ pub fn restrict(command: &mut Command, masked: &BTreeSet<PathBuf>, is_online: bo
         } else if UNREACHABLE.contains(&&*upper) || upper.starts_with("LOCKGATE_") {
             command.env_remove(name);
         } else if is_secret(&upper, &value.to_string_lossy())
-            || assignments
-                .iter()
-                .any(|text| assigns(text, &name.to_string_lossy(), &value.to_string_lossy()))
+            || is_among(&assignments, &name.to_string_lossy(), &value.to_string_lossy())
         {
             removed.push(name.to_string_lossy().into());
             command.env_remove(name);
@@ -65,13 +65,22 @@ pub fn restrict(command: &mut Command, masked: &BTreeSet<PathBuf>, is_online: bo
     removed
 }
 
-fn assigns(file: &str, name: &str, value: &str) -> bool {
+/// What a file such as `.env` sets: each name, and the rest of its line.
+pub fn variables(file: &Path) -> Vec<(String, String)> {
+    if !file.file_name().is_some_and(|name| name.to_string_lossy().contains("env")) {
+        return Vec::new();
+    }
+    let parse = |line: &str| {
+        let (left, right) = line.split_once('=')?;
+        Some((left.split_whitespace().last()?.into(), right.into()))
+    };
+    read_text(file).lines().filter_map(parse).collect()
+}
+
+fn is_among(assignments: &[(String, String)], name: &str, value: &str) -> bool {
     let start = value.lines().next().unwrap_or_default();
-    let mut pairs = file.lines().filter_map(|line| line.split_once('='));
     !matches!(name, "PATH" | "HOME")
-        && pairs.any(|(left, right)| {
-            left.split_whitespace().last() == Some(name) && right.contains(start)
-        })
+        && assignments.iter().any(|(assigned, rest)| assigned == name && rest.contains(start))
 }
 
 fn is_secret(name: &str, value: &str) -> bool {

@@ -39,6 +39,8 @@ pub fn run(ticket: &Ticket, functions: &Path, directory_file: &Path) -> Result<u
     let (shell, start) = (ticket.shell(), env::current_dir().at("the working directory")?);
     let placeholders = Placeholders::hold(&layout.state)?;
     let namespaces = Namespaces::open(&layout.state, &bubblewrap)?;
+    // The command itself will say if a file is missing.
+    drop(layout.state.take_temporary_files());
     let mut plan = plan::plan(layout, &placeholders)?;
 
     let mut script = String::new();
@@ -73,6 +75,14 @@ pub fn run(ticket: &Ticket, functions: &Path, directory_file: &Path) -> Result<u
     if directory_file.exists() {
         let last = fs::read(directory_file).at(directory_file)?;
         let last = PathBuf::from(OsString::from_vec(last.trim_ascii_end().into()));
+        if last.is_absolute() && !last.is_dir() {
+            tell(&format!(
+                "Lockgate: only confined commands have {}, so the shell is back in {}. Start each command \
+                 that needs it with `cd`.",
+                last.display(),
+                start.display()
+            ));
+        }
         let next = if last.is_absolute() && last.is_dir() { last } else { start.clone() };
         fs::write(directory_file, next.as_os_str().as_bytes()).at(directory_file)?;
     }
@@ -84,10 +94,14 @@ pub fn run(ticket: &Ticket, functions: &Path, directory_file: &Path) -> Result<u
         is_online,
     };
     if let Some(note) = symptoms::explain(&ended.output, ended.code != 0, &clues) {
-        // With standard error gone, there is nobody to tell.
-        drop(writeln!(std::io::stderr(), "\n{note}"));
+        tell(&note);
     }
     Ok(ended.code)
+}
+
+fn tell(note: &str) {
+    // With standard error gone, there is nobody to tell.
+    drop(writeln!(std::io::stderr(), "\n{note}"));
 }
 
 /// A file in memory that bubblewrap inherits.

@@ -51,6 +51,12 @@ impl Mounts {
             .filter(|rest| *rest != Path::new(""))
     }
 
+    /// The machine's own trees that the command finds at this path or beneath it.
+    pub fn shown_parts(&self, path: &Path) -> Vec<PathBuf> {
+        let parts = self.beneath(path).map(|rest| path.join(rest)).chain([path.into()]);
+        parts.filter(|part| self.shows(part)).collect()
+    }
+
     pub fn show(&mut self, path: &Path) {
         if !self.shows(path) {
             self.set(path, Mount::ReadOnly);

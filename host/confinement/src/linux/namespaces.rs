@@ -21,7 +21,7 @@ use rustix::{
 };
 
 use super::{child_pid, inherited_file, placeholders};
-use crate::{At, Error, KEEPER_SUBCOMMAND, Result, State, state};
+use crate::{At, Error, KEEPER_SUBCOMMAND, Result, State, state, temporary};
 
 /// Holds the keeper's process id. The keeper keeps it locked, so that a stale id is never trusted.
 const KEEPER: &str = "keeper";
@@ -88,7 +88,9 @@ pub fn keep_namespaces(state: &State) -> Result<()> {
     let alive = state.lock_file(KEEPER)?;
     alive.lock().at(&state.0)?;
     io::stdout().write_all(READY.as_bytes()).at("standard output")?;
-    state::sweep(&state.0.join("tmp"), TEMPORARY_LIFETIME);
+    for directory in ["tmp", temporary::MARKS] {
+        state::sweep(&state.0.join(directory), TEMPORARY_LIFETIME);
+    }
     let mut used = Instant::now();
     while is_linked(&alive) {
         thread::sleep(TICK);

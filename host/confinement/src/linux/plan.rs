@@ -31,11 +31,16 @@ const MASKS_MAX: usize = 1500;
 /// Toolchains write here whether or not they have a cache to keep.
 const PRIVATE_IN_HOME: [&str; 3] = [".cache", ".npm", ".gradle"];
 const MIXED_IN_HOME: [&str; 2] = [".cargo/config.toml", ".config/mise/config.toml"];
+/// Where services are installed with their settings, and how deep those lie.
+const SERVICES: [(&str, usize); 5] =
+    [("/etc", 4), ("/usr/local/etc", 3), ("/opt", 3), ("/usr/src", 2), ("/usr/local/src", 2)];
 const WORKTREES: &str = ".claude/worktrees";
 
 pub struct Plan {
     pub mounts: Mounts,
     pub masked: BTreeSet<PathBuf>,
+    /// The settings files whose credentials are starred out.
+    pub starred: BTreeSet<PathBuf>,
 }
 
 pub fn plan(layout: &Layout, placeholders: &Placeholders) -> Result<Plan> {
@@ -45,6 +50,7 @@ pub fn plan(layout: &Layout, placeholders: &Placeholders) -> Result<Plan> {
     let mut mounts = machine(layout, &directories)?;
     let mut found = scan::scan(&[&directories[..], &layout.readable].concat(), &guards)?;
     find_rooted_secrets(&guards, &mut found);
+    find_installed_secrets(layout, &mounts, &guards, &mut found)?;
     for file in layout.home().iter().flat_map(|home| MIXED_IN_HOME.map(|name| home.join(name))) {
         found.note(&file, &guards);
     }
@@ -99,7 +105,7 @@ pub fn plan(layout: &Layout, placeholders: &Placeholders) -> Result<Plan> {
         }
     }
     mounts.clear_mount_points();
-    Ok(Plan { mounts, masked: found.secrets })
+    Ok(Plan { mounts, masked: found.secrets, starred: found.mixed.into_keys().collect() })
 }
 
 /// The trees that the command gets, before anything in them is guarded.
@@ -174,8 +180,33 @@ fn fixed_paths(patterns: &[String]) -> Vec<PathBuf> {
     paths.filter(|path| !path.contains(['*', '?'])).map(Into::into).collect()
 }
 
-/// Toolchains and the system are too large to look through, so there only patterns that start at
-/// a known directory count.
+/// Toolchains and the system are too large to look through for each command. This looks where
+/// services keep their settings, and through whatever the command itself searches.
+fn find_installed_secrets(
+    layout: &Layout,
+    mounts: &Mounts,
+    guards: &Guards,
+    found: &mut Found,
+) -> Result<()> {
+    let searched: Vec<PathBuf> =
+        layout.searched.iter().flat_map(|tree| mounts.shown_parts(tree)).collect();
+    let mut scans = vec![scan::scan(&searched, guards)?];
+    for (tree, depth) in SERVICES {
+        scans.push(scan::scan_to_depth(&[tree.into()], depth, guards)?);
+    }
+    // Systems name their bundles of public certificates in many ways.
+    let is_public = |file: &PathBuf| {
+        file.extension().is_some_and(|extension| extension == "pem")
+            && !read_text(file).contains("PRIVATE KEY")
+    };
+    for more in scans {
+        found.secrets.extend(more.secrets.into_iter().filter(|file| !is_public(file)));
+        found.mixed.extend(more.mixed);
+    }
+    Ok(())
+}
+
+/// The secrets whose patterns start at a known directory, wherever that is.
 fn find_rooted_secrets(guards: &Guards, found: &mut Found) {
     for pattern in guards.secret_patterns() {
         let path = Path::new(pattern.trim_end_matches("/**"));

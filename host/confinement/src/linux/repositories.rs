@@ -33,9 +33,9 @@ pub fn guard(
         }
         Ok(())
     };
-    let user_files = layout.home().map(|home| git::USER_CONFIGS.map(|name| home.join(name)));
     let mut user_config = String::new();
-    for file in user_files.iter().flatten() {
+    let own: Vec<PathBuf> = git::configs(&layout.checkouts).collect();
+    for file in layout.git_configs(|_| true).iter().filter(|file| !own.contains(file)) {
         let text = git::read_text(file);
         replace(mounts, file, &git::without_credentials(&text))?;
         user_config += &text;
@@ -76,7 +76,9 @@ pub fn guard(
             };
             excluded.extend(mounts.beneath(&repository.checkout).filter(is_ignored).map(pattern));
         }
-        git::values(&config, "path").for_each(|included| mounts.protect(&common.join(included)));
+        for included in git::with_includes(vec![common.join("config")], layout.home(), |_| true) {
+            mounts.protect(&included);
+        }
         let linked = checkouts.iter().take(1).flat_map(Repository::linked);
         for directory in linked.chain(submodules(&common.join("modules"))).chain([common.clone()]) {
             protect_git_directory(&directory, &config, mounts, placeholders)?;

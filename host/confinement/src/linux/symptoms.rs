@@ -1,8 +1,11 @@
 //! Tells an agent when its command seems to have met the confinement, and what it can do.
 
-use std::path::Path;
+use std::{borrow::Cow, collections::HashSet, path::Path};
 
-use super::plan::{MASK, Plan};
+use super::{
+    environment,
+    plan::{MASK, Plan},
+};
 use crate::OUTSIDE;
 
 /// What programs print, in lower case.
@@ -34,6 +37,7 @@ const READ_ONLY: [&str; 6] = [
 ];
 const SIGNING: [&str; 3] = ["failed to sign", "couldn't load public key", "\"no new privileges\""];
 const ABSENT: [&str; 5] = ["no such file", "not found", "enoent", "cannot find", "does not exist"];
+const UNMASK: &str = "(if it holds none, the user can `lockgate init --unmask` it)";
 
 pub struct Clues<'a> {
     pub command: &'a str,
@@ -70,11 +74,29 @@ pub fn explain(output: &str, has_failed: bool, clues: &Clues<'_>) -> Option<Stri
     if says(&SIGNING) {
         reasons.push("it has no keys to sign with, and cannot act as another user".into());
     }
-    let mut names = clues.plan.masked.iter().filter_map(|path| path.file_name()?.to_str());
-    let named =
-        names.find(|name| has_failed && words(output).any(|word| Path::new(word).ends_with(name)));
-    if let Some(name) = named.or(output.contains(MASK).then_some("a file")) {
-        reasons.push(format!("{name} holds secrets, so it reads as blank (if it holds none, the user can `lockgate init --unmask` it)"));
+    let failure: HashSet<&str> = words(output).filter(|_| has_failed).collect();
+    let is_named = |file: &Path| {
+        failure.iter().any(|word| Path::new(word).file_name() == file.file_name())
+            || environment::variables(file).iter().any(|(name, _)| {
+                !name.contains(char::is_lowercase)
+                    && name.contains('_')
+                    && failure.contains(&**name)
+            })
+    };
+    let named = clues.plan.masked.iter().find(|file| is_named(file)).map(|file| name_of(file));
+    if let Some(name) = named.or(output.contains(MASK).then_some("a file".into())) {
+        reasons.push(format!("{name} holds secrets, so it reads as blank {UNMASK}"));
+    }
+    // Test runners draw longer lines of stars, and draw them apart from other text.
+    let is_starred = |line: &str| {
+        line.contains("********")
+            && line.contains(char::is_alphabetic)
+            && !line.trim_start().starts_with('*')
+    };
+    let has_stars = has_failed && output.lines().any(is_starred);
+    if let Some(file) = clues.plan.starred.iter().find(|file| has_stars || is_named(file)) {
+        reasons
+            .push(format!("{} holds a credential, which reads as stars {UNMASK}", name_of(file)));
     }
     if let Some(name) = clues.removed.iter().find(|name| has_failed && output.contains(*name)) {
         reasons.push(format!("${name} holds a secret, so it is not set"));
@@ -89,6 +111,10 @@ pub fn explain(output: &str, has_failed: bool, clues: &Clues<'_>) -> Option<Stri
             reasons.join("; ")
         )
     })
+}
+
+fn name_of(file: &Path) -> Cow<'_, str> {
+    file.file_name().unwrap_or_default().to_string_lossy()
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

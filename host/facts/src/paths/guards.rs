@@ -22,10 +22,13 @@ impl Guards {
 
     /// `path` is absolute, and not a glob.
     pub fn is_secret(&self, path: &str) -> bool {
+        self.guarded.is_secret(&Path::literal(path), false, &self.roots) && !self.is_excepted(path)
+    }
+
+    pub fn is_excepted(&self, path: &str) -> bool {
         let path = Path::literal(path);
-        let is_excepted = path.starts_with(&self.roots.workspace)
-            && self.excepted.iter().any(|pattern| pattern.covers(&path));
-        !is_excepted && self.guarded.is_secret(&path, false, &self.roots)
+        path.starts_with(&self.roots.workspace)
+            && self.excepted.iter().any(|pattern| pattern.covers(&path))
     }
 
     pub fn is_protected(&self, path: &str) -> bool {

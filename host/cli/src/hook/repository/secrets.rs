@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lockgate_confinement::{Layout, Names, has_credential};
+use lockgate_confinement::{Layout, Names};
 use lockgate_facts::{Access, Command, Facts, PathFact};
 
 use super::Checkout;
@@ -13,7 +13,7 @@ use super::Checkout;
 /// The fewest digits by which git names an object.
 const HASH_DIGITS_MIN: usize = 4;
 
-/// The secrets that git has in its index, and that the call would show from there. `attributes`
+/// The secrets that git has, and that the call would show from there. `attributes`
 /// is the file by which an unconfined git takes them for binary.
 pub fn committed_secrets(
     facts: &Facts,
@@ -37,11 +37,23 @@ pub fn committed_secrets(
         if !shows_all && attributes.is_none() && objects.is_empty() {
             continue;
         }
-        let names = Names::of(&guards);
-        let is_secret =
-            |file: &Path| guards.is_secret(&file.to_string_lossy()) || has_credential(file);
+        let (names, is_secret) = (Names::of(&guards), layout.secret_test());
         for checkout in Checkout::all_of(command, layout) {
-            for (name, hash) in checkout.index() {
+            let mut files = checkout.index();
+            // A secret that was taken out of the index is still in the history.
+            if (shows_all && reads_history(command)) || objects.iter().any(|o| checkout.is_blob(o))
+            {
+                files.extend(checkout.changes(&[
+                    "log",
+                    "--all",
+                    "--reflog",
+                    "--root",
+                    "--format=",
+                ]));
+            } else if shows_all {
+                files.extend(checkout.changes(&["diff-index", "--cached", "HEAD"]));
+            }
+            for (name, hash) in files {
                 let file = checkout.root.join(&name);
                 let is_named = |object: &String| match object.split_once(':') {
                     Some((_, path)) => file.ends_with(path.trim_start_matches("./")),
@@ -103,6 +115,20 @@ fn prints_diff(command: &Command) -> bool {
     }
 }
 
+/// Whether it could show more than `HEAD` and the index hold.
+fn reads_history(command: &Command) -> bool {
+    let revisions = command.words.iter().take_while(|word| *word != "--");
+    let mut revisions = revisions.filter(|word| command.operands.contains(word));
+    match subcommand(command) {
+        "diff" | "diff-files" | "diff-index" | "status" => revisions.any(|word| word != "HEAD"),
+        "archive" => revisions.any(|word| word != "HEAD" && word != "archive"),
+        // Its first operand is the pattern.
+        "grep" => revisions.skip(1).any(|word| word != "HEAD"),
+        "clone" | "worktree" => false,
+        _ => true,
+    }
+}
+
 /// Whether the paths after `--`, if there are any, could take in the file.
 fn is_among_paths(file: &Path, command: &Command) -> bool {
     let mut paths = command.words.iter().skip_while(|word| *word != "--").skip(1).peekable();
@@ -115,6 +141,21 @@ fn is_among_paths(file: &Path, command: &Command) -> bool {
 }
 
 impl Checkout<'_> {
+    fn is_blob(&self, object: &str) -> bool {
+        object.chars().all(|c| c.is_ascii_hexdigit())
+            && self.git(&["cat-file", "-t", object]).concat().trim() == "blob"
+    }
+
+    /// Each file that this command finds changed, with its hash before and with its hash after.
+    fn changes(&self, command: &[&str]) -> Vec<(String, String)> {
+        let options = ["-z", "--raw", "--no-abbrev", "--no-renames", "--"];
+        let fields = self.git(&[command, &options].concat());
+        let versions = fields.chunks_exact(2).flat_map(|pair| {
+            pair[0].split(' ').skip(2).take(2).map(|hash| (pair[1].clone(), hash.to_owned()))
+        });
+        versions.collect()
+    }
+
     /// The repository's own attributes overrule the file.
     fn has_diff_attribute(&self, name: &str, file: &Path) -> bool {
         let setting = format!("core.attributesFile={}", file.display());
