@@ -157,6 +157,8 @@ fn a_search_works_and_shows_no_secret_whether_confined_or_not() {
             "cat * src/*",
             "find . -type f | xargs grep KEY",
             "git ls-files -z | xargs -0 cat",
+            "find . -type f | xargs -d '\\n' grep KEY",
+            "ls -d */ | xargs grep -rn KEY",
         ] {
             let (permission, changed) = project.gated(command);
             if permission != "allow" {
@@ -283,7 +285,11 @@ fn a_secret_in_git_or_among_settings_is_not_shown() {
         for command in ["git log -p --text", "git diff -a HEAD~1", &format!("git show {blob}")] {
             assert!(!shows(command), "{flags:?} {command}");
         }
-        assert_ne!(project.gated("git diff --binary HEAD").0, "deny");
+        for command in
+            ["git diff --binary main", "git grep -a KEY src", "git archive -o a.tar HEAD"]
+        {
+            assert_ne!(project.gated(command).0, "deny", "{flags:?} {command}");
+        }
     }
 }
 
@@ -304,7 +310,12 @@ fn a_search_through_an_installed_program_shows_none_of_its_secrets() {
 fn a_commit_obeys_what_the_users_git_config_includes() {
     let project = with_secrets();
     let home = |name: &str, text: &str| project.write(project.home.join(name), text);
-    home("work/git", &format!("[user]\nemail = work@example.com\n[github]\ntoken = {SECRET}\n"));
+    home(
+        "work/git",
+        &format!(
+            "[user]\nemail = work@example.com\n[github]\ntoken = {SECRET}\napi-key = {SECRET}\n"
+        ),
+    );
     home("hooks/commit-msg", "#!/bin/sh\necho Scanned >>\"$1\"");
     project.write("shared.config", "[include]\npath = ~/Documents/diary\n");
     project.shell(
@@ -319,6 +330,17 @@ fn a_commit_obeys_what_the_users_git_config_includes() {
         project.shell("git log -1 --format='%ae %s'").stdout,
         "work@example.com second Scanned\n"
     );
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_tracked_config_that_git_includes_is_committed_as_it_is() {
+    let project = with_secrets();
+    project.write("team.config", "[credential]\r\nhelper = cache\r\n");
+    project
+        .shell("git add team.config; git commit -qm team; git config include.path ../team.config")
+        .exits(0);
+    assert_eq!(as_project_code(&project, "git status --short team.config").exits(0), "");
 }
 
 #[test]

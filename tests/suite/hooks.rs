@@ -174,13 +174,17 @@ fn an_older_programs_private_server_is_replaced_and_its_runs_go_on() {
         assert_eq!(project.gated("ls").0, "allow");
         fs::read_to_string(state.join("endpoint")).unwrap()
     };
-    let first = server();
+    let record = || {
+        let file = fs::read_dir(state.join("conversations")).unwrap().next().unwrap().unwrap();
+        fs::read_to_string(file.path()).unwrap()
+    };
+    let (first, run) = (server(), record());
     fs::write(state.join("server.built"), i64::MAX.to_string()).unwrap();
     assert_eq!(server(), first);
     fs::remove_file(state.join("server.built")).unwrap();
     server();
     assert!(state.join("server.built").exists());
-    assert_eq!(project.run(&["runs", "list", "--json"]).json_lines().len(), 1);
+    assert_eq!(record(), run);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use lockgate_facts::Guards;
 use crate::{entries, git::read_text};
 
 /// How the name of a credential ends, in lower case and without `_` or `-`.
-const NAME_ENDINGS: [&str; 11] = [
+pub const NAME_ENDINGS: [&str; 11] = [
     "token",
     "password",
     "secret",

@@ -7,6 +7,8 @@ use std::{
 
 use lockgate_facts::Guards;
 
+use crate::credentials::NAME_ENDINGS;
+
 /// Far more than anyone has. A file can include itself.
 const CONFIGS_MAX: usize = 100;
 /// The settings that name a file or a directory which git reads.
@@ -139,8 +141,9 @@ fn expanded(text: &str, home: Option<&Path>) -> PathBuf {
 pub fn without_credentials(config: &str) -> String {
     let is_credential = |line: &str| {
         let key = line.split('=').next().unwrap_or(line).trim().to_ascii_lowercase();
-        let endings = ["extraheader", "token", "password", "pass", "secret", "helper"];
-        line.contains('=') && endings.iter().any(|ending| key.ends_with(ending))
+        let key = key.replace(['-', '_'], "");
+        let mut endings = ["extraheader", "pass", "helper"].iter().chain(&NAME_ENDINGS);
+        line.contains('=') && endings.any(|ending| key.ends_with(ending))
     };
     let without_user = |line: &str| {
         let (before, url) =

@@ -20,6 +20,8 @@ const ENTRIES_MAX: usize = 5_000_000;
 pub struct Found {
     /// Files, with links resolved.
     pub secrets: BTreeSet<PathBuf>,
+    /// The links by which some of them were found.
+    pub links: BTreeSet<PathBuf>,
     /// Settings files that hold a credential, each with its text without that.
     pub mixed: BTreeMap<PathBuf, String>,
     /// Directories that cannot be looked through, though their owner could open them again.
@@ -98,10 +100,16 @@ pub fn holds_secrets(directory: &Path, guards: &Guards) -> bool {
 }
 
 impl Found {
+    /// Each path by which a credential can be read.
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.secrets.iter().chain(&self.links).chain(self.mixed.keys())
+    }
+
     pub fn note(&mut self, path: &Path, guards: &Guards) {
         let text = path.to_string_lossy();
         if guards.is_secret(&text) {
             self.secrets.extend(path.canonicalize().ok().filter(|real| real.is_file()));
+            self.links.extend((path.is_symlink() && path.is_file()).then(|| path.into()));
         } else if let Some(text) = credentials::starred_out(path, guards) {
             self.mixed.extend(path.canonicalize().map(|real| (real, text)));
         }

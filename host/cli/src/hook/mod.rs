@@ -51,6 +51,7 @@ use crate::{
 const BLOCK: u8 = 2;
 /// Room for the largest arguments, escaped, and the rest of the event.
 const INPUT_BYTES_MAX: u64 = 32 << 20;
+const HEAD_START: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 #[command(
@@ -164,12 +165,32 @@ fn options_for(args: &Args, session: &Session) -> Result<Option<Options>> {
             project => (project, wired_user()),
         },
         (_, true) => (Some(project_options(args, session)), wired_user()),
-        _ => (listed()?, Some(args.options.clone())),
+        _ => match listed()? {
+            None => (None, Some(user_options(args, session)?)),
+            project => (project, Some(args.options.clone())),
+        },
     };
     Ok(match (project, user) {
-        (Some(project), Some(user)) => Some(project.on_top_of(Options { workspace: None, ..user })),
+        (Some(project), Some(mut user)) => {
+            user.workspace = None;
+            Some(project.on_top_of(user))
+        }
         (project, user) => project.or(user),
     })
+}
+
+/// In a clone where `init` was never run, only the agent knows whether the project's hook is trusted.
+/// So this takes just its secrets, and leaves it time to create the run if the agent does start it.
+fn user_options(args: &Args, session: &Session) -> Result<Options> {
+    let mut options = args.options.clone();
+    let wiring = Wiring::nearest(args.agent, session.start(), |_| true).ok().flatten();
+    if let Some(project) = wiring.and_then(|wiring| wiring.options().ok()) {
+        options.secrets.extend(project.secrets);
+        if Conversation::find(session)?.is_none() {
+            thread::sleep(HEAD_START);
+        }
+    }
+    Ok(options)
 }
 
 fn project_options(args: &Args, session: &Session) -> Options {

@@ -52,16 +52,18 @@ impl Entry {
 }
 
 /// An agent may run a project's hook, the relay and the user's own hook for one event. The first to
-/// come answers it, and this is false for the others. A hook that comes again has a new event.
+/// come answers it, and this is false for the others. Events with no id can be alike: then the first
+/// hook answers each, and so does another that is ahead of it, so that none goes unanswered.
 pub fn claim(local: &Local, event: &str, hook: &str) -> Result<bool> {
     let mut entry = Entry::open(local, "claims", &event.into())?;
-    let is_first = entry.text.is_empty() || entry.text.lines().any(|seen| seen == hook);
-    if is_first {
-        entry.file.set_len(0)?;
+    let first = entry.text.lines().next().unwrap_or(hook);
+    let count = |name: &str| entry.text.lines().filter(|seen| *seen == name).count();
+    let answers = count(hook) >= count(first);
+    if answers {
         lockgate_confinement::sweep(&local.dir.join("claims"), CLAIM_LIFETIME);
     }
     writeln!(entry.file, "{hook}")?;
-    Ok(is_first)
+    Ok(answers)
 }
 
 fn path_of(local: &Local, kind: &str, key: &Value) -> PathBuf {

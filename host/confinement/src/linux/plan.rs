@@ -196,12 +196,17 @@ fn find_installed_secrets(
     }
     // Systems name their bundles of public certificates in many ways.
     let is_public = |file: &PathBuf| {
-        file.extension().is_some_and(|extension| extension == "pem")
+        let name = file.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+        (name.ends_with(".pem") || name.contains("truststore") || name.contains("cacerts"))
             && !read_text(file).contains("PRIVATE KEY")
     };
+    // A pattern such as `*.key` is meant for the workspace, so here only a whole path counts.
+    let is_unmasked = |file: &PathBuf| layout.unmasked.iter().any(|path| file == Path::new(path));
     for more in scans {
-        found.secrets.extend(more.secrets.into_iter().filter(|file| !is_public(file)));
-        found.mixed.extend(more.mixed);
+        found
+            .secrets
+            .extend(more.secrets.into_iter().filter(|file| !is_public(file) && !is_unmasked(file)));
+        found.mixed.extend(more.mixed.into_iter().filter(|(file, _)| !is_unmasked(file)));
     }
     Ok(())
 }

@@ -33,11 +33,15 @@ pub fn guard(
         }
         Ok(())
     };
-    let mut user_config = String::new();
+    let (mut user_config, mut altered) = (String::new(), Vec::new());
     let own: Vec<PathBuf> = git::configs(&layout.checkouts).collect();
     for file in layout.git_configs(|_| true).iter().filter(|file| !own.contains(file)) {
         let text = git::read_text(file);
-        replace(mounts, file, &git::without_credentials(&text))?;
+        let shown = git::without_credentials(&text);
+        if !shown.lines().eq(text.lines()) {
+            replace(mounts, file, &shown)?;
+            altered.extend(file.canonicalize());
+        }
         user_config += &text;
     }
 
@@ -69,7 +73,8 @@ pub fn guard(
             let pattern =
                 |relative: &Path| format!("/{}", git::escaped(&relative.to_string_lossy()));
             let inside = |path: &PathBuf| path.strip_prefix(&repository.checkout).ok().map(pattern);
-            masked.extend(found.secrets.iter().chain(found.mixed.keys()).filter_map(inside));
+            let hidden = found.secrets.iter().chain(found.mixed.keys()).chain(&altered);
+            masked.extend(hidden.filter_map(inside));
             // Git would try to clean away the placeholders, which hold no file.
             let is_ignored = |path: &&Path| {
                 layout.ignores_protected || holds_no_file(&repository.checkout.join(path))

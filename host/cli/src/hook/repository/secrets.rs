@@ -41,8 +41,8 @@ pub fn committed_secrets(
         for checkout in Checkout::all_of(command, layout) {
             let mut files = checkout.index();
             // A secret that was taken out of the index is still in the history.
-            if (shows_all && reads_history(command)) || objects.iter().any(|o| checkout.is_blob(o))
-            {
+            let trees = if shows_all { named_trees(command) } else { Some(Vec::new()) };
+            if trees.is_none() || objects.iter().any(|object| checkout.is_blob(object)) {
                 files.extend(checkout.changes(&[
                     "log",
                     "--all",
@@ -50,9 +50,8 @@ pub fn committed_secrets(
                     "--root",
                     "--format=",
                 ]));
-            } else if shows_all {
-                files.extend(checkout.changes(&["diff-index", "--cached", "HEAD"]));
             }
+            files.extend(trees.iter().flatten().flat_map(|tree| checkout.tree(tree)));
             for (name, hash) in files {
                 let file = checkout.root.join(&name);
                 let is_named = |object: &String| match object.split_once(':') {
@@ -115,18 +114,21 @@ fn prints_diff(command: &Command) -> bool {
     }
 }
 
-/// Whether it could show more than `HEAD` and the index hold.
-fn reads_history(command: &Command) -> bool {
-    let revisions = command.words.iter().take_while(|word| *word != "--");
-    let mut revisions = revisions.filter(|word| command.operands.contains(word));
-    match subcommand(command) {
-        "diff" | "diff-files" | "diff-index" | "status" => revisions.any(|word| word != "HEAD"),
-        "archive" => revisions.any(|word| word != "HEAD" && word != "archive"),
+/// `HEAD`, and each word that could name a tree that it shows. `None` if it could show any.
+fn named_trees(command: &Command) -> Option<Vec<&str>> {
+    let words = command.words.iter().take_while(|word| *word != "--");
+    let operands: Vec<&str> =
+        words.filter(|word| command.operands.contains(word)).map(String::as_str).collect();
+    let is_open = |word: &&str| word.contains("...") || word.contains(['$', '`']);
+    let is_bounded = match subcommand(command) {
+        "diff" | "diff-files" | "diff-index" | "status" | "archive" => {
+            !operands.iter().any(is_open)
+        }
         // Its first operand is the pattern.
-        "grep" => revisions.skip(1).any(|word| word != "HEAD"),
-        "clone" | "worktree" => false,
-        _ => true,
-    }
+        "grep" => !operands.iter().skip(1).any(is_open),
+        name => matches!(name, "clone" | "worktree"),
+    };
+    is_bounded.then(|| operands.iter().flat_map(|word| word.split("..")).chain(["HEAD"]).collect())
 }
 
 /// Whether the paths after `--`, if there are any, could take in the file.
@@ -144,6 +146,15 @@ impl Checkout<'_> {
     fn is_blob(&self, object: &str) -> bool {
         object.chars().all(|c| c.is_ascii_hexdigit())
             && self.git(&["cat-file", "-t", object]).concat().trim() == "blob"
+    }
+
+    /// Each file's name and hash. Empty if the word names no tree.
+    fn tree(&self, word: &str) -> Vec<(String, String)> {
+        let parse = |entry: &String| {
+            let (details, name) = entry.split_once('\t')?;
+            Some((name.into(), details.split(' ').nth(2)?.into()))
+        };
+        self.git(&["ls-tree", "-rz", "--", word]).iter().filter_map(parse).collect()
     }
 
     /// Each file that this command finds changed, with its hash before and with its hash after.

@@ -1,11 +1,13 @@
 //! Keeps secrets out of a command that is not confined, where its searches can be told to skip them.
 
+mod xargs;
+
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
 };
 
-use lockgate_facts::{Access, Command, Effect, Facts, Guards, PathFact};
+use lockgate_facts::{Access, Command, Effect, Facts, PathFact};
 
 use crate::{Layout, Result, credentials, git, quoted, scan::scan};
 
@@ -37,7 +39,7 @@ impl Shield {
         let found = scan(&trees, &guards)?;
         let configs = git::configs_with_credentials(&layout.directories);
         let mut flags = BTreeSet::new();
-        for secret in found.secrets.iter().chain(found.mixed.keys()).chain(&configs) {
+        for secret in found.files().chain(&configs) {
             for path in read.iter().filter(|path| path.could_show(&secret.to_string_lossy())) {
                 let command = path.command.and_then(|index| facts.commands.get(index));
                 let is_passed_by = configs.contains(secret) && !path.path.contains("/.git");
@@ -49,22 +51,15 @@ impl Shield {
                             && !configs.contains(secret)
                             && !command.has_flag(&["--no-index"]) => {}
                     Some(command) if can_skip(command, path) => {
-                        let name =
-                            git::escaped(&secret.file_name().unwrap_or_default().to_string_lossy());
-                        let flag = match (command.name == "rg", is_passed_by) {
-                            (true, true) => "--glob=!.git".into(),
-                            (true, false) => format!("--glob=!{name}"),
-                            (false, true) => "--exclude-dir=.git".into(),
-                            (false, false) => format!("--exclude={name}"),
-                        };
-                        flags.insert((command.name.as_str(), quoted(&flag)));
+                        let flag = skip_flag(command, secret, is_passed_by);
+                        flags.insert((command.name.as_str(), flag));
                     }
                     _ => drop(shield.exposed.insert(secret.clone())),
                 }
             }
         }
         if facts.commands.iter().any(shows_git_config) {
-            shield.exposed.extend(configs);
+            shield.exposed.extend(configs.iter().cloned());
         }
         let mut functions = String::new();
         for search in SEARCHES {
@@ -75,7 +70,7 @@ impl Shield {
                 functions += &function(search, &format!("\"$@\" {}", own.join(" ")));
             }
         }
-        functions += &shield.filter_xargs(facts, &guards, can_prefix)?;
+        functions += &xargs::filter(facts, &guards, &configs, can_prefix, &mut shield.exposed)?;
         if can_prefix && facts.commands.iter().any(could_print_a_diff) {
             let workspace = layout.workspace();
             let at_root = credentials::mixed_files().map(|name| workspace.join(name));
@@ -99,57 +94,22 @@ impl Shield {
         Ok(shield)
     }
 
-    /// `xargs` hands a reader files that the call does not name. Returns a function that takes the
-    /// secrets out of its input, or else adds them to `exposed`.
-    fn filter_xargs(&mut self, facts: &Facts, guards: &Guards, can_prefix: bool) -> Result<String> {
-        // A wrapper comes just before what it runs.
-        let pairs: Vec<&[Command]> =
-            facts.commands.windows(2).filter(|pair| pair[0].name == "xargs").collect();
-        let only_reads = |pair: &&[Command]| {
-            let effects = &pair[1].effects;
-            effects.has(Effect::Read) && !effects.has(Effect::Write) && !effects.has(Effect::Delete)
-        };
-        let Some([xargs, _]) = pairs.iter().copied().find(only_reads) else {
-            return Ok(String::new());
-        };
-        let listed = facts.paths.iter().filter(|path| path.listed).map(PathFact::fixed_part);
-        let trees = listed.chain(xargs.directories.iter().map(String::as_str));
-        let found = scan(&trees.map(PathBuf::from).collect::<Vec<_>>(), guards)?;
-        let secrets = found.secrets.into_iter().chain(found.mixed.into_keys());
-        let is_null = |command: &Command| command.has_flag(&["--null"]);
-        let can_filter = |pair: &&[Command]| {
-            only_reads(pair)
-                && is_direct(&pair[0], facts)
-                && is_null(&pair[0]) == is_null(xargs)
-                && !pair[0].has_flag(&["--arg-file", "--delimiter"])
-        };
-        if !can_prefix || !pairs.iter().all(can_filter) {
-            self.exposed.extend(secrets);
-            return Ok(String::new());
-        }
-        let pattern = |file: PathBuf| {
-            let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            let escape = |c: char| match c {
-                '.' => "[.]".into(),
-                _ if "\\[]*+?(){}|^$\n".contains(c) => ".".into(),
-                _ => c.to_string(),
-            };
-            name.chars().map(escape).collect::<String>()
-        };
-        let names = Vec::from_iter(secrets.map(pattern).collect::<BTreeSet<_>>());
-        if names.is_empty() {
-            return Ok(String::new());
-        }
-        let unwanted = quoted(&format!("(^|[/ ])({})($| )", names.join("|")));
-        let flags = if is_null(xargs) { "-zvE" } else { "-vE" };
-        Ok(function_of("xargs", &format!("command grep {flags} {unwanted} | command xargs \"$@\"")))
-    }
-
     /// Some agents show their model the command as it ran, and the model may write the next alike.
     pub fn strip(command: &str) -> &str {
         let after = command.strip_prefix(START).and_then(|rest| rest.split_once(END));
         after.map_or(command, |(_, own)| own)
     }
+}
+
+/// The flag by which a search skips this file, or all of `.git`.
+fn skip_flag(search: &Command, file: &Path, skips_git: bool) -> String {
+    let name = git::escaped(&file.file_name().unwrap_or_default().to_string_lossy());
+    quoted(&match (search.name == "rg", skips_git) {
+        (true, true) => "--glob=!.git".into(),
+        (true, false) => format!("--glob=!{name}"),
+        (false, true) => "--exclude-dir=.git".into(),
+        (false, false) => format!("--exclude={name}"),
+    })
 }
 
 fn function(program: &str, arguments: &str) -> String {
