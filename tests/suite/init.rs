@@ -151,7 +151,7 @@ fn a_projects_hook_and_the_users_answer_once_and_alike_whichever_comes_first() {
 fn the_users_hook_keeps_the_secrets_of_a_clone_that_was_never_set_up() {
     let project = Project::new();
     project.run(&["init", "claude-code", "--secret=ours.txt"]).exits(0);
-    project.shell("rm ~/.config/lockgate/claude-code.projects").exits(0);
+    fs::remove_file(project.home.join(".config/lockgate/claude-code.projects")).unwrap();
     let output = project.hook(&["claude-code"], "Read", json!({"file_path": "ours.txt"}));
     assert_eq!(output.permission(), "deny");
 }

@@ -39,7 +39,12 @@ pub fn guard(
         let text = git::read_text(file);
         let shown = git::without_credentials(&text);
         if !shown.lines().eq(text.lines()) {
-            replace(mounts, file, &shown)?;
+            // Git takes a tracked file of another length for changed, whatever its filter says.
+            replace(
+                mounts,
+                file,
+                &(shown.clone() + &"\n".repeat(text.len().saturating_sub(shown.len()))),
+            )?;
             altered.extend(file.canonicalize());
         }
         user_config += &text;
