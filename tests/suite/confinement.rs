@@ -155,6 +155,7 @@ fn a_search_works_and_shows_no_secret_whether_confined_or_not() {
             "git diff HEAD",
             "git log -p",
             "cat * src/*",
+            "git log --format=%h | xargs git show",
             "find . -type f | xargs grep KEY",
             "git ls-files -z | xargs -0 cat",
             "find . -type f | xargs -d '\\n' grep KEY",
@@ -291,6 +292,31 @@ fn a_secret_in_git_or_among_settings_is_not_shown() {
             assert_ne!(project.gated(command).0, "deny", "{flags:?} {command}");
         }
     }
+}
+
+#[test]
+fn what_a_secret_links_to_is_secret_unless_it_is_a_template() {
+    let project = Project::with_programs();
+    project.write("conf/local.txt", SECRET);
+    project.write(".env.example", "KEY=");
+    project.shell("mkdir api; ln -s ../conf/local.txt api/.env; ln -s .env.example .env").exits(0);
+    let read =
+        |name| project.hook(&["claude-code"], "Read", json!({"file_path": name})).permission();
+    assert_eq!(["conf/local.txt", ".env.example"].map(read), ["deny", "allow"]);
+}
+
+#[test]
+fn an_unconfined_git_does_not_print_the_users_tokens() {
+    let project = Project::with_programs();
+    project.write(project.home.join("more"), &format!("[github]\ntoken = {SECRET}\n"));
+    project.shell("git config --global include.path more").exits(0);
+    let flags = ["claude-code", "--unconfined"];
+    let run = |command| project.hook(&flags, "Bash", json!({"command": command})).permission();
+    assert_eq!(["git config -l", "git config --get github.token"].map(run), ["deny"; 2]);
+    assert_eq!(
+        ["git config --local -l", "git config user.name", "git remote -v"].map(run),
+        ["allow"; 3]
+    );
 }
 
 #[test]

@@ -21,7 +21,7 @@ pub const NAME_ENDINGS: [&str; 11] = [
     "authorization",
 ];
 /// A shorter value is more likely a mode, such as `oauth`.
-const VALUE_BYTES_MIN: usize = 8;
+pub const VALUE_BYTES_MIN: usize = 8;
 
 pub fn mixed_files() -> impl Iterator<Item = &'static str> {
     entries(include_str!("../data/mixed.txt"))

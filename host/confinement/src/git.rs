@@ -7,7 +7,7 @@ use std::{
 
 use lockgate_facts::Guards;
 
-use crate::credentials::NAME_ENDINGS;
+use crate::credentials::{NAME_ENDINGS, VALUE_BYTES_MIN};
 
 /// Far more than anyone has. A file can include itself.
 const CONFIGS_MAX: usize = 100;
@@ -138,12 +138,29 @@ fn expanded(text: &str, home: Option<&Path>) -> PathBuf {
     text.strip_prefix("~/").zip(home).map_or(text.into(), |(rest, home)| home.join(rest))
 }
 
+pub fn is_credential_key(key: &str) -> bool {
+    let key = key.trim().to_ascii_lowercase().replace(['-', '_'], "");
+    ["extraheader", "pass"].iter().chain(&NAME_ENDINGS).any(|ending| key.ends_with(ending))
+}
+
+/// Whether a config has a token in a URL, in a header or in a setting of its own.
+pub fn has_credential(config: &Path) -> bool {
+    let holds_one = |line: &str| {
+        let user =
+            line.split_once("://").and_then(|(_, url)| url.split('/').next()?.rsplit_once('@'));
+        let setting = line.split_once('=').filter(|(key, _)| is_credential_key(key));
+        // A user's name is short, and a token in its place is not.
+        user.is_some_and(|(user, _)| user.contains(':') || user.len() >= 20)
+            || setting.is_some_and(|(_, value)| value.trim().len() >= VALUE_BYTES_MIN)
+    };
+    read_text(config).lines().any(holds_one)
+}
+
 pub fn without_credentials(config: &str) -> String {
     let is_credential = |line: &str| {
-        let key = line.split('=').next().unwrap_or(line).trim().to_ascii_lowercase();
-        let key = key.replace(['-', '_'], "");
-        let mut endings = ["extraheader", "pass", "helper"].iter().chain(&NAME_ENDINGS);
-        line.contains('=') && endings.any(|ending| key.ends_with(ending))
+        line.split_once('=').is_some_and(|(key, _)| {
+            is_credential_key(key) || key.trim().eq_ignore_ascii_case("helper")
+        })
     };
     let without_user = |line: &str| {
         let (before, url) =
@@ -160,16 +177,8 @@ pub fn configs(checkouts: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
     checkouts.iter().filter_map(|dir| Repository::at(dir)).map(|found| found.common.join("config"))
 }
 
-/// The config of each of these checkouts that has a token in a URL or in a header.
 pub fn configs_with_credentials(checkouts: &[PathBuf]) -> Vec<PathBuf> {
-    let has_credential = |line: &str| {
-        let user =
-            line.split_once("://").and_then(|(_, url)| url.split('/').next()?.rsplit_once('@'));
-        // A user's name is short, and a token in its place is not.
-        user.is_some_and(|(user, _)| user.contains(':') || user.len() >= 20)
-            || values(line, "extraheader").next().is_some()
-    };
-    configs(checkouts).filter(|file| read_text(file).lines().any(has_credential)).collect()
+    configs(checkouts).filter(|file| has_credential(file)).collect()
 }
 
 /// Attributes by which git takes secrets for binary files, in the history too.

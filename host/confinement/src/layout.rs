@@ -9,7 +9,10 @@ use std::{
 use lockgate_facts::{Guards, Place};
 use serde::{Deserialize, Serialize};
 
-use crate::{State, credentials::starred_out, git, scan, view};
+use crate::{Result, State, credentials::starred_out, git, scan, view};
+
+/// Deep enough for a monorepo's packages, and quick even where the workspace is a home directory.
+const LINK_DEPTH_MAX: usize = 4;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Layout {
@@ -45,6 +48,20 @@ impl Layout {
                 || starred_out(file, &guards).is_some()
                 || configs.iter().any(|config| config == file)
         }
+    }
+
+    /// The files of ordinary names that a secret near the top of the workspace is a link to.
+    pub fn linked_secrets(&self) -> Result<Vec<String>> {
+        let guards = self.guards();
+        let found = scan::scan_to_depth(&[self.workspace().into()], LINK_DEPTH_MAX, &guards)?;
+        let target = |link: &PathBuf| {
+            let real = link.canonicalize().ok()?;
+            // One such as `.env.example` is no secret, and any other of that kind is one already.
+            let is_kin = real.file_name()?.to_str()?.starts_with(link.file_name()?.to_str()?);
+            let real = real.into_os_string().into_string().ok()?;
+            (!is_kin && !guards.is_secret(&real)).then_some(real)
+        };
+        Ok(found.links.iter().filter_map(target).collect())
     }
 
     pub(crate) fn workspace(&self) -> &Path {

@@ -56,10 +56,11 @@ pub async fn create(
     shared: Option<&str>,
 ) -> Result<Record> {
     let project = options.project.clone().or(session.project.clone());
-    let place =
+    let mut place =
         place(options, &project.unwrap_or_else(|| repository_of(&session.directory)), local)?;
     let bounds = Bounds::of(options, &place);
     let layout = bounds.layout(place.clone(), local);
+    place.secrets.extend(layout.linked_secrets()?);
     let obstacle =
         confinement::check(session.agent, options, session.start(), &layout, local).err();
     let mut run = serde_json::to_value(&place)?;

@@ -105,7 +105,8 @@ pub fn plan(layout: &Layout, placeholders: &Placeholders) -> Result<Plan> {
         }
     }
     mounts.clear_mount_points();
-    Ok(Plan { mounts, masked: found.secrets, starred: found.mixed.into_keys().collect() })
+    let masked = found.secrets.into_iter().chain(found.links).collect();
+    Ok(Plan { mounts, masked, starred: found.mixed.into_keys().collect() })
 }
 
 /// The trees that the command gets, before anything in them is guarded.

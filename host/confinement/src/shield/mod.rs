@@ -61,6 +61,10 @@ impl Shield {
         if facts.commands.iter().any(shows_git_config) {
             shield.exposed.extend(configs.iter().cloned());
         }
+        if facts.commands.iter().any(shows_users_git_config) {
+            let all = layout.git_configs(|_| true).into_iter();
+            shield.exposed.extend(all.filter(|file| git::has_credential(file)));
+        }
         let mut functions = String::new();
         for search in SEARCHES {
             let own = flags.iter().filter(|(program, _)| *program == search);
@@ -70,7 +74,6 @@ impl Shield {
                 functions += &function(search, &format!("\"$@\" {}", own.join(" ")));
             }
         }
-        functions += &xargs::filter(facts, &guards, &configs, can_prefix, &mut shield.exposed)?;
         if can_prefix && facts.commands.iter().any(could_print_a_diff) {
             let workspace = layout.workspace();
             let at_root = credentials::mixed_files().map(|name| workspace.join(name));
@@ -88,6 +91,8 @@ impl Shield {
             functions += &function("git", &format!("-c {setting} \"$@\""));
             shield.attributes = Some(file);
         }
+        let filter = xargs::filter(facts, &guards, &configs, can_prefix, &mut shield.exposed)?;
+        functions += &xargs::function(facts, filter, shield.attributes.as_deref());
         if !functions.is_empty() {
             shield.prefix = format!("{START}{functions}{END}");
         }
@@ -154,6 +159,16 @@ fn shows_git_config(command: &Command) -> bool {
         }
         _ => false,
     }
+}
+
+fn shows_users_git_config(command: &Command) -> bool {
+    let is_wide = |word: &String| {
+        ["list", "--list", "--get-regexp"].contains(&word.as_str()) || git::is_credential_key(word)
+    };
+    command.name.starts_with("git config")
+        && !command.effects.has(Effect::Change)
+        && !command.has_flag(&["--local", "--name-only"])
+        && command.flags.iter().chain(&command.words).any(is_wide)
 }
 
 /// Ripgrep applies no filter to a file that it is given by name, and neither takes one after `--`.

@@ -7,22 +7,45 @@ use std::{
 
 use lockgate_facts::{Command, Effect, Facts, Guards, PathFact};
 
-use super::{SEARCHES, function_of, is_direct, skip_flag};
+use super::{SEARCHES, function_of, is_direct, is_git, skip_flag};
 use crate::{Result, quoted, scan::scan};
 
-/// A function that keeps the secrets from `xargs`. Where there can be none, they go into `exposed`.
+#[derive(Default)]
+pub struct Filter {
+    /// The start of a pipeline.
+    before: String,
+    /// More flags for the reader.
+    after: String,
+}
+
+/// Empty if none is needed. A git that `xargs` starts gets its `attributes` by the environment.
+pub fn function(facts: &Facts, filter: Filter, attributes: Option<&Path>) -> String {
+    let starts_git = |pair: &[Command]| pair[0].name == "xargs" && is_git(&pair[1]);
+    let setting = attributes.filter(|_| facts.commands.windows(2).any(starts_git)).map(|file| {
+        let file = quoted(&file.to_string_lossy());
+        format!(
+            "GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=core.attributesFile GIT_CONFIG_VALUE_0={file} "
+        )
+    });
+    match filter.before + &setting.unwrap_or_default() {
+        start if start.is_empty() => start,
+        start => function_of("xargs", &format!("{start}command xargs \"$@\"{}", filter.after)),
+    }
+}
+
+/// Keeps the secrets from `xargs`. Where that cannot be done, they go into `exposed`.
 pub fn filter(
     facts: &Facts,
     guards: &Guards,
     configs: &[PathBuf],
     can_prefix: bool,
     exposed: &mut BTreeSet<PathBuf>,
-) -> Result<String> {
+) -> Result<Filter> {
     // A wrapper comes just before what it runs.
     let pairs = facts.commands.windows(2).map(|pair| (&pair[0], &pair[1]));
     let pairs: Vec<_> = pairs.filter(|(wrapper, _)| wrapper.name == "xargs").collect();
     let Some(&(xargs, reader)) = pairs.iter().find(|(_, inner)| only_reads(inner)) else {
-        return Ok(String::new());
+        return Ok(Filter::default());
     };
     let listed = facts.paths.iter().filter(|path| path.listed).map(PathFact::fixed_part);
     let listed: Vec<PathBuf> = listed.map(PathBuf::from).collect();
@@ -40,7 +63,7 @@ pub fn filter(
         let is_listed =
             |file: &&PathBuf| listed.is_empty() || listed.iter().any(|tree| file.starts_with(tree));
         exposed.extend(secrets.into_iter().filter(is_listed).cloned());
-        return Ok(String::new());
+        return Ok(Filter::default());
     }
     let (mut names, mut skips) = (BTreeSet::new(), BTreeSet::new());
     for file in secrets {
@@ -51,11 +74,10 @@ pub fn filter(
     }
     let unwanted = quoted(&format!("(^|[/ ])({})($| )", Vec::from_iter(names).join("|")));
     let flags = if separator(xargs) == Some('\0') { "-zvE" } else { "-vE" };
-    let skips = String::from_iter(skips);
-    Ok(function_of(
-        "xargs",
-        &format!("command grep {flags} {unwanted} | command xargs \"$@\"{skips}"),
-    ))
+    Ok(Filter {
+        before: format!("command grep {flags} {unwanted} | "),
+        after: String::from_iter(skips),
+    })
 }
 
 fn only_reads(command: &Command) -> bool {
