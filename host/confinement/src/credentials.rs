@@ -40,6 +40,12 @@ pub fn starred_out(file: &Path, guards: &Guards) -> Option<String> {
     (starred != text).then_some(starred)
 }
 
+/// What stands before the host of the first URL in the text: a user, and perhaps a password.
+pub fn url_user(text: &str) -> Option<&str> {
+    let authority = text.split_once("://")?.1.split('/').next()?;
+    Some(authority.rsplit_once('@')?.0)
+}
+
 fn star_line(line: &str) -> String {
     let (mut starred, mut done) = (line.to_owned(), 0);
     for (at, separator) in line.match_indices([':', '=', ',']) {

@@ -7,7 +7,7 @@ use std::{
 
 use lockgate_facts::Guards;
 
-use crate::credentials::{NAME_ENDINGS, VALUE_BYTES_MIN};
+use crate::credentials::{NAME_ENDINGS, VALUE_BYTES_MIN, url_user};
 
 /// Far more than anyone has. A file can include itself.
 const CONFIGS_MAX: usize = 100;
@@ -146,11 +146,9 @@ pub fn is_credential_key(key: &str) -> bool {
 /// Whether a config has a token in a URL, in a header or in a setting of its own.
 pub fn has_credential(config: &Path) -> bool {
     let holds_one = |line: &str| {
-        let user =
-            line.split_once("://").and_then(|(_, url)| url.split('/').next()?.rsplit_once('@'));
         let setting = line.split_once('=').filter(|(key, _)| is_credential_key(key));
         // A user's name is short, and a token in its place is not.
-        user.is_some_and(|(user, _)| user.contains(':') || user.len() >= 20)
+        url_user(line).is_some_and(|user| user.contains(':') || user.len() >= 20)
             || setting.is_some_and(|(_, value)| value.trim().len() >= VALUE_BYTES_MIN)
     };
     read_text(config).lines().any(holds_one)

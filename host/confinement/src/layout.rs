@@ -53,7 +53,7 @@ impl Layout {
     /// The files of ordinary names that a secret near the top of the workspace is a link to.
     pub fn linked_secrets(&self) -> Result<Vec<String>> {
         let guards = self.guards();
-        let found = scan::scan_to_depth(&[self.workspace().into()], LINK_DEPTH_MAX, &guards)?;
+        let found = scan::scan_to_depth(&[(self.workspace(), LINK_DEPTH_MAX)], &guards)?;
         let target = |link: &PathBuf| {
             let real = link.canonicalize().ok()?;
             // One such as `.env.example` is no secret, and any other of that kind is one already.

@@ -44,19 +44,25 @@ pub fn settings() -> impl Iterator<Item = (&'static str, bool)> {
 }
 
 pub fn scan(trees: &[PathBuf], guards: &Guards) -> Result<Found> {
-    scan_to_depth(trees, usize::MAX, guards)
+    scan_to_depth(&Vec::from_iter(trees.iter().map(|tree| (tree.as_path(), usize::MAX))), guards)
 }
 
-/// A tree's own entries are at depth 1.
-pub fn scan_to_depth(trees: &[PathBuf], depth_max: usize, guards: &Guards) -> Result<Found> {
+/// Each tree comes with how deep to look. Its own entries are at depth 1.
+pub fn scan_to_depth(trees: &[(&Path, usize)], guards: &Guards) -> Result<Found> {
+    // Most calls search nothing, and need no table of names.
+    if trees.is_empty() {
+        return Ok(Found::default());
+    }
     let (names, mut found, mut count) = (Names::of(guards), Found::default(), 0);
-    let is_inner = |tree: &Path| trees.iter().any(|up| up != tree && tree.starts_with(up));
-    for tree in trees.iter().filter(|tree| !is_inner(tree)).collect::<BTreeSet<_>>() {
+    let is_inner = |tree: &Path| trees.iter().any(|(up, _)| *up != tree && tree.starts_with(up));
+    for &(tree, depth_max) in
+        trees.iter().filter(|(tree, _)| !is_inner(tree)).collect::<BTreeSet<_>>()
+    {
         if !tree.is_dir() {
             found.note(tree, guards);
             continue;
         }
-        let mut pending = vec![(tree.clone(), holds_secrets(tree, guards), 1)];
+        let mut pending = vec![(tree.to_owned(), holds_secrets(tree, guards), 1)];
         while let Some((directory, is_secret, depth)) = pending.pop() {
             let is_open = rustix::fs::access(&directory, Access::EXEC_OK).is_ok();
             let Some(listing) = fs::read_dir(&directory).ok().filter(|_| is_open) else {

@@ -27,10 +27,18 @@ pub struct Quorum {
     earlier: Vec<CastVote>,
 }
 
+pub(crate) const SELF_APPROVAL_BARRED: &str =
+    "this tenant bars a run's invoker from approving its calls";
+
+/// Those whom a bar on self-approval keeps from answering for the run.
+pub(crate) fn own_people(run: &FrozenRun) -> impl Iterator<Item = &Name> + Clone {
+    [&run.created_by].into_iter().chain(&run.invoker)
+}
+
 impl Quorum {
     fn new(asks: &[Ask], run: &FrozenRun, card: &ApprovalRecord, settings: &Settings) -> Self {
         let mut quorum = Self::of_reviewers(asks.iter().map(|ask| &ask.reviewer));
-        let own = [Some(&run.created_by), run.invoker.as_ref()].into_iter().flatten().cloned();
+        let own = own_people(run).cloned();
         let is_for_the_user = asks.iter().all(|ask| ask.answerer() == Some(&Answerer::User));
         if settings.bar_self_approval && !is_for_the_user {
             quorum.barred = own.clone().collect();
@@ -78,9 +86,7 @@ impl Quorum {
             _ if groups.is_empty() && self.people == 0 && !is_owner => {
                 format!("this card is for {}", listed(&named, " and "))
             }
-            Vote::Approve if self.barred.contains(by) => {
-                "this tenant bars a run's invoker from approving its calls".into()
-            }
+            Vote::Approve if self.barred.contains(by) => SELF_APPROVAL_BARRED.into(),
             Vote::Approve if self.uncounted.contains(by) && !is_owner => format!(
                 "`{by}` created or invoked this run, and so does not count towards a card that \
                  names a group or needs several people"

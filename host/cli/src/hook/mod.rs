@@ -197,13 +197,9 @@ fn project_options(args: &Args, session: &Session) -> Options {
     // Codex's model chooses `cwd`, but the hook starts where the agent did.
     let here =
         env::current_dir().ok().filter(|_| session.project.is_none() && args.agent == Agent::Codex);
-    let mut found = None;
-    for start in here.as_deref().into_iter().chain([session.start()]) {
-        found = found.or(Wiring::nearest(args.agent, start, |_| true)
-            .ok()
-            .flatten()
-            .and_then(|wiring| wiring.project));
-    }
+    let mut starts = here.as_deref().into_iter().chain([session.start()]);
+    let found =
+        starts.find_map(|start| Wiring::nearest(args.agent, start, |_| true).ok()??.project);
     args.options.clone().in_project(found.as_deref().unwrap_or(session.start()))
 }
 

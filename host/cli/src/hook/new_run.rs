@@ -6,13 +6,13 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use lockgate_engine::builtin;
+use lockgate_engine::{Bundle, builtin};
 use lockgate_facts::Place;
 use lockgate_gate::Declaration;
 use lockgate_service::{Run, RunCreated, TokenCreated};
 use reqwest::StatusCode;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 use super::{
     Options,
@@ -76,7 +76,8 @@ pub async fn create(
         let token = token.context("LOCKGATE_URL is set, but LOCKGATE_TOKEN is not")?;
         (post_run(&url, &token, &run).await?, builtin::tools("builtin:coding")?.to_owned())
     } else {
-        (create_private(&url, local, options, &run).await?, options.tools()?.get().to_owned())
+        let (bundle, tools) = (options.bundle()?, options.tools()?);
+        (create_private(&url, local, bundle, &tools, &run).await?, tools.get().to_owned())
     };
     // The server and the profile may have added secrets and protected paths.
     let frozen: Run =
@@ -114,10 +115,10 @@ async fn post_run(url: &str, token: &str, run: &Value) -> Result<RunCreated> {
 async fn create_private(
     url: &str,
     local: &Local,
-    options: &Options,
+    bundle: Bundle,
+    tools: &RawValue,
     run: &Value,
 ) -> Result<RunCreated> {
-    let (bundle, tools) = (options.bundle()?, options.tools()?);
     let digest = bundle.reference().digest;
     let profile = json!({
         "bundle": digest,

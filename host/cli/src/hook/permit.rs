@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::Result;
-use lockgate_confinement::{RUN_SUBCOMMAND, quoted};
+use lockgate_confinement::{RUN_SUBCOMMAND, shell_line};
 use lockgate_facts::Command;
 use serde_json::{Value, json};
 
@@ -30,7 +30,7 @@ pub fn wrapper(local: &Local) -> Result<[String; 3]> {
 /// The rule's file and its text, if the agent needs one.
 pub fn for_agent(agent: Agent, local: &Local) -> Result<Option<(PathBuf, String)>> {
     let words = wrapper(local)?;
-    let prefix = json!(words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" "));
+    let prefix = json!(shell_line(&words));
     Ok(match agent {
         // It then runs outside Codex's own sandbox, in which bubblewrap cannot start.
         Agent::Codex => Some((

@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use anyhow::{Context, Result};
-use lockgate_confinement::{RUN_SUBCOMMAND, Shield, Ticket, quoted};
+use lockgate_confinement::{RUN_SUBCOMMAND, Shield, Ticket, quoted, shell_line};
 use lockgate_facts::{Command, Facts, Place, Request, Site};
 
 use super::{Agent, permit};
@@ -24,7 +24,7 @@ pub fn wrap(
     if agent != Agent::Codex {
         words.push(Shield::strip(&ticket.command).into());
     }
-    let mut line = words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ");
+    let mut line = shell_line(&words);
     if agent == Agent::ClaudeCode {
         // Its shell has the user's functions and aliases, and keeps its directory between commands.
         let shown = |file: &Path| quoted(&file.to_string_lossy());
@@ -38,13 +38,10 @@ pub fn wrap(
         }
     }
     // The agent holds its user's own rules against the changed command. These words never run.
-    let spelled = |command: &Command| {
-        command.words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
-    };
     let shown: Vec<String> = permit::to_show(agent, project, &facts.commands)
         .into_iter()
         .filter(|command| is_simple(command))
-        .map(spelled)
+        .map(|command| shell_line(&command.words))
         .collect();
     Ok(if shown.is_empty() { line } else { format!("false && {}; {line}", shown.join(" && ")) })
 }

@@ -7,7 +7,7 @@ use std::{
     process::Command,
 };
 
-use crate::git::read_text;
+use crate::{credentials::url_user, git::read_text};
 
 const SECRET_WORDS: [&str; 12] = [
     "TOKEN",
@@ -84,10 +84,7 @@ fn is_among(assignments: &[(String, String)], name: &str, value: &str) -> bool {
 }
 
 fn is_secret(name: &str, value: &str) -> bool {
-    let authority = value.split_once("://").and_then(|(_, rest)| rest.split('/').next());
-    let has_password = authority
-        .and_then(|text| text.rsplit_once('@'))
-        .is_some_and(|(user, _)| user.contains(':'));
+    let has_password = url_user(value).is_some_and(|user| user.contains(':'));
     !name.starts_with("GIT_CONFIG_")
         && (has_password
             || name.split('_').any(|word| SECRET_WORDS.contains(&word))

@@ -154,16 +154,15 @@ fn reserve_settings(
     placeholders: &Placeholders,
 ) -> Result<()> {
     let worktrees = project.join(WORKTREES);
-    for name in scan::settings().filter_map(|(name, is_reserved)| is_reserved.then_some(name)) {
-        placeholders.directory(&project.join(name))?;
-        mounts.protect(&project.join(name));
-    }
+    let mut names: Vec<&str> =
+        scan::settings().filter_map(|(name, is_reserved)| is_reserved.then_some(name)).collect();
     // These are in plain sight, so they are reserved only where OpenCode is used.
     if project.join(".opencode/plugins/lockgate.js").exists() {
-        for name in ["opencode.json", "opencode.jsonc"] {
-            placeholders.directory(&project.join(name))?;
-            mounts.protect(&project.join(name));
-        }
+        names.extend(["opencode.json", "opencode.jsonc"]);
+    }
+    for name in names {
+        placeholders.directory(&project.join(name))?;
+        mounts.protect(&project.join(name));
     }
     if !project.join(".git").exists() {
         return Ok(());
@@ -191,10 +190,8 @@ fn find_installed_secrets(
 ) -> Result<()> {
     let searched: Vec<PathBuf> =
         layout.searched.iter().flat_map(|tree| mounts.shown_parts(tree)).collect();
-    let mut scans = vec![scan::scan(&searched, guards)?];
-    for (tree, depth) in SERVICES {
-        scans.push(scan::scan_to_depth(&[tree.into()], depth, guards)?);
-    }
+    let services = SERVICES.map(|(tree, depth)| (Path::new(tree), depth));
+    let scans = [scan::scan(&searched, guards)?, scan::scan_to_depth(&services, guards)?];
     // Systems name their bundles of public certificates in many ways.
     let is_public = |file: &PathBuf| {
         let name = file.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();

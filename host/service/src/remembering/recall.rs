@@ -2,13 +2,11 @@
 
 use lockgate_gate::{Evaluation, Name, RuleInForce};
 
-use super::{
-    RuleKey,
-    rules::{StoredRule, is_own_run},
-};
+use super::{RuleKey, rules::StoredRule};
 use crate::{
     Lockgate, Result, Settings,
     runs::LiveRun,
+    votes::own_people,
     watched::{self, Seen},
 };
 
@@ -43,7 +41,7 @@ impl Lockgate {
         let seen = Box::pin(self.last_seen(&keys)).await?;
 
         let has_bar = seen.get::<Settings>(tenant).is_none_or(|own| own.bar_self_approval);
-        let is_barred = |by: &Name| has_bar && is_own_run(run, by);
+        let is_barred = |by: &Name| has_bar && own_people(run).any(|own| own == by);
         let in_force = wanted.into_iter().filter_map(|(id, scope, rule)| {
             let StoredRule { by, at_ms, .. } = seen.get(&id)?;
             let (bundle, policy, text) =

@@ -1,6 +1,6 @@
 //! The remembered rules. Each is one of its tenant's objects, so every change is in the audit log.
 
-use lockgate_gate::{FrozenRun, Name, RuleScope, RunId};
+use lockgate_gate::{Name, RuleScope, RunId};
 use lockgate_store::{ObjectRecord, RULE_KIND};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -155,11 +155,6 @@ impl Lockgate {
         let wording = serde_json::from_slice(&plain).map_err(Error::damaged)?;
         Ok(RememberedRule::new(id, StoredRule::read(&row.value)?, wording))
     }
-}
-
-/// Whether a bar on self-approval keeps this person from answering for the run.
-pub(super) fn is_own_run(run: &FrozenRun, person: &Name) -> bool {
-    run.created_by == *person || run.invoker.as_ref() == Some(person)
 }
 
 fn place(tenant: &Name, id: &Name) -> Vec<u8> {

@@ -12,12 +12,13 @@ use lockgate_store::{AnswerFilter, AnswerRecord};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{
-    Project, RememberedRule, RuleKey,
-    key::workspace_digest,
-    rules::{StoredRule, is_own_run},
+use super::{Project, RememberedRule, RuleKey, key::workspace_digest, rules::StoredRule};
+use crate::{
+    Caller, Error, Lockgate, Result,
+    access::Action,
+    runs::LiveRun,
+    votes::{SELF_APPROVAL_BARRED, own_people},
 };
-use crate::{Caller, Error, Lockgate, Result, access::Action, runs::LiveRun};
 
 /// Each answer costs a read of its call's evidence, and that can hold megabytes.
 const ANSWERS_MAX: u64 = 2_000;
@@ -159,10 +160,8 @@ impl Lockgate {
                 ))
             })?;
             let run = &candidate.run;
-            if has_bar && is_own_run(&run.frozen, by) {
-                return Err(Error::Forbidden(
-                    "this tenant bars a run's invoker from approving its calls".into(),
-                ));
+            if has_bar && own_people(&run.frozen).any(|own| own == by) {
+                return Err(Error::Forbidden(SELF_APPROVAL_BARRED.into()));
             }
             if scope == RuleScope::Run && self.refresh(run).await?.state.ended {
                 return Err(Error::Conflict(format!(

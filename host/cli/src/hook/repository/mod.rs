@@ -62,10 +62,15 @@ impl<'a> Checkout<'a> {
 
     /// Each file's name and hash.
     fn index(&self) -> Vec<(String, String)> {
+        self.listing(&["ls-files", "-z", "--stage"], 1)
+    }
+
+    /// The name in each entry that git lists, and the hash in that column of its details.
+    fn listing(&self, args: &[&str], hash_column: usize) -> Vec<(String, String)> {
         let parse = |entry: &String| {
             let (details, name) = entry.split_once('\t')?;
-            Some((name.into(), details.split(' ').nth(1)?.into()))
+            Some((name.into(), details.split(' ').nth(hash_column)?.into()))
         };
-        self.git(&["ls-files", "-z", "--stage"]).iter().filter_map(parse).collect()
+        self.git(args).iter().filter_map(parse).collect()
     }
 }

@@ -150,11 +150,7 @@ impl Checkout<'_> {
 
     /// Each file's name and hash. Empty if the word names no tree.
     fn tree(&self, word: &str) -> Vec<(String, String)> {
-        let parse = |entry: &String| {
-            let (details, name) = entry.split_once('\t')?;
-            Some((name.into(), details.split(' ').nth(2)?.into()))
-        };
-        self.git(&["ls-tree", "-rz", "--", word]).iter().filter_map(parse).collect()
+        self.listing(&["ls-tree", "-rz", "--", word], 2)
     }
 
     /// Each file that this command finds changed, with its hash before and with its hash after.
