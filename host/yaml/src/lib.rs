@@ -29,6 +29,19 @@ pub struct Fields<'a> {
     entries: Vec<(&'a str, &'a Node)>,
 }
 
+/// The known name that `name` is most likely a slip for.
+pub fn nearest<'k>(name: &str, known: impl IntoIterator<Item = &'k str>) -> Option<&'k str> {
+    let name = name.to_lowercase();
+    let scored = known.into_iter().map(|known| (strsim::jaro_winkler(&name, &known.to_lowercase()), known));
+    scored.filter(|(likeness, _)| *likeness > 0.75).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, known)| known)
+}
+
+/// Whether two different names are so alike that one is probably a slip for the other.
+pub fn is_slip(name: &str, other: &str) -> bool {
+    let edits = strsim::damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase());
+    name != other && edits <= if other.len() > 7 { 2 } else { usize::from(other.len() > 2) }
+}
+
 impl Node {
     pub fn error(&self, problem: impl Display) -> String {
         format!("line {}: {problem}", self.line)
@@ -60,7 +73,11 @@ impl Node {
     pub fn text(&self) -> Read<&str> {
         match &*self.kind {
             Kind::Scalar { text, is_plain } if !is_plain || !text.is_empty() => Ok(text),
-            _ => Err(self.error("expected text")),
+            Kind::Scalar { .. } => Err(self.error("expected text, and found nothing")),
+            Kind::List(_) => Err(self.error("expected text, and found a list")),
+            Kind::Map(_) => Err(self.error(
+                "expected text, and found a mapping; if it is text, put it in quotes",
+            )),
         }
     }
 
@@ -127,9 +144,7 @@ impl Node {
             return Ok(found);
         }
         let shown: String = text.chars().take(64).collect();
-        let likeness = |candidate: &&&str| strsim::jaro_winkler(&shown.to_lowercase(), candidate);
-        let nearest = known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-        Err(self.error(match nearest.filter(|nearest| likeness(nearest) > 0.75) {
+        Err(self.error(match nearest(&shown, known.iter().copied()) {
             Some(nearest) => format!("unknown {what} `{shown}`; did you mean `{nearest}`?"),
             None => format!("unknown {what} `{shown}`; expected one of: {}", known.join(", ")),
         }))

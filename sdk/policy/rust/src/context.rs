@@ -1,4 +1,4 @@
-use crate::{Facts, Match, Permissions, Result};
+use crate::{Decimal, Facts, Match, Permissions, Result};
 
 const SECONDS_IN_A_DAY: u64 = 86_400;
 
@@ -13,6 +13,15 @@ pub struct Counter {
     pub(crate) keep_seconds: Option<u64>,
 }
 
+/// How a zone's clocks stand at one moment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ZoneOffset {
+    /// Ahead of UTC.
+    pub seconds: i32,
+    /// Such as `CEST`.
+    pub abbreviation: String,
+}
+
 /// The real host in Wasm, and a [`Harness`](crate::testing::Harness) in tests.
 pub(crate) trait Host {
     fn attribute(&self, name: &str) -> Option<String>;
@@ -20,6 +29,11 @@ pub(crate) trait Host {
     fn now_ms(&self) -> u64;
     fn total(&self, counter: &Counter) -> u64;
     fn add(&mut self, counter: &Counter, amount: u64);
+    fn total_decimal(&self, counter: &Counter) -> String;
+    fn add_decimal(&mut self, counter: &Counter, amount: &str);
+    fn zone_offset(&self, zone: &str, unix_seconds: i64) -> Option<ZoneOffset>;
+    fn tool_schema(&self) -> String;
+    fn has_agent(&self) -> bool;
     fn trust_tier(&self) -> String;
     fn autonomous(&self) -> bool;
     fn confined(&self) -> bool;
@@ -60,6 +74,36 @@ impl Context<'_> {
         self.0.add(counter, amount);
     }
 
+    /// As [`total`](Self::total), with the fractions that [`add_decimal`](Self::add_decimal) added.
+    pub fn total_decimal(&self, counter: &Counter) -> Result<Decimal> {
+        self.0.total_decimal(counter).parse()
+    }
+
+    /// As [`add`](Self::add), exact to 18 places. A negative amount is an error.
+    pub fn add_decimal(&mut self, counter: &Counter, amount: &Decimal) -> Result<()> {
+        if *amount < Decimal::from(0) {
+            return Err(format!("a counter can only grow, so {amount} cannot be added").into());
+        }
+        self.0.add_decimal(counter, &amount.to_string());
+        Ok(())
+    }
+
+    /// For an IANA zone such as `Europe/Berlin`. The answer is recorded with the verdict.
+    pub fn zone_offset(&self, zone: &str, unix_seconds: i64) -> Result<ZoneOffset> {
+        let offset = self.0.zone_offset(zone, unix_seconds);
+        offset.ok_or_else(|| format!("there is no time zone `{zone}`").into())
+    }
+
+    /// The tool's frozen input schema, as JSON.
+    pub fn tool_schema_json(&self) -> String {
+        self.0.tool_schema()
+    }
+
+    /// Whether the run has an agent, and so has [`permissions`](Self::permissions).
+    pub fn has_agent(&self) -> bool {
+        self.0.has_agent()
+    }
+
     /// `standard` or `read_only`.
     pub fn trust_tier(&self) -> String {
         self.0.trust_tier()
@@ -86,8 +130,12 @@ impl Context<'_> {
         Ok(serde_json::from_str(&self.0.tool_declaration())?)
     }
 
-    /// What the run holds, and what it has really done.
+    /// What the run holds, and what it has really done. Only a run with an agent keeps track of
+    /// that, so in any other this is an error.
     pub fn permissions(&self) -> Result<Permissions> {
+        if !self.has_agent() {
+            return Err("the policy reads the run's permissions, but the run has no agent".into());
+        }
         Ok(serde_json::from_str(&self.0.permissions())?)
     }
 

@@ -4,13 +4,15 @@ use std::{any::Any, cell::OnceCell, marker::PhantomData};
 
 pub use self::bindings::*;
 use self::lockgate::policy::{context, types};
-use crate::{Context, Counter, Fallback, Match, Policy, Reason, Reviewer, context::Host};
+use crate::{
+    Context, Counter, Fallback, Match, Policy, Reason, Reviewer, ZoneOffset, context::Host,
+};
 
 #[allow(unsafe_code, reason = "generated: the canonical ABI passes raw pointers")]
 mod bindings {
     wit_bindgen::generate!({
         path: "wit",
-        world: "policy",
+        world: "interpreter",
         pub_export_macro: true,
         export_macro_name: "export_world",
     });
@@ -36,6 +38,23 @@ impl<P: Policy + 'static> Guest for Exported<P> {
             None => crate::Verdict::deny("policy_failed", "the policy was not configured"),
         }))
     }
+
+    fn describe(tools: String) -> String {
+        serde_json::to_string(&ask(|policy: &P| policy.describe(&tools))).unwrap_or_default()
+    }
+
+    fn reached() -> Vec<u32> {
+        ask(P::reached)
+    }
+
+    fn run_tests() -> String {
+        let results = ask(|policy: &P| policy.run_tests(&mut Context(&mut WasmHost)));
+        serde_json::to_string(&results).unwrap_or_default()
+    }
+}
+
+fn ask<P: 'static, T: Default>(question: impl FnOnce(&P) -> T) -> T {
+    CONFIGURED.with(|slot| slot.get()?.downcast_ref().map(question)).unwrap_or_default()
 }
 
 fn lower(verdict: crate::Verdict) -> Verdict {
@@ -97,6 +116,27 @@ impl Host for WasmHost {
 
     fn add(&mut self, counter: &Counter, amount: u64) {
         context::add(&lower_counter(counter), amount, counter.keep_seconds);
+    }
+
+    fn total_decimal(&self, counter: &Counter) -> String {
+        context::total_decimal(&lower_counter(counter))
+    }
+
+    fn add_decimal(&mut self, counter: &Counter, amount: &str) {
+        context::add_decimal(&lower_counter(counter), amount, counter.keep_seconds);
+    }
+
+    fn zone_offset(&self, zone: &str, unix_seconds: i64) -> Option<ZoneOffset> {
+        let context::Offset { seconds, abbreviation } = context::zone_offset(zone, unix_seconds)?;
+        Some(ZoneOffset { seconds, abbreviation })
+    }
+
+    fn tool_schema(&self) -> String {
+        context::tool_schema()
+    }
+
+    fn has_agent(&self) -> bool {
+        context::has_agent()
     }
 
     fn trust_tier(&self) -> String {

@@ -38,7 +38,10 @@
 
 mod call;
 mod context;
+mod decimal;
+pub mod description;
 pub mod facts;
+mod files;
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
 pub mod guest;
@@ -47,8 +50,11 @@ pub mod testing;
 mod verdict;
 
 pub use call::Call;
-pub use context::{Context, Counter};
+pub use context::{Context, Counter, ZoneOffset};
+pub use decimal::Decimal;
+pub use description::{Description, TestResult};
 pub use facts::{Facts, Match};
+pub use files::File;
 pub use permissions::Permissions;
 use serde::de::DeserializeOwned;
 pub use verdict::{Approval, Fallback, Reason, Reviewer, Verdict};
@@ -59,6 +65,23 @@ pub type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 pub trait Policy: Configure {
     /// Judges one call. Nothing in memory survives to the next: use a [`Counter`].
     fn evaluate(&self, call: &Call, context: &mut Context) -> Result<Verdict>;
+
+    /// What the policy reads, so that a name which `tools` lacks is refused before any call.
+    /// `tools` is the JSON array that the description will be held against.
+    fn describe(&self, _tools: &str) -> Description {
+        Description::default()
+    }
+
+    /// For an interpreter: which of the description's `branches` have been reached, by index.
+    fn reached(&self) -> Vec<u32> {
+        Vec::new()
+    }
+
+    /// For an interpreter: runs the tests among its settings' files. Of the context, only
+    /// [`Context::zone_offset`] answers.
+    fn run_tests(&self, _context: &mut Context) -> Vec<TestResult> {
+        Vec::new()
+    }
 }
 
 /// Builds a policy from its settings file, before any call. Do slow preparation here.

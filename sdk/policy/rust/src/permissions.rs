@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-/// Where the run stands before this call. In a run with no agent, each list is empty.
+/// Where the run stands before this call.
 ///
 /// The marks are `outside_content`, `your_data` and `acts_outside`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

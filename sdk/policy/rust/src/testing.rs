@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::{Call, Context, Counter, Match, Permissions, Policy, Verdict, context::Host};
+use crate::{
+    Call, Context, Counter, Decimal, Match, Permissions, Policy, TestResult, Verdict, ZoneOffset,
+    context::Host,
+};
 
 /// Plays the host for one policy. It keeps counters as the gate does, but runs no native stage.
 pub struct Harness<P> {
@@ -13,6 +16,7 @@ pub struct Harness<P> {
 }
 
 type CounterName = (bool, String);
+type Zones = Box<dyn Fn(&str, i64) -> Option<ZoneOffset>>;
 
 #[derive(Default)]
 struct TestHost {
@@ -24,11 +28,14 @@ struct TestHost {
     now_ms: u64,
     tool: String,
     declarations: BTreeMap<String, Value>,
-    permissions: Permissions,
+    schemas: BTreeMap<String, Value>,
+    zones: Option<Zones>,
+    permissions: Option<Permissions>,
     facts: Option<Value>,
     matches: BTreeMap<String, Vec<Match>>,
     totals: BTreeMap<CounterName, u64>,
-    additions: Vec<(CounterName, u64)>,
+    fractions: BTreeMap<CounterName, Decimal>,
+    additions: Vec<(CounterName, u64, Decimal)>,
 }
 
 impl<P: Policy> Harness<P> {
@@ -49,6 +56,25 @@ impl<P: Policy> Harness<P> {
     pub fn declared_tool(mut self, name: &str, declaration: Value) -> Self {
         self.host.declarations.insert(name.into(), declaration);
         self
+    }
+
+    pub fn tool_schema(mut self, name: &str, schema: Value) -> Self {
+        self.host.schemas.insert(name.into(), schema);
+        self
+    }
+
+    /// Gives the offset of a zone at a time in Unix seconds. Without this, only `UTC` is known.
+    pub fn zones(mut self, offset: impl Fn(&str, i64) -> Option<ZoneOffset> + 'static) -> Self {
+        self.host.zones = Some(Box::new(offset));
+        self
+    }
+
+    pub fn policy(&self) -> &P {
+        &self.policy
+    }
+
+    pub fn run_tests(&mut self) -> Vec<TestResult> {
+        self.policy.run_tests(&mut Context(&mut self.host))
     }
 
     pub fn read_only_tier(mut self) -> Self {
@@ -76,9 +102,9 @@ impl<P: Policy> Harness<P> {
         self.host.facts = Some(facts);
     }
 
-    /// Where the run stands for the calls that follow.
+    /// Where the run stands for the calls that follow. Until then it has no agent.
     pub fn set_permissions(&mut self, permissions: Permissions) {
-        self.host.permissions = permissions;
+        self.host.permissions = Some(permissions);
     }
 
     /// What `match_paths` answers for a pattern. For any other, every path may match.
@@ -89,6 +115,7 @@ impl<P: Policy> Harness<P> {
     /// Forgets the run's counters, and keeps the tenant's.
     pub fn start_new_run(&mut self) {
         self.host.totals.retain(|(across_runs, _), _| *across_runs);
+        self.host.fractions.retain(|(across_runs, _), _| *across_runs);
     }
 
     /// The policy's verdict. Its additions are booked only if that is [`Verdict::Allow`].
@@ -96,12 +123,18 @@ impl<P: Policy> Harness<P> {
         self.host.tool = tool.into();
         let call = Call { tool: tool.into(), arguments: arguments.to_string() };
         let verdict = crate::judge(&self.policy, &call, &mut Context(&mut self.host));
-        for (name, amount) in self.host.additions.drain(..).filter(|_| verdict == Verdict::Allow) {
-            let total = self.host.totals.entry(name).or_default();
-            *total = total.saturating_add(amount);
+        let booked = self.host.additions.drain(..).filter(|_| verdict == Verdict::Allow);
+        for (name, whole, fraction) in booked {
+            let total = self.host.totals.entry(name.clone()).or_default();
+            *total = total.saturating_add(whole);
+            *self.host.fractions.entry(name).or_default() += fraction;
         }
         verdict
     }
+}
+
+fn name_of(counter: &Counter) -> CounterName {
+    (counter.across_runs, counter.key.clone())
 }
 
 impl Host for TestHost {
@@ -118,11 +151,37 @@ impl Host for TestHost {
     }
 
     fn total(&self, counter: &Counter) -> u64 {
-        self.totals.get(&(counter.across_runs, counter.key.clone())).copied().unwrap_or(0)
+        self.totals.get(&name_of(counter)).copied().unwrap_or(0)
     }
 
     fn add(&mut self, counter: &Counter, amount: u64) {
-        self.additions.push(((counter.across_runs, counter.key.clone()), amount));
+        self.additions.push((name_of(counter), amount, Decimal::default()));
+    }
+
+    fn total_decimal(&self, counter: &Counter) -> String {
+        let fractions = self.fractions.get(&name_of(counter)).cloned().unwrap_or_default();
+        (fractions + Decimal::from(self.total(counter))).to_string()
+    }
+
+    fn add_decimal(&mut self, counter: &Counter, amount: &str) {
+        let (whole, fraction) = amount.split_once('.').unwrap_or((amount, "0"));
+        let fraction = format!("0.{fraction}").parse().unwrap_or_default();
+        self.additions.push((name_of(counter), whole.parse().unwrap_or(u64::MAX), fraction));
+    }
+
+    fn zone_offset(&self, zone: &str, unix_seconds: i64) -> Option<ZoneOffset> {
+        match &self.zones {
+            Some(offset) => offset(zone, unix_seconds),
+            None => (zone == "UTC").then(|| ZoneOffset { seconds: 0, abbreviation: zone.into() }),
+        }
+    }
+
+    fn tool_schema(&self) -> String {
+        self.schemas.get(&self.tool).map_or("{}".into(), Value::to_string)
+    }
+
+    fn has_agent(&self) -> bool {
+        self.permissions.is_some()
     }
 
     fn trust_tier(&self) -> String {

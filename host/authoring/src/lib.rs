@@ -1,0 +1,1 @@
+//! Finds the mistakes in a policy, and the calls that its tests missed.
