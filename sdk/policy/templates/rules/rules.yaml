@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=rules.schema.json
-default: allow
+# A tool that no rule names is denied.
+default: deny
 
 rules:
   - name: refund_limit
@@ -13,3 +14,7 @@ rules:
     reason: a large refund
     tool: refund
     arguments: {amount: {above: 200}}
+
+  - name: routine
+    verdict: allow
+    tool: [find_order, refund]
