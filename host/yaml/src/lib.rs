@@ -17,6 +17,7 @@ pub struct Node {
     kind: Rc<Kind>,
 }
 
+#[derive(PartialEq)]
 enum Kind {
     Scalar { text: String, is_plain: bool },
     List(Vec<Node>),
@@ -32,8 +33,12 @@ pub struct Fields<'a> {
 /// The known name that `name` is most likely a slip for.
 pub fn nearest<'k>(name: &str, known: impl IntoIterator<Item = &'k str>) -> Option<&'k str> {
     let name = name.to_lowercase();
-    let scored = known.into_iter().map(|known| (strsim::jaro_winkler(&name, &known.to_lowercase()), known));
-    scored.filter(|(likeness, _)| *likeness > 0.75).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, known)| known)
+    let scored =
+        known.into_iter().map(|known| (strsim::jaro_winkler(&name, &known.to_lowercase()), known));
+    scored
+        .filter(|(likeness, _)| *likeness > 0.75)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, known)| known)
 }
 
 /// Whether two different names are so alike that one is probably a slip for the other.
@@ -42,9 +47,33 @@ pub fn is_slip(name: &str, other: &str) -> bool {
     name != other && edits <= if other.len() > 7 { 2 } else { usize::from(other.len() > 2) }
 }
 
+/// Nodes are equal if they say the same, wherever they stand.
+impl PartialEq for Node {
+    fn eq(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.kind, &other.kind) || self.kind == other.kind
+    }
+}
+
 impl Node {
     pub fn error(&self, problem: impl Display) -> String {
         format!("line {}: {problem}", self.line)
+    }
+
+    /// Names the kind that was found and never the value, which may be a secret.
+    pub fn expected(&self, what: &str) -> String {
+        let found = match &*self.kind {
+            Kind::List(_) => "a list",
+            Kind::Map(_) => "a mapping",
+            _ if self.is_null() => "nothing",
+            Kind::Scalar { is_plain: false, .. } => "text in quotes",
+            Kind::Scalar { text, .. } => match serde_json::from_str(text) {
+                Ok(Value::Number(_)) => "a number",
+                Ok(Value::Bool(_)) => "a boolean",
+                Ok(Value::Null) => "null",
+                _ => "text",
+            },
+        };
+        self.error(format_args!("expected {what}, and found {found}"))
     }
 
     pub fn line(&self) -> usize {
@@ -59,7 +88,8 @@ impl Node {
         matches!(*self.kind, Kind::List(_))
     }
 
-    fn plain(&self) -> Option<&str> {
+    /// The text of a value that is not in quotes.
+    pub fn plain(&self) -> Option<&str> {
         match &*self.kind {
             Kind::Scalar { text, is_plain: true } => Some(text),
             _ => None,
@@ -73,16 +103,13 @@ impl Node {
     pub fn text(&self) -> Read<&str> {
         match &*self.kind {
             Kind::Scalar { text, is_plain } if !is_plain || !text.is_empty() => Ok(text),
-            Kind::Scalar { .. } => Err(self.error("expected text, and found nothing")),
-            Kind::List(_) => Err(self.error("expected text, and found a list")),
-            Kind::Map(_) => Err(self.error(
-                "expected text, and found a mapping; if it is text, put it in quotes",
-            )),
+            Kind::Map(_) => Err(self.expected("text") + "; if it is text, put it in quotes"),
+            _ => Err(self.expected("text")),
         }
     }
 
     pub fn scalar(&self) -> Read<Value> {
-        let text = self.text().map_err(|_| self.error("expected text, a number or a boolean"))?;
+        let text = self.text().map_err(|_| self.expected("text, a number or a boolean"))?;
         let is_plain = self.plain().is_some();
         // Older YAML takes these for booleans, and newer for text.
         if is_plain && ["yes", "no", "on", "off"].iter().any(|word| word.eq_ignore_ascii_case(text))
@@ -116,7 +143,9 @@ impl Node {
     }
 
     pub fn boolean(&self) -> Read<bool> {
-        self.scalar()?.as_bool().ok_or_else(|| self.error("expected true or false"))
+        let value =
+            if self.plain().is_some() && !self.is_null() { self.scalar()? } else { Value::Null };
+        value.as_bool().ok_or_else(|| self.expected("true or false"))
     }
 
     /// One thing stands for a list of one. An empty list is a mistake: it would match nothing.
@@ -146,13 +175,14 @@ impl Node {
         let shown: String = text.chars().take(64).collect();
         Err(self.error(match nearest(&shown, known.iter().copied()) {
             Some(nearest) => format!("unknown {what} `{shown}`; did you mean `{nearest}`?"),
+            None if known.is_empty() => format!("unknown {what} `{shown}`; there are none"),
             None => format!("unknown {what} `{shown}`; expected one of: {}", known.join(", ")),
         }))
     }
 
     /// Each key's node, and its value.
     pub fn entries(&self) -> Read<&[(Node, Node)]> {
-        let Kind::Map(entries) = &*self.kind else { return Err(self.error("expected a mapping")) };
+        let Kind::Map(entries) = &*self.kind else { return Err(self.expected("a mapping")) };
         let mut seen = BTreeSet::new();
         for (key, _) in entries {
             if !seen.insert(key.text()?) {

@@ -24,6 +24,10 @@ struct Builder<'a> {
     /// Each anchor's node, and its size.
     anchors: BTreeMap<usize, (Node, usize)>,
     nodes: usize,
+    /// The line of the latest scalar.
+    scalar_line: usize,
+    /// Where the latest scalar ended, if it ended in a digit and had no quotes.
+    digits_end: Option<usize>,
 }
 
 pub fn parse(bytes: &[u8]) -> Read<Node> {
@@ -40,7 +44,8 @@ pub fn parse(bytes: &[u8]) -> Read<Node> {
         return Err(format!("line {line}: past the limit of {MARKS_MAX} punctuation marks"));
     }
     let events = Parser::new_from_str(text.strip_prefix('\u{feff}').unwrap_or(text));
-    let mut builder = Builder { events, anchors: BTreeMap::new(), nodes: 0 };
+    let mut builder =
+        Builder { events, anchors: BTreeMap::new(), nodes: 0, scalar_line: 1, digits_end: None };
     let root = builder.node(0)?.ok_or("line 1: the file is empty")?;
     match builder.node(0)? {
         Some(second) if !second.is_null() || builder.node(0)?.is_some() => {
@@ -57,6 +62,10 @@ impl Builder<'_> {
         let (event, span) = event.map_err(|error| match (error.marker().line(), error.info()) {
             // The parser looks ahead, and so can meet its own limit before ours.
             (line, "recursion limit exceeded") => too_deep(line),
+            (line, problem) if problem.starts_with("while scanning a block scalar, did not") => {
+                starts_block(line)
+            }
+            (line, problem) if problem.contains("indentation indicator") => starts_block(line),
             (line, problem) => format!("line {line}: {problem}"),
         })?;
         let (line, before) = (span.start.line(), self.nodes);
@@ -68,11 +77,26 @@ impl Builder<'_> {
                 if let Some(slip) = pasted_slip(&text).filter(|_| is_plain) {
                     return Err(format!("line {line}: {slip}"));
                 }
+                // `>5` opens a block of text that is indented by 5, and so reads as empty.
+                if style == ScalarStyle::Folded && text.trim().is_empty() {
+                    return Err(starts_block(self.scalar_line));
+                }
+                let follows_digits =
+                    self.digits_end.is_some_and(|end| end + 1 == span.start.index());
+                if is_plain && follows_digits && text.starts_with('0') && is_thousands(&text) {
+                    return Err(split_number(line));
+                }
+                let ends_in_digit = is_plain && text.ends_with(|c: char| c.is_ascii_digit());
+                self.digits_end = ends_in_digit.then(|| span.end.index());
+                self.scalar_line = line;
                 (Kind::Scalar { text: text.into(), is_plain }, anchor)
             }
             Event::SequenceStart(anchor, None) => (Kind::List(self.children(depth)?), anchor),
             Event::MappingStart(anchor, None) => {
                 let children = self.children(depth)?;
+                if let Some(rest) = rest_of_split_number(&children) {
+                    return Err(split_number(rest.line));
+                }
                 let pairs = children.as_chunks::<2>().0.iter().cloned();
                 (Kind::Map(merged(pairs.map(Into::into).collect())?), anchor)
             }
@@ -120,6 +144,37 @@ fn line_at(bytes: &[u8], offset: usize) -> usize {
 
 fn too_deep(line: usize) -> String {
     format!("line {line}: nested past the depth limit of {DEPTH_MAX} levels")
+}
+
+fn starts_block(line: usize) -> String {
+    format!(
+        "line {line}: `>` and `|` open a block of text, so a value that starts with one needs quotes"
+    )
+}
+
+fn split_number(line: usize) -> String {
+    format!("line {line}: a comma splits this number in two: write it without, as in 1000 or 19.99")
+}
+
+fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Such as the `000` or `000.50` of `1,000.50`.
+fn is_thousands(text: &str) -> bool {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
+    whole.len() == 3 && is_digits(whole) && is_digits(fraction)
+}
+
+/// `{a: 1,500}` has a second key, `500`, with no value.
+fn rest_of_split_number(keys_and_values: &[Node]) -> Option<&Node> {
+    let is_split = |nodes: &&[Node]| {
+        nodes[2].is_null()
+            && nodes[0].line == nodes[1].line
+            && nodes[1].plain().is_some_and(|key| is_digits(key) || is_thousands(key))
+            && nodes[0].plain().is_some_and(|value| value.ends_with(|c: char| c.is_ascii_digit()))
+    };
+    keys_and_values.windows(3).skip(1).step_by(2).find(is_split).map(|nodes| &nodes[1])
 }
 
 /// What a word processor leaves would become a part of the value, which then matches nothing.
@@ -174,7 +229,15 @@ mod tests {
             ("a: 1\n---\n---\nb: 2", "line 3: a file holds one document"),
             ("- &a {x: 1, y: 2}\n- {<<: *a, y: 3}", r#"[{"x":1,"y":2},{"x":1,"y":3}]"#),
             ("{<<: [{x: 1}, {x: 2, y: 2}], '<<': 0}", r#"{"<<":0,"x":1,"y":2}"#),
-            ("<<: 1", "line 1: expected a mapping"),
+            ("<<: 1", "line 1: expected a mapping, and found a number"),
+            ("a: {b: 1,500}", "line 1: a comma splits this number"),
+            ("a: {b: 19,99, c: 1}", "line 1: a comma splits this number"),
+            ("a: [1,000, 2]", "line 1: a comma splits this number"),
+            ("[100,200, 007, 0,0.5]", r#"[100,200,"007",0,0.5]"#),
+            ("a: 1\nb: >500", "line 2: `>` and `|` open a block"),
+            ("a: 1\nb: > 500", "line 2: `>` and `|` open a block"),
+            ("a: 1\nb: >5\n\nc: 1", "line 2: `>` and `|` open a block"),
+            ("a: >-\n  b\n  c", r#"{"a":"b c"}"#),
             ("on: 'yes'", r#"{"on":"yes"}"#),
             ("a:\n  b: No", "line 2: `No` is ambiguous"),
             ("a: “b”", "line 1: these are typographic quotes"),
