@@ -15,6 +15,9 @@ pub struct Module {
     pub rules: Vec<Rule>,
     /// Whether the file is in the syntax from before OPA 1.0.
     pub is_v0: bool,
+    /// Whether the file imports `future.keywords.not`. Without it, `not f(input.a)` is undefined
+    /// when `input.a` is, since the arguments are evaluated outside the negation.
+    pub has_future_not: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -83,8 +86,7 @@ pub enum LiteralKind {
     SomeIn { key: Option<Term>, value: Term, collection: Term },
     /// `every key, value in collection { body }`.
     Every { key: Option<String>, value: String, collection: Term, body: Vec<Literal> },
-    /// `not { body }`, or any `not` in a module that imports `future.keywords.not`: holds if the
-    /// body does not. The literal's `is_negated` is false.
+    /// `not { body }`, which holds if the body does not. The literal's `is_negated` is false.
     Not(Vec<Literal>),
 }
 
@@ -115,7 +117,11 @@ pub enum TermKind {
     /// A function's dotted name and its arguments. An infix operator is a call of `plus`, `minus`,
     /// `mul`, `div`, `rem`, `and`, `or`, `equal`, `neq`, `lt`, `lte`, `gt`, `gte`,
     /// `internal.member_2` or `internal.member_3`, with `is_infix` set.
-    Call { name: String, arguments: Vec<Term>, is_infix: bool },
+    Call {
+        name: String,
+        arguments: Vec<Term>,
+        is_infix: bool,
+    },
     ArrayComprehension(Box<Term>, Vec<Literal>),
     SetComprehension(Box<Term>, Vec<Literal>),
     ObjectComprehension(Box<(Term, Term)>, Vec<Literal>),

@@ -2,15 +2,22 @@
 //!
 //! [`parse`] each file, [`Program::compile`] them once, and make an [`Evaluator`] for each input.
 
-mod api;
 pub mod ast;
 pub mod builtins;
+mod compile;
 mod error;
+mod eval;
+mod ir;
 pub mod json;
 mod number;
+mod program;
+mod syntax;
+mod tree;
 mod value;
 
-pub use api::{Environment, Evaluator, Input, Outcome, Program, TestResult, parse};
 pub use error::{Error, Location};
+pub use eval::{Environment, Evaluator, Input, Outcome, TestResult};
 pub use number::Number;
+pub use program::Program;
+pub use syntax::parse;
 pub use value::Value;
