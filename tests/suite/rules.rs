@@ -1,4 +1,5 @@
-//! `builtin:rules` on commands, paths and hosts. Its other rules are tested in its own crate.
+//! `builtin:rules` where it leans on the host: commands, paths, hosts, totals, zones and `tools.json`.
+//! The rest is tested in its own crate.
 
 use std::fs;
 
@@ -148,6 +149,7 @@ fn the_schema_for_editors_agrees_with_the_policy() {
             true,
         ),
         (json!({"tool": {"matches": "^a"}, "confined": true, "opaque": "any"}), true),
+        (json!({"time": ["22:00-24:00"], "weekday": "mon-fri", "zone": "UTC", "agent": true}), true),
         (json!({"comands": "ls"}), false),
         (json!({"arguments": {"a": {"above": "1"}}}), false),
         (json!({"paths": {"access": "look"}}), false),

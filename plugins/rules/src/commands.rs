@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::{
     logic::{Always, Match, Maybe, Never, all, any, not, sure},
     paths::Host,
-    value::Test,
+    value::{Operand, Test},
     yaml::{Node, Read},
 };
 
@@ -31,7 +31,10 @@ pub const EFFECTS: [&str; 15] = [
     "past_limit",
 ];
 
-pub struct CommandMatcher(Vec<Check>);
+pub struct CommandMatcher {
+    checks: Vec<Check>,
+    node: Node,
+}
 
 enum Check {
     Name(Vec<Name>),
@@ -68,7 +71,10 @@ impl CommandMatcher {
     /// Plain text is a `name`.
     pub fn read(node: &Node) -> Read<Self> {
         if !node.is_map() {
-            return Ok(Self(vec![Check::Name(vec![Name::read(node)?])]));
+            return Ok(Self {
+                checks: vec![Check::Name(vec![Name::read(node)?])],
+                node: node.clone(),
+            });
         }
         let check = |(key, node): (&str, &Node)| match key {
             "name" => node.each(Name::read).map(Check::Name),
@@ -77,19 +83,54 @@ impl CommandMatcher {
             "only" if node.items().is_empty() => Ok(Check::Only(Vec::new())),
             "only" => read_effects(node).map(Check::Only),
             "upstream" => read_effects(node).map(Check::Upstream),
-            "operands" => Test::read(node).map(Check::Operands),
-            "words" => Test::read(node).map(Check::Words),
+            "operands" => Test::read(node, Operand::Words).map(Check::Operands),
+            "words" => Test::read(node, Operand::Words).map(Check::Words),
             "hosts" => node.each(Host::read).map(Check::Hosts),
             "obeys" => node.boolean().map(Check::Obeys),
             _ => node.each(Self::read).map(Check::Unless),
         };
-        node.fields(&KEYS)?.iter().map(check).collect::<Read<_>>().map(Self)
+        let checks = node.fields(&KEYS)?.iter().map(check).collect::<Read<_>>()?;
+        let matcher = Self { checks, node: node.clone() };
+        let is_cancelled = matcher.checks.iter().any(|check| {
+            matches!(check, Check::Unless(others) if others.iter().any(|other| other.covers(&matcher)))
+        });
+        if is_cancelled {
+            return Err(
+                node.error("no command can match, since `unless` covers every one of these")
+            );
+        }
+        Ok(matcher)
+    }
+
+    /// Whether it evidently picks every command that `other` does, as `git` does for `git push`.
+    pub fn covers(&self, other: &Self) -> bool {
+        let [Check::Name(names)] = &self.checks[..] else { return self == other };
+        let is_covered = |theirs: &Name| {
+            names.iter().any(|name| {
+                theirs.words.starts_with(&name.words)
+                    && name.flags.iter().all(|flag| theirs.flags.contains(flag))
+            })
+        };
+        other
+            .checks
+            .iter()
+            .any(|check| matches!(check, Check::Name(theirs) if theirs.iter().all(is_covered)))
+    }
+
+    pub fn tests_words(&self) -> bool {
+        self.checks.iter().any(|check| matches!(check, Check::Operands(_) | Check::Words(_)))
     }
 
     /// `index` is into the facts' commands.
     pub fn judge_any(matchers: &[Self], index: usize, facts: &Facts) -> Match {
         let judge = |check: &Check| check.judge(index, facts);
-        any(matchers.iter().map(|matcher| all(matcher.0.iter().map(judge))))
+        any(matchers.iter().map(|matcher| all(matcher.checks.iter().map(judge))))
+    }
+}
+
+impl PartialEq for CommandMatcher {
+    fn eq(&self, other: &Self) -> bool {
+        self.node == other.node
     }
 }
 

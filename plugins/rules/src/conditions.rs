@@ -1,28 +1,37 @@
 //! What a rule asks of a call.
 
+use std::{collections::BTreeMap, rc::Rc};
+
 use lockgate_policy::facts::Url;
 
 use crate::{
     Case,
+    clock::{Clock, Zone},
     commands::{CommandMatcher, has_any, has_only, read_effects},
-    logic::{Always, Match, Never, sure},
+    counters::Definition,
+    logic::{Always, Match, Maybe, Never, sure},
     paths::{Host, PathMatcher},
     permissions::PermissionTests,
-    value::{Test, Tests},
+    tools::Tools,
+    value::{Operand, Test, Tests},
     yaml::{Fields, Node, Read},
 };
 
-pub const KEYS: [&str; 16] = [
+pub const KEYS: [&str; 20] = [
     "tool",
     "arguments",
     "attributes",
     "counters",
+    "time",
+    "weekday",
+    "zone",
     "commands",
     "paths",
     "hosts",
     "effects",
     "opaque",
     "confined",
+    "agent",
     "requires",
     "holds",
     "used",
@@ -32,70 +41,73 @@ pub const KEYS: [&str; 16] = [
 ];
 
 pub struct Conditions {
-    tools: Option<Tools>,
-    arguments: Option<Tests>,
-    attributes: Option<Tests>,
-    counters: Option<Tests>,
-    commands: Option<Vec<CommandMatcher>>,
-    paths: Option<Vec<PathMatcher>>,
-    hosts: Option<Vec<Host>>,
-    effects: Option<Vec<&'static str>>,
-    opaque: Option<bool>,
+    pub line: usize,
+    /// The tool must be among each. Where no `tool` is named, these are the counters' tools.
+    pub tools: Vec<Rc<Tools>>,
+    /// Whether they have a `tool`, or are an exception to conditions that do.
+    pub names_tool: bool,
+    pub arguments: Option<Tests>,
+    pub attributes: Option<Tests>,
+    /// By the counter's index.
+    pub counters: Vec<(usize, Test)>,
+    pub clock: Option<Clock>,
+    pub commands: Option<Vec<CommandMatcher>>,
+    pub paths: Option<Vec<PathMatcher>>,
+    pub hosts: Option<Vec<Host>>,
+    pub effects: Option<Vec<&'static str>>,
+    pub opaque: Option<bool>,
     /// `opaque: any`, with which they can hold throughout an opaque call, by the facts' best guess.
-    admits_opaque: bool,
-    confined: Option<bool>,
-    permissions: Option<PermissionTests>,
-    unless: Vec<Conditions>,
+    pub admits_opaque: bool,
+    pub confined: Option<bool>,
+    pub agent: Option<bool>,
+    pub permissions: Option<PermissionTests>,
+    pub unless: Vec<Conditions>,
 }
 
-pub enum Tools {
-    /// A final `*` stands for any ending.
-    Named(Vec<String>),
-    Passing(Test),
-}
-
-impl Tools {
-    pub fn read(node: &Node) -> Read<Self> {
-        if node.is_map() {
-            return Test::read(node).map(Self::Passing);
-        }
-        let name = |node: &Node| match node.text()? {
-            name if name.trim_end_matches('*').contains('*') => {
-                Err(node.error("`*` can only end a tool's name"))
-            }
-            name if name.contains(',') => Err(node.error("for several tools, write [a, b]")),
-            name => Ok(name.into()),
-        };
-        node.each(name).map(Self::Named)
-    }
-
-    pub fn include(&self, tool: &str) -> bool {
-        let fits =
-            |name: &String| name.strip_suffix('*').map_or(name == tool, |p| tool.starts_with(p));
-        match self {
-            Self::Named(names) => names.iter().any(fits),
-            Self::Passing(test) => test.judge(Some(&tool.into())) == Always,
-        }
-    }
+/// What the file, or the conditions that these are an exception to, have settled.
+#[derive(Clone, Copy)]
+pub struct Surroundings<'a> {
+    pub counters: &'a [Definition],
+    pub counter_indexes: &'a BTreeMap<&'a str, usize>,
+    pub zone: Option<&'a Zone>,
+    pub names_tool: bool,
 }
 
 impl Conditions {
-    pub fn read(fields: &Fields<'_>, counters: &[&str]) -> Read<Self> {
-        for (name, _) in fields.get("counters", Node::entries)?.unwrap_or_default() {
-            name.one_of("counter", counters)?;
-        }
-        let exception = |node: &Node| Self::read(&node.fields(&KEYS)?, counters);
+    pub fn read(node: &Node, fields: &Fields<'_>, around: Surroundings<'_>) -> Read<Self> {
+        let (tools, zone) = (fields.get("tool", Tools::read)?, fields.get("zone", Zone::read)?);
+        let names_tool = around.names_tool || tools.is_some();
+        let around = Surroundings { names_tool, zone: zone.as_ref().or(around.zone), ..around };
+        let counters =
+            fields.get("counters", |node| read_counters(node, around))?.unwrap_or_default();
+        let counted =
+            counters.iter().filter_map(|(index, _)| around.counters[*index].tools.clone());
+        let exception = |node: &Node| Self::read(node, &node.fields(&KEYS)?, around);
         let confined = fields.get("confined", Node::boolean)?;
         let opaque = fields.get("opaque", |node| match node.text() {
             Ok("any") if confined == Some(true) => Ok(None),
             Ok("any") => Err(node.error("`opaque: any` needs `confined: true` beside it")),
             _ => node.boolean().map(Some),
         })?;
-        Ok(Self {
-            tools: fields.get("tool", Tools::read)?,
-            arguments: fields.get("arguments", Tests::read)?,
-            attributes: fields.get("attributes", Tests::read)?,
-            counters: fields.get("counters", Tests::read)?,
+        let permissions = PermissionTests::read(fields)?;
+        let agent = fields.get("agent", |node| match node.boolean()? {
+            false if permissions.is_some() => {
+                Err(node.error("a run with no agent has no permissions or marks to test"))
+            }
+            agent => Ok(agent),
+        })?;
+        let conditions = Self {
+            line: node.line(),
+            tools: if names_tool {
+                tools.map(Rc::new).into_iter().collect()
+            } else {
+                counted.collect()
+            },
+            names_tool,
+            arguments: fields.get("arguments", |node| Tests::read(node, Operand::Argument))?,
+            attributes: fields.get("attributes", |node| Tests::read(node, Operand::Attribute))?,
+            counters,
+            clock: Clock::read(fields, around.zone)?,
             commands: fields.get("commands", |node| node.each(CommandMatcher::read))?,
             paths: fields.get("paths", |node| node.each(PathMatcher::read))?,
             hosts: fields.get("hosts", |node| node.each(Host::read))?,
@@ -103,9 +115,27 @@ impl Conditions {
             opaque: opaque.flatten(),
             admits_opaque: opaque == Some(None),
             confined,
-            permissions: PermissionTests::read(fields)?,
+            agent,
+            permissions,
             unless: fields.get("unless", |node| node.each(exception))?.unwrap_or_default(),
-        })
+        };
+        match fields.node("zone") {
+            Some(zone) if !conditions.any(&|own| own.clock.is_some()) => Err(zone.error(
+                "this `zone` is for `time` and `weekday`, and there is neither; \
+                 a counter's zone goes beside its `per`",
+            )),
+            _ => Ok(conditions),
+        }
+    }
+
+    /// Whether something is true of them, or of an exception to them.
+    pub fn any(&self, is_true: &impl Fn(&Self) -> bool) -> bool {
+        is_true(self) || self.unless.iter().any(|exception| exception.any(is_true))
+    }
+
+    /// Whether they list commands, paths or hosts.
+    pub fn has_subjects(&self) -> bool {
+        self.commands.is_some() || self.paths.is_some() || self.hosts.is_some()
     }
 
     /// Whether they surely hold, for every command, path and host of a call that is not opaque.
@@ -123,7 +153,7 @@ impl Conditions {
 
     /// If they may hold for some part of the call: that part, which may be empty.
     pub fn hold_somewhere(&self, case: &Case<'_, '_>) -> Option<String> {
-        let subject = self.call_is(Match::Maybe, case).then(|| self.subject(case))??;
+        let subject = self.call_is(Maybe, case).then(|| self.subject(case))??;
         (!self.unless.iter().any(|exception| exception.hold_throughout(case))).then_some(subject)
     }
 
@@ -132,18 +162,23 @@ impl Conditions {
             tests.as_ref().is_none_or(|tests| judge(tests) >= enough)
         };
         let attribute = |name: &str| case.context.attribute(name).map(Into::into);
-        self.tools.as_ref().is_none_or(|tools| tools.include(case.call.tool()))
+        self.tools.iter().all(|tools| tools.include(case.call.tool()))
             && self.confined.is_none_or(|wanted| case.context.confined() == wanted)
+            && self.agent.is_none_or(|wanted| case.context.has_agent() == wanted)
             && self.opaque.is_none_or(|wanted| case.facts.opaque.is_some() == wanted)
             && self.effects.as_ref().is_none_or(|effects| has_any(&case.facts.effects, effects))
-            && self.permissions.as_ref().is_none_or(|tests| {
-                case.permissions().map_or(Match::Maybe, |all| sure(tests.hold(all))) >= enough
-            })
-            && holds(&self.arguments, &|tests| {
-                case.arguments().map_or(Match::Maybe, |a| tests.judge(a))
-            })
+            && holds(&self.arguments, &|tests| case.arguments().map_or(Maybe, |a| tests.judge(a)))
             && holds(&self.attributes, &|tests| tests.judge_each(attribute))
-            && holds(&self.counters, &|tests| tests.judge_each(|name| case.total(name)))
+            && self
+                .clock
+                .as_ref()
+                .is_none_or(|clock| clock.holds_at(case.local_time(&clock.zone.name)))
+            && self.permissions.as_ref().is_none_or(|tests| {
+                case.permissions().map_or(Maybe, |all| sure(tests.hold(all))) >= enough
+            })
+            && self.counters.iter().all(|(index, test)| {
+                case.total(*index).map_or(Maybe, |total| test.judge(Some(&total))) >= enough
+            })
     }
 
     /// What a rule does not list gets a cautious default, so that allowing `ls` does not allow
@@ -225,4 +260,15 @@ impl Conditions {
         let why_opaque = || facts.opaque.clone().filter(|_| self.opaque.is_some());
         Some(subject.or_else(why_opaque).unwrap_or_default())
     }
+}
+
+fn read_counters(node: &Node, around: Surroundings<'_>) -> Read<Vec<(usize, Test)>> {
+    let indexes = around.counter_indexes;
+    let entry = |(name, test): &(Node, Node)| {
+        if !indexes.contains_key(name.text()?) {
+            name.one_of("counter", &indexes.keys().copied().collect::<Vec<_>>())?;
+        }
+        Ok((indexes[name.text()?], Test { line: name.line(), ..Test::read(test, Operand::Total)? }))
+    };
+    node.entries()?.iter().map(entry).collect()
 }

@@ -1,121 +1,148 @@
 //! `builtin:rules`: a policy whose settings are YAML rules. `docs/rules.md` describes them.
 
+mod amount;
+mod case;
+mod clock;
 mod commands;
 mod conditions;
 mod counters;
+mod describe;
+mod lint;
+mod literal;
 mod logic;
 mod paths;
 mod permissions;
 mod remember;
 mod rule;
+mod spelling;
 #[cfg(test)]
 mod tests;
+mod tools;
 mod value;
 
-use std::{
-    cell::{OnceCell, RefCell},
-    collections::BTreeMap,
-};
+use std::cell::Cell;
 
 use lockgate_policy::{
-    Call, Configure, Context, Facts, Fallback, Match, Permissions, Policy, Result, Verdict,
+    Call, Configure, Context, Description, Fallback, File, Policy, Result, Verdict,
 };
 use lockgate_yaml as yaml;
-use serde_json::Value;
 
 use crate::{
+    case::Case,
+    clock::Zone,
+    conditions::Surroundings,
     counters::{Booking, Definition},
     rule::{Answer, Kind, Rule},
-    yaml::Node,
+    yaml::{Node, Read},
 };
 
-const KEYS: [&str; 3] = ["default", "counters", "rules"];
+const KEYS: [&str; 4] = ["default", "zone", "counters", "rules"];
+/// Enough to mend in one sitting.
+const PROBLEMS_MAX: usize = 20;
 
 struct Rules {
     rules: Vec<Rule>,
     counters: Vec<Definition>,
+    zone: Option<Zone>,
     default: Answer,
-}
-
-/// One call, with what has been looked up for it so far.
-struct Case<'a, 'c> {
-    call: &'a Call,
-    context: &'a Context<'c>,
-    facts: Facts,
-    arguments: OnceCell<Option<Value>>,
-    permissions: OnceCell<Option<Permissions>>,
-    bookings: BTreeMap<&'a str, Booking>,
-    matches: RefCell<BTreeMap<String, Vec<Match>>>,
+    default_line: usize,
+    /// The index of the rule that decided the latest call. The default comes after the last.
+    reached: Cell<Option<usize>>,
 }
 
 impl Configure for Rules {
     fn configure(settings: &[u8]) -> Result<Self> {
-        let root = yaml::parse(settings)?;
-        let fields = root.fields(&KEYS)?;
-        let counters = fields.get("counters", Node::entries)?.unwrap_or_default();
-        let counters: Vec<_> = counters.iter().map(Definition::read).collect::<Result<_, _>>()?;
-        let names: Vec<&str> = counters.iter().map(|counter| counter.name.as_str()).collect();
-        let list = fields.require("rules")?;
-        if !list.is_list() {
-            return Err(list.error("expected a list of rules").into());
+        if !matches!(File::all_in(settings)?[..], [File { path: "", .. }]) {
+            return Err("expected one YAML file as `settings`, and found a directory".into());
         }
-        let rules = list.items().iter().map(|node| Rule::read(node, &names));
-        Ok(Self {
-            rules: rules.collect::<Result<_, _>>()?,
-            default: fields
-                .get("default", Answer::read_default)?
-                .unwrap_or(Answer::no_rule(Kind::Deny)),
-            counters,
-        })
+        let root = yaml::parse(settings).map_err(|error| spelling::with_remedy(error, settings))?;
+        let rules = Self::read(&root)?;
+        refuse(lint::problems(&rules))?;
+        Ok(rules)
     }
 }
 
 impl Policy for Rules {
     fn evaluate(&self, call: &Call, context: &mut Context) -> Result<Verdict> {
-        let mut case = Case {
-            call,
-            context,
-            facts: context.facts()?,
-            arguments: OnceCell::new(),
-            permissions: OnceCell::new(),
-            bookings: BTreeMap::new(),
-            matches: RefCell::default(),
-        };
-        for counter in &self.counters {
-            let arguments = case.arguments().ok_or("the arguments cannot be read")?;
-            let booking = counter.booking(call.tool(), arguments, context)?;
-            case.bookings.extend(booking.map(|booking| (counter.name.as_str(), booking)));
-        }
+        let case = Case::new(call, context, &self.counters)?;
         let verdict = self.judge(&case);
-        for Booking { counter, amount } in case.bookings.into_values().collect::<Vec<_>>() {
-            context.add(&counter, amount);
+        for Booking { counter, amount } in case.finish()? {
+            context.add_decimal(&counter, &amount)?;
         }
         Ok(verdict)
+    }
+
+    fn describe(&self, tools: &str) -> Description {
+        describe::describe(self, tools)
+    }
+
+    fn reached(&self) -> Vec<u32> {
+        self.reached.get().and_then(|index| index.try_into().ok()).into_iter().collect()
     }
 }
 
 impl Rules {
-    /// Any rule that denies wins. Otherwise the first that matches does.
-    fn judge(&self, case: &Case<'_, '_>) -> Verdict {
-        let of_kind = |denies| {
-            self.rules.iter().filter(move |rule| (rule.answer.kind == Kind::Deny) == denies)
+    fn read(root: &Node) -> Read<Self> {
+        let fields = root.fields(&KEYS)?;
+        let zone = fields.get("zone", Zone::read)?;
+        let counters = fields.get("counters", Node::entries)?.unwrap_or_default();
+        let counters = read_all(counters, |entry| Definition::read(entry, zone.as_ref()))?;
+        let list = fields.require("rules")?;
+        if !list.is_list() {
+            return Err(list.expected("a list of rules"));
+        }
+        let file = Surroundings {
+            counters: &counters,
+            counter_indexes: &counters.iter().map(|counter| &*counter.name).zip(0..).collect(),
+            zone: zone.as_ref(),
+            names_tool: false,
         };
-        for Rule { conditions, answer } in of_kind(true).chain(of_kind(false)) {
+        let default = fields.get("default", Answer::read_default)?;
+        Ok(Self {
+            rules: read_all(list.items(), |node| Rule::read(node, file))?,
+            default: default.unwrap_or(Answer::no_rule(Kind::Deny)),
+            default_line: fields.node("default").unwrap_or(root).line(),
+            reached: Cell::default(),
+            counters,
+            zone,
+        })
+    }
+
+    /// Each rule with its index, in the order that they are tried: those that deny come first.
+    fn by_precedence(&self) -> impl Iterator<Item = (usize, &Rule)> {
+        let of_kind = |denies| {
+            let rules = self.rules.iter().enumerate();
+            rules.filter(move |(_, rule)| (rule.answer.kind == Kind::Deny) == denies)
+        };
+        of_kind(true).chain(of_kind(false))
+    }
+
+    fn judge(&self, case: &Case<'_, '_>) -> Verdict {
+        let mut kept_from_allowing = None;
+        for (index, Rule { conditions, answer }) in self.by_precedence() {
+            self.reached.set(Some(index));
             if answer.kind == Kind::Allow {
                 if conditions.hold_throughout(case) {
                     return Verdict::Allow;
                 }
+                kept_from_allowing = case.doubt.take().or(kept_from_allowing);
             } else if let Some(subject) = conditions.hold_somewhere(case) {
+                let doubt = case.doubt.take().or(kept_from_allowing);
                 let whole = answer.fallback == Fallback::Allow && conditions.hold_throughout(case);
-                return self.with_offer(answer, answer.verdict(&subject, whole), case);
+                return self.with_offer(answer, answer.verdict(&subject, doubt, whole), case);
             }
+            case.doubt.set(None);
         }
+        self.reached.set(Some(self.rules.len()));
         match (&case.facts.opaque, self.default.kind) {
-            (None, _) => self.with_offer(&self.default, self.default.verdict("", true), case),
+            (None, _) => {
+                let verdict = self.default.verdict("", kept_from_allowing, true);
+                self.with_offer(&self.default, verdict, case)
+            }
             (Some(why), Kind::Allow) => {
                 Verdict::ask("opaque", format!("what this call does cannot be known: {why}"))
             }
-            (Some(why), _) => self.default.verdict(why, false),
+            (Some(why), _) => self.default.verdict(why, kept_from_allowing, false),
         }
     }
 
@@ -129,29 +156,23 @@ impl Rules {
     }
 }
 
-impl Case<'_, '_> {
-    /// `None` for a number too large to read.
-    fn arguments(&self) -> Option<&Value> {
-        self.arguments.get_or_init(|| self.call.arguments().ok()).as_ref()
-    }
-
-    fn permissions(&self) -> Option<&Permissions> {
-        self.permissions.get_or_init(|| self.context.permissions().ok()).as_ref()
-    }
-
-    /// With this call included. `None` for a counter that does not count its tool.
-    fn total(&self, name: &str) -> Option<Value> {
-        let Booking { counter, amount } = self.bookings.get(name)?;
-        Some(self.context.total(counter).saturating_add(*amount).into())
-    }
-
-    fn match_path(&self, pattern: &str, index: usize) -> Match {
-        let mut matches = self.matches.borrow_mut();
-        if !matches.contains_key(pattern) {
-            matches.insert(pattern.into(), self.context.match_paths(pattern));
+/// Reads on after a mistake, so that one attempt shows several.
+fn read_all<S, T>(sources: &[S], read: impl Fn(&S) -> Read<T>) -> Read<Vec<T>> {
+    let (mut items, mut problems) = (Vec::with_capacity(sources.len()), Vec::new());
+    for source in sources {
+        match read(source) {
+            Ok(item) => items.push(item),
+            Err(problem) if problems.contains(&problem) => {}
+            Err(_) if problems.len() == PROBLEMS_MAX => break,
+            Err(problem) => problems.push(problem),
         }
-        matches[pattern].get(index).copied().unwrap_or(Match::Maybe)
     }
+    refuse(problems).map(|()| items)
+}
+
+fn refuse(mut problems: Vec<String>) -> Read<()> {
+    problems.truncate(PROBLEMS_MAX);
+    if problems.is_empty() { Ok(()) } else { Err(problems.join("\n")) }
 }
 
 lockgate_policy::export!(Rules);

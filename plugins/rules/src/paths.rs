@@ -12,8 +12,10 @@ pub const KEYS: [&str; 9] =
     ["access", "glob", "listed", "root", "workspace", "secret", "protected", "matches", "unless"];
 const ACCESSES: [&str; 4] = ["read", "write", "delete", "unknown"];
 
+#[derive(PartialEq)]
 pub struct PathMatcher(Vec<Check>);
 
+#[derive(PartialEq)]
 enum Check {
     Access(Vec<&'static str>),
     Glob(bool),
@@ -27,6 +29,7 @@ enum Check {
 }
 
 /// `example.com` is that host, and `*.example.com` any beneath it. Either may have a `:port`.
+#[derive(PartialEq)]
 pub struct Host {
     domain: String,
     beneath: bool,
@@ -99,6 +102,16 @@ impl Host {
         }
         let port = with_port.map(|(_, port)| port);
         Ok(Self { domain: domain.into(), beneath: domain != name, port })
+    }
+
+    /// Whether it matches every URL that `other` does.
+    pub fn covers(&self, other: &Self) -> bool {
+        let is_named = match other.domain.strip_suffix(&self.domain) {
+            Some("") => self.beneath == other.beneath,
+            Some(labels) => self.beneath && labels.ends_with('.'),
+            None => false,
+        };
+        is_named && self.port.is_none_or(|port| other.port == Some(port))
     }
 
     pub fn matches(&self, url: &Url) -> bool {

@@ -34,7 +34,7 @@ pub const PERMISSIONS: [&str; 23] = [
 type List = fn(&Permissions) -> &Vec<String>;
 
 /// Each list must have one of its names.
-pub struct PermissionTests(Vec<(List, Vec<&'static str>)>);
+pub struct PermissionTests(Vec<(&'static str, List, Vec<&'static str>)>);
 
 impl PermissionTests {
     pub fn read(fields: &Fields<'_>) -> Read<Option<Self>> {
@@ -49,13 +49,25 @@ impl PermissionTests {
         for (key, list, what, known) in keys {
             let names =
                 fields.get(key, |node| node.each(|name: &Node| name.one_of(what, known)))?;
-            tests.extend(names.map(|names| (list, names)));
+            tests.extend(names.map(|names| (key, list, names)));
         }
         Ok((!tests.is_empty()).then_some(Self(tests)))
     }
 
+    /// The names that are given for a key such as `requires`.
+    pub fn names(&self, key: &str) -> Option<&[&'static str]> {
+        self.0.iter().find(|(own, ..)| *own == key).map(|(.., names)| &names[..])
+    }
+
+    /// Whether they hold wherever `other` do.
+    pub fn cover(&self, other: &Self) -> bool {
+        self.0.iter().all(|(key, _, names)| {
+            other.names(key).is_some_and(|theirs| theirs.iter().all(|name| names.contains(name)))
+        })
+    }
+
     pub fn hold(&self, permissions: &Permissions) -> bool {
-        self.0.iter().all(|(list, names)| {
+        self.0.iter().all(|(_, list, names)| {
             list(permissions).iter().any(|name| names.contains(&name.as_str()))
         })
     }

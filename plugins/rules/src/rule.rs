@@ -3,7 +3,7 @@
 use lockgate_policy::{Approval, Fallback, Reviewer, Verdict};
 
 use crate::{
-    conditions::{self, Conditions},
+    conditions::{self, Conditions, Surroundings},
     yaml::{Fields, Node, Read},
 };
 
@@ -19,7 +19,7 @@ pub struct Rule {
 
 pub struct Answer {
     pub kind: Kind,
-    code: &'static str,
+    pub code: &'static str,
     reason: String,
     reviewer: Reviewer,
     approvers: u32,
@@ -35,9 +35,9 @@ pub enum Kind {
 }
 
 impl Rule {
-    pub fn read(node: &Node, counters: &[&str]) -> Read<Self> {
+    pub fn read(node: &Node, file: Surroundings<'_>) -> Read<Self> {
         let fields = node.fields(&[&ANSWER_KEYS[..], &conditions::KEYS].concat())?;
-        let (conditions, answer) = (Conditions::read(&fields, counters)?, Answer::read(&fields)?);
+        let (conditions, answer) = (Conditions::read(node, &fields, file)?, Answer::read(&fields)?);
         fields.require("name")?;
         // Most likely the file was cut short, and an allow would then reach everything.
         if fields.iter().all(|(key, _)| ANSWER_KEYS.contains(&key)) {
@@ -99,10 +99,14 @@ impl Answer {
     }
 
     /// A fallback may allow only if the rule holds for the `whole` call.
-    pub fn verdict(&self, subject: &str, whole: bool) -> Verdict {
-        let message = || match subject {
+    pub fn verdict(&self, subject: &str, doubt: Option<String>, whole: bool) -> Verdict {
+        let stated = || match subject {
             "" => self.reason.clone(),
             _ => format!("{}: {subject:.SUBJECT_CHARACTERS_MAX$}", self.reason),
+        };
+        let message = || match &doubt {
+            Some(doubt) => format!("{} ({doubt})", stated()),
+            None => stated(),
         };
         match self.kind {
             Kind::Allow => Verdict::Allow,

@@ -3,10 +3,14 @@
 use std::cmp::Ordering;
 
 use regex_lite::Regex;
-use serde_json::{Number, Value};
+use serde_json::Value;
 
 use crate::{
+    amount::Amount,
+    lint,
+    literal::Literal,
     logic::{Match, Maybe, Never, all, any, not, sure},
+    spelling,
     yaml::{Node, Read},
 };
 
@@ -27,16 +31,37 @@ pub const KEYS: [&str; 15] = [
     "fields",
     "not",
 ];
+const COMPARISONS: [&str; 4] = ["above", "at_least", "below", "at_most"];
+
+/// What a test is applied to, which says what type it will meet.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Operand {
+    Argument,
+    Attribute,
+    Total,
+    Tool,
+    /// A command's words or operands.
+    Words,
+}
 
 /// Holds if each of its checks does.
-pub struct Test(Vec<Check>);
+pub struct Test {
+    pub checks: Vec<Check>,
+    pub line: usize,
+}
 
 /// Tests by path: keys and list indexes, joined with dots.
-pub struct Tests(Vec<(String, Test)>);
+pub struct Tests(pub Vec<(String, Test)>);
 
-enum Check {
-    OneOf(Vec<Value>),
-    Compare(Number, fn(Ordering) -> bool),
+pub struct Check {
+    pub key: &'static str,
+    pub node: Node,
+    pub kind: CheckKind,
+}
+
+pub enum CheckKind {
+    OneOf(Vec<Literal>),
+    Compare(Amount, fn(Ordering) -> bool),
     Text(String, fn(&str, &str) -> bool),
     Matches(Regex),
     Exists(bool),
@@ -48,28 +73,86 @@ enum Check {
 
 impl Test {
     /// A plain value is `equals`, and a list is `one_of`.
-    pub fn read(node: &Node) -> Read<Self> {
+    pub fn read(node: &Node, operand: Operand) -> Read<Self> {
         if !node.is_map() {
-            return Ok(Self(vec![Check::OneOf(node.each(Node::scalar)?)]));
+            if matches!(operand, Operand::Argument | Operand::Attribute) {
+                spelling::refuse_comparison(node)?;
+            }
+            return Ok(Self {
+                checks: vec![Check::read("one_of", node, operand)?],
+                line: node.line(),
+            });
         }
-        let checks = node
-            .fields(&KEYS)?
-            .iter()
-            .map(|(key, node)| Check::read(key, node))
-            .collect::<Read<_>>();
-        checks.map(Self)
+        let check = |(key, node): &(Node, Node)| Check::read(read_key(key)?, node, operand);
+        let checks = node.entries()?.iter().map(check).collect::<Read<_>>()?;
+        let test = Self { checks, line: node.line() };
+        if !lint::can_pass(&test) {
+            let keys =
+                test.checks.iter().map(|check| check.key).collect::<Vec<_>>().join("` and `");
+            return Err(node.error(format_args!(
+                "no value passes `{keys}` here, so this can never match; every check must hold, \
+                 so for one or the other write a rule for each"
+            )));
+        }
+        Ok(test)
     }
 
     pub fn judge(&self, value: Option<&Value>) -> Match {
-        all(self.0.iter().map(|check| check.judge(value)))
+        all(self.checks.iter().map(|check| check.judge(value)))
+    }
+
+    /// Whether a missing value fails it.
+    pub fn needs_value(&self) -> bool {
+        self.judge(None) == Never
+    }
+
+    /// Each check, however deeply it is nested.
+    pub fn visit<'t>(&'t self, visit: &mut impl FnMut(&'t Check)) {
+        for check in &self.checks {
+            visit(check);
+            match &check.kind {
+                CheckKind::Any(test) | CheckKind::All(test) | CheckKind::Not(test) => {
+                    test.visit(visit)
+                }
+                CheckKind::Fields(tests) => tests.0.iter().for_each(|(_, test)| test.visit(visit)),
+                _ => {}
+            }
+        }
     }
 }
 
+/// Other languages' names for a check look nothing like ours, so no likeness would find them.
+fn read_key(key: &Node) -> Read<&'static str> {
+    let text = key.text()?;
+    let meant = match text.trim_start_matches('$') {
+        ">" | "gt" | "over" | "greater_than" | "more_than" => "above",
+        ">=" | "gte" | "ge" | "min" | "minimum" => "at_least",
+        "<" | "lt" | "under" | "less_than" => "below",
+        "<=" | "lte" | "le" | "max" | "maximum" => "at_most",
+        "in" | "enum" => "one_of",
+        "regex" | "pattern" => "matches",
+        _ => return key.one_of("key", &KEYS),
+    };
+    Err(key.error(format_args!("unknown key `{text}`; did you mean `{meant}`?")))
+}
+
+pub fn read_path(node: &Node) -> Read<String> {
+    let path = node.text()?;
+    if path.split('.').any(|key| key == "*" || key.ends_with("[*]")) {
+        return Err(node.error(format_args!(
+            "`*` is no wildcard in `{path}`: test a list's items with `any` or `all`, \
+             as in `items: {{any: {{fields: {{price: {{above: 5}}}}}}}}`"
+        )));
+    }
+    Ok(path.into())
+}
+
 impl Tests {
-    pub fn read(node: &Node) -> Read<Self> {
-        let tests =
-            node.entries()?.iter().map(|(key, test)| Ok((key.text()?.into(), Test::read(test)?)));
-        tests.collect::<Read<_>>().map(Self)
+    pub fn read(node: &Node, operand: Operand) -> Read<Self> {
+        let entry = |(key, test): &(Node, Node)| {
+            Ok((read_path(key)?, Test { line: key.line(), ..Test::read(test, operand)? }))
+        };
+        node.entries()?.iter().map(entry).collect::<Read<_>>().map(Self)
     }
 
     pub fn judge(&self, root: &Value) -> Match {
@@ -104,15 +187,16 @@ pub fn follow<'v>(value: &'v Value, path: &str) -> Result<Option<&'v Value>, Mis
 }
 
 impl Check {
-    fn read(key: &str, node: &Node) -> Read<Self> {
-        let compare = |holds| match node.scalar()? {
-            Value::Number(bound) => Ok(Self::Compare(bound, holds)),
-            _ => Err(node.error("expected a number")),
-        };
-        let text = |holds| Ok(Self::Text(node.text()?.into(), holds));
-        match key {
-            "equals" => Ok(Self::OneOf(vec![node.scalar()?])),
-            "one_of" => node.each(Node::scalar).map(Self::OneOf),
+    fn read(key: &'static str, node: &Node, operand: Operand) -> Read<Self> {
+        use CheckKind::{All, Any, Compare, Exists, Fields, Matches, Not, OneOf, Text};
+        if let Some(operand) = operand.unfit_for(key) {
+            return Err(node.error(format_args!("`{key}` cannot pass, since {operand}")));
+        }
+        let compare = |holds| spelling::read_number(node).map(|bound| Compare(bound, holds));
+        let text = |holds| node.text().map(|part| Text(part.into(), holds));
+        let kind = match key {
+            "equals" => Literal::read(node, operand).map(|literal| OneOf(vec![literal])),
+            "one_of" => node.each(|item| Literal::read(item, operand)).map(OneOf),
             "above" => compare(Ordering::is_gt),
             "at_least" => compare(Ordering::is_ge),
             "below" => compare(Ordering::is_lt),
@@ -121,60 +205,59 @@ impl Check {
             "ends_with" => text(|text, part| text.ends_with(part)),
             "contains" => text(|text, part| text.contains(part)),
             "matches" => Regex::new(node.text()?)
-                .map(Self::Matches)
+                .map(Matches)
                 .map_err(|error| node.error(format_args!("not a regular expression: {error}"))),
-            "exists" => node.boolean().map(Self::Exists),
-            "any" => Test::read(node).map(Self::Any),
-            "all" => Test::read(node).map(Self::All),
-            "fields" => Tests::read(node).map(Self::Fields),
-            _ => Test::read(node).map(Self::Not),
-        }
+            "exists" => node.boolean().map(Exists),
+            "any" => Test::read(node, operand).map(Any),
+            "all" => Test::read(node, operand).map(All),
+            "fields" => Tests::read(node, operand).map(Fields),
+            _ => Test::read(node, operand).map(Not),
+        };
+        Ok(Self { key, node: node.clone(), kind: kind? })
     }
 
-    fn judge(&self, value: Option<&Value>) -> Match {
-        match (self, value) {
-            (Self::Not(test), _) => not(test.judge(value)),
-            (Self::Exists(wanted), _) => sure(value.is_some_and(|v| !v.is_null()) == *wanted),
-            (Self::OneOf(choices), Some(value)) => any(choices.iter().map(|c| equal(value, c))),
+    pub fn judge(&self, value: Option<&Value>) -> Match {
+        use CheckKind::{All, Any, Compare, Exists, Fields, Matches, Not, OneOf, Text};
+        match (&self.kind, value) {
+            (Not(test), _) => not(test.judge(value)),
+            (Exists(wanted), _) => sure(value.is_some_and(|v| !v.is_null()) == *wanted),
+            (OneOf(choices), Some(value)) => any(choices.iter().map(|own| own.equals(value))),
             (_, None | Some(Value::Null)) => Never,
-            (Self::Compare(bound, holds), Some(Value::Number(number))) => {
-                order(number, bound).map_or(Maybe, |order| sure(holds(order)))
+            (Compare(bound, holds), Some(Value::Number(number))) => {
+                sure(holds(bound.place(number)))
             }
-            (Self::Text(part, holds), Some(Value::String(text))) => sure(holds(text, part)),
-            (Self::Matches(pattern), Some(Value::String(text))) => sure(pattern.is_match(text)),
-            (Self::Any(test), Some(Value::Array(items))) => {
+            (Text(part, holds), Some(Value::String(text))) => sure(holds(text, part)),
+            (Matches(pattern), Some(Value::String(text))) => sure(pattern.is_match(text)),
+            (Any(test), Some(Value::Array(items))) => {
                 any(items.iter().map(|item| test.judge(Some(item))))
             }
-            (Self::All(test), Some(Value::Array(items))) => {
+            (All(test), Some(Value::Array(items))) => {
                 all(items.iter().map(|item| test.judge(Some(item))))
             }
-            (Self::Fields(tests), Some(value)) => tests.judge(value),
+            (Fields(tests), Some(value)) => tests.judge(value),
             _ => Maybe,
         }
     }
 }
 
-fn equal(value: &Value, wanted: &Value) -> Match {
-    let spelled = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
-    match (value, wanted) {
-        (Value::Number(a), Value::Number(b)) => order(a, b).map_or(Maybe, |o| sure(o.is_eq())),
-        _ if value == wanted => sure(true),
-        (Value::String(_), Value::String(_)) | (Value::Null, _) | (_, Value::Null) => Never,
-        // A lax tool might take `"true"` for `true`, or a list for what is in it.
-        (Value::Array(_) | Value::Object(_), _) => Maybe,
-        _ if spelled(value) == spelled(wanted) => Maybe,
-        _ => Never,
+impl PartialEq for Check {
+    fn eq(&self, other: &Self) -> bool {
+        self.key == other.key && self.node == other.node
     }
 }
 
-/// Exact for integers. `None` where rounding could have decided it.
-fn order(a: &Number, b: &Number) -> Option<Ordering> {
-    const EXACT_MAX: f64 = (1_u64 << 53) as f64;
-    if let (Some(a), Some(b)) = (a.as_i128(), b.as_i128()) {
-        return Some(a.cmp(&b));
+impl Operand {
+    /// Why the check called `key` is of no use on this, if it is not.
+    fn unfit_for(self, key: &str) -> Option<&'static str> {
+        let compares = COMPARISONS.contains(&key);
+        let is_for_text = !compares && !["any", "all", "fields"].contains(&key);
+        match self {
+            Self::Total if !compares && !["equals", "one_of", "not"].contains(&key) => {
+                Some("a total is always a number")
+            }
+            Self::Attribute if !is_for_text => Some("an attribute is always text"),
+            Self::Tool if !is_for_text => Some("a tool's name is text"),
+            _ => None,
+        }
     }
-    let (x, y) = (a.as_f64()?, b.as_f64()?);
-    // The host spells a whole number without a point, so this one is only nearly whole.
-    let was_rounded = x.abs() >= EXACT_MAX || (a.as_i128().is_none() && x.fract() == 0.0);
-    x.partial_cmp(&y).filter(|order| order.is_ne() || !was_rounded)
 }

@@ -1,0 +1,83 @@
+//! Holds the checks at load against what generated rules really do.
+
+use std::collections::BTreeSet;
+
+use lockgate_policy::{Policy, testing::Harness};
+use serde_json::json;
+
+use crate::{Rules, lint, yaml};
+
+const TOOLS: [&str; 5] = ["a", "[a, b]", "'a*'", "{not: b}", "{ends_with: b}"];
+const NUMBER_TESTS: [&str; 9] = [
+    "{above: 1}",
+    "{at_least: 2}",
+    "{below: 3}",
+    "{at_most: 2}",
+    "2",
+    "[1, 3]",
+    "{not: 2}",
+    "{not: {above: 1, below: 3}}",
+    "{exists: false}",
+];
+const TEXT_TESTS: [&str; 5] =
+    ["p", "[p, q]", "{starts_with: p}", "{contains: q}", "{not: {contains: q}}"];
+
+struct Random(u64);
+
+impl Random {
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        choices[(self.0 >> 33) as usize % choices.len()]
+    }
+
+    fn conditions(&mut self, depth: u32) -> String {
+        let (tool, x, y) = (self.pick(&TOOLS), self.pick(&NUMBER_TESTS), self.pick(&TEXT_TESTS));
+        let own = match self.pick(&[0, 1, 2, 3, 4]) {
+            0 => format!("tool: {tool}"),
+            1 => format!("arguments: {{x: {x}}}"),
+            2 => format!("arguments: {{y: {y}}}"),
+            3 => format!("tool: {tool}, arguments: {{x: {x}}}"),
+            _ => format!("arguments: {{x: {x}, y: {y}}}"),
+        };
+        match depth > 0 && self.pick(&[true, false, false]) {
+            true => format!("{own}, unless: {{{}}}", self.conditions(depth - 1)),
+            false => own,
+        }
+    }
+}
+
+#[test]
+fn no_call_reaches_a_rule_that_is_refused_as_never_matching() {
+    let numbers = (0..9).map(|half| json!(f64::from(half) / 2.0)).chain([json!(null)]);
+    let texts =
+        [json!("p"), json!("q"), json!("pq"), json!("pp"), json!("qq"), json!("z"), json!(null)];
+    let arguments: Vec<_> =
+        numbers.flat_map(|x| texts.clone().map(|y| json!({"x": x, "y": y}))).collect();
+    let (mut unreached, mut refused) = (0, 0);
+    for seed in 0..400 {
+        let mut random = Random(seed);
+        let rule = |_| {
+            let verdict = random.pick(&["allow", "ask", "deny"]);
+            format!("- {{name: r, verdict: {verdict}, {}}}\n", random.conditions(2))
+        };
+        let text = format!("default: ask\nrules:\n{}", (0..4).map(rule).collect::<String>());
+        let rules = Rules::read(&yaml::parse(text.as_bytes()).unwrap()).unwrap();
+        let problems = lint::problems(&rules);
+        let (mut gate, mut reached) = (Harness::new(rules), BTreeSet::new());
+        for tool in ["a", "b", "aa", "ab", "cb", "c"] {
+            for arguments in &arguments {
+                gate.call(tool, arguments);
+                reached.extend(gate.policy().reached());
+            }
+        }
+        for index in 0..4 {
+            let is_refused =
+                problems.iter().any(|own| own.starts_with(&format!("line {}:", index + 3)));
+            assert!(!(is_refused && reached.contains(&index)), "seed {seed}\n{text}{problems:#?}");
+            refused += u32::from(is_refused);
+            unreached += u32::from(!reached.contains(&index));
+        }
+    }
+    println!("{refused} of {unreached} unreached rules were refused");
+    assert!(refused * 10 >= unreached * 8, "only {refused} of {unreached} were refused");
+}
