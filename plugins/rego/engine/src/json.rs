@@ -6,7 +6,7 @@ use std::{
     rc::Rc,
 };
 
-use crate::Value;
+use crate::{Value, bytes};
 
 /// Values are compared and dropped by recursion, on a small stack.
 pub(crate) const DEPTH_MAX: usize = 256;
@@ -273,6 +273,7 @@ fn write_string(out: &mut String, text: &str) {
             '\0'..' ' | '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => {
                 _ = write!(out, "\\u{:04x}", u32::from(letter));
             }
+            _ if bytes::stray_byte(letter).is_some() => out.push_str("\\ufffd"),
             _ => out.push(letter),
         }
     }

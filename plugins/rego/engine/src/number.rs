@@ -1,6 +1,7 @@
 //! Exact decimal numbers.
 
 mod division;
+pub(crate) mod float;
 
 use std::{cmp::Ordering, fmt, rc::Rc, str::FromStr};
 
@@ -84,6 +85,14 @@ impl Number {
             _ if *other == Self::from(0) => Err("divide by zero".into()),
             Some((left, right, _)) if left % right == 0 => Self::from_units(left / right, 0),
             _ => Self::from_decimal(division::divide(&self.decimal(), &other.decimal())),
+        }
+    }
+
+    /// `None` too for an integer that is spelt with a point or an exponent.
+    pub(crate) fn as_spelt_i64(&self) -> Option<i64> {
+        match self.0 {
+            Repr::Small { units, scale: 0, .. } => Some(units),
+            _ => self.to_string().parse().ok(),
         }
     }
 
@@ -192,7 +201,10 @@ impl FromStr for Number {
                 return Ok(Self(Repr::Small { units: units * sign, scale, was_read: true }));
             }
         }
-        if is_json && let Ok(units @ (..0 | 1..)) = text.parse::<i64>() {
+        if is_json
+            && text != "-0"
+            && let Ok(units) = text.parse::<i64>()
+        {
             return Ok(units.into());
         }
         let exponent = exponent.parse::<i32>().unwrap_or(i32::MAX);

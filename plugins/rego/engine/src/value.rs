@@ -6,7 +6,7 @@ use std::{
     rc::Rc,
 };
 
-use crate::Number;
+use crate::{Number, bytes};
 
 /// The variants are in the order in which OPA sorts values of different types.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -144,6 +144,7 @@ pub(crate) fn quote(text: &str, mark: char, is_shown: fn(char) -> bool) -> Strin
     for letter in text.chars() {
         match letter {
             _ if letter == mark || letter == '\\' => quoted.extend(['\\', letter]),
+            _ if let Some(byte) = bytes::stray_byte(letter) => quoted += &format!("\\x{byte:02x}"),
             _ if is_shown(letter) => quoted.push(letter),
             '\x07'..='\r' => quoted.extend(['\\', char::from(b"abtnvfr"[letter as usize - 7])]),
             '\0'..='\x7f' => quoted += &format!("\\x{:02x}", u32::from(letter)),

@@ -1,5 +1,30 @@
 //! OPA's built-in functions, and Lockgate's own.
 
+mod aws;
+mod cidr;
+mod collections;
+mod crypto;
+mod encoding;
+mod glob;
+mod json_paths;
+mod jwt;
+mod numbers;
+mod objects;
+mod operands;
+mod prepare;
+mod regex;
+mod semver;
+mod sprintf;
+mod strings;
+mod time;
+mod types;
+mod units;
+mod url;
+mod uuid;
+
+use operands::{Operand, Operands};
+pub use prepare::prepare;
+
 use crate::Value;
 
 /// What a built-in may ask of the world outside the policy.
@@ -52,9 +77,59 @@ const IMPURE: &[&str] = &[
     "uuid.rfc4122",
 ];
 
-const UNSUPPORTED: &[&str] = &[];
+const UNSUPPORTED: &[&str] = &[
+    "crypto.parse_private_keys",
+    "crypto.x509.parse_and_verify_certificates",
+    "crypto.x509.parse_and_verify_certificates_with_options",
+    "crypto.x509.parse_certificate_request",
+    "crypto.x509.parse_certificates",
+    "crypto.x509.parse_keypair",
+    "crypto.x509.parse_rsa_private_key",
+    "graphql.is_valid",
+    "graphql.parse",
+    "graphql.parse_and_verify",
+    "graphql.parse_query",
+    "graphql.parse_schema",
+    "graphql.schema_is_valid",
+    "json.match_schema",
+    "json.verify_schema",
+    "regex.globs_match",
+    "rego.metadata.chain",
+    "rego.metadata.rule",
+    "rego.parse_module",
+    "strings.render_template",
+];
 
-const TABLES: &[&[Builtin]] = &[];
+const TABLES: &[&[Builtin]] = &[
+    aws::BUILTINS,
+    cidr::BUILTINS,
+    collections::BUILTINS,
+    crypto::BUILTINS,
+    encoding::BUILTINS,
+    glob::BUILTINS,
+    json_paths::BUILTINS,
+    jwt::BUILTINS,
+    numbers::BUILTINS,
+    objects::BUILTINS,
+    regex::BUILTINS,
+    semver::BUILTINS,
+    sprintf::BUILTINS,
+    strings::BUILTINS,
+    time::BUILTINS,
+    types::BUILTINS,
+    units::BUILTINS,
+    url::BUILTINS,
+    uuid::BUILTINS,
+    HOSTED,
+];
+
+const HOSTED: &[Builtin] = &[
+    builtin("lockgate.total", 2, |args, host| host.call("lockgate.total", args)),
+    builtin("lockgate.match_paths", 1, |args, host| host.call("lockgate.match_paths", args)),
+    // OPA keeps these notes only when it is asked to explain a query.
+    builtin("trace", 1, |args, _| args.at(0).string().and_then(|_| ok(true))),
+    builtin("internal.test_case", 1, |args, _| args.at(0).array().and_then(|_| ok(true))),
+];
 
 pub fn lookup(name: &str) -> Lookup {
     match all().find(|builtin| builtin.name == name) {
@@ -70,12 +145,23 @@ pub fn names() -> impl Iterator<Item = &'static str> {
     all().map(|builtin| builtin.name)
 }
 
-/// For each call in a policy, at load, with those of its arguments that are constants. Compiles
-/// patterns, so that no evaluation has to, and refuses a constant with which the call always fails.
-pub fn prepare(_name: &str, _constants: &[Option<Value>]) -> Result<(), String> {
-    Ok(())
-}
-
 fn all() -> impl Iterator<Item = &'static Builtin> {
     TABLES.iter().copied().flatten()
+}
+
+/// `pattern` is a regular expression.
+pub(crate) fn matches_pattern(pattern: &str, text: &str) -> Result<bool, String> {
+    Ok(regex::compile(pattern)?.is_match(text))
+}
+
+const fn builtin(
+    name: &'static str,
+    arity: usize,
+    call: fn(&[Value], &mut dyn Host) -> Answer,
+) -> Builtin {
+    Builtin { name, arity, call }
+}
+
+fn ok(value: impl Into<Value>) -> Answer {
+    Ok(Some(value.into()))
 }
