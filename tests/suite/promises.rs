@@ -6,7 +6,7 @@ use lockgate_service::{ApprovalQuery, Error, NewRun, Vote};
 use serde_json::{Value, json};
 
 use crate::support::{
-    ADMIN_TOKEN, Fixture, Output, Server, TestDatabase, assert_mentions, example, gist,
+    ADMIN_TOKEN, Fixture, Output, PolicyDir, Server, TestDatabase, assert_mentions, example, gist,
     guest::{ALLOW, ASK, ASK_OR_ALLOW, DENY, LOOP, bundle_of},
     lockgate, merged, refund,
 };
@@ -272,4 +272,35 @@ async fn credentials_stay_home() {
     let forged = format!("{public}{}", &Digest::of("guess").to_string()[7..]);
     assert!(matches!(gate.authenticate(&forged).await, Err(Error::Unauthenticated)));
     assert!(!fixture.database.holds(secret).await);
+}
+
+#[tokio::test]
+async fn a_mistake_never_allows() {
+    let fixture = Fixture::refunds().await;
+    let deny =
+        |conditions| format!("default: allow\nrules: [{{name: a, verdict: deny, {conditions}}}]");
+    let rego = |body| format!("package main\ndeny contains \"no\" if {body}");
+    let cedar = |scope| format!("permit (principal, action, resource);\nforbid {scope};");
+    for (module, text, named) in [
+        ("rules", deny("tool: refnud"), "refnud"),
+        ("rules", deny("tool: refund, arguments: {payee: acme}"), "payee"),
+        ("rules", deny("counters: {spent: {above: 1}}"), "spent"),
+        ("rules", deny("arguments: {amount: {above: 500, below: 100}}"), "never"),
+        ("rego", rego("input.tool in {\"pay\", \"refnud\"}"), "refnud"),
+        ("rego", rego("input.arguments.amount > \"500\""), "amount"),
+        ("cedar", cedar("(principal in Group::\"interns\", action, resource)"), "Group"),
+    ] {
+        let dir = PolicyDir::new(&format!("builtin:{module}"), "policy", &[("policy", &text)]);
+        assert_mentions(fixture.gate.push(&fixture.admin, dir.bundle()).await.unwrap_err(), named);
+    }
+
+    let dir = tempfile::tempdir().unwrap();
+    let new = dir.path().join("new");
+    Output::of(&mut lockgate(&["policy", "new", "--lang", "rules", new.to_str().unwrap()]), "")
+        .exits(0);
+    let bundle = lockgate_service::Bundle::read_dir(&new, &Default::default()).unwrap();
+    fixture.gate.publish(&fixture.admin, bundle).await.unwrap();
+    let tools = json!([{"name": "issue_refund", "inputSchema": {}}]);
+    let run = fixture.run(json!({"bundle": "new", "tools": tools})).await;
+    assert_eq!(run.ask("issue_refund", json!({"amount": 1})).await.verdict, Verdict::Deny);
 }

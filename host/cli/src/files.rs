@@ -70,6 +70,15 @@ pub fn read_bundle(path: &Path, settings: &Settings) -> Result<Bundle> {
     Ok(open_bundle(path, &settings.limits.guest)?.fetching_with(&fetch).bundle()?)
 }
 
+/// The same, unless a module in the directory is older than its source.
+pub fn read_built_bundle(path: &Path, settings: &Settings) -> Result<Bundle> {
+    let bundle = read_bundle(path, settings)?;
+    if path.is_dir() {
+        crate::policy::refuse_stale(path)?;
+    }
+    Ok(bundle)
+}
+
 pub fn open_bundle<'a>(path: &Path, limits: &GuestLimits) -> Result<Source<'a>> {
     if !path.is_file() {
         return Ok(Source::dir(path, limits)?);

@@ -34,6 +34,7 @@ mod status;
 mod suggest;
 mod terminal;
 mod time;
+mod warnings;
 mod watch;
 mod write;
 
@@ -179,7 +180,7 @@ fn main() -> ExitCode {
     {
         return EXIT_BROKEN_PIPE.into();
     }
-    terminal::report("error", format_args!("{error:#}"));
+    terminal::report_lines("error", &format!("{error:#}"));
     if let Some(unreplayed) = error.downcast_ref::<audit::Unreplayed>() {
         return unreplayed.exit_code.into();
     }

@@ -7,14 +7,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use lockgate_engine::{Engine, LoadedBundle};
 use lockgate_gate::BundleRef;
 use lockgate_service::{Bundle, Caller, Config, Lockgate, Report, Reporter};
 
 use crate::{
     files,
     settings::{self, Settings},
-    terminal,
+    terminal, warnings,
 };
 
 /// A smaller bundle compiles in a moment, and then nothing at all is written or said.
@@ -36,7 +37,17 @@ impl Offline {
         settings: &Settings,
         adjust: impl FnOnce(&mut Config),
     ) -> Result<Self> {
-        let bundle = files::read_bundle(dir, settings)?;
+        Self::of(files::read_built_bundle(dir, settings)?, dir, settings, adjust).await
+    }
+
+    /// Fails if the bundle does not load, or does not fit its tools.json.
+    pub async fn of(
+        bundle: Bundle,
+        dir: &Path,
+        settings: &Settings,
+        adjust: impl FnOnce(&mut Config),
+    ) -> Result<Self> {
+        warnings::report_outdated_modules(&bundle);
         let bytes: usize = bundle.blobs().map(|(_, bytes)| bytes.len()).sum();
         let mut config = Config::in_memory();
         config.limits = settings.limits;
@@ -52,11 +63,16 @@ impl Offline {
             published = gate.publish(&admin, bundle.clone()) => published,
             never = show_progress(dir, bytes), if bytes > LARGE_BUNDLE_BYTES => never,
         };
-        Ok(Self {
-            bundle: published.with_context(|| dir.display().to_string())?,
-            gate,
-            files: bundle,
-        })
+        let shown = dir.display().to_string();
+        let published = published.map_err(|error| match error.to_string().starts_with(&shown) {
+            true => error.into(),
+            false => anyhow::Error::from(error).context(shown),
+        });
+        Ok(Self { bundle: published?, gate, files: bundle })
+    }
+
+    pub async fn inspect(&self) -> Result<(Arc<Engine>, Arc<LoadedBundle>)> {
+        Ok(self.gate.inspect(&Caller::admin(), self.bundle.digest).await?)
     }
 }
 

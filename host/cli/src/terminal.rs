@@ -21,6 +21,13 @@ pub fn report(level: &str, text: impl Display) {
     aside(&format!("{level}: {text}"));
 }
 
+/// The later lines are indented, so that none can pass for a report of its own.
+pub fn report_lines(level: &str, text: &str) {
+    let mut lines = text.split('\n');
+    report(level, lines.next().unwrap_or_default());
+    lines.for_each(|line| aside(&format!("{:indent$}{line}", "", indent = level.len() + 2)));
+}
+
 /// Prints one line on standard error.
 pub fn aside(text: &str) {
     // With that gone there is nowhere left to say so.

@@ -52,7 +52,7 @@ pub fn unpack(bytes: &[u8], bytes_max: usize) -> Result<BTreeMap<String, Arc<[u8
         match entry.header().entry_type() {
             EntryType::Regular => {}
             EntryType::Directory | EntryType::XGlobalHeader => continue,
-            _ => return Err(refuse("is not a regular file")),
+            _ => return Err(refuse("is a link or a device, and not a file")),
         }
         let content = usize::try_from(entry.raw_file_position()).ok().and_then(|start| {
             bytes.get(start..start.checked_add(usize::try_from(entry.size()).ok()?)?)

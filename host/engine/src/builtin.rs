@@ -71,6 +71,16 @@ pub fn applies_permission_policies(module: Digest) -> bool {
     DIGESTS.contains(&module)
 }
 
+/// The name of the built-in, if this is a released version of one that can now be checked for
+/// mistakes, which that version cannot.
+pub fn outdated(module: Digest) -> Option<&'static str> {
+    static DIGESTS: LazyLock<Vec<(&str, Digest)>> = LazyLock::new(|| {
+        let checked = RELEASED.iter().filter(|(name, _)| *name != "builtin:tool-permissions");
+        checked.map(|(name, bytes)| (*name, Digest::of(bytes))).collect()
+    });
+    DIGESTS.iter().find(|(_, digest)| *digest == module).map(|(name, _)| *name)
+}
+
 fn versions(name: &str) -> impl Iterator<Item = &'static [u8]> {
     let released = RELEASED.iter().filter(move |(known, _)| *known == name);
     module(name).into_iter().chain(released.map(|(_, bytes)| *bytes))

@@ -1,11 +1,12 @@
 //! A bundle: named policies, identified by the digest of their bytes.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use lockgate_gate::{BundleRef, Digest, Name};
+use lockgate_policy::description::Place;
 use serde::{Deserialize, Serialize};
 
-use crate::BundleError;
+use crate::{BundleError, origin::Origin};
 
 /// Each one runs on every call.
 pub(crate) const POLICIES_MAX: usize = 64;
@@ -19,6 +20,11 @@ pub struct Bundle {
     digest: Digest,
     /// The manifest, the modules and the settings.
     blobs: BTreeMap<Digest, Arc<[u8]>>,
+    /// This and the rest change no verdict, and so are outside the digest.
+    contract: Option<Arc<str>>,
+    origins: BTreeMap<Name, Origin>,
+    /// The directory or archive that it was read from.
+    pub(crate) shown: PathBuf,
 }
 
 /// Its compact JSON is what a bundle's digest is taken of, so its fields' order is fixed.
@@ -55,6 +61,7 @@ pub(crate) struct PolicyParts {
     pub module: Bytes,
     pub settings: Bytes,
     pub counters: Option<Name>,
+    pub origin: Option<Origin>,
 }
 
 impl PolicyEntry {
@@ -70,6 +77,7 @@ impl Bundle {
             module: files.module.into(),
             settings: files.settings.into(),
             counters: None,
+            origin: None,
         };
         Self::of_shared(name, policies.into_iter().map(shared).collect())
     }
@@ -87,6 +95,8 @@ impl Bundle {
             return refuse(format!("two policies are named `{}`", pair[0].name));
         }
 
+        let origin = |policy: &PolicyParts| Some((policy.name.clone(), policy.origin.clone()?));
+        let origins = policies.iter().filter_map(origin).collect();
         let mut blobs = BTreeMap::<Digest, Bytes>::new();
         let mut keep = |bytes: Bytes| {
             let known = blobs.iter().find(|(_, earlier)| Arc::ptr_eq(earlier, &bytes));
@@ -94,7 +104,7 @@ impl Bundle {
             blobs.insert(digest, bytes);
             digest
         };
-        let entry = |PolicyParts { name, module, settings, counters }| PolicyEntry {
+        let entry = |PolicyParts { name, module, settings, counters, .. }| PolicyEntry {
             counters: counters.filter(|counters| *counters != name),
             name,
             module: keep(module),
@@ -113,7 +123,7 @@ impl Bundle {
         let manifest = Manifest { format: MANIFEST_FORMAT, name, policies };
         let text = serde_json::to_vec(&manifest).map_err(|e| BundleError::new("manifest", e))?;
         let digest = keep(text.into());
-        Ok(Self { manifest, digest, blobs })
+        Ok(Self { manifest, digest, blobs, contract: None, origins, shown: PathBuf::new() })
     }
 
     /// Puts a stored bundle together again. A blob that is missing or altered changes the digest.
@@ -127,12 +137,44 @@ impl Bundle {
             module: bytes(entry.module),
             settings: bytes(entry.settings),
             counters: entry.counters,
+            origin: None,
         };
         Self::of_shared(manifest.name, manifest.policies.into_iter().map(files).collect())
     }
 
     pub fn manifest(&self) -> &Manifest {
         &self.manifest
+    }
+
+    /// The text of its `tools.json`: the tools that its policies are written for.
+    pub fn contract(&self) -> Option<&str> {
+        self.contract.as_deref()
+    }
+
+    /// A push refuses the bundle if a policy names what these tools lack. The digest stays the same.
+    pub fn with_contract(self, tools: Option<&str>) -> Self {
+        Self { contract: tools.map(Into::into), ..self }
+    }
+
+    /// A file of the bundle's directory, as its author knows it.
+    #[doc(hidden)]
+    pub fn show_file(&self, name: &str) -> String {
+        self.shown.join(name).display().to_string()
+    }
+
+    /// A place in a policy's source, as its author knows it.
+    #[doc(hidden)]
+    pub fn show_place(&self, policy: &Name, place: &Place) -> String {
+        match (self.origin(policy), place.file.as_str(), place.line) {
+            (Some(origin), ..) => origin.show(place),
+            (None, "", 0) => format!("policy `{policy}`"),
+            (None, "", line) => format!("policy `{policy}`, line {line}"),
+            (None, file, line) => format!("policy `{policy}`, {file}:{line}"),
+        }
+    }
+
+    pub(crate) fn origin(&self, policy: &Name) -> Option<&Origin> {
+        self.origins.get(policy)
     }
 
     pub fn reference(&self) -> BundleRef {

@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use lockgate_gate::{
-    Addition, CallFacts, Counter, FrozenRun, Match, Name, Scope, TotalRead, TrustTier,
-    permissions::Standing,
+    Addition, CallFacts, Counter, FrozenRun, Match, Name, Scope, TotalRead, TrustTier, ZoneOffset,
+    ZoneRead, permissions::Standing,
 };
 use wasmtime::Result;
 
 use crate::{
+    amount,
     bindings::{context, types},
     sandbox::{Guest, Violation},
+    zones,
 };
 
 /// Host calls burn no fuel, so they have bounds of their own.
@@ -20,7 +22,7 @@ const BYTES_MAX: usize = 16 << 20;
 const MATCHING_MAX: usize = 256 << 20;
 const PAST_MATCHING_MAX: Violation = Violation::Context(MATCHING_MAX, "steps of matching paths");
 const QUICK_MATCHING_MAX: usize = 2 << 20;
-/// Each counter is a row that the decision's transaction must check.
+/// Each counter is a row, or with fractions three, that the decision's transaction must check.
 const COUNTERS_MAX: usize = 64;
 
 /// Counters' totals as last seen. They may be out of date: the commit checks each one read.
@@ -39,6 +41,7 @@ pub struct CallContext {
     pub is_confined: bool,
     pub tool_is_read_only: bool,
     pub tool_declaration: Arc<str>,
+    pub tool_schema: Arc<str>,
     /// Absent in a run that has no agent.
     pub standing: Option<Arc<Standing>>,
     pub facts: CallFacts,
@@ -53,8 +56,12 @@ pub struct ContextLog {
     pub reads: Vec<TotalRead>,
     pub additions: Vec<Addition>,
     pub path_matches: Vec<String>,
+    pub zone_reads: Vec<ZoneRead>,
     pub approvers: Option<u32>,
     pub remember: Vec<String>,
+    /// How many of `reads`, and of `additions`, only hold another counter's fractions.
+    fractions_read: usize,
+    fractions_added: usize,
     calls: usize,
     bytes: usize,
     matching: usize,
@@ -105,14 +112,71 @@ impl CallContext {
         };
         Counter::new(&self.bundle, &self.counters, scope, &counter.key)
     }
+
+    fn read(&mut self, counter: Counter, row: Row) -> Result<u64, Violation> {
+        if let Some(earlier) = self.log.reads.iter().find(|read| read.counter == counter) {
+            return Ok(earlier.total);
+        }
+        row.admit(self.log.reads.len(), &mut self.log.fractions_read)?;
+        let total = self.totals.total(&counter);
+        self.log.reads.push(TotalRead { counter, total });
+        Ok(total)
+    }
+
+    fn zone_offset(
+        &mut self,
+        zone: String,
+        unix_seconds: i64,
+    ) -> Result<Option<ZoneOffset>, Violation> {
+        if zone.len() > zones::NAME_BYTES_MAX {
+            return Ok(None);
+        }
+        let offset = match self.facts.recorded_zone_reads(self.place) {
+            None => zones::offset(&zone, unix_seconds),
+            Some(recorded) => recorded
+                .get(self.log.zone_reads.len())
+                .filter(|read| read.zone == zone && read.unix_seconds == unix_seconds)
+                .ok_or(Violation::Unrecorded)?
+                .offset
+                .clone(),
+        };
+        self.log.zone_reads.push(ZoneRead { zone, unix_seconds, offset: offset.clone() });
+        Ok(offset)
+    }
 }
 
-fn push_counter<T>(list: &mut Vec<T>, entry: T) -> Result<(), Violation> {
-    if list.len() == COUNTERS_MAX {
-        return Err(Violation::Context(COUNTERS_MAX, "counters"));
+impl ContextLog {
+    fn add(&mut self, addition: Addition, row: Row) -> Result<(), Violation> {
+        match self.additions.iter_mut().find(|earlier| earlier.counter == addition.counter) {
+            Some(earlier) => {
+                earlier.amount = earlier.amount.saturating_add(addition.amount);
+                earlier.keep_at_least(addition.keep_seconds);
+            }
+            None => {
+                row.admit(self.additions.len(), &mut self.fractions_added)?;
+                self.additions.push(addition);
+            }
+        }
+        Ok(())
     }
-    list.push(entry);
-    Ok(())
+}
+
+#[derive(Clone, Copy)]
+enum Row {
+    Whole,
+    Fraction,
+}
+
+impl Row {
+    /// A counter's fractions do not count towards the limit.
+    fn admit(self, rows: usize, fractions: &mut usize) -> Result<(), Violation> {
+        match self {
+            Self::Fraction => *fractions += 1,
+            Self::Whole if rows - *fractions < COUNTERS_MAX => {}
+            Self::Whole => return Err(Violation::Context(COUNTERS_MAX, "counters")),
+        }
+        Ok(())
+    }
 }
 
 impl types::Host for Guest {}
@@ -138,13 +202,18 @@ impl context::Host for Guest {
 
     fn total(&mut self, counter: context::Counter) -> Result<u64> {
         let context = self.asked(counter.key.len())?;
+        Ok(context.read(context.counter(&counter), Row::Whole)?)
+    }
+
+    fn total_decimal(&mut self, counter: context::Counter) -> Result<String> {
+        let context = self.asked(counter.key.len())?;
         let counter = context.counter(&counter);
-        if let Some(earlier) = context.log.reads.iter().find(|read| read.counter == counter) {
-            return Ok(earlier.total);
-        }
-        let total = context.totals.total(&counter);
-        push_counter(&mut context.log.reads, TotalRead { counter, total })?;
-        Ok(total)
+        let [coarse, fine] = counter.fractions();
+        Ok(amount::join([
+            context.read(counter, Row::Whole)?,
+            context.read(coarse, Row::Fraction)?,
+            context.read(fine, Row::Fraction)?,
+        ]))
     }
 
     fn add(
@@ -155,15 +224,47 @@ impl context::Host for Guest {
     ) -> Result<()> {
         let context = self.asked(counter.key.len())?;
         let counter = context.counter(&counter);
-        let additions = &mut context.log.additions;
-        match additions.iter_mut().find(|earlier| earlier.counter == counter) {
-            Some(earlier) => {
-                earlier.amount = earlier.amount.saturating_add(amount);
-                earlier.keep_at_least(keep_seconds);
+        Ok(context.log.add(Addition { counter, amount, keep_seconds }, Row::Whole)?)
+    }
+
+    fn add_decimal(
+        &mut self,
+        counter: context::Counter,
+        amount: String,
+        keep_seconds: Option<u64>,
+    ) -> Result<()> {
+        let context = self.asked(counter.key.len() + amount.len())?;
+        let counter = context.counter(&counter);
+        let [amount, fractions @ ..] = amount::split(&amount).ok_or(Violation::Amount)?;
+        let log = &mut context.log;
+        log.add(Addition { counter, amount, keep_seconds }, Row::Whole)?;
+        for (counter, amount) in counter.fractions().into_iter().zip(fractions) {
+            // Adding nothing still keeps earlier fractions for as long as the whole.
+            if amount > 0 || !log.reads.contains(&TotalRead { counter, total: 0 }) {
+                log.add(Addition { counter, amount, keep_seconds }, Row::Fraction)?;
             }
-            None => push_counter(additions, Addition { counter, amount, keep_seconds })?,
         }
         Ok(())
+    }
+
+    fn zone_offset(&mut self, zone: String, unix_seconds: i64) -> Result<Option<context::Offset>> {
+        let offset = if self.is_inspected {
+            zones::offset(&zone, unix_seconds)
+        } else {
+            self.asked(zone.len())?.zone_offset(zone, unix_seconds)?
+        };
+        Ok(offset
+            .map(|ZoneOffset { seconds, abbreviation }| context::Offset { seconds, abbreviation }))
+    }
+
+    fn tool_schema(&mut self) -> Result<String> {
+        let json = self.asked(0)?.tool_schema.to_string();
+        self.asked(json.len())?;
+        Ok(json)
+    }
+
+    fn has_agent(&mut self) -> Result<bool> {
+        Ok(self.asked(0)?.standing.is_some())
     }
 
     fn require_approvers(&mut self, count: u32) -> Result<()> {

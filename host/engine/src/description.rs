@@ -9,13 +9,16 @@ use toml::Spanned;
 use crate::{
     Bundle, BundleError, Source, builtin,
     bundle::{Bytes, POLICIES_MAX, PolicyParts},
+    origin::Origin,
+    settings::Settings,
 };
 
 pub(crate) const DESCRIPTION_FILE: &str = "bundle.toml";
+pub const CONTRACT_FILE: &str = "tools.json";
 pub const LOCK_FILE: &str = "bundle.lock";
 pub const REGISTRY_PREFIX: &str = "oci://";
 const DESCRIPTION_BYTES_MAX: usize = 1 << 20;
-const SETTINGS_BYTES_MAX: usize = 16 << 20;
+const CONTRACT_BYTES_MAX: usize = 32 << 20;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -32,6 +35,16 @@ struct PolicyTable {
     module: Spanned<String>,
     settings: Option<Spanned<String>>,
     counters: Option<Name>,
+    /// The Rego package that decides.
+    package: Option<Spanned<String>>,
+}
+
+/// What a bundle's policies get as their settings.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Deciding,
+    /// Only the Rego policies that have tests of their own, each with those.
+    Testing,
 }
 
 /// The digest of each built-in module, by name.
@@ -46,6 +59,20 @@ impl Bundle {
 
 impl Source<'_> {
     pub fn bundle(&mut self) -> Result<Bundle, BundleError> {
+        let (name, policies) = self.policies(Purpose::Deciding)?;
+        let mut bundle = Bundle::of_shared(name, policies)?;
+        bundle.shown.clone_from(&self.shown);
+        Ok(bundle.with_contract(self.text(CONTRACT_FILE, CONTRACT_BYTES_MAX)?.as_deref()))
+    }
+
+    /// A bundle of the policies that have `_test.rego` files, with those among their settings.
+    #[doc(hidden)]
+    pub fn rego_test_bundle(&mut self) -> Result<Option<Bundle>, BundleError> {
+        let (name, policies) = self.policies(Purpose::Testing)?;
+        (!policies.is_empty()).then(|| Bundle::of_shared(name, policies)).transpose()
+    }
+
+    fn policies(&mut self, purpose: Purpose) -> Result<(Name, Vec<PolicyParts>), BundleError> {
         let (description, text) = self.description()?;
         let pins = self.toml::<Pins>(LOCK_FILE)?.unwrap_or_default().0;
         let mut policies: Vec<PolicyParts> = Vec::new();
@@ -58,19 +85,59 @@ impl Source<'_> {
                 let problem = format!("two policies are named `{name}`");
                 return Err(at(self, table.name.span().start, problem));
             }
+            let may_be_rego = table.module.get_ref() == "builtin:rego"
+                || !table.module.get_ref().starts_with(builtin::PREFIX);
+            if let Some(package) = table.package.as_ref().filter(|_| !may_be_rego) {
+                return Err(at(self, package.span().start, "`package` is for Rego".into()));
+            }
+            let settings = match &table.settings {
+                Some(path) => {
+                    let wanted = Settings {
+                        module: table.module.get_ref(),
+                        path: path.get_ref(),
+                        package: table.package.as_ref().map(|name| name.get_ref().as_str()),
+                    };
+                    let is_rego = table.module.get_ref() == "builtin:rego"
+                        || (may_be_rego
+                            && (wanted.path.ends_with(".rego") || self.is_dir(wanted.path)));
+                    let read = match purpose {
+                        Purpose::Deciding => self.settings(&wanted).map(Some),
+                        Purpose::Testing if is_rego => self.settings_with_tests(&wanted),
+                        Purpose::Testing => Ok(None),
+                    };
+                    read.map_err(|error| {
+                        at(self, path.span().start, unreadable(wanted.path, error))
+                    })?
+                }
+                None => (purpose == Purpose::Deciding).then(Bytes::default),
+            };
+            let Some(settings) = settings else { continue };
             let module = self.module(table.module.get_ref(), &pins).map_err(|problem| {
                 let mut error = at(self, table.module.span().start, problem);
                 error.is_from_a_registry = table.module.get_ref().starts_with(REGISTRY_PREFIX);
                 error
             })?;
-            let settings = table.settings.map(|file| {
-                self.read(file.get_ref(), SETTINGS_BYTES_MAX)
-                    .map_err(|error| at(self, file.span().start, unreadable(file.get_ref(), error)))
-            });
-            let settings = settings.transpose()?.unwrap_or_default();
-            policies.push(PolicyParts { name, module, settings, counters: table.counters });
+            let origin = Some(self.origin(&table));
+            policies.push(PolicyParts { name, module, settings, counters: table.counters, origin });
         }
-        Bundle::of_shared(description.name, policies)
+        Ok((description.name, policies))
+    }
+
+    fn origin(&self, table: &PolicyTable) -> Origin {
+        let (module, name) =
+            (table.module.get_ref(), table.settings.as_ref().map(Spanned::get_ref));
+        let settings = name.map(|name| self.shown.join(name));
+        let is_source = |name: &String| {
+            module.starts_with(builtin::PREFIX)
+                || name.ends_with(".rego")
+                || name.ends_with(".cedar")
+        };
+        let (main_file, dir) = match name.zip(settings.clone()) {
+            Some((name, path)) if self.is_dir(name) => (path.clone(), path),
+            Some((name, path)) if is_source(name) => (path.clone(), path.with_file_name("")),
+            _ => (self.shown.join(module), self.shown.clone()),
+        };
+        Origin { main_file, dir, settings }
     }
 
     /// What `bundle.lock` should hold, if the bundle uses a built-in module that is not yet pinned.

@@ -1,5 +1,7 @@
 use lockgate_gate::Name;
 
+const PROBLEM_BYTES_MAX: usize = 4_000;
+
 /// A bundle's files cannot be read, or do not make a bundle.
 #[derive(Debug, thiserror::Error)]
 #[error("{place}: {problem}")]
@@ -14,14 +16,21 @@ pub struct BundleError {
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("policy `{policy}` of bundle `{bundle}` {problem}")]
 pub struct LoadError {
-    pub(crate) bundle: Name,
-    pub(crate) policy: Name,
-    pub(crate) problem: String,
+    bundle: Name,
+    policy: Name,
+    problem: String,
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("the policy engine cannot start: {0}")]
 pub struct EngineError(pub(crate) String);
+
+impl LoadError {
+    pub(crate) fn new(bundle: &Name, policy: &Name, mut problem: String) -> Self {
+        problem.truncate(problem.floor_char_boundary(PROBLEM_BYTES_MAX));
+        Self { bundle: bundle.clone(), policy: policy.clone(), problem }
+    }
+}
 
 impl BundleError {
     pub(crate) fn new(place: impl ToString, problem: impl ToString) -> Self {

@@ -9,12 +9,13 @@ use lockgate_gate::{
     Answer, CallFacts, Effort, Fallback, FrozenRun, GuestLimits, Inputs, ModuleVerdict, Policies,
     Reason, Reviewer, Tool, Unfinished,
 };
-use wasmtime::Store;
+use wasmtime::{Store, component::Instance};
 
 use crate::{
     Engine, LoadedBundle, Totals,
-    bindings::{PolicyPre, types},
+    bindings::{Policy, PolicyPre, types},
     context::{CallContext, ContextLog},
+    inspect,
     load::{self, LoadedPolicy, Unconfigured},
     report,
     sandbox::{self, Guest, Stop},
@@ -75,6 +76,7 @@ impl Policies for RunPolicies {
                     is_confined: inputs.run.confines(inputs.call),
                     tool_is_read_only: tool.declaration.read_only,
                     tool_declaration: Arc::clone(&tool.declaration_json),
+                    tool_schema: Arc::clone(&tool.schema_json),
                     standing: standing.clone(),
                     facts: facts.clone(),
                     place: answers.len(),
@@ -118,7 +120,16 @@ impl RunPolicies {
             ModuleVerdict::Failed(Reason::coded(why.code, message))
         };
         let snapshot = self.engine.snapshot_for_call(policy);
-        let verdict = match run(&mut store, policy, snapshot.as_deref(), context, call, &limits) {
+        let mut reported = self.engine.reporter.as_ref().map(|_| None);
+        let ran = run(
+            &mut store,
+            (policy, snapshot.as_deref()),
+            context,
+            call,
+            &limits,
+            reported.as_mut(),
+        );
+        let verdict = match ran {
             Ok(verdict) => {
                 let log = store.data().context.as_ref().map(|own| &own.log);
                 checked(verdict, log.unwrap_or(&ContextLog::default())).unwrap_or_else(failed)
@@ -135,8 +146,7 @@ impl RunPolicies {
             Err(Stop::HostFault(why)) => return Err(Unfinished::HostFault(why)),
         };
         let fuel = limits.fuel.saturating_sub(store.get_fuel().unwrap_or(0));
-        let mut guest = store.into_data();
-        let log = guest.context.take().map(|context| context.log).unwrap_or_default();
+        let log = store.data_mut().context.take().map(|context| context.log).unwrap_or_default();
         let answer = Answer {
             bundle,
             policy: name,
@@ -146,9 +156,15 @@ impl RunPolicies {
             reads: log.reads,
             additions: log.additions,
             path_matches: log.path_matches,
+            zone_reads: log.zone_reads,
         };
-        if let Some(start) = start {
-            guest.report(&self.engine, &answer.policy, Some(&answer), start.elapsed());
+        if let Some(time) = start.map(|start| start.elapsed()) {
+            if let Some(instance) = reported.flatten()
+                && sandbox::refill(&mut store, &full).is_ok()
+            {
+                store.data_mut().reached = inspect::reached(&mut store, &instance);
+            }
+            store.data_mut().report(&self.engine, &answer.policy, Some(&answer), time);
         }
         Ok(answer)
     }
@@ -162,25 +178,31 @@ fn quick(full: &GuestLimits, fuel: u64) -> GuestLimits {
     quick
 }
 
+/// With `kept`, the instance is left there, to be asked more. That takes longer.
 fn run(
     store: &mut Store<Guest>,
-    policy: &LoadedPolicy,
-    snapshot: Option<&PolicyPre<Guest>>,
+    (policy, snapshot): (&LoadedPolicy, Option<&PolicyPre<Guest>>),
     context: CallContext,
     call: &types::Call,
     limits: &GuestLimits,
+    kept: Option<&mut Option<Instance>>,
 ) -> Result<types::Verdict, Stop> {
     let stopped = |error: wasmtime::Error| Stop::of(&error, limits);
-    let instance = snapshot
-        .unwrap_or(&policy.compiled.module.pre)
-        .instantiate(&mut *store)
-        .map_err(|error| {
-            // The same bytes started at load, so only a limit, a trap or the host can stop them now.
-            match stopped(error) {
-                Stop::Other(why) => Stop::HostFault(why),
-                stop => stop,
-            }
-        })?;
+    let pre = snapshot.unwrap_or(&policy.compiled.module.pre);
+    let instance = match kept {
+        None => pre.instantiate(&mut *store),
+        Some(kept) => pre
+            .instance_pre()
+            .instantiate(&mut *store)
+            .and_then(|instance| Policy::new(&mut *store, kept.insert(instance))),
+    };
+    let instance = instance.map_err(|error| {
+        // The same bytes started at load, so only a limit, a trap or the host can stop them now.
+        match stopped(error) {
+            Stop::Other(why) => Stop::HostFault(why),
+            stop => stop,
+        }
+    })?;
     if snapshot.is_none() {
         load::configure(store, &instance, &policy.settings).map_err(|failure| match failure {
             Unconfigured::Stopped(error) => stopped(error),

@@ -1,5 +1,6 @@
 //! Reads policy bundles, compiles them once, and judges each call in a fresh instance.
 
+mod amount;
 mod archive;
 mod bindings;
 pub mod builtin;
@@ -11,25 +12,31 @@ mod description;
 mod engine;
 mod error;
 mod evaluate;
+mod inspect;
 mod load;
+mod origin;
 mod package;
 mod report;
 mod sandbox;
+mod settings;
 mod signature;
 mod snapshot;
 mod source;
 mod warming;
 mod wasi;
+pub mod zones;
 
 pub use bundle::{Bundle, Manifest, PolicyEntry, PolicyFiles};
 pub use compiled::{Urgency, give_way};
 pub use context::Totals;
-pub use description::{LOCK_FILE, REGISTRY_PREFIX};
+pub use description::{CONTRACT_FILE, LOCK_FILE, REGISTRY_PREFIX};
 pub use engine::{ENGINE_VERSION, Engine, EngineOptions};
 pub use error::{BundleError, EngineError, LoadError};
 pub use evaluate::{Observer, RunPolicies};
+pub use inspect::TestRun;
 pub use load::LoadedBundle;
 pub use package::{Package, SIGNATURES_FILE, SIGNATURES_MAX, TESTS_FILE, Tests};
 pub use report::{Report, Reporter};
+pub use settings::is_settings_file;
 pub use signature::{KeyError, PublicKey, Signature, SigningKey};
 pub use source::{FetchModule, Source};

@@ -22,8 +22,6 @@ use crate::{
 const CORE_MODULE_HEADER: &[u8] = b"\0asm\x01\0\0\0";
 const HOW_TO_BUILD: &str = "build it for the `lockgate:policy` world with `lockgate policy build`";
 
-const PROBLEM_BYTES_MAX: usize = 4_000;
-
 /// Parsing large settings is allowed to take longer than a call.
 const CONFIGURE_ALLOWANCE: u64 = 20;
 
@@ -53,6 +51,15 @@ pub(crate) struct LoadedPolicy {
 pub(crate) enum Unconfigured {
     Refused(String),
     Stopped(wasmtime::Error),
+}
+
+/// The same, in words.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum NotStarted {
+    #[error("refused its settings: {0}")]
+    Refused(String),
+    #[error("{0}")]
+    Stopped(String),
 }
 
 impl LoadedBundle {
@@ -86,14 +93,9 @@ impl Engine {
         urgency: Urgency,
     ) -> Result<LoadedBundle, LoadError> {
         let load = |entry: &PolicyEntry| {
-            self.load_policy(entry, bundle, limits, urgency).map(Arc::new).map_err(|mut problem| {
-                problem.truncate(problem.floor_char_boundary(PROBLEM_BYTES_MAX));
-                LoadError {
-                    bundle: bundle.manifest().name.clone(),
-                    policy: entry.name.clone(),
-                    problem,
-                }
-            })
+            self.load_policy(entry, bundle, limits, urgency)
+                .map(Arc::new)
+                .map_err(|problem| LoadError::new(&bundle.manifest().name, &entry.name, problem))
         };
         let policies = bundle.manifest().policies.iter().map(load).collect::<Result<_, _>>()?;
         Ok(LoadedBundle { reference: bundle.reference(), policies })
@@ -125,8 +127,15 @@ impl Engine {
         }
         let is_large = module.len() > SMALL_MODULE_BYTES;
         let mut compiled = self.compile(entry.module, &module, !is_large, urgency)?;
-        let (store, _) =
-            self.configured_instance(&compiled.module.pre, Some(&entry.name), &settings, limits)?;
+        let (store, _) = self
+            .configured_instance(&compiled.module.pre, Some(&entry.name), &settings, limits)
+            .map_err(|failure| match (failure, bundle.origin(&entry.name)) {
+                (NotStarted::Refused(why), Some(origin)) => {
+                    NotStarted::Refused(origin.locate(&why))
+                }
+                (failure, _) => failure,
+            })
+            .map_err(|failure| failure.to_string())?;
         let fuel = while_configuring(limits).fuel.saturating_sub(store.get_fuel().unwrap_or(0));
         drop(store);
         let needs_snapshot =
@@ -209,15 +218,20 @@ impl Engine {
         name: Option<&Name>,
         settings: &[u8],
         limits: &GuestLimits,
-    ) -> Result<(Store<Guest>, Instance), String> {
+    ) -> Result<(Store<Guest>, Instance), NotStarted> {
         let limits = while_configuring(limits);
-        let stopped = |error: wasmtime::Error| match Stop::of(&error, &limits) {
-            Stop::Exhausted(why) | Stop::Failed(why) => format!("{} while starting", why.message),
-            Stop::HostFault(why) | Stop::Other(why) => format!("cannot start: {why}"),
+        let stopped = |error: wasmtime::Error| {
+            NotStarted::Stopped(match Stop::of(&error, &limits) {
+                Stop::Exhausted(why) | Stop::Failed(why) => {
+                    format!("{} while starting", why.message)
+                }
+                Stop::HostFault(why) | Stop::Other(why) => format!("cannot start: {why}"),
+            })
         };
         let mut store = sandbox::new_store(self, &limits).map_err(stopped)?;
         let instance = pre.instance_pre().instantiate(&mut store).map_err(stopped)?;
-        let policy = Policy::new(&mut store, &instance).map_err(not_of_this_world)?;
+        let policy = Policy::new(&mut store, &instance)
+            .map_err(|error| NotStarted::Stopped(not_of_this_world(error)))?;
         let (start, configured) = (Instant::now(), configure(&mut store, &policy, settings));
         if let Err(Unconfigured::Stopped(error)) = &configured {
             store.data_mut().stack = report::stack_of(error);
@@ -227,7 +241,7 @@ impl Engine {
         }
         match configured {
             Ok(()) => Ok((store, instance)),
-            Err(Unconfigured::Refused(why)) => Err(format!("refused its settings: {why}")),
+            Err(Unconfigured::Refused(why)) => Err(NotStarted::Refused(why)),
             Err(Unconfigured::Stopped(error)) => Err(stopped(error)),
         }
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Bundle, BundleError, Signature, Source, archive, builtin,
-    description::{DESCRIPTION_FILE, unreadable},
+    description::{CONTRACT_FILE, DESCRIPTION_FILE, unreadable},
     source::inside,
 };
 
@@ -65,7 +65,7 @@ impl Package {
         self.valid_signatures().iter().map(|signature| format!("{signature}\n")).collect()
     }
 
-    /// The same bytes for the same bundle, tests and signatures. Unpacked, it is a bundle's
+    /// The same bytes for the same bundle, contract, tests and signatures. Unpacked, it is a bundle's
     /// directory, with every module in it as a file.
     pub fn pack(&self) -> Result<Vec<u8>, BundleError> {
         let manifest = self.bundle.manifest();
@@ -101,6 +101,7 @@ impl Package {
                 return Err(refuse(format!("the tests' tool set cannot be named `{tools_name}`")));
             }
         }
+        files.extend(self.bundle.contract().map(|tools| (CONTRACT_FILE.into(), tools.as_bytes())));
         archive::pack(&files).map_err(|error| refuse(error.to_string()))
     }
 }

@@ -19,6 +19,8 @@ pub struct Report {
     pub output: String,
     /// Where it trapped, innermost first.
     pub stack: Vec<String>,
+    /// Which of its description's branches it reached, by index.
+    pub reached: Vec<u32>,
 }
 
 /// With one of these, the engine keeps guests' output and stacks. A server has none.

@@ -16,9 +16,13 @@ const COPIED_BYTES_MAX: usize = 8 << 20;
 pub struct Guest {
     /// Absent while the guest starts and is configured.
     pub context: Option<CallContext>,
+    /// It is describing itself or running its own tests, on which no verdict rests.
+    pub is_inspected: bool,
     pub wasi: Wasi,
     /// Where it trapped, if the engine has a reporter.
     pub stack: Vec<String>,
+    /// The branches that it reached, if the engine has a reporter.
+    pub reached: Vec<u32>,
     memory_bytes: usize,
     memory_bytes_max: usize,
 }
@@ -39,6 +43,10 @@ pub enum Violation {
     NoCall,
     #[error("passed the limit of {0} {1} in one evaluation")]
     Context(usize, &'static str),
+    #[error("added to a counter what is not a number of 0 or more")]
+    Amount,
+    #[error("asked for a time zone's offset that was not recorded")]
+    Unrecorded,
     #[error("asked for facts that take more than a quick evaluation")]
     TooSlow,
     #[error("called WASI's `{0}`, which a policy cannot use")]
@@ -62,8 +70,10 @@ pub fn new_store(engine: &Engine, limits: &GuestLimits) -> wasmtime::Result<Stor
     wasi.output = engine.reporter.as_ref().map(|_| Vec::new());
     let guest = Guest {
         context: None,
+        is_inspected: false,
         wasi,
         stack: Vec::new(),
+        reached: Vec::new(),
         memory_bytes: 0,
         memory_bytes_max: limits.memory_bytes,
     };
@@ -96,6 +106,7 @@ impl Guest {
             memory_bytes: self.memory_bytes,
             output: String::from_utf8_lossy(&self.wasi.output.take().unwrap_or_default()).into(),
             stack: std::mem::take(&mut self.stack),
+            reached: std::mem::take(&mut self.reached),
         });
     }
 }

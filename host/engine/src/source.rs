@@ -12,12 +12,15 @@ use lockgate_gate::{GuestLimits, json::without_bom};
 
 use crate::{BundleError, Package};
 
+/// In all of a settings directory. This also ends a loop of links.
+const ENTRIES_MAX: usize = 50_000;
+
 /// Gets the module that an `oci://` reference names, or says why not.
 pub type FetchModule<'a> = &'a dyn Fn(&str) -> Result<Vec<u8>, String>;
 
 /// A bundle's directory, or its archive.
 pub struct Source<'a> {
-    shown: PathBuf,
+    pub(crate) shown: PathBuf,
     dir: Option<Dir>,
     /// Each file is read once, however many policies name it. An archive's are all here.
     files: BTreeMap<String, Arc<[u8]>>,
@@ -78,6 +81,62 @@ impl<'a> Source<'a> {
             (None, None) => return Err(io::ErrorKind::NotFound.into()),
         };
         within(bytes, bytes_max)
+    }
+
+    pub(crate) fn is_dir(&self, name: &str) -> bool {
+        inside(name).is_some_and(|name| match &self.dir {
+            Some(dir) => dir.is_dir(name),
+            None => self.archived_in(&name).next().is_some(),
+        })
+    }
+
+    /// The paths within a directory of the files in it, or beneath it, that are not hidden.
+    pub(crate) fn list(&mut self, name: &str, is_deep: bool) -> io::Result<Vec<String>> {
+        let name = inside(name).ok_or_else(|| io::Error::other("it is outside the bundle"))?;
+        let Some(root) = &self.dir else {
+            let is_listed = |path: &&str| {
+                (is_deep || !path.contains('/'))
+                    && !path.split('/').any(|part| part.starts_with('.'))
+            };
+            return Ok(self.archived_in(&name).filter(is_listed).map(Into::into).collect());
+        };
+        let (mut files, mut pending, mut seen) = (Vec::new(), vec![String::new()], 0);
+        while let Some(prefix) = pending.pop() {
+            let dir = Path::new(&name).join(&prefix);
+            self.asked.push(self.shown.join(&dir));
+            for entry in root.read_dir(&dir)? {
+                let own_name = entry?.file_name().to_string_lossy().into_owned();
+                seen += 1;
+                if seen > ENTRIES_MAX {
+                    return Err(io::Error::other(format!(
+                        "past the limit of {ENTRIES_MAX} entries"
+                    )));
+                }
+                if own_name.starts_with('.') {
+                    continue;
+                }
+                // A link that cannot be followed might have held a part of the policy.
+                let is_dir = is_deep
+                    && root
+                        .metadata(dir.join(&own_name))
+                        .map_err(|error| io::Error::other(format!("{prefix}{own_name}: {error}")))?
+                        .is_dir();
+                if is_dir {
+                    pending.push(format!("{prefix}{own_name}/"));
+                } else {
+                    files.push(format!("{prefix}{own_name}"));
+                }
+            }
+        }
+        files.sort();
+        Ok(files)
+    }
+
+    fn archived_in<'s>(&'s self, dir: &'s str) -> impl Iterator<Item = &'s str> {
+        self.files.keys().filter_map(move |path| match dir {
+            "." => Some(path.as_str()),
+            _ => path.strip_prefix(dir)?.strip_prefix('/'),
+        })
     }
 
     /// `None` if there is no such file.
@@ -158,8 +217,10 @@ fn within(bytes: Arc<[u8]>, bytes_max: usize) -> io::Result<Arc<[u8]>> {
 /// Stops one byte past the limit.
 fn read_file(dir: &Dir, name: &str, bytes_max: usize) -> io::Result<Vec<u8>> {
     // Opening a pipe would wait for ever.
-    if !dir.metadata(name)?.is_file() {
-        return Err(io::Error::other("not a regular file"));
+    let metadata = dir.metadata(name)?;
+    if !metadata.is_file() {
+        let found = if metadata.is_dir() { "a directory" } else { "a pipe, a socket or a device" };
+        return Err(io::Error::other(format!("expected a file, and found {found}")));
     }
     let mut bytes = Vec::new();
     dir.open(name)?.take((bytes_max as u64).saturating_add(1)).read_to_end(&mut bytes)?;

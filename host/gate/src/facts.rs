@@ -7,7 +7,7 @@ use lockgate_facts::{Facts, Place, Request};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Call, Effort, FrozenRun, Tool, Unfinished,
+    Call, Effort, FrozenRun, Tool, Unfinished, ZoneRead,
     permissions::{Bounds, Reach},
 };
 
@@ -36,6 +36,7 @@ pub struct RecordedFacts {
     pub reach: Option<Reach>,
     /// For each policy, as in its answer.
     pub path_matches: Vec<Vec<String>>,
+    pub zone_reads: Vec<Vec<ZoneRead>>,
 }
 
 #[derive(Debug)]
@@ -68,6 +69,11 @@ impl CallFacts {
     /// In a replay, what the policy at this place in the run was told each time that it matched paths.
     pub fn recorded_matches(&self, policy: usize) -> Option<&[String]> {
         Some(self.recorded.as_ref()?.path_matches.get(policy).map_or(&[], Vec::as_slice))
+    }
+
+    /// In a replay, the offsets of time zones that the policy at this place was told.
+    pub fn recorded_zone_reads(&self, policy: usize) -> Option<&[ZoneRead]> {
+        Some(self.recorded.as_ref()?.zone_reads.get(policy).map_or(&[], Vec::as_slice))
     }
 
     pub(crate) fn reading(&self) -> Result<Reading, Unfinished> {

@@ -44,7 +44,10 @@ pub use permission_policy::{
     AutoEvaluation, AutoReason, Evaluated, PermissionEvaluation, PermissionPolicy,
     PermissionPolicyType, Ruling, ToolKind, permission_denied,
 };
-pub use policy::{Addition, Answer, Counter, Fallback, ModuleVerdict, Reviewer, Scope, TotalRead};
+pub use policy::{
+    Addition, Answer, Counter, Fallback, ModuleVerdict, Reviewer, Scope, TotalRead, ZoneOffset,
+    ZoneRead,
+};
 pub use remembered::{RuleInForce, RuleScope};
 pub use review::Ask;
 pub use run::{BundleRef, FrozenRun, RunState};

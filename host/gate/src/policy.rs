@@ -20,6 +20,24 @@ pub struct Answer {
     /// For each time that it matched paths, a letter for each path: `n`ever, `m`aybe or `a`lways.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub path_matches: Vec<String>,
+    /// Each time zone's offset that it was told, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub zone_reads: Vec<ZoneRead>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ZoneRead {
+    pub zone: String,
+    pub unix_seconds: i64,
+    /// Absent if there was no such zone.
+    pub offset: Option<ZoneOffset>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ZoneOffset {
+    /// Ahead of UTC.
+    pub seconds: i32,
+    pub abbreviation: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -131,5 +149,11 @@ impl Counter {
     pub fn new(bundle: &Name, owner: &Name, scope: Scope, key: &str) -> Self {
         let parts = [bundle.as_str(), owner.as_str(), key].map(str::as_bytes);
         Self { scope, id: Digest::of_parts(&parts) }
+    }
+
+    /// The counters that hold this one's fractions: its billionths, and billionths of those.
+    pub fn fractions(&self) -> [Self; 2] {
+        let of = |unit: &[u8]| Digest::of_parts(&[self.id.as_bytes(), unit]);
+        [of(b"1e-9"), of(b"1e-18")].map(|id| Self { id, ..*self })
     }
 }

@@ -253,6 +253,7 @@ mod tests {
                 reads: Vec::new(),
                 additions: Vec::new(),
                 path_matches: Vec::new(),
+                zone_reads: Vec::new(),
             }
         };
         words.split(' ').map(answer).collect()

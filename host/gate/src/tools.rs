@@ -66,6 +66,8 @@ pub struct Tool {
     /// The same as JSON, for policies.
     pub declaration_json: Arc<str>,
     pub schema: Result<Schema, Unusable>,
+    /// The same as JSON, for policies.
+    pub schema_json: Arc<str>,
     /// Where it is in its set's canonical text.
     entry: Range<usize>,
 }
@@ -269,7 +271,7 @@ fn read_tool(entry: &RawValue, limits: &Limits) -> Result<(Tool, String), Flaw> 
     }
 
     let mut schema = Err(Unusable::new("the tool has no inputSchema"));
-    let mut members = Vec::new();
+    let (mut members, mut schema_json) = (Vec::new(), Arc::from("{}"));
     for (field, raw) in &fields {
         let parsed = read_field(raw, FIELD_BYTES_MAX.max(limits.schema.bytes));
         if field == "inputSchema" {
@@ -287,11 +289,14 @@ fn read_tool(entry: &RawValue, limits: &Limits) -> Result<(Tool, String), Flaw> 
             Err(_) if field == "inputSchema" => raw.get().to_owned(),
             Err(error) => return Err(flaw(field, error)),
         };
+        if field == "inputSchema" && schema.is_ok() {
+            schema_json = text.as_str().into();
+        }
         members.push(format!("{}:{text}", Value::from(field.as_str())));
     }
     let text = format!("{{{}}}", members.join(","));
     let declaration_json = serde_json::to_string(&declaration).unwrap_or_default().into();
-    Ok((Tool { name, declaration, declaration_json, schema, entry: 0..0 }, text))
+    Ok((Tool { name, declaration, declaration_json, schema, schema_json, entry: 0..0 }, text))
 }
 
 /// With its canonical text, which is held to the limit too, so that it can be read again.

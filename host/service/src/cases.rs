@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use lockgate_gate::{Reason, Source, TrustTier, Verdict};
+use jiff::{Timestamp, civil::DateTime, tz::TimeZoneDatabase};
+use lockgate_gate::{Answer, ModuleVerdict, Name, Reason, Reviewer, Source, TrustTier, Verdict};
 use lockgate_yaml::{Fields, Node, Read};
 
 /// Noon on 1 January 2026, UTC, so that a test means the same on any day.
 pub const DEFAULT_NOW_MS: u64 = 1_767_268_800_000;
+const NOW_MS_LIMIT: u64 = 1 << 44;
 const RUN_KEYS: [&str; 6] =
     ["trust_tier", "autonomous", "confined", "attributes", "workspace", "home"];
-const CALL_KEYS: [&str; 4] = ["tool", "arguments", "now_ms", "expect"];
+const CALL_KEYS: [&str; 6] = ["tool", "arguments", "now", "now_ms", "expect", "approve"];
 const SOURCES: [&str; 8] =
     ["budget", "capability", "schema", "trust_tier", "policy", "policy_error", "autonomy", "run"];
 
@@ -36,6 +38,8 @@ pub struct Call {
     pub tool: String,
     pub arguments: String,
     pub now_ms: Option<u64>,
+    /// Its card is approved, so that it runs and adds to its counters.
+    pub approve: bool,
     /// By field of the decision.
     expected: Vec<(&'static str, String)>,
 }
@@ -95,17 +99,75 @@ impl Run {
 
 impl Call {
     fn read(node: &Node, fields: &Fields<'_>) -> Read<Self> {
-        let time = |node: &Node| {
-            let ms = node.scalar()?.as_u64().filter(|ms| *ms < 1 << 44);
-            ms.ok_or_else(|| node.error("expected milliseconds since the Unix epoch"))
+        if let Some((_, second)) = fields.node("now").zip(fields.node("now_ms")) {
+            return Err(second.error("give `now` or `now_ms`, and not both"));
+        }
+        let milliseconds = |node: &Node| {
+            let ms = node.scalar()?.as_u64().filter(|ms| *ms < NOW_MS_LIMIT);
+            ms.ok_or_else(|| {
+                node.error(
+                    "expected milliseconds since the Unix epoch; `now` takes a date and a time",
+                )
+            })
         };
-        Ok(Self {
+        let call = Self {
             line: node.line(),
             tool: fields.require("tool")?.text()?.into(),
             arguments: fields.get("arguments", Node::json)?.unwrap_or_default().to_string(),
-            now_ms: fields.get("now_ms", time)?,
+            now_ms: fields.get("now", read_time)?.or(fields.get("now_ms", milliseconds)?),
+            approve: fields.get("approve", Node::boolean)?.unwrap_or(false),
             expected: read_expected(fields.require("expect")?)?,
-        })
+        };
+        if call.approve && !call.expects("verdict", "require_approval") {
+            return Err(node.error("`approve` needs `expect: ask`, since only an ask has a card"));
+        }
+        Ok(call)
+    }
+}
+
+/// A time with an offset, such as `2026-07-01T10:30:00+02:00`, or a local one and its zone.
+fn read_time(node: &Node) -> Read<u64> {
+    let text = node.text()?.trim();
+    let in_zone = || {
+        let (local, zone) = text.trim_end_matches(']').rsplit_once([' ', '['])?;
+        let zone = TimeZoneDatabase::bundled().get(zone).ok()?;
+        let timestamp = zone.to_ambiguous_timestamp(local.trim().parse::<DateTime>().ok()?);
+        Some(timestamp.unambiguous().map_err(|_| {
+            node.error(
+                "the clocks change then, so give an offset such as +02:00 in place of the zone",
+            )
+        }))
+    };
+    let time = text.parse::<Timestamp>().ok().map(Ok).or_else(in_zone).transpose()?;
+    let ms = time.and_then(|time| u64::try_from(time.as_millisecond()).ok());
+    ms.filter(|ms| *ms < NOW_MS_LIMIT).ok_or_else(|| {
+        node.error(format_args!(
+            "expected a time and its zone, such as `2026-07-01 10:30 Europe/Berlin` or \
+             `2026-07-01T08:30:00Z`, and found `{text:.64}`"
+        ))
+    })
+}
+
+/// In the words of [`reviewer_in_words`].
+fn read_reviewer(node: &Node) -> Read<String> {
+    let group = match node.is_map() {
+        true => Some(node.fields(&["group"])?.require("group")?.text()?),
+        false => node.text()?.strip_prefix("group:"),
+    };
+    match group {
+        Some(group) => {
+            let group: Name = group.trim().parse().map_err(|rule| node.error(rule))?;
+            Ok(format!("group:{group}"))
+        }
+        None => node.one_of("reviewer", &["human", "auto", "{group: NAME}"]).map(Into::into),
+    }
+}
+
+fn reviewer_in_words(reviewer: &Reviewer) -> (String, u32) {
+    match reviewer {
+        Reviewer::Auto => ("auto".into(), 1),
+        Reviewer::Human { group: None, approvers } => ("human".into(), *approvers),
+        Reviewer::Human { group: Some(group), approvers } => (format!("group:{group}"), *approvers),
     }
 }
 
@@ -120,7 +182,7 @@ fn read_expected(node: &Node) -> Read<Vec<(&'static str, String)>> {
     if !node.is_map() {
         return Ok(vec![verdict(node)?]);
     }
-    let fields = node.fields(&["verdict", "source", "code", "message"])?;
+    let fields = node.fields(&["verdict", "source", "code", "message", "reviewer", "approvers"])?;
     let mut expected = vec![verdict(fields.require("verdict")?)?];
     expected.extend(
         fields.get("source", |node| Ok(("source", node.one_of("source", &SOURCES)?.into())))?,
@@ -128,16 +190,48 @@ fn read_expected(node: &Node) -> Read<Vec<(&'static str, String)>> {
     for key in ["code", "message"] {
         expected.extend(fields.get(key, |node| Ok((key, node.text()?.into())))?);
     }
+    expected.extend(fields.get("reviewer", |node| Ok(("reviewer", read_reviewer(node)?)))?);
+    let count = |node: &Node| {
+        let count =
+            node.scalar()?.as_u64().ok_or_else(|| node.error("expected a number of people"))?;
+        Ok(("approvers", count.to_string()))
+    };
+    expected.extend(fields.get("approvers", count)?);
     Ok(expected)
 }
 
 impl Call {
+    /// Whether it names the stage that should answer, or that stage's code.
+    pub fn expects_from(&self, source: Source, reason: &Reason) -> bool {
+        self.expects("source", &source.to_string()) || self.expects("code", reason.code.as_str())
+    }
+
+    fn expects(&self, field: &str, value: &str) -> bool {
+        self.expected.iter().any(|(own, expected)| *own == field && expected == value)
+    }
+
     /// How an answer differs from what this call expects.
-    pub fn differences(&self, verdict: Verdict, source: Source, reason: &Reason) -> Vec<String> {
+    pub fn differences<'a>(
+        &self,
+        verdict: Verdict,
+        source: Source,
+        reason: &Reason,
+        answers: impl IntoIterator<Item = &'a Answer>,
+    ) -> Vec<String> {
+        let asks = answers.into_iter().filter_map(|answer| match &answer.verdict {
+            ModuleVerdict::RequireApproval { reviewer, .. } => Some(reviewer_in_words(reviewer)),
+            _ => None,
+        });
+        // Of several policies' asks, the one with the expected reviewer, and then the most people.
+        let ask = asks
+            .max_by_key(|(reviewer, approvers)| (self.expects("reviewer", reviewer), *approvers));
+        let (reviewer, approvers) = ask.unwrap_or(("none".into(), 0));
         let difference = |(field, expected): &(&str, String)| {
             let found = match *field {
                 "verdict" => verdict.to_string(),
                 "source" => source.to_string(),
+                "reviewer" => reviewer.clone(),
+                "approvers" => approvers.to_string(),
                 "code" => reason.code.to_string(),
                 _ if reason.message.contains(expected) => return None,
                 _ => return Some(format!("expected a message with {expected:?}")),

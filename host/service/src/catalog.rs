@@ -15,7 +15,7 @@ use quick_cache::{
 use serde_json::value::RawValue;
 use tokio::{sync::Semaphore, task::spawn_blocking};
 
-use crate::{Config, Error, Lockgate, Result, runs::LiveRun};
+use crate::{Config, Error, Lockgate, Result, contract::Fits, runs::LiveRun};
 
 /// Cache sizes, in bytes of source. No entry counts for more than a quarter, so that any fits.
 const BUNDLE_CACHE_BYTES: u64 = 256 << 20;
@@ -35,6 +35,7 @@ type SizedCache<K, V> = Cache<K, (Arc<V>, u64), BySize>;
 
 pub(crate) struct Catalog {
     pub engine: Arc<Engine>,
+    pub fits: Fits,
     bundles: SizedCache<Digest, LoadedBundle>,
     tool_sets: SizedCache<(Digest, SchemaLimits), ToolSet>,
     /// From a tool set's text as a tenant sent it, to its digest, once it is stored.
@@ -77,6 +78,7 @@ impl Catalog {
             .map_err(|error| Error::Unavailable(error.to_string()))?;
         Ok(Self {
             engine: Arc::new(engine),
+            fits: Fits::default(),
             bundles: sized_cache(BUNDLE_CACHE_BYTES)?,
             tool_sets: sized_cache(TOOL_SET_CACHE_BYTES)?,
             urgent_turns: Arc::new(Semaphore::new(COMPILATIONS_AT_ONCE)),

@@ -63,6 +63,10 @@ impl DryRun {
         self.bundle.reference()
     }
 
+    pub fn reset_counters(&self) {
+        self.tallies.0.clear();
+    }
+
     /// Judges a call that has no record. Nobody approves.
     pub fn judge(
         &self,
@@ -71,13 +75,25 @@ impl DryRun {
         call: &Call,
         now_ms: u64,
     ) -> Result<Evaluation> {
+        self.judge_new(run, tools, call, now_ms, false)
+    }
+
+    /// With `was_approved`, an ask adds to its counters as an allowed call does.
+    fn judge_new(
+        &self,
+        run: &Arc<FrozenRun>,
+        tools: &ToolSet,
+        call: &Call,
+        now_ms: u64,
+        was_approved: bool,
+    ) -> Result<Evaluation> {
         let past = Past {
             now_ms,
             state: RunState::default(),
             observed: &Observed::default(),
             answers: &[],
             booked: &[],
-            was_approved: false,
+            was_approved,
         };
         self.judge_as(run, tools, call, &past)
     }
@@ -169,7 +185,7 @@ impl DryRun {
         let tools = Self::tools_of(tests, &limits)?;
         let start = Instant::now();
         for case in cases {
-            self.tallies.0.clear();
+            self.reset_counters();
             let mut run = FrozenRun::bare(
                 RunId::from_bytes([0; 16]),
                 self.bundle.reference().clone(),
@@ -201,9 +217,10 @@ impl DryRun {
                     site: None,
                 };
                 now_ms = wanted.now_ms.unwrap_or(now_ms);
-                let Outcome { verdict, source, reason, .. } =
-                    self.judge(&run, &tools, &call, now_ms)?.outcome;
-                let differences = wanted.differences(verdict, source, &reason);
+                let Evaluation {
+                    outcome: Outcome { verdict, source, reason, .. }, answers, ..
+                } = self.judge_new(&run, &tools, &call, now_ms, wanted.approve)?;
+                let differences = wanted.differences(verdict, source, &reason, &answers);
                 if !differences.is_empty() {
                     return Err(failed(differences.join("; ")));
                 }

@@ -37,6 +37,7 @@ pub mod cases;
 mod catalog;
 mod config;
 mod console;
+mod contract;
 mod counters;
 mod data_dir;
 mod decide;
@@ -106,6 +107,9 @@ pub use console::{
     Session, Span, TextEdit,
 };
 pub use console::{OidcClaim, OidcProvider};
+#[doc(hidden)]
+pub use contract::refuse_mistakes;
+pub use contract::{PolicyWarning, UnknownTool};
 pub use data_dir::DataDir;
 pub use decide::{CallRequest, WAIT_MAX};
 #[doc(hidden)]

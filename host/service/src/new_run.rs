@@ -8,14 +8,14 @@ use lockgate_gate::{
     ToolName, ToolSet, TrustTier, json::UniqueMap, permissions::RunKind,
 };
 use lockgate_ledger::Redacted;
-use lockgate_store::{Needs, RunRecord};
+use lockgate_store::{BundleRecord, Needs, RunRecord};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use crate::{
-    AgentView, Caller, Error, Lockgate, Result, Settings, access::Action, auth, new_id, rollout,
-    runs::LiveRun,
+    AgentView, Caller, Error, Lockgate, PolicyWarning, Result, Settings, UnknownTool,
+    access::Action, auth, new_id, rollout, runs::LiveRun,
 };
 
 pub(crate) const APPROVAL_TIMEOUT_SECONDS_DEFAULT: u64 = 600;
@@ -94,6 +94,12 @@ pub struct RunCreated {
     pub confined: bool,
     /// Tools whose every call will be denied.
     pub uncallable: Vec<Uncallable>,
+    /// What the run's policies name or read, and the run lacks. A baseline may rightly name more tools.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<PolicyWarning>,
+    /// The run's tools that a bundle's `tools.json` does not know.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unknown_tools: Vec<UnknownTool>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<AgentView>,
 }
@@ -227,7 +233,8 @@ impl Lockgate {
         }
         let settings = self.settings_of(tenant).await?;
         let own_bundle = new.bundle.ok_or_else(|| missing("bundle"))?;
-        let bundles = self.bundles_for_run(tenant, &settings, &own_bundle).await?;
+        let records = self.bundles_for_run(tenant, &settings, &own_bundle).await?;
+        let bundles: Vec<_> = records.iter().map(|record| record.bundle.clone()).collect();
         self.require_permission_policies_applied(tenant, &tools, &bundles).await?;
 
         let created_at_ms = self.now_ms();
@@ -286,8 +293,12 @@ impl Lockgate {
         });
         let run = self.0.runs.remember(LiveRun::new(&record, Arc::clone(&frozen), state.await?));
         self.refuse_if_revoked_meanwhile(tenant, &frozen).await?;
+        let (warnings, unknown_tools) =
+            Box::pin(self.warnings_for_run(tenant, &records, &frozen, &tools)).await;
 
         Ok(RunCreated {
+            warnings,
+            unknown_tools,
             id: frozen.id.clone(),
             token,
             policy_digest: frozen.policy_digest,
@@ -329,16 +340,15 @@ impl Lockgate {
         tenant: &Name,
         settings: &Settings,
         own: &str,
-    ) -> Result<Vec<BundleRef>> {
-        let mut bundles = Vec::new();
+    ) -> Result<Vec<BundleRecord>> {
+        let mut records: Vec<BundleRecord> = Vec::new();
         for wanted in settings.baseline_bundles.iter().map(String::as_str).chain([own]) {
-            let bundle = self.find_bundle(tenant, wanted).await?;
-            let bundle = rollout::usable(&bundle, settings)?;
-
-            if !bundles.contains(&bundle) {
-                bundles.push(bundle);
+            let record = self.find_bundle(tenant, wanted).await?;
+            let bundle = rollout::usable(&record, settings)?;
+            if records.iter().all(|earlier| earlier.bundle != bundle) {
+                records.push(record);
             }
         }
-        Ok(bundles)
+        Ok(records)
     }
 }

@@ -19,6 +19,8 @@ pub struct BundleRecord {
     pub signatures: String,
     /// The blob that holds its test cases.
     pub tests: Option<Digest>,
+    /// The blob that holds the tools that its policies are written for.
+    pub contract: Option<Digest>,
     pub is_revoked: bool,
 }
 
@@ -38,7 +40,7 @@ pub struct HeldRun {
 }
 
 const COLUMNS: &str =
-    "name, digest, pushed_at_ms, pushed_by, pushed_over, signatures, tests, revoked";
+    "name, digest, pushed_at_ms, pushed_by, pushed_over, signatures, tests, contract, revoked";
 
 fn select_bundle(tenant: &Name, digest: Digest) -> Statement {
     let text = format!("SELECT {COLUMNS} FROM bundles WHERE tenant = ? AND digest = ?");
@@ -53,6 +55,7 @@ fn read_bundle(row: &mut Row) -> Result<BundleRecord> {
         pushed_over: row.count()?,
         signatures: row.next()?,
         tests: row.optional_parsed()?,
+        contract: row.optional_parsed()?,
         is_revoked: row.count()? != 0,
     })
 }
@@ -240,9 +243,10 @@ impl AdminTx {
     /// It never lifts a revocation, or changes who pushed the bundle first and when.
     pub async fn put_bundle(&mut self, record: &BundleRecord) -> Result<()> {
         let upsert = sql(
-            "INSERT INTO bundles (tenant, name, digest, pushed_at_ms, pushed_by, pushed_over, signatures, tests) \
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (tenant, digest) DO UPDATE SET \
-             pushed_over = excluded.pushed_over, signatures = excluded.signatures, tests = excluded.tests",
+            "INSERT INTO bundles (tenant, name, digest, pushed_at_ms, pushed_by, pushed_over, signatures, tests, contract) \
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (tenant, digest) DO UPDATE SET \
+             pushed_over = excluded.pushed_over, signatures = excluded.signatures, tests = excluded.tests, \
+             contract = excluded.contract",
             params![
                 &self.tenant,
                 &record.bundle.name,
@@ -252,6 +256,7 @@ impl AdminTx {
                 record.pushed_over,
                 record.signatures.as_str(),
                 Param::Text(record.tests.map(|digest| digest.to_string())),
+                Param::Text(record.contract.map(|digest| digest.to_string())),
             ],
         );
         self.transaction.execute(upsert).await.map(drop)

@@ -98,7 +98,11 @@ pub fn read_local(
         let mut source = source.fetching_with(&fetch);
         let package = source.package();
         files.extend(source.asked().iter().filter(|_| given.is_dir()).cloned());
-        Ok(package?)
+        let package = package?;
+        if given.is_dir() {
+            files.extend(crate::policy::refuse_stale(given)?);
+        }
+        Ok(package)
     });
     (package, files)
 }

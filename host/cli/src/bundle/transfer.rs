@@ -5,13 +5,18 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use lockgate_engine::{LOCK_FILE, Package, REGISTRY_PREFIX, Source};
 use lockgate_gate::BundleRef;
+use reqwest::StatusCode;
 use serde_json::json;
 
 use super::{
     location::{self, Reach},
     names::{self, Swap},
 };
-use crate::{client::Client, terminal, write};
+use crate::{
+    client::{self, Client},
+    offline::Offline,
+    terminal, warnings, write,
+};
 
 #[derive(clap::Args)]
 pub struct Pack {
@@ -47,6 +52,7 @@ pub struct Pull {
 impl Pack {
     pub async fn run(self, reach: &Reach) -> Result<()> {
         let package = reach.package(&self.bundle).await?;
+        refuse_mistakes(reach, &package, &self.bundle).await?;
         if self.bundle.is_dir()
             && let Some(lock) =
                 Source::dir(&self.bundle, &reach.settings.limits.guest)?.missing_lock()?
@@ -71,13 +77,21 @@ impl Push {
         warn_of_stale_signatures(&package);
         let BundleRef { name, digest } = package.bundle.reference();
         if let Some(reference) = self.reference {
+            refuse_mistakes(reach, &package, &self.bundle).await?;
             let pinned = reach.registries().open(&reference)?.push(&package).await?;
             return reach.print(
                 &json!({"name": name, "digest": digest, "reference": pinned}),
                 [format!("{digest}  {name}  {pinned}")],
             );
         }
-        let pushed = upload(&reach.client()?, &package).await?;
+        let pushed = upload(&reach.client()?, &package).await;
+        // The server knows the files only by their packed names, so a mistake is better told here.
+        let status = pushed.as_ref().err().and_then(client::status);
+        if status == Some(StatusCode::BAD_REQUEST) && self.bundle.is_dir() {
+            refuse_mistakes(reach, &package, &self.bundle).await?;
+        }
+        let pushed = pushed?;
+        warnings::report_outdated_modules(&package.bundle);
         if self.activate {
             return names::activate(reach, &pushed, self.swap).await;
         }
@@ -103,6 +117,10 @@ impl Pull {
         };
         write(reach, &package, self.output)
     }
+}
+
+async fn refuse_mistakes(reach: &Reach, package: &Package, given: &Path) -> Result<()> {
+    Offline::of(package.bundle.clone(), given, &reach.settings, |_| {}).await.map(drop)
 }
 
 pub async fn upload(client: &Client, package: &Package) -> Result<BundleRef> {

@@ -17,7 +17,7 @@ use crate::{
     files,
     offline::{Offline, Reports},
     settings::Settings,
-    terminal,
+    terminal, warnings,
 };
 
 #[derive(clap::Args)]
@@ -167,7 +167,8 @@ impl<'a> Checker<'a> {
         let reports = Reports::default();
         let explain =
             |config: &mut Config| config.reporter = args.explain.then(|| reports.reporter());
-        let Offline { gate, bundle, .. } = Offline::start(&args.bundle, settings, explain).await?;
+        let Offline { gate, bundle, files } =
+            Offline::start(&args.bundle, settings, explain).await?;
         let bundle = bundle.digest.to_string();
         let place = args.place.place()?;
         let mut workflow = None;
@@ -180,6 +181,9 @@ impl<'a> Checker<'a> {
 
         // Made at once, so that a bad tool set is reported even when there are no calls.
         let first = checker.new_run().await.with_context(|| file.to_string())?;
+        for warning in warnings::of_run(&first, Some(&files)) {
+            terminal::report("warning", warning);
+        }
         for broken in first.uncallable {
             terminal::report(
                 "warning",

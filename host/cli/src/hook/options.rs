@@ -49,8 +49,14 @@ impl Options {
         self.bundle.is_some() || self.tools.is_some() || !self.admit.is_empty()
     }
 
+    /// If it has a contract, that is the tools which its runs will have, the admitted ones too.
     pub fn bundle(&self) -> Result<Bundle> {
-        files::read_bundle(self.bundle.as_deref().unwrap_or(BUILTIN.as_ref()), &Settings::default())
+        let path = self.bundle.as_deref().unwrap_or(BUILTIN.as_ref());
+        let bundle = files::read_built_bundle(path, &Settings::default())?;
+        if bundle.contract().is_none() || self.tools.is_some() {
+            return Ok(bundle);
+        }
+        Ok(bundle.with_contract(Some(self.tools()?.get())))
     }
 
     /// The array, with the admitted tools.

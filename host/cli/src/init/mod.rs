@@ -132,7 +132,9 @@ fn check(options: &Options) -> Result<()> {
         .and_then(|local| DataDir::open(&local.dir).ok())
         .map(|data| data.cache());
     let engine = Engine::new(&EngineOptions { cache_dir, instances: 2, reporter: None })?;
-    Ok(engine.load(&options.bundle()?, &GuestLimits::default(), Urgency::Now).map(drop)?)
+    let (bundle, limits) = (options.bundle()?, lockgate_gate::Limits::default());
+    let loaded = engine.load(&bundle, &GuestLimits::default(), Urgency::Now)?;
+    Ok(lockgate_service::refuse_mistakes(&engine, &bundle, &loaded, &limits)?)
 }
 
 fn confinement_line(agent: Agent, options: &Options, here: &Path, is_user: bool) -> Result<String> {

@@ -57,7 +57,7 @@ pub async fn open(args: &Args) -> Result<(RunGateway, Option<Client>)> {
     let (creator, bundle) = match &gate {
         Gate::Shared(url) => (Client::new(url, &token()?)?, json!(config.bundle)),
         Gate::Private(local) => {
-            let bundle = files::read_bundle(
+            let bundle = files::read_built_bundle(
                 config.bundle.as_deref().unwrap_or(DEFAULT_BUNDLE.as_ref()),
                 &settings,
             )?;
@@ -84,6 +84,9 @@ pub async fn open(args: &Args) -> Result<(RunGateway, Option<Client>)> {
     });
     let tools = (!sandboxes.is_empty()).then(|| RawValue::from_string(tools.text())).transpose()?;
     let created: RunCreated = creator.post(&["runs"], &NewRun { tools, rest }).await?;
+    for warning in crate::warnings::of_run(&created, None) {
+        terminal::report("warning", warning);
+    }
     for uncallable in &created.uncallable {
         terminal::report(
             "warning",

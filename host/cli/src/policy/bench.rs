@@ -20,12 +20,16 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args) -> Result<()> {
-    let (trial, cases) = Trial::open(&args.trial).await?;
+    let (mut trial, cases) = Trial::open(&args.trial, false).await?;
     let mut by_policy = BTreeMap::<Name, Vec<Report>>::new();
     for case in (0..args.rounds).flat_map(|_| &cases) {
         let run = trial.start(case).await?;
         for call in &case.calls {
-            for mut report in trial.decide(&run, call).await?.1 {
+            let (decision, reports) = trial.decide(&run, call).await?;
+            if call.approve {
+                trial.approve(decision).await?;
+            }
+            for mut report in reports {
                 report.output = String::new();
                 by_policy.entry(report.policy.clone()).or_default().push(report);
             }

@@ -4,9 +4,16 @@ mod bench;
 mod build;
 mod cases;
 mod component;
+mod coverage;
+mod explore;
 mod junit;
 mod language;
+mod rego_tests;
+mod python;
+mod record;
 mod rust;
+mod sources;
+mod stale;
 mod test;
 
 use std::path::{Path, PathBuf};
@@ -15,6 +22,7 @@ use anyhow::Result;
 use lockgate_engine::builtin;
 
 use self::language::Language;
+pub use self::stale::refuse_stale;
 use crate::{terminal, write};
 use lockgate_confinement::quoted;
 
@@ -28,10 +36,12 @@ pub enum Command {
     },
     /// Build the policy in a directory with its language's own toolchain.
     Build(build::Args),
-    /// Send the cases in tests.yaml through the real gate.
+    /// Send the cases in tests.yaml through the real gate, and run any _test.rego.
     Test(test::Args),
     /// Show each module's time and fuel on those cases, against the limits.
     Bench(bench::Args),
+    /// Make calls from the tools' schemas: show where each verdict begins and ends, and any failure.
+    Explore(explore::Args),
     /// Copy a built-in bundle and its tool set into a new directory, to edit.
     Copy {
         #[arg(value_parser = ["builtin:coding"])]
@@ -46,6 +56,7 @@ pub async fn run(command: Command) -> Result<()> {
         Command::Build(args) => build::run(&args).await,
         Command::Test(args) => test::run(&args).await,
         Command::Bench(args) => bench::run(&args).await,
+        Command::Explore(args) => explore::run(&args).await,
         Command::Copy { dir, .. } => {
             write::new_dir(&dir, builtin::CODING_FILES)?;
             let shown = dir.display();

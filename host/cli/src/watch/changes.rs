@@ -3,9 +3,12 @@
 
 use std::{
     fs,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     path::{Path, PathBuf},
     time::{Duration, Instant, SystemTime},
 };
+
+use lockgate_engine::is_settings_file;
 
 use super::writers::Writers;
 
@@ -59,9 +62,8 @@ impl Changes {
 
 fn stamp(file: &Path) -> Stamp {
     let metadata = fs::metadata(file).ok()?;
-    // A directory changes with every stray file in it, and only its being there matters.
     if metadata.is_dir() {
-        return Some((0, None, [0; 3]));
+        return Some((listing(file), None, [0; 3]));
     }
     #[cfg(unix)]
     let identity = {
@@ -71,4 +73,15 @@ fn stamp(file: &Path) -> Stamp {
     #[cfg(not(unix))]
     let identity = [0; 3];
     Some((metadata.len(), metadata.modified().ok(), identity))
+}
+
+/// A directory changes with every stray file in it, so only what could be settings counts.
+fn listing(dir: &Path) -> u64 {
+    let counts = |entry: &fs::DirEntry| {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        !name.starts_with('.') && (is_settings_file(&name) || entry.path().is_dir())
+    };
+    let entries = fs::read_dir(dir).into_iter().flatten().flatten().filter(counts);
+    let hasher = BuildHasherDefault::<DefaultHasher>::default();
+    entries.map(|entry| hasher.hash_one(entry.file_name())).fold(0, u64::wrapping_add)
 }

@@ -206,6 +206,7 @@ impl Replay {
             reading: inputs.reading,
             reach: inputs.reach,
             path_matches: inputs.answers.iter().map(|answer| answer.path_matches.clone()).collect(),
+            zone_reads: inputs.answers.iter().map(|answer| answer.zone_reads.clone()).collect(),
         };
         let call = Call { id: recorded.tool_call_id.clone(), tool, arguments, site };
         let given = Inputs {

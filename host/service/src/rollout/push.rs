@@ -1,4 +1,4 @@
-//! The one way in for a bundle: it is verified, compiled, configured and tested, and only then stored.
+//! The one way in for a bundle: it is verified, compiled, checked and tested, and only then stored.
 
 use std::sync::Arc;
 
@@ -11,8 +11,15 @@ use tokio::task::spawn_blocking;
 use super::names::Pointer;
 use crate::{
     BundleSource, Caller, DryRun, Error, Location, Lockgate, Package, Result, Settings, Signature,
-    access::Action, catalog,
+    access::Action, catalog, contract,
 };
+
+/// A stored bundle is not held against its contract again.
+#[derive(Clone, Copy, PartialEq)]
+enum Arrival {
+    New,
+    Stored,
+}
 
 /// The bundle, if a new run may be given it.
 pub(crate) fn usable(record: &BundleRecord, settings: &Settings) -> Result<BundleRef> {
@@ -27,8 +34,12 @@ pub(super) fn signatures_of(record: &BundleRecord) -> Result<Vec<Signature>> {
 /// What the audit log shows of a version: its digest, and what a later push can change.
 fn audit_value(record: &BundleRecord) -> Result<String> {
     let signed_by: Vec<_> = signatures_of(record)?.iter().map(|signature| signature.key).collect();
-    Ok(json!({"digest": record.bundle.digest, "signed_by": signed_by, "tests": record.tests})
-        .to_string())
+    let mut value =
+        json!({"digest": record.bundle.digest, "signed_by": signed_by, "tests": record.tests});
+    if let Some(contract) = record.contract {
+        value["contract"] = json!(contract);
+    }
+    Ok(value.to_string())
 }
 
 /// `signatures` must be known to be this bundle's.
@@ -51,7 +62,7 @@ fn admit(
 }
 
 impl Lockgate {
-    /// Stores a bundle that loads and passes its tests. No name moves.
+    /// Stores a bundle that loads, fits its `tools.json` and passes its tests. No name moves.
     pub async fn push(&self, caller: &Caller, package: impl Into<Package>) -> Result<BundleRef> {
         let package = package.into();
         let by = caller.may_publish(&package.bundle.manifest().name)?;
@@ -146,8 +157,8 @@ impl Lockgate {
         admit(&bundle, earlier.is_some_and(|earlier| earlier.is_revoked), &signatures, &settings)?;
         // A gate that keeps nothing is a command's, which has no traffic to give way to.
         let is_alone = matches!(self.0.config.location, Location::Memory);
-        self.try_out(package.clone(), if is_alone { Urgency::Now } else { Urgency::Background })
-            .await?;
+        let urgency = if is_alone { Urgency::Now } else { Urgency::Background };
+        self.try_out(package.clone(), Arrival::New, urgency).await?;
 
         for (digest, bytes) in package.bundle.blobs() {
             store.put_blob(tenant, digest, bytes).await?;
@@ -158,6 +169,10 @@ impl Lockgate {
         {
             store.put_blob(tenant, *tests.insert(Digest::of(&text)), &text).await?;
         }
+        let mut contract = None;
+        if let Some(text) = package.bundle.contract() {
+            store.put_blob(tenant, *contract.insert(Digest::of(text)), text.as_bytes()).await?;
+        }
         let mut edit = self.edit_as(tenant, by).await?;
         let earlier = edit.tx.bundle(bundle.digest).await?;
         if let Some(earlier) = &earlier {
@@ -165,6 +180,7 @@ impl Lockgate {
             kept.retain(|old| signatures.iter().all(|new| new.key != old.key));
             signatures = [kept, signatures].concat();
             tests = tests.or(earlier.tests);
+            contract = contract.or(earlier.contract);
         }
         // So that no number of strangers' signatures can crowd out a trusted one.
         signatures.sort_by_key(|signature| !settings.trusted_keys.contains(&signature.key));
@@ -179,6 +195,7 @@ impl Lockgate {
                 .map_or(0, |pointer| pointer.moves),
             signatures: serde_json::to_string(&signatures).map_err(Error::damaged)?,
             tests,
+            contract,
             is_revoked: false,
         };
         edit.tx.put_bundle(&record).await?;
@@ -197,7 +214,7 @@ impl Lockgate {
         urgency: Urgency,
     ) -> Result<()> {
         usable(record, &self.settings_of(tenant).await?)?;
-        self.try_out(self.stored_package(tenant, record).await?, urgency).await
+        self.try_out(self.stored_package(tenant, record).await?, Arrival::Stored, urgency).await
     }
 
     pub(super) async fn stored_package(
@@ -205,7 +222,9 @@ impl Lockgate {
         tenant: &Name,
         record: &BundleRecord,
     ) -> Result<Package> {
-        let mut package = Package::from(self.stored_bundle(tenant, record.bundle.digest).await?);
+        let bundle = self.stored_bundle(tenant, record.bundle.digest).await?;
+        let contract = self.stored_contract(tenant, record.contract).await?;
+        let mut package = Package::from(bundle.with_contract(contract.as_deref()));
         package.signatures = signatures_of(record)?;
         package.tests = self.stored_tests(tenant, record).await?;
         Ok(package)
@@ -220,11 +239,14 @@ impl Lockgate {
         serde_json::from_slice(&self.0.store.blob(tenant, digest).await?).map_err(Error::damaged)
     }
 
-    async fn try_out(&self, package: Package, urgency: Urgency) -> Result<()> {
+    async fn try_out(&self, package: Package, arrival: Arrival, urgency: Urgency) -> Result<()> {
         let gate = self.clone();
         let work = move |engine: &Arc<_>| {
             let (config, Package { bundle, tests, .. }) = (&gate.0.config, package);
             let loaded = catalog::load(engine, &bundle, &config.limits.guest, urgency)?;
+            if arrival == Arrival::New {
+                contract::refuse_mistakes(engine, &bundle, &loaded, &config.limits)?;
+            }
             if let Some(tests) = tests {
                 DryRun::new(Arc::clone(engine), Arc::clone(&loaded)).pass_cases(
                     &tests,

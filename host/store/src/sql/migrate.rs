@@ -8,10 +8,11 @@ use sqlx::{
 
 use crate::{Result, SEAL_HEAD_BYTES, StoreError};
 
-const MIGRATIONS: [(&str, &str); 3] = [
+const MIGRATIONS: [(&str, &str); 4] = [
     ("initial", include_str!("../../migrations/0001_initial.sql")),
     ("erasure", include_str!("../../migrations/0002_erasure.sql")),
     ("answers", include_str!("../../migrations/0003_answers.sql")),
+    ("contracts", include_str!("../../migrations/0004_contracts.sql")),
 ];
 
 const LATEST: i64 = MIGRATIONS.len() as i64;

@@ -1,0 +1,219 @@
+//! Holds one argument that a policy reads against the schemas of the tools that it is read from.
+
+use std::collections::BTreeSet;
+
+use lockgate_gate::Tool;
+use lockgate_policy::description::{Read, Type};
+use lockgate_yaml::is_slip;
+use serde_json::Value;
+
+use super::{
+    advice, listed,
+    range::Range,
+    schema::{Schema, type_of},
+    tools::Tools,
+};
+
+/// Where a path leads in one tool's schema.
+struct Reached<'a> {
+    /// Empty if it leads nowhere.
+    schemas: Vec<Schema<'a>>,
+    /// The first step that no schema lists, and what stood before it.
+    unlisted: Option<Gap<'a>>,
+}
+
+struct Gap<'a> {
+    step: usize,
+    listed: BTreeSet<&'a str>,
+    parent_types: BTreeSet<Type>,
+}
+
+pub fn mistake(read: &Read, tools: &Tools<'_>) -> Option<String> {
+    let reach = |scope: Vec<&Tool>| -> Vec<_> {
+        scope
+            .into_iter()
+            .map(|tool| Reached::of(&read.path, Schema::new(tools.schema(tool))))
+            .collect()
+    };
+    let groups = match read.tools.as_slice() {
+        names @ [_, ..] if read.in_each => names.chunks(1).collect(),
+        names => vec![names],
+    };
+    let mut schemas = Vec::new();
+    for names in groups {
+        let reached = reach(tools.among(names));
+        // That the tool is unknown has been said.
+        if reached.is_empty() {
+            continue;
+        }
+        if let Some(gap) = missing(&read.path, &reached) {
+            return Some(gap.explain(read, names, tools));
+        }
+        // A tool that takes any key says nothing of one that another lists.
+        let is_listed = reached.iter().any(|one| one.unlisted.is_none());
+        let telling = reached
+            .into_iter()
+            .filter(|one| !is_listed || !read.tools.is_empty() || one.unlisted.is_none());
+        let own: Vec<_> = telling.flat_map(|one| one.schemas).collect();
+        let can_be = |kind: &Type| own.iter().any(|schema| schema.can_be(*kind));
+        if !read.types.is_empty() && !read.types.iter().any(can_be) {
+            let (found, wanted) = (types_of(&own), in_words(read.types.iter().copied()));
+            return Some(hinted(
+                read,
+                format!("{} is {found}, but is used as {wanted}", subject(read, names)),
+            ));
+        }
+        schemas.extend(own);
+    }
+    (!schemas.is_empty())
+        .then(|| unequal(read, &schemas).or_else(|| out_of_bounds(read, &schemas)))?
+}
+
+impl<'a> Reached<'a> {
+    fn of(path: &[String], root: Schema<'a>) -> Self {
+        let whole = Self::by_steps(path, root);
+        // A key may have dots in it, and a policy cannot tell them from those between keys.
+        let dotted = || Self::by_steps(&[path.join(".")], root);
+        let dotted = (path.len() > 1 && whole.unlisted.is_some()).then(dotted);
+        dotted.filter(|dotted| dotted.unlisted.is_none()).unwrap_or(whole)
+    }
+
+    fn by_steps(path: &[String], root: Schema<'a>) -> Self {
+        let (mut schemas, mut unlisted) = (vec![root], None);
+        for (step, key) in path.iter().enumerate() {
+            let members: Vec<_> = schemas.iter().map(|schema| schema.member(key)).collect();
+            let is_missing = members.iter().all(|member| member.schemas.is_empty());
+            let is_listed = members.iter().any(|member| member.is_listed);
+            if is_missing || (!is_listed && unlisted.is_none()) {
+                unlisted = Some(Gap {
+                    step,
+                    listed: members
+                        .iter()
+                        .flat_map(|member| member.listed.iter().copied())
+                        .collect(),
+                    parent_types: schemas.iter().flat_map(|schema| schema.types()).collect(),
+                });
+            }
+            schemas = members.into_iter().flat_map(|member| member.schemas).collect();
+            schemas.sort_by_key(Schema::address);
+            schemas.dedup_by_key(|schema| schema.address());
+            if schemas.is_empty() {
+                break;
+            }
+        }
+        Self { schemas, unlisted }
+    }
+}
+
+/// A path is missing if no tool can have it, or none lists it and one lists a key nearly the same.
+fn missing<'a>(path: &[String], reached: &[Reached<'a>]) -> Option<Gap<'a>> {
+    let gaps = reached.iter().map(|one| one.unlisted.as_ref()).collect::<Option<Vec<_>>>()?;
+    let step = gaps.iter().map(|gap| gap.step).max()?;
+    let furthest = || gaps.iter().filter(|gap| gap.step == step);
+    let listed: BTreeSet<_> = furthest().flat_map(|gap| gap.listed.iter().copied()).collect();
+    let parent_types = furthest().flat_map(|gap| gap.parent_types.iter().copied()).collect();
+    let is_missing = reached.iter().all(|one| one.schemas.is_empty())
+        || listed.iter().any(|known| is_slip(&path[step], known));
+    is_missing.then_some(Gap { step, listed, parent_types })
+}
+
+impl Gap<'_> {
+    fn explain(&self, read: &Read, names: &[String], tools: &Tools<'_>) -> String {
+        let (parent, key) = (read.path[..self.step].join("."), &read.path[self.step]);
+        let path = read.path[..=self.step].join(".");
+        let lack = match names {
+            [] => format!("no tool has an argument `{path:.200}`"),
+            [name] => format!("`{name}` has no argument `{path:.200}`"),
+            _ => format!("none of {} has an argument `{path:.200}`", listed(names.iter())),
+        };
+        if self.step > 0 && !self.parent_types.contains(&Type::Object) {
+            let found = in_words(self.parent_types.iter().copied());
+            let advice =
+                if self.parent_types.contains(&Type::Array) { "; test its items" } else { "" };
+            return format!("{lack}: `{parent}` is {found}{advice}");
+        }
+        let has_it = |tool: &&Tool| {
+            Reached::of(&read.path, Schema::new(tools.schema(tool))).unlisted.is_none()
+        };
+        let others: Vec<_> =
+            tools.among(&[]).into_iter().filter(has_it).map(|tool| &tool.name).collect();
+        let elsewhere = match others[..] {
+            [] => String::new(),
+            _ => format!(" (it is an argument of {})", listed(others.iter())),
+        };
+        format!("{lack}{elsewhere}; {}", advice(key, &self.listed))
+    }
+}
+
+fn unequal(read: &Read, schemas: &[Schema<'_>]) -> Option<String> {
+    // An argument that is left out is null to some languages.
+    let can_equal =
+        |value: &&Value| value.is_null() || schemas.iter().any(|schema| schema.can_equal(value));
+    let value = read.equals.iter().find(|value| !can_equal(value))?;
+    let (subject, shown) = (subject(read, &read.tools), format!("{:.100}", value.to_string()));
+    if !schemas.iter().any(|schema| schema.can_be(type_of(value))) {
+        return Some(hinted(
+            read,
+            format!("{subject} is {}, so it is never {shown}", types_of(schemas)),
+        ));
+    }
+    let choices: Vec<_> = schemas.iter().flat_map(|schema| schema.choices()).collect();
+    let why = match value.as_str() {
+        Some(text) => advice(text, &choices.iter().filter_map(|choice| choice.as_str()).collect()),
+        None => allowed(schemas),
+    };
+    Some(format!("{subject} is never {shown}; {why}"))
+}
+
+fn out_of_bounds(read: &Read, schemas: &[Schema<'_>]) -> Option<String> {
+    let range = Range::of(&read.bounds);
+    if read.bounds.is_empty() || schemas.iter().any(|schema| schema.can_be_within(&range)) {
+        return None;
+    }
+    let subject = subject(read, &read.tools);
+    Some(match schemas.iter().any(|schema| schema.can_be(Type::Number)) {
+        true => format!("this can never match: {subject} is never {range}; {}", allowed(schemas)),
+        false => {
+            hinted(read, format!("{subject} is {}, so it is never {range}", types_of(schemas)))
+        }
+    })
+}
+
+/// Why a number is ruled out.
+fn allowed(schemas: &[Schema<'_>]) -> String {
+    let choices: Vec<_> = schemas.iter().flat_map(|schema| schema.choices()).collect();
+    match schemas.iter().find_map(|schema| schema.bounds()) {
+        _ if !choices.is_empty() => format!("its schema allows {}", listed(choices.iter())),
+        Some(bounds) => format!("its schema allows only what is {bounds}"),
+        None => "its schema allows only whole numbers".into(),
+    }
+}
+
+fn subject(read: &Read, names: &[String]) -> String {
+    let path = read.path.join(".");
+    match names {
+        [name] => format!("`{path:.200}` of `{name}`"),
+        _ => format!("`{path:.200}`"),
+    }
+}
+
+fn hinted(read: &Read, problem: String) -> String {
+    read.hint.iter().fold(problem, |problem, hint| format!("{problem}; {hint:.500}"))
+}
+
+fn types_of(schemas: &[Schema<'_>]) -> String {
+    in_words(schemas.iter().flat_map(|schema| schema.types()))
+}
+
+fn in_words(types: impl Iterator<Item = Type>) -> String {
+    let word = |kind: Type| match kind {
+        Type::Null => "null",
+        Type::Boolean => "true or false",
+        Type::Integer | Type::Number => "a number",
+        Type::String => "text",
+        Type::Array => "a list",
+        Type::Object => "an object",
+    };
+    let words: Vec<_> = types.map(word).collect::<BTreeSet<_>>().into_iter().collect();
+    if words.is_empty() { "null".into() } else { words.join(" or ") }
+}
