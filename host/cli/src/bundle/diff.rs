@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use lockgate_service::BundleDifference;
+use serde::Serialize;
 
-use super::{changes, location::Reach};
+use super::{changes, location::Reach, loosening, search};
+use crate::Failed;
 
 #[derive(clap::Args)]
 #[command(allow_missing_positional = true)]
@@ -14,17 +16,45 @@ pub struct Args {
     /// By default, what the new bundle's name points to on the server.
     old: Option<PathBuf>,
     new: PathBuf,
+    /// Search for a call that the new bundle treats more leniently, and exit 1 if there is one.
+    #[arg(long)]
+    fail_if_more_permissive: bool,
+    #[command(flatten, next_help_heading = "With --fail-if-more-permissive")]
+    search: search::Args,
+}
+
+#[derive(Serialize)]
+struct Searched<'a> {
+    #[serde(flatten)]
+    difference: &'a BundleDifference,
+    search: &'a loosening::Outcome,
 }
 
 impl Args {
     pub async fn run(self, reach: &Reach) -> Result<()> {
+        ensure!(
+            self.fail_if_more_permissive || !self.search.is_any_given(),
+            "--tools, --seed and --budget are for the search, which needs --fail-if-more-permissive"
+        );
         let new = reach.package(&self.new).await?;
+        let name = new.bundle.manifest().name.as_str();
         let old = match &self.old {
             Some(old) => reach.package(old).await?,
-            None => reach.stored(new.bundle.manifest().name.as_str()).await?,
+            None => reach.stored(name).await?,
         };
-        let difference = BundleDifference::between(&old, &new);
-        reach.print(&difference, lines(&difference))
+        let difference = &BundleDifference::between(&old, &new);
+        if !self.fail_if_more_permissive {
+            return reach.print(difference, lines(difference));
+        }
+        let old = (self.old.as_deref().unwrap_or(name.as_ref()), &old);
+        let search = &loosening::find(&self.search, old, (&self.new, &new), &reach.settings)?;
+        let lines = lines(difference).into_iter().chain(search.lines.iter().cloned());
+        reach.print(&Searched { difference, search }, lines)?;
+        search::report_gaps(&search.warnings);
+        match search.more_permissive {
+            Some(_) => Err(Failed("the new version is more permissive".into()).into()),
+            None => Ok(()),
+        }
     }
 }
 

@@ -3,9 +3,12 @@
 mod backtest;
 mod changes;
 mod diff;
+pub mod judges;
 mod list;
 pub mod location;
+mod loosening;
 mod names;
+pub mod search;
 mod shadow;
 pub mod signing;
 mod transfer;
@@ -47,7 +50,7 @@ pub enum Command {
     Revoke(names::Revoke),
     /// Show each name's history, and how many live runs hold each digest.
     List { name: Option<Name> },
-    /// Show what changed between two bundles.
+    /// Show what changed between two bundles, and search for a call that became more permissive.
     Diff(diff::Args),
     /// Evaluate a candidate beside the active bundle, on live calls.
     #[command(subcommand)]

@@ -1,0 +1,359 @@
+//! Decides which single calls to try next, for each tool.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    rc::Rc,
+    slice,
+};
+
+use rand::{RngExt, rngs::StdRng, seq::IndexedRandom};
+use serde_json::Value;
+
+use super::{
+    Call, Judge, axes,
+    axis::{Axis, Kind, Place, Prospect, Scale, Unit},
+    hints::Hints,
+    numbers::{self, Number},
+    prober::{Class, Prober},
+    random, shrink,
+    sweep::{Point, Sweep},
+    target::Target,
+};
+
+const CALLS_IN_A_JOB_MAX: u64 = 600;
+const CALLS_IN_A_RANDOM_BATCH: usize = 24;
+const HINTS_ON_A_PAGE: usize = 32;
+/// For each axis and change of answer. A limit may differ for each of several currencies.
+const BASES_FOR_AN_EDGE_MAX: usize = 12;
+/// Jobs that are less urgent than this take turns with random calls.
+const URGENT: usize = 2;
+
+pub struct ToolSearch<'a> {
+    pub target: &'a Target,
+    pub hints: &'a Hints,
+    /// The calls that sweeps start from, the plain one first.
+    pub bases: Vec<Rc<Call>>,
+    /// A small call for each answer.
+    pub classes: BTreeMap<Class, Rc<Call>>,
+    /// The axes that are known to matter, with values at which the answer changed.
+    pub sensitive: BTreeMap<usize, Vec<Value>>,
+    /// By urgency, and then by age.
+    jobs: BTreeMap<(usize, usize), Job>,
+    jobs_made: usize,
+    edges: HashMap<(usize, Class, Class), usize>,
+    spent: u64,
+    /// By how many calls the less urgent jobs are ahead of the random ones.
+    lead: i64,
+    is_exhausted: bool,
+}
+
+enum Job {
+    /// Shrinks a call with a new answer, and makes it a base.
+    Adopt(Point),
+    Sweep {
+        base: Rc<Call>,
+        axis: usize,
+    },
+    /// Tries a page of the hints on an axis that matters.
+    Deepen {
+        base: Rc<Call>,
+        axis: usize,
+        page: usize,
+    },
+    /// Tries a page of the hints on all of the other axes at once.
+    Flood {
+        base: Rc<Call>,
+        page: usize,
+    },
+}
+
+/// Spends a budget on the tools, and more of it on those that have shown more.
+pub fn share<J: Judge>(
+    searches: &mut [ToolSearch<'_>],
+    prober: &mut Prober<J>,
+    rng: &mut StdRng,
+    budget: u64,
+) {
+    let end = prober.spent().saturating_add(budget);
+    while prober.spent() < end && !prober.is_done() {
+        let open = searches.iter_mut().filter(|search| !search.is_exhausted);
+        let Some(search) = open.min_by_key(|search| search.spent / search.weight()) else { return };
+        prober.allow(CALLS_IN_A_JOB_MAX.min(end - prober.spent()).max(CALLS_IN_A_JOB_MAX / 4));
+        search.take_turn(prober, rng);
+    }
+}
+
+impl<'a> ToolSearch<'a> {
+    /// Judges the plain call and the seeds, however small the budget is.
+    pub fn start<J: Judge>(target: &'a Target, hints: &'a Hints, prober: &mut Prober<J>) -> Self {
+        let mut search = Self {
+            target,
+            hints,
+            bases: Vec::new(),
+            classes: BTreeMap::new(),
+            sensitive: BTreeMap::new(),
+            jobs: BTreeMap::new(),
+            jobs_made: 0,
+            edges: HashMap::new(),
+            spent: 0,
+            lead: 0,
+            is_exhausted: false,
+        };
+        prober.allow(CALLS_IN_A_JOB_MAX);
+        search.add_base(&target.plain, 0);
+        for call in [&target.plain].into_iter().chain(&target.seeds) {
+            search.try_call(Rc::clone(call), prober);
+            search.add_base(call, 3);
+        }
+        search
+    }
+
+    fn weight(&self) -> u64 {
+        let is_named = self.target.axes.iter().any(|axis| axis.prospect == Prospect::Likely);
+        let is_changed = self.hints.is_near_a_change(&self.target.plain.tool);
+        1 + 2 * u64::from(is_named)
+            + 3 * u64::from(self.classes.len() > 1)
+            + 3 * u64::from(is_changed)
+    }
+
+    fn take_turn<J: Judge>(&mut self, prober: &mut Prober<J>, rng: &mut StdRng) {
+        let (spent, calls) = (prober.spent(), prober.calls());
+        let is_urgent = self.jobs.first_key_value().is_some_and(|((rank, _), _)| *rank <= URGENT);
+        let job = (is_urgent || self.lead <= 0).then(|| self.jobs.pop_first()).flatten();
+        let is_random = job.is_none();
+        match job {
+            Some((_, job)) => self.run(job, prober),
+            None => self.try_random_calls(prober, rng),
+        }
+        let cost = (prober.spent() - spent).max(1);
+        self.spent += cost;
+        if is_random {
+            self.lead = (self.lead - cost.cast_signed()).max(0);
+        } else if !is_urgent {
+            self.lead += cost.cast_signed();
+        }
+        self.is_exhausted = is_random && self.jobs.is_empty() && prober.calls() == calls;
+    }
+
+    fn push(&mut self, rank: usize, job: Job) {
+        self.jobs_made += 1;
+        self.jobs.insert((rank, self.jobs_made), job);
+    }
+
+    fn add_base(&mut self, base: &Rc<Call>, rank: usize) {
+        if self.bases.contains(base) {
+            return;
+        }
+        self.bases.push(Rc::clone(base));
+        for (axis, Axis { prospect, .. }) in self.target.axes.iter().enumerate() {
+            let delay = match prospect {
+                _ if self.sensitive.contains_key(&axis) => 0,
+                Prospect::Likely => 1,
+                Prospect::Possible => 2 + rank,
+                Prospect::Unlikely => 3 + rank,
+                Prospect::Guess => continue,
+            };
+            self.push(rank + delay, Job::Sweep { base: Rc::clone(base), axis });
+        }
+        self.push(2 * rank + 2, Job::Flood { base: Rc::clone(base), page: 0 });
+    }
+
+    fn try_call<J: Judge>(&mut self, call: Rc<Call>, prober: &mut Prober<J>) -> Option<Point> {
+        let point = Point { class: prober.probe_one(&call)?.class, call };
+        self.note(&point);
+        Some(point)
+    }
+
+    fn note(&mut self, point: &Point) {
+        if !self.classes.contains_key(&point.class) {
+            self.classes.insert(point.class, Rc::clone(&point.call));
+            self.push(0, Job::Adopt(point.clone()));
+        }
+    }
+
+    fn run<J: Judge>(&mut self, job: Job, prober: &mut Prober<J>) {
+        let axes = &self.target.axes;
+        match job {
+            Job::Adopt(point) => self.adopt(&point, prober),
+            Job::Sweep { base, axis } => {
+                let points = Sweep::alone(&base, &axes[axis]).likely(prober);
+                if self.study(&base, axis, &points, prober) {
+                    self.push(3 + self.bases.len() / 8, Job::Deepen { base, axis, page: 0 });
+                }
+            }
+            Job::Deepen { base, axis, page } => {
+                let sweep = Sweep::alone(&base, &axes[axis]);
+                let Some(points) = self.deepen(sweep, page, prober) else { return };
+                self.study(&base, axis, &points, prober);
+                self.push(4 + page, Job::Deepen { base, axis, page: page + 1 });
+            }
+            Job::Flood { base, page } => {
+                if self.flood(&base, page, prober) {
+                    let delay = if base == self.target.plain { 3 } else { 6 };
+                    self.push(delay + page, Job::Flood { base, page: page + 1 });
+                }
+            }
+        }
+    }
+
+    fn adopt<J: Judge>(&mut self, Point { call, class }: &Point, prober: &mut Prober<J>) {
+        let (targets, trial) = (slice::from_ref(self.target), vec![Rc::clone(call)]);
+        let shrunk = shrink::shrink(prober, targets, trial, &|seen| seen.class == *class);
+        let Some(base) = shrunk.first() else { return };
+        let is_first = self.classes.get(class) == Some(call);
+        if is_first {
+            self.classes.insert(*class, Rc::clone(base));
+        }
+        // What is left after shrinking is what the answer needs.
+        for (index, axis) in self.target.axes.iter().enumerate() {
+            let needed = axis.get(base).filter(|value| Some(value) != axis.plain().as_ref());
+            if let (Kind::Text { .. }, Some(word @ Value::String(_))) = (&axis.kind, needed) {
+                self.learn(index, Some(word));
+            }
+        }
+        self.add_base(base, if is_first { 1 } else { 3 });
+    }
+
+    fn learn(&mut self, axis: usize, value: Option<Value>) {
+        let known = self.sensitive.entry(axis).or_default();
+        known.extend(value.filter(|value| known.len() < 64 && !known.contains(value)));
+    }
+
+    /// Goes on from each point at which the answer changed. Returns whether there is one.
+    fn study<J: Judge>(
+        &mut self,
+        base: &Rc<Call>,
+        index: usize,
+        points: &[Point],
+        prober: &mut Prober<J>,
+    ) -> bool {
+        points.iter().for_each(|point| self.note(point));
+        let axis = &self.target.axes[index];
+        let edges: Vec<_> = match (&axis.kind, prober.probe_one(base)) {
+            (Kind::Scale(_), _) => points
+                .windows(2)
+                .flat_map(|pair| [(pair[1].class, &pair[0]), (pair[0].class, &pair[1])])
+                .collect(),
+            (_, Some(seen)) => points.iter().map(|point| (seen.class, point)).collect(),
+            (_, None) => Vec::new(),
+        };
+        let mut has_changed = false;
+        for (from, point) in edges.into_iter().filter(|(from, point)| *from != point.class) {
+            has_changed = true;
+            self.learn(index, axis.get(&point.call));
+            let count = self.edges.entry((index, from, point.class)).or_default();
+            if *count < BASES_FOR_AN_EDGE_MAX && !self.bases.contains(&point.call) {
+                let delay = if matches!(axis.kind, Kind::Choice(_)) { *count / 4 } else { *count };
+                *count += 1;
+                self.add_base(&point.call, 2 + delay);
+            }
+        }
+        has_changed
+    }
+
+    /// None past the last page.
+    pub fn deepen<J: Judge>(
+        &self,
+        sweep: Sweep<'_>,
+        page: usize,
+        prober: &mut Prober<J>,
+    ) -> Option<Vec<Point>> {
+        match &sweep.axis.kind {
+            Kind::Choice(_) => None,
+            Kind::Text { .. } => {
+                Some(sweep.words(self.hints.texts.chunks(HINTS_ON_A_PAGE).nth(page)?, prober))
+            }
+            Kind::Scale(scale) => Some(
+                sweep.scale(scale, &self.points_on(scale, page)?, prober).into_values().collect(),
+            ),
+        }
+    }
+
+    /// The constants on a page of the hints and their neighbours, or else each hour of the week.
+    pub fn points_on(&self, scale: &Scale, page: usize) -> Option<Vec<Number>> {
+        if let Unit::Seconds = scale.unit {
+            let (monday, hours) = (scale.likely.first()?, 0..axes::WEEK / axes::HOUR);
+            return (page == 0).then(|| hours.map(|hour| monday + hour * axes::HOUR).collect());
+        }
+        let own = scale.likely.iter().filter(|_| page == 0);
+        let hinted = self.hints.numbers.chunks(HINTS_ON_A_PAGE / 2).nth(page);
+        let constants = own.chain(hinted.or((page == 0).then_some(&[]))?);
+        Some(constants.flat_map(|at| [at - 1, at.clone(), at + 1]).collect())
+    }
+
+    /// Returns whether there was such a page.
+    fn flood<J: Judge>(&mut self, base: &Call, page: usize, prober: &mut Prober<J>) -> bool {
+        let words = self.hints.texts.chunks(HINTS_ON_A_PAGE).nth(page).unwrap_or_default();
+        let constants =
+            self.hints.numbers.chunks(HINTS_ON_A_PAGE / 4).nth(page).unwrap_or_default();
+        let words = words.iter().map(|word| Value::from(word.as_str()));
+        let values: Vec<_> = words.chain(constants.iter().map(numbers::json)).collect();
+        for value in &values {
+            let takes_it = |(index, axis): &(usize, &Axis)| {
+                !self.sensitive.contains_key(index)
+                    && match &axis.kind {
+                        Kind::Text { is_constrained, .. } => value.is_string() && !is_constrained,
+                        Kind::Scale(Scale { unit: Unit::Number, .. }) => value.is_number(),
+                        _ => false,
+                    }
+            };
+            let axes = self.target.axes.iter().enumerate().filter(takes_it);
+            let changes: Vec<_> = axes.map(|(_, axis)| (axis, Some(value.clone()))).collect();
+            if !prober.must_pause() {
+                let call = random::apply(base, &changes, |call| prober.is_valid(call));
+                self.try_call(Rc::new(call), prober);
+            }
+        }
+        !values.is_empty()
+    }
+
+    fn try_random_calls<J: Judge>(&mut self, prober: &mut Prober<J>, rng: &mut StdRng) {
+        let mut points = Vec::new();
+        for _ in 0..CALLS_IN_A_RANDOM_BATCH {
+            let mut call = self.random_call(prober, rng);
+            if rng.random_bool(0.3) {
+                let mut joined = call.clone();
+                random::join_lists(&mut joined.arguments, &self.random_call(prober, rng).arguments);
+                call = if prober.is_valid(&joined) { joined } else { call };
+            }
+            points.extend(self.try_call(Rc::new(call), prober));
+        }
+        // A known answer may have been reached in a new way, with limits of its own.
+        let Some(point) = points.choose(rng) else { return };
+        let is_scale = |axis: &usize| matches!(self.target.axes[*axis].kind, Kind::Scale(_));
+        let scales: Vec<_> = self.sensitive.keys().copied().filter(is_scale).collect();
+        match scales.choose(rng).filter(|_| rng.random_bool(0.5)) {
+            Some(axis) => {
+                let points = Sweep::alone(&point.call, &self.target.axes[*axis]).likely(prober);
+                points.iter().for_each(|point| self.note(point));
+            }
+            None if self.classes.len() > 1 => self.adopt(point, prober),
+            None => {}
+        }
+    }
+
+    fn random_call<J: Judge>(&self, prober: &mut Prober<J>, rng: &mut StdRng) -> Call {
+        let base = self.bases.choose(rng).unwrap_or(&self.target.plain);
+        let (share, mut changes) = (random::share_to_change(rng), Vec::new());
+        for (index, axis) in self.target.axes.iter().enumerate() {
+            let learned = self.sensitive.get(&index);
+            let chance = match (axis.prospect, &axis.place) {
+                (Prospect::Likely, _) => 1.0,
+                _ if learned.is_some() => 0.8,
+                (Prospect::Possible, _) if matches!(axis.kind, Kind::Choice(_)) => 0.3,
+                (Prospect::Possible, _) => 0.6,
+                (Prospect::Unlikely, Place::Argument(_) | Place::Attribute(_)) => 0.03,
+                (Prospect::Unlikely, _) => 0.2,
+                (Prospect::Guess, _) => 0.02,
+            };
+            if rng.random_bool(share * chance) {
+                let known = learned.and_then(|values| values.choose(rng)).cloned();
+                let known = known.filter(|_| rng.random_bool(0.4));
+                changes.push((axis, known.or_else(|| random::value(axis, base, self.hints, rng))));
+            }
+        }
+        // A new length must not undo the changes to a list's items.
+        changes.sort_by_key(|(_, value)| !value.as_ref().is_some_and(Value::is_array));
+        random::apply(base, &changes, |call| prober.is_valid(call))
+    }
+}

@@ -1,0 +1,165 @@
+//! Repeats the calls that add to counters, up to their limits, and searches on from there.
+
+use std::{iter::repeat_n, rc::Rc};
+
+use super::{
+    Call, Judge, axes,
+    axis::{Axis, Kind, Place, Prospect, Scale, Unit},
+    hints::distinct,
+    prober::{Class, Prober, Seen, Trial},
+    shrink,
+    sweep::Sweep,
+    target::Target,
+};
+
+/// Every call gets this many repeats before any gets more.
+const FEW_REPEATS: usize = 40;
+const EDGES_MAX: usize = 4;
+const CALLS_TO_SHRINK: u64 = 150;
+
+/// After `count` calls of `repeated`, and not before, `call` gets this answer.
+#[derive(PartialEq)]
+pub struct Limit {
+    pub repeated: Rc<Call>,
+    pub count: usize,
+    pub call: Rc<Call>,
+    pub class: Class,
+    pub needs_approvals: bool,
+}
+
+struct Repeater<'a, 'b, J: Judge> {
+    targets: &'a [Target],
+    prober: &'a mut Prober<'b, J>,
+    readers: Vec<Rc<Call>>,
+    limits: Vec<Limit>,
+}
+
+/// It spends up to the budget over again, but only on a policy that keeps counters.
+pub fn search<J: Judge>(targets: &[Target], prober: &mut Prober<J>, budget: u64) -> Vec<Limit> {
+    let (mut adders, mut readers) = (Vec::new(), Vec::new());
+    for ((_, _, class), uses) in prober.counter_uses.clone() {
+        let mut shrunk = |call: Rc<Call>, holds: &dyn Fn(&Seen) -> bool| {
+            prober.allow(CALLS_TO_SHRINK);
+            shrink::shrink(prober, targets, vec![call], &|seen| seen.class == class && holds(seen))
+        };
+        if let Some((call, largest)) = uses.largest_adder {
+            adders.extend(shrunk(call, &|seen| seen.answer.added >= Some(largest)));
+        }
+        if let Some(call) = uses.first_adder {
+            adders.extend(shrunk(call, &|seen| seen.answer.added.is_some()));
+        }
+        if let Some(call) = uses.first_reader {
+            readers.extend(shrunk(call, &|seen| seen.answer.reads_counters));
+        }
+    }
+    let mut adders = distinct(adders);
+    // A sequence that needs nobody's approval is the easier one to reproduce.
+    adders.sort_by_cached_key(|call| prober.probe_one(call).map(|seen| seen.answer.was_approved));
+
+    let end = prober.spent().saturating_add(budget);
+    let mut repeater = Repeater { targets, prober, readers: distinct(readers), limits: Vec::new() };
+    for repeats_max in [FEW_REPEATS, usize::try_from(budget / 6).unwrap_or(usize::MAX)] {
+        let mut left = adders.len() as u64;
+        adders.retain(|adder| {
+            // Most need less than their share, so each may take more than that.
+            let rest = end.saturating_sub(repeater.prober.spent());
+            repeater.prober.allow(rest / left.min(3));
+            left -= 1;
+            !repeater.repeat(adder, repeats_max)
+        });
+    }
+    repeater.limits
+}
+
+fn repeated(call: &Rc<Call>, count: usize) -> Trial {
+    repeat_n(Rc::clone(call), count).collect()
+}
+
+impl<J: Judge> Repeater<'_, '_, J> {
+    /// Returns whether the call was repeated until it no longer went ahead.
+    fn repeat(&mut self, adder: &Rc<Call>, repeats_max: usize) -> bool {
+        let mut count = 0;
+        while count < repeats_max
+            && self.after(adder, count, adder).is_some_and(|seen| seen.answer.added.is_some())
+        {
+            count += 1;
+        }
+        // A reader is tried in the adder's run, and at its time.
+        let beside = |reader: &Rc<Call>| {
+            let mut call = Call { now_ms: reader.now_ms.or(adder.now_ms), ..Call::clone(reader) };
+            if call.run == Default::default() {
+                call.run = adder.run.clone();
+            }
+            Rc::new(call)
+        };
+        let readers =
+            distinct([Rc::clone(adder)].into_iter().chain(self.readers.iter().map(beside)));
+        let mut edges = Vec::new();
+        for reader in &readers {
+            let mut counts = Vec::new();
+            self.bisect(adder, reader, (0, count), &mut counts);
+            edges.extend(counts.into_iter().rev().map(|count| (reader, count)));
+        }
+        for (reader, count) in edges {
+            self.search_around(adder, count, reader);
+        }
+        count < repeats_max
+    }
+
+    fn after(&mut self, adder: &Rc<Call>, count: usize, call: &Rc<Call>) -> Option<Seen> {
+        self.prober.probe(&[repeated(adder, count), vec![Rc::clone(call)]].concat())
+    }
+
+    /// Finds the counts at which the reader's answer has just changed.
+    fn bisect(
+        &mut self,
+        adder: &Rc<Call>,
+        reader: &Rc<Call>,
+        (low, high): (usize, usize),
+        counts: &mut Vec<usize>,
+    ) {
+        let ends = self.after(adder, low, reader).zip(self.after(adder, high, reader));
+        let Some((_, seen)) = ends.filter(|(below, above)| below.class != above.class) else {
+            return;
+        };
+        if high - low > 1 {
+            for half in [(low, low.midpoint(high)), (low.midpoint(high), high)] {
+                if counts.len() < EDGES_MAX {
+                    self.bisect(adder, reader, half, counts);
+                }
+            }
+            return;
+        }
+        counts.push(high);
+        let limit = Limit {
+            repeated: Rc::clone(adder),
+            count: high,
+            call: Rc::clone(reader),
+            class: seen.class,
+            needs_approvals: seen.follows_an_approval,
+        };
+        if !self.limits.contains(&limit) {
+            self.limits.push(limit);
+        }
+    }
+
+    /// Past the limit, another customer, run or hour may start afresh. Just before it, an amount
+    /// can bring the total to the limit exactly.
+    fn search_around(&mut self, adder: &Rc<Call>, count: usize, reader: &Rc<Call>) {
+        let axes_of = |call| Target::of(self.targets, call).map_or(&[][..], |target| &target.axes);
+        let (before, second_run) = (repeated(adder, count), axes::second_run());
+        let may_matter = |axis: &&Axis| match (&axis.place, &axis.kind) {
+            (Place::Time, kind) => matches!(kind, Kind::Choice(_)),
+            (_, Kind::Scale(Scale { unit: Unit::Digits, .. })) => axis.prospect < Prospect::Guess,
+            _ => axis.prospect < Prospect::Unlikely,
+        };
+        for axis in axes_of(reader).iter().filter(may_matter).chain([&second_run]) {
+            Sweep { before: &before, base: reader, after: None, axis }.likely(self.prober);
+        }
+        let is_amount = |axis: &&Axis| matches!(axis.kind, Kind::Scale(_)) && may_matter(axis);
+        for axis in axes_of(adder).iter().filter(is_amount) {
+            let sweep = Sweep { before: &before[1..], base: adder, after: Some(reader), axis };
+            sweep.likely(self.prober);
+        }
+    }
+}
