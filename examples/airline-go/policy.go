@@ -9,50 +9,77 @@ import (
 )
 
 type airline struct {
-	Allowed    float64 `json:"certificate_allowed_up_to"`
-	Approvable float64 `json:"certificate_approvable_up_to"`
+	Allowed    lockgate.Decimal `json:"certificate_allowed_up_to"`
+	Approvable lockgate.Decimal `json:"certificate_approvable_up_to"`
 }
 
-type arguments struct {
-	Amount    float64 `json:"amount"`
-	Cabin     string  `json:"cabin"`
-	PaymentID string  `json:"payment_id"`
-	PaidBags  float64 `json:"nonfree_baggages"`
+type certificate struct {
+	Amount lockgate.Decimal `json:"amount"`
 }
 
-func (a *airline) Evaluate(call lockgate.Call, _ lockgate.Context) (lockgate.Verdict, error) {
-	switch call.Tool {
-	case "calculate", "get_reservation_details", "get_user_details", "list_all_airports",
-		"search_direct_flight", "search_onestop_flight", "think", "transfer_to_human_agents":
-		return lockgate.Allow(), nil
-	case "cancel_reservation":
-		return lockgate.Ask("cancellation", "a cancellation needs approval"), nil
-	case "update_reservation_passengers":
-		return lockgate.Ask("passenger_change", "a change of passengers needs approval"), nil
-	case "send_certificate", "book_reservation", "update_reservation_flights", "update_reservation_baggages":
-		given, err := lockgate.Arguments[arguments](call)
-		return a.judge(call.Tool, given), err
-	}
-	return lockgate.Deny("no_rule", fmt.Sprintf("no rule covers `%s`", call.Tool)), nil
+type booking struct {
+	Cabin string `json:"cabin,omitempty"`
 }
 
-func (a *airline) judge(tool string, given arguments) lockgate.Verdict {
-	changesFlights := tool == "update_reservation_flights"
+type flightChange struct {
+	booking
+	PaymentID string `json:"payment_id,omitempty"`
+}
+
+type baggage struct {
+	Paid float64 `json:"nonfree_baggages,omitempty"`
+}
+
+func (a *airline) sendCertificate(given certificate, _ lockgate.Context) (lockgate.Verdict, error) {
 	switch {
-	case tool == "send_certificate" && given.Amount > a.Approvable:
-		return lockgate.Deny("certificate_limit", fmt.Sprintf("a certificate may be %v at most", a.Approvable))
-	case tool == "send_certificate" && given.Amount > a.Allowed:
-		return lockgate.Ask("large_certificate", fmt.Sprintf("a certificate over %v needs approval", a.Allowed))
-	case changesFlights && strings.HasPrefix(given.PaymentID, "certificate_"):
-		return lockgate.Deny("certificate_payment", "a certificate cannot pay for a change of flights")
-	case (changesFlights || tool == "book_reservation") && given.Cabin == "business":
-		return lockgate.Ask("business_cabin", "business class needs approval")
-	case tool == "update_reservation_baggages" && given.PaidBags > 0:
-		return lockgate.Ask("paid_baggage", "paid baggage needs approval")
+	case given.Amount.GreaterThan(a.Approvable):
+		return lockgate.Deny("certificate_limit", fmt.Sprintf("a certificate may be %s at most", a.Approvable)), nil
+	case given.Amount.GreaterThan(a.Allowed):
+		return lockgate.Ask("large_certificate", fmt.Sprintf("a certificate over %s needs approval", a.Allowed)), nil
 	}
-	return lockgate.Allow()
+	return lockgate.Allow(), nil
 }
 
-func init() { lockgate.Export(&airline{}) }
+func book(given booking, _ lockgate.Context) (lockgate.Verdict, error) {
+	if given.Cabin == "business" {
+		return lockgate.Ask("business_cabin", "business class needs approval"), nil
+	}
+	return lockgate.Allow(), nil
+}
+
+func changeFlights(given flightChange, context lockgate.Context) (lockgate.Verdict, error) {
+	if strings.HasPrefix(given.PaymentID, "certificate_") {
+		return lockgate.Deny("certificate_payment", "a certificate cannot pay for a change of flights"), nil
+	}
+	return book(given.booking, context)
+}
+
+func changeBaggage(given baggage, _ lockgate.Context) (lockgate.Verdict, error) {
+	if given.Paid > 0 {
+		return lockgate.Ask("paid_baggage", "paid baggage needs approval"), nil
+	}
+	return lockgate.Allow(), nil
+}
+
+func init() {
+	policy := &airline{}
+	lockgate.ExportTools(policy,
+		lockgate.Answer("calculate", lockgate.Allow()),
+		lockgate.Answer("get_reservation_details", lockgate.Allow()),
+		lockgate.Answer("get_user_details", lockgate.Allow()),
+		lockgate.Answer("list_all_airports", lockgate.Allow()),
+		lockgate.Answer("search_direct_flight", lockgate.Allow()),
+		lockgate.Answer("search_onestop_flight", lockgate.Allow()),
+		lockgate.Answer("think", lockgate.Allow()),
+		lockgate.Answer("transfer_to_human_agents", lockgate.Allow()),
+		lockgate.Answer("cancel_reservation", lockgate.Ask("cancellation", "a cancellation needs approval")),
+		lockgate.Answer("update_reservation_passengers",
+			lockgate.Ask("passenger_change", "a change of passengers needs approval")),
+		lockgate.On("send_certificate", policy.sendCertificate),
+		lockgate.On("book_reservation", book),
+		lockgate.On("update_reservation_flights", changeFlights),
+		lockgate.On("update_reservation_baggages", changeBaggage),
+	)
+}
 
 func main() {}

@@ -1,10 +1,11 @@
 """What an airline's help-desk agent may do alone, and what needs a person."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 
-from lockgate_policy import Call, Context, Verdict, allow, ask, deny, policy
+from lockgate_policy import Verdict, allow, ask, deny, policy, tool
 
-LOOKUPS = {
+LOOKUPS = [
     "calculate",
     "get_reservation_details",
     "get_user_details",
@@ -13,39 +14,65 @@ LOOKUPS = {
     "search_onestop_flight",
     "think",
     "transfer_to_human_agents",
-}
+]
+
+
+@dataclass
+class Certificate:
+    amount: Decimal
+
+
+@dataclass
+class Booking:
+    cabin: str = ""
+
+
+@dataclass
+class FlightChange(Booking):
+    payment_id: str = ""
+
+
+@dataclass
+class Baggage:
+    nonfree_baggages: float = 0
 
 
 @policy
 @dataclass
 class Airline:
-    certificate_allowed_up_to: float
-    certificate_approvable_up_to: float
+    certificate_allowed_up_to: Decimal
+    certificate_approvable_up_to: Decimal
 
-    def evaluate(self, call: Call, context: Context) -> Verdict:
-        match call.tool:
-            case tool if tool in LOOKUPS:
-                return allow()
-            case "cancel_reservation":
-                return ask("cancellation", "a cancellation needs approval")
-            case "update_reservation_passengers":
-                return ask("passenger_change", "a change of passengers needs approval")
-            case "send_certificate":
-                return self.certificate(call.arguments["amount"])
-            case "update_reservation_flights" if call.arguments.get("payment_id", "").startswith("certificate_"):
-                return deny("certificate_payment", "a certificate cannot pay for a change of flights")
-            case "book_reservation" | "update_reservation_flights":
-                is_business = call.arguments.get("cabin") == "business"
-                return ask("business_cabin", "business class needs approval") if is_business else allow()
-            case "update_reservation_baggages":
-                is_paid = call.arguments.get("nonfree_baggages", 0) > 0
-                return ask("paid_baggage", "paid baggage needs approval") if is_paid else allow()
-            case other:
-                return deny("no_rule", f"no rule covers `{other}`")
+    @tool(*LOOKUPS)
+    def look_up(self) -> Verdict:
+        return allow()
 
-    def certificate(self, amount: float) -> Verdict:
-        if amount <= self.certificate_allowed_up_to:
+    @tool("cancel_reservation")
+    def cancel(self) -> Verdict:
+        return ask("cancellation", "a cancellation needs approval")
+
+    @tool("update_reservation_passengers")
+    def change_passengers(self) -> Verdict:
+        return ask("passenger_change", "a change of passengers needs approval")
+
+    @tool("send_certificate")
+    def send_certificate(self, given: Certificate) -> Verdict:
+        if given.amount <= self.certificate_allowed_up_to:
             return allow()
-        if amount <= self.certificate_approvable_up_to:
+        if given.amount <= self.certificate_approvable_up_to:
             return ask("large_certificate", f"a certificate over {self.certificate_allowed_up_to} needs approval")
         return deny("certificate_limit", f"a certificate may be {self.certificate_approvable_up_to} at most")
+
+    @tool("book_reservation")
+    def book(self, given: Booking) -> Verdict:
+        return ask("business_cabin", "business class needs approval") if given.cabin == "business" else allow()
+
+    @tool("update_reservation_flights")
+    def change_flights(self, given: FlightChange) -> Verdict:
+        if given.payment_id.startswith("certificate_"):
+            return deny("certificate_payment", "a certificate cannot pay for a change of flights")
+        return self.book(given)
+
+    @tool("update_reservation_baggages")
+    def change_baggage(self, given: Baggage) -> Verdict:
+        return ask("paid_baggage", "paid baggage needs approval") if given.nonfree_baggages > 0 else allow()

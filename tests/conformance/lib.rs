@@ -1,7 +1,8 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use lockgate_policy::{
-    Approval, Call, Context, Counter, Fallback, Policy, Result, Reviewer, Verdict,
+    Approval, Call, Context, Counter, Decimal, Fallback, Result, Reviewer, ToolPolicy, Tools,
+    Verdict,
 };
 use serde::Deserialize;
 
@@ -10,6 +11,27 @@ static WAS_CALLED: AtomicBool = AtomicBool::new(false);
 #[derive(Deserialize)]
 struct Conformance {
     greeting: String,
+    fee: Decimal,
+}
+
+#[derive(Deserialize)]
+struct Payment {
+    amount: Decimal,
+}
+
+#[derive(Deserialize)]
+struct Local {
+    zone: String,
+}
+
+#[derive(Deserialize)]
+struct Order {
+    items: Vec<Item>,
+}
+
+#[derive(Deserialize)]
+struct Item {
+    count: u64,
 }
 
 #[derive(Default, Deserialize)]
@@ -24,14 +46,46 @@ struct Declared {
     requires: Vec<String>,
 }
 
-impl Policy for Conformance {
-    fn evaluate(&self, call: &Call, context: &mut Context) -> Result<Verdict> {
+fn saw(seen: impl std::fmt::Display) -> Result<Verdict> {
+    Ok(Verdict::deny("saw", format!("[{seen}]")))
+}
+
+impl ToolPolicy for Conformance {
+    fn tools(&self, tools: &mut Tools) {
+        tools.on("pay", |Payment { amount }, _| {
+            saw(format!("{}|{}", &amount + &self.fee, amount > self.fee))
+        });
+        tools.on("spend", |Payment { amount }, context| {
+            let total = context.total_decimal(&Counter::run("spent"))?;
+            if &total + &amount > 100.into() {
+                return saw(total);
+            }
+            context.add_decimal(&Counter::run("spent"), &amount)?;
+            Ok(Verdict::Allow)
+        });
+        tools.on("local", |Local { zone }, context| match context.local_time(&zone)? {
+            now if now.hour == 12 => Ok(Verdict::Allow),
+            now => saw(format!("{}|{}|{}|{}", now.date(), now.hour, now.minute, now.weekday)),
+        });
+        tools.on("order", |Order { items }, _| {
+            match items.iter().map(|it| it.count).sum::<u64>() {
+                ..=2 => Ok(Verdict::Allow),
+                count => saw(count),
+            }
+        });
+    }
+
+    fn otherwise(&self, call: &Call, context: &mut Context) -> Result<Verdict> {
         let Given { text, value } = call.arguments()?;
-        let saw = match call.tool() {
+        let seen = match call.tool() {
             "declared" => {
                 let declaration: Declared = context.tool_declaration()?;
-                format!("{}|{}", declaration.requires[0], context.permissions()?.exercised.len())
+                format!("{}|{}", declaration.requires[0], context.has_agent())
             }
+            "permissions" => match context.permissions()?.held.first() {
+                Some(held) => format!("{held}|{}", context.has_agent()),
+                None => return Ok(Verdict::Allow),
+            },
             "run" => {
                 let pair = |name: &String| {
                     format!("{name}={};", context.attribute(name).unwrap_or_default())
@@ -96,7 +150,7 @@ impl Policy for Conformance {
             }
             _ => "a global survived".into(),
         };
-        Ok(Verdict::deny("saw", format!("[{saw}]")))
+        saw(seen)
     }
 }
 

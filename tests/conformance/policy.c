@@ -7,13 +7,38 @@
 #define saw(format, ...) lg_deny("saw", "[" format "]", __VA_ARGS__)
 
 static lg_text greeting;
+static lg_decimal fee;
 static int calls;
 
 static const char *word(bool value) { return value ? "true" : "false"; }
 
 const char *lg_configure(lg_json settings) {
     greeting = lg_string(lg_get(settings, "greeting"));
+    fee = lg_decimal_of(lg_get(settings, "fee"));
     return NULL;
+}
+
+LG_TOOL("pay", (lg_decimal, amount)) {
+    return saw("%s|%s", lg_decimal_text(lg_plus(amount, fee)), word(lg_compare(amount, fee) > 0));
+}
+
+LG_TOOL("spend", (lg_decimal, more, "amount")) {
+    const lg_counter spent = {LG_RUN, lg_format("spent"), 0};
+    const lg_decimal total = lg_total_decimal(spent);
+    if (lg_compare(lg_plus(total, more), lg_decimal_from("100")) > 0) return saw("%s", lg_decimal_text(total));
+    lg_add_decimal(spent, more);
+    return lg_allow();
+}
+
+LG_TOOL("local", (lg_text, zone)) {
+    const lg_time now = lg_local_time(zone.bytes);
+    return now.hour == 12 ? lg_allow() : saw("%s|%d|%d|%d", now.date, now.hour, now.minute, now.weekday);
+}
+
+LG_TOOL("order", (lg_json, items)) {
+    int64_t count = 0;
+    for (lg_json item = lg_first(items); item.at; item = lg_next(item)) count += lg_integer(lg_get(item, "count"));
+    return count > 2 ? saw("%lld", count) : lg_allow();
 }
 
 static lg_verdict run(void) {
@@ -59,7 +84,11 @@ lg_verdict lg_evaluate(lg_call call) {
     if (lg_is(call.tool, "facts")) return facts();
     if (lg_is(call.tool, "declared")) {
         const lg_text required = lg_string(lg_first(lg_get(lg_tool_declaration(), "requires")));
-        return saw("%s|%d", required.bytes, lg_type_of(lg_get(lg_permissions(), "exercised")) != LG_ARRAY);
+        return saw("%s|%s", required.bytes, word(lg_has_agent()));
+    }
+    if (lg_is(call.tool, "permissions")) {
+        const lg_json held = lg_first(lg_get(lg_permissions(), "held"));
+        return held.at ? saw("%s|%s", lg_string(held).bytes, word(lg_has_agent())) : lg_allow();
     }
     if (lg_is(call.tool, "confinement")) {
         const lg_json path = lg_first(lg_get(lg_facts(), "paths"));

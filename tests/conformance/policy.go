@@ -11,12 +11,50 @@ import (
 	lockgate "policy/sdk"
 )
 
-type conformance struct{ Greeting string }
+type conformance struct {
+	Greeting string
+	Fee      lockgate.Decimal
+}
+
+type payment struct{ Amount lockgate.Decimal }
 
 var calls int
 
 func saw(format string, parts ...any) (lockgate.Verdict, error) {
 	return lockgate.Deny("saw", "["+fmt.Sprintf(format, parts...)+"]"), nil
+}
+
+func (c *conformance) pay(given payment, _ lockgate.Context) (lockgate.Verdict, error) {
+	return saw("%s|%t", given.Amount.Add(c.Fee), given.Amount.GreaterThan(c.Fee))
+}
+
+func spend(given payment, context lockgate.Context) (lockgate.Verdict, error) {
+	spent := lockgate.Counter{Scope: lockgate.Run, Key: "spent"}
+	total := context.TotalDecimal(spent)
+	if total.Add(given.Amount).GreaterThan(lockgate.DecimalOf(100)) {
+		return saw("%s", total)
+	}
+	context.AddDecimal(spent, given.Amount)
+	return lockgate.Allow(), nil
+}
+
+func local(given struct{ Zone string }, context lockgate.Context) (lockgate.Verdict, error) {
+	now, err := context.LocalTime(given.Zone)
+	if err != nil || now.Hour() == 12 {
+		return lockgate.Allow(), err
+	}
+	return saw("%s|%d|%d|%d", now.Format(time.DateOnly), now.Hour(), now.Minute(), (now.Weekday()+6)%7+1)
+}
+
+func order(given struct{ Items []struct{ Count int } }, _ lockgate.Context) (lockgate.Verdict, error) {
+	count := 0
+	for _, item := range given.Items {
+		count += item.Count
+	}
+	if count > 2 {
+		return saw("%d", count)
+	}
+	return lockgate.Allow(), nil
 }
 
 func (c *conformance) Evaluate(call lockgate.Call, context lockgate.Context) (lockgate.Verdict, error) {
@@ -38,8 +76,12 @@ func (c *conformance) Evaluate(call lockgate.Call, context lockgate.Context) (lo
 		return saw("%s|%d|%s|%t|%t", listed, now, context.TrustTier(), context.Autonomous(), context.ToolIsReadOnly())
 	case "declared":
 		declaration, _ := context.ToolDeclaration()
-		permissions, _ := context.Permissions()
-		return saw("%s|%d", declaration["requires"].([]any)[0], len(permissions.Exercised))
+		return saw("%s|%t", declaration["requires"].([]any)[0], context.HasAgent())
+	case "permissions":
+		if permissions, _ := context.Permissions(); len(permissions.Held) > 0 {
+			return saw("%s|%t", permissions.Held[0], context.HasAgent())
+		}
+		return lockgate.Allow(), nil
 	case "facts":
 		facts, _ := context.Facts()
 		matches := ""
@@ -91,6 +133,14 @@ func (c *conformance) Evaluate(call lockgate.Call, context lockgate.Context) (lo
 	panic("thrown on purpose")
 }
 
-func init() { lockgate.Export(&conformance{}) }
+func init() {
+	policy := &conformance{}
+	lockgate.ExportTools(policy,
+		lockgate.On("pay", policy.pay),
+		lockgate.On("spend", spend),
+		lockgate.On("local", local),
+		lockgate.On("order", order),
+	)
+}
 
 func main() {}

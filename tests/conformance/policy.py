@@ -1,8 +1,9 @@
 import os
 import time
 from dataclasses import dataclass
+from decimal import Decimal
 
-from lockgate_policy import Call, Context, Counter, Verdict, allow, ask, deny, policy
+from lockgate_policy import Call, Context, Counter, Verdict, allow, ask, deny, policy, tool
 
 calls = []
 
@@ -13,6 +14,26 @@ class Given:
     value: int = 0
 
 
+@dataclass
+class Payment:
+    amount: Decimal
+
+
+@dataclass
+class Local:
+    zone: str
+
+
+@dataclass
+class Item:
+    count: int
+
+
+@dataclass
+class Order:
+    items: list[Item]
+
+
 def saw(*parts):
     return deny("saw", "[" + "|".join(str(part).lower() if type(part) is bool else str(part) for part in parts) + "]")
 
@@ -21,6 +42,29 @@ def saw(*parts):
 @dataclass
 class Conformance:
     greeting: str
+    fee: Decimal
+
+    @tool("pay")
+    def pay(self, given: Payment) -> Verdict:
+        return saw(given.amount + self.fee, given.amount > self.fee)
+
+    @tool("spend")
+    def spend(self, given: Payment, context: Context) -> Verdict:
+        total = context.total_decimal(Counter("run", "spent"))
+        if total + given.amount > 100:
+            return saw(total)
+        context.add(Counter("run", "spent"), given.amount)
+        return allow()
+
+    @tool("local")
+    def local(self, context: Context, given: Local) -> Verdict:
+        now = context.local_time(given.zone)
+        return allow() if now.hour == 12 else saw(now.date(), now.hour, now.minute, now.isoweekday())
+
+    @tool("order")
+    def order(self, given: Order) -> Verdict:
+        count = sum(item.count for item in given.items)
+        return saw(count) if count > 2 else allow()
 
     def evaluate(self, call: Call, context: Context) -> Verdict:
         given = call.arguments_as(Given)
@@ -31,7 +75,9 @@ class Conformance:
                 mode = context.trust_tier, context.autonomous, context.tool_is_read_only
                 return saw(attributes, context.now_ms, *mode)
             case "declared":
-                return saw(context.tool_declaration["requires"][0], len(context.permissions.exercised))
+                return saw(context.tool_declaration["requires"][0], context.has_agent)
+            case "permissions":
+                return saw(held[0], context.has_agent) if (held := context.permissions.held) else allow()
             case "facts":
                 facts, matches = context.facts, "".join(f"{found}," for found in context.match_paths("src/"))
                 names = facts.commands[0].name, facts.urls[0].host, facts.paths[1].path

@@ -1,11 +1,35 @@
-import { allow, ask, deny, number, policy } from "./sdk/index.ts";
-import type { Counter } from "./sdk/index.ts";
+import { allow, ask, deny, number, policy, shape, tool, tools } from "./sdk/index.ts";
+import type { Call, Context, Counter, Verdict } from "./sdk/index.ts";
 
 let calls = 0;
 
 const saw = (...parts: unknown[]) => deny("saw", `[${parts.join("|")}]`);
 
-export default policy((settings: { greeting: string }) => (call, context) => {
+export default policy({ greeting: shape.string, fee: shape.decimal }, ({ greeting, fee }) =>
+  tools(
+    {
+      pay: tool({ amount: shape.decimal }, ({ amount }) => saw(amount.plus(fee), amount.gt(fee))),
+      spend: tool({ amount: shape.decimal }, ({ amount }, context) => {
+        const spent: Counter = { scope: "run", key: "spent" };
+        const total = context.totalDecimal(spent);
+        if (total.plus(amount).gt(100)) return saw(total);
+        context.add(spent, amount);
+        return allow();
+      }),
+      local: tool({ zone: shape.string }, ({ zone }, context) => {
+        const now = context.localTime(zone);
+        return now.hour === 12 ? allow() : saw(now.date, now.hour, now.minute, now.weekday);
+      }),
+      order: tool({ items: shape.list(shape.object({ count: shape.integer })) }, ({ items }) => {
+        const count = items.reduce((sum, item) => sum + item.count, 0);
+        return count > 2 ? saw(count) : allow();
+      }),
+    },
+    (call, context) => otherwise(greeting, call, context),
+  ),
+);
+
+function otherwise(greeting: string, call: Call, context: Context): Verdict {
   calls += 1;
   const text = String(call.arguments.text);
   switch (call.tool) {
@@ -14,7 +38,9 @@ export default policy((settings: { greeting: string }) => (call, context) => {
       return saw(attributes, context.nowMs, context.trustTier, context.autonomous, context.toolIsReadOnly);
     }
     case "declared":
-      return saw(String(context.toolDeclaration.requires), context.permissions.exercised.length);
+      return saw(String(context.toolDeclaration.requires), context.hasAgent);
+    case "permissions":
+      return context.permissions.held.length > 0 ? saw(context.permissions.held[0], context.hasAgent) : allow();
     case "facts": {
       const { commands, urls, paths } = context.facts;
       const matches = `${context.matchPaths("src/").join(",")},`;
@@ -31,7 +57,7 @@ export default policy((settings: { greeting: string }) => (call, context) => {
       return allow();
     }
     case "echo":
-      return saw(settings.greeting, text);
+      return saw(greeting, text);
     case "size":
       return saw(text.length);
     case "integer":
@@ -51,4 +77,4 @@ export default policy((settings: { greeting: string }) => (call, context) => {
     default:
       throw new Error("thrown on purpose");
   }
-});
+}

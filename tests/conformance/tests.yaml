@@ -17,7 +17,53 @@ cases:
 
   - name: the tool's declaration, and a run with no agent
     tool: declared
-    expect: {verdict: deny, code: saw, message: "[notify|0]"}
+    expect: {verdict: deny, code: saw, message: "[notify|false]"}
+
+  - name: with no agent, reading permissions denies
+    tool: permissions
+    expect: deny
+
+  - name: decimals from the arguments and the settings add and compare exactly
+    calls:
+      - {tool: pay, arguments: {amount: 0.1}, expect: {verdict: deny, message: "[0.200000000000000001|false]"}}
+      - {tool: pay, arguments: {amount: 0.100000000000000002}, expect: {verdict: deny, message: "[0.200000000000000003|true]"}}
+      - {tool: pay, arguments: {amount: 12345678901234567.89}, expect: {verdict: deny, message: "[12345678901234567.990000000000000001|true]"}}
+      - {tool: pay, arguments: {amount: -20}, expect: {verdict: deny, message: "[-19.899999999999999999|false]"}}
+      - {tool: pay, arguments: {amount: "1.5e2"}, expect: {verdict: deny, message: "[150.100000000000000001|true]"}}
+
+  - name: what is no decimal is named
+    calls:
+      - {tool: pay, expect: {verdict: deny, code: policy_failed, message: amount}}
+      - {tool: pay, arguments: {amount: null}, expect: {verdict: deny, code: policy_failed, message: amount}}
+      - {tool: pay, arguments: {amount: true}, expect: {verdict: deny, code: policy_failed, message: amount}}
+      - {tool: pay, arguments: {amount: NaN}, expect: {verdict: deny, code: policy_failed, message: amount}}
+
+  - name: a decimal counter reaches its limit exactly, and cannot shrink
+    calls:
+      - {tool: spend, arguments: {amount: 33.10}, expect: allow}
+      - {tool: spend, arguments: {amount: 33.10}, expect: allow}
+      - {tool: spend, arguments: {amount: 33.10}, expect: allow}
+      - {tool: spend, arguments: {amount: -1}, expect: deny}
+      - {tool: spend, arguments: {amount: 0.71}, expect: {verdict: deny, code: saw, message: "[99.3]"}}
+      - {tool: spend, arguments: {amount: 0.7}, expect: allow}
+
+  - name: local time, on both sides of a change of clocks and of a date
+    calls:
+      - {tool: local, arguments: {zone: Pacific/Kiritimati}, expect: {verdict: deny, message: "[2026-01-02|2|0|5]"}}
+      - {tool: local, arguments: {zone: America/St_Johns}, expect: {verdict: deny, message: "[2026-01-01|8|30|4]"}}
+      - {tool: local, arguments: {zone: Europe/Berlin}, now_ms: 1774745999999, expect: {verdict: deny, message: "[2026-03-29|1|59|7]"}}
+      - {tool: local, arguments: {zone: Europe/Berlin}, now_ms: 1774746000000, expect: {verdict: deny, message: "[2026-03-29|3|0|7]"}}
+
+  - name: an unknown zone denies
+    calls:
+      - {tool: local, arguments: {zone: UTC}, expect: allow}
+      - {tool: local, arguments: {zone: Europe/Berlim}, expect: deny}
+
+  - name: a nested argument is read, and a missing one is not taken for zero
+    calls:
+      - {tool: order, arguments: {items: [{count: 0}, {count: 2}]}, expect: allow}
+      - {tool: order, arguments: {items: [{count: 1}, {count: 2}]}, expect: {verdict: deny, message: "[3]"}}
+      - {tool: order, arguments: {items: [{count: 1}, {}]}, expect: deny}
 
   - name: facts and patterns
     tool: facts

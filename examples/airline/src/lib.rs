@@ -1,7 +1,18 @@
 //! What an airline's help-desk agent may do alone, and what needs a person.
 
-use lockgate_policy::{Call, Context, Policy, Result, Verdict};
+use lockgate_policy::{ToolPolicy, Tools, Verdict};
 use serde::Deserialize;
+
+const LOOKUPS: [&str; 8] = [
+    "calculate",
+    "get_reservation_details",
+    "get_user_details",
+    "list_all_airports",
+    "search_direct_flight",
+    "search_onestop_flight",
+    "think",
+    "transfer_to_human_agents",
+];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -16,7 +27,12 @@ struct Certificate {
 }
 
 #[derive(Deserialize)]
-struct Flights {
+struct Booking {
+    cabin: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct FlightChange {
     cabin: Option<String>,
     payment_id: Option<String>,
 }
@@ -27,27 +43,21 @@ struct Baggage {
     nonfree_baggages: f64,
 }
 
-impl Policy for Airline {
-    fn evaluate(&self, call: &Call, _: &mut Context) -> Result<Verdict> {
-        Ok(match call.tool() {
-            "calculate"
-            | "get_reservation_details"
-            | "get_user_details"
-            | "list_all_airports"
-            | "search_direct_flight"
-            | "search_onestop_flight"
-            | "think"
-            | "transfer_to_human_agents" => Verdict::Allow,
-            "cancel_reservation" => Verdict::ask("cancellation", "a cancellation needs approval"),
-            "update_reservation_passengers" => {
-                Verdict::ask("passenger_change", "a change of passengers needs approval")
-            }
-            "send_certificate" => self.certificate(call.arguments()?),
-            "book_reservation" => cabin(call.arguments()?),
-            "update_reservation_flights" => flight_change(call.arguments()?),
-            "update_reservation_baggages" => baggage(call.arguments()?),
-            other => Verdict::deny("no_rule", format!("no rule covers `{other}`")),
-        })
+impl ToolPolicy for Airline {
+    fn tools(&self, tools: &mut Tools) {
+        for lookup in LOOKUPS {
+            tools.allow(lookup);
+        }
+        tools.always("cancel_reservation", || {
+            Verdict::ask("cancellation", "a cancellation needs approval")
+        });
+        tools.always("update_reservation_passengers", || {
+            Verdict::ask("passenger_change", "a change of passengers needs approval")
+        });
+        tools.on("send_certificate", |given, _| Ok(self.certificate(given)));
+        tools.on("book_reservation", |given: Booking, _| Ok(cabin(given.cabin)));
+        tools.on("update_reservation_flights", |given, _| Ok(flight_change(given)));
+        tools.on("update_reservation_baggages", |given, _| Ok(baggage(given)));
     }
 }
 
@@ -68,18 +78,18 @@ impl Airline {
     }
 }
 
-fn flight_change(flights: Flights) -> Verdict {
+fn flight_change(flights: FlightChange) -> Verdict {
     if flights.payment_id.as_ref().is_some_and(|id| id.starts_with("certificate_")) {
         return Verdict::deny(
             "certificate_payment",
             "a certificate cannot pay for a change of flights",
         );
     }
-    cabin(flights)
+    cabin(flights.cabin)
 }
 
-fn cabin(flights: Flights) -> Verdict {
-    match flights.cabin.as_deref() {
+fn cabin(cabin: Option<String>) -> Verdict {
+    match cabin.as_deref() {
         Some("business") => Verdict::ask("business_cabin", "business class needs approval"),
         _ => Verdict::Allow,
     }

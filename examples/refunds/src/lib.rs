@@ -1,6 +1,8 @@
 //! At most so much in refunds for each customer each day, across every run.
 
-use lockgate_policy::{Approval, Call, Context, Counter, Policy, Result, Reviewer, Verdict};
+use lockgate_policy::{
+    Approval, Call, Context, Counter, Result, Reviewer, ToolPolicy, Tools, Verdict,
+};
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -16,12 +18,20 @@ struct Refund {
     amount: u64,
 }
 
-impl Policy for Refunds {
-    fn evaluate(&self, call: &Call, context: &mut Context) -> Result<Verdict> {
-        if call.tool() != "refund" {
-            return Ok(Verdict::Allow);
-        }
-        let Refund { customer, amount } = call.arguments()?;
+impl ToolPolicy for Refunds {
+    fn tools(&self, tools: &mut Tools) {
+        tools.on("refund", |refund, context| self.refund(refund, context));
+    }
+
+    /// This policy only limits refunds, and leaves other tools to other policies.
+    fn otherwise(&self, _: &Call, _: &mut Context) -> Result<Verdict> {
+        Ok(Verdict::Allow)
+    }
+}
+
+impl Refunds {
+    fn refund(&self, refund: Refund, context: &mut Context) -> Result<Verdict> {
+        let Refund { customer, amount } = refund;
         let today = Counter::tenant(format!("{customer}/{}", context.day())).keep_days(2);
         let left = self.daily_limit.saturating_sub(context.total(&today));
         if amount > left {

@@ -4,8 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
-#include "lockgate.h"
+#include "internal.h"
 
 #define IMPORT(name) __attribute__((import_module("lockgate:policy/context@1.0.0"), import_name(name)))
 #define EXPORT(name) __attribute__((export_name(name)))
@@ -16,6 +17,12 @@ typedef struct {
     uint8_t is_some;
     lg_text text;
 } optional_text;
+
+typedef struct {
+    uint8_t is_some;
+    int32_t seconds;
+    lg_text abbreviation;
+} optional_offset;
 
 typedef struct {
     uint8_t kind;
@@ -30,6 +37,11 @@ IMPORT("attribute-names") void host_attribute_names(lg_text *list);
 IMPORT("now") uint64_t host_now(void);
 IMPORT("total") uint64_t host_total(int scope, const char *key, size_t length);
 IMPORT("add") void host_add(int scope, const char *key, size_t length, uint64_t amount, int expires, uint64_t seconds);
+IMPORT("total-decimal") void host_total_decimal(int scope, const char *key, size_t length, lg_text *total);
+IMPORT("add-decimal") void host_add_decimal(int scope, const char *key, size_t length, const char *amount, size_t size,
+                                            int expires, uint64_t seconds);
+IMPORT("zone-offset") void host_zone_offset(const char *zone, size_t length, int64_t seconds, optional_offset *offset);
+IMPORT("has-agent") int host_has_agent(void);
 IMPORT("require-approvers") void host_require_approvers(uint32_t count);
 IMPORT("remember-as") void host_remember_as(const lg_text *rules, size_t count);
 IMPORT("confined") int host_confined(void);
@@ -62,10 +74,17 @@ EXPORT("configure") optional_text *guest_configure(const char *settings, size_t 
     return &refusal;
 }
 
+EXPORT("describe") lg_text *guest_describe(const char *tools, size_t length) {
+    static lg_text description;
+    (void)tools, (void)length;
+    description = lg_description();
+    return &description;
+}
+
 EXPORT("evaluate") lowered_verdict *guest_evaluate(const char *tool, size_t length, const char *arguments, size_t size) {
     static lowered_verdict lowered;
     (void)size;
-    lg_verdict verdict = lg_evaluate((lg_call){{tool, length}, {arguments}});
+    lg_verdict verdict = lg_dispatch((lg_call){{tool, length}, {.at = arguments}});
     if (verdict.message.length > MESSAGE_BYTES_MAX) {
         verdict.message.length = MESSAGE_BYTES_MAX;
         while ((verdict.message.bytes[verdict.message.length] & 0xc0) == 0x80) verdict.message.length--;
@@ -122,6 +141,7 @@ const lg_text *lg_attribute_names(size_t *count) {
 
 uint64_t lg_now_ms(void) { return host_now(); }
 bool lg_autonomous(void) { return host_autonomous(); }
+bool lg_has_agent(void) { return host_has_agent(); }
 bool lg_confined(void) { return host_confined(); }
 bool lg_tool_is_read_only(void) { return host_tool_is_read_only(); }
 uint64_t lg_total(lg_counter counter) { return host_total((int)counter.scope, counter.key.bytes, counter.key.length); }
@@ -129,6 +149,31 @@ uint64_t lg_total(lg_counter counter) { return host_total((int)counter.scope, co
 void lg_add(lg_counter counter, uint64_t amount) {
     const lg_text key = counter.key;
     host_add((int)counter.scope, key.bytes, key.length, amount, counter.keep_seconds != 0, counter.keep_seconds);
+}
+
+lg_decimal lg_total_decimal(lg_counter counter) {
+    lg_text total;
+    host_total_decimal((int)counter.scope, counter.key.bytes, counter.key.length, &total);
+    return lg_decimal_from(total.bytes);
+}
+
+void lg_add_decimal(lg_counter counter, lg_decimal amount) {
+    const lg_text key = counter.key, text = text_of(lg_decimal_text(amount));
+    if (amount.units < 0) lg_fail(lg_format("a counter can only grow, so %s cannot be added", text.bytes).bytes);
+    const uint64_t keep = counter.keep_seconds;
+    host_add_decimal((int)counter.scope, key.bytes, key.length, text.bytes, text.length, keep != 0, keep);
+}
+
+lg_time lg_local_time(const char *zone) {
+    const int64_t now = (int64_t)(host_now() / 1000);
+    optional_offset offset;
+    host_zone_offset(zone, strlen(zone), now, &offset);
+    if (!offset.is_some) lg_fail(lg_format("there is no time zone `%s`", zone).bytes);
+    struct tm shown;
+    if (!gmtime_r(&(time_t){now + offset.seconds}, &shown)) lg_fail("the time is out of range");
+    const int year = shown.tm_year + 1900, month = shown.tm_mon + 1, weekday = shown.tm_wday ? shown.tm_wday : 7;
+    const char *date = lg_format("%04d-%02d-%02d", year, month, shown.tm_mday).bytes;
+    return (lg_time){date, year, month, shown.tm_mday, shown.tm_hour, shown.tm_min, shown.tm_sec, weekday};
 }
 
 void lg_remember_as(const lg_text *rules, size_t count) { host_remember_as(rules, count); }
@@ -142,19 +187,20 @@ lg_text lg_trust_tier(void) {
 lg_json lg_tool_declaration(void) {
     lg_text json;
     host_tool_declaration(&json);
-    return (lg_json){json.bytes};
+    return (lg_json){.at = json.bytes};
 }
 
 lg_json lg_permissions(void) {
+    if (!host_has_agent()) lg_fail("the policy reads the run's permissions, but the run has no agent");
     lg_text json;
     host_permissions(&json);
-    return (lg_json){json.bytes};
+    return (lg_json){.at = json.bytes};
 }
 
 lg_json lg_facts(void) {
     lg_text json;
     host_facts(&json);
-    return (lg_json){json.bytes};
+    return (lg_json){.at = json.bytes};
 }
 
 const uint8_t *lg_match_paths(const char *pattern, size_t *count) {

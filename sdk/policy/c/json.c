@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lockgate.h"
+#include "internal.h"
 
 enum { DEPTH_MAX = 128 };
 
-static const lg_json MISSING = {NULL};
+static const lg_json MISSING = {.at = NULL};
 
 static const char *skip_space(const char *at) {
     while (*at == ' ' || *at == '\t' || *at == '\r' || *at == '\n') at++;
@@ -61,7 +61,7 @@ static const char *skip_value(const char *at, int depth) {
 
 lg_json lg_parse(const char *text) {
     const char *end = skip_value(text = skip_space(text), 0);
-    return end && !*skip_space(end) ? (lg_json){text} : MISSING;
+    return end && !*skip_space(end) ? (lg_json){.at = text} : MISSING;
 }
 
 lg_type lg_type_of(lg_json value) {
@@ -80,39 +80,55 @@ lg_type lg_type_of(lg_json value) {
 lg_json lg_first(lg_json array) {
     if (lg_type_of(array) != LG_ARRAY) return MISSING;
     const char *at = skip_space(array.at + 1);
-    return *at == ']' ? MISSING : (lg_json){at};
+    return *at == ']' ? MISSING : (lg_json){.at = at};
 }
 
 lg_json lg_next(lg_json item) {
     const char *at = item.at ? skip_value(item.at, 0) : NULL;
-    return at && *(at = skip_space(at)) == ',' ? (lg_json){skip_space(at + 1)} : MISSING;
+    return at && *(at = skip_space(at)) == ',' ? (lg_json){.at = skip_space(at + 1)} : MISSING;
 }
 
 lg_json lg_get(lg_json object, const char *key) {
-    if (lg_type_of(object) != LG_OBJECT) return MISSING;
-    for (lg_json name = {skip_space(object.at + 1)}; lg_type_of(name) == LG_STRING;) {
-        const lg_json value = {skip_space(skip_space(skip_string(name.at)) + 1)};
+    if (lg_type_of(object) != LG_OBJECT) return (lg_json){NULL, key};
+    for (lg_json name = {.at = skip_space(object.at + 1)}; lg_type_of(name) == LG_STRING;) {
+        const lg_json value = {skip_space(skip_space(skip_string(name.at)) + 1), key};
         if (lg_string_is(name, key)) return value;
         name = lg_next(value);
     }
-    return MISSING;
+    return (lg_json){NULL, key};
+}
+
+lg_text lg_mismatch(lg_json value, const char *expected) {
+    static const char *const KINDS[] = {
+        [LG_MISSING] = "nothing", [LG_STRING] = "a string", [LG_ARRAY] = "a list", [LG_OBJECT] = "an object",
+    };
+    const char *found = KINDS[lg_type_of(value)];
+    if (!found) found = lg_format("%.*s", (int)(skip_scalar(value.at) - value.at), value.at).bytes;
+    const char *where = value.key ? lg_format("`%s`: ", value.key).bytes : "";
+    return lg_format("%sexpected %s, found %.40s", where, expected, found);
 }
 
 bool lg_bool(lg_json value) {
-    if (lg_type_of(value) != LG_BOOL) lg_fail("expected true or false");
+    if (lg_type_of(value) != LG_BOOL) lg_fail(lg_mismatch(value, "true or false").bytes);
     return *value.at == 't';
 }
 
 double lg_number(lg_json value) {
-    if (lg_type_of(value) != LG_NUMBER) lg_fail("expected a number");
+    if (lg_type_of(value) != LG_NUMBER) lg_fail(lg_mismatch(value, "a number").bytes);
     return strtod(value.at, NULL);
 }
 
-int64_t lg_integer(lg_json value) {
-    char *end = NULL;
+bool lg_read_integer(lg_json value, int64_t *number) {
+    if (lg_type_of(value) != LG_NUMBER) return false;
+    char *end;
     errno = 0;
-    const int64_t number = lg_type_of(value) == LG_NUMBER ? strtoll(value.at, &end, 10) : 0;
-    if (!end || errno || end != skip_scalar(value.at)) lg_fail("expected an integer of 64 bits");
+    *number = strtoll(value.at, &end, 10);
+    return !errno && end == skip_scalar(value.at);
+}
+
+int64_t lg_integer(lg_json value) {
+    int64_t number;
+    if (!lg_read_integer(value, &number)) lg_fail(lg_mismatch(value, LG_EXPECTED_INTEGER).bytes);
     return number;
 }
 
@@ -131,7 +147,7 @@ static char *put_utf8(char *out, uint32_t code) {
 
 lg_text lg_string(lg_json value) {
     static const char LETTERS[] = "bfnrt", MEANINGS[] = "\b\f\n\r\t";
-    if (lg_type_of(value) != LG_STRING) lg_fail("expected a string");
+    if (lg_type_of(value) != LG_STRING) lg_fail(lg_mismatch(value, "a string").bytes);
     char *const text = malloc((size_t)(skip_string(value.at) - value.at)), *out = text;
     if (!text) lg_fail("out of memory");
     for (const char *at = value.at + 1; *at != '"'; at++) {

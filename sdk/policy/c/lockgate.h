@@ -1,4 +1,4 @@
-/* Write a Lockgate policy in C: define lg_configure and lg_evaluate.
+/* Write a Lockgate policy in C: define lg_configure, and an LG_TOOL for each tool.
  *
  * Each call gets a fresh instance, so nothing needs freeing. printf is shown by `lockgate policy test`. */
 
@@ -22,6 +22,8 @@ lg_text lg_format(const char *format, ...) __attribute__((format(printf, 1, 2)))
 /* A JSON value, or with `at` NULL a missing one. */
 typedef struct {
     const char *at;
+    /* The key that it was found by, if any, for errors. */
+    const char *key;
 } lg_json;
 
 typedef enum { LG_MISSING, LG_NULL, LG_BOOL, LG_NUMBER, LG_STRING, LG_ARRAY, LG_OBJECT } lg_type;
@@ -39,6 +41,23 @@ int64_t lg_integer(lg_json value);
 lg_text lg_string(lg_json value);
 /* False for anything but that string. */
 bool lg_string_is(lg_json value, const char *other);
+
+/* An exact number, for money: below 10^20, with up to 18 places. Whatever does not fit fails, as lg_fail does. */
+typedef struct {
+    __int128 units;
+} lg_decimal;
+
+/* From a JSON number, or one that is written as a string. */
+lg_decimal lg_decimal_of(lg_json value);
+/* From a constant such as "19.99". */
+lg_decimal lg_decimal_from(const char *text);
+/* -1, 0 or 1, as `a` is less than, equal to or greater than `b`. */
+int lg_compare(lg_decimal a, lg_decimal b);
+lg_decimal lg_plus(lg_decimal a, lg_decimal b);
+lg_decimal lg_minus(lg_decimal a, lg_decimal b);
+lg_decimal lg_times(lg_decimal a, int64_t count);
+/* With no exponent and no trailing zeros. */
+const char *lg_decimal_text(lg_decimal number);
 
 /* Prints why and traps, which denies the call or refuses the bundle. */
 _Noreturn void lg_fail(const char *why);
@@ -74,7 +93,18 @@ void lg_remember_as(const lg_text *rules, size_t count);
 
 /* Yours. It gets the JSON settings, or {}, and returns NULL or why it refuses them. */
 const char *lg_configure(lg_json settings);
-/* Yours. Nothing in memory survives to the next call: use a counter. */
+
+/* Yours, for each tool. Nothing in memory survives to the next call: use a counter.
+ *
+ *     LG_TOOL("refund", (lg_decimal, amount), (lg_text, payee, "pay-to")) { return lg_allow(); }
+ *
+ * The body gets `call`, and up to 8 arguments: each is a type, a name, and its key if that is not the name. A bool,
+ * int64_t, double, lg_decimal or lg_text that is missing or of another type denies the call, and an lg_json may be
+ * anything. Lockgate holds the tool and the keys against the bundle's tools.json. */
+#define LG_TOOL(...) LG_DEFINE_TOOL(__COUNTER__, __VA_ARGS__)
+#include "handler.h"
+
+/* Yours if you want it, for any other tool. Without it, those are denied. */
 lg_verdict lg_evaluate(lg_call call);
 
 /* A total that the host keeps. It may forget it `keep_seconds` after its last addition, unless that is 0. */
@@ -83,6 +113,17 @@ typedef struct {
     lg_text key;
     uint64_t keep_seconds;
 } lg_counter;
+
+/* What the clocks and calendars of one zone show. */
+typedef struct {
+    /* Such as 2026-01-31, for a daily counter's key. */
+    const char *date;
+    /* A month is from 1, and a weekday from 1 for Monday to 7 for Sunday. */
+    int year, month, day, hour, minute, second, weekday;
+} lg_time;
+
+/* The time of the call in an IANA zone such as "Europe/Berlin". It fails if there is no such zone. */
+lg_time lg_local_time(const char *zone);
 
 /* Allow on LG_ALWAYS, and deny on anything but LG_NEVER. */
 enum { LG_NEVER, LG_MAYBE, LG_ALWAYS };
@@ -93,11 +134,15 @@ const lg_text *lg_attribute_names(size_t *count);
 uint64_t lg_now_ms(void);
 uint64_t lg_total(lg_counter counter);
 void lg_add(lg_counter counter, uint64_t amount);
+lg_decimal lg_total_decimal(lg_counter counter);
+void lg_add_decimal(lg_counter counter, lg_decimal amount);
 lg_text lg_trust_tier(void);
 bool lg_autonomous(void);
 bool lg_confined(void);
 bool lg_tool_is_read_only(void);
 lg_json lg_tool_declaration(void);
+bool lg_has_agent(void);
+/* It fails in a run with no agent. */
 lg_json lg_permissions(void);
 lg_json lg_facts(void);
 const uint8_t *lg_match_paths(const char *pattern, size_t *count);

@@ -11,6 +11,8 @@ type Context interface {
 	Attributes() map[string]string
 	// Now is when the gate received the call.
 	Now() time.Time
+	// LocalTime is Now in an IANA zone such as "Europe/Berlin", with the offset that the zone has then.
+	LocalTime(zone string) (time.Time, error)
 	// TrustTier is "standard" or "read_only".
 	TrustTier() string
 	// Autonomous reports whether the run has nobody to approve its calls.
@@ -21,7 +23,10 @@ type Context interface {
 	ToolIsReadOnly() bool
 	// ToolDeclaration is all that the operator declared of the tool.
 	ToolDeclaration() (map[string]any, error)
-	// Permissions is what the run holds, and what it has really done.
+	// HasAgent reports whether the run has an agent, and so has Permissions.
+	HasAgent() bool
+	// Permissions is what the run holds, and what it has really done. In a run with no agent it
+	// returns an error, and the call is denied even if the policy drops that.
 	Permissions() (Permissions, error)
 	// Facts are the commands, paths and URLs of the call.
 	Facts() (Facts, error)
@@ -31,9 +36,13 @@ type Context interface {
 	Total(counter Counter) uint64
 	// Add adds if, and only if, the call ends up allowed.
 	Add(counter Counter, amount uint64)
+	// TotalDecimal is Total with the fractions that AddDecimal added.
+	TotalDecimal(counter Counter) Decimal
+	// AddDecimal is Add, exact to 18 places. It panics on a negative amount.
+	AddDecimal(counter Counter, amount Decimal)
 }
 
-// Permissions is where a run stands before this call. In a run with no agent, each list is empty.
+// Permissions is where a run stands before this call.
 type Permissions struct {
 	// Held and Used are the permissions that it holds and has used. Required are those of this call's tool.
 	Held, Used, Required []string

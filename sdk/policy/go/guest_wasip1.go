@@ -68,7 +68,7 @@ func lendAll(texts []string) (address, count uint32) {
 
 //go:wasmexport configure
 func configure(address, length uint32) unsafe.Pointer {
-	err := errors.New("call lockgate.Export from an init function")
+	err := errors.New("call lockgate.ExportTools or lockgate.Export from an init function")
 	if exported != nil {
 		err = readSettings(span{address, length}.bytes())
 	}
@@ -76,6 +76,13 @@ func configure(address, length uint32) unsafe.Pointer {
 		result[0] = 1
 		result[1], result[2] = lend(err.Error())
 	}
+	return unsafe.Pointer(&result)
+}
+
+//go:wasmexport describe
+func describe(_, _ uint32) unsafe.Pointer {
+	text, _ := json.Marshal(describePolicy(exported))
+	result[0], result[1] = lend(string(text))
 	return unsafe.Pointer(&result)
 }
 
@@ -113,6 +120,9 @@ func judge(call Call) (verdict Verdict) {
 		}
 	}()
 	verdict, err := exported.Evaluate(call, host{})
+	if err == nil {
+		err = missedPermissions
+	}
 	if err == nil && verdict.kind == unset {
 		err = errors.New("the policy gave no verdict")
 	}
@@ -132,7 +142,7 @@ func bit(set bool) uint32 {
 type host struct{}
 
 // returned is where an import writes its result. The stack can move while the host allocates.
-var returned [3]uint32
+var returned [4]uint32
 
 func answer(call func(unsafe.Pointer)) span {
 	call(unsafe.Pointer(&returned))
@@ -154,6 +164,16 @@ func (host) Autonomous() bool     { return autonomous() != 0 }
 func (host) Confined() bool       { return confined() != 0 }
 func (host) ToolIsReadOnly() bool { return toolIsReadOnly() != 0 }
 
+func (h host) LocalTime(zone string) (time.Time, error) {
+	name, length := lend(zone)
+	zoneOffset(name, length, h.Now().Unix(), unsafe.Pointer(&returned))
+	if returned[0]&0xff == 0 {
+		return time.Time{}, errors.New("there is no time zone `" + zone + "`")
+	}
+	abbreviation := string(span{returned[2], returned[3]}.bytes())
+	return h.Now().In(time.FixedZone(abbreviation, int(int32(returned[1])))), nil
+}
+
 func (host) TrustTier() string {
 	return string(answer(func(to unsafe.Pointer) { trustTier(to) }).bytes())
 }
@@ -163,7 +183,16 @@ func (host) ToolDeclaration() (found map[string]any, err error) {
 	return found, err
 }
 
+// missedPermissions keeps a policy that drops the error from allowing on empty lists.
+var missedPermissions error
+
+func (host) HasAgent() bool { return hasAgent() != 0 }
+
 func (host) Permissions() (found Permissions, err error) {
+	if hasAgent() == 0 {
+		missedPermissions = errors.New("the policy reads the run's permissions, but the run has no agent")
+		return found, missedPermissions
+	}
 	err = json.Unmarshal(answer(func(to unsafe.Pointer) { permissions(to) }).bytes(), &found)
 	return found, err
 }
@@ -188,9 +217,25 @@ func (host) Total(counter Counter) uint64 {
 
 func (host) Add(counter Counter, amount uint64) {
 	key, length := lend(counter.Key)
-	seconds := uint64((counter.Keep + time.Second - 1) / time.Second)
-	add(uint32(counter.Scope), key, length, amount, bit(counter.Keep > 0), seconds)
+	add(uint32(counter.Scope), key, length, amount, bit(counter.Keep > 0), counter.keepSeconds())
 }
+
+func (host) TotalDecimal(counter Counter) Decimal {
+	key, length := lend(counter.Key)
+	text := answer(func(to unsafe.Pointer) { totalDecimal(uint32(counter.Scope), key, length, to) })
+	return MustDecimal(string(text.bytes()))
+}
+
+func (host) AddDecimal(counter Counter, amount Decimal) {
+	if amount.LessThan(Decimal{}) {
+		panic("a counter can only grow, so " + amount.String() + " cannot be added")
+	}
+	key, length := lend(counter.Key)
+	text, size := lend(amount.String())
+	addDecimal(uint32(counter.Scope), key, length, text, size, bit(counter.Keep > 0), counter.keepSeconds())
+}
+
+func (c Counter) keepSeconds() uint64 { return uint64((c.Keep + time.Second - 1) / time.Second) }
 
 //go:wasmimport lockgate:policy/context@1.0.0 attribute
 func attribute(name, length uint32, to unsafe.Pointer)
@@ -206,6 +251,18 @@ func total(scope, key, length uint32) uint64
 
 //go:wasmimport lockgate:policy/context@1.0.0 add
 func add(scope, key, length uint32, amount uint64, expires uint32, seconds uint64)
+
+//go:wasmimport lockgate:policy/context@1.0.0 total-decimal
+func totalDecimal(scope, key, length uint32, to unsafe.Pointer)
+
+//go:wasmimport lockgate:policy/context@1.0.0 add-decimal
+func addDecimal(scope, key, length, amount, size, expires uint32, seconds uint64)
+
+//go:wasmimport lockgate:policy/context@1.0.0 zone-offset
+func zoneOffset(zone, length uint32, seconds int64, to unsafe.Pointer)
+
+//go:wasmimport lockgate:policy/context@1.0.0 has-agent
+func hasAgent() uint32
 
 //go:wasmimport lockgate:policy/context@1.0.0 trust-tier
 func trustTier(to unsafe.Pointer)

@@ -1,7 +1,7 @@
 // Package lockgate is for writing a Lockgate policy in Go.
 //
-// A policy is a struct, filled from its JSON settings, with an Evaluate method. Register it in an
-// init function with [Export]. An error or a panic denies the call.
+// A policy is a struct, filled from its JSON settings, and a handler for each tool. Register them
+// in an init function with [ExportTools]. An error or a panic denies the call.
 package lockgate
 
 import (
@@ -15,12 +15,15 @@ type Policy interface {
 	Evaluate(call Call, context Context) (Verdict, error)
 }
 
-var exported Policy
+var (
+	exported         Policy
+	exportedSettings any
+)
 
 // Export makes policy, a pointer, the one that this module exports. What it holds already are its
-// default settings.
+// default settings. Unlike [ExportTools], it declares nothing of what the policy reads.
 func Export(policy Policy) {
-	exported = policy
+	exported, exportedSettings = policy, policy
 }
 
 // Call is a tool call that has passed every native stage, its tool's schema included.
@@ -40,7 +43,7 @@ func Arguments[T any](call Call) (T, error) {
 		return arguments, err
 	}
 	err := json.Unmarshal(call.ArgumentsJSON, &arguments)
-	return arguments, err
+	return arguments, explain(err)
 }
 
 func readSettings(settings []byte) error {
@@ -53,5 +56,5 @@ func readSettings(settings []byte) error {
 	}
 	decoder := json.NewDecoder(bytes.NewReader(settings))
 	decoder.DisallowUnknownFields()
-	return decoder.Decode(exported)
+	return explain(decoder.Decode(exportedSettings))
 }

@@ -3,8 +3,9 @@
 import * as host from "lockgate:policy/context@1.0.0";
 
 import create from "../policy.ts";
-import { deny } from "./index.ts";
-import type { Context, Evaluate, Facts, Verdict } from "./index.ts";
+import { Decimal, deny } from "./index.ts";
+import type { Context, Create, Evaluate, Facts, Verdict } from "./index.ts";
+import { description } from "./tools.ts";
 
 /** A UTF-16 unit is three bytes at most, and the host takes 16 KiB. */
 const MESSAGE_UNITS_MAX = 5_400;
@@ -18,6 +19,25 @@ const context: Context = {
   },
   get nowMs() {
     return Number(host.now());
+  },
+  localTime(zone) {
+    const seconds = host.now() / 1000n;
+    const offset = host.zoneOffset(zone, seconds);
+    if (offset === undefined) throw new RangeError(`there is no time zone \`${zone}\``);
+    const shown = new Date((Number(seconds) + offset.seconds) * 1000);
+    return {
+      date: shown.toISOString().slice(0, -"T00:00:00.000Z".length),
+      year: shown.getUTCFullYear(),
+      month: shown.getUTCMonth() + 1,
+      day: shown.getUTCDate(),
+      hour: shown.getUTCHours(),
+      minute: shown.getUTCMinutes(),
+      second: shown.getUTCSeconds(),
+      weekday: shown.getUTCDay() || 7,
+    };
+  },
+  get hasAgent() {
+    return host.hasAgent();
   },
   get trustTier() {
     return host.trustTier();
@@ -35,6 +55,7 @@ const context: Context = {
     return JSON.parse(host.toolDeclaration()) as Context["toolDeclaration"];
   },
   get permissions() {
+    if (!host.hasAgent()) throw new Error("the policy reads the run's permissions, but the run has no agent");
     return JSON.parse(host.permissions()) as Context["permissions"];
   },
   get facts() {
@@ -42,18 +63,28 @@ const context: Context = {
   },
   matchPaths: (pattern) => host.matchPaths(pattern),
   total: (counter) => Number(host.total(counter)),
+  totalDecimal: (counter) => Decimal.from(host.totalDecimal(counter)),
   add(counter, amount) {
-    if (!Number.isSafeInteger(amount) || amount < 0) throw new RangeError("a counter takes whole numbers from 0");
-    host.add(counter, BigInt(amount), counter.keepSeconds === undefined ? undefined : BigInt(counter.keepSeconds));
+    if (amount instanceof Decimal ? amount.lt(0) : !Number.isSafeInteger(amount) || amount < 0) {
+      throw new RangeError(`a counter takes a whole number or a Decimal, from 0; found ${amount}`);
+    }
+    const keep = counter.keepSeconds === undefined ? undefined : BigInt(counter.keepSeconds);
+    if (amount instanceof Decimal) host.addDecimal(counter, amount.toString(), keep);
+    else host.add(counter, BigInt(amount), keep);
   },
 };
 
 export function configure(settings: Uint8Array): void {
   try {
-    judge = create(JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(settings).trim() || "{}"));
+    const json = new TextDecoder("utf-8", { fatal: true }).decode(settings).trimEnd() || "{}";
+    judge = (create as Create)(JSON.parse(json), json);
   } catch (error) {
     throw String(error);
   }
+}
+
+export function describe(_tools: string): string {
+  return JSON.stringify(description());
 }
 
 export function evaluate(call: { tool: string; arguments: string }): unknown {

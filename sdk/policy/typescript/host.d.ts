@@ -8,6 +8,10 @@ declare module "lockgate:policy/context@1.0.0" {
   export function now(): bigint;
   export function total(counter: Counter): bigint;
   export function add(counter: Counter, amount: bigint, keepSeconds: bigint | undefined): void;
+  export function totalDecimal(counter: Counter): string;
+  export function addDecimal(counter: Counter, amount: string, keepSeconds: bigint | undefined): void;
+  export function zoneOffset(zone: string, unixSeconds: bigint): { seconds: number; abbreviation: string } | undefined;
+  export function hasAgent(): boolean;
   export function requireApprovers(count: number): void;
   export function rememberAs(rules: readonly string[]): void;
   export function confined(): boolean;

@@ -1,12 +1,20 @@
 /**
- * Write a Lockgate policy in TypeScript: `export default policy((settings) => (call, context) => verdict)`.
+ * Write a Lockgate policy in TypeScript: `export default policy(fields, (settings) => tools({ name: tool(fields, judge) }))`.
  *
  * An exception denies the call. `console.log` is shown by `lockgate policy test`.
  */
 
+import type { Decimal } from "./decimal.ts";
 import type { Facts, Match } from "./facts.ts";
+import { load, shape } from "./shape.ts";
+import type { Fields, Parsed } from "./shape.ts";
 
+export * from "./decimal.ts";
 export * from "./facts.ts";
+export { shape };
+export type { Fields, Parsed, Shape } from "./shape.ts";
+export { tool, tools } from "./tools.ts";
+export type { Handler } from "./tools.ts";
 
 /** Make one with `allow`, `deny` or `ask`. */
 export type Verdict =
@@ -31,7 +39,7 @@ export interface AskOptions {
 /** A tool call that has passed every native stage, so its arguments match its tool's schema. */
 export interface Call {
   readonly tool: string;
-  /** Integers past 2^53 are rounded. `argumentsJson` has them exactly. */
+  /** Each number is a float. `shape.decimal` and `argumentsJson` have it exactly. */
   readonly arguments: Record<string, unknown>;
   readonly argumentsJson: string;
 }
@@ -43,12 +51,29 @@ export interface Counter {
   readonly keepSeconds?: number;
 }
 
+/** What the clocks and calendars of one zone show. */
+export interface LocalTime {
+  /** Such as `2026-01-31`, for a daily counter's key. */
+  readonly date: string;
+  readonly year: number;
+  /** From 1. */
+  readonly month: number;
+  readonly day: number;
+  readonly hour: number;
+  readonly minute: number;
+  readonly second: number;
+  /** From 1 for Monday to 7 for Sunday. */
+  readonly weekday: number;
+}
+
 /** What the host knows about the call being judged. */
 export interface Context {
   /** Values frozen into the run. */
   readonly attributes: ReadonlyMap<string, string>;
   /** When the gate received the call, in milliseconds since the Unix epoch. */
   readonly nowMs: number;
+  /** The time of the call in an IANA zone such as `Europe/Berlin`. */
+  localTime(zone: string): LocalTime;
   /** `standard` or `read_only`. */
   readonly trustTier: string;
   /** Whether the run has nobody to approve its calls. */
@@ -59,9 +84,11 @@ export interface Context {
   readonly toolIsReadOnly: boolean;
   /** All that the operator declared of the tool. */
   readonly toolDeclaration: Readonly<Record<string, unknown>>;
+  /** Whether the run has an agent, and so has `permissions`. */
+  readonly hasAgent: boolean;
   /**
    * The permissions that the run holds and has used, those that this call's tool requires, and the
-   * marks that the run holds and has really exercised. In a run with no agent, each list is empty.
+   * marks that the run holds and has really exercised. It throws in a run with no agent.
    */
   readonly permissions: Readonly<Record<"held" | "used" | "required" | "marks" | "exercised", readonly string[]>>;
   /** The commands, paths and URLs of the call. */
@@ -70,16 +97,27 @@ export interface Context {
   matchPaths(pattern: string): Match[];
   /** The total before this call. */
   total(counter: Counter): number;
-  /** Adds a whole number if, and only if, the call ends up allowed. */
-  add(counter: Counter, amount: number): void;
+  /** As `total`, with the fractions that were added. */
+  totalDecimal(counter: Counter): Decimal;
+  /** Adds a whole number, or a `Decimal` to 18 places, if and only if the call ends up allowed. */
+  add(counter: Counter, amount: number | Decimal): void;
 }
 
 /** Judges one call. Nothing in memory survives to the next: use a `Counter`. */
 export type Evaluate = (call: Call, context: Context) => Verdict;
 
-/** `configure` gets the parsed JSON settings, or `{}`. If it throws, the bundle is refused. */
-export function policy<Settings>(configure: (settings: Settings) => Evaluate): (settings: unknown) => Evaluate {
-  return (settings) => configure(settings as Settings);
+/** What a policy exports. A test can call it with settings, and the build also gives their text. */
+export type Create = (settings: unknown, json?: string) => Evaluate;
+
+/** `configure` gets the JSON settings, which must have these fields and no others. If it throws, the bundle is refused. */
+export function policy<F extends Fields>(fields: F, configure: (settings: Parsed<F>) => Evaluate): Create;
+/** `configure` gets the parsed JSON settings, or `{}`, unchecked. */
+export function policy<Settings>(configure: (settings: Settings) => Evaluate): Create;
+export function policy(first: Fields | Create, configure?: (settings: Parsed<Fields>) => Evaluate): Create {
+  if (typeof first === "function") return (settings) => first(settings);
+  if (configure === undefined) throw new TypeError("expected `policy(fields, configure)`");
+  const wanted = shape.object(first, { strict: true });
+  return (settings, json = JSON.stringify(settings)) => configure(wanted.parse(load(json, wanted), "settings"));
 }
 
 /** No objection. Another policy may still be stricter. */
@@ -98,6 +136,8 @@ export function ask(code: string, message: string, options: AskOptions = {}): Ve
 
 /** A field of the settings or the arguments, which must be a number: `500 > undefined` is false, not an error. */
 export function number(value: unknown, name: string): number {
-  if (typeof value !== "number") throw new TypeError(`\`${name}\` is not a number`);
+  if (typeof value !== "number") {
+    throw new TypeError(`\`${name}\`: expected a number, found ${JSON.stringify(value)?.slice(0, 40) ?? "nothing"}`);
+  }
   return value;
 }

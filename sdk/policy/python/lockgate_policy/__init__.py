@@ -1,26 +1,44 @@
 """Write a Lockgate policy in Python.
 
-A policy is a dataclass, filled from its JSON settings, with an `evaluate` method. An exception
-denies the call. Import modules at the top of the file: there are no files to load them from later.
+A policy is a dataclass, filled from its JSON settings, with a `@tool` method for each tool. Any other tool goes to
+its `evaluate` method, or with none is denied. An exception denies the call too. Import modules at the top of the
+file: there are no files to load them from later.
 """
 
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal, Protocol, TypeVar
 
-from ._parse import parse, prepare
+from ._parse import is_exact, load, parse, prepare
+from ._tools import Handler, handlers_of, tool
 from .facts import Facts, Match
 
-__all__ = ["Call", "Context", "Counter", "Facts", "Permissions", "Policy", "Verdict", "allow", "ask", "deny", "policy"]
+__all__ = [
+    "Call",
+    "Context",
+    "Counter",
+    "Facts",
+    "Permissions",
+    "Policy",
+    "Verdict",
+    "allow",
+    "ask",
+    "deny",
+    "judge",
+    "policy",
+    "tool",
+]
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Permissions:
-    """Where the run stands before this call. In a run with no agent, each list is empty.
+    """Where the run stands before this call.
 
     `held`, `used` and `required` are permissions: the run's, and those of this call's tool. `marks`
     are those that the run holds, and `exercised` those that it has really exercised so far.
@@ -91,12 +109,14 @@ class Call:
 
     @cached_property
     def arguments(self) -> dict[str, Any]:
+        """A fraction is a float here. For money, use `arguments_as` with a `Decimal` field."""
         parsed: dict[str, Any] = json.loads(self.arguments_json)
         return parsed
 
     def arguments_as(self, shape: type[T]) -> T:
         """The arguments as a dataclass, with types checked. Name only the fields that you need."""
-        return parse(shape, self.arguments, "arguments", strict=False)
+        values = load(self.arguments_json, exact=True) if is_exact(shape) else self.arguments
+        return parse(shape, values, "arguments", strict=False)
 
 
 @dataclass(frozen=True)
@@ -119,6 +139,9 @@ class Context(Protocol):
     def now_ms(self) -> int:
         """When the gate received the call, in milliseconds since the Unix epoch."""
 
+    def local_time(self, zone: str) -> datetime:
+        """The time of the call in an IANA zone such as `Europe/Berlin`, with the offset that the zone has then."""
+
     @property
     def trust_tier(self) -> str:
         """`standard` or `read_only`."""
@@ -140,8 +163,12 @@ class Context(Protocol):
         """All that the operator declared of the tool."""
 
     @property
+    def has_agent(self) -> bool:
+        """Whether the run has an agent, and so has `permissions`."""
+
+    @property
     def permissions(self) -> Permissions:
-        """What the run holds, and what it has really done."""
+        """What the run holds, and what it has really done. It raises in a run with no agent."""
 
     @property
     def facts(self) -> Facts:
@@ -153,8 +180,11 @@ class Context(Protocol):
     def total(self, counter: Counter) -> int:
         """The total before this call."""
 
-    def add(self, counter: Counter, amount: int) -> None:
-        """Adds if, and only if, the call ends up allowed."""
+    def total_decimal(self, counter: Counter) -> Decimal:
+        """As `total`, with the fractions that were added."""
+
+    def add(self, counter: Counter, amount: int | Decimal) -> None:
+        """Adds if, and only if, the call ends up allowed. A `Decimal` is exact to 18 places."""
 
 
 class Policy(Protocol):
@@ -162,12 +192,32 @@ class Policy(Protocol):
         """Judges one call. Nothing in memory survives to the next: use a `Counter`."""
 
 
-P = TypeVar("P", bound=Policy)
-exported: list[type[Policy]] = []
+SUPPLIED = (Call, Context)
+exported: list[type] = []
+handlers: dict[type, dict[str, Handler]] = {}
 
 
-def policy(cls: type[P]) -> type[P]:
+def policy(cls: type[T]) -> type[T]:
     """Marks the dataclass that this module exports."""
     prepare(cls)
+    handlers[cls] = handlers_of(cls, SUPPLIED)
+    if not handlers[cls] and not hasattr(cls, "evaluate"):
+        raise TypeError(f"`{cls.__name__}` judges nothing: give it a method marked with `@tool(…)`, or `evaluate`")
     exported.append(cls)
     return cls
+
+
+def judge(instance: Any, call: Call, context: Context) -> Verdict:
+    """What an instance of a `@policy` class says of a call. A test can use this with no Wasm."""
+    verdict: Verdict
+    if handler := handlers.get(type(instance), {}).get(call.tool):
+        given = {
+            name: call if shape is Call else context if shape in SUPPLIED else call.arguments_as(shape)
+            for name, shape in handler.parameters.items()
+        }
+        verdict = handler.function(instance, **given)
+    elif hasattr(instance, "evaluate"):
+        verdict = instance.evaluate(call, context)
+    else:
+        verdict = deny("no_rule", f"no rule covers `{call.tool}`")
+    return verdict

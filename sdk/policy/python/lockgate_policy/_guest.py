@@ -1,9 +1,12 @@
 """Joins policy.py to the `lockgate:policy` world. Only `lockgate policy build` imports this."""
 
+import decimal
 import importlib
 import json
 import sys
 import traceback
+from datetime import datetime, timedelta, timezone
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -12,18 +15,24 @@ from componentize_py_types import Err
 from wit_world.imports import context as host
 from wit_world.imports import types
 
-from lockgate_policy import Call, Counter, Permissions, Policy, Verdict, deny, exported
-from lockgate_policy._parse import parse, prepare
+from lockgate_policy import SUPPLIED, Call, Counter, Permissions, Verdict, deny, exported, handlers, judge
+from lockgate_policy._parse import exact_shapes, is_exact, load, parse, prepare
+from lockgate_policy._tools import describe
 from lockgate_policy.facts import Facts, Match
 
 MESSAGE_BYTES_MAX = 16 << 10
+# A number from the host has up to 400 digits, and an exponent of up to 400 either way.
+EXACT_DIGITS = 1_200
 MATCHES: list[Match] = ["never", "maybe", "always"]
 
 for shape in [Facts, Permissions, *vars(importlib.import_module("policy")).values()]:
     prepare(shape if isinstance(shape, type) else None)
 if len(exported) != 1:
-    raise ImportError("mark one class in policy.py with @policy")
-configured: list[Policy] = []
+    raise ImportError(f"expected one class in policy.py that is marked with @policy, found {len(exported)}")
+# Python would round each sum to 28 digits.
+if exact_shapes and decimal.getcontext().prec == decimal.DefaultContext.prec:
+    decimal.getcontext().prec = EXACT_DIGITS
+configured: list[object] = []
 
 
 class Output:
@@ -45,6 +54,18 @@ class HostContext:
     @property
     def now_ms(self) -> int:
         return host.now()
+
+    def local_time(self, zone: str) -> datetime:
+        seconds, milliseconds = divmod(host.now(), 1000)
+        offset = host.zone_offset(zone, seconds)
+        if offset is None:
+            raise ValueError(f"there is no time zone `{zone}`")
+        fixed = timezone(timedelta(seconds=offset.seconds), offset.abbreviation)
+        return datetime.fromtimestamp(seconds, fixed).replace(microsecond=1000 * milliseconds)
+
+    @property
+    def has_agent(self) -> bool:
+        return host.has_agent()
 
     @property
     def trust_tier(self) -> str:
@@ -72,6 +93,8 @@ class HostContext:
 
     @cached_property
     def permissions(self) -> Permissions:
+        if not host.has_agent():
+            raise RuntimeError("the policy reads the run's permissions, but the run has no agent")
         return parse(Permissions, json.loads(host.permissions()), "permissions", strict=False)
 
     def match_paths(self, pattern: str) -> list[Match]:
@@ -80,26 +103,36 @@ class HostContext:
     def total(self, counter: Counter) -> int:
         return host.total(lower_counter(counter))
 
-    def add(self, counter: Counter, amount: int) -> None:
-        if not 0 <= amount < 1 << 64:
-            raise ValueError("a counter takes amounts from 0 to 2**64 - 1")
-        host.add(lower_counter(counter), amount, counter.keep_seconds)
+    def total_decimal(self, counter: Counter) -> Decimal:
+        return Decimal(host.total_decimal(lower_counter(counter)))
+
+    def add(self, counter: Counter, amount: int | Decimal) -> None:
+        if not isinstance(amount, (int, Decimal)) or not 0 <= amount < 1 << 64:
+            raise ValueError(f"a counter takes an int or a Decimal from 0 to 2**64 - 1, found {amount!r}")
+        if isinstance(amount, Decimal):
+            host.add_decimal(lower_counter(counter), str(amount.copy_abs()), counter.keep_seconds)
+        else:
+            host.add(lower_counter(counter), amount, counter.keep_seconds)
 
 
 class WitWorld(wit_world.WitWorld):
     def configure(self, settings: bytes) -> None:
         sys.stdout = sys.stderr = Output()
         try:
-            text = settings.decode().removeprefix("\ufeff").strip()
-            # `int` refuses NaN and Infinity, which no comparison would hold against.
-            values = json.loads(text or "{}", parse_constant=int)
+            text = settings.decode().removeprefix("\ufeff").rstrip()
+            values = load(text or "{}", is_exact(exported[0]))
             configured.append(parse(exported[0], values, "settings", strict=True))
+        except json.JSONDecodeError as error:
+            raise Err(f"line {error.lineno}: not JSON: {error.msg}") from error
         except Exception as error:
             raise Err(str(error)) from error
 
+    def describe(self, tools: str) -> str:
+        return json.dumps(describe(handlers[exported[0]], SUPPLIED))
+
     def evaluate(self, call: types.Call) -> types.Verdict:
         try:
-            return lower(configured[0].evaluate(Call(call.tool, call.arguments), HostContext()))
+            return lower(judge(configured[0], Call(call.tool, call.arguments), HostContext()))
         except Exception as error:
             for frame, line in traceback.walk_tb(error.__traceback__):
                 print(f"at {frame.f_code.co_name} ({frame.f_code.co_filename.rpartition('/')[2]}:{line})")
@@ -112,7 +145,7 @@ def lower_counter(counter: Counter) -> host.Counter:
 
 def lower(verdict: Verdict) -> types.Verdict:
     if not isinstance(verdict, Verdict):
-        raise TypeError("`evaluate` must return allow(), deny(…) or ask(…)")
+        raise TypeError(f"a policy must return allow(), deny(…) or ask(…), found {type(verdict).__name__}")
     if verdict.kind == "allow":
         return types.Verdict_Allow()
     message = verdict.message.encode(errors="replace")[:MESSAGE_BYTES_MAX].decode(errors="ignore")

@@ -1,6 +1,6 @@
 use serde::Deserialize;
 
-use crate::Result;
+use crate::{Result, mismatch};
 
 /// A tool call that has passed every native stage, its tool's schema included.
 #[derive(Clone, Debug)]
@@ -17,7 +17,8 @@ impl Call {
     /// The arguments, as any type that serde can read. Name only the fields that you need.
     pub fn arguments<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
         serde_json::from_str(&self.arguments).map_err(|error| {
-            format!("cannot read the arguments of `{}`: {error}", self.tool).into()
+            let problem = mismatch::explain(self.arguments.as_bytes(), &error);
+            format!("cannot read the arguments of `{}`: {problem}", self.tool).into()
         })
     }
 

@@ -6,8 +6,14 @@ use std::{
 };
 
 use bigdecimal::BigDecimal;
-use serde::{Deserialize, Deserializer, de::Error};
+use serde::{
+    Deserialize, Deserializer,
+    de::{Error, Visitor},
+};
 use serde_json::value::RawValue;
+
+/// Lets a description tell a decimal from other raw JSON.
+pub(crate) const SERDE_NAME: &str = "lockgate_policy::Decimal";
 
 /// An exact number, for money. In arguments and settings it reads a JSON number with all its
 /// digits, or one that is written as text.
@@ -24,8 +30,22 @@ impl FromStr for Decimal {
 
 impl<'de> Deserialize<'de> for Decimal {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_newtype_struct(SERDE_NAME, Digits)
+    }
+}
+
+struct Digits;
+
+impl<'de> Visitor<'de> for Digits {
+    type Value = Decimal;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a number")
+    }
+
+    fn visit_newtype_struct<D: Deserializer<'de>>(self, json: D) -> Result<Decimal, D::Error> {
         // serde would round the number to a float on its way here.
-        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let json = Box::<RawValue>::deserialize(json)?;
         json.get().trim_matches('"').parse().map_err(D::Error::custom)
     }
 }

@@ -1,37 +1,37 @@
 //! Write a Lockgate policy in Rust.
 //!
-//! A policy is its settings, and a function from a call to a verdict:
+//! A policy is its settings, and a handler for each tool. Any other tool is denied.
 //!
 //! ```
-//! use lockgate_policy::{Call, Context, Counter, Policy, Result, Verdict, testing::Harness};
+//! use lockgate_policy::{Counter, Decimal, ToolPolicy, Tools, Verdict, testing::Harness};
 //! use serde::Deserialize;
 //!
 //! #[derive(Deserialize)]
-//! struct Refunds { daily_limit: u64 }
+//! struct Refunds { daily_limit: Decimal }
 //!
 //! #[derive(Deserialize)]
-//! struct Refund { customer: String, amount: u64 }
+//! struct Refund { customer: String, amount: Decimal }
 //!
-//! impl Policy for Refunds {
-//!     fn evaluate(&self, call: &Call, context: &mut Context) -> Result<Verdict> {
-//!         if call.tool() != "refund" {
-//!             return Ok(Verdict::Allow);
-//!         }
-//!         let Refund { customer, amount } = call.arguments()?;
-//!         let today = Counter::tenant(format!("{customer}/{}", context.day())).keep_days(2);
-//!         if context.total(&today).saturating_add(amount) > self.daily_limit {
-//!             return Ok(Verdict::deny("daily_limit", format!("{customer} is at today's limit")));
-//!         }
-//!         context.add(&today, amount);
-//!         Ok(Verdict::Allow)
+//! impl ToolPolicy for Refunds {
+//!     fn tools(&self, tools: &mut Tools) {
+//!         tools.allow("find_order");
+//!         tools.on("refund", |Refund { customer, amount }, context| {
+//!             let date = context.local_time("UTC")?.date();
+//!             let today = Counter::tenant(format!("{customer}/{date}")).keep_days(2);
+//!             if &context.total_decimal(&today)? + &amount > self.daily_limit {
+//!                 return Ok(Verdict::deny("daily_limit", format!("{customer} is at the limit")));
+//!             }
+//!             context.add_decimal(&today, &amount)?;
+//!             Ok(Verdict::Allow)
+//!         });
 //!     }
 //! }
 //!
 //! lockgate_policy::export!(Refunds);
 //!
 //! // It can be tested natively, with no Wasm toolchain.
-//! let mut gate = Harness::new(Refunds { daily_limit: 500 });
-//! let refund = serde_json::json!({"customer": "c1", "amount": 300});
+//! let mut gate = Harness::new(Refunds { daily_limit: 500.into() });
+//! let refund = serde_json::json!({"customer": "c1", "amount": 250.01});
 //! assert_eq!(gate.call("refund", &refund), Verdict::Allow);
 //! assert_eq!(gate.call("refund", &refund).code(), Some("daily_limit"));
 //! ```
@@ -45,8 +45,12 @@ mod files;
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
 pub mod guest;
+mod mismatch;
 mod permissions;
+mod shape;
 pub mod testing;
+mod time;
+mod tools;
 mod verdict;
 
 pub use call::Call;
@@ -57,11 +61,14 @@ pub use facts::{Facts, Match};
 pub use files::File;
 pub use permissions::Permissions;
 use serde::de::DeserializeOwned;
+pub use time::LocalTime;
+pub use tools::{ToolPolicy, Tools};
 pub use verdict::{Approval, Fallback, Reason, Reviewer, Verdict};
 
 /// Any error will do: in `configure` it refuses the bundle, and in `evaluate` it denies the call.
 pub type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 
+/// Judges every call in one function. A [`ToolPolicy`] also declares what it reads.
 pub trait Policy: Configure {
     /// Judges one call. Nothing in memory survives to the next: use a [`Counter`].
     fn evaluate(&self, call: &Call, context: &mut Context) -> Result<Verdict>;
@@ -98,7 +105,9 @@ impl<T: DeserializeOwned> Configure for T {
         if settings.trim_ascii().is_empty() {
             return Ok(serde_json::from_str("null").or_else(|_| serde_json::from_str("{}"))?);
         }
-        Ok(serde_json::from_slice(settings)?)
+        serde_json::from_slice(settings).map_err(|error| {
+            format!("line {}: {}", error.line().max(1), mismatch::explain(settings, &error)).into()
+        })
     }
 }
 

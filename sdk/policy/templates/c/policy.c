@@ -1,17 +1,22 @@
 #include "sdk/lockgate.h"
 
-static int64_t ask_above, limit;
+static lg_decimal ask_above, limit;
 
 const char *lg_configure(lg_json settings) {
-    ask_above = lg_integer(lg_get(settings, "ask_above"));
-    limit = lg_integer(lg_get(settings, "limit"));
+    ask_above = lg_decimal_of(lg_get(settings, "ask_above"));
+    limit = lg_decimal_of(lg_get(settings, "limit"));
     return NULL;
 }
 
-lg_verdict lg_evaluate(lg_call call) {
-    if (!lg_is(call.tool, "refund")) return lg_allow();
-    const int64_t amount = lg_integer(lg_get(call.arguments, "amount"));
-    if (amount > limit) return lg_deny("refund_limit", "a refund may be %lld at most", limit);
-    if (amount > ask_above) return lg_ask("large_refund", "a refund of %lld", amount);
+/* A tool with no LG_TOOL is denied. */
+LG_TOOL("find_order") { return lg_allow(); }
+
+LG_TOOL("refund", (lg_decimal, amount)) {
+    if (lg_compare(amount, limit) > 0) {
+        return lg_deny("refund_limit", "a refund may be %s at most", lg_decimal_text(limit));
+    }
+    if (lg_compare(amount, ask_above) > 0) {
+        return lg_ask("large_refund", "a refund of %s", lg_decimal_text(amount));
+    }
     return lg_allow();
 }

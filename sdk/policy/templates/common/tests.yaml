@@ -15,6 +15,12 @@ cases:
     arguments: {customer: c-17, amount: 501}
     expect: {verdict: deny, source: policy, code: refund_limit}
 
+  - name: cents count
+    calls:
+      - {tool: refund, arguments: {customer: c-17, amount: 199.99}, expect: allow}
+      - {tool: refund, arguments: {customer: c-17, amount: 200.01}, expect: {verdict: require_approval, code: large_refund}}
+      - {tool: refund, arguments: {customer: c-17, amount: 500.01}, expect: {verdict: deny, code: refund_limit}}
+
   - name: with nobody to ask, a large refund is denied
     autonomous: true
     tool: refund

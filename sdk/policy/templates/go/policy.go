@@ -7,26 +7,31 @@ import (
 )
 
 type refunds struct {
-	AskAbove int `json:"ask_above"`
-	Limit    int `json:"limit"`
+	AskAbove lockgate.Decimal `json:"ask_above"`
+	Limit    lockgate.Decimal `json:"limit"`
 }
 
-func (r *refunds) Evaluate(call lockgate.Call, _ lockgate.Context) (lockgate.Verdict, error) {
-	if call.Tool != "refund" {
-		return lockgate.Allow(), nil
-	}
-	refund, err := lockgate.Arguments[struct{ Amount int }](call)
+type refund struct {
+	Amount lockgate.Decimal `json:"amount"`
+}
+
+func (r *refunds) refund(given refund, _ lockgate.Context) (lockgate.Verdict, error) {
 	switch {
-	case err != nil:
-		return lockgate.Verdict{}, err
-	case refund.Amount > r.Limit:
-		return lockgate.Deny("refund_limit", fmt.Sprintf("a refund may be %d at most", r.Limit)), nil
-	case refund.Amount > r.AskAbove:
-		return lockgate.Ask("large_refund", fmt.Sprintf("a refund of %d", refund.Amount)), nil
+	case given.Amount.GreaterThan(r.Limit):
+		return lockgate.Deny("refund_limit", fmt.Sprintf("a refund may be %s at most", r.Limit)), nil
+	case given.Amount.GreaterThan(r.AskAbove):
+		return lockgate.Ask("large_refund", fmt.Sprintf("a refund of %s", given.Amount)), nil
 	}
 	return lockgate.Allow(), nil
 }
 
-func init() { lockgate.Export(&refunds{}) }
+func init() {
+	policy := &refunds{}
+	// A tool that is not named here is denied.
+	lockgate.ExportTools(policy,
+		lockgate.Answer("find_order", lockgate.Allow()),
+		lockgate.On("refund", policy.refund),
+	)
+}
 
 func main() {}

@@ -1,25 +1,30 @@
 from dataclasses import dataclass
+from decimal import Decimal
 
-from lockgate_policy import Call, Context, Verdict, allow, ask, deny, policy
+from lockgate_policy import Verdict, allow, ask, deny, policy, tool
 
 
 @dataclass
 class Refund:
-    amount: int
+    amount: Decimal
 
 
 @policy
 @dataclass
 class Refunds:
-    ask_above: int
-    limit: int
+    """A tool with no `@tool` method is denied."""
 
-    def evaluate(self, call: Call, context: Context) -> Verdict:
-        if call.tool != "refund":
-            return allow()
-        amount = call.arguments_as(Refund).amount
-        if amount > self.limit:
+    ask_above: Decimal
+    limit: Decimal
+
+    @tool("find_order")
+    def find_order(self) -> Verdict:
+        return allow()
+
+    @tool("refund")
+    def refund(self, refund: Refund) -> Verdict:
+        if refund.amount > self.limit:
             return deny("refund_limit", f"a refund may be {self.limit} at most")
-        if amount > self.ask_above:
-            return ask("large_refund", f"a refund of {amount}")
+        if refund.amount > self.ask_above:
+            return ask("large_refund", f"a refund of {refund.amount}")
         return allow()

@@ -1,14 +1,13 @@
-import { allow, ask, deny, number, policy } from "./sdk/index.ts";
+import { allow, ask, deny, policy, shape, tool, tools } from "./sdk/index.ts";
 
-export default policy((settings: Record<string, unknown>) => {
-  const askAbove = number(settings.ask_above, "ask_above");
-  const limit = number(settings.limit, "limit");
-
-  return (call) => {
-    if (call.tool !== "refund") return allow();
-    const amount = number(call.arguments.amount, "amount");
-    if (amount > limit) return deny("refund_limit", `a refund may be ${limit} at most`);
-    if (amount > askAbove) return ask("large_refund", `a refund of ${amount}`);
-    return allow();
-  };
-});
+export default policy({ ask_above: shape.decimal, limit: shape.decimal }, (settings) =>
+  // A tool that is not named here is denied.
+  tools({
+    find_order: tool({}, allow),
+    refund: tool({ amount: shape.decimal }, ({ amount }) => {
+      if (amount.gt(settings.limit)) return deny("refund_limit", `a refund may be ${settings.limit} at most`);
+      if (amount.gt(settings.ask_above)) return ask("large_refund", `a refund of ${amount}`);
+      return allow();
+    }),
+  }),
+);

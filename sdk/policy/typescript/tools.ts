@@ -1,0 +1,55 @@
+/** A handler for each tool, and the description of what they read. */
+
+import type { Call, Context, Evaluate, Verdict } from "./index.ts";
+import { load, shape } from "./shape.ts";
+import type { Fields, Parsed, Read } from "./shape.ts";
+
+/** Make one with `tool`. */
+export interface Handler {
+  readonly reads: readonly Read[];
+  readonly evaluate: Evaluate;
+}
+
+/** Those of every call to `tools`, so that a policy may wrap what it returns. */
+const declared: [string, Handler][] = [];
+
+/** Judges a tool by its arguments. Name only the fields that you need. */
+export function tool<F extends Fields>(
+  fields: F,
+  judge: (given: Parsed<F>, context: Context, call: Call) => Verdict,
+): Handler {
+  const wanted = shape.object(fields);
+  const reads = wanted.reads.filter(({ path }) => path.length > 0);
+  const evaluate: Evaluate = (call, context) => {
+    const given = reads.length > 0 ? load(call.argumentsJson, wanted) : {};
+    return judge(wanted.parse(given, "arguments"), context, call);
+  };
+  return { reads, evaluate };
+}
+
+/**
+ * Gives each call to its tool's handler, and any other to `otherwise`, or with none denies it.
+ * Lockgate holds the names, and each handler's fields, against the bundle's tools.json.
+ */
+export function tools(handlers: Readonly<Record<string, Handler>>, otherwise: Evaluate = noRule): Evaluate {
+  const byName = new Map(Object.entries(handlers));
+  for (const [name, handler] of byName) {
+    if (typeof handler?.evaluate !== "function") throw new TypeError(`\`${name}\`: expected \`tool(fields, judge)\``);
+    if (name.endsWith("*")) throw new TypeError(`\`${name}\` is no tool's name; judge a family of tools in \`otherwise\``);
+  }
+  declared.push(...byName);
+  return (call, context) => (byName.get(call.tool)?.evaluate ?? otherwise)(call, context);
+}
+
+function noRule(call: Call): Verdict {
+  return { kind: "deny", code: "no_rule", message: `no rule covers \`${call.tool}\`` };
+}
+
+/** As the `describe` export gives it. The bundler has lost each line's number. */
+export function description(): unknown {
+  const file = "policy.ts";
+  return {
+    tools: declared.map(([name]) => ({ name, file })),
+    reads: declared.flatMap(([name, { reads }]) => reads.map((read) => ({ ...read, tools: [name], file }))),
+  };
+}
