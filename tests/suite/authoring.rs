@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use crate::support::{Output, Server, TestDatabase, assert_mentions, guest, lockgate};
+use crate::support::{Output, Server, TestDatabase, assert_mentions, guest, lockgate, repository};
 
 fn policy(dir: &Path, args: &[&str]) -> Output {
     Output::of(lockgate(&["policy"]).args(args).current_dir(dir), "")
@@ -14,12 +14,25 @@ fn project(language: &str) -> tempfile::TempDir {
     dir
 }
 
+/// As after the application has renamed a tool, which the project in `dir` does not know.
+pub fn assert_denies_a_renamed_tool(dir: &Path) {
+    let tools = fs::read_to_string(dir.join("tools.json")).unwrap();
+    fs::write(dir.join("renamed.json"), tools.replace("\"refund\"", "\"issue_refund\"")).unwrap();
+    let mut check = lockgate(&["check", "--json", "--bundle=.", "--tools=renamed.json", "-"]);
+    let calls = r#"{"tool": "find_order", "arguments": {"order": "o"}}
+        {"tool": "issue_refund", "arguments": {"customer": "c", "amount": 1}}"#;
+    let decisions = Output::of(check.current_dir(dir), calls).json_lines();
+    let answers: Vec<_> = decisions.iter().map(|it| [&it["verdict"], &it["source"]]).collect();
+    assert_eq!(answers, [["allow", "policy"], ["deny", "policy"]]);
+}
+
 #[test]
 fn a_policy_that_needs_no_compiler_starts_with_passing_cases() {
     for language in ["rules", "rego", "cedar"] {
         let dir = project(language);
         assert_mentions(policy(dir.path(), &["build"]).stdout, "sha256:");
-        assert_mentions(policy(dir.path(), &["test"]).stdout, "5 passed, 0 failed");
+        assert_mentions(policy(dir.path(), &["test"]).stdout, " passed, 0 failed");
+        assert_denies_a_renamed_tool(dir.path());
         assert_mentions(policy(dir.path(), &["new", ".", "--lang", "c"]).stderr, "is not empty");
     }
 }
@@ -27,7 +40,8 @@ fn a_policy_that_needs_no_compiler_starts_with_passing_cases() {
 #[tokio::test]
 async fn a_case_can_confine_its_run_in_a_test_and_in_a_push() {
     let dir = project("rego");
-    fs::write(dir.path().join("policy.rego"), "package p\nallow := input.context.confined")
+    fs::remove_file(dir.path().join("policy/main_test.rego")).unwrap();
+    fs::write(dir.path().join("policy/main.rego"), "package main\nallow := input.context.confined")
         .unwrap();
     let cases = "confined: true
 cases:
@@ -117,7 +131,7 @@ fn a_table_that_would_check_nothing_is_refused_with_its_line() {
 #[test]
 fn bench_shows_each_module_against_the_limits() {
     let output = policy(project("rules").path(), &["bench", "--rounds=2"]);
-    for expected in ["policy `main`, 10 calls", "% of 2000000 µs", "% of 500000000"] {
+    for expected in ["policy `main`, 16 calls", "% of 2000000 µs", "% of 500000000"] {
         assert_mentions(&output.stdout, expected);
     }
 }
@@ -145,6 +159,34 @@ fn explain_shows_each_stage_and_policy() {
 }
 
 #[test]
+fn a_copy_of_a_bundle_is_refused_once_its_source_has_changed() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::create_dir(dir.path().join("src")).unwrap();
+    // The module comes first, so that it is the oldest.
+    let names = "airline.wasm bundle.toml Cargo.toml limits.json src/lib.rs tests.yaml tools.json";
+    for name in names.split(' ') {
+        fs::copy(repository().join("examples/airline").join(name), dir.path().join(name)).unwrap();
+    }
+    policy(dir.path(), &["test"]).exits(0);
+
+    let source = fs::read_to_string(dir.path().join("src/lib.rs")).unwrap();
+    fs::write(dir.path().join("src/lib.rs"), source.replace("<=", "<")).unwrap();
+    for command in [
+        "policy test",
+        "policy bench",
+        "check --bundle . --tools tools.json -",
+        "bundle pack .",
+        "bundle diff . .",
+    ] {
+        let args: Vec<_> = command.split(' ').collect();
+        let output = Output::of(lockgate(&args).current_dir(dir.path()), "");
+        assert_ne!(output.code, 0, "{command}");
+        assert_mentions(&output.stderr, "src/lib.rs has changed");
+        assert_mentions(&output.stderr, "`lockgate policy build .`");
+    }
+}
+
+#[test]
 fn the_examples_pass_their_cases() {
     for example in ["airline", "airline-rules", "airline-rego", "airline-cedar"] {
         let output =
@@ -163,10 +205,10 @@ fn the_authoring_page_shows_the_templates_as_they_are() {
         "go/policy.go",
         "c/policy.c",
         "rules/rules.yaml",
-        "rego/policy.rego",
+        "rego/policy/main.rego",
         "cedar/policy.cedar",
     ] {
-        let template = crate::support::repository().join("sdk/policy/templates").join(source);
+        let template = repository().join("sdk/policy/templates").join(source);
         assert!(page.contains(&fs::read_to_string(template).unwrap()), "{source}");
     }
 }

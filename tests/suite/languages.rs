@@ -6,6 +6,7 @@ use lockgate_service::Bundle;
 use serde_json::json;
 
 use crate::{
+    authoring::assert_denies_a_renamed_tool,
     public_data::assert_airline_verdicts,
     support::{Fixture, Output, assert_mentions, lockgate, repository},
 };
@@ -31,7 +32,7 @@ fn with_guest_compiler(command: &mut Command) -> &mut Command {
 }
 
 #[tokio::main]
-async fn assert_offers_rules(dir: &Path) {
+async fn assert_offers_rules_and_sees_an_agent(dir: &Path) {
     let fixture = Fixture::with(Bundle::read_dir(dir, &Default::default()).unwrap()).await;
     let tools = ["remember", "ask"].map(|name| json!({"name": name, "inputSchema": {}}));
     let run = fixture.run(json!({"tools": tools})).await;
@@ -43,6 +44,45 @@ async fn assert_offers_rules(dir: &Path) {
         let asked = run.ask(tool, json!({"text": text})).await;
         assert_eq!(run.offered_rules(&asked).await, expected, "{tool} {text}");
     }
+
+    let definitions = "loop: {name: l, capabilities: [read_records]}
+tools: [{name: permissions, inputSchema: {}, declaration: {requires: [read_records]}}]
+agents: {a: {role: librarian, tools: [permissions]}}";
+    fixture.define(definitions).await.unwrap();
+    let asked = fixture.cast(json!({"loop": "l"})).await.ask("permissions", json!({})).await;
+    assert_eq!(asked.reason.message, "[read_records|true]");
+}
+
+/// A contract that lacks what the handlers read is refused, with each handler's place.
+fn assert_declares_its_reads(dir: &Path, source: &str) {
+    let contract = fs::read_to_string(dir.join("tools.json")).unwrap();
+    let changed = contract
+        .replace("\"pay\"", "\"pays\"")
+        .replace("\"zone\"", "\"zones\"")
+        .replace("{\"type\": \"number\"}", "{\"type\": \"boolean\"}")
+        .replace("\"count\": ", "\"counts\": ");
+    fs::write(dir.join("tools.json"), changed).unwrap();
+    let refusal = Output::of(lockgate(&["policy", "test"]).current_dir(dir), "").stderr;
+    fs::write(dir.join("tools.json"), contract).unwrap();
+
+    let code = fs::read_to_string(dir.join(source)).unwrap();
+    // TypeScript has no line to give, and C declares nothing that is nested.
+    let line = code.lines().position(|line| line.contains("(\"pay\""));
+    let place = line.map_or(source.into(), |index| format!("{source}:{}", index + 1));
+    assert_mentions(&refusal, &format!("{place}: there is no tool `pay`"));
+    let nested = (source != "policy.c").then_some("counts");
+    for expected in ["did you mean `zones`?", "`amount`"].into_iter().chain(nested) {
+        assert_mentions(&refusal, expected);
+    }
+}
+
+/// The build must find a package in a `.venv` that is not active.
+fn import_from_venv(dir: &Path) {
+    let packages = dir.join(".venv/lib/python3.13/site-packages");
+    fs::create_dir_all(&packages).unwrap();
+    fs::write(packages.join("installed.py"), "").unwrap();
+    let code = fs::read_to_string(dir.join("policy.py")).unwrap();
+    fs::write(dir.join("policy.py"), code + "import installed\n").unwrap();
 }
 
 fn goes_from_nothing_to_a_tested_bundle_and_conforms(language: &str, source: &str) {
@@ -50,7 +90,8 @@ fn goes_from_nothing_to_a_tested_bundle_and_conforms(language: &str, source: &st
     let (dir, shared) = (&scratch.path().join("my policy"), repository().join("tests/conformance"));
     policy(&["new", "--lang", language], dir);
     policy(&["build"], dir);
-    assert_mentions(policy(&["test"], dir).stdout, "5 passed, 0 failed");
+    assert_mentions(policy(&["test"], dir).stdout, "6 passed, 0 failed");
+    assert_denies_a_renamed_tool(dir);
 
     for name in ["tools.json", "settings.json", source] {
         fs::copy(shared.join(Path::new(name).file_name().unwrap()), dir.join(name)).unwrap();
@@ -63,13 +104,19 @@ fn goes_from_nothing_to_a_tested_bundle_and_conforms(language: &str, source: &st
         + &large("size", "a".repeat(1 << 20), "[1048576]")
         + &large("echo", "😀".repeat(10_000), "|😀😀");
     fs::write(dir.join("tests.yaml"), cases).unwrap();
+    if language == "python" {
+        import_from_venv(dir);
+    }
+    let stale = Output::of(lockgate(&["policy", "test"]).current_dir(dir), "");
+    assert_mentions(stale.stderr, &format!("{source} has changed since it was built"));
     policy(&["build"], dir);
     let shown = policy(&["test", "--show-output"], dir).stdout;
-    for expected in ["18 passed, 0 failed", "| printed é"] {
+    for expected in ["25 passed, 0 failed", "| printed é"] {
         assert_mentions(&shown, expected);
     }
 
-    assert_offers_rules(dir);
+    assert_offers_rules_and_sees_an_agent(dir);
+    assert_declares_its_reads(dir, source);
 
     let mut check = lockgate(&["check", "--bundle", ".", "--tools", "tools.json", "-"]);
     let lookalike =
@@ -80,7 +127,7 @@ fn goes_from_nothing_to_a_tested_bundle_and_conforms(language: &str, source: &st
     );
 
     // One module with two settings, and its random bytes in two processes.
-    fs::write(dir.join("other.json"), r#"{"greeting": "hello"}"#).unwrap();
+    fs::write(dir.join("other.json"), r#"{"greeting": "hello", "fee": 0}"#).unwrap();
     let second =
         "[[policy]]\nname = \"other\"\nmodule = \"policy.wasm\"\nsettings = \"other.json\"\n";
     fs::write(

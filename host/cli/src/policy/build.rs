@@ -1,7 +1,6 @@
 //! `lockgate policy build`: drives each language's own toolchain.
 
 use std::{
-    ffi::OsString,
     fs,
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -13,7 +12,9 @@ use lockgate_gate::Digest;
 use super::{
     component,
     language::{Language, MODULE},
-    rust,
+    python,
+    record::Record,
+    rust, sources,
 };
 use crate::{Failed, offline::Offline, settings::Settings, terminal, write};
 
@@ -38,16 +39,24 @@ pub async fn run(args: &Args) -> Result<()> {
     }
     let scratch = tempfile::tempdir()?;
     let out = &scratch.path().join(MODULE);
-    let (name, bytes) = match language {
-        Language::Rust => rust::build(dir, args.strip)?,
-        Language::Python => (MODULE.into(), made(python(dir, out)?, out)?),
-        Language::Typescript => (MODULE.into(), made(typescript(dir, out)?, out)?),
-        Language::Go => {
-            (MODULE.into(), component::from_wasi_module(made(go(dir, out, args.strip)?, out)?)?)
+    let mut record = Record::of(dir, sources::of(dir, language));
+    let mut bytes = match language {
+        Language::Rust => {
+            let (bytes, read) = rust::build(dir, args.strip)?;
+            record = Record::of(dir, read).as_of(&record);
+            bytes
         }
-        _ => (MODULE.into(), component::from_wasi_module(made(c(dir, out, args.strip)?, out)?)?),
+        Language::Python => python::build(dir, out)?,
+        Language::Typescript => made(typescript(dir, out)?, out)?,
+        Language::Go => component::from_wasi_module(made(go(dir, out, args.strip)?, out)?)?,
+        _ => component::from_wasi_module(made(c(dir, out, args.strip)?, out)?)?,
     };
-    let file = args.dir.join::<OsString>(name);
+    // Only a bundle's own modules are checked. Any other, such as a built-in, is known by its
+    // digest, which an edit to a comment should not change.
+    if dir.ancestors().any(|dir| dir.join("bundle.toml").is_file()) {
+        record.append_to(&mut bytes)?;
+    }
+    let file = args.dir.join(language.module(dir));
     // Rewriting the same bytes would wake whatever watches or embeds the file.
     if fs::read(&file).ok().as_ref() != Some(&bytes) {
         write::replace(&file, &bytes)?;
@@ -61,23 +70,15 @@ async fn load(dir: &Path) -> Result<()> {
     terminal::line(format_args!("{}  {}", offline.bundle.digest, dir.display()))
 }
 
-fn python(dir: &Path, out: &Path) -> Result<Command> {
-    let mut command = tool(dir, "componentize-py", "pip install componentize-py==0.25.1")?;
-    command.args([
-        "--quiet",
-        "--wit-path",
-        "lockgate_policy/wit",
-        "--world",
-        "policy",
-        "componentize",
-    ]);
-    command.args(["lockgate_policy._guest", "--python-path", ".", "--output"]).arg(out);
-    Ok(command)
+/// A project keeps the SDK that it started with, and an early one has no `describe`.
+pub fn world(guest_source: &Path) -> &'static str {
+    if sources::text(guest_source).contains("describe(") { "described-policy" } else { "policy" }
 }
 
 fn typescript(dir: &Path, out: &Path) -> Result<Command> {
     let mut command = tool(dir, "jco", "npm install --global @bytecodealliance/jco@1.42")?;
-    command.args(["componentize", "sdk/guest.ts", "--wit", "sdk/wit", "--world-name", "policy"]);
+    let world = world(&dir.join("sdk/guest.ts"));
+    command.args(["componentize", "sdk/guest.ts", "--wit", "sdk/wit", "--world-name", world]);
     command
         .args([
             "--bundle-config",
@@ -119,14 +120,8 @@ fn c(dir: &Path, out: &Path, strip: bool) -> Result<Command> {
     command
         .args(["-Wl,-z,stack-size=262144", if strip { "-s" } else { "-Wl,--strip-debug" }, "-o"])
         .arg(out);
-    for sources in [dir.into(), dir.join("sdk")] {
-        let mut paths =
-            fs::read_dir(sources)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-        paths.sort();
-        let paths =
-            paths.iter().filter(|path| path.extension().is_some_and(|extension| extension == "c"));
-        command.args(paths.map(|path| Path::new(".").join(path.strip_prefix(dir).unwrap_or(path))));
-    }
+    let files = sources::c_files(dir);
+    command.args(files.iter().map(|file| Path::new(".").join(sources::relative(dir, file))));
     Ok(command)
 }
 

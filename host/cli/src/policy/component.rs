@@ -6,6 +6,7 @@
 use std::fmt::Write;
 
 use anyhow::{Context, Result};
+use wasmparser::{Parser, Payload};
 use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
 use wit_parser::Resolve;
 
@@ -29,7 +30,8 @@ const BAD_DESCRIPTOR: u8 = 8;
 pub fn from_wasi_module(mut module: Vec<u8>) -> Result<Vec<u8>> {
     let mut resolve = Resolve::default();
     let policy = resolve.push_str("policy.wit", WIT)?;
-    let policy = resolve.select_world(&[policy], Some("policy"))?;
+    let world = if exports(&module, "describe") { "described-policy" } else { "policy" };
+    let policy = resolve.select_world(&[policy], Some(world))?;
     embed_component_metadata(&mut module, &resolve, policy, StringEncoding::UTF8)?;
 
     let mut adapter = wat::parse_str(adapter_text()?)?;
@@ -42,6 +44,13 @@ pub fn from_wasi_module(mut module: Vec<u8>) -> Result<Vec<u8>> {
         .module(&module)
         .and_then(|encoder| encoder.adapter("wasi_snapshot_preview1", &adapter)?.encode())
         .context("the module does not make a component")
+}
+
+fn exports(module: &[u8], name: &str) -> bool {
+    Parser::new(0).parse_all(module).map_while(Result::ok).any(|payload| match payload {
+        Payload::ExportSection(exports) => exports.into_iter().flatten().any(|it| it.name == name),
+        _ => false,
+    })
 }
 
 fn adapter_text() -> Result<String> {

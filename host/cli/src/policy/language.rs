@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use lockgate_engine::builtin;
 
+use super::rust;
 use crate::write;
 
 pub const WIT: &str = include_str!("../../../../wit/policy.wit");
@@ -48,14 +49,20 @@ impl Language {
         marks.into_iter().find(|(_, mark)| dir.join(mark).is_file()).map(|(language, _)| language)
     }
 
+    /// The name of the module that `dir` is compiled to.
+    pub fn module(self, dir: &Path) -> String {
+        let of_crate = (self == Self::Rust).then(|| rust::module_name(dir));
+        of_crate.flatten().unwrap_or(MODULE.into())
+    }
+
     /// The file that an author edits.
     pub fn source(self) -> &'static str {
         self.template()[0].0
     }
 
     pub fn description(self, name: &str) -> String {
-        let (module, settings) =
-            self.builtin().map_or((MODULE, "settings.json"), |m| (m, self.source()));
+        let own = if self == Self::Rego { "policy" } else { self.source() };
+        let (module, settings) = self.builtin().map_or((MODULE, "settings.json"), |m| (m, own));
         format!(
             "name = \"{name}\"\n\n[[policy]]\nname = \"main\"\nmodule = \"{module}\"\nsettings = \"{settings}\"\n"
         )
@@ -79,18 +86,25 @@ impl Language {
         let sdk: Files = match self {
             Self::Rust => {
                 embedded!("rust": "Cargo.toml" from "../templates/rust/sdk.toml.in", "src/lib.rs",
-                "src/call.rs", "src/context.rs", "src/facts.rs", "src/guest.rs", "src/permissions.rs", "src/testing.rs", "src/verdict.rs")
+                "src/call.rs", "src/context.rs", "src/decimal.rs", "src/description.rs", "src/facts.rs",
+                "src/files.rs", "src/guest.rs", "src/mismatch.rs", "src/permissions.rs", "src/shape.rs",
+                "src/testing.rs", "src/time.rs", "src/tools.rs", "src/verdict.rs")
             }
             Self::Python => {
-                embedded!("python/lockgate_policy": "__init__.py", "facts.py", "_parse.py", "_guest.py", "py.typed")
+                embedded!("python/lockgate_policy": "__init__.py", "facts.py", "_parse.py", "_tools.py",
+                "_guest.py", "py.typed")
             }
             Self::Typescript => {
-                embedded!("typescript": "index.ts", "facts.ts", "guest.ts", "host.d.ts", "bundle.config.mjs")
+                embedded!("typescript": "index.ts", "decimal.ts", "facts.ts", "shape.ts", "tools.ts",
+                "guest.ts", "host.d.ts", "bundle.config.mjs")
             }
             Self::Go => {
-                embedded!("go": "policy.go", "context.go", "keys.go", "verdict.go", "guest_wasip1.go")
+                embedded!("go": "policy.go", "context.go", "decimal.go", "describe.go", "keys.go",
+                "tools.go", "verdict.go", "guest_wasip1.go")
             }
-            Self::C => embedded!("c": "lockgate.h", "guest.c", "json.c"),
+            Self::C => {
+                embedded!("c": "lockgate.h", "handler.h", "internal.h", "decimal.c", "guest.c", "json.c", "tools.c")
+            }
             Self::Rules | Self::Rego | Self::Cedar => return Ok(()),
         };
         write::new_dir(
@@ -118,7 +132,9 @@ impl Language {
             Self::Go => embedded!("templates/go": "policy.go", "go.mod"),
             Self::C => embedded!("templates/c": "policy.c"),
             Self::Rules => embedded!("templates/rules": "rules.yaml"),
-            Self::Rego => embedded!("templates/rego": "policy.rego"),
+            Self::Rego => {
+                embedded!("templates/rego": "policy/main.rego", "policy/main_test.rego", "policy/lockgate.rego")
+            }
             Self::Cedar => embedded!("templates/cedar": "policy.cedar"),
         }
     }
