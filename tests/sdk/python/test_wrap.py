@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+from decimal import Decimal
 from typing import assert_type
 
 import lockgate
@@ -35,7 +36,18 @@ class Wrap(Contract):
         self.assertRaises(TypeError, gated, "A-1", "surplus")
         self.assertRaises(TypeError, gated, b"A-1")
         self.assertRaises(ValueError, gated, float("nan"))
+        self.assertRaises(ValueError, gated, Decimal("Infinity"))
         self.assertEqual(self.proxy.seen("executions"), [])
+
+    def test_a_decimal_reaches_the_gate_and_the_tool_with_all_its_digits(self) -> None:
+        def look(order: str, prices: list[dict[str, Decimal]]) -> list[dict[str, Decimal]]:
+            return prices
+
+        prices = [{"net": Decimal("12345678901234567890.10"), "tax": Decimal("-1E-7")}]
+        self.assertEqual(repr(self.gate.wrap("find_order", look)("A-1", prices)), repr(prices))
+        self.gate.decide({"tool_call_id": "c", "tool": "find_order", "arguments": {"order": "A-1", "prices": prices}})
+        for request in self.proxy.seen("executions")[0], self.proxy.seen("calls")[0]:
+            self.assertIn(b'"prices":[{"net":12345678901234567890.10,"tax":-1E-7}]', request.body)
 
     def test_a_coroutine_cannot_escape_a_plain_wrapper(self) -> None:
         self.assertRaises(TypeError, self.gate.wrap("find_order", lambda order: asyncio.sleep(0)), "A-1")

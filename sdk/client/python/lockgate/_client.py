@@ -2,7 +2,8 @@
 
 from typing import cast
 
-from ._http import File, Http, encode, having, run_path
+from ._http import File, Http, having, run_path
+from ._json import encode
 from .types import Intent, Interrupt, Interrupted, NewRun, Posted, RunCreated
 
 

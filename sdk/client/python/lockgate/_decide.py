@@ -6,7 +6,8 @@ from typing import Any
 
 from ._cancel import Cancel
 from ._errors import Pending, Problem
-from ._http import Http, encode, having, malformed
+from ._http import Http, having, malformed
+from ._json import encode
 
 # Under the idle limit of common proxies.
 HOLD_MAX_SECONDS = 25.0

@@ -10,7 +10,8 @@ from urllib.parse import quote
 from ._cancel import Cancel
 from ._decide import decide
 from ._errors import AlreadyStarted, Denied, LockgateError, Pending, ToolFailed, Unreadable
-from ._http import Http, encode, having
+from ._http import Http, having
+from ._json import copy, encode
 from .types import Call, Executed
 
 R = TypeVar("R")
@@ -20,7 +21,7 @@ class Execution:
     def __init__(self, http: Http, run_path: str, call: Call) -> None:
         self._http, self._run_path = http, run_path
         # A copy, so that nothing done to the caller's objects during the wait changes what runs.
-        self._call: Call = json.loads(encode(call))
+        self._call: Call = copy(call)
         self._tool, self._id = call["tool"], quote(call["tool_call_id"], safe=":")
         self._is_quarantined = True
 
@@ -36,7 +37,7 @@ class Execution:
         if not decision["claimed"]:
             raise AlreadyStarted(self._tool, decision)
         self._is_quarantined = bool(decision.get("quarantined"))
-        arguments: dict[str, Any] = json.loads(encode(self._call.get("arguments") or {}))
+        arguments: dict[str, Any] = copy(self._call.get("arguments") or {})
         return arguments
 
     def succeed(self, result: R, cancel: Cancel) -> R | str:

@@ -127,10 +127,6 @@ def refusal(response: http.client.HTTPResponse) -> Exception:
     return error
 
 
-def encode(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"), allow_nan=False)
-
-
 def parse_object(text: bytes) -> dict[str, Any] | None:
     try:
         value = json.loads(text)

@@ -10,7 +10,8 @@ from ._cancel import Cancel, in_thread
 from ._decide import decide
 from ._events import follow
 from ._execution import Execution
-from ._http import File, Http, encode, having, run_path
+from ._http import File, Http, having, run_path
+from ._json import encode
 from .types import Call, Decision, Message, NewTurn, Posted, Turn
 
 P = ParamSpec("P")
