@@ -131,7 +131,7 @@ fn a_mistyped_key_refuses_the_bundle_with_its_line() {
     let mut check = lockgate(&["check", "--tools=builtin:coding", "-", "--bundle"]);
     let output = Output::of(check.arg(dir.path()), "");
     assert_eq!(output.code, 2);
-    assert_mentions(output.stderr, "line 4: unknown key `comands`; did you mean `commands`?");
+    assert_mentions(output.stderr, "rules.yaml:4: unknown key `comands`; did you mean `commands`?");
 }
 
 #[test]
@@ -149,7 +149,10 @@ fn the_schema_for_editors_agrees_with_the_policy() {
             true,
         ),
         (json!({"tool": {"matches": "^a"}, "confined": true, "opaque": "any"}), true),
-        (json!({"time": ["22:00-24:00"], "weekday": "mon-fri", "zone": "UTC", "agent": true}), true),
+        (
+            json!({"time": ["22:00-24:00"], "weekday": "mon-fri", "zone": "UTC", "agent": true}),
+            true,
+        ),
         (json!({"comands": "ls"}), false),
         (json!({"arguments": {"a": {"above": "1"}}}), false),
         (json!({"paths": {"access": "look"}}), false),
@@ -165,4 +168,45 @@ fn the_schema_for_editors_agrees_with_the_policy() {
             "{rules}"
         );
     }
+}
+
+#[test]
+fn the_rules_that_are_shipped_fit_their_tools() {
+    for (rules, tools) in [
+        ("plugins/coding/rules.yaml", "plugins/coding/tools.json"),
+        ("examples/airline-rules/rules.yaml", "examples/airline-rules/tools.json"),
+        ("sdk/policy/templates/rules/rules.yaml", "sdk/policy/templates/common/tools.json"),
+    ] {
+        let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+        let dir = bundle(&fs::read_to_string(root.join(rules)).unwrap());
+        fs::copy(root.join(tools), dir.path().join("tools.json")).unwrap();
+        let mut check = lockgate(&["check", "-", "--bundle"]);
+        let output = Output::of(check.arg(dir.path()).arg("--tools").arg(root.join(tools)), "");
+        assert_eq!((output.code, output.stderr.as_str()), (0, ""), "{rules}");
+    }
+}
+
+#[test]
+fn a_zone_is_the_hosts_and_a_misspelt_one_is_refused() {
+    // Kiritimati is 25 hours ahead of Pago Pago, so they never have the same weekday.
+    let rule = |day| {
+        format!(
+            "- {{name: same, verdict: deny, weekday: {day}, zone: Pacific/Kiritimati, \
+             unless: {{zone: Pacific/Pago_Pago, unless: {{weekday: {day}}}}}}}\n"
+        )
+    };
+    let days = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
+    let rules = format!("default: allow\nrules:\n{}", days.map(rule).concat());
+    let todo = || call("TodoWrite", json!({}));
+    assert_answers(&rules, &[], &[(todo(), "allow")]);
+    assert_answers(
+        &rules.replace("Pacific/Pago_Pago", "Etc/GMT-14"),
+        &[],
+        &[(todo(), "deny same")],
+    );
+
+    let dir = bundle(&rules.replace("Pago_Pago", "Pago_Pgo"));
+    let mut check = lockgate(&["check", "--tools=builtin:coding", "-", "--bundle"]);
+    let said = Output::of(check.arg(dir.path()), "").exits(2);
+    assert_mentions(said, "did you mean `Pacific/Pago_Pago`?");
 }

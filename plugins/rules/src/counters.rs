@@ -10,7 +10,7 @@ use crate::{
     Case,
     amount::Amount,
     clock::Zone,
-    spelling,
+    inserted, spelling,
     tools::Tools,
     value::{follow, read_path},
     yaml::{Node, Read},
@@ -185,9 +185,9 @@ fn respelled(value: &Value) -> Value {
             float.map_or_else(|| exact.to_json(), Value::Number)
         }
         Value::Array(items) => items.iter().map(respelled).collect(),
-        Value::Object(fields) => {
-            fields.iter().map(|(key, value)| (key, respelled(value))).collect()
-        }
+        Value::Object(fields) => Value::Object(inserted(
+            fields.iter().map(|(key, value)| (key.clone(), respelled(value))),
+        )),
         _ => value.clone(),
     }
 }

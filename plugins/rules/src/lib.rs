@@ -93,7 +93,7 @@ impl Rules {
         }
         let file = Surroundings {
             counters: &counters,
-            counter_indexes: &counters.iter().map(|counter| &*counter.name).zip(0..).collect(),
+            counter_indexes: &inserted(counters.iter().map(|counter| &*counter.name).zip(0..)),
             zone: zone.as_ref(),
             names_tool: false,
         };
@@ -168,6 +168,13 @@ fn read_all<S, T>(sources: &[S], read: impl Fn(&S) -> Read<T>) -> Read<Vec<T>> {
         }
     }
     refuse(problems).map(|()| items)
+}
+
+/// Collecting a map or a set would compile a sort for its type, and each adds 10 KB to the module.
+fn inserted<T, C: Default + Extend<T>>(items: impl IntoIterator<Item = T>) -> C {
+    let mut collection = C::default();
+    collection.extend(items);
+    collection
 }
 
 fn refuse(mut problems: Vec<String>) -> Read<()> {

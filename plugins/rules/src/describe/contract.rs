@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use crate::{
+    inserted,
     logic::Always,
     tools::Tools,
     value::{Check, CheckKind},
@@ -39,7 +40,7 @@ impl Contract {
             }
         }
         let named = |tool: Value| Some((tool["name"].as_str()?.to_owned(), tool));
-        let tools: BTreeMap<_, _> = tools.into_iter().filter_map(named).collect();
+        let tools: BTreeMap<_, _> = inserted(tools.into_iter().filter_map(named));
         let prefixes =
             tools.keys().filter_map(|name| name.strip_suffix('*')).map(Into::into).collect();
         Self { tools, prefixes, dotted_keys }
@@ -121,7 +122,7 @@ impl Contract {
         let is_whole_list =
             !spelled_out.is_empty() && !spelled_out.iter().any(|own| own.ends_with('*'));
         let in_full = spelled_out.iter().filter(|own| !own.ends_with('*') && self.has(own));
-        let mut chosen: BTreeMap<_, _> = in_full.map(|own| (*own, true)).collect();
+        let mut chosen: BTreeMap<_, _> = inserted(in_full.map(|own| (*own, true)));
         chosen.retain(|own, _| around.admits(own) && tools.include(own));
         if !is_whole_list {
             let may_fit = |name: &str| match (name.strip_suffix('*'), tools) {

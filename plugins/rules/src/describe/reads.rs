@@ -8,6 +8,7 @@ use super::{Describer, contract::Selection, place};
 use crate::{
     conditions::Conditions,
     counters::{Argument, Definition},
+    inserted,
     literal::Literal,
     spelling,
     value::{CheckKind, Test},
@@ -111,7 +112,7 @@ impl Describer<'_> {
     ) {
         let Selection::These(tools) = tools else { return };
         let others = tools.keys().filter(|tool| !counter.counts(tool));
-        let others = Selection::These(others.map(|tool| (*tool, !tool.ends_with('*'))).collect());
+        let others = Selection::These(inserted(others.map(|tool| (*tool, !tool.ends_with('*')))));
         let tested = || conditions.arguments.iter().flat_map(|tests| &tests.0);
         for by in &counter.by {
             if !tested().any(|(path, test)| *path == by.path && test.needs_value()) {
@@ -148,25 +149,27 @@ fn compared_with(read: &mut Read, literals: &[Literal]) {
         Literal::Number(_) => Some((Type::Number, literal)),
         Literal::Text(_) => Some((Type::String, literal)),
     });
-    read.types = typed.clone().map(|(own, _)| own).collect();
-    read.types.sort();
-    read.types.dedup();
+    let has = |wanted: &Type| typed.clone().any(|(own, _)| own == *wanted);
+    read.types = [Type::Boolean, Type::Number, Type::String].into_iter().filter(has).collect();
     // `[5, "5"]` guards against either spelling, of which a schema will admit only one.
-    let spelled = |literal: &Literal| match literal {
-        Literal::Text(text) => text.to_string(),
-        other => other.to_json().to_string(),
+    let (mut texts, mut others) = (BTreeSet::new(), BTreeSet::new());
+    for (own, literal) in typed.clone().filter(|_| read.types.len() > 1) {
+        if own == Type::String { &mut texts } else { &mut others }.insert(unquoted(literal));
+    }
+    let is_respelling = |literal: &Literal| {
+        !others.is_empty() && [&texts, &others].iter().all(|own| own.contains(&unquoted(literal)))
     };
-    let (texts, others): (Vec<_>, Vec<_>) =
-        typed.clone().partition(|(own, _)| *own == Type::String);
-    let [texts, others] = [texts, others]
-        .map(|own| BTreeSet::from_iter(own.into_iter().map(|(_, own)| spelled(own))));
-    let respelled: BTreeSet<_> = texts.intersection(&others).collect();
-    let is_respelling =
-        |literal: &Literal| !respelled.is_empty() && respelled.contains(&spelled(literal));
     let wanted: Vec<_> =
         typed.map(|(_, literal)| literal).filter(|own| !is_respelling(own)).collect();
     read.equals.extend(wanted.iter().map(|literal| literal.to_json()));
     read.hint = wanted.into_iter().find_map(hint);
+}
+
+fn unquoted(literal: &Literal) -> String {
+    match literal {
+        Literal::Text(text) => text.to_string(),
+        other => other.to_json().to_string(),
+    }
 }
 
 /// For the case that the argument is not of the literal's type.

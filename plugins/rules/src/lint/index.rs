@@ -70,7 +70,7 @@ impl<'e, 'r> Index<'e, 'r> {
                 near.extend(list[start..].iter().take(WINDOW));
             }
         }
-        near.sort();
+        near.sort_unstable();
         near.dedup();
         near.retain(|other| *other != rank);
         near

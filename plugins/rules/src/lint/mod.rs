@@ -9,13 +9,15 @@ mod region;
 mod set;
 mod shadow;
 
+use std::collections::BTreeSet;
+
 use self::{
     constraint::Constraint,
     index::Index,
     region::{Key, Region},
     set::{Cut, Set},
 };
-use crate::{Rules, literal::Literal, rule::Rule, value::Test};
+use crate::{Rules, inserted, literal::Literal, rule::Rule, value::Test};
 
 struct Entry<'r> {
     rule: &'r Rule,
@@ -38,8 +40,7 @@ pub fn problems(rules: &Rules) -> Vec<String> {
             .extend((0..entries.len()).filter_map(|rank| shadow::problem(&entries, &index, rank)));
         problems.extend(open_ask::problems(rules, &entries, &index));
     }
-    problems.sort_by_key(|(line, _)| *line);
-    problems.dedup();
+    let problems: BTreeSet<Problem> = inserted(problems);
     problems.iter().map(|(line, problem)| format!("line {line}: {problem}")).collect()
 }
 

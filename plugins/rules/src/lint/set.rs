@@ -35,7 +35,7 @@ const SPLICES_MAX: usize = 16;
 impl Set {
     pub fn of(stretches: impl IntoIterator<Item = Range<Cut>>) -> Self {
         let mut set: Vec<_> = stretches.into_iter().filter(|own| own.start < own.end).collect();
-        set.sort_by(|a, b| a.start.cmp(&b.start));
+        set.sort_unstable_by(|a, b| a.start.cmp(&b.start));
         set.dedup_by(|next, kept| {
             let touches = next.start <= kept.end;
             if touches && next.end > kept.end {
