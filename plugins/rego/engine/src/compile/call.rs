@@ -155,7 +155,7 @@ impl<'m> Resolver<'m, '_> {
             let rests = rests.filter(|rest| rest.is_empty() || rest.starts_with('.'));
             known.extend(rests.map(|rest| format!("{global}{rest}")));
         }
-        let hint = suggestion(name, known.iter().map(String::as_str)).unwrap_or_default();
+        let hint = suggestion(name, known.iter().map(String::as_str));
         format!("there is no function `{name}` here{hint}")
     }
 }

@@ -114,7 +114,7 @@ fn has_one_value(group: &Group) -> bool {
 }
 
 /// The end of a message about a name that does not exist.
-fn suggestion<'k>(name: &str, known: impl IntoIterator<Item = &'k str>) -> Option<String> {
-    let others = known.into_iter().filter(|known| *known != name);
-    lockgate_yaml::nearest(name, others).map(|nearest| format!("; did you mean `{nearest}`?"))
+fn suggestion<'k>(name: &str, known: impl IntoIterator<Item = &'k str>) -> String {
+    let nearest = lockgate_yaml::nearest(name, known.into_iter().filter(|known| *known != name));
+    nearest.map(|nearest| format!("; did you mean `{nearest}`?")).unwrap_or_default()
 }

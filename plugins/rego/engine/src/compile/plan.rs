@@ -228,7 +228,8 @@ impl<'m, 'c> Planner<'m, 'c> {
                 let bound = self.trail.iter().filter_map(|slot| self.variables[*slot].name);
                 let known =
                     bound.chain(self.outline.globals(self.module)).chain(["true", "false", "null"]);
-                let hint = suggestion(name, known).unwrap_or_default();
+                // Likeness says little of a name as short as `i`.
+                let hint = if name.len() > 2 { suggestion(name, known) } else { String::new() };
                 format!(
                     "`{name}` is unsafe: it is no rule or import, and nothing gives it a value{hint}"
                 )

@@ -15,13 +15,6 @@ use crate::{
     tree::Node,
 };
 
-/// A key that an object lacks only because fetching it failed. Reading it fails in the same way.
-pub struct Gap {
-    object: Rc<BTreeMap<Value, Value>>,
-    key: Value,
-    message: String,
-}
-
 /// A place in a document: its value so far, and the rules that are still to be added to that.
 struct Place<'a> {
     value: Option<Value>,
@@ -115,29 +108,12 @@ impl<'a> Evaluator<'a> {
                     Shape::Single => (outer == own).then_some(own),
                     _ => merge(&outer, &own),
                 };
-                let conflict = || format!("rules give `{}` conflicting values", group.name);
+                let conflict = || format!("conflict: `{}` has two different values", group.name);
                 Some(merged.ok_or_else(|| self.error(group.site, conflict()))?)
             }
             (outer, own) => outer.or(own),
         };
         Ok(Place { value, node: node.filter(|node| !node.children.is_empty()) })
-    }
-
-    /// `value[key]`.
-    pub(super) fn index<'v>(
-        &self,
-        value: &'v Value,
-        key: &Value,
-        site: Site,
-    ) -> Evaluated<Option<&'v Value>> {
-        let found = value.get(key);
-        if let (None, Value::Object(object)) = (found, value)
-            && let Some(gap) =
-                self.gaps.iter().find(|gap| Rc::ptr_eq(&gap.object, object) && gap.key == *key)
-        {
-            return Err(self.error(site, gap.message.as_str()));
-        }
-        Ok(found)
     }
 
     fn whole(
@@ -169,12 +145,7 @@ impl<'a> Evaluator<'a> {
         self.check_limits(site)?;
         let base = place.value.as_ref().and_then(Value::as_object);
         let mut entries = base.cloned().unwrap_or_default();
-        let inherited = self
-            .gaps
-            .iter()
-            .filter(|gap| base.is_some_and(|base| std::ptr::eq(base, &*gap.object)));
-        let mut gaps: Vec<_> =
-            inherited.map(|gap| (gap.key.clone(), gap.message.clone())).collect();
+        let mut gaps = Vec::new();
         for key in overlaid_keys(place.node, patch) {
             let patch = patch.and_then(|patch| patch.children.get(&key)).map(|patch| &**patch);
             let child = match patch.and_then(|patch| patch.source.as_ref()) {
@@ -193,20 +164,15 @@ impl<'a> Evaluator<'a> {
             }
         }
         if let (Some(other), None, None) = (&place.value, base, patch) {
-            let conflict = "one rule gives a key a value, and another gives it keys of its own";
-            return if entries.is_empty() {
-                Ok(other.clone())
-            } else {
-                Err(self.error(site, conflict))
-            };
+            let Some(key) = entries.keys().next() else { return Ok(other.clone()) };
+            let groups = place.node.map(|node| node.children[key].groups()).unwrap_or_default();
+            let site = groups.first().map_or(site, |id| self.program.groups[*id].site);
+            return Err(self.error(site, "conflict: another rule gives this rule's parent a value"));
         }
-        let object = Rc::new(entries);
-        self.gaps.extend(gaps.into_iter().map(|(key, message)| Gap {
-            object: object.clone(),
-            key,
-            message,
-        }));
-        Ok(Value::Object(object))
+        let object = Value::from(entries);
+        place.value.iter().for_each(|base| self.copy_gaps(base, &object));
+        gaps.into_iter().for_each(|(key, message)| self.add_gap(&object, key, message));
+        Ok(object)
     }
 }
 

@@ -65,7 +65,12 @@ impl Evaluator<'_> {
         }
     }
 
-    fn follow(&self, mut value: &Value, keys: &[Value], site: Site) -> Evaluated<Option<Value>> {
+    pub(super) fn follow(
+        &self,
+        mut value: &Value,
+        keys: &[Value],
+        site: Site,
+    ) -> Evaluated<Option<Value>> {
         for key in keys {
             let Some(inner) = self.index(value, key, site)? else { return Ok(None) };
             value = inner;
@@ -104,15 +109,12 @@ impl Evaluator<'_> {
         start: usize,
         site: Site,
     ) -> Evaluated<Option<Value>> {
-        let arguments = &self.stack[start..];
-        // Its default must not stand in for a part of the input that could not be fetched.
-        if !self.gaps.is_empty()
-            && let ("object.get", [object, key, _]) = (builtin.name, arguments)
-        {
-            self.follow(object, key.as_array().unwrap_or(std::slice::from_ref(key)), site)?;
+        let result = (builtin.call)(&self.stack[start..], self.environment)
+            .map_err(|message| self.error(site, format!("`{}`: {message}", builtin.name)))?;
+        if let (false, Some(result)) = (self.gaps.is_empty(), &result) {
+            self.carry_gaps(builtin.name, start, result, site)?;
         }
-        (builtin.call)(arguments, self.environment)
-            .map_err(|message| self.error(site, format!("`{}`: {message}", builtin.name)))
+        Ok(result)
     }
 
     /// `print` and template strings, which show an undefined operand.

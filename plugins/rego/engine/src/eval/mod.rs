@@ -2,6 +2,7 @@
 
 mod document;
 mod expr;
+mod gap;
 mod input;
 mod precompute;
 mod rule;
@@ -11,7 +12,7 @@ mod testing;
 use std::{collections::BTreeMap, rc::Rc};
 
 use self::{
-    document::Gap,
+    gap::Gap,
     input::{LazyPath, Patch},
     testing::Trace,
 };

@@ -10,6 +10,9 @@ impl Parser<'_> {
     /// `{ body }`.
     pub fn block(&mut self) -> Parsed<Vec<Literal>> {
         self.expect("{")?;
+        if self.is_at("}") {
+            return Err(self.error(self.token.line, "a body may not be empty: write `true` in it"));
+        }
         self.body("}")
     }
 
