@@ -4,11 +4,11 @@
 permit (
   principal,
   action in [
-    Action::"book_reservation", Action::"calculate", Action::"get_reservation_details",
-    Action::"get_user_details", Action::"list_all_airports", Action::"search_direct_flight",
-    Action::"search_onestop_flight", Action::"send_certificate", Action::"think",
-    Action::"transfer_to_human_agents", Action::"update_reservation_baggages",
-    Action::"update_reservation_flights"
+    Action::"book_reservation", Action::"calculate", Action::"cancel_reservation",
+    Action::"get_reservation_details", Action::"get_user_details", Action::"list_all_airports",
+    Action::"search_direct_flight", Action::"search_onestop_flight", Action::"send_certificate",
+    Action::"think", Action::"transfer_to_human_agents", Action::"update_reservation_baggages",
+    Action::"update_reservation_flights", Action::"update_reservation_passengers"
   ],
   resource
 );
@@ -24,7 +24,7 @@ permit (principal, action == Action::"update_reservation_passengers", resource);
 @id("large_certificate")
 @ask("a certificate over 50 needs approval")
 permit (principal, action == Action::"send_certificate", resource)
-when { context.arguments.amount > 50 };
+when { context.arguments.amount.greaterThan(decimal("50.0")) };
 
 @id("business_cabin")
 @ask("business class needs approval")
@@ -39,7 +39,7 @@ when { context.arguments has nonfree_baggages && context.arguments.nonfree_bagga
 @id("certificate_limit")
 @reason("a certificate may be 150 at most")
 forbid (principal, action == Action::"send_certificate", resource)
-when { context.arguments.amount > 150 };
+when { context.arguments.amount.greaterThan(decimal("150.0")) };
 
 @id("certificate_payment")
 @reason("a certificate cannot pay for a change of flights")

@@ -14,6 +14,7 @@ mod backtest;
 mod broker;
 mod budget;
 mod bundles;
+mod cedar;
 mod cli;
 mod clients;
 mod coding;

@@ -112,7 +112,8 @@ async fn rules_rego_and_cedar_can_ask_for_several_approvers() {
         ),
         (
             "cedar",
-            r#"@ask("why") @reviewer("group:ops") permit (principal, action, resource);
+            r#"permit (principal, action, resource);
+               @ask("why") @reviewer("group:ops") permit (principal, action, resource);
                @ask("why") @reviewer("group:ops") @approvers("3") permit (principal, action, resource);"#,
         ),
     ] {

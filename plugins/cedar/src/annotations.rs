@@ -1,6 +1,6 @@
 //! What a policy's annotations add to Cedar's two answers.
 
-use cedar_policy::{Effect, EntityUid, Policy};
+use cedar_policy_core::ast::{Effect, Template};
 use lockgate_policy::{Fallback, Reviewer};
 
 /// All that a `permit` may have. Ignoring a misspelt `@ask` would turn an ask into an allow.
@@ -25,7 +25,7 @@ const RULE_BYTES_MAX: usize = 300;
 pub struct Notes {
     pub asks: bool,
     pub code: &'static str,
-    pub message: String,
+    pub message: Option<String>,
     pub reviewer: Reviewer,
     pub approvers: u32,
     pub fallback: Fallback,
@@ -33,22 +33,14 @@ pub struct Notes {
 }
 
 impl Notes {
-    pub fn read(policy: &Policy, place: usize) -> Result<Self, String> {
-        let (ask, note) = (policy.annotation("ask"), |name| policy.annotation(name));
-        let unknown = policy.annotations().find(|(name, _)| !KNOWN.contains(name));
-        if let Some((name, _)) = unknown.filter(|_| policy.effect() == Effect::Permit) {
+    pub fn read(policy: &Template, id: &str) -> Result<Self, String> {
+        let (ask, note) = (find(policy, "ask"), |name| find(policy, name));
+        let mut names = policy.annotations().map(|(name, _)| name.as_ref());
+        let unknown = names.find(|name: &&str| !KNOWN.contains(name));
+        if let Some(name) = unknown.filter(|_| policy.effect() == Effect::Permit) {
+            let meant = lockgate_yaml::nearest(name, KNOWN).unwrap_or("ask");
             return Err(format!(
-                "`@{name}` means nothing here; did you mean `@ask`? `@doc` is for remarks"
-            ));
-        }
-        // A `forbid` that can never match would go unnoticed.
-        let is_foreign = |uid: &EntityUid| match uid.type_name().to_string().as_str() {
-            "Action" | "Tool" => false,
-            kind => kind != "Agent" || uid.id().unescaped() != "agent",
-        };
-        if let Some(uid) = policy.entity_literals().into_iter().find(is_foreign) {
-            return Err(format!(
-                "no request has `{uid}`: there are only `Agent::\"agent\"`, `Action` and `Tool`"
+                "`@{name}` means nothing here; did you mean `@{meant}`? `@doc` is for remarks"
             ));
         }
         if ask.is_some() && policy.effect() == Effect::Forbid {
@@ -57,13 +49,11 @@ impl Notes {
         if ask.is_none() && ["reviewer", "approvers", "fallback"].map(note) != [None; 3] {
             return Err("`@reviewer`, `@approvers` and `@fallback` need an `@ask`".into());
         }
-        let name = note("id").map_or_else(|| format!("policy{place}"), Into::into);
         let message = note("reason").or(ask).filter(|message| !message.is_empty());
         Ok(Self {
             asks: ask.is_some(),
-            code: code(&name).leak(),
-            message: message
-                .map_or_else(|| format!("the Cedar policy `{name}` applies"), Into::into),
+            code: code(id).leak(),
+            message: message.map(Into::into),
             reviewer: match note("reviewer") {
                 None | Some("human") => Reviewer::AnyApprover,
                 Some("auto") => Reviewer::Auto,
@@ -91,10 +81,15 @@ impl Notes {
     }
 }
 
-fn remembered_rule(policy: &Policy) -> Result<Option<String>, String> {
-    let rule = policy.annotation("remember").filter(|_| policy.effect() == Effect::Permit);
+pub fn find<'a>(policy: &'a Template, name: &str) -> Option<&'a str> {
+    let found = policy.annotations().find(|(key, _)| key.as_ref() == name);
+    found.map(|(_, annotation)| annotation.val.as_str())
+}
+
+fn remembered_rule(policy: &Template) -> Result<Option<String>, String> {
+    let rule = find(policy, "remember").filter(|_| policy.effect() == Effect::Permit);
     let Some(rule) = rule else { return Ok(None) };
-    if policy.annotation("ask").is_none() {
+    if find(policy, "ask").is_none() {
         return Err("`@remember` needs an `@ask`".into());
     }
     if rule.trim().is_empty() || rule.len() > RULE_BYTES_MAX || rule.contains(char::is_control) {

@@ -33,7 +33,12 @@ fn cedar(source: &str, call: &str) -> Result<()> {
     let (agent, action): (EntityUid, EntityUid) =
         (r#"Agent::"agent""#.parse()?, r#"Action::"a""#.parse()?);
     measure(|| {
-        let call: Value = serde_json::from_str(call)?;
+        let mut call: Value = serde_json::from_str(call)?;
+        // The policy reads this one argument as a decimal, as its tool's schema has it.
+        if let Some(amount) = call["arguments"].get_mut("amount") {
+            let text = format!("{:.4}", amount.as_f64().context("the amount is no number")?);
+            *amount = json!({"__extn": {"fn": "decimal", "arg": text}});
+        }
         let tool = EntityId::new(call["tool"].as_str().context("no tool")?);
         let action = EntityUid::from_type_name_and_id(action.type_name().clone(), tool);
         let context = Context::from_json_value(json!({"arguments": call["arguments"]}), None)?;
