@@ -1,7 +1,7 @@
 //! Exact decimal numbers.
 
-mod division;
 pub(crate) mod float;
+pub(crate) mod inexact;
 
 use std::{cmp::Ordering, fmt, rc::Rc, str::FromStr};
 
@@ -84,7 +84,7 @@ impl Number {
         match self.aligned(other) {
             _ if *other == Self::from(0) => Err("divide by zero".into()),
             Some((left, right, _)) if left % right == 0 => Self::from_units(left / right, 0),
-            _ => Self::from_decimal(division::divide(&self.decimal(), &other.decimal())),
+            _ => Self::from_decimal(inexact::divide(&self.decimal(), &other.decimal())),
         }
     }
 

@@ -14,7 +14,13 @@ pub const BUILTINS: &[Builtin] = &[
         _ => Err(args.at(0).expected("a string, an array, an object or a set")),
     }),
     builtin("max", 1, |args, _| Ok(values(args, 0)?.into_iter().max())),
-    builtin("min", 1, |args, _| Ok(values(args, 0)?.into_iter().min())),
+    builtin("min", 1, |args, _| match &args[0] {
+        // OPA passes over a null in a set that has anything else.
+        Value::Set(members) if members.len() > 1 => {
+            Ok(members.iter().find(|member| **member != Value::Null).cloned())
+        }
+        _ => Ok(values(args, 0)?.into_iter().rev().min()),
+    }),
     builtin("sort", 1, |args, _| {
         let mut items = values(args, 0)?;
         items.sort();
@@ -88,7 +94,8 @@ fn reachable(args: &[Value]) -> Answer {
     ok(reached)
 }
 
-/// A path ends where it would leave the graph, or come to a node that it has passed.
+/// A path ends where it would leave the graph, or come to a node that it has passed. As in
+/// OPA, its first step may be a loop.
 fn reachable_paths(args: &[Value]) -> Answer {
     let graph = args.at(0).object()?;
     let mut paths = BTreeSet::new();
@@ -96,7 +103,8 @@ fn reachable_paths(args: &[Value]) -> Answer {
     let mut pending: Vec<Vec<Value>> = starts.map(|node| vec![node]).collect();
     while let Some(path) = pending.pop() {
         let next = path.last().and_then(|node| graph.get(node)).map(neighbours).unwrap_or_default();
-        let continues = |node: &&Value| graph.contains_key(node) && !path.contains(node);
+        let continues =
+            |node: &&Value| graph.contains_key(node) && (path.len() == 1 || !path.contains(node));
         let extended = |node: &Value| path.iter().chain([node]).cloned().collect();
         pending.extend(next.iter().copied().filter(continues).map(extended));
         if next.is_empty() || !next.iter().all(continues) {

@@ -13,7 +13,7 @@ pub const BUILTINS: &[Builtin] = &[
         for operation in args.at(1).array()? {
             apply(&mut document, args.at(1).member(operation))?;
         }
-        Ok(document)
+        ok(document.ok_or("the whole document is removed")?)
     }),
 ];
 

@@ -29,12 +29,6 @@ pub const BUILTINS: &[Builtin] = &[
     builtin("io.jwt.verify_eddsa", 2, |args, _| verify(args, "EdDSA")),
 ];
 
-const ALGORITHMS: [&str; 13] = [
-    "HS256", "HS384", "HS512", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256",
-    "ES384", "ES512", "EdDSA",
-];
-const HEADER_FIELDS: [&str; 5] = ["alg", "kid", "typ", "cty", "crit"];
-
 struct Token<'a> {
     header: &'a str,
     payload: &'a str,
@@ -144,16 +138,6 @@ impl<'a> Constraints<'a> {
         Ok(Self { keys, ..constraints })
     }
 
-    fn admit_header(&self, header: &Value) -> bool {
-        let algorithm = text(header, "alg").unwrap_or_default();
-        let critical = header.field("crit").and_then(Value::as_array).unwrap_or_default();
-        !algorithm.is_empty()
-            && (self.algorithm.is_empty() || self.algorithm == algorithm)
-            && critical
-                .iter()
-                .all(|name| name.as_str().is_some_and(|name| HEADER_FIELDS.contains(&name)))
-    }
-
     fn admit_claims(&self, claims: &Value, host: &mut dyn Host) -> Result<bool, String> {
         let audience = Value::from(self.audience);
         let is_addressed = match claims.field("aud") {
@@ -189,13 +173,10 @@ fn decode_verify(args: &[Value], host: &mut dyn Host) -> Answer {
     loop {
         let token = Token::new(&encoded)?;
         let header = token.header()?;
-        if !constraints.admit_header(&header) {
-            break;
-        }
-        let algorithm = text(&header, "alg").filter(|name| ALGORITHMS.contains(name));
-        if !token
-            .is_signed(algorithm.ok_or("the token's algorithm is unknown")?, &constraints.keys)?
-        {
+        let algorithm = text(&header, "alg").unwrap_or_default();
+        let is_expected = constraints.algorithm.is_empty() || constraints.algorithm == algorithm;
+
+        if !is_expected || !token.is_signed(algorithm, &constraints.keys)? {
             break;
         }
         if let Some(inner) = token.inner(&header)? {

@@ -13,6 +13,7 @@ mod objects;
 mod operands;
 mod prepare;
 mod regex;
+mod schema;
 mod semver;
 mod sprintf;
 mod strings;
@@ -91,9 +92,6 @@ const UNSUPPORTED: &[&str] = &[
     "graphql.parse_query",
     "graphql.parse_schema",
     "graphql.schema_is_valid",
-    "json.match_schema",
-    "json.verify_schema",
-    "regex.globs_match",
     "rego.metadata.chain",
     "rego.metadata.rule",
     "rego.parse_module",
@@ -112,6 +110,7 @@ const TABLES: &[&[Builtin]] = &[
     numbers::BUILTINS,
     objects::BUILTINS,
     regex::BUILTINS,
+    schema::BUILTINS,
     semver::BUILTINS,
     sprintf::BUILTINS,
     strings::BUILTINS,
@@ -128,7 +127,7 @@ const HOSTED: &[Builtin] = &[
     builtin("lockgate.match_paths", 1, |args, host| host.call("lockgate.match_paths", args)),
     // OPA keeps these notes only when it is asked to explain a query.
     builtin("trace", 1, |args, _| args.at(0).string().and_then(|_| ok(true))),
-    builtin("internal.test_case", 1, |args, _| args.at(0).array().and_then(|_| ok(true))),
+    builtin("internal.test_case", 1, |_, _| ok(true)),
 ];
 
 pub fn lookup(name: &str) -> Lookup {

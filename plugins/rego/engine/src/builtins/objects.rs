@@ -33,7 +33,10 @@ pub const BUILTINS: &[Builtin] = &[
     }),
     builtin("object.union_n", 1, |args, _| union_n(args)),
     builtin("object.subset", 2, |args, _| match (&args[0], &args[1]) {
-        (Value::Array(whole), Value::Set(part)) => ok(part.iter().all(|item| whole.contains(item))),
+        (Value::Array(whole), Value::Set(part)) => {
+            // In OPA not even the empty set is part of an empty array.
+            ok(!whole.is_empty() && part.iter().all(|item| whole.contains(item)))
+        }
         (whole, part) => ok(is_subset(whole, part)
             .ok_or("expected two objects, two sets, two arrays, or an array and a set")?),
     }),

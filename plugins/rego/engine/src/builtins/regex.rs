@@ -1,5 +1,6 @@
 //! `regex.*`, and the cache of compiled patterns.
 
+mod globs;
 mod syntax;
 
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
@@ -28,6 +29,9 @@ pub const BUILTINS: &[Builtin] = &[
             Value::array(found.iter().map(|span| span.map_or("", |span| &text[span])))
         };
         ok(Value::array(pattern.regex.captures_iter(text).take(limit(args)?).map(groups)))
+    }),
+    builtin("regex.globs_match", 2, |args, _| {
+        ok(globs::overlap(args.at(0).string()?, args.at(1).string()?)?)
     }),
     builtin("regex.replace", 3, |args, _| replace(args)),
     builtin("regex.template_match", 4, |args, _| {

@@ -76,6 +76,10 @@ pub fn format_utc(ns: i64, layout: &str) -> String {
     format::format(&LocalTime::new(ns, 0, "UTC".into()), layout)
 }
 
+pub fn is_written_as(layout: &str, text: &str) -> bool {
+    parse::parse(layout, text).is_some()
+}
+
 fn to_ns(seconds: i64, nanosecond: i64) -> Answer {
     let ns = i128::from(seconds) * i128::from(NANOSECONDS) + i128::from(nanosecond);
     ok(i64::try_from(ns).map_err(|_| OUT_OF_RANGE)?)

@@ -3,7 +3,7 @@
 use bigdecimal::RoundingMode;
 
 use super::{Answer, Builtin, Operands, builtin, ok};
-use crate::{Number, Value};
+use crate::{Number, Value, number::inexact::truncated_product};
 
 pub const BUILTINS: &[Builtin] = &[
     builtin("units.parse", 1, |args, _| parse(args)),
@@ -11,14 +11,14 @@ pub const BUILTINS: &[Builtin] = &[
         let (amount, unit) = split(args)?;
         let unit = unit.to_lowercase();
         let prefix = unit.strip_suffix('b').filter(|prefix| !prefix.is_empty()).unwrap_or(&unit);
-        ok(amount.times(&multiplier(prefix)?)?.rounded(RoundingMode::Down)?)
+        ok(Number::from_integer(truncated_product(&amount.decimal(), multiplier(prefix)?))?)
     }),
 ];
 
 fn parse(args: &[Value]) -> Answer {
     let (amount, unit) = split(args)?;
     let is_milli = unit == "m";
-    let factor = if is_milli { "0.001".parse()? } else { multiplier(&unit.to_lowercase())? };
+    let factor = if is_milli { "0.001".parse()? } else { multiplier(&unit.to_lowercase())?.into() };
     let quantity = amount.times(&factor)?;
     if quantity.is_integer() && (!is_milli || quantity.as_i64() == Some(0)) {
         return ok(quantity);
@@ -39,11 +39,11 @@ fn split(args: &[Value]) -> Result<(Number, String), String> {
     Ok((amount.parse().map_err(|_| "expected an amount before the unit")?, unit.into()))
 }
 
-fn multiplier(prefix: &str) -> Result<Number, String> {
+fn multiplier(prefix: &str) -> Result<u64, String> {
     let (letter, base) = match prefix.strip_suffix('i') {
-        Some(letter) if !letter.is_empty() => (letter, 1024_i64),
+        Some(letter) if !letter.is_empty() => (letter, 1024_u64),
         _ => (prefix, 1000),
     };
     let power = ["", "k", "m", "g", "t", "p", "e"].iter().position(|known| *known == letter);
-    Ok(base.pow(power.ok_or("expected a unit such as K, M, Gi or Ti")? as u32).into())
+    Ok(base.pow(power.ok_or("expected a unit such as K, M, Gi or Ti")? as u32))
 }

@@ -23,10 +23,10 @@ const IN_USER: &[u8] = b"!$&'()*+,;=:%@";
 
 #[derive(Default)]
 pub struct Url<'a> {
-    scheme: String,
+    pub scheme: String,
     /// With its port.
     pub host: String,
-    path: String,
+    pub path: String,
     written_path: &'a str,
     pub query: &'a str,
     fragment: String,
@@ -144,7 +144,7 @@ fn encode(text: &str, also_plain: &[u8]) -> String {
     encoded
 }
 
-fn decode(text: &str) -> Result<String, String> {
+pub fn decode(text: &str) -> Result<String, String> {
     let text = bytes::from_text(text);
     let mut pieces = text.split(|byte| *byte == b'%');
     let mut decoded = pieces.next().unwrap_or_default().to_vec();

@@ -1,5 +1,5 @@
-//! Division. A quotient that does not end has no exact answer, so it gets OPA's: that of binary
-//! floats with 64 bits, written as the shortest decimal that names the result.
+//! OPA's own arithmetic, in binary floats of 64 bits, for the results that cannot be exact: a
+//! quotient that does not end, and a count of bytes.
 
 use bigdecimal::{
     BigDecimal, Zero,
@@ -14,7 +14,7 @@ struct Float {
     exponent: i64,
 }
 
-/// `divisor` is not zero.
+/// Exact if the quotient ends. `divisor` is not zero.
 pub fn divide(dividend: &BigDecimal, divisor: &BigDecimal) -> BigDecimal {
     let (top, top_scale) = dividend.as_bigint_and_scale();
     let (bottom, bottom_scale) = divisor.as_bigint_and_scale();
@@ -24,14 +24,19 @@ pub fn divide(dividend: &BigDecimal, divisor: &BigDecimal) -> BigDecimal {
     if (&widened % &*bottom).is_zero() {
         return BigDecimal::new(widened / &*bottom, top_scale - bottom_scale + places);
     }
-    let float = |units: &BigInt, scale: i64| {
-        Float::nearest(units.magnitude() * power(10, -scale), power(10, scale))
-    };
-    let (left, right) = (float(&top, top_scale), float(&bottom, bottom_scale));
+    let (left, right) = (Float::of(dividend), Float::of(divisor));
     let mut quotient = Float::nearest(left.mantissa, right.mantissa);
     quotient.exponent += left.exponent - right.exponent;
     let (units, scale) = quotient.shortest();
     BigDecimal::new(BigInt::from_biguint(top.sign() * bottom.sign(), units), scale)
+}
+
+/// The whole part of the product, as OPA's floats give it.
+pub fn truncated_product(amount: &BigDecimal, factor: u64) -> BigInt {
+    let float = Float::of(amount);
+    let product = Float::nearest(float.mantissa * factor, 1_u8.into());
+    let exponent = float.exponent + product.exponent;
+    BigInt::from_biguint(amount.sign(), product.mantissa * power(2, exponent) / power(2, -exponent))
 }
 
 /// One for a negative exponent.
@@ -40,6 +45,12 @@ fn power(base: u8, exponent: i64) -> BigUint {
 }
 
 impl Float {
+    /// Without its sign.
+    fn of(number: &BigDecimal) -> Self {
+        let (units, scale) = number.as_bigint_and_scale();
+        Self::nearest(units.magnitude() * power(10, -scale), power(10, scale))
+    }
+
     fn nearest(numerator: BigUint, denominator: BigUint) -> Self {
         let mut exponent = numerator.bits() as i64 - denominator.bits() as i64 - PRECISION as i64;
         loop {
@@ -53,7 +64,7 @@ impl Float {
             if twice_the_rest > bottom || (twice_the_rest == bottom && mantissa.bit(0)) {
                 mantissa += 1_u8;
             }
-            let carried = mantissa.bits() - PRECISION;
+            let carried = mantissa.bits().saturating_sub(PRECISION);
             return Self { mantissa: mantissa >> carried, exponent: exponent + carried as i64 };
         }
     }
