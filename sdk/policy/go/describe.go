@@ -164,10 +164,16 @@ func expected(shape reflect.Type) string {
 }
 
 // explain words an error of encoding/json by key, and not by Go's names.
-func explain(err error) error {
+func explain(err error, shape reflect.Type) error {
 	var mismatch *json.UnmarshalTypeError
-	if errors.As(err, &mismatch) && mismatch.Field != "" {
-		return fmt.Errorf("`%s`: expected %s, found %s", mismatch.Field, expected(mismatch.Type), mismatch.Value)
+	if !errors.As(err, &mismatch) || mismatch.Field == "" {
+		return err
 	}
-	return err
+	path, keys := strings.Split(mismatch.Field, "."), keysOf(shape, nil, nil)
+	for index, name := range path {
+		if !slices.Contains(keys, name) {
+			path[index] = strings.ToLower(name)
+		}
+	}
+	return fmt.Errorf("`%s`: expected %s, found %s", strings.Join(path, "."), expected(mismatch.Type), mismatch.Value)
 }

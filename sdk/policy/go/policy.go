@@ -43,7 +43,7 @@ func Arguments[T any](call Call) (T, error) {
 		return arguments, err
 	}
 	err := json.Unmarshal(call.ArgumentsJSON, &arguments)
-	return arguments, explain(err)
+	return arguments, explain(err, reflect.TypeFor[T]())
 }
 
 func readSettings(settings []byte) error {
@@ -56,5 +56,5 @@ func readSettings(settings []byte) error {
 	}
 	decoder := json.NewDecoder(bytes.NewReader(settings))
 	decoder.DisallowUnknownFields()
-	return explain(decoder.Decode(exportedSettings))
+	return explain(decoder.Decode(exportedSettings), reflect.TypeOf(exportedSettings))
 }

@@ -72,10 +72,10 @@ export class Decimal {
 
   /** With no exponent and no trailing zeros. */
   toString(): string {
-    const digits = (this.units < 0n ? -this.units : this.units).toString().padStart(this.places + 1, "0");
+    const digits = (this.units < 0 ? -this.units : this.units).toString().padStart(this.places + 1, "0");
     const point = digits.length - this.places;
     const fraction = digits.slice(point).replace(/0+$/, "");
-    return `${this.units < 0n ? "-" : ""}${digits.slice(0, point)}${fraction && "."}${fraction}`;
+    return `${this.units < 0 ? "-" : ""}${digits.slice(0, point)}${fraction && "."}${fraction}`;
   }
 
   toJSON(): string {
@@ -90,7 +90,8 @@ export class Decimal {
   private aligned(other: DecimalLike): [bigint, bigint, number] {
     const that = Decimal.from(other);
     const places = Math.max(this.places, that.places);
-    const scaled = (decimal: Decimal) => decimal.units * 10n ** BigInt(places - decimal.places);
+    // jco warns of a bigint literal, and turns `**` into `Math.pow`, which takes no bigint.
+    const scaled = (decimal: Decimal) => decimal.units * BigInt(`1${"0".repeat(places - decimal.places)}`);
     return [scaled(this), scaled(that), places];
   }
 }

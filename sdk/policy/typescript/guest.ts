@@ -21,7 +21,7 @@ const context: Context = {
     return Number(host.now());
   },
   localTime(zone) {
-    const seconds = host.now() / 1000n;
+    const seconds = host.now() / BigInt(1000);
     const offset = host.zoneOffset(zone, seconds);
     if (offset === undefined) throw new RangeError(`there is no time zone \`${zone}\``);
     const shown = new Date((Number(seconds) + offset.seconds) * 1000);
