@@ -50,6 +50,7 @@ mod proxy;
 mod public_data;
 mod quorum;
 mod registry;
+mod rego;
 mod remembering;
 mod renaming;
 mod replicas;

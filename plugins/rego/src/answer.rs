@@ -1,11 +1,15 @@
-//! From the values of a module's rules to a verdict.
+//! From the values of the decision's rules to a verdict.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use lockgate_policy::{Approval, Context, Fallback, Result, Reviewer, Verdict};
-use regorus::Value;
+use lockgate_policy::{Approval, Context, Fallback, Reviewer, Verdict};
+use rego_engine::Value;
 
-use crate::functions::counter;
+use crate::{
+    details::{self, Read, Word},
+    environment::counter,
+    wording::expected,
+};
 
 pub const DECIDING: [&str; 5] = ["verdict", "allow", "deny", "ask", "require_approval"];
 pub const RULES: [&str; 10] = [
@@ -21,147 +25,172 @@ pub const RULES: [&str; 10] = [
     "additions",
 ];
 
-/// The strictest of the rules wins. Anything that is not understood is an error, and so denies.
-pub fn read(
-    values: &BTreeMap<&str, Value>,
-    source: &'static str,
-    context: &mut Context,
-) -> Result<Verdict> {
-    let rule = |name| values.get(name).unwrap_or(&Value::Undefined);
-    let stated = rule("verdict");
-    let word =
-        match values.get("verdict").map(|verdict| field(verdict, "verdict").unwrap_or(verdict)) {
-            None => None,
-            Some(Value::Undefined) => Some("deny"),
-            Some(word) => Some(text(word, "verdict")?),
+const NOT_ALLOWED: &str = "the Rego policy does not allow this call";
+const ONLY_NARROWS: &str = "An ask holds for it, but an ask only narrows what `allow` lets through. \
+    If approval was meant, make `allow` hold for this call too.";
+
+/// What is wrong, and the rule whose value it is in.
+pub type Fault = (&'static str, String);
+
+pub struct Answer<'a> {
+    /// Each of [`RULES`] that the policy has, and its value unless it is undefined.
+    pub values: BTreeMap<&'static str, Option<Value>>,
+    /// The codes that the policy writes out.
+    pub codes: &'a BTreeSet<&'static str>,
+}
+
+/// One denial or ask.
+#[derive(Clone, Copy)]
+struct Item<'a> {
+    rule: &'static str,
+    value: &'a Value,
+}
+
+impl Answer<'_> {
+    /// The strictest of the rules wins. Anything that is not understood is an error, and so denies.
+    pub fn verdict(&self, context: &mut Context) -> Result<Verdict, Fault> {
+        let word = self.gate("verdict", Word::Deny, |value| {
+            details::word(value.field("verdict").unwrap_or(value))
+        })?;
+        let is_allowed = self.gate("allow", false, details::is_allowed)?.unwrap_or(true);
+        let nothing = Item { rule: "allow", value: &Value::Null };
+        let stated = Item { rule: "verdict", value: self.value("verdict").unwrap_or(&Value::Null) };
+
+        if let Some(denial) =
+            self.items("deny").next().or((word == Some(Word::Deny)).then_some(stated))
+        {
+            let (code, message) = self.reason(denial, "denied", NOT_ALLOWED)?;
+            return Ok(Verdict::deny(code, message));
+        }
+        let mut asks: Vec<_> = self.items("ask").chain(self.items("require_approval")).collect();
+        // A `verdict` that is a bare word only sums up the other asks.
+        if word == Some(Word::Ask) && (asks.is_empty() || stated.value.as_object().is_some()) {
+            asks.push(stated);
+        }
+        if !is_allowed {
+            let (code, message) = self.reason(nothing, "denied", NOT_ALLOWED)?;
+            let message =
+                if asks.is_empty() { message } else { format!("{message}. {ONLY_NARROWS}") };
+            return Ok(Verdict::deny(code, message));
+        }
+        for addition in self.items("additions") {
+            add(addition.value, context).map_err(|problem| ("additions", problem))?;
+        }
+        Ok(match asks.first() {
+            Some(first) => self.approval(*first, &asks)?.into(),
+            None => Verdict::Allow,
+        })
+    }
+
+    fn approval(&self, first: Item, asks: &[Item]) -> Result<Approval, Fault> {
+        let (code, message) =
+            self.reason(first, "needs_approval", "the Rego policy asks for approval")?;
+        let reviewer_of = |ask| -> Result<_, Fault> {
+            Ok(self.detail(ask, "reviewer", details::reviewer)?.unwrap_or(Reviewer::AnyApprover))
         };
-    if !matches!(word, None | Some("allow" | "deny" | "ask" | "require_approval")) {
-        return Err(
-            format!("`verdict` is {stated}, and not allow, deny or require_approval").into()
-        );
+        let reviewer = reviewer_of(first)?;
+        let (mut approvers, mut fallback, mut offers) = (1, Fallback::Allow, Vec::new());
+        // One ask cannot speak for the others.
+        for ask in asks.iter().copied() {
+            if reviewer_of(ask)? != reviewer {
+                return Err((ask.rule, "the asks of one call name different reviewers".into()));
+            }
+            if self.detail(ask, "fallback", details::fallback)? != Some(Fallback::Allow) {
+                fallback = Fallback::Deny;
+            }
+            approvers = approvers.max(self.approvers(ask)?.unwrap_or(1));
+            offers.push(
+                read(ask.rule, ask.value.field("remember"), details::remember)?.unwrap_or_default(),
+            );
+        }
+        // Remembering the others' rules must not answer an ask that offers none.
+        let rules = if offers.iter().any(Vec::is_empty) { Vec::new() } else { offers.concat() };
+        let approval = Approval::new(code, message).reviewer(reviewer).remember(rules);
+        Ok(approval.approvers(approvers).fallback(fallback))
     }
-    let is_allowed = match values.get("allow") {
-        None | Some(Value::Bool(true)) => true,
-        Some(Value::Bool(false) | Value::Undefined) => false,
-        Some(other) => return Err(format!("`allow` is {other}, and not true or false").into()),
-    };
-    let stated_if =
-        |words: &[&str]| word.is_some_and(|word| words.contains(&word)).then_some(stated);
-    let denial = first(rule("deny")).or(stated_if(&["deny"]));
-    let ask = first(rule("ask")).or(first(rule("require_approval")));
-    let ask = ask.or(stated_if(&["ask", "require_approval"]));
 
-    // A detail comes from the rule's own value, or else from the rule of that name.
-    let detail = |value: &'_ Value, name: &'static str| {
-        let general = field(rule("reason"), name).or(values.get(name));
-        let found = field(value, name).or(general).filter(|found| **found != Value::Undefined);
-        found.map(|found| text(found, name).map(String::from)).transpose()
-    };
-    let reason = |value: &Value, code: &'static str, message: &str| -> Result<_> {
-        let own = [
-            Some(value).filter(|value| *value != stated),
-            field(value, "msg"),
-            Some(rule("reason")),
-        ];
-        let own = own.into_iter().flatten().find_map(|value| text(value, "").ok());
-        let message = detail(value, "message")?.or(own.map(Into::into)).unwrap_or(message.into());
-        // A code reaches the ledger, so it cannot be made from the arguments.
-        let constant = |code: String| {
-            let start = source
-                .find(&format!("\"{code}\""))
-                .ok_or("a `code` must be written out in the module")?;
-            Ok::<_, &str>(&source[start + 1..][..code.len()])
+    /// The rule `approvers` counts only if it is a number: it is often a list of people.
+    fn approvers(&self, ask: Item) -> Result<Option<u32>, Fault> {
+        let general = self.value("approvers").filter(|general| general.as_number().is_some());
+        match ask.value.field("approvers") {
+            Some(own) => read(ask.rule, Some(own), details::approvers),
+            None => read("approvers", general, details::approvers),
+        }
+    }
+
+    fn reason(
+        &self,
+        item: Item,
+        code: &'static str,
+        message: &str,
+    ) -> Result<(&'static str, String), Fault> {
+        let bare = Some(item.value).filter(|_| item.rule != "verdict");
+        let mut own = [bare, item.value.field("msg"), self.value("reason")].into_iter().flatten();
+        let own = own.find_map(Value::as_str);
+        let message = self.detail(item, "message", details::message)?.or(own).unwrap_or(message);
+        let written = |value: &Value| {
+            let found = self.codes.get(details::code(value)?).copied();
+            let why = "since it reaches the ledger and so cannot come from the call";
+            found.ok_or_else(|| format!("a `code` must be written out in the policy, {why}"))
         };
-        Ok((detail(value, "code")?.map_or(Ok(code), constant)?, message))
+        Ok((self.detail(item, "code", written)?.unwrap_or(code), message.into()))
+    }
+
+    /// It comes from the item's own value, or else from `reason`, or else from the rule of its name.
+    fn detail<'v, T>(
+        &'v self,
+        item: Item<'v>,
+        name: &'static str,
+        reader: impl FnOnce(&'v Value) -> Read<T>,
+    ) -> Result<Option<T>, Fault> {
+        match (item.value.field(name), self.value("reason").and_then(|reason| reason.field(name))) {
+            (Some(own), _) => read(item.rule, Some(own), reader),
+            (None, Some(general)) => read("reason", Some(general), reader),
+            (None, None) => read(name, self.value(name), reader),
+        }
+    }
+
+    /// Of a rule that shuts a call out by being undefined. `None` if the policy has no such rule.
+    fn gate<T>(
+        &self,
+        rule: &'static str,
+        if_undefined: T,
+        reader: impl FnOnce(&Value) -> Read<T>,
+    ) -> Result<Option<T>, Fault> {
+        let value = read(rule, self.value(rule), reader)?;
+        Ok(self.values.contains_key(rule).then(|| value.unwrap_or(if_undefined)))
+    }
+
+    fn value(&self, rule: &str) -> Option<&Value> {
+        self.values.get(rule)?.as_ref()
+    }
+
+    fn items(&self, rule: &'static str) -> impl Iterator<Item = Item<'_>> {
+        self.value(rule).into_iter().flat_map(details::items).map(move |value| Item { rule, value })
+    }
+}
+
+fn read<'v, T>(
+    rule: &'static str,
+    value: Option<&'v Value>,
+    reader: impl FnOnce(&'v Value) -> Read<T>,
+) -> Result<Option<T>, Fault> {
+    value.map(reader).transpose().map_err(|problem| (rule, problem))
+}
+
+fn add(addition: &Value, context: &mut Context) -> Read<()> {
+    let [Some(scope), Some(key), Some(amount)] =
+        ["scope", "key", "amount"].map(|key| addition.field(key))
+    else {
+        return Err(expected(
+            "an addition",
+            "an object with `scope`, `key` and `amount`",
+            addition,
+        ));
     };
-
-    if let Some(value) = denial.or((!is_allowed && ask.is_none()).then_some(&Value::Undefined)) {
-        let (code, message) = reason(value, "denied", "the Rego policy does not allow this call")?;
-        return Ok(Verdict::deny(code, message));
+    let mut counter = counter(scope, key)?;
+    if let Some(seconds) = addition.field("keep_seconds") {
+        counter = counter.keep_seconds(details::keep_seconds(seconds)?);
     }
-    add(rule("additions"), context)?;
-    let Some(value) = ask else { return Ok(Verdict::Allow) };
-    let (code, message) = reason(value, "needs_approval", "the Rego policy asks for approval")?;
-    let reviewer = match detail(value, "reviewer")?.as_deref() {
-        None | Some("human") => Reviewer::AnyApprover,
-        Some("auto") => Reviewer::Auto,
-        Some(other) => Reviewer::Group(
-            other.strip_prefix("group:").ok_or("`reviewer` is human, auto or group:NAME")?.into(),
-        ),
-    };
-    // One ask cannot speak for the others. A `verdict` that is a bare word only sums them up.
-    let stated_ask = stated_if(&["ask", "require_approval"]).filter(|ask| ask.as_object().is_ok());
-    let asks = [rule("ask"), rule("require_approval")].into_iter().flat_map(items);
-    let asks = asks.chain([value]).chain(stated_ask);
-    let (mut fallback, wanted) = (Fallback::Allow, detail(value, "reviewer")?);
-    let mut approvers = 1;
-    let mut offers = Vec::new();
-    for other in asks {
-        approvers = approvers.max(approvers_of(other, rule("approvers"))?);
-        offers.push(rules_of(other)?);
-        if detail(other, "reviewer")? != wanted {
-            return Err("the asks of one call name different reviewers".into());
-        }
-        if detail(other, "fallback")?.as_deref() != Some("allow") {
-            fallback = Fallback::Deny;
-        }
-    }
-    // Remembering the others' rules must not answer an ask that offers none.
-    let rules = if offers.iter().any(Vec::is_empty) { Vec::new() } else { offers.concat() };
-    let approval = Approval::new(code, message).reviewer(reviewer).remember(rules);
-    Ok(approval.approvers(approvers).fallback(fallback).into())
-}
-
-/// The `general` rule counts only if it is a number: a rule of that name is often a list of people.
-fn approvers_of(ask: &Value, general: &Value) -> Result<u32> {
-    let general = Some(general).filter(|general| matches!(general, Value::Number(_)));
-    let Some(value) = field(ask, "approvers").or(general) else { return Ok(1) };
-    let count = value.as_u32().ok().filter(|count| *count > 0);
-    Ok(count.ok_or_else(|| format!("`approvers` is {value}, and not a number of people"))?)
-}
-
-/// The rules that an ask may be remembered as.
-fn rules_of(ask: &Value) -> Result<Vec<&str>> {
-    let Some(rules) = field(ask, "remember") else { return Ok(Vec::new()) };
-    if !matches!(rules, Value::Array(_) | Value::Set(_)) {
-        return Err(format!("`remember` is {rules}, and not a list of strings").into());
-    }
-    items(rules).into_iter().map(|rule| text(rule, "remember[_]")).collect()
-}
-
-fn add(additions: &Value, context: &mut Context) -> Result<()> {
-    for addition in items(additions) {
-        let mut counter = counter(&addition["scope"], &addition["key"])?;
-        if let Some(seconds) = field(addition, "keep_seconds") {
-            counter = counter.keep_seconds(seconds.as_u64()?);
-        }
-        context.add(&counter, addition["amount"].as_u64()?);
-    }
-    Ok(())
-}
-
-/// A set or a list stands for its items, and `false` for none.
-fn items(value: &Value) -> Vec<&Value> {
-    match value {
-        Value::Undefined | Value::Bool(false) => Vec::new(),
-        Value::Set(items) => items.iter().collect(),
-        Value::Array(items) => items.iter().collect(),
-        // `deny[message] if …` makes an object of its messages.
-        Value::Object(fields) if fields.iter().all(|(_, value)| *value == Value::Bool(true)) => {
-            fields.iter().map(|(key, _)| key).collect()
-        }
-        _ => vec![value],
-    }
-}
-
-fn first(value: &Value) -> Option<&Value> {
-    items(value).first().copied()
-}
-
-fn field<'v>(value: &'v Value, name: &str) -> Option<&'v Value> {
-    value.as_object().ok()?.get(&Value::from(name))
-}
-
-fn text<'v>(value: &'v Value, name: &str) -> Result<&'v str> {
-    Ok(value.as_string().map_err(|_| format!("`{name}` is {value}, and not a string"))?)
+    context.add_decimal(&counter, &details::amount(amount)?).map_err(|error| error.to_string())
 }

@@ -1,133 +1,177 @@
-//! `builtin:rego`: a policy whose settings are one Rego module. `docs/rego-and-cedar.md` has its rules.
+//! `builtin:rego`: a policy whose settings are a Rego module, or a directory of modules and data.
+//! `docs/rego.md` has its rules.
 
-#![cfg(target_arch = "wasm32")]
-
+mod analysis;
 mod answer;
-mod functions;
-mod purity;
+mod codes;
+mod data;
+mod describe;
+mod details;
+mod environment;
+mod lint;
+mod package;
+mod project;
+#[cfg(test)]
+mod tests;
+mod wording;
 
-use std::{cell::RefCell, collections::BTreeMap};
-
-use lockgate_policy::{Call, Configure, Context, Policy, Result, Verdict};
-use regorus::{
-    Engine, Value,
-    unstable::{Rule, RuleHead},
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
 };
-use serde_json::json;
 
-const FILE: &str = "policy.rego";
+use lockgate_policy::{Call, Configure, Context, Description, Policy, Result, TestResult, Verdict};
+use rego_engine::{Evaluator, Location, Outcome, Program, Value};
+
+use crate::{
+    analysis::{Definition, Index, NameTest, RuleName, child},
+    answer::{Answer, RULES},
+    environment::Gate,
+    project::{Project, located},
+};
 
 struct Rego {
-    engine: RefCell<Engine>,
-    /// Each of [`answer::RULES`] that the module has, with its path.
-    rules: Vec<(&'static str, String)>,
-    /// Facts take time to work out, so a module that never says the word gets none.
-    reads_facts: bool,
-    reads_context: bool,
-    source: &'static str,
+    project: Project,
+    program: Program,
+    /// Each of [`RULES`] that the deciding package has.
+    rules: Vec<Rule>,
+    codes: BTreeSet<&'static str>,
+    tests_for_agent: bool,
+    /// All but its problems and branches.
+    description: Description,
+    name_tests: BTreeSet<NameTest>,
+    /// The lines that cases should reach, sorted.
+    branches: Vec<Location>,
+    reached: RefCell<Vec<Location>>,
+}
+
+struct Rule {
+    word: &'static str,
+    name: RuleName,
+    /// Unless there are several definitions.
+    only_at: Option<Location>,
 }
 
 impl Configure for Rego {
     fn configure(settings: &[u8]) -> Result<Self> {
-        let text = std::str::from_utf8(settings).map_err(|error| {
-            format!(
-                "line {}: not UTF-8 text",
-                settings[..error.valid_up_to()].split(|b| *b == b'\n').count()
-            )
-        })?;
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        // The lexer takes a NUL for the end, which would drop the rules after it.
-        if let Some((before, _)) = text.split_once('\0') {
-            return Err(format!("line {}: a NUL character", before.split('\n').count()).into());
-        }
-        let (mut engine, package) = parse(&text, false)
-            .or_else(|error| parse(&text, true).map_err(|_| error))
-            .map_err(brief)?;
-        functions::add_to(&mut engine).map_err(brief)?;
-        purity::check(&mut engine, &text, &package)?;
-
-        let has_count = has_value(&mut engine, "approvers");
-        let is_declared = |name: &&str| match *name {
-            "approvers" => has_count,
-            _ => engine.has_declared_rule_rooted_at(FILE, name).unwrap_or(false),
+        let project = Project::read(settings)?;
+        let program = Program::compile(&project.modules, project.data.clone())
+            .map_err(|errors| project.refusal(&errors.into_iter().map(located).collect()))?;
+        let module = package::deciding(&project)?;
+        let index = Index::new(project.policy_modules());
+        let rules = RULES.into_iter().filter_map(|word| Rule::find(&index, &module.package, word));
+        let rules: Vec<_> = rules.collect();
+        let roots: Vec<_> = rules.iter().map(|rule| rule.name.clone()).collect();
+        let found = analysis::analyze(&project, &program, &index, module, &roots);
+        let decision = lint::Decision {
+            project: &project,
+            program: &program,
+            index: &index,
+            module,
+            found: &found,
         };
-        let rules = answer::RULES.into_iter().filter(is_declared);
-        let rules: Vec<_> = rules.map(|name| (name, format!("{package}.{name}"))).collect();
-        if !rules.iter().any(|(name, _)| answer::DECIDING.contains(name)) {
-            return Err(format!(
-                "the module has none of the rules {}",
-                answer::DECIDING.join(", ")
-            )
-            .into());
-        }
-        // Finds unsafe variables now, and leaves the prepared engine in the snapshot.
-        engine.eval_query("true".into(), false).map_err(brief)?;
-        let (reads_facts, reads_context) = (text.contains("facts"), text.contains("context"));
-        Ok(Self { engine: engine.into(), rules, reads_facts, reads_context, source: text.leak() })
+        project.refuse(decision.problems())?;
+
+        let mut branches = program.coverable();
+        branches.retain(|at| !project.is_test(at.file) && !project.is_lockgates(at.file));
+        Ok(Self {
+            rules,
+            codes: codes::written_in(&project),
+            tests_for_agent: describe::tests_for_agent(&found),
+            description: describe::description(&project, &found),
+            name_tests: found.name_tests,
+            branches,
+            reached: RefCell::default(),
+            program,
+            project,
+        })
     }
 }
 
 impl Policy for Rego {
     fn evaluate(&self, call: &Call, context: &mut Context) -> Result<Verdict> {
-        let mut input =
-            format!(r#"{{"tool":{},"arguments":{}"#, json!(call.tool()), call.arguments_json());
-        if self.reads_facts {
-            input.extend([r#","facts":"#, &context.facts_json()]);
+        let values = self.values(call, &mut Gate::new(context)).or_else(|error| {
+            if !self.tests_for_agent || context.has_agent() {
+                return Err(error);
+            }
+            // The test for an agent may be in another rule than the one that read the permissions.
+            let mut gate = Gate { omits_permissions: true, ..Gate::new(context) };
+            let values = self.values(call, &mut gate)?;
+            if gate.has_read_has_agent { Ok(values) } else { Err(error) }
+        })?;
+        Answer { values, codes: &self.codes }.verdict(context).map_err(|(word, problem)| {
+            let rule = self.rules.iter().find(|rule| rule.word == word);
+            match rule.and_then(|rule| rule.only_at) {
+                Some(at) => self.project.message(at, &problem).into(),
+                None => format!("in the rule `{word}`: {problem}").into(),
+            }
+        })
+    }
+
+    fn describe(&self, tools: &str) -> Description {
+        let problems = describe::problems(&self.project, &self.name_tests, tools);
+        let branches = describe::branches(&self.project, &self.branches);
+        Description { problems, branches, ..self.description.clone() }
+    }
+
+    fn reached(&self) -> Vec<u32> {
+        let reached = self.reached.borrow();
+        let indexes =
+            reached.iter().filter_map(|at| self.branches.binary_search(at).ok()?.try_into().ok());
+        indexes.collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    fn run_tests(&self, context: &mut Context) -> Vec<TestResult> {
+        let mut results = Vec::new();
+        for test in self.program.run_tests(&mut Gate { is_testing: true, ..Gate::new(context) }) {
+            self.reached.borrow_mut().extend(test.reached);
+            let failure = match test.outcome {
+                Outcome::Passed => None,
+                Outcome::Failed(at) => Some((at, "this does not hold".into())),
+                Outcome::Error(error) => Some(located(error)),
+                Outcome::Skipped => {
+                    lockgate_policy::print(format_args!("skipped: {}", test.name));
+                    continue;
+                }
+            };
+            let failure = failure.map(|(at, problem)| self.project.message(at, &problem));
+            results.push(TestResult {
+                name: test.name,
+                place: self.project.place(test.location),
+                failure,
+            });
         }
-        if self.reads_context {
-            input.extend([r#","context":"#, &describe(context).to_string()]);
-        }
-        let mut engine = self.engine.borrow_mut();
-        engine.set_input_json(&(input + "}")).map_err(brief)?;
-        let values =
-            self.rules.iter().map(|(name, path)| Ok((*name, engine.eval_rule(path.clone())?)));
-        let values: anyhow::Result<BTreeMap<&str, Value>> = values.collect();
-        engine.take_prints().unwrap_or_default().into_iter().for_each(lockgate_policy::print);
-        answer::read(&values.map_err(brief)?, self.source, context)
+        results
     }
 }
 
-fn parse(text: &str, is_version_0: bool) -> anyhow::Result<(Engine, String)> {
-    let mut engine = Engine::new();
-    engine.set_rego_v0(is_version_0);
-    engine.set_gather_prints(true);
-    let package = engine.add_policy(FILE.into(), text.into())?;
-    Ok((engine, package))
+impl Rego {
+    fn values(
+        &self,
+        call: &Call,
+        gate: &mut Gate,
+    ) -> Result<BTreeMap<&'static str, Option<Value>>, String> {
+        let mut evaluator = Evaluator::new(&self.program, environment::input(call)?, gate);
+        let values = self.rules.iter().map(|rule| Ok((rule.word, evaluator.value_of(&rule.name)?)));
+        let values: Result<_, _> = values.collect();
+        self.reached.borrow_mut().extend(evaluator.reached());
+        values.map_err(located).map_err(|(at, problem)| self.project.message(at, &problem))
+    }
 }
 
-/// A helper such as `name(x)` or `name.finance` has no value that can be read as `name`.
-fn has_value(engine: &mut Engine, name: &str) -> bool {
-    let mut rules = engine.get_modules().iter().flat_map(|module| &module.policy);
-    rules.any(|rule| match &**rule {
-        Rule::Spec { head: RuleHead::Compr { refr, .. }, .. } => refr.span().text() == name,
-        Rule::Default { refr, args, .. } => args.is_empty() && refr.span().text() == name,
-        Rule::Spec { .. } => false,
-    })
-}
-
-fn describe(context: &Context) -> serde_json::Value {
-    let attributes =
-        context.attribute_names().into_iter().map(|name| (context.attribute(&name), name));
-    json!({
-        "attributes": attributes.map(|(value, name)| (name, value)).collect::<BTreeMap<_, _>>(),
-        "now_ms": context.now_ms(),
-        "trust_tier": context.trust_tier(),
-        "autonomous": context.autonomous(),
-        "confined": context.confined(),
-        "tool_is_read_only": context.tool_is_read_only(),
-        "permissions": context.permissions().ok(),
-    })
-}
-
-/// regorus draws the source around an error. This keeps its line and its cause.
-fn brief(error: anyhow::Error) -> String {
-    let text = format!("{error:#}");
-    let line = text.split_once(&format!("{FILE}:")).and_then(|(_, rest)| rest.split(':').next());
-    match (line, text.rsplit_once("error: ")) {
-        (Some(line), Some((_, cause))) => {
-            format!("line {line}: {}", cause.lines().next().unwrap_or(cause))
-        }
-        _ => text,
+impl Rule {
+    /// A function of that name is a helper, and so is `approvers.finance`.
+    fn find(index: &Index, package: &[String], word: &'static str) -> Option<Self> {
+        let name = child(package, word);
+        let is_it = |one: &&Definition| {
+            one.module.package == package
+                && !one.is_function()
+                && (word != "approvers" || one.rule.path.is_empty())
+        };
+        let all: Vec<_> =
+            index.within(&name).flat_map(|(_, definitions)| definitions).filter(is_it).collect();
+        let only_at = Some(all.first()?.at()).filter(|_| all.len() == 1);
+        Some(Self { word, name, only_at })
     }
 }
 
