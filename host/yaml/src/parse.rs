@@ -46,7 +46,8 @@ pub fn parse(bytes: &[u8]) -> Read<Node> {
     let events = Parser::new_from_str(text.strip_prefix('\u{feff}').unwrap_or(text));
     let mut builder =
         Builder { events, anchors: BTreeMap::new(), nodes: 0, scalar_line: 1, digits_end: None };
-    let root = builder.node(0)?.ok_or("line 1: the file is empty")?;
+    let root = builder.node(0).map_err(|error| with_odd_space(error, text))?;
+    let root = root.ok_or("line 1: the file is empty")?;
     match builder.node(0)? {
         Some(second) if !second.is_null() || builder.node(0)?.is_some() => {
             Err(second.error("a file holds one document"))
@@ -146,6 +147,16 @@ fn too_deep(line: usize) -> String {
     format!("line {line}: nested past the depth limit of {DEPTH_MAX} levels")
 }
 
+/// A no-break space looks like the space that YAML wants after `:`, and the parser only stumbles later.
+fn with_odd_space(error: String, text: &str) -> String {
+    match text.find(":\u{a0}").map(|at| line_at(text.as_bytes(), at)) {
+        Some(line) => format!(
+            "{error}; line {line} has a no-break space after a `:`, where YAML needs a plain one"
+        ),
+        None => error,
+    }
+}
+
 fn starts_block(line: usize) -> String {
     format!(
         "line {line}: `>` and `|` open a block of text, so a value that starts with one needs quotes"
@@ -242,6 +253,10 @@ mod tests {
             ("a:\n  b: No", "line 2: `No` is ambiguous"),
             ("a: “b”", "line 1: these are typographic quotes"),
             ("a: “b” said c", r#"{"a":"“b” said c"}"#),
+            (
+                "a:\u{a0}b\nc: d",
+                "line 2: mapping values are not allowed in this context; line 1 has a no-break",
+            ),
             ("a: b\u{a0}", "line 1: a no-break"),
             (&format!("\n[{}", "0,".repeat(1_000_000)), "line 2: past the limit of 1000000 punct"),
             (&"[".repeat(400), "line 1: nested past the depth limit of 48"),

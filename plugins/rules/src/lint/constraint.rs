@@ -10,6 +10,9 @@ use crate::{
     value::{Check, CheckKind, Test},
 };
 
+/// A longer list of values is not tried against other rules' patterns, which would take too long.
+const TRIED_MAX: usize = 32;
+
 #[derive(Clone)]
 pub struct Constraint<'r> {
     pub set: Set,
@@ -71,6 +74,9 @@ impl<'r> Constraint<'r> {
     pub fn exact_for(&self, other: &Self) -> Option<Cow<'_, Set>> {
         if self.residue.iter().all(|check| other.residue.contains(check)) {
             return Some(Cow::Borrowed(&self.set));
+        }
+        if other.set.stretches().len() > TRIED_MAX {
+            return None;
         }
         self.members_passing(&other.set.intersection(&self.set)).map(Cow::Owned)
     }
