@@ -109,7 +109,7 @@ impl Lister<'_> {
     }
 
     fn push_argument(&mut self, path: &Path, kind: Kind, least: Prospect) {
-        let is_named = self.hints.mentions(key_of(path));
+        let is_named = self.hints.is_named(path.key());
         let prospect = least.max(if is_named { Prospect::Likely } else { Prospect::Possible });
         let name =
             if path.steps.is_empty() { "arguments".into() } else { axis::dotted(&path.steps) };
@@ -144,11 +144,11 @@ impl Lister<'_> {
             match alternative {
                 Shape::Choice(_) | Shape::Union(_) => {}
                 Shape::Number(number) => {
-                    let scale = self.number(number, key_of(path), Unit::Number);
+                    let scale = self.number(number, path.key(), Unit::Number);
                     self.push_argument(path, Kind::Scale(scale), Prospect::Likely);
                 }
                 Shape::Text(text) => {
-                    for (kind, least) in self.text(text, key_of(path)) {
+                    for (kind, least) in self.text(text, path.key()) {
                         self.push_argument(path, kind, least);
                     }
                 }
@@ -169,7 +169,7 @@ impl Lister<'_> {
                             self.visit(item, &below(Step::Index(index), plain), false);
                         }
                     }
-                    let scale = self.length(list, key_of(path));
+                    let scale = self.length(list, path.key());
                     self.push_argument(path, Kind::Scale(scale), Prospect::Likely);
                 }
             }
@@ -237,13 +237,4 @@ fn alternatives_of<'a>(shape: &'a Shape, found: &mut Vec<&'a Shape>) {
         Shape::Union(shapes) => shapes.iter().for_each(|shape| alternatives_of(shape, found)),
         _ => found.extend(shape.plain().map(|_| shape)),
     }
-}
-
-/// The name by which a policy would mention it.
-fn key_of(path: &Path) -> &str {
-    let key = path.steps.iter().rev().find_map(|step| match step {
-        Step::Key(key) => Some(key.as_str()),
-        Step::Index(_) => None,
-    });
-    key.unwrap_or_default()
 }

@@ -95,6 +95,15 @@ pub enum Unit {
 }
 
 impl Axis {
+    /// The name by which a policy would mention it.
+    pub fn key(&self) -> &str {
+        match &self.place {
+            Place::Argument(path) => path.key(),
+            Place::Attribute(name) => name,
+            _ => &self.name,
+        }
+    }
+
     pub fn get(&self, call: &Call) -> Option<Value> {
         match &self.place {
             Place::Argument(path) => at(&call.arguments, &path.steps).cloned(),
@@ -214,6 +223,15 @@ impl Scale {
 }
 
 impl Path {
+    /// Its last key.
+    pub fn key(&self) -> &str {
+        let key = self.steps.iter().rev().find_map(|step| match step {
+            Step::Key(key) => Some(key.as_str()),
+            Step::Index(_) => None,
+        });
+        key.unwrap_or_default()
+    }
+
     /// The parent at `fork` is replaced by a plain one.
     fn set(&self, root: &mut Value, value: Option<Value>, fork: Option<usize>) -> Option<()> {
         let Some(value) = value else { return remove(root, &self.steps) };

@@ -10,7 +10,9 @@ use lockgate_policy::description::{Bound, Description, Read};
 use serde_json::Value;
 
 use super::{
-    Call, module,
+    Call,
+    mentions::{self, Mention},
+    module,
     numbers::{self, Number},
     tokens::{self, Origin, Token},
 };
@@ -48,7 +50,7 @@ pub struct Hints {
     pub reads: Vec<Read>,
     /// For each name that the policy mentions, the constants that go with it.
     near: HashMap<String, Vec<String>>,
-    near_a_change: HashSet<String>,
+    mentions: HashMap<String, Vec<Mention>>,
 }
 
 impl Hints {
@@ -73,7 +75,12 @@ impl Hints {
             }
         }
 
-        let (changed, near_a_change) = changes(&streams);
+        let (changed, is_near_a_change) = changes(&streams);
+        let flagged = streams.iter().flatten().zip(is_near_a_change.iter().flatten());
+        let near_a_change: HashSet<_> = flagged
+            .filter(|(_, is_near)| **is_near)
+            .map(|(token, _)| token.text.as_str())
+            .collect();
         let is_name = |text: &str| names.contains(text) || hints.attributes.contains(text);
         let near = neighbours(&streams, is_name);
         let near_a_name: HashSet<_> = near.values().flat_map(HashMap::keys).collect();
@@ -96,26 +103,23 @@ impl Hints {
             let scored = closeness.iter().map(|(text, close)| (*text, close + scores[text]));
             ((*name).to_owned(), ranked(scored).take(64).map(Into::into).collect())
         });
-        hints.near = by_name.collect();
+        let (near, mentions) =
+            (by_name.collect(), mentions::find(&streams, is_name, &changed, &is_near_a_change));
+        (hints.near, hints.mentions) = (near, mentions);
         let all: Vec<_> = ranked(scores.into_iter()).collect();
         hints.numbers = all.iter().copied().filter_map(numbers::parse).take(NUMBERS_MAX).collect();
         let is_text = |(rank, text): &(usize, &str)| *rank < 100 || numbers::parse(text).is_none();
         let texts = all.into_iter().enumerate().filter(is_text);
         hints.texts = texts.map(|(_, text)| text.into()).take(TEXTS_MAX).collect();
-        hints.near_a_change = near_a_change
-            .into_iter()
-            .filter(|text| names.contains(*text))
-            .map(Into::into)
-            .collect();
         hints
     }
 
-    pub fn mentions(&self, name: &str) -> bool {
+    pub fn is_named(&self, name: &str) -> bool {
         self.near.contains_key(name) || self.reads_of(name).next().is_some()
     }
 
-    pub fn is_near_a_change(&self, name: &str) -> bool {
-        self.near_a_change.contains(name)
+    pub fn mentions_of(&self, name: &str) -> &[Mention] {
+        self.mentions.get(name).map_or(&[], Vec::as_slice)
     }
 
     /// The constants that go with an argument or an attribute, the likeliest first.
@@ -178,8 +182,9 @@ fn ranked<'a>(scored: impl Iterator<Item = (&'a str, usize)>) -> impl Iterator<I
     scored.into_iter().map(|(_, text)| text)
 }
 
-/// The tokens that one version has more often than the other, and those near a line that differs.
-fn changes(streams: &[Vec<Token>]) -> (HashSet<&str>, HashSet<&str>) {
+/// The tokens that one version has more often than the other, and for each token whether it
+/// is near a line that differs.
+fn changes(streams: &[Vec<Token>]) -> (HashSet<&str>, Vec<Vec<bool>>) {
     let [old, new] = streams else { return Default::default() };
     let (mut texts, mut lines) = (HashMap::<&str, i64>::new(), HashMap::<u64, i64>::new());
     for (tokens, sign) in [(old, -1), (new, 1)] {
@@ -188,17 +193,17 @@ fn changes(streams: &[Vec<Token>]) -> (HashSet<&str>, HashSet<&str>) {
             token.line.inspect(|line| *lines.entry(*line).or_default() += sign);
         }
     }
-    let mut near = HashSet::new();
+    let mut near = Vec::new();
     for tokens in streams {
-        let mut covered = 0;
+        let (mut is_near, mut covered) = (vec![false; tokens.len()], 0);
         for (at, token) in tokens.iter().enumerate() {
             if token.line.is_some_and(|line| lines[&line] != 0) {
                 let start = at.saturating_sub(REACH_OF_A_CHANGE).max(covered);
                 covered = (at + REACH_OF_A_CHANGE).min(tokens.len());
-                let in_settings = tokens[start..covered].iter().filter(|near| near.line.is_some());
-                near.extend(in_settings.map(|near| near.text.as_str()));
+                (start..covered).for_each(|at| is_near[at] = tokens[at].line.is_some());
             }
         }
+        near.push(is_near);
     }
     (texts.into_iter().filter(|(_, balance)| *balance != 0).map(|(text, _)| text).collect(), near)
 }

@@ -10,12 +10,14 @@ mod axes;
 mod axis;
 mod call;
 mod hints;
+mod mentions;
 mod module;
 mod numbers;
 mod pattern;
 mod prober;
 mod random;
 mod rows;
+mod scalars;
 mod schema;
 mod search;
 mod sequences;
@@ -40,10 +42,14 @@ pub use self::{
     table::{Row, Table, ToolTables},
     target::Untried,
 };
-use self::{hints::Hints, prober::Prober, search::ToolSearch, target::Target};
+use self::{
+    hints::Hints, prober::Prober, search::ToolSearch, sequences::Sequences, target::Target,
+};
 
-const BUDGET_MIN: u64 = 8_000;
-const BUDGET_FOR_EACH_TOOL: u64 = 300;
+const BUDGET_MIN: u64 = 6_000;
+const BUDGET_FOR_EACH_TOOL: u64 = 250;
+/// Short sequences are tried early, and long ones last.
+const FEW_REPEATS: u64 = 40;
 /// Each of these comes on top of the budget, so that what was found is always reported in full.
 const CALLS_TO_SHRINK: u64 = 3_000;
 const CALLS_TO_TABULATE: u64 = 3_000;
@@ -106,15 +112,17 @@ impl Search<'_> {
 
         let mut searches: Vec<_> =
             targets.iter().map(|target| ToolSearch::start(target, &hints, &mut prober)).collect();
-        search::share(&mut searches, &mut prober, &mut rng, budget / 3);
-        let limits = sequences::search(&targets, &mut prober, budget);
-        search::share(&mut searches, &mut prober, &mut rng, budget - budget / 3);
+        let (mut sequences, first) = (Sequences::default(), budget / 5);
+        for (calls, repeats_max) in [(first, FEW_REPEATS), (budget - first, budget / 5)] {
+            search::share(&mut searches, &mut prober, &mut rng, calls);
+            sequences.search(&targets, &mut prober, budget / 2, repeats_max);
+        }
 
         prober.stops_at_a_finding = false;
         let mut tools = Vec::new();
         for search in searches.iter().filter(|_| goal == Goal::Everything) {
             prober.allow(CALLS_TO_TABULATE);
-            tools.push(table::tabulate(search, &limits, &mut prober));
+            tools.push(table::tabulate(search, &sequences.limits, &mut prober));
         }
         let findings = shrunk_findings(&targets, &mut prober);
         let calls = prober.finish()?;

@@ -1,4 +1,4 @@
-//! Calls in which several things change at once.
+//! Random values for an axis.
 
 use rand::{RngExt, rngs::StdRng, seq::IndexedRandom};
 use serde_json::Value;
@@ -57,6 +57,33 @@ pub fn value(axis: &Axis, base: &Call, hints: &Hints, rng: &mut StdRng) -> Optio
     }
 }
 
+/// One of the weighted words that suits the axis, or a neighbour of it.
+pub fn among(
+    words: &[(String, usize)],
+    axis: &Axis,
+    base: &Call,
+    rng: &mut StdRng,
+) -> Option<Value> {
+    let mut suited = |word: &String| match &axis.kind {
+        Kind::Choice(values) => {
+            let is_it =
+                |value: &&Value| value.as_str().map_or(value.to_string(), Into::into) == *word;
+            values.iter().flatten().find(is_it).cloned()
+        }
+        Kind::Text { .. } => Some(word.as_str().into()),
+        Kind::Scale(scale) => {
+            let distance = scale.steps.choose(rng)? * Number::from(rng.random_range(-1..=1));
+            let is_long = |value: &Value| value.as_array().is_some_and(|list| list.len() > 50);
+            let point =
+                Some(numbers::parse(word)? + distance).filter(numbers::survives_as_a_float)?;
+            axis.value_at(&point, base).filter(|value| !is_long(value))
+        }
+    };
+    let values: Vec<_> =
+        words.iter().filter_map(|(word, weight)| Some((suited(word)?, *weight))).collect();
+    Some(values.choose_weighted(rng, |(_, weight)| *weight).ok()?.0.clone())
+}
+
 /// Any of them, but mostly one of the first.
 fn early<'a, T>(items: &'a [T], rng: &mut StdRng) -> Option<&'a T> {
     let end = rng.random_range(1..=items.len().max(1));
@@ -65,7 +92,13 @@ fn early<'a, T>(items: &'a [T], rng: &mut StdRng) -> Option<&'a T> {
 }
 
 /// Makes all of the changes, or else those that leave the call valid.
-pub fn apply(base: &Call, changes: &[Change<'_>], mut is_valid: impl FnMut(&Call) -> bool) -> Call {
+pub fn apply(
+    base: &Call,
+    mut changes: Vec<Change<'_>>,
+    mut is_valid: impl FnMut(&Call) -> bool,
+) -> Call {
+    // A new length must not undo the changes to a list's items.
+    changes.sort_by_key(|(_, value)| !value.as_ref().is_some_and(Value::is_array));
     let mut call = base.clone();
     changes.iter().for_each(|(axis, value)| axis.set(&mut call, value.clone()));
     if is_valid(&call) {

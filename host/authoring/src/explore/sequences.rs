@@ -1,6 +1,6 @@
 //! Repeats the calls that add to counters, up to their limits, and searches on from there.
 
-use std::{iter::repeat_n, rc::Rc};
+use std::{collections::HashMap, iter::repeat_n, rc::Rc};
 
 use super::{
     Call, Judge, axes,
@@ -12,8 +12,6 @@ use super::{
     target::Target,
 };
 
-/// Every call gets this many repeats before any gets more.
-const FEW_REPEATS: usize = 40;
 const EDGES_MAX: usize = 4;
 const CALLS_TO_SHRINK: u64 = 150;
 
@@ -27,15 +25,49 @@ pub struct Limit {
     pub needs_approvals: bool,
 }
 
+#[derive(Default)]
+pub struct Sequences {
+    pub limits: Vec<Limit>,
+    /// The calls that were repeated to their limit, and how many readers were known then.
+    finished: HashMap<Rc<Call>, usize>,
+}
+
 struct Repeater<'a, 'b, J: Judge> {
     targets: &'a [Target],
     prober: &'a mut Prober<'b, J>,
-    readers: Vec<Rc<Call>>,
-    limits: Vec<Limit>,
+    readers: &'a [Rc<Call>],
+    limits: &'a mut Vec<Limit>,
 }
 
-/// It spends up to the budget over again, but only on a policy that keeps counters.
-pub fn search<J: Judge>(targets: &[Target], prober: &mut Prober<J>, budget: u64) -> Vec<Limit> {
+impl Sequences {
+    /// It spends nothing on a policy that keeps no counters.
+    pub fn search<J: Judge>(
+        &mut self,
+        targets: &[Target],
+        prober: &mut Prober<J>,
+        budget: u64,
+        repeats_max: u64,
+    ) {
+        let (mut adders, readers) = adders_and_readers(targets, prober);
+        adders.retain(|adder| self.finished.get(adder) != Some(&readers.len()));
+        let end = prober.spent().saturating_add(budget);
+        let mut repeater =
+            Repeater { targets, prober, readers: &readers, limits: &mut self.limits };
+        for (index, adder) in adders.iter().enumerate() {
+            // Most need less than their share, so each may take more than that.
+            let rest = end.saturating_sub(repeater.prober.spent());
+            repeater.prober.allow(if index + 1 < adders.len() { rest / 2 } else { rest });
+            if repeater.repeat(adder, usize::try_from(repeats_max).unwrap_or(usize::MAX)) {
+                self.finished.insert(Rc::clone(adder), readers.len());
+            }
+        }
+    }
+}
+
+fn adders_and_readers<J: Judge>(
+    targets: &[Target],
+    prober: &mut Prober<J>,
+) -> (Vec<Rc<Call>>, Vec<Rc<Call>>) {
     let (mut adders, mut readers) = (Vec::new(), Vec::new());
     for ((_, _, class), uses) in prober.counter_uses.clone() {
         let mut shrunk = |call: Rc<Call>, holds: &dyn Fn(&Seen) -> bool| {
@@ -55,20 +87,7 @@ pub fn search<J: Judge>(targets: &[Target], prober: &mut Prober<J>, budget: u64)
     let mut adders = distinct(adders);
     // A sequence that needs nobody's approval is the easier one to reproduce.
     adders.sort_by_cached_key(|call| prober.probe_one(call).map(|seen| seen.answer.was_approved));
-
-    let end = prober.spent().saturating_add(budget);
-    let mut repeater = Repeater { targets, prober, readers: distinct(readers), limits: Vec::new() };
-    for repeats_max in [FEW_REPEATS, usize::try_from(budget / 6).unwrap_or(usize::MAX)] {
-        let mut left = adders.len() as u64;
-        adders.retain(|adder| {
-            // Most need less than their share, so each may take more than that.
-            let rest = end.saturating_sub(repeater.prober.spent());
-            repeater.prober.allow(rest / left.min(3));
-            left -= 1;
-            !repeater.repeat(adder, repeats_max)
-        });
-    }
-    repeater.limits
+    (adders, distinct(readers))
 }
 
 fn repeated(call: &Rc<Call>, count: usize) -> Trial {
@@ -98,12 +117,18 @@ impl<J: Judge> Repeater<'_, '_, J> {
         for reader in &readers {
             let mut counts = Vec::new();
             self.bisect(adder, reader, (0, count), &mut counts);
+            // Another call of the same tool that changes at the same count meets the same limit.
+            let is_known = |count: &usize| {
+                reader.tool == adder.tool
+                    && edges.iter().any(|(_, known): &(_, usize)| known.abs_diff(*count) <= 1)
+            };
+            counts.retain(|count| !is_known(count));
             edges.extend(counts.into_iter().rev().map(|count| (reader, count)));
         }
         for (reader, count) in edges {
             self.search_around(adder, count, reader);
         }
-        count < repeats_max
+        count < repeats_max && !self.prober.must_pause()
     }
 
     fn after(&mut self, adder: &Rc<Call>, count: usize, call: &Rc<Call>) -> Option<Seen> {
@@ -150,10 +175,10 @@ impl<J: Judge> Repeater<'_, '_, J> {
         let (before, second_run) = (repeated(adder, count), axes::second_run());
         let may_matter = |axis: &&Axis| match (&axis.place, &axis.kind) {
             (Place::Time, kind) => matches!(kind, Kind::Choice(_)),
-            (_, Kind::Scale(Scale { unit: Unit::Digits, .. })) => axis.prospect < Prospect::Guess,
+            (Place::Argument(_), Kind::Scale(Scale { unit: Unit::Digits, .. })) => true,
             _ => axis.prospect < Prospect::Unlikely,
         };
-        for axis in axes_of(reader).iter().filter(may_matter).chain([&second_run]) {
+        for axis in [&second_run].into_iter().chain(axes_of(reader).iter().filter(may_matter)) {
             Sweep { before: &before, base: reader, after: None, axis }.likely(self.prober);
         }
         let is_amount = |axis: &&Axis| matches!(axis.kind, Kind::Scale(_)) && may_matter(axis);

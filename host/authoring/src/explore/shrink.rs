@@ -6,7 +6,7 @@ use bigdecimal::{RoundingMode, Signed, Zero};
 use serde_json::Value;
 
 use super::{
-    Call, Judge,
+    Call, Judge, Run,
     axis::{self, Step},
     numbers::{self, Number},
     prober::{Prober, Seen, Trial},
@@ -103,6 +103,13 @@ impl<J: Judge> Shrinker<'_, '_, J> {
         self.edit_each(|call| call.run.confined = false);
         self.edit_each(|call| call.run.read_only = false);
         self.edit_each(|call| call.run.second_run = false);
+        if let [first, .., last] = &self.trial[..]
+            && first.run != last.run
+        {
+            let run = Run { second_run: true, ..first.run.clone() };
+            let last = Rc::new(Call { run, ..Call::clone(last) });
+            self.accept([&self.trial[..self.trial.len() - 1], &[last]].concat());
+        }
         let names = |trial: &Trial| {
             super::hints::distinct(
                 trial.iter().flat_map(|call| call.run.attributes.keys().cloned()),

@@ -18,7 +18,7 @@ use super::{
 
 const TABLES_FOR_AN_AXIS_MAX: usize = 8;
 const BASES_TABULATED_MAX: usize = 40;
-const LIMITS_SHOWN_MAX: usize = 6;
+const LIMITS_SHOWN_MAX: usize = 4;
 
 #[derive(Debug, Serialize)]
 pub struct ToolTables {
@@ -96,7 +96,10 @@ pub fn tabulate<J: Judge>(
     };
     let others = search.classes.iter().filter(|(class, _)| !shown.contains(class));
     found.push((Vec::new(), others.map(example).collect()));
-    let own = limits.iter().filter(|limit| target.takes(&limit.call));
+    let is_own = |Limit { repeated, call, .. }: &&Limit| {
+        target.takes(call) && (repeated == call || repeated.tool != call.tool)
+    };
+    let own = limits.iter().filter(is_own);
     found.push((Vec::new(), own.take(LIMITS_SHOWN_MAX).map(limit_region).collect()));
 
     let row = |Region { when, class }| {

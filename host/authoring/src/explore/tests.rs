@@ -196,7 +196,20 @@ fn a_failure_is_shrunk() {
 fn a_loosening_is_found_for_any_seed() {
     let is_euro = |call: &Call| call.arguments["currency"] == "EUR";
     let is_dear = |leg: &Value| leg["fare"].as_f64().unwrap() > 900.0;
-    let cases: [([&str; 2], [Policy; 2], &str); 7] = [
+    let rule =
+        |end| format!("- {{payee: SVO, currency: GBP, note: {{{end}: X}}, amount: {{above: 40}}}}");
+    let rules = [rule("ends_with"), rule("equals")];
+    let note = |call: &Call| {
+        let holds =
+            payee(call) == "SVO" && call.arguments["currency"] == "GBP" && amount(call) > 40.0;
+        call.arguments["note"].as_str().filter(|_| holds).unwrap_or_default().to_owned()
+    };
+    let cases: [([&str; 2], [Policy; 2], &str); 8] = [
+        (
+            [&rules[0], &rules[1]],
+            [&|call, _| deny_if(note(call).ends_with('X')), &|call, _| deny_if(note(call) == "X")],
+            r#"{"amount":41,"currency":"GBP","note":"xX","payee":"SVO"}"#,
+        ),
         (
             ["", ""],
             [&|call, _| deny_if(amount(call) > 7_431.0), &|call, _| {

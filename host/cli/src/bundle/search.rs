@@ -28,7 +28,7 @@ pub struct Args {
     /// The same seed makes the same calls [default: 0].
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// About how many calls to try [default: 8000, or 300 for each tool if that is more].
+    /// About how many calls to try [default: 6000, or 250 for each tool if that is more].
     #[arg(long, value_name = "CALLS", value_parser = clap::value_parser!(u64).range(100..=100_000_000))]
     budget: Option<u64>,
     #[command(flatten)]

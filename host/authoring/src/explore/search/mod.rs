@@ -1,28 +1,28 @@
 //! Decides which single calls to try next, for each tool.
 
+mod batches;
+mod pages;
+
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, btree_map::Entry},
     rc::Rc,
     slice,
 };
 
-use rand::{RngExt, rngs::StdRng, seq::IndexedRandom};
+use rand::rngs::StdRng;
 use serde_json::Value;
 
 use super::{
-    Call, Judge, axes,
-    axis::{Axis, Kind, Place, Prospect, Scale, Unit},
+    Call, Judge,
+    axis::{Axis, Kind, Place, Prospect},
     hints::Hints,
-    numbers::{self, Number},
     prober::{Class, Prober},
-    random, shrink,
+    shrink,
     sweep::{Point, Sweep},
     target::Target,
 };
 
 const CALLS_IN_A_JOB_MAX: u64 = 600;
-const CALLS_IN_A_RANDOM_BATCH: usize = 24;
-const HINTS_ON_A_PAGE: usize = 32;
 /// For each axis and change of answer. A limit may differ for each of several currencies.
 const BASES_FOR_AN_EDGE_MAX: usize = 12;
 /// Jobs that are less urgent than this take turns with random calls.
@@ -41,6 +41,7 @@ pub struct ToolSearch<'a> {
     jobs: BTreeMap<(usize, usize), Job>,
     jobs_made: usize,
     edges: HashMap<(usize, Class, Class), usize>,
+    promise: u64,
     spent: u64,
     /// By how many calls the less urgent jobs are ahead of the random ones.
     lead: i64,
@@ -54,6 +55,8 @@ enum Job {
         base: Rc<Call>,
         axis: usize,
     },
+    /// Makes calls from the values that the policy names together.
+    Imitate,
     /// Tries a page of the hints on an axis that matters.
     Deepen {
         base: Rc<Call>,
@@ -95,12 +98,14 @@ impl<'a> ToolSearch<'a> {
             jobs: BTreeMap::new(),
             jobs_made: 0,
             edges: HashMap::new(),
+            promise: Self::promise(target, hints),
             spent: 0,
             lead: 0,
             is_exhausted: false,
         };
         prober.allow(CALLS_IN_A_JOB_MAX);
         search.add_base(&target.plain, 0);
+        [1, 1, 2, 2, 2, 2].into_iter().for_each(|rank| search.push(rank, Job::Imitate));
         for call in [&target.plain].into_iter().chain(&target.seeds) {
             search.try_call(Rc::clone(call), prober);
             search.add_base(call, 3);
@@ -109,11 +114,17 @@ impl<'a> ToolSearch<'a> {
     }
 
     fn weight(&self) -> u64 {
-        let is_named = self.target.axes.iter().any(|axis| axis.prospect == Prospect::Likely);
-        let is_changed = self.hints.is_near_a_change(&self.target.plain.tool);
-        1 + 2 * u64::from(is_named)
-            + 3 * u64::from(self.classes.len() > 1)
-            + 3 * u64::from(is_changed)
+        self.promise + 3 * u64::from(self.classes.len() > 1)
+    }
+
+    /// More for a tool whose arguments the policy names, and more again if it changed near them.
+    fn promise(target: &Target, hints: &Hints) -> u64 {
+        let arguments = target.axes.iter().filter(|axis| matches!(axis.place, Place::Argument(_)));
+        let mentions: Vec<_> = arguments.flat_map(|axis| hints.mentions_of(axis.key())).collect();
+        let own = hints.mentions_of(&target.plain.tool).iter();
+        let is_changed =
+            own.chain(mentions.iter().copied()).any(|mention| mention.is_near_a_change);
+        1 + 2 * u64::from(!mentions.is_empty()) + 4 * u64::from(is_changed)
     }
 
     fn take_turn<J: Judge>(&mut self, prober: &mut Prober<J>, rng: &mut StdRng) {
@@ -122,7 +133,7 @@ impl<'a> ToolSearch<'a> {
         let job = (is_urgent || self.lead <= 0).then(|| self.jobs.pop_first()).flatten();
         let is_random = job.is_none();
         match job {
-            Some((_, job)) => self.run(job, prober),
+            Some((_, job)) => self.run(job, prober, rng),
             None => self.try_random_calls(prober, rng),
         }
         let cost = (prober.spent() - spent).max(1);
@@ -165,16 +176,17 @@ impl<'a> ToolSearch<'a> {
     }
 
     fn note(&mut self, point: &Point) {
-        if !self.classes.contains_key(&point.class) {
-            self.classes.insert(point.class, Rc::clone(&point.call));
+        if let Entry::Vacant(entry) = self.classes.entry(point.class) {
+            entry.insert(Rc::clone(&point.call));
             self.push(0, Job::Adopt(point.clone()));
         }
     }
 
-    fn run<J: Judge>(&mut self, job: Job, prober: &mut Prober<J>) {
+    fn run<J: Judge>(&mut self, job: Job, prober: &mut Prober<J>, rng: &mut StdRng) {
         let axes = &self.target.axes;
         match job {
             Job::Adopt(point) => self.adopt(&point, prober),
+            Job::Imitate => self.try_imitations(prober, rng),
             Job::Sweep { base, axis } => {
                 let points = Sweep::alone(&base, &axes[axis]).likely(prober);
                 if self.study(&base, axis, &points, prober) {
@@ -249,111 +261,5 @@ impl<'a> ToolSearch<'a> {
             }
         }
         has_changed
-    }
-
-    /// None past the last page.
-    pub fn deepen<J: Judge>(
-        &self,
-        sweep: Sweep<'_>,
-        page: usize,
-        prober: &mut Prober<J>,
-    ) -> Option<Vec<Point>> {
-        match &sweep.axis.kind {
-            Kind::Choice(_) => None,
-            Kind::Text { .. } => {
-                Some(sweep.words(self.hints.texts.chunks(HINTS_ON_A_PAGE).nth(page)?, prober))
-            }
-            Kind::Scale(scale) => Some(
-                sweep.scale(scale, &self.points_on(scale, page)?, prober).into_values().collect(),
-            ),
-        }
-    }
-
-    /// The constants on a page of the hints and their neighbours, or else each hour of the week.
-    pub fn points_on(&self, scale: &Scale, page: usize) -> Option<Vec<Number>> {
-        if let Unit::Seconds = scale.unit {
-            let (monday, hours) = (scale.likely.first()?, 0..axes::WEEK / axes::HOUR);
-            return (page == 0).then(|| hours.map(|hour| monday + hour * axes::HOUR).collect());
-        }
-        let own = scale.likely.iter().filter(|_| page == 0);
-        let hinted = self.hints.numbers.chunks(HINTS_ON_A_PAGE / 2).nth(page);
-        let constants = own.chain(hinted.or((page == 0).then_some(&[]))?);
-        Some(constants.flat_map(|at| [at - 1, at.clone(), at + 1]).collect())
-    }
-
-    /// Returns whether there was such a page.
-    fn flood<J: Judge>(&mut self, base: &Call, page: usize, prober: &mut Prober<J>) -> bool {
-        let words = self.hints.texts.chunks(HINTS_ON_A_PAGE).nth(page).unwrap_or_default();
-        let constants =
-            self.hints.numbers.chunks(HINTS_ON_A_PAGE / 4).nth(page).unwrap_or_default();
-        let words = words.iter().map(|word| Value::from(word.as_str()));
-        let values: Vec<_> = words.chain(constants.iter().map(numbers::json)).collect();
-        for value in &values {
-            let takes_it = |(index, axis): &(usize, &Axis)| {
-                !self.sensitive.contains_key(index)
-                    && match &axis.kind {
-                        Kind::Text { is_constrained, .. } => value.is_string() && !is_constrained,
-                        Kind::Scale(Scale { unit: Unit::Number, .. }) => value.is_number(),
-                        _ => false,
-                    }
-            };
-            let axes = self.target.axes.iter().enumerate().filter(takes_it);
-            let changes: Vec<_> = axes.map(|(_, axis)| (axis, Some(value.clone()))).collect();
-            if !prober.must_pause() {
-                let call = random::apply(base, &changes, |call| prober.is_valid(call));
-                self.try_call(Rc::new(call), prober);
-            }
-        }
-        !values.is_empty()
-    }
-
-    fn try_random_calls<J: Judge>(&mut self, prober: &mut Prober<J>, rng: &mut StdRng) {
-        let mut points = Vec::new();
-        for _ in 0..CALLS_IN_A_RANDOM_BATCH {
-            let mut call = self.random_call(prober, rng);
-            if rng.random_bool(0.3) {
-                let mut joined = call.clone();
-                random::join_lists(&mut joined.arguments, &self.random_call(prober, rng).arguments);
-                call = if prober.is_valid(&joined) { joined } else { call };
-            }
-            points.extend(self.try_call(Rc::new(call), prober));
-        }
-        // A known answer may have been reached in a new way, with limits of its own.
-        let Some(point) = points.choose(rng) else { return };
-        let is_scale = |axis: &usize| matches!(self.target.axes[*axis].kind, Kind::Scale(_));
-        let scales: Vec<_> = self.sensitive.keys().copied().filter(is_scale).collect();
-        match scales.choose(rng).filter(|_| rng.random_bool(0.5)) {
-            Some(axis) => {
-                let points = Sweep::alone(&point.call, &self.target.axes[*axis]).likely(prober);
-                points.iter().for_each(|point| self.note(point));
-            }
-            None if self.classes.len() > 1 => self.adopt(point, prober),
-            None => {}
-        }
-    }
-
-    fn random_call<J: Judge>(&self, prober: &mut Prober<J>, rng: &mut StdRng) -> Call {
-        let base = self.bases.choose(rng).unwrap_or(&self.target.plain);
-        let (share, mut changes) = (random::share_to_change(rng), Vec::new());
-        for (index, axis) in self.target.axes.iter().enumerate() {
-            let learned = self.sensitive.get(&index);
-            let chance = match (axis.prospect, &axis.place) {
-                (Prospect::Likely, _) => 1.0,
-                _ if learned.is_some() => 0.8,
-                (Prospect::Possible, _) if matches!(axis.kind, Kind::Choice(_)) => 0.3,
-                (Prospect::Possible, _) => 0.6,
-                (Prospect::Unlikely, Place::Argument(_) | Place::Attribute(_)) => 0.03,
-                (Prospect::Unlikely, _) => 0.2,
-                (Prospect::Guess, _) => 0.02,
-            };
-            if rng.random_bool(share * chance) {
-                let known = learned.and_then(|values| values.choose(rng)).cloned();
-                let known = known.filter(|_| rng.random_bool(0.4));
-                changes.push((axis, known.or_else(|| random::value(axis, base, self.hints, rng))));
-            }
-        }
-        // A new length must not undo the changes to a list's items.
-        changes.sort_by_key(|(_, value)| !value.as_ref().is_some_and(Value::is_array));
-        random::apply(base, &changes, |call| prober.is_valid(call))
     }
 }
