@@ -4,9 +4,11 @@
 
 pub mod ast;
 pub mod builtins;
+mod bytes;
 mod compile;
 mod error;
 mod eval;
+mod index;
 mod ir;
 pub mod json;
 mod number;
@@ -14,6 +16,7 @@ mod program;
 mod syntax;
 mod tree;
 mod value;
+pub mod yaml;
 
 pub use error::{Error, Location};
 pub use eval::{Environment, Evaluator, Input, Outcome, TestResult};

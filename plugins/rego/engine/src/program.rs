@@ -3,7 +3,9 @@
 use crate::{
     Error, Location, Value,
     ast::Module,
-    compile, eval,
+    compile::{self, Compiled},
+    eval,
+    index::Indexes,
     ir::{Group, Site},
     tree::Node,
 };
@@ -15,6 +17,7 @@ pub struct Program {
     pub(crate) groups: Vec<Group>,
     /// By group.
     pub(crate) constants: Vec<Option<Constant>>,
+    pub(crate) indexes: Indexes,
     /// By site.
     pub(crate) locations: Vec<Location>,
     pub(crate) coverable: Vec<Site>,
@@ -30,8 +33,8 @@ impl Program {
     /// `data` is the base document, an object. The errors are sorted, and there is at least one.
     /// Rules that need neither input nor the host are evaluated here, once.
     pub fn compile(modules: &[Module], data: Value) -> Result<Self, Vec<Error>> {
-        let (mut program, order) = compile::compile(modules, data)?;
-        eval::precompute(&mut program, &order);
+        let Compiled { mut program, order, searched } = compile::compile(modules, data)?;
+        eval::precompute(&mut program, &order, &searched);
         Ok(program)
     }
 

@@ -71,11 +71,8 @@ impl<'m> Resolver<'m, '_> {
             self.uses(callee, site);
         }
         if let Op::Call(Callee::Builtin(builtin)) = op {
-            // A set is searched faster.
-            if let ("internal.member_2", [_, Term::Constant(list)]) = (name, &mut operands[..])
-                && let Some(items) = list.as_array()
-            {
-                *list = Value::set(items);
+            if let ("internal.member_2", [_, collection]) = (name, &mut operands[..]) {
+                self.speed_up_search(collection);
             }
             let constants: Vec<_> =
                 operands.iter().map(|term| term.as_constant().cloned()).collect();
@@ -84,6 +81,19 @@ impl<'m> Resolver<'m, '_> {
             }
         }
         Term::Apply(op, operands, site)
+    }
+
+    fn speed_up_search(&mut self, collection: &mut Term) {
+        match collection {
+            Term::Constant(Value::Array(items)) => {
+                *collection = Term::Constant(Value::set(items.iter()))
+            }
+            Term::Apply(Op::Data, path, _) => {
+                let path: Option<_> = path.iter().map(|key| key.as_constant().cloned()).collect();
+                self.findings.searched.extend(path);
+            }
+            _ => {}
+        }
     }
 
     /// The function that a name in a `with` stands for, if it is not a variable or a document.

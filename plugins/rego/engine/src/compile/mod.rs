@@ -20,6 +20,7 @@ use self::{outline::Outline, plan::Planner, resolve::Resolver};
 use crate::{
     Error, Location, Program, Value,
     ast::{Module, Rule, RuleKind},
+    index::Indexes,
     ir::{Definition, Group, GroupId, Shape, Site, Test},
 };
 
@@ -32,6 +33,7 @@ struct Findings {
     errors: Vec<Error>,
     /// The groups that the rule being compiled uses, and where.
     uses: Vec<(GroupId, Site)>,
+    searched: Vec<Vec<Value>>,
 }
 
 impl Findings {
@@ -48,8 +50,15 @@ impl Findings {
     }
 }
 
-/// Also returns the groups, each after those that it uses.
-pub fn compile(modules: &[Module], data: Value) -> Result<(Program, Vec<GroupId>), Vec<Error>> {
+pub struct Compiled {
+    pub program: Program,
+    /// The groups, each after those that it uses.
+    pub order: Vec<GroupId>,
+    /// The constant paths in `data` that follow an `in`.
+    pub searched: Vec<Vec<Value>>,
+}
+
+pub fn compile(modules: &[Module], data: Value) -> Result<Compiled, Vec<Error>> {
     let mut findings = Findings::default();
     let (mut outline, placed) = Outline::new(modules, &data, &mut findings);
     let mut uses = vec![Vec::new(); outline.groups.len()];
@@ -66,7 +75,7 @@ pub fn compile(modules: &[Module], data: Value) -> Result<(Program, Vec<GroupId>
     }
     let Outline { tree, mut groups, .. } = outline;
     let order = recursion::order(&groups, &uses, &mut findings);
-    let Findings { locations, coverable, mut errors, .. } = findings;
+    let Findings { locations, coverable, mut errors, searched, .. } = findings;
     if !errors.is_empty() {
         errors.sort();
         errors.dedup();
@@ -76,7 +85,9 @@ pub fn compile(modules: &[Module], data: Value) -> Result<(Program, Vec<GroupId>
         group.has_one_value = has_one_value(group);
     }
     let constants = groups.iter().map(|_| None).collect();
-    Ok((Program { data, tree, groups, constants, locations, coverable }, order))
+    let indexes = Indexes::default();
+    let program = Program { data, tree, groups, constants, indexes, locations, coverable };
+    Ok(Compiled { program, order, searched })
 }
 
 fn define(module: &Module, rule: &Rule, outline: &Outline, findings: &mut Findings) -> Definition {

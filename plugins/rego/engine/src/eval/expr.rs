@@ -109,6 +109,12 @@ impl Evaluator<'_> {
         start: usize,
         site: Site,
     ) -> Evaluated<Option<Value>> {
+        if let ("internal.member_2", [item, Value::Array(list)]) =
+            (builtin.name, &self.stack[start..])
+            && let Some(is_member) = self.program.indexes.contains(list, item)
+        {
+            return Ok(Some(is_member.into()));
+        }
         let result = (builtin.call)(&self.stack[start..], self.environment)
             .map_err(|message| self.error(site, format!("`{}`: {message}", builtin.name)))?;
         if let (false, Some(result)) = (self.gaps.is_empty(), &result) {

@@ -13,8 +13,8 @@ use crate::{
 /// For all rules together, so that a costly rule which no call needs cannot stop the load.
 const STEPS_MAX: u64 = 1_000_000;
 
-/// `order` has each group after those that it uses.
-pub fn precompute(program: &mut Program, order: &[GroupId]) {
+/// `order` has each group after those that it uses. The lists at `searched` get an index.
+pub fn precompute(program: &mut Program, order: &[GroupId], searched: &[Vec<Value>]) {
     let (mut steps_left, input) = (STEPS_MAX, Input::default().with_lazy(&[]));
     for &id in order {
         let group = &program.groups[id];
@@ -29,6 +29,15 @@ pub fn precompute(program: &mut Program, order: &[GroupId]) {
         steps_left = evaluator.steps_left;
         let constant = value.map(|value| Constant { value, reached: evaluator.reached_sites() });
         program.constants[id] = constant.filter(|_| !nothing.was_asked);
+    }
+    for path in searched {
+        let mut nothing = Nothing { was_asked: false };
+        let mut evaluator = Evaluator::new(program, input.clone(), &mut nothing);
+        // Only data and constants can be read with no steps.
+        (evaluator.steps_left, evaluator.stack) = (0, path.clone());
+        if let Ok(Some(list)) = evaluator.read(None, 0, 0) {
+            program.indexes.add(&list);
+        }
     }
 }
 

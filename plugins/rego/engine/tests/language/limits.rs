@@ -35,6 +35,14 @@ fn size_is_no_obstacle() {
 }
 
 #[test]
+fn a_long_list_has_the_same_members_with_its_index() {
+    let list = format!("list := [{}]", numbered(100, |n| format!("{},", n * 37 % 100 * 2)));
+    let rules = "p := [n | some n in [-2, 0, 1, 74, 198, 200, \"2\", 2]; input[0] == 1; n in list]";
+    assert_eq!(run(&format!("{list}\n{rules}")), "[0, 74, 198, 2]");
+    assert_eq!(run(&format!("{list}\np := x if x := input[0] in list with list as [1]")), "true");
+}
+
+#[test]
 fn depth_is_an_error_and_not_an_overflow() {
     let nest =
         |open: &str, close: &str, n| format!("p := {}input{}", open.repeat(n), close.repeat(n));
