@@ -24,20 +24,21 @@ export class Decimal {
 
   /** Undefined unless `text` is a number as JSON writes one. */
   static parse(text: string): Decimal | undefined {
-    const [, whole, fraction = "", exponent = "0"] = NUMBER.exec(text) ?? [];
-    if (whole === undefined || Math.abs(Number(exponent)) > EXPONENT_MAX) return undefined;
-    const places = fraction.length - Number(exponent);
+    const parts = NUMBER.exec(text);
+    if (parts === null) return undefined;
+    const whole = parts[1], fraction = parts[2] ?? "", exponent = Number(parts[3] ?? 0);
+    if (Math.abs(exponent) > EXPONENT_MAX) return undefined;
+    const places = fraction.length - exponent;
     return new Decimal(BigInt(whole + fraction + "0".repeat(Math.max(-places, 0))), Math.max(places, 0));
   }
 
   plus(other: DecimalLike): Decimal {
-    const [own, others, places] = this.aligned(other);
-    return new Decimal(own + others, places);
+    const that = Decimal.from(other);
+    return new Decimal(this.unitsBeside(that) + that.unitsBeside(this), Math.max(this.places, that.places));
   }
 
   minus(other: DecimalLike): Decimal {
-    const [own, others, places] = this.aligned(other);
-    return new Decimal(own - others, places);
+    return this.plus(Decimal.from(other).times(-1));
   }
 
   times(other: DecimalLike): Decimal {
@@ -46,8 +47,9 @@ export class Decimal {
   }
 
   compare(other: DecimalLike): -1 | 0 | 1 {
-    const [own, others] = this.aligned(other);
-    return own < others ? -1 : own > others ? 1 : 0;
+    const that = Decimal.from(other);
+    const difference = this.unitsBeside(that) - that.unitsBeside(this);
+    return difference < 0 ? -1 : difference > 0 ? 1 : 0;
   }
 
   eq(other: DecimalLike): boolean {
@@ -87,11 +89,10 @@ export class Decimal {
     throw new TypeError("an operator cannot take a Decimal: use `gt`, `lt`, `eq`, `plus` and so on");
   }
 
-  private aligned(other: DecimalLike): [bigint, bigint, number] {
-    const that = Decimal.from(other);
-    const places = Math.max(this.places, that.places);
+  /** Its units at the finer of the two scales. */
+  private unitsBeside(other: Decimal): bigint {
+    const more = other.places - this.places;
     // jco warns of a bigint literal, and turns `**` into `Math.pow`, which takes no bigint.
-    const scaled = (decimal: Decimal) => decimal.units * BigInt(`1${"0".repeat(places - decimal.places)}`);
-    return [scaled(this), scaled(that), places];
+    return more > 0 ? this.units * BigInt(`1${"0".repeat(more)}`) : this.units;
   }
 }

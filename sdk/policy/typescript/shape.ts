@@ -74,13 +74,16 @@ function object<F extends Fields>(fields: F, { strict = false } = {}): Shape<Par
     if (typeof value !== "object" || value === null || Array.isArray(value) || value instanceof Digits) {
       throw mismatch(where, "an object", value);
     }
-    const given = new Map(Object.entries(value));
-    const unknown = strict ? [...given.keys()].find((key) => !Object.hasOwn(fields, key)) : undefined;
+    const given = value as Record<string, unknown>;
+    const unknown = strict ? Object.keys(given).find((key) => !Object.hasOwn(fields, key)) : undefined;
     if (unknown !== undefined) {
       throw new TypeError(`${where}: unknown key \`${unknown}\`; expected ${Object.keys(fields).join(", ") || "none"}`);
     }
-    const parsed = entries.map(([key, inner]) => [key, inner.parse(given.get(key), `${where}.${key}`)]);
-    return Object.fromEntries(parsed) as Parsed<F>;
+    const parsed: Record<string, unknown> = {};
+    for (const key in fields) {
+      parsed[key] = fields[key].parse(Object.hasOwn(given, key) ? given[key] : undefined, `${where}.${key}`);
+    }
+    return parsed as Parsed<F>;
   };
   const isExact = entries.some(([, inner]) => inner.isExact);
   return { parse, reads: reads.length > 0 ? reads : [{ path: [], types: ["object"] }], isExact };

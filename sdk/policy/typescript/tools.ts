@@ -21,8 +21,8 @@ export function tool<F extends Fields>(
   const wanted = shape.object(fields);
   const reads = wanted.reads.filter(({ path }) => path.length > 0);
   const evaluate: Evaluate = (call, context) => {
-    const given = reads.length > 0 ? load(call.argumentsJson, wanted) : {};
-    return judge(wanted.parse(given, "arguments"), context, call);
+    const given = reads.length > 0 ? wanted.parse(load(call.argumentsJson, wanted), "arguments") : {};
+    return judge(given as Parsed<F>, context, call);
   };
   return { reads, evaluate };
 }

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Callable
 from dataclasses import MISSING, fields, is_dataclass
 from decimal import Decimal
 from types import NoneType, UnionType
@@ -51,13 +50,17 @@ def is_exact(shape: type) -> bool:
     return shape in exact_shapes or (shape not in field_types and _has_decimal(shape, set()))
 
 
-def load(text: str, exact: bool) -> Any:
-    number: Callable[[str], object] = Decimal if exact else float
-    return json.loads(text, parse_float=number, parse_constant=_refuse_constant)
-
-
 def _refuse_constant(name: str) -> None:
     raise ValueError(f"expected a number, found {name}, which no comparison would hold against")
+
+
+# `json.loads` would make a decoder for each call.
+_EXACT = json.JSONDecoder(parse_float=Decimal, parse_constant=_refuse_constant)
+_INEXACT = json.JSONDecoder(parse_constant=_refuse_constant)
+
+
+def load(text: str, exact: bool) -> Any:
+    return (_EXACT if exact else _INEXACT).decode(text)
 
 
 def parse(shape: type[T], value: object, where: str, strict: bool) -> T:
@@ -72,7 +75,7 @@ def _parse(shape: Any, value: object, where: str, strict: bool) -> object:
         return Decimal(value)
     if shape is float and type(value) is Decimal:
         return float(value)
-    if is_dataclass(shape) and isinstance(shape, type) and isinstance(value, dict):
+    if isinstance(value, dict) and isinstance(shape, type) and (shape in field_types or is_dataclass(shape)):
         return _parse_fields(shape, value, where, strict)
     origin, inner = get_origin(shape), get_args(shape)
     if origin in LISTS and isinstance(value, list):
