@@ -25,6 +25,7 @@ pub fn resolve(text: &str) -> Option<Result<Value, String>> {
         {
             return Some(Err(format!("expected a finite number, and found `{text}`")));
         }
+        _ if text.starts_with("._") => return None,
         _ => number(&text.replace('_', ""))?.into(),
     }))
 }

@@ -1,4 +1,5 @@
-//! Tokens and requests to sign. The private keys behind `signers.json` were thrown away.
+//! Tokens and requests to sign. The private keys behind `signers.json` were thrown away, and
+//! its PS384 token has the longest salt that fits.
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use hmac::{EagerHash, Hmac, KeyInit, Mac};

@@ -8,6 +8,7 @@ use rsa::{
         der::{AnyRef, Decode, Reader, SliceReader, Tagged},
     },
     sha2::digest::{Digest, DynDigest},
+    traits::PublicKeyParts,
 };
 
 use super::text;
@@ -99,7 +100,11 @@ where
 {
     let hashed = D::digest(message);
     if algorithm.starts_with("PS") {
-        key.verify(Pss::new::<D>(), &hashed, signature).is_ok()
+        // The standard's salt is as long as the hash, but some signers make it as long as will fit.
+        let salts = [hashed.len(), key.size().saturating_sub(hashed.len() + 2)];
+        salts
+            .into_iter()
+            .any(|salt| key.verify(Pss::new_with_salt::<D>(salt), &hashed, signature).is_ok())
     } else {
         key.verify(Pkcs1v15Sign::new::<D>(), &hashed, signature).is_ok()
     }
