@@ -2,7 +2,7 @@
 
 mod keys;
 
-use keys::Key;
+use keys::{Key, Salt};
 
 use super::{
     Answer, Builtin, Host, Operand, Operands, builtin,
@@ -63,9 +63,10 @@ impl<'a> Token<'a> {
     }
 
     /// The key that the header names decides alone. If it names none of them, any may sign.
-    fn is_signed(&self, algorithm: &str, keys: &[Key]) -> Result<bool, String> {
+    fn is_signed(&self, algorithm: &str, salt: Salt, keys: &[Key]) -> Result<bool, String> {
         let header = self.header()?;
-        let signs = |key: &Key| key.verifies(algorithm, self.signed.as_bytes(), &self.signature);
+        let signs =
+            |key: &Key| key.verifies(algorithm, salt, self.signed.as_bytes(), &self.signature);
         let id = text(&header, "kid").filter(|id| !id.is_empty());
         if let Some(named) = keys.iter().find(|key| id.is_some() && key.id.as_deref() == id) {
             return Ok(signs(named));
@@ -101,9 +102,14 @@ fn verify(args: &[Value], algorithm: &str) -> Answer {
     let token = Token::new(args.at(0).string()?)?;
     if algorithm.starts_with("HS") {
         let key = Key::secret(&args.at(1).bytes()?);
-        return ok(key.verifies(algorithm, token.signed.as_bytes(), &token.signature));
+        return ok(key.verifies(
+            algorithm,
+            Salt::Standard,
+            token.signed.as_bytes(),
+            &token.signature,
+        ));
     }
-    ok(token.is_signed(algorithm, &keys::parse(args.at(1).string()?)?)?)
+    ok(token.is_signed(algorithm, Salt::StandardOrLongest, &keys::parse(args.at(1).string()?)?)?)
 }
 
 #[derive(Default)]
@@ -176,7 +182,7 @@ fn decode_verify(args: &[Value], host: &mut dyn Host) -> Answer {
         let algorithm = text(&header, "alg").unwrap_or_default();
         let is_expected = constraints.algorithm.is_empty() || constraints.algorithm == algorithm;
 
-        if !is_expected || !token.is_signed(algorithm, &constraints.keys)? {
+        if !is_expected || !token.is_signed(algorithm, Salt::Standard, &constraints.keys)? {
             break;
         }
         if let Some(inner) = token.inner(&header)? {

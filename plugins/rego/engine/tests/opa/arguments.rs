@@ -136,7 +136,8 @@ pub fn generate(random: &mut Random, cases: usize) -> Vec<Batch> {
     let mut batches = Vec::<Batch>::new();
     let mut add = |names: &'static str, cases, make: &dyn Fn(&mut Random) -> Vec<Value>| {
         for name in names.split(' ') {
-            let calls: Vec<_> = (0..cases).map(|_| with_a_stray(make(random), random)).collect();
+            let calls: Vec<_> =
+                (0..cases).map(|_| with_a_stray(name, make(random), random)).collect();
             match batches.iter_mut().find(|batch| batch.name == name) {
                 Some(batch) => batch.calls.extend(calls),
                 None => batches.push(Batch { name, calls }),
@@ -157,8 +158,9 @@ pub fn generate(random: &mut Random, cases: usize) -> Vec<Batch> {
 }
 
 /// Now and then an argument is of any type at all.
-fn with_a_stray(mut args: Vec<Value>, random: &mut Random) -> Vec<Value> {
-    if random.one_in(12) {
+fn with_a_stray(name: &str, mut args: Vec<Value>, random: &mut Random) -> Vec<Value> {
+    // A stray crashes OPA in the first of these, and confuses its cache in the second.
+    if !matches!(name, "io.jwt.decode_verify" | "regex.template_match") && random.one_in(12) {
         let at = random.bits() as usize % args.len();
         args[at] = any(random);
     }

@@ -28,6 +28,14 @@ pub struct Key {
     material: Material,
 }
 
+/// RSA-PSS's salt should be as long as the hash, but some signers make it as long as will fit.
+/// OPA takes that in `io.jwt.verify_ps*`, and not in `io.jwt.decode_verify`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Salt {
+    Standard,
+    StandardOrLongest,
+}
+
 enum Material {
     Secret(Vec<u8>),
     Rsa(RsaPublicKey),
@@ -56,7 +64,7 @@ impl Key {
         Self { id: None, algorithm: None, material }
     }
 
-    pub fn verifies(&self, algorithm: &str, message: &[u8], signature: &[u8]) -> bool {
+    pub fn verifies(&self, algorithm: &str, salt: Salt, message: &[u8], signature: &[u8]) -> bool {
         let is_mac =
             |mac: Result<Vec<u8>, String>| mac.is_ok_and(|mac| is_same_secret(&mac, signature));
         macro_rules! ecdsa {
@@ -73,13 +81,13 @@ impl Key {
             (Material::Secret(key), "HS384") => is_mac(hmac::<sha2::Sha384>(key, message)),
             (Material::Secret(key), "HS512") => is_mac(hmac::<sha2::Sha512>(key, message)),
             (Material::Rsa(key), "RS256" | "PS256") => {
-                verify_rsa::<rsa::sha2::Sha256>(key, algorithm, message, signature)
+                verify_rsa::<rsa::sha2::Sha256>(key, algorithm, salt, message, signature)
             }
             (Material::Rsa(key), "RS384" | "PS384") => {
-                verify_rsa::<rsa::sha2::Sha384>(key, algorithm, message, signature)
+                verify_rsa::<rsa::sha2::Sha384>(key, algorithm, salt, message, signature)
             }
             (Material::Rsa(key), "RS512" | "PS512") => {
-                verify_rsa::<rsa::sha2::Sha512>(key, algorithm, message, signature)
+                verify_rsa::<rsa::sha2::Sha512>(key, algorithm, salt, message, signature)
             }
             (Material::CurvePoint(point), "ES256") => ecdsa!(p256, point),
             (Material::CurvePoint(point), "ES384") => ecdsa!(p384, point),
@@ -94,17 +102,22 @@ impl Key {
     }
 }
 
-fn verify_rsa<D>(key: &RsaPublicKey, algorithm: &str, message: &[u8], signature: &[u8]) -> bool
+fn verify_rsa<D>(
+    key: &RsaPublicKey,
+    algorithm: &str,
+    salt: Salt,
+    message: &[u8],
+    signature: &[u8],
+) -> bool
 where
     D: Digest + DynDigest + AssociatedOid + Send + Sync + 'static,
 {
     let hashed = D::digest(message);
     if algorithm.starts_with("PS") {
-        // The standard's salt is as long as the hash, but some signers make it as long as will fit.
-        let salts = [hashed.len(), key.size().saturating_sub(hashed.len() + 2)];
-        salts
-            .into_iter()
-            .any(|salt| key.verify(Pss::new_with_salt::<D>(salt), &hashed, signature).is_ok())
+        let has_salt =
+            |length| key.verify(Pss::new_with_salt::<D>(length), &hashed, signature).is_ok();
+        let longest = key.size().saturating_sub(hashed.len() + 2);
+        has_salt(hashed.len()) || (salt == Salt::StandardOrLongest && has_salt(longest))
     } else {
         key.verify(Pkcs1v15Sign::new::<D>(), &hashed, signature).is_ok()
     }
