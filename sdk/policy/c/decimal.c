@@ -7,6 +7,8 @@
 
 enum { PLACES = 18, DIGITS_MAX = 38 };
 
+static const uint64_t UNITS_IN_ONE = 1000000000000000000;
+
 static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 /* Returns what follows the number, or NULL. */
@@ -30,7 +32,12 @@ static const char *read_number(const char *at, lg_decimal *number) {
         if (*digit != '0' && (power < 0 || power >= DIGITS_MAX)) return NULL;
         if (power-- >= 0) units = 10 * units + (*digit - '0');
     }
-    for (; units && power >= 0; power--) units *= 10;
+    /* Arithmetic on 128 bits is slow in Wasm, so this takes the trailing zeros 18 at a time. */
+    while (units && power >= 0) {
+        uint64_t scale = 1;
+        for (; power >= 0 && scale < UNITS_IN_ONE; power--) scale *= 10;
+        units *= scale;
+    }
     number->units = is_negative ? -units : units;
     return at;
 }
@@ -73,13 +80,23 @@ lg_decimal lg_times(lg_decimal a, int64_t count) {
 
 const char *lg_decimal_text(lg_decimal number) {
     /* One more digit than a parsed number has, a sign, a point and a NUL. */
-    char text[DIGITS_MAX + 4], *at = text + sizeof text - 1;
-    *at = 0;
-    unsigned __int128 rest = number.units < 0 ? -(unsigned __int128)number.units : (unsigned __int128)number.units;
-    for (int place = 0; place <= PLACES || rest; place++, rest /= 10) {
-        if (place == PLACES && *at) *--at = '.';
-        if (place >= PLACES || *at || rest % 10) *--at = (char)('0' + rest % 10);
+    enum { SIZE = DIGITS_MAX + 4 };
+    char *at = malloc(SIZE);
+    if (!at) lg_fail("out of memory");
+    *(at += SIZE - 1) = 0;
+    const unsigned __int128 units = number.units < 0 ? -(unsigned __int128)number.units : (unsigned __int128)number.units;
+    unsigned __int128 whole = units / UNITS_IN_ONE;
+    uint64_t fraction = (uint64_t)(units - whole * UNITS_IN_ONE);
+    if (fraction) {
+        for (int place = 0; place < PLACES; place++, fraction /= 10) {
+            if (*at || fraction % 10) *--at = (char)('0' + fraction % 10);
+        }
+        *--at = '.';
     }
+    /* Without its last digit, the rest fits in 64 bits. */
+    uint64_t tens = (uint64_t)(whole / 10);
+    *--at = (char)('0' + (uint64_t)whole - 10 * tens);
+    for (; tens; tens /= 10) *--at = (char)('0' + tens % 10);
     if (number.units < 0) *--at = '-';
-    return lg_format("%s", at).bytes;
+    return at;
 }
