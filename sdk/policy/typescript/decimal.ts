@@ -76,7 +76,10 @@ export class Decimal {
   toString(): string {
     const digits = (this.units < 0 ? -this.units : this.units).toString().padStart(this.places + 1, "0");
     const point = digits.length - this.places;
-    const fraction = digits.slice(point).replace(/0+$/, "");
+    // A regular expression here would be compiled again in each call.
+    let end = digits.length;
+    while (end > point && digits[end - 1] === "0") end -= 1;
+    const fraction = digits.slice(point, end);
     return `${this.units < 0 ? "-" : ""}${digits.slice(0, point)}${fraction && "."}${fraction}`;
   }
 
