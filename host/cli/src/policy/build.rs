@@ -43,7 +43,7 @@ pub async fn run(args: &Args) -> Result<()> {
     let mut bytes = match language {
         Language::Rust => {
             let (bytes, read) = rust::build(dir, args.strip)?;
-            record = Record::of(dir, read).as_of(&record);
+            record = Record::of(dir, read).with_digests_from(&record);
             bytes
         }
         Language::Python => python::build(dir, out)?,

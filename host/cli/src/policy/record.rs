@@ -43,7 +43,7 @@ impl Record {
     }
 
     /// Takes the digests from before a build, so that an edit made during it counts as a change.
-    pub fn as_of(mut self, before: &Self) -> Self {
+    pub fn with_digests_from(mut self, before: &Self) -> Self {
         for (file, digest) in &mut self.0 {
             *digest = *before.0.get(file).unwrap_or(digest);
         }
@@ -83,5 +83,5 @@ fn digest(file: &Path) -> Option<Digest> {
     let bytes = file.is_file().then(|| fs::read(file).ok())??;
     let lines = bytes.split(|byte| *byte == b'\n');
     let lines: Vec<_> = lines.map(|line| line.strip_suffix(b"\r").unwrap_or(line)).collect();
-    Some(Digest::of(&lines.join(&b'\n')))
+    Some(Digest::of(lines.join(&b'\n')))
 }
