@@ -212,6 +212,7 @@ impl Lister<'_> {
     fn text(&self, shape: &TextShape, name: &str) -> [(Kind, Prospect); 3] {
         let mut likely: Vec<_> = shape.samples.iter().take(1).cloned().collect();
         likely.extend(self.hints.values_for(name).into_iter().take(LIKELY_TEXTS));
+        likely.extend(self.hints.texts.iter().take(4).cloned());
         likely.extend(shape.examples.iter().take(6).cloned());
         likely.extend(shape.samples.iter().take(if shape.is_constrained { 7 } else { 2 }).cloned());
         likely.extend(["", " é\"\n"].map(String::from));

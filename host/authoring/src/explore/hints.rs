@@ -46,6 +46,8 @@ pub struct Hints {
     pub numbers: Vec<Number>,
     /// The run's attributes that the policy is known to read.
     pub attributes: BTreeSet<String>,
+    /// The tools that it is known to name.
+    pub tools: BTreeSet<String>,
     pub examples: Vec<Call>,
     pub reads: Vec<Read>,
     /// For each name that the policy mentions, the constants that go with it.
@@ -61,6 +63,7 @@ impl Hints {
         for version in versions {
             hints.examples.extend(version.examples.iter().cloned());
             for description in &version.descriptions {
+                hints.tools.extend(description.tools.iter().map(|tool| tool.name.clone()));
                 hints.reads.extend(description.reads.iter().cloned());
                 let inputs = description.inputs.iter();
                 let attributes = inputs.filter_map(|input| input.name.strip_prefix("attributes."));
@@ -70,7 +73,7 @@ impl Hints {
         let tested = hints.examples.iter().flat_map(|call| call.run.attributes.keys());
         hints.attributes.extend(tested.cloned());
         for pair in streams.iter().flat_map(|tokens| tokens.windows(2)) {
-            if pair[0].line.is_some() && matches!(&*pair[0].text, "attribute" | "attributes") {
+            if pair[0].is_in_settings() && matches!(&*pair[0].text, "attribute" | "attributes") {
                 hints.attributes.insert(pair[1].text.clone());
             }
         }

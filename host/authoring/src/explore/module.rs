@@ -1,6 +1,9 @@
 //! The texts and numbers in a compiled module. They are only hints, so what cannot be read is passed over.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeSet, HashMap},
+    hash::{DefaultHasher, Hash, Hasher},
+};
 
 use wasmparser::{DataKind, FunctionBody, Operator, Parser, Payload};
 
@@ -13,10 +16,18 @@ const TEXT_BYTES: std::ops::RangeInclusive<usize> = 2..=80;
 #[derive(Default)]
 struct Reader {
     tokens: Vec<Token>,
+    functions: Vec<Function>,
+    texts_by_address: HashMap<usize, String>,
     /// Any 32-bit constant may be where a text starts.
     addresses: BTreeSet<usize>,
     /// A compiler turns a comparison with a short text into one with a few integers.
     compared: Vec<u8>,
+}
+
+struct Function {
+    tokens: Vec<Token>,
+    /// Each constant that may be an address, and how many of the tokens come before it.
+    addresses: Vec<(usize, usize)>,
 }
 
 pub fn tokens(module: &[u8]) -> Vec<Token> {
@@ -43,7 +54,25 @@ pub fn tokens(module: &[u8]) -> Vec<Token> {
             _ => {}
         }
     }
-    reader.tokens
+    let Reader { mut tokens, functions, texts_by_address, .. } = reader;
+    tokens.extend(functions.into_iter().flat_map(|function| function.resolve(&texts_by_address)));
+    tokens
+}
+
+impl Function {
+    /// With its texts where it uses them, a function reads much like a line of its source.
+    fn resolve(mut self, texts: &HashMap<usize, String>) -> Vec<Token> {
+        for (address, position) in self.addresses.into_iter().rev() {
+            if let Some(text) = texts.get(&address).cloned() {
+                self.tokens
+                    .insert(position, Token { text, origin: Origin::ModuleCode, line: None });
+            }
+        }
+        let mut hasher = DefaultHasher::new();
+        self.tokens.iter().for_each(|token| token.text.hash(&mut hasher));
+        self.tokens.iter_mut().for_each(|token| token.line = Some(hasher.finish()));
+        self.tokens
+    }
 }
 
 fn address(value: i32) -> usize {
@@ -55,6 +84,7 @@ impl Reader {
         use Operator::*;
         let Ok(operators) = body.get_operators_reader() else { return };
         let operators: Vec<_> = operators.into_iter().map_while(Result::ok).collect();
+        let (start, mut addresses) = (self.tokens.len(), Vec::new());
         for (at, operator) in operators.iter().enumerate() {
             let is_compared = matches!(
                 operators.get(at + 1),
@@ -64,6 +94,7 @@ impl Reader {
             match operator {
                 I32Const { value } => {
                     self.addresses.insert(address(*value));
+                    addresses.push((address(*value), self.tokens.len() - start));
                     if !self.read_piece(&operators[..at], (*value).into()) && is_compared {
                         self.push(value.to_string(), Origin::ModuleData);
                     }
@@ -84,6 +115,7 @@ impl Reader {
             }
         }
         self.end_comparison();
+        self.functions.push(Function { tokens: self.tokens.split_off(start), addresses });
     }
 
     /// Whether the constant is part of a text, which is compared with what was just loaded.
@@ -130,6 +162,12 @@ impl Reader {
                 let inside = self.addresses.range(at + 1..at + run.len());
                 let cuts = [0].into_iter().chain(inside.map(|cut| cut - at)).chain([run.len()]);
                 let cuts: Vec<_> = cuts.collect();
+                for piece in
+                    cuts.windows(2).filter(|piece| TEXT_BYTES.contains(&(piece[1] - piece[0])))
+                {
+                    let text = String::from_utf8_lossy(&run[piece[0]..piece[1]]);
+                    self.texts_by_address.insert(at + piece[0], text.into_owned());
+                }
                 // Code that copies a text also points into its middle.
                 for span in cuts.windows(2).chain(cuts.windows(3)).chain(cuts.windows(4)) {
                     self.push_text(&run[span[0]..span[span.len() - 1]], Origin::ModuleData);

@@ -17,7 +17,7 @@ use super::{
 /// For a schema whose plain call is not valid, as with `oneOf` or `dependentRequired`.
 const ATTEMPTS_AT_A_VALID_CALL: usize = 400;
 const EXAMPLES_MAX: usize = 40;
-const NAMES_FOR_A_PATTERN_MAX: usize = 8;
+const NAMES_FOR_A_PATTERN_MAX: usize = 32;
 
 pub struct Target {
     /// The plainest call that is valid.
@@ -158,16 +158,17 @@ fn schema_of(set: &ToolSet, tool: &Tool) -> Value {
     entry["inputSchema"].clone()
 }
 
-/// A pattern is called by a made-up name, and by those among the constants that it admits.
+/// A pattern is called by a made-up name, and by those of the policy's names that it admits.
 fn names_of(set: &ToolSet, tool: &Tool, hints: &Hints) -> Vec<String> {
     if !tool.declaration.pattern {
         return vec![tool.name.to_string()];
     }
+    let named = [tool.name.as_str()].into_iter().chain(hints.tools.iter().map(String::as_str));
     let tested = hints.examples.iter().map(|call| call.tool.clone());
-    let names =
-        [tool.name.as_str().replace('*', "a")].into_iter().chain(hints.texts.clone()).chain(tested);
-    let is_admitted = |name: &String| {
-        !name.contains('*') && set.admitting(name).is_some_and(|own| own.name == tool.name)
-    };
+    // A policy that does not say which tools it names has them among its constants.
+    let is_word = |text: &&String| text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let guessed = hints.texts.iter().filter(is_word).filter(|_| hints.tools.is_empty());
+    let names = named.map(|name| name.replace('*', "other")).chain(tested).chain(guessed.cloned());
+    let is_admitted = |name: &String| set.admitting(name).is_some_and(|own| own.name == tool.name);
     distinct(names.filter(is_admitted)).into_iter().take(NAMES_FOR_A_PATTERN_MAX).collect()
 }

@@ -9,7 +9,7 @@ const TOKEN_BYTES_MAX: usize = 200;
 pub struct Token {
     pub text: String,
     pub origin: Origin,
-    /// A hash of its line of settings, by which a changed line is known.
+    /// A hash of its line of settings or of its function, by which a changed one is known.
     pub line: Option<u64>,
 }
 
@@ -24,6 +24,12 @@ pub enum Origin {
     /// Quoted, or a number.
     Literal = 5,
     Described = 7,
+}
+
+impl Token {
+    pub fn is_in_settings(&self) -> bool {
+        self.line.is_some() && !matches!(self.origin, Origin::ModuleData | Origin::ModuleCode)
+    }
 }
 
 pub fn in_settings(settings: &[u8]) -> Vec<Token> {

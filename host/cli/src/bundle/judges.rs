@@ -7,8 +7,8 @@ use lockgate_authoring::explore::{Answer, Call, Judge, Run};
 use lockgate_engine::{Engine, LoadedBundle, RunPolicies, Totals};
 use lockgate_facts::Place;
 use lockgate_gate::{
-    Arguments, Counter, Effort, Evaluation, Fallback, FrozenRun, Inputs, Limits, ModuleVerdict,
-    Observed, Reason, Reviewer, RunId, RunState, Scope, ToolSet, TrustTier, Verdict,
+    Addition, Arguments, Counter, Effort, Evaluation, Fallback, FrozenRun, Inputs, Limits,
+    ModuleVerdict, Observed, Reason, Reviewer, RunId, RunState, Scope, ToolSet, TrustTier, Verdict,
 };
 use lockgate_service::{Standing, cases::DEFAULT_NOW_MS};
 use lockgate_store::CounterRecord;
@@ -169,8 +169,7 @@ fn summary(evaluation: &Evaluation) -> Answer {
     let terms: Vec<_> = deciding().flat_map(terms_of_ask).collect();
     let codes: Vec<_> = deciding().filter_map(|one| Some(one.parts().1?.code.as_str())).collect();
     let word = ["allow", "ask", "deny", FAILS][strictest.unwrap_or(2)];
-    let additions = evaluation.additions_if_run();
-    let amounts = additions.iter().filter_map(|one| one.amount.to_string().parse::<f64>().ok());
+    let added = sum_of(&evaluation.additions_if_run());
     Answer {
         verdict: if terms.is_empty() {
             word.into()
@@ -178,12 +177,20 @@ fn summary(evaluation: &Evaluation) -> Answer {
             format!("{word} ({})", terms.join(", "))
         },
         code: if answers.is_empty() { outcome.reason.code.to_string() } else { codes.join(", ") },
-        added: Some(amounts.sum()).filter(|sum| *sum > 0.0 && outcome.verdict != Verdict::Deny),
+        added: Some(added).filter(|sum| *sum > 0.0 && outcome.verdict != Verdict::Deny),
         was_approved: outcome.verdict == Verdict::RequireApproval,
         reads_counters: evaluation.reads().next().is_some(),
         fuel: answers.iter().map(|answer| answer.fuel).sum(),
         ..Answer::default()
     }
+}
+
+/// A decimal's fractions are added to counters of their own, in smaller units.
+fn sum_of(additions: &[Addition]) -> f64 {
+    let fractions =
+        additions.iter().flat_map(|whole| whole.counter.fractions().into_iter().zip([1e-9, 1e-18]));
+    let units: HashMap<_, _> = fractions.collect();
+    additions.iter().map(|one| one.amount as f64 * units.get(&one.counter).unwrap_or(&1.0)).sum()
 }
 
 /// Those that are not the default.

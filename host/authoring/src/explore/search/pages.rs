@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::ToolSearch;
 use crate::explore::{
     Call, Judge, axes,
-    axis::{Axis, Kind, Scale, Unit},
+    axis::{Axis, Kind, Prospect, Scale, Unit},
     numbers::{self, Number},
     prober::Prober,
     random,
@@ -15,6 +15,7 @@ use crate::explore::{
 };
 
 const HINTS_ON_A_PAGE: usize = 32;
+const LARGE_AMOUNT: u64 = 1_000_000;
 
 impl ToolSearch<'_> {
     /// None past the last page.
@@ -59,6 +60,12 @@ impl ToolSearch<'_> {
             self.hints.numbers.chunks(HINTS_ON_A_PAGE / 4).nth(page).unwrap_or_default();
         let words = words.iter().map(|word| Value::from(word.as_str()));
         let values: Vec<_> = words.chain(constants.iter().map(numbers::json)).collect();
+        let is_amount = |(index, axis): &(usize, &Axis)| {
+            !self.sensitive.contains_key(index)
+                && axis.prospect == Prospect::Likely
+                && matches!(axis.kind, Kind::Scale(Scale { unit: Unit::Number, .. }))
+        };
+        let amounts: Vec<_> = self.target.axes.iter().enumerate().filter(is_amount).collect();
         for value in &values {
             let takes_it = |(index, axis): &(usize, &Axis)| {
                 !self.sensitive.contains_key(index)
@@ -70,9 +77,14 @@ impl ToolSearch<'_> {
             };
             let axes = self.target.axes.iter().enumerate().filter(takes_it);
             let changes: Vec<_> = axes.map(|(_, axis)| (axis, Some(value.clone()))).collect();
-            if !prober.must_pause() {
-                let call = random::apply(base, changes, |call| prober.is_valid(call));
-                self.try_call(Rc::new(call), prober);
+            // A rule about a word often holds only above some amount.
+            let large = amounts.iter().map(|(_, axis)| (*axis, Some(LARGE_AMOUNT.into())));
+            let with_large = large.chain(changes.clone()).collect();
+            for changes in [changes, with_large] {
+                if !prober.must_pause() {
+                    let call = random::apply(base, changes, |call| prober.is_valid(call));
+                    self.try_call(Rc::new(call), prober);
+                }
             }
         }
         !values.is_empty()
