@@ -46,17 +46,20 @@ pub fn parse(bytes: &[u8]) -> Read<Node> {
     let events = Parser::new_from_str(text.strip_prefix('\u{feff}').unwrap_or(text));
     let mut builder =
         Builder { events, anchors: BTreeMap::new(), nodes: 0, scalar_line: 1, digits_end: None };
-    let root = builder.node(0).map_err(|error| with_odd_space(error, text))?;
-    let root = root.ok_or("line 1: the file is empty")?;
-    match builder.node(0)? {
-        Some(second) if !second.is_null() || builder.node(0)?.is_some() => {
-            Err(second.error("a file holds one document"))
-        }
-        _ => Ok(root),
-    }
+    builder.document().map_err(|error| with_odd_space(error, text))
 }
 
 impl Builder<'_> {
+    fn document(&mut self) -> Read<Node> {
+        let root = self.node(0)?.ok_or("line 1: the file is empty")?;
+        match self.node(0)? {
+            Some(second) if !second.is_null() || self.node(0)?.is_some() => {
+                Err(second.error("a file holds one document"))
+            }
+            _ => Ok(root),
+        }
+    }
+
     /// `None` at the end of a list, a mapping or the file.
     fn node(&mut self, depth: usize) -> Read<Option<Node>> {
         let Some(event) = self.events.next_event() else { return Ok(None) };
