@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use lockgate_policy::{
     Description,
-    description::{self, Bound, Input, Named, Place},
+    description::{self, Bound, Input, Named, Place, Type},
 };
 use rego_engine::{Location, Value, json};
 
 use crate::{
-    analysis::{Demand, Findings, NameTest, Operator, Read, Step},
+    analysis::{Demand, Findings, NameTest, Operator, Path, Read, Step},
     project::Project,
     wording::suggestion,
 };
@@ -86,9 +86,20 @@ fn reads(project: &Project, found: &Findings) -> Vec<description::Read> {
     let is_named_argument =
         |read: &&Read| read.of.path.starts_with(&["arguments"]) && read.of.path.key(1).is_some();
     let mut all: Vec<Read> = found.reads.iter().filter(is_named_argument).cloned().collect();
-    for Read { of, .. } in &mut all {
+    let is_within = |read: &Read, whole: &Path| read.of.path.0.starts_with(&whole.0);
+    all.retain(|read| {
+        !found.polymorphic.iter().any(|whole| is_within(read, whole) && read.of.path != *whole)
+    });
+    for read in &mut all {
+        if !read.is_required && found.alternatives.iter().any(|whole| is_within(read, whole)) {
+            read.tools = None;
+        }
+        let of = &mut read.of;
         // The policy tests for that type somewhere, so it does not rely on the schema for it.
-        if of.demand.types.iter().any(|kind| found.type_tests.contains(&(of.path.clone(), *kind))) {
+        let is_tested = |kind: &Type| found.type_tests.contains(&(of.path.clone(), *kind));
+        let takes_one_or_many = found.polymorphic.contains(&of.path)
+            && [Type::Array, Type::Object, Type::String].iter().any(is_tested);
+        if takes_one_or_many || of.demand.types.iter().any(is_tested) {
             of.demand = Demand::default();
         }
     }
@@ -166,7 +177,7 @@ fn inputs(project: &Project, found: &Findings) -> Vec<Input> {
     inputs.into_iter().map(described).collect()
 }
 
-pub fn tests_for_agent(found: &Findings) -> bool {
+fn tests_for_agent(found: &Findings) -> bool {
     found.reads.iter().any(|read| read.of.path.is(&["context", "has_agent"]))
 }
 

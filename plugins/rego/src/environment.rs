@@ -14,9 +14,6 @@ type Answer = Result<Option<Value>, String>;
 pub struct Gate<'a, 'c> {
     pub context: &'a mut Context<'c>,
     pub is_testing: bool,
-    /// In a run with no agent, the permissions are undefined and not an error.
-    pub omits_permissions: bool,
-    pub has_read_has_agent: bool,
 }
 
 /// Answers nothing, and so shows whether a value depends on the call.
@@ -45,7 +42,7 @@ pub fn counter(scope: &Value, key: &Value) -> Result<Counter, String> {
 
 impl<'a, 'c> Gate<'a, 'c> {
     pub fn new(context: &'a mut Context<'c>) -> Self {
-        Self { context, is_testing: false, omits_permissions: false, has_read_has_agent: false }
+        Self { context, is_testing: false }
     }
 
     fn run(&self) -> Value {
@@ -65,7 +62,6 @@ impl<'a, 'c> Gate<'a, 'c> {
     fn permissions(&self) -> Answer {
         match self.context.permissions() {
             Ok(permissions) => parsed(&serde_json::to_string(&permissions).unwrap_or_default()),
-            Err(_) if self.omits_permissions && !self.context.has_agent() => Ok(None),
             Err(error) => Err(format!("{error}; test `input.context.has_agent` first")),
         }
     }
@@ -93,10 +89,7 @@ impl Environment for Gate<'_, '_> {
         match path {
             ["facts"] => parsed(&self.context.facts_json()),
             ["context"] => Ok(Some(self.run())),
-            ["context", "has_agent"] => {
-                self.has_read_has_agent = true;
-                Ok(Some(self.context.has_agent().into()))
-            }
+            ["context", "has_agent"] => Ok(Some(self.context.has_agent().into())),
             ["context", "permissions"] => self.permissions(),
             _ => Ok(None),
         }

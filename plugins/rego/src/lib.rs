@@ -36,7 +36,6 @@ struct Rego {
     /// Each of [`RULES`] that the deciding package has.
     rules: Vec<Rule>,
     codes: BTreeSet<&'static str>,
-    tests_for_agent: bool,
     /// All but its problems and branches.
     description: Description,
     name_tests: BTreeSet<NameTest>,
@@ -77,7 +76,6 @@ impl Configure for Rego {
         Ok(Self {
             rules,
             codes: codes::written_in(&project),
-            tests_for_agent: describe::tests_for_agent(&found),
             description: describe::description(&project, &found),
             name_tests: found.name_tests,
             branches,
@@ -90,15 +88,7 @@ impl Configure for Rego {
 
 impl Policy for Rego {
     fn evaluate(&self, call: &Call, context: &mut Context) -> Result<Verdict> {
-        let values = self.values(call, &mut Gate::new(context)).or_else(|error| {
-            if !self.tests_for_agent || context.has_agent() {
-                return Err(error);
-            }
-            // The test for an agent may be in another rule than the one that read the permissions.
-            let mut gate = Gate { omits_permissions: true, ..Gate::new(context) };
-            let values = self.values(call, &mut gate)?;
-            if gate.has_read_has_agent { Ok(values) } else { Err(error) }
-        })?;
+        let values = self.values(call, &mut Gate::new(context))?;
         Answer { values, codes: &self.codes }.verdict(context).map_err(|(word, problem)| {
             let rule = self.rules.iter().find(|rule| rule.word == word);
             match rule.and_then(|rule| rule.only_at) {

@@ -106,6 +106,11 @@ impl Analyzer<'_> {
                 Some(self.compare(operator, left, right, line))
             }
             ("internal.member_2", [item, collection]) => {
+                if collection.kind() == Some(Type::String) && !matches!(collection, Shape::Input(_))
+                {
+                    let advice = "write a set such as {\"a\"}, or use `contains`";
+                    self.evident_problem(line, format!("nothing is `in` a string; {advice}"));
+                }
                 let ((_, members), when) =
                     self.supposing(&Conditions::always(), |this| this.each(collection, line));
                 let holds = self.membership(item, &members, false, line);
@@ -139,7 +144,9 @@ impl Analyzer<'_> {
                     self.found.optional.insert(path.anonymous());
                 }
                 let default = Case { shape: default, when: Conditions::unknown(), at };
-                Shape::Cases([Case { shape, when, at }, default].into())
+                let either = Shape::Cases([Case { shape, when, at }, default].into());
+                self.note_alternatives(&either);
+                either
             }
         }
     }
@@ -160,8 +167,19 @@ impl Analyzer<'_> {
         let names = ["is_boolean", "is_number", "is_string", "is_array", "is_object"];
         let tested =
             all.into_iter().zip(names).filter(|(_, own)| name == *own || name == "type_name");
-        self.found.type_tests.extend(tested.map(|(kind, _)| (path.anonymous(), kind)));
-        self.frame.type_tests.push(path.anonymous());
+        let path = path.anonymous();
+        for (kind, _) in tested {
+            let is_other = |(own, other): &(Path, Type)| *own == path && *other != kind;
+            if self.frame.is_supposed
+                || self.frame.has_else
+                || self.found.type_tests.iter().any(is_other)
+            {
+                self.found.polymorphic.insert(path.clone());
+            }
+            self.found.type_tests.insert((path.clone(), kind));
+            self.frame.types.extend((name != "type_name").then(|| (path.clone(), kind)));
+        }
+        self.frame.type_tests.push(path);
     }
 }
 
@@ -178,6 +196,7 @@ fn signature(name: &str) -> (&'static [&'static [Type]], Option<Shape>) {
         "to_number" => (&[ANY], number),
         "time.now_ns" => (&[], number),
         "time.parse_rfc3339_ns" | "time.parse_duration_ns" => (&[STRING], number),
+        "time.clock" | "time.date" => (&[ANY], Some(Shape::set_of(Shape::Number))),
         "time.weekday" => (&[ANY], Some(Shape::Word(WEEKDAYS))),
         "lower" | "upper" | "trim_space" => (&[STRING], text),
         "trim" | "trim_left" | "trim_right" | "trim_prefix" | "trim_suffix" => {

@@ -58,6 +58,10 @@ pub struct Findings {
     pub optional: BTreeSet<Path>,
     /// The types that the policy tests each field for.
     pub type_tests: BTreeSet<(Path, Type)>,
+    /// The fields that the policy takes in several forms, such as one text or a list of them.
+    pub polymorphic: BTreeSet<Path>,
+    /// The fields that stand in for each other, so that no one tool need have them all.
+    pub alternatives: BTreeSet<Path>,
 }
 
 struct Analyzer<'a> {
@@ -86,6 +90,9 @@ struct Frame<'a> {
     reads: Reads,
     /// The fields whose type the rule has tested, and so may use as any type.
     type_tests: Vec<Path>,
+    /// The types that this very body needs its fields to have.
+    types: Vec<(Path, Type)>,
+    has_else: bool,
     /// It follows one caller's arguments or one case of many, so it may rightly fail to hold.
     is_supposed: bool,
     /// It tests `input.tool` against a list that it writes out.
@@ -131,6 +138,8 @@ impl<'a> Frame<'a> {
             when: Conditions::always(),
             reads: Reads::new(),
             type_tests: Vec::new(),
+            types: Vec::new(),
+            has_else: false,
             is_supposed: false,
             lists_tools: false,
             picks_members: false,
@@ -180,10 +189,11 @@ impl Analyzer<'_> {
         let when = std::mem::replace(&mut self.frame.when, Conditions::always());
         let reads = std::mem::take(&mut self.frame.reads);
         let lists_tools = std::mem::take(&mut self.frame.lists_tools);
-        let variables = self.frame.variables.len();
+        let (variables, types) = (self.frame.variables.len(), self.frame.types.len());
         let result = follow(self);
         let inner = self.take_reads();
         self.frame.variables.truncate(variables);
+        self.frame.types.truncate(types);
         self.frame.lists_tools = lists_tools;
         self.frame.reads = reads;
         self.frame.reads.extend(reads::optional(inner));

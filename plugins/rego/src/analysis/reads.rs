@@ -44,7 +44,10 @@ pub type Reads = BTreeSet<Read>;
 impl Analyzer<'_> {
     pub(super) fn read(&mut self, path: &Path, demand: Demand, line: u32) {
         let path = path.anonymous();
-        let demand = if self.frame.type_tests.contains(&path) { Demand::default() } else { demand };
+        let is_at_odds = |(own, kind): &(Path, Type)| *own == path && !demand.types.contains(kind);
+        let is_guarded =
+            self.frame.type_tests.contains(&path) && !self.frame.types.iter().any(is_at_odds);
+        let demand = if is_guarded { Demand::default() } else { demand };
         let of = Use { at: self.at(line), path, demand };
         self.frame.reads.insert(Read { of, tools: None, is_required: true, in_each: false });
     }
@@ -61,6 +64,25 @@ impl Analyzer<'_> {
                 }
             }
             _ => {}
+        }
+    }
+
+    /// Notes the fields that `shape` is one of, if there are several.
+    pub(super) fn note_alternatives(&mut self, shape: &Shape) {
+        let (mut pending, mut paths) = (vec![shape], BTreeSet::new());
+        while let Some(shape) = pending.pop() {
+            match shape {
+                Shape::Input(path) => paths.extend([path.anonymous()]),
+                Shape::Cases(cases) => {
+                    let for_any_tool = cases.iter().filter(|case| case.when.tools().is_none());
+                    pending.extend(for_any_tool.map(|case| &case.shape));
+                }
+                Shape::Collection(entry) => pending.push(&entry.1),
+                _ => {}
+            }
+        }
+        if paths.len() > 1 {
+            self.found.alternatives.extend(paths);
         }
     }
 

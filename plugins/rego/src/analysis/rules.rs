@@ -75,6 +75,7 @@ impl<'a> Analyzer<'a> {
     fn adopt(&mut self, summary: &Summary, line: u32) -> Shape {
         self.frame.reads.extend(summary.reads.iter().cloned());
         self.require(&summary.when, line);
+        self.note_alternatives(&summary.shape);
         summary.shape.clone()
     }
 
@@ -133,7 +134,9 @@ impl<'a> Analyzer<'a> {
             }
             for branch in &definition.rule.branches {
                 let is_supposed = arguments.is_some();
-                let frame = Frame { is_supposed, type_tests, ..Frame::new(definition.module) };
+                let has_else = definition.rule.branches.len() > 1;
+                let frame =
+                    Frame { is_supposed, type_tests, has_else, ..Frame::new(definition.module) };
                 let caller = std::mem::replace(&mut self.frame, frame);
                 let outcome = self.branch(definition, branch, arguments, &outcomes[first..]);
                 outcomes.push(outcome);

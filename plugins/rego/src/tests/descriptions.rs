@@ -112,6 +112,10 @@ fn every_argument_that_is_read_is_described_for_its_tools() {
                 "deny if { input.arguments.n > 5; input.tool == \"a\" }",
                 &["a: n [Number] [Above(\"5\")]"],
             ),
+            (
+                "deny if { is_number(input.arguments.n); input.arguments.n > \"500\" }",
+                &[": n [String]"],
+            ),
             ("deny if input.arguments.n > \"500\"", &[": n [String]"]),
             (
                 "args := input.arguments\ndeny if args.to.name == \"x\"",
@@ -157,6 +161,18 @@ fn nothing_is_demanded_that_a_right_policy_could_trip_over() {
             (
                 "x contains \"a\" if input.context.confined\ndeny if input.arguments.to in x",
                 &[": to [String]"],
+            ),
+            (
+                "list(x) := x if is_array(x)\nelse := [x]\ndeny if list(input.arguments.to)[_] == \"a\"",
+                &[": to"],
+            ),
+            (
+                "n := input.arguments.n\nn := input.arguments.m\ndeny if { input.tool == \"a\"; n }",
+                &[": m", ": n"],
+            ),
+            (
+                "n := object.get(input.arguments, \"n\", object.get(input.arguments, \"m\", 0))\ndeny if { input.tool == \"a\"; n }",
+                &[": m", ": n"],
             ),
             ("deny if input.arguments.n <= 0", &[": n [Number]"]),
             ("x := {\"a\", \"b\"}\ndeny if input.arguments.to in x", &[": to [String]"]),

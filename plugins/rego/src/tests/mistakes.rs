@@ -243,6 +243,11 @@ fn a_body_that_can_never_hold_is_refused() {
             "line 2: this can never hold",
         ),
         ("deny if time.weekday(time.now_ns()) in {\"Saturday\", \"Sun\"}", "line 2: …`Sunday`?"),
+        ("deny if input.tool in (\"refund\")", "line 2: nothing is `in` a string"),
+        (
+            "deny if time.clock(time.now_ns())[0] > \"17\"",
+            "line 2: this is a number and is compared with a string",
+        ),
         ("deny if 1 > 2", "line 2: this can never hold: it compares the constants 1 and 2"),
         ("big if input.arguments.n > 5\nallow if big == false", "line 3: …use `not`"),
         (

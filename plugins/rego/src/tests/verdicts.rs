@@ -172,7 +172,7 @@ fn permissions_are_never_silently_empty() {
             no_agent,
         ),
         (format!("deny if {{ input.context.has_agent; {exercised} }}"), "allow"),
-        (format!("deny if {exercised}\nask if not input.context.has_agent"), "ask"),
+        (format!("deny if {exercised}\nask if not input.context.has_agent"), no_agent),
     ];
     for (rules, expected) in cases {
         let mut gate = load(&module(&rules));
