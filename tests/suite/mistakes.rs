@@ -100,6 +100,24 @@ async fn every_way_in_refuses_a_mistake_with_its_file_line_and_a_suggestion() {
     assert_mentions(dir.check(&[]).exits(2), "payments/tools.json:2: ");
 }
 
+#[test]
+fn a_test_that_no_value_of_an_enum_passes_is_refused() {
+    let dir = PolicyDir::of_rules(
+        "rules:
+  - {name: a, verdict: deny, tool: pay, arguments: {currency: {starts_with: usd}}}
+  - {name: b, verdict: ask, tool: pay, arguments: {currency: {starts_with: US}}}
+  - {name: c, verdict: allow, tool: pay, arguments: {currency: {not: usd}}}
+",
+    );
+    let schema = json!({"properties": {"currency": {"enum": ["EUR", "USD"]}}});
+    dir.write("tools.json", &json!([{"name": "pay", "inputSchema": schema}]).to_string());
+    assert_eq!(
+        dir.check(&[]).exits(2),
+        "error: payments/rules.yaml:2: no value of `currency` passes `starts_with: usd`; it is one of: EUR, USD
+       payments/rules.yaml:4: `currency` of `pay` is never \"usd\"; did you mean `USD`?\n"
+    );
+}
+
 #[tokio::test]
 async fn a_watcher_holds_each_change_against_the_contract_and_notices_a_new_file() {
     let main = "package main\ndeny contains \"large\" if input.arguments.amount > 500\n";

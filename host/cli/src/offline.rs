@@ -15,7 +15,7 @@ use lockgate_service::{Bundle, Caller, Config, Lockgate, Report, Reporter};
 use crate::{
     files,
     settings::{self, Settings},
-    terminal, warnings,
+    terminal,
 };
 
 /// A smaller bundle compiles in a moment, and then nothing at all is written or said.
@@ -47,7 +47,6 @@ impl Offline {
         settings: &Settings,
         adjust: impl FnOnce(&mut Config),
     ) -> Result<Self> {
-        warnings::report_outdated_modules(&bundle);
         let bytes: usize = bundle.blobs().map(|(_, bytes)| bytes.len()).sum();
         let mut config = Config::in_memory();
         config.limits = settings.limits;

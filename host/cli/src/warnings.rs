@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lockgate_engine::{LOCK_FILE, builtin};
+use lockgate_engine::builtin;
 use lockgate_service::{Bundle, RunCreated};
 
 use crate::terminal;
@@ -28,15 +28,8 @@ pub fn of_run(created: &RunCreated, bundle: Option<&Bundle>) -> Vec<String> {
 
 pub fn report_outdated_modules(bundle: &Bundle) {
     for policy in &bundle.manifest().policies {
-        if let Some(module) = builtin::outdated(policy.module) {
-            terminal::report(
-                "warning",
-                format_args!(
-                    "policy `{}` is pinned to an earlier `{module}`, which is not checked for mistakes \
-                     and rounds decimals; remove its line from {LOCK_FILE} to take the present one",
-                    policy.name
-                ),
-            );
+        if let Some(why) = builtin::outdated(policy.module) {
+            terminal::report("warning", format_args!("policy `{}`: {why}", policy.name));
         }
     }
 }

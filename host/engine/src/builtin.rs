@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use lockgate_gate::{Digest, Name};
 
-use crate::{Bundle, PolicyFiles};
+use crate::{Bundle, LOCK_FILE, PolicyFiles};
 
 pub const PREFIX: &str = "builtin:";
 
@@ -71,14 +71,17 @@ pub fn applies_permission_policies(module: Digest) -> bool {
     DIGESTS.contains(&module)
 }
 
-/// The name of the built-in, if this is a released version of one that can now be checked for
-/// mistakes, which that version cannot.
-pub fn outdated(module: Digest) -> Option<&'static str> {
+/// What to tell the user, if this is a released built-in that has faults which the present one lacks.
+pub fn outdated(module: Digest) -> Option<String> {
     static DIGESTS: LazyLock<Vec<(&str, Digest)>> = LazyLock::new(|| {
         let checked = RELEASED.iter().filter(|(name, _)| *name != "builtin:tool-permissions");
         checked.map(|(name, bytes)| (*name, Digest::of(bytes))).collect()
     });
-    DIGESTS.iter().find(|(_, digest)| *digest == module).map(|(name, _)| *name)
+    let (name, _) = DIGESTS.iter().find(|(_, digest)| *digest == module)?;
+    Some(format!(
+        "this is an earlier `{name}`, which is not checked for mistakes and rounds decimals; to take \
+         the present one, remove its line from {LOCK_FILE}"
+    ))
 }
 
 fn versions(name: &str) -> impl Iterator<Item = &'static [u8]> {

@@ -83,6 +83,8 @@ impl Engine {
             };
             sandbox::refill(&mut store, &limits).map_err(stopped)?;
             store.data_mut().is_inspected = true;
+            // A description grows with the policy, which its memory bounds already.
+            store.set_hostcall_fuel(limits.memory_bytes);
             ask(&mut store, &instance).map(Some).map_err(stopped)
         };
         let answers = bundle.policies.iter().map(|policy| {

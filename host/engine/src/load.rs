@@ -67,6 +67,10 @@ impl LoadedBundle {
         &self.reference
     }
 
+    pub fn policies(&self) -> impl Iterator<Item = &PolicyEntry> {
+        self.policies.iter().map(|policy| &policy.entry)
+    }
+
     /// Whether every policy now starts from a snapshot taken after `configure`.
     #[doc(hidden)]
     pub fn is_snapshotted(&self) -> bool {

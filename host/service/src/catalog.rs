@@ -15,7 +15,11 @@ use quick_cache::{
 use serde_json::value::RawValue;
 use tokio::{sync::Semaphore, task::spawn_blocking};
 
-use crate::{Config, Error, Lockgate, Result, contract::Fits, runs::LiveRun};
+use crate::{
+    Config, Error, Lockgate, Result,
+    contract::{CHECKS_AT_ONCE, Fits},
+    runs::LiveRun,
+};
 
 /// Cache sizes, in bytes of source. No entry counts for more than a quarter, so that any fits.
 const BUNDLE_CACHE_BYTES: u64 = 256 << 20;
@@ -31,7 +35,7 @@ const ADMISSIONS_AT_ONCE: usize = 2;
 /// A call waits this long for its run's policies, and is then asked to come back.
 const COMPILATION_PATIENCE: Duration = Duration::from_secs(2);
 
-type SizedCache<K, V> = Cache<K, (Arc<V>, u64), BySize>;
+pub(crate) type SizedCache<K, V> = Cache<K, (Arc<V>, u64), BySize>;
 
 pub(crate) struct Catalog {
     pub engine: Arc<Engine>,
@@ -47,7 +51,7 @@ pub(crate) struct Catalog {
 }
 
 #[derive(Clone)]
-struct BySize(u64);
+pub(crate) struct BySize(u64);
 
 impl<K, V> Weighter<K, (V, u64)> for BySize {
     fn weight(&self, _: &K, (_, bytes): &(V, u64)) -> u64 {
@@ -55,7 +59,7 @@ impl<K, V> Weighter<K, (V, u64)> for BySize {
     }
 }
 
-fn sized_cache<K: Eq + std::hash::Hash, V>(bytes: u64) -> Result<SizedCache<K, V>> {
+pub(crate) fn sized_cache<K: Eq + std::hash::Hash, V>(bytes: u64) -> Result<SizedCache<K, V>> {
     let options = OptionsBuilder::new()
         .shards(1)
         .estimated_items_capacity(256)
@@ -72,13 +76,14 @@ fn sized_cache<K: Eq + std::hash::Hash, V>(bytes: u64) -> Result<SizedCache<K, V
 
 impl Catalog {
     pub fn new(config: &Config, guests_at_once: usize) -> Result<Self> {
-        let instances = (guests_at_once + 2 * COMPILATIONS_AT_ONCE + SHADOWS_AT_ONCE) as u32;
+        let instances =
+            (guests_at_once + 2 * COMPILATIONS_AT_ONCE + SHADOWS_AT_ONCE + CHECKS_AT_ONCE) as u32;
         let (cache_dir, reporter) = (config.cache_dir.clone(), config.reporter.clone());
         let engine = Engine::new(&EngineOptions { cache_dir, instances, reporter })
             .map_err(|error| Error::Unavailable(error.to_string()))?;
         Ok(Self {
             engine: Arc::new(engine),
-            fits: Fits::default(),
+            fits: Fits::new()?,
             bundles: sized_cache(BUNDLE_CACHE_BYTES)?,
             tool_sets: sized_cache(TOOL_SET_CACHE_BYTES)?,
             urgent_turns: Arc::new(Semaphore::new(COMPILATIONS_AT_ONCE)),

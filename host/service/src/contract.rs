@@ -3,18 +3,26 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use lockgate_authoring::lint::{self, Mistake};
-use lockgate_engine::{CONTRACT_FILE, Engine, LoadedBundle, Urgency};
+use lockgate_engine::{CONTRACT_FILE, Engine, LoadedBundle, Urgency, builtin};
 use lockgate_gate::{Digest, FrozenRun, Limits, Name, ToolName, ToolSet, json::without_bom};
 use lockgate_policy::description::{Input, Place};
 use lockgate_store::BundleRecord;
-use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
+use tokio::{
+    sync::Semaphore,
+    task::spawn_blocking,
+    time::{Instant, timeout_at},
+};
 use utoipa::ToSchema;
 
-use crate::{Bundle, Error, Lockgate, Result};
+use crate::{
+    Bundle, Error, Lockgate, Result,
+    catalog::{SizedCache, sized_cache},
+};
 
-const FITS_CACHED: usize = 1_024;
-/// A run is created without its warnings, rather than wait longer for a module to compile.
+pub(crate) const CHECKS_AT_ONCE: usize = 1;
+const FITS_CACHE_BYTES: u64 = 16 << 20;
+/// A run is created without its warnings, rather than wait longer for them.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
 const MESSAGE_CHARACTERS_MAX: usize = 1_000;
 const INPUTS_MAX: usize = 200;
@@ -52,12 +60,19 @@ pub(crate) struct Fit {
     inputs: Vec<(Name, Vec<Input>)>,
 }
 
-/// By the digests of the bundle, its contract and the tools.
-pub(crate) struct Fits(Cache<(Digest, Option<Digest>, Digest), Arc<Fit>>);
+pub(crate) struct Fits {
+    /// By the digests of the bundle, its contract and the tools.
+    cache: SizedCache<(Digest, Option<Digest>, Digest), Fit>,
+    /// Apart from those for compiling, so that no run's tools can keep a call waiting.
+    turns: Arc<Semaphore>,
+}
 
-impl Default for Fits {
-    fn default() -> Self {
-        Self(Cache::new(FITS_CACHED))
+impl Fits {
+    pub fn new() -> Result<Self> {
+        Ok(Self {
+            cache: sized_cache(FITS_CACHE_BYTES)?,
+            turns: Arc::new(Semaphore::new(CHECKS_AT_ONCE)),
+        })
     }
 }
 
@@ -133,6 +148,11 @@ impl Fit {
         limits: &Limits,
     ) -> Result<Self> {
         let (mut fit, bundle) = (Self::default(), &loaded.reference().name);
+        for policy in loaded.policies() {
+            let outdated = builtin::outdated(policy.module).map(Mistake::anywhere);
+            fit.warnings
+                .extend(outdated.map(|why| PolicyWarning::new(bundle, Some(&policy.name), why)));
+        }
         let mut merged = None;
         if let Some(contract) = contract {
             let contract = parse(contract, limits).map_err(Error::damaged)?;
@@ -163,11 +183,24 @@ impl Fit {
                         .iter()
                         .any(|name| name.ends_with('*') || tools.admitting(name).is_some())
             };
-            description.inputs.retain(is_read);
+            let is_short =
+                |input: &Input| input.name.len() + input.place.file.len() <= MESSAGE_CHARACTERS_MAX;
+            description.inputs.retain(|input| is_read(input) && is_short(input));
+            description.inputs.iter_mut().for_each(|input| input.tools = Vec::new());
             description.inputs.truncate(INPUTS_MAX);
             fit.inputs.push((policy, description.inputs));
         }
         Ok(fit)
+    }
+
+    fn unchecked(bundle: &Name, why: Error) -> Self {
+        let why = Mistake::anywhere(format!("it was not checked against the run's tools: {why}"));
+        Self { warnings: vec![PolicyWarning::new(bundle, None, why)], ..Self::default() }
+    }
+
+    fn bytes(&self) -> u64 {
+        let all = (&self.warnings, &self.unknown_tools, &self.inputs);
+        serde_json::to_vec(&all).map_or(0, |json| json.len() as u64)
     }
 }
 
@@ -181,27 +214,17 @@ impl Lockgate {
         tools: &Arc<ToolSet>,
     ) -> (Vec<PolicyWarning>, Vec<UnknownTool>) {
         let (mut warnings, mut unknown_tools) = (Vec::new(), Vec::new());
+        let deadline = Instant::now() + CHECK_TIMEOUT;
         for record in records {
-            let bundle = &record.bundle.name;
-            match self.fit(tenant, record, tools).await {
-                Ok(fit) => {
-                    warnings.extend(fit.warnings.iter().cloned());
-                    unknown_tools.extend(fit.unknown_tools.iter().cloned());
-                    for (policy, inputs) in &fit.inputs {
-                        let missing =
-                            lint::missing_inputs(inputs, run.agent.is_some(), &run.attributes);
-                        let warning = |mistake| PolicyWarning::new(bundle, Some(policy), mistake);
-                        warnings.extend(missing.into_iter().map(warning));
-                    }
-                }
-                Err(error) => {
-                    let message = format!("it was not checked against the run's tools: {error}");
-                    warnings.push(PolicyWarning::new(
-                        bundle,
-                        None,
-                        Mistake { place: Place::default(), message },
-                    ));
-                }
+            let (bundle, fit) =
+                (&record.bundle.name, self.fit(tenant, record, tools, deadline).await);
+            let fit = fit.unwrap_or_else(|why| Arc::new(Fit::unchecked(bundle, why)));
+            warnings.extend(fit.warnings.iter().cloned());
+            unknown_tools.extend(fit.unknown_tools.iter().cloned());
+            for (policy, inputs) in &fit.inputs {
+                let missing = lint::missing_inputs(inputs, run.agent.is_some(), &run.attributes);
+                let warning = |mistake| PolicyWarning::new(bundle, Some(policy), mistake);
+                warnings.extend(missing.into_iter().map(warning));
             }
         }
         (warnings, unknown_tools)
@@ -212,27 +235,36 @@ impl Lockgate {
         tenant: &Name,
         record: &BundleRecord,
         tools: &Arc<ToolSet>,
+        deadline: Instant,
     ) -> Result<Arc<Fit>> {
         let key @ (bundle, contract, _) = (record.bundle.digest, record.contract, tools.digest());
-        if let Some(fit) = self.0.catalog.fits.0.get(&key) {
+        if let Some((fit, _)) = self.0.catalog.fits.cache.get(&key) {
             return Ok(fit);
         }
+        let late = |_| Error::Unavailable("that took too long".into());
         let (gate, tenant, tools) = (self.clone(), tenant.clone(), Arc::clone(tools));
-        // A task of its own goes on after this request has stopped waiting.
+        // A task of its own finishes what it has begun after this request has stopped waiting.
         let checking = tokio::spawn(async move {
             let (catalog, limits) = (&gate.0.catalog, *gate.limits());
             let check = async {
                 let contract = gate.stored_contract(&tenant, contract).await?;
                 let loaded = gate.loaded(&tenant, bundle, limits.guest, Urgency::Now).await?;
-                let work = move |engine: &Arc<Engine>| {
-                    Fit::new(engine, &loaded, (contract.as_deref(), &tools), &limits).map(Arc::new)
-                };
-                catalog.in_turn(Urgency::Now, work).await
+                let turn = Arc::clone(&catalog.fits.turns).acquire_owned();
+                let turn = timeout_at(deadline, turn).await.map_err(late)?;
+                let engine = Arc::clone(&catalog.engine);
+                let fit = spawn_blocking(move || {
+                    let fit = Fit::new(&engine, &loaded, (contract.as_deref(), &tools), &limits);
+                    drop(turn);
+                    // It would fail again, so that is remembered too.
+                    fit.unwrap_or_else(|why| Fit::unchecked(&loaded.reference().name, why))
+                });
+                let fit = fit.await?;
+                let bytes = fit.bytes();
+                Ok::<_, Error>((Arc::new(fit), bytes))
             };
-            catalog.fits.0.get_or_insert_async(&key, check).await
+            catalog.fits.cache.get_or_insert_async(&key, check).await
         });
-        let late = |_| Error::Unavailable("it is still compiling".into());
-        tokio::time::timeout(CHECK_TIMEOUT, checking).await.map_err(late)??
+        Ok(timeout_at(deadline, checking).await.map_err(late)???.0)
     }
 
     pub(crate) async fn stored_contract(

@@ -63,10 +63,6 @@ impl DryRun {
         self.bundle.reference()
     }
 
-    pub fn reset_counters(&self) {
-        self.tallies.0.clear();
-    }
-
     /// Judges a call that has no record. Nobody approves.
     pub fn judge(
         &self,
@@ -185,7 +181,7 @@ impl DryRun {
         let tools = Self::tools_of(tests, &limits)?;
         let start = Instant::now();
         for case in cases {
-            self.reset_counters();
+            self.tallies.0.clear();
             let mut run = FrozenRun::bare(
                 RunId::from_bytes([0; 16]),
                 self.bundle.reference().clone(),

@@ -15,7 +15,7 @@ use crate::support::{Fixture, Run, assert_mentions, gist};
 fn bundle(files: &[(&str, &str)]) -> Bundle {
     let settings = match files {
         [("", text)] => text.as_bytes().into(),
-        files => File::directory(files).into(),
+        files => File::directory(files),
     };
     let module = builtin::module("builtin:cedar").unwrap().into();
     let policy = PolicyFiles { name: "p".parse().unwrap(), module, settings };

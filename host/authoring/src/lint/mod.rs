@@ -1,5 +1,6 @@
 //! Holds what a policy says that it reads against the tools that it will judge.
 
+mod budget;
 mod range;
 mod reads;
 mod schema;
@@ -14,7 +15,7 @@ use lockgate_gate::ToolSet;
 use lockgate_policy::description::{Description, Input, Place};
 use lockgate_yaml::{is_slip, nearest};
 
-use self::tools::Tools;
+use self::{budget::STEPS_MAX, tools::Tools};
 
 /// Each takes a search for a suggestion, and nobody reads more.
 const MISTAKES_MAX: usize = 50;
@@ -24,6 +25,13 @@ const NAMES_SHOWN_MAX: usize = 12;
 pub struct Mistake {
     pub place: Place,
     pub message: String,
+}
+
+impl Mistake {
+    /// One that belongs to no line.
+    pub fn anywhere(message: String) -> Self {
+        Self { place: Place::default(), message }
+    }
 }
 
 /// What is wrong whatever the tools are.
@@ -46,14 +54,21 @@ pub fn unknown_zones(description: &Description) -> Vec<Mistake> {
 /// What the policy names that these tools lack, and the tests that their arguments cannot pass.
 pub fn mistakes(description: &Description, tools: &ToolSet) -> Vec<Mistake> {
     let tools = Tools::new(tools);
-    let named = description.tools.iter();
+    let named = description.tools.iter().take_while(|_| !tools.budget.is_spent());
     let named = named.filter_map(|tool| Some((&tool.place, tools.lacks(&tool.name)?)));
-    let reads = description.reads.iter();
+    let reads = description.reads.iter().take_while(|_| !tools.budget.is_spent());
     let reads = reads.filter_map(|read| Some((&read.place, reads::mistake(read, &tools)?)));
-    let facts = description.inputs.iter();
+    let facts = description.inputs.iter().take_while(|_| !tools.budget.is_spent());
     let facts = facts.filter_map(|input| Some((&input.place, tools.lack_facts(input)?)));
     let own = description.problems.iter().map(|problem| (&problem.place, problem.name.clone()));
-    collect(named.chain(reads).chain(facts).chain(own))
+    let mut found = collect(named.chain(reads).chain(facts).chain(own));
+    if tools.budget.is_spent() {
+        found.push(Mistake::anywhere(format!(
+            "checking it against the tools is past the limit of {STEPS_MAX} steps; have each rule \
+             name the tools that it is about"
+        )));
+    }
+    found
 }
 
 /// What the policy reads of a run, and this one lacks.

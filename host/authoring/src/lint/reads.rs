@@ -30,10 +30,7 @@ struct Gap<'a> {
 
 pub fn mistake(read: &Read, tools: &Tools<'_>) -> Option<String> {
     let reach = |scope: Vec<&Tool>| -> Vec<_> {
-        scope
-            .into_iter()
-            .map(|tool| Reached::of(&read.path, Schema::new(tools.schema(tool))))
-            .collect()
+        scope.into_iter().map(|tool| Reached::of(&read.path, tools.schema(tool))).collect()
     };
     let groups = match read.tools.as_slice() {
         names @ [_, ..] if read.in_each => names.chunks(1).collect(),
@@ -46,8 +43,8 @@ pub fn mistake(read: &Read, tools: &Tools<'_>) -> Option<String> {
         if reached.is_empty() {
             continue;
         }
-        if let Some(gap) = missing(&read.path, &reached) {
-            return Some(gap.explain(read, names, tools));
+        if let Some(gap) = missing(read, &reached) {
+            return Some(hinted(read, gap.explain(read, names, tools)));
         }
         // A tool that takes any key says nothing of one that another lists.
         let is_listed = reached.iter().any(|one| one.unlisted.is_none());
@@ -105,15 +102,17 @@ impl<'a> Reached<'a> {
     }
 }
 
-/// A path is missing if no tool can have it, or none lists it and one lists a key nearly the same.
-fn missing<'a>(path: &[String], reached: &[Reached<'a>]) -> Option<Gap<'a>> {
+/// A path that no tool lists is missing, unless a tool that it is read from takes any key. Even then
+/// it is if a listed key is nearly the same, or if the policy does not say which tool it means.
+fn missing<'a>(read: &Read, reached: &[Reached<'a>]) -> Option<Gap<'a>> {
     let gaps = reached.iter().map(|one| one.unlisted.as_ref()).collect::<Option<Vec<_>>>()?;
     let step = gaps.iter().map(|gap| gap.step).max()?;
     let furthest = || gaps.iter().filter(|gap| gap.step == step);
     let listed: BTreeSet<_> = furthest().flat_map(|gap| gap.listed.iter().copied()).collect();
     let parent_types = furthest().flat_map(|gap| gap.parent_types.iter().copied()).collect();
     let is_missing = reached.iter().all(|one| one.schemas.is_empty())
-        || listed.iter().any(|known| is_slip(&path[step], known));
+        || listed.iter().any(|known| is_slip(&read.path[step], known))
+        || (read.tools.is_empty() && step == 0 && !listed.is_empty());
     is_missing.then_some(Gap { step, listed, parent_types })
 }
 
@@ -132,16 +131,21 @@ impl Gap<'_> {
                 if self.parent_types.contains(&Type::Array) { "; test its items" } else { "" };
             return format!("{lack}: `{parent}` is {found}{advice}");
         }
-        let has_it = |tool: &&Tool| {
-            Reached::of(&read.path, Schema::new(tools.schema(tool))).unlisted.is_none()
-        };
+        let has_it = |tool: &&Tool| Reached::of(&read.path, tools.schema(tool)).unlisted.is_none();
         let others: Vec<_> =
             tools.among(&[]).into_iter().filter(has_it).map(|tool| &tool.name).collect();
         let elsewhere = match others[..] {
             [] => String::new(),
             _ => format!(" (it is an argument of {})", listed(others.iter())),
         };
-        format!("{lack}{elsewhere}; {}", advice(key, &self.listed))
+        let takes_any = |tool: &Tool| !tools.schema(tool).member(key).schemas.is_empty();
+        let otherwise =
+            match names.is_empty() && self.step == 0 && tools.among(&[]).into_iter().any(takes_any)
+            {
+                true => " (if it is of a tool whose schema does not list it, name that tool here)",
+                false => "",
+            };
+        format!("{lack}{elsewhere}; {}{otherwise}", advice(key, &self.listed))
     }
 }
 

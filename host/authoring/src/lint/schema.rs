@@ -5,10 +5,13 @@ use std::collections::BTreeSet;
 use lockgate_policy::description::Type;
 use serde_json::Value;
 
-use super::range::{Range, number_in};
+use super::{
+    budget::Budget,
+    range::{Range, number_in},
+};
 
 /// References can loop, and alternatives multiply.
-const STEPS_MAX: usize = 2_000;
+const PARTS_MAX: usize = 2_000;
 const DEPTH_MAX: usize = 48;
 const TYPES: [(&str, Type); 7] = [
     ("null", Type::Null),
@@ -26,6 +29,7 @@ static ANYTHING: Value = Value::Bool(true);
 pub struct Schema<'a> {
     root: &'a Value,
     own: &'a Value,
+    budget: &'a Budget,
 }
 
 /// What a value may hold under one key or index.
@@ -39,8 +43,8 @@ pub struct Member<'a> {
 }
 
 impl<'a> Schema<'a> {
-    pub fn new(root: &'a Value) -> Self {
-        Self { root, own: root }
+    pub fn new(root: &'a Value, budget: &'a Budget) -> Self {
+        Self { root, own: root, budget }
     }
 
     /// `*` stands for any key or index.
@@ -155,6 +159,17 @@ impl<'a> Schema<'a> {
         Self { own, ..self }
     }
 
+    /// About how many steps it takes to go through its own keywords.
+    fn breadth(self) -> usize {
+        let size = |value: &Value| match value {
+            Value::Array(items) => items.len(),
+            Value::Object(members) => members.len(),
+            _ => 0,
+        };
+        1 + self.own.as_object().into_iter().flatten().map(|(_, value)| size(value)).sum::<usize>()
+            / 4
+    }
+
     fn referred(self) -> Option<Self> {
         let reference = self.own.get("$ref").or_else(|| self.own.get("$dynamicRef"))?.as_str()?;
         let found = reference.strip_prefix('#').and_then(|pointer| self.root.pointer(pointer));
@@ -167,10 +182,10 @@ impl<'a> Schema<'a> {
 
     /// Itself, and every schema that applies, or may apply, to the same value.
     fn parts(self) -> Vec<Self> {
-        let mut parts = vec![self];
+        let (mut parts, mut seen) = (vec![self], BTreeSet::from([self.address()]));
         let mut next = 0;
         while let Some(part) = parts.get(next).copied() {
-            if parts.len() > STEPS_MAX {
+            if parts.len() > PARTS_MAX || !self.budget.spend(part.breadth()) {
                 parts.push(self.at(&ANYTHING));
                 break;
             }
@@ -182,7 +197,7 @@ impl<'a> Schema<'a> {
             let dependent = dependent.filter_map(|keyword| part.own[keyword].as_object()).flatten();
             let others = branches.chain(dependent.map(|(_, own)| own)).map(|own| self.at(own));
             for found in lists.chain(part.referred()).chain(others) {
-                if !parts.iter().any(|known| std::ptr::eq(known.own, found.own)) {
+                if seen.insert(found.address()) {
                     parts.push(found);
                 }
             }
@@ -193,7 +208,7 @@ impl<'a> Schema<'a> {
 
     /// Whether `passes` holds of each schema that applies, in some choice of alternatives.
     fn admits(self, passes: &dyn Fn(&Value) -> bool) -> bool {
-        self.admits_within(passes, DEPTH_MAX, &mut { STEPS_MAX })
+        self.admits_within(passes, DEPTH_MAX, &mut { PARTS_MAX })
     }
 
     fn admits_within(
@@ -206,6 +221,9 @@ impl<'a> Schema<'a> {
             return true;
         };
         *steps = left;
+        if !self.budget.spend(1 + choices(self.own).map_or(0, |all| all.len() / 16)) {
+            return true;
+        }
         let mut inner = |part: Self| part.admits_within(passes, depth, steps);
         *self.own != false
             && passes(self.own)

@@ -117,6 +117,7 @@ fn a_read_is_held_against_the_schemas_of_its_tools() {
         ("", "amount", json!({}), ""),
         ("", "ammount", json!({}), "no tool has an argument `ammount`; did you mean `amount`?"),
         ("", "amount", json!({"equals": ["> 500"]}), "is a number"),
+        ("", "sum", json!({}), "name that tool here"),
         ("nowhere", "amount", json!({}), ""),
     ] {
         let mut read = rest;
@@ -139,4 +140,14 @@ fn a_run_is_told_what_it_lacks() {
         let found = missing_inputs(&[input], has_agent, &attributes);
         assert_message(found.first().map_or("", |mistake| &mistake.message), expected, name);
     }
+}
+
+#[test]
+fn a_check_that_is_too_large_says_so() {
+    let tool = |name| json!({"name": format!("t{name}"), "inputSchema": {}});
+    let tools = (0..2_000).map(tool).collect::<Value>().to_string();
+    let description = json!({"tools": vec![json!({"name": "t*"}); 10_001]});
+    let tools = ToolSet::parse(&tools, &Limits::default()).unwrap();
+    let found = mistakes(&serde_json::from_value(description).unwrap(), &tools);
+    assert_message(&found[0].message, "past the limit of 20000000 steps", found.len());
 }

@@ -6,8 +6,11 @@ use lockgate_gate::{Tool, ToolSet, Touches};
 use lockgate_policy::description::Input;
 use serde_json::Value;
 
+use super::{budget::Budget, schema::Schema};
+
 pub struct Tools<'a> {
     set: &'a ToolSet,
+    pub budget: Budget,
     /// Parsed when first needed, since a policy names few of a large set.
     schemas: BTreeMap<&'a str, OnceCell<Value>>,
 }
@@ -16,12 +19,19 @@ impl<'a> Tools<'a> {
     pub fn new(set: &'a ToolSet) -> Self {
         Self {
             set,
+            budget: Budget::default(),
             schemas: set.iter().map(|tool| (tool.name.as_str(), OnceCell::new())).collect(),
         }
     }
 
     /// A final `*` stands for any ending.
     pub fn named(&self, name: &str) -> Vec<&'a Tool> {
+        if let Some(tool) = self.set.get(name).filter(|_| !name.ends_with('*')) {
+            return vec![tool];
+        }
+        if !self.budget.spend(self.schemas.len()) {
+            return Vec::new();
+        }
         let Some(prefix) = name.strip_suffix('*') else {
             return self.set.admitting(name).into_iter().collect();
         };
@@ -36,21 +46,20 @@ impl<'a> Tools<'a> {
     /// With no names, all of them.
     pub fn among(&self, names: &[String]) -> Vec<&'a Tool> {
         match names {
-            [] => self.set.iter().collect(),
+            [] if self.budget.spend(self.schemas.len()) => self.set.iter().collect(),
             names => names.iter().flat_map(|name| self.named(name)).collect(),
         }
     }
 
-    pub fn schema(&self, tool: &Tool) -> &Value {
+    pub fn schema(&self, tool: &Tool) -> Schema<'_> {
         // One that cannot be read rules nothing out.
         let parse = || serde_json::from_str(&tool.schema_json).unwrap_or(Value::Bool(true));
-        self.schemas
-            .get(tool.name.as_str())
-            .map_or(&Value::Bool(true), |cell| cell.get_or_init(parse))
+        let cell = self.schemas.get(tool.name.as_str());
+        Schema::new(cell.map_or(&Value::Bool(true), |cell| cell.get_or_init(parse)), &self.budget)
     }
 
     pub fn lacks(&self, name: &str) -> Option<String> {
-        if !self.named(name).is_empty() {
+        if !self.named(name).is_empty() || self.budget.is_spent() {
             return None;
         }
         let advice =

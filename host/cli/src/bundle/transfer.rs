@@ -52,6 +52,7 @@ pub struct Pull {
 impl Pack {
     pub async fn run(self, reach: &Reach) -> Result<()> {
         let package = reach.package(&self.bundle).await?;
+        warnings::report_outdated_modules(&package.bundle);
         refuse_mistakes(reach, &package, &self.bundle).await?;
         if self.bundle.is_dir()
             && let Some(lock) =
@@ -75,6 +76,7 @@ impl Push {
         );
         let package = reach.package(&self.bundle).await?;
         warn_of_stale_signatures(&package);
+        warnings::report_outdated_modules(&package.bundle);
         let BundleRef { name, digest } = package.bundle.reference();
         if let Some(reference) = self.reference {
             refuse_mistakes(reach, &package, &self.bundle).await?;
@@ -91,7 +93,6 @@ impl Push {
             refuse_mistakes(reach, &package, &self.bundle).await?;
         }
         let pushed = pushed?;
-        warnings::report_outdated_modules(&package.bundle);
         if self.activate {
             return names::activate(reach, &pushed, self.swap).await;
         }

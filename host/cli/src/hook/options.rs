@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
-use lockgate_engine::Bundle;
+use lockgate_engine::{Bundle, CONTRACT_FILE};
 use lockgate_gate::{Limits, ToolSet};
 use serde_json::{Value, json, value::RawValue};
 
@@ -49,14 +49,19 @@ impl Options {
         self.bundle.is_some() || self.tools.is_some() || !self.admit.is_empty()
     }
 
-    /// If it has a contract, that is the tools which its runs will have, the admitted ones too.
+    /// Its contract, if it has one, gains the tools that were given or admitted.
     pub fn bundle(&self) -> Result<Bundle> {
         let path = self.bundle.as_deref().unwrap_or(BUILTIN.as_ref());
         let bundle = files::read_built_bundle(path, &Settings::default())?;
-        if bundle.contract().is_none() || self.tools.is_some() {
-            return Ok(bundle);
+        let Some(contract) = bundle.contract() else { return Ok(bundle) };
+        let contract =
+            ToolSet::array_in(contract).with_context(|| bundle.show_file(CONTRACT_FILE))?;
+        let mut by_name = std::collections::BTreeMap::new();
+        for array in [contract, self.tools()?] {
+            let tools: Vec<Value> = serde_json::from_str(array.get())?;
+            by_name.extend(tools.into_iter().map(|tool| (tool["name"].to_string(), tool)));
         }
-        Ok(bundle.with_contract(Some(self.tools()?.get())))
+        Ok(bundle.with_contract(Some(&by_name.into_values().collect::<Value>().to_string())))
     }
 
     /// The array, with the admitted tools.

@@ -62,7 +62,8 @@ pub async fn open(args: &Args) -> Result<(RunGateway, Option<Client>)> {
                 &settings,
             )?;
             let admin = local.admin()?.patient();
-            let pushed = bundle::upload(&admin, &bundle.into()).await?;
+            // Here a tools.json may only declare some of the servers' tools. The run has them all.
+            let pushed = bundle::upload(&admin, &bundle.with_contract(None).into()).await?;
             (admin, json!(pushed.digest))
         }
     };

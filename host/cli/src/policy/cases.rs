@@ -94,6 +94,11 @@ impl Trial {
         Ok((Self { file, offline, caller, tools, reports, now_ms, next, warnings }, cases))
     }
 
+    /// The JSON array.
+    pub fn tools(&self) -> &str {
+        if self.tools.is_empty() { "[]" } else { &self.tools }
+    }
+
     /// The tool that `name` is probably a slip for.
     pub fn likely_tool(&self, name: &str) -> Option<String> {
         let tools: Vec<serde_json::Value> = serde_json::from_str(&self.tools).ok()?;

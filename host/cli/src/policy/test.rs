@@ -42,8 +42,8 @@ pub async fn run(args: &Args) -> Result<()> {
     let rego_tests = rego_tests::read(&args.trial.dir, &args.trial.settings()?)?;
     let (trial, cases) = Trial::open(&args.trial, rego_tests.is_some()).await?;
     let (engine, loaded) = trial.offline.inspect().await?;
-    let described =
-        if args.coverage.is_wanted() { engine.describe(&loaded, "[]")? } else { Vec::new() };
+    let described = args.coverage.is_wanted().then(|| engine.describe(&loaded, trial.tools()));
+    let described = described.transpose()?.unwrap_or_default();
     let mut tester = Tester { trial, branches: described.into(), coverage: Coverage::default() };
 
     let mut outcomes = Vec::new();

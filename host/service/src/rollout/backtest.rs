@@ -222,8 +222,11 @@ impl Backtest {
         // A denial may come before a policy gets to its counters.
         if after.outcome.verdict != Verdict::Deny {
             let kept: HashSet<_> = after.answers.iter().flat_map(shared_counters).collect();
-            let is_dropped =
-                |answer: &&Answer| shared_counters(answer).any(|own| !kept.contains(&own));
+            // One that is only read loses nothing when a rule stops reading it.
+            let is_dropped = |answer: &&Answer| {
+                let mut added = answer.additions.iter().map(|addition| addition.counter);
+                added.any(|own| own.scope == Scope::Tenant && !kept.contains(&own))
+            };
             for answer in answers.iter().filter(is_dropped) {
                 *self.counters_dropped.entry(answer.policy.clone()).or_default() += 1;
             }

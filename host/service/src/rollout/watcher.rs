@@ -1,5 +1,6 @@
 //! What a server does with the bundle that it finds in a directory, or under a tag.
 
+use lockgate_engine::builtin;
 use lockgate_gate::{BundleRef, Digest, Name};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -67,6 +68,11 @@ impl Watcher {
     /// Checks and stores what the source now holds, and moves its name if this watcher may.
     pub async fn offer(&mut self, package: Package) -> Result<()> {
         let is_starting = self.status.state == WatcherState::Loading;
+        for policy in &package.bundle.manifest().policies {
+            if let Some(why) = builtin::outdated(policy.module) {
+                tracing::warn!(source = self.status.source, policy = %policy.name, "{why}");
+            }
+        }
         let bundle = self.gate.push_as(&self.tenant, &Name::constant(WATCHER), package).await?;
         self.is_pending |= self.status.digest != Some(bundle.digest);
         (self.status.name, self.status.digest) = (Some(bundle.name.clone()), Some(bundle.digest));

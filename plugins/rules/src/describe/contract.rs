@@ -60,6 +60,25 @@ impl Contract {
             || self.names().any(|name| check.judge(Some(&name.into())) == Always)
     }
 
+    /// The texts that an argument can be, if each of the tools that lists it gives it an `enum`.
+    pub fn choices(&self, tools: &Selection<'_>, path: &[String]) -> Option<Vec<&str>> {
+        let mut choices = Vec::new();
+        for (_, tool) in self.tools.iter().filter(|(name, _)| tools.admits(name)) {
+            let root = &tool["inputSchema"];
+            let resolved = |schema| resolved(root, schema);
+            let schema =
+                path.iter().fold(resolved(root), |schema, key| match &schema["properties"][key] {
+                    Value::Null => resolved(&schema["items"]),
+                    property => resolved(property),
+                });
+            let lists_keys = resolved(root)["properties"].is_object();
+            if !(schema.is_null() && lists_keys && path.len() == 1) {
+                choices.extend(schema["enum"].as_array()?.iter().filter_map(Value::as_str));
+            }
+        }
+        Some(choices).filter(|choices| !choices.is_empty())
+    }
+
     fn has(&self, tool: &str) -> bool {
         self.tools.contains_key(tool) || self.prefixes.iter().any(|prefix| tool.starts_with(prefix))
     }
@@ -139,6 +158,11 @@ impl Contract {
         }
         Selection::These(chosen)
     }
+}
+
+fn resolved<'a>(root: &'a Value, schema: &'a Value) -> &'a Value {
+    let pointer = schema["$ref"].as_str().and_then(|reference| reference.strip_prefix('#'));
+    pointer.and_then(|pointer| root.pointer(pointer)).unwrap_or(schema)
 }
 
 /// Whether some name starts with both.

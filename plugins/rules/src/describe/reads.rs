@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 
 use lockgate_policy::description::{Bound, Read, Type};
 
-use super::{Describer, contract::Selection, place};
+use super::{Describer, contract::Selection, named, place};
 use crate::{
     conditions::Conditions,
     counters::{Argument, Definition},
     inserted,
     literal::Literal,
+    logic::Always,
     spelling,
-    value::{CheckKind, Test},
+    value::{Check, CheckKind, Test},
 };
 
 /// How a test bears on its rule. One that can never pass is a mistake only if the rule needs it to.
@@ -50,7 +51,10 @@ impl Describer<'_> {
                         _ => Bound::AtMost(bound.to_string()),
                     });
                 }
-                CheckKind::Text(..) | CheckKind::Matches(_) => read.types = vec![Type::String],
+                CheckKind::Text(..) | CheckKind::Matches(_) => {
+                    read.types = vec![Type::String];
+                    self.text_check(&path, check, tools);
+                }
                 CheckKind::Exists(_) => {}
                 CheckKind::Any(inner) | CheckKind::All(inner) => {
                     read.types = vec![Type::Array];
@@ -72,9 +76,6 @@ impl Describer<'_> {
         if is_described_within && test.checks.len() == 1 {
             return;
         }
-        if stance.is_negated {
-            read.equals.clear();
-        }
         if stance.is_negated || stance.is_exception {
             read.bounds.clear();
         }
@@ -85,6 +86,18 @@ impl Describer<'_> {
                 Some("with no `tool`, a rule is about the calls that its counters count".into());
         }
         self.read(read, tools, stance.in_each);
+    }
+
+    /// Only the rules can run their own checks on the values of an `enum`.
+    fn text_check(&mut self, path: &[String], check: &Check, tools: &Selection<'_>) {
+        let Some(choices) = self.contract.choices(tools, path) else { return };
+        if !choices.iter().any(|choice| check.judge(Some(&(*choice).into())) == Always) {
+            let (path, text) = (path.join("."), check.node.text().unwrap_or(""));
+            let (key, choices) = (check.key, choices.join(", "));
+            let problem =
+                format!("no value of `{path}` passes `{key}: {text}`; it is one of: {choices}");
+            self.description.problems.push(named(problem, check.node.line()));
+        }
     }
 
     /// An argument of a counter's `by` or `add`.

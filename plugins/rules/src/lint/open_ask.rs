@@ -21,7 +21,8 @@ const FAR: &str = "1e1000";
 struct Overlap<'e, 'r> {
     key: &'e Key<'r>,
     is_upward: bool,
-    ask_start: &'e Cut,
+    /// Absent if the ask does not test that number itself.
+    ask_start: Option<&'e Cut>,
     allow_end: &'e Cut,
 }
 
@@ -50,7 +51,8 @@ pub fn problems<'e, 'r>(
                 (Kind::Allow, Kind::Ask) => (other, rank),
                 _ => continue,
             };
-            let mut overlaps = search.overlaps(ask, allow);
+            let mut overlaps =
+                search.overlaps(ask, allow).chain(search.untested_bounds(rules, ask, allow));
             if !reported.contains(&ask)
                 && let Some(overlap) = overlaps.find(|overlap| search.is_open(ask, allow, overlap))
             {
@@ -97,7 +99,35 @@ impl<'r> Search<'_, 'r> {
                 true => start < end,
                 false => asked.start == Cut::Numbers && end < start && is_floor(),
             };
-            overlaps.then_some(Overlap { key, is_upward, ask_start, allow_end })
+            overlaps.then_some(Overlap { key, is_upward, ask_start: Some(ask_start), allow_end })
+        })
+    }
+
+    /// The allow's upper bounds that the ask says nothing of. An ask after the allow is plainly for
+    /// what that leaves, unless it tests a total of the same argument.
+    fn untested_bounds(
+        &self,
+        rules: &Rules,
+        ask: usize,
+        allow: usize,
+    ) -> impl Iterator<Item = Overlap<'_, 'r>> {
+        let totals = self.spans[ask].iter().filter_map(|(key, span)| match key {
+            Key::Total(index) => Some((&rules.counters[*index].add.as_ref()?.path, span)),
+            _ => None,
+        });
+        self.spans[allow].iter().filter_map(move |(key, allowed)| {
+            let end = allowed.end.amount().filter(|end| allowed.start.amount() != Some(end))?;
+            let total =
+                totals.clone().find(|(path, _)| matches!(key, Key::Argument(own) if own == *path));
+            let is_unclear = match total {
+                Some((_, asked)) => {
+                    asked.end == Cut::Texts && (ask < allow || asked.start.amount() < Some(end))
+                }
+                None => ask < allow,
+            };
+            let overlap =
+                Overlap { key, is_upward: true, ask_start: None, allow_end: &allowed.end };
+            (is_unclear && self.span(ask, key).is_none()).then_some(overlap)
         })
     }
 
@@ -121,15 +151,18 @@ impl<'r> Search<'_, 'r> {
             };
             let tools = self.entries[*other].region.get(&Key::Tool).zip(far.get(&Key::Tool));
             self.kind(*other) == Kind::Allow
-                && self
-                    .span(*other, overlap.key)
-                    .is_some_and(|span| end(span).amount() == overlap.ask_start.amount())
+                && self.span(*other, overlap.key).is_some_and(|span| {
+                    end(span).amount() == overlap.ask_start.and_then(Cut::amount)
+                })
                 && tools.is_none_or(|(theirs, own)| !theirs.set.is_disjoint(&own.set))
         };
         if far.is_empty() || (allow < ask && others.iter().any(is_tier)) {
             return false;
         }
-        others.retain(|other| *other < ask || self.kind(*other) == Kind::Allow);
+        let is_beside = overlap.ask_start.is_none();
+        others.retain(|other| {
+            *other < ask || self.kind(*other) == Kind::Allow || (is_beside && *other != ask)
+        });
         covering(&far, others, self.entries).is_none()
     }
 
@@ -155,13 +188,16 @@ impl<'r> Search<'_, 'r> {
             };
             format!("`{check}: {amount}`")
         };
-        let (limit, tier) = (check(overlap.allow_end), check(overlap.ask_start));
+        let limit = check(overlap.allow_end);
+        let unlimited = match overlap.ask_start {
+            Some(start) => format!("make the ranges meet, as with {} in the allow", check(start)),
+            None => "say so with another ask ahead of this one, for what is past it".into(),
+        };
         let order = if allow < ask { " and move it above the allow" } else { "" };
         format!(
             "the ask `{}` is ambiguous: it overlaps the allow {} on `{name}`, and goes on past its \
              {limit}, so any amount could be approved. If that is the limit, give the ask {limit} \
-             too{order}, or deny what is past it. If there is none, make the ranges meet, as with \
-             {tier} in the allow",
+             too{order}, or deny what is past it. If there is none, {unlimited}",
             self.entries[ask].rule.answer.code,
             self.entries[allow].title(),
         )

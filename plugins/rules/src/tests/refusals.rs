@@ -251,6 +251,19 @@ fn an_ask_that_may_run_past_the_limit_of_an_allow_is_refused() {
         (format!("{}; {allow}, agent: true; {ask}", on("allow", "{at_most: 1000}")), ""),
         (format!("{ask}; allow, tool: b, arguments: {{x: {{at_most: 5000}}}}"), ""),
         (format!("{allow}; ask, tool: a"), ""),
+        (format!("ask, tool: a, arguments: {{to: b}}; {allow}"), "another ask ahead of this one"),
+        (format!("ask, tool: a, arguments: {{to: b}}; {allow}; ask, tool: a"), ""),
+        (format!("ask, tool: a, arguments: {{to: b, x: {{at_most: 5000}}}}; {allow}"), ""),
+        (
+            format!(
+                "ask, tool: a, arguments: {{to: b, x: {{above: 5000}}}}; ask, tool: a, arguments: {{to: b}}; {allow}"
+            ),
+            "",
+        ),
+        (format!("{allow}; ask, tool: a, arguments: {{to: b}}"), ""),
+        (format!("ask, tool: a, counters: {{sum: {{above: 1000}}}}; {allow}"), "ambiguous"),
+        (format!("{allow}; ask, tool: a, counters: {{sum: {{above: 1000}}}}"), "ambiguous"),
+        (format!("ask, tool: a, counters: {{sum: {{above: 1000, at_most: 5000}}}}; {allow}"), ""),
     ];
     let cases: Vec<_> = cases.iter().map(|(rules, expected)| (rules.as_str(), *expected)).collect();
     assert_refusals("counters: {sum: {scope: run, add: x}}", &cases);

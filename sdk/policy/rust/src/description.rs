@@ -61,8 +61,8 @@ pub struct Read {
     pub place: Place,
 }
 
-/// JSON Schema's types. An `Integer` is a `Number`, but a policy that reads an `Integer` cannot
-/// take every `Number`.
+/// JSON Schema's types. `Integer` and `Number` each fit an argument of either, since a policy that
+/// cannot read a fraction fails, and so denies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Type {
