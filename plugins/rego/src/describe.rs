@@ -9,7 +9,7 @@ use lockgate_policy::{
 use rego_engine::{Location, Value, json};
 
 use crate::{
-    analysis::{Demand, Findings, NameTest, Operator, Path, Read, Step},
+    analysis::{Demand, Findings, NameTest, Need, Operator, Path, Read, Step},
     project::Project,
     wording::suggestion,
 };
@@ -90,6 +90,15 @@ fn reads(project: &Project, found: &Findings) -> Vec<description::Read> {
     all.retain(|read| {
         !found.polymorphic.iter().any(|whole| is_within(read, whole) && read.of.path != *whole)
     });
+    all.retain(|read| match read.of.demand.need {
+        Need::None => true,
+        Need::Operand => false,
+        // Another rule may deal with the call that leaves it out.
+        Need::Required => {
+            let mut handled = found.tested_bare.iter().chain(&found.alternatives);
+            !handled.any(|whole| is_within(read, whole))
+        }
+    });
     for read in &mut all {
         if !read.is_required && found.alternatives.iter().any(|whole| is_within(read, whole)) {
             read.tools = None;
@@ -124,7 +133,7 @@ fn says_more(other: &Read, read: &Read) -> bool {
 }
 
 fn described(project: &Project, read: &Read) -> description::Read {
-    let Demand { types, equals, bound, hint } = read.of.demand.clone();
+    let Demand { types, equals, bound, hint, need } = read.of.demand.clone();
     let key = |step: &Step| match step {
         Step::Key(key) => key.clone(),
         Step::Index(index) => index.to_string(),
@@ -147,6 +156,7 @@ fn described(project: &Project, read: &Read) -> description::Read {
         types,
         equals: equals.iter().filter_map(scalar).collect(),
         bounds: bound.into_iter().collect(),
+        must_be_required: need == Need::Required,
         hint,
         place: project.place(read.of.at),
     }

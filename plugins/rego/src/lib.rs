@@ -124,7 +124,11 @@ impl Policy for Rego {
                     continue;
                 }
             };
-            let failure = failure.map(|(at, problem)| self.project.message(at, &problem));
+            let failure = failure.map(|(at, problem): (Location, String)| match at {
+                _ if at == test.location => problem,
+                _ if at.file == test.location.file => format!("line {}: {problem}", at.line),
+                _ => self.project.message(at, &problem),
+            });
             results.push(TestResult {
                 name: test.name,
                 place: self.project.place(test.location),

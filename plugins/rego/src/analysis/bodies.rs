@@ -204,6 +204,8 @@ impl Analyzer<'_> {
                     );
                 }
                 self.found.optional.insert(path.anonymous());
+                self.found.tested_bare.insert(path.anonymous());
+                self.frame.tested.note_alone(path);
                 Conditions::field(path, Domain::compared(Operator::NotEqual, &false.into()))
             }
             Shape::Cases(cases) => {

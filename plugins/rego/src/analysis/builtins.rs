@@ -11,12 +11,13 @@ use super::{
     Analyzer,
     conditions::Conditions,
     domain::Operator,
+    omissions::is_arithmetic,
     path::Path,
     reads::Demand,
     shape::{Case, GAP, Origin, Shape},
     tool_names::is_tool,
 };
-use crate::environment::Probe;
+use crate::{environment::Probe, wording::a_type};
 
 const NUMBER: &[Type] = &[Type::Number];
 const STRING: &[Type] = &[Type::String];
@@ -38,7 +39,11 @@ impl Analyzer<'_> {
             ("object.get", [object, key, default]) => return self.get(object, key, default, line),
             _ => {}
         }
-        let shapes: Vec<_> = arguments.iter().map(|argument| self.value(argument)).collect();
+        let shapes = if is_arithmetic(name) {
+            self.operands(arguments, line)
+        } else {
+            self.values(arguments)
+        };
         if let Some(holds) = self.predicate(name, &shapes, line) {
             let case =
                 |value, when| Case { shape: Shape::constant(value), when, at: self.at(line) };
@@ -56,6 +61,8 @@ impl Analyzer<'_> {
         }
         if name.starts_with("time.") {
             shapes.iter().for_each(|shape| self.note_zone(shape, line));
+            let times = shapes.iter().take(if name == "time.diff" { 2 } else { 1 });
+            times.for_each(|time| self.check_unit(name, time, line));
         }
         if let Some(constant) = fold(name, &shapes) {
             return constant;
@@ -77,6 +84,11 @@ impl Analyzer<'_> {
                 )
             }
             ("lower", [tool]) if is_tool(tool) => Shape::LoweredTool,
+            ("lower" | "upper", [_]) => Shape::Cased { is_upper: name == "upper" },
+            ("object.keys", [Shape::Input(path)]) => {
+                self.frame.tested.note_alone(path);
+                Shape::Unknown
+            }
             ("sprintf", [format, values]) => formatted(format, values),
             ("concat", [separator, parts]) if let Some(parts) = parts.items() => {
                 let parts = parts.into_iter().flat_map(|part| [separator.clone(), part]);
@@ -106,10 +118,17 @@ impl Analyzer<'_> {
                 Some(self.compare(operator, left, right, line))
             }
             ("internal.member_2", [item, collection]) => {
-                if collection.kind() == Some(Type::String) && !matches!(collection, Shape::Input(_))
+                if let Some(kind @ (Type::String | Type::Number)) = collection.kind()
+                    && !matches!(collection, Shape::Input(_))
                 {
-                    let advice = "write a set such as {\"a\"}, or use `contains`";
-                    self.evident_problem(line, format!("nothing is `in` a string; {advice}"));
+                    let advice = match kind {
+                        Type::String => "write a set such as {\"a\"}, or use `contains`",
+                        _ => "write a set such as {1}, or use `==`",
+                    };
+                    self.evident_problem(
+                        line,
+                        format!("nothing is `in` {}; {advice}", a_type(kind)),
+                    );
                 }
                 let ((_, members), when) =
                     self.supposing(&Conditions::always(), |this| this.each(collection, line));
@@ -142,12 +161,23 @@ impl Analyzer<'_> {
             Some(shape) => {
                 if let Shape::Input(path) = &shape {
                     self.found.optional.insert(path.anonymous());
+                    self.frame.tested.note_alone(path);
                 }
                 let default = Case { shape: default, when: Conditions::unknown(), at };
                 let either = Shape::Cases([Case { shape, when, at }, default].into());
                 self.note_alternatives(&either);
                 either
             }
+        }
+    }
+
+    fn check_unit(&mut self, function: &str, time: &Shape, line: u32) {
+        let first = time.items().and_then(|items| items.into_iter().next());
+        if let Shape::Input(path) = first.as_ref().unwrap_or(time)
+            && path.is(&["context", "now_ms"])
+        {
+            let problem = format!("`{function}` takes nanoseconds, and `{path}` is milliseconds");
+            self.problem(line, format!("{problem}; write `time.now_ns()`"));
         }
     }
 
@@ -168,6 +198,7 @@ impl Analyzer<'_> {
         let tested =
             all.into_iter().zip(names).filter(|(_, own)| name == *own || name == "type_name");
         let path = path.anonymous();
+        self.frame.tested.note_alone(&path);
         for (kind, _) in tested {
             let is_other = |(own, other): &(Path, Type)| *own == path && *other != kind;
             if self.frame.is_supposed
@@ -196,7 +227,7 @@ fn signature(name: &str) -> (&'static [&'static [Type]], Option<Shape>) {
         "to_number" => (&[ANY], number),
         "time.now_ns" => (&[], number),
         "time.parse_rfc3339_ns" | "time.parse_duration_ns" => (&[STRING], number),
-        "time.clock" | "time.date" => (&[ANY], Some(Shape::set_of(Shape::Number))),
+        "time.clock" | "time.date" => (&[ANY], Some(Shape::Array(vec![Shape::Number; 3].into()))),
         "time.weekday" => (&[ANY], Some(Shape::Word(WEEKDAYS))),
         "lower" | "upper" | "trim_space" => (&[STRING], text),
         "trim" | "trim_left" | "trim_right" | "trim_prefix" | "trim_suffix" => {

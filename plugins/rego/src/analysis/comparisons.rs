@@ -1,5 +1,7 @@
 //! Learns from `==`, `<`, `in` and their like when they hold, and what they demand of the input.
 
+use std::collections::BTreeSet;
+
 use lockgate_policy::description::Type;
 use rego_engine::Value;
 
@@ -18,6 +20,8 @@ use crate::wording::{a_type, brief, suggestion};
 const MEMBERS_MAX: usize = 1_000;
 /// The members of one list that `policy explore` is told of.
 const CONSTANTS_FROM_A_LIST: usize = 24;
+/// The members of a named list or a table that are held against an argument's schema.
+const EQUALS_MAX: usize = 200;
 
 /// What a comparison is, besides its operands.
 #[derive(Clone, Copy)]
@@ -29,6 +33,8 @@ struct Test {
     is_table: bool,
     /// A default that stands in for the field may be what the test is looking for.
     finds_default: bool,
+    /// The members are one part of several, and so may all be spare.
+    is_part: bool,
     line: u32,
 }
 
@@ -40,8 +46,14 @@ impl Analyzer<'_> {
         right: &Shape,
         line: u32,
     ) -> Conditions {
-        let test =
-            Test { operator, is_membership: false, is_table: false, finds_default: false, line };
+        let test = Test {
+            operator,
+            is_membership: false,
+            is_table: false,
+            finds_default: false,
+            is_part: false,
+            line,
+        };
         self.test(test, left, right)
     }
 
@@ -56,7 +68,7 @@ impl Analyzer<'_> {
         let operator = Operator::Equal;
         let is_membership = !matches!(item, Shape::Member(..));
         self.test(
-            Test { operator, is_membership, is_table, finds_default: false, line },
+            Test { operator, is_membership, is_table, finds_default: false, is_part: false, line },
             item,
             members,
         )
@@ -74,7 +86,9 @@ impl Analyzer<'_> {
         let mirrored = Test { operator: test.operator.mirrored(), ..test };
         match (left, right) {
             (Shape::Cases(cases), _) => self.test_cases(test, cases, right),
-            (_, Shape::Cases(cases)) => self.test_cases(mirrored, cases, left),
+            (_, Shape::Cases(cases)) => {
+                self.test_cases(Test { is_part: true, ..mirrored }, cases, left)
+            }
             (Shape::Known(left, left_origin), Shape::Known(right, right_origin)) => {
                 if test.operator.holds(left, right) {
                     return Conditions::unknown();
@@ -103,8 +117,14 @@ impl Analyzer<'_> {
                 self.test_input(test, path, right)
             }
             (_, Shape::Input(path)) => self.test_input(mirrored, path, left),
-            (Shape::Known(..) | Shape::Member(..), Shape::Word(_) | Shape::LoweredTool) => {
-                self.test(mirrored, right, left)
+            (
+                Shape::Known(..) | Shape::Member(..),
+                Shape::Word(_) | Shape::LoweredTool | Shape::Cased { .. },
+            ) => self.test(mirrored, right, left),
+            (Shape::Cased { is_upper }, _) => {
+                self.check_kinds(test, "this", left, right);
+                self.check_case(test, *is_upper, right);
+                Conditions::unknown()
             }
             (Shape::Word(words), _) => {
                 self.check_field(test, "this", left, Field::OneOf(words), right);
@@ -192,6 +212,7 @@ impl Analyzer<'_> {
     }
 
     fn demand_to_match(&mut self, test: Test, path: &Path, other: &Shape) {
+        self.frame.tested.note_alone(path);
         if test.finds_default && !test.operator.is_ordering() {
             return;
         }
@@ -233,6 +254,31 @@ impl Analyzer<'_> {
         }
     }
 
+    fn check_case(&mut self, test: Test, is_upper: bool, other: &Shape) {
+        let constants = other.constants().filter(|_| !test.operator.is_ordering());
+        let Some((values, origin)) = constants else { return };
+        let mended = |value: &Value| {
+            let text = value.as_str()?;
+            let cased =
+                if is_upper { text.to_ascii_uppercase() } else { text.to_ascii_lowercase() };
+            (cased != text).then(|| Value::from(cased))
+        };
+        // A list that is kept elsewhere may serve other uses too, and a table may have a fallback.
+        let is_own = origin == Origin::Inline && !test.is_table;
+        if !is_own && !values.iter().all(|value| mended(value).is_some()) {
+            return;
+        }
+        let mut wrong = values.iter().filter_map(|value| Some((value, mended(value)?)));
+        if let Some((value, mended)) = wrong.find(|(_, mended)| !values.contains(mended)) {
+            let function = if is_upper { "upper" } else { "lower" };
+            let (value, mended) = (brief(value), brief(&mended));
+            self.evident_problem(
+                test.line,
+                format!("`{function}` never gives {value}; write {mended}"),
+            );
+        }
+    }
+
     fn check_kinds(&mut self, test: Test, subject: &str, left: &Shape, right: &Shape) {
         let kinds = [left.kind(), right.kind()].map(|kind| kind.filter(|kind| *kind != Type::Null));
         if let [Some(left), Some(right)] = kinds
@@ -241,6 +287,11 @@ impl Analyzer<'_> {
             let advice = match (left, right) {
                 (Type::String, Type::Number) | (Type::Number, Type::String) => {
                     "; `to_number` converts a string"
+                }
+                (Type::Array, Type::Number) | (Type::Number, Type::Array)
+                    if test.operator.is_ordering() =>
+                {
+                    "; compare one item, such as `[0]`, or the `count`"
                 }
                 (Type::Array, _) => "; to look for an item, use `in`",
                 _ => "",
@@ -275,8 +326,24 @@ fn demand(test: Test, other: &Shape) -> Demand {
     {
         demand.hint = Some(format!("to compare with a number, write {number} without quotes"));
     }
+    let collection = |value: &Value| match value {
+        Value::Array(_) | Value::Set(_) => Some(Type::Array),
+        Value::Object(_) => Some(Type::Object),
+        _ => None,
+    };
+    let collections: Option<BTreeSet<_>> = values.iter().map(collection).collect();
+    let is_among_whole = matches!(other, Shape::Member(..)) && test.is_membership && !test.is_part;
+    if let Some(types) = collections.filter(|types| is_among_whole && !types.is_empty()) {
+        demand.types = types.into_iter().collect();
+        demand.hint =
+            Some("`in` looks at a collection's own values, so name the list within it".into());
+    }
+    // One key alone may be a table's fallback, or one rule of a package.
+    let is_listed = is_among_whole
+        && (1 + usize::from(test.is_table)..=EQUALS_MAX).contains(&values.len())
+        && demand.types == [Type::String];
     let is_single = other.value().is_some() && !test.is_membership;
-    let is_written = is_single || (origin == Origin::Inline && !test.is_table);
+    let is_written = is_single || is_listed || (origin == Origin::Inline && !test.is_table);
     match other.value() {
         Some(limit @ Value::Number(_)) if test.operator.is_ordering() && !test.finds_default => {
             let is_sign_check = matches!(test.operator, Operator::Less | Operator::AtMost)

@@ -10,6 +10,7 @@ mod comparisons;
 mod conditions;
 mod domain;
 mod index;
+mod omissions;
 mod path;
 mod reads;
 mod references;
@@ -32,7 +33,7 @@ pub use self::{
     domain::Operator,
     index::{Definition, Index, RuleName, child},
     path::{Path, Step},
-    reads::{Demand, Read, Reads},
+    reads::{Demand, Need, Read, Reads},
     shape::{Case, GAP, Shape},
     tool_names::NameTest,
 };
@@ -56,6 +57,8 @@ pub struct Findings {
     pub constants: BTreeSet<Value>,
     /// The fields whose presence the policy tests.
     pub optional: BTreeSet<Path>,
+    /// Those of them that it tests bare, as in `not input.arguments.tip`.
+    pub tested_bare: BTreeSet<Path>,
     /// The types that the policy tests each field for.
     pub type_tests: BTreeSet<(Path, Type)>,
     /// The fields that the policy takes in several forms, such as one text or a list of them.
@@ -92,6 +95,9 @@ struct Frame<'a> {
     type_tests: Vec<Path>,
     /// The types that this very body needs its fields to have.
     types: Vec<(Path, Type)>,
+    tested: omissions::Tested,
+    /// Of the arithmetic that was followed last, however it is nested.
+    operands: Vec<Shape>,
     has_else: bool,
     /// It follows one caller's arguments or one case of many, so it may rightly fail to hold.
     is_supposed: bool,
@@ -139,6 +145,8 @@ impl<'a> Frame<'a> {
             reads: Reads::new(),
             type_tests: Vec::new(),
             types: Vec::new(),
+            tested: omissions::Tested::default(),
+            operands: Vec::new(),
             has_else: false,
             is_supposed: false,
             lists_tools: false,

@@ -27,6 +27,23 @@ pub struct Demand {
     pub equals: Vec<Value>,
     pub bound: Option<(Operator, Value)>,
     pub hint: Option<String>,
+    pub need: Need,
+}
+
+/// Whether a call may leave the field out.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    #[default]
+    None,
+    /// It is in arithmetic with another argument, so that depends on the rule that uses the result.
+    Operand,
+    Required,
+}
+
+impl Demand {
+    pub fn is_number(&self) -> bool {
+        self.types == [Type::Number]
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,13 +71,15 @@ impl Analyzer<'_> {
 
     /// Notes that `shape` is used as one of `types`.
     pub(super) fn demand(&mut self, shape: &Shape, types: &[Type], line: u32) {
+        self.demand_of(shape, &Demand { types: types.into(), ..Demand::default() }, line);
+    }
+
+    pub(super) fn demand_of(&mut self, shape: &Shape, demand: &Demand, line: u32) {
         match shape {
-            Shape::Input(path) => {
-                self.read(path, Demand { types: types.into(), ..Demand::default() }, line);
-            }
+            Shape::Input(path) => self.read(path, demand.clone(), line),
             Shape::Cases(cases) => {
                 for case in cases.iter() {
-                    self.supposing(&case.when, |this| this.demand(&case.shape, types, line));
+                    self.supposing(&case.when, |this| this.demand_of(&case.shape, demand, line));
                 }
             }
             _ => {}

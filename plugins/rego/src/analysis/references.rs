@@ -72,6 +72,7 @@ impl Analyzer<'_> {
                     self.require(&is_there, line);
                     return Ok(items);
                 }
+                self.check_position(key, line);
                 Ok(items)
             }
             (Shape::Member(values, origin), Some(key)) => {
@@ -170,6 +171,19 @@ impl Analyzer<'_> {
         {
             self.require(&Conditions::field(path, Domain::default()), line);
         }
+    }
+
+    /// Of a key into a constant list. A function may be written for sets and lists alike.
+    fn check_position(&mut self, key: &Shape, line: u32) {
+        if self.frame.is_supposed {
+            return;
+        }
+        let hint = "a list is indexed by position, so to look for an item, use `in`";
+        if key.kind() == Some(Type::String) && key.constants().is_none() {
+            self.problem(line, format!("this key is a string, and finds nothing: {hint}"));
+        }
+        let (types, hint) = (vec![Type::Number], Some(hint.into()));
+        self.demand_of(key, &Demand { types, hint, ..Demand::default() }, line);
     }
 
     fn input(&mut self, path: Path, line: u32) -> Shape {

@@ -11,6 +11,7 @@ use super::{
     Analyzer, Frame,
     conditions::Conditions,
     index::{Definition, RuleName},
+    omissions::{RESTRICTIONS, Tested},
     reads::{self, Reads},
     shape::{Case, Origin, Shape},
 };
@@ -27,6 +28,7 @@ pub struct Summary {
     /// When the rule is defined.
     when: Conditions,
     reads: Reads,
+    tested: Tested,
 }
 
 /// One branch of one definition.
@@ -35,6 +37,7 @@ struct Outcome {
     case: Case,
     /// Whether an earlier branch, or any other definition, may take its place.
     yields: bool,
+    tested: Tested,
     reads: Reads,
 }
 
@@ -74,6 +77,7 @@ impl<'a> Analyzer<'a> {
 
     fn adopt(&mut self, summary: &Summary, line: u32) -> Shape {
         self.frame.reads.extend(summary.reads.iter().cloned());
+        self.frame.tested.extend(&summary.tested);
         self.require(&summary.when, line);
         self.note_alternatives(&summary.shape);
         summary.shape.clone()
@@ -84,8 +88,12 @@ impl<'a> Analyzer<'a> {
         if let Some(summary) = self.summaries.get(&key) {
             return summary.clone();
         }
-        let unknown =
-            Summary { shape: Shape::Unknown, when: Conditions::unknown(), reads: Reads::new() };
+        let unknown = Summary {
+            shape: Shape::Unknown,
+            when: Conditions::unknown(),
+            reads: Reads::new(),
+            tested: Tested::default(),
+        };
         let unknown = Rc::new(unknown);
         self.found.rules.entry(name.clone()).or_default();
         if self.depth >= DEPTH_MAX {
@@ -160,9 +168,16 @@ impl<'a> Analyzer<'a> {
                 self.assign(parameter, argument.cloned().unwrap_or(Shape::Unknown));
             }
         }
-        self.body(&branch.body);
+        let head: Vec<_> = definition.keys.iter().chain([&branch.value]).collect();
+        self.body_for(&branch.body, &head);
         let mut keys: Vec<_> = definition.keys.iter().map(|key| self.value(key)).collect();
         let mut shape = self.value(&branch.value);
+        let restricts = RESTRICTIONS.contains(&definition.rule.name.as_str());
+        if restricts && !definition.is_function() && !self.frame.has_else {
+            // Any other value is itself the test, as in `deny := input.arguments.force`.
+            let is_details = matches!(shape, Shape::Object(_) | Shape::Text(_));
+            self.note_omissions(definition.is_collection() || is_details);
+        }
         let is_nested = keys.len() > usize::from(matches!(definition.rule.kind, RuleKind::Value));
         if is_nested || shape.exceeds(&mut { SHAPE_PARTS_MAX }) {
             shape = Shape::Unknown;
@@ -183,6 +198,7 @@ impl<'a> Analyzer<'a> {
             key: keys.pop().map(|key| key.exported(origin)),
             case: Case { shape, when, at: self.at(branch.line) }.exported(origin),
             yields: definition.rule.is_default || !earlier.is_empty(),
+            tested: std::mem::take(&mut self.frame.tested),
             reads: self.take_reads(),
         }
     }
@@ -190,6 +206,8 @@ impl<'a> Analyzer<'a> {
     fn combine(&self, name: &RuleName, mut outcomes: Vec<Outcome>) -> Summary {
         let reads = outcomes.iter_mut().map(|one| std::mem::take(&mut one.reads));
         let reads = reads::of_any(reads.collect());
+        let mut tested = Tested::default();
+        outcomes.iter().for_each(|one| tested.extend(&one.tested));
         let cases = |pick: fn(&Outcome) -> &Shape| {
             let case = |one: &Outcome| {
                 let when = if one.yields {
@@ -208,6 +226,7 @@ impl<'a> Analyzer<'a> {
                 shape,
                 when: Conditions::always(),
                 reads: reads::optional(reads).collect(),
+                tested,
             };
         }
         let is_true = |one: &Outcome| one.case.shape.value() == Some(&Value::Bool(true));
@@ -223,7 +242,7 @@ impl<'a> Analyzer<'a> {
             _ => cases(|one| &one.case.shape),
         };
         let when = Conditions::any(outcomes.into_iter().map(|one| one.case.when));
-        Summary { shape, when, reads }
+        Summary { shape, when, reads, tested }
     }
 }
 

@@ -33,6 +33,10 @@ pub enum Shape {
     Text(String),
     /// One of these strings.
     Word(&'static [&'static str]),
+    /// What `lower` or `upper` gives.
+    Cased {
+        is_upper: bool,
+    },
     /// `lower(input.tool)`.
     LoweredTool,
     Array(Rc<[Shape]>),
@@ -138,7 +142,9 @@ impl Shape {
             }
             Self::Input(path) => Field::at(path).ok()?.kind(),
             Self::Number => Some(Type::Number),
-            Self::Text(_) | Self::Word(_) | Self::LoweredTool => Some(Type::String),
+            Self::Text(_) | Self::Word(_) | Self::Cased { .. } | Self::LoweredTool => {
+                Some(Type::String)
+            }
             Self::Array(_) => Some(Type::Array),
             Self::Object(_) => Some(Type::Object),
             _ => None,

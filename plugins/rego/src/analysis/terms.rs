@@ -70,7 +70,7 @@ impl Analyzer<'_> {
         shape
     }
 
-    fn values(&mut self, terms: &[Term]) -> Vec<Shape> {
+    pub(super) fn values(&mut self, terms: &[Term]) -> Vec<Shape> {
         terms.iter().map(|term| self.value(term)).collect()
     }
 
@@ -113,6 +113,9 @@ impl Analyzer<'_> {
             return self.builtin(&function.join("."), arguments, line);
         }
         let shapes = self.values(arguments);
+        let definitions = self.index.get(&function);
+        self.frame.tested.is_head_filtered |= definitions.len() > 1
+            || definition.rule.branches.iter().any(|branch| !branch.body.is_empty());
         let shape = self.function(&function, &shapes, line);
         // One argument more takes the result.
         match &definition.rule.kind {

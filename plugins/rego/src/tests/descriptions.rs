@@ -175,7 +175,6 @@ fn nothing_is_demanded_that_a_right_policy_could_trip_over() {
                 &[": m", ": n"],
             ),
             ("deny if input.arguments.n <= 0", &[": n [Number]"]),
-            ("x := {\"a\", \"b\"}\ndeny if input.arguments.to in x", &[": to [String]"]),
             (
                 "deny if { is_string(input.arguments.n); lower(input.arguments.n) == \"a\" }",
                 &[": n"],
@@ -233,4 +232,69 @@ fn a_name_is_placed_where_it_is_written() {
         json!([{"name": "Europe/Berln", "file": "main.rego", "line": 2}])
     );
     assert!([json!(17), json!(19.99)].iter().all(|number| description.constants.contains(number)));
+}
+
+#[test]
+fn an_argument_whose_absence_would_switch_a_rule_off_must_be_required() {
+    let (note, tip) = (r#""note", """#, r#""tip", 0"#);
+    let both = [r#""amount", 0"#, tip];
+    let cases: &[(&str, &[&str])] = &[
+        (r#"deny contains {"message": sprintf("%v", [A.note])} if A.amount > 500"#, &[note]),
+        (r#"ask contains m if { A.amount > 5; n := A.note; m := sprintf("%v", [n]) }"#, &[note]),
+        (r#"deny contains sprintf("%v", [A.to.name]) if A.n > 5"#, &[r#"["to", "name"], """#]),
+        ("deny if A.amount + A.tip > 600", &both),
+        ("whole := 1 + A.amount + A.tip\ndeny if whole > 600", &both),
+        (r#"additions contains {"scope": "run", "key": "k", "amount": A.amount + A.tip}"#, &both),
+        ("deny if { A.amount > 5; A.amount + A.tip > 600 }", &[tip]),
+        (r#"deny if object.get(A, "amount", 0) + A.tip > 600"#, &[tip]),
+        ("deny if A.amount + A.tip > 600\ndeny if not A.amount", &[tip]),
+        ("allow if A.amount + A.tip < 600", &[]),
+        ("deny if A.amount * 2 > 600", &[]),
+        ("deny if A.items[_].price * A.items[_].n > 600", &[]),
+        ("small if A.amount + A.tip < 600\ndeny if not small", &[]),
+        ("deny := A.force", &[]),
+        (r#"deny contains sprintf("%v", [n]) if { n > 5; n = A.n }"#, &[]),
+        (r#"deny contains sprintf("%v", [A.amount]) if A.amount > 500"#, &[]),
+        (r#"deny contains sprintf("%v", [n]) if { n := lower(A.note); n == "a" }"#, &[]),
+        (r#"deny contains sprintf("%v", [A.to.name]) if A.to.country == "RU""#, &[]),
+        (r#"deny contains sprintf("%v", [A.note]) if "note" in object.keys(A)"#, &[]),
+        (r#"deny contains object.get(A, "note", "") if A.amount > 500"#, &[]),
+        (r#"deny contains $"{A.note}" if A.amount > 500"#, &[]),
+        ("why := \"a\" if count(A.note) > 5\ndeny contains why", &[]),
+        ("why(x) := \"a\" if json.is_valid(x)\ndeny contains why(A.note)", &[]),
+    ];
+    for (rules, expected) in cases {
+        let reads = describe(&format!("import input.arguments as A\n{rules}\nallow := true")).reads;
+        let required = reads.into_iter().filter(|read| read.must_be_required);
+        let mut hints: Vec<_> = required.filter_map(|read| read.hint).collect();
+        hints.sort();
+        let hint = |rest| format!("write `object.get(input.arguments, {rest})`");
+        assert_eq!(hints, expected.iter().map(hint).collect::<Vec<_>>(), "{rules}");
+    }
+}
+
+#[test]
+fn a_constant_list_or_table_says_what_an_argument_must_be() {
+    let long = "x := {sprintf(\"%v\", [n]) | some n in numbers.range(0, 200)}\n\
+                deny if input.arguments.c in x";
+    assert_lists(
+        |description| description.reads.iter().map(summary).collect(),
+        &[
+            ("x := [\"RU\"]\ndeny if x[input.arguments.c]", &[": c [Number]"]),
+            (
+                "x := {\"a\": [1], \"b\": {\"c\": 1}}\ndeny if input.arguments.c in x",
+                &[": c [Array, Object]"],
+            ),
+            (
+                "x := {\"a\", \"b\"}\ndeny if input.arguments.c in x",
+                &[": c [String] [\"a\" \"b\"]"],
+            ),
+            (
+                "deny if {\"EUR\": 5, \"USd\": 6}[input.arguments.c] > 5",
+                &[": c [String] [\"EUR\" \"USd\"]"],
+            ),
+            ("x.a := 1\nx.b := 2\ndeny if x[input.arguments.c] > 1", &[": c [String]"]),
+            (long, &[": c [String]"]),
+        ],
+    );
 }

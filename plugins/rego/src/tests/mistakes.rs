@@ -312,3 +312,19 @@ fn an_ask_that_can_never_take_effect_is_refused() {
         ("verdict := \"allow\" if input.tool == \"a\"\nask if input.tool == \"b\"", never),
     ]);
 }
+
+#[test]
+fn a_value_in_the_wrong_unit_case_or_form_is_refused() {
+    assert_refused(&[
+        ("deny if input.arguments.n in 5", "line 2: nothing is `in` a number"),
+        ("x := \"RU\"\ndeny if input.arguments.c in x", "line 3: nothing is `in` a string"),
+        ("x := [\"RU\"]\ndeny if x[upper(input.arguments.c)]", "line 3: …use `in`"),
+        ("deny if time.clock(input.context.now_ms)[0] > 17", "line 2: …write `time.now_ns()`"),
+        ("deny if time.date([input.context.now_ms, \"UTC\"])[0] > 1", "line 2: …nanoseconds"),
+        ("deny if time.clock(time.now_ns()) > 17", "line 2: this is a list…`[0]`"),
+        ("deny if 2025 <= time.date(time.now_ns())", "line 2: …`[0]`"),
+        ("deny if lower(input.arguments.c) == \"USD\"", "line 2: `lower` never gives \"USD\""),
+        ("c := upper(input.arguments.c)\ndeny if \"usd\" != c", "line 3: …write \"USD\""),
+        ("deny if upper(input.arguments.c) in {\"EUR\", \"usd\"}", "line 2: …write \"USD\""),
+    ]);
+}

@@ -154,9 +154,24 @@ todo_test_later if false"#;
     assert_eq!(reached(&gate), [7]);
 
     let results = gate.run_tests().into_iter().map(|test| (test.place.line, test.failure));
-    let failure = Some("main_test.rego:7: this does not hold".into());
+    let failure = Some("line 7: this does not hold".into());
     assert_eq!(results.collect::<Vec<_>>(), [(4, None), (5, None), (6, failure)]);
     assert_eq!(reached(&gate), [3, 4, 5, 7]);
+}
+
+#[test]
+fn a_failure_gives_only_as_much_of_its_place_as_differs_from_the_tests() {
+    let policy = "package main\ndeny if 1 / input.arguments.n > 1";
+    let cases = [
+        ("test_a if main.deny", "this does not hold"),
+        ("test_a if {\nmain.deny\n}", "line 4: this does not hold"),
+        ("test_a if main.deny with input.arguments.n as 0", "main.rego:2: "),
+    ];
+    super::assert_all_match(cases.map(|(test, expected)| {
+        let tests = format!("package main_test\nimport data.main\n{test}");
+        let mut gate = load_files(&[("main.rego", policy), ("main_test.rego", &tests)]);
+        (test.into(), gate.run_tests().remove(0).failure.unwrap_or_default(), expected)
+    }));
 }
 
 #[test]
