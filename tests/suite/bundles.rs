@@ -62,7 +62,7 @@ fn a_bad_description_is_refused_by_file_and_line() {
         (with_module("gone.wasm"), "bundle.toml:4: cannot read `gone.wasm`"),
         (with_module("../outside.wasm"), "bundle.toml:4: cannot read `../outside.wasm`"),
         (with_module("link.wasm"), "bundle.toml:4: cannot read `link.wasm`"),
-        (with_module("."), "not a regular file"),
+        (with_module("."), "expected a file, and found a directory"),
         (with_module("builtin:nothing"), "no built-in policy `builtin:nothing`"),
     ] {
         assert_mentions(read(&description, &[]).unwrap_err(), expected);

@@ -77,6 +77,7 @@ async fn every_way_in_refuses_a_mistake_with_its_file_line_and_a_suggestion() {
     let server = Server::start(&database);
     for output in [
         dir.check(&[]),
+        dir.run(&["check", "--bundle", "payments", "-"], ""),
         dir.run(&["policy", "build", "payments"], ""),
         dir.run(&["policy", "test", "payments"], ""),
         dir.run(&["bundle", "pack", "payments"], ""),
@@ -252,6 +253,11 @@ fn a_directory_that_cannot_be_settings_says_why() {
             "it is a directory, and `builtin:rules` takes one file",
         ),
         ("builtin:rego", "policy/a.cedar", "it is a directory with no `.rego` file in it"),
+        (
+            "builtin:cedar",
+            "policy/a.Ceder",
+            "`a.Ceder` would be left out; should it end in `.cedar`?",
+        ),
         ("builtin:cedar", "policy/a.rego", "it is a directory with no `.cedar` file in it"),
     ] {
         let said = PolicyDir::new(module, "policy", &[(file, "")]).check(&[]).exits(2);

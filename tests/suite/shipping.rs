@@ -57,7 +57,11 @@ fn a_packed_bundle_is_reproducible_and_has_its_directorys_digest() {
 #[test]
 fn packing_pins_the_built_in_modules() {
     let dir = BundleDir::new(500);
-    dir.write("bundle.toml", "name = 'r'\n[[policy]]\nname = 'p'\nmodule = 'builtin:rules'\n");
+    dir.write(
+        "bundle.toml",
+        "name = 'r'\n[[policy]]\nname = 'p'\nmodule = 'builtin:rules'\nsettings = 'r'\n",
+    );
+    dir.write("r", "rules: []");
     let (digest, pack) =
         (dir.digest(), || bundle(&["pack", dir.arg(), "-o", &dir.beside("b.tar")]));
     assert_mentions(pack().exits(0), &digest);
@@ -105,8 +109,8 @@ fn nothing_in_an_archive_or_its_tests_reaches_outside() {
     for (bytes, expected) in [
         (archive(&[("../x", EntryType::Regular, b"")]), "leads outside"),
         (archive(&[("/x", EntryType::Regular, b"")]), "leads outside"),
-        (archive(&[("x", EntryType::Symlink, b"")]), "not a regular file"),
-        (archive(&[("x", EntryType::Link, b"")]), "not a regular file"),
+        (archive(&[("x", EntryType::Symlink, b"")]), "is a link or a device"),
+        (archive(&[("x", EntryType::Link, b"")]), "is a link or a device"),
         (archive(&[("./m", EntryType::Regular, b"N")]), "twice"),
         (archive(&[("d/", EntryType::Directory, &b""[..]); 1000]), "limit of 1000 entries"),
         (

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, io, path::Path};
 
 use lockgate_policy::File;
+use lockgate_yaml::is_slip;
 
 use crate::{Source, bundle::Bytes, source::inside};
 
@@ -87,6 +88,20 @@ impl Source<'_> {
             _ => (is_settings_file, "`.rego` or `.cedar`"),
         };
         let mut paths = self.list(settings.path, true)?;
+        // Passing over `limits.ceder` would drop its denials.
+        for (path, extension) in
+            paths.iter().filter_map(|path| Some((path, path.rsplit_once('.')?.1)))
+        {
+            let is_meant =
+                |known: &&str| is_slip(extension, known) && is_taken(&format!(".{known}"));
+            if let Some(meant) =
+                ["rego", "cedar"].into_iter().find(is_meant).filter(|_| !path.ends_with('~'))
+            {
+                return Err(io::Error::other(format!(
+                    "`{path}` would be left out; should it end in `.{meant}`?"
+                )));
+            }
+        }
         paths.retain(|path| is_taken(file_name(path)) && !path.ends_with(REGO_TEST_SUFFIX));
         if !paths.iter().any(|path| path.ends_with(".rego") || path.ends_with(".cedar")) {
             return Err(io::Error::other(format!("it is a directory with no {kind} file in it")));

@@ -173,7 +173,9 @@ impl Fit {
         let described = engine.describe(loaded, tools.canonical());
         for (policy, description) in described.map_err(|error| Error::Invalid(error.to_string()))? {
             let mut description = description.unwrap_or_default();
-            let mistakes = lint::mistakes(&description, tools).into_iter();
+            let mistakes = lint::mistakes(&description, tools)
+                .into_iter()
+                .chain(lint::doubts(&description, tools));
             fit.warnings
                 .extend(mistakes.map(|mistake| PolicyWarning::new(bundle, Some(&policy), mistake)));
             let is_read = |input: &Input| {

@@ -38,10 +38,11 @@ impl Notes {
         let mut names = policy.annotations().map(|(name, _)| name.as_ref());
         let unknown = names.find(|name: &&str| !KNOWN.contains(name));
         if let Some(name) = unknown.filter(|_| policy.effect() == Effect::Permit) {
-            let meant = lockgate_yaml::nearest(name, KNOWN).unwrap_or("ask");
-            return Err(format!(
-                "`@{name}` means nothing here; did you mean `@{meant}`? `@doc` is for remarks"
-            ));
+            let advice = match lockgate_yaml::nearest(name, KNOWN) {
+                Some(meant) => format!("did you mean `@{meant}`?"),
+                None => "only `@ask` asks for approval, and".into(),
+            };
+            return Err(format!("`@{name}` means nothing here; {advice} `@doc` is for remarks"));
         }
         if ask.is_some() && policy.effect() == Effect::Forbid {
             return Err("`@ask` belongs on a `permit`, since a denial is final".into());

@@ -140,3 +140,15 @@ pub fn with_remedy(error: String, settings: &[u8]) -> String {
         None => error,
     }
 }
+
+/// A final `*` is a pattern in a tool's name, and is easily taken for one in a value.
+pub fn refuse_prefix(node: &Node) -> Read<()> {
+    let is_word = |text: &&str| text.len() > 1 && !text.contains(['*', ' ']);
+    match node.text().ok().and_then(|text| text.strip_suffix('*')).filter(is_word) {
+        Some(start) => Err(node.error(format_args!(
+            "`*` is no pattern here: write `{{starts_with: '{start}'}}`, or `{{equals: '{start}*'}}` \
+             for that very text"
+        ))),
+        None => Ok(()),
+    }
+}

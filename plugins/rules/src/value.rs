@@ -77,6 +77,7 @@ impl Test {
         if !node.is_map() {
             if matches!(operand, Operand::Argument | Operand::Attribute) {
                 spelling::refuse_comparison(node)?;
+                node.items().iter().try_for_each(spelling::refuse_prefix)?;
             }
             return Ok(Self {
                 checks: vec![Check::read("one_of", node, operand)?],

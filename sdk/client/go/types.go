@@ -315,6 +315,17 @@ const (
 	PermissionPolicyTypeAuto        PermissionPolicyType = "auto"
 )
 
+// Something that a policy names or reads, and that the run lacks.
+type PolicyWarning struct {
+	Bundle string `json:"bundle"`
+	// Absent if the policy is one file.
+	File    string `json:"file,omitzero"`
+	Line    *int64 `json:"line,omitzero"`
+	Message string `json:"message"`
+	// Absent if it is about the whole bundle.
+	Policy string `json:"policy,omitzero"`
+}
+
 type Posted struct {
 	// Of its event. A turn names it as its `trigger`.
 	Seq int64 `json:"seq"`
@@ -348,6 +359,10 @@ type RunCreated struct {
 	TrustTier   TrustTier `json:"trust_tier"`
 	// Tools whose every call will be denied.
 	Uncallable []Uncallable `json:"uncallable"`
+	// The run's tools that a bundle's `tools.json` does not know.
+	UnknownTools []UnknownTool `json:"unknown_tools,omitzero"`
+	// What the run's policies name or read, and the run lacks. A baseline may rightly name more tools.
+	Warnings []PolicyWarning `json:"warnings,omitzero"`
 }
 
 type RunKind string
@@ -408,6 +423,12 @@ type Turn struct {
 
 type Uncallable struct {
 	Reason string `json:"reason"`
+	Tool   string `json:"tool"`
+}
+
+// A tool of the run that a bundle's `tools.json` lacks, so that its policies were not written for it.
+type UnknownTool struct {
+	Bundle string `json:"bundle"`
 	Tool   string `json:"tool"`
 }
 

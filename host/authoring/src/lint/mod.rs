@@ -71,6 +71,13 @@ pub fn mistakes(description: &Description, tools: &ToolSet) -> Vec<Mistake> {
     found
 }
 
+/// What is probably a mistake, but may be meant, and so refuses no bundle.
+pub fn doubts(description: &Description, tools: &ToolSet) -> Vec<Mistake> {
+    let tools = Tools::new(tools);
+    let reads = description.reads.iter().take_while(|_| !tools.budget.is_spent());
+    collect(reads.filter_map(|read| Some((&read.place, reads::doubt(read, &tools)?))))
+}
+
 /// What the policy reads of a run, and this one lacks.
 pub fn missing_inputs(
     inputs: &[Input],

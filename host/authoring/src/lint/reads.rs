@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use lockgate_gate::Tool;
 use lockgate_policy::description::{Read, Type};
-use lockgate_yaml::is_slip;
+use lockgate_yaml::{is_slip, nearest};
 use serde_json::Value;
 
 use super::{
@@ -14,12 +14,17 @@ use super::{
     tools::Tools,
 };
 
+/// Codes as short as those of countries and currencies all look alike.
+const CODE_BYTES_MAX: usize = 3;
+
 /// Where a path leads in one tool's schema.
 struct Reached<'a> {
     /// Empty if it leads nowhere.
     schemas: Vec<Schema<'a>>,
     /// The first step that no schema lists, and what stood before it.
     unlisted: Option<Gap<'a>>,
+    /// Whether a call may leave out some step of it.
+    is_optional: bool,
 }
 
 struct Gap<'a> {
@@ -46,6 +51,13 @@ pub fn mistake(read: &Read, tools: &Tools<'_>) -> Option<String> {
         if let Some(gap) = missing(read, &reached) {
             return Some(hinted(read, gap.explain(read, names, tools)));
         }
+        if read.must_be_required && reached.iter().any(|one| one.is_optional) {
+            let subject = subject(read, names);
+            let problem = format!(
+                "{subject} is optional, and this rule would pass over a call that leaves it out"
+            );
+            return Some(hinted(read, problem));
+        }
         // A tool that takes any key says nothing of one that another lists.
         let is_listed = reached.iter().any(|one| one.unlisted.is_none());
         let telling = reached
@@ -66,6 +78,25 @@ pub fn mistake(read: &Read, tools: &Tools<'_>) -> Option<String> {
         .then(|| unequal(read, &schemas).or_else(|| out_of_bounds(read, &schemas)))?
 }
 
+/// An argument that is read from any tool and that none lists, though some take keys that they do not list.
+pub fn doubt(read: &Read, tools: &Tools<'_>) -> Option<String> {
+    let key = read.path.first().filter(|_| read.tools.is_empty())?;
+    let members: Vec<_> =
+        tools.among(&[]).into_iter().map(|tool| tools.schema(tool).member(key)).collect();
+    let listed: BTreeSet<_> =
+        members.iter().flat_map(|member| member.listed.iter().copied()).collect();
+    let is_unlisted = !listed.is_empty()
+        && members.iter().all(|member| !member.is_listed)
+        && !listed.contains(read.path.join(".").as_str());
+    (is_unlisted && mistake(read, tools).is_none()).then(|| {
+        format!(
+            "no tool lists an argument `{key:.200}`, so this can only match a tool that takes any: \
+             name that tool here, or mend the name; {}",
+            advice(key, &listed)
+        )
+    })
+}
+
 impl<'a> Reached<'a> {
     fn of(path: &[String], root: Schema<'a>) -> Self {
         let whole = Self::by_steps(path, root);
@@ -76,11 +107,13 @@ impl<'a> Reached<'a> {
     }
 
     fn by_steps(path: &[String], root: Schema<'a>) -> Self {
-        let (mut schemas, mut unlisted) = (vec![root], None);
+        let (mut schemas, mut unlisted, mut is_optional) = (vec![root], None, false);
         for (step, key) in path.iter().enumerate() {
             let members: Vec<_> = schemas.iter().map(|schema| schema.member(key)).collect();
             let is_missing = members.iter().all(|member| member.schemas.is_empty());
             let is_listed = members.iter().any(|member| member.is_listed);
+            is_optional |=
+                members.iter().all(|member| !member.is_required && member.listed.contains(&**key));
             if is_missing || (!is_listed && unlisted.is_none()) {
                 unlisted = Some(Gap {
                     step,
@@ -98,12 +131,11 @@ impl<'a> Reached<'a> {
                 break;
             }
         }
-        Self { schemas, unlisted }
+        Self { schemas, unlisted, is_optional }
     }
 }
 
-/// A path that no tool lists is missing, unless a tool that it is read from takes any key. Even then
-/// it is if a listed key is nearly the same, or if the policy does not say which tool it means.
+/// A path is missing if no tool can have it, or none lists it and one lists a key nearly the same.
 fn missing<'a>(read: &Read, reached: &[Reached<'a>]) -> Option<Gap<'a>> {
     let gaps = reached.iter().map(|one| one.unlisted.as_ref()).collect::<Option<Vec<_>>>()?;
     let step = gaps.iter().map(|gap| gap.step).max()?;
@@ -111,8 +143,7 @@ fn missing<'a>(read: &Read, reached: &[Reached<'a>]) -> Option<Gap<'a>> {
     let listed: BTreeSet<_> = furthest().flat_map(|gap| gap.listed.iter().copied()).collect();
     let parent_types = furthest().flat_map(|gap| gap.parent_types.iter().copied()).collect();
     let is_missing = reached.iter().all(|one| one.schemas.is_empty())
-        || listed.iter().any(|known| is_slip(&read.path[step], known))
-        || (read.tools.is_empty() && step == 0 && !listed.is_empty());
+        || listed.iter().any(|known| is_slip(&read.path[step], known));
     is_missing.then_some(Gap { step, listed, parent_types })
 }
 
@@ -138,14 +169,7 @@ impl Gap<'_> {
             [] => String::new(),
             _ => format!(" (it is an argument of {})", listed(others.iter())),
         };
-        let takes_any = |tool: &Tool| !tools.schema(tool).member(key).schemas.is_empty();
-        let otherwise =
-            match names.is_empty() && self.step == 0 && tools.among(&[]).into_iter().any(takes_any)
-            {
-                true => " (if it is of a tool whose schema does not list it, name that tool here)",
-                false => "",
-            };
-        format!("{lack}{elsewhere}; {}{otherwise}", advice(key, &self.listed))
+        format!("{lack}{elsewhere}; {}", advice(key, &self.listed))
     }
 }
 
@@ -153,7 +177,24 @@ fn unequal(read: &Read, schemas: &[Schema<'_>]) -> Option<String> {
     // An argument that is left out is null to some languages.
     let can_equal =
         |value: &&Value| value.is_null() || schemas.iter().any(|schema| schema.can_equal(value));
-    let value = read.equals.iter().find(|value| !can_equal(value))?;
+    let choices: Vec<_> = schemas.iter().flat_map(|schema| schema.choices()).collect();
+    // A list may rightly be wider than an `enum`, as one of sanctioned countries is.
+    let can_match = read.equals.iter().any(|value| !value.is_null() && can_equal(&value));
+    let left_out = || {
+        choices
+            .iter()
+            .filter(|choice| !read.equals.contains(choice))
+            .filter_map(|choice| choice.as_str())
+    };
+    let is_spare = |text: &str| {
+        let is_misspelt = left_out().any(|choice| is_slip(text, choice))
+            || (text.len() > CODE_BYTES_MAX && nearest(text, left_out()).is_some());
+        can_match && choices.iter().any(|choice| choice.is_string()) && !is_misspelt
+    };
+    let value = read
+        .equals
+        .iter()
+        .find(|value| !can_equal(value) && !value.as_str().is_some_and(is_spare))?;
     let (subject, shown) = (subject(read, &read.tools), format!("{:.100}", value.to_string()));
     if !schemas.iter().any(|schema| schema.can_be(type_of(value))) {
         return Some(hinted(
@@ -161,7 +202,6 @@ fn unequal(read: &Read, schemas: &[Schema<'_>]) -> Option<String> {
             format!("{subject} is {}, so it is never {shown}", types_of(schemas)),
         ));
     }
-    let choices: Vec<_> = schemas.iter().flat_map(|schema| schema.choices()).collect();
     let why = match value.as_str() {
         Some(text) => advice(text, &choices.iter().filter_map(|choice| choice.as_str()).collect()),
         None => allowed(schemas),

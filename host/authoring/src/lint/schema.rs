@@ -39,6 +39,7 @@ pub struct Member<'a> {
     pub schemas: Vec<Schema<'a>>,
     /// Whether a schema lists it, as against letting any key in.
     pub is_listed: bool,
+    pub is_required: bool,
     pub listed: BTreeSet<&'a str>,
 }
 
@@ -74,7 +75,9 @@ impl<'a> Schema<'a> {
             }
         }
         let required = each("required").filter_map(Value::as_array).flatten();
-        member.listed.extend(required.filter_map(Value::as_str));
+        let required: Vec<_> = required.filter_map(Value::as_str).collect();
+        member.is_required = required.contains(&key);
+        member.listed.extend(required);
         if member.is_listed && key != "*" {
             return member;
         }
@@ -88,7 +91,7 @@ impl<'a> Schema<'a> {
         let lists_no_keys = |own: &Value| {
             let keys = own["properties"].as_object();
             names_type(own, Type::Object)
-                && own["additionalProperties"] != false
+                && own.get("additionalProperties").is_none()
                 && keys.is_none_or(|keys| keys.is_empty() && !is_root)
         };
         let is_unsure = parts.iter().any(|part| std::ptr::eq(part.own, &ANYTHING));

@@ -27,7 +27,7 @@ fn tools() -> ToolSet {
         }},
         {"name": "ping", "inputSchema": object(json!({}))},
         {"name": "write", "declaration": {"touches": {"writes": ["path"]}}, "inputSchema":
-            {"type": "object", "properties": {"path": {"type": "string"}}, "additionalProperties": true}},
+            {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"], "additionalProperties": true}},
         {"name": "mcp__*", "inputSchema": {}, "declaration": {"pattern": true}},
     ]);
     ToolSet::parse(&tools.to_string(), &Limits::default()).unwrap()
@@ -35,7 +35,12 @@ fn tools() -> ToolSet {
 
 fn messages(description: Value) -> String {
     let description: Description = serde_json::from_value(description).unwrap();
-    let found = [unknown_zones(&description), mistakes(&description, &tools())].concat();
+    let found = [
+        unknown_zones(&description),
+        mistakes(&description, &tools()),
+        doubts(&description, &tools()),
+    ]
+    .concat();
     found.into_iter().map(|mistake| mistake.message).collect::<Vec<_>>().join("\n")
 }
 
@@ -118,6 +123,17 @@ fn a_read_is_held_against_the_schemas_of_its_tools() {
         ("", "ammount", json!({}), "no tool has an argument `ammount`; did you mean `amount`?"),
         ("", "amount", json!({"equals": ["> 500"]}), "is a number"),
         ("", "sum", json!({}), "name that tool here"),
+        ("refund", "currency", json!({"equals": ["USD", "KPW"]}), ""),
+        ("refund", "currency", json!({"equals": ["KPW"]}), "expected one of: EUR, USD"),
+        ("refund", "currency", json!({"equals": ["EUR", "UDS"]}), "did you mean `USD`?"),
+        (
+            "book",
+            "flights.*.cabin",
+            json!({"equals": ["economy", "business_class"]}),
+            "`business`?",
+        ),
+        ("refund", "amount", json!({"must_be_required": true}), "is optional"),
+        ("write", "path", json!({"must_be_required": true}), ""),
         ("nowhere", "amount", json!({}), ""),
     ] {
         let mut read = rest;

@@ -4,7 +4,8 @@ pub mod input;
 
 use std::{collections::HashMap, path::PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use lockgate_engine::CONTRACT_FILE;
 use lockgate_facts::Place;
 use lockgate_gate::{Decision, Name, RuleScope, RunId, TrustTier, Verdict};
 use lockgate_service::{Caller, CardDecision, Config, Definitions, Error, Lockgate, NewRun, Step};
@@ -25,8 +26,8 @@ pub struct Args {
     /// The bundle's directory, or builtin:coding.
     #[arg(long, value_name = "DIR")]
     bundle: PathBuf,
-    /// The tool set: an MCP `tools/list` result, builtin:coding or builtin:platform.
-    #[arg(long, value_name = "FILE", required_unless_present = "definitions")]
+    /// The tool set: an MCP `tools/list` result, builtin:coding or builtin:platform [default: the bundle's tools.json].
+    #[arg(long, value_name = "FILE")]
     tools: Option<PathBuf>,
     /// In its place, a file of definitions. Its indexes are taken to be as it says.
     #[arg(long, value_name = "FILE", conflicts_with = "tools", requires = "agent")]
@@ -83,7 +84,12 @@ struct Checker<'a> {
     runs: HashMap<Option<String>, RunId>,
 }
 
-pub async fn run(args: Args) -> Result<()> {
+pub async fn run(mut args: Args) -> Result<()> {
+    if args.tools.is_none() && args.definitions.is_none() {
+        let contract = args.bundle.join(CONTRACT_FILE);
+        ensure!(contract.exists(), "give --tools, since there is no {}", contract.display());
+        args.tools = Some(contract);
+    }
     let settings = Settings::load(args.config.as_deref())?;
     let mut lines = CallLines::open(&args.calls, &settings.limits)?;
     let mut checker = Checker::start(&args, &settings).await?;

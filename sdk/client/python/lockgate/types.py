@@ -187,6 +187,25 @@ class PermissionEvaluation2(TypedDict):
 PermissionPolicyType: TypeAlias = Literal["always_allow", "always_ask", "auto"]
 
 
+class PolicyWarning(TypedDict):
+    """
+    Something that a policy names or reads, and that the run lacks.
+    """
+
+    bundle: str
+    file: NotRequired[str | None]
+    """
+    Absent if the policy is one file.
+    """
+
+    line: NotRequired[int | None]
+    message: str
+    policy: NotRequired[str | None]
+    """
+    Absent if it is about the whole bundle.
+    """
+
+
 class Reason(TypedDict):
     code: str
     message: str
@@ -257,6 +276,15 @@ class Turn(TypedDict):
 
 class Uncallable(TypedDict):
     reason: str
+    tool: str
+
+
+class UnknownTool(TypedDict):
+    """
+    A tool of the run that a bundle's `tools.json` lacks, so that its policies were not written for it.
+    """
+
+    bundle: str
     tool: str
 
 
@@ -635,4 +663,14 @@ class RunCreated(TypedDict):
     uncallable: list[Uncallable]
     """
     Tools whose every call will be denied.
+    """
+
+    unknown_tools: NotRequired[list[UnknownTool]]
+    """
+    The run's tools that a bundle's `tools.json` does not know.
+    """
+
+    warnings: NotRequired[list[PolicyWarning]]
+    """
+    What the run's policies name or read, and the run lacks. A baseline may rightly name more tools.
     """

@@ -272,6 +272,16 @@ interface components {
         };
         /** @enum {string} */
         PermissionPolicyType: "always_allow" | "always_ask" | "auto";
+        /** @description Something that a policy names or reads, and that the run lacks. */
+        PolicyWarning: {
+            bundle: string;
+            /** @description Absent if the policy is one file. */
+            file?: string | null;
+            line?: number | null;
+            message: string;
+            /** @description Absent if it is about the whole bundle. */
+            policy?: string | null;
+        };
         Posted: {
             /** @description Of its event. A turn names it as its `trigger`. */
             seq: number;
@@ -299,6 +309,10 @@ interface components {
             trust_tier: components["schemas"]["TrustTier"];
             /** @description Tools whose every call will be denied. */
             uncallable: components["schemas"]["Uncallable"][];
+            /** @description The run's tools that a bundle's `tools.json` does not know. */
+            unknown_tools?: components["schemas"]["UnknownTool"][];
+            /** @description What the run's policies name or read, and the run lacks. A baseline may rightly name more tools. */
+            warnings?: components["schemas"]["PolicyWarning"][];
         };
         /** @enum {string} */
         RunKind: "console" | "loop" | "visitor";
@@ -325,6 +339,11 @@ interface components {
         };
         Uncallable: {
             reason: string;
+            tool: string;
+        };
+        /** @description A tool of the run that a bundle's `tools.json` lacks, so that its policies were not written for it. */
+        UnknownTool: {
+            bundle: string;
             tool: string;
         };
         /**
@@ -364,6 +383,7 @@ export type Permission = components['schemas']['Permission'];
 export type PermissionEvaluation = components['schemas']['PermissionEvaluation'];
 export type PermissionPolicy = components['schemas']['PermissionPolicy'];
 export type PermissionPolicyType = components['schemas']['PermissionPolicyType'];
+export type PolicyWarning = components['schemas']['PolicyWarning'];
 export type Posted = components['schemas']['Posted'];
 export type Reason = components['schemas']['Reason'];
 export type Ruling = components['schemas']['Ruling'];
@@ -375,4 +395,5 @@ export type ThreadMessageType = components['schemas']['ThreadMessageType'];
 export type TrustTier = components['schemas']['TrustTier'];
 export type Turn = components['schemas']['Turn'];
 export type Uncallable = components['schemas']['Uncallable'];
+export type UnknownTool = components['schemas']['UnknownTool'];
 export type Verdict = components['schemas']['Verdict'];

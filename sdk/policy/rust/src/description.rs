@@ -55,6 +55,8 @@ pub struct Read {
     pub equals: Vec<Value>,
     /// The rule needs it within these bounds, so its schema must leave room there.
     pub bounds: Vec<Bound>,
+    /// The policy would silently pass over a call that leaves it out, so its schema must require it.
+    pub must_be_required: bool,
     /// How to mend a test that cannot pass, in the policy's own language.
     pub hint: Option<String>,
     #[serde(flatten)]
