@@ -77,7 +77,6 @@ impl Test {
         if !node.is_map() {
             if matches!(operand, Operand::Argument | Operand::Attribute) {
                 spelling::refuse_comparison(node)?;
-                node.items().iter().try_for_each(spelling::refuse_prefix)?;
             }
             return Ok(Self {
                 checks: vec![Check::read("one_of", node, operand)?],
@@ -197,7 +196,12 @@ impl Check {
         let text = |holds| node.text().map(|part| Text(part.into(), holds));
         let kind = match key {
             "equals" => Literal::read(node, operand).map(|literal| OneOf(vec![literal])),
-            "one_of" => node.each(|item| Literal::read(item, operand)).map(OneOf),
+            "one_of" => {
+                if matches!(operand, Operand::Argument | Operand::Attribute) {
+                    node.items().iter().try_for_each(spelling::refuse_prefix)?;
+                }
+                node.each(|item| Literal::read(item, operand)).map(OneOf)
+            }
             "above" => compare(Ordering::is_gt),
             "at_least" => compare(Ordering::is_ge),
             "below" => compare(Ordering::is_lt),

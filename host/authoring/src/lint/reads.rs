@@ -14,7 +14,8 @@ use super::{
     tools::Tools,
 };
 
-/// Codes as short as those of countries and currencies all look alike.
+/// Codes as short as those of countries and currencies all look alike, so only the
+/// same letters in another case or order count as a slip.
 const CODE_BYTES_MAX: usize = 3;
 
 /// Where a path leads in one tool's schema.
@@ -33,7 +34,24 @@ struct Gap<'a> {
     parent_types: BTreeSet<Type>,
 }
 
+/// What to do about a list's values that its argument's `enum` lacks, and that are no evident slip.
+#[derive(Clone, Copy)]
+enum Spares {
+    Passed,
+    Told,
+}
+
 pub fn mistake(read: &Read, tools: &Tools<'_>) -> Option<String> {
+    check(read, tools, Spares::Passed)
+}
+
+/// What is no mistake, but may well be one.
+pub fn doubt(read: &Read, tools: &Tools<'_>) -> Option<String> {
+    let spare = || (read.equals.len() > 1).then(|| check(read, tools, Spares::Told))?;
+    unlisted(read, tools).or_else(spare).filter(|_| mistake(read, tools).is_none())
+}
+
+fn check(read: &Read, tools: &Tools<'_>, spares: Spares) -> Option<String> {
     let reach = |scope: Vec<&Tool>| -> Vec<_> {
         scope.into_iter().map(|tool| Reached::of(&read.path, tools.schema(tool))).collect()
     };
@@ -75,11 +93,11 @@ pub fn mistake(read: &Read, tools: &Tools<'_>) -> Option<String> {
         schemas.extend(own);
     }
     (!schemas.is_empty())
-        .then(|| unequal(read, &schemas).or_else(|| out_of_bounds(read, &schemas)))?
+        .then(|| unequal(read, &schemas, tools, spares).or_else(|| out_of_bounds(read, &schemas)))?
 }
 
 /// An argument that is read from any tool and that none lists, though some take keys that they do not list.
-pub fn doubt(read: &Read, tools: &Tools<'_>) -> Option<String> {
+fn unlisted(read: &Read, tools: &Tools<'_>) -> Option<String> {
     let key = read.path.first().filter(|_| read.tools.is_empty())?;
     let members: Vec<_> =
         tools.among(&[]).into_iter().map(|tool| tools.schema(tool).member(key)).collect();
@@ -88,7 +106,7 @@ pub fn doubt(read: &Read, tools: &Tools<'_>) -> Option<String> {
     let is_unlisted = !listed.is_empty()
         && members.iter().all(|member| !member.is_listed)
         && !listed.contains(read.path.join(".").as_str());
-    (is_unlisted && mistake(read, tools).is_none()).then(|| {
+    is_unlisted.then(|| {
         format!(
             "no tool lists an argument `{key:.200}`, so this can only match a tool that takes any: \
              name that tool here, or mend the name; {}",
@@ -173,28 +191,42 @@ impl Gap<'_> {
     }
 }
 
-fn unequal(read: &Read, schemas: &[Schema<'_>]) -> Option<String> {
+fn is_misspelt(text: &str, choices: &BTreeSet<&str>) -> bool {
+    let letters = |code: &str| {
+        let mut letters = code.to_ascii_lowercase().into_bytes();
+        letters.sort_unstable();
+        letters
+    };
+    match text.len() {
+        ..=CODE_BYTES_MAX => choices.iter().any(|choice| letters(choice) == letters(text)),
+        _ => nearest(text, choices.iter().copied()).is_some(),
+    }
+}
+
+fn unequal(
+    read: &Read,
+    schemas: &[Schema<'_>],
+    tools: &Tools<'_>,
+    spares: Spares,
+) -> Option<String> {
     // An argument that is left out is null to some languages.
     let can_equal =
         |value: &&Value| value.is_null() || schemas.iter().any(|schema| schema.can_equal(value));
+    let (possible, impossible): (Vec<_>, Vec<_>) = read.equals.iter().partition(can_equal);
+    impossible.first()?;
     let choices: Vec<_> = schemas.iter().flat_map(|schema| schema.choices()).collect();
+    let named: BTreeSet<_> = possible.iter().filter_map(|value| value.as_str()).collect();
+    let left_out = choices.iter().filter_map(|choice| choice.as_str());
+    let left_out: BTreeSet<_> = left_out.filter(|choice| !named.contains(choice)).collect();
     // A list may rightly be wider than an `enum`, as one of sanctioned countries is.
-    let can_match = read.equals.iter().any(|value| !value.is_null() && can_equal(&value));
-    let left_out = || {
-        choices
-            .iter()
-            .filter(|choice| !read.equals.contains(choice))
-            .filter_map(|choice| choice.as_str())
-    };
     let is_spare = |text: &str| {
-        let is_misspelt = left_out().any(|choice| is_slip(text, choice))
-            || (text.len() > CODE_BYTES_MAX && nearest(text, left_out()).is_some());
-        can_match && choices.iter().any(|choice| choice.is_string()) && !is_misspelt
+        !named.is_empty() && (!tools.budget.spend(left_out.len()) || !is_misspelt(text, &left_out))
     };
-    let value = read
-        .equals
-        .iter()
-        .find(|value| !can_equal(value) && !value.as_str().is_some_and(is_spare))?;
+    let is_told = |value: &&Value| match spares {
+        Spares::Passed => !value.as_str().is_some_and(is_spare),
+        Spares::Told => !left_out.is_empty(),
+    };
+    let value = impossible.into_iter().find(is_told)?;
     let (subject, shown) = (subject(read, &read.tools), format!("{:.100}", value.to_string()));
     if !schemas.iter().any(|schema| schema.can_be(type_of(value))) {
         return Some(hinted(

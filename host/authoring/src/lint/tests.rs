@@ -123,7 +123,6 @@ fn a_read_is_held_against_the_schemas_of_its_tools() {
         ("", "ammount", json!({}), "no tool has an argument `ammount`; did you mean `amount`?"),
         ("", "amount", json!({"equals": ["> 500"]}), "is a number"),
         ("", "sum", json!({}), "name that tool here"),
-        ("refund", "currency", json!({"equals": ["USD", "KPW"]}), ""),
         ("refund", "currency", json!({"equals": ["KPW"]}), "expected one of: EUR, USD"),
         ("refund", "currency", json!({"equals": ["EUR", "UDS"]}), "did you mean `USD`?"),
         (
@@ -166,4 +165,17 @@ fn a_check_that_is_too_large_says_so() {
     let tools = ToolSet::parse(&tools, &Limits::default()).unwrap();
     let found = mistakes(&serde_json::from_value(description).unwrap(), &tools);
     assert_message(&found[0].message, "past the limit of 20000000 steps", found.len());
+}
+
+#[test]
+fn a_list_that_is_wider_than_its_enum_is_doubted_and_not_refused() {
+    for (values, expected) in
+        [(json!(["USD", "KPW", "EUS"]), "KPW"), (json!(["USD", "EUR", "KPW"]), "")]
+    {
+        let read = json!({"tools": ["refund"], "path": ["currency"], "equals": values});
+        let description = serde_json::from_value(json!({"reads": [read]})).unwrap();
+        assert_eq!(mistakes(&description, &tools()), []);
+        let found = doubts(&description, &tools());
+        assert_message(found.first().map_or("", |doubt| &doubt.message), expected, values);
+    }
 }

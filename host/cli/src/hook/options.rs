@@ -49,7 +49,8 @@ impl Options {
         self.bundle.is_some() || self.tools.is_some() || !self.admit.is_empty()
     }
 
-    /// Its contract, if it has one, gains the tools that were given or admitted.
+    /// Its contract, if it has one, gains the agents' own tools and those that were given or admitted.
+    /// Here a tools.json also chooses the run's tools, and so may leave out some that rules name.
     pub fn bundle(&self) -> Result<Bundle> {
         let path = self.bundle.as_deref().unwrap_or(BUILTIN.as_ref());
         let bundle = files::read_built_bundle(path, &Settings::default())?;
@@ -57,7 +58,7 @@ impl Options {
         let contract =
             ToolSet::array_in(contract).with_context(|| bundle.show_file(CONTRACT_FILE))?;
         let mut by_name = std::collections::BTreeMap::new();
-        for array in [contract, self.tools()?] {
+        for array in [files::read_tools(BUILTIN.as_ref())?, contract, self.tools()?] {
             let tools: Vec<Value> = serde_json::from_str(array.get())?;
             by_name.extend(tools.into_iter().map(|tool| (tool["name"].to_string(), tool)));
         }

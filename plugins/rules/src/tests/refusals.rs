@@ -62,6 +62,7 @@ fn a_number_or_comparison_that_is_text_is_refused_with_its_spelling() {
         ("'> 500'", "write `{above: 500}`"),
         ("'>=$1,000.50'", "write `{at_least: 1000.50}`"),
         ("[DE, RU*]", "write `{starts_with: 'RU'}`"),
+        ("{one_of: [RU*]}", "write `{starts_with: 'RU'}`"),
         ("<500", "write `{below: 500}`"),
         ("500+", "write `{at_least: 500}`"),
         (">500", "written `{above: 500}`"),
