@@ -110,7 +110,7 @@ test('a watched directory that stops loading is shown with its cause', async (t)
   const page = await visit(t, `${own.url}/#/policies/watched`);
   await signIn(page, ADMIN);
   await sees(page.getByRole('alert'), 'does not load');
-  await sees(page.getByRole('alert'), 'line 1');
+  await sees(page.getByRole('alert'), 'rules.yaml:1: ');
 });
 
 test('renaming a policy warns of its counters, in the changes and before activating', async (t) => {
