@@ -40,7 +40,12 @@ struct Site(TempDir);
 impl Site {
     fn new() -> Self {
         let site = Self(TempDir::new().unwrap());
-        let declared = json!({"tools": [{"name": "read_text_file", "declaration": {"touches": {"reads": ["path"]}}}]});
+        let others = "echo git_status grow fs__read_text_file git__git_status write_file \
+                      get-annotated-message git_create_branch";
+        let read =
+            json!({"name": "read_text_file", "declaration": {"touches": {"reads": ["path"]}}});
+        let tools = others.split(' ').map(|name| json!({"name": name})).chain([read]);
+        let declared = json!({"tools": tools.collect::<Vec<_>>()});
         for (file, text) in [
             (
                 "bundle/bundle.toml",
