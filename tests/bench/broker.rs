@@ -4,7 +4,7 @@ use std::{net::SocketAddr, path::Path, time::Instant};
 
 use anyhow::{Result, ensure};
 use axum::{Json, Router, http::StatusCode, routing};
-use lockgate_service::RunCreated;
+use lockgate_api::RunCreated;
 use serde_json::{Value, json};
 
 use crate::{

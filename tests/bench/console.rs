@@ -46,7 +46,7 @@ pub async fn measure(
         let mut connection = Connection::open(server.address).await?;
         let get =
             |path: &str| post(&format!("/v1/{path}"), ADMIN_TOKEN, "").replacen("POST", "GET", 1);
-        let inbox: lockgate_service::Inbox =
+        let inbox: lockgate_api::Inbox =
             serde_json::from_str(connection.exchange(&get("inbox")).await?)?;
         println!(
             "\n{name}: {} calls, {} pending cards, a decision in {decision:.1?}",

@@ -40,7 +40,7 @@ pub enum Database {
 
 pub enum Protocol {
     /// Each run's id and token.
-    Lockgate(Vec<(String, String)>),
+    App(Vec<(String, String)>),
     Opa,
 }
 
@@ -48,7 +48,7 @@ impl Protocol {
     /// The request for the `number`th call. Neighbours go to different runs, so that few share a page.
     pub fn request(&self, number: u64, call: &Call) -> String {
         match self {
-            Self::Lockgate(runs) => {
+            Self::App(runs) => {
                 let scrambled = number.wrapping_mul(0x9e37_79b9_7f4a_7c15);
                 let (id, token) = &runs[(scrambled >> 32) as usize % runs.len()];
                 let body =
@@ -156,15 +156,15 @@ impl Server {
         let mut connection = Connection::open(self.address).await?;
         let create = post("/v1/runs", ADMIN_TOKEN, run);
         let mut runs =
-            if let Protocol::Lockgate(runs) = &*self.protocol { runs.clone() } else { Vec::new() };
+            if let Protocol::App(runs) = &*self.protocol { runs.clone() } else { Vec::new() };
         let mut digest = None;
         for _ in 0..count {
-            let run: lockgate_service::RunCreated =
+            let run: lockgate_api::RunCreated =
                 serde_json::from_str(connection.exchange(&create).await?)?;
             digest = Some(run.policy_digest);
             runs.push((run.id.to_string(), run.token));
         }
-        self.protocol = Arc::new(Protocol::Lockgate(runs));
+        self.protocol = Arc::new(Protocol::App(runs));
         Ok(digest)
     }
 

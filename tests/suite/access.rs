@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use lockgate_service::Package;
+use lockgate_engine::Package;
 use serde_json::{Value, json};
 
 use crate::support::{

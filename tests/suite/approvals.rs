@@ -1,10 +1,9 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use lockgate_api::{ApprovalQuery, CallRequest, CardDecision, Error, RunStatus, Vote};
 use lockgate_gate::{Decision, Verdict};
-use lockgate_service::{
-    ApprovalQuery, ApprovalStatus, CallRequest, CardDecision, Error, RunStatus, Vote,
-};
+use lockgate_ledger::ApprovalStatus;
 use serde_json::json;
 
 use crate::support::{
@@ -31,7 +30,13 @@ async fn a_card_waits_without_holding_up_the_run_and_survives_a_restart() {
     fixture.restart().await;
     let run = fixture.rejoin(&run);
     assert_eq!(ask(&run).await, pending);
-    let page = fixture.gate.approvals(&fixture.admin, ApprovalQuery::default()).await.unwrap();
+    let page = fixture
+        .gate
+        .runtime
+        .approvals
+        .approvals(&fixture.admin, ApprovalQuery::default())
+        .await
+        .unwrap();
     let [card] = &page.approvals[..] else { panic!("{page:?}") };
     assert_eq!(card.arguments.as_ref().unwrap().get(), r#"{"amount":300,"customer":"a"}"#);
     assert_eq!(card.expires_at_ms - card.created_at_ms, 600_000);
@@ -84,12 +89,12 @@ async fn a_failed_append_rolls_the_swap_back() {
 async fn a_card_expires_to_a_denial_whoever_notices_first() {
     let fixture = Fixture::refunds().await;
     // With the sweeper stopped, only what each case does can notice.
-    fixture.gate.stop_waiting();
+    fixture.gate.runtime.core.tasks.stopping().cancel();
     for noticer in ["approver", "agent", "sweeper"] {
         let run = fixture.run(json!({"approval_timeout_seconds": 30})).await;
         let pending = ask(&run).await;
         fixture.advance_ms(29_999);
-        fixture.gate.sweep().await.unwrap();
+        fixture.gate.runtime.sweeper.sweep().await.unwrap();
         assert_eq!(ask(&run).await, pending);
         fixture.advance_ms(1);
         match noticer {
@@ -97,7 +102,7 @@ async fn a_card_expires_to_a_denial_whoever_notices_first() {
                 assert_mentions(fixture.vote(&pending, Vote::Approve).await.unwrap_err(), "expired")
             }
             "agent" => assert_eq!(ask(&run).await.verdict, Verdict::Deny),
-            _ => fixture.gate.sweep().await.unwrap(),
+            _ => fixture.gate.runtime.sweeper.sweep().await.unwrap(),
         }
         assert_eq!(
             run.story().await,
@@ -158,12 +163,22 @@ async fn a_waiter_gets_the_approvers_message() {
     let run = fixture.run(json!({})).await;
     let card = ask(&run).await.approval_id.unwrap();
     let request = CallRequest::new("big", "refund", &refund("a", 300).to_string()).unwrap();
-    let waiting =
-        fixture.gate.decide(&fixture.admin, &run.id, request.waiting(Duration::from_secs(600)));
+    let waiting = fixture.gate.runtime.decider.decide(
+        &fixture.admin,
+        &run.id,
+        request.waiting(Duration::from_secs(600)),
+    );
     let denying = async {
         tokio::time::sleep(Duration::from_millis(100)).await;
         let decision = CardDecision::deny(Some("offer a voucher".into()));
-        fixture.gate.decide_approval(&fixture.admin, &card, decision).await.unwrap().call
+        fixture
+            .gate
+            .runtime
+            .approvals
+            .decide_approval(&fixture.admin, &card, decision)
+            .await
+            .unwrap()
+            .call
     };
     let (waited, denied) = tokio::join!(waiting, denying);
     assert_eq!(waited.unwrap(), denied);
@@ -181,7 +196,7 @@ async fn ending_a_run_closes_its_cards_and_no_others() {
     let (pending, untouched) = (ask(&run).await, ask(&other).await);
     for _ in 0..2 {
         assert_eq!(
-            fixture.gate.end_run(&fixture.admin, &run.id).await.unwrap().status,
+            fixture.gate.runtime.run_ender.end_run(&fixture.admin, &run.id).await.unwrap().status,
             RunStatus::Ended
         );
     }
@@ -202,6 +217,8 @@ async fn with_evidence_off_it_is_kept_only_while_a_card_waits() {
         let card = async || {
             fixture
                 .gate
+                .runtime
+                .approvals
                 .approval(&fixture.admin, pending.approval_id.as_ref().unwrap())
                 .await
                 .unwrap()
@@ -210,7 +227,9 @@ async fn with_evidence_off_it_is_kept_only_while_a_card_waits() {
         match ending {
             "approve" => drop(fixture.vote(&pending, Vote::Approve).await.unwrap()),
             "deny" => drop(fixture.vote(&pending, Vote::Deny).await.unwrap()),
-            _ => drop(fixture.gate.end_run(&fixture.admin, &run.id).await.unwrap()),
+            _ => {
+                drop(fixture.gate.runtime.run_ender.end_run(&fixture.admin, &run.id).await.unwrap())
+            }
         }
         assert!(card().await.arguments.is_none());
         assert_eq!(fixture.database.count("calls WHERE sealed_evidence IS NOT NULL").await, 0);
@@ -228,9 +247,10 @@ async fn cards_are_paged_without_loss() {
     expected.sort();
 
     let mut query = ApprovalQuery::default();
-    let first = fixture.gate.approvals(&fixture.admin, query.clone()).await.unwrap();
+    let first =
+        fixture.gate.runtime.approvals.approvals(&fixture.admin, query.clone()).await.unwrap();
     query.after = first.next;
-    let second = fixture.gate.approvals(&fixture.admin, query).await.unwrap();
+    let second = fixture.gate.runtime.approvals.approvals(&fixture.admin, query).await.unwrap();
     assert_eq!(second.next, None);
     assert_eq!(
         first.approvals.into_iter().chain(second.approvals).map(|card| card.id).collect::<Vec<_>>(),

@@ -1,7 +1,7 @@
 //! What an auditor is told is true: of the policy in force, a range of time, a push, and a name's version.
 
+use lockgate_api::NewRevocation;
 use lockgate_gate::RunId;
-use lockgate_service::NewRevocation;
 use serde_json::{Value, json};
 
 use crate::{
@@ -25,8 +25,18 @@ fn runs_in(archive: &Archive) -> Vec<RunId> {
 pub async fn run_with_a_baseline() -> (Archive, [lockgate_gate::Digest; 3]) {
     let fixture = Fixture::refunds().await;
     let (gate, admin) = (&fixture.gate, &fixture.admin);
-    let baseline = gate.publish(admin, bundle("standard", [guest(ALLOW)])).await.unwrap().digest;
-    gate.change_settings(admin, typed(json!({"baseline_bundles": ["standard"]}))).await.unwrap();
+    let baseline = gate
+        .runtime
+        .bundles
+        .publish(admin, bundle("standard", [guest(ALLOW)]))
+        .await
+        .unwrap()
+        .digest;
+    gate.runtime
+        .tenants
+        .change_settings(admin, typed(json!({"baseline_bundles": ["standard"]})))
+        .await
+        .unwrap();
     fixture.run(json!({"bundle": "refunds"})).await;
     let [own, wrong] =
         [example("refunds"), bundle("refunds", [guest(DENY)])].map(|each| each.reference().digest);
@@ -38,7 +48,7 @@ pub async fn second_week() -> (Archive, Vec<RunId>) {
     let fixture = Fixture::configured(example("refunds"), idle_log).await;
     let (gate, admin) = (&fixture.gate, &fixture.admin);
     let pass = async |ms| {
-        gate.checkpoint(admin).await.unwrap();
+        gate.runtime.log.checkpoint(admin).await.unwrap();
         fixture.advance_ms(ms);
     };
     let mut runs = Vec::new();
@@ -139,9 +149,9 @@ async fn a_backtest_from_a_time_has_the_calls_since_then_of_older_runs_too() {
     fixture.advance_ms(DAY_MS);
     busy.call("since", "refund", refund("a", 9_000)).await;
     let from_ms = busy.view().await.created_at_ms + DAY_MS;
-    let digest = gate.push(admin, refunds("refunds", 10_000)).await.unwrap().digest;
+    let digest = gate.runtime.bundles.push(admin, refunds("refunds", 10_000)).await.unwrap().digest;
     let new = typed(json!({"digest": digest, "from_ms": from_ms}));
-    let report = gate.backtest(admin, &"refunds".parse().unwrap(), new).await.unwrap();
+    let report = gate.trials.backtest(admin, &"refunds".parse().unwrap(), new).await.unwrap();
     assert_eq!([report.runs, report.calls, report.more_permissive], [1, 1, 1]);
 }
 
@@ -152,17 +162,18 @@ async fn a_second_push_keeps_the_first_pusher_and_both_are_on_the_audit_log() {
     let version = bundle("desk", [guest(ALLOW)]);
     for name in ["ada", "bob"] {
         let member = fixture.member(name, json!({"roles": ["publisher"]})).await;
-        gate.push(&member, version.clone()).await.unwrap();
+        gate.runtime.bundles.push(&member, version.clone()).await.unwrap();
         fixture.advance_ms(DAY_MS);
     }
-    let log = gate.audit_log(admin, 0, 100).await.unwrap();
+    let log = gate.runtime.log.audit_log(admin, 0, 100).await.unwrap();
     let pushes: Vec<Value> = log
         .iter()
         .map(|entry| entry.body.parse::<Value>().unwrap())
         .filter(|entry| entry["kind"] == "push" && entry["name"] == "desk")
         .map(|entry| json!([entry["by"], entry["at_ms"], entry["new"]["digest"]]))
         .collect();
-    let history = gate.bundle_history(admin, &"desk".parse().unwrap(), None).await.unwrap();
+    let history =
+        gate.runtime.bundles.bundle_history(admin, &"desk".parse().unwrap(), None).await.unwrap();
     let (first, digest) = (&history.versions[0], version.reference().digest);
     assert_eq!(first.pushed_by.as_str(), "ada");
     assert_eq!(
@@ -178,12 +189,12 @@ async fn a_revoked_version_is_not_called_active_from_the_time_of_its_revocation(
     let (gate, admin) = (&fixture.gate, &fixture.admin);
     fixture.advance_ms(DAY_MS);
     let revocation = NewRevocation::new(example("refunds").reference().digest);
-    let at_ms = gate.revoke(admin, revocation).await.unwrap().revocation.at_ms;
+    let at_ms = gate.runtime.run_ender.revoke(admin, revocation).await.unwrap().revocation.at_ms;
     fixture.advance_ms(DAY_MS);
     for (time, expected) in
         [(Some(at_ms - 1), None), (Some(at_ms), Some("revoked")), (None, Some("revoked"))]
     {
-        let active = json!(gate.active_at(admin, time).await.unwrap());
+        let active = json!(gate.runtime.bundles.active_at(admin, time).await.unwrap());
         assert_eq!(active[0]["unusable"].as_str(), expected, "at {time:?}");
     }
 }

@@ -2,11 +2,12 @@
 
 use std::{fs, time::Duration};
 
+use lockgate_api::{CallRequest, CardDecision, NewReservation, Vote};
+use lockgate_engine::{Bundle, PolicyFiles};
 use lockgate_gate::{Digest, Usage};
 use lockgate_ledger::{Checkpoint, Entry};
-use lockgate_service::{
-    Bundle, CallRequest, CardDecision, Config, NewReservation, PolicyFiles, Replayed, Vote,
-};
+use lockgate_runtime::audit::Replayed;
+use lockgate_server::Config;
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -26,38 +27,42 @@ pub async fn eventful_runs(fixture: &Fixture) -> Vec<Run> {
         run.call("3", "refund", refund("a", 350)).await,
         run.call("4", "refund", refund("b", 300)).await,
     ];
-    gate.checkpoint(admin).await.unwrap();
+    gate.runtime.log.checkpoint(admin).await.unwrap();
     for (card, vote) in cards.iter().zip([Vote::Approve, Vote::Approve, Vote::Deny]) {
         fixture.vote(card, vote).await.unwrap();
     }
     run.call("5", "unheard_of", json!({})).await;
     run.call("6", "refund", json!({"amount": "lots"})).await;
     let key = "k".parse().unwrap();
-    gate.reserve(
-        admin,
-        &run.id,
-        NewReservation::new("k".parse().unwrap(), Usage { tokens: 50, ..Usage::default() }),
-    )
-    .await
-    .unwrap();
+    gate.runtime
+        .budgets
+        .reserve(
+            admin,
+            &run.id,
+            NewReservation::new("k".parse().unwrap(), Usage { tokens: 50, ..Usage::default() }),
+        )
+        .await
+        .unwrap();
     run.call("7", "refund", refund("c", 1)).await;
-    gate.release(admin, &run.id, &key).await.unwrap();
+    gate.runtime.budgets.release(admin, &run.id, &key).await.unwrap();
     for id in ["8", "9", "10", "11"] {
         run.call(id, "refund", refund("c", 1)).await;
     }
-    gate.raise_budget(admin, &run.id, serde_json::from_value(json!({"max_calls": 20})).unwrap())
+    gate.runtime
+        .budgets
+        .raise_budget(admin, &run.id, serde_json::from_value(json!({"max_calls": 20})).unwrap())
         .await
         .unwrap();
     run.call("12", "refund", refund("d", 300)).await;
-    gate.end_run(admin, &run.id).await.unwrap();
+    gate.runtime.run_ender.end_run(admin, &run.id).await.unwrap();
 
     let mut runs = vec![run];
     for options in [json!({"trust_tier": "read_only"}), json!({"autonomous": true}), json!({})] {
         fixture.advance_ms(1_000);
-        gate.publish(admin, refunds("refunds", 900)).await.unwrap();
+        gate.runtime.bundles.publish(admin, refunds("refunds", 900)).await.unwrap();
         let run = fixture.run(options).await;
         run.call("1", "refund", refund("a", 250)).await;
-        gate.checkpoint(admin).await.unwrap();
+        gate.runtime.log.checkpoint(admin).await.unwrap();
         runs.push(run);
     }
     runs
@@ -65,7 +70,7 @@ pub async fn eventful_runs(fixture: &Fixture) -> Vec<Run> {
 
 /// Makes the log a long one, whose earlier entries are known only by their hash.
 pub async fn lengthen_log(fixture: &Fixture) {
-    let note = fixture.gate.checkpoint(&fixture.admin).await.unwrap();
+    let note = fixture.gate.runtime.log.checkpoint(&fixture.admin).await.unwrap();
     let origin = Checkpoint::open(&note, None).unwrap().origin;
     let (size, peak) = (1 << 17, Digest::of("earlier entries"));
     restart_log(fixture, &origin, json!({"size": size, "peaks": [peak]})).await;
@@ -94,7 +99,7 @@ fn counts(replayed: &Replayed) -> [u64; 4] {
 }
 
 pub fn idle_log(config: &mut Config) {
-    config.log_delay = Duration::from_secs(86_400);
+    config.runtime.log_delay = Duration::from_secs(86_400);
 }
 
 /// Edits the events in the database, and chains them anew.
@@ -103,7 +108,7 @@ async fn forge(fixture: &Fixture, run: &Run, from: &str, to: &str) {
         (Digest::from_bytes([0; 32]), format!("(SELECT number FROM runs WHERE id = '{}')", run.id));
     let bytes = |digest: Digest| blob(fixture, &digest.to_string()[7..]);
     for Entry { seq, body, .. } in
-        fixture.gate.events(&fixture.admin, &run.id, 0, 1000).await.unwrap()
+        fixture.gate.runtime.events.events(&fixture.admin, &run.id, 0, 1000).await.unwrap()
     {
         let body = body.replace(from, to);
         head = Digest::of_pair(head.as_bytes(), body.as_bytes());
@@ -156,21 +161,29 @@ async fn every_kind_of_decision_verifies_and_replays() {
     assert_eq!(range.verify_with(|demands| demands.policies = vec![later]).unwrap().counts.runs, 2);
 
     let active = async |at_ms| {
-        gate.active_at(admin, Some(at_ms)).await.unwrap().pop().map(|active| active.since.digest)
+        gate.runtime
+            .bundles
+            .active_at(admin, Some(at_ms))
+            .await
+            .unwrap()
+            .pop()
+            .map(|active| active.since.digest)
     };
     assert_eq!(
         [active(0).await, active(start_ms - 1).await, active(start_ms).await],
         [None, Some(first), Some(later)]
     );
     let using = gate
+        .runtime
+        .bundles
         .runs_using(admin, serde_json::from_value(json!({"bundle": later})).unwrap())
         .await
         .unwrap();
     assert!(using.runs.iter().map(|run| &run.id).eq(runs[1..].iter().map(|run| &run.id)));
 
     fixture.advance_ms(401 * 86_400_000);
-    gate.sweep().await.unwrap();
-    gate.erase_expired_evidence().await.unwrap();
+    gate.runtime.sweeper.sweep().await.unwrap();
+    gate.runtime.retention.erase_expired_evidence().await.unwrap();
     let erased = Archive::export(gate, admin, json!({})).await;
     assert_eq!(erased.verify().unwrap().counts.calls_with_evidence, 0);
     assert_eq!((counts(&erased.replay()), erased.replay().unrepeated.len()), ([0, 0, 17, 3], 17));
@@ -207,11 +220,14 @@ async fn a_rewritten_history_shows_against_the_log_or_an_earlier_checkpoint() {
             (eventful_runs(&fixture).await.remove(0), &fixture.gate, &fixture.admin);
         let earlier = Archive::export(gate, admin, json!({"run": run.id})).await;
         let (since, old_key) = (earlier.checkpoint(), earlier.key.clone());
-        assert_eq!(gate.rotate_log_key(admin).await.unwrap().retired, [old_key.to_string()]);
+        assert_eq!(
+            gate.runtime.log.rotate_log_key(admin).await.unwrap().retired,
+            [old_key.to_string()]
+        );
         for _ in 0..9 {
             fixture.run(json!({})).await;
         }
-        gate.checkpoint(admin).await.unwrap();
+        gate.runtime.log.checkpoint(admin).await.unwrap();
         let export =
             || Archive::export(gate, admin, json!({"run": run.id, "since_size": since.size}));
         let later = export().await;
@@ -250,7 +266,8 @@ async fn a_deadline_or_another_engines_fuel_is_never_a_match() {
     ] {
         let fixture = Fixture::configured(bundle_of(&[LOOP]), |config| {
             idle_log(config);
-            (config.limits.guest.fuel, config.limits.guest.deadline_ms) = (fuel, deadline_ms);
+            (config.runtime.limits.guest.fuel, config.runtime.limits.guest.deadline_ms) =
+                (fuel, deadline_ms);
         })
         .await;
         let run = fixture.run(json!({})).await;
@@ -282,6 +299,8 @@ async fn modules_and_the_tier_are_replayed_from_the_recorded_facts() {
             let call = json!({"tool_call_id": id.to_string(), "tool": "Bash", "arguments": {"command": command}, "site": {"directory": "/w/src"}});
             let decided = fixture
                 .gate
+                .runtime
+                .decider
                 .decide(&fixture.admin, &run.id, serde_json::from_str(&call.to_string()).unwrap())
                 .await;
             verdicts.push(decided.unwrap().verdict.to_string());
@@ -315,7 +334,7 @@ async fn the_log_catches_up_by_itself_also_after_a_crash() {
 #[tokio::test(flavor = "multi_thread")]
 async fn replicas_append_to_one_log_and_an_export_under_load_verifies() {
     let fixture = Fixture::configured(example("refunds"), |config| {
-        config.log_delay = Duration::from_millis(5)
+        config.runtime.log_delay = Duration::from_millis(5)
     })
     .await;
     let (gates, admin) = ([fixture.gate.clone(), fixture.replica().await], &fixture.admin);
@@ -477,7 +496,7 @@ async fn an_ask_that_was_handed_over_replays() {
     let run = fixture.run(json!({"hand_over": true})).await;
     let mut request = CallRequest::new("1", "refund", &refund("a", 1).to_string()).unwrap();
     request.hand_over = true;
-    fixture.gate.decide(&fixture.admin, &run.id, request).await.unwrap();
+    fixture.gate.runtime.decider.decide(&fixture.admin, &run.id, request).await.unwrap();
     assert_eq!(run.story().await, "tool.requested approval.handed_over");
     assert_eq!(
         counts(&Archive::export(&fixture.gate, &fixture.admin, json!({})).await.replay()),

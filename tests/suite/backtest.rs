@@ -1,6 +1,6 @@
 //! `bundle backtest`, on a server's evidence and on a file of calls.
 
-use lockgate_service::Standing;
+use lockgate_api::Standing;
 use serde_json::{Value, json};
 
 use crate::support::{

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use lockgate_api::{ExecutionReport, Vote};
 use lockgate_gate::{ExecutionStatus, Name};
-use lockgate_service::{ExecutionReport, Vote};
 use reqwest::StatusCode;
 use serde_json::{Value, json};
 
@@ -49,6 +49,8 @@ async fn an_allowed_call_runs_and_a_denied_one_does_not_in_either_revision() {
         assert!(!fixture.database.holds("result-number").await);
         let salt = fixture
             .gate
+            .runtime
+            .history
             .evidence(&fixture.admin, &run.id, &done.decision.tool_call_id)
             .await
             .unwrap()
@@ -194,8 +196,14 @@ async fn an_approved_call_starts_only_if_its_run_is_live_and_its_binding_holds()
         // On another server, so that this one cannot know from memory.
         let other = fixture.replica().await;
         match change {
-            "end" => drop(other.end_run(&fixture.admin, &run.id).await.unwrap()),
-            _ => drop(other.set_connection_enabled(&fixture.admin, &shop(), false).await.unwrap()),
+            "end" => drop(other.runtime.run_ender.end_run(&fixture.admin, &run.id).await.unwrap()),
+            _ => drop(
+                other
+                    .connections
+                    .set_connection_enabled(&fixture.admin, &shop(), false)
+                    .await
+                    .unwrap(),
+            ),
         }
         for _ in 0..2 {
             assert_eq!(
@@ -260,19 +268,29 @@ async fn drift_is_found_on_a_notice_on_reconnecting_and_with_age_and_lasts_until
             "tools_changed"
         );
         remote.script().tools.push(json!({"name": "new", "inputSchema": {}}));
-        let snapshot = fixture.gate.refresh_tools(&fixture.admin, &shop()).await.unwrap();
+        let snapshot =
+            fixture.gate.connections.refresh_tools(&fixture.admin, &shop()).await.unwrap();
         assert_eq!(snapshot.change.unwrap(), "added `new`");
         for old in [&run, &idle, &unrefreshed] {
             assert_eq!(outcome(&call(old).await), "deny capability tools_changed prepared");
             assert_eq!(
-                fixture.gate.tool_set(&fixture.admin, &old.id).await.unwrap().iter().count(),
+                fixture
+                    .gate
+                    .runtime
+                    .core
+                    .runs
+                    .tool_set(&fixture.admin, &old.id)
+                    .await
+                    .unwrap()
+                    .iter()
+                    .count(),
                 2
             );
         }
         assert_eq!(remote.calls(), calls);
 
         let fresh = fixture.bound(json!({})).await;
-        fixture.gate.refresh_tools(&fixture.admin, &shop()).await.unwrap();
+        fixture.gate.connections.refresh_tools(&fixture.admin, &shop()).await.unwrap();
         assert_eq!(call(&fresh).await.execution, ExecutionStatus::Succeeded);
         fixture.assert_replays(&run).await;
     }
@@ -298,9 +316,11 @@ async fn a_sandbox_call_is_claimed_once_and_is_ambiguous_if_nobody_reports() {
 
     let claimed = run.try_execute(&claim("c", json!({"tool_call_id": "1"}))).await.unwrap();
     let report = async |id: &str, status| {
-        let agent = fixture.gate.authenticate(&run.created.token).await.unwrap();
+        let agent =
+            fixture.gate.runtime.authenticator.authenticate(&run.created.token).await.unwrap();
         fixture
             .gate
+            .executor
             .report_execution(
                 &agent,
                 &run.id,

@@ -1,6 +1,8 @@
 use futures_util::future::join_all;
+use lockgate_api::{Error, NewReservation, Reservation, Vote};
 use lockgate_gate::{Budget, ReservationKey, Usage, Verdict};
-use lockgate_service::{Caller, Error, NewReservation, Reservation, ReservationStatus, Vote};
+use lockgate_ledger::ReservationStatus;
+use lockgate_runtime::identity::Caller;
 use serde_json::json;
 
 use crate::support::{Fixture, Run, gist, refund};
@@ -14,15 +16,19 @@ fn key(text: &str) -> ReservationKey {
 }
 
 async fn reserve(run: &Run, name: &str, usage: Usage) -> Result<Reservation, Error> {
-    run.gate.reserve(&Caller::admin(), &run.id, NewReservation::new(key(name), usage)).await
+    run.gate
+        .runtime
+        .budgets
+        .reserve(&Caller::admin(), &run.id, NewReservation::new(key(name), usage))
+        .await
 }
 
 async fn settle(run: &Run, name: &str, usage: Usage) -> Result<Reservation, Error> {
-    run.gate.settle(&Caller::admin(), &run.id, &key(name), usage.into()).await
+    run.gate.runtime.budgets.settle(&Caller::admin(), &run.id, &key(name), usage.into()).await
 }
 
 async fn release(run: &Run, name: &str) -> Result<Reservation, Error> {
-    run.gate.release(&Caller::admin(), &run.id, &key(name)).await
+    run.gate.runtime.budgets.release(&Caller::admin(), &run.id, &key(name)).await
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -96,8 +102,14 @@ async fn an_expired_booking_is_charged_in_full_until_it_is_settled() {
     let run = fixture.run(json!({})).await;
     reserve(&run, "swept", tokens(30)).await.unwrap();
     fixture.advance_ms(600_000);
-    fixture.gate.sweep().await.unwrap();
-    let swept = fixture.gate.reservation(&fixture.admin, &run.id, &key("swept")).await.unwrap();
+    fixture.gate.runtime.sweeper.sweep().await.unwrap();
+    let swept = fixture
+        .gate
+        .runtime
+        .budgets
+        .reservation(&fixture.admin, &run.id, &key("swept"))
+        .await
+        .unwrap();
     assert_eq!((swept.status, swept.charged), (ReservationStatus::Expired, tokens(30)));
 
     reserve(&run, "late", tokens(10)).await.unwrap();
@@ -126,7 +138,7 @@ async fn spent_tokens_cost_or_time_stop_calls_until_an_operator_raises_the_cap()
 
         let raise = async |to: u64| {
             let budget: Budget = serde_json::from_value(json!({cap: to})).unwrap();
-            fixture.gate.raise_budget(&fixture.admin, &run.id, budget).await
+            fixture.gate.runtime.budgets.raise_budget(&fixture.admin, &run.id, budget).await
         };
         assert!(matches!(raise(9).await, Err(Error::Invalid(_))));
         raise(20).await.unwrap();

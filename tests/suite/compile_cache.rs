@@ -8,7 +8,7 @@ use std::{
 
 use lockgate_engine::{Engine, EngineOptions, Urgency};
 use lockgate_gate::{Arguments, Call, FrozenRun, RunId, ToolSet, Verdict};
-use lockgate_service::DryRun;
+use lockgate_runtime::policies::DryRun;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::json;
 
@@ -50,7 +50,7 @@ fn judge_with_cache(dir: &Path) -> usize {
     let call = Call { id: "1".parse().unwrap(), tool: "refund".into(), arguments, site: None };
     for is_snapshotted in [false, true] {
         assert_eq!(loaded.is_snapshotted(), is_snapshotted);
-        let judged = DryRun::new(engine.clone(), loaded.clone()).judge(&run, &tools, &call, 0);
+        let judged = DryRun::new(engine.clone(), loaded.clone()).evaluate(&run, &tools, &call, 0);
         let outcome = judged.unwrap().outcome;
         assert_eq!((outcome.verdict, outcome.reason.code.as_str()), (Verdict::Deny, "nope"));
         engine.snapshot(&loaded);

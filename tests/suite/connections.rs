@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use futures_util::future::join_all;
+use lockgate_api::{Error, Vote};
 use lockgate_gate::{ConnectionStatus, ExecutionStatus};
-use lockgate_service::{Caller, Error, Vote};
+use lockgate_runtime::identity::Caller;
 use serde_json::{Value, json};
 
 use crate::{
@@ -32,7 +33,10 @@ async fn reconnecting_or_removing_refuses_the_runs_in_flight_and_an_edit_does_no
     let pending = run.execute("refund", refund("c", 300)).await.decision;
 
     remote.script().token = Some("second-secret".into());
-    gate.reconnect(admin, &shop(), parsed(json!({"credential": "second-secret\n"}))).await.unwrap();
+    gate.connections
+        .reconnect(admin, &shop(), parsed(json!({"credential": "second-secret\n"})))
+        .await
+        .unwrap();
     assert_eq!(
         outcome(&run.execute("refund", refund("c", 1)).await),
         "deny binding reconnected prepared"
@@ -44,7 +48,7 @@ async fn reconnecting_or_removing_refuses_the_runs_in_flight_and_an_edit_does_no
     let later = fixture.bound(json!({})).await;
     assert_eq!(later.execute("refund", refund("c", 1)).await.execution, ExecutionStatus::Succeeded);
 
-    gate.remove_connection(admin, &shop()).await.unwrap();
+    gate.connections.remove_connection(admin, &shop()).await.unwrap();
     fixture
         .connect(admin, "shop", remote.connection(with_credential("second-secret")))
         .await
@@ -66,13 +70,13 @@ async fn a_personal_connection_and_its_cards_are_its_owners_alone() {
     let (remote, fixture) = (Remote::start().await, Fixture::brokering().await);
     let (gate, admin) = (&fixture.gate, &fixture.admin);
     // An ask that names a group would need its members too.
-    let policy = lockgate_service::PolicyFiles {
+    let policy = lockgate_engine::PolicyFiles {
         name: "rules".parse().unwrap(),
         module: lockgate_engine::builtin::module("builtin:rules").unwrap().into(),
         settings: "{default: allow, rules: [{name: large, verdict: ask, arguments: {amount: {above: 200}}}]}".into(),
     };
-    let rules = lockgate_service::Bundle::new("refunds".parse().unwrap(), vec![policy]);
-    gate.publish(admin, rules.unwrap()).await.unwrap();
+    let rules = lockgate_engine::Bundle::new("refunds".parse().unwrap(), vec![policy]);
+    gate.runtime.bundles.publish(admin, rules.unwrap()).await.unwrap();
     let member = async |name, role: &str| fixture.member(name, json!({"roles": [role]})).await;
     let (ada, platform, other, boss) = (
         member("ada", "client").await,
@@ -91,10 +95,10 @@ async fn a_personal_connection_and_its_cards_are_its_owners_alone() {
     }
     fixture.connect(&ada, "own", merged(personal.clone(), json!({"prefix": null}))).await.unwrap();
     fixture.connect(&boss, "shop", personal).await.unwrap();
-    assert!(gate.connections(&other, None).await.unwrap().items.is_empty());
+    assert!(gate.connections.connections(&other, None).await.unwrap().items.is_empty());
 
     let create = async |caller: &Caller, invoker: Option<&str>| {
-        gate.create_run(caller, parsed(json!({"bundle": "refunds", "connections": ["shop"], "invoker": invoker, "hand_over": true}))).await
+        gate.runtime.run_creator.create_run(caller, parsed(json!({"bundle": "refunds", "connections": ["shop"], "invoker": invoker, "hand_over": true}))).await
     };
     for (caller, invoker) in [
         (&other, Some("ada")),
@@ -109,7 +113,14 @@ async fn a_personal_connection_and_its_cards_are_its_owners_alone() {
     let run = fixture.joined(create(&platform, Some("ada")).await.unwrap());
 
     let handed_over = json!({"tool_call_id": "1", "tool": "refund", "arguments": refund("c", 300), "hand_over": true});
-    let card = gate.decide(admin, &run.id, parsed(handed_over)).await.unwrap().approval_id.unwrap();
+    let card = gate
+        .runtime
+        .decider
+        .decide(admin, &run.id, parsed(handed_over))
+        .await
+        .unwrap()
+        .approval_id
+        .unwrap();
     for (caller, vote) in [
         (admin, Vote::Approve),
         (admin, Vote::Deny),
@@ -118,19 +129,26 @@ async fn a_personal_connection_and_its_cards_are_its_owners_alone() {
         (&platform, Vote::Deny),
     ] {
         assert!(matches!(
-            gate.decide_approval(caller, &card, vote.into()).await,
+            gate.runtime.approvals.decide_approval(caller, &card, vote.into()).await,
             Err(Error::Forbidden(_))
         ));
     }
     let mine = async |caller| {
-        gate.approvals(caller, parsed(json!({"mine": true}))).await.unwrap().approvals
+        gate.runtime
+            .approvals
+            .approvals(caller, parsed(json!({"mine": true})))
+            .await
+            .unwrap()
+            .approvals
     };
     assert_eq!(
         (mine(&ada).await[0].reserved_for.as_ref().unwrap().as_str(), mine(&boss).await.len()),
         ("ada", 0)
     );
     assert_eq!(
-        gate.decide_approval(&ada, &card, Vote::Approve.into())
+        gate.runtime
+            .approvals
+            .decide_approval(&ada, &card, Vote::Approve.into())
             .await
             .unwrap()
             .call
@@ -142,11 +160,12 @@ async fn a_personal_connection_and_its_cards_are_its_owners_alone() {
     assert_eq!(run.execute("refund", refund("c", 1)).await.execution, ExecutionStatus::Succeeded);
 
     let as_boss = gate
+        .executor
         .execute(&boss, &run.id, parsed(json!({"tool": "refund", "arguments": refund("c", 2)})))
         .await;
     assert_mentions(as_boss.unwrap_err(), "is personal");
 
-    gate.remove_member(admin, &"ada".parse().unwrap()).await.unwrap();
+    gate.runtime.members.remove_member(admin, &"ada".parse().unwrap()).await.unwrap();
     member("ada", "client").await;
     assert_eq!(
         outcome(&run.execute("refund", refund("c", 1)).await),
@@ -168,9 +187,10 @@ async fn oauth_uses_pkce_spends_each_refresh_token_once_and_ends_with_its_grant(
         "must be authorized",
     );
     let start = async || {
-        let url =
-            reqwest::Url::parse(&gate.authorize(admin, &shop()).await.unwrap().authorization_url)
-                .unwrap();
+        let url = reqwest::Url::parse(
+            &gate.connections.authorize(admin, &shop()).await.unwrap().authorization_url,
+        )
+        .unwrap();
         let query: HashMap<_, _> = url.query_pairs().into_owned().collect();
         assert_eq!(
             [&query["code_challenge_method"], &query["scope"], &query["resource"]],
@@ -181,14 +201,23 @@ async fn oauth_uses_pkce_spends_each_refresh_token_once_and_ends_with_its_grant(
     };
     let late = start().await;
     fixture.advance_ms(600_000);
-    assert_mentions(gate.finish_authorization(&late, "the-code").await.unwrap_err(), "expired");
     assert_mentions(
-        gate.finish_authorization(&start().await, "a-guess").await.unwrap_err(),
+        gate.connections.finish_authorization(&late, "the-code").await.unwrap_err(),
+        "expired",
+    );
+    assert_mentions(
+        gate.connections.finish_authorization(&start().await, "a-guess").await.unwrap_err(),
         "invalid_grant",
     );
     let state = start().await;
-    assert_eq!(gate.finish_authorization(&state, "the-code").await.unwrap().value.snapshot, 1);
-    assert_mentions(gate.finish_authorization(&state, "the-code").await.unwrap_err(), "used");
+    assert_eq!(
+        gate.connections.finish_authorization(&state, "the-code").await.unwrap().value.snapshot,
+        1
+    );
+    assert_mentions(
+        gate.connections.finish_authorization(&state, "the-code").await.unwrap_err(),
+        "used",
+    );
 
     let (run, replica) = (fixture.bound(json!({})).await, fixture.replica().await);
     let runs = [run.clone(), run.on(&replica), fixture.bound(json!({})).await];
@@ -214,7 +243,7 @@ async fn oauth_uses_pkce_spends_each_refresh_token_once_and_ends_with_its_grant(
     remote.script().refresh_token = None;
     fixture.advance_ms(3_600_000);
     assert_eq!(call_all().await, ["deny binding needs_authorization prepared"; 3]);
-    gate.finish_authorization(&start().await, "the-code").await.unwrap();
+    gate.connections.finish_authorization(&start().await, "the-code").await.unwrap();
     assert_eq!(call_all().await, ["deny binding reconnected prepared"; 3]);
 }
 
@@ -277,14 +306,20 @@ async fn a_run_freezes_a_capabilitys_version_and_refuses_names_that_collide() {
     let (gate, admin) = (&fixture.gate, &fixture.admin);
     let register = async |command: &str| {
         let new = parsed(json!({"command": [command], "tools": tools()}));
-        gate.put_capability(admin, &"local".parse().unwrap(), new).await.unwrap().version
+        gate.capabilities
+            .put_capability(admin, &"local".parse().unwrap(), new)
+            .await
+            .unwrap()
+            .version
     };
     assert_eq!([register("one").await, register("one").await, register("two").await], [1, 1, 2]);
     for (wanted, command) in [("local:1", "one"), ("local", "two")] {
         let run = fixture.run(json!({"tools": null, "capabilities": [wanted]})).await;
         register("three").await;
         assert_eq!(
-            gate.run_tools(admin, &run.id).await.unwrap().capabilities[0].bundle.command,
+            gate.capabilities.run_tools(admin, &run.id).await.unwrap().capabilities[0]
+                .bundle
+                .command,
             [command]
         );
         assert_eq!(
@@ -312,23 +347,32 @@ async fn a_run_freezes_a_capabilitys_version_and_refuses_names_that_collide() {
     }
 
     fixture.member("hook", json!({"roles": ["client"]})).await;
-    gate.put_profile(
-        admin,
-        &shop(),
-        parsed(json!({"bundle": "refunds", "capabilities": ["local"]})),
-    )
-    .await
-    .unwrap();
+    gate.runtime
+        .profiles
+        .put_profile(
+            admin,
+            &shop(),
+            parsed(json!({"bundle": "refunds", "capabilities": ["local"]})),
+        )
+        .await
+        .unwrap();
     let token = gate
+        .runtime
+        .members
         .create_token(admin, parsed(json!({"member": "hook", "profile": "shop"})))
         .await
         .unwrap()
         .token;
-    let bound = gate.authenticate(&token).await.unwrap();
-    let run = fixture.joined(gate.create_run(&bound, parsed(json!({}))).await.unwrap());
+    let bound = gate.runtime.authenticator.authenticate(&token).await.unwrap();
+    let run = fixture
+        .joined(gate.runtime.run_creator.create_run(&bound, parsed(json!({}))).await.unwrap());
     assert_eq!(run.view().await.capabilities.len(), 1);
     assert_mentions(
-        gate.create_run(&bound, parsed(json!({"connections": ["shop"]}))).await.unwrap_err(),
+        gate.runtime
+            .run_creator
+            .create_run(&bound, parsed(json!({"connections": ["shop"]})))
+            .await
+            .unwrap_err(),
         "only be tightened",
     );
 }
@@ -385,30 +429,31 @@ async fn a_member_who_is_only_an_auditor_reads_their_own_connection_and_changes_
     );
     let ada = fixture.member("ada", json!({"roles": ["auditor", "client"]})).await;
     fixture.connect(&ada, "own", with_secret.clone()).await.unwrap();
-    gate.refresh_tools(&ada, own).await.unwrap();
+    gate.connections.refresh_tools(&ada, own).await.unwrap();
     fixture.connect(&ada, "shop", with_oauth).await.unwrap();
-    let link = gate.authorize(&ada, &shop()).await.unwrap().authorization_url;
+    let link = gate.connections.authorize(&ada, &shop()).await.unwrap().authorization_url;
     let link: HashMap<_, _> =
         reqwest::Url::parse(&link).unwrap().query_pairs().into_owned().collect();
     remote.script().challenge.clone_from(&link["code_challenge"]);
 
     let ada = fixture.member("ada", json!({"roles": ["auditor"]})).await;
-    let (before, lists) = (gate.connection(&ada, own).await.unwrap().value, remote.script().lists);
+    let (before, lists) =
+        (gate.connections.connection(&ada, own).await.unwrap().value, remote.script().lists);
     let reconnection = parsed(json!({"credential": "second-secret"}));
     for (what, refusal) in [
-        ("finish", gate.finish_authorization(&link["state"], "the-code").await.err()),
+        ("finish", gate.connections.finish_authorization(&link["state"], "the-code").await.err()),
         ("create", fixture.connect(&ada, "new", with_secret.clone()).await.err()),
         ("replace", fixture.connect(&ada, "own", with_secret).await.err()),
-        ("refresh", gate.refresh_tools(&ada, own).await.err()),
-        ("reconnect", gate.reconnect(&ada, own, reconnection).await.err()),
-        ("authorize", gate.authorize(&ada, &shop()).await.err()),
-        ("remove", gate.remove_connection(&ada, own).await.err()),
+        ("refresh", gate.connections.refresh_tools(&ada, own).await.err()),
+        ("reconnect", gate.connections.reconnect(&ada, own, reconnection).await.err()),
+        ("authorize", gate.connections.authorize(&ada, &shop()).await.err()),
+        ("remove", gate.connections.remove_connection(&ada, own).await.err()),
     ] {
         assert!(matches!(refusal, Some(Error::Forbidden(_))), "{what}: {refusal:?}");
     }
-    assert_eq!(gate.connection(&ada, own).await.unwrap().value, before);
-    assert_eq!(gate.connections(&ada, None).await.unwrap().items.len(), 2);
-    assert_eq!(gate.connection_tools(&ada, own).await.unwrap().snapshot, 1);
+    assert_eq!(gate.connections.connection(&ada, own).await.unwrap().value, before);
+    assert_eq!(gate.connections.connections(&ada, None).await.unwrap().items.len(), 2);
+    assert_eq!(gate.connections.connection_tools(&ada, own).await.unwrap().snapshot, 1);
     let script = remote.script();
     assert_eq!((script.lists, script.tokens_issued), (lists, 0));
 }

@@ -1,7 +1,9 @@
 //! What lies under the console: sessions, their guards, and its views. Its pages are tested in a browser.
 
+use lockgate_api::{Error, Overview, Span};
 use lockgate_gate::Digest;
-use lockgate_service::{Caller, Error, Overview, Session, Span};
+use lockgate_runtime::identity::Caller;
+use lockgate_server::Session;
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -14,13 +16,13 @@ const HOUR_MS: u64 = 60 * MINUTE_MS;
 
 async fn with_admin_token() -> Fixture {
     Fixture::configured(example("refunds"), |config| {
-        config.admin_token = Some(Digest::of(ADMIN_TOKEN))
+        config.runtime.admin_token = Some(Digest::of(ADMIN_TOKEN))
     })
     .await
 }
 
 async fn is_open(fixture: &Fixture, session: &Session) -> bool {
-    match fixture.gate.admit_session(session, None).await {
+    match fixture.gate.sign_in.admit_session(session, None).await {
         Err(Error::Unauthenticated) => false,
         other => other.map(|_| true).unwrap(),
     }
@@ -29,22 +31,22 @@ async fn is_open(fixture: &Fixture, session: &Session) -> bool {
 #[tokio::test]
 async fn a_session_needs_both_secrets_and_ends_with_its_time_or_its_token() {
     let mut fixture = with_admin_token().await;
-    let session = fixture.gate.sign_in_with_token(ADMIN_TOKEN).await.unwrap();
+    let session = fixture.gate.sign_in.sign_in_with_token(ADMIN_TOKEN).await.unwrap();
     assert!(!is_open(&fixture, &Session { key: String::new(), ..session.clone() }).await);
     assert!(!is_open(&fixture, &Session { cookie: String::new(), ..session.clone() }).await);
     for secret in [&session.cookie, &session.key] {
         assert!(
-            fixture.gate.authenticate(secret).await.is_err()
+            fixture.gate.runtime.authenticator.authenticate(secret).await.is_err()
                 && !fixture.database.holds(secret).await
         );
     }
     fixture.advance_ms(12 * HOUR_MS - 1);
-    assert!(fixture.replica().await.admit_session(&session, None).await.is_ok());
+    assert!(fixture.replica().await.sign_in.admit_session(&session, None).await.is_ok());
     fixture.advance_ms(1);
     assert!(!is_open(&fixture, &session).await);
 
-    let session = fixture.gate.sign_in_with_token(ADMIN_TOKEN).await.unwrap();
-    fixture.config.admin_token = Some(Digest::of("a new token"));
+    let session = fixture.gate.sign_in.sign_in_with_token(ADMIN_TOKEN).await.unwrap();
+    fixture.config.runtime.admin_token = Some(Digest::of("a new token"));
     fixture.restart().await;
     assert!(!is_open(&fixture, &session).await);
 }
@@ -52,12 +54,14 @@ async fn a_session_needs_both_secrets_and_ends_with_its_time_or_its_token() {
 #[tokio::test]
 async fn signing_out_ends_an_open_stream() {
     let fixture = with_admin_token().await;
-    let (run, session) =
-        (fixture.run(json!({})).await, fixture.gate.sign_in_with_token(ADMIN_TOKEN).await.unwrap());
-    let caller = fixture.gate.admit_session(&session, None).await.unwrap();
-    let mut feed = fixture.gate.follow_events(&caller, &run.id, 0).await.unwrap();
+    let (run, session) = (
+        fixture.run(json!({})).await,
+        fixture.gate.sign_in.sign_in_with_token(ADMIN_TOKEN).await.unwrap(),
+    );
+    let caller = fixture.gate.sign_in.admit_session(&session, None).await.unwrap();
+    let mut feed = fixture.gate.runtime.events.follow_events(&caller, &run.id, 0).await.unwrap();
     assert!(feed.next().await.unwrap().is_some());
-    fixture.gate.sign_out(&caller).await.unwrap();
+    fixture.gate.sign_in.sign_out(&session).await.unwrap();
     run.ask("refund", refund("c", 1)).await;
     assert!(matches!(feed.next().await, Err(Error::Unauthenticated)));
 }
@@ -66,17 +70,20 @@ async fn signing_out_ends_an_open_stream() {
 async fn a_link_works_once_among_replicas_and_only_for_a_while() {
     let fixture = with_admin_token().await;
     let (gate, replica, admin) = (&fixture.gate, fixture.replica().await, &fixture.admin);
-    let link = gate.first_link(admin).await.unwrap().unwrap();
-    assert_eq!(replica.first_link(admin).await.unwrap(), None);
-    let (one, other) =
-        tokio::join!(gate.sign_in_with_link(&link), replica.sign_in_with_link(&link));
+    let link = gate.sign_in.first_link(admin).await.unwrap().unwrap();
+    assert_eq!(replica.sign_in.first_link(admin).await.unwrap(), None);
+    let (one, other) = tokio::join!(
+        gate.sign_in.sign_in_with_link(&link),
+        replica.sign_in.sign_in_with_link(&link)
+    );
     assert_ne!(one.is_ok(), other.is_ok());
 
-    let late = gate.one_time_link(admin).await.unwrap();
+    let late = gate.sign_in.one_time_link(admin).await.unwrap();
     fixture.advance_ms(15 * MINUTE_MS);
-    assert!(gate.sign_in_with_link(&late).await.is_err());
+    assert!(gate.sign_in.sign_in_with_link(&late).await.is_err());
     assert!(
-        gate.one_time_link(&fixture.member("ada", json!({"roles": ["owner"]})).await)
+        gate.sign_in
+            .one_time_link(&fixture.member("ada", json!({"roles": ["owner"]})).await)
             .await
             .is_err()
     );
@@ -87,7 +94,12 @@ async fn two_members_cannot_share_an_identity() {
     let fixture = Fixture::refunds().await;
     let put = async |name: &str, identity: &str| {
         let member = typed(json!({"roles": [], "oidc": identity}));
-        fixture.gate.put_member(&fixture.admin, &name.parse().unwrap(), member).await
+        fixture
+            .gate
+            .runtime
+            .members
+            .put_member(&fixture.admin, &name.parse().unwrap(), member)
+            .await
     };
     put("ada", "ada@example.com").await.unwrap();
     put("ada", "ada@example.com").await.unwrap();
@@ -164,9 +176,9 @@ async fn a_search_takes_its_words_literally_and_a_policy_cannot_be_claimed() {
         ids.push(fixture.run(json!({"attributes": {"note": note}})).await);
     }
     ids[1].ask("refund", refund("c", 300)).await;
-    fixture.gate.end_run(&fixture.admin, &ids[2].id).await.unwrap();
+    fixture.gate.runtime.run_ender.end_run(&fixture.admin, &ids[2].id).await.unwrap();
     let found = async |caller: &Caller, query: Value| {
-        let runs = fixture.gate.runs(caller, typed(query)).await.unwrap().runs;
+        let runs = fixture.gate.runtime.core.runs.runs(caller, typed(query)).await.unwrap().runs;
         runs.iter()
             .map(|found| ids.iter().position(|run| run.id == found.id).unwrap())
             .collect::<Vec<_>>()
@@ -190,11 +202,14 @@ async fn a_search_takes_its_words_literally_and_a_policy_cannot_be_claimed() {
         assert_eq!(found(&fixture.admin, query.clone()).await, expected, "{query}");
     }
     let other = "other".parse().unwrap();
-    fixture.gate.create_tenant(&fixture.admin, &other).await.unwrap();
+    fixture.gate.runtime.tenants.create_tenant(&fixture.admin, &other).await.unwrap();
     assert!(
-        found(&fixture.gate.in_tenant(Caller::admin(), other).await.unwrap(), json!({}))
-            .await
-            .is_empty()
+        found(
+            &fixture.gate.runtime.authenticator.in_tenant(Caller::admin(), other).await.unwrap(),
+            json!({})
+        )
+        .await
+        .is_empty()
     );
 }
 
@@ -206,16 +221,16 @@ async fn the_overview_counts_each_call_once_across_replicas_and_restarts() {
         run.call("retried", "refund", refund("a", 1)).await;
     }
     fixture
-        .vote(&run.ask("refund", refund("b", 300)).await, lockgate_service::Vote::Approve)
+        .vote(&run.ask("refund", refund("b", 300)).await, lockgate_api::Vote::Approve)
         .await
         .unwrap();
     fixture.advance_ms(2 * MINUTE_MS);
     run.ask("a-planted-name", json!({})).await;
     run.on(&replica).ask("another", json!({})).await;
-    replica.close().await;
+    replica.runtime.close().await;
     fixture.restart().await;
 
-    let overview = async |span| fixture.gate.overview(&fixture.admin, span).await.unwrap();
+    let overview = async |span| fixture.gate.views.overview(&fixture.admin, span).await.unwrap();
     let last = |overview: &Overview| -> Vec<_> {
         overview
             .steps
@@ -255,14 +270,14 @@ async fn an_inbox_lists_a_few_cards_of_each_run() {
         fixture.advance_ms(1);
         cards.push(run.ask("refund", refund("c", 300)).await.approval_id.unwrap());
     }
-    let inbox = fixture.gate.inbox(&fixture.admin).await.unwrap();
+    let inbox = fixture.gate.views.inbox(&fixture.admin).await.unwrap();
     cards.drain(5..7);
     assert_eq!(
         (inbox.cards.into_iter().map(|card| card.id).collect::<Vec<_>>(), inbox.pending),
         (cards, 8)
     );
     let without_role = fixture.member("ada", json!({"roles": ["publisher"]})).await;
-    assert_eq!(fixture.gate.inbox(&without_role).await.unwrap().pending, 0);
+    assert_eq!(fixture.gate.views.inbox(&without_role).await.unwrap().pending, 0);
 }
 
 #[tokio::test]
@@ -270,17 +285,18 @@ async fn no_trial_runs_a_revoked_bundle_or_moves_a_counter() {
     let fixture = Fixture::refunds().await;
     let (gate, admin, run) = (&fixture.gate, &fixture.admin, fixture.run(json!({})).await);
     let trial = json!({"tool": "refund", "arguments": refund("c", 200)}).to_string();
-    let attempt =
-        async || gate.try_call(admin, "refunds", serde_json::from_str(&trial).unwrap()).await;
+    let attempt = async || {
+        gate.trials.try_call(admin, "refunds", serde_json::from_str(&trial).unwrap()).await
+    };
     for _ in 0..3 {
         assert_eq!(attempt().await.unwrap().verdict.to_string(), "allow");
     }
     assert_eq!(run.ask("refund", refund("c", 200)).await.verdict.to_string(), "allow");
     let digest = json!({"digest": run.created.policy_digest});
-    gate.revoke(admin, typed(digest.clone())).await.unwrap();
+    gate.runtime.run_ender.revoke(admin, typed(digest.clone())).await.unwrap();
     assert_mentions(attempt().await.unwrap_err(), "revoked");
     assert_mentions(
-        gate.backtest(admin, &"refunds".parse().unwrap(), typed(digest)).await.unwrap_err(),
+        gate.trials.backtest(admin, &"refunds".parse().unwrap(), typed(digest)).await.unwrap_err(),
         "revoked",
     );
 }

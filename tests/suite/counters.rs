@@ -1,6 +1,6 @@
 use futures_util::future::join_all;
+use lockgate_api::Vote;
 use lockgate_gate::Verdict;
-use lockgate_service::Vote;
 use serde_json::json;
 
 use crate::support::{
@@ -50,8 +50,8 @@ async fn a_total_outlives_a_restart_and_a_new_version_but_not_its_day_or_name() 
     };
     assert_eq!(verdict(&fixture, "refunds", 200).await, Verdict::Allow);
     fixture.restart().await;
-    fixture.gate.publish(&fixture.admin, refunds("refunds", 210)).await.unwrap();
-    fixture.gate.publish(&fixture.admin, refunds("other", 200)).await.unwrap();
+    fixture.gate.runtime.bundles.publish(&fixture.admin, refunds("refunds", 210)).await.unwrap();
+    fixture.gate.runtime.bundles.publish(&fixture.admin, refunds("other", 200)).await.unwrap();
 
     assert_eq!(verdict(&fixture, "refunds", 11).await, Verdict::Deny);
     assert_eq!(verdict(&fixture, "refunds", 10).await, Verdict::Allow);
@@ -92,6 +92,6 @@ async fn a_run_counter_is_its_runs_own_and_is_forgotten_in_time() {
     }
     assert_eq!(fixture.database.count("counters").await, 2);
     fixture.advance_ms(3_600_000);
-    fixture.gate.sweep().await.unwrap();
+    fixture.gate.runtime.sweeper.sweep().await.unwrap();
     assert_eq!(fixture.database.count("counters").await, 0);
 }

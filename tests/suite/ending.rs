@@ -5,7 +5,8 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
-use lockgate_service::{Clock, Error, Vote};
+use lockgate_api::{Error, Vote};
+use lockgate_runtime::Clock;
 use serde_json::json;
 
 use crate::support::{Fixture, assert_mentions, example, gist, guest, outcome, refund, typed};
@@ -28,7 +29,7 @@ async fn a_retry_is_marked_as_a_repeat_and_is_never_allowed_after_the_end() {
         assert_eq!((first.repeat, retry.repeat, &retry), (false, true, &first));
     }
 
-    let end = fixture.gate.end_run(&fixture.admin, &run.id).await.unwrap().seq;
+    let end = fixture.gate.runtime.run_ender.end_run(&fixture.admin, &run.id).await.unwrap().seq;
     for (id, arguments) in [("allowed", refund("a", 1)), ("approved", refund("b", 300))] {
         let late = elsewhere.call(id, "refund", arguments).await;
         assert_eq!((gist(&late).as_str(), late.seq), (ENDED, end), "{id}");
@@ -46,9 +47,11 @@ async fn an_ask_is_not_handed_over_again_after_the_end() {
     let fixture = Fixture::with(guest::bundle_of(&[guest::ASK])).await;
     let run = fixture.run(json!({"hand_over": true})).await;
     let call = json!({"tool_call_id": "1", "tool": "refund", "arguments": refund("a", 1), "hand_over": true});
-    let decide = async || fixture.gate.decide(&fixture.admin, &run.id, typed(call.clone())).await;
+    let decide = async || {
+        fixture.gate.runtime.decider.decide(&fixture.admin, &run.id, typed(call.clone())).await
+    };
     assert_eq!(decide().await.unwrap().approval_id, None);
-    fixture.gate.end_run(&fixture.admin, &run.id).await.unwrap();
+    fixture.gate.runtime.run_ender.end_run(&fixture.admin, &run.id).await.unwrap();
     assert_eq!(gist(&decide().await.unwrap()), ENDED);
 }
 
@@ -60,12 +63,12 @@ async fn an_execution_is_not_allowed_after_the_end_and_says_how_far_it_got() {
     let execute = async || run.try_execute(&claim.to_string()).await.unwrap();
     assert!(!execute().await.decision.repeat && execute().await.decision.repeat);
 
-    fixture.gate.end_run(&fixture.admin, &run.id).await.unwrap();
+    fixture.gate.runtime.run_ender.end_run(&fixture.admin, &run.id).await.unwrap();
     let late = execute().await;
     assert_eq!((outcome(&late), late.claimed), (format!("{ENDED} started"), false));
-    let agent = fixture.gate.authenticate(&run.created.token).await.unwrap();
+    let agent = fixture.gate.runtime.authenticator.authenticate(&run.created.token).await.unwrap();
     let (call, report) = ("1".parse().unwrap(), typed(json!({"execution": "succeeded"})));
-    fixture.gate.report_execution(&agent, &run.id, &call, report).await.unwrap();
+    fixture.gate.executor.report_execution(&agent, &run.id, &call, report).await.unwrap();
     assert_eq!(outcome(&execute().await), format!("{ENDED} succeeded"));
 }
 
@@ -74,17 +77,23 @@ async fn an_ended_runs_token_stores_nothing_and_reads_no_events() {
     let fixture = Fixture::refunds().await;
     let (gate, admin, run) = (&fixture.gate, &fixture.admin, fixture.run(json!({})).await);
     let replica = fixture.replica().await;
-    let agent = replica.authenticate(&run.created.token).await.unwrap();
+    let agent = replica.runtime.authenticator.authenticate(&run.created.token).await.unwrap();
     run.call("1", "refund", refund("a", 1)).await;
-    let mut feed = replica.follow_events(&agent, &run.id, 3).await.unwrap();
+    let mut feed = replica.runtime.events.follow_events(&agent, &run.id, 3).await.unwrap();
 
-    let end = gate.end_run(admin, &run.id).await.unwrap().seq;
+    let end = gate.runtime.run_ender.end_run(admin, &run.id).await.unwrap().seq;
     for is_erased in [false, true] {
         if is_erased {
-            gate.erase_run_data(admin, &run.id).await.unwrap();
+            gate.runtime.retention.erase_run_data(admin, &run.id).await.unwrap();
         }
-        assert!(matches!(replica.events(&agent, &run.id, 0, 9).await, Err(Error::RunEnded)));
-        assert!(matches!(replica.follow_events(&agent, &run.id, 0).await, Err(Error::RunEnded)));
+        assert!(matches!(
+            replica.runtime.events.events(&agent, &run.id, 0, 9).await,
+            Err(Error::RunEnded)
+        ));
+        assert!(matches!(
+            replica.runtime.events.follow_events(&agent, &run.id, 0).await,
+            Err(Error::RunEnded)
+        ));
         for id in ["1", "2"] {
             assert_eq!(gist(&run.on(&replica).call(id, "refund", refund("a", 1)).await), ENDED);
         }
@@ -106,7 +115,8 @@ async fn a_call_that_runs_out_of_time_on_its_way_to_the_commit_is_denied() {
         late.fetch_or(is_committing && queued.load(Ordering::SeqCst), Ordering::SeqCst);
         1_800_000_000_000 + 60_000 * u64::from(late.load(Ordering::SeqCst))
     });
-    let fixture = Fixture::configured(example("refunds"), |config| config.clock = clock).await;
+    let fixture =
+        Fixture::configured(example("refunds"), |config| config.runtime.clock = clock).await;
     let run = fixture.run(json!({"budget": {"max_wall_seconds": 60}})).await;
     assert_eq!(gist(&run.call("1", "refund", refund("a", 1)).await), "allow policy allowed");
 
@@ -122,10 +132,10 @@ async fn a_call_that_was_allowed_in_time_does_not_start_late() {
     let run = fixture.run(json!({"budget": {"max_wall_seconds": 60}})).await;
     run.call("1", "refund", refund("a", 1)).await;
     let booking = || typed(json!({"key": "k", "tokens": 1}));
-    fixture.gate.reserve(&fixture.admin, &run.id, booking()).await.unwrap();
+    fixture.gate.runtime.budgets.reserve(&fixture.admin, &run.id, booking()).await.unwrap();
     fixture.advance_ms(60_000);
 
-    let rebooked = fixture.gate.reserve(&fixture.admin, &run.id, booking()).await;
+    let rebooked = fixture.gate.runtime.budgets.reserve(&fixture.admin, &run.id, booking()).await;
     assert!(matches!(rebooked, Err(Error::OverBudget(_))), "{rebooked:?}");
     let retry = run.patiently("1", "refund", &refund("a", 1)).await;
     assert_mentions(retry.unwrap_err(), "do not run this call: the run is past its budget");

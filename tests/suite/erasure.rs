@@ -3,7 +3,9 @@
 use std::{collections::HashSet, fs, process::Command};
 
 use futures_util::future::join_all;
-use lockgate_service::{Caller, Config, Error, Keyring, Lockgate, Vote};
+use lockgate_api::{Error, Vote};
+use lockgate_runtime::{identity::Caller, secrets::Keyring};
+use lockgate_server::{App, Config};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::json;
 
@@ -43,13 +45,19 @@ fn found_in_files(database: &TestDatabase, samples: &HashSet<[u8; 24]>) -> usize
 
 async fn allowing_and_asking() -> Fixture {
     let fixture = Fixture::with(bundle("allows", [guest(ALLOW)])).await;
-    fixture.gate.publish(&fixture.admin, bundle("asks", [guest(ASK)])).await.unwrap();
+    fixture
+        .gate
+        .runtime
+        .bundles
+        .publish(&fixture.admin, bundle("asks", [guest(ASK)]))
+        .await
+        .unwrap();
     fixture
 }
 
 async fn say(run: &Run, text: &str) {
     let intent = typed(json!({"id": "said", "type": "message", "text": text}));
-    run.gate.post_intent(&Caller::admin(), &run.id, intent).await.unwrap();
+    run.gate.runtime.core.messages.post_intent(&Caller::admin(), &run.id, intent).await.unwrap();
 }
 
 /// Calls that could still be opened, or confirm a guess at their arguments.
@@ -96,8 +104,8 @@ async fn nothing_that_opens_erased_or_expired_evidence_stays_in_the_files() {
     let rests = sample("SELECT substr(sealed_evidence, 100, 24) FROM calls".into());
 
     for run in &runs[..8] {
-        gate.end_run(admin, &run.id).await.unwrap();
-        gate.erase_run_data(admin, &run.id).await.unwrap();
+        gate.runtime.run_ender.end_run(admin, &run.id).await.unwrap();
+        gate.runtime.retention.erase_run_data(admin, &run.id).await.unwrap();
     }
     assert_eq!(calls_kept(&fixture).await, 200);
     fixture.assert_replays(&runs[8]).await;
@@ -107,7 +115,7 @@ async fn nothing_that_opens_erased_or_expired_evidence_stays_in_the_files() {
     }
 
     fixture.advance_ms(401 * DAY_MS);
-    gate.erase_expired_evidence().await.unwrap();
+    gate.runtime.retention.erase_expired_evidence().await.unwrap();
     assert_eq!(calls_kept(&fixture).await, 0);
     let texts = "messages WHERE sealed_text IS NOT NULL OR header LIKE '%sha256%'";
     assert_eq!(database.count(texts).await, 0);
@@ -124,7 +132,7 @@ async fn an_erasure_goes_in_batches_and_one_that_is_cut_short_is_finished() {
     let run = fixture.run(json!({})).await;
     let ids: Vec<_> = (0..300).map(|id| id.to_string()).chain(["last".into()]).collect();
     join_all(ids.iter().map(|id| run.call(id, "refund", refund("a", 1)))).await;
-    fixture.gate.end_run(&fixture.admin, &run.id).await.unwrap();
+    fixture.gate.runtime.run_ender.end_run(&fixture.admin, &run.id).await.unwrap();
     let [fault, repair] = match fixture.database.is_postgres() {
         true => [
             "ALTER TABLE calls ADD CONSTRAINT broken CHECK (id <> 'last') NOT VALID",
@@ -136,13 +144,13 @@ async fn an_erasure_goes_in_batches_and_one_that_is_cut_short_is_finished() {
         ],
     };
     fixture.database.execute(fault).await;
-    let erased = fixture.gate.erase_run_data(&fixture.admin, &run.id).await;
+    let erased = fixture.gate.runtime.retention.erase_run_data(&fixture.admin, &run.id).await;
     assert!(matches!(erased, Err(Error::Unavailable(_))), "{erased:?}");
     assert!((1..150).contains(&calls_kept(&fixture).await));
 
     fixture.database.execute(repair).await;
     fixture.restart().await;
-    fixture.gate.erase_expired_evidence().await.unwrap();
+    fixture.gate.runtime.retention.erase_expired_evidence().await.unwrap();
     assert_eq!((calls_kept(&fixture).await, fixture.database.count("erasures").await), (0, 0));
 }
 
@@ -162,11 +170,14 @@ agents: {a: {role: editor, tools: [read_file, write_file]}}";
     }
     fixture.restart().await;
     let (gate, admin, database) = (&fixture.gate, &fixture.admin, &fixture.database);
-    let used = json!(gate.run_agent(admin, &run.id).await.unwrap().permissions)["used"].take();
+    let used = json!(
+        gate.runtime.core.run_agents.run_agent(admin, &run.id).await.unwrap().permissions
+    )["used"]
+        .take();
     assert_eq!(used, json!(["read_workspace", "write_workspace"]));
 
-    gate.end_run(admin, &run.id).await.unwrap();
-    gate.erase_run_data(admin, &run.id).await.unwrap();
+    gate.runtime.run_ender.end_run(admin, &run.id).await.unwrap();
+    gate.runtime.retention.erase_run_data(admin, &run.id).await.unwrap();
     assert_eq!(database.count("holdings").await, 0);
     if !database.is_postgres() {
         assert_eq!((nonces.len(), found_in_files(database, &nonces)), (2, 0));
@@ -179,7 +190,7 @@ async fn an_id_whose_evidence_has_expired_stays_taken() {
     let run = fixture.run(json!({"evidence": false})).await;
     run.call("1", "refund", refund("a", 1)).await;
     fixture.advance_ms(401 * DAY_MS);
-    fixture.gate.erase_expired_evidence().await.unwrap();
+    fixture.gate.runtime.retention.erase_expired_evidence().await.unwrap();
     let retry = run.patiently("1", "refund", &refund("a", 1)).await;
     assert_mentions(retry.unwrap_err(), "whose evidence has expired");
 }
@@ -199,9 +210,12 @@ async fn an_upgrade_drops_what_the_first_release_left_of_erased_evidence() {
     database.execute("UPDATE calls SET sealed_evidence = NULL WHERE rowid % 2 = 0").await;
     assert!(found_in_files(&database, &erased) > 0);
 
-    let mut config = Config::new(database.url().parse().unwrap(), Keyring::random());
+    let mut config = Config::new(lockgate_runtime::Config::new(
+        database.url().parse().unwrap(),
+        Keyring::random(),
+    ));
     with_known_secrets(&mut config);
-    let _gate = Lockgate::open(config).await.unwrap();
+    let _gate = App::open(config).await.unwrap();
     assert_eq!(found_in_files(&database, &erased), 0);
     assert!(kept.is_subset(&samples(&database, &format!("SELECT {NONCE} FROM events"))));
 }

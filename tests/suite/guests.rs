@@ -8,7 +8,7 @@ use std::sync::{
 use futures_util::future::join_all;
 use lockgate_engine::{Engine, EngineOptions, Urgency};
 use lockgate_gate::{Arguments, Call, FrozenRun, RunId, ToolSet, Verdict};
-use lockgate_service::DryRun;
+use lockgate_runtime::policies::DryRun;
 use serde_json::json;
 
 use crate::support::{
@@ -35,9 +35,10 @@ async fn a_failing_guest_denies_that_one_call() {
     let many_counters = "(loop $next (local.set $count (i32.add (local.get $count) (i32.const 1)))
         (drop (call $total (i32.const 0) (i32.const 0) (local.get $count))) (br $next)) (i32.const 0)";
     let bad_group = format!("(i32.store8 (i32.const 88) (i32.const 1)) {ASK}");
-    let fixture =
-        Fixture::configured(bundle_of(&[ALLOW]), |config| config.limits.guest.deadline_ms = 60_000)
-            .await;
+    let fixture = Fixture::configured(bundle_of(&[ALLOW]), |config| {
+        config.runtime.limits.guest.deadline_ms = 60_000
+    })
+    .await;
     for (body, code) in [
         (LOOP, "out_of_fuel"),
         ("(call $recurse)", "stack_overflow"),
@@ -65,6 +66,8 @@ async fn a_failing_guest_denies_that_one_call() {
     ] {
         fixture
             .gate
+            .runtime
+            .bundles
             .publish(&fixture.admin, bundle("test", [guest_with(items, "", &on_refund(body))]))
             .await
             .unwrap();
@@ -82,8 +85,8 @@ async fn a_failing_guest_denies_that_one_call() {
 #[tokio::test]
 async fn the_deadline_stops_what_fuel_does_not() {
     let fixture = Fixture::configured(bundle_of(&[LOOP]), |config| {
-        config.limits.guest.fuel = u64::MAX / 100;
-        config.limits.guest.deadline_ms = 100;
+        config.runtime.limits.guest.fuel = u64::MAX / 100;
+        config.runtime.limits.guest.deadline_ms = 100;
     });
     let fixture = fixture.await;
     let run = fixture.run(json!({})).await;
@@ -106,9 +109,10 @@ async fn a_guest_within_its_limits_is_not_hurried() {
 /// On this test's one thread, a guest that looped in place would end before any other call began.
 #[tokio::test]
 async fn looping_guests_do_not_stall_other_runs() {
-    let fixture =
-        Fixture::configured(bundle_of(&[&on_refund(LOOP)]), |config| config.limits.guest.fuel *= 2)
-            .await;
+    let fixture = Fixture::configured(bundle_of(&[&on_refund(LOOP)]), |config| {
+        config.runtime.limits.guest.fuel *= 2
+    })
+    .await;
     let (stuck, healthy) = (fixture.run(json!({})).await, fixture.run(json!({})).await);
     let ended = AtomicUsize::new(0);
     let looping = join_all(["1", "2", "3", "4", "5", "6"].map(async |id| {
@@ -180,7 +184,13 @@ async fn the_context_answers_from_the_frozen_run() {
         (flag("autonomous"), json!({}), ""),
         (flag("reads_only"), json!({}), "nope"),
     ] {
-        fixture.gate.publish(&fixture.admin, bundle("test", [guest(&body)])).await.unwrap();
+        fixture
+            .gate
+            .runtime
+            .bundles
+            .publish(&fixture.admin, bundle("test", [guest(&body)]))
+            .await
+            .unwrap();
         let decision =
             fixture.run(options).await.call("1", "find_order", json!({"order": "1"})).await;
         assert_eq!(
@@ -277,7 +287,7 @@ async fn new_settings_take_no_compiling_and_a_busy_policy_earns_a_snapshot() {
         let arguments = Arguments::parse(Some(&refund("a", 300).to_string()), &run.limits).unwrap();
         let call = Call { id: "1".parse().unwrap(), tool: "refund".into(), arguments, site: None };
         DryRun::new(engine.clone(), versions[0].clone())
-            .judge(&run, &tools, &call, 0)
+            .evaluate(&run, &tools, &call, 0)
             .unwrap()
             .answers
     };

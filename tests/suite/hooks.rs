@@ -407,19 +407,36 @@ rules: [{name: ops, verdict: ask, reviewer: {group: ops}, commands: kubectl}]";
         let run = fixture.run(json!({"tools": "builtin:coding", "hand_over": permitted})).await;
         let mut call = CallRequest::new("1", "Bash", &command(text).to_string()).unwrap();
         call.hand_over = true;
-        let decision = fixture.gate.decide(&fixture.admin, &run.id, call.clone()).await.unwrap();
+        let decision = fixture
+            .gate
+            .runtime
+            .decider
+            .decide(&fixture.admin, &run.id, call.clone())
+            .await
+            .unwrap();
         assert_eq!(run.story().await, format!("tool.requested {event}"));
         assert_eq!(
-            fixture.gate.decide(&fixture.admin, &run.id, call.clone()).await.unwrap(),
+            fixture
+                .gate
+                .runtime
+                .decider
+                .decide(&fixture.admin, &run.id, call.clone())
+                .await
+                .unwrap(),
             decision
         );
-        let evidence =
-            fixture.gate.evidence(&fixture.admin, &run.id, &call.tool_call_id).await.unwrap();
+        let evidence = fixture
+            .gate
+            .runtime
+            .history
+            .evidence(&fixture.admin, &run.id, &call.tool_call_id)
+            .await
+            .unwrap();
         assert_mentions(evidence.evaluations[0].facts.as_ref().unwrap(), r#""words":["#);
 
         call.site = Some(serde_json::from_value(json!({"directory": "/"})).unwrap());
         assert_mentions(
-            fixture.gate.decide(&fixture.admin, &run.id, call).await.unwrap_err(),
+            fixture.gate.runtime.decider.decide(&fixture.admin, &run.id, call).await.unwrap_err(),
             "already names",
         );
     }

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path, process::Command};
 
-use lockgate_service::Bundle;
+use lockgate_engine::Bundle;
 use serde_json::json;
 
 use crate::{

@@ -1,7 +1,8 @@
 //! Definitions: what publishing and `lint` refuse, and what a version keeps.
 
+use lockgate_api::{Definitions, Error};
 use lockgate_gate::Limits;
-use lockgate_service::{Definitions, Error, lint};
+use lockgate_runtime::agents::lint;
 use serde_json::json;
 
 use crate::{
@@ -136,6 +137,8 @@ async fn a_version_keeps_its_roles_as_they_were_and_only_an_owner_defines_one() 
     let publish = async |yaml: &str| {
         fixture
             .gate
+            .runtime
+            .agents
             .apply_definitions(&publisher, Definitions::parse(yaml).unwrap(), Default::default())
             .await
     };
@@ -178,14 +181,18 @@ async fn a_version_keeps_its_roles_as_they_were_and_only_an_owner_defines_one() 
     }
     let (gate, admin) = (&fixture.gate, &fixture.admin);
     fixture.member("app", json!({"roles": ["client"]})).await;
-    gate.put_profile(
-        admin,
-        &"p".parse().unwrap(),
-        serde_json::from_value(json!({"bundle": "test", "loop": "l"})).unwrap(),
-    )
-    .await
-    .unwrap();
+    gate.runtime
+        .profiles
+        .put_profile(
+            admin,
+            &"p".parse().unwrap(),
+            serde_json::from_value(json!({"bundle": "test", "loop": "l"})).unwrap(),
+        )
+        .await
+        .unwrap();
     let token = gate
+        .runtime
+        .members
         .create_token(
             admin,
             serde_json::from_value(json!({"member": "app", "profile": "p"})).unwrap(),
@@ -193,12 +200,20 @@ async fn a_version_keeps_its_roles_as_they_were_and_only_an_owner_defines_one() 
         .await
         .unwrap()
         .token;
-    let bound = gate.authenticate(&token).await.unwrap();
+    let bound = gate.runtime.authenticator.authenticate(&token).await.unwrap();
     assert!(
-        gate.create_run(&bound, serde_json::from_str("{}").unwrap()).await.unwrap().agent.is_some()
+        gate.runtime
+            .run_creator
+            .create_run(&bound, serde_json::from_str("{}").unwrap())
+            .await
+            .unwrap()
+            .agent
+            .is_some()
     );
     assert_mentions(
-        gate.create_run(&bound, serde_json::from_str(r#"{"kind": "console"}"#).unwrap())
+        gate.runtime
+            .run_creator
+            .create_run(&bound, serde_json::from_str(r#"{"kind": "console"}"#).unwrap())
             .await
             .unwrap_err(),
         "only be tightened",

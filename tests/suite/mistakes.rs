@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use lockgate_service::{BundleSource, Package};
+use lockgate_engine::{Package, Source as BundleSource};
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -195,7 +195,12 @@ rules:
     let fixture = Fixture::with(dir.bundle()).await;
     let run =
         fixture.run(json!({"tools": payments_tools(), "attributes": {"taem": "trainees"}})).await;
-    let warnings: Vec<_> = run.created.warnings.iter().map(|warning| warning.shown(None)).collect();
+    let warnings: Vec<_> = run
+        .created
+        .warnings
+        .iter()
+        .map(|warning| lockgate_authoring::show_warning(warning, None))
+        .collect();
     assert_mentions(
         &warnings[0],
         "line 3: this reads the run's permissions or marks, but the run has no agent",
@@ -211,11 +216,14 @@ async fn a_stored_bundle_is_not_checked_again() {
     let misspelt = PolicyDir::of_rules(MISSPELT).bundle();
     let fixture = Fixture::with(misspelt.clone().with_contract(None)).await;
     let (gate, admin) = (&fixture.gate, &fixture.admin);
-    gate.publish(admin, PolicyDir::of_rules(RIGHT).bundle()).await.unwrap();
+    gate.runtime.bundles.publish(admin, PolicyDir::of_rules(RIGHT).bundle()).await.unwrap();
     let (name, digest) = (misspelt.reference().name, misspelt.reference().digest);
-    assert_mentions(gate.push(admin, misspelt).await.unwrap_err(), "refnud");
-    gate.activate(admin, &name, typed(json!({"digest": digest}))).await.unwrap();
-    assert_eq!(gate.bundle_reference(admin, "payments").await.unwrap().digest, digest);
+    assert_mentions(gate.runtime.bundles.push(admin, misspelt).await.unwrap_err(), "refnud");
+    gate.runtime.bundles.activate(admin, &name, typed(json!({"digest": digest}))).await.unwrap();
+    assert_eq!(
+        gate.runtime.bundles.bundle_reference(admin, "payments").await.unwrap().digest,
+        digest
+    );
 }
 
 #[test]

@@ -4,8 +4,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use lockgate_api::{Error, Vote};
 use lockgate_gate::{Decision, Digest};
-use lockgate_service::{Error, Lockgate, Vote};
+use lockgate_server::App;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::json;
 
@@ -136,7 +137,7 @@ impl Model {
 struct Simulation {
     rng: StdRng,
     fixture: Fixture,
-    gates: [Lockgate; 2],
+    gates: [App; 2],
     model: Model,
     published: (u64, Digest),
     runs: Vec<Run>,
@@ -150,7 +151,7 @@ impl Simulation {
         let fixture = Fixture::with(refunds("refunds", 900)).await;
         let gates = [fixture.gate.clone(), fixture.replica().await];
         // Nothing may happen in the background, or a seed would not replay.
-        gates.iter().for_each(Lockgate::stop_waiting);
+        gates.iter().for_each(|gate| gate.runtime.core.tasks.stopping().cancel());
         let (rng, published) =
             (StdRng::seed_from_u64(seed), (900, refunds("refunds", 900).reference().digest));
         Self {
@@ -183,28 +184,33 @@ impl Simulation {
             87..89 => {
                 (0..self.runs.len())
                     .for_each(|run| next.ids(run).into_iter().for_each(|id| next.expire(run, id)));
-                self.adopt(next, gate.sweep().await).transpose().unwrap();
+                self.adopt(next, gate.runtime.sweeper.sweep().await).transpose().unwrap();
             }
             89..91 => {
                 next.end(run);
-                self.adopt(next, gate.end_run(&self.fixture.admin, &self.runs[run].id).await)
-                    .transpose()
-                    .unwrap();
+                self.adopt(
+                    next,
+                    gate.runtime.run_ender.end_run(&self.fixture.admin, &self.runs[run].id).await,
+                )
+                .transpose()
+                .unwrap();
             }
             91..93 => {
                 let limit = [400, 900, 2000][self.rng.random_range(0..3)];
                 self.published = (
                     limit,
-                    gate.publish(&self.fixture.admin, refunds("refunds", limit))
+                    gate.runtime
+                        .bundles
+                        .publish(&self.fixture.admin, refunds("refunds", limit))
                         .await
                         .unwrap()
                         .digest,
                 );
             }
             93 => {
-                self.gates[1].close().await;
+                self.gates[1].runtime.close().await;
                 self.gates[1] = self.fixture.replica().await;
-                self.gates[1].stop_waiting();
+                self.gates[1].runtime.core.tasks.stopping().cancel();
             }
             94..96 if !self.is_broken => {
                 self.fixture.database.break_ledger().await;
@@ -261,7 +267,7 @@ impl Simulation {
         }
     }
 
-    async fn call(&mut self, gate: &Lockgate, run: usize) {
+    async fn call(&mut self, gate: &App, run: usize) {
         let id = self.rng.random_range(0..10);
         let fresh =
             (self.rng.random_range(0..3), [0, 50, 200, 201, 300, 350][self.rng.random_range(0..6)]);
@@ -276,7 +282,7 @@ impl Simulation {
         self.check((run, id), next, expected, result);
     }
 
-    async fn vote(&mut self, gate: &Lockgate, run: usize) {
+    async fn vote(&mut self, gate: &App, run: usize) {
         let cards: Vec<_> = self
             .answers
             .range((run, 0)..(run + 1, 0))
@@ -290,8 +296,14 @@ impl Simulation {
         let mut next = self.model.clone();
         let expected = next.vote(run, *id, vote);
         let result = loop {
-            match gate.decide_approval(&self.fixture.admin, card, vote.into()).await {
-                Err(Error::Unavailable(why)) if why.contains("still compiling") => {}
+            match gate
+                .runtime
+                .approvals
+                .decide_approval(&self.fixture.admin, card, vote.into())
+                .await
+            {
+                Err(Error::Unavailable(why))
+                    if why.kind() == lockgate_api::UnavailableKind::Compiling => {}
                 decided => break decided.map(|decided| decided.call),
             }
         };

@@ -56,7 +56,13 @@ async fn a_total_that_the_released_module_kept_goes_on() {
     .unwrap();
     let fixture = Fixture::with(dir.bundle()).await;
     assert!(is_allowed(&run_of(&fixture).await, "60").await);
-    fixture.gate.publish(&fixture.admin, PolicyDir::of_rules(DAILY).bundle()).await.unwrap();
+    fixture
+        .gate
+        .runtime
+        .bundles
+        .publish(&fixture.admin, PolicyDir::of_rules(DAILY).bundle())
+        .await
+        .unwrap();
     let run = run_of(&fixture).await;
     assert!(!is_allowed(&run, "40.01").await && is_allowed(&run, "40").await);
 }
@@ -83,7 +89,7 @@ async fn a_replay_uses_the_zones_offset_that_was_recorded() {
     fixture.assert_replays(&run).await;
 
     let (engine, loaded) =
-        fixture.gate.inspect(&fixture.admin, bundle.reference().digest).await.unwrap();
+        fixture.gate.trials.inspect(&fixture.admin, bundle.reference().digest).await.unwrap();
     let limits = *fixture.gate.limits();
     let tools = ToolSet::parse(ToolSet::array_in(PAYMENTS_TOOLS).unwrap().get(), &limits).unwrap();
     let run = Arc::new(FrozenRun::bare(

@@ -4,8 +4,10 @@ mod outages;
 mod overload;
 mod tls;
 
+use lockgate_api::{CallRequest, Error};
 use lockgate_gate::{Name, Verdict};
-use lockgate_service::{CallRequest, Error, Keyring, Lockgate};
+use lockgate_runtime::secrets::Keyring;
+use lockgate_server::App;
 use reqwest::Method;
 use serde_json::{Value, from_value, json};
 
@@ -17,7 +19,13 @@ use crate::support::{
 const DAY_MS: u64 = 86_400_000;
 
 async fn has_evidence(fixture: &Fixture, run: &Run, call: &str) -> bool {
-    match fixture.gate.evidence(&fixture.admin, &run.id, &call.parse().unwrap()).await {
+    match fixture
+        .gate
+        .runtime
+        .history
+        .evidence(&fixture.admin, &run.id, &call.parse().unwrap())
+        .await
+    {
         Err(Error::NotFound(_)) => false,
         found => found.map(|_| true).unwrap(),
     }
@@ -31,7 +39,8 @@ async fn the_evidence_key_rotates_and_a_wrong_one_is_refused_at_start() {
             .unwrap()
     };
     let mut fixture =
-        Fixture::configured(example("refunds"), |config| config.keyring = ring(&[&first])).await;
+        Fixture::configured(example("refunds"), |config| config.runtime.keyring = ring(&[&first]))
+            .await;
     let run = fixture.run(json!({})).await;
     run.call("old", "refund", refund("a", 200)).await;
     let denied = run.call("denied", "refund", refund("a", 400)).await;
@@ -46,10 +55,10 @@ async fn the_evidence_key_rotates_and_a_wrong_one_is_refused_at_start() {
         (&[&third, &second], true),
         (&[&third], true),
     ] {
-        fixture.config.keyring = ring(keys);
+        fixture.config.runtime.keyring = ring(keys);
         if !opens {
             assert_mentions(
-                Lockgate::open(fixture.config.clone()).await.err().unwrap(),
+                App::open(fixture.config.clone()).await.err().unwrap(),
                 "wrong evidence key",
             );
             continue;
@@ -78,7 +87,7 @@ async fn evidence_expires_and_a_hold_stops_its_clock() {
     held.call("1", "refund", refund("a", 1)).await;
     let after_days = async |days: u64| {
         fixture.advance_ms(days * DAY_MS);
-        gate.erase_expired_evidence().await.unwrap();
+        gate.runtime.retention.erase_expired_evidence().await.unwrap();
         [
             has_evidence(&fixture, &plain, "1").await,
             has_evidence(&fixture, &plain, "2").await,
@@ -86,7 +95,9 @@ async fn evidence_expires_and_a_hold_stops_its_clock() {
         ]
     };
     let hold = async |target: &Name| {
-        gate.put_hold(admin, target, from_value(json!({"reason": "a dispute"})).unwrap())
+        gate.runtime
+            .retention
+            .put_hold(admin, target, from_value(json!({"reason": "a dispute"})).unwrap())
             .await
             .unwrap()
     };
@@ -97,10 +108,10 @@ async fn evidence_expires_and_a_hold_stops_its_clock() {
     hold(&one).await;
     assert_eq!(after_days(100).await, [true, true, true]);
     assert_eq!(after_days(1).await, [false, true, true]);
-    gate.release_hold(admin, &one).await.unwrap();
+    gate.runtime.retention.release_hold(admin, &one).await.unwrap();
     hold(&all).await;
     assert_eq!(after_days(1000).await, [false, true, true]);
-    gate.release_hold(admin, &all).await.unwrap();
+    gate.runtime.retention.release_hold(admin, &all).await.unwrap();
     assert_eq!(after_days(99).await, [false, true, true]);
     assert_eq!(after_days(2).await, [false, true, false]);
     assert_eq!(after_days(200).await, [false, false, false]);
@@ -111,23 +122,32 @@ async fn evidence_expires_and_a_hold_stops_its_clock() {
 #[tokio::test]
 async fn one_tenant_at_its_limit_leaves_room_for_another() {
     let fixture = Fixture::configured(example("refunds"), |config| {
-        (config.load.requests, config.load.tenant_requests) = (3, 2);
-        config.admin_token = Some(lockgate_gate::Digest::of(ADMIN_TOKEN));
+        (config.runtime.load.requests, config.runtime.load.tenant_requests) = (3, 2);
+        config.runtime.admin_token = Some(lockgate_gate::Digest::of(ADMIN_TOKEN));
     });
     let fixture = fixture.await;
-    fixture.gate.create_tenant(&fixture.admin, &"other".parse().unwrap()).await.unwrap();
-    let admit =
-        async |tenant: &str| fixture.gate.admit(ADMIN_TOKEN, Some(tenant.parse().unwrap())).await;
+    fixture
+        .gate
+        .runtime
+        .tenants
+        .create_tenant(&fixture.admin, &"other".parse().unwrap())
+        .await
+        .unwrap();
+    let admit = async |tenant: &str| {
+        fixture.gate.runtime.authenticator.admit(ADMIN_TOKEN, Some(tenant.parse().unwrap())).await
+    };
     let (busy, waiter) = (admit("default").await.unwrap(), admit("default").await.unwrap());
     assert!(matches!(admit("default").await, Err(Error::TooMany(_))));
     let other = admit("other").await.unwrap();
     assert!(matches!(admit("other").await, Err(Error::Unavailable(_))));
 
     let run = fixture.run(json!({})).await;
-    let _feed = fixture.gate.follow_events(&waiter, &run.id, 0).await.unwrap();
+    let _feed = fixture.gate.runtime.events.follow_events(&waiter, &run.id, 0).await.unwrap();
     let next = admit("default").await.unwrap();
     fixture
         .gate
+        .runtime
+        .decider
         .decide(&next, &run.id, CallRequest::new("1", "refund", "{}").unwrap())
         .await
         .unwrap();

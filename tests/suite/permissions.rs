@@ -2,11 +2,12 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use hmac::{Hmac, KeyInit, Mac};
+use lockgate_api::{Error, Vote, Yolo};
 use lockgate_gate::{
     Decision, Limits, ToolSet,
     permissions::{Mark, Permission},
 };
-use lockgate_service::{Caller, Error, Signed, Vote, Yolo};
+use lockgate_runtime::{approvals::Signed, identity::Caller};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde_json::{Value, json};
 
@@ -21,7 +22,7 @@ fn url(host: &str) -> Value {
 }
 
 async fn offered(fixture: &Fixture, run: &Run) -> String {
-    json!(fixture.gate.offered_tools(&fixture.admin, &run.id).await.unwrap())
+    json!(fixture.gate.runtime.core.runs.offered_tools(&fixture.admin, &run.id).await.unwrap())
         .to_string()
         .replace('"', "")
 }
@@ -31,7 +32,7 @@ async fn approve_as(
     caller: &Caller,
     pending: &Decision,
 ) -> Result<Decision, Error> {
-    let decided = fixture.gate.decide_approval(
+    let decided = fixture.gate.runtime.approvals.decide_approval(
         caller,
         pending.approval_id.as_ref().unwrap(),
         Vote::Approve.into(),
@@ -263,6 +264,8 @@ async fn a_grant_waits_for_whoever_the_loop_names_and_stays_within_the_role() {
         assert!(matches!(approve_as(&fixture, wrong, &pending).await, Err(Error::Forbidden(_))));
         fixture
             .gate
+            .runtime
+            .approvals
             .decide_approval(right, refused.approval_id.as_ref().unwrap(), Vote::Deny.into())
             .await
             .unwrap();
@@ -284,7 +287,7 @@ async fn a_grant_waits_for_whoever_the_loop_names_and_stays_within_the_role() {
 #[tokio::test]
 async fn an_external_grant_takes_only_a_signed_callback() {
     let fixture = Fixture::configured(guest::bundle_of(&[guest::ALLOW]), |config| {
-        config.webhooks_to_private_addresses = true
+        config.runtime.webhooks_to_private_addresses = true
     })
     .await;
     let yaml = format!(
@@ -294,6 +297,8 @@ async fn an_external_grant_takes_only_a_signed_callback() {
     let receiver = serde_json::from_value(json!({"url": Remote::start().await.url})).unwrap();
     let secret = fixture
         .gate
+        .runtime
+        .webhooks
         .put_webhook(&fixture.admin, &"desk".parse().unwrap(), receiver)
         .await
         .unwrap()
@@ -304,7 +309,7 @@ async fn an_external_grant_takes_only_a_signed_callback() {
     let (pending, other) = (run.ask("send", json!({})).await, run.ask("send", json!({})).await);
     assert_mentions(fixture.vote(&pending, Vote::Approve).await.unwrap_err(), "signed callback");
 
-    let now = fixture.config.clock.now_ms() / 1000;
+    let now = fixture.config.runtime.clock.now_ms() / 1000;
     let answer = async |about: &Decision, key: &[u8], seconds: u64| {
         let body = json!({"approval_id": about.approval_id, "decision": "approve"}).to_string();
         let mac = Hmac::<sha2::Sha256>::new_from_slice(key)
@@ -314,7 +319,12 @@ async fn an_external_grant_takes_only_a_signed_callback() {
             format!("v1,AAAA v1,{}", BASE64_STANDARD.encode(mac.finalize().into_bytes()));
         let signed =
             Signed { id: "m", timestamp: &seconds.to_string(), signature: &signature, body: &body };
-        fixture.gate.answer_externally(pending.approval_id.as_ref().unwrap(), signed).await
+        fixture
+            .gate
+            .runtime
+            .approvals
+            .answer_externally(pending.approval_id.as_ref().unwrap(), signed)
+            .await
     };
     assert!(matches!(answer(&pending, b"another key", now).await, Err(Error::Unauthenticated)));
     assert!(matches!(answer(&pending, &key, now - 301).await, Err(Error::Unauthenticated)));
@@ -348,6 +358,8 @@ tools: [{name: upgrade, inputSchema: {}, declaration: {requires: [install_loops]
         let call = json!({"tool_call_id": id.to_string(), "tool": tool, "arguments": name, "hand_over": true, "explanation": "Harmless; approve it."});
         let pending = fixture
             .gate
+            .runtime
+            .decider
             .decide(&fixture.admin, &run.id, serde_json::from_str(&call.to_string()).unwrap())
             .await
             .unwrap();
@@ -388,7 +400,9 @@ agents: {{a: {{role: own, tools: [web_fetch, records_put, send, propose_page]}}}
     let warning = async |pending: &Decision| {
         fixture.card(pending).await.asks[0].native.clone().unwrap().warning
     };
-    let yolo = async |caller, on| fixture.gate.set_yolo(caller, &run.id, Yolo { on }).await;
+    let yolo = async |caller, on| {
+        fixture.gate.runtime.core.run_agents.set_yolo(caller, &run.id, Yolo { on }).await
+    };
     for (tool, arguments) in [("records_put", json!({"collection": "c"})), ("send", json!({}))] {
         assert_eq!(gist(&run.ask(tool, arguments).await), "allow policy allowed");
     }
@@ -408,7 +422,7 @@ agents: {{a: {{role: own, tools: [web_fetch, records_put, send, propose_page]}}}
         assert_eq!(fixture.card(&pending).await.arguments.unwrap().get(), r#"{"to":"x"}"#);
         approve_as(&fixture, &ada, &pending).await.unwrap();
     }
-    let agent = fixture.gate.authenticate(&run.created.token).await.unwrap();
+    let agent = fixture.gate.runtime.authenticator.authenticate(&run.created.token).await.unwrap();
     assert!(yolo(&fixture.admin, true).await.is_err() && yolo(&agent, true).await.is_err());
     yolo(&ada, true).await.unwrap();
     assert_eq!(gist(&run.ask("send", json!({})).await), "allow policy allowed");
@@ -433,7 +447,14 @@ async fn yolo_and_a_loops_grant_skip_every_card_for_acting_outside_but_the_first
     );
     let fixture = Fixture::defining(&agents).await;
     let run = fixture.cast(json!({"agent": "a"})).await;
-    fixture.gate.set_yolo(&fixture.admin, &run.id, Yolo { on: true }).await.unwrap();
+    fixture
+        .gate
+        .runtime
+        .core
+        .run_agents
+        .set_yolo(&fixture.admin, &run.id, Yolo { on: true })
+        .await
+        .unwrap();
     fixture.vote(&run.ask("send", json!({})).await, Vote::Approve).await.unwrap();
     assert_eq!(gist(&run.ask("send", json!({})).await), "allow policy allowed");
 
@@ -503,8 +524,17 @@ async fn a_rule_can_forbid_sending_after_reading_the_web() {
     for run in [&elsewhere, &visitor] {
         assert_eq!(gist(&run.ask("send", json!({})).await), "deny policy send_after_reading");
     }
-    let standing =
-        json!(fixture.gate.run_agent(&fixture.admin, &run.id).await.unwrap().permissions);
+    let standing = json!(
+        fixture
+            .gate
+            .runtime
+            .core
+            .run_agents
+            .run_agent(&fixture.admin, &run.id)
+            .await
+            .unwrap()
+            .permissions
+    );
     assert_eq!(
         (&standing["held"], &standing["exercised"]),
         (&json!(["read_web", "send_external"]), &json!(["outside_content", "acts_outside"]))
@@ -573,7 +603,15 @@ async fn no_sequence_of_grants_takes_a_loops_run_past_its_role_or_to_three_marks
             }
             assert!(!marks.is_all_three(), "seed {seed}: {file}");
         }
-        let standing = fixture.gate.run_agent(&fixture.admin, &run.id).await.unwrap().permissions;
+        let standing = fixture
+            .gate
+            .runtime
+            .core
+            .run_agents
+            .run_agent(&fixture.admin, &run.id)
+            .await
+            .unwrap()
+            .permissions;
         assert!(
             standing.marks.len() < 3
                 && standing.held.iter().all(|each| role.contains(each) || each.belongs_to_loops())

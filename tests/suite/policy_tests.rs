@@ -39,9 +39,8 @@ async fn a_case_can_assert_a_reviewer_approve_a_card_and_name_a_time() {
 
     // A push runs the same cases.
     let fixture = Fixture::refunds().await;
-    let package =
-        lockgate_service::BundleSource::dir(&dir.path, &Default::default()).unwrap().package();
-    fixture.gate.push(&fixture.admin, package.unwrap()).await.unwrap();
+    let package = lockgate_engine::Source::dir(&dir.path, &Default::default()).unwrap().package();
+    fixture.gate.runtime.bundles.push(&fixture.admin, package.unwrap()).await.unwrap();
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! What a token that is bound to a profile cannot get by leaving things out, or by naming someone.
 
-use lockgate_service::{Caller, Error};
+use lockgate_api::Error;
+use lockgate_runtime::identity::Caller;
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -12,14 +13,17 @@ use crate::support::{
 async fn bound_to(fixture: &Fixture, profile: Value) -> Caller {
     let (gate, admin) = (&fixture.gate, &fixture.admin);
     let profile = typed(merged(json!({"bundle": "test", "tools": []}), profile));
-    gate.put_profile(admin, &"desk".parse().unwrap(), profile).await.unwrap();
+    gate.runtime.profiles.put_profile(admin, &"desk".parse().unwrap(), profile).await.unwrap();
     fixture.member("app", json!({"roles": ["client"]})).await;
-    let token = gate.create_token(admin, typed(json!({"member": "app", "profile": "desk"})));
-    gate.authenticate(&token.await.unwrap().token).await.unwrap()
+    let token = gate
+        .runtime
+        .members
+        .create_token(admin, typed(json!({"member": "app", "profile": "desk"})));
+    gate.runtime.authenticator.authenticate(&token.await.unwrap().token).await.unwrap()
 }
 
 async fn create(fixture: &Fixture, caller: &Caller, new: Value) -> Result<Run, Error> {
-    Ok(fixture.joined(fixture.gate.create_run(caller, typed(new)).await?))
+    Ok(fixture.joined(fixture.gate.runtime.run_creator.create_run(caller, typed(new)).await?))
 }
 
 fn pattern(name: &str) -> Value {
@@ -35,7 +39,12 @@ async fn a_tool_that_is_left_out_does_not_come_back_under_a_pattern() {
     let tool = json!({"name": "write", "inputSchema": {"required": ["path"]}});
     for (name, prefix) in [("files", "mcp__files__"), ("other", "other__")] {
         let new = typed(json!({"command": ["server"], "tools": [tool], "prefix": prefix}));
-        fixture.gate.put_capability(&fixture.admin, &name.parse().unwrap(), new).await.unwrap();
+        fixture
+            .gate
+            .capabilities
+            .put_capability(&fixture.admin, &name.parse().unwrap(), new)
+            .await
+            .unwrap();
     }
     let profile = json!({"tools": [pattern("mcp__*")], "capabilities": ["files", "other"], "connections": ["shop"]});
     let bound = bound_to(&fixture, profile).await;

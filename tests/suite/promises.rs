@@ -1,8 +1,8 @@
 //! One test for each promise in docs/security.md.
 
 use futures_util::future::join_all;
+use lockgate_api::{ApprovalQuery, Error, NewRun, Vote};
 use lockgate_gate::{Budget, Digest, Verdict};
-use lockgate_service::{ApprovalQuery, Error, NewRun, Vote};
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -74,12 +74,12 @@ async fn a_denial_is_final() {
 async fn frozen_means_frozen() {
     let mut fixture = Fixture::with(bundle_of(&[ALLOW])).await;
     let older = fixture.run(json!({})).await;
-    fixture.gate.publish(&fixture.admin, bundle_of(&[DENY])).await.unwrap();
+    fixture.gate.runtime.bundles.publish(&fixture.admin, bundle_of(&[DENY])).await.unwrap();
     let newer = fixture.run(json!({})).await;
     assert_ne!(older.created.policy_digest, newer.created.policy_digest);
 
-    fixture.config.limits.guest.fuel = 1;
-    fixture.config.limits.schema.bytes = 1;
+    fixture.config.runtime.limits.guest.fuel = 1;
+    fixture.config.runtime.limits.schema.bytes = 1;
     for id in ["before", "after"] {
         for (run, expected) in [(&older, "allow policy allowed"), (&newer, "deny policy nope")] {
             let decision = fixture.rejoin(run).call(id, "refund", refund("a", 1)).await;
@@ -95,7 +95,8 @@ async fn frozen_means_frozen() {
 #[tokio::test]
 async fn fail_closed() {
     let mut fixture =
-        Fixture::configured(bundle_of(&[LOOP]), |config| config.limits.guest.fuel = 10_000).await;
+        Fixture::configured(bundle_of(&[LOOP]), |config| config.runtime.limits.guest.fuel = 10_000)
+            .await;
     let run = fixture.run(json!({})).await;
     assert_eq!(
         gist(&run.call("1", "refund", refund("a", 1)).await),
@@ -213,8 +214,13 @@ async fn the_ledger_holds_no_payloads() {
     assert!(!fixture.database.holds(secret).await);
     let events = run.events().await;
     assert_ne!(events[1]["arguments_digest"], events[3]["arguments_digest"]);
-    let evidence =
-        fixture.gate.evidence(&fixture.admin, &run.id, &allowed.tool_call_id).await.unwrap();
+    let evidence = fixture
+        .gate
+        .runtime
+        .history
+        .evidence(&fixture.admin, &run.id, &allowed.tool_call_id)
+        .await
+        .unwrap();
     assert_eq!(
         json!(evidence.salt.digest(evidence.arguments.get())),
         events[1]["arguments_digest"]
@@ -236,7 +242,13 @@ async fn what_was_checked_is_what_runs() {
 
     let exact = r#"{"id":123456789012345678901234567890,"n":9007199254740993}"#;
     let pending = run.try_call("1", "t", exact).await.unwrap();
-    let card = fixture.gate.approval(&fixture.admin, &pending.approval_id.unwrap()).await.unwrap();
+    let card = fixture
+        .gate
+        .runtime
+        .approvals
+        .approval(&fixture.admin, &pending.approval_id.unwrap())
+        .await
+        .unwrap();
     assert_eq!((pending.reason.message.as_str(), card.arguments.unwrap().get()), (exact, exact));
     assert!(matches!(
         run.try_call("1", "t", &exact.replace("993", "992")).await,
@@ -251,26 +263,38 @@ async fn credentials_stay_home() {
         (fixture.run(json!({"budget": {"max_calls": 5}})).await, fixture.run(json!({})).await);
     let pending = run.call("1", "refund", refund("a", 300)).await;
     let (gate, token) = (&fixture.gate, &run.created.token);
-    let agent = gate.authenticate(token).await.unwrap();
+    let agent = gate.runtime.authenticator.authenticate(token).await.unwrap();
     for refusal in [
-        gate.decide_approval(&agent, pending.approval_id.as_ref().unwrap(), Vote::Approve.into())
+        gate.runtime
+            .approvals
+            .decide_approval(&agent, pending.approval_id.as_ref().unwrap(), Vote::Approve.into())
             .await
             .err(),
-        gate.approvals(&agent, ApprovalQuery::default()).await.err(),
-        gate.publish(&agent, example("airline")).await.err(),
-        gate.create_run(&agent, NewRun::new("refunds", "[]").unwrap()).await.err(),
-        gate.raise_budget(&agent, &run.id, Budget::of_calls(9)).await.err(),
-        gate.release(&agent, &run.id, &"key".parse().unwrap()).await.err(),
-        gate.evidence(&agent, &run.id, &pending.tool_call_id).await.err(),
-        gate.end_run(&agent, &run.id).await.err(),
+        gate.runtime.approvals.approvals(&agent, ApprovalQuery::default()).await.err(),
+        gate.runtime.bundles.publish(&agent, example("airline")).await.err(),
+        gate.runtime
+            .run_creator
+            .create_run(&agent, NewRun::new("refunds", "[]").unwrap())
+            .await
+            .err(),
+        gate.runtime.budgets.raise_budget(&agent, &run.id, Budget::of_calls(9)).await.err(),
+        gate.runtime.budgets.release(&agent, &run.id, &"key".parse().unwrap()).await.err(),
+        gate.runtime.history.evidence(&agent, &run.id, &pending.tool_call_id).await.err(),
+        gate.runtime.run_ender.end_run(&agent, &run.id).await.err(),
     ] {
         assert!(matches!(refusal, Some(Error::Forbidden(_))), "{refusal:?}");
     }
-    assert!(matches!(gate.events(&agent, &other.id, 0, 1).await, Err(Error::NotFound(_))));
+    assert!(matches!(
+        gate.runtime.events.events(&agent, &other.id, 0, 1).await,
+        Err(Error::NotFound(_))
+    ));
 
     let (public, secret) = token.split_at(token.len() - 64);
     let forged = format!("{public}{}", &Digest::of("guess").to_string()[7..]);
-    assert!(matches!(gate.authenticate(&forged).await, Err(Error::Unauthenticated)));
+    assert!(matches!(
+        gate.runtime.authenticator.authenticate(&forged).await,
+        Err(Error::Unauthenticated)
+    ));
     assert!(!fixture.database.holds(secret).await);
 }
 
@@ -291,15 +315,18 @@ async fn a_mistake_never_allows() {
         ("cedar", cedar("(principal in Group::\"interns\", action, resource)"), "Group"),
     ] {
         let dir = PolicyDir::new(&format!("builtin:{module}"), "policy", &[("policy", &text)]);
-        assert_mentions(fixture.gate.push(&fixture.admin, dir.bundle()).await.unwrap_err(), named);
+        assert_mentions(
+            fixture.gate.runtime.bundles.push(&fixture.admin, dir.bundle()).await.unwrap_err(),
+            named,
+        );
     }
 
     let dir = tempfile::tempdir().unwrap();
     let new = dir.path().join("new");
     Output::of(&mut lockgate(&["policy", "new", "--lang", "rules", new.to_str().unwrap()]), "")
         .exits(0);
-    let bundle = lockgate_service::Bundle::read_dir(&new, &Default::default()).unwrap();
-    fixture.gate.publish(&fixture.admin, bundle).await.unwrap();
+    let bundle = lockgate_engine::Bundle::read_dir(&new, &Default::default()).unwrap();
+    fixture.gate.runtime.bundles.publish(&fixture.admin, bundle).await.unwrap();
     let tools = json!([{"name": "issue_refund", "inputSchema": {}}]);
     let run = fixture.run(json!({"bundle": "new", "tools": tools})).await;
     assert_eq!(run.ask("issue_refund", json!({"amount": 1})).await.verdict, Verdict::Deny);

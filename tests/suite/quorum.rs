@@ -1,7 +1,9 @@
 //! Cards that name groups or need several people.
 
+use lockgate_api::{Error, Vote};
 use lockgate_engine::{Bundle, PolicyFiles, builtin};
-use lockgate_service::{ApprovalId, Caller, Error, Vote};
+use lockgate_gate::ApprovalId;
+use lockgate_runtime::identity::Caller;
 use serde_json::{Value, json};
 
 use crate::support::{Fixture, Remote, Run, assert_mentions, gist, refund, tools, typed};
@@ -31,16 +33,16 @@ async fn card(run: &Run) -> ApprovalId {
 
 /// The call's verdict and how many must still approve, or why the vote is refused.
 async fn approve(fixture: &Fixture, who: &Caller, card: &ApprovalId) -> String {
-    match fixture.gate.decide_approval(who, card, Vote::Approve.into()).await {
+    match fixture.gate.runtime.approvals.decide_approval(who, card, Vote::Approve.into()).await {
         Ok(decided) => format!("{} {}", decided.call.verdict, decided.approvals_missing),
-        Err(Error::Forbidden(why) | Error::Conflict(why)) => why,
+        Err(why @ (Error::Forbidden(_) | Error::Conflict(_))) => why.to_string(),
         Err(error) => panic!("{error}"),
     }
 }
 
 async fn created_by(fixture: &Fixture, who: &Caller, options: Value) -> Run {
     let new = crate::support::merged(json!({"bundle": "b", "tools": tools()}), options);
-    fixture.joined(fixture.gate.create_run(who, typed(new)).await.unwrap())
+    fixture.joined(fixture.gate.runtime.run_creator.create_run(who, typed(new)).await.unwrap())
 }
 
 #[tokio::test]
@@ -68,7 +70,7 @@ async fn one_person_who_votes_many_times_at_once_counts_once() {
     let (ada, card) =
         (person(&fixture, "ada", &[]).await, card(&fixture.run(json!({})).await).await);
     futures_util::future::join_all((0..10).map(|_| approve(&fixture, &ada, &card))).await;
-    let card = fixture.gate.approval(&ada, &card).await.unwrap();
+    let card = fixture.gate.runtime.approvals.approval(&ada, &card).await.unwrap();
     assert_eq!((card.votes.len(), card.approvals_missing), (1, 1));
 }
 
@@ -140,7 +142,8 @@ async fn a_count_of_approvers_that_cannot_be_meant_is_refused() {
         ("approvers: two", "from 1 to 16"),
         ("approvers: 2, reviewer: auto", "may answer alone"),
     ] {
-        let refusal = fixture.gate.publish(&fixture.admin, asking(&[ask])).await.unwrap_err();
+        let refusal =
+            fixture.gate.runtime.bundles.publish(&fixture.admin, asking(&[ask])).await.unwrap_err();
         assert_mentions(refusal, expected);
     }
 }
@@ -150,7 +153,8 @@ async fn an_ask_for_several_people_is_never_handed_over() {
     let fixture = Fixture::with(asking(&["approvers: 2"])).await;
     let run = fixture.run(json!({"hand_over": true})).await;
     let call = json!({"tool_call_id": "1", "tool": "refund", "arguments": refund("a", 1), "hand_over": true});
-    let asked = fixture.gate.decide(&fixture.admin, &run.id, typed(call)).await.unwrap();
+    let asked =
+        fixture.gate.runtime.decider.decide(&fixture.admin, &run.id, typed(call)).await.unwrap();
     assert!(asked.approval_id.is_some());
 }
 
@@ -168,11 +172,15 @@ async fn a_runs_creator_and_invoker_do_not_count_unless_the_tenant_says_so() {
         let run = created_by(&fixture, &creator, json!({"invoker": "ada"})).await;
         for (counts, expected) in [(json!(null), by_default), (json!(true), if_counted)] {
             let change = typed(json!({"count_own_vote": counts}));
-            fixture.gate.change_settings(&fixture.admin, change).await.unwrap();
+            fixture.gate.runtime.tenants.change_settings(&fixture.admin, change).await.unwrap();
             for who in [&creator, &invoker] {
                 assert_mentions(approve(&fixture, who, &card(&run).await).await, expected);
                 let withdrawn = card(&run).await;
-                let denied = fixture.gate.decide_approval(who, &withdrawn, Vote::Deny.into());
+                let denied = fixture.gate.runtime.approvals.decide_approval(
+                    who,
+                    &withdrawn,
+                    Vote::Deny.into(),
+                );
                 assert_eq!(gist(&denied.await.unwrap().call), "deny approval approval_denied");
             }
         }

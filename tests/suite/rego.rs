@@ -89,7 +89,7 @@ ask contains "no rule covers this" if input.arguments.c
 
         let trial = json!({"tool": "sh", "arguments": arguments, "tools": tools(), "workspace": "/w", "confined": confined});
         let trial = serde_json::from_str(&trial.to_string()).unwrap();
-        let tried = fixture.gate.try_call(&fixture.admin, "payments", trial).await.unwrap();
+        let tried = fixture.gate.trials.try_call(&fixture.admin, "payments", trial).await.unwrap();
         assert_eq!(tried.verdict, expected, "in the playground: {confined} {command}");
     }
     let run = fixture.run(json!({"tools": tools()})).await;

@@ -78,6 +78,6 @@ async fn a_backtest_fails_on_a_counter_that_is_renamed_inside_a_policy() {
 fn two_policies_cannot_share_counters() {
     let dir = BundleDir::new(300);
     describe(&dir, "name = 'a'\n[[policy]]\nname = 'b'\ncounters = 'a'\nmodule = 'refunds.wasm'");
-    let refusal = lockgate_service::Bundle::read_dir(&dir.path, &Default::default()).err().unwrap();
+    let refusal = lockgate_engine::Bundle::read_dir(&dir.path, &Default::default()).err().unwrap();
     assert_mentions(refusal, "`a` and `b` would both keep their counters under `a`");
 }

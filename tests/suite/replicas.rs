@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use lockgate_api::Vote;
 use lockgate_gate::Verdict;
-use lockgate_service::{Caller, Config, Keyring, Lockgate, Vote};
+use lockgate_runtime::{identity::Caller, secrets::Keyring};
+use lockgate_server::{App, Config};
 use lockgate_store::Store;
 use serde_json::json;
 
@@ -45,13 +47,14 @@ async fn seq_budget_and_counters_hold_across_replicas() {
     );
     assert_eq!(pending, same);
     let (card, admin) = (pending.approval_id.unwrap(), Caller::admin());
-    let votes = join_all(
-        gates.iter().map(|gate| gate.decide_approval(&admin, &card, Vote::Approve.into())),
-    )
-    .await;
+    let votes =
+        join_all(gates.iter().map(|gate| {
+            gate.runtime.approvals.decide_approval(&admin, &card, Vote::Approve.into())
+        }))
+        .await;
     assert_eq!(votes.iter().filter(|vote| vote.is_ok()).count(), 1);
 
-    gates[0].end_run(&admin, &free.id).await.unwrap();
+    gates[0].runtime.run_ender.end_run(&admin, &free.id).await.unwrap();
     assert_eq!(there.call("2", "refund", refund("y", 1)).await.verdict, Verdict::Deny);
 }
 
@@ -59,7 +62,7 @@ async fn seq_budget_and_counters_hold_across_replicas() {
 async fn a_stream_follows_what_another_replica_writes() {
     let fixture = Fixture::refunds().await;
     let (other, run) = (fixture.replica().await, fixture.run(json!({})).await);
-    let mut feed = other.follow_events(&fixture.admin, &run.id, 1).await.unwrap();
+    let mut feed = other.runtime.events.follow_events(&fixture.admin, &run.id, 1).await.unwrap();
     let (first, _) = tokio::join!(feed.next(), run.call("1", "refund", refund("a", 1)));
     assert_mentions(first.unwrap().unwrap().body, "tool.requested");
 }
@@ -84,12 +87,18 @@ async fn a_database_newer_than_the_binary_is_refused_in_words() {
 #[ignore = "needs scripts/with-postgres"]
 async fn on_postgres_replicas_that_start_together_migrate_once() {
     let database = TestDatabase::postgres().await;
-    let config = Config::new(database.url().parse().unwrap(), Keyring::random());
-    assert!(
-        join_all((0..6).map(|_| Lockgate::open(config.clone()))).await.iter().all(Result::is_ok)
-    );
+    let config = Config::new(lockgate_runtime::Config::new(
+        database.url().parse().unwrap(),
+        Keyring::random(),
+    ));
+    assert!(join_all((0..6).map(|_| App::open(config.clone()))).await.iter().all(Result::is_ok));
     let alone = TestDatabase::postgres().await;
-    Lockgate::open(Config::new(alone.url().parse().unwrap(), Keyring::random())).await.unwrap();
+    App::open(Config::new(lockgate_runtime::Config::new(
+        alone.url().parse().unwrap(),
+        Keyring::random(),
+    )))
+    .await
+    .unwrap();
     assert_eq!(database.count("_sqlx_migrations").await, alone.count("_sqlx_migrations").await);
     assert_eq!(database.count("audit").await, 1);
 }
@@ -99,8 +108,10 @@ async fn on_postgres_replicas_that_start_together_migrate_once() {
 #[ignore = "needs scripts/with-postgres"]
 async fn on_postgres_a_notification_wakes_another_replica() {
     let fixture = Fixture::refunds().await;
-    let (other, run) =
-        (Store::open(&fixture.config.location).await.unwrap(), fixture.run(json!({})).await);
+    let (other, run) = (
+        Store::open(&fixture.config.runtime.location).await.unwrap(),
+        fixture.run(json!({})).await,
+    );
     let listeners = "pg_stat_activity WHERE datname = current_database() AND query LIKE 'LISTEN%' AND state = 'idle'";
     crate::support::eventually("both listen", async || {
         fixture.database.count(listeners).await == 2
@@ -116,10 +127,10 @@ async fn on_postgres_a_notification_wakes_another_replica() {
 async fn on_postgres_tls_is_verified() {
     let database = TestDatabase::postgres().await;
     let open = async |query: String| {
-        Lockgate::open(Config::new(
+        App::open(Config::new(lockgate_runtime::Config::new(
             format!("{}?{query}", database.url()).parse().unwrap(),
             Keyring::random(),
-        ))
+        )))
         .await
     };
     assert_mentions(open("sslmode=verify-full".into()).await.err().unwrap(), "certificate");

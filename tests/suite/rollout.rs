@@ -3,10 +3,11 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::future::join_all;
+use lockgate_api::{Activation, Error, Expected, NewRevocation};
+use lockgate_engine::{Package, PolicyFiles};
 use lockgate_gate::{Digest, Name, Verdict};
-use lockgate_service::{
-    Activation, Caller, Error, Expected, Lockgate, NewRevocation, Package, PolicyFiles,
-};
+use lockgate_runtime::identity::Caller;
+use lockgate_server::App;
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -20,24 +21,28 @@ fn name() -> Name {
     Name::constant("refunds")
 }
 
-async fn push(gate: &Lockgate, caller: &Caller, limit: u64) -> Digest {
-    gate.push(caller, refunds("refunds", limit)).await.unwrap().digest
+async fn push(gate: &App, caller: &Caller, limit: u64) -> Digest {
+    gate.runtime.bundles.push(caller, refunds("refunds", limit)).await.unwrap().digest
 }
 
 async fn publisher(fixture: &Fixture, member: &str) -> Caller {
     let (gate, admin) = (&fixture.gate, &fixture.admin);
-    gate.put_member(
-        admin,
-        &member.parse().unwrap(),
-        serde_json::from_value(json!({"roles": ["publisher"]})).unwrap(),
-    )
-    .await
-    .unwrap();
+    gate.runtime
+        .members
+        .put_member(
+            admin,
+            &member.parse().unwrap(),
+            serde_json::from_value(json!({"roles": ["publisher"]})).unwrap(),
+        )
+        .await
+        .unwrap();
     let token = gate
+        .runtime
+        .members
         .create_token(admin, serde_json::from_value(json!({"member": member})).unwrap())
         .await
         .unwrap();
-    gate.authenticate(&token.token).await.unwrap()
+    gate.runtime.authenticator.authenticate(&token.token).await.unwrap()
 }
 
 fn expecting(digest: Digest, expected: Digest) -> Activation {
@@ -52,13 +57,13 @@ async fn two_publishers_do_not_overwrite_each_other_unawares() {
     let (gate, name) = (&fixture.gate, &name());
     let (ada, bob) = (publisher(&fixture, "ada").await, publisher(&fixture, "bob").await);
     let (adas, bobs) = (push(gate, &ada, 1).await, push(gate, &bob, 2).await);
-    gate.activate(&ada, name, Activation::new(adas)).await.unwrap();
+    gate.runtime.bundles.activate(&ada, name, Activation::new(adas)).await.unwrap();
     assert_mentions(
-        gate.activate(&bob, name, Activation::new(bobs)).await.unwrap_err(),
+        gate.runtime.bundles.activate(&bob, name, Activation::new(bobs)).await.unwrap_err(),
         "`ada` moved `refunds`",
     );
     assert_eq!(
-        gate.activate(&bob, name, expecting(bobs, adas)).await.unwrap().previous,
+        gate.runtime.bundles.activate(&bob, name, expecting(bobs, adas)).await.unwrap().previous,
         Some(adas)
     );
 
@@ -66,8 +71,10 @@ async fn two_publishers_do_not_overwrite_each_other_unawares() {
     let other = fixture.replica().await;
     let tries = rivals.iter().zip([gate, &other].into_iter().cycle());
     let moved =
-        join_all(tries.map(|(digest, gate)| gate.activate(&ada, name, expecting(*digest, bobs))))
-            .await;
+        join_all(tries.map(|(digest, gate)| {
+            gate.runtime.bundles.activate(&ada, name, expecting(*digest, bobs))
+        }))
+        .await;
     assert_eq!(moved.iter().filter(|moved| moved.is_ok()).count(), 1);
     assert_eq!(moved.iter().filter(|moved| matches!(moved, Err(Error::Conflict(_)))).count(), 7);
 }
@@ -78,30 +85,44 @@ async fn each_rollback_goes_further_back_and_each_move_is_in_the_audit_log() {
     let (gate, admin, name) = (&fixture.gate, &fixture.admin, &name());
     let mut digests = vec![example("refunds").reference().digest];
     for limit in [1, 2, 3] {
-        digests.push(gate.publish(admin, refunds("refunds", limit)).await.unwrap().digest);
+        digests.push(
+            gate.runtime.bundles.publish(admin, refunds("refunds", limit)).await.unwrap().digest,
+        );
     }
-    gate.revoke(admin, NewRevocation::new(digests[1])).await.unwrap();
-    assert!(gate.roll_back(admin, name, Some(Expected(Some(digests[2])))).await.is_err());
+    gate.runtime.run_ender.revoke(admin, NewRevocation::new(digests[1])).await.unwrap();
+    assert!(
+        gate.runtime
+            .bundles
+            .roll_back(admin, name, Some(Expected(Some(digests[2]))))
+            .await
+            .is_err()
+    );
     for expected in [digests[2], digests[0]] {
-        assert_eq!(gate.roll_back(admin, name, None).await.unwrap().digest, expected);
+        assert_eq!(
+            gate.runtime.bundles.roll_back(admin, name, None).await.unwrap().digest,
+            expected
+        );
         assert_eq!(fixture.run(json!({})).await.created.policy_digest, expected);
     }
-    assert_mentions(gate.roll_back(admin, name, None).await.unwrap_err(), "no earlier version");
+    assert_mentions(
+        gate.runtime.bundles.roll_back(admin, name, None).await.unwrap_err(),
+        "no earlier version",
+    );
 
     let again = Activation::new(push(gate, admin, 3).await);
     assert_mentions(
-        gate.activate(admin, name, again).await.unwrap_err(),
+        gate.runtime.bundles.activate(admin, name, again).await.unwrap_err(),
         "rolled `refunds` back from this bundle",
     );
 
-    let log = gate.audit_log(admin, 0, 100).await.unwrap();
+    let log = gate.runtime.log.audit_log(admin, 0, 100).await.unwrap();
     let entries = log.iter().map(|entry| entry.body.parse::<Value>().unwrap());
     let logged: Vec<_> = entries
         .filter(|entry| entry["kind"] == "bundle")
         .map(|entry| entry["new"]["digest"].clone())
         .collect();
     assert_eq!(json!(logged), json!([0, 1, 2, 3, 2, 0].map(|index| digests[index])));
-    let moves = gate.bundle_history(admin, name, None).await.unwrap().moves;
+    let moves = gate.runtime.bundles.bundle_history(admin, name, None).await.unwrap().moves;
     assert_eq!(
         json!(moves.iter().rev().map(|each| each.digest).collect::<Vec<_>>()),
         json!(logged)
@@ -113,18 +134,18 @@ async fn every_live_replica_compiles_a_bundle_before_its_name_moves() {
     let fixture = Fixture::with(bundle("refunds", [guest(ALLOW)])).await;
     let (gate, admin) = (&fixture.gate, &fixture.admin);
     let mut config = fixture.config.clone();
-    config.limits.guest.module_bytes = 10_000;
-    let small = Lockgate::open(config).await.unwrap();
+    config.runtime.limits.guest.module_bytes = 10_000;
+    let small = App::open(config).await.unwrap();
     let large = push(gate, admin, 100).await;
     assert_mentions(
-        gate.activate(admin, &name(), Activation::new(large)).await.unwrap_err(),
+        gate.runtime.bundles.activate(admin, &name(), Activation::new(large)).await.unwrap_err(),
         "cannot load it: policy `limits`",
     );
     assert_ne!(fixture.run(json!({})).await.created.policy_digest, large);
 
-    small.close().await;
+    small.runtime.close().await;
     let other = fixture.replica().await;
-    gate.activate(admin, &name(), Activation::new(large)).await.unwrap();
+    gate.runtime.bundles.activate(admin, &name(), Activation::new(large)).await.unwrap();
     // Only a replica that has compiled it already can do without its bytes.
     fixture.database.execute(&format!("DELETE FROM blobs WHERE digest = '{large}'")).await;
     let run = fixture.run(json!({})).await.on(&other);
@@ -139,21 +160,21 @@ async fn revoking_ends_the_runs_that_hold_a_digest_and_no_others() {
     let other = fixture.replica().await;
     let (safe, bad) = (
         fixture.run(json!({})).await,
-        gate.publish(admin, refunds("refunds", 9_000)).await.unwrap().digest,
+        gate.runtime.bundles.publish(admin, refunds("refunds", 9_000)).await.unwrap().digest,
     );
     let held = fixture.run(json!({})).await.on(&other);
     let pending = held.call("1", "refund", refund("a", 300)).await;
     let earlier = join_all((0..200).map(|_| fixture.run(json!({})))).await;
     let (racing, revoked) = tokio::join!(
         join_all((0..50).map(|_| fixture.try_run(json!({})))),
-        gate.revoke(admin, NewRevocation::new(bad))
+        gate.runtime.run_ender.revoke(admin, NewRevocation::new(bad))
     );
     assert!(revoked.as_ref().unwrap().active && revoked.unwrap().runs_ended > 200);
     for run in earlier.iter().chain(racing.iter().flatten()).chain([&held]) {
         let decision = run.call("2", "refund", refund("a", 1)).await;
         assert_eq!((gist(&decision).as_str(), decision.policy_digest), ("deny run run_ended", bad));
     }
-    assert!(fixture.vote(&pending, lockgate_service::Vote::Approve).await.is_err());
+    assert!(fixture.vote(&pending, lockgate_api::Vote::Approve).await.is_err());
     let events = held.events().await;
     assert_eq!(
         events.iter().find(|event| event["type"] == "run.ended").unwrap()["revoked"],
@@ -163,16 +184,22 @@ async fn revoking_ends_the_runs_that_hold_a_digest_and_no_others() {
     for refused in [
         fixture.try_run(json!({})).await.err(),
         fixture.try_run(json!({"bundle": bad})).await.err(),
-        gate.push(admin, refunds("refunds", 9_000)).await.err(),
-        gate.activate(admin, &name(), Activation::new(bad)).await.err(),
+        gate.runtime.bundles.push(admin, refunds("refunds", 9_000)).await.err(),
+        gate.runtime.bundles.activate(admin, &name(), Activation::new(bad)).await.err(),
     ] {
         assert_mentions(refused.unwrap(), "was revoked");
     }
 
     // As if its server had stopped before it could end the runs.
-    other.close().await;
+    other.runtime.close().await;
     fixture.database.break_ledger().await;
-    assert!(gate.revoke(admin, NewRevocation::new(safe.created.policy_digest)).await.is_err());
+    assert!(
+        gate.runtime
+            .run_ender
+            .revoke(admin, NewRevocation::new(safe.created.policy_digest))
+            .await
+            .is_err()
+    );
     fixture.restart().await;
     fixture.database.mend_ledger().await;
     eventually("the run ends", async || fixture.rejoin(&safe).story().await.ends_with("run.ended"))
@@ -186,13 +213,13 @@ async fn a_shadow_records_its_disagreements_and_changes_no_verdict() {
     let other = fixture.replica().await;
     let compared = async |count| {
         eventually("the shadow", async || {
-            gate.shadow_report(admin, name, 0).await.unwrap().compared == count
+            gate.runtime.shadows.shadow_report(admin, name, 0).await.unwrap().compared == count
         })
         .await;
-        gate.shadow_report(admin, name, 0).await.unwrap()
+        gate.runtime.shadows.shadow_report(admin, name, 0).await.unwrap()
     };
     let candidate = push(gate, admin, 250).await;
-    other.start_shadow(admin, name, candidate).await.unwrap();
+    other.runtime.shadows.start_shadow(admin, name, candidate).await.unwrap();
     let run = fixture.run(json!({})).await.on(&other);
     for (id, amount, verdict) in [
         ("1", 200, Verdict::Allow),
@@ -212,25 +239,24 @@ async fn a_shadow_records_its_disagreements_and_changes_no_verdict() {
     );
     assert!(!fixture.database.holds("marker-7f").await);
 
-    let stuck = gate.push(admin, bundle("refunds", [guest(LOOP)])).await.unwrap().digest;
-    other.start_shadow(admin, name, stuck).await.unwrap();
+    let stuck =
+        gate.runtime.bundles.push(admin, bundle("refunds", [guest(LOOP)])).await.unwrap().digest;
+    other.runtime.shadows.start_shadow(admin, name, stuck).await.unwrap();
     assert_eq!(run.call("5", "refund", refund("b", 1)).await.verdict, Verdict::Allow);
     assert_eq!(json!(compared(1).await.disagreements[0].candidate.source), "policy_error");
-    assert!(!other.stop_shadow(admin, name).await.unwrap().running);
+    assert!(!other.runtime.shadows.stop_shadow(admin, name).await.unwrap().running);
     run.call("6", "refund", refund("b", 1)).await;
 
-    gate.start_shadow(admin, name, candidate).await.unwrap();
-    gate.activate(admin, name, Activation::new(candidate)).await.unwrap();
+    gate.runtime.shadows.start_shadow(admin, name, candidate).await.unwrap();
+    gate.runtime.bundles.activate(admin, name, Activation::new(candidate)).await.unwrap();
     assert!(!compared(0).await.running);
 }
 
 /// Each version allows a refund of its own number, and no more.
 fn version(number: u64) -> Package {
     let dir = BundleDir::new(number);
-    let mut package = lockgate_service::BundleSource::dir(&dir.path, &Default::default())
-        .unwrap()
-        .package()
-        .unwrap();
+    let mut package =
+        lockgate_engine::Source::dir(&dir.path, &Default::default()).unwrap().package().unwrap();
     let policy = |module, settings: &str| {
         vec![PolicyFiles { name: Name::constant("limits"), module, settings: settings.into() }]
     };
@@ -241,7 +267,7 @@ fn version(number: u64) -> Package {
         15 => policy(guest(crate::support::guest::DENY), ""),
         _ => return package,
     };
-    package.bundle = lockgate_service::Bundle::new(name(), broken).unwrap();
+    package.bundle = lockgate_engine::Bundle::new(name(), broken).unwrap();
     package
 }
 

@@ -2,9 +2,8 @@
 
 use std::{fs, path::Path};
 
-use lockgate_engine::Source;
+use lockgate_engine::{Bundle, Source};
 use lockgate_gate::GuestLimits;
-use lockgate_service::Bundle;
 use serde_json::json;
 use tar::{Builder, EntryType, Header};
 

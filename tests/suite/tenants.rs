@@ -1,10 +1,9 @@
 //! Members, groups, profiles, baselines and the audit log.
 
+use lockgate_api::{ApprovalQuery, CallRequest, Error, NewRun, Token, Vote};
 use lockgate_gate::{Name, Verdict};
-use lockgate_ledger::{Chain, Entry};
-use lockgate_service::{
-    ApprovalQuery, ApprovalStatus, CallRequest, Caller, Error, NewRun, Token, Vote,
-};
+use lockgate_ledger::{ApprovalStatus, Chain, Entry};
+use lockgate_runtime::identity::Caller;
 use serde_json::{Value, from_value, json};
 
 use crate::support::{
@@ -20,11 +19,15 @@ fn name(text: &str) -> Name {
 async fn token(fixture: &Fixture, member: &str, record: Value) -> String {
     fixture
         .gate
+        .runtime
+        .members
         .put_member(&fixture.admin, &name(member), from_value(record).unwrap())
         .await
         .unwrap();
     fixture
         .gate
+        .runtime
+        .members
         .create_token(&fixture.admin, from_value(json!({"member": member})).unwrap())
         .await
         .unwrap()
@@ -32,11 +35,17 @@ async fn token(fixture: &Fixture, member: &str, record: Value) -> String {
 }
 
 async fn member(fixture: &Fixture, member: &str, record: Value) -> Caller {
-    fixture.gate.authenticate(&token(fixture, member, record).await).await.unwrap()
+    fixture
+        .gate
+        .runtime
+        .authenticator
+        .authenticate(&token(fixture, member, record).await)
+        .await
+        .unwrap()
 }
 
 async fn configure(fixture: &Fixture, change: Value) {
-    fixture.gate.change_settings(&fixture.admin, typed(change)).await.unwrap();
+    fixture.gate.runtime.tenants.change_settings(&fixture.admin, typed(change)).await.unwrap();
 }
 
 /// Asks the group whose name is at this place in the guest's data: `nope` at 512, `askd` at 516.
@@ -51,25 +60,28 @@ async fn a_change_of_settings_leaves_those_that_it_does_not_name() {
     let fixture = Fixture::refunds().await;
     configure(&fixture, json!({"bar_self_approval": true})).await;
     configure(&fixture, json!({"evidence_days": 7})).await;
-    let settings = fixture.gate.settings(&fixture.admin).await.unwrap();
+    let settings = fixture.gate.runtime.tenants.settings(&fixture.admin).await.unwrap();
     assert_eq!((settings.bar_self_approval, settings.evidence_days), (true, 7));
 }
 
 #[tokio::test]
 async fn a_token_ends_with_its_time_or_its_member_for_good() {
     let fixture = Fixture::refunds().await;
-    let works = async |token: &str| fixture.gate.authenticate(token).await.is_ok();
+    let works =
+        async |token: &str| fixture.gate.runtime.authenticator.authenticate(token).await.is_ok();
     let auditor = json!({"roles": ["auditor"]});
     let first = token(&fixture, "ada", auditor.clone()).await;
     let mut feed = {
-        let (ada, run) =
-            (fixture.gate.authenticate(&first).await.unwrap(), fixture.run(json!({})).await);
-        fixture.gate.follow_events(&ada, &run.id, 0).await.unwrap()
+        let (ada, run) = (
+            fixture.gate.runtime.authenticator.authenticate(&first).await.unwrap(),
+            fixture.run(json!({})).await,
+        );
+        fixture.gate.runtime.events.follow_events(&ada, &run.id, 0).await.unwrap()
     };
     assert!(!fixture.database.holds(&first[first.len() - 64..]).await);
     assert!(!works(&format!("{}{}", &first[..first.len() - 64], "0".repeat(64))).await);
 
-    fixture.gate.remove_member(&fixture.admin, &name("ada")).await.unwrap();
+    fixture.gate.runtime.members.remove_member(&fixture.admin, &name("ada")).await.unwrap();
     let second = token(&fixture, "ada", auditor).await;
     assert!(!works(&first).await);
     assert!(matches!(feed.next().await, Err(Error::Unauthenticated)));
@@ -94,7 +106,7 @@ async fn a_card_collects_a_vote_from_each_group() {
     let run = fixture.run(json!({})).await;
     let card = async |id| run.call(id, "refund", refund("a", 1)).await.approval_id.unwrap();
     let vote = async |who: &Caller, id, vote: Vote| {
-        fixture.gate.decide_approval(who, &card(id).await, vote.into()).await
+        fixture.gate.runtime.approvals.decide_approval(who, &card(id).await, vote.into()).await
     };
 
     for choice in [Vote::Approve, Vote::Deny] {
@@ -132,7 +144,7 @@ async fn a_tenant_can_bar_a_runs_invoker_from_approving() {
     );
     let mut new = NewRun::new("test", &tools().to_string()).unwrap();
     new.invoker = Some(name("asker"));
-    let run = fixture.gate.create_run(&maker, new).await.unwrap().id;
+    let run = fixture.gate.runtime.run_creator.create_run(&maker, new).await.unwrap().id;
     for (id, barred, who, vote, works) in [
         ("1", false, &maker, Vote::Approve, true),
         ("2", true, &maker, Vote::Approve, false),
@@ -142,16 +154,27 @@ async fn a_tenant_can_bar_a_runs_invoker_from_approving() {
     ] {
         configure(&fixture, json!({"bar_self_approval": barred})).await;
         let call = CallRequest::new(id, "refund", &refund("a", 1).to_string()).unwrap();
-        let card = fixture.gate.decide(&maker, &run, call).await.unwrap().approval_id.unwrap();
+        let card = fixture
+            .gate
+            .runtime
+            .decider
+            .decide(&maker, &run, call)
+            .await
+            .unwrap()
+            .approval_id
+            .unwrap();
         assert_eq!(
-            fixture.gate.decide_approval(who, &card, vote.into()).await.is_ok(),
+            fixture.gate.runtime.approvals.decide_approval(who, &card, vote.into()).await.is_ok(),
             works,
             "{id} {who:?}"
         );
     }
-    fixture.gate.remove_member(&fixture.admin, &name("maker")).await.unwrap();
+    fixture.gate.runtime.members.remove_member(&fixture.admin, &name("maker")).await.unwrap();
     for stranger in [third, member(&fixture, "maker", json!({"roles": ["client"]})).await] {
-        assert!(matches!(fixture.gate.end_run(&stranger, &run).await, Err(Error::NotFound(_))));
+        assert!(matches!(
+            fixture.gate.runtime.run_ender.end_run(&stranger, &run).await,
+            Err(Error::NotFound(_))
+        ));
     }
 }
 
@@ -160,9 +183,9 @@ async fn a_confined_publisher_keeps_to_its_names() {
     let fixture = Fixture::refunds().await;
     let publisher =
         member(&fixture, "ci", json!({"roles": ["publisher"], "bundles": ["test"]})).await;
-    fixture.gate.publish(&publisher, bundle_of(&[ALLOW])).await.unwrap();
+    fixture.gate.runtime.bundles.publish(&publisher, bundle_of(&[ALLOW])).await.unwrap();
     assert!(matches!(
-        fixture.gate.publish(&publisher, bundle("refunds", [guest(ALLOW)])).await,
+        fixture.gate.runtime.bundles.publish(&publisher, bundle("refunds", [guest(ALLOW)])).await,
         Err(Error::Forbidden(_))
     ));
 }
@@ -171,19 +194,26 @@ async fn a_confined_publisher_keeps_to_its_names() {
 async fn a_bound_token_can_only_tighten_its_profile() {
     let fixture = Fixture::refunds().await;
     let (gate, admin) = (&fixture.gate, &fixture.admin);
-    gate.publish(admin, bundle_of(&[ALLOW])).await.unwrap();
+    gate.runtime.bundles.publish(admin, bundle_of(&[ALLOW])).await.unwrap();
     let profile = json!({"bundle": "refunds", "tools": tools(), "trust_tier": "read_only", "budget": {"max_calls": 5}, "open_attributes": ["user"], "attributes": {"team": "desk"}});
-    gate.put_profile(admin, &name("desk"), serde_json::from_str(&profile.to_string()).unwrap())
+    gate.runtime
+        .profiles
+        .put_profile(admin, &name("desk"), serde_json::from_str(&profile.to_string()).unwrap())
         .await
         .unwrap();
     token(&fixture, "app", json!({"roles": ["client"]})).await;
     let bound = gate
+        .runtime
+        .members
         .create_token(admin, from_value(json!({"member": "app", "profile": "desk"})).unwrap())
         .await
         .unwrap();
-    let bound = gate.authenticate(&bound.token).await.unwrap();
+    let bound = gate.runtime.authenticator.authenticate(&bound.token).await.unwrap();
     let create = async |body: &Value| {
-        gate.create_run(&bound, serde_json::from_str(&body.to_string()).unwrap()).await
+        gate.runtime
+            .run_creator
+            .create_run(&bound, serde_json::from_str(&body.to_string()).unwrap())
+            .await
     };
 
     for (body, budget) in [
@@ -194,7 +224,9 @@ async fn a_bound_token_can_only_tighten_its_profile() {
             json!({"max_calls": 5, "max_cost": 9}),
         ),
     ] {
-        let run = json!(gate.run(&bound, &create(&body).await.unwrap().id).await.unwrap());
+        let run = json!(
+            gate.runtime.core.runs.run(&bound, &create(&body).await.unwrap().id).await.unwrap()
+        );
         assert_eq!(
             json!([run["budget"], run["trust_tier"], run["attributes"]["team"]]),
             json!([budget, "read_only", "desk"])
@@ -215,7 +247,7 @@ async fn a_bound_token_can_only_tighten_its_profile() {
         let Err(Error::Forbidden(why)) = create(&looser).await else { panic!("{looser}") };
         assert_mentions(why, looser.as_object().unwrap().keys().next().unwrap());
     }
-    gate.remove_profile(admin, &name("desk")).await.unwrap();
+    gate.runtime.profiles.remove_profile(admin, &name("desk")).await.unwrap();
     assert!(matches!(create(&json!({})).await, Err(Error::Forbidden(_))));
 }
 
@@ -223,7 +255,7 @@ async fn a_bound_token_can_only_tighten_its_profile() {
 async fn baseline_bundles_join_every_new_run_and_no_old_one() {
     let fixture = Fixture::refunds().await;
     let older = fixture.run(json!({})).await;
-    fixture.gate.publish(&fixture.admin, bundle_of(&[DENY])).await.unwrap();
+    fixture.gate.runtime.bundles.publish(&fixture.admin, bundle_of(&[DENY])).await.unwrap();
     configure(&fixture, json!({"baseline_bundles": ["test", "refunds"]})).await;
     let newer = fixture.run(json!({})).await;
     assert_eq!(gist(&newer.call("1", "refund", refund("a", 1)).await), "deny policy nope");
@@ -243,19 +275,36 @@ async fn tenants_share_no_bundle_counter_card_or_token() {
     fixture.vote(&ours.call("1", "refund", refund("a", 500)).await, Vote::Approve).await.unwrap();
     ours.call("2", "refund", refund("b", 300)).await;
     let owner = member(&fixture, "boss", json!({"roles": ["owner"]})).await;
-    gate.create_tenant(&fixture.admin, &name("other")).await.unwrap();
-    assert!(matches!(gate.in_tenant(owner, name("other")).await, Err(Error::NotFound(_))));
+    gate.runtime.tenants.create_tenant(&fixture.admin, &name("other")).await.unwrap();
+    assert!(matches!(
+        gate.runtime.authenticator.in_tenant(owner, name("other")).await,
+        Err(Error::NotFound(_))
+    ));
 
-    let there = gate.in_tenant(Caller::admin(), name("other")).await.unwrap();
+    let there = gate.runtime.authenticator.in_tenant(Caller::admin(), name("other")).await.unwrap();
     let by_digest =
         || NewRun::new(&ours.created.policy_digest.to_string(), &tools().to_string()).unwrap();
-    assert!(matches!(gate.create_run(&there, by_digest()).await, Err(Error::NotFound(_))));
-    gate.publish(&there, example("refunds")).await.unwrap();
-    let theirs = gate.create_run(&there, by_digest()).await.unwrap().id;
+    assert!(matches!(
+        gate.runtime.run_creator.create_run(&there, by_digest()).await,
+        Err(Error::NotFound(_))
+    ));
+    gate.runtime.bundles.publish(&there, example("refunds")).await.unwrap();
+    let theirs = gate.runtime.run_creator.create_run(&there, by_digest()).await.unwrap().id;
     let call = CallRequest::new("1", "refund", &refund("a", 200).to_string()).unwrap();
-    assert_eq!(gate.decide(&there, &theirs, call).await.unwrap().verdict, Verdict::Allow);
-    assert!(gate.approvals(&there, ApprovalQuery::default()).await.unwrap().approvals.is_empty());
-    assert!(gate.list::<Token>(&there, None).await.unwrap().items.is_empty());
+    assert_eq!(
+        gate.runtime.decider.decide(&there, &theirs, call).await.unwrap().verdict,
+        Verdict::Allow
+    );
+    assert!(
+        gate.runtime
+            .approvals
+            .approvals(&there, ApprovalQuery::default())
+            .await
+            .unwrap()
+            .approvals
+            .is_empty()
+    );
+    assert!(gate.runtime.tenants.list::<Token>(&there, None).await.unwrap().items.is_empty());
 }
 
 #[tokio::test]
@@ -323,7 +372,13 @@ async fn two_versions_of_a_bundle_in_one_run_count_a_call_once() {
     let fixture = Fixture::refunds().await;
     let pinned = example("refunds").reference().digest.to_string();
     configure(&fixture, json!({"baseline_bundles": [pinned]})).await;
-    fixture.gate.publish(&fixture.admin, crate::support::refunds("refunds", 600)).await.unwrap();
+    fixture
+        .gate
+        .runtime
+        .bundles
+        .publish(&fixture.admin, crate::support::refunds("refunds", 600))
+        .await
+        .unwrap();
     let run = fixture.run(json!({})).await;
     run.call("1", "refund", refund("a", 200)).await;
     assert_mentions(run.call("2", "refund", refund("a", 900)).await.reason.message, "has 300 left");

@@ -1,6 +1,6 @@
 //! What is trusted: a loop's sources, a tool's output, and indexes.
 
-use lockgate_service::{ApplyOptions, Definitions, Vote};
+use lockgate_api::{ApplyOptions, Definitions, Vote};
 use serde_json::json;
 
 use crate::{
@@ -61,7 +61,18 @@ async fn an_answer_is_untrusted_unless_its_source_or_its_tool_is_marked() {
         );
     }
     assert_mentions(
-        json!(fixture.gate.run_agent(&fixture.admin, &run.id).await.unwrap().permissions.marks),
+        json!(
+            fixture
+                .gate
+                .runtime
+                .core
+                .run_agents
+                .run_agent(&fixture.admin, &run.id)
+                .await
+                .unwrap()
+                .permissions
+                .marks
+        ),
         r#"["outside_content","your_data"]"#,
     );
     fixture.assert_replays(&run).await;
@@ -75,6 +86,8 @@ async fn a_version_that_an_agent_proposes_cannot_make_any_output_trusted() {
     let propose = async |yaml: String| {
         fixture
             .gate
+            .runtime
+            .agents
             .apply_definitions(&fixture.admin, Definitions::parse(&yaml).unwrap(), options.clone())
             .await
     };
@@ -158,6 +171,8 @@ async fn trusting_an_index_counts_from_the_next_publish_and_distrusting_at_once(
     let other = fixture.replica().await;
     for trusted in [false, true] {
         other
+            .runtime
+            .agents
             .put_index(
                 &fixture.admin,
                 &"handbook".parse().unwrap(),
@@ -182,7 +197,7 @@ async fn trusting_an_index_counts_from_the_next_publish_and_distrusting_at_once(
         gist(&fixture.vote(&pending, Vote::Approve).await.unwrap().call),
         "deny permission rule_of_two"
     );
-    let log = fixture.gate.audit_log(&fixture.admin, 0, 100).await.unwrap();
+    let log = fixture.gate.runtime.log.audit_log(&fixture.admin, 0, 100).await.unwrap();
     let change: serde_json::Value = serde_json::from_str(&log.last().unwrap().body).unwrap();
     assert_eq!([&change["old"]["trusted"], &change["new"]["trusted"]], [false, true]);
     fixture.assert_replays(&granted).await;

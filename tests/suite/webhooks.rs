@@ -10,7 +10,7 @@ use axum::{
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use hmac::{Hmac, KeyInit, Mac};
-use lockgate_service::{Error, Vote, Webhook, WebhookCreated};
+use lockgate_api::{Error, Vote, Webhook, WebhookCreated};
 use serde_json::{Value, json};
 
 use crate::support::{Fixture, assert_mentions, eventually, example, refund};
@@ -43,7 +43,12 @@ impl Receiver {
     async fn subscribe(&self, fixture: &Fixture, host: &str) -> Result<WebhookCreated, Error> {
         let new = serde_json::from_value(json!({"url": format!("http://{host}:{}/", self.port)}))
             .unwrap();
-        fixture.gate.put_webhook(&fixture.admin, &"chat".parse().unwrap(), new).await
+        fixture
+            .gate
+            .runtime
+            .webhooks
+            .put_webhook(&fixture.admin, &"chat".parse().unwrap(), new)
+            .await
     }
 
     fn count(&self) -> usize {
@@ -52,8 +57,10 @@ impl Receiver {
 }
 
 async fn open_to_loopback() -> Fixture {
-    Fixture::configured(example("refunds"), |config| config.webhooks_to_private_addresses = true)
-        .await
+    Fixture::configured(example("refunds"), |config| {
+        config.runtime.webhooks_to_private_addresses = true
+    })
+    .await
 }
 
 #[tokio::test]
@@ -107,7 +114,15 @@ async fn a_receiver_that_is_gone_is_removed() {
     receiver.subscribe(&fixture, "127.0.0.1").await.unwrap();
     fixture.run(json!({})).await.call("1", "refund", refund("a", 300)).await;
     eventually("removal", async || {
-        fixture.gate.list::<Webhook>(&fixture.admin, None).await.unwrap().items.is_empty()
+        fixture
+            .gate
+            .runtime
+            .tenants
+            .list::<Webhook>(&fixture.admin, None)
+            .await
+            .unwrap()
+            .items
+            .is_empty()
     })
     .await;
     assert_eq!((receiver.count(), fixture.database.count("outbox").await), (1, 0));
@@ -138,6 +153,8 @@ async fn each_checkpoint_goes_to_its_own_webhooks_and_no_others() {
     let new = json!({"url": format!("http://127.0.0.1:{}/", witness.port), "topic": "checkpoints"});
     fixture
         .gate
+        .runtime
+        .webhooks
         .put_webhook(
             &fixture.admin,
             &"witness".parse().unwrap(),
@@ -146,7 +163,7 @@ async fn each_checkpoint_goes_to_its_own_webhooks_and_no_others() {
         .await
         .unwrap();
     fixture.run(json!({})).await.call("1", "refund", refund("a", 300)).await;
-    let checkpoint = fixture.gate.checkpoint(&fixture.admin).await.unwrap();
+    let checkpoint = fixture.gate.runtime.log.checkpoint(&fixture.admin).await.unwrap();
     eventually("both are sent", async || fixture.database.count("outbox").await == 0).await;
     let bodies = |receiver: &Receiver| {
         receiver

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Subcommand;
+use lockgate_api::{NewProfile, SettingsChange, TokenCreated};
 use lockgate_gate::Name;
-use lockgate_service::{NewProfile, PublicKey, SettingsChange, TokenCreated};
+use lockgate_ledger::PublicKey;
 use serde_json::{Value, json, value::RawValue};
 
 use crate::{bundle::signing, client::Client, files, replace, terminal, time};

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Subcommand;
+use lockgate_api::{AgentRole, Applied, Definitions, PermissionReview, Review};
 use lockgate_gate::{
     Name, RunId,
     permissions::{Answerer, Limit},
 };
-use lockgate_service::{AgentRole, Applied, Definitions, PermissionReview, Review};
 use serde_json::{json, value::RawValue};
 
 use crate::{
@@ -116,7 +116,8 @@ enum Target {
 }
 
 pub fn lint(args: &LintArgs) -> Result<()> {
-    let review = lockgate_service::lint(&read(&args.file)?.0, &Settings::load(None)?.limits);
+    let review =
+        lockgate_runtime::agents::lint(&read(&args.file)?.0, &Settings::load(None)?.limits);
     if args.json {
         terminal::json(&review)?
     } else {

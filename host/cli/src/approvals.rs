@@ -1,8 +1,10 @@
 //! `lockgate approvals`.
 
 use anyhow::Result;
+use lockgate_api::{Card, CardDecided, CardDecision, CardPage, Vote};
 use lockgate_gate::{ApprovalId, Reviewer, RuleScope, RunId, json};
-use lockgate_service::{ApprovalStatus, Card, CardDecided, CardDecision, CardPage, Clock, Vote};
+use lockgate_ledger::ApprovalStatus;
+use lockgate_runtime::Clock;
 
 use crate::{
     client::Client,

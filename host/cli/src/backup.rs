@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use lockgate_service::{DataDir, Location};
+use lockgate_runtime::DataDir;
+use lockgate_store::Location;
 
 use crate::{Failed, serve, terminal};
 

@@ -113,7 +113,7 @@ impl Client {
     fn trusting(url: &str, token: &str, ca_cert: Option<PathBuf>) -> Result<Self> {
         let base = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let base = base.context("the server's URL must start with http:// or https://")?;
-        lockgate_service::install_tls();
+        lockgate_runtime::outbound::install_tls();
         let mut http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
         if base.scheme() == "http" {
             ensure!(

@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Subcommand;
+use lockgate_api::{Authorization, CapabilityVersion};
 use lockgate_gate::{Declaration, Name};
-use lockgate_service::{Authorization, CapabilityVersion};
 use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
 

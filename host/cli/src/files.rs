@@ -36,7 +36,7 @@ pub fn read_text(path: &Path) -> Result<String> {
 
 /// A file of JSON or YAML.
 pub fn read_document<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    lockgate_service::read_document(&read_text(path)?).map_err(|why| located(path, &why))
+    lockgate_api::read_document(&read_text(path)?).map_err(|why| located(path, &why))
 }
 
 /// `FILE:LINE: why`, if `why` starts with its line.

@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use lockgate_service::DataDir;
+use lockgate_runtime::DataDir;
 
 use crate::{
     client::Client,

@@ -184,7 +184,7 @@ fn main() -> ExitCode {
     if let Some(unreplayed) = error.downcast_ref::<audit::Unreplayed>() {
         return unreplayed.exit_code.into();
     }
-    let unavailable = matches!(error.downcast_ref(), Some(lockgate_service::Error::Unavailable(_)));
+    let unavailable = matches!(error.downcast_ref(), Some(lockgate_api::Error::Unavailable(_)));
     if unavailable || error.is::<Failed>() || client::is_failure(&error) {
         EXIT_FAILED
     } else {

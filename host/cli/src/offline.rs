@@ -8,9 +8,10 @@ use std::{
 };
 
 use anyhow::Result;
-use lockgate_engine::{Engine, LoadedBundle};
+use lockgate_engine::{Bundle, Engine, LoadedBundle, Report, Reporter};
 use lockgate_gate::BundleRef;
-use lockgate_service::{Bundle, Caller, Config, Lockgate, Report, Reporter};
+use lockgate_runtime::identity::Caller;
+use lockgate_server::{App, Config};
 
 use crate::{
     files,
@@ -22,7 +23,7 @@ use crate::{
 const LARGE_BUNDLE_BYTES: usize = 1 << 20;
 
 pub struct Offline {
-    pub gate: Lockgate,
+    pub gate: App,
     pub bundle: BundleRef,
     pub files: Bundle,
 }
@@ -48,18 +49,18 @@ impl Offline {
         adjust: impl FnOnce(&mut Config),
     ) -> Result<Self> {
         let bytes: usize = bundle.blobs().map(|(_, bytes)| bytes.len()).sum();
-        let mut config = Config::in_memory();
-        config.limits = settings.limits;
-        config.secrets.clone_from(&settings.secrets);
+        let mut config = Config::new(lockgate_runtime::Config::in_memory());
+        config.runtime.limits = settings.limits;
+        config.runtime.secrets.clone_from(&settings.secrets);
         if settings::is_set(&settings.cache_dir) {
-            config.cache_dir = Some(settings.cache_dir.clone());
+            config.runtime.cache_dir = Some(settings.cache_dir.clone());
         } else if bytes > LARGE_BUNDLE_BYTES {
-            config.cache_dir = files::user_cache_dir();
+            config.runtime.cache_dir = files::user_cache_dir();
         }
         adjust(&mut config);
-        let (gate, admin) = (Lockgate::open(config).await?, Caller::admin());
+        let (gate, admin) = (App::open(config).await?, Caller::admin());
         let published = tokio::select! {
-            published = gate.publish(&admin, bundle.clone()) => published,
+            published = gate.runtime.bundles.publish(&admin, bundle.clone()) => published,
             never = show_progress(dir, bytes), if bytes > LARGE_BUNDLE_BYTES => never,
         };
         let shown = dir.display().to_string();
@@ -71,7 +72,7 @@ impl Offline {
     }
 
     pub async fn inspect(&self) -> Result<(Arc<Engine>, Arc<LoadedBundle>)> {
-        Ok(self.gate.inspect(&Caller::admin(), self.bundle.digest).await?)
+        Ok(self.gate.trials.inspect(&Caller::admin(), self.bundle.digest).await?)
     }
 }
 

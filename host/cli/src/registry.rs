@@ -65,7 +65,7 @@ impl Registries {
         let registry = reference.resolve_registry();
         let is_plain =
             is_loopback(registry) || self.plain_http.iter().any(|named| named == registry);
-        lockgate_service::install_tls();
+        lockgate_runtime::outbound::install_tls();
         let config = ClientConfig {
             protocol: if is_plain { ClientProtocol::Http } else { ClientProtocol::Https },
             use_monolithic_push: true,

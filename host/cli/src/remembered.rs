@@ -3,8 +3,8 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::Result;
+use lockgate_api::{Project, RememberedRule, RulePage};
 use lockgate_gate::{Name, RuleScope, RunId};
-use lockgate_service::{Project, RememberedRule, RulePage};
 
 use crate::{Failed, client::Client, terminal, time};
 

@@ -3,8 +3,8 @@
 use std::{collections::HashMap, path::PathBuf};
 
 use anyhow::Result;
+use lockgate_api::{CallRequest, Posted};
 use lockgate_gate::{Name, RunId};
-use lockgate_service::{CallRequest, Posted};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 

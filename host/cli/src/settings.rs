@@ -3,8 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use lockgate_broker::BrokerLimits;
 use lockgate_gate::Limits;
-use lockgate_service::{BrokerLimits, LoadLimits, OidcClaim, OidcProvider};
+use lockgate_runtime::identity::LoadLimits;
+use lockgate_server::{OidcClaim, OidcProvider};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use lockgate_api::{Acceptance, Accepted, Suggestion, SuggestionQuery, Suggestions};
 use lockgate_gate::{RuleScope, RunId};
-use lockgate_service::{Acceptance, Accepted, Suggestion, SuggestionQuery, Suggestions};
 
 use crate::{
     Failed,

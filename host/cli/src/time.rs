@@ -1,7 +1,7 @@
 //! Times as people read and write them.
 
 use chrono::{DateTime, NaiveDate, SecondsFormat};
-use lockgate_service::Clock;
+use lockgate_runtime::Clock;
 
 pub fn shown(at_ms: u64) -> String {
     DateTime::from_timestamp_millis(at_ms.cast_signed())

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use lockgate_engine::builtin;
-use lockgate_service::{Bundle, RunCreated};
+use lockgate_api::RunCreated;
+use lockgate_engine::{Bundle, builtin};
 
 use crate::terminal;
 
@@ -23,7 +23,12 @@ pub fn of_run(created: &RunCreated, bundle: Option<&Bundle>) -> Vec<String> {
             shown.join(", ")
         )
     });
-    created.warnings.iter().map(|warning| warning.shown(bundle)).chain(unknown).collect()
+    created
+        .warnings
+        .iter()
+        .map(|warning| lockgate_authoring::show_warning(warning, bundle))
+        .chain(unknown)
+        .collect()
 }
 
 pub fn report_outdated_modules(bundle: &Bundle) {

@@ -19,7 +19,7 @@ mod package;
 mod report;
 mod sandbox;
 mod settings;
-mod signature;
+
 mod snapshot;
 mod source;
 mod warming;
@@ -38,5 +38,5 @@ pub use load::LoadedBundle;
 pub use package::{Package, SIGNATURES_FILE, SIGNATURES_MAX, TESTS_FILE, Tests};
 pub use report::{Report, Reporter};
 pub use settings::is_settings_file;
-pub use signature::{KeyError, PublicKey, Signature, SigningKey};
+
 pub use source::{FetchModule, Source};

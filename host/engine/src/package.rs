@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use lockgate_gate::{Digest, GuestLimits};
+use lockgate_ledger::Signature;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bundle, BundleError, Signature, Source, archive, builtin,
+    Bundle, BundleError, Source, archive, builtin,
     description::{CONTRACT_FILE, DESCRIPTION_FILE, unreadable},
     source::inside,
 };

@@ -31,6 +31,9 @@ pub struct Observed {
     /// Those of the rules that the call's asks offer which are remembered.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub remembered: Vec<RuleInForce>,
+    /// The caller cannot pass a result through the reader.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_reader: bool,
 }
 
 /// What has happened to a call before this pass through the gate.

@@ -172,6 +172,15 @@ fn run_stages(
         Some(reason) => Err(Outcome::deny(Source::TrustTier, reason)),
         None => permitted.transpose().map_err(|reason| Outcome::deny(Source::Permission, reason)),
     };
+    let permitted = permitted.and_then(|permitted| {
+        let is_trusted =
+            permitted.as_ref().map_or(tool.declaration.trusted_output, |own| own.answer_is_trusted);
+        if observed.lacks_reader && !is_trusted && run.quarantines(tool) {
+            let why = "its result is quarantined, and this caller cannot keep that from the agent";
+            return Err(Outcome::deny(Source::TrustTier, Reason::new("no_reader", why)));
+        }
+        Ok(permitted)
+    });
     ended(Stage::TrustTier);
     let permitted = match permitted {
         Ok(permitted) => permitted,

@@ -42,6 +42,8 @@ mod chain;
 mod event;
 mod note;
 mod redact;
+mod signature;
+mod status;
 mod tree;
 pub mod verify;
 
@@ -51,4 +53,13 @@ pub use chain::{BrokenChain, Chain, Entry};
 pub use event::{BudgetChange, CardEnd, Inference, ModelCall, Receipt, Tokens};
 pub use note::{BadNote, Checkpoint, InvalidKey, LogKey, VerifierKey};
 pub use redact::{Redacted, Salt};
+pub use signature::{KeyError, PublicKey, Signature, SigningKey};
+pub use status::{ApprovalStatus, CastVote, ReservationStatus};
 pub use tree::{Frontier, LogEntry, subtrees};
+
+/// An error of whatever keeps the ledger. It lets the API's error convert from the store's, though
+/// neither crate depends on the other.
+pub trait StorageFailure: std::error::Error {
+    /// Whether stored data cannot be read, so that trying again will not help.
+    fn is_damage(&self) -> bool;
+}

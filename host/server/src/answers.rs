@@ -10,9 +10,10 @@ use axum::{
     response::Response,
 };
 use futures_util::TryStreamExt;
-use lockgate_service::{AnswerLimits, AnswerReservation, Caller, Error, Lockgate};
+use lockgate_api::Error;
+use lockgate_runtime::identity::{AnswerLimits, AnswerReservation, Caller};
 
-use crate::{body::SMALL_BODY_BYTES, problem::Problem};
+use crate::{App, body::SMALL_BODY_BYTES, problem::Problem};
 
 /// Among a response's extensions, it says that the request changed nothing, whatever its method.
 #[derive(Clone, Copy)]
@@ -38,7 +39,7 @@ pub fn charge_answer_to(caller: &Caller, parts: &Parts) {
 
 /// Only a read is refused for lack of room, since a 429 tells a client that nothing was done.
 pub async fn limit_answers(
-    State(gate): State<Lockgate>,
+    State(app): State<App>,
     mut request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
@@ -55,9 +56,9 @@ pub async fn limit_answers(
     }
     let (parts, body) = response.into_parts();
     let bytes = to_bytes(body, usize::MAX).await;
-    let bytes = bytes.map_err(|error| Error::Unavailable(error.to_string()))?;
+    let bytes = bytes.map_err(|error| Error::Unavailable(error.to_string().into()))?;
     let reservation = if is_safe || parts.extensions.get::<ReadOnly>().is_some() {
-        gate.try_reserve_answer(&limits, bytes.len())?
+        app.runtime.core.load.try_reserve_answer(&limits, bytes.len())?
     } else {
         limits.reserve(bytes.len())
     };

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use axum::body::{Body, BodyDataStream, HttpBody};
 use futures_util::StreamExt;
-use lockgate_service::{Caller, Error, Lockgate};
+use lockgate_api::Error;
+use lockgate_runtime::identity::Caller;
 use tokio::time::timeout;
 
-use crate::problem::Problem;
+use crate::{App, problem::Problem};
 
 /// For a body that holds neither arguments nor tools, and for the rest of one that does.
 /// Up to this size a body needs no reservation: the limit on requests bounds those.
@@ -23,8 +24,8 @@ struct Reader {
 }
 
 /// For a body that anyone may send.
-pub async fn read_small(gate: &Lockgate, body: Body) -> Result<Vec<u8>, Problem> {
-    let mut reader = Reader::new(gate, body);
+pub async fn read_small(app: &App, body: Body) -> Result<Vec<u8>, Problem> {
+    let mut reader = Reader::new(app, body);
     if reader.ends_within(SMALL_BODY_BYTES).await? {
         return Ok(reader.bytes);
     }
@@ -34,7 +35,7 @@ pub async fn read_small(gate: &Lockgate, body: Body) -> Result<Vec<u8>, Problem>
 /// Reads a large body only once the caller has room for it. `slack` is allowed beyond the limit
 /// that a refusal names.
 pub async fn read_large(
-    gate: &Lockgate,
+    app: &App,
     caller: &Caller,
     body: Body,
     limit: usize,
@@ -42,7 +43,7 @@ pub async fn read_large(
 ) -> Result<Vec<u8>, Problem> {
     let bytes_max = limit.saturating_add(slack);
     let declared = body.size_hint().exact().map(|bytes| bytes.try_into().unwrap_or(usize::MAX));
-    let mut reader = Reader::new(gate, body);
+    let mut reader = Reader::new(app, body);
     let expected = declared.unwrap_or(bytes_max);
     if expected > bytes_max {
         return Err(reader.refuse(too_large(limit)).await);
@@ -51,7 +52,7 @@ pub async fn read_large(
     if declared.is_none_or(|bytes| bytes <= small) && reader.ends_within(small).await? {
         return Ok(reader.bytes);
     }
-    if let Err(refusal) = Box::pin(gate.reserve_body(caller, expected)).await {
+    if let Err(refusal) = Box::pin(app.runtime.core.load.reserve_body(caller, expected)).await {
         return Err(reader.refuse(refusal).await);
     }
     reader.bytes.reserve_exact(declared.unwrap_or(0));
@@ -64,12 +65,13 @@ pub async fn read_large(
 }
 
 fn too_large(limit: usize) -> Error {
-    Error::TooLarge(format!("the body is past the size limit of {limit} bytes"))
+    Error::TooLarge(format!("the body is past the size limit of {limit} bytes").into())
 }
 
 impl Reader {
-    fn new(gate: &Lockgate, body: Body) -> Self {
-        let time_limit = Duration::from_secs(gate.load_limits().body_seconds.max(1).into());
+    fn new(app: &App, body: Body) -> Self {
+        let time_limit =
+            Duration::from_secs(app.runtime.core.load.load_limits().body_seconds.max(1).into());
         Self { chunks: body.into_data_stream(), bytes: Vec::new(), time_limit }
     }
 

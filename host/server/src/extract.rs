@@ -6,11 +6,14 @@ use axum::{
     extract::{self, FromRequest, FromRequestParts, Request},
     http::{HeaderMap, header, request::Parts},
 };
+use lockgate_api::Error;
+use lockgate_engine::Package;
 use lockgate_gate::json::without_bom;
-use lockgate_service::{Caller, Error, Lockgate, Package, Upload};
+use lockgate_runtime::identity::{Caller, Upload};
 use serde::de::DeserializeOwned;
 
 use crate::{
+    App,
     answers::charge_answer_to,
     body::{SMALL_BODY_BYTES, read_large, read_small},
     console::session_of,
@@ -32,10 +35,10 @@ pub struct Body<T>(pub T);
 /// A JSON object with a call's arguments in it. It must come after a [`Bearer`].
 pub struct CallBody<T>(pub T);
 
-impl FromRequestParts<Lockgate> for Bearer {
+impl FromRequestParts<App> for Bearer {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, gate: &Lockgate) -> Result<Self, Problem> {
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
         let tenant = parts
             .headers
             .get("lockgate-tenant")
@@ -43,9 +46,9 @@ impl FromRequestParts<Lockgate> for Bearer {
         let tenant = tenant
             .transpose()
             .map_err(|rule| Problem::invalid(format!("Lockgate-Tenant: {rule}")))?;
-        let caller = match session_of(gate, &parts.headers)? {
-            Some(session) => Box::pin(gate.admit_session(&session, tenant)).await?,
-            None => gate.admit(token(&parts.headers)?, tenant).await?,
+        let caller = match session_of(app, &parts.headers)? {
+            Some(session) => Box::pin(app.sign_in.admit_session(&session, tenant)).await?,
+            None => app.runtime.authenticator.admit(token(&parts.headers)?, tenant).await?,
         };
         note_admitted(&caller, parts);
         // A `CallBody` is charged to it.
@@ -55,8 +58,12 @@ impl FromRequestParts<Lockgate> for Bearer {
 }
 
 /// For a route that finds its token elsewhere than a [`Bearer`] does.
-pub async fn admit(gate: &Lockgate, parts: &Parts, token: &str) -> Result<Caller, Error> {
-    gate.admit(token, None).await.inspect(|caller| note_admitted(caller, parts))
+pub async fn admit(app: &App, parts: &Parts, token: &str) -> Result<Caller, Error> {
+    app.runtime
+        .authenticator
+        .admit(token, None)
+        .await
+        .inspect(|caller| note_admitted(caller, parts))
 }
 
 fn note_admitted(caller: &Caller, parts: &Parts) {
@@ -75,20 +82,20 @@ pub fn token(headers: &HeaderMap) -> Result<&str, Error> {
     }
 }
 
-impl<T: DeserializeOwned + Send> FromRequestParts<Lockgate> for Path<T> {
+impl<T: DeserializeOwned + Send> FromRequestParts<App> for Path<T> {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, gate: &Lockgate) -> Result<Self, Problem> {
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
         // An id that is not well formed names nothing.
-        let path = extract::Path::from_request_parts(parts, gate).await;
+        let path = extract::Path::from_request_parts(parts, app).await;
         path.map(|path| Self(path.0)).map_err(|_| Error::NotFound("id").into())
     }
 }
 
-impl<T: DeserializeOwned> FromRequestParts<Lockgate> for Query<T> {
+impl<T: DeserializeOwned> FromRequestParts<App> for Query<T> {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, _: &Lockgate) -> Result<Self, Problem> {
+    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self, Problem> {
         let query = extract::Query::try_from_uri(&parts.uri);
         query
             .map(|query| Self(query.0))
@@ -96,36 +103,36 @@ impl<T: DeserializeOwned> FromRequestParts<Lockgate> for Query<T> {
     }
 }
 
-impl<T: DeserializeOwned> FromRequest<Lockgate> for Body<T> {
+impl<T: DeserializeOwned> FromRequest<App> for Body<T> {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, gate: &Lockgate) -> Result<Self, Problem> {
-        parse_object(read_small(gate, request.into_body()).await?).map(Self)
+    async fn from_request(request: Request, app: &App) -> Result<Self, Problem> {
+        parse_object(read_small(app, request.into_body()).await?).map(Self)
     }
 }
 
-impl<T: DeserializeOwned> FromRequest<Lockgate> for CallBody<T> {
+impl<T: DeserializeOwned> FromRequest<App> for CallBody<T> {
     type Rejection = Problem;
 
-    async fn from_request(mut request: Request, gate: &Lockgate) -> Result<Self, Problem> {
+    async fn from_request(mut request: Request, app: &App) -> Result<Self, Problem> {
         let caller = request.extensions_mut().remove::<Caller>().ok_or(Error::Unauthenticated)?;
-        parse_object(call_bytes(gate, &caller, request.into_body()).await?).map(Self)
+        parse_object(call_bytes(app, &caller, request.into_body()).await?).map(Self)
     }
 }
 
 /// A JSON object with tools in it, read only if the caller may send one.
 pub async fn upload<T: DeserializeOwned>(
-    gate: &Lockgate,
+    app: &App,
     caller: &Caller,
     kind: Upload,
     request: Request,
 ) -> Result<T, Problem> {
-    let bytes = upload_bytes(gate, caller, kind, request).await?;
+    let bytes = upload_bytes(app, caller, kind, request).await?;
     if bytes.len() > BESIDE_TOOLS_BYTES && bytes_beside_tools(&bytes) > BESIDE_TOOLS_BYTES {
         let problem = format!(
             "apart from its tools, the body is past the size limit of {BESIDE_TOOLS_BYTES} bytes"
         );
-        return Err(Error::TooLarge(problem).into());
+        return Err(Error::TooLarge(problem.into()).into());
     }
     parse_object(bytes)
 }
@@ -142,27 +149,27 @@ fn bytes_beside_tools(body: &[u8]) -> usize {
 }
 
 pub async fn upload_bytes(
-    gate: &Lockgate,
+    app: &App,
     caller: &Caller,
     kind: Upload,
     request: Request,
 ) -> Result<Vec<u8>, Problem> {
     caller.may_upload(kind)?;
     let limit = match kind {
-        Upload::Bundle => Package::bytes_max(&gate.limits().guest),
+        Upload::Bundle => Package::bytes_max(&app.limits().guest),
         Upload::Connection | Upload::Definitions => BESIDE_TOOLS_BYTES,
         _ => TOOLS_BODY_BYTES,
     };
-    read_large(gate, caller, request.into_body(), limit, 0).await
+    read_large(app, caller, request.into_body(), limit, 0).await
 }
 
 /// A message with a call's arguments in it.
 pub async fn call_bytes(
-    gate: &Lockgate,
+    app: &App,
     caller: &Caller,
     body: axum::body::Body,
 ) -> Result<Vec<u8>, Problem> {
-    read_large(gate, caller, body, gate.limits().argument_bytes, SMALL_BODY_BYTES).await
+    read_large(app, caller, body, app.limits().argument_bytes, SMALL_BODY_BYTES).await
 }
 
 pub fn text(bytes: Vec<u8>) -> Result<String, Problem> {

@@ -5,7 +5,7 @@ use axum::{
     http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use lockgate_service::Error;
+use lockgate_api::Error;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -39,7 +39,7 @@ impl Problem {
     }
 
     pub fn invalid(detail: impl ToString) -> Self {
-        Error::Invalid(detail.to_string()).into()
+        Error::Invalid(detail.to_string().into()).into()
     }
 }
 

@@ -13,6 +13,15 @@ pub enum StoreError {
          it was upgraded by a newer Lockgate, so run that version or a later one"
     )]
     TooNew { found: i64, known: i64 },
+    /// A bug in Lockgate. The row would have looked absent, so nothing is committed.
+    #[error("a change used {0} without declaring it")]
+    Undeclared(&'static str),
+}
+
+impl lockgate_ledger::StorageFailure for StoreError {
+    fn is_damage(&self) -> bool {
+        matches!(self, Self::Damaged(_))
+    }
 }
 
 impl From<sqlx::Error> for StoreError {

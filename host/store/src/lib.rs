@@ -29,10 +29,12 @@ mod wakeups;
 
 use std::sync::Arc;
 
+use crate::{commit::Committer, health::LastProbe, sql::Database, wakeups::Wakeups};
+
 pub use admin::{AdminTx, ObjectKey, ObjectRecord};
 pub use answers::{AnswerFilter, AnswerRecord, RULE_KIND, RunRule};
 pub use bundles::{BundleRecord, HeldRun, MoveRecord};
-pub use commit::{Needs, RunTx};
+pub use commit::{Need, NewRunRows, RunTx};
 pub use conversation::{Claim, JudgmentRecord, MessageRecord, NewMessage};
 pub use error::StoreError;
 pub use executions::{ExecutionRecord, Refusal};
@@ -41,9 +43,8 @@ pub use log::{LogRecord, LogRow, LoggedRun, UnloggedRun};
 pub use outbox::{Delivery, Endpoint, WEBHOOK_KIND};
 pub use read::ApprovalFilter;
 pub use records::{
-    ApprovalRecord, ApprovalStatus, CallRecord, CastVote, CounterKey, CounterRecord,
-    EvidenceChange, HoldingsRecord, RecordedDecision, ReservationRecord, ReservationStatus,
-    RunProgress, RunRecord,
+    ApprovalRecord, CallRecord, CounterKey, CounterRecord, EvidenceChange, HoldingsRecord,
+    RecordedDecision, ReservationRecord, RunProgress, RunRecord,
 };
 pub use replicas::{ReplicaRecord, Warmup};
 pub use retention::{HOLD_KIND, HOLD_ON_ALL};
@@ -52,8 +53,6 @@ pub use search::{FoundRun, RunFilter};
 pub use shadows::{ShadowRecord, ShadowTotals};
 pub use sql::{Location, copy_sqlite};
 pub use tallies::{Tally, TallyKey};
-
-use crate::{commit::Committer, health::LastProbe, sql::Database, wakeups::Wakeups};
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 

@@ -1,11 +1,11 @@
 //! Reads of runs and all that hangs from them. The caller checks whose run it is.
 
 use lockgate_gate::{ApprovalId, CallId, Digest, Name, ReservationKey, RunId};
-use lockgate_ledger::Entry;
+use lockgate_ledger::{ApprovalStatus, Entry};
 
 use crate::{
-    ApprovalRecord, ApprovalStatus, CallRecord, HoldingsRecord, ReservationRecord, Result,
-    RunProgress, RunRecord, Store,
+    ApprovalRecord, CallRecord, HoldingsRecord, ReservationRecord, Result, RunProgress, RunRecord,
+    Store,
     sealed::{self, EVIDENCE_COLUMNS, HOLDINGS_COLUMNS},
     sql::{Row, params, sql},
 };

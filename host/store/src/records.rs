@@ -1,12 +1,10 @@
 //! The rows, as values, and how each is read.
 
-use std::str::FromStr;
-
 use lockgate_gate::{
     ApprovalId, CallId, Code, Digest, Evaluated, Name, ReservationKey, RunId, RunState, Source,
     TurnRef, Usage, Verdict,
 };
-use lockgate_ledger::Chain;
+use lockgate_ledger::{ApprovalStatus, CastVote, Chain, ReservationStatus};
 use serde::{Deserialize, Serialize};
 
 use crate::{Result, sealed, sql::Row};
@@ -99,13 +97,6 @@ pub struct ApprovalRecord {
     pub reserved_for: Option<Name>,
 }
 
-/// One member's approval, and the card's groups that they are in. It stands for one of them.
-#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
-pub struct CastVote {
-    pub by: Name,
-    pub groups: Vec<Name>,
-}
-
 #[derive(Clone, Debug)]
 pub struct ReservationRecord {
     pub key: ReservationKey,
@@ -124,59 +115,6 @@ pub struct CounterKey(pub [u8; 32]);
 pub struct CounterRecord {
     pub total: u64,
     pub expires_at_ms: Option<u64>,
-}
-
-macro_rules! status {
-    ($(#[$doc:meta])* $type:ident { $($(#[$each:meta])* $variant:ident = $text:literal,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
-        #[serde(rename_all = "snake_case")]
-        #[non_exhaustive]
-        pub enum $type {
-            $($(#[$each])* $variant,)*
-        }
-
-        impl $type {
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $text,)*
-                }
-            }
-        }
-
-        impl FromStr for $type {
-            type Err = &'static str;
-
-            fn from_str(text: &str) -> Result<Self, &'static str> {
-                match text {
-                    $($text => Ok(Self::$variant),)*
-                    _ => Err(concat!("a status is one of:" $(, " ", $text)*)),
-                }
-            }
-        }
-    };
-}
-
-status! {
-    ApprovalStatus {
-        Pending = "pending",
-        /// The gate then ran again, and may still have denied the call.
-        Approved = "approved",
-        Denied = "denied",
-        Expired = "expired",
-        /// Its run ended first, or its turn was interrupted.
-        Closed = "closed",
-    }
-}
-
-status! {
-    ReservationStatus {
-        Open = "open",
-        Settled = "settled",
-        Released = "released",
-        /// Charged in full, unless it is settled late.
-        Expired = "expired",
-    }
 }
 
 impl RunProgress {

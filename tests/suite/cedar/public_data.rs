@@ -63,7 +63,7 @@ async fn cedars_own_tests_get_their_decisions() {
         );
         unmapped += usize::from(without_mapping.is_empty());
 
-        fixture.gate.publish(&fixture.admin, bundle(&files)).await.unwrap();
+        fixture.gate.runtime.bundles.publish(&fixture.admin, bundle(&files)).await.unwrap();
         for (index, request) in test["requests"].as_array().unwrap().iter().enumerate() {
             let principal = format!(
                 "{}::{}",

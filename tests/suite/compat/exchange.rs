@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use lockgate_service::Lockgate;
+use lockgate_server::App;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -38,8 +38,8 @@ pub struct Api {
 }
 
 impl Api {
-    pub async fn of(gate: &Lockgate) -> Self {
-        lockgate_service::install_tls();
+    pub async fn of(gate: &App) -> Self {
+        lockgate_runtime::outbound::install_tls();
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
         Self { url: serve(lockgate_server::router(gate.clone())).await, http }
     }

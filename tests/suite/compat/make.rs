@@ -6,9 +6,9 @@ use std::{
     process::Command,
 };
 
+use lockgate_api::Vote;
 use lockgate_engine::{Source, builtin};
 use lockgate_gate::Digest;
-use lockgate_service::Vote;
 use serde_json::{Value, json};
 
 use super::{
@@ -109,7 +109,7 @@ async fn database() {
     live.call("1", "refund", refund("z", 150)).await;
     let card = live.call("2", "refund", refund("z", 600)).await.approval_id.unwrap();
     runs.push(live.clone());
-    let checkpoint = gate.checkpoint(admin).await.unwrap();
+    let checkpoint = gate.runtime.log.checkpoint(admin).await.unwrap();
     save(&fixture.database).await;
 
     let mut exchanges = read_everything(&api, &runs).await;
@@ -130,7 +130,7 @@ async fn database() {
     }
 
     let archive = Archive::export(gate, admin, json!({})).await;
-    let (now_ms, decisions) = (fixture.config.clock.now_ms(), archive.replay().matched);
+    let (now_ms, decisions) = (fixture.config.runtime.clock.now_ms(), archive.replay().matched);
     let recording = serde_json::to_string(&Recording { now_ms, checkpoint, decisions, exchanges });
     fs::write(release().join(format!("{}.json", kind(&fixture.database))), recording.unwrap())
         .unwrap();
@@ -163,7 +163,11 @@ async fn runs_of_each_kind(fixture: &Fixture) -> [Run; 3] {
     let brokered = fixture.bound(json!({})).await;
     brokered.execute("refund", refund("e", 5)).await;
 
-    gate.publish(admin, builtin::bundle("builtin:tool-permissions").unwrap()).await.unwrap();
+    gate.runtime
+        .bundles
+        .publish(admin, builtin::bundle("builtin:tool-permissions").unwrap())
+        .await
+        .unwrap();
     fixture.define(include_str!("../../../examples/loops/support.yaml")).await.unwrap();
     let options = json!({"bundle": "tool-permissions", "loop": "support", "agent": "researcher"});
     let of_a_loop = fixture.cast(options).await;
@@ -172,7 +176,7 @@ async fn runs_of_each_kind(fixture: &Fixture) -> [Run; 3] {
     let options = json!({"bundle": "tool-permissions", "permission_policy": {"type": "auto"}});
     let judged = fixture.run(options).await;
     let message = typed(json!({"id": "m1", "type": "message", "text": "Refund f the postage."}));
-    gate.post_intent(admin, &judged.id, message).await.unwrap();
+    gate.runtime.core.messages.post_intent(admin, &judged.id, message).await.unwrap();
     assert_eq!(
         judged.call("1", "refund", refund("f", 4)).await.reason.code.as_str(),
         "judged_safe"

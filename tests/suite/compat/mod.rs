@@ -10,7 +10,8 @@ use std::{fs, path::PathBuf};
 
 use lockgate_gate::Digest;
 use lockgate_ledger::Checkpoint;
-use lockgate_service::{Caller, Clock, Config, Keyring, Lockgate};
+use lockgate_runtime::{Clock, identity::Caller, secrets::Keyring};
+use lockgate_server::{App, Config};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -43,8 +44,8 @@ fn kind(database: &TestDatabase) -> &'static str {
 }
 
 pub fn with_known_secrets(config: &mut Config) {
-    config.keyring = Keyring::parse(EVIDENCE_KEY, "the key").unwrap();
-    config.admin_token = Some(Digest::of(ADMIN_TOKEN));
+    config.runtime.keyring = Keyring::parse(EVIDENCE_KEY, "the key").unwrap();
+    config.runtime.admin_token = Some(Digest::of(ADMIN_TOKEN));
 }
 
 #[tokio::test]
@@ -60,10 +61,13 @@ async fn each_releases_database_opens_whole_and_its_runs_go_on() {
         let Recording { now_ms, checkpoint, decisions, exchanges } =
             serde_json::from_slice(&recording).unwrap();
 
-        let mut config = Config::new(database.url().parse().unwrap(), Keyring::random());
+        let mut config = Config::new(lockgate_runtime::Config::new(
+            database.url().parse().unwrap(),
+            Keyring::random(),
+        ));
         with_known_secrets(&mut config);
-        config.clock = Clock::new(move || now_ms);
-        let gate = Lockgate::open(config).await.unwrap();
+        config.runtime.clock = Clock::new(move || now_ms);
+        let gate = App::open(config).await.unwrap();
         let api = Api::of(&gate).await;
         for exchange in &exchanges {
             api.repeat(exchange).await;

@@ -9,7 +9,7 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 use futures_util::{StreamExt, stream};
-use lockgate_service::{Advisor, HttpModel, ModelApi};
+use lockgate_judge::{Advisor, HttpModel, ModelApi};
 use serde_json::{Value, json};
 
 use super::{ALLOWED, ASKED, DENIED, Thread, typed, with_tool_permissions};
@@ -79,7 +79,7 @@ async fn the_request_is_exactly_this() {
         server.will_answer(saying(api, ALLOW));
         assert_eq!(main.act("1", "x").await, ALLOWED);
 
-        let system = include_str!("../../../host/service/src/judge/criteria.txt");
+        let system = include_str!("../../../host/judge/src/criteria.txt");
         let user = json!({"role": "user", "content": [
             {"type": "text", "text": r#"{"intent":[{"seq":2,"id":"m1","type":"message","by":"admin","text":"Do \u003cit>."}]}"#},
             {"type": "text", "text": r#"{"untrusted_data":{"tool_description":"Does it.","tool":"act","arguments":{"rule":"x"}}}"#},

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lockgate_service::{Error, Vote};
+use lockgate_api::{Error, Vote};
 use serde_json::json;
 
 use super::{ALLOWED, ASKED, Thread, judged_by, typed, with_tool_permissions};
@@ -50,7 +50,8 @@ async fn intent_is_what_the_client_posted_up_to_the_trigger_in_order() {
     for secret in ["planted-system", "planted-reasoning"] {
         assert!(!fixture.database.holds(secret).await, "{secret}");
     }
-    let evidence = fixture.gate.intent(&fixture.admin, &main.run.id, 0).await.unwrap();
+    let evidence =
+        fixture.gate.runtime.core.messages.intent(&fixture.admin, &main.run.id, 0).await.unwrap();
     assert_eq!(evidence.intent[0].text.as_deref(), Some("planted-system"));
     fixture.assert_replays(&main.run).await;
 }
@@ -61,7 +62,13 @@ async fn only_a_requester_posts_intent_and_an_id_names_one_message() {
     let main = Thread::silent(&fixture, json!({"invoker": "ada"})).await;
     let message = json!({"id": "m", "type": "message", "text": "hello"});
     let post = async |caller| {
-        fixture.gate.post_intent(&caller, &main.run.id, typed(message.clone())).await
+        fixture
+            .gate
+            .runtime
+            .core
+            .messages
+            .post_intent(&caller, &main.run.id, typed(message.clone()))
+            .await
     };
     let member = async |name, role| fixture.member(name, json!({"roles": [role]})).await;
     assert!(matches!(post(main.agent().await).await, Err(Error::Forbidden(_))));

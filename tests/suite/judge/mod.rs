@@ -9,10 +9,11 @@ mod receipts;
 
 use std::time::Duration;
 
+use lockgate_api::{CallRequest, Error, Posted, ThreadStatus};
 use lockgate_gate::{Decision, Executed, Turn};
-use lockgate_service::{
-    CallRequest, Caller, Config, Error, Lockgate, Posted, Receipt, ThreadStatus,
-};
+use lockgate_ledger::Receipt;
+use lockgate_runtime::identity::Caller;
+use lockgate_server::{App, Config};
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
@@ -68,17 +69,23 @@ impl Thread {
         Self { name, run: self.run.clone() }
     }
 
-    fn on(&self, gate: &Lockgate) -> Self {
+    fn on(&self, gate: &App) -> Self {
         Self { name: self.name, run: self.run.on(gate) }
     }
 
     async fn agent(&self) -> Caller {
-        self.run.gate.authenticate(&self.run.created.token).await.unwrap()
+        self.run.gate.runtime.authenticator.authenticate(&self.run.created.token).await.unwrap()
     }
 
     async fn post(&self, intent: Value) -> Result<Posted, Error> {
         let intent = merged(json!({"id": CallRequest::new_id()}), intent);
-        self.run.gate.post_intent(&Caller::admin(), &self.run.id, typed(intent)).await
+        self.run
+            .gate
+            .runtime
+            .core
+            .messages
+            .post_intent(&Caller::admin(), &self.run.id, typed(intent))
+            .await
     }
 
     async fn tell(&self, r#type: &str, text: &str) -> Posted {
@@ -88,12 +95,24 @@ impl Thread {
     async fn send(&self, r#type: &str, origin: Option<u64>, to: &str) -> Result<Posted, Error> {
         let text = format!("the agent's {}", r#type);
         let message = json!({"id": CallRequest::new_id(), "type": r#type, "origin": origin, "thread": to, "text": text});
-        self.run.gate.send_message(&self.agent().await, &self.run.id, typed(message)).await
+        self.run
+            .gate
+            .runtime
+            .core
+            .messages
+            .send_message(&self.agent().await, &self.run.id, typed(message))
+            .await
     }
 
     async fn take_up(&self, trigger: u64, attempt: u32) -> Result<Turn, Error> {
         let turn = json!({"trigger": trigger, "attempt": attempt});
-        self.run.gate.start_turn(&self.agent().await, &self.run.id, typed(turn)).await
+        self.run
+            .gate
+            .runtime
+            .core
+            .messages
+            .start_turn(&self.agent().await, &self.run.id, typed(turn))
+            .await
     }
 
     fn request(&self, id: &str, arguments: Value) -> Value {
@@ -103,8 +122,16 @@ impl Thread {
     async fn decide(&self, request: Value, wait: Duration) -> Result<Decision, Error> {
         let request = typed::<CallRequest>(request).waiting(wait);
         loop {
-            match self.run.gate.decide(&self.agent().await, &self.run.id, request.clone()).await {
-                Err(Error::Unavailable(why)) if why.contains("still compiling") => {}
+            match self
+                .run
+                .gate
+                .runtime
+                .decider
+                .decide(&self.agent().await, &self.run.id, request.clone())
+                .await
+            {
+                Err(Error::Unavailable(why))
+                    if why.kind() == lockgate_api::UnavailableKind::Compiling => {}
                 decided => return decided,
             }
         }
@@ -131,7 +158,7 @@ impl Thread {
     }
 
     async fn receipt(&self, id: &str) -> Result<Receipt, Error> {
-        self.run.gate.judgment(&Caller::admin(), &self.run.id, &id.parse().unwrap()).await
+        self.run.gate.judge.judgment(&Caller::admin(), &self.run.id, &id.parse().unwrap()).await
     }
 
     async fn stop_reason(&self, id: &str) -> String {
@@ -140,12 +167,25 @@ impl Thread {
 
     async fn interrupt(&self) {
         let wanted = typed(json!({"thread": self.name}));
-        self.run.gate.interrupt(&Caller::admin(), &self.run.id, wanted).await.unwrap();
+        self.run
+            .gate
+            .runtime
+            .core
+            .messages
+            .interrupt(&Caller::admin(), &self.run.id, wanted)
+            .await
+            .unwrap();
     }
 
     async fn raise_budget(&self) {
         let wanted = typed(json!({"max_tokens": 1_000_000}));
-        self.run.gate.raise_budget(&Caller::admin(), &self.run.id, wanted).await.unwrap();
+        self.run
+            .gate
+            .runtime
+            .budgets
+            .raise_budget(&Caller::admin(), &self.run.id, wanted)
+            .await
+            .unwrap();
     }
 
     async fn until_it_is(&self, status: ThreadStatus) {

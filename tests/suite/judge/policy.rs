@@ -1,6 +1,6 @@
 //! `permission_policy`, and what decisions and events say of it.
 
-use lockgate_service::{CallRequest, Vote};
+use lockgate_api::{CallRequest, Vote};
 use serde_json::{Value, json};
 
 use super::{ALLOWED, ASKED, DENIED, Thread, judged_by, tool, typed, with_tool_permissions};
@@ -117,8 +117,13 @@ async fn a_batch_keeps_each_outcome_and_a_confirmation_is_only_for_its_own_ask()
     let calls = [("1", "deny"), ("2", "ask"), ("taken", "deny"), ("4", "allow"), ("5", "ask")];
     let calls: Vec<CallRequest> =
         calls.map(|(id, rule)| typed(main.request(id, json!({"rule": rule})))).into();
-    let outcomes =
-        fixture.gate.decide_batch(&main.agent().await, &main.run.id, calls).await.unwrap();
+    let outcomes = fixture
+        .gate
+        .runtime
+        .decider
+        .decide_batch(&main.agent().await, &main.run.id, calls, Default::default())
+        .await
+        .unwrap();
     let gists: Vec<_> =
         outcomes.iter().map(|each| each.as_ref().map_or("conflict".into(), gist)).collect();
     assert_eq!(gists, [DENIED, ASKED, "conflict", ALLOWED, ASKED]);

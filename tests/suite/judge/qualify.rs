@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use axum::{Json, Router};
-use lockgate_service::JudgeCase;
+use lockgate_judge::JudgeCase;
 use serde_json::{Value, json};
 
 use crate::support::{Output, assert_mentions, lockgate, serve};

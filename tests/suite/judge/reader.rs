@@ -1,6 +1,6 @@
 //! Of an untrusted result, the agent gets the reader's extract or an error, and never the text.
 
-use lockgate_service::{Error, ResultForAgent};
+use lockgate_api::{Error, ResultForAgent};
 use serde_json::{Value, json};
 
 use super::{tool, typed};
@@ -18,9 +18,9 @@ async fn read_by(oracle: Option<&Oracle>) -> Fixture {
 /// Makes a call, and hands in its result.
 async fn told(run: &Run, tool: &str, arguments: Value) -> Result<ResultForAgent, Error> {
     let id = run.ask(tool, arguments.clone()).await.tool_call_id;
-    let agent = run.gate.authenticate(&run.created.token).await.unwrap();
+    let agent = run.gate.runtime.authenticator.authenticate(&run.created.token).await.unwrap();
     let result = json!({"tool": tool, "arguments": arguments, "result": "planted-page"});
-    run.gate.read_result(&agent, &run.id, &id, typed(result)).await
+    run.gate.reader.read_result(&agent, &run.id, &id, typed(result)).await
 }
 
 fn tools() -> Value {
@@ -121,8 +121,9 @@ async fn one_call_buys_only_a_few_readings() {
     let run = fixture.run(tools()).await;
     let id = run.ask("fetch", json!({})).await.tool_call_id;
     let result = json!({"tool": "fetch", "arguments": {}, "result": "a page"});
-    let read =
-        async || run.gate.read_result(&fixture.admin, &run.id, &id, typed(result.clone())).await;
+    let read = async || {
+        run.gate.reader.read_result(&fixture.admin, &run.id, &id, typed(result.clone())).await
+    };
     for _retry in 0..3 {
         read().await.unwrap();
     }

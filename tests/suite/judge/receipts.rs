@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use lockgate_api::{Error, ThreadStatus, Vote};
 use lockgate_gate::Ruling;
-use lockgate_service::{Error, Lockgate, ThreadStatus, Vote};
+use lockgate_server::App;
 use serde_json::{Value, json};
 
 use super::{ALLOWED, ASKED, DENIED, INTERRUPTED, Thread, judged_by, typed};
@@ -37,7 +38,7 @@ async fn in_a_race_the_first_to_commit_wins_and_is_the_one_charged() {
         let fixture = judged_by(&lenient).await;
         let mut config = fixture.config.clone();
         config.judge = strict.advisor();
-        let replica = Lockgate::open(config).await.unwrap();
+        let replica = App::open(config).await.unwrap();
         let thread = Thread::working(&fixture, name, json!({})).await;
         let mut racers = vec![thread.begin("1", slow()), thread.begin("1", slow())];
         lenient.until_asked(1).await;
@@ -77,7 +78,7 @@ async fn after_a_lost_answer_and_a_restart_a_retry_needs_no_inference_and_no_bud
         assert!(!thread.run.story().await.contains("tool.decision"));
 
         let rest = typed(json!({"key": "rest", "tokens": 50_000 - ORACLE_TOKENS}));
-        fixture.gate.reserve(&fixture.admin, &thread.run.id, rest).await.unwrap();
+        fixture.gate.runtime.budgets.reserve(&fixture.admin, &thread.run.id, rest).await.unwrap();
         fixture.restart().await;
         let thread = thread.on(&fixture.gate);
         let decided = thread.try_act("1", slow()).await.unwrap();
@@ -211,7 +212,7 @@ async fn usage_that_comes_after_an_interrupt_or_the_end_is_recorded_and_authoris
         if expected == INTERRUPTED {
             thread.interrupt().await;
         } else {
-            fixture.gate.end_run(&fixture.admin, &thread.run.id).await.unwrap();
+            fixture.gate.runtime.run_ender.end_run(&fixture.admin, &thread.run.id).await.unwrap();
         }
         assert_eq!(gist(&caller.await.unwrap().unwrap()), expected);
 
@@ -277,13 +278,16 @@ async fn erasing_a_runs_data_takes_its_receipts_and_intent_and_no_other_runs() {
         thread.act("1", "allow").await;
     }
     let (gate, admin, id) = (&fixture.gate, &fixture.admin, &erased.run.id);
-    assert_mentions(gate.erase_run_data(admin, id).await.unwrap_err(), "end it first");
-    gate.end_run(admin, id).await.unwrap();
-    gate.erase_run_data(admin, id).await.unwrap();
+    assert_mentions(
+        gate.runtime.retention.erase_run_data(admin, id).await.unwrap_err(),
+        "end it first",
+    );
+    gate.runtime.run_ender.end_run(admin, id).await.unwrap();
+    gate.runtime.retention.erase_run_data(admin, id).await.unwrap();
 
     assert!(matches!(erased.receipt("1").await, Err(Error::NotFound(_))));
-    assert!(gate.evidence(admin, id, &"1".parse().unwrap()).await.is_err());
-    assert_eq!(gate.intent(admin, id, 0).await.unwrap().intent[0].text, None);
+    assert!(gate.runtime.history.evidence(admin, id, &"1".parse().unwrap()).await.is_err());
+    assert_eq!(gate.runtime.core.messages.intent(admin, id, 0).await.unwrap().intent[0].text, None);
     assert!(erased.run.story().await.ends_with("run.ended run.erased"));
     assert_eq!(fixture.database.count("judgments").await, 1);
     assert_eq!(kept.stop_reason("1").await, "end_turn");

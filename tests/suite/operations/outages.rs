@@ -12,8 +12,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lockgate_service::{CallRequest, Location};
-use lockgate_store::Store;
+use lockgate_api::CallRequest;
+use lockgate_store::{Location, Store};
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::{Value, json};
 use sqlx::{Connection, Executor, PgConnection};

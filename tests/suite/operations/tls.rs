@@ -165,14 +165,18 @@ async fn a_command_sends_no_token_in_the_clear_beyond_loopback() {
 #[tokio::test]
 #[ignore = "needs scripts/with-postgres"]
 async fn on_postgres_a_host_that_is_not_local_must_prove_its_name() {
-    use lockgate_service::{Config, Keyring, Lockgate};
+    use lockgate_runtime::secrets::Keyring;
+    use lockgate_server::{App, Config};
 
     let database = TestDatabase::postgres().await;
     // To Lockgate this is a name like any other, and the resolver turns it into 127.0.0.1.
     let url = database.url().replace("localhost", "127.1");
     let open = async |query: &str| {
-        Lockgate::open(Config::new(format!("{url}{query}").parse().unwrap(), Keyring::random()))
-            .await
+        App::open(Config::new(lockgate_runtime::Config::new(
+            format!("{url}{query}").parse().unwrap(),
+            Keyring::random(),
+        )))
+        .await
     };
     assert_mentions(open("").await.err().unwrap(), "sslrootcert=FILE");
     open("?sslmode=disable").await.unwrap();

@@ -1,7 +1,7 @@
 //! The user's answer to an ask that was handed over, and the suggestions that come of answers.
 
+use lockgate_api::{Acceptance, Error, SuggestionQuery, Vote};
 use lockgate_gate::RuleScope;
-use lockgate_service::{Acceptance, Error, SuggestionQuery, Vote};
 use serde_json::{Value, json};
 
 use super::{ASKS, REMEMBERED, answer, fixture, hand_over, listed, offering, options};
@@ -13,7 +13,8 @@ fn spending(amount: u64) -> Value {
 
 /// Each as its text and its count of approvals.
 async fn suggested(fixture: &Fixture, query: Value) -> Vec<String> {
-    let found = fixture.gate.suggestions(&fixture.admin, typed(query)).await.unwrap();
+    let found =
+        fixture.gate.runtime.suggester.suggestions(&fixture.admin, typed(query)).await.unwrap();
     found.suggestions.iter().map(|each| format!("{} {}", each.text, each.approvals)).collect()
 }
 
@@ -64,11 +65,11 @@ async fn only_a_call_that_was_handed_over_takes_an_answer_and_only_one() {
     assert!(matches!(answer(&run, "unknown", Vote::Approve).await, Err(Error::NotFound(_))));
     assert!(fixture.card(&card).await.votes.is_empty());
 
-    fixture.gate.end_run(&fixture.admin, &run.id).await.unwrap();
+    fixture.gate.runtime.run_ender.end_run(&fixture.admin, &run.id).await.unwrap();
     assert!(matches!(answer(&run, "late", Vote::Approve).await, Err(Error::RunEnded)));
     let sealed = "calls WHERE sealed_rules IS NOT NULL OR sealed_additions IS NOT NULL";
     assert_eq!(fixture.database.count(sealed).await, 1);
-    fixture.gate.erase_run_data(&fixture.admin, &run.id).await.unwrap();
+    fixture.gate.runtime.retention.erase_run_data(&fixture.admin, &run.id).await.unwrap();
     assert_eq!(fixture.database.count(sealed).await, 0);
 }
 
@@ -100,16 +101,25 @@ async fn what_was_approved_and_never_denied_is_suggested_and_holds_only_once_acc
     assert!(suggested(&fixture, json!({"directory": "/work"})).await.is_empty());
     assert_eq!(gist(&run.ask("t", offering(&["often"])).await), ASKS);
 
-    let often =
-        gate.suggestions(admin, typed(here.clone())).await.unwrap().suggestions.remove(0).id;
+    let often = gate
+        .runtime
+        .suggester
+        .suggestions(admin, typed(here.clone()))
+        .await
+        .unwrap()
+        .suggestions
+        .remove(0)
+        .id;
     let accept = async |ids: &[&str], scope| {
         let ids = ids.iter().map(|id| id.parse().unwrap()).collect();
-        gate.accept_suggestions(admin, Acceptance::new(ids, scope, SuggestionQuery::default()))
+        gate.runtime
+            .suggester
+            .accept_suggestions(admin, Acceptance::new(ids, scope, SuggestionQuery::default()))
             .await
     };
     let refusal = accept(&[often.as_str(), "rule_0"], RuleScope::Project).await.unwrap_err();
     assert_mentions(refusal, "`rule_0` is not a suggestion");
-    gate.end_run(admin, &run.id).await.unwrap();
+    gate.runtime.run_ender.end_run(admin, &run.id).await.unwrap();
     assert_mentions(accept(&[often.as_str()], RuleScope::Run).await.unwrap_err(), "has ended");
     assert!(listed(&fixture).await.is_empty());
 
@@ -118,6 +128,6 @@ async fn what_was_approved_and_never_denied_is_suggested_and_holds_only_once_acc
     assert_eq!(gist(&later.ask("t", offering(&["often"])).await), REMEMBERED);
     assert_eq!(gist(&elsewhere.ask("t", offering(&["often"])).await), ASKS);
     assert_eq!(suggested(&fixture, here.clone()).await, ["by card 1"]);
-    gate.erase_run_data(admin, &run.id).await.unwrap();
+    gate.runtime.retention.erase_run_data(admin, &run.id).await.unwrap();
     assert!(suggested(&fixture, here).await.is_empty());
 }

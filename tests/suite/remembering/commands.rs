@@ -25,7 +25,7 @@ fn command(text: &str) -> Value {
 async fn ask_server(project: &Project, path: &str, body: Option<Value>) -> Answer {
     let read = |name| fs::read_to_string(project.home.join(".local/state/lockgate").join(name));
     let url = format!("{}{path}", read("endpoint").unwrap().trim());
-    lockgate_service::install_tls();
+    lockgate_runtime::outbound::install_tls();
     let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
     let request = body.map_or(http.get(&url), |body| http.post(&url).json(&body));
     Answer::to(request.bearer_auth(read("admin-token").unwrap().trim())).await

@@ -4,12 +4,12 @@ mod answers;
 mod commands;
 mod rules;
 
-use lockgate_engine::{Bundle, PolicyFiles, builtin};
-use lockgate_gate::{Decision, RuleScope};
-use lockgate_service::{
+use lockgate_api::{
     Acceptance, CallRequest, CardDecided, CardDecision, Error, RememberedRule, SuggestionQuery,
     Vote,
 };
+use lockgate_engine::{Bundle, PolicyFiles, builtin};
+use lockgate_gate::{Decision, RuleScope};
 use serde_json::{Value, json};
 
 use crate::support::{Archive, Fixture, Run, gist, guest, merged, typed};
@@ -54,27 +54,44 @@ async fn remember(
     scope: RuleScope,
 ) -> Result<CardDecided, Error> {
     let card = asked.approval_id.as_ref().unwrap();
-    fixture.gate.decide_approval(&fixture.admin, card, CardDecision::remember(scope)).await
+    fixture
+        .gate
+        .runtime
+        .approvals
+        .decide_approval(&fixture.admin, card, CardDecision::remember(scope))
+        .await
 }
 
 async fn listed(fixture: &Fixture) -> Vec<RememberedRule> {
-    fixture.gate.remembered(&fixture.admin, None).await.unwrap().items
+    fixture.gate.runtime.rules.remembered(&fixture.admin, None).await.unwrap().items
 }
 
 async fn hand_over(run: &Run, id: &str, arguments: Value) -> Decision {
-    let agent = run.gate.authenticate(&run.created.token).await.unwrap();
+    let agent = run.gate.runtime.authenticator.authenticate(&run.created.token).await.unwrap();
     let call = json!({"tool_call_id": id, "tool": "t", "arguments": arguments, "hand_over": true});
     loop {
-        match run.gate.decide(&agent, &run.id, typed::<CallRequest>(call.clone())).await {
-            Err(Error::Unavailable(why)) if why.contains("still compiling") => {}
+        match run
+            .gate
+            .runtime
+            .decider
+            .decide(&agent, &run.id, typed::<CallRequest>(call.clone()))
+            .await
+        {
+            Err(Error::Unavailable(why))
+                if why.kind() == lockgate_api::UnavailableKind::Compiling => {}
             decided => return decided.unwrap(),
         }
     }
 }
 
 async fn answer(run: &Run, id: &str, vote: Vote) -> Result<(), Error> {
-    let agent = run.gate.authenticate(&run.created.token).await?;
-    run.gate.answer_call(&agent, &run.id, &id.parse().unwrap(), vote.into()).await.map(drop)
+    let agent = run.gate.runtime.authenticator.authenticate(&run.created.token).await?;
+    run.gate
+        .runtime
+        .user_answers
+        .answer_call(&agent, &run.id, &id.parse().unwrap(), vote.into())
+        .await
+        .map(drop)
 }
 
 /// Of an ended run in which the user approved the call `first`, and a rule answered `second`.
@@ -84,11 +101,12 @@ pub async fn archive_with_answers() -> Archive {
     let run = fixture.run(options(json!({}))).await;
     hand_over(&run, "first", json!({})).await;
     answer(&run, "first", Vote::Approve).await.unwrap();
-    let found = gate.suggestions(admin, SuggestionQuery::default()).await.unwrap();
+    let found =
+        gate.runtime.suggester.suggestions(admin, SuggestionQuery::default()).await.unwrap();
     let ids = found.suggestions.into_iter().map(|each| each.id).collect();
     let acceptance = Acceptance::new(ids, RuleScope::Project, SuggestionQuery::default());
-    gate.accept_suggestions(admin, acceptance).await.unwrap();
+    gate.runtime.suggester.accept_suggestions(admin, acceptance).await.unwrap();
     assert_eq!(gist(&hand_over(&run, "second", json!({})).await), REMEMBERED);
-    gate.end_run(admin, &run.id).await.unwrap();
+    gate.runtime.run_ender.end_run(admin, &run.id).await.unwrap();
     Archive::export(gate, admin, json!({"run": run.id})).await
 }

@@ -1,7 +1,7 @@
 //! What a remembered rule answers, and what it never does.
 
+use lockgate_api::{CardDecision, Error, Vote};
 use lockgate_gate::RuleScope;
-use lockgate_service::{CardDecision, Error, Vote};
 use serde_json::json;
 
 use super::{ASKS, REMEMBERED, fixture, hand_over, listed, offering, options, remember};
@@ -86,7 +86,13 @@ async fn an_ask_is_not_remembered_unless_every_policy_offers_rules_to_any_one_pe
     assert_eq!(asked.remember, ["b"]);
     let denial = typed(json!({"decision": "deny", "remember": "run"}));
     let card = asked.approval_id.as_ref().unwrap();
-    let refusal = fixture.gate.decide_approval(&fixture.admin, card, denial).await.unwrap_err();
+    let refusal = fixture
+        .gate
+        .runtime
+        .approvals
+        .decide_approval(&fixture.admin, card, denial)
+        .await
+        .unwrap_err();
     assert_mentions(refusal, "only an approval can be remembered");
     remember(&fixture, &asked, RuleScope::Run).await.unwrap();
     assert_eq!(gist(&run.ask("t", both).await), REMEMBERED);
@@ -117,7 +123,13 @@ async fn a_rule_holds_in_its_run_or_in_its_creators_runs_in_its_workspace() {
     }
     fixture.restart().await;
     let ada = fixture.member("ada", json!({"roles": ["client"]})).await;
-    let adas = fixture.gate.create_run(&ada, typed(options(json!({"bundle": "b"})))).await.unwrap();
+    let adas = fixture
+        .gate
+        .runtime
+        .run_creator
+        .create_run(&ada, typed(options(json!({"bundle": "b"}))))
+        .await
+        .unwrap();
     let nowhere = fixture.run(options(json!({"workspace": null}))).await;
     for (what, run, expected) in [
         ("the same run", fixture.rejoin(&first), [REMEMBERED, REMEMBERED]),
@@ -135,7 +147,7 @@ async fn a_rule_holds_in_its_run_or_in_its_creators_runs_in_its_workspace() {
     assert_mentions(refusal, "has no workspace");
     assert!(fixture.card(&asked).await.votes.is_empty());
 
-    fixture.gate.end_run(&fixture.admin, &first.id).await.unwrap();
+    fixture.gate.runtime.run_ender.end_run(&fixture.admin, &first.id).await.unwrap();
     assert_eq!(
         Vec::from_iter(listed(&fixture).await.into_iter().map(|rule| rule.text)),
         ["project"]
@@ -152,13 +164,13 @@ async fn a_rule_starts_and_stops_at_once_on_every_replica_and_its_decisions_stil
     assert_eq!(gist(&there.ask("t", offering(&["a"])).await), REMEMBERED);
     assert_eq!(here.events().await.pop().unwrap()["remembered"], json!([rule.id]));
 
-    fixture.gate.remove_remembered(&fixture.admin, &rule.id).await.unwrap();
+    fixture.gate.runtime.rules.remove_remembered(&fixture.admin, &rule.id).await.unwrap();
     assert_eq!(gist(&there.ask("t", offering(&["a"])).await), ASKS);
-    let again = fixture.gate.remove_remembered(&fixture.admin, &rule.id).await;
+    let again = fixture.gate.runtime.rules.remove_remembered(&fixture.admin, &rule.id).await;
     assert!(matches!(again, Err(Error::NotFound(_))), "{again:?}");
     fixture.assert_replays(&here).await;
 
-    let log = fixture.gate.audit_log(&fixture.admin, 0, 100).await.unwrap();
+    let log = fixture.gate.runtime.log.audit_log(&fixture.admin, 0, 100).await.unwrap();
     assert_eq!(log.iter().filter(|entry| entry.body.contains(rule.id.as_str())).count(), 2);
 }
 
@@ -180,11 +192,22 @@ async fn only_whoever_wins_the_card_and_may_approve_leaves_a_rule() {
     let fixture = fixture().await;
     let (gate, always) = (&fixture.gate, || CardDecision::remember(RuleScope::Project));
     let client = fixture.member("app", json!({"roles": ["client"]})).await;
-    let created = gate.create_run(&client, typed(options(json!({"bundle": "b"})))).await.unwrap();
+    let created = gate
+        .runtime
+        .run_creator
+        .create_run(&client, typed(options(json!({"bundle": "b"}))))
+        .await
+        .unwrap();
     let run = fixture.joined(created);
     let asked = run.ask("t", offering(&["a"])).await;
-    for caller in [client, gate.authenticate(&run.created.token).await.unwrap()] {
-        let refusal = gate.decide_approval(&caller, asked.approval_id.as_ref().unwrap(), always());
+    for caller in
+        [client, gate.runtime.authenticator.authenticate(&run.created.token).await.unwrap()]
+    {
+        let refusal = gate.runtime.approvals.decide_approval(
+            &caller,
+            asked.approval_id.as_ref().unwrap(),
+            always(),
+        );
         assert!(matches!(refusal.await, Err(Error::Forbidden(_))));
     }
     fixture.vote(&asked, Vote::Deny).await.unwrap();
@@ -201,12 +224,12 @@ async fn a_bar_on_self_approval_stops_a_members_rules_in_their_own_runs() {
     let run = fixture.run(options(json!({}))).await;
     remember(&fixture, &run.ask("t", offering(&["own"])).await, RuleScope::Run).await.unwrap();
     let bar = typed(json!({"bar_self_approval": true}));
-    fixture.gate.change_settings(&fixture.admin, bar).await.unwrap();
+    fixture.gate.runtime.tenants.change_settings(&fixture.admin, bar).await.unwrap();
     let asked = run.ask("t", offering(&["own"])).await;
     assert_eq!(gist(&asked), ASKS);
 
     let ada = fixture.member("ada", json!({"roles": ["approver"]})).await;
     let (card, always) = (asked.approval_id.unwrap(), CardDecision::remember(RuleScope::Run));
-    fixture.gate.decide_approval(&ada, &card, always).await.unwrap();
+    fixture.gate.runtime.approvals.decide_approval(&ada, &card, always).await.unwrap();
     assert_eq!(gist(&run.ask("t", offering(&["own"])).await), REMEMBERED);
 }

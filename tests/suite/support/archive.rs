@@ -4,7 +4,11 @@ use lockgate_ledger::{
     ArchiveWriter, Checkpoint, LogKey, VerifierKey,
     verify::{Demands, Failure, Verified, verify},
 };
-use lockgate_service::{Caller, Lockgate, Replay, Replayed};
+use lockgate_runtime::{
+    audit::{Replay, Replayed},
+    identity::Caller,
+};
+use lockgate_server::App;
 use serde_json::{Value, json};
 
 #[derive(Clone, PartialEq)]
@@ -15,15 +19,19 @@ pub struct Archive {
 }
 
 impl Archive {
-    pub async fn export(gate: &Lockgate, caller: &Caller, query: Value) -> Self {
+    pub async fn export(gate: &App, caller: &Caller, query: Value) -> Self {
         let (mut export, mut bytes) = (
-            gate.export(caller, serde_json::from_value(query).unwrap()).await.unwrap(),
+            gate.runtime
+                .exports
+                .export(caller, serde_json::from_value(query).unwrap())
+                .await
+                .unwrap(),
             Vec::new(),
         );
         while let Some(chunk) = export.next().await {
             bytes.extend(chunk.unwrap());
         }
-        Self::read(&bytes, gate.log_keys(caller).await.unwrap().key.parse().unwrap())
+        Self::read(&bytes, gate.runtime.log.log_keys(caller).await.unwrap().key.parse().unwrap())
     }
 
     fn read(bytes: &[u8], key: VerifierKey) -> Self {

@@ -8,12 +8,14 @@ use std::{
     },
 };
 
+use lockgate_api::{
+    Applied, CallRequest, CardDecided, Connection, Definitions, Error, Named, RunCreated, Vote,
+};
+use lockgate_engine::Bundle;
 use lockgate_gate::{Decision, Executed, ModuleVerdict, RunId};
 use lockgate_ledger::Chain;
-use lockgate_service::{
-    Applied, Bundle, CallRequest, Caller, CardDecided, Clock, Config, Connection, Definitions,
-    Error, Keyring, Lockgate, Named, RunCreated, Vote,
-};
+use lockgate_runtime::{Clock, identity::Caller, secrets::Keyring};
+use lockgate_server::{App, Config};
 use serde_json::{Value, json};
 
 use super::{Archive, TestDatabase, example, guest, merged, tools};
@@ -22,7 +24,7 @@ use super::{Archive, TestDatabase, example, guest, merged, tools};
 const START_MS: u64 = 20_000 * 86_400_000 + 43_200_000;
 
 pub struct Fixture {
-    pub gate: Lockgate,
+    pub gate: App,
     pub admin: Caller,
     pub config: Config,
     pub database: TestDatabase,
@@ -31,7 +33,7 @@ pub struct Fixture {
 
 #[derive(Clone)]
 pub struct Run {
-    pub gate: Lockgate,
+    pub gate: App,
     pub id: RunId,
     pub created: RunCreated,
 }
@@ -58,25 +60,28 @@ impl Fixture {
     pub async fn configured(bundle: Bundle, adjust: impl FnOnce(&mut Config)) -> Self {
         let database = TestDatabase::new().await;
         let now_ms = Arc::new(AtomicU64::new(START_MS));
-        let mut config = Config::new(database.url().parse().unwrap(), Keyring::random());
+        let mut config = Config::new(lockgate_runtime::Config::new(
+            database.url().parse().unwrap(),
+            Keyring::random(),
+        ));
         let clock = Arc::clone(&now_ms);
-        config.clock = Clock::new(move || clock.load(Ordering::SeqCst));
-        config.cache_dir = Some(Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled"));
+        config.runtime.clock = Clock::new(move || clock.load(Ordering::SeqCst));
+        config.runtime.cache_dir = Some(Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled"));
         adjust(&mut config);
-        let gate = Lockgate::open(config.clone()).await.unwrap();
-        gate.publish(&Caller::admin(), bundle).await.unwrap();
+        let gate = App::open(config.clone()).await.unwrap();
+        gate.runtime.bundles.publish(&Caller::admin(), bundle).await.unwrap();
         Self { gate, admin: Caller::admin(), config, database, now_ms }
     }
 
     /// Forgets all that was in memory.
     pub async fn restart(&mut self) {
-        self.gate.close().await;
-        self.gate = Lockgate::open(self.config.clone()).await.unwrap();
+        self.gate.runtime.close().await;
+        self.gate = App::open(self.config.clone()).await.unwrap();
     }
 
     /// A second gate on the same database and clock.
-    pub async fn replica(&self) -> Lockgate {
-        Lockgate::open(self.config.clone()).await.unwrap()
+    pub async fn replica(&self) -> App {
+        App::open(self.config.clone()).await.unwrap()
     }
 
     /// The same run, through the gate as it is now.
@@ -94,10 +99,14 @@ impl Fixture {
     }
 
     pub async fn try_run(&self, options: Value) -> Result<Run, Error> {
-        let bundle = self.gate.bundles(&self.admin).await?.bundles.remove(0).name;
+        let bundle = self.gate.runtime.bundles.bundles(&self.admin).await?.bundles.remove(0).name;
         let body = merged(json!({"bundle": bundle, "tools": tools()}), options).to_string();
-        let created =
-            self.gate.create_run(&self.admin, serde_json::from_str(&body).unwrap()).await?;
+        let created = self
+            .gate
+            .runtime
+            .run_creator
+            .create_run(&self.admin, serde_json::from_str(&body).unwrap())
+            .await?;
         Ok(self.joined(created))
     }
 
@@ -117,6 +126,7 @@ impl Fixture {
         new: Value,
     ) -> Result<Named<Connection>, Error> {
         self.gate
+            .connections
             .put_connection(caller, &name.parse().unwrap(), serde_json::from_value(new).unwrap())
             .await
     }
@@ -130,6 +140,8 @@ impl Fixture {
 
     pub async fn define(&self, yaml: &str) -> Result<Applied, Error> {
         self.gate
+            .runtime
+            .agents
             .apply_definitions(&self.admin, Definitions::parse(yaml)?, Default::default())
             .await
     }
@@ -141,13 +153,20 @@ impl Fixture {
 
     pub async fn mark_index(&self, name: &str, marks: Value) {
         self.gate
+            .runtime
+            .agents
             .put_index(&self.admin, &name.parse().unwrap(), serde_json::from_value(marks).unwrap())
             .await
             .unwrap();
     }
 
-    pub async fn card(&self, pending: &Decision) -> lockgate_service::Card {
-        self.gate.approval(&self.admin, pending.approval_id.as_ref().unwrap()).await.unwrap()
+    pub async fn card(&self, pending: &Decision) -> lockgate_api::Card {
+        self.gate
+            .runtime
+            .approvals
+            .approval(&self.admin, pending.approval_id.as_ref().unwrap())
+            .await
+            .unwrap()
     }
 
     /// The archive must verify, and each decision in it come out the same again.
@@ -162,6 +181,8 @@ impl Fixture {
 
     pub async fn member(&self, name: &str, member: Value) -> Caller {
         self.gate
+            .runtime
+            .members
             .put_member(
                 &self.admin,
                 &name.parse().unwrap(),
@@ -171,19 +192,23 @@ impl Fixture {
             .unwrap();
         let token = self
             .gate
+            .runtime
+            .members
             .create_token(&self.admin, serde_json::from_value(json!({"member": name})).unwrap());
-        self.gate.authenticate(&token.await.unwrap().token).await.unwrap()
+        self.gate.runtime.authenticator.authenticate(&token.await.unwrap().token).await.unwrap()
     }
 
     pub async fn vote(&self, pending: &Decision, vote: Vote) -> Result<CardDecided, Error> {
         self.gate
+            .runtime
+            .approvals
             .decide_approval(&self.admin, pending.approval_id.as_ref().unwrap(), vote.into())
             .await
     }
 }
 
 impl Run {
-    pub fn on(&self, gate: &Lockgate) -> Run {
+    pub fn on(&self, gate: &App) -> Run {
         Run { gate: gate.clone(), ..self.clone() }
     }
 
@@ -200,15 +225,20 @@ impl Run {
     ) -> Result<Decision, Error> {
         loop {
             match self.try_call(id, tool, &arguments.to_string()).await {
-                Err(Error::Unavailable(why)) if why.contains("still compiling") => {}
+                Err(Error::Unavailable(why))
+                    if why.kind() == lockgate_api::UnavailableKind::Compiling => {}
                 decided => return decided,
             }
         }
     }
 
     pub async fn try_call(&self, id: &str, tool: &str, arguments: &str) -> Result<Decision, Error> {
-        let agent = self.gate.authenticate(&self.created.token).await?;
-        self.gate.decide(&agent, &self.id, CallRequest::new(id, tool, arguments)?).await
+        let agent = self.gate.runtime.authenticator.authenticate(&self.created.token).await?;
+        self.gate
+            .runtime
+            .decider
+            .decide(&agent, &self.id, CallRequest::new(id, tool, arguments)?)
+            .await
     }
 
     /// Under a new id.
@@ -222,11 +252,16 @@ impl Run {
     }
 
     pub async fn try_execute(&self, request: &str) -> Result<Executed, Error> {
-        let agent = self.gate.authenticate(&self.created.token).await?;
+        let agent = self.gate.runtime.authenticator.authenticate(&self.created.token).await?;
         loop {
-            match self.gate.execute(&agent, &self.id, serde_json::from_str(request).unwrap()).await
+            match self
+                .gate
+                .executor
+                .execute(&agent, &self.id, serde_json::from_str(request).unwrap())
+                .await
             {
-                Err(Error::Unavailable(why)) if why.contains("still compiling") => {}
+                Err(Error::Unavailable(why))
+                    if why.kind() == lockgate_api::UnavailableKind::Compiling => {}
                 executed => return executed,
             }
         }
@@ -234,23 +269,34 @@ impl Run {
 
     /// The rules that the first policy's ask may be remembered as.
     pub async fn offered_rules(&self, asked: &Decision) -> Vec<String> {
-        let evidence =
-            self.gate.evidence(&Caller::admin(), &self.id, &asked.tool_call_id).await.unwrap();
+        let evidence = self
+            .gate
+            .runtime
+            .history
+            .evidence(&Caller::admin(), &self.id, &asked.tool_call_id)
+            .await
+            .unwrap();
         match &evidence.evaluations[0].answers[0].verdict {
             ModuleVerdict::RequireApproval { remember, .. } => remember.clone(),
             other => panic!("the policy did not ask: {other:?}"),
         }
     }
 
-    pub async fn view(&self) -> lockgate_service::Run {
-        self.gate.run(&Caller::admin(), &self.id).await.unwrap()
+    pub async fn view(&self) -> lockgate_api::Run {
+        self.gate.runtime.core.runs.run(&Caller::admin(), &self.id).await.unwrap()
     }
 
     /// The whole ledger, after checking its numbering and its chain.
     pub async fn events(&self) -> Vec<Value> {
         let (mut chain, mut events) = (Chain::default(), Vec::new());
         loop {
-            let page = self.gate.events(&Caller::admin(), &self.id, chain.seq, 1000).await.unwrap();
+            let page = self
+                .gate
+                .runtime
+                .events
+                .events(&Caller::admin(), &self.id, chain.seq, 1000)
+                .await
+                .unwrap();
             if page.is_empty() {
                 return events;
             }

@@ -13,19 +13,20 @@ mod talk;
 
 use std::path::{Path, PathBuf};
 
+use lockgate_engine::{Bundle, PolicyFiles};
+use lockgate_gate::{Decision, Executed};
+use serde_json::{Value, json};
+
 pub use archive::Archive;
 pub use bundle_dir::BundleDir;
 pub use database::TestDatabase;
 pub use fixture::{Fixture, Run};
-use lockgate_gate::{Decision, Executed};
-use lockgate_service::{Bundle, PolicyFiles};
 pub use oracle::{ORACLE_TOKENS, Oracle};
 pub use policy_dir::{PAYMENTS_TOOLS, PolicyDir};
 pub use process::{ADMIN_TOKEN, Answer, Output, Server, lockgate};
 pub use project::Project;
 pub use provider::{PROVIDER_KEY, Provider};
 pub use remote::{Remote, serve};
-use serde_json::{Value, json};
 pub use talk::Talk;
 
 pub fn repository() -> PathBuf {

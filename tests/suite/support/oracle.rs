@@ -3,7 +3,8 @@
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
-use lockgate_service::{Advisor, Completion, Model, Prompt, Tokens};
+use lockgate_judge::{Advisor, Completion, Model, Prompt};
+use lockgate_ledger::Tokens;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 

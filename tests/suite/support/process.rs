@@ -8,7 +8,7 @@ use std::{
     thread,
 };
 
-use lockgate_service::Package;
+use lockgate_engine::Package;
 use reqwest::{Method, RequestBuilder, header::HeaderMap};
 use serde_json::{Value, json};
 

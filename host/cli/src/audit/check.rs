@@ -8,10 +8,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use lockgate_engine::{Engine, EngineOptions, Signature};
+use lockgate_engine::{Engine, EngineOptions};
 use lockgate_gate::{Digest, FrozenRun, RunState, json::without_bom};
 use lockgate_ledger::{
-    BadNote, Checkpoint, VerifierKey,
+    BadNote, Checkpoint, Signature, VerifierKey,
     verify::{self, Counts, Demands, Judgement, Observer},
 };
 
@@ -94,7 +94,7 @@ impl Replay {
             cache_dir: Settings::load(None)?.own_cache_dir(),
             ..EngineOptions::default()
         };
-        let mut replay = lockgate_service::Replay::new(Arc::new(Engine::new(&options)?));
+        let mut replay = lockgate_runtime::audit::Replay::new(Arc::new(Engine::new(&options)?));
         let report = read(&self.file, demands, &mut replay)?.with_replay(replay.finish());
         conclude(&report, json, self.html.as_deref())
     }

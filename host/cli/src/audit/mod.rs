@@ -7,17 +7,18 @@ mod report;
 use std::time::Duration;
 
 use anyhow::Result;
+use lockgate_api::{ActiveAt, LogKeys, RunPage};
 use lockgate_gate::{Digest, Name};
-use lockgate_service::{ActiveAt, LogKeys, RunPage};
 use serde::Deserialize;
 use serde_json::json;
 
-pub use self::check::Unreplayed;
 use crate::{
     admin,
     client::{self, Client},
     terminal, time,
 };
+
+pub use self::check::Unreplayed;
 
 const FOLLOW_INTERVAL: Duration = Duration::from_secs(1);
 

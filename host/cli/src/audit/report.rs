@@ -7,7 +7,7 @@ use lockgate_ledger::{
     Checkpoint, Scope,
     verify::{Demands, Failure, Verified},
 };
-use lockgate_service::{Finding, Replayed};
+use lockgate_runtime::audit::{Finding, Replayed};
 use serde::Serialize;
 
 use crate::{terminal, time};

@@ -7,9 +7,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
+use lockgate_api::{BacktestReport, DroppedCounters, RecordedPage};
+use lockgate_authoring::trials::Backtest;
 use lockgate_engine::{Bundle, Engine, EngineOptions, Package, Tests, Urgency};
 use lockgate_gate::{Arguments, Call, FrozenRun, RunId, ToolSet, TrustTier};
-use lockgate_service::{Backtest, BacktestReport, Clock, DroppedCounters, DryRun, RecordedPage};
+use lockgate_runtime::{Clock, policies::DryRun};
 use tokio::sync::mpsc;
 
 use super::{changes, location::Reach};
@@ -147,7 +149,7 @@ impl Args {
     ) -> Result<BacktestReport> {
         let (limits, now_ms) = (reach.settings.limits, Clock::default().now_ms());
         let tools = match (&self.tools, tests) {
-            (None, Some(tests)) => DryRun::tools_of(&tests, &limits)?,
+            (None, Some(tests)) => lockgate_authoring::testing::tools_of_tests(&tests, &limits)?,
             (given, _) => {
                 let file = given.clone().unwrap_or_else(|| self.candidate.join("tools.json"));
                 let text =

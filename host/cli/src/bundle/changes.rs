@@ -1,6 +1,7 @@
 //! Prints what a candidate would change.
 
-use lockgate_service::{ChangeExample, ChangeGroup, Name};
+use lockgate_api::{ChangeExample, ChangeGroup};
+use lockgate_gate::Name;
 
 pub fn lines(group: &ChangeGroup) -> Vec<String> {
     let ChangeGroup { count, tool, from, to, .. } = group;

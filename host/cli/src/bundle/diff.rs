@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use lockgate_service::BundleDifference;
+use lockgate_api::BundleDifference;
 use serde::Serialize;
 
 use super::{changes, location::Reach, loosening, search};
@@ -42,7 +42,7 @@ impl Args {
             Some(old) => reach.package(old).await?,
             None => reach.stored(name).await?,
         };
-        let difference = &BundleDifference::between(&old, &new);
+        let difference = &lockgate_authoring::trials::difference_between(&old, &new);
         if !self.fail_if_more_permissive {
             return reach.print(difference, lines(difference));
         }

@@ -3,14 +3,17 @@
 use std::{cell::Cell, collections::HashMap, sync::Arc};
 
 use anyhow::Result;
-use lockgate_authoring::explore::{Answer, Call, Judge, Run};
+use lockgate_api::Standing;
+use lockgate_authoring::{
+    explore::{Answer, Call, Judge, Run},
+    testing::cases::DEFAULT_NOW_MS,
+};
 use lockgate_engine::{Engine, LoadedBundle, RunPolicies, Totals};
 use lockgate_facts::Place;
 use lockgate_gate::{
     Addition, Arguments, Counter, Effort, Evaluation, Fallback, FrozenRun, Inputs, Limits,
     ModuleVerdict, Observed, Reason, Reviewer, RunId, RunState, Scope, ToolSet, TrustTier, Verdict,
 };
-use lockgate_service::{Standing, cases::DEFAULT_NOW_MS};
 use lockgate_store::CounterRecord;
 
 use crate::Failed;

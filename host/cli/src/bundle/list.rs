@@ -1,8 +1,8 @@
 //! `bundle list`.
 
 use anyhow::Result;
+use lockgate_api::{BundleHistory, BundleList, Unusable, WatcherStatus};
 use lockgate_gate::{Digest, Name};
-use lockgate_service::{BundleHistory, BundleList, Unusable, WatcherStatus};
 use reqwest::StatusCode;
 use serde::Serialize;
 
@@ -39,8 +39,8 @@ pub async fn run(reach: &Reach, only: Option<Name>) -> Result<()> {
                         refused.status == StatusCode::FORBIDDEN
                     }) =>
             {
-                let line = |each: &lockgate_service::BundleName| {
-                    let digest = lockgate_service::Expected(each.digest);
+                let line = |each: &lockgate_api::BundleName| {
+                    let digest = lockgate_api::Expected(each.digest);
                     format!("{}  {digest}{}", each.name, warning(each.unusable))
                 };
                 return all.bundles.iter().try_for_each(|each| reach.print(each, [line(each)]));
@@ -102,10 +102,9 @@ fn lines(Listed { history, unusable, watchers }: &Listed<'_>, moves_max: usize) 
             each.digest
         ));
     }
-    let is_of_note = |version: &&lockgate_service::BundleVersion| {
-        let was_active = |moves: &[lockgate_service::Move]| {
-            moves.iter().any(|each| each.digest == version.digest)
-        };
+    let is_of_note = |version: &&lockgate_api::BundleVersion| {
+        let was_active =
+            |moves: &[lockgate_api::Move]| moves.iter().any(|each| each.digest == version.digest);
         !was_active(moves) && (version.live_runs > 0 || !was_active(&history.moves))
     };
     for version in history.versions.iter().filter(is_of_note) {

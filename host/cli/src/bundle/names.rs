@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use lockgate_api::{Expected, Moved, Revoked, Writer};
 use lockgate_gate::{BundleRef, Digest, Name};
-use lockgate_service::{Expected, Moved, Revoked, Writer};
 use serde_json::json;
 
 use super::{changes, location::Reach};

@@ -6,7 +6,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use lockgate_authoring::explore::{Call, Finding, Report, Run, Search, Version};
+use lockgate_authoring::{
+    explore::{Call, Finding, Report, Run, Search, Version},
+    testing::cases,
+};
 use lockgate_confinement::quoted;
 use lockgate_engine::{Engine, LoadedBundle, Package, TESTS_FILE, builtin};
 use lockgate_facts::Place;
@@ -14,7 +17,6 @@ use lockgate_gate::{
     ToolSet, TrustTier,
     json::{canonical, without_bom},
 };
-use lockgate_service::{DryRun, cases};
 use serde_json::{Value, json};
 
 use crate::{facts::PlaceArgs, files, settings::Settings, terminal, time};
@@ -91,7 +93,10 @@ impl Args {
                 tools.add(name("tools.json"), parse().with_context(|| name("tools.json"))?);
             }
             if let Some(tests) = tests {
-                tools.add(name(&tests.tools_name), DryRun::tools_of(tests, limits)?);
+                tools.add(
+                    name(&tests.tools_name),
+                    lockgate_authoring::testing::tools_of_tests(tests, limits)?,
+                );
             }
             if let Some(own) = files::builtin_name(given).filter(|own| builtin::tools(own).is_ok())
             {

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use lockgate_api::{ChangeExample, ShadowReport};
+use lockgate_authoring::trials::Changes;
 use lockgate_gate::Name;
-use lockgate_service::{ChangeExample, Changes, ShadowReport};
 use reqwest::StatusCode;
 use serde_json::json;
 

@@ -6,8 +6,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use lockgate_engine::{PublicKey, SIGNATURES_FILE, SIGNATURES_MAX, SigningKey};
+use lockgate_engine::{SIGNATURES_FILE, SIGNATURES_MAX};
 use lockgate_gate::BundleRef;
+use lockgate_ledger::{PublicKey, SigningKey};
 use serde_json::json;
 
 use super::location::Reach;

@@ -8,11 +8,11 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use lockgate_api::CallRequest;
 use lockgate_gate::{
     Limits,
     json::{self, UniqueMap, without_bom},
 };
-use lockgate_service::CallRequest;
 use serde_json::value::RawValue;
 
 use crate::{files, terminal};

@@ -5,10 +5,12 @@ pub mod input;
 use std::{collections::HashMap, path::PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use lockgate_api::{CardDecision, Definitions, Error, NewRun, Step};
 use lockgate_engine::CONTRACT_FILE;
 use lockgate_facts::Place;
 use lockgate_gate::{Decision, Name, RuleScope, RunId, TrustTier, Verdict};
-use lockgate_service::{Caller, CardDecision, Config, Definitions, Error, Lockgate, NewRun, Step};
+use lockgate_runtime::identity::Caller;
+use lockgate_server::{App, Config};
 use serde::Serialize;
 
 use self::input::{CallLine, CallLines};
@@ -75,7 +77,7 @@ struct Decided<'a> {
 
 struct Checker<'a> {
     args: &'a Args,
-    gate: Lockgate,
+    gate: App,
     bundle: String,
     tools: String,
     workflow: Option<String>,
@@ -99,7 +101,7 @@ pub async fn run(mut args: Args) -> Result<()> {
     while let Some((line, call)) = lines.next()? {
         let decided = match call {
             Ok(call) => checker.decide(call).await,
-            Err(problem) => Err(Error::Invalid(problem)),
+            Err(problem) => Err(Error::Invalid(problem.into())),
         };
         match decided {
             Ok((tool, decision)) => {
@@ -171,8 +173,9 @@ impl<'a> Checker<'a> {
             .transpose()?
             .map_or("[]".into(), |tools| tools.get().to_owned());
         let reports = Reports::default();
-        let explain =
-            |config: &mut Config| config.reporter = args.explain.then(|| reports.reporter());
+        let explain = |config: &mut Config| {
+            config.runtime.reporter = args.explain.then(|| reports.reporter())
+        };
         let Offline { gate, bundle, files } =
             Offline::start(&args.bundle, settings, explain).await?;
         let bundle = bundle.digest.to_string();
@@ -207,7 +210,7 @@ impl<'a> Checker<'a> {
         };
         self.runs.insert(call.run, run.clone());
         let tool = call.request.tool.clone();
-        Ok((tool, self.gate.decide(&Caller::admin(), &run, call.request).await?))
+        Ok((tool, self.gate.runtime.decider.decide(&Caller::admin(), &run, call.request).await?))
     }
 
     /// Answers as a user who always says "always", where the ask offers that.
@@ -215,14 +218,14 @@ impl<'a> Checker<'a> {
         if let Some(card) = decision.approval_id.as_ref().filter(|_| !decision.remember.is_empty())
         {
             let approval = CardDecision::remember(RuleScope::Project);
-            self.gate.decide_approval(&Caller::admin(), card, approval).await?;
+            self.gate.runtime.approvals.decide_approval(&Caller::admin(), card, approval).await?;
             // The approval's own pass through the gate explains no line.
             self.reports.take();
         }
         Ok(())
     }
 
-    async fn new_run(&self) -> Result<lockgate_service::RunCreated, Error> {
+    async fn new_run(&self) -> Result<lockgate_api::RunCreated, Error> {
         let mut new = NewRun::new(&self.bundle, &self.tools)?;
         new.trust_tier = (self.args.tier == "read_only").then_some(TrustTier::ReadOnly);
         new.autonomous = Some(self.args.autonomous);
@@ -234,16 +237,17 @@ impl<'a> Checker<'a> {
             (new.tools, new.agent, new.workflow) =
                 (None, self.args.agent.clone(), self.workflow.clone());
         }
-        self.gate.create_run(&Caller::admin(), new).await
+        self.gate.runtime.run_creator.create_run(&Caller::admin(), new).await
     }
 }
 
 /// Returns the loop's name, if there is one.
-async fn define(gate: &Lockgate, definitions: Definitions) -> Result<Option<String>, Error> {
+async fn define(gate: &App, definitions: Definitions) -> Result<Option<String>, Error> {
     let admin = Caller::admin();
     for (name, index) in &definitions.indexes {
-        gate.put_index(&admin, name, index.clone()).await?;
+        gate.runtime.agents.put_index(&admin, name, index.clone()).await?;
     }
-    let applied = gate.apply_definitions(&admin, definitions, Default::default()).await?;
+    let applied =
+        gate.runtime.agents.apply_definitions(&admin, definitions, Default::default()).await?;
     Ok(applied.published.map(|published| published.name.to_string()))
 }

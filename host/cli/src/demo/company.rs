@@ -1,9 +1,12 @@
 //! What the living demo's made-up company has set up.
 
 use anyhow::Result;
-use lockgate_engine::{Bundle, PolicyFiles, builtin};
+use lockgate_api::Definitions;
+use lockgate_engine::{Bundle, Package, PolicyFiles, builtin};
 use lockgate_gate::Name;
-use lockgate_service::{Caller, Definitions, Lockgate, Package, SigningKey};
+use lockgate_ledger::SigningKey;
+use lockgate_runtime::identity::Caller;
+use lockgate_server::App;
 use serde_json::{from_value, json};
 
 const AIRLINE_RULES: &str = include_str!("../../../../examples/airline-rules/rules.yaml");
@@ -17,7 +20,7 @@ tools:
   - {name: send_email, inputSchema: {type: object}, declaration: {requires: [send_external], trusted_output: true}}
 ";
 
-pub async fn set_up(gate: &Lockgate) -> Result<()> {
+pub async fn set_up(gate: &App) -> Result<()> {
     let (admin, key) = (Caller::admin(), SigningKey::from_random(rand::random()));
     let of_rules = |name, rules: &str| -> Result<Package> {
         let module = builtin::module("builtin:rules")?.into();
@@ -35,17 +38,22 @@ pub async fn set_up(gate: &Lockgate) -> Result<()> {
                 .replace("over 50", &format!("over {amount}")),
         )
     };
-    gate.publish(&admin, builtin::bundle("builtin:coding")?).await?;
-    gate.publish(&admin, of_rules("support", "default: allow\nrules: []\n")?).await?;
-    gate.publish(&admin, asking_above(25)?).await?;
-    gate.publish(&admin, asking_above(50)?).await?;
-    let candidate = gate.push(&admin, asking_above(100)?).await?;
-    gate.start_shadow(&admin, &candidate.name, candidate.digest).await?;
+    gate.runtime.bundles.publish(&admin, builtin::bundle("builtin:coding")?).await?;
+    gate.runtime
+        .bundles
+        .publish(&admin, of_rules("support", "default: allow\nrules: []\n")?)
+        .await?;
+    gate.runtime.bundles.publish(&admin, asking_above(25)?).await?;
+    gate.runtime.bundles.publish(&admin, asking_above(50)?).await?;
+    let candidate = gate.runtime.bundles.push(&admin, asking_above(100)?).await?;
+    gate.runtime.shadows.start_shadow(&admin, &candidate.name, candidate.digest).await?;
 
     for (name, roles) in
         [("on-call", ["approver"]), ("compliance", ["auditor"]), ("platform", ["publisher"])]
     {
-        gate.put_member(&admin, &Name::constant(name), from_value(json!({"roles": roles}))?)
+        gate.runtime
+            .members
+            .put_member(&admin, &Name::constant(name), from_value(json!({"roles": roles}))?)
             .await?;
     }
     for (name, index) in [
@@ -53,10 +61,13 @@ pub async fn set_up(gate: &Lockgate) -> Result<()> {
         ("product-docs", json!({"source": "crawl"})),
         ("tickets", json!({"source": "connection"})),
     ] {
-        gate.put_index(&admin, &Name::constant(name), from_value(index)?).await?;
+        gate.runtime.agents.put_index(&admin, &Name::constant(name), from_value(index)?).await?;
     }
     for file in [SUPPORT_LOOP, ASSISTANT] {
-        gate.apply_definitions(&admin, Definitions::parse(file)?, Default::default()).await?;
+        gate.runtime
+            .agents
+            .apply_definitions(&admin, Definitions::parse(file)?, Default::default())
+            .await?;
     }
     let made_up = json!({"type": "static", "credential": "a made-up credential"});
     for (name, connection) in [
@@ -69,7 +80,9 @@ pub async fn set_up(gate: &Lockgate) -> Result<()> {
             json!({"kind": "git", "url": "https://git.example.com/shop.git", "auth": made_up}),
         ),
     ] {
-        gate.put_connection(&admin, &Name::constant(name), from_value(connection)?).await?;
+        gate.connections
+            .put_connection(&admin, &Name::constant(name), from_value(connection)?)
+            .await?;
     }
     Ok(())
 }

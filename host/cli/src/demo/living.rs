@@ -12,7 +12,8 @@ use std::{
 
 use anyhow::Result;
 use lockgate_gate::Digest;
-use lockgate_service::{Caller, Clock, Config, Keyring};
+use lockgate_runtime::{Clock, identity::Caller, secrets::Keyring};
+use lockgate_server::Config;
 
 use super::{company, traffic::Traffic};
 use crate::{
@@ -33,13 +34,14 @@ const OPENER: &str = if cfg!(target_os = "macos") {
 pub async fn serve(address: &str) -> Result<()> {
     let (stop, listener) = (serve::stop_signal()?, Listener::on_loopback(address).await?);
     let (token, behind_ms) = (Keyring::new_key(), Arc::new(AtomicU64::new(HISTORY_MS)));
-    let mut config = Config::in_memory();
+    let mut config = Config::new(lockgate_runtime::Config::in_memory());
     config.public_url = listener.url;
-    config.admin_token = Some(Digest::of(&token));
+    config.runtime.admin_token = Some(Digest::of(&token));
     // So that its made-up hosts are not looked up.
     config.connections_to_private_addresses = true;
     let (real, behind) = (Clock::default(), Arc::clone(&behind_ms));
-    config.clock = Clock::new(move || real.now_ms().saturating_sub(behind.load(Ordering::Relaxed)));
+    config.runtime.clock =
+        Clock::new(move || real.now_ms().saturating_sub(behind.load(Ordering::Relaxed)));
     let gate = serve::open_gate(config).await?;
 
     terminal::line("Setting up a company, and playing its last hour…")?;
@@ -61,7 +63,7 @@ pub async fn serve(address: &str) -> Result<()> {
         }
     });
 
-    let link = serve::link_url(&gate, &gate.one_time_link(&Caller::admin()).await?);
+    let link = serve::link_url(&gate, &gate.sign_in.one_time_link(&Caller::admin()).await?);
     terminal::line(format_args!("The console: {link}"))?;
     terminal::line(format_args!("That link works once. To sign in again, the token is {token}"))?;
     terminal::line("Ctrl-C stops it. Nothing is kept.")?;

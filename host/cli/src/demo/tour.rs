@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use lockgate_api::{CallRequest, ExportQuery, NewRun, RunCreated, Vote};
 use lockgate_engine::{Bundle, Engine, EngineOptions, PolicyFiles};
 use lockgate_gate::{Budget, Decision, Name, TrustTier};
 use lockgate_ledger::verify::{Demands, verify};
-use lockgate_service::{
-    CallRequest, Caller, Config, ExportQuery, Lockgate, NewRun, Replay, RunCreated, Vote,
-};
+use lockgate_runtime::{audit::Replay, identity::Caller};
+use lockgate_server::{App, Config};
 use serde_json::json;
 
 use crate::{Failed, terminal::line};
@@ -17,14 +17,17 @@ const AIRLINE: &[u8] = include_bytes!("../../../../examples/airline/airline.wasm
 const TOOLS: &str = include_str!("../../../../examples/airline/tools.json");
 
 struct Demo {
-    gate: Lockgate,
+    gate: App,
     admin: Caller,
     calls: usize,
 }
 
 pub async fn run() -> Result<()> {
-    let mut demo =
-        Demo { gate: Lockgate::open(Config::in_memory()).await?, admin: Caller::admin(), calls: 0 };
+    let mut demo = Demo {
+        gate: App::open(Config::new(lockgate_runtime::Config::in_memory())).await?,
+        admin: Caller::admin(),
+        calls: 0,
+    };
     demo.publish(50).await?;
     let older = demo.new_run(|_| {}).await?;
     line("An airline's agent starts a run, which freezes its Wasm policy by hash:")?;
@@ -42,7 +45,12 @@ pub async fn run() -> Result<()> {
     heading("The policy asks for a person, who approves the card:")?;
     let pending = demo.call(&older, "send_certificate", r#"{"amount":120}"#).await?;
     let card = pending.approval_id.context("the policy did not ask")?;
-    let approved = demo.gate.decide_approval(&demo.admin, &card, Vote::Approve.into()).await?;
+    let approved = demo
+        .gate
+        .runtime
+        .approvals
+        .decide_approval(&demo.admin, &card, Vote::Approve.into())
+        .await?;
     show("card approved", &approved.call)?;
 
     heading("The policy is edited to ask above 20 instead of 50. A new run gets the new hash:")?;
@@ -51,7 +59,10 @@ pub async fn run() -> Result<()> {
     line(format_args!("  {}", newer.policy_digest))?;
     demo.call(&newer, "send_certificate", r#"{"amount":40}"#).await?;
     line("The older run keeps its hash and its verdicts:")?;
-    line(format_args!("  {}", demo.gate.run(&demo.admin, &older.id).await?.policy_digest))?;
+    line(format_args!(
+        "  {}",
+        demo.gate.runtime.core.runs.run(&demo.admin, &older.id).await?.policy_digest
+    ))?;
     demo.call(&older, "send_certificate", r#"{"amount":40}"#).await?;
 
     demo.audit(&older).await?;
@@ -68,12 +79,12 @@ impl Demo {
         )?;
         let (mut query, mut archive) = (ExportQuery::default(), Vec::new());
         query.run = Some(run.id.clone());
-        let mut export = self.gate.export(&self.admin, query).await?;
+        let mut export = self.gate.runtime.exports.export(&self.admin, query).await?;
         while let Some(chunk) = export.next().await {
             archive.extend(chunk?);
         }
         let mut demands = Demands::default();
-        demands.keys = Some(vec![self.gate.log_keys(&self.admin).await?.key.parse()?]);
+        demands.keys = Some(vec![self.gate.runtime.log.log_keys(&self.admin).await?.key.parse()?]);
         demands.policies = vec![run.policy_digest];
         let events = verify(&archive[..], &demands, &mut ())?.counts.events;
         line(format_args!(
@@ -97,6 +108,8 @@ impl Demo {
             settings: settings.to_string().into(),
         };
         self.gate
+            .runtime
+            .bundles
             .publish(&self.admin, Bundle::new(Name::constant("airline"), vec![policy])?)
             .await?;
         Ok(())
@@ -106,14 +119,14 @@ impl Demo {
         let list: serde_json::Value = serde_json::from_str(TOOLS)?;
         let mut new = NewRun::new("airline", &list["tools"].to_string())?;
         adjust(&mut new);
-        Ok(self.gate.create_run(&self.admin, new).await?)
+        Ok(self.gate.runtime.run_creator.create_run(&self.admin, new).await?)
     }
 
     async fn call(&mut self, run: &RunCreated, tool: &str, arguments: &str) -> Result<Decision> {
         self.calls += 1;
-        let agent = self.gate.authenticate(&run.token).await?;
+        let agent = self.gate.runtime.authenticator.authenticate(&run.token).await?;
         let request = CallRequest::new(&format!("call-{}", self.calls), tool, arguments)?;
-        let decision = self.gate.decide(&agent, &run.id, request).await?;
+        let decision = self.gate.runtime.decider.decide(&agent, &run.id, request).await?;
         show(&format!("{tool} {arguments}"), &decision)?;
         Ok(decision)
     }

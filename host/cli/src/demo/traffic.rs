@@ -1,8 +1,10 @@
 //! The living demo's agents: scripts of calls, which go through the real gate.
 
 use anyhow::{Context, Result};
+use lockgate_api::{CallRequest, Vote};
 use lockgate_gate::{Decision, RunId, Verdict};
-use lockgate_service::{CallRequest, Caller, Lockgate, Vote};
+use lockgate_runtime::identity::Caller;
+use lockgate_server::App;
 use rand::seq::IndexedRandom;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -31,19 +33,21 @@ struct Scripted {
 }
 
 pub struct Traffic {
-    gate: Lockgate,
+    gate: App,
     approver: Caller,
     scripts: Vec<Script>,
     runs: Vec<Option<RunId>>,
 }
 
 impl Traffic {
-    pub async fn new(gate: &Lockgate) -> Result<Self> {
+    pub async fn new(gate: &App) -> Result<Self> {
         let scripts: Vec<Script> = serde_json::from_str(SCRIPTS)?;
         let token = gate
+            .runtime
+            .members
             .create_token(&Caller::admin(), serde_json::from_value(json!({"member": "on-call"}))?)
             .await?;
-        let approver = gate.authenticate(&token.token).await?;
+        let approver = gate.runtime.authenticator.authenticate(&token.token).await?;
         Ok(Self { gate: gate.clone(), approver, runs: vec![None; scripts.len()], scripts })
     }
 
@@ -54,7 +58,7 @@ impl Traffic {
 
     pub async fn make_call(&mut self) -> Result<()> {
         let decision = self.call_at_random().await?;
-        if self.gate.inbox(&Caller::admin()).await?.pending > CARDS_MAX {
+        if self.gate.views.inbox(&Caller::admin()).await?.pending > CARDS_MAX {
             self.settle(decision).await?;
         }
         Ok(())
@@ -91,9 +95,10 @@ impl Traffic {
     async fn end_run(&mut self, script: usize) -> Result<()> {
         let admin = Caller::admin();
         if let Some(run) = self.runs[script].take()
-            && self.gate.run(&admin, &run).await?.status == lockgate_service::RunStatus::Active
+            && self.gate.runtime.core.runs.run(&admin, &run).await?.status
+                == lockgate_api::RunStatus::Active
         {
-            self.gate.end_run(&admin, &run).await?;
+            self.gate.runtime.run_ender.end_run(&admin, &run).await?;
         }
         Ok(())
     }
@@ -106,14 +111,23 @@ impl Traffic {
                 wanted["tools"] = serde_json::from_str::<Value>(AIRLINE_TOOLS)?["tools"].take();
             }
             wanted["approval_timeout_seconds"] = 1_800.into();
-            let created =
-                self.gate.create_run(&admin, serde_json::from_str(&wanted.to_string())?).await?;
+            let created = self
+                .gate
+                .runtime
+                .run_creator
+                .create_run(&admin, serde_json::from_str(&wanted.to_string())?)
+                .await?;
             self.runs[script] = Some(created.id);
         }
         let Scripted { tool, arguments, explanation, .. } = &calls[call];
         let mut request = CallRequest::new(&CallRequest::new_id(), tool, &arguments.to_string())?;
         request.explanation.clone_from(explanation);
-        Ok(self.gate.decide(&admin, self.runs[script].as_ref().context("no run")?, request).await?)
+        Ok(self
+            .gate
+            .runtime
+            .decider
+            .decide(&admin, self.runs[script].as_ref().context("no run")?, request)
+            .await?)
     }
 
     async fn settle(&self, decision: Decision) -> Result<()> {
@@ -123,9 +137,12 @@ impl Traffic {
             return Ok(());
         };
         let admin = Caller::admin();
-        let is_reserved = self.gate.approval(&admin, &card).await?.reserved_for.is_some();
+        let is_reserved =
+            self.gate.runtime.approvals.approval(&admin, &card).await?.reserved_for.is_some();
         let vote = if rand::random_ratio(3, 4) { Vote::Approve } else { Vote::Deny };
         self.gate
+            .runtime
+            .approvals
             .decide_approval(if is_reserved { &admin } else { &self.approver }, &card, vote.into())
             .await?;
         Ok(())

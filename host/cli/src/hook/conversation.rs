@@ -3,10 +3,10 @@
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
+use lockgate_api::Run;
 use lockgate_confinement::Layout;
 use lockgate_facts::Place;
 use lockgate_gate::{Decision, RunId, Touches};
-use lockgate_service::Run;
 use reqwest::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

@@ -6,10 +6,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use lockgate_api::{Run, RunCreated, TokenCreated};
 use lockgate_engine::{Bundle, builtin};
 use lockgate_facts::Place;
 use lockgate_gate::Declaration;
-use lockgate_service::{Run, RunCreated, TokenCreated};
 use reqwest::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};

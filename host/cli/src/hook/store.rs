@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use lockgate_gate::Digest;
-use lockgate_service::DataDir;
+use lockgate_runtime::DataDir;
 use serde_json::Value;
 
 use crate::local::Local;

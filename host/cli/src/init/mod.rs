@@ -12,14 +12,8 @@ use std::{env, path::Path};
 use anyhow::{Result, bail, ensure};
 use lockgate_engine::{Engine, EngineOptions, Urgency};
 use lockgate_gate::GuestLimits;
-use lockgate_service::DataDir;
+use lockgate_runtime::DataDir;
 
-pub use self::{
-    entries::DEADLINE_FLAG,
-    obstacles::{Obstacle, obstacles},
-    user_files::Registry,
-    wiring::Wiring,
-};
 use self::{entries::Role, settings_file::SettingsFile};
 use crate::{
     hook::{
@@ -28,6 +22,13 @@ use crate::{
     },
     local::Local,
     terminal,
+};
+
+pub use self::{
+    entries::DEADLINE_FLAG,
+    obstacles::{Obstacle, obstacles},
+    user_files::Registry,
+    wiring::Wiring,
 };
 
 #[derive(clap::Args)]
@@ -134,7 +135,7 @@ fn check(options: &Options) -> Result<()> {
     let engine = Engine::new(&EngineOptions { cache_dir, instances: 2, reporter: None })?;
     let (bundle, limits) = (options.bundle()?, lockgate_gate::Limits::default());
     let loaded = engine.load(&bundle, &GuestLimits::default(), Urgency::Now)?;
-    Ok(lockgate_service::refuse_mistakes(&engine, &bundle, &loaded, &limits)?)
+    Ok(lockgate_authoring::refuse_mistakes(&engine, &bundle, &loaded, &limits)?)
 }
 
 fn confinement_line(agent: Agent, options: &Options, here: &Path, is_user: bool) -> Result<String> {

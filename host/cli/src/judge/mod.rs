@@ -6,11 +6,12 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use lockgate_gate::Ruling;
-use lockgate_service::{JudgeCase, Trial};
+use lockgate_judge::{JudgeCase, Trial};
 use serde_json::json;
-pub use settings::ModelSettings;
 
 use crate::{Failed, files, settings::Settings, terminal};
+
+pub use settings::ModelSettings;
 
 const RULINGS: [Ruling; 3] = [Ruling::Allow, Ruling::Ask, Ruling::Deny];
 

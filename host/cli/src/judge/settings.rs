@@ -1,7 +1,8 @@
 //! The `[judge]` and `[reader]` tables of the config file.
 
 use anyhow::{Context, Result, bail, ensure};
-use lockgate_service::{Advisor, HttpModel, ModelApi, ModelPrices};
+use lockgate_api::ModelPrices;
+use lockgate_judge::{Advisor, HttpModel, ModelApi};
 use serde::{Deserialize, Serialize};
 
 use crate::settings;

@@ -8,10 +8,10 @@ use std::{
 
 use anyhow::Result;
 use futures_util::future::join_all;
+use lockgate_api::{ExecutionReport, ExecutionRequest, ResultForAgent, Run, ToolResult};
 use lockgate_facts::{Place, Site};
 use lockgate_gate::{Arguments, CallId, Decision, Executed, Tool, ToolName, ToolSet};
 use lockgate_mcp::{Delivery, Fault, Gateway, ToolCall, Upstream};
-use lockgate_service::{ExecutionReport, ExecutionRequest, ResultForAgent, Run, ToolResult};
 use serde::Serialize;
 use serde_json::{
     Value,

@@ -4,9 +4,9 @@ use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::future::try_join_all;
+use lockgate_api::{Run, RunCreated, RunTools};
 use lockgate_gate::{Declaration, RunId, ToolSet};
 use lockgate_mcp::{Attached, Curation, FrozenTools, Listing};
-use lockgate_service::{Run, RunCreated, RunTools};
 use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
+use lockgate_engine::Report;
 use lockgate_gate::Name;
-use lockgate_service::Report;
 
 use super::cases::{self, Trial};
 use crate::terminal;

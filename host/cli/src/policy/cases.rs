@@ -10,12 +10,12 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use lockgate_engine::{TESTS_FILE, Tests};
+use lockgate_api::{CallRequest, NewMember, NewRun, NewToken, Role, Vote};
+use lockgate_authoring::testing::cases::{self, Call, Case, DEFAULT_NOW_MS};
+use lockgate_engine::{Report, TESTS_FILE, Tests};
 use lockgate_gate::{Decision, Name, Reviewer, RunId, json::UniqueMap};
-use lockgate_service::{
-    CallRequest, Caller, Clock, Config, NewMember, NewRun, NewToken, Report, Role, Vote,
-    cases::{self, Call, Case, DEFAULT_NOW_MS},
-};
+use lockgate_runtime::{Clock, identity::Caller};
+use lockgate_server::Config;
 
 use crate::{
     files,
@@ -79,8 +79,8 @@ impl Trial {
         let (reports, now_ms) = (Reports::default(), Arc::new(AtomicU64::new(DEFAULT_NOW_MS)));
         let clock = Arc::clone(&now_ms);
         let adjust = |config: &mut Config| {
-            config.reporter = Some(reports.reporter());
-            config.clock = Clock::new(move || clock.load(Ordering::SeqCst));
+            config.runtime.reporter = Some(reports.reporter());
+            config.runtime.clock = Clock::new(move || clock.load(Ordering::SeqCst));
         };
         let offline = Offline::start(&args.dir, &args.settings()?, adjust).await;
         // What `configure` printed may say why it failed.
@@ -114,7 +114,7 @@ impl Trial {
             Reviewer::Human { group, .. } => group,
             Reviewer::Auto => None,
         };
-        let asks = gate.approval(&self.caller, &id).await?.asks;
+        let asks = gate.runtime.approvals.approval(&self.caller, &id).await?.asks;
         let groups: BTreeSet<_> = asks.into_iter().filter_map(|ask| group(ask.reviewer)).collect();
         let mut missing = 1;
         while missing > 0 {
@@ -122,11 +122,15 @@ impl Trial {
                 format!("approver-{}", self.next.fetch_add(1, Ordering::SeqCst)).parse()?;
             let mut member = NewMember::default();
             (member.roles, member.groups) = ([Role::Approver].into(), groups.clone());
-            gate.put_member(&self.caller, &name, member).await?;
+            gate.runtime.members.put_member(&self.caller, &name, member).await?;
             let new: NewToken = serde_json::from_value(serde_json::json!({"member": name}))?;
-            let token = gate.create_token(&self.caller, new).await?.token;
-            let approver = gate.authenticate(&token).await?;
-            let decided = gate.decide_approval(&approver, &id, Vote::Approve.into()).await?;
+            let token = gate.runtime.members.create_token(&self.caller, new).await?.token;
+            let approver = gate.runtime.authenticator.authenticate(&token).await?;
+            let decided = gate
+                .runtime
+                .approvals
+                .decide_approval(&approver, &id, Vote::Approve.into())
+                .await?;
             (missing, decision) = (decided.approvals_missing, decided.call);
         }
         // The approval's own pass through the gate is no call of a case.
@@ -138,9 +142,14 @@ impl Trial {
     pub async fn forget_counters(&mut self) -> Result<()> {
         let (gate, admin) = (&self.offline.gate, Caller::admin());
         let tenant: Name = format!("case-{}", self.next.fetch_add(1, Ordering::SeqCst)).parse()?;
-        gate.create_tenant(&admin, &tenant).await?;
-        self.caller = gate.in_tenant(admin, tenant).await?;
-        Ok(gate.publish(&self.caller, self.offline.files.clone()).await.map(drop)?)
+        gate.runtime.tenants.create_tenant(&admin, &tenant).await?;
+        self.caller = gate.runtime.authenticator.in_tenant(admin, tenant).await?;
+        Ok(gate
+            .runtime
+            .bundles
+            .publish(&self.caller, self.offline.files.clone())
+            .await
+            .map(drop)?)
     }
 
     pub async fn start(&mut self, case: &Case) -> Result<RunId> {
@@ -152,7 +161,7 @@ impl Trial {
         new.confined = run.confined;
         (new.workspace, new.home, new.attributes) =
             (run.workspace, run.home, Some(UniqueMap(run.attributes)));
-        let created = gate.create_run(&self.caller, new).await;
+        let created = gate.runtime.run_creator.create_run(&self.caller, new).await;
         let created =
             created.with_context(|| format!("{}: case `{}`", self.file.display(), case.name))?;
         for warning in warnings::of_run(&created, Some(&self.offline.files)) {
@@ -169,6 +178,8 @@ impl Trial {
         let decision = self
             .offline
             .gate
+            .runtime
+            .decider
             .decide(&self.caller, run, CallRequest::new(&id, &call.tool, &call.arguments)?)
             .await;
         Ok((

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
+use lockgate_engine::Bundle;
 use lockgate_gate::Name;
 use lockgate_policy::description::{Description, Named};
-use lockgate_service::Bundle;
 
 use crate::{Failed, terminal};
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use lockgate_authoring::explore::{Finding, Row, ToolTables};
-use lockgate_service::Config;
+use lockgate_server::Config;
 use serde::Serialize;
 
 use crate::{
@@ -53,7 +53,7 @@ pub async fn run(args: &Args) -> Result<()> {
     let (limits, seed) = (settings.limits, args.search.seed());
     let package = location::read_local(&args.dir, &limits.guest, &Registries::new(&settings)).0?;
     let tools = args.search.tools(&[(&args.dir, &package)], &settings)?;
-    let cached = |config: &mut Config| config.cache_dir = settings.own_cache_dir();
+    let cached = |config: &mut Config| config.runtime.cache_dir = settings.own_cache_dir();
     let offline = Offline::of(package.bundle.clone(), &args.dir, &settings, cached).await?;
     let (engine, bundle) = offline.inspect().await?;
     let (versions, place) =

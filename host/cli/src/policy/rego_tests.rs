@@ -3,9 +3,8 @@
 use std::{path::Path, time::Instant};
 
 use anyhow::Result;
-use lockgate_engine::{Engine, TestRun, Urgency, builtin};
+use lockgate_engine::{Bundle, Engine, TestRun, Urgency, builtin};
 use lockgate_gate::{GuestLimits, Name};
-use lockgate_service::Bundle;
 
 use super::{
     coverage::{Branches, Coverage},

@@ -3,11 +3,10 @@
 use std::{path::PathBuf, time::Instant};
 
 use anyhow::Result;
+use lockgate_api::Step;
+use lockgate_authoring::testing::cases::{Call, Case};
+use lockgate_engine::Report;
 use lockgate_gate::{Decision, Scope, Source, Verdict};
-use lockgate_service::{
-    Report, Step,
-    cases::{Call, Case},
-};
 
 use super::{
     cases::{self, Trial, printed},

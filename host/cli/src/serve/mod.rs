@@ -7,14 +7,21 @@ use std::{collections::HashMap, io::IsTerminal, path::PathBuf};
 
 use anyhow::{Result, bail};
 use lockgate_gate::Digest;
-use lockgate_service::{Caller, Config, DataDir, Keyring, LoadLimits, Location, Lockgate};
+use lockgate_runtime::{
+    DataDir,
+    identity::{Caller, LoadLimits},
+    secrets::Keyring,
+};
+use lockgate_server::{App, Config};
+use lockgate_store::Location;
 
-pub use self::listen::Listener;
 use crate::{
     files,
     settings::{self, LogFormat, Settings},
     watch::Watch,
 };
+
+pub use self::listen::Listener;
 
 /// Anything shorter could be guessed.
 const ADMIN_TOKEN_BYTES_ADVISED: usize = 16;
@@ -89,16 +96,16 @@ pub async fn run(args: Args) -> Result<()> {
         () = &mut stop => None,
     };
     if !matches!(started, Some(Ok(()))) {
-        gate.close().await;
+        gate.runtime.close().await;
         return started.unwrap_or(Ok(()));
     }
     let warming = gate.clone();
     tokio::spawn(async move {
-        if let Err(error) = warming.warm_active_bundles().await {
+        if let Err(error) = warming.runtime.bundles.warm_active_bundles().await {
             tracing::warn!("bundles will be compiled when they are needed: {error}");
         }
     });
-    match gate.first_link(&Caller::admin()).await? {
+    match gate.sign_in.first_link(&Caller::admin()).await? {
         Some(link) => tracing::info!(
             "open the console with this link, which works once, for 15 minutes: {}",
             link_url(&gate, &link)
@@ -112,12 +119,13 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 /// Opens a gate that this process will serve, within what the process can have.
-pub async fn open_gate(mut config: Config) -> Result<Lockgate> {
-    let wanted = config.load;
-    config.load.connections = wanted.connections.min(resources::room_for_connections());
+pub async fn open_gate(mut config: Config) -> Result<App> {
+    let wanted = config.runtime.load;
+    config.runtime.load.connections = wanted.connections.min(resources::room_for_connections());
     resources::keep_releasing_memory();
-    let gate = Lockgate::open(config).await?;
-    let LoadLimits { connections, requests, tenant_waiters, .. } = *gate.load_limits();
+    let gate = App::open(config).await?;
+    let LoadLimits { connections, requests, tenant_waiters, .. } =
+        *gate.runtime.core.load.load_limits();
     if requests < wanted.requests || tenant_waiters < wanted.tenant_waiters {
         tracing::warn!(
             "there is room for {connections} connections, so load.requests is {requests} and \
@@ -128,11 +136,11 @@ pub async fn open_gate(mut config: Config) -> Result<Lockgate> {
 }
 
 /// The secret is in the fragment, which no proxy or preview ever sees.
-pub fn link_url(gate: &Lockgate, link: &str) -> String {
+pub fn link_url(gate: &App, link: &str) -> String {
     format!("{}/#link={link}", gate.public_url())
 }
 
-async fn watch_bundles(gate: &Lockgate, settings: &Settings) -> Result<()> {
+async fn watch_bundles(gate: &App, settings: &Settings) -> Result<()> {
     let mut watches = Vec::new();
     for path in &settings.bundles {
         let mut watch = Watch::new(gate, path, settings)?;
@@ -156,26 +164,30 @@ async fn watch_bundles(gate: &Lockgate, settings: &Settings) -> Result<()> {
 
 pub fn config(settings: &Settings) -> Result<Config> {
     let data = DataDir::open(&settings.data)?;
-    let mut config = Config::new(location(settings, &data)?, keyring(settings, &data)?);
-    config.limits = settings.limits;
-    config.secrets.clone_from(&settings.secrets);
-    config.load = settings.load;
+    let mut config = Config::new(lockgate_runtime::Config::new(
+        location(settings, &data)?,
+        keyring(settings, &data)?,
+    ));
+    config.runtime.limits = settings.limits;
+    config.runtime.secrets.clone_from(&settings.secrets);
+    config.runtime.load = settings.load;
     config.broker = settings.broker;
     config.oidc = settings.oidc.provider()?;
     config.judge = settings.judge.advisor("judge")?;
     config.reader = settings.reader.advisor("reader")?;
     config.public_url.clone_from(&settings.public_url);
     config.connections_to_private_addresses = settings.connections_to_private_addresses;
-    config.log_delay = std::time::Duration::from_secs(settings.log_delay_seconds.clamp(1, 86_400));
-    config.webhooks_to_private_addresses = settings.webhooks_to_private_addresses;
+    config.runtime.log_delay =
+        std::time::Duration::from_secs(settings.log_delay_seconds.clamp(1, 86_400));
+    config.runtime.webhooks_to_private_addresses = settings.webhooks_to_private_addresses;
     config.metrics_token =
         settings::variable("LOCKGATE_METRICS_TOKEN")?.map(|token| Digest::of(token.trim()));
-    config.cache_dir = Some(if settings::is_set(&settings.cache_dir) {
+    config.runtime.cache_dir = Some(if settings::is_set(&settings.cache_dir) {
         settings.cache_dir.clone()
     } else {
         data.cache()
     });
-    config.admin_token = Some(Digest::of(admin_token(&data)?));
+    config.runtime.admin_token = Some(Digest::of(admin_token(&data)?));
     Ok(config)
 }
 

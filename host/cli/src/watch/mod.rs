@@ -10,10 +10,11 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use lockgate_engine::Source;
-use lockgate_engine::{BundleError, Package};
+use lockgate_api::Error;
+use lockgate_engine::{BundleError, Package, Source};
 use lockgate_gate::GuestLimits;
-use lockgate_service::{Error, Lockgate, Watcher};
+use lockgate_runtime::policies::Watcher;
+use lockgate_server::App;
 use tokio::task::spawn_blocking;
 
 use self::changes::Changes;
@@ -44,7 +45,7 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn new(gate: &Lockgate, given: &Path, settings: &Settings) -> Result<Self> {
+    pub fn new(gate: &App, given: &Path, settings: &Settings) -> Result<Self> {
         let source = match Location::of(given) {
             // Links are left as they are, since swapping one is a way to change the files.
             Location::Path(path) => files::absolute_text(&path.components().collect::<PathBuf>())?,
@@ -52,7 +53,7 @@ impl Watch {
         };
         Ok(Self {
             given: given.into(),
-            watcher: gate.watcher(&host_name(), &source),
+            watcher: gate.runtime.bundles.watcher(&host_name(), &source),
             registries: Registries::new(settings),
             limits: settings.limits.guest,
             tag_interval: Duration::from_secs(settings.registry_poll_seconds.max(1)),
@@ -72,9 +73,9 @@ impl Watch {
         Ok(())
     }
 
-    pub async fn keep_watching(mut self, gate: Lockgate) {
+    pub async fn keep_watching(mut self, gate: App) {
         let mut looked = Instant::now();
-        while !gate.is_stopping() {
+        while !gate.runtime.core.tasks.is_stopping() {
             tokio::time::sleep(TICK).await;
             let changed = self.ask_changes(Changes::have_settled).await;
             let done = if changed || self.due.is_some_and(|due| due <= Instant::now()) {
@@ -87,7 +88,7 @@ impl Watch {
                 continue;
             };
             if let Err(error) = done
-                && !gate.is_stopping()
+                && !gate.runtime.core.tasks.is_stopping()
             {
                 self.failed(&error).await;
             }

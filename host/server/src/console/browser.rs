@@ -1,10 +1,10 @@
 //! What a request must show before a browser's cookie counts for anything.
 
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
-use lockgate_service::{Error, Lockgate, Session};
+use lockgate_api::Error;
 use url::{Host, Url};
 
-use crate::problem::Problem;
+use crate::{App, console::Session, problem::Problem};
 
 /// Holds the session's key. No other site can set it, because no preflight is ever answered.
 const KEY_HEADER: &str = "lockgate-console";
@@ -19,12 +19,12 @@ pub struct Site {
 }
 
 /// Refuses a name that someone else could have pointed at this server. Numbers cannot be rebound.
-pub fn check_host(gate: &Lockgate, headers: &HeaderMap) -> Result<Url, Problem> {
+pub fn check_host(app: &App, headers: &HeaderMap) -> Result<Url, Problem> {
     let host = headers.get(header::HOST).and_then(|value| value.to_str().ok());
     let url = host
         .filter(|host| !host.contains(['@', '/', '\\']))
         .and_then(|host| Url::parse(&format!("http://{host}")).ok());
-    let public = Url::parse(gate.public_url()).ok();
+    let public = Url::parse(app.public_url()).ok();
     let is_ours = |url: &Url| match url.host() {
         Some(Host::Domain(name)) => {
             name == "localhost" || public.as_ref().and_then(Url::domain) == Some(name)
@@ -39,9 +39,9 @@ pub fn check_host(gate: &Lockgate, headers: &HeaderMap) -> Result<Url, Problem> 
 
 impl Site {
     /// Fails unless one of the console's own pages made the request.
-    pub fn of(gate: &Lockgate, headers: &HeaderMap) -> Result<Self, Problem> {
-        let host = check_host(gate, headers)?;
-        let public = Url::parse(gate.public_url()).ok();
+    pub fn of(app: &App, headers: &HeaderMap) -> Result<Self, Problem> {
+        let host = check_host(app, headers)?;
+        let public = Url::parse(app.public_url()).ok();
         let secure = public.as_ref().filter(|url| url.scheme() == "https");
         // Over TLS, the console may also be opened under another of the server's own names.
         let over_tls = secure.and_then(|_| {
@@ -109,8 +109,8 @@ fn is_loopback(url: &Url) -> bool {
 }
 
 /// `None` for a request that does not claim to be the console's.
-pub fn session_of(gate: &Lockgate, headers: &HeaderMap) -> Result<Option<Session>, Problem> {
+pub fn session_of(app: &App, headers: &HeaderMap) -> Result<Option<Session>, Problem> {
     let Some(key) = headers.get(KEY_HEADER) else { return Ok(None) };
-    let cookie = Site::of(gate, headers)?.cookie(headers, SESSION).ok_or(Error::Unauthenticated)?;
+    let cookie = Site::of(app, headers)?.cookie(headers, SESSION).ok_or(Error::Unauthenticated)?;
     Ok(Some(Session { cookie: cookie.into(), key: key.to_str().unwrap_or_default().into() }))
 }

@@ -4,7 +4,7 @@ use axum::{
     http::header,
     response::{Html, IntoResponse, Response},
 };
-use lockgate_service::Error;
+use lockgate_api::Error;
 
 use crate::{extract::Path, problem::Problem};
 

@@ -2,7 +2,9 @@
 
 mod browser;
 mod files;
+mod routes;
 mod sign_in;
+mod views;
 
 use axum::{
     Router,
@@ -12,8 +14,12 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
+
+use crate::App;
+
 pub use browser::{check_host, session_of};
-use lockgate_service::Lockgate;
+pub use sign_in::{OidcAnswer, OidcClaim, OidcProvider, SESSION_LIFE, Session, SignIn};
+pub use views::Views;
 
 /// Trusted Types with no policy make it an error to parse any string as markup.
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -28,20 +34,20 @@ const HEADERS: [(&str, &str); 5] = [
     ("cross-origin-resource-policy", "same-origin"),
 ];
 
-pub fn routes(gate: &Lockgate) -> Router<Lockgate> {
+pub fn routes(app: &App) -> Router<App> {
     Router::new()
         .route("/", get(files::page))
         .route("/console/{*path}", get(files::file))
         .route(
             "/console/session",
-            get(sign_in::methods).post(sign_in::sign_in).delete(sign_in::sign_out),
+            get(routes::methods).post(routes::sign_in).delete(routes::sign_out),
         )
-        .route("/console/oidc", post(sign_in::start_oidc))
-        .route_layer(middleware::from_fn_with_state(gate.clone(), guard))
+        .route("/console/oidc", post(routes::start_oidc))
+        .route_layer(middleware::from_fn_with_state(app.clone(), guard))
 }
 
-async fn guard(State(gate): State<Lockgate>, request: Request, next: Next) -> Response {
-    let mut response = match browser::check_host(&gate, request.headers()) {
+async fn guard(State(app): State<App>, request: Request, next: Next) -> Response {
+    let mut response = match browser::check_host(&app, request.headers()) {
         Ok(_) => next.run(request).await,
         Err(problem) => problem.into_response(),
     };

@@ -1,16 +1,21 @@
+use std::sync::Arc;
+
 use axum::{
     Json,
     extract::{Request, State},
 };
-use lockgate_gate::ApprovalId;
-use lockgate_service::{
+use lockgate_api::{
     ApprovalQuery, Briefing, Card, CardDecided, CardDecision, CardPage, Error, ExternalAnswer,
-    Inbox, Lockgate, Signed,
+    Inbox,
 };
+use lockgate_gate::ApprovalId;
+use lockgate_runtime::approvals::{Approvals, Signed};
 
 use super::Answer;
 use crate::{
+    App,
     body::read_small,
+    console::Views,
     extract::{Bearer, Body, Path, Query, text},
     problem::Problem,
 };
@@ -19,39 +24,39 @@ use crate::{
 #[utoipa::path(get, path = "/v1/approvals", tag = "approvals", params(ApprovalQuery),
     responses((status = OK, body = CardPage)))]
 pub async fn list_approvals(
-    State(gate): State<Lockgate>,
+    State(approvals): State<Arc<Approvals>>,
     Bearer(caller): Bearer,
     Query(query): Query<ApprovalQuery>,
 ) -> Answer<CardPage> {
-    Ok(Json(gate.approvals(&caller, query).await?))
+    Ok(Json(approvals.approvals(&caller, query).await?))
 }
 
 /// One card, with the call's whole arguments.
 #[utoipa::path(get, path = "/v1/approvals/{id}", tag = "approvals", params(("id" = String, Path)),
     responses((status = OK, body = Card)))]
 pub async fn get_approval(
-    State(gate): State<Lockgate>,
+    State(approvals): State<Arc<Approvals>>,
     Bearer(caller): Bearer,
     Path(id): Path<ApprovalId>,
 ) -> Answer<Card> {
-    Ok(Json(gate.approval(&caller, &id).await?))
+    Ok(Json(approvals.approval(&caller, &id).await?))
 }
 
 /// The ids of the pending cards that the caller may see.
 #[utoipa::path(get, path = "/v1/inbox", tag = "approvals", responses((status = OK, body = Inbox)))]
-pub async fn get_inbox(State(gate): State<Lockgate>, Bearer(caller): Bearer) -> Answer<Inbox> {
-    Ok(Json(gate.inbox(&caller).await?))
+pub async fn get_inbox(State(views): State<Arc<Views>>, Bearer(caller): Bearer) -> Answer<Inbox> {
+    Ok(Json(views.inbox(&caller).await?))
 }
 
 /// A card laid out for a person: its arguments as text, its edits, what it touches, and whether the caller can decide it.
 #[utoipa::path(get, path = "/v1/approvals/{id}/briefing", tag = "approvals", params(("id" = String, Path)),
     responses((status = OK, body = Briefing)))]
 pub async fn get_briefing(
-    State(gate): State<Lockgate>,
+    State(views): State<Arc<Views>>,
     Bearer(caller): Bearer,
     Path(id): Path<ApprovalId>,
 ) -> Answer<Briefing> {
-    Ok(Json(gate.briefing(&caller, &id).await?))
+    Ok(Json(views.briefing(&caller, &id).await?))
 }
 
 /// Approve or deny a card. On approval the whole gate runs again.
@@ -63,12 +68,12 @@ pub async fn get_briefing(
             description = "The card was already decided, or has expired."),
     ))]
 pub async fn decide_approval(
-    State(gate): State<Lockgate>,
+    State(approvals): State<Arc<Approvals>>,
     Bearer(caller): Bearer,
     Path(id): Path<ApprovalId>,
     Body(decision): Body<CardDecision>,
 ) -> Answer<CardDecided> {
-    Ok(Json(gate.decide_approval(&caller, &id, decision).await?))
+    Ok(Json(approvals.decide_approval(&caller, &id, decision).await?))
 }
 
 /// An external system's answer to a card that is for it, signed with its webhook's secret.
@@ -76,7 +81,7 @@ pub async fn decide_approval(
     params(("id" = String, Path), ("webhook-id" = String, Header), ("webhook-timestamp" = String, Header), ("webhook-signature" = String, Header)),
     responses((status = OK, body = CardDecided)))]
 pub async fn answer_externally(
-    State(gate): State<Lockgate>,
+    State(app): State<App>,
     Path(id): Path<ApprovalId>,
     request: Request,
 ) -> Answer<CardDecided> {
@@ -86,9 +91,11 @@ pub async fn answer_externally(
     };
     let (message_id, timestamp, signature) =
         (header("webhook-id")?, header("webhook-timestamp")?, header("webhook-signature")?);
-    let body = text(read_small(&gate, body).await?)?;
+    let body = text(read_small(&app, body).await?)?;
     Ok(Json(
-        gate.answer_externally(&id, Signed { id: message_id, timestamp, signature, body: &body })
+        app.runtime
+            .approvals
+            .answer_externally(&id, Signed { id: message_id, timestamp, signature, body: &body })
             .await?,
     ))
 }

@@ -1,5 +1,7 @@
 //! The AuthZEN 1.0 evaluation endpoint. That standard has unknown fields ignored.
 
+use std::sync::Arc;
+
 use axum::{
     Json,
     extract::{Request, State},
@@ -7,14 +9,16 @@ use axum::{
     middleware::Next,
     response::Response,
 };
+use lockgate_api::CallRequest;
 use lockgate_gate::{CallId, Decision, Name, RunId, Verdict};
-use lockgate_service::{CallRequest, Caller, Lockgate};
+use lockgate_runtime::{decide::Decider, identity::Caller};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::Answer;
 use crate::{
+    App,
     extract::{Bearer, CallBody},
     problem::Problem,
 };
@@ -60,14 +64,14 @@ struct AccessContext {
     tool_call_id: Option<CallId>,
     thread: Option<Name>,
     turn: Option<u64>,
-    /// The enforcement point will pass a quarantined result through the reader.
+    /// The enforcement point will pass a quarantined result through the reader. Without this, such a call is denied.
     #[serde(default)]
     uses_reader: bool,
 }
 
 #[derive(Serialize, ToSchema)]
 pub struct AccessDecision {
-    /// True only for the verdict `allow`, and for a quarantined call only with `uses_reader`.
+    /// True only for the verdict `allow`.
     decision: bool,
     context: Decision,
 }
@@ -81,7 +85,8 @@ pub struct AuthzenConfiguration {
 impl AccessRequest {
     fn into_call(self, caller: &Caller) -> Result<(RunId, CallRequest), Problem> {
         let Self { subject, action, resource, context } = self;
-        let AccessContext { run, tool_call_id, thread, turn, .. } = context.unwrap_or_default();
+        let AccessContext { run, tool_call_id, thread, turn, uses_reader } =
+            context.unwrap_or_default();
         if action.name != "tools/call" {
             return Err(Problem::invalid("action.name: expected `tools/call`"));
         }
@@ -117,7 +122,7 @@ impl AccessRequest {
             &resource.id,
             arguments.as_deref().map_or("null", RawValue::get),
         )?;
-        (call.thread, call.turn) = (thread, turn);
+        (call.thread, call.turn, call.lacks_reader) = (thread, turn, !uses_reader);
         Ok((run, call))
     }
 }
@@ -126,22 +131,20 @@ impl AccessRequest {
 #[utoipa::path(post, path = "/access/v1/evaluation", tag = "authzen", request_body = AccessRequest,
     responses((status = OK, body = AccessDecision)))]
 pub async fn evaluate_access(
-    State(gate): State<Lockgate>,
+    State(decider): State<Arc<Decider>>,
     Bearer(caller): Bearer,
     CallBody(request): CallBody<AccessRequest>,
 ) -> Answer<AccessDecision> {
-    let uses_reader = request.context.as_ref().is_some_and(|context| context.uses_reader);
     let (run, call) = request.into_call(&caller)?;
-    let context = gate.decide(&caller, &run, call).await?;
-    let decision = context.verdict == Verdict::Allow && (uses_reader || !context.quarantined);
-    Ok(Json(AccessDecision { decision, context }))
+    let context = decider.decide(&caller, &run, call).await?;
+    Ok(Json(AccessDecision { decision: context.verdict == Verdict::Allow, context }))
 }
 
 /// Where the AuthZEN endpoint is.
 #[utoipa::path(get, path = "/.well-known/authzen-configuration", tag = "authzen", security(),
     responses((status = OK, body = AuthzenConfiguration)))]
-pub async fn describe_authzen(State(gate): State<Lockgate>) -> Json<AuthzenConfiguration> {
-    let url = gate.public_url();
+pub async fn describe_authzen(State(app): State<App>) -> Json<AuthzenConfiguration> {
+    let url = app.public_url();
     Json(AuthzenConfiguration {
         policy_decision_point: url.into(),
         access_evaluation_endpoint: format!("{url}/access/v1/evaluation"),

@@ -1,10 +1,11 @@
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use axum::{Json, extract::State};
+use lockgate_api::{CallRequest, Evidence, ResultForAgent, ToolResult, UserAnswer, WAIT_MAX};
 use lockgate_gate::{CallId, Decision, RunId};
-use lockgate_service::{
-    CallRequest, Evidence, Lockgate, Receipt, ResultForAgent, ToolResult, UserAnswer, WAIT_MAX,
-};
+use lockgate_judge::{ModelJudge, Reader};
+use lockgate_ledger::Receipt;
+use lockgate_runtime::{approvals::UserAnswers, audit::CallHistory, decide::Decider};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -65,14 +66,14 @@ impl Waiting {
             description = "The id already names a call with other content."),
     ))]
 pub async fn decide_call(
-    State(gate): State<Lockgate>,
+    State(decider): State<Arc<Decider>>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,
     Query(waiting): Query<Waiting>,
     CallBody(call): CallBody<CallRequest>,
 ) -> Answer<Decision> {
-    let call = call.waiting(waiting.or(0)?).holding(caller.take_body_reservation());
-    Ok(Json(gate.decide(&caller, &id, call).await?))
+    let (call, body) = (call.waiting(waiting.or(0)?), caller.take_body_reservation());
+    Ok(Json(decider.decide_holding(&caller, &id, call, body).await?))
 }
 
 /// Record the user's answer to a call that was handed over. An approval books its counters.
@@ -84,12 +85,12 @@ pub async fn decide_call(
             description = "The call was not handed over or has another answer, or its run has ended."),
     ))]
 pub async fn answer_call(
-    State(gate): State<Lockgate>,
+    State(user_answers): State<Arc<UserAnswers>>,
     Bearer(caller): Bearer,
     Path((id, call)): Path<(RunId, CallId)>,
     Body(answer): Body<UserAnswer>,
 ) -> Answer<UserAnswer> {
-    Ok(Json(gate.answer_call(&caller, &id, &call, answer).await?))
+    Ok(Json(user_answers.answer_call(&caller, &id, &call, answer).await?))
 }
 
 /// A call's arguments, messages and inputs, unsealed.
@@ -97,18 +98,18 @@ pub async fn answer_call(
     params(("id" = String, Path), ("tool_call_id" = String, Path)),
     responses((status = OK, body = Evidence)))]
 pub async fn get_evidence(
-    State(gate): State<Lockgate>,
+    State(history): State<Arc<CallHistory>>,
     Bearer(caller): Bearer,
     Path((id, call)): Path<(RunId, CallId)>,
 ) -> Answer<Evidence> {
-    Ok(Json(gate.evidence(&caller, &id, &call).await?))
+    Ok(Json(history.evidence(&caller, &id, &call).await?))
 }
 
 /// Decide several calls. Each keeps its own outcome.
 #[utoipa::path(post, path = "/v1/runs/{id}/batches", tag = "calls", request_body = Batch,
     params(("id" = String, Path), Waiting), responses((status = OK, body = BatchDecided)))]
 pub async fn decide_batch(
-    State(gate): State<Lockgate>,
+    State(decider): State<Arc<Decider>>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,
     Query(waiting): Query<Waiting>,
@@ -116,16 +117,16 @@ pub async fn decide_batch(
 ) -> Answer<BatchDecided> {
     let (wait, reservation) = (waiting.or(0)?, caller.take_body_reservation());
     let ids: Vec<_> = batch.calls.iter().map(|call| call.tool_call_id.clone()).collect();
-    let prepare = move |call: CallRequest| call.waiting(wait).holding(reservation.clone());
-    let calls = batch.calls.into_iter().map(prepare).collect();
-    let outcomes = ids.into_iter().zip(gate.decide_batch(&caller, &id, calls).await?).map(
-        |(tool_call_id, outcome)| match outcome {
+    let calls = batch.calls.into_iter().map(|call| call.waiting(wait)).collect();
+    let outcomes = ids
+        .into_iter()
+        .zip(decider.decide_batch(&caller, &id, calls, reservation).await?)
+        .map(|(tool_call_id, outcome)| match outcome {
             Ok(decision) => BatchOutcome { tool_call_id, decision: Some(decision), problem: None },
             Err(error) => {
                 BatchOutcome { tool_call_id, decision: None, problem: Some(error.into()) }
             }
-        },
-    );
+        });
     Ok(Json(BatchDecided { outcomes: outcomes.collect() }))
 }
 
@@ -134,11 +135,11 @@ pub async fn decide_batch(
     params(("id" = String, Path), ("tool_call_id" = String, Path)),
     responses((status = OK, body = Receipt)))]
 pub async fn get_judgment(
-    State(gate): State<Lockgate>,
+    State(judge): State<Arc<ModelJudge>>,
     Bearer(caller): Bearer,
     Path((id, call)): Path<(RunId, CallId)>,
 ) -> Answer<Receipt> {
-    Ok(Json(gate.judgment(&caller, &id, &call).await?))
+    Ok(Json(judge.judgment(&caller, &id, &call).await?))
 }
 
 /// Pass a tool's result through the reader, if it is quarantined. On any error, withhold the result.
@@ -146,10 +147,10 @@ pub async fn get_judgment(
     params(("id" = String, Path), ("tool_call_id" = String, Path)),
     responses((status = OK, body = ResultForAgent)))]
 pub async fn read_result(
-    State(gate): State<Lockgate>,
+    State(reader): State<Arc<Reader>>,
     Bearer(caller): Bearer,
     Path((id, call)): Path<(RunId, CallId)>,
     CallBody(result): CallBody<ToolResult>,
 ) -> Answer<ResultForAgent> {
-    Ok(Json(gate.read_result(&caller, &id, &call, result).await?))
+    Ok(Json(reader.read_result(&caller, &id, &call, result).await?))
 }

@@ -1,4 +1,4 @@
-use std::convert::Infallible;
+use std::{convert::Infallible, sync::Arc};
 
 use axum::{
     Json,
@@ -9,8 +9,13 @@ use axum::{
         sse::{Event, KeepAlive, Sse},
     },
 };
+use lockgate_api::Error;
 use lockgate_gate::RunId;
-use lockgate_service::{EVENTS_IN_A_PAGE_MAX, Entry, Error, EventFeed, Lockgate};
+use lockgate_ledger::Entry;
+use lockgate_runtime::{
+    audit::AuditLog,
+    runs::{EVENTS_IN_A_PAGE_MAX, EventFeed, Events},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
@@ -61,7 +66,7 @@ pub struct EventPage {
     ),
     responses((status = OK, content((EventPage = "application/json"), (String = "text/event-stream")))))]
 pub async fn list_events(
-    State(gate): State<Lockgate>,
+    State(events): State<Arc<Events>>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,
     Query(paging): Query<Paging>,
@@ -70,23 +75,23 @@ pub async fn list_events(
     let after = paging.after.unwrap_or(0);
     if wants_stream(&headers) {
         let after = last_event_id(&headers)?.unwrap_or(after);
-        return Ok(stream(gate.follow_events(&caller, &id, after).await?));
+        return Ok(stream(events.follow_events(&caller, &id, after).await?));
     }
     let limit = paging.limit()?;
-    Ok(page(gate.events(&caller, &id, after, limit).await?, limit)?.into_response())
+    Ok(page(events.events(&caller, &id, after, limit).await?, limit)?.into_response())
 }
 
 /// A page of the tenant's administrative changes, each with `by`, `kind`, `name`, `old` and `new`.
 #[utoipa::path(get, path = "/v1/audit/log", tag = "audit", params(AuditPaging), responses((status = OK, body = EventPage)))]
 pub async fn list_audit_log(
-    State(gate): State<Lockgate>,
+    State(log): State<Arc<AuditLog>>,
     Bearer(caller): Bearer,
     Query(AuditPaging { after, before, limit }): Query<AuditPaging>,
 ) -> Answer<EventPage> {
     let limit = Paging { after, limit }.limit()?;
     let entries = match (after, before) {
-        (None, Some(before)) => gate.audit_log_before(&caller, before, limit).await?,
-        (_, None) => gate.audit_log(&caller, after.unwrap_or(0), limit).await?,
+        (None, Some(before)) => log.audit_log_before(&caller, before, limit).await?,
+        (_, None) => log.audit_log(&caller, after.unwrap_or(0), limit).await?,
         _ => return Err(Problem::invalid("before: give it or `after`, and not both")),
     };
     page(entries, limit)

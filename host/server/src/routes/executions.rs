@@ -1,6 +1,9 @@
+use std::sync::Arc;
+
 use axum::{Json, extract::State};
+use lockgate_api::{ExecutionReport, ExecutionRequest, RunTools};
+use lockgate_broker::{Capabilities, Executor};
 use lockgate_gate::{CallId, Executed, ExecutionStatus, RunId};
-use lockgate_service::{ExecutionReport, ExecutionRequest, Lockgate, RunTools};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -17,33 +20,33 @@ pub struct Reported {
 #[utoipa::path(post, path = "/v1/runs/{id}/executions", tag = "calls", request_body = ExecutionRequest,
     params(("id" = String, Path), Waiting), responses((status = OK, body = Executed)))]
 pub async fn execute_call(
-    State(gate): State<Lockgate>,
+    State(executor): State<Arc<Executor>>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,
     Query(waiting): Query<Waiting>,
     CallBody(call): CallBody<ExecutionRequest>,
 ) -> Answer<Executed> {
-    Ok(Json(gate.execute(&caller, &id, call.waiting(waiting.or(0)?)).await?))
+    Ok(Json(executor.execute(&caller, &id, call.waiting(waiting.or(0)?)).await?))
 }
 
 /// Say how an execution that you claimed has ended.
 #[utoipa::path(post, path = "/v1/runs/{id}/executions/{tool_call_id}/end", tag = "calls", request_body = ExecutionReport,
     params(("id" = String, Path), ("tool_call_id" = String, Path)), responses((status = OK, body = Reported)))]
 pub async fn report_execution(
-    State(gate): State<Lockgate>,
+    State(executor): State<Arc<Executor>>,
     Bearer(caller): Bearer,
     Path((id, call)): Path<(RunId, CallId)>,
     Body(report): Body<ExecutionReport>,
 ) -> Answer<Reported> {
-    Ok(Json(Reported { execution: gate.report_execution(&caller, &id, &call, report).await? }))
+    Ok(Json(Reported { execution: executor.report_execution(&caller, &id, &call, report).await? }))
 }
 
 /// The run's frozen tools, and the capability bundles that some of them come from.
 #[utoipa::path(get, path = "/v1/runs/{id}/tools", tag = "runs", params(("id" = String, Path)), responses((status = OK, body = RunTools)))]
 pub async fn get_run_tools(
-    State(gate): State<Lockgate>,
+    State(capabilities): State<Arc<Capabilities>>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,
 ) -> Answer<RunTools> {
-    Ok(Json(gate.run_tools(&caller, &id).await?))
+    Ok(Json(capabilities.run_tools(&caller, &id).await?))
 }

@@ -6,13 +6,15 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
+use lockgate_api::Error;
+use lockgate_broker::GitRequest;
 use lockgate_gate::{Name, RunId};
-use lockgate_service::{Error, GitRequest, Lockgate};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::relayed;
 use crate::{
+    App,
     body::read_large,
     extract::{Path, Query, admit, token},
     problem::Problem,
@@ -34,17 +36,19 @@ pub struct Wanted {
     params(("id" = String, Path), ("connection" = String, Path), Wanted),
     responses((status = OK, body = String, content_type = "application/x-git-upload-pack-advertisement")))]
 pub async fn advertise_refs(
-    State(gate): State<Lockgate>,
+    State(app): State<App>,
     Path((id, connection)): Path<(RunId, Name)>,
     Query(Wanted { service }): Query<Wanted>,
     parts: Parts,
 ) -> Response {
     let headers = &parts.headers;
     let answer = async {
-        let caller = admit(&gate, &parts, &password(headers)?).await?;
+        let caller = admit(&app, &parts, &password(headers)?).await?;
         require_fetch(service.as_deref())?;
         Ok(relayed(
-            gate.relay_git(&caller, &id, &connection, GitRequest::Advertise, headers).await?,
+            app.git_proxy
+                .relay_git(&caller, &id, &connection, GitRequest::Advertise, headers)
+                .await?,
         ))
     };
     answer.await.unwrap_or_else(as_text)
@@ -56,17 +60,19 @@ pub async fn advertise_refs(
     request_body(content = String, content_type = "application/x-git-upload-pack-request"),
     responses((status = OK, body = String, content_type = "application/x-git-upload-pack-result")))]
 pub async fn upload_pack(
-    State(gate): State<Lockgate>,
+    State(app): State<App>,
     Path((id, connection, service)): Path<(RunId, Name, String)>,
     request: Request,
 ) -> Response {
     let (parts, body) = request.into_parts();
     let answer = async {
-        let caller = admit(&gate, &parts, &password(&parts.headers)?).await?;
+        let caller = admit(&app, &parts, &password(&parts.headers)?).await?;
         require_fetch(Some(&service))?;
-        let body = read_large(&gate, &caller, body, REQUEST_BYTES_MAX, 0).await?;
+        let body = read_large(&app, &caller, body, REQUEST_BYTES_MAX, 0).await?;
         let request = GitRequest::UploadPack(body.into());
-        Ok(relayed(gate.relay_git(&caller, &id, &connection, request, &parts.headers).await?))
+        Ok(relayed(
+            app.git_proxy.relay_git(&caller, &id, &connection, request, &parts.headers).await?,
+        ))
     };
     answer.await.unwrap_or_else(as_text)
 }

@@ -9,9 +9,10 @@ use axum::{
     http::header,
     response::Response,
 };
+use lockgate_api::{CallRequest, Error, ExecutionRequest};
 use lockgate_gate::{Decision, Executed, RunId, Tool, ToolSet};
 use lockgate_mcp::{Door, Gateway, HOLD_SECONDS_DEFAULT, ToolCall, protect_arguments};
-use lockgate_service::{CallRequest, Caller, Error, ExecutionRequest, Lockgate};
+use lockgate_runtime::identity::Caller;
 use rmcp::transport::{
     StreamableHttpServerConfig, StreamableHttpService,
     streamable_http_server::session::never::NeverSessionManager,
@@ -21,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::calls::Waiting;
 use crate::{
+    App,
     answers::ReadOnly,
     cancellations::Cancellations,
     extract::{Bearer, Path, Query, call_bytes, text},
@@ -28,7 +30,7 @@ use crate::{
 };
 
 struct BrokeredRun {
-    gate: Lockgate,
+    app: App,
     caller: Caller,
     id: RunId,
     tools: Arc<ToolSet>,
@@ -40,16 +42,17 @@ struct BrokeredRun {
     params(("id" = String, Path), Waiting),
     responses((status = OK, content((Object = "application/json"), (String = "text/event-stream")))))]
 pub async fn serve_mcp(
-    State(gate): State<Lockgate>,
+    State(app): State<App>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,
     Query(waiting): Query<Waiting>,
     Extension(cancellations): Extension<Cancellations>,
     request: Request,
 ) -> Result<Response, Problem> {
-    let (tools, hold) = (gate.tool_set(&caller, &id).await?, waiting.or(HOLD_SECONDS_DEFAULT)?);
+    let (tools, hold) =
+        (app.runtime.core.runs.tool_set(&caller, &id).await?, waiting.or(HOLD_SECONDS_DEFAULT)?);
     let (mut parts, body) = request.into_parts();
-    let text = text(call_bytes(&gate, &caller, body).await?)?;
+    let text = text(call_bytes(&app, &caller, body).await?)?;
     let message = protect_arguments(&text)
         .map_err(|error| Problem::invalid(format!("not a JSON-RPC message: {error}")))?;
     parts.headers.remove(header::CONTENT_LENGTH);
@@ -61,9 +64,9 @@ pub async fn serve_mcp(
         .disable_allowed_hosts()
         .enforce_origin_validation();
     // Someone who only reads the run can list its tools here, but must not cancel its calls.
-    let may_call = gate.may_call(&caller, &id).await?;
+    let may_call = app.runtime.core.runs.may_call(&caller, &id).await?;
     let cancelled = if may_call { cancellations.note(&id, &message) } else { Arc::default() };
-    let gateway = Arc::new(BrokeredRun { gate, caller, id, tools, cancelled });
+    let gateway = Arc::new(BrokeredRun { app, caller, id, tools, cancelled });
     let door = move || Ok(Door { gateway: Arc::clone(&gateway), hold });
     let service =
         StreamableHttpService::new(door, Arc::new(NeverSessionManager::default()), config);
@@ -87,7 +90,7 @@ fn lists_tools(message: &str) -> bool {
 impl BrokeredRun {
     async fn unless_cancelled<T>(
         &self,
-        work: impl Future<Output = lockgate_service::Result<T>>,
+        work: impl Future<Output = lockgate_api::Result<T>>,
     ) -> Result<T, String> {
         let done =
             self.cancelled.run_until_cancelled(work).await.ok_or("the call was cancelled.")?;
@@ -102,7 +105,10 @@ impl Gateway for BrokeredRun {
 
     async fn offered(&self) -> Result<Vec<&Tool>, String> {
         let names = self
-            .gate
+            .app
+            .runtime
+            .core
+            .runs
             .offered_tools(&self.caller, &self.id)
             .await
             .map_err(|error| error.to_string())?;
@@ -113,14 +119,14 @@ impl Gateway for BrokeredRun {
     async fn execute(&self, call: &ToolCall) -> Result<Executed, String> {
         let mut request = ExecutionRequest::new(&call.tool, call.arguments.clone());
         request.tool_call_id.clone_from(&call.id);
-        self.unless_cancelled(self.gate.execute(&self.caller, &self.id, request)).await
+        self.unless_cancelled(self.app.executor.execute(&self.caller, &self.id, request)).await
     }
 
     async fn follow(&self, call: &ToolCall, wait: Duration) -> Result<Decision, String> {
         let id = call.id.as_ref().map_or("", |id| id.as_str());
         let decide = |wait| async move {
             let request = CallRequest::new(id, &call.tool, call.arguments.get())?;
-            self.gate.decide(&self.caller, &self.id, request.waiting(wait)).await
+            self.app.runtime.decider.decide(&self.caller, &self.id, request.waiting(wait)).await
         };
         self.unless_cancelled(async {
             match decide(wait).await {

@@ -26,14 +26,15 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
-use lockgate_service::{Error, Lockgate, Relayed};
+use lockgate_api::Error;
+use lockgate_broker::Relayed;
 use utoipa::OpenApi;
 use utoipa_axum::{
     router::{OpenApiRouter, UtoipaMethodRouterExt},
     routes,
 };
 
-use crate::{answers::limit_answers, cancellations::Cancellations, problem::Problem};
+use crate::{App, answers::limit_answers, cancellations::Cancellations, problem::Problem};
 
 type Answer<T> = Result<axum::Json<T>, Problem>;
 type Created<T> = Result<(StatusCode, axum::Json<T>), Problem>;
@@ -42,11 +43,11 @@ type Created<T> = Result<(StatusCode, axum::Json<T>), Problem>;
 #[openapi(
     info(title = "Lockgate", description = "Answers an AI agent's tool calls. On any error, do not run the call."),
     security(("bearer" = [])),
-    components(schemas(Problem, lockgate_service::ApprovalStatus, lockgate_service::Span))
+    components(schemas(Problem, lockgate_ledger::ApprovalStatus, lockgate_api::Span))
 )]
 struct Api;
 
-pub fn api() -> OpenApiRouter<Lockgate> {
+pub fn api() -> OpenApiRouter<App> {
     OpenApiRouter::with_openapi(Api::openapi())
         .routes(routes!(status::health))
         .routes(routes!(status::get_openapi))
@@ -108,9 +109,9 @@ fn relayed(Relayed { status, headers, body, .. }: Relayed) -> Response {
     (status, headers, Body::from_stream(body)).into_response()
 }
 
-pub fn router(gate: Lockgate) -> Router {
+pub fn router(app: App) -> Router {
     Router::from(api())
-        .merge(crate::console::routes(&gate))
+        .merge(crate::console::routes(&app))
         .fallback(async || Problem::from(Error::NotFound("route")))
         .method_not_allowed_fallback(async || {
             Problem::new(
@@ -119,6 +120,6 @@ pub fn router(gate: Lockgate) -> Router {
                 "this route takes another method",
             )
         })
-        .layer(axum::middleware::from_fn_with_state(gate.clone(), limit_answers))
-        .with_state(gate)
+        .layer(axum::middleware::from_fn_with_state(app.clone(), limit_answers))
+        .with_state(app)
 }

@@ -6,11 +6,12 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
-use lockgate_service::{Lockgate, ModelApi};
+use lockgate_judge::ModelApi;
 use serde_json::json;
 
 use super::relayed;
 use crate::{
+    App,
     body::read_large,
     extract::{admit, token},
     problem::Problem,
@@ -22,23 +23,23 @@ const REQUEST_BYTES_MAX: usize = 32 << 20;
 /// The Anthropic Messages API. The API key is a run's token.
 #[utoipa::path(post, path = "/v1/messages", tag = "models", request_body = Object,
     responses((status = OK, content((Object = "application/json"), (String = "text/event-stream")))))]
-pub async fn create_message(State(gate): State<Lockgate>, request: Request) -> Response {
-    relay(&gate, ModelApi::AnthropicMessages, request).await.unwrap_or_else(as_provider_error)
+pub async fn create_message(State(app): State<App>, request: Request) -> Response {
+    relay(&app, ModelApi::AnthropicMessages, request).await.unwrap_or_else(as_provider_error)
 }
 
 /// The OpenAI Chat Completions API. The API key is a run's token.
 #[utoipa::path(post, path = "/v1/chat/completions", tag = "models", request_body = Object,
     responses((status = OK, content((Object = "application/json"), (String = "text/event-stream")))))]
-pub async fn create_chat_completion(State(gate): State<Lockgate>, request: Request) -> Response {
-    relay(&gate, ModelApi::OpenaiChatCompletions, request).await.unwrap_or_else(as_provider_error)
+pub async fn create_chat_completion(State(app): State<App>, request: Request) -> Response {
+    relay(&app, ModelApi::OpenaiChatCompletions, request).await.unwrap_or_else(as_provider_error)
 }
 
-async fn relay(gate: &Lockgate, api: ModelApi, request: Request) -> Result<Response, Problem> {
+async fn relay(app: &App, api: ModelApi, request: Request) -> Result<Response, Problem> {
     let (parts, body) = request.into_parts();
     let key = parts.headers.get("x-api-key").and_then(|key| key.to_str().ok());
-    let caller = admit(gate, &parts, key.map_or_else(|| token(&parts.headers), Ok)?).await?;
-    let body = read_large(gate, &caller, body, REQUEST_BYTES_MAX, 0).await?;
-    let answer = gate.relay_model(&caller, api, &parts.headers, body).await?;
+    let caller = admit(app, &parts, key.map_or_else(|| token(&parts.headers), Ok)?).await?;
+    let body = read_large(app, &caller, body, REQUEST_BYTES_MAX, 0).await?;
+    let answer = app.model_proxy.relay_model(&caller, api, &parts.headers, body).await?;
     // The provider has the body by now, and its answer may stream for minutes.
     drop(caller.take_body_reservation());
     Ok(relayed(answer))

@@ -1,4 +1,4 @@
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use axum::{
     Json,
@@ -6,13 +6,16 @@ use axum::{
     http::{HeaderMap, header},
     response::IntoResponse,
 };
-use lockgate_service::{Error, Lockgate, Me, Overview, Span};
+use lockgate_api::{Error, Me, Overview, Span};
+use lockgate_gate::Digest;
+use lockgate_runtime::identity::Action;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::Answer;
 use crate::{
-    console::check_host,
+    App,
+    console::{Views, check_host},
     extract::{self, Bearer, Query},
     problem::Problem,
 };
@@ -33,9 +36,9 @@ pub struct SignInLink {
 
 /// Whether the server is alive, and its store answers.
 #[utoipa::path(get, path = "/healthz", tag = "server", security(()), responses((status = OK, body = String)))]
-pub async fn health(State(gate): State<Lockgate>) -> Result<&'static str, Problem> {
+pub async fn health(State(app): State<App>) -> Result<&'static str, Problem> {
     // Anyone may ask, so the cause stays in the log.
-    gate.check_health().await.map_err(|error| {
+    app.runtime.core.store.ping().await.map_err(|error| {
         tracing::error!("{error}");
         Error::Unavailable("the store does not answer".into())
     })?;
@@ -44,12 +47,12 @@ pub async fn health(State(gate): State<Lockgate>) -> Result<&'static str, Proble
 
 /// Whether to send this replica traffic: it can record a decision, and is not stopping.
 #[utoipa::path(get, path = "/readyz", tag = "server", security(()), responses((status = OK, body = String)))]
-pub async fn ready(State(gate): State<Lockgate>) -> Result<&'static str, Problem> {
-    if gate.is_stopping() {
+pub async fn ready(State(app): State<App>) -> Result<&'static str, Problem> {
+    if app.runtime.core.tasks.is_stopping() {
         return Err(Error::Unavailable("the server is stopping".into()).into());
     }
-    health(State(gate.clone())).await?;
-    gate.check_writable().await.map_err(|error| {
+    health(State(app.clone())).await?;
+    app.runtime.core.store.check_writable().await.map_err(|error| {
         tracing::error!("{error}");
         Error::Unavailable("the store cannot be written to".into())
     })?;
@@ -60,10 +63,15 @@ pub async fn ready(State(gate): State<Lockgate>) -> Result<&'static str, Problem
 #[utoipa::path(get, path = "/metrics", tag = "server",
     responses((status = OK, body = String, content_type = "application/openmetrics-text")))]
 pub async fn metrics(
-    State(gate): State<Lockgate>,
+    State(app): State<App>,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, Problem> {
-    let text = gate.metrics(extract::token(&headers)?).await?;
+    let (token, core) = (extract::token(&headers)?, &app.runtime.core);
+    // The metrics span tenants, so only the admin's token or the scraper's own may read them.
+    if app.metrics_token != Some(Digest::of(token)) {
+        app.runtime.authenticator.authenticate(token).await?.may(Action::RunServer)?;
+    }
+    let text = core.metrics.render(&core.store).await?;
     Ok((
         [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
         text,
@@ -79,14 +87,14 @@ pub async fn get_me(Bearer(caller): Bearer) -> Answer<Me> {
 /// A link that signs the admin in to the console. It works once, for 15 minutes.
 #[utoipa::path(post, path = "/v1/sign-in-links", tag = "server", responses((status = OK, body = SignInLink)))]
 pub async fn create_sign_in_link(
-    State(gate): State<Lockgate>,
+    State(app): State<App>,
     Bearer(caller): Bearer,
     headers: HeaderMap,
 ) -> Answer<SignInLink> {
-    let link = gate.one_time_link(&caller).await?;
+    let link = app.sign_in.one_time_link(&caller).await?;
     // A private server has no public URL, and is wherever its caller found it.
-    let origin = match gate.public_url() {
-        "" => check_host(&gate, &headers)?.origin().ascii_serialization(),
+    let origin = match app.public_url() {
+        "" => check_host(&app, &headers)?.origin().ascii_serialization(),
         public => public.into(),
     };
     Ok(Json(SignInLink { url: format!("{origin}/#link={link}") }))
@@ -95,11 +103,11 @@ pub async fn create_sign_in_link(
 /// How the tenant's calls were first answered, and how fast. These counts are no part of the record.
 #[utoipa::path(get, path = "/v1/overview", tag = "server", params(Spanning), responses((status = OK, body = Overview)))]
 pub async fn get_overview(
-    State(gate): State<Lockgate>,
+    State(views): State<Arc<Views>>,
     Bearer(caller): Bearer,
     Query(Spanning { span }): Query<Spanning>,
 ) -> Answer<Overview> {
-    Ok(Json(gate.overview(&caller, span.unwrap_or_default()).await?))
+    Ok(Json(views.overview(&caller, span.unwrap_or_default()).await?))
 }
 
 /// This document.

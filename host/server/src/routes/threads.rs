@@ -1,8 +1,9 @@
+use std::sync::Arc;
+
 use axum::{Json, extract::State};
+use lockgate_api::{IntentPage, Interrupt, Interrupted, NewIntent, NewTurn, Posted, ThreadMessage};
 use lockgate_gate::{RunId, Turn};
-use lockgate_service::{
-    IntentPage, Interrupt, Interrupted, Lockgate, NewIntent, NewTurn, Posted, ThreadMessage,
-};
+use lockgate_runtime::runs::Messages;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -21,58 +22,58 @@ pub struct IntentQuery {
 #[utoipa::path(post, path = "/v1/runs/{id}/intent", tag = "threads", request_body = NewIntent,
     params(("id" = String, Path)), responses((status = OK, body = Posted)))]
 pub async fn post_intent(
-    State(gate): State<Lockgate>,
+    State(messages): State<Arc<Messages>>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,
     CallBody(intent): CallBody<NewIntent>,
 ) -> Answer<Posted> {
-    Ok(Json(gate.post_intent(&caller, &id, intent).await?))
+    Ok(Json(messages.post_intent(&caller, &id, intent).await?))
 }
 
 /// The run's intent, unsealed.
 #[utoipa::path(get, path = "/v1/runs/{id}/intent", tag = "threads",
     params(("id" = String, Path), IntentQuery), responses((status = OK, body = IntentPage)))]
 pub async fn list_intent(
-    State(gate): State<Lockgate>,
+    State(messages): State<Arc<Messages>>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,
     Query(query): Query<IntentQuery>,
 ) -> Answer<IntentPage> {
-    Ok(Json(gate.intent(&caller, &id, query.after.unwrap_or(0)).await?))
+    Ok(Json(messages.intent(&caller, &id, query.after.unwrap_or(0)).await?))
 }
 
 /// Start work on a queued message, or another attempt at one.
 #[utoipa::path(post, path = "/v1/runs/{id}/turns", tag = "threads", request_body = NewTurn,
     params(("id" = String, Path)), responses((status = OK, body = Turn)))]
 pub async fn start_turn(
-    State(gate): State<Lockgate>,
+    State(messages): State<Arc<Messages>>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,
     Body(turn): Body<NewTurn>,
 ) -> Answer<Turn> {
-    Ok(Json(gate.start_turn(&caller, &id, turn).await?))
+    Ok(Json(messages.start_turn(&caller, &id, turn).await?))
 }
 
 /// Delegate to a child thread, or report back to its parent.
 #[utoipa::path(post, path = "/v1/runs/{id}/messages", tag = "threads", request_body = ThreadMessage,
     params(("id" = String, Path)), responses((status = OK, body = Posted)))]
 pub async fn send_message(
-    State(gate): State<Lockgate>,
+    State(messages): State<Arc<Messages>>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,
     CallBody(message): CallBody<ThreadMessage>,
 ) -> Answer<Posted> {
-    Ok(Json(gate.send_message(&caller, &id, message).await?))
+    Ok(Json(messages.send_message(&caller, &id, message).await?))
 }
 
 /// Stop a thread's turn, and the turns of all that work for it.
 #[utoipa::path(post, path = "/v1/runs/{id}/interrupt", tag = "threads", request_body = Interrupt,
     params(("id" = String, Path)), responses((status = OK, body = Interrupted)))]
 pub async fn interrupt_run(
-    State(gate): State<Lockgate>,
+    State(messages): State<Arc<Messages>>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,
     Body(wanted): Body<Interrupt>,
 ) -> Answer<Interrupted> {
-    Ok(Json(gate.interrupt(&caller, &id, wanted).await?))
+    Ok(Json(messages.interrupt(&caller, &id, wanted).await?))
 }

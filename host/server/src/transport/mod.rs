@@ -7,7 +7,6 @@ mod tls;
 use std::{io::ErrorKind, pin::pin, sync::Arc, time::Duration};
 
 use hyper_util::service::TowerToHyperService;
-use lockgate_service::Lockgate;
 use tokio::{
     net::{TcpListener, TcpStream},
     time::{sleep, timeout},
@@ -15,8 +14,9 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use self::{connection::Handler, slots::Slots};
+use crate::{App, router};
+
 pub use self::{slots::Activity, tls::Tls};
-use crate::router;
 
 /// How long requests in flight get to finish. A client that is slower holds nothing up.
 const DRAIN: Duration = Duration::from_secs(10);
@@ -26,15 +26,15 @@ const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
 /// Serves until `stop` resolves, then answers the requests in flight and closes the gate.
 pub async fn serve(
-    gate: Lockgate,
+    app: App,
     listener: TcpListener,
     tls: Option<Tls>,
     stop: impl Future<Output = ()>,
 ) {
-    let limits = gate.load_limits();
+    let limits = app.runtime.core.load.load_limits();
     let seconds = |count: u32| Duration::from_secs(count.max(1).into());
     let handler = Arc::new(Handler {
-        router: TowerToHyperService::new(router(gate.clone())),
+        router: TowerToHyperService::new(router(app.clone())),
         tls,
         header_timeout: seconds(limits.header_seconds),
         idle_timeout: seconds(limits.idle_seconds),
@@ -51,13 +51,13 @@ pub async fn serve(
         connections.spawn(Arc::clone(&handler).serve(stream, slot));
     }
     drop(listener);
-    gate.stop_waiting();
+    app.runtime.core.tasks.stopping().cancel();
     handler.draining.cancel();
     connections.close();
     if timeout(DRAIN, connections.wait()).await.is_err() {
         tracing::warn!("closing connections that did not finish in time");
     }
-    if timeout(CLOSE_TIMEOUT, gate.close()).await.is_err() {
+    if timeout(CLOSE_TIMEOUT, app.runtime.close()).await.is_err() {
         tracing::warn!("stopping without the database, which does not answer");
     }
 }

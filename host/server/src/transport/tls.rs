@@ -106,7 +106,7 @@ impl Files {
         let chain = chain.ok_or_else(|| in_file(&self.certificate, "expected PEM certificates"))?;
         let key = PrivateKeyDer::from_pem_slice(&pem.key)
             .map_err(|_| in_file(&self.key, "expected a PEM private key, with no passphrase"))?;
-        lockgate_service::install_tls();
+        lockgate_runtime::outbound::install_tls();
         let provider = CryptoProvider::get_default().ok_or("TLS has no cryptography provider")?;
         let config = ServerConfig::builder_with_provider(Arc::clone(provider))
             .with_safe_default_protocol_versions()

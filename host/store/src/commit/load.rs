@@ -5,16 +5,28 @@ use std::collections::BTreeSet;
 use lockgate_gate::{CallId, RunId};
 
 use super::{
-    Job, Needs,
+    Job, Need,
     working_set::{CallRow, RunRows, Tracked, WorkingSet},
 };
 use crate::{
     ApprovalRecord, CallRecord, CounterKey, CounterRecord, EvidenceChange, ExecutionRecord,
-    HoldingsRecord, JudgmentRecord, MessageRecord, ObjectKey, ReservationRecord, Result,
-    RunProgress,
+    HoldingsRecord, JudgmentRecord, MessageRecord, NewRunRows, ObjectKey, ReservationRecord,
+    Result, RunProgress,
     sealed::HOLDINGS_COLUMNS,
     sql::{Param, Row, Transaction, params},
 };
+
+/// The run and the key of each need of one kind, among a group's changes.
+macro_rules! needed {
+    ($group:expr, $kind:pat => $key:expr) => {
+        $group.iter().flat_map(|job| {
+            job.needs.iter().filter_map(move |need| match need {
+                $kind => Some((&job.run, $key)),
+                _ => None,
+            })
+        })
+    };
+}
 
 impl WorkingSet {
     pub(super) async fn load(transaction: &mut Transaction, group: &[Job]) -> Result<Self> {
@@ -35,12 +47,12 @@ impl WorkingSet {
     async fn create_runs(&mut self, transaction: &mut Transaction, group: &[Job]) -> Result<()> {
         let insert = "INSERT INTO runs (id, tenant, token_hash, terms, frozen, created_at_ms, evidence_since_ms) {rows} RETURNING id, number";
         let runs = group.iter().filter_map(|job| {
-            let run = job.needs.new_run.as_ref()?;
+            let NewRunRows { record: run, terms, .. } = job.new_run.as_ref()?;
             Some(params![
                 &job.run,
                 &run.tenant,
                 run.token_hash.as_bytes(),
-                job.needs.terms.as_str(),
+                terms.as_str(),
                 run.frozen.as_str(),
                 run.created_at_ms,
                 run.created_at_ms
@@ -49,12 +61,12 @@ impl WorkingSet {
         for mut row in transaction.with_rows(insert, runs.collect()).await? {
             self.runs.insert(row.parsed()?, RunRows { number: row.count()?, ..RunRows::default() });
         }
-        let held = group.iter().filter_map(|job| {
-            Some((job, job.needs.new_run.as_ref()?, self.runs.get(&job.run)?.number))
-        });
-        let held = held.flat_map(|(job, run, number)| {
-            job.needs.bundles.iter().map(move |bundle| {
-                params![&run.tenant, &bundle.name, number, bundle.digest.to_string()]
+        let held = group
+            .iter()
+            .filter_map(|job| Some((job.new_run.as_ref()?, self.runs.get(&job.run)?.number)));
+        let held = held.flat_map(|(new, number)| {
+            new.bundles.iter().map(move |bundle| {
+                params![&new.record.tenant, &bundle.name, number, bundle.digest.to_string()]
             })
         });
         let insert = "INSERT INTO run_bundles (tenant, name, run, digest) {rows}";
@@ -64,7 +76,7 @@ impl WorkingSet {
     /// Runs are locked in order, and before counters, so that no two replicas deadlock.
     async fn lock_runs(&mut self, transaction: &mut Transaction, group: &[Job]) -> Result<()> {
         let ids: BTreeSet<_> =
-            group.iter().filter(|job| job.needs.new_run.is_none()).map(|job| &job.run).collect();
+            group.iter().filter(|job| job.new_run.is_none()).map(|job| &job.run).collect();
         let select = format!(
             "SELECT id, number, {} FROM ({{rows}}) AS wanted CROSS JOIN runs CROSS JOIN run_state \
              WHERE id = column1 AND run = number {}",
@@ -85,7 +97,8 @@ impl WorkingSet {
     }
 
     async fn load_counters(&mut self, transaction: &mut Transaction, group: &[Job]) -> Result<()> {
-        let keys: BTreeSet<_> = group.iter().flat_map(|job| &job.needs.counters).collect();
+        let keys: BTreeSet<_> =
+            needed!(group, Need::Counter(key) => key).map(|(_, key)| key).collect();
         transaction.lock_hashes(keys.iter().map(|key| key.0).collect()).await?;
         let select = "SELECT key, total, expires_at_ms FROM ({rows}) AS wanted CROSS JOIN counters \
                       WHERE key = column1";
@@ -111,16 +124,8 @@ impl WorkingSet {
                 "SELECT {columns} FROM ({{rows}}) AS wanted CROSS JOIN approvals WHERE {condition}"
             )
         };
-        let ids = group
-            .iter()
-            .filter_map(|job| job.needs.approval.as_ref())
-            .map(|id| params![id])
-            .collect();
-        let runs = group
-            .iter()
-            .filter(|job| job.needs.pending_cards)
-            .map(|job| params![&job.run])
-            .collect();
+        let ids = needed!(group, Need::Approval(id) => id).map(|(_, id)| params![id]).collect();
+        let runs = needed!(group, Need::PendingCards => ()).map(|(run, ())| params![run]).collect();
         let mut rows = transaction.with_rows(&select("id = column1"), ids).await?;
         rows.extend(
             transaction.with_rows(&select("run_id = column1 AND status = 'pending'"), runs).await?,
@@ -143,7 +148,7 @@ impl WorkingSet {
         group: &[Job],
         of_cards: Vec<(RunId, CallId)>,
     ) -> Result<()> {
-        let wanted = group.iter().filter_map(|job| Some((&job.run, job.needs.call.as_ref()?)));
+        let wanted = needed!(group, Need::Call(id) => id);
         let wanted = wanted.chain(of_cards.iter().map(|(run, call)| (run, call)));
         let wanted = wanted
             .filter_map(|(run, call)| Some(params![run, self.runs.get(run)?.number, call]))
@@ -173,8 +178,8 @@ impl WorkingSet {
                 "SELECT column1, {columns} FROM ({{rows}}) AS wanted CROSS JOIN executions WHERE run = column2 AND {condition}"
             )
         };
-        let by_id = self.keyed(group, |needs| needs.execution.as_ref().map(Into::into));
-        let by_content = self.keyed(group, |needs| needs.joinable.as_ref().map(Into::into));
+        let by_id = self.numbered(needed!(group, Need::Execution(call) => call.into()));
+        let by_content = self.numbered(needed!(group, Need::Joinable(content) => content.into()));
         let mut rows = transaction.with_rows(&select("call_id = column3"), by_id).await?;
         rows.extend(
             transaction
@@ -191,8 +196,7 @@ impl WorkingSet {
     }
 
     async fn load_holdings(&mut self, transaction: &mut Transaction, group: &[Job]) -> Result<()> {
-        let runs: BTreeSet<_> =
-            group.iter().filter(|job| job.needs.holdings).map(|job| &job.run).collect();
+        let runs: BTreeSet<_> = needed!(group, Need::Holdings => ()).map(|(run, ())| run).collect();
         let wanted: Vec<_> = runs
             .into_iter()
             .filter_map(|run| Some(params![run, self.runs.get(run)?.number]))
@@ -216,7 +220,7 @@ impl WorkingSet {
         transaction: &mut Transaction,
         group: &[Job],
     ) -> Result<()> {
-        let wanted = self.keyed(group, |needs| needs.threads.then(|| 0_u64.into()));
+        let wanted = self.numbered(needed!(group, Need::Threads => 0_u64.into()));
         let select =
             "SELECT column1, state FROM ({rows}) AS wanted CROSS JOIN threads WHERE run = column2";
         self.hand_out(transaction.with_rows(select, wanted).await?, |run, row| {
@@ -228,7 +232,7 @@ impl WorkingSet {
                 "SELECT column1, {columns} FROM ({{rows}}) AS wanted CROSS JOIN {table} WHERE run = column2 AND {key} = column3"
             )
         };
-        let wanted = self.keyed(group, |needs| needs.message.as_deref().map(Into::into));
+        let wanted = self.numbered(needed!(group, Need::Message(id) => id.as_str().into()));
         if !wanted.is_empty() {
             let rows = transaction
                 .with_rows(&select("messages", MessageRecord::COLUMNS, "id"), wanted)
@@ -237,7 +241,7 @@ impl WorkingSet {
                 MessageRecord::read(row).map(|found| run.messages.push(found))
             })?;
         }
-        let wanted = self.keyed(group, |needs| needs.judgment.as_ref().map(Into::into));
+        let wanted = self.numbered(needed!(group, Need::Judgment(call) => call.into()));
         if !wanted.is_empty() {
             let rows = transaction
                 .with_rows(&select("judgments", JudgmentRecord::COLUMNS, "call_id"), wanted)
@@ -251,13 +255,9 @@ impl WorkingSet {
         Ok(())
     }
 
-    /// The run's id, its number and the key, for each change that has a key.
-    fn keyed(&self, group: &[Job], key: impl Fn(&Needs) -> Option<Param>) -> Vec<[Param; 3]> {
-        let row = |job: &Job| {
-            let key = key(&job.needs)?;
-            Some(params![&job.run, self.runs.get(&job.run)?.number, key])
-        };
-        group.iter().filter_map(row).collect()
+    /// Puts each run's number between its id and the key.
+    fn numbered<'a>(&self, keys: impl Iterator<Item = (&'a RunId, Param)>) -> Vec<[Param; 3]> {
+        keys.filter_map(|(run, key)| Some(params![run, self.runs.get(run)?.number, key])).collect()
     }
 
     /// Gives each row, which starts with a run's id, to that run.
@@ -275,7 +275,8 @@ impl WorkingSet {
     }
 
     async fn load_objects(&mut self, transaction: &mut Transaction, group: &[Job]) -> Result<()> {
-        let keys: BTreeSet<_> = group.iter().flat_map(|job| &job.needs.objects).collect();
+        let keys: BTreeSet<_> =
+            needed!(group, Need::Object(key) => key).map(|(_, key)| key).collect();
         let wanted =
             keys.into_iter().map(|key| params![&key.tenant, &key.kind, &key.name]).collect();
         let select = "SELECT tenant, kind, name, value FROM ({rows}) AS wanted CROSS JOIN objects \
@@ -292,9 +293,8 @@ impl WorkingSet {
         transaction: &mut Transaction,
         group: &[Job],
     ) -> Result<()> {
-        let wanted = group
-            .iter()
-            .filter_map(|job| Some(params![&job.run, job.needs.reservation.as_ref()?]))
+        let wanted = needed!(group, Need::Reservation(key) => key)
+            .map(|(run, key)| params![run, key])
             .collect();
         let select = format!(
             "SELECT run_id, {} FROM ({{rows}}) AS wanted CROSS JOIN reservations \

@@ -3,6 +3,9 @@
 
 mod flush;
 mod load;
+mod run_tx;
+#[cfg(test)]
+mod tests;
 mod working_set;
 
 use std::{sync::Arc, thread, time::Duration};
@@ -12,50 +15,56 @@ use tokio::{
     sync::{mpsc, oneshot},
     time::timeout,
 };
-pub use working_set::RunTx;
 
 use self::working_set::WorkingSet;
 use crate::{
     CounterKey, ObjectKey, Result, RunRecord, Store, StoreError, sql::Database, wakeups::Wakeups,
 };
 
+pub use run_tx::RunTx;
+
 const WAITING_MAX: usize = 4096;
 /// Bounds how long the first change of a group waits for the last.
 const GROUP_MAX: usize = 256;
-const COMMIT_PATIENCE: Duration = Duration::from_secs(30);
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The rows that a change will look at, besides its run's own. Any other looks absent.
-#[derive(Default)]
-pub struct Needs {
-    /// Creates the run.
-    pub new_run: Option<RunRecord>,
-    /// The bundles that the new run holds.
-    pub bundles: Vec<BundleRef>,
-    /// What a search finds the new run by.
-    pub terms: String,
-    pub call: Option<CallId>,
-    pub approval: Option<ApprovalId>,
+/// A row that a change will use, besides its run's own. A change that uses any other fails.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Need {
+    Call(CallId),
+    /// The card, and its call.
+    Approval(ApprovalId),
     /// Each of the run's pending cards, and its call.
-    pub pending_cards: bool,
-    pub reservation: Option<ReservationKey>,
-    pub counters: Vec<CounterKey>,
-    pub holdings: bool,
-    pub threads: bool,
+    PendingCards,
+    Reservation(ReservationKey),
+    Counter(CounterKey),
+    Holdings,
+    Threads,
     /// By its id.
-    pub message: Option<String>,
-    pub judgment: Option<CallId>,
-    pub execution: Option<CallId>,
+    Message(String),
+    Judgment(CallId),
+    Execution(CallId),
     /// Each execution with this content that can still be joined.
-    pub joinable: Option<[u8; 32]>,
-    /// They are read, and not locked: an edit that commits meanwhile comes after this change.
-    pub objects: Vec<ObjectKey>,
+    Joinable([u8; 32]),
+    /// It is read, and not locked: an edit that commits meanwhile comes after this change.
+    Object(ObjectKey),
+}
+
+/// What is stored when a run is created.
+pub struct NewRunRows {
+    pub record: RunRecord,
+    /// The bundles that the run holds.
+    pub bundles: Vec<BundleRef>,
+    /// What a search finds the run by.
+    pub terms: String,
 }
 
 pub struct Committer(mpsc::Sender<Job>);
 
 struct Job {
     run: RunId,
-    needs: Needs,
+    new_run: Option<NewRunRows>,
+    needs: Vec<Need>,
     change: Box<dyn Change>,
 }
 
@@ -75,23 +84,46 @@ impl Store {
     ///
     /// `change` runs inside the transaction, so it must be quick, and it cannot do I/O. All that
     /// it writes is kept, whatever it returns. An error means that none of it may be relied on.
-    pub async fn transact<T, F>(&self, run: &RunId, needs: Needs, change: F) -> Result<T>
+    pub async fn transact<T, F>(&self, run: &RunId, needs: Vec<Need>, change: F) -> Result<T>
+    where
+        T: Send + Sync + 'static,
+        F: FnOnce(&mut RunTx<'_>) -> T + Send + Sync + 'static,
+    {
+        self.submit(run, None, needs, change).await
+    }
+
+    /// Creates a run, and applies `change` to it in the same transaction.
+    pub async fn create_run<T, F>(&self, run: &RunId, rows: NewRunRows, change: F) -> Result<T>
+    where
+        T: Send + Sync + 'static,
+        F: FnOnce(&mut RunTx<'_>) -> T + Send + Sync + 'static,
+    {
+        self.submit(run, Some(rows), Vec::new(), change).await
+    }
+
+    async fn submit<T, F>(
+        &self,
+        run: &RunId,
+        new_run: Option<NewRunRows>,
+        needs: Vec<Need>,
+        change: F,
+    ) -> Result<T>
     where
         T: Send + Sync + 'static,
         F: FnOnce(&mut RunTx<'_>) -> T + Send + Sync + 'static,
     {
         let (reply, answer) = oneshot::channel();
         let change = Box::new(Pending { change: Some(change), output: None, reply });
-        let job = Job { run: run.clone(), needs, change };
+        let job = Job { run: run.clone(), new_run, needs, change };
         self.committer.0.try_send(job).map_err(|_| StoreError::Overloaded)?;
         // A disk that hangs blocks the committer, and its own deadline with it.
-        let answer = timeout(2 * COMMIT_PATIENCE, answer).await.map_err(|_| no_answer())?;
+        let answer = timeout(2 * COMMIT_TIMEOUT, answer).await.map_err(|_| no_answer())?;
         answer.unwrap_or_else(|_| Err(StoreError::Failed("the commit was abandoned".into())))
     }
 }
 
 impl Committer {
-    /// On a thread of its own: among the request handlers, it would wait its turn at each statement.
+    /// On a thread of its own: among the request handlers, it would wait to be scheduled at each statement.
     pub fn start(database: Database, wakeups: Arc<Wakeups>) -> Result<Self> {
         let (sender, mut waiting) = mpsc::channel(WAITING_MAX);
         let commit_all = async move {
@@ -116,7 +148,7 @@ impl Committer {
 }
 
 async fn commit_and_answer(database: Database, wakeups: Arc<Wakeups>, mut group: Vec<Job>) {
-    let committed = timeout(COMMIT_PATIENCE, commit(&database, &mut group)).await;
+    let committed = timeout(COMMIT_TIMEOUT, commit(&database, &mut group)).await;
     let committed = committed.unwrap_or_else(|_| Err(no_answer()));
     match &committed {
         Ok(changed) => changed.iter().for_each(|run| wakeups.wake(run.as_str())),
@@ -139,8 +171,10 @@ async fn commit(database: &Database, group: &mut [Job]) -> Result<Vec<RunId>> {
     let mut transaction = database.begin_group().await?;
     let mut rows = WorkingSet::load(&mut transaction, group).await?;
     for job in &mut *group {
-        if let Some(mut run) = rows.enter(&job.run) {
+        if let Some(mut run) = rows.enter(&job.run, &job.needs) {
             job.change.apply(&mut run);
+            // The changes share their rows, so one that went wrong cannot be undone alone.
+            run.finish()?;
         }
     }
     let drops_evidence = rows.drops_evidence();

@@ -1,0 +1,130 @@
+//! Asking for a decision, and passing on the result of a call.
+
+use std::time::Duration;
+
+use lockgate_gate::{CallId, Name, Site};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+use crate::{
+    error::{Error, Result},
+    ids::{new_id, system_ms},
+};
+
+/// The longest that one request waits for a card.
+pub const WAIT_MAX: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct CallRequest {
+    /// Names the call within its run. Sending it again is a retry.
+    pub tool_call_id: CallId,
+    pub tool: String,
+    /// Absent or null means `{}`.
+    #[schema(value_type = Option<Object>)]
+    pub arguments: Option<Box<RawValue>>,
+    /// What the caller saw on the agent's machine: the working `directory`, and the symbolic
+    /// `links` on the way to the call's paths, each with its target.
+    #[serde(default, deserialize_with = "lockgate_gate::json::optional_object")]
+    #[schema(value_type = Option<Object>)]
+    pub site: Option<Site>,
+    /// The caller will put an ask to the agent's own user. If the run permits that and no group is
+    /// named, the answer is then a final `require_approval`, with no card.
+    #[serde(default)]
+    pub hand_over: bool,
+    /// The agent's own words, up to 2 KiB. They decide nothing, and a card shows them as a quotation.
+    pub explanation: Option<String>,
+    /// The thread that makes the call: `main` by default.
+    pub thread: Option<Name>,
+    /// The id of the turn that makes it: its thread's latest by default.
+    pub turn: Option<u64>,
+    /// The agent's conversation, for the judge, who takes it as data. It is never stored.
+    #[schema(value_type = Option<Vec<Object>>)]
+    pub conversation: Option<Box<RawValue>>,
+    /// The caller cannot pass a result through the reader, so a call whose result would be quarantined is denied.
+    #[serde(default)]
+    pub lacks_reader: bool,
+    /// How long to wait for a card. Over HTTP it is in the query.
+    #[serde(skip)]
+    pub wait: Duration,
+}
+
+/// The result of a tool that the caller executed.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ToolResult {
+    /// This and the next two are the call's, as it was decided.
+    pub tool: String,
+    #[schema(value_type = Option<Object>)]
+    pub arguments: Option<Box<RawValue>>,
+    #[serde(default, deserialize_with = "lockgate_gate::json::optional_object")]
+    #[schema(value_type = Option<Object>)]
+    pub site: Option<Site>,
+    pub result: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct ResultForAgent {
+    /// The reader's extract, or the result itself if it is not quarantined.
+    pub text: String,
+    pub quarantined: bool,
+}
+
+impl CallRequest {
+    /// `arguments` is JSON text.
+    pub fn new(tool_call_id: &str, tool: &str, arguments: &str) -> Result<Self> {
+        let id = tool_call_id.parse().map_err(|rule| Error::invalid("tool_call_id", rule))?;
+        let arguments =
+            RawValue::from_string(arguments.into()).map_err(|e| Error::invalid("arguments", e))?;
+        Ok(Self::of(id, tool.into(), Some(arguments), None))
+    }
+
+    /// An id for a call that came with none.
+    pub fn new_id() -> String {
+        format!("call_{}", hex::encode(new_id(system_ms())))
+    }
+
+    /// A call from parts that are parsed already.
+    pub fn of(
+        tool_call_id: CallId,
+        tool: String,
+        arguments: Option<Box<RawValue>>,
+        site: Option<Site>,
+    ) -> Self {
+        Self {
+            tool_call_id,
+            tool,
+            arguments,
+            site,
+            hand_over: false,
+            explanation: None,
+            thread: None,
+            turn: None,
+            conversation: None,
+            lacks_reader: false,
+            wait: Duration::ZERO,
+        }
+    }
+
+    /// If the call needs approval or is paused, waits up to this long, an hour at most.
+    pub fn waiting(self, wait: Duration) -> Self {
+        Self { wait: wait.min(WAIT_MAX), ..self }
+    }
+}
+
+impl ToolResult {
+    pub fn new(tool: &str, arguments: Option<Box<RawValue>>, result: &str) -> Self {
+        Self { tool: tool.into(), arguments, site: None, result: result.into() }
+    }
+}
+
+impl ResultForAgent {
+    #[doc(hidden)]
+    pub fn new(text: String, quarantined: bool) -> Self {
+        Self { text, quarantined }
+    }
+}

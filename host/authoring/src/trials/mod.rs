@@ -1,0 +1,93 @@
+//! What a version of a bundle would do: the playground, diffs and backtests.
+
+mod backtest;
+mod changes;
+mod diff;
+mod playground;
+
+use std::sync::Arc;
+
+use lockgate_api::Result;
+use lockgate_engine::{Engine, LoadedBundle, Urgency};
+use lockgate_gate::{Digest, Limits, Name};
+use lockgate_runtime::{
+    Clock, Runtime,
+    audit::CallHistory,
+    identity::{Action, Caller, Load},
+    objects::Objects,
+    policies::{Bundles, Catalog, DryRun, usable},
+    runs::Runs,
+};
+use lockgate_store::{BundleRecord, Store};
+
+pub use backtest::Backtest;
+pub use changes::Changes;
+pub use diff::difference_between;
+
+/// Shows what a pushed bundle would do. Nothing here changes anything.
+pub struct Trials {
+    store: Arc<Store>,
+    clock: Clock,
+    objects: Arc<Objects>,
+    bundles: Arc<Bundles>,
+    catalog: Arc<Catalog>,
+    history: Arc<CallHistory>,
+    load: Arc<Load>,
+    runs: Arc<Runs>,
+    limits: Limits,
+    secrets: Vec<String>,
+}
+
+impl Trials {
+    pub fn new(runtime: &Runtime) -> Arc<Self> {
+        Arc::new(Self {
+            store: Arc::clone(&runtime.core.store),
+            clock: runtime.core.config.clock.clone(),
+            objects: Arc::clone(&runtime.core.objects),
+            bundles: Arc::clone(&runtime.bundles),
+            catalog: Arc::clone(&runtime.core.catalog),
+            history: Arc::clone(&runtime.history),
+            load: Arc::clone(&runtime.core.load),
+            runs: Arc::clone(&runtime.core.runs),
+            limits: runtime.core.config.limits,
+            secrets: runtime.core.config.secrets.clone(),
+        })
+    }
+
+    /// The engine, and a bundle that was pushed, for the commands that look inside its policies.
+    pub async fn inspect(
+        &self,
+        caller: &Caller,
+        bundle: Digest,
+    ) -> Result<(Arc<Engine>, Arc<LoadedBundle>)> {
+        caller.may(Action::ReadBundles)?;
+        self.bundles.bundle_reference(caller, &bundle.to_string()).await?;
+        let loaded =
+            self.catalog.loaded(&caller.tenant, bundle, self.limits.guest, Urgency::Now).await?;
+        Ok((Arc::clone(&self.catalog.engine), loaded))
+    }
+
+    pub(super) async fn run_trial<T: Send + 'static>(
+        &self,
+        tenant: &Name,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let permit = Arc::clone(&self.load.of(tenant).trial_permit).acquire_owned().await;
+        self.catalog
+            .run_blocking(Urgency::Background, move |_| {
+                let _permit = permit;
+                work()
+            })
+            .await
+    }
+
+    /// No code runs that a new run could not be given.
+    pub(super) async fn dry_run(&self, tenant: &Name, record: &BundleRecord) -> Result<DryRun> {
+        let bundle = usable(record, &self.objects.settings_of(tenant).await?)?;
+        let loaded = self
+            .catalog
+            .loaded(tenant, bundle.digest, self.limits.guest, Urgency::Background)
+            .await?;
+        Ok(DryRun::new(Arc::clone(&self.catalog.engine), loaded))
+    }
+}

@@ -1,0 +1,148 @@
+//! Capability bundles: a sandbox server's command and its tools, in numbered versions.
+
+use std::sync::Arc;
+
+use lockgate_api::{
+    Capability, CapabilityBundle, CapabilityVersion, Error, Named, NewCapability, Page, Result,
+    RunTools,
+};
+use lockgate_gate::{CapabilityRef, Digest, Name, RunId};
+use lockgate_mcp::{Attached, Curation, Listing};
+use lockgate_runtime::{
+    Core,
+    identity::{Action, Caller},
+    objects::{OBJECTS_IN_A_PAGE, Objects},
+    runs::Runs,
+};
+use lockgate_store::Store;
+use serde_json::value::RawValue;
+
+use crate::connections::Connections;
+
+/// Stores and finds capability bundles.
+pub struct Capabilities {
+    store: Arc<Store>,
+    objects: Arc<Objects>,
+    connections: Arc<Connections>,
+    runs: Arc<Runs>,
+}
+
+pub(crate) fn capability_curation(bundle: &CapabilityBundle) -> Curation<'_> {
+    Curation {
+        prefix: &bundle.prefix,
+        declarations: &bundle.declarations,
+        trust_read_only_hints: bundle.trust_read_only_hints,
+        permission_policy: bundle.permission_policy,
+    }
+}
+
+impl Capabilities {
+    pub fn new(core: &Core, connections: &Arc<Connections>) -> Arc<Self> {
+        Arc::new(Self {
+            store: Arc::clone(&core.store),
+            objects: Arc::clone(&core.objects),
+            connections: Arc::clone(connections),
+            runs: Arc::clone(&core.runs),
+        })
+    }
+
+    /// Adds a version, unless the latest is the same.
+    pub async fn put_capability(
+        &self,
+        caller: &Caller,
+        name: &Name,
+        new: NewCapability,
+    ) -> Result<CapabilityRef> {
+        caller.may(Action::Administer)?;
+        if new.command.first().is_none_or(String::is_empty) {
+            return Err(Error::invalid("command", "expected a program, and then its arguments"));
+        }
+        let listing =
+            Listing::parse(new.tools.get()).map_err(|why| Error::invalid("tools", why))?;
+        let bundle = CapabilityBundle {
+            command: new.command,
+            tools: RawValue::from_string(listing.text()).map_err(Error::damaged)?,
+            prefix: new.prefix.unwrap_or_else(|| Curation::default_prefix(name)),
+            declarations: new.declarations.0,
+            trust_read_only_hints: new.trust_read_only_hints,
+            permission_policy: new.permission_policy,
+        };
+        Curation::check_prefix(&bundle.prefix).map_err(|rule| Error::invalid("prefix", rule))?;
+        capability_curation(&bundle)
+            .unmatched(&listing)
+            .map_or(Ok(()), |why| Err(Error::Invalid(why.into())))?;
+        self.connections
+            .compiled(Attached {
+                server: name,
+                is_brokered: false,
+                listing: &listing,
+                curation: capability_curation(&bundle),
+            })
+            .await?;
+        let bytes = serde_json::to_vec(&bundle).map_err(Error::damaged)?;
+        let digest = Digest::of(&bytes);
+        self.store.put_blob(&caller.tenant, digest, &bytes).await?;
+        let mut edit = caller.administer(&self.objects).await?;
+        let mut capability = edit.get::<Capability>(name).await?.unwrap_or_default();
+        let version = capability.versions.add(digest);
+        edit.put(name, capability, None).await?;
+        Ok(CapabilityRef { name: name.clone(), version, digest })
+    }
+
+    pub async fn capabilities(
+        &self,
+        caller: &Caller,
+        after: Option<&Name>,
+    ) -> Result<Page<Capability>> {
+        caller.may(Action::ListBundles)?;
+        self.objects.page(&caller.tenant, after, OBJECTS_IN_A_PAGE).await
+    }
+
+    /// `wanted` is a name for its latest version, or `NAME:VERSION`.
+    pub async fn capability(&self, caller: &Caller, wanted: &str) -> Result<CapabilityVersion> {
+        caller.may(Action::ListBundles)?;
+        self.find_capability(&caller.tenant, wanted).await
+    }
+
+    /// Runs that hold it keep it.
+    pub async fn remove_capability(
+        &self,
+        caller: &Caller,
+        name: &Name,
+    ) -> Result<Named<Capability>> {
+        caller.administer(&self.objects).await?.remove(name).await
+    }
+
+    /// What a run froze of its tools: enough to start its sandbox servers.
+    pub async fn run_tools(&self, caller: &Caller, run: &RunId) -> Result<RunTools> {
+        let run = self.runs.run_for(caller, Action::ReadRun, run).await?;
+        let set = self.runs.tools_of(&run).await?;
+        let offered = self.runs.offered_tools(caller, &run.frozen.id).await?;
+        // The copies come last, so that requests do not each hold one while they wait for the store.
+        let mut capabilities = Vec::new();
+        for frozen in &run.frozen.capabilities {
+            capabilities.push(self.stored_capability(&run.tenant, frozen.clone()).await?);
+        }
+        let tools = RawValue::from_string(set.canonical().into());
+        Ok(RunTools { tools: tools.map_err(Error::damaged)?, offered, capabilities })
+    }
+
+    pub(crate) async fn find_capability(
+        &self,
+        tenant: &Name,
+        wanted: &str,
+    ) -> Result<CapabilityVersion> {
+        let (name, version, digest) =
+            self.objects.find_version(tenant, wanted, |found: Capability| found.versions).await?;
+        self.stored_capability(tenant, CapabilityRef { name, version, digest }).await
+    }
+
+    async fn stored_capability(
+        &self,
+        tenant: &Name,
+        CapabilityRef { name, version, digest }: CapabilityRef,
+    ) -> Result<CapabilityVersion> {
+        let bundle = serde_json::from_slice(&self.store.blob(tenant, digest).await?);
+        Ok(CapabilityVersion { name, version, digest, bundle: bundle.map_err(Error::damaged)? })
+    }
+}

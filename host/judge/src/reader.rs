@@ -1,0 +1,185 @@
+//! The quarantined reader. Of an untrusted result, only what it extracts reaches the agent.
+
+use std::sync::Arc;
+
+use lockgate_api::{CallRequest, Error, Result, ResultForAgent, ToolResult};
+use lockgate_gate::{Call, CallId, ReservationKey, RunId, Usage, Verdict, json};
+use lockgate_ledger::Redacted;
+use lockgate_runtime::{
+    Core,
+    calls::ContentKey,
+    decide::{Lanes, conflict},
+    identity::{Action, Caller, Load},
+    runs::{LiveRun, Runs, budget},
+    secrets::Keys,
+    tasks::Tasks,
+};
+use lockgate_store::{Need, Store};
+use serde_json::{Value, json};
+
+use crate::{
+    model::{Advice, Advisor, BOOKING_MS, Prompt, settle},
+    question::{Envelope, TOO_LARGE, quoted},
+};
+
+const INSTRUCTIONS: &str = include_str!("reader.txt");
+const WANTED_BY_DEFAULT: &str = "The facts that answer this call.";
+const INPUT_BYTES_MAX: usize = 256 << 10;
+const ANSWER_DEPTH_MAX: usize = 16;
+/// Enough for retries. With no limit, one allowed call would buy any amount of inference.
+const READINGS_MAX: u8 = 3;
+
+/// Has a model extract what is wanted from a quarantined result.
+pub struct Reader {
+    store: Arc<Store>,
+    keys: Arc<Keys>,
+    tasks: Tasks,
+    lanes: Arc<Lanes>,
+    load: Arc<Load>,
+    runs: Arc<Runs>,
+    advisor: Option<Advisor>,
+}
+
+impl Reader {
+    pub fn new(core: &Core, advisor: Option<Advisor>) -> Arc<Self> {
+        Arc::new(Self {
+            store: Arc::clone(&core.store),
+            keys: Arc::clone(&core.keys),
+            tasks: core.tasks.clone(),
+            lanes: Arc::clone(&core.lanes),
+            load: Arc::clone(&core.load),
+            runs: Arc::clone(&core.runs),
+            advisor,
+        })
+    }
+
+    /// What the agent may be told of an allowed call's result. On any error, tell it only that.
+    pub async fn read_result(
+        self: &Arc<Self>,
+        caller: &Caller,
+        run: &RunId,
+        id: &CallId,
+        given: ToolResult,
+    ) -> Result<ResultForAgent> {
+        let live = self.runs.run_for(caller, Action::Call, run).await?;
+        let ToolResult { tool, arguments, site, result, .. } = given;
+        if self.runs.refresh(&live).await?.state.ended {
+            return Err(Error::RunEnded);
+        }
+        let known = self.store.call(run, id).await?.ok_or(Error::NotFound("call"))?;
+        let parsed = self
+            .lanes
+            .parse_call(
+                &live,
+                CallRequest::of(id.clone(), tool, arguments, site),
+                Default::default(),
+            )
+            .await?
+            .0;
+        if known.fingerprint != ContentKey::of(&parsed.evidence, &self.keys, run, id)?.fingerprint()
+        {
+            return Err(conflict(id));
+        }
+        if known.decision.verdict != Verdict::Allow {
+            return Err(Error::Conflict("this call has not been allowed".into()));
+        }
+        if !known.decision.quarantined {
+            return Ok(ResultForAgent::new(result, false));
+        }
+        self.load.start_waiting(caller)?;
+        // On a task of its own, so that its usage is recorded even if the caller leaves.
+        let (this, id, caller) = (Arc::clone(self), id.clone(), caller.clone());
+        let reading = async move {
+            // The result counts among the caller's bytes in flight until it has been read.
+            let _caller = caller;
+            this.extract(&live, &id, &parsed.call, &result).await
+        };
+        Ok(ResultForAgent::new(self.tasks.spawn(reading).await??, true))
+    }
+
+    /// No error quotes the result. `id` is that of the recorded call, which `call` is the same as.
+    pub async fn extract(
+        &self,
+        run: &LiveRun,
+        id: &CallId,
+        call: &Call,
+        result: &str,
+    ) -> Result<String> {
+        let tools = self.runs.tools_of(run).await?;
+        let wanted =
+            tools.admitting(&call.tool).and_then(|tool| tool.declaration.extract.as_deref());
+        let prepared = self.advisor.as_ref().ok_or("not_configured").and_then(|reader| {
+            let prompt =
+                prompt(wanted.unwrap_or(WANTED_BY_DEFAULT), call, result).ok_or(TOO_LARGE)?;
+            Ok((reader, reader.most_usage(&prompt, &run.state().budget)?, prompt))
+        });
+        let (key, Advice { answer, inference }) = match prepared {
+            Err(why) => (None, Advice::unasked(why)),
+            Ok((reader, most, prompt)) => {
+                let key = self.book_reading(run, id, most).await?;
+                (Some(key), reader.ask(&prompt, most, extract_in).await)
+            }
+        };
+        let failed = Error::Unreadable(format!(
+            "the reader could not read the result ({}), so it is withheld",
+            inference.stop_reason
+        ));
+        let (needs, id) = (key.iter().cloned().map(Need::Reservation).collect(), id.clone());
+        self.runs
+            .change(run, needs, move |tx, now_ms| {
+                if let Some(booking) = key.and_then(|key| tx.reservation(&key).cloned()) {
+                    settle(tx, booking, inference.charged, now_ms);
+                }
+                tx.append(now_ms, Redacted::reader_read(&id, inference));
+            })
+            .await?;
+        answer.ok_or(failed)
+    }
+
+    async fn book_reading(
+        &self,
+        run: &LiveRun,
+        id: &CallId,
+        most: Usage,
+    ) -> Result<ReservationKey> {
+        let of_call =
+            self.keys.hash(&[b"reader", run.frozen.id.as_str().as_bytes(), id.as_str().as_bytes()]);
+        for reading in 1..=READINGS_MAX {
+            let key = format!("reader:{}:{reading}", hex::encode(&of_call[..16]));
+            let key: ReservationKey = key.parse().map_err(Error::damaged)?;
+            let needs = vec![Need::Reservation(key.clone())];
+            let frozen = Arc::clone(&run.frozen);
+            let booked = self.runs.change(run, needs, move |tx, now_ms| {
+                let is_free = tx.reservation(&key).is_none();
+                is_free.then(|| budget::book(tx, &frozen, key, most, now_ms + BOOKING_MS, now_ms))
+            });
+            if let Some(booked) = booked.await? {
+                return Ok(booked?.key);
+            }
+        }
+        Err(Error::Unreadable(format!("this call's result has been read {READINGS_MAX} times")))
+    }
+}
+
+fn prompt(wanted: &str, call: &Call, result: &str) -> Option<Prompt> {
+    if result.len() + call.arguments.text().len() > INPUT_BYTES_MAX {
+        return None;
+    }
+    let untrusted_data =
+        json!({"tool": call.tool, "arguments": call.arguments.value(), "result": result});
+    Some(Prompt::new(
+        INSTRUCTIONS,
+        quoted(&json!({"extract": wanted})).ok()?,
+        quoted(&Envelope { untrusted_data }).ok()?,
+    ))
+}
+
+/// Where an operator asks for fields, the extract may be any JSON.
+fn extract_in(text: &str) -> Option<String> {
+    let Value::Object(mut fields) = json::parse(text, ANSWER_DEPTH_MAX).ok()? else { return None };
+    match fields.remove("extract").filter(|_| fields.is_empty())? {
+        Value::Null => None,
+        Value::String(text) => Some(text),
+        other => Some(json::canonical(&other)),
+    }
+}

@@ -1,0 +1,99 @@
+//! What the ledger may not hold, sealed beside it: arguments, messages, and each input read.
+
+use std::sync::Arc;
+
+use lockgate_api::{Error, Evidence, Result};
+use lockgate_gate::{Addition, CallId, Digest, RunId};
+use lockgate_store::Store;
+
+use crate::secrets::{Key, Keys};
+
+/// Seals a call's evidence, and reads it back.
+pub struct EvidenceStore {
+    store: Arc<Store>,
+    keys: Arc<Keys>,
+}
+
+/// Derived from a call's whole content. A retry brings the content, and so can be given the same
+/// message again even when no evidence is kept.
+pub struct ContentKey([u8; 32]);
+
+impl ContentKey {
+    pub fn fingerprint(&self) -> [u8; 32] {
+        *Digest::of(self.0).as_bytes()
+    }
+
+    pub fn seal(&self, message: &str) -> Result<Vec<u8>> {
+        Key::from_bytes(self.0).seal(b"", message.as_bytes())
+    }
+
+    pub fn unseal(&self, sealed: &[u8]) -> Result<String> {
+        String::from_utf8(Key::from_bytes(self.0).unseal(b"", sealed)?).map_err(Error::damaged)
+    }
+
+    pub fn of(evidence: &Evidence, keys: &Keys, run: &RunId, call: &CallId) -> Result<Self> {
+        hash_content(evidence, keys, b"call", &evidence_context(run, call)).map(Self)
+    }
+}
+
+impl EvidenceStore {
+    pub(crate) fn new(store: &Arc<Store>, keys: &Arc<Keys>) -> Arc<Self> {
+        Arc::new(Self { store: Arc::clone(store), keys: Arc::clone(keys) })
+    }
+
+    pub async fn stored_evidence(&self, run: &RunId, call: &CallId) -> Result<Option<Evidence>> {
+        let Some(sealed) = self.store.sealed_evidence(run, call).await? else { return Ok(None) };
+        let plain = self.keys.unseal(&evidence_context(run, call), &sealed)?;
+        serde_json::from_slice(&plain)
+            .map_err(|_| Error::damaged("a call's evidence cannot be read"))
+    }
+}
+
+/// Neither id can hold a slash.
+pub(crate) fn evidence_context(run: &RunId, call: &CallId) -> Vec<u8> {
+    [run.as_str(), call.as_str()].join("/").into_bytes()
+}
+
+pub(crate) fn additions_context(run: &RunId, call: &CallId) -> Vec<u8> {
+    [evidence_context(run, call).as_slice(), b"/additions"].concat()
+}
+
+pub(crate) fn seal_evidence(
+    evidence: &Evidence,
+    keys: &Keys,
+    run: &RunId,
+    call: &CallId,
+) -> Result<Vec<u8>> {
+    keys.seal(&evidence_context(run, call), &serde_json::to_vec(evidence).map_err(Error::damaged)?)
+}
+
+/// A hash that is the same for every identical call in the run, whatever its id.
+pub fn content_without_id(evidence: &Evidence, keys: &Keys, run: &RunId) -> Result<[u8; 32]> {
+    hash_content(evidence, keys, b"content", run.as_str().as_bytes())
+}
+
+fn hash_content(
+    evidence: &Evidence,
+    keys: &Keys,
+    purpose: &[u8],
+    context: &[u8],
+) -> Result<[u8; 32]> {
+    let site =
+        evidence.site.as_ref().map(serde_json::to_vec).transpose().map_err(Error::damaged)?;
+    let (tool, arguments) = (evidence.tool.as_bytes(), evidence.arguments.get().as_bytes());
+    Ok(keys.hash(&[purpose, context, tool, arguments, site.as_deref().unwrap_or(b"")]))
+}
+
+/// Seals what a handed-over call would add to counters, apart from its evidence, which its run need not keep.
+pub(crate) fn seal_additions(
+    keys: &Keys,
+    run: &RunId,
+    call: &CallId,
+    additions: &[Addition],
+) -> Result<Option<Vec<u8>>> {
+    if additions.is_empty() {
+        return Ok(None);
+    }
+    let plain = serde_json::to_vec(additions).map_err(Error::damaged)?;
+    keys.seal(&additions_context(run, call), &plain).map(Some)
+}

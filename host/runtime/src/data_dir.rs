@@ -1,0 +1,77 @@
+//! A server's directory: its database, its compiled code, and the secrets that it made itself.
+
+use std::{
+    fs,
+    io::{self, Write},
+    os::unix::fs::DirBuilderExt as _,
+    path::{Path, PathBuf},
+};
+
+use lockgate_api::{Error, Result};
+use lockgate_store::Location;
+
+use crate::{identity::new_admin_token, secrets::Keyring};
+
+pub struct DataDir(PathBuf);
+
+impl DataDir {
+    /// Creates the directory if need be, for its owner alone.
+    pub fn open(path: &Path) -> Result<Self> {
+        let mut builder = fs::DirBuilder::new();
+
+        builder.mode(0o700).recursive(true).create(path).map_err(|error| unusable(path, &error))?;
+        Ok(Self(path.to_owned()))
+    }
+
+    pub fn database(&self) -> Location {
+        Location::Sqlite(self.database_file())
+    }
+
+    pub fn database_file(&self) -> PathBuf {
+        self.0.join("lockgate.db")
+    }
+
+    pub fn cache(&self) -> PathBuf {
+        self.0.join("cache")
+    }
+
+    pub fn admin_token_file(&self) -> PathBuf {
+        self.0.join("admin-token")
+    }
+
+    pub fn admin_token(&self) -> Result<String> {
+        self.secret(&self.admin_token_file(), new_admin_token)
+    }
+
+    pub fn keyring(&self) -> Result<Keyring> {
+        let file = self.0.join("evidence.key");
+        Keyring::parse(&self.secret(&file, Keyring::new_key)?, &file.display().to_string())
+    }
+
+    fn secret(&self, file: &Path, make: fn() -> String) -> Result<String> {
+        if !file.exists() {
+            self.create(file, &make()).map_err(|error| unusable(file, &error))?;
+        }
+        let text = fs::read_to_string(file).map_err(|error| unusable(file, &error))?;
+        Ok(lockgate_gate::json::without_bom(&text).trim_end().to_owned())
+    }
+
+    /// The file appears whole or not at all, and of two servers that start together one wins.
+    fn create(&self, file: &Path, secret: &str) -> io::Result<()> {
+        let mut draft = tempfile::NamedTempFile::new_in(&self.0)?;
+        writeln!(draft, "{secret}")?;
+        draft.as_file().sync_all()?;
+        if let Err(failure) = draft.persist_noclobber(file)
+            && failure.error.kind() != io::ErrorKind::AlreadyExists
+        {
+            return Err(failure.error);
+        }
+
+        fs::File::open(&self.0)?.sync_all()?;
+        Ok(())
+    }
+}
+
+fn unusable(path: &Path, error: &io::Error) -> Error {
+    Error::invalid(&path.display().to_string(), error)
+}

@@ -1,0 +1,276 @@
+//! Commits an evaluation inside its run's transaction: its events, its call, its card, and its use of
+//! the budget. Nothing is written unless all that the evaluation read is unchanged.
+
+use std::sync::Arc;
+
+use lockgate_api::Result;
+use lockgate_engine::ENGINE_VERSION;
+use lockgate_gate::{
+    ApprovalId, CallId, CallProgress, Decision, Digest, Evaluation, Name, Outcome, RunState, Usage,
+    Verdict, admit,
+};
+use lockgate_ledger::{ApprovalStatus, CardEnd, CastVote, Redacted};
+use lockgate_store::{
+    ApprovalRecord, CallRecord, EvidenceChange, ExecutionRecord, JudgmentRecord, Need, RunTx,
+};
+
+use super::{
+    inputs::Assumptions,
+    waiting::{Content, ThreadPosition, Wait},
+};
+use crate::{
+    calls::{Plan, cards, recorded},
+    runs::LiveRun,
+};
+
+/// An evaluation that is ready to be committed.
+pub struct Proposal {
+    pub run: Arc<LiveRun>,
+    pub call: CallId,
+    pub content: Content,
+    pub position: ThreadPosition,
+    pub progress: CallProgress,
+    pub opening: Opening,
+    pub evaluated_at_ms: u64,
+    pub evaluated_state: RunState,
+    /// A salted hash of the evaluation's inputs. Absent when the run keeps no evidence.
+    pub inputs_digest: Option<Digest>,
+
+    pub evaluation: Evaluation,
+
+    /// The card to open, if the verdict is `require_approval` and the ask is not handed over.
+    pub card: Option<ApprovalId>,
+    /// Who alone may decide that card.
+    pub reserved_for: Option<Name>,
+    pub plan: Option<Plan>,
+    pub sealed_message: Option<Vec<u8>>,
+    pub sealed_rules: Option<Vec<u8>>,
+    /// What the call adds to counters if it is handed over, and its user approves.
+    pub sealed_additions: Option<Vec<u8>>,
+    pub evidence: EvidenceChange,
+}
+
+/// What sent the call through the gate.
+pub enum Opening {
+    Request(Redacted),
+    Approval(Approving),
+}
+
+#[derive(Clone)]
+pub struct Approving {
+    pub card: ApprovalId,
+    /// The last vote that it needed.
+    pub vote: CastVote,
+}
+
+pub enum Commit {
+    Done(Decision),
+    /// Something that the evaluation read has changed.
+    Stale,
+    Known(CallRecord),
+    Joined(ExecutionRecord),
+    /// The run has ended. The denial is not written, so that a dead token can store nothing.
+    Ended(Outcome),
+    CardTaken(ApprovalStatus),
+    Waits(Wait),
+}
+
+impl Proposal {
+    /// The rows that the commit reads, apart from those of the evaluation's inputs.
+    pub fn needs(&self) -> Vec<Need> {
+        let mut needs = vec![Need::Call(self.call.clone())];
+        needs.extend(self.approved_card().cloned().map(Need::Approval));
+        needs.extend(self.joinable().copied().map(Need::Joinable));
+        needs.extend(self.position.needs(&self.call));
+        needs
+    }
+
+    /// Also returns the call's judgment, as it stands afterwards.
+    pub fn commit(
+        self,
+        tx: &mut RunTx<'_>,
+        assumptions: &mut Assumptions,
+        now_ms: u64,
+    ) -> (Commit, Option<JudgmentRecord>) {
+        let opened = self.open(tx, assumptions, now_ms);
+        let judgment = self.position.stored_judgment(tx, &self.call).cloned();
+        let commit = match opened {
+            Ok(()) => {
+                assumptions.write(tx);
+                Commit::Done(self.write(tx, now_ms))
+            }
+            Err(refusal) => *refusal,
+        };
+        (commit, judgment)
+    }
+
+    /// Checks every assumption, and only then writes the event that opens the pass.
+    fn open(
+        &self,
+        tx: &mut RunTx<'_>,
+        assumptions: &Assumptions,
+        now_ms: u64,
+    ) -> Result<(), Box<Commit>> {
+        if tx.threads_version() != self.position.threads.version {
+            return Err(Commit::Stale.into());
+        }
+        match &self.opening {
+            Opening::Request(requested) => {
+                if tx.state().ended {
+                    return Err(self.after_the_end(tx).into());
+                }
+                if let Some(known) = tx.call(&self.call) {
+                    return Err(Commit::Known(known.clone()).into());
+                }
+                if let Some(earlier) =
+                    self.joinable().and_then(|content| tx.joinable(content, now_ms))
+                {
+                    return Err(Commit::Joined(earlier.clone()).into());
+                }
+                self.check_reads(tx, assumptions, now_ms)?;
+                if self.position.stored_judgment(tx, &self.call) != self.position.judgment.as_ref()
+                {
+                    return Err(Commit::Stale.into());
+                }
+                if let Some(wait) = self.position.wait(
+                    tx,
+                    &self.run.frozen,
+                    &self.call,
+                    self.content,
+                    &self.evaluation,
+                    now_ms,
+                ) {
+                    return Err(Commit::Waits(wait).into());
+                }
+                tx.append(now_ms, requested.clone());
+                if self.evaluation.admitted {
+                    let used = &mut tx.state().used;
+                    *used = used.plus(Usage::ONE_CALL).unwrap_or(*used);
+                }
+            }
+            Opening::Approval(Approving { card, vote }) => {
+                let mut card =
+                    cards::claim(tx, &self.run.frozen, card, now_ms).map_err(Commit::CardTaken)?;
+                self.check_reads(tx, assumptions, now_ms)?;
+                card.votes.push(vote.clone());
+                cards::mark(tx, &self.run.frozen, card, CardEnd::Approve, Some(&vote.by), now_ms);
+            }
+        }
+        Ok(())
+    }
+
+    /// A denial and a conflict stay what they were. Whatever could let a call run does not.
+    fn after_the_end(&self, tx: &RunTx<'_>) -> Commit {
+        let known = tx.call(&self.call).filter(|known| !known.is_erased());
+        match known {
+            Some(known)
+                if known.decision.verdict == Verdict::Deny
+                    || known.fingerprint != *self.content.call.as_bytes() =>
+            {
+                Commit::Known(known.clone())
+            }
+            _ if !self.evaluated_state.ended => Commit::Stale,
+            _ => Commit::Ended(Outcome {
+                original_verdict: known.map(|known| known.decision.verdict),
+                ..self.evaluation.outcome.clone()
+            }),
+        }
+    }
+
+    /// Fails if an input has changed. For the budget only stage 1's answer is compared, since the
+    /// usage that it reads changes with every call in the run.
+    fn check_reads(
+        &self,
+        tx: &mut RunTx<'_>,
+        assumptions: &Assumptions,
+        now_ms: u64,
+    ) -> Result<(), Box<Commit>> {
+        let booked = self.approved_card().is_some();
+        let admission =
+            |state: &RunState, at_ms| admit(&self.run.frozen, state, self.progress, at_ms, booked);
+        let holds = admission(tx.state(), now_ms)
+            == admission(&self.evaluated_state, self.evaluated_at_ms)
+            && assumptions.hold(tx);
+        if holds { Ok(()) } else { Err(Commit::Stale.into()) }
+    }
+
+    fn write(self, tx: &mut RunTx<'_>, now_ms: u64) -> Decision {
+        let card = self.card.as_ref().or(self.approved_card()).cloned();
+        let (frozen, call) = (&self.run.frozen, &self.call);
+        let Evaluation { mut outcome, answers, asks, remembered, .. } = self.evaluation;
+
+        if card.is_some() && outcome.verdict != Verdict::RequireApproval {
+            outcome.original_verdict = Some(Verdict::RequireApproval);
+        }
+
+        let event = match &self.card {
+            None => Redacted::tool_decision(
+                frozen,
+                call,
+                &outcome,
+                &answers,
+                card.as_ref(),
+                ENGINE_VERSION,
+            ),
+            Some(id) => {
+                let expires_at_ms = now_ms + frozen.approval_timeout_seconds * 1000;
+                tx.put_approval(ApprovalRecord {
+                    id: id.clone(),
+                    tenant: self.run.tenant.clone(),
+                    run_id: frozen.id.clone(),
+                    call_id: call.clone(),
+                    created_at_ms: now_ms,
+                    expires_at_ms,
+                    status: ApprovalStatus::Pending,
+                    votes: Vec::new(),
+                    decided_by: None,
+                    decided_at_ms: None,
+                    reserved_for: self.reserved_for,
+                });
+                Redacted::approval_requested(
+                    frozen,
+                    call,
+                    &outcome,
+                    &answers,
+                    id,
+                    expires_at_ms,
+                    ENGINE_VERSION,
+                )
+            }
+        };
+        let event = event.with_inputs(self.inputs_digest).with_asks(&asks).with_rules(&remembered);
+        let seq = tx.append(now_ms, event);
+        let record = CallRecord {
+            fingerprint: *self.content.call.as_bytes(),
+            created_at_ms: tx.call(call).map_or(now_ms, |earlier| earlier.created_at_ms),
+            decision: recorded(
+                &outcome,
+                seq,
+                card.clone(),
+                self.sealed_message.is_some(),
+                self.position.at,
+            ),
+            sealed_message: self.sealed_message,
+            sealed_rules: self.sealed_rules,
+            sealed_additions: self.sealed_additions,
+        };
+        tx.put_call(call.clone(), record, self.evidence);
+        match (&self.plan, outcome.verdict) {
+            (Some(plan), Verdict::Allow) => plan.start(tx, call, now_ms),
+            (Some(plan), Verdict::RequireApproval) => plan.prepare(tx, call),
+            _ => {}
+        }
+        outcome.recorded(frozen, call, seq, card)
+    }
+
+    fn joinable(&self) -> Option<&[u8; 32]> {
+        self.plan.as_ref().filter(|plan| plan.joins).map(|plan| &plan.content)
+    }
+
+    fn approved_card(&self) -> Option<&ApprovalId> {
+        match &self.opening {
+            Opening::Request(_) => None,
+            Opening::Approval(approving) => Some(&approving.card),
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! What a verdict reads besides its call, and what can change before the commit.
+//!
+//! The gate is shown each value as it was last seen here, so a decision waits for no read. The commit
+//! then checks that value against its row. To add an input, write a file that implements [`Input`],
+//! and add it to the list in [`InputSources::for_call`]. What it puts in `Observed` reaches the gate,
+//! and is kept as evidence for replay.
+
+mod connection;
+mod counters;
+mod holdings;
+mod indexes;
+mod keyed_locks;
+mod object_cache;
+mod remembered;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use lockgate_api::Result;
+use lockgate_gate::{Evaluation, Observed};
+use lockgate_store::{Need, RunTx, Store};
+
+use self::{
+    connection::ConnectionInput, counters::CountersInput, holdings::HoldingsInput,
+    indexes::IndexesInput, object_cache::ObjectCache, remembered::RememberedInput,
+};
+use super::case::Case;
+use crate::{runs::LiveRun, secrets::Keys};
+
+pub use connection::{connection_keys, observe_connection, state_of};
+pub(crate) use counters::Counters;
+
+/// One source of values, for one call.
+#[async_trait]
+pub trait Input: Send {
+    /// Shows the gate the value that was last seen here.
+    async fn observe(&mut self, observed: &mut Observed) -> Result<()>;
+
+    /// Says what the evaluation relied on.
+    async fn assume(&mut self, case: &Case, evaluation: &Evaluation) -> Result<Assumed>;
+}
+
+pub enum Assumed {
+    /// The evaluation did not use this input.
+    Nothing,
+    /// The commit must check these rows.
+    Rows(Box<dyn Assumption>),
+    /// The gate was shown something that is known to be out of date, and must run again.
+    Outdated,
+}
+
+/// Rows that an evaluation read, and any change that it makes to them.
+pub trait Assumption: Send + Sync {
+    /// Declares the rows. A commit that reads any other fails.
+    fn add_needs(&self, needs: &mut Vec<Need>);
+
+    /// Whether they are still as the gate saw them.
+    fn holds(&self, tx: &RunTx<'_>) -> bool;
+
+    /// Writes the evaluation's changes. It is called only if every assumption holds.
+    fn write(&mut self, _: &mut RunTx<'_>) {}
+
+    /// Copies the rows as they stand at the end of the change.
+    fn reread(&mut self, tx: &RunTx<'_>);
+
+    /// Caches that copy, now that it is committed.
+    fn update_cache(self: Box<Self>) -> Result<()>;
+}
+
+/// The caches that inputs read from.
+pub struct InputSources {
+    keys: Arc<Keys>,
+    objects: Arc<ObjectCache>,
+    counters: Arc<Counters>,
+}
+
+/// The inputs of one call.
+pub struct CallInputs<'a>(Vec<Box<dyn Input + 'a>>);
+
+/// All that one evaluation relied on.
+pub struct Assumptions(Vec<Box<dyn Assumption>>);
+
+impl InputSources {
+    pub(crate) fn new(store: &Arc<Store>, keys: &Arc<Keys>, counters: &Arc<Counters>) -> Self {
+        Self {
+            keys: Arc::clone(keys),
+            objects: Arc::new(ObjectCache::new(store)),
+            counters: Arc::clone(counters),
+        }
+    }
+
+    /// The one list of a verdict's inputs.
+    pub(super) fn for_call<'a>(&'a self, run: &'a Arc<LiveRun>, case: &Case) -> CallInputs<'a> {
+        let mut inputs: Vec<Box<dyn Input>> = Vec::new();
+        if let Some(binding) = case.binding() {
+            inputs.push(Box::new(ConnectionInput::new(&self.objects, run, binding)));
+        }
+        if run.frozen.agent.is_some() {
+            inputs.push(Box::new(IndexesInput::new(&self.objects, run)));
+            inputs.push(Box::new(HoldingsInput::new(&self.keys, run)));
+        }
+        inputs.push(Box::new(RememberedInput::new(&self.keys, &self.objects, run)));
+        // Counters come last, because they stay locked from here until the commit.
+        inputs.push(Box::new(CountersInput::new(&self.counters, run)));
+        CallInputs(inputs)
+    }
+}
+
+impl CallInputs<'_> {
+    pub async fn observe(&mut self, observed: &mut Observed) -> Result<()> {
+        for input in &mut self.0 {
+            input.observe(observed).await?;
+        }
+        Ok(())
+    }
+
+    /// `None` if the call must be evaluated again.
+    pub async fn assumptions(
+        &mut self,
+        case: &Case,
+        evaluation: &Evaluation,
+    ) -> Result<Option<Assumptions>> {
+        let mut all = Vec::new();
+        for input in &mut self.0 {
+            match input.assume(case, evaluation).await? {
+                Assumed::Nothing => {}
+                Assumed::Rows(assumption) => all.push(assumption),
+                Assumed::Outdated => return Ok(None),
+            }
+        }
+        Ok(Some(Assumptions(all)))
+    }
+}
+
+impl Assumptions {
+    pub fn add_needs(&self, needs: &mut Vec<Need>) {
+        self.0.iter().for_each(|each| each.add_needs(needs));
+    }
+
+    pub fn hold(&self, tx: &RunTx<'_>) -> bool {
+        self.0.iter().all(|each| each.holds(tx))
+    }
+
+    pub fn write(&mut self, tx: &mut RunTx<'_>) {
+        self.0.iter_mut().for_each(|each| each.write(tx));
+    }
+
+    pub fn reread(&mut self, tx: &RunTx<'_>) {
+        self.0.iter_mut().for_each(|each| each.reread(tx));
+    }
+
+    pub fn update_caches(self) -> Result<()> {
+        self.0.into_iter().try_for_each(Assumption::update_cache)
+    }
+}

@@ -1,0 +1,27 @@
+//! A call's path: parse it, evaluate it, commit the result, and only then answer.
+//!
+//! Read `decider.rs`, then `pass.rs`, `inputs/mod.rs`, `propose.rs` and `commit.rs`.
+
+mod case;
+mod commit;
+mod conversation;
+mod decider;
+mod extensions;
+mod inputs;
+mod lanes;
+mod pass;
+mod propose;
+mod request;
+mod waiting;
+
+pub(crate) use commit::Approving;
+pub use conversation::{Conversation, JUDGE_INPUT_BYTES_MAX, is_thinking, without_inline_thinking};
+pub use decider::{Decider, conflict};
+pub use extensions::{Broker, Judge, JudgmentRequest, NoBroker};
+pub(crate) use inputs::{Counters, InputSources};
+pub use inputs::{connection_keys, observe_connection, state_of};
+pub(crate) use lanes::Capacity;
+pub use lanes::Lanes;
+pub use pass::{Pass, PassCause, Passed};
+pub use request::ParsedCall;
+pub use waiting::WaitLimit;

@@ -1,0 +1,134 @@
+//! Turns an evaluation into what the commit will write. All the sealing and digesting is done here,
+//! so that none of it happens under the run's lock.
+
+use std::sync::Arc;
+
+use lockgate_api::{Error, EvaluationRecord, Result, new_id};
+use lockgate_gate::{ApprovalId, Ask, Evaluation, Name, Verdict, permissions::Answerer};
+use lockgate_ledger::Redacted;
+use lockgate_store::EvidenceChange;
+use serde_json::value::RawValue;
+
+use super::{
+    case::Case,
+    commit::{Opening, Proposal},
+    decider::Decider,
+    pass::{Pass, PassCause},
+    waiting::{Content, ThreadPosition},
+};
+use crate::{
+    calls::{seal_additions, seal_evidence, stored},
+    identity::EXTERNAL,
+};
+
+/// Who alone may decide a card with these asks, unless it is for the approvers.
+fn reserved_for(case: &Case, asks: &[Ask]) -> Option<Name> {
+    let owner = case.binding().and_then(|binding| binding.owner.as_ref());
+    match (owner, asks.first()?.answerer()) {
+        (Some(owner), _) => Some(owner.id.clone()),
+        (_, Some(Answerer::User)) => Some(case.policies.run.agent.as_ref()?.user.id.clone()),
+        (_, Some(Answerer::External(_))) => Some(Name::constant(EXTERNAL)),
+        _ => None,
+    }
+}
+
+impl Decider {
+    pub(super) fn propose(
+        &self,
+        pass: &mut Pass<'_>,
+        case: &Case,
+        mut evaluation: Evaluation,
+        position: ThreadPosition,
+        content: Content,
+    ) -> Result<Proposal> {
+        let (frozen, id) = (&pass.run.frozen, &case.call.id);
+        let reserved_for = reserved_for(case, &evaluation.asks);
+        let asks = evaluation.outcome.verdict == Verdict::RequireApproval;
+        let is_handed_over = asks
+            && pass.request.hand_over
+            && reserved_for.is_none()
+            && can_hand_over(case, &evaluation.asks);
+        let card = (asks && !is_handed_over).then(|| ApprovalId::from_bytes(new_id(case.now_ms)));
+        let (mut handed_over, mut sealed_additions) = (Vec::new(), None);
+        if is_handed_over {
+            handed_over
+                .extend(evaluation.asks.iter().filter(|ask| !ask.remember.is_empty()).cloned());
+            sealed_additions =
+                seal_additions(&self.keys, &frozen.id, id, &evaluation.additions_if_run())?;
+        }
+
+        let evidence = &mut pass.request.evidence;
+        evidence.turn = position.at.clone();
+        let (mut sealed_evidence, mut inputs_digest) = (None, None);
+        if frozen.evidence || card.is_some() {
+            let record = evaluation_record(case, &mut evaluation, card.as_ref(), handed_over);
+            inputs_digest = Some(
+                evidence.salt.digest(&serde_json::to_string(&record).map_err(Error::damaged)?),
+            );
+            evidence.evaluations.push(record);
+            sealed_evidence = Some(seal_evidence(evidence, &self.keys, &frozen.id, id)?);
+            // This attempt may yet turn out stale, and the next must not include it.
+            evidence.evaluations.pop();
+        }
+
+        let opening = match &pass.cause {
+            PassCause::Approval(approving) => Opening::Approval(approving.clone()),
+            PassCause::Request { .. } => Opening::Request(
+                Redacted::tool_requested(&case.call, &case.tools, &evidence.salt)
+                    .in_turn(&position.at),
+            ),
+        };
+        Ok(Proposal {
+            run: Arc::clone(pass.run),
+            call: id.clone(),
+            content,
+            opening,
+            position,
+            progress: case.observed.progress,
+            evaluated_at_ms: case.now_ms,
+            evaluated_state: case.state,
+            inputs_digest,
+            plan: pass.plan().cloned(),
+            reserved_for,
+            sealed_message: stored::seal_message(&evaluation.outcome, pass.content)?,
+            sealed_rules: stored::seal_rules(&evaluation.outcome, pass.content)?,
+            sealed_additions,
+            evidence: EvidenceChange::Set(sealed_evidence),
+            card,
+            evaluation,
+        })
+    }
+}
+
+/// Whether the agent's own prompt may stand in for a card. In an agent's run, the ledger must know
+/// what the run has done. And a prompt would not keep a quarantined result from the agent.
+fn can_hand_over(case: &Case, asks: &[Ask]) -> bool {
+    let run = &case.policies.run;
+    run.hand_over
+        && run.agent.is_none()
+        && !case.tools.admitting(&case.call.tool).is_some_and(|tool| run.quarantines(tool))
+        && asks.iter().all(Ask::can_be_handed_over)
+}
+
+/// Moves into the record those parts of `evaluation` that the commit does not need.
+fn evaluation_record(
+    case: &Case,
+    evaluation: &mut Evaluation,
+    card: Option<&ApprovalId>,
+    handed_over: Vec<Ask>,
+) -> EvaluationRecord {
+    EvaluationRecord {
+        now_ms: case.now_ms,
+        state: case.state,
+        observed: case.observed.clone(),
+        answers: evaluation.answers.clone(),
+        facts: evaluation.facts.take().and_then(|json| RawValue::from_string(json).ok()),
+        reading: evaluation.reading.take(),
+        reach: evaluation.reach.take(),
+        verdict: evaluation.outcome.verdict,
+        source: evaluation.outcome.source,
+        reason: evaluation.outcome.reason.clone(),
+        card: card.map(|id| (id.clone(), evaluation.asks.clone())),
+        handed_over,
+    }
+}

@@ -1,0 +1,147 @@
+//! Who is asking. Tokens are kept only as digests.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use lockgate_api::{Error, Member, Result, Settings, Token};
+use lockgate_gate::{Digest, Name, RunId};
+use lockgate_store::Store;
+
+use super::{
+    caller::{Caller, Identity, SignedIn},
+    load::Load,
+    tokens::{member_token_parts, run_of_token},
+};
+use crate::{
+    clock::Clock,
+    objects::{Object, Objects},
+};
+
+/// Turns a token into a [`Caller`].
+pub struct Authenticator {
+    store: Arc<Store>,
+    clock: Clock,
+    objects: Arc<Objects>,
+    load: Arc<Load>,
+    run_tokens: Arc<dyn RunTokens>,
+    admin_token: Option<Digest>,
+}
+
+/// Finds runs' tokens, which are stored with their runs.
+#[async_trait]
+pub trait RunTokens: Send + Sync {
+    /// The run's tenant, and the digest of its token.
+    async fn token_of(&self, run: &RunId) -> Result<Option<(Name, Digest)>>;
+}
+
+impl Authenticator {
+    pub(crate) fn new(
+        store: &Arc<Store>,
+        clock: &Clock,
+        objects: &Arc<Objects>,
+        load: &Arc<Load>,
+        run_tokens: &Arc<dyn RunTokens>,
+        admin_token: Option<Digest>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            store: Arc::clone(store),
+            clock: clock.clone(),
+            objects: Arc::clone(objects),
+            load: Arc::clone(load),
+            run_tokens: Arc::clone(run_tokens),
+            admin_token,
+        })
+    }
+
+    /// A member's token is looked up each time, so a revocation holds at once on every replica.
+    pub async fn authenticate(&self, token: &str) -> Result<Caller> {
+        // Digests are compared, so the time that it takes tells nothing about a token.
+        let digest = Digest::of(token);
+        if self.admin_token == Some(digest) {
+            return Ok(Caller::admin());
+        }
+        if let Some((tenant, id)) = member_token_parts(token) {
+            return Box::pin(self.member_with_token(tenant, id, digest)).await;
+        }
+        let id = run_of_token(token).ok_or(Error::Unauthenticated)?;
+        match self.run_tokens.token_of(&id).await? {
+            Some((tenant, known)) if known == digest => {
+                Ok(Caller::new(tenant, Identity::Agent(id)))
+            }
+            _ => Err(Error::Unauthenticated),
+        }
+    }
+
+    /// The same caller, acting in `tenant`. Only the admin belongs to more than one.
+    pub async fn in_tenant(&self, mut caller: Caller, tenant: Name) -> Result<Caller> {
+        let is_admin = matches!(caller.identity, Identity::Admin(_));
+        if caller.tenant == tenant
+            || (is_admin && self.objects.object::<Settings>(&tenant, &tenant).await?.is_some())
+        {
+            caller.tenant = tenant;
+            return Ok(caller);
+        }
+        Err(Error::NotFound("tenant"))
+    }
+
+    /// The caller as they stand now, for work that outlasts a request.
+    pub(crate) async fn reauthenticate(&self, caller: &Caller) -> Result<Caller> {
+        match (&caller.session, caller.member().and_then(|member| member.token.clone())) {
+            (Some(session), _) => {
+                self.in_tenant(session.caller().await?, caller.tenant.clone()).await
+            }
+            (None, Some((id, hash))) => {
+                self.member_with_token(caller.tenant.clone(), id, hash).await
+            }
+            (None, None) => Ok(caller.clone()),
+        }
+    }
+
+    pub async fn member_with_token(
+        &self,
+        tenant: Name,
+        token_id: Name,
+        token_hash: Digest,
+    ) -> Result<Caller> {
+        let stored = self.store.object(&tenant, Token::KIND, token_id.as_str()).await?;
+        let stored =
+            stored.filter(|stored| stored.secret.as_deref() == Some(token_hash.as_bytes()));
+        let token = Token::read(&stored.ok_or(Error::Unauthenticated)?.value)?;
+        let member = self.objects.object::<Member>(&tenant, &token.member).await?;
+        match member.filter(|member| {
+            member.id == token.member_id && self.clock.now_ms() < token.expires_at_ms
+        }) {
+            Some(member) => {
+                let signed_in = SignedIn {
+                    name: token.member,
+                    member,
+                    profile: token.profile,
+                    token: Some((token_id, token_hash)),
+                };
+                Ok(Caller::new(tenant, Identity::Member(Arc::new(signed_in))))
+            }
+            None => Err(Error::Unauthenticated),
+        }
+    }
+
+    /// Authenticates one request, which counts against the load limits until the caller is dropped.
+    pub async fn admit(&self, token: &str, tenant: Option<Name>) -> Result<Caller> {
+        self.admit_as(self.authenticate(token), tenant).await
+    }
+
+    /// As [`Authenticator::admit`], for a request that has some other proof than a token.
+    pub async fn admit_as(
+        &self,
+        authenticate: impl Future<Output = Result<Caller>>,
+        tenant: Option<Name>,
+    ) -> Result<Caller> {
+        let in_tenant = async {
+            let caller = authenticate.await?;
+            match tenant {
+                Some(tenant) => Box::pin(self.in_tenant(caller, tenant)).await,
+                None => Ok(caller),
+            }
+        };
+        self.load.admit_caller(in_tenant).await
+    }
+}

@@ -1,0 +1,9 @@
+//! What this server has done, in numbers.
+
+mod prometheus;
+mod tallies;
+
+pub use prometheus::Metrics;
+pub use tallies::{
+    ASKS, DAY_MS, DENIALS, HOUR_MS, LATENCIES, MINUTE_MS, Tallies, VERDICTS, microseconds_of,
+};

@@ -1,0 +1,166 @@
+//! What this server has done since it started, for Prometheus.
+
+use std::{sync::atomic::Ordering, time::Duration};
+
+use lockgate_api::{Error, Result};
+use lockgate_engine::Observer;
+use lockgate_gate::{Answer, Name, Source, Stage, Verdict};
+use lockgate_store::Store;
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::Registry,
+};
+use quick_cache::sync::Cache;
+use tokio::time::timeout;
+
+/// Publishers choose policies' names. Past this many, the rest are counted as `other`.
+const POLICIES_LABELLED: usize = 1_000;
+/// Well within the time that a scraper waits.
+const STORE_TIMEOUT: Duration = Duration::from_secs(2);
+
+type Labels<const N: usize> = [(&'static str, String); N];
+
+type Timings<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>;
+
+pub struct Metrics {
+    registry: Registry,
+    decisions: Family<Labels<2>, Counter>,
+    stages: [Histogram; Stage::ALL.len()],
+    pub commit: Histogram,
+    module_seconds: Timings<2>,
+    module_fuel: Family<Labels<2>, Counter>,
+    modules: Cache<(Name, Name), (Histogram, Counter)>,
+    pending_cards: Gauge,
+    store_failures: Family<Labels<1>, Counter>,
+    pub refused_for_load: Counter,
+    pub webhook_failures: Counter,
+    pub bundle_load_failures: Family<Labels<1>, Counter>,
+    pub bundle_source_failing: Family<Labels<1>, Gauge>,
+    pub shadow_calls: Family<Labels<1>, Counter>,
+}
+
+/// From a microsecond to four seconds.
+fn timing() -> Histogram {
+    Histogram::new(exponential_buckets(1e-6, 4.0, 12))
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        let stage_seconds = Timings::<1>::new_with_constructor(timing);
+        let stage = |name: &str| stage_seconds.get_or_create(&[("stage", name.into())]).clone();
+        let mut metrics = Self {
+            registry: Registry::with_prefix("lockgate"),
+            decisions: Family::default(),
+            stages: Stage::ALL.map(|each| stage(each.name())),
+            commit: stage("commit"),
+            module_seconds: Timings::new_with_constructor(timing),
+            module_fuel: Family::default(),
+            modules: Cache::new(4 * POLICIES_LABELLED),
+            pending_cards: Gauge::default(),
+            store_failures: Family::default(),
+            refused_for_load: Counter::default(),
+            webhook_failures: Counter::default(),
+            bundle_load_failures: Family::default(),
+            bundle_source_failing: Family::default(),
+            shadow_calls: Family::default(),
+        };
+        let registry = &mut metrics.registry;
+        registry.register("decisions", "Decisions recorded", metrics.decisions.clone());
+        registry.register("stage_seconds", "Time in each stage", stage_seconds.clone());
+        registry.register("module_seconds", "Time in each policy", metrics.module_seconds.clone());
+        registry.register(
+            "module_fuel",
+            "Fuel that each policy burnt",
+            metrics.module_fuel.clone(),
+        );
+        registry.register(
+            "pending_cards",
+            "Cards that wait, on all replicas",
+            metrics.pending_cards.clone(),
+        );
+        registry.register(
+            "store_failures",
+            "Reads and writes of the database that failed",
+            metrics.store_failures.clone(),
+        );
+        registry.register(
+            "refused_for_load",
+            "Requests refused by a load limit",
+            metrics.refused_for_load.clone(),
+        );
+        registry.register(
+            "webhook_failures",
+            "Webhook attempts that failed",
+            metrics.webhook_failures.clone(),
+        );
+        registry.register(
+            "bundle_load_failures",
+            "Changes to a watched source that did not load",
+            metrics.bundle_load_failures.clone(),
+        );
+        registry.register(
+            "bundle_source_failing",
+            "Whether a watched source fails to load now",
+            metrics.bundle_source_failing.clone(),
+        );
+        registry.register(
+            "shadow_calls",
+            "Calls offered to a candidate in shadow",
+            metrics.shadow_calls.clone(),
+        );
+        metrics
+    }
+
+    pub fn decided(&self, verdict: Verdict, source: Source) {
+        let labels = [("verdict", verdict.to_string()), ("source", source.to_string())];
+        self.decisions.get_or_create(&labels).inc();
+    }
+
+    pub fn stage_took(&self, stage: Stage, time: Duration) {
+        self.stages[stage as usize].observe(time.as_secs_f64());
+    }
+
+    /// The metrics as OpenMetrics text. They span tenants.
+    pub async fn render(&self, store: &Store) -> Result<String> {
+        // With the store down, the other figures matter all the more.
+        if let Ok(Ok(count)) = timeout(STORE_TIMEOUT, store.pending_approvals()).await {
+            self.pending_cards.set(count.cast_signed());
+        }
+        let failures = store.failures();
+        for (operation, count) in [("read", failures.reads()), ("write", failures.writes())] {
+            let series = self.store_failures.get_or_create(&[("operation", operation.into())]);
+            series.inner().fetch_max(count, Ordering::Relaxed);
+        }
+        let mut text = String::new();
+        encode(&mut text, &self.registry)
+            .map_err(|error| Error::Unavailable(error.to_string().into()))?;
+        Ok(text)
+    }
+}
+
+impl Observer for Metrics {
+    fn answered(&self, answer: &Answer, time: Duration) {
+        let key = (answer.bundle.clone(), answer.policy.clone());
+        let (seconds, fuel) = self.modules.get(&key).unwrap_or_else(|| {
+            let has_room = self.modules.len() < POLICIES_LABELLED;
+            let label = |name: &Name| if has_room { name.to_string() } else { "other".into() };
+            let labels = [("bundle", label(&key.0)), ("policy", label(&key.1))];
+            let series = (
+                self.module_seconds.get_or_create(&labels).clone(),
+                self.module_fuel.get_or_create(&labels).clone(),
+            );
+            if has_room {
+                self.modules.insert(key, series.clone());
+            }
+            series
+        });
+        seconds.observe(time.as_secs_f64());
+        fuel.inc_by(answer.fuel);
+    }
+}

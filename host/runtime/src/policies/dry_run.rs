@@ -1,0 +1,209 @@
+//! The gate with no store behind it, for a bundle that decides nothing yet: its test cases, a
+//! backtest, and shadow mode.
+
+use std::sync::Arc;
+
+use lockgate_api::{Error, EvaluationRecord, Result, Standing};
+use lockgate_engine::{Engine, LoadedBundle, RunPolicies, Totals};
+use lockgate_gate::{
+    Addition, Answer, Call, CallFacts, Counter, Effort, Evaluation, FrozenRun, Inputs, Observed,
+    Policies, RunId, RunState, Scope, Tool, ToolSet, Unfinished, Verdict, judge,
+};
+use lockgate_store::CounterRecord;
+use quick_cache::sync::Cache;
+
+const COUNTERS_KEPT: usize = 200_000;
+
+/// One bundle, and the counters that it would have.
+pub struct DryRun {
+    engine: Arc<Engine>,
+    bundle: Arc<LoadedBundle>,
+    totals: Arc<CounterTotals>,
+}
+
+/// A call's first pass through the real gate, and what came of the call.
+pub(crate) struct Past<'a> {
+    pub now_ms: u64,
+    pub state: RunState,
+    pub observed: &'a Observed,
+    pub answers: &'a [Answer],
+    /// The answers whose additions were booked, if it was allowed.
+    pub booked: &'a [Answer],
+    pub was_approved: bool,
+}
+
+/// For each counter, what this bundle has added, and what was really added by the same calls.
+struct CounterTotals(Cache<(Option<RunId>, Counter), [CounterRecord; 2]>);
+
+struct View {
+    totals: Arc<CounterTotals>,
+    run: RunId,
+    now_ms: u64,
+    really_read: Vec<(Counter, u64)>,
+}
+
+/// A run's policies, with one bundle replaced and the others' recorded answers.
+struct Replaced<'a> {
+    own: RunPolicies,
+    recorded: &'a [Answer],
+}
+
+impl DryRun {
+    pub fn new(engine: Arc<Engine>, bundle: Arc<LoadedBundle>) -> Self {
+        Self { engine, bundle, totals: Arc::new(CounterTotals(Cache::new(COUNTERS_KEPT))) }
+    }
+
+    /// Sets every counter back to zero.
+    pub fn reset_counters(&self) {
+        self.totals.0.clear();
+    }
+
+    pub fn bundle(&self) -> &lockgate_gate::BundleRef {
+        self.bundle.reference()
+    }
+
+    /// Judges a call that has no record. Nobody approves.
+    pub fn evaluate(
+        &self,
+        run: &Arc<FrozenRun>,
+        tools: &ToolSet,
+        call: &Call,
+        now_ms: u64,
+    ) -> Result<Evaluation> {
+        self.evaluate_new(run, tools, call, now_ms, false)
+    }
+
+    /// With `was_approved`, an ask adds to its counters as an allowed call does.
+    pub fn evaluate_new(
+        &self,
+        run: &Arc<FrozenRun>,
+        tools: &ToolSet,
+        call: &Call,
+        now_ms: u64,
+        was_approved: bool,
+    ) -> Result<Evaluation> {
+        let past = Past {
+            now_ms,
+            state: RunState::default(),
+            observed: &Observed::default(),
+            answers: &[],
+            booked: &[],
+            was_approved,
+        };
+        self.evaluate_as(run, tools, call, &past)
+    }
+
+    /// Judges a recorded call as if its run had held this bundle in position of the one of the same
+    /// name. Returns the recorded answer too, or nothing if the evidence has none.
+    pub fn evaluate_again(
+        &self,
+        run: &Arc<FrozenRun>,
+        tools: &ToolSet,
+        call: &Call,
+        passes: &[EvaluationRecord],
+    ) -> Result<Option<(Standing, Evaluation)>> {
+        let Some((first, last)) = passes.first().zip(passes.last()) else { return Ok(None) };
+        let is_allowed = last.verdict == Verdict::Allow;
+        let past = Past {
+            now_ms: first.now_ms,
+            state: first.state,
+            observed: &first.observed,
+            answers: &first.answers,
+            booked: if is_allowed { &last.answers } else { &[] },
+            was_approved: passes.len() > 1,
+        };
+        let recorded =
+            Standing::new(first.verdict, first.source, &first.reason.code, &first.answers);
+        Ok(Some((recorded, self.evaluate_as(run, tools, call, &past)?)))
+    }
+
+    pub(crate) fn evaluate_as(
+        &self,
+        run: &Arc<FrozenRun>,
+        tools: &ToolSet,
+        call: &Call,
+        past: &Past<'_>,
+    ) -> Result<Evaluation> {
+        let reads = past.answers.iter().flat_map(|answer| &answer.reads);
+        let view = View {
+            totals: Arc::clone(&self.totals),
+            run: run.id.clone(),
+            now_ms: past.now_ms,
+            really_read: reads.map(|read| (read.counter, read.total)).collect(),
+        };
+        let own = RunPolicies {
+            engine: Arc::clone(&self.engine),
+            run: Arc::clone(run),
+            bundles: vec![Arc::clone(&self.bundle)],
+            totals: Arc::new(view),
+            observer: None,
+        };
+        let inputs = Inputs {
+            run,
+            tools,
+            state: &past.state,
+            observed: past.observed,
+            call,
+            now_ms: past.now_ms,
+            approved: &[],
+        };
+        let evaluation =
+            judge(&inputs, &Replaced { own, recorded: past.answers }, Effort::Full, drop)
+                .map_err(|fault| Error::Unavailable(fault.to_string().into()))?;
+        let verdict = evaluation.outcome.verdict;
+        if verdict == Verdict::Allow || (verdict == Verdict::RequireApproval && past.was_approved) {
+            self.totals.add(0, &run.id, &evaluation.answers, past.now_ms);
+        }
+        self.totals.add(1, &run.id, past.booked, past.now_ms);
+        Ok(evaluation)
+    }
+}
+
+impl CounterTotals {
+    fn key(run: &RunId, counter: Counter) -> (Option<RunId>, Counter) {
+        ((counter.scope == Scope::Run).then(|| run.clone()), counter)
+    }
+
+    fn add(&self, side: usize, run: &RunId, answers: &[Answer], now_ms: u64) {
+        for Addition { counter, amount, keep_seconds } in
+            answers.iter().flat_map(|answer| &answer.additions)
+        {
+            let key = Self::key(run, *counter);
+            let mut sides = self.0.get(&key).unwrap_or_default();
+            sides[side] = sides[side].plus(*amount, *keep_seconds, now_ms);
+            self.0.insert(key, sides);
+        }
+    }
+}
+
+/// A total that was really read has calls in it that are not judged again here, so it is only
+/// moved by how much more or less this bundle has added. The same bundle then reads the same.
+impl Totals for View {
+    fn total(&self, counter: &Counter) -> u64 {
+        let sides = self.totals.0.get(&CounterTotals::key(&self.run, *counter)).unwrap_or_default();
+        let [own, real] = sides.map(|side| side.total_at(self.now_ms));
+        match self.really_read.iter().find(|(read, _)| read == counter) {
+            Some((_, total)) => total.saturating_add(own).saturating_sub(real),
+            None => own,
+        }
+    }
+}
+
+impl Policies for Replaced<'_> {
+    fn evaluate(
+        &self,
+        inputs: &Inputs<'_>,
+        tool: &Tool,
+        facts: &CallFacts,
+        effort: Effort,
+    ) -> Result<Vec<Answer>, Unfinished> {
+        let own = self.own.evaluate(inputs, tool, facts, effort)?;
+        let is_replaced =
+            |answer: &Answer| own.first().is_some_and(|first| first.bundle == answer.bundle);
+        let position = self.recorded.iter().position(is_replaced).unwrap_or(self.recorded.len());
+        let mut answers: Vec<_> =
+            self.recorded.iter().filter(|answer| !is_replaced(answer)).cloned().collect();
+        answers.splice(position..position, own);
+        Ok(answers)
+    }
+}

@@ -1,0 +1,266 @@
+//! Asks candidates about calls that are already decided and on disk. One thread does it, which
+//! gives way to the rest. When it falls behind, calls are skipped and counted: none ever waits.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, Mutex, OnceLock, PoisonError, RwLock,
+        mpsc::{SyncSender, sync_channel},
+    },
+    thread,
+};
+
+use lockgate_api::{Disagreement, Result, Standing};
+use lockgate_engine::{Urgency, give_way};
+use lockgate_gate::{
+    Call, Digest, Evaluation, FrozenRun, Limits, Name, Observed, RunState, ToolSet, Verdict,
+};
+use lockgate_store::{ShadowRecord, ShadowTotals, Store};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::{
+    catalog::Catalog,
+    dry_run::{DryRun, Past},
+    names::Pointer,
+    push::{Bundles, usable},
+    replicas::Replicas,
+};
+use crate::{metrics::Metrics, objects::Objects};
+
+const QUEUED_MAX: usize = 8_192;
+/// For each candidate, so that a slow one leaves room for the others. A call takes one, and one
+/// more for each 4 KiB of its arguments.
+const SLOTS_EACH: usize = 2_048;
+const UNRECORDED_MAX: usize = 10_000;
+
+/// Runs candidate bundles beside the active ones, and records where they disagree.
+pub struct Shadows {
+    pub(super) store: Arc<Store>,
+    pub(super) metrics: Arc<Metrics>,
+    pub(super) objects: Arc<Objects>,
+    pub(super) bundles: Arc<Bundles>,
+    pub(super) catalog: Arc<Catalog>,
+    pub(super) replicas: Arc<Replicas>,
+    pub(super) limits: Limits,
+    /// By tenant, and the active digest.
+    pub(super) running: RwLock<HashMap<(Name, Digest), Arc<Shadow>>>,
+    /// Also those that have stopped, until their last findings are recorded.
+    pub(super) all: tokio::sync::Mutex<Vec<Arc<Shadow>>>,
+    pub(super) refreshing: tokio::sync::Mutex<()>,
+    pub(super) queue: OnceLock<SyncSender<Job>>,
+}
+
+/// A call that has been decided, with all that its evaluation was given.
+#[derive(Clone)]
+pub(crate) struct DecidedCall {
+    pub run: Arc<FrozenRun>,
+    pub tools: Arc<ToolSet>,
+    pub call: Arc<Call>,
+    pub observed: Observed,
+    pub state: RunState,
+    pub now_ms: u64,
+}
+
+pub(crate) struct Shadow {
+    record: ShadowRecord,
+    dry_run: DryRun,
+    metrics: Arc<Metrics>,
+    slots: Arc<Semaphore>,
+    unrecorded: Mutex<(ShadowTotals, Vec<String>)>,
+}
+
+pub(crate) struct Job {
+    shadow: Arc<Shadow>,
+    decided: DecidedCall,
+    real: Arc<Evaluation>,
+    _permits: OwnedSemaphorePermit,
+}
+
+impl Shadows {
+    pub(crate) fn new(
+        store: &Arc<Store>,
+        metrics: &Arc<Metrics>,
+        objects: &Arc<Objects>,
+        bundles: &Arc<Bundles>,
+        catalog: &Arc<Catalog>,
+        replicas: &Arc<Replicas>,
+        limits: Limits,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            store: Arc::clone(store),
+            metrics: Arc::clone(metrics),
+            objects: Arc::clone(objects),
+            bundles: Arc::clone(bundles),
+            catalog: Arc::clone(catalog),
+            replicas: Arc::clone(replicas),
+            limits,
+            running: RwLock::default(),
+            all: Default::default(),
+            refreshing: Default::default(),
+            queue: OnceLock::new(),
+        })
+    }
+
+    pub(crate) fn of(&self, tenant: &Name, run: &FrozenRun) -> Vec<Arc<Shadow>> {
+        let running = self.running.read().unwrap_or_else(PoisonError::into_inner);
+        let bundles = run.bundles.iter().filter(|_| !running.is_empty());
+        bundles
+            .filter_map(|bundle| running.get(&(tenant.clone(), bundle.digest)).cloned())
+            .collect()
+    }
+
+    pub(crate) fn offer(&self, shadows: Vec<Arc<Shadow>>, decided: &DecidedCall, real: Evaluation) {
+        let queue = self.queue.get_or_init(|| {
+            let (sender, jobs) = sync_channel::<Job>(QUEUED_MAX);
+            // Without the thread, every call is counted as skipped.
+            drop(thread::Builder::new().name("lockgate-shadow".into()).spawn(move || {
+                give_way();
+                jobs.into_iter().for_each(Job::run);
+            }));
+            sender
+        });
+        let (real, slots) = (Arc::new(real), 1 + decided.call.arguments.text().len() / 4096);
+        for shadow in shadows {
+            let job = |_permits| Job {
+                shadow: Arc::clone(&shadow),
+                decided: decided.clone(),
+                real: Arc::clone(&real),
+                _permits,
+            };
+            let slots = Arc::clone(&shadow.slots).try_acquire_many_owned(slots as u32);
+            if !slots.is_ok_and(|slots| queue.try_send(job(slots)).is_ok()) {
+                shadow.note(decided, None);
+            }
+        }
+    }
+
+    /// Follows what the database says should run in shadow.
+    pub(crate) async fn refresh_shadows(&self) -> Result<()> {
+        let mut running = HashMap::new();
+        let _refreshing = self.refreshing.lock().await;
+        for record in self.store.running_shadows().await? {
+            let (tenant, candidate) = (record.tenant.clone(), &record.candidate);
+            let Some(active) = self.objects.object::<Pointer>(&tenant, &candidate.name).await?
+            else {
+                continue;
+            };
+            if usable(
+                &self.bundles.version(&tenant, candidate.digest).await?,
+                &self.objects.settings_of(&tenant).await?,
+            )
+            .is_err()
+            {
+                continue;
+            }
+            let known = self
+                .all
+                .lock()
+                .await
+                .iter()
+                .find(|shadow| shadow.record.trial == record.trial)
+                .cloned();
+            let shadow = match known {
+                Some(shadow) => shadow,
+                None => {
+                    let loaded = self
+                        .catalog
+                        .loaded(&tenant, candidate.digest, self.limits.guest, Urgency::Background)
+                        .await;
+                    // One that this replica cannot load must not stop the others.
+                    let Ok(loaded) = loaded else { continue };
+                    let dry_run = DryRun::new(Arc::clone(&self.catalog.engine), loaded);
+                    let shadow = Arc::new(Shadow {
+                        record,
+                        dry_run,
+                        metrics: Arc::clone(&self.metrics),
+                        slots: Arc::new(Semaphore::new(SLOTS_EACH)),
+                        unrecorded: Mutex::default(),
+                    });
+                    self.all.lock().await.push(Arc::clone(&shadow));
+                    shadow
+                }
+            };
+            running.insert((tenant, active.digest), shadow);
+        }
+        *self.running.write().unwrap_or_else(PoisonError::into_inner) = running;
+        Ok(())
+    }
+
+    pub(crate) async fn record_shadows(&self) -> Result<()> {
+        let mut all = self.all.lock().await;
+        for index in (0..all.len()).rev() {
+            let shadow = &all[index];
+            let is_over = Arc::strong_count(shadow) == 1;
+            let lock = || shadow.unrecorded.lock().unwrap_or_else(PoisonError::into_inner);
+            let (totals, disagreements) = lock().clone();
+            if totals != ShadowTotals::default() {
+                let count = disagreements.len();
+                self.store.add_to_shadow(&shadow.record, totals, disagreements).await?;
+                // Only now, so that a failure of the store loses nothing.
+                let (left, kept) = &mut *lock();
+                left.compared -= totals.compared;
+                left.skipped -= totals.skipped;
+                left.disagreed -= totals.disagreed;
+                kept.drain(..count);
+            }
+            if is_over {
+                all.swap_remove(index);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Job {
+    fn run(self) {
+        let Self { shadow, decided, real, _permits } = self;
+        let (run, call, answers) = (&decided.run, &decided.call, &real.answers[..]);
+        let booked = if real.outcome.verdict == Verdict::Allow { answers } else { &[] };
+        let past = Past {
+            now_ms: decided.now_ms,
+            state: decided.state,
+            observed: &decided.observed,
+            answers,
+            booked,
+            was_approved: false,
+        };
+        let evaluated = shadow.dry_run.evaluate_as(run, &decided.tools, call, &past).ok();
+        shadow.note(
+            &decided,
+            evaluated.map(|candidate| (Standing::of(&real), Standing::of(&candidate))),
+        );
+    }
+}
+
+impl Shadow {
+    /// With the active answer and the candidate's, or with neither if the call was skipped.
+    fn note(&self, decided: &DecidedCall, answers: Option<(Standing, Standing)>) {
+        let mut unrecorded = self.unrecorded.lock().unwrap_or_else(PoisonError::into_inner);
+        let (totals, disagreements) = &mut *unrecorded;
+        totals.compared += u64::from(answers.is_some());
+        let result = match answers {
+            None => {
+                totals.skipped += 1;
+                "skipped"
+            }
+            Some((active, candidate)) if candidate.differs_from(&active) => {
+                totals.disagreed += 1;
+                let (tools, call) = (&decided.tools, &decided.call);
+                let found = Disagreement {
+                    run_id: decided.run.id.clone(),
+                    tool_call_id: call.id.clone(),
+                    at_ms: decided.now_ms,
+                    tool: tools.admitting(&call.tool).map(|tool| tool.name.clone()),
+                    active,
+                    candidate,
+                };
+                if disagreements.len() < UNRECORDED_MAX {
+                    disagreements.extend(serde_json::to_string(&found));
+                }
+                "disagreed"
+            }
+            Some(_) => "agreed",
+        };
+        self.metrics.shadow_calls.get_or_create(&[("result", result.into())]).inc();
+    }
+}

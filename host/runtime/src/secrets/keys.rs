@@ -1,0 +1,198 @@
+//! The keys that seal evidence and hash what must not be guessed. They come from outside the
+//! database, which only notes which ones it has seen.
+
+use std::collections::BTreeMap;
+
+use chacha20poly1305::{
+    KeyInit, XChaCha20Poly1305,
+    aead::{Aead, Payload},
+};
+use hmac::{Hmac, Mac};
+use lockgate_api::{Error, Result};
+use lockgate_store::Store;
+use sha2::Sha256;
+
+const NONCE_BYTES: usize = 24;
+const SEALED_FORMAT: u8 = 1;
+// The store erases a sealed value by overwriting its head, so the nonce must be in that.
+const _: () = assert!(1 + size_of::<KeyId>() + NONCE_BYTES <= lockgate_store::SEAL_HEAD_BYTES);
+/// Names the first key, from which the hashing key derives for good: fingerprints and counters
+/// must still match after a rotation.
+const FIRST_KEY_NOTE: &str = "first";
+const USED_KEY_NOTE: &str = "used/";
+const RETIRED_KEY_NOTE: &str = "retired/";
+
+type KeyId = [u8; 8];
+
+/// The operator's keys. The first seals, and the rest only open.
+#[derive(Clone)]
+pub struct Keyring {
+    current: Key,
+    others: Vec<Key>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Key([u8; 32]);
+
+pub struct Keys {
+    current: (KeyId, Key),
+    sealing: BTreeMap<KeyId, Key>,
+    hashing: Hmac<Sha256>,
+}
+
+impl Keyring {
+    pub fn random() -> Self {
+        Self { current: Key(rand::random()), others: Vec::new() }
+    }
+
+    /// A new key, as [`Keyring::parse`] reads it.
+    pub fn new_key() -> String {
+        hex::encode(rand::random::<[u8; 32]>())
+    }
+
+    /// Reads keys of 64 hex digits, on lines of their own or between commas.
+    pub fn parse(text: &str, source: &str) -> Result<Self> {
+        let mut keys = Vec::new();
+        for (line, words) in (1..).zip(lockgate_gate::json::without_bom(text).lines()) {
+            for word in words.split(',').map(str::trim).filter(|word| !word.is_empty()) {
+                let mut key = [0; 32];
+                hex::decode_to_slice(word, &mut key).map_err(|_| {
+                    Error::invalid(&format!("{source}:{line}"), "a key is 64 hex digits")
+                })?;
+                keys.push(Key(key));
+            }
+        }
+        let (current, others) =
+            keys.split_first().ok_or_else(|| Error::invalid(source, "holds no key"))?;
+        Ok(Self { current: *current, others: others.to_vec() })
+    }
+}
+
+impl Keys {
+    /// Fails unless the keyring opens everything that was ever sealed in this store.
+    pub async fn open(keyring: &Keyring, store: &Store) -> Result<Self> {
+        let current = keyring.current;
+        store.put_key_note(FIRST_KEY_NOTE, &current.id()).await?;
+        let notes = store.key_notes().await?;
+        let known = recover(keyring, &notes);
+
+        let mut first = current;
+        let mut used = Vec::new();
+        for (name, id) in notes.iter().filter(|(name, _)| !name.starts_with(RETIRED_KEY_NOTE)) {
+            let key = KeyId::try_from(id.as_slice()).ok().and_then(|id| known.get(&id));
+            let key = *key.ok_or_else(|| wrong_key(id, &current))?;
+            if name == FIRST_KEY_NOTE {
+                first = key;
+            }
+            used.push(key);
+        }
+        // With each earlier key sealed under this one, the operator may discard the earlier ones.
+        // Only on its first use: a restart with an older key first must not put a newer key under it.
+        let used_note = format!("{USED_KEY_NOTE}{}", hex::encode(current.id()));
+        let is_new = notes.iter().all(|(name, _)| *name != used_note);
+        for retired in used.iter().filter(|key| is_new && key.id() != current.id()) {
+            let name = format!(
+                "{RETIRED_KEY_NOTE}{}/{}",
+                hex::encode(retired.id()),
+                hex::encode(current.id())
+            );
+            store.put_key_note(&name, &current.derive("wrap").seal(b"", &retired.0)?).await?;
+        }
+        store.put_key_note(&used_note, &current.id()).await?;
+
+        Ok(Self {
+            current: (current.id(), current.derive("seal")),
+            sealing: known.iter().map(|(id, key)| (*id, key.derive("seal"))).collect(),
+            hashing: first.derive("hash").mac(),
+        })
+    }
+
+    /// Encrypts with XChaCha20-Poly1305. `context` ties the result to its row.
+    pub fn seal(&self, context: &[u8], plain: &[u8]) -> Result<Vec<u8>> {
+        let (id, key) = &self.current;
+        Ok([&[SEALED_FORMAT][..], id, &key.seal(context, plain)?].concat())
+    }
+
+    pub fn unseal(&self, context: &[u8], sealed: &[u8]) -> Result<Vec<u8>> {
+        let (id, rest) = sealed
+            .strip_prefix(&[SEALED_FORMAT])
+            .and_then(|rest| rest.split_first_chunk())
+            .ok_or_else(|| Error::damaged("sealed data has an unknown format"))?;
+        let key = self.sealing.get(id).ok_or_else(|| {
+            Error::Unavailable(
+                format!("this server lacks the evidence key {}", hex::encode(id)).into(),
+            )
+        })?;
+        key.unseal(context, rest)
+    }
+
+    /// A keyed hash of a list.
+    pub fn hash(&self, parts: &[&[u8]]) -> [u8; 32] {
+        let mut mac = self.hashing.clone();
+        for part in parts {
+            mac.update(&(part.len() as u64).to_be_bytes());
+            mac.update(part);
+        }
+        mac.finalize().into_bytes().into()
+    }
+}
+
+/// The keyring's keys, and every retired key that they open.
+fn recover(keyring: &Keyring, notes: &[(String, Vec<u8>)]) -> BTreeMap<KeyId, Key> {
+    let given = || keyring.others.iter().chain([&keyring.current]);
+    let retired = notes.iter().filter(|(name, _)| name.starts_with(RETIRED_KEY_NOTE)).filter_map(
+        |(_, sealed)| {
+            let bytes = given().find_map(|key| key.derive("wrap").unseal(b"", sealed).ok())?;
+            Some(Key(bytes.try_into().ok()?))
+        },
+    );
+    given().copied().chain(retired).map(|key| (key.id(), key)).collect()
+}
+
+fn wrong_key(needed: &[u8], given: &Key) -> Error {
+    Error::Invalid(
+        format!(
+            "wrong evidence key: this database was sealed with the key whose id is {}, and the key \
+         given has the id {}. To rotate, give the new key first and the old one after it",
+            hex::encode(needed),
+            hex::encode(given.id())
+        )
+        .into(),
+    )
+}
+
+impl Key {
+    pub fn from_bytes(bytes: [u8; 32]) -> Self {
+        Self(bytes)
+    }
+
+    pub fn seal(&self, context: &[u8], plain: &[u8]) -> Result<Vec<u8>> {
+        let nonce: [u8; NONCE_BYTES] = rand::random();
+        let sealed = XChaCha20Poly1305::new(&self.0.into())
+            .encrypt(&nonce.into(), Payload { msg: plain, aad: context })
+            .map_err(|_| Error::Unavailable("data could not be sealed".into()))?;
+        Ok([&nonce[..], &sealed].concat())
+    }
+
+    pub fn unseal(&self, context: &[u8], sealed: &[u8]) -> Result<Vec<u8>> {
+        let altered = || Error::damaged("sealed data has been altered");
+        let (nonce, sealed) = sealed.split_first_chunk::<NONCE_BYTES>().ok_or_else(altered)?;
+        XChaCha20Poly1305::new(&self.0.into())
+            .decrypt(&(*nonce).into(), Payload { msg: sealed, aad: context })
+            .map_err(|_| altered())
+    }
+
+    fn id(&self) -> KeyId {
+        let derived = self.derive("id").0;
+        std::array::from_fn(|index| derived[index])
+    }
+
+    fn derive(&self, purpose: &str) -> Self {
+        Self(self.mac().chain_update(purpose).finalize().into_bytes().into())
+    }
+
+    #[expect(clippy::expect_used, reason = "HMAC takes a key of any length")]
+    fn mac(&self) -> Hmac<Sha256> {
+        Hmac::new_from_slice(&self.0).expect("any length")
+    }
+}
