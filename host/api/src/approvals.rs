@@ -8,22 +8,32 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::remembered::{Project, RememberedRule};
 
+/// A request for people to approve one call. The routes call it an approval.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Card {
+    /// The card's id, which the call's decision gives as `approval_id`.
     pub id: ApprovalId,
+    /// The run that made the call.
     pub run_id: RunId,
+    /// The call that waits for this card.
     pub tool_call_id: CallId,
+    /// Whether the card is pending, or how it closed.
     pub status: ApprovalStatus,
+    /// When the card was opened, in Unix milliseconds.
     pub created_at_ms: u64,
+    /// When the card becomes a denial if it is still pending, in Unix milliseconds.
     pub expires_at_ms: u64,
+    /// Who closed the card, if anyone did.
     pub decided_by: Option<Name>,
+    /// When the card closed, in Unix milliseconds.
     pub decided_at_ms: Option<u64>,
-    /// Null, like `arguments`, once the call's evidence is gone.
+    /// The call's tool. Null, like `arguments`, once the call's evidence is gone.
     pub tool: Option<String>,
-    /// Whole, exactly as the gate saw them.
+    /// The call's whole arguments, exactly as the gate saw them.
     #[schema(value_type = Option<Object>)]
     pub arguments: Option<Box<RawValue>>,
+    /// Why the call needs approval: one entry for each policy or permission that asked.
     pub asks: Vec<Ask>,
     /// Who has approved. Each group that its asks name needs a different person.
     pub votes: Vec<CastVote>,
@@ -38,94 +48,9 @@ pub struct Card {
     /// The rules that approving it with `remember` would store. Absent if it cannot be remembered.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remember: Vec<String>,
-    /// What the scope `project` means for those. Absent if its run has no workspace.
+    /// What the scope `project` would mean for those rules. Absent if the run has no workspace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub project: Option<Project>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct ApprovalQuery {
-    /// `pending` by default.
-    pub status: Option<ApprovalStatus>,
-    pub run: Option<RunId>,
-    /// Only the cards that are reserved for the caller, who then needs no role.
-    #[serde(default)]
-    pub mine: bool,
-    /// The `next` of the page before.
-    pub after: Option<ApprovalId>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
-pub struct CardPage {
-    /// Oldest first.
-    pub approvals: Vec<Card>,
-    /// Null on the last page.
-    pub next: Option<ApprovalId>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Vote {
-    Approve,
-    Deny,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct CardDecision {
-    pub decision: Vote,
-    /// With a denial: what to tell the agent.
-    pub message: Option<String>,
-    /// With an approval: also store the card's rules, so that they answer such asks from now on.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub remember: Option<RuleScope>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
-pub struct CardDecided {
-    pub id: ApprovalId,
-    /// Still `pending` if more people must approve.
-    pub status: ApprovalStatus,
-    /// How many.
-    #[serde(default)]
-    pub approvals_missing: usize,
-    /// Where the call stands now. An approved call may have been denied, or need another card.
-    pub call: Decision,
-    /// The rules that `remember` stored.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub remembered: Vec<RememberedRule>,
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ExternalAnswer {
-    /// In the signed body, so that an answer cannot be moved to another card.
-    pub approval_id: ApprovalId,
-    pub decision: Vote,
-    pub message: Option<String>,
-}
-
-impl CardDecision {
-    pub fn deny(message: Option<String>) -> Self {
-        Self { decision: Vote::Deny, message, remember: None }
-    }
-
-    /// An approval that also stores the card's rules.
-    pub fn remember(scope: RuleScope) -> Self {
-        Self { decision: Vote::Approve, message: None, remember: Some(scope) }
-    }
-}
-
-impl From<Vote> for CardDecision {
-    fn from(decision: Vote) -> Self {
-        Self { decision, message: None, remember: None }
-    }
 }
 
 impl Card {
@@ -160,11 +85,98 @@ impl Card {
     }
 }
 
+/// Which cards to list. The default is every pending card.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ApprovalQuery {
+    /// Only the cards with this status: `pending` by default.
+    pub status: Option<ApprovalStatus>,
+    /// Only this run's cards.
+    pub run: Option<RunId>,
+    /// Only the cards that are reserved for the caller, who then needs no role.
+    #[serde(default)]
+    pub mine: bool,
+    /// The `next` of the page before.
+    pub after: Option<ApprovalId>,
+}
+
+/// One page of cards.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct CardPage {
+    /// The cards, oldest first.
+    pub approvals: Vec<Card>,
+    /// The `after` of the next page. Null on the last page.
+    pub next: Option<ApprovalId>,
+}
+
 impl CardPage {
     #[doc(hidden)]
     pub fn new(approvals: Vec<Card>, next: Option<ApprovalId>) -> Self {
         Self { approvals, next }
     }
+}
+
+/// A person's answer to a request for approval.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Vote {
+    /// The call may run.
+    Approve,
+    /// The call must not run.
+    Deny,
+}
+
+/// One person's vote on a card.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct CardDecision {
+    /// A denial closes the card. An approval closes it once nobody else is needed.
+    pub decision: Vote,
+    /// With a denial: what to tell the agent.
+    pub message: Option<String>,
+    /// With an approval: also store the card's rules, so that they answer such asks from now on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remember: Option<RuleScope>,
+}
+
+impl CardDecision {
+    /// A denial, with what to tell the agent.
+    pub fn deny(message: Option<String>) -> Self {
+        Self { decision: Vote::Deny, message, remember: None }
+    }
+
+    /// An approval that also stores the card's rules.
+    pub fn remember(scope: RuleScope) -> Self {
+        Self { decision: Vote::Approve, message: None, remember: Some(scope) }
+    }
+}
+
+impl From<Vote> for CardDecision {
+    fn from(decision: Vote) -> Self {
+        Self { decision, message: None, remember: None }
+    }
+}
+
+/// What a vote did to a card and to its call.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct CardDecided {
+    /// The card that was voted on.
+    pub id: ApprovalId,
+    /// The card's status. It is still `pending` if more people must approve.
+    pub status: ApprovalStatus,
+    /// How many more people must approve.
+    #[serde(default)]
+    pub approvals_missing: usize,
+    /// Where the call stands now. An approved call may have been denied, or need another card.
+    pub call: Decision,
+    /// The rules that `remember` stored.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remembered: Vec<RememberedRule>,
 }
 
 impl CardDecided {
@@ -178,4 +190,16 @@ impl CardDecided {
     ) -> Self {
         Self { id, status, approvals_missing, call, remembered }
     }
+}
+
+/// An outside system's vote on a card that is reserved for it.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ExternalAnswer {
+    /// The card. It is in the signed body, so that an answer cannot be moved to another card.
+    pub approval_id: ApprovalId,
+    /// Whether the call may run.
+    pub decision: Vote,
+    /// With a denial: what to tell the agent.
+    pub message: Option<String>,
 }

@@ -33,6 +33,15 @@ pub enum Unusable {
     Unsigned,
 }
 
+impl fmt::Display for Unusable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Revoked => "revoked",
+            Self::Unsigned => "no trusted signature",
+        })
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct BundleHistory {
     pub name: Name,
@@ -42,7 +51,8 @@ pub struct BundleHistory {
     pub shadow: Option<Digest>,
     /// Newest first.
     pub moves: Vec<Move>,
-    /// Those of these moves. The first page adds the latest pushed, and any that a live run holds.
+    /// The versions that these moves point to. The first page adds the latest pushed, and any that a live run
+    /// holds.
     pub versions: Vec<BundleVersion>,
     /// The `before` for the next page of moves.
     pub next: Option<u64>,
@@ -51,7 +61,7 @@ pub struct BundleHistory {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct BundleVersion {
     pub digest: Digest,
-    /// Of its first push, like `pushed_by`. The audit log has every push.
+    /// When it was first pushed. `pushed_by` is of that push too, and the audit log has every push.
     pub pushed_at_ms: u64,
     pub pushed_by: Name,
     pub signed_by: Vec<PublicKey>,
@@ -69,6 +79,12 @@ pub struct NewRevocation {
     pub digest: Digest,
     /// For the audit log.
     pub reason: Option<String>,
+}
+
+impl NewRevocation {
+    pub fn new(digest: Digest) -> Self {
+        Self { digest, reason: None }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -109,19 +125,4 @@ pub enum WatcherState {
     Standby,
     /// The source does not load. The last good bundle stays active.
     Failing,
-}
-
-impl fmt::Display for Unusable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Revoked => "revoked",
-            Self::Unsigned => "no trusted signature",
-        })
-    }
-}
-
-impl NewRevocation {
-    pub fn new(digest: Digest) -> Self {
-        Self { digest, reason: None }
-    }
 }

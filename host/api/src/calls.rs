@@ -15,14 +15,16 @@ use crate::{
 /// The longest that one request waits for a card.
 pub const WAIT_MAX: Duration = Duration::from_secs(3600);
 
-#[derive(Clone, Debug, Deserialize, ToSchema)]
+/// A tool call for the gate to decide.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct CallRequest {
     /// Names the call within its run. Sending it again is a retry.
     pub tool_call_id: CallId,
+    /// The tool's name in the run's tool set.
     pub tool: String,
-    /// Absent or null means `{}`.
+    /// The call's arguments, a JSON object. Absent or null means `{}`.
     #[schema(value_type = Option<Object>)]
     pub arguments: Option<Box<RawValue>>,
     /// What the caller saw on the agent's machine: the working `directory`, and the symbolic
@@ -40,7 +42,7 @@ pub struct CallRequest {
     pub thread: Option<Name>,
     /// The id of the turn that makes it: its thread's latest by default.
     pub turn: Option<u64>,
-    /// The agent's conversation, for the judge, who takes it as data. It is never stored.
+    /// The agent's conversation, which the judge takes as data. It is never stored.
     #[schema(value_type = Option<Vec<Object>>)]
     pub conversation: Option<Box<RawValue>>,
     /// The caller cannot pass a result through the reader, so a call whose result would be quarantined is denied.
@@ -51,31 +53,8 @@ pub struct CallRequest {
     pub wait: Duration,
 }
 
-/// The result of a tool that the caller executed.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct ToolResult {
-    /// This and the next two are the call's, as it was decided.
-    pub tool: String,
-    #[schema(value_type = Option<Object>)]
-    pub arguments: Option<Box<RawValue>>,
-    #[serde(default, deserialize_with = "lockgate_gate::json::optional_object")]
-    #[schema(value_type = Option<Object>)]
-    pub site: Option<Site>,
-    pub result: String,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
-pub struct ResultForAgent {
-    /// The reader's extract, or the result itself if it is not quarantined.
-    pub text: String,
-    pub quarantined: bool,
-}
-
 impl CallRequest {
-    /// `arguments` is JSON text.
+    /// A call with every default. `arguments` is JSON text.
     pub fn new(tool_call_id: &str, tool: &str, arguments: &str) -> Result<Self> {
         let id = tool_call_id.parse().map_err(|rule| Error::invalid("tool_call_id", rule))?;
         let arguments =
@@ -88,7 +67,7 @@ impl CallRequest {
         format!("call_{}", hex::encode(new_id(system_ms())))
     }
 
-    /// A call from parts that are parsed already.
+    /// A call from parts that are already parsed.
     pub fn of(
         tool_call_id: CallId,
         tool: String,
@@ -116,10 +95,39 @@ impl CallRequest {
     }
 }
 
+/// The result of a tool that the caller executed.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ToolResult {
+    /// The call's tool, as it was decided.
+    pub tool: String,
+    /// The call's arguments, as they were decided.
+    #[schema(value_type = Option<Object>)]
+    pub arguments: Option<Box<RawValue>>,
+    /// The call's `site`, as it was decided.
+    #[serde(default, deserialize_with = "lockgate_gate::json::optional_object")]
+    #[schema(value_type = Option<Object>)]
+    pub site: Option<Site>,
+    /// The text that the tool returned.
+    pub result: String,
+}
+
 impl ToolResult {
+    /// The result of a call that had no `site`.
     pub fn new(tool: &str, arguments: Option<Box<RawValue>>, result: &str) -> Self {
         Self { tool: tool.into(), arguments, site: None, result: result.into() }
     }
+}
+
+/// What the agent may be told of a tool's result.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct ResultForAgent {
+    /// The reader's extract, or the result itself if it is not quarantined.
+    pub text: String,
+    /// Whether the result went through the reader.
+    pub quarantined: bool,
 }
 
 impl ResultForAgent {

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use lockgate_gate::{Declaration, Digest, Name, PermissionPolicy, json::UniqueMap};
+use lockgate_gate::{Declaration, Digest, Name, PermissionPolicy, ToolName, json::UniqueMap};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use crate::objects::Versions;
 
-#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewCapability {
     /// The program and its arguments. It runs beside the agent, and gets no credential.
@@ -17,14 +17,14 @@ pub struct NewCapability {
     /// The `tools` array of its `tools/list` result.
     #[schema(value_type = Vec<Object>)]
     pub tools: Box<RawValue>,
-    /// This and the rest mean what a connection's do.
+    /// This field and those after it mean what they do in a connection.
     pub prefix: Option<String>,
     #[serde(default)]
     #[schema(value_type = BTreeMap<String, Object>)]
     pub declarations: UniqueMap<Declaration>,
     #[serde(default)]
     pub trust_read_only_hints: bool,
-    /// For each tool that has none of its own.
+    /// The permission policy of each tool that has none of its own.
     pub permission_policy: Option<PermissionPolicy>,
 }
 
@@ -37,7 +37,7 @@ pub struct CapabilityBundle {
     #[schema(value_type = BTreeMap<String, Object>)]
     pub declarations: BTreeMap<String, Declaration>,
     pub trust_read_only_hints: bool,
-    /// For each tool that has none of its own.
+    /// The permission policy of each tool that has none of its own.
     pub permission_policy: Option<PermissionPolicy>,
 }
 
@@ -59,7 +59,7 @@ pub struct RunTools {
     /// The frozen set, with each tool's declaration.
     #[schema(value_type = Vec<Object>)]
     pub tools: Box<RawValue>,
-    /// Those of them that a model is to be shown.
-    pub offered: Vec<lockgate_gate::ToolName>,
+    /// The names of the tools to show the model.
+    pub offered: Vec<ToolName>,
     pub capabilities: Vec<CapabilityVersion>,
 }

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lockgate_gate::{
-    ConnectionKind, ConnectionStatus, Declaration, Digest, Name, PermissionPolicy, Person, ToolName,
+    ConnectionKind, ConnectionStatus, Declaration, Digest, Name, PermissionPolicy, Person,
+    ToolName, json::UniqueMap,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -11,7 +12,7 @@ use utoipa::ToSchema;
 
 use crate::{new_run::Uncallable, prices::ModelPrices};
 
-#[derive(Clone, Deserialize, ToSchema)]
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewConnection {
     #[serde(default)]
@@ -28,14 +29,14 @@ pub struct NewConnection {
     pub delegates: BTreeSet<Name>,
     /// What a run puts before its tools' names: its own name and `__` by default.
     pub prefix: Option<String>,
-    /// By the server's own names for its tools.
+    /// Declarations of the tools, by the server's own names for them.
     #[serde(default)]
     #[schema(value_type = BTreeMap<String, Object>)]
-    pub declarations: lockgate_gate::json::UniqueMap<Declaration>,
+    pub declarations: UniqueMap<Declaration>,
     /// Takes a tool with no declaration to only read if its `readOnlyHint` says so.
     #[serde(default)]
     pub trust_read_only_hints: bool,
-    /// For each tool that has none of its own.
+    /// The permission policy of each tool that has none of its own.
     pub permission_policy: Option<PermissionPolicy>,
     #[serde(default)]
     pub models: BTreeMap<ToolName, ModelPrices>,
@@ -68,7 +69,7 @@ pub struct Connection {
     #[schema(value_type = BTreeMap<String, Object>)]
     pub declarations: BTreeMap<String, Declaration>,
     pub trust_read_only_hints: bool,
-    /// For each tool that has none of its own.
+    /// The permission policy of each tool that has none of its own.
     pub permission_policy: Option<PermissionPolicy>,
     pub models: BTreeMap<ToolName, ModelPrices>,
     pub provider_tools: bool,
@@ -96,6 +97,32 @@ pub enum Auth {
         username: Option<String>,
     },
     Oauth(OAuthClient),
+}
+
+impl Auth {
+    pub fn kind(&self) -> AuthKind {
+        match self {
+            Self::None => AuthKind::None,
+            Self::Static { .. } => AuthKind::Static,
+            Self::Oauth(_) => AuthKind::Oauth,
+        }
+    }
+
+    /// The names of the optional keys that are set.
+    pub fn settings(&self) -> Vec<String> {
+        let keys = match self {
+            Self::None => vec![],
+            Self::Static { header, username, .. } => {
+                vec![("header", header.is_some()), ("username", username.is_some())]
+            }
+            Self::Oauth(client) => vec![
+                ("client_secret", client.client_secret.is_some()),
+                ("client_secret_in_body", client.client_secret_in_body),
+                ("scopes", !client.scopes.is_empty()),
+            ],
+        };
+        keys.into_iter().filter(|(_, is_set)| *is_set).map(|(key, _)| key.into()).collect()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -139,34 +166,8 @@ pub struct Snapshot {
     pub snapshot: u64,
     /// The latest change seen in the server's tools.
     pub change: Option<String>,
-    /// As a new run would freeze them.
+    /// The server's tools, as a new run would freeze them.
     #[schema(value_type = Vec<Object>)]
     pub tools: Box<RawValue>,
     pub uncallable: Vec<Uncallable>,
-}
-
-impl Auth {
-    pub fn kind(&self) -> AuthKind {
-        match self {
-            Self::None => AuthKind::None,
-            Self::Static { .. } => AuthKind::Static,
-            Self::Oauth(_) => AuthKind::Oauth,
-        }
-    }
-
-    /// The names of the optional keys that are set.
-    pub fn settings(&self) -> Vec<String> {
-        let keys = match self {
-            Self::None => vec![],
-            Self::Static { header, username, .. } => {
-                vec![("header", header.is_some()), ("username", username.is_some())]
-            }
-            Self::Oauth(client) => vec![
-                ("client_secret", client.client_secret.is_some()),
-                ("client_secret_in_body", client.client_secret_in_body),
-                ("scopes", !client.scopes.is_empty()),
-            ],
-        };
-        keys.into_iter().filter(|(_, is_set)| *is_set).map(|(key, _)| key.into()).collect()
-    }
 }

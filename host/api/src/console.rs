@@ -40,14 +40,14 @@ pub enum LineChange {
     Added,
 }
 
-/// It holds no arguments, so it is cheap to ask for often.
+/// The pending cards. It holds no arguments, so it is cheap to ask for often.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Inbox {
     /// Each run's oldest five, oldest first, up to a thousand. Without a role, only those that are reserved for the caller.
     pub cards: Vec<InboxEntry>,
-    /// With those that are not listed.
+    /// How many cards are pending, with those that are not listed.
     pub pending: u64,
-    /// By the server's clock, which is the one that cards expire by.
+    /// The time by the server's clock, which is the one that cards expire by.
     pub now_ms: u64,
 }
 
@@ -59,9 +59,9 @@ pub struct InboxEntry {
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Briefing {
-    /// Without its `arguments`.
+    /// The card, without its `arguments`.
     pub card: Card,
-    /// Every one, whole. Null once the call's evidence is gone.
+    /// Every argument, whole. Null once the call's evidence is gone.
     pub arguments: Option<Vec<Argument>>,
     pub edits: Vec<TextEdit>,
     /// What the call touches, as policies see it.
@@ -69,7 +69,7 @@ pub struct Briefing {
     pub facts: Option<Box<RawValue>>,
     /// The working directory that the caller reported.
     pub directory: Option<String>,
-    /// The groups from which one more person would bring it nearer.
+    /// The groups from which one more person would bring the card nearer to approval.
     pub waiting_for: BTreeSet<Name>,
     /// Why the caller cannot approve it, if they cannot.
     pub cannot_approve: Option<String>,
@@ -94,8 +94,9 @@ pub struct Overview {
     pub step_ms: u64,
     /// Oldest first. The last is still filling.
     pub steps: Vec<OverviewStep>,
-    /// The commonest first, like the next.
+    /// The reasons for denials, with the commonest first.
     pub denials: Vec<CommonReason>,
+    /// The reasons for asks, with the commonest first.
     pub asks: Vec<CommonReason>,
     /// Null if there was no call.
     pub latency: Option<Latency>,

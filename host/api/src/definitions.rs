@@ -39,12 +39,24 @@ pub struct Definitions {
     pub indexes: BTreeMap<Name, NewIndex>,
 }
 
+impl Definitions {
+    /// Reads YAML or JSON.
+    pub fn parse(text: &str) -> Result<Self> {
+        if text.len() > FILE_BYTES_MAX {
+            return Err(Error::TooLarge(
+                format!("past the size limit of {FILE_BYTES_MAX} bytes").into(),
+            ));
+        }
+        read_document(text).map_err(|why| Error::Invalid(why.into()))
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LoopDefinition {
     pub name: Name,
     pub description: Option<String>,
-    /// Any makes it public.
+    /// The ways in which outsiders reach the loop. With any, the loop is public.
     #[serde(default)]
     pub delivery: BTreeSet<Delivery>,
     #[serde(default)]
@@ -57,50 +69,6 @@ pub struct LoopDefinition {
     pub endpoints: BTreeSet<String>,
     #[serde(default)]
     pub sources: Vec<SourceDefinition>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Delivery {
-    Embed,
-    Sdk,
-    Api,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct SourceDefinition {
-    pub path: String,
-    #[serde(default)]
-    pub trusted: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct AgentDefinition {
-    pub role: Name,
-    /// A name with `__` in it is of a tool that a run attaches, and may end in `*`.
-    pub tools: BTreeSet<ToolName>,
-    pub description: Option<String>,
-    pub instructions: Option<String>,
-    /// For the role `web_reader`.
-    #[serde(default)]
-    pub hosts: BTreeSet<String>,
-    /// The only indexes that it may search. With none, it may search any.
-    #[serde(default)]
-    pub indexes: BTreeSet<Name>,
-}
-
-impl Definitions {
-    /// Reads YAML or JSON.
-    pub fn parse(text: &str) -> Result<Self> {
-        if text.len() > FILE_BYTES_MAX {
-            return Err(Error::TooLarge(
-                format!("past the size limit of {FILE_BYTES_MAX} bytes").into(),
-            ));
-        }
-        read_document(text).map_err(|why| Error::Invalid(why.into()))
-    }
 }
 
 impl LoopDefinition {
@@ -139,6 +107,38 @@ impl LoopDefinition {
         }
         problems
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Delivery {
+    Embed,
+    Sdk,
+    Api,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SourceDefinition {
+    pub path: String,
+    #[serde(default)]
+    pub trusted: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AgentDefinition {
+    pub role: Name,
+    /// A name with `__` in it is of a tool that a run attaches, and may end in `*`.
+    pub tools: BTreeSet<ToolName>,
+    pub description: Option<String>,
+    pub instructions: Option<String>,
+    /// For the role `web_reader`.
+    #[serde(default)]
+    pub hosts: BTreeSet<String>,
+    /// The only indexes that it may search. With none, it may search any.
+    #[serde(default)]
+    pub indexes: BTreeSet<Name>,
 }
 
 /// Taken for no loop, a `loop:` with nothing under it would skip the Rule of Two.

@@ -3,9 +3,7 @@
 use lockgate_gate::json;
 use serde::de::DeserializeOwned;
 
-use crate::error::Result;
-
-/// An error starts with `line N: `, or else with the path of the field.
+/// Reads JSON or YAML. An error starts with `line N: `, or else with the path of the field.
 pub fn read_document<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     let text = json::without_bom(text);
     // Not all JSON is YAML: it may be indented with tabs.

@@ -56,63 +56,6 @@ pub enum Error {
     Unavailable(Unavailable),
 }
 
-/// What is wrong with a request.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct InvalidInput {
-    field: Option<String>,
-    problem: String,
-}
-
-/// How a request does not fit what has already happened.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct Conflict {
-    kind: ConflictKind,
-    message: String,
-}
-
-/// The conflicts that a program can act on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ConflictKind {
-    /// The id or key already names another call, message or reservation.
-    IdInUse,
-    /// The call was allowed earlier, but must not run now.
-    MustNotRun,
-    /// The card is no longer pending.
-    CardClosed(ApprovalStatus),
-    /// The reservation is no longer open.
-    ReservationClosed(ReservationStatus),
-    /// The vote would bring the card no nearer to approval.
-    VoteNotNeeded,
-    /// Any other. A later release may give it a kind of its own.
-    Other,
-}
-
-/// Why Lockgate cannot answer now.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct Unavailable {
-    kind: UnavailableKind,
-    message: String,
-}
-
-/// The outages that a program can tell apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum UnavailableKind {
-    /// The database failed, or has too many changes waiting.
-    Store,
-    /// Something that was stored cannot be read. Trying again will not help.
-    Damaged,
-    /// The run's policies are still being compiled.
-    Compiling,
-    /// The gate is being closed.
-    Stopping,
-    /// Any other. A later release may give it a kind of its own.
-    Other,
-}
-
 impl Error {
     /// An [`Error::Invalid`] about one field.
     pub fn invalid(field: &str, problem: impl fmt::Display) -> Self {
@@ -151,6 +94,13 @@ impl<E: StorageFailure> From<E> for Error {
     }
 }
 
+/// What is wrong with a request.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct InvalidInput {
+    field: Option<String>,
+    problem: String,
+}
+
 impl InvalidInput {
     /// The field or file at fault, if the problem is with one alone.
     pub fn field(&self) -> Option<&str> {
@@ -172,12 +122,18 @@ impl fmt::Display for InvalidInput {
     }
 }
 
-impl std::error::Error for InvalidInput {}
-
 impl<T: Into<String>> From<T> for InvalidInput {
     fn from(problem: T) -> Self {
         Self { field: None, problem: problem.into() }
     }
+}
+
+/// How a request does not fit what has already happened.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Conflict {
+    kind: ConflictKind,
+    message: String,
 }
 
 impl Conflict {
@@ -193,6 +149,48 @@ impl<T: Into<String>> From<T> for Conflict {
     }
 }
 
+/// The conflicts that a program can act on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ConflictKind {
+    /// The id or key already names another call, message, reservation or member.
+    IdInUse,
+    /// The call was allowed earlier, but must not run now.
+    MustNotRun,
+    /// The card is no longer pending.
+    CardClosed(ApprovalStatus),
+    /// The reservation is no longer open.
+    ReservationClosed(ReservationStatus),
+    /// The vote would bring the card no nearer to approval.
+    VoteNotNeeded,
+    /// The approval cannot be remembered in that scope, so the vote was not counted.
+    CannotRemember,
+    /// The card is approved, but its rules were not stored. Send the call again for its decision.
+    ApprovedButNotRemembered,
+    /// The call was not handed over, has the opposite answer already, or has lost its evidence.
+    TakesNoAnswer,
+    /// The call was not allowed, so it has no result to read.
+    NotAllowed,
+    /// The bundle was revoked, so no new run can be given it.
+    BundleRevoked,
+    /// The turn, or the work on the message, was interrupted.
+    Interrupted,
+    /// The thread has taken up a later message.
+    Superseded,
+    /// The run is at its limit of threads, or of messages and turns.
+    RunFull,
+    /// Any other conflict. A later release may give it a kind of its own.
+    Other,
+}
+
+/// Why Lockgate cannot answer now.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Unavailable {
+    kind: UnavailableKind,
+    message: String,
+}
+
 impl Unavailable {
     /// Which outage it is.
     pub fn kind(&self) -> UnavailableKind {
@@ -205,3 +203,25 @@ impl<T: Into<String>> From<T> for Unavailable {
         Self { kind: UnavailableKind::Other, message: message.into() }
     }
 }
+
+/// The outages that a program can tell apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum UnavailableKind {
+    /// The database failed, or has too many changes waiting.
+    Store,
+    /// Something that was stored cannot be read. Trying again will not help.
+    Damaged,
+    /// The run's policies are still being compiled.
+    Compiling,
+    /// The gate is being closed.
+    Stopping,
+    /// The gate is at a load limit, or other calls kept changing what this one reads.
+    Busy,
+    /// The data was sealed with a key that this gate was not opened with.
+    MissingKey,
+    /// Any other outage. A later release may give it a kind of its own.
+    Other,
+}
+
+impl std::error::Error for InvalidInput {}

@@ -38,6 +38,31 @@ pub struct Evidence {
     pub approver_message: Option<String>,
 }
 
+impl Evidence {
+    pub fn of(call: &Call, explanation: Option<String>) -> Result<Self> {
+        Ok(Self {
+            tool: call.tool.clone(),
+            arguments: RawValue::from_string(call.arguments.text().into())
+                .map_err(Error::damaged)?,
+            site: call.site.clone(),
+            explanation,
+            turn: TurnRef::default(),
+            salt: Salt::from_random(rand::random()),
+            evaluations: Vec::new(),
+            approver_message: None,
+        })
+    }
+
+    /// What each card of this call has asked, oldest first.
+    pub fn cards(&self) -> impl Iterator<Item = &(ApprovalId, Vec<Ask>)> {
+        self.evaluations.iter().filter_map(|evaluation| evaluation.card.as_ref())
+    }
+
+    pub fn asks_of(&self, card: &ApprovalId) -> Option<Vec<Ask>> {
+        self.cards().find(|(id, _)| id == card).map(|(_, asks)| asks.clone())
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct EvaluationRecord {
     pub now_ms: u64,
@@ -64,7 +89,7 @@ pub struct EvaluationRecord {
     pub handed_over: Vec<Ask>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub struct RecordedQuery {
@@ -97,29 +122,4 @@ pub struct RecordedCall {
     /// Null if it was erased, or never kept.
     #[schema(value_type = Option<Evidence>)]
     pub evidence: Option<Box<RawValue>>,
-}
-
-impl Evidence {
-    pub fn of(call: &Call, explanation: Option<String>) -> Result<Self> {
-        Ok(Self {
-            tool: call.tool.clone(),
-            arguments: RawValue::from_string(call.arguments.text().into())
-                .map_err(Error::damaged)?,
-            site: call.site.clone(),
-            explanation,
-            turn: TurnRef::default(),
-            salt: Salt::from_random(rand::random()),
-            evaluations: Vec::new(),
-            approver_message: None,
-        })
-    }
-
-    /// What each card of this call has asked, oldest first.
-    pub fn cards(&self) -> impl Iterator<Item = &(ApprovalId, Vec<Ask>)> {
-        self.evaluations.iter().filter_map(|evaluation| evaluation.card.as_ref())
-    }
-
-    pub fn asks_of(&self, card: &ApprovalId) -> Option<Vec<Ask>> {
-        self.cards().find(|(id, _)| id == card).map(|(_, asks)| asks.clone())
-    }
 }

@@ -29,7 +29,7 @@ pub struct ExecutionRequest {
     pub claim_key: Option<Name>,
     /// How the tool's sandbox server has changed, if the caller has seen that. It denies the call.
     pub drift: Option<String>,
-    /// This and the rest are as for a call that is only decided.
+    /// This field and those after it mean what they do in a call that is only decided.
     pub explanation: Option<String>,
     pub thread: Option<Name>,
     pub turn: Option<u64>,
@@ -37,19 +37,6 @@ pub struct ExecutionRequest {
     pub conversation: Option<Box<RawValue>>,
     #[serde(skip)]
     pub wait: Duration,
-}
-
-/// How a claimed execution ended.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ExecutionReport {
-    /// `succeeded`, `failed`, `not_sent` or `ambiguous`.
-    pub execution: ExecutionStatus,
-    /// The SHA-256 of the result's text.
-    pub result_digest: Option<Digest>,
-    /// The agent had stopped waiting, so an identical call is its retry.
-    #[serde(default)]
-    pub uncollected: bool,
 }
 
 impl ExecutionRequest {
@@ -74,6 +61,19 @@ impl ExecutionRequest {
     pub fn waiting(self, wait: Duration) -> Self {
         Self { wait: wait.min(WAIT_MAX), ..self }
     }
+}
+
+/// How a claimed execution ended.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ExecutionReport {
+    /// `succeeded`, `failed`, `not_sent` or `ambiguous`.
+    pub execution: ExecutionStatus,
+    /// The SHA-256 of the result's text.
+    pub result_digest: Option<Digest>,
+    /// The agent had stopped waiting, so an identical call is its retry.
+    #[serde(default)]
+    pub uncollected: bool,
 }
 
 impl ExecutionReport {

@@ -2,7 +2,7 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-/// Starts with the time, so that new rows land together in an index and ids sort by age.
+/// A random id that starts with the time, so that ids sort by age and new rows are neighbours in an index.
 pub fn new_id(now_ms: u64) -> [u8; 16] {
     let mut bytes: [u8; 16] = rand::random();
     bytes[..6].copy_from_slice(&now_ms.to_be_bytes()[2..]);

@@ -24,31 +24,6 @@ pub struct NewIndex {
     pub trusted: bool,
 }
 
-/// A field that is absent stays as it is.
-#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct IndexChange {
-    pub source: Option<IndexSource>,
-    pub login: Option<bool>,
-    /// It must be given with another `source` for an index that is trusted.
-    pub trusted: Option<bool>,
-    /// The marks that the caller saw, or null if they saw no such index. With others, nothing changes.
-    #[serde(deserialize_with = "given")]
-    #[schema(value_type = Option<NewIndex>)]
-    pub expect: Option<Option<NewIndex>>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Index {
-    pub source: IndexSource,
-    pub login: bool,
-    pub trusted: bool,
-    /// Only a crawl without a login is.
-    pub public: bool,
-    /// New each time that it becomes trusted, so that trust which was withdrawn stays withdrawn.
-    pub trust_id: Option<Name>,
-}
-
 impl NewIndex {
     pub fn is_public(&self) -> bool {
         self.source == IndexSource::Crawl && !self.login
@@ -60,6 +35,31 @@ impl NewIndex {
             public: self.is_public(),
         }
     }
+}
+
+/// A field that is absent stays as it is.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct IndexChange {
+    pub source: Option<IndexSource>,
+    pub login: Option<bool>,
+    /// It must be given with another `source` for an index that is trusted.
+    pub trusted: Option<bool>,
+    /// The marks that the caller saw, or null if they saw no such index. With others, nothing changes.
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<NewIndex>)]
+    pub expect: Option<Option<NewIndex>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Index {
+    pub source: IndexSource,
+    pub login: bool,
+    pub trusted: bool,
+    /// Whether anyone can read its content. Only a crawl without a login is public.
+    pub public: bool,
+    /// New each time that it becomes trusted, so that trust which was withdrawn stays withdrawn.
+    pub trust_id: Option<Name>,
 }
 
 impl Index {

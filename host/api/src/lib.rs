@@ -1,36 +1,54 @@
 //! What goes over the wire: the requests and answers of Lockgate's HTTP API, and its errors.
 //!
-//! Nothing here does I/O, so a client can use these types without the server's dependencies.
+//! Nothing here reaches a file or the network, so a client can use these types without the
+//! server's dependencies. Their doc comments are also the descriptions in the OpenAPI document.
+//!
+//! `lockgate-service` exports some of them. Those are `non_exhaustive`, their modules deny
+//! `missing_docs`, and `scripts/check-semver` keeps them compatible. Their hidden constructors
+//! are for the crates that build answers. The rest of this crate may change in any release.
 
+#[deny(missing_docs)]
 mod agents;
+#[deny(missing_docs)]
 mod approvals;
+#[deny(missing_docs)]
 mod audit;
+#[deny(missing_docs)]
 mod budget;
 mod bundles;
+#[deny(missing_docs)]
 mod calls;
 mod capabilities;
 mod connections;
 mod console;
 mod definitions;
 mod document;
+#[deny(missing_docs)]
 mod error;
 mod evidence;
 mod executions;
 mod ids;
 mod indexes;
+#[deny(missing_docs)]
 mod members;
 mod moves;
+#[deny(missing_docs)]
 mod new_run;
+#[deny(missing_docs)]
 mod objects;
+#[deny(missing_docs)]
 mod prices;
 mod profiles;
+#[deny(missing_docs)]
 mod remembered;
 mod review;
 mod roles;
+#[deny(missing_docs)]
 mod runs;
 mod settings;
 mod shadow;
 mod standing;
+#[deny(missing_docs)]
 mod threads;
 mod trials;
 mod webhooks;
@@ -70,7 +88,7 @@ pub use indexes::{Index, IndexChange, IndexSource, NewIndex};
 pub use members::{Me, Member, MemberChange, NewMember, NewToken, Role, Token, TokenCreated};
 pub use moves::{Activation, Expected, Move, MoveKind, Moved, Writer};
 pub use new_run::{NewRun, PolicyWarning, RunCreated, Uncallable, UnknownTool};
-pub use objects::{Named, Page, Versions, given};
+pub use objects::{Named, Page, Versions};
 pub use prices::ModelPrices;
 pub use profiles::{NewProfile, Profile};
 pub use remembered::{
@@ -78,7 +96,7 @@ pub use remembered::{
     Suggestions, UserAnswer,
 };
 pub use review::{AgentReview, IndexReview, MarkReview, PermissionReview, Review};
-pub use roles::{AgentRole, WEB_READER, host_problem, path_problem};
+pub use roles::{AgentRole, WEB_READER, host_problem};
 pub use runs::{ListedRun, Run, RunList, RunSearch, RunStatus};
 pub use settings::{Settings, SettingsChange};
 pub use shadow::{Disagreement, ShadowReport};

@@ -6,8 +6,6 @@ use lockgate_gate::{Digest, Name};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::error::Result;
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Writer {
@@ -21,12 +19,28 @@ pub enum Writer {
     Nobody,
 }
 
+impl fmt::Display for Writer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Api => f.write_str("the API"),
+            Self::Watcher { host, source } => write!(f, "the watcher of {source} on {host}"),
+            Self::Nobody => f.write_str("whoever comes next"),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum MoveKind {
     Activate,
     Rollback,
     Watch,
+}
+
+impl fmt::Display for MoveKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -47,51 +61,6 @@ pub struct Move {
 #[schema(value_type = String)]
 pub struct Expected(pub Option<Digest>);
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Activation {
-    pub digest: Digest,
-    /// Without it, the name must not have been moved by anyone else since this digest was pushed,
-    /// nor rolled back from it.
-    pub expect: Option<Expected>,
-    /// Takes the name from a watcher.
-    #[serde(default)]
-    pub take_over: bool,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Moved {
-    pub name: Name,
-    pub digest: Digest,
-    pub previous: Option<Digest>,
-    pub previous_writer: Option<Writer>,
-    /// The policies that the move removed or renamed, so that any totals which they kept stop counting.
-    #[serde(default)]
-    pub counters_dropped: Vec<Name>,
-}
-
-impl Activation {
-    pub fn new(digest: Digest) -> Self {
-        Self { digest, expect: None, take_over: false }
-    }
-}
-
-impl fmt::Display for Writer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Api => f.write_str("the API"),
-            Self::Watcher { host, source } => write!(f, "the watcher of {source} on {host}"),
-            Self::Nobody => f.write_str("whoever comes next"),
-        }
-    }
-}
-
-impl fmt::Display for MoveKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
 impl fmt::Display for Expected {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
@@ -108,6 +77,35 @@ impl TryFrom<String> for Expected {
         let digest = (text != "none").then(|| text.parse()).transpose();
         digest.map(Self).map_err(|_| "expected `none`, or `sha256:` and 64 hex digits")
     }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Activation {
+    pub digest: Digest,
+    /// Without it, the name must not have been moved by anyone else since this digest was pushed,
+    /// nor rolled back from it.
+    pub expect: Option<Expected>,
+    /// Takes the name from a watcher.
+    #[serde(default)]
+    pub take_over: bool,
+}
+
+impl Activation {
+    pub fn new(digest: Digest) -> Self {
+        Self { digest, expect: None, take_over: false }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Moved {
+    pub name: Name,
+    pub digest: Digest,
+    pub previous: Option<Digest>,
+    pub previous_writer: Option<Writer>,
+    /// The policies that the move removed or renamed, so that any totals which they kept stop counting.
+    #[serde(default)]
+    pub counters_dropped: Vec<Name>,
 }
 
 impl From<Expected> for String {

@@ -15,7 +15,8 @@ use crate::{
     error::{Error, Result},
 };
 
-#[derive(Debug, Deserialize, ToSchema)]
+/// A request to create a run, which freezes its policies and its tools.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct NewRun {
@@ -25,34 +26,38 @@ pub struct NewRun {
     /// may have a `declaration`.
     #[schema(value_type = Option<Vec<Object>>)]
     pub tools: Option<Box<RawValue>>,
-    /// For each of the run's tools that has none, nor one from its connection or capability bundle.
+    /// The permission policy of each tool that has none of its own, nor one from its connection or capability
+    /// bundle.
     pub permission_policy: Option<PermissionPolicy>,
-    /// In place of `tools`: one of the loop's agents, or with no loop one of the tenant's.
+    /// Instead of `tools`: one of the loop's agents, or with no loop one of the tenant's.
     pub agent: Option<Name>,
     /// A published loop: its name, or `NAME:VERSION`.
     #[serde(rename = "loop")]
     pub workflow: Option<String>,
-    /// `loop` by default with a loop, and otherwise `console`.
+    /// Whom the agent works for: `loop` by default with a loop, and otherwise `console`.
     pub kind: Option<RunKind>,
     /// The connections that the run may use. An MCP server's tools join the frozen set.
     pub connections: Option<BTreeSet<Name>>,
-    /// Sandbox servers whose tools join it too: each a name, or `NAME:VERSION`.
+    /// Sandbox servers whose tools join the frozen set: each a name, or `NAME:VERSION`.
     pub capabilities: Option<BTreeSet<String>>,
     /// The member on whose behalf the run is created.
     pub invoker: Option<Name>,
+    /// How far the run is trusted: `standard` by default. With `read_only`, only calls that read are allowed.
     pub trust_tier: Option<TrustTier>,
-    /// Sets the tier. If `trust_tier` is given too, the lower of the two holds.
+    /// Where the work came from, which sets the tier. If `trust_tier` is given too, the lower of the two holds.
     pub origin: Option<Origin>,
     /// With nobody to approve, each ask becomes its policy's fallback.
     pub autonomous: Option<bool>,
+    /// Caps on the run's calls, tokens, cost and time.
     #[serde(default, deserialize_with = "lockgate_gate::json::optional_object")]
     pub budget: Option<Budget>,
     /// How long a card waits before it becomes a denial: 600 by default.
     pub approval_timeout_seconds: Option<u64>,
     /// With `false`, a call's evidence is kept only while its card waits.
     pub evidence: Option<bool>,
-    /// An absolute path on the agent's machine. It is never opened.
+    /// The agent's project directory: an absolute path on its own machine, which Lockgate never opens.
     pub workspace: Option<String>,
+    /// The home directory on the agent's machine, which `~` stands for.
     pub home: Option<String>,
     /// Patterns for secret paths, on top of the built-in ones and the server's.
     #[serde(default)]
@@ -60,12 +65,12 @@ pub struct NewRun {
     /// Patterns for the files that the gate itself depends on, which facts mark `protected`.
     #[serde(default)]
     pub protected: Vec<String>,
-    /// Lets a call have its ask put to the agent's own user, in place of a card.
-    /// Ignored where the profile, or a bar on self-approval, does not permit that.
+    /// Lets a call have its ask put to the agent's own user, with no card. Ignored where the profile, or a bar on
+    /// self-approval, does not permit that.
     #[serde(default)]
     pub hand_over: bool,
-    /// The harness has the operating system confine the run's commands, and policies may rely on it.
-    /// Ignored where the profile does not believe that.
+    /// The harness has the operating system confine the run's commands, and policies may rely on it. Ignored where
+    /// the token's profile does not accept that claim.
     #[serde(default)]
     pub confined: bool,
     /// Values that policies can read, such as who invoked the run.
@@ -73,15 +78,30 @@ pub struct NewRun {
     pub attributes: Option<UniqueMap<String>>,
 }
 
+impl NewRun {
+    /// A run with every default. `tools` is the JSON text of the `tools` field.
+    pub fn new(bundle: &str, tools: &str) -> Result<Self> {
+        let tools =
+            RawValue::from_string(tools.into()).map_err(|error| Error::invalid("tools", error))?;
+        Ok(Self { bundle: Some(bundle.into()), tools: Some(tools), ..Self::default() })
+    }
+}
+
+/// A new run, with the token for its agent.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct RunCreated {
+    /// The run's id.
     pub id: RunId,
-    /// For the agent. It is shown only here, and is good only for this run's calls and events.
+    /// The agent's token. It is shown only here, and is good only for this run's calls and events.
     pub token: String,
+    /// One digest for all the bundles that the run froze. Each decision repeats it.
     pub policy_digest: Digest,
+    /// The digest of the run's frozen tool set.
     pub tools_digest: Digest,
+    /// The tier that the run got, which its origin or profile may have lowered.
     pub trust_tier: TrustTier,
+    /// Whether the run counts as confined, which its profile may have overruled.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub confined: bool,
     /// Tools whose every call will be denied.
@@ -92,81 +112,9 @@ pub struct RunCreated {
     /// The run's tools that a bundle's `tools.json` does not know.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unknown_tools: Vec<UnknownTool>,
+    /// The instructions and tools for the model, if the run was created for an agent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<AgentView>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
-pub struct Uncallable {
-    pub tool: ToolName,
-    pub reason: String,
-}
-
-/// Something that a policy names or reads, and that the run lacks.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
-pub struct PolicyWarning {
-    pub bundle: Name,
-    /// Absent if it is about the whole bundle.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub policy: Option<Name>,
-    /// Absent if the policy is one file.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub file: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub line: Option<usize>,
-    pub message: String,
-}
-
-/// A tool of the run that a bundle's `tools.json` lacks, so that its policies were not written for it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
-pub struct UnknownTool {
-    pub bundle: Name,
-    pub tool: ToolName,
-}
-
-impl Uncallable {
-    pub fn of(tools: &ToolSet) -> Vec<Self> {
-        tools
-            .uncallable()
-            .map(|(tool, why)| Self { tool: tool.clone(), reason: why.to_string() })
-            .collect()
-    }
-}
-
-impl NewRun {
-    /// A run with every default. `tools` is the JSON array.
-    pub fn new(bundle: &str, tools: &str) -> Result<Self> {
-        Ok(Self {
-            bundle: Some(bundle.into()),
-            tools: Some(
-                RawValue::from_string(tools.into())
-                    .map_err(|error| Error::invalid("tools", error))?,
-            ),
-            permission_policy: None,
-            agent: None,
-            workflow: None,
-            kind: None,
-            connections: None,
-            capabilities: None,
-            invoker: None,
-            trust_tier: None,
-            origin: None,
-            autonomous: None,
-            budget: None,
-            approval_timeout_seconds: None,
-            evidence: None,
-            workspace: None,
-            home: None,
-            secrets: Vec::new(),
-            protected: Vec::new(),
-            hand_over: false,
-            confined: false,
-            attributes: None,
-        })
-    }
 }
 
 impl RunCreated {
@@ -187,6 +135,46 @@ impl RunCreated {
     }
 }
 
+/// A tool whose every call will be denied.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Uncallable {
+    /// The tool's name.
+    pub tool: ToolName,
+    /// Why the tool cannot be called, for a person to read.
+    pub reason: String,
+}
+
+impl Uncallable {
+    /// Those of `tools` that cannot be called.
+    #[doc(hidden)]
+    pub fn of(tools: &ToolSet) -> Vec<Self> {
+        tools
+            .uncallable()
+            .map(|(tool, why)| Self { tool: tool.clone(), reason: why.to_string() })
+            .collect()
+    }
+}
+
+/// Something that a policy names or reads, and that the run lacks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct PolicyWarning {
+    /// The bundle that holds the policy.
+    pub bundle: Name,
+    /// The policy. Absent if the warning is about the whole bundle.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub policy: Option<Name>,
+    /// The file within the policy. Absent if the policy is one file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    /// The line, from 1, if it is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<usize>,
+    /// What the run lacks, for a person to read.
+    pub message: String,
+}
+
 impl PolicyWarning {
     #[doc(hidden)]
     pub fn new(
@@ -198,6 +186,16 @@ impl PolicyWarning {
     ) -> Self {
         Self { bundle, policy, file, line, message }
     }
+}
+
+/// A tool of the run that a bundle's `tools.json` lacks, so that its policies were not written for it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct UnknownTool {
+    /// The bundle that does not know the tool.
+    pub bundle: Name,
+    /// The tool's name in the run.
+    pub tool: ToolName,
 }
 
 impl UnknownTool {

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-/// Its fields mean what a new run's do.
-#[derive(Clone, Debug, Deserialize, ToSchema)]
+/// The most that the runs of a bound token may have. Its fields mean what a new run's do.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewProfile {
     pub bundle: String,

@@ -16,6 +16,12 @@ pub struct Review {
     pub warnings: Vec<String>,
 }
 
+impl Review {
+    pub fn refusing(problems: Vec<String>) -> Self {
+        Self { problems, ..Self::default() }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct AgentReview {
     pub name: Name,
@@ -51,10 +57,4 @@ pub struct IndexReview {
     pub public: bool,
     /// What searching it adds.
     pub marks: Vec<Mark>,
-}
-
-impl Review {
-    pub fn refusing(problems: Vec<String>) -> Self {
-        Self { problems, ..Self::default() }
-    }
 }

@@ -10,8 +10,6 @@ use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::error::Result;
-
 /// The one role whose hosts each agent lists for itself.
 pub const WEB_READER: &str = "web_reader";
 
@@ -89,7 +87,7 @@ impl AgentRole {
     }
 }
 
-/// A host in any other spelling would never match.
+/// Says why `entry` is not a host in its usual spelling. In any other, it would never match.
 pub fn host_problem(entry: &str) -> Option<String> {
     let name = entry.strip_prefix("*.").unwrap_or(entry);
     let usual =
@@ -103,7 +101,8 @@ pub fn host_problem(entry: &str) -> Option<String> {
     }
 }
 
-pub fn path_problem(path: &str) -> Option<String> {
+/// Says why `path` is not a plain path or prefix.
+pub(crate) fn path_problem(path: &str) -> Option<String> {
     let is_plain = !path.is_empty()
         && !path.contains(['*', '?', '\\'])
         && !path.split('/').any(|part| part == "..");

@@ -19,6 +19,19 @@ pub struct Settings {
     pub trusted_keys: Vec<PublicKey>,
 }
 
+impl Default for Settings {
+    fn default() -> Self {
+        // 400 days outlasts a yearly audit.
+        Self {
+            baseline_bundles: Vec::new(),
+            bar_self_approval: false,
+            count_own_vote: false,
+            evidence_days: 400,
+            trusted_keys: Vec::new(),
+        }
+    }
+}
+
 /// A setting that is absent stays as it is, so a client never resets one that it does not know.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -38,19 +51,6 @@ impl SettingsChange {
             count_own_vote: self.count_own_vote.unwrap_or(current.count_own_vote),
             evidence_days: self.evidence_days.unwrap_or(current.evidence_days),
             trusted_keys: self.trusted_keys.unwrap_or(current.trusted_keys),
-        }
-    }
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        // 400 days outlasts a yearly audit.
-        Self {
-            baseline_bundles: Vec::new(),
-            bar_self_approval: false,
-            count_own_vote: false,
-            evidence_days: 400,
-            trusted_keys: Vec::new(),
         }
     }
 }

@@ -6,13 +6,13 @@ use utoipa::ToSchema;
 
 use crate::standing::Standing;
 
-/// Like the ledger, it holds no arguments and no messages.
+/// A call that the candidate answered differently. Like the ledger, it holds no arguments and no messages.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Disagreement {
     pub run_id: RunId,
     pub tool_call_id: CallId,
     pub at_ms: u64,
-    /// Its name in the run's tool set, or the pattern that admitted it.
+    /// The tool's name in the run's tool set, or the pattern that matched it.
     pub tool: Option<ToolName>,
     pub active: Standing,
     pub candidate: Standing,

@@ -23,116 +23,6 @@ pub struct Step {
     pub reason: Option<Reason>,
 }
 
-#[derive(Clone, Debug, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewBacktest {
-    /// The candidate.
-    pub digest: Digest,
-    /// Only the calls made at this time or later.
-    pub from_ms: Option<u64>,
-}
-
-#[derive(Clone, Debug, Serialize, ToSchema)]
-pub struct BacktestReport {
-    pub candidate: BundleRef,
-    pub runs: u64,
-    /// Those that were judged again.
-    pub calls: u64,
-    pub without_evidence: u64,
-    pub changed: u64,
-    pub more_permissive: u64,
-    /// False if a server's time for it ran out. It then covers the oldest calls.
-    pub complete: bool,
-    /// The more permissive first, and then the largest.
-    pub groups: Vec<ChangeGroup>,
-    /// Totals that the candidate does not go on with, so that their limits would start over. The
-    /// verdicts above do not show this, since they are as if the candidate had always been active.
-    pub counters_dropped: Vec<DroppedCounters>,
-}
-
-#[derive(Clone, Debug, Serialize, ToSchema)]
-pub struct DroppedCounters {
-    /// The policy that keeps them now.
-    pub policy: Name,
-    /// How many of the calls used one.
-    pub calls: u64,
-}
-
-#[derive(Clone, Debug, Serialize, ToSchema)]
-pub struct ChangeGroup {
-    pub tool: String,
-    pub from: Standing,
-    pub to: Standing,
-    pub more_permissive: bool,
-    pub count: u64,
-    pub examples: Vec<ChangeExample>,
-}
-
-#[derive(Clone, Debug, Serialize, ToSchema)]
-pub struct ChangeExample {
-    pub run: String,
-    pub tool_call_id: CallId,
-    /// Their start, as text.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub arguments: Option<String>,
-    /// The candidate's.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub message: Option<String>,
-}
-
-#[derive(Clone, Debug, Serialize, ToSchema)]
-pub struct BundleDifference {
-    pub old: BundleRef,
-    pub new: BundleRef,
-    pub policies: Vec<PolicyChange>,
-    /// As a unified diff. The digest does not cover them.
-    pub tests: Vec<String>,
-    /// The policies that are removed or renamed, so that any totals which they keep stop counting.
-    pub counters_dropped: Vec<Name>,
-}
-
-#[derive(Clone, Debug, Serialize, ToSchema)]
-pub struct PolicyChange {
-    pub name: Name,
-    /// `added`, `removed` or `changed`.
-    pub change: &'static str,
-    pub old_module: Option<Digest>,
-    pub new_module: Option<Digest>,
-    /// The name that it keeps its counters under from now on, if that is not its own.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub counters: Option<Name>,
-    /// As a unified diff.
-    pub settings: Vec<String>,
-}
-
-#[derive(Clone, Debug, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct TrialCall {
-    pub tool: String,
-    #[schema(value_type = Option<Object>)]
-    pub arguments: Option<Box<RawValue>>,
-    /// As for a new run. By default, the bundle's sample tools.
-    #[schema(value_type = Option<Vec<Object>>)]
-    pub tools: Option<Box<RawValue>>,
-    pub trust_tier: Option<TrustTier>,
-    #[serde(default)]
-    pub autonomous: bool,
-    #[serde(default)]
-    pub confined: bool,
-    pub workspace: Option<String>,
-    pub home: Option<String>,
-}
-
-#[derive(Clone, Debug, Serialize, ToSchema)]
-pub struct Tried {
-    pub bundle: BundleRef,
-    pub verdict: Verdict,
-    pub source: Source,
-    pub reason: Reason,
-    pub original_verdict: Option<Verdict>,
-    pub steps: Vec<Step>,
-}
-
 impl Step {
     /// The steps that led to an outcome.
     pub fn all<'a>(
@@ -185,4 +75,114 @@ impl fmt::Display for Step {
             .as_ref()
             .map_or(Ok(()), |reason| write!(f, " [{}] {}", reason.code, reason.message))
     }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewBacktest {
+    /// The candidate.
+    pub digest: Digest,
+    /// Only the calls made at this time or later.
+    pub from_ms: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct BacktestReport {
+    pub candidate: BundleRef,
+    pub runs: u64,
+    /// How many calls were evaluated again.
+    pub calls: u64,
+    pub without_evidence: u64,
+    pub changed: u64,
+    pub more_permissive: u64,
+    /// False if the server's time limit for a backtest ran out. The report then covers the oldest calls.
+    pub complete: bool,
+    /// The more permissive first, and then the largest.
+    pub groups: Vec<ChangeGroup>,
+    /// Totals that the candidate does not go on with, so that their limits would start over. The
+    /// verdicts above do not show this, since they are as if the candidate had always been active.
+    pub counters_dropped: Vec<DroppedCounters>,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct DroppedCounters {
+    /// The policy that keeps them now.
+    pub policy: Name,
+    /// How many of the calls used one.
+    pub calls: u64,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct ChangeGroup {
+    pub tool: String,
+    pub from: Standing,
+    pub to: Standing,
+    pub more_permissive: bool,
+    pub count: u64,
+    pub examples: Vec<ChangeExample>,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct ChangeExample {
+    pub run: String,
+    pub tool_call_id: CallId,
+    /// The start of the call's arguments, as text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<String>,
+    /// The message of the candidate's reason.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct BundleDifference {
+    pub old: BundleRef,
+    pub new: BundleRef,
+    pub policies: Vec<PolicyChange>,
+    /// The change to the tests, as a unified diff. A bundle's digest does not cover them.
+    pub tests: Vec<String>,
+    /// The policies that are removed or renamed, so that any totals which they keep stop counting.
+    pub counters_dropped: Vec<Name>,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct PolicyChange {
+    pub name: Name,
+    /// `added`, `removed` or `changed`.
+    pub change: &'static str,
+    pub old_module: Option<Digest>,
+    pub new_module: Option<Digest>,
+    /// The name that it keeps its counters under from now on, if that is not its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub counters: Option<Name>,
+    /// The change to the policy's settings, as a unified diff.
+    pub settings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TrialCall {
+    pub tool: String,
+    #[schema(value_type = Option<Object>)]
+    pub arguments: Option<Box<RawValue>>,
+    /// As for a new run. By default, the bundle's sample tools.
+    #[schema(value_type = Option<Vec<Object>>)]
+    pub tools: Option<Box<RawValue>>,
+    pub trust_tier: Option<TrustTier>,
+    #[serde(default)]
+    pub autonomous: bool,
+    #[serde(default)]
+    pub confined: bool,
+    pub workspace: Option<String>,
+    pub home: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Tried {
+    pub bundle: BundleRef,
+    pub verdict: Verdict,
+    pub source: Source,
+    pub reason: Reason,
+    pub original_verdict: Option<Verdict>,
+    pub steps: Vec<Step>,
 }
