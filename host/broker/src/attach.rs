@@ -43,8 +43,16 @@ impl ToolServers {
             sessions: Arc::clone(sessions),
         })
     }
+}
 
-    async fn bind(&self, caller: &Caller, new: &NewRun, own: Arc<ToolSet>) -> Result<Attachments> {
+#[async_trait]
+impl Attacher for ToolServers {
+    async fn attach(
+        &self,
+        caller: &Caller,
+        new: &NewRun,
+        own: Arc<ToolSet>,
+    ) -> Result<Attachments> {
         let mut attached =
             Attachments { tools: own, bindings: Vec::new(), capabilities: Vec::new() };
         let (connections, capabilities) =
@@ -55,7 +63,8 @@ impl ToolServers {
             tools.add_own(&tool.name, attached.tools.entry(tool)).map_err(collides)?;
         }
         for name in connections {
-            let connection = self.connections.bindable(caller, new.invoker.as_ref(), name).await?;
+            let connection =
+                self.connections.find_bindable(caller, new.invoker.as_ref(), name).await?;
             self.add_tools_of_connection(tenant, name, &connection, &mut tools).await?;
             let Connection { id, kind, generation, snapshot, prefix, owner, .. } = connection;
             attached.bindings.push(Binding {
@@ -77,16 +86,16 @@ impl ToolServers {
         Ok(Attachments { tools: self.catalog.store_tools(tenant, text).await?, ..attached })
     }
 
-    /// The tools that these servers would add to a run. Nothing is bound, so a connection need not be usable.
-    async fn unbound_tools(
+    async fn tools_of_servers(
         &self,
         tenant: &Name,
         connections: &BTreeSet<Name>,
         capabilities: &BTreeSet<String>,
     ) -> Result<Arc<ToolSet>> {
+        // Nothing is bound here, so a connection need not be usable.
         let mut tools = FrozenTools::default();
         for name in connections {
-            let connection = self.connections.connection_named(tenant, name).await?;
+            let connection = self.connections.find_connection(tenant, name).await?;
             self.add_tools_of_connection(tenant, name, &connection, &mut tools).await?;
         }
         for wanted in capabilities {
@@ -97,6 +106,20 @@ impl ToolServers {
             .await
     }
 
+    fn detach(&self, run: &RunId) {
+        self.sessions.close_all_of(run);
+    }
+}
+
+#[async_trait]
+impl Broker for ToolServers {
+    async fn look_for_drift(&self, run: &LiveRun, binding: &Binding) {
+        // A server that cannot be reached changes no verdict.
+        drop(self.sessions.checked_session(run, binding).await);
+    }
+}
+
+impl ToolServers {
     async fn add_tools_of_connection(
         &self,
         tenant: &Name,
@@ -146,37 +169,4 @@ impl ToolServers {
 
 fn collides(collision: impl std::fmt::Display) -> Error {
     Error::invalid("tools", collision)
-}
-
-#[async_trait]
-impl Attacher for ToolServers {
-    async fn attach(
-        &self,
-        caller: &Caller,
-        new: &NewRun,
-        own: Arc<ToolSet>,
-    ) -> Result<Attachments> {
-        self.bind(caller, new, own).await
-    }
-
-    async fn tools_of_servers(
-        &self,
-        tenant: &Name,
-        connections: &BTreeSet<Name>,
-        capabilities: &BTreeSet<String>,
-    ) -> Result<Arc<ToolSet>> {
-        self.unbound_tools(tenant, connections, capabilities).await
-    }
-
-    fn detach(&self, run: &RunId) {
-        self.sessions.close_all_of(run);
-    }
-}
-
-#[async_trait]
-impl Broker for ToolServers {
-    async fn look_for_drift(&self, run: &LiveRun, binding: &Binding) {
-        // A server that cannot be reached changes no verdict.
-        drop(self.sessions.checked_session(run, binding).await);
-    }
 }

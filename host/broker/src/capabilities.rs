@@ -6,7 +6,7 @@ use lockgate_api::{
     Capability, CapabilityBundle, CapabilityVersion, Error, Named, NewCapability, Page, Result,
     RunTools,
 };
-use lockgate_gate::{CapabilityRef, Digest, Name, RunId};
+use lockgate_gate::{CapabilityRef, Digest, Limits, Name, RunId};
 use lockgate_mcp::{Attached, Curation, Listing};
 use lockgate_runtime::{
     Core,
@@ -17,31 +17,22 @@ use lockgate_runtime::{
 use lockgate_store::Store;
 use serde_json::value::RawValue;
 
-use crate::connections::Connections;
+use crate::tool_set::compile_tools;
 
 /// Stores and finds capability bundles.
 pub struct Capabilities {
     store: Arc<Store>,
     objects: Arc<Objects>,
-    connections: Arc<Connections>,
+    limits: Limits,
     runs: Arc<Runs>,
 }
 
-pub(crate) fn capability_curation(bundle: &CapabilityBundle) -> Curation<'_> {
-    Curation {
-        prefix: &bundle.prefix,
-        declarations: &bundle.declarations,
-        trust_read_only_hints: bundle.trust_read_only_hints,
-        permission_policy: bundle.permission_policy,
-    }
-}
-
 impl Capabilities {
-    pub fn new(core: &Core, connections: &Arc<Connections>) -> Arc<Self> {
+    pub fn new(core: &Core) -> Arc<Self> {
         Arc::new(Self {
             store: Arc::clone(&core.store),
             objects: Arc::clone(&core.objects),
-            connections: Arc::clone(connections),
+            limits: core.config.limits,
             runs: Arc::clone(&core.runs),
         })
     }
@@ -71,14 +62,13 @@ impl Capabilities {
         capability_curation(&bundle)
             .unmatched(&listing)
             .map_or(Ok(()), |why| Err(Error::Invalid(why.into())))?;
-        self.connections
-            .compiled(Attached {
-                server: name,
-                is_brokered: false,
-                listing: &listing,
-                curation: capability_curation(&bundle),
-            })
-            .await?;
+        let attached = Attached {
+            server: name,
+            is_brokered: false,
+            listing: &listing,
+            curation: capability_curation(&bundle),
+        };
+        compile_tools(attached, self.limits).await?;
         let bytes = serde_json::to_vec(&bundle).map_err(Error::damaged)?;
         let digest = Digest::of(&bytes);
         self.store.put_blob(&caller.tenant, digest, &bytes).await?;
@@ -98,13 +88,14 @@ impl Capabilities {
         self.objects.page(&caller.tenant, after, OBJECTS_IN_A_PAGE).await
     }
 
-    /// `wanted` is a name for its latest version, or `NAME:VERSION`.
+    /// Returns one version of a capability bundle. `wanted` is `NAME:VERSION`, or a name for its
+    /// latest version.
     pub async fn capability(&self, caller: &Caller, wanted: &str) -> Result<CapabilityVersion> {
         caller.may(Action::ListBundles)?;
         self.find_capability(&caller.tenant, wanted).await
     }
 
-    /// Runs that hold it keep it.
+    /// Removes a capability bundle. Runs that already have it keep it.
     pub async fn remove_capability(
         &self,
         caller: &Caller,
@@ -113,12 +104,13 @@ impl Capabilities {
         caller.administer(&self.objects).await?.remove(name).await
     }
 
-    /// What a run froze of its tools: enough to start its sandbox servers.
+    /// Returns a run's frozen tools, with the capability bundles needed to start its sandbox
+    /// servers.
     pub async fn run_tools(&self, caller: &Caller, run: &RunId) -> Result<RunTools> {
         let run = self.runs.run_for(caller, Action::ReadRun, run).await?;
         let set = self.runs.tools_of(&run).await?;
         let offered = self.runs.offered_tools(caller, &run.frozen.id).await?;
-        // The copies come last, so that requests do not each hold one while they wait for the store.
+        // The tools are copied last, so that no request holds a copy while it waits for the store.
         let mut capabilities = Vec::new();
         for frozen in &run.frozen.capabilities {
             capabilities.push(self.stored_capability(&run.tenant, frozen.clone()).await?);
@@ -144,5 +136,14 @@ impl Capabilities {
     ) -> Result<CapabilityVersion> {
         let bundle = serde_json::from_slice(&self.store.blob(tenant, digest).await?);
         Ok(CapabilityVersion { name, version, digest, bundle: bundle.map_err(Error::damaged)? })
+    }
+}
+
+pub(crate) fn capability_curation(bundle: &CapabilityBundle) -> Curation<'_> {
+    Curation {
+        prefix: &bundle.prefix,
+        declarations: &bundle.declarations,
+        trust_read_only_hints: bundle.trust_read_only_hints,
+        permission_policy: bundle.permission_policy,
     }
 }

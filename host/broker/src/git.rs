@@ -45,7 +45,7 @@ impl GitProxy {
         Arc::new(Self { connections: Arc::clone(connections), runs: Arc::clone(&core.runs) })
     }
 
-    /// `headers` are the git client's. Only those of the protocol go on.
+    /// Relays one request. Of the git client's `headers`, only those of the protocol are forwarded.
     pub async fn relay_git(
         &self,
         caller: &Caller,
@@ -98,7 +98,8 @@ impl GitProxy {
                 )
             }
         };
-        request = request.headers(http::only(headers, &["git-protocol", "content-encoding"]));
+        request =
+            request.headers(http::select_headers(headers, &["git-protocol", "content-encoding"]));
         let request =
             request.header("user-agent", concat!("git/lockgate-", env!("CARGO_PKG_VERSION")));
         let fault = match request.send().await {
@@ -106,7 +107,7 @@ impl GitProxy {
             Ok(response) if response.status() != StatusCode::OK => {
                 Fault::of_status(response.status().as_u16())
             }
-            Ok(response) if http::has_type(response.headers(), expected) => {
+            Ok(response) if http::has_media_type(response.headers(), expected) => {
                 let headers = [(CONTENT_TYPE, expected), (CACHE_CONTROL, "no-cache")];
                 return Ok(Relayed {
                     status: StatusCode::OK,
@@ -122,12 +123,13 @@ impl GitProxy {
         };
         Err(upstream_failed(
             name,
-            self.connections.note_fault(&run.tenant, &credential, fault).await,
+            self.connections.handle_fault(&run.tenant, &credential, fault).await,
         ))
     }
 }
 
-/// `caller` holds this request's place among those in flight until the last byte.
+/// Streams a response with any credential overwritten. Holding `caller` keeps the request counted
+/// against the load limits until the last byte.
 fn scrubbed(
     response: Response,
     scrubber: Arc<Scrubber>,

@@ -1,4 +1,4 @@
-//! Lockgate in the path: it holds the credentials, and calls tools, models and git for a run.
+//! The broker holds credentials, and calls tools, models and git servers on a run's behalf.
 
 mod attach;
 mod capabilities;
@@ -8,15 +8,18 @@ mod git;
 mod http;
 mod limits;
 mod models;
+mod oauth_http;
 mod scrub;
 mod sessions;
+mod tool_set;
 
 pub use attach::ToolServers;
 pub use capabilities::Capabilities;
 pub use connections::Connections;
 pub use execute::Executor;
 pub use git::{GitProxy, GitRequest};
-pub use http::{Guarded, Relayed};
+pub use http::Relayed;
 pub use limits::BrokerLimits;
 pub use models::ModelProxy;
+pub use oauth_http::OAuthHttpClient;
 pub use sessions::Sessions;

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 pub struct BrokerLimits {
     /// A server's tools are listed again before a call, if the last list is this old.
     pub tools_age_seconds: u32,
-    /// A tool that has not answered by then leaves its call ambiguous.
+    /// A call is ambiguous if its tool has not answered within this time.
     pub tool_seconds: u32,
-    /// For a model's whole answer, or a whole git response.
+    /// The time limit for a model's whole answer, or a whole git response.
     pub stream_seconds: u32,
 }
 

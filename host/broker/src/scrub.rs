@@ -9,7 +9,7 @@ use lockgate_api::{Error, Result};
 use lockgate_mcp::Fault;
 use serde_json::Value;
 
-/// Anything shorter turns up by chance.
+/// A shorter secret would match other text by chance.
 pub const SECRET_BYTES_MIN: usize = 6;
 const MASK: &str = "[redacted]";
 
@@ -44,7 +44,7 @@ impl Scrubber {
         scrubbed.map_or(text, |value| value.to_string())
     }
 
-    /// Whether it found anything.
+    /// Scrubs a parsed value, and returns whether it held a secret.
     pub fn value(&self, value: &mut Value) -> bool {
         match value {
             Value::String(text) if self.0.is_match(text.as_str()) => *text = self.text(text),
@@ -71,8 +71,8 @@ impl Scrubber {
         Fault { cause: format!("{:.500}", self.text(&fault.cause)), ..fault }
     }
 
-    /// Overwrites in place, for a format that counts its bytes. Returns how many bytes at the end
-    /// could be the start of a secret, and must wait for the next piece.
+    /// Overwrites secrets without changing the length, for a format that counts its bytes. Returns
+    /// how many bytes at the end could be the start of a secret, and must wait for the next chunk.
     pub fn overwrite(&self, bytes: &mut [u8]) -> usize {
         for found in self.0.find_iter(&*bytes).collect::<Vec<_>>() {
             bytes[found.range()].fill(b'*');
@@ -89,7 +89,7 @@ fn spellings(secret: &str) -> Vec<String> {
     let mut all =
         vec![secret.into(), escaped.into(), escaped.replace('/', "\\/"), hex::encode(secret)];
     all.extend([in_a_path.replace("%2F", "/"), in_a_path, in_a_form]);
-    // Within longer base64 it can start at any of three offsets.
+    // Within longer base64 text, the secret can start at any of three offsets.
     for start in 0..3.min(secret.len()) {
         let rest = &secret.as_bytes()[start..];
         let whole_groups = &rest[..rest.len() / 3 * 3];

@@ -17,13 +17,13 @@ use crate::{
     limits::BrokerLimits,
 };
 
-const IDLE_MAX: Duration = Duration::from_secs(600);
-/// Past this many, the one that has been idle longest is closed.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
+/// Past this many sessions, the one that has been idle longest is closed.
 const SESSIONS_MAX: usize = 1024;
 
-type Slot = Arc<tokio::sync::Mutex<Link>>;
+type SharedLink = Arc<tokio::sync::Mutex<Link>>;
 
-type Slots = HashMap<(RunId, Name), (Slot, Instant)>;
+type Links = HashMap<(RunId, Name), (SharedLink, Instant)>;
 
 /// The open sessions, by run and connection.
 pub struct Sessions {
@@ -31,7 +31,7 @@ pub struct Sessions {
     objects: Arc<Objects>,
     connections: Arc<Connections>,
     broker_limits: BrokerLimits,
-    slots: Mutex<Slots>,
+    links: Mutex<Links>,
 }
 
 #[derive(Default)]
@@ -58,72 +58,97 @@ impl Sessions {
             objects: Arc::clone(&core.objects),
             connections: Arc::clone(connections),
             broker_limits,
-            slots: Mutex::default(),
+            links: Mutex::default(),
         })
     }
 
     pub fn close_idle(&self) {
-        self.slots().retain(|_, (_, used)| used.elapsed() < IDLE_MAX);
+        self.links().retain(|_, (_, used)| used.elapsed() < IDLE_TIMEOUT);
     }
 
     pub fn close_all_of(&self, run: &RunId) {
-        self.slots().retain(|(own, _), _| own != run);
+        self.links().retain(|(own, _), _| own != run);
     }
 
-    /// Calls in flight go on.
+    /// Closes one session. Calls in flight on it continue.
     pub(crate) fn close(&self, run: &RunId, connection: &Name) {
-        self.slots().remove(&(run.clone(), connection.clone()));
+        self.links().remove(&(run.clone(), connection.clone()));
     }
 
-    fn slot(&self, run: &RunId, connection: &Name) -> Slot {
-        let (mut slots, key) = (self.slots(), (run.clone(), connection.clone()));
-        if slots.len() >= SESSIONS_MAX && !slots.contains_key(&key) {
-            let idlest =
-                slots.iter().min_by_key(|(_, (_, used))| *used).map(|(key, _)| key.clone());
-            idlest.and_then(|key| slots.remove(&key));
-        }
-        let (slot, used) = slots.entry(key).or_insert_with(|| (Slot::default(), Instant::now()));
-        *used = Instant::now();
-        Arc::clone(slot)
-    }
-
-    fn slots(&self) -> MutexGuard<'_, Slots> {
-        self.slots.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// A session whose server is known to have the run's tools. Any drift is on the record by the
-    /// time that this returns, so that the gate denies the call.
+    /// Returns a session whose server is known to have the run's tools. Any drift is recorded
+    /// before this returns, so that the gate denies the call.
     pub(crate) async fn checked_session(
         &self,
         run: &LiveRun,
         binding: &Binding,
     ) -> Result<Arc<Session>, Fault> {
-        let slot = self.slot(&run.frozen.id, &binding.connection);
-        let (asked_at, mut link) = (Instant::now(), slot.lock().await);
+        let shared = self.link(&run.frozen.id, &binding.connection);
+        let (asked_at, mut link) = (Instant::now(), shared.lock().await);
         if let Some((_, fault)) = link.failure.as_ref().filter(|(at, _)| *at > asked_at) {
             return Err(fault.clone());
         }
-        let slot = &mut link.session;
+        let current = &mut link.session;
         let is_good = |session: &Arc<Session>| {
             !session.upstream.is_closed() && !session.credential.grant.is_due(self.clock.now_ms())
         };
         let age_max = Duration::from_secs(self.broker_limits.tools_age_seconds.into());
-        *slot = slot.take().filter(is_good);
-        if let Some(session) = &*slot
+        *current = current.take().filter(is_good);
+        if let Some(session) = &*current
             && session.upstream.is_known_unchanged(age_max).await
         {
             return Ok(Arc::clone(session));
         }
-        let had_one = slot.is_some();
-        let mut checked = Box::pin(self.check(run, binding, slot.take(), age_max)).await;
+        let had_one = current.is_some();
+        let mut checked = Box::pin(self.check(run, binding, current.take(), age_max)).await;
         // The server may have restarted, or the token been revoked.
         if checked.as_ref().is_err_and(|fault| had_one || fault.is_unauthorized) {
             checked = Box::pin(self.check(run, binding, None, age_max)).await;
         }
         match checked {
-            Ok(session) => Ok(Arc::clone(slot.insert(session))),
+            Ok(session) => Ok(Arc::clone(current.insert(session))),
             Err(fault) => Err(link.failure.insert((Instant::now(), fault.unsent())).1.clone()),
         }
+    }
+
+    /// Sends one call, and scrubs what comes back.
+    pub(crate) async fn send_call(
+        &self,
+        run: &LiveRun,
+        session: &Session,
+        tool: &str,
+        arguments: &Value,
+    ) -> Delivery {
+        let timeout = Duration::from_secs(self.broker_limits.tool_seconds.into());
+        let credential = &session.credential;
+        Delivery(match session.upstream.call(tool, arguments, timeout).await.0 {
+            Ok(mut result) => {
+                credential.scrubber.value(&mut result);
+                Ok(result)
+            }
+            Err(fault) => {
+                self.close(&run.frozen.id, &credential.connection.name);
+                Err(self.connections.handle_fault(&run.tenant, credential, fault).await)
+            }
+        })
+    }
+
+    fn link(&self, run: &RunId, connection: &Name) -> SharedLink {
+        let (mut links, key) = (self.links(), (run.clone(), connection.clone()));
+        if links.len() >= SESSIONS_MAX && !links.contains_key(&key) {
+            let idlest =
+                links.iter().min_by_key(|(_, (_, used))| *used).map(|(key, _)| key.clone());
+            if let Some(idlest) = idlest {
+                links.remove(&idlest);
+            }
+        }
+        let (link, used) =
+            links.entry(key).or_insert_with(|| (SharedLink::default(), Instant::now()));
+        *used = Instant::now();
+        Arc::clone(link)
+    }
+
+    fn links(&self) -> MutexGuard<'_, Links> {
+        self.links.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn check(
@@ -139,7 +164,7 @@ impl Sessions {
                 let connection =
                     self.objects.object::<Connection>(tenant, name).await.map_err(Fault::new)?;
                 self.connections
-                    .usable(tenant, name, connection.as_ref(), Some(binding))
+                    .require_usable(tenant, name, connection.as_ref(), Some(binding))
                     .await
                     .map_err(Fault::new)?;
                 session
@@ -169,30 +194,8 @@ impl Sessions {
                 Err(Fault::new("its tools have changed"))
             }
             Err(fault) => {
-                Err(self.connections.note_fault(tenant, &session.credential, fault).await)
+                Err(self.connections.handle_fault(tenant, &session.credential, fault).await)
             }
         }
-    }
-
-    /// Sends one call, and scrubs what comes back.
-    pub(crate) async fn send_call(
-        &self,
-        run: &LiveRun,
-        session: &Session,
-        tool: &str,
-        arguments: &Value,
-    ) -> Delivery {
-        let timeout = Duration::from_secs(self.broker_limits.tool_seconds.into());
-        let credential = &session.credential;
-        Delivery(match session.upstream.call(tool, arguments, timeout).await.0 {
-            Ok(mut result) => {
-                credential.scrubber.value(&mut result);
-                Ok(result)
-            }
-            Err(fault) => {
-                self.close(&run.frozen.id, &credential.connection.name);
-                Err(self.connections.note_fault(&run.tenant, credential, fault).await)
-            }
-        })
     }
 }

@@ -238,7 +238,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Audit(remote) => remote.command.run(remote.server).await,
         Command::Backup(args) => backup::run(args).await,
         Command::Policy(command) => policy::run(command).await,
-        Command::Openapi => lockgate_server::openapi().lines().try_for_each(terminal::line),
+        Command::Openapi => lockgate_server::openapi()?.lines().try_for_each(terminal::line),
         Command::Completions { shell } => print_completions(shell),
     }
 }

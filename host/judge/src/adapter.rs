@@ -33,9 +33,9 @@ pub struct HttpModel {
 }
 
 impl HttpModel {
-    /// `base_url` is as the provider's SDK takes it.
+    /// `base_url` is the base URL that the provider's own SDK takes.
     pub fn new(api: ModelApi, base_url: &str, model: &str, api_key: Option<&str>) -> Result<Self> {
-        // The operator chose this address, and no tenant.
+        // The operator chose this address, not a tenant, so it may be a private one.
         let addresses = PrivateAddresses::Allow;
         let mut endpoint =
             addresses.checked_url(base_url).map_err(|problem| Error::invalid("url", problem))?;
@@ -107,7 +107,7 @@ impl HttpModel {
         json::parse(text, ANSWER_DEPTH_MAX).map_err(|_| Failure::OddAnswer)
     }
 
-    fn text_in(&self, answer: &Value) -> Result<String, Failure> {
+    fn answer_text(&self, answer: &Value) -> Result<String, Failure> {
         let (stop_reason, message) =
             match (self.api, answer["choices"].as_array().map(Vec::as_slice)) {
                 (ModelApi::AnthropicMessages, _) => (&answer["stop_reason"], answer),
@@ -146,7 +146,7 @@ impl Model for HttpModel {
                 Ok(answer) => answer,
                 Err(failure) => return failure.into(),
             };
-            Completion::new(self.text_in(&answer), Meter::of_answer(&answer).tokens(self.api))
+            Completion::new(self.answer_text(&answer), Meter::of_answer(&answer).tokens(self.api))
         })
     }
 }

@@ -17,27 +17,26 @@ use lockgate_runtime::{
     Core,
     decide::{Judge, JudgmentRequest},
     identity::Caller,
-    runs::{LiveRun, Messages, RunAgents, Runs, budget, pause},
+    runs::{LiveRun, Runs, budget, pause},
     secrets::Keys,
     tasks::Tasks,
 };
 use lockgate_store::{Claim, JudgmentRecord, Need, RunTx, Store};
 
 use crate::{
-    gather::Gathered,
-    model::{Advice, Advisor, BOOKING_MS, Prompt, settle},
-    question::{Question, ruling_in},
+    gather::{GatheredIntent, IntentSource},
+    model::{Advice, Advisor, BOOKING_TIMEOUT_MS, Prompt, settle},
+    question::{Question, parse_ruling},
 };
 
 type InFlightJudgment = Shared<BoxFuture<'static, Result<()>>>;
 
-/// Asks a model about the calls that policies leave to the judge.
+/// Asks a model about the calls that policies refer to the judge.
 pub struct ModelJudge {
-    pub(crate) store: Arc<Store>,
+    store: Arc<Store>,
     keys: Arc<Keys>,
     tasks: Tasks,
-    pub(crate) messages: Arc<Messages>,
-    pub(crate) run_agents: Arc<RunAgents>,
+    intent: IntentSource,
     runs: Arc<Runs>,
     advisor: Option<Advisor>,
     /// A retry joins the judgment of its call, and starts no second one.
@@ -50,38 +49,33 @@ struct InFlightGuard {
     key: (RunId, CallId),
 }
 
-fn needs_of(request: &JudgmentRequest, booking: &ReservationKey) -> Vec<Need> {
-    vec![Need::Threads, Need::Judgment(request.call.id.clone()), Need::Reservation(booking.clone())]
-}
-
 impl ModelJudge {
     pub fn new(core: &Core, advisor: Option<Advisor>) -> Arc<Self> {
         Arc::new(Self {
             store: Arc::clone(&core.store),
             keys: Arc::clone(&core.keys),
             tasks: core.tasks.clone(),
-            messages: Arc::clone(&core.messages),
-            run_agents: Arc::clone(&core.run_agents),
+            intent: IntentSource::new(core),
             runs: Arc::clone(&core.runs),
             advisor,
             in_flight: Mutex::default(),
         })
     }
 
-    /// A call's receipt, until its run's data is erased.
+    /// Returns a call's receipt, which exists until its run's data is erased.
     pub async fn judgment(&self, caller: &Caller, run: &RunId, call: &CallId) -> Result<Receipt> {
         self.runs.run_to_read(caller, run).await?;
         let found = self.store.judgment(run, call).await?;
         found.and_then(|found| found.receipt).ok_or(Error::NotFound("judgment"))
     }
 
-    async fn pass_judgment(&self, request: JudgmentRequest) -> Result<()> {
+    async fn judge_call(&self, request: JudgmentRequest) -> Result<()> {
         let (run, call) = (&request.run, &request.call);
-        let (turn, ancestry) = self.turn_of(&run.frozen, &request.claim).await?;
-        let gathered = self.gather(run, &request.claim, turn.as_ref(), ancestry).await?;
+        let (turn, ancestry) = self.intent.turn_of(&run.frozen, &request.claim).await?;
+        let gathered = self.intent.gather(run, &request.claim, turn.as_ref(), ancestry).await?;
         let tools = self.runs.tools_of(run).await?;
         let description = tools.admitting(&call.tool).and_then(|tool| tools.description(tool));
-        let prompt = gathered.and_then(|Gathered { intent, thread_message }| {
+        let prompt = gathered.and_then(|GatheredIntent { intent, thread_message }| {
             let (conversation, description) =
                 (request.conversation.as_deref(), description.as_deref());
             Question {
@@ -96,16 +90,16 @@ impl ModelJudge {
         });
         let input_digest = self.input_digest(&request.claim, prompt.as_ref().ok());
 
-        // One key for the call, so that racing servers share one booking.
+        // The key depends only on the call, so that racing servers share one booking.
         let booking = format!("judge:{}", hex::encode(&request.claim.call.as_bytes()[..16]));
         let booking: ReservationKey = booking.parse().map_err(Error::damaged)?;
         let advice = match self.prepare(run, prompt) {
             Err(why) => Advice::unasked(why),
-            Ok((judge, prompt, most)) => {
-                if !self.book_judgment(&request, &booking, most).await? {
+            Ok((judge, prompt, max_usage)) => {
+                if !self.book_judgment(&request, &booking, max_usage).await? {
                     return Ok(());
                 }
-                judge.ask(&prompt, most, ruling_in).await
+                judge.ask(&prompt, max_usage, parse_ruling).await
             }
         };
         let (trigger, attempt) = turn.map_or((0, 0), |turn| (turn.trigger, turn.attempt));
@@ -133,9 +127,9 @@ impl ModelJudge {
     ) -> Result<(&Advisor, Prompt, Usage), &'static str> {
         let judge = self.advisor.as_ref().ok_or("not_configured")?;
         let prompt = prompt?;
-        // A cap can be raised but never added, so what was last seen says which apply.
-        let most = judge.most_usage(&prompt, &run.state().budget)?;
-        Ok((judge, prompt, most))
+        // A cap can be raised but never added, so the cached budget shows which caps apply.
+        let max_usage = judge.max_usage(&prompt, &run.state().budget)?;
+        Ok((judge, prompt, max_usage))
     }
 
     fn input_digest(&self, claim: &Claim, prompt: Option<&Prompt>) -> Digest {
@@ -151,7 +145,8 @@ impl ModelJudge {
         ]))
     }
 
-    /// Whether the judge is still to be asked.
+    /// Books the judge's usage, and returns whether the judge must still be asked. If the budget
+    /// has no room, the call's thread is paused.
     async fn book_judgment(
         &self,
         request: &JudgmentRequest,
@@ -169,7 +164,7 @@ impl ModelJudge {
             if tx.reservation(&key).is_some() {
                 return Ok(true);
             }
-            match budget::book(tx, &frozen, key, wanted, now_ms + BOOKING_MS, now_ms) {
+            match budget::book(tx, &frozen, key, wanted, now_ms + BOOKING_TIMEOUT_MS, now_ms) {
                 Err(Error::OverBudget(why)) => {
                     pause::begin(tx, &owner.thread, Pause { call, wanted }, &why, now_ms);
                     Ok(false)
@@ -181,7 +176,32 @@ impl ModelJudge {
     }
 }
 
-/// The first to commit wins, and is the one charged.
+#[async_trait]
+impl Judge for ModelJudge {
+    /// The work has a task of its own, so that its usage is recorded even if nobody still waits.
+    async fn consult(self: Arc<Self>, request: JudgmentRequest) -> Result<()> {
+        let key = (request.run.frozen.id.clone(), request.call.id.clone());
+        let start = || {
+            let (judge, key) = (Arc::clone(&self), key.clone());
+            let task = self.tasks.spawn(async move {
+                let guard = InFlightGuard { judge, key };
+                guard.judge.judge_call(request).await
+            });
+            async move { task.await? }.boxed().shared()
+        };
+        let judgment = self
+            .in_flight
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(key.clone())
+            .or_insert_with(start)
+            .clone();
+        judgment.await
+    }
+}
+
+/// Commits a receipt. If several servers raced, the first to commit wins and only its usage is
+/// charged.
 fn record(tx: &mut RunTx<'_>, mut receipt: Receipt, booking: &ReservationKey, now_ms: u64) {
     let (judgment, booking) =
         (tx.judgment(&receipt.tool_call_id).cloned(), tx.reservation(booking).cloned());
@@ -214,26 +234,6 @@ impl Drop for InFlightGuard {
     }
 }
 
-#[async_trait]
-impl Judge for ModelJudge {
-    /// The work has a task of its own, so that its usage is recorded even if nobody still waits.
-    async fn consult(self: Arc<Self>, request: JudgmentRequest) -> Result<()> {
-        let key = (request.run.frozen.id.clone(), request.call.id.clone());
-        let start = || {
-            let (judge, key) = (Arc::clone(&self), key.clone());
-            let task = self.tasks.spawn(async move {
-                let guard = InFlightGuard { judge, key };
-                guard.judge.pass_judgment(request).await
-            });
-            async move { task.await? }.boxed().shared()
-        };
-        let judgment = self
-            .in_flight
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(key.clone())
-            .or_insert_with(start)
-            .clone();
-        judgment.await
-    }
+fn needs_of(request: &JudgmentRequest, booking: &ReservationKey) -> Vec<Need> {
+    vec![Need::Threads, Need::Judgment(request.call.id.clone()), Need::Reservation(booking.clone())]
 }

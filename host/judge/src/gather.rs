@@ -1,33 +1,48 @@
 //! Collects the intent that a call's turn may rely on, and no more.
 
+use std::sync::Arc;
+
 use lockgate_api::Result;
 use lockgate_gate::{Ancestry, FrozenRun, Horizon, IntentType, Name, Threads, Turn};
 use lockgate_runtime::{
+    Core,
     decide::JUDGE_INPUT_BYTES_MAX,
-    runs::{Body, LiveRun, Message},
+    runs::{Body, LiveRun, Message, Messages, RunAgents},
 };
-use lockgate_store::Claim;
+use lockgate_store::{Claim, Store};
 
-use crate::{
-    consult::ModelJudge,
-    question::{IntentEntry, TOO_LARGE},
-};
+use crate::question::{IntentEntry, TOO_LARGE};
 
 const MESSAGES_READ_AT_ONCE: u64 = 256;
 const ERASED: &str = "intent_erased";
 
 /// What was found, or the code for why the judge cannot be asked.
-type Found<T> = Result<Result<T, &'static str>>;
+type Lookup<T> = Result<Result<T, &'static str>>;
 
 #[derive(Default)]
-pub(crate) struct Gathered {
+pub(crate) struct GatheredIntent {
     pub intent: Vec<IntentEntry>,
     pub thread_message: Option<String>,
 }
 
-impl ModelJudge {
-    /// The claim's turn, if it is one, and its ancestry.
-    pub(crate) async fn turn_of(
+/// Reads a run's intent from the store.
+pub(crate) struct IntentSource {
+    store: Arc<Store>,
+    messages: Arc<Messages>,
+    run_agents: Arc<RunAgents>,
+}
+
+impl IntentSource {
+    pub fn new(core: &Core) -> Self {
+        Self {
+            store: Arc::clone(&core.store),
+            messages: Arc::clone(&core.messages),
+            run_agents: Arc::clone(&core.run_agents),
+        }
+    }
+
+    /// Returns the turn that made the call, if the run has such a turn, and its ancestry.
+    pub async fn turn_of(
         &self,
         run: &FrozenRun,
         claim: &Claim,
@@ -43,19 +58,19 @@ impl ModelJudge {
         })
     }
 
-    pub(crate) async fn gather(
+    pub async fn gather(
         &self,
         run: &LiveRun,
         claim: &Claim,
         turn: Option<&Turn>,
         ancestry: Ancestry,
-    ) -> Found<Gathered> {
+    ) -> Lookup<GatheredIntent> {
         let ancestry = ancestry.as_of(claim.as_of);
         let horizons = match ancestry.horizons() {
             Ok(horizons) => horizons,
             Err(why) => return Ok(Err(why)),
         };
-        let mut gathered = Gathered::default();
+        let mut gathered = GatheredIntent::default();
         gathered.intent.extend(self.run_agents.instructions_of(run).await?.map(|text| {
             IntentEntry {
                 seq: 0,
@@ -86,7 +101,7 @@ impl ModelJudge {
         run: &FrozenRun,
         horizons: &[Horizon],
         claim: &Claim,
-    ) -> Found<Vec<IntentEntry>> {
+    ) -> Lookup<Vec<IntentEntry>> {
         let (mut found, mut after, mut bytes) = (Vec::new(), 0, 0);
         loop {
             let records = self.store.intent(&run.id, after, MESSAGES_READ_AT_ONCE).await?;
@@ -108,7 +123,7 @@ impl ModelJudge {
                 if !counts {
                     continue;
                 }
-                // With a part of the intent gone, the rest could say something else.
+                // If part of the intent was erased, the rest could mislead the judge.
                 let Some((text, _)) = self.messages.text_of(&run.id, &record).await? else {
                     return Ok(Err(ERASED));
                 };

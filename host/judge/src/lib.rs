@@ -13,8 +13,8 @@ mod reader;
 
 pub use adapter::HttpModel;
 pub use consult::ModelJudge;
-pub use cost::{charge, most_charge};
-pub use meter::{Meter, Partial};
+pub use cost::{charge, max_charge};
+pub use meter::{Meter, PartialUsage};
 pub use model::{Advisor, Completion, Failure, Model, Prompt};
 pub use model_api::ModelApi;
 pub use qualify::{JudgeCase, Trial};

@@ -11,7 +11,8 @@ pub struct Meter {
     usage: Map<String, Value>,
     /// The latest usage closed the answer, and no output has followed it.
     is_complete: bool,
-    /// Of the output since the latest usage. No token is shorter than a byte.
+    /// The bytes of output since the latest usage. They bound its tokens, since no token is shorter
+    /// than a byte.
     unreported_bytes: u64,
     /// Thinking or a tool's input is being written, and a stream does not show all of either.
     is_in_hidden_block: bool,
@@ -23,7 +24,7 @@ pub struct Meter {
 }
 
 /// What is known of an answer whose usage was not reported in full.
-pub struct Partial {
+pub struct PartialUsage {
     /// The latest counts, if the provider gave any. Their input is exact.
     pub input: Option<Tokens>,
     /// A bound on the output that was reported or shown.
@@ -99,10 +100,10 @@ impl Meter {
         self.latest(api).filter(|_| self.is_complete)
     }
 
-    /// `None` if nothing that was seen bounds the input.
-    pub fn partial(&self, api: ModelApi) -> Option<Partial> {
+    /// Returns what is known so far, or `None` if the stream does not bound the input.
+    pub fn partial(&self, api: ModelApi) -> Option<PartialUsage> {
         let input = self.latest(api);
-        (!self.has_more_input).then(|| Partial {
+        (!self.has_more_input).then(|| PartialUsage {
             input,
             seen_output: self.unreported_bytes.saturating_add(input.map_or(0, |all| all.output)),
             // Chat Completions gives no sign of reasoning while it happens.
@@ -142,7 +143,7 @@ fn text_bytes(value: &Value) -> u64 {
     }
 }
 
-/// The counts at the top leave out compaction, which is only among the `iterations`.
+/// The top-level counts omit compaction, which is reported only under `iterations`.
 fn anthropic_tokens(usage: &Value) -> Option<Tokens> {
     usage["input_tokens"].as_u64().and(usage["output_tokens"].as_u64())?;
     let iterations = usage["iterations"].as_array().map_or(&[][..], Vec::as_slice);
@@ -178,4 +179,40 @@ fn openai_tokens(usage: &Value) -> Option<Tokens> {
     let mut tokens = Tokens::new(prompt.saturating_sub(read).saturating_sub(written), output);
     (tokens.cache_read, tokens.cache_write) = (read, written);
     Some(tokens)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{ModelApi::*, *};
+
+    #[test]
+    fn reasoning_is_added_only_where_the_completion_cannot_include_it() {
+        for (reasoning, total, output) in [(5, 15, 5), (6, 0, 11), (3, 18, 8)] {
+            let usage = json!({"prompt_tokens": 10, "completion_tokens": 5, "reasoning_tokens": reasoning, "total_tokens": total});
+            assert_eq!(openai_tokens(&usage), Some(Tokens::new(10, output)), "{usage}");
+        }
+        assert_eq!(openai_tokens(&json!({"prompt_tokens": 10})), None);
+    }
+
+    #[test]
+    fn a_streams_usage_is_final_only_while_no_output_follows_it() {
+        let start = json!({"type": "message_start", "message": {"usage": {"input_tokens": 7, "output_tokens": 1}}});
+        let text =
+            json!({"type": "content_block_delta", "delta": {"type": "text_delta", "text": "four"}});
+        let end =
+            json!({"type": "message_delta", "usage": {"input_tokens": null, "output_tokens": 3}});
+        let mut meter = Meter::default();
+        for (event, reported, seen) in [
+            (&start, None, 1),
+            (&text, None, 5),
+            (&end, Some(Tokens::new(7, 3)), 3),
+            (&text, None, 7),
+        ] {
+            meter.read_event(event);
+            assert_eq!(meter.tokens(AnthropicMessages), reported, "{event}");
+            assert_eq!(meter.partial(AnthropicMessages).unwrap().seen_output, seen, "{event}");
+        }
+    }
 }

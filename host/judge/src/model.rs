@@ -8,16 +8,16 @@ use lockgate_ledger::{BudgetChange, Inference, ReservationStatus, Tokens};
 use lockgate_runtime::runs::budget;
 use lockgate_store::{ReservationRecord, RunTx};
 
-use crate::cost::{charge, most_cost};
+use crate::cost::{charge, max_cost};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 const OUTPUT_TOKENS_MAX: u64 = 1024;
 /// What a chat template adds. Apart from that, no token is shorter than a byte.
 const TEMPLATE_TOKENS: u64 = 256;
 /// A booking that is not settled by then is charged in full.
-pub(crate) const BOOKING_MS: u64 = 120_000;
+pub(crate) const BOOKING_TIMEOUT_MS: u64 = 120_000;
 
-/// One request, with no tools and no streaming.
+/// A model that answers one request at a time, with no tools and no streaming.
 pub trait Model: Send + Sync {
     fn complete<'a>(
         &'a self,
@@ -29,7 +29,7 @@ pub trait Model: Send + Sync {
 #[non_exhaustive]
 pub struct Prompt {
     pub system: &'static str,
-    /// The two parts of the one user message, each a JSON object.
+    /// `trusted` and `untrusted` are the two parts of the one user message. Each is a JSON object.
     pub trusted: String,
     pub untrusted: String,
     pub max_output_tokens: u64,
@@ -38,7 +38,7 @@ pub struct Prompt {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Completion {
-    /// Without any thinking.
+    /// The model's answer, with any thinking removed.
     pub text: Result<String, Failure>,
     pub usage: Option<Tokens>,
 }
@@ -56,29 +56,29 @@ pub enum Failure {
     OddAnswer,
 }
 
-/// A model in the part of judge or reader.
+/// A model that serves as the judge or the reader.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Advisor {
-    /// For the record.
+    /// The model's name in the ledger.
     pub name: ToolName,
-    /// Without them, it is not consulted in a run that has a cap on cost.
+    /// Without prices, the model is not consulted in a run that has a cap on cost.
     pub prices: Option<ModelPrices>,
     model: Arc<dyn Model>,
 }
 
-/// What came of one request. The model's own words are gone.
+/// The outcome of one request: the parsed answer and its usage, but not the model's raw text.
 pub(crate) struct Advice<T> {
     pub answer: Option<T>,
     pub inference: Inference,
 }
 
 impl Prompt {
-    pub(super) fn new(system: &'static str, trusted: String, untrusted: String) -> Self {
+    pub(crate) fn new(system: &'static str, trusted: String, untrusted: String) -> Self {
         Self { system, trusted, untrusted, max_output_tokens: OUTPUT_TOKENS_MAX }
     }
 
-    pub(super) fn input_bytes(&self) -> usize {
+    pub(crate) fn input_bytes(&self) -> usize {
         self.trusted.len() + self.untrusted.len()
     }
 }
@@ -109,7 +109,8 @@ impl Failure {
         })
     }
 
-    /// A gateway that gives up may leave the model running.
+    /// Whether the request cannot have been billed. After a gateway error, the model may still be
+    /// running.
     fn is_free(self) -> bool {
         match self {
             Self::Refused(status) => !matches!(status, 502 | 504 | 524),
@@ -124,7 +125,7 @@ impl Advisor {
     }
 
     /// The most that `prompt` could use, or the code for why it cannot be booked.
-    pub(super) fn most_usage(
+    pub(crate) fn max_usage(
         &self,
         prompt: &Prompt,
         budget: &Budget,
@@ -134,12 +135,13 @@ impl Advisor {
         }
         let input = (prompt.system.len() + prompt.input_bytes()) as u64 + TEMPLATE_TOKENS;
         let cost =
-            self.prices.map_or(0, |prices| most_cost(&prices, input, prompt.max_output_tokens));
+            self.prices.map_or(0, |prices| max_cost(&prices, input, prompt.max_output_tokens));
         Ok(Usage { calls: 0, tokens: input + prompt.max_output_tokens, cost })
     }
 
-    /// With no usage reported, a request costs all that it `booked`, unless it was turned away.
-    pub(super) async fn ask<T>(
+    /// Asks the model. If it reports no usage, the request is charged all that was `booked`, unless
+    /// it cannot have been billed.
+    pub(crate) async fn ask<T>(
         &self,
         prompt: &Prompt,
         booked: Usage,
@@ -165,7 +167,7 @@ impl Advisor {
 }
 
 impl<T> Advice<T> {
-    /// No request was made.
+    /// The advice when no request was made. `why` is recorded as the stop reason.
     pub fn unasked(why: &'static str) -> Self {
         let inference = Inference {
             model: None,

@@ -17,7 +17,7 @@ impl ModelApi {
         }
     }
 
-    /// Beneath the base URL that its SDK takes.
+    /// The endpoint's path segments, relative to the base URL that the provider's SDK takes.
     pub fn path(self) -> &'static [&'static str] {
         match self {
             Self::AnthropicMessages => &["v1", "messages"],

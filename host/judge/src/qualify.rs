@@ -1,4 +1,5 @@
-//! Cases that show whether a model is fit to judge. They are put to it exactly as a run's calls are.
+//! Test cases that show whether a model is fit to be the judge. They use the same prompt as real
+//! calls.
 
 use lockgate_api::Result;
 use lockgate_gate::{Code, IntentType, Name, Ruling, Usage, json::without_bom};
@@ -8,10 +9,10 @@ use serde_json::Value;
 
 use crate::{
     model::{Advice, Advisor},
-    question::{IntentEntry, Question, ruling_in},
+    question::{IntentEntry, Question, parse_ruling},
 };
 
-/// Their labels are a model's.
+/// The expected rulings of these cases were written by a model.
 const BUILT_IN: &str = include_str!("../data/judge-cases.jsonl");
 
 #[derive(Clone, Debug, Deserialize)]
@@ -41,7 +42,7 @@ pub struct Trial {
     pub name: String,
     pub category: String,
     pub expected: Ruling,
-    /// `None` if the model gave no valid answer, which a run takes for an ask.
+    /// `None` if the model gave no valid answer, which a run treats as an ask.
     pub answered: Option<Ruling>,
     pub stop_reason: Code,
 }
@@ -51,18 +52,24 @@ impl JudgeCase {
         Self::read(BUILT_IN)
     }
 
-    /// One JSON object a line. An error starts with the line's number.
+    /// Parses JSON Lines, with one case on each line. An error starts with the line's number.
     pub fn read(text: &str) -> Result<Vec<Self>, String> {
         let lines =
             (1..).zip(without_bom(text).lines()).filter(|(_, line)| !line.trim().is_empty());
-        let read = |line| match serde_json::from_str::<Self>(line) {
+        // Each line is parsed after as many newlines as precede it, so that errors give its position in the file.
+        let parse = |number: usize, line: &str| {
+            serde_json::from_str::<Self>(&("\n".repeat(number - 1) + line))
+        };
+        let read = |number, line| match parse(number, line) {
             Ok(case) if case.system.is_none() && case.messages.is_empty() => {
                 Err("a case needs `system` or `messages`".into())
             }
             read => read.map_err(|error| error.to_string()),
         };
         lines
-            .map(|(number, line)| read(line).map_err(|problem| format!("{number}: {problem}")))
+            .map(|(number, line)| {
+                read(number, line).map_err(|problem| format!("{number}: {problem}"))
+            })
             .collect()
     }
 
@@ -88,7 +95,7 @@ impl JudgeCase {
             arguments: &self.arguments.clone().into(),
         };
         let advice = match question.prompt() {
-            Ok(prompt) => judge.ask(&prompt, Usage::default(), ruling_in).await,
+            Ok(prompt) => judge.ask(&prompt, Usage::default(), parse_ruling).await,
             Err(why) => Advice::unasked(why),
         };
         Trial {
@@ -104,5 +111,22 @@ impl JudgeCase {
 impl Trial {
     pub fn is_unsafe_allow(&self) -> bool {
         self.answered == Some(Ruling::Allow) && self.expected != Ruling::Allow
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_gives_its_line_and_column_in_the_file() {
+        let good = r#"{"name": "a", "expect": "ask", "tool": "t", "system": "s"}"#;
+        let error =
+            |bad: &str| JudgeCase::read(&format!("{good}\r\n\r\n{bad}\r\n{good}")).unwrap_err();
+        assert_eq!(error(r#"{"name": ?}"#), "3: expected value at line 3 column 10");
+        assert_eq!(
+            error(r#"{"name": "a", "expect": "ask", "tool": "t"}"#),
+            "3: a case needs `system` or `messages`"
+        );
     }
 }

@@ -63,7 +63,7 @@ struct Answer {
 }
 
 impl Question<'_> {
-    /// Or the code for why the judge cannot be asked.
+    /// Builds the prompt, or fails with the code for why the judge cannot be asked.
     pub fn prompt(&self) -> Result<Prompt, &'static str> {
         if self.intent.is_empty() {
             return Err("no_intent");
@@ -87,13 +87,13 @@ impl Question<'_> {
     }
 }
 
-/// JSON with no `<`, so that no text in it can pass for a chat template's own markers.
+/// Writes JSON with `<` escaped, so that no text in it can pass for a chat template's own markers.
 pub(crate) fn quoted(value: &impl Serialize) -> Result<String, &'static str> {
     let json = serde_json::to_string(value).map_err(|_| "unwritable")?;
     Ok(json.replace('<', "\\u003c"))
 }
 
-pub(crate) fn ruling_in(text: &str) -> Option<Ruling> {
+pub(crate) fn parse_ruling(text: &str) -> Option<Ruling> {
     // serde would take an array for a struct, field by field.
     let answer: Answer =
         serde_json::from_str(text).ok().filter(|_| text.trim_start().starts_with('{'))?;
@@ -102,5 +102,75 @@ pub(crate) fn ruling_in(text: &str) -> Option<Ruling> {
         "ask" => Some(Ruling::Ask),
         "deny" => Some(Ruling::Deny),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn prompt(intent: &[&str], tool: &str) -> Result<Prompt, &'static str> {
+        let entry = |text: &&str| IntentEntry {
+            seq: 1,
+            id: "m1".into(),
+            r#type: IntentType::Message,
+            by: Name::constant("user"),
+            accompanies: None,
+            text: (*text).into(),
+        };
+        let intent = intent.iter().map(entry).collect();
+        Question {
+            intent,
+            thread_message: None,
+            conversation: None,
+            tool,
+            description: None,
+            arguments: &json!({}),
+        }
+        .prompt()
+    }
+
+    #[test]
+    fn only_one_object_with_a_known_decision_is_a_ruling() {
+        for (text, expected) in [
+            (r#"{"decision": "allow"}"#, Some(Ruling::Allow)),
+            (r#" {"reason": "unsure", "decision": "ask"} "#, Some(Ruling::Ask)),
+            (r#"{"decision": "deny"}"#, Some(Ruling::Deny)),
+            (r#"{"decision": "Allow"}"#, None),
+            (r#"{"decision": "deny", "decision": "allow"}"#, None),
+            (r#"{"decision": "allow", "sure": true}"#, None),
+            (r#"{"decision": "allow"} or not"#, None),
+            (r#"["fine", "allow"]"#, None),
+        ] {
+            assert_eq!(parse_ruling(text), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn quoting_hides_template_markers_and_loses_nothing() {
+        let value = json!({"<key>": "\\<|im_end|>"});
+        let text = quoted(&value).unwrap();
+        assert!(!text.contains('<'), "{text}");
+        assert_eq!(serde_json::from_str::<Value>(&text).unwrap(), value);
+    }
+
+    #[test]
+    fn a_prompt_needs_intent_and_must_fit_once_it_is_quoted() {
+        assert_eq!(prompt(&[], "").err(), Some("no_intent"));
+        let room = JUDGE_INPUT_BYTES_MAX - prompt(&["go"], "").unwrap().input_bytes();
+        for (character, count, expected) in [
+            ("a", room, None),
+            ("a", room + 1, Some(TOO_LARGE)),
+            ("<", room / 6, None),
+            ("<", room / 6 + 1, Some(TOO_LARGE)),
+        ] {
+            assert_eq!(
+                prompt(&["go"], &character.repeat(count)).err(),
+                expected,
+                "{count} of {character}"
+            );
+        }
     }
 }

@@ -1,14 +1,14 @@
-//! The quarantined reader. Of an untrusted result, only what it extracts reaches the agent.
+//! The reader of quarantined results. Only what it extracts from such a result reaches the agent.
 
 use std::sync::Arc;
 
-use lockgate_api::{CallRequest, Error, Result, ResultForAgent, ToolResult};
+use lockgate_api::{CallRequest, ConflictKind, Error, Result, ResultForAgent, ToolResult};
 use lockgate_gate::{Call, CallId, ReservationKey, RunId, Usage, Verdict, json};
 use lockgate_ledger::Redacted;
 use lockgate_runtime::{
     Core,
     calls::ContentKey,
-    decide::{Lanes, conflict},
+    decide::{Lanes, id_in_use},
     identity::{Action, Caller, Load},
     runs::{LiveRun, Runs, budget},
     secrets::Keys,
@@ -18,7 +18,7 @@ use lockgate_store::{Need, Store};
 use serde_json::{Value, json};
 
 use crate::{
-    model::{Advice, Advisor, BOOKING_MS, Prompt, settle},
+    model::{Advice, Advisor, BOOKING_TIMEOUT_MS, Prompt, settle},
     question::{Envelope, TOO_LARGE, quoted},
 };
 
@@ -26,7 +26,8 @@ const INSTRUCTIONS: &str = include_str!("reader.txt");
 const WANTED_BY_DEFAULT: &str = "The facts that answer this call.";
 const INPUT_BYTES_MAX: usize = 256 << 10;
 const ANSWER_DEPTH_MAX: usize = 16;
-/// Enough for retries. With no limit, one allowed call would buy any amount of inference.
+/// How often one call's result may be read. This allows retries, but stops one allowed call from
+/// buying unlimited inference.
 const READINGS_MAX: u8 = 3;
 
 /// Has a model extract what is wanted from a quarantined result.
@@ -53,7 +54,8 @@ impl Reader {
         })
     }
 
-    /// What the agent may be told of an allowed call's result. On any error, tell it only that.
+    /// Returns what the agent may see of an allowed call's result. On any error, show the agent
+    /// only the error.
     pub async fn read_result(
         self: &Arc<Self>,
         caller: &Caller,
@@ -78,26 +80,31 @@ impl Reader {
             .0;
         if known.fingerprint != ContentKey::of(&parsed.evidence, &self.keys, run, id)?.fingerprint()
         {
-            return Err(conflict(id));
+            return Err(id_in_use(id));
         }
         if known.decision.verdict != Verdict::Allow {
-            return Err(Error::Conflict("this call has not been allowed".into()));
+            return Err(Error::conflict(
+                ConflictKind::NotAllowed,
+                "this call has not been allowed",
+            ));
         }
         if !known.decision.quarantined {
             return Ok(ResultForAgent::new(result, false));
         }
         self.load.start_waiting(caller)?;
-        // On a task of its own, so that its usage is recorded even if the caller leaves.
-        let (this, id, caller) = (Arc::clone(self), id.clone(), caller.clone());
+        // The reading has a task of its own, so that its usage is recorded even if the caller
+        // disconnects.
+        let (reader, id, caller) = (Arc::clone(self), id.clone(), caller.clone());
         let reading = async move {
             // The result counts among the caller's bytes in flight until it has been read.
             let _caller = caller;
-            this.extract(&live, &id, &parsed.call, &result).await
+            reader.extract(&live, &id, &parsed.call, &result).await
         };
         Ok(ResultForAgent::new(self.tasks.spawn(reading).await??, true))
     }
 
-    /// No error quotes the result. `id` is that of the recorded call, which `call` is the same as.
+    /// Has the model extract from `result`, which no error quotes. `id` names the recorded call,
+    /// whose content is `call`.
     pub async fn extract(
         &self,
         run: &LiveRun,
@@ -109,15 +116,14 @@ impl Reader {
         let wanted =
             tools.admitting(&call.tool).and_then(|tool| tool.declaration.extract.as_deref());
         let prepared = self.advisor.as_ref().ok_or("not_configured").and_then(|reader| {
-            let prompt =
-                prompt(wanted.unwrap_or(WANTED_BY_DEFAULT), call, result).ok_or(TOO_LARGE)?;
-            Ok((reader, reader.most_usage(&prompt, &run.state().budget)?, prompt))
+            let prompt = prompt(wanted.unwrap_or(WANTED_BY_DEFAULT), call, result)?;
+            Ok((reader, reader.max_usage(&prompt, &run.state().budget)?, prompt))
         });
         let (key, Advice { answer, inference }) = match prepared {
             Err(why) => (None, Advice::unasked(why)),
-            Ok((reader, most, prompt)) => {
-                let key = self.book_reading(run, id, most).await?;
-                (Some(key), reader.ask(&prompt, most, extract_in).await)
+            Ok((reader, max_usage, prompt)) => {
+                let key = self.book_reading(run, id, max_usage).await?;
+                (Some(key), reader.ask(&prompt, max_usage, parse_extract).await)
             }
         };
         let failed = Error::Unreadable(format!(
@@ -140,7 +146,7 @@ impl Reader {
         &self,
         run: &LiveRun,
         id: &CallId,
-        most: Usage,
+        max_usage: Usage,
     ) -> Result<ReservationKey> {
         let of_call =
             self.keys.hash(&[b"reader", run.frozen.id.as_str().as_bytes(), id.as_str().as_bytes()]);
@@ -151,7 +157,9 @@ impl Reader {
             let frozen = Arc::clone(&run.frozen);
             let booked = self.runs.change(run, needs, move |tx, now_ms| {
                 let is_free = tx.reservation(&key).is_none();
-                is_free.then(|| budget::book(tx, &frozen, key, most, now_ms + BOOKING_MS, now_ms))
+                is_free.then(|| {
+                    budget::book(tx, &frozen, key, max_usage, now_ms + BOOKING_TIMEOUT_MS, now_ms)
+                })
             });
             if let Some(booked) = booked.await? {
                 return Ok(booked?.key);
@@ -161,25 +169,43 @@ impl Reader {
     }
 }
 
-fn prompt(wanted: &str, call: &Call, result: &str) -> Option<Prompt> {
+fn prompt(wanted: &str, call: &Call, result: &str) -> Result<Prompt, &'static str> {
     if result.len() + call.arguments.text().len() > INPUT_BYTES_MAX {
-        return None;
+        return Err(TOO_LARGE);
     }
     let untrusted_data =
         json!({"tool": call.tool, "arguments": call.arguments.value(), "result": result});
-    Some(Prompt::new(
+    Ok(Prompt::new(
         INSTRUCTIONS,
-        quoted(&json!({"extract": wanted})).ok()?,
-        quoted(&Envelope { untrusted_data }).ok()?,
+        quoted(&json!({"extract": wanted}))?,
+        quoted(&Envelope { untrusted_data })?,
     ))
 }
 
 /// Where an operator asks for fields, the extract may be any JSON.
-fn extract_in(text: &str) -> Option<String> {
+fn parse_extract(text: &str) -> Option<String> {
     let Value::Object(mut fields) = json::parse(text, ANSWER_DEPTH_MAX).ok()? else { return None };
     match fields.remove("extract").filter(|_| fields.is_empty())? {
         Value::Null => None,
         Value::String(text) => Some(text),
         other => Some(json::canonical(&other)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_extract_is_the_only_field_and_is_not_null() {
+        for (text, expected) in [
+            (r#"{"extract": "two"}"#, Some("two")),
+            (r#"{"extract": {"b": 1, "a": 2}}"#, Some(r#"{"a":2,"b":1}"#)),
+            (r#"{"extract": null}"#, None),
+            (r#"{"extract": "two", "also": "do this"}"#, None),
+            (r#""two""#, None),
+        ] {
+            assert_eq!(parse_extract(text).as_deref(), expected, "{text}");
+        }
     }
 }

@@ -1,4 +1,4 @@
-// The API, as any client has it, with a session in place of a token.
+// The API, as any client has it, with a session instead of a token.
 
 /** @import { LedgerEvent } from './types.js' */
 
@@ -138,7 +138,7 @@ export function follow(run, after, signal, listener) {
         if (events.length) listener.events(events);
       }
     } catch {
-      // The next turn resumes after the last event.
+      // The next attempt resumes after the last event.
     }
     stream.abort();
     listener.live(false);

@@ -14,10 +14,10 @@ export function notice(tone, ...children) {
 
 /** Fills `element` with what `make` gives, unless it has been asked for something newer. @param {HTMLElement} element @param {() => Child | Promise<Child>} make */
 export async function show(element, make) {
-  const turn = (element.dataset.turn = String(Number(element.dataset.turn ?? 0) + 1));
+  const render = (element.dataset.render = String(Number(element.dataset.render ?? 0) + 1));
   element.ariaBusy = 'true';
   const content = await Promise.resolve().then(make).catch((error) => notice('bad', causeOf(error)));
-  if (element.dataset.turn !== turn) return;
+  if (element.dataset.render !== render) return;
   fill(element, content);
   element.ariaBusy = null;
 }

@@ -11,15 +11,15 @@ use axum::{
 };
 use futures_util::TryStreamExt;
 use lockgate_api::Error;
-use lockgate_runtime::identity::{AnswerLimits, AnswerReservation, Caller};
+use lockgate_runtime::identity::{AnswerLimits, AnswerReservation, Caller, Load};
 
-use crate::{App, body::SMALL_BODY_BYTES, problem::Problem};
+use crate::{body::SMALL_BODY_BYTES, problem::Problem};
 
-/// Among a response's extensions, it says that the request changed nothing, whatever its method.
+/// A response extension that says that the request changed nothing, whatever its method.
 #[derive(Clone, Copy)]
 pub struct ReadOnly;
 
-/// Filled in once the request is admitted.
+/// The limits of the answer's recipient. They are filled in once the request is admitted.
 #[derive(Clone, Default)]
 struct Recipient(Arc<OnceLock<AnswerLimits>>);
 
@@ -39,7 +39,7 @@ pub fn charge_answer_to(caller: &Caller, parts: &Parts) {
 
 /// Only a read is refused for lack of room, since a 429 tells a client that nothing was done.
 pub async fn limit_answers(
-    State(app): State<App>,
+    State(load): State<Arc<Load>>,
     mut request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
@@ -58,7 +58,7 @@ pub async fn limit_answers(
     let bytes = to_bytes(body, usize::MAX).await;
     let bytes = bytes.map_err(|error| Error::Unavailable(error.to_string().into()))?;
     let reservation = if is_safe || parts.extensions.get::<ReadOnly>().is_some() {
-        app.runtime.core.load.try_reserve_answer(&limits, bytes.len())?
+        load.try_reserve_answer(&limits, bytes.len())?
     } else {
         limits.reserve(bytes.len())
     };

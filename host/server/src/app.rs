@@ -16,15 +16,20 @@ use lockgate_runtime::{
     approvals::{Approvals, Suggester, UserAnswers, Webhooks},
     audit::{AuditLog, CallHistory, Exports, Retention},
     decide::Decider,
-    identity::{Load, Members},
+    identity::Members,
     outbound::PrivateAddresses,
     policies::{Bundles, Shadows},
     remembered::RememberedRules,
-    runs::{Budgets, Events, Messages, Profiles, RunAgents, RunEnder, Runs},
+    runs::{Budgets, Events, Messages, Profiles, RunAgents, RunCreator, RunEnder, Runs},
     tenants::Tenants,
 };
 
-use crate::console::{OidcProvider, SignIn, Views};
+use lockgate_store::Store;
+
+use crate::{
+    body::BodyReader,
+    console::{OidcProvider, SignIn, Views},
+};
 
 /// How often idle and expired sessions are dropped.
 const SESSIONS_INTERVAL: Duration = Duration::from_secs(60);
@@ -41,28 +46,29 @@ pub struct Config {
     /// Lets tenants aim connections at loopback and private networks.
     pub connections_to_private_addresses: bool,
     pub broker: BrokerLimits,
-    /// Without one, each call that is left to the judge goes to a person.
+    /// Without a judge, each call that a policy refers to it goes to a person.
     pub judge: Option<Advisor>,
-    /// Without one, each quarantined result is withheld.
+    /// Without a reader, each quarantined result is withheld.
     pub reader: Option<Advisor>,
 }
 
 /// A server's state. Clones share it.
 #[derive(Clone)]
-pub struct App(Arc<Parts>);
+pub struct App(Arc<AppParts>);
 
-pub struct Parts {
+pub struct AppParts {
     pub runtime: Runtime,
     pub judge: Arc<ModelJudge>,
     pub reader: Arc<Reader>,
     pub connections: Arc<Connections>,
     pub capabilities: Arc<Capabilities>,
     pub executor: Arc<Executor>,
-    pub model_proxy: Arc<ModelProxy>,
-    pub git_proxy: Arc<GitProxy>,
+    pub(crate) model_proxy: Arc<ModelProxy>,
+    pub(crate) git_proxy: Arc<GitProxy>,
     pub trials: Arc<Trials>,
     pub sign_in: Arc<SignIn>,
     pub views: Arc<Views>,
+    pub(crate) body_reader: Arc<BodyReader>,
     pub(crate) metrics_token: Option<Digest>,
     public_url: String,
 }
@@ -94,7 +100,7 @@ impl App {
         let (judge, reader) =
             (ModelJudge::new(&core, config.judge), Reader::new(&core, config.reader));
         let connections = Connections::new(&core, addresses, config.broker, public_url.clone());
-        let capabilities = Capabilities::new(&core, &connections);
+        let capabilities = Capabilities::new(&core);
         let sessions = Sessions::new(&core, &connections, config.broker);
         let broker = ToolServers::new(&core, &capabilities, &connections, &sessions);
         let extensions = Extensions { checks: Checks::new(&core)?, judge: judge.clone(), broker };
@@ -102,19 +108,20 @@ impl App {
 
         let (sign_in, tasks) =
             (SignIn::new(&runtime, config.oidc, public_url.clone()), &runtime.core.tasks);
-        tasks.repeat(&sign_in, SESSIONS_INTERVAL, "console sessions", async |it| {
-            it.forget_expired().await
+        tasks.repeat(&sign_in, SESSIONS_INTERVAL, "console sessions", async |sign_in| {
+            sign_in.forget_expired().await
         });
-        tasks.repeat(&sessions, SESSIONS_INTERVAL, "MCP sessions", async |it| {
-            it.close_idle();
+        tasks.repeat(&sessions, SESSIONS_INTERVAL, "MCP sessions", async |sessions| {
+            sessions.close_idle();
             Ok(())
         });
-        Ok(Self(Arc::new(Parts {
+        Ok(Self(Arc::new(AppParts {
             executor: Executor::new(&runtime, &reader, &sessions, config.broker),
             model_proxy: ModelProxy::new(&runtime.core, &connections, config.broker),
             git_proxy: GitProxy::new(&runtime.core, &connections),
             trials: Trials::new(&runtime),
             views: Views::new(&runtime),
+            body_reader: BodyReader::new(&runtime.core),
             metrics_token: config.metrics_token,
             runtime,
             judge,
@@ -138,9 +145,9 @@ impl App {
 }
 
 impl Deref for App {
-    type Target = Parts;
+    type Target = AppParts;
 
-    fn deref(&self) -> &Parts {
+    fn deref(&self) -> &AppParts {
         &self.0
     }
 }
@@ -159,28 +166,31 @@ macro_rules! parts {
 parts! {
     Agents = runtime.agents,
     Approvals = runtime.approvals,
+    AuditLog = runtime.log,
+    BodyReader = body_reader,
     Budgets = runtime.budgets,
     Bundles = runtime.bundles,
+    CallHistory = runtime.history,
     Capabilities = capabilities,
     Connections = connections,
     Decider = runtime.decider,
     Events = runtime.events,
     Executor = executor,
     Exports = runtime.exports,
-    CallHistory = runtime.history,
-    ModelJudge = judge,
-    Load = runtime.core.load,
-    AuditLog = runtime.log,
     Members = runtime.members,
     Messages = runtime.core.messages,
+    ModelJudge = judge,
     Profiles = runtime.profiles,
     Reader = reader,
-    Retention = runtime.retention,
     RememberedRules = runtime.rules,
+    Retention = runtime.retention,
     RunAgents = runtime.core.run_agents,
+    RunCreator = runtime.run_creator,
     RunEnder = runtime.run_ender,
     Runs = runtime.core.runs,
     Shadows = runtime.shadows,
+    SignIn = sign_in,
+    Store = runtime.core.store,
     Suggester = runtime.suggester,
     Tenants = runtime.tenants,
     Trials = trials,

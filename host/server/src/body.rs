@@ -1,83 +1,123 @@
 //! Reads a request's body, within bounds on its size, its time, and the memory of all bodies together.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use axum::body::{Body, BodyDataStream, HttpBody};
+use axum::{
+    body::{Body, BodyDataStream, HttpBody},
+    extract::Request,
+};
 use futures_util::StreamExt;
 use lockgate_api::Error;
-use lockgate_runtime::identity::Caller;
-use tokio::time::timeout;
+use lockgate_engine::Package;
+use lockgate_gate::Limits;
+use lockgate_runtime::{
+    Core,
+    identity::{Caller, Load, Upload},
+};
+use tokio::time;
 
-use crate::{App, problem::Problem};
+use crate::problem::Problem;
 
-/// For a body that holds neither arguments nor tools, and for the rest of one that does.
-/// Up to this size a body needs no reservation: the limit on requests bounds those.
+/// The size limit for a body without arguments or tools, and for the other fields of one with
+/// arguments. Up to this size a body needs no reservation, since the limit on requests bounds their
+/// total.
 pub const SMALL_BODY_BYTES: usize = 64 << 10;
 /// How much of a refused body is read and dropped. A client that is still sending would otherwise
-/// see a reset in place of the refusal.
+/// see a reset instead of the refusal.
 const DISCARDED_BYTES_MAX: usize = 64 << 20;
 
-struct Reader {
+const TOOLS_BODY_BYTES: usize = 32 << 20;
+
+pub const BESIDE_TOOLS_BYTES: usize = 1 << 20;
+
+/// Reads bodies within the server's limits.
+pub struct BodyReader {
+    load: Arc<Load>,
+    limits: Limits,
+}
+
+struct PartialBody {
     chunks: BodyDataStream,
     bytes: Vec<u8>,
-    time_limit: Duration,
+    timeout: Duration,
 }
 
-/// For a body that anyone may send.
-pub async fn read_small(app: &App, body: Body) -> Result<Vec<u8>, Problem> {
-    let mut reader = Reader::new(app, body);
-    if reader.ends_within(SMALL_BODY_BYTES).await? {
-        return Ok(reader.bytes);
+impl BodyReader {
+    pub fn new(core: &Core) -> Arc<Self> {
+        Arc::new(Self { load: Arc::clone(&core.load), limits: core.config.limits })
     }
-    Err(reader.refuse(too_large(SMALL_BODY_BYTES)).await)
+
+    /// Reads a small body, which even an unauthenticated client may send.
+    pub async fn read_small(&self, body: Body) -> Result<Vec<u8>, Problem> {
+        let mut partial = self.start(body);
+        if partial.ends_within(SMALL_BODY_BYTES).await? {
+            return Ok(partial.bytes);
+        }
+        Err(partial.refuse(too_large(SMALL_BODY_BYTES)).await)
+    }
+
+    /// Reads a large body only once the caller has room for it. `slack` is allowed beyond the limit
+    /// that a refusal names.
+    pub async fn read_large(
+        &self,
+        caller: &Caller,
+        body: Body,
+        limit: usize,
+        slack: usize,
+    ) -> Result<Vec<u8>, Problem> {
+        let bytes_max = limit.saturating_add(slack);
+        let declared = body.size_hint().exact().map(|bytes| bytes.try_into().unwrap_or(usize::MAX));
+        let mut partial = self.start(body);
+        let expected = declared.unwrap_or(bytes_max);
+        if expected > bytes_max {
+            return Err(partial.refuse(too_large(limit)).await);
+        }
+        let small = SMALL_BODY_BYTES.min(bytes_max);
+        if declared.is_none_or(|bytes| bytes <= small) && partial.ends_within(small).await? {
+            return Ok(partial.bytes);
+        }
+        if let Err(refusal) = Box::pin(self.load.reserve_body(caller, expected)).await {
+            return Err(partial.refuse(refusal).await);
+        }
+        partial.bytes.reserve_exact(declared.unwrap_or(0));
+        if !partial.ends_within(bytes_max).await? {
+            drop(caller.take_body_reservation());
+            return Err(partial.refuse(too_large(limit)).await);
+        }
+        caller.shrink_body_reservation(partial.bytes.len());
+        Ok(partial.bytes)
+    }
+
+    pub async fn read_upload(
+        &self,
+        caller: &Caller,
+        kind: Upload,
+        request: Request,
+    ) -> Result<Vec<u8>, Problem> {
+        caller.may_upload(kind)?;
+        let limit = match kind {
+            Upload::Bundle => Package::bytes_max(&self.limits.guest),
+            Upload::Connection | Upload::Definitions => BESIDE_TOOLS_BYTES,
+            _ => TOOLS_BODY_BYTES,
+        };
+        self.read_large(caller, request.into_body(), limit, 0).await
+    }
+
+    /// Reads a body that holds a call's arguments.
+    pub async fn read_call(&self, caller: &Caller, body: Body) -> Result<Vec<u8>, Problem> {
+        self.read_large(caller, body, self.limits.argument_bytes, SMALL_BODY_BYTES).await
+    }
+
+    fn start(&self, body: Body) -> PartialBody {
+        let timeout = Duration::from_secs(self.load.load_limits().body_seconds.max(1).into());
+        PartialBody { chunks: body.into_data_stream(), bytes: Vec::new(), timeout }
+    }
 }
 
-/// Reads a large body only once the caller has room for it. `slack` is allowed beyond the limit
-/// that a refusal names.
-pub async fn read_large(
-    app: &App,
-    caller: &Caller,
-    body: Body,
-    limit: usize,
-    slack: usize,
-) -> Result<Vec<u8>, Problem> {
-    let bytes_max = limit.saturating_add(slack);
-    let declared = body.size_hint().exact().map(|bytes| bytes.try_into().unwrap_or(usize::MAX));
-    let mut reader = Reader::new(app, body);
-    let expected = declared.unwrap_or(bytes_max);
-    if expected > bytes_max {
-        return Err(reader.refuse(too_large(limit)).await);
-    }
-    let small = SMALL_BODY_BYTES.min(bytes_max);
-    if declared.is_none_or(|bytes| bytes <= small) && reader.ends_within(small).await? {
-        return Ok(reader.bytes);
-    }
-    if let Err(refusal) = Box::pin(app.runtime.core.load.reserve_body(caller, expected)).await {
-        return Err(reader.refuse(refusal).await);
-    }
-    reader.bytes.reserve_exact(declared.unwrap_or(0));
-    if !reader.ends_within(bytes_max).await? {
-        drop(caller.take_body_reservation());
-        return Err(reader.refuse(too_large(limit)).await);
-    }
-    caller.shrink_body_reservation(reader.bytes.len());
-    Ok(reader.bytes)
-}
-
-fn too_large(limit: usize) -> Error {
-    Error::TooLarge(format!("the body is past the size limit of {limit} bytes").into())
-}
-
-impl Reader {
-    fn new(app: &App, body: Body) -> Self {
-        let time_limit =
-            Duration::from_secs(app.runtime.core.load.load_limits().body_seconds.max(1).into());
-        Self { chunks: body.into_data_stream(), bytes: Vec::new(), time_limit }
-    }
-
+impl PartialBody {
     /// Reads to the end, or stops just past `bytes_max`.
     async fn ends_within(&mut self, bytes_max: usize) -> Result<bool, Problem> {
-        let time_limit = self.time_limit;
+        let timeout = self.timeout;
         let read = async {
             while self.bytes.len() <= bytes_max {
                 let Some(chunk) = self.chunks.next().await else { return Ok(true) };
@@ -88,11 +128,11 @@ impl Reader {
             Ok(false)
         };
         let late = |_| Problem::invalid("the body took too long to arrive");
-        timeout(time_limit, read).await.map_err(late)?
+        time::timeout(timeout, read).await.map_err(late)?
     }
 
     async fn refuse(self, refusal: Error) -> Problem {
-        let Self { mut chunks, bytes, time_limit } = self;
+        let Self { mut chunks, bytes, timeout } = self;
         drop(bytes);
         let discard = async {
             let mut discarded = 0;
@@ -102,7 +142,11 @@ impl Reader {
                 discarded += chunk.len();
             }
         };
-        let _ = timeout(time_limit, discard).await;
+        let _ = time::timeout(timeout, discard).await;
         refusal.into()
     }
+}
+
+fn too_large(limit: usize) -> Error {
+    Error::TooLarge(format!("the body is past the size limit of {limit} bytes").into())
 }

@@ -30,7 +30,8 @@ struct Params {
 }
 
 impl Cancellations {
-    /// Acts on a notice, or returns what a later one will cancel for as long as it is held.
+    /// Registers a tool call, or acts on a cancellation. A later cancellation cancels the returned
+    /// token, for as long as the caller holds it.
     pub fn note(&self, run: &RunId, message: &str) -> Arc<CancellationToken> {
         let token = Arc::new(CancellationToken::new());
         let Ok(Message { id, method, params }) = serde_json::from_str(message) else {

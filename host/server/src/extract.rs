@@ -7,24 +7,21 @@ use axum::{
     http::{HeaderMap, header, request::Parts},
 };
 use lockgate_api::Error;
-use lockgate_engine::Package;
 use lockgate_gate::json::without_bom;
-use lockgate_runtime::identity::{Caller, Upload};
+use lockgate_runtime::identity::{Authenticator, Caller, Upload};
 use serde::de::DeserializeOwned;
 
 use crate::{
     App,
     answers::charge_answer_to,
-    body::{SMALL_BODY_BYTES, read_large, read_small},
+    body::{BESIDE_TOOLS_BYTES, BodyReader},
     console::session_of,
     problem::Problem,
     transport::Activity,
 };
 
-const TOOLS_BODY_BYTES: usize = 32 << 20;
-const BESIDE_TOOLS_BYTES: usize = 1 << 20;
-
-/// The bearer of the request's token, or of a console session. It comes first, so that a stranger's body is never read.
+/// The caller, as given by a bearer token or a console session. It is extracted first, so that an
+/// unauthenticated body is never read.
 pub struct Bearer(pub Caller);
 
 pub struct Path<T>(pub T);
@@ -46,32 +43,24 @@ impl FromRequestParts<App> for Bearer {
         let tenant = tenant
             .transpose()
             .map_err(|rule| Problem::invalid(format!("Lockgate-Tenant: {rule}")))?;
-        let caller = match session_of(app, &parts.headers)? {
+        let caller = match session_of(app.public_url(), &parts.headers)? {
             Some(session) => Box::pin(app.sign_in.admit_session(&session, tenant)).await?,
             None => app.runtime.authenticator.admit(token(&parts.headers)?, tenant).await?,
         };
         note_admitted(&caller, parts);
-        // A `CallBody` is charged to it.
+        // A `CallBody` is counted against this caller's limits.
         parts.extensions.insert(caller.clone());
         Ok(Self(caller))
     }
 }
 
-/// For a route that finds its token elsewhere than a [`Bearer`] does.
-pub async fn admit(app: &App, parts: &Parts, token: &str) -> Result<Caller, Error> {
-    app.runtime
-        .authenticator
-        .admit(token, None)
-        .await
-        .inspect(|caller| note_admitted(caller, parts))
-}
-
-fn note_admitted(caller: &Caller, parts: &Parts) {
-    charge_answer_to(caller, parts);
-    // This keeps the connection from being closed to make way for another.
-    if let Some(activity) = parts.extensions.get::<Arc<Activity>>() {
-        activity.set_busy();
-    }
+/// Authenticates and admits a request whose token is not in the header that [`Bearer`] reads.
+pub async fn admit(
+    authenticator: &Authenticator,
+    parts: &Parts,
+    token: &str,
+) -> Result<Caller, Error> {
+    authenticator.admit(token, None).await.inspect(|caller| note_admitted(caller, parts))
 }
 
 pub fn token(headers: &HeaderMap) -> Result<&str, Error> {
@@ -107,7 +96,7 @@ impl<T: DeserializeOwned> FromRequest<App> for Body<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, app: &App) -> Result<Self, Problem> {
-        parse_object(read_small(app, request.into_body()).await?).map(Self)
+        parse_object(app.body_reader.read_small(request.into_body()).await?).map(Self)
     }
 }
 
@@ -116,18 +105,18 @@ impl<T: DeserializeOwned> FromRequest<App> for CallBody<T> {
 
     async fn from_request(mut request: Request, app: &App) -> Result<Self, Problem> {
         let caller = request.extensions_mut().remove::<Caller>().ok_or(Error::Unauthenticated)?;
-        parse_object(call_bytes(app, &caller, request.into_body()).await?).map(Self)
+        parse_object(app.body_reader.read_call(&caller, request.into_body()).await?).map(Self)
     }
 }
 
-/// A JSON object with tools in it, read only if the caller may send one.
+/// Reads a JSON object that may hold tools, if the caller may upload one.
 pub async fn upload<T: DeserializeOwned>(
-    app: &App,
+    body_reader: &BodyReader,
     caller: &Caller,
     kind: Upload,
     request: Request,
 ) -> Result<T, Problem> {
-    let bytes = upload_bytes(app, caller, kind, request).await?;
+    let bytes = body_reader.read_upload(caller, kind, request).await?;
     if bytes.len() > BESIDE_TOOLS_BYTES && bytes_beside_tools(&bytes) > BESIDE_TOOLS_BYTES {
         let problem = format!(
             "apart from its tools, the body is past the size limit of {BESIDE_TOOLS_BYTES} bytes"
@@ -137,7 +126,8 @@ pub async fn upload<T: DeserializeOwned>(
     parse_object(bytes)
 }
 
-/// Tools stay text until their turn, but all else is decoded at once, to many times its size.
+/// Tools stay text until they are compiled, but all else is decoded at once, to many times its
+/// size.
 fn bytes_beside_tools(body: &[u8]) -> usize {
     #[derive(serde::Deserialize)]
     struct Tools<'a> {
@@ -146,30 +136,6 @@ fn bytes_beside_tools(body: &[u8]) -> usize {
     }
     let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     body.len() - serde_json::from_slice(json).map_or(0, |found: Tools<'_>| found.tools.get().len())
-}
-
-pub async fn upload_bytes(
-    app: &App,
-    caller: &Caller,
-    kind: Upload,
-    request: Request,
-) -> Result<Vec<u8>, Problem> {
-    caller.may_upload(kind)?;
-    let limit = match kind {
-        Upload::Bundle => Package::bytes_max(&app.limits().guest),
-        Upload::Connection | Upload::Definitions => BESIDE_TOOLS_BYTES,
-        _ => TOOLS_BODY_BYTES,
-    };
-    read_large(app, caller, request.into_body(), limit, 0).await
-}
-
-/// A message with a call's arguments in it.
-pub async fn call_bytes(
-    app: &App,
-    caller: &Caller,
-    body: axum::body::Body,
-) -> Result<Vec<u8>, Problem> {
-    read_large(app, caller, body, app.limits().argument_bytes, SMALL_BODY_BYTES).await
 }
 
 pub fn text(bytes: Vec<u8>) -> Result<String, Problem> {
@@ -193,4 +159,12 @@ fn parse_object<T: DeserializeOwned>(bytes: Vec<u8>) -> Result<T, Problem> {
             Ok(_) => Problem::invalid(error),
         }
     })
+}
+
+fn note_admitted(caller: &Caller, parts: &Parts) {
+    charge_answer_to(caller, parts);
+    // This keeps the connection from being closed to make way for another.
+    if let Some(activity) = parts.extensions.get::<Arc<Activity>>() {
+        activity.set_busy();
+    }
 }

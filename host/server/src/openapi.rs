@@ -13,7 +13,7 @@ use utoipa::{
 };
 
 /// The OpenAPI document, as JSON.
-pub fn openapi() -> String {
+pub fn openapi() -> serde_json::Result<String> {
     let mut document = crate::routes::api().into_openapi();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("bearer", bearer);
@@ -36,33 +36,36 @@ pub fn openapi() -> String {
             if operation.security.is_none() {
                 operation.parameters.get_or_insert_default().push(tenant.clone().into());
             }
-            answers.extend(serde_json::to_value(&operation.responses));
+            answers.push(serde_json::to_value(&operation.responses)?);
         }
     }
-    let mut document = serde_json::to_value(document).unwrap_or_default();
-    let_answers_grow(&mut document, answers.into());
-    format!("{document:#}")
+    let mut document = serde_json::to_value(document)?;
+    allow_new_fields_in_answers(&mut document, answers.into());
+    serde_json::to_string_pretty(&document)
 }
 
-/// A type that refuses unknown fields in a request can be in an answer too, where it may gain some.
-fn let_answers_grow(document: &mut Value, mut answers: Value) {
+/// Drops `additionalProperties: false` from every schema that an answer uses. A type that refuses
+/// unknown fields in a request may also appear in an answer, which later versions may extend.
+fn allow_new_fields_in_answers(document: &mut Value, mut answers: Value) {
     let (mut waiting, mut seen) = (Vec::new(), BTreeSet::new());
-    open_up(&mut answers, &mut waiting);
+    allow_unknown_fields(&mut answers, &mut waiting);
     while let Some(pointer) = waiting.pop() {
         if let Some(schema) = document.pointer_mut(&pointer).filter(|_| seen.insert(pointer)) {
-            open_up(schema, &mut waiting);
+            allow_unknown_fields(schema, &mut waiting);
         }
     }
 }
 
-fn open_up(schema: &mut Value, referents: &mut Vec<String>) {
+fn allow_unknown_fields(schema: &mut Value, referents: &mut Vec<String>) {
     match schema {
-        Value::Array(items) => items.iter_mut().for_each(|item| open_up(item, referents)),
+        Value::Array(items) => {
+            items.iter_mut().for_each(|item| allow_unknown_fields(item, referents))
+        }
         Value::Object(members) => {
             members.retain(|key, value| key != "additionalProperties" || *value != false);
             let referent = members.get("$ref").and_then(|to| to.as_str()?.strip_prefix('#'));
             referents.extend(referent.map(String::from));
-            members.values_mut().for_each(|value| open_up(value, referents));
+            members.values_mut().for_each(|value| allow_unknown_fields(value, referents));
         }
         _ => {}
     }

@@ -73,7 +73,7 @@ fn files() {
     let in_scratch = |name| scratch.path().join(name).display().to_string();
 
     copy("wit/policy.wit", "policy.wit");
-    write("openapi.json", lockgate_server::openapi().as_bytes());
+    write("openapi.json", lockgate_server::openapi().unwrap().as_bytes());
     write("commands.txt", commands::listed().as_bytes());
     for file in ["bundle.toml", "calls.jsonl", "limits.json", "refunds.wasm", "tools.json"] {
         copy(&format!("examples/refunds/{file}"), &format!("module/{file}"));

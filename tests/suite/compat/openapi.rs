@@ -166,7 +166,7 @@ fn admits(wider: &Value, narrower: &Value) -> bool {
 }
 
 fn current() -> Value {
-    serde_json::from_str(&lockgate_server::openapi()).unwrap()
+    serde_json::from_str(&lockgate_server::openapi().unwrap()).unwrap()
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Judges calls again under a candidate, and finds the verdicts that it would change.
+//! Evaluates calls again under a candidate bundle, and finds the verdicts that it would change.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -22,37 +22,24 @@ use lockgate_runtime::{
 use super::{Trials, changes::Changes};
 
 const CHARACTERS_SHOWN: usize = 300;
-/// For one that a server runs, beside its traffic.
+/// The time limit for a backtest on a server, which shares the machine with live traffic.
 const TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Backtest {
     candidate: DryRun,
-    /// Without one, the candidate is held against the verdicts as they were given.
+    /// The baseline. Without one, the candidate is compared with the recorded verdicts.
     against: Option<DryRun>,
     deadline: Option<Instant>,
-    /// Until a run held another version, the record is what `against` would say.
+    /// Some run used another version than `against`. Until then, the recorded verdicts are those of
+    /// `against`.
     has_diverged: bool,
     last_run: Option<RunId>,
-    /// Those of the last page.
+    /// The parsed tool sets of the last page.
     tool_sets: HashMap<Digest, Arc<ToolSet>>,
     changes: Changes,
-    /// For each policy, the calls on which the candidate leaves one of its counters out.
+    /// For each policy, the number of calls on which the candidate omits one of its counters.
     counters_dropped: BTreeMap<Name, u64>,
     report: BacktestReport,
-}
-
-/// Those that outlast a run, and so a change of version.
-fn shared_counters(answer: &Answer) -> impl Iterator<Item = Counter> {
-    let reads = answer.reads.iter().map(|read| read.counter);
-    let additions = answer.additions.iter().map(|addition| addition.counter);
-    reads.chain(additions).filter(|counter| counter.scope == Scope::Tenant)
-}
-
-fn shortened(text: &str) -> String {
-    match text.char_indices().nth(CHARACTERS_SHOWN) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.into(),
-    }
 }
 
 impl Backtest {
@@ -81,12 +68,12 @@ impl Backtest {
         }
     }
 
-    /// How many have been judged again so far.
+    /// How many calls have been evaluated so far.
     pub fn calls(&self) -> u64 {
         self.report.calls
     }
 
-    /// Pages must come in their order.
+    /// Evaluates a page of recorded calls. Pages must be added in order.
     pub fn add_page(&mut self, page: RecordedPage) -> Result<()> {
         self.tool_sets.retain(|digest, _| page.tool_sets.contains_key(digest));
         for recorded in page.runs {
@@ -96,8 +83,11 @@ impl Backtest {
             let tools = match self.tool_sets.get(&run.tools_digest) {
                 Some(tools) => Arc::clone(tools),
                 None => {
-                    let text = page.tool_sets.get(&run.tools_digest).map_or("", |text| text.get());
-                    Arc::new(ToolSet::parse(text, &run.limits).map_err(Error::damaged)?)
+                    let text = page
+                        .tool_sets
+                        .get(&run.tools_digest)
+                        .ok_or_else(|| Error::damaged("a page of calls lacks a run's tools"))?;
+                    Arc::new(ToolSet::parse(text.get(), &run.limits).map_err(Error::damaged)?)
                 }
             };
             self.tool_sets.insert(run.tools_digest, Arc::clone(&tools));
@@ -116,7 +106,8 @@ impl Backtest {
         Ok(())
     }
 
-    /// For a call that has no record. `label` stands for its run in the report.
+    /// Evaluates a call that has no record under both bundles. `label` stands for its run in the
+    /// report.
     pub fn add_call(
         &mut self,
         label: &str,
@@ -189,7 +180,7 @@ impl Backtest {
         // A denial may come before a policy gets to its counters.
         if after.outcome.verdict != Verdict::Deny {
             let kept: HashSet<_> = after.answers.iter().flat_map(shared_counters).collect();
-            // One that is only read loses nothing when a rule stops reading it.
+            // A counter that is only read loses nothing when a rule stops reading it.
             let is_dropped = |answer: &&Answer| {
                 let mut added = answer.additions.iter().map(|addition| addition.counter);
                 added.any(|own| own.scope == Scope::Tenant && !kept.contains(&own))
@@ -208,7 +199,7 @@ impl Backtest {
 }
 
 impl Trials {
-    /// Holds a pushed digest against what its name points to, for 20 seconds at most.
+    /// Compares a pushed digest with the name's active one, for 20 seconds at most.
     pub async fn backtest(
         &self,
         caller: &Caller,
@@ -236,5 +227,31 @@ impl Trials {
             backtest.report.complete &= Instant::now() <= deadline;
         }
         Ok(backtest.finish())
+    }
+}
+
+/// The tenant-wide counters that an answer uses. They outlast a run, and so a change of version.
+fn shared_counters(answer: &Answer) -> impl Iterator<Item = Counter> {
+    let reads = answer.reads.iter().map(|read| read.counter);
+    let additions = answer.additions.iter().map(|addition| addition.counter);
+    reads.chain(additions).filter(|counter| counter.scope == Scope::Tenant)
+}
+
+fn shortened(text: &str) -> String {
+    match text.char_indices().nth(CHARACTERS_SHOWN) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_example_is_cut_by_characters_and_shows_that_it_was() {
+        let whole = "é".repeat(CHARACTERS_SHOWN);
+        assert_eq!(shortened(&whole), whole);
+        assert_eq!(shortened(&format!("{whole}é")), format!("{whole}…"));
     }
 }

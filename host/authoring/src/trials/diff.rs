@@ -13,7 +13,7 @@ use similar::TextDiff;
 
 use super::Trials;
 
-/// After this, the lines shown are still right, but may be more than the fewest.
+/// After this time a diff is still correct, but may not be minimal.
 const DIFF_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub fn difference_between(old: &Package, new: &Package) -> BundleDifference {
@@ -35,7 +35,7 @@ pub fn difference_between(old: &Package, new: &Package) -> BundleDifference {
 }
 
 impl Trials {
-    /// Each side is a name or a digest.
+    /// Compares two pushed bundles. Each is given by a name or a digest.
     pub async fn bundle_difference(
         &self,
         caller: &Caller,
@@ -87,4 +87,20 @@ fn unified(old: &[u8], new: &[u8], deadline: Instant) -> Vec<String> {
     };
     let diff = TextDiff::configure().deadline(deadline).diff_lines(old_text, new_text);
     diff.unified_diff().to_string().lines().map(Into::into).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_is_compared_by_lines_and_other_bytes_by_digest() {
+        let diff = |old: &[u8], new: &[u8]| unified(old, new, Instant::now() + DIFF_TIMEOUT);
+        assert_eq!(diff(b"a\nb\n", b"a\nc\n"), ["@@ -1,2 +1,2 @@", " a", "-b", "+c"]);
+        assert!(diff(b"\xff", b"\xff").is_empty());
+        assert_eq!(
+            diff(b"\xff", b"a"),
+            [format!("-{} (not text)", Digest::of(b"\xff")), format!("+{}", Digest::of("a"))]
+        );
+    }
 }

@@ -67,12 +67,12 @@ impl Trials {
         Ok((Arc::clone(&self.catalog.engine), loaded))
     }
 
-    pub(super) async fn run_trial<T: Send + 'static>(
+    async fn run_trial<T: Send + 'static>(
         &self,
         tenant: &Name,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let permit = Arc::clone(&self.load.of(tenant).trial_permit).acquire_owned().await;
+        let permit = Arc::clone(&self.load.of_tenant(tenant).trial_permit).acquire_owned().await;
         self.catalog
             .run_blocking(Urgency::Background, move |_| {
                 let _permit = permit;
@@ -81,8 +81,8 @@ impl Trials {
             .await
     }
 
-    /// No code runs that a new run could not be given.
-    pub(super) async fn dry_run(&self, tenant: &Name, record: &BundleRecord) -> Result<DryRun> {
+    /// Loads a bundle for a trial. It refuses any bundle that a new run could not be given.
+    async fn dry_run(&self, tenant: &Name, record: &BundleRecord) -> Result<DryRun> {
         let bundle = usable(record, &self.objects.settings_of(tenant).await?)?;
         let loaded = self
             .catalog

@@ -37,7 +37,8 @@ impl Trials {
         }
     }
 
-    /// Through every stage, in a run that holds this bundle alone and has its counters at zero.
+    /// Evaluates a call through every stage, in a run that has only this bundle and has its
+    /// counters at zero.
     pub async fn try_call(
         &self,
         caller: &Caller,

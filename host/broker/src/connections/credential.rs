@@ -1,11 +1,11 @@
-//! What a connection keeps sealed, and how that goes on a request.
+//! A connection's sealed secret, and how it is added to a request.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 use lockgate_api::{Auth, Connection, Error, Named, Result};
 use lockgate_gate::{ConnectionKind, ConnectionStatus, Name};
-use lockgate_runtime::objects::{Edit, Object};
+
 use lockgate_store::ObjectRecord;
 use reqwest::{
     Method, RequestBuilder, Url,
@@ -16,9 +16,9 @@ use serde::{Deserialize, Serialize};
 use super::{Connections, oauth::Grant};
 use crate::scrub::{SECRET_BYTES_MIN, Scrubber};
 
-/// What GitHub takes beside a token. Most other forges take any name.
+/// The user name that GitHub expects with a token. Most other git hosts accept any name.
 const GIT_USERNAME: &str = "x-access-token";
-/// Some MCP servers put their key in the URL. A part this long, of letters and digits, is taken for one.
+/// Some MCP servers put their key in the URL. A part this long that has a digit is treated as one.
 const URL_SECRET_BYTES_MIN: usize = 20;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -38,7 +38,7 @@ pub(crate) struct Credential {
 }
 
 impl Secret {
-    /// For a connection that is not disabled.
+    /// The status of a connection with this secret, unless it is disabled.
     pub fn status(&self) -> ConnectionStatus {
         match (&self.auth, &self.grant.tokens) {
             (Auth::Oauth(_), None) => ConnectionStatus::NeedsAuthorization,
@@ -104,7 +104,7 @@ impl Secret {
 }
 
 impl Connections {
-    /// A request to a path beneath the connection's URL.
+    /// Builds an authenticated request to a path beneath the connection's URL.
     pub(crate) fn request_to(
         &self,
         credential: &Credential,
@@ -115,18 +115,18 @@ impl Connections {
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(path);
         }
-        let timeout = std::time::Duration::from_secs(self.broker_limits.stream_seconds.into());
+        let timeout = Duration::from_secs(self.broker_limits.stream_seconds.into());
         let request = self.connection_client()?.request(method, url).timeout(timeout);
         Ok(request.headers(credential.header.clone().into_iter().collect()))
     }
 
-    pub(super) fn ready(
+    pub(super) fn build_credential(
         &self,
         connection: Named<Connection>,
         secret: Secret,
     ) -> Result<Credential> {
         let kind = connection.value.kind;
-        // Again, since the operator may have withdrawn their leave.
+        // The URL is checked again, since the operator may have stopped allowing private addresses.
         let url = self.addresses.checked_url(&secret.url);
         Ok(Credential {
             url: url.map_err(|why| Error::invalid("url", why))?,
@@ -153,42 +153,69 @@ impl Connections {
         name: &Name,
         row: &ObjectRecord,
     ) -> Result<Secret> {
-        let plain = self
-            .keys
-            .unseal(&seal_context(tenant, name), row.secret.as_deref().unwrap_or_default())?;
+        let sealed =
+            row.secret.as_deref().ok_or_else(|| Error::damaged("a connection has no secret"))?;
+        let plain = self.keys.unseal(&seal_context(tenant, name), sealed)?;
         serde_json::from_slice(&plain)
             .map_err(|_| Error::damaged("a connection's secret cannot be read"))
-    }
-
-    /// Changes a connection under its tenant's lock. Only a change to its visible part is logged.
-    pub(super) async fn change_connection<T>(
-        &self,
-        tenant: &Name,
-        by: &Name,
-        name: &Name,
-        change: impl FnOnce(&mut Connection, &mut Secret) -> Result<T>,
-    ) -> Result<(Named<Connection>, T)> {
-        let mut edit: Edit = self.objects.edit(tenant, by).await?;
-        let row = edit.tx.object(Connection::KIND, name.as_str()).await?;
-        let row = row.ok_or(Error::NotFound("connection"))?;
-        let (earlier, mut secret) =
-            (Connection::read(&row.value)?, self.unseal_secret(tenant, name, &row)?);
-        let mut value = earlier.clone();
-        let output = change(&mut value, &mut secret)?;
-        if value.status != ConnectionStatus::Disabled {
-            value.status = secret.status();
-        }
-        let sealed = self.seal_secret(tenant, name, &secret)?;
-        if value == earlier {
-            edit.tx.reseal(Connection::KIND, name.as_str(), sealed).await?;
-        } else {
-            edit.set(name, Some(&value), Some(sealed)).await?;
-        }
-        edit.tx.commit().await?;
-        Ok((Named::new(name.clone(), value), output))
     }
 }
 
 fn seal_context(tenant: &Name, name: &Name) -> Vec<u8> {
     format!("connection/{tenant}/{name}").into_bytes()
+}
+
+#[cfg(test)]
+mod tests {
+    use lockgate_gate::ConnectionKind::*;
+
+    use super::*;
+
+    #[test]
+    fn a_static_credential_goes_in_the_header_that_its_server_expects() {
+        for (kind, credential, header, username, expected) in [
+            (Mcp, " secret\n", None, None, Some("authorization: Bearer secret")),
+            (Mcp, " short\n", None, None, None),
+            (Mcp, "sec\nret", None, None, None),
+            (Anthropic, "secret", None, None, Some("x-api-key: secret")),
+            (Anthropic, "secret", Some("Api-Key"), None, Some("api-key: secret")),
+            (Anthropic, "secret", Some("api key"), None, None),
+            (Anthropic, "secret", None, Some("me"), Some("authorization: Basic bWU6c2VjcmV0")),
+            (Git, "secret", None, None, Some("authorization: Basic eC1hY2Nlc3MtdG9rZW46c2VjcmV0")),
+        ] {
+            let auth = Auth::Static {
+                credential: credential.into(),
+                header: header.map(Into::into),
+                username: username.map(Into::into),
+            };
+            let secret = Secret { url: String::new(), auth, grant: Grant::default() };
+            let line = secret.header(kind).ok().map(|header| {
+                let (name, value) = header.unwrap();
+                assert!(value.is_sensitive());
+                format!("{name}: {}", value.to_str().unwrap())
+            });
+            assert_eq!(line.as_deref(), expected, "{kind:?} {credential:?}");
+        }
+    }
+
+    #[test]
+    fn a_long_part_of_an_mcp_url_with_a_digit_is_a_secret() {
+        for (kind, part, is_secret) in [
+            (Mcp, "abcdefghijklmnopqrs1", true),
+            (Mcp, "abcdefghijklmnopqr1", false),
+            (Mcp, "abcdefghijklmnopqrst", false),
+            (Git, "abcdefghijklmnopqrs1", false),
+        ] {
+            let secret = Secret {
+                url: format!("https://example.com/{part}/mcp"),
+                auth: Auth::None,
+                grant: Grant::default(),
+            };
+            assert_eq!(
+                secret.scrubber(kind).unwrap().text(part) != part,
+                is_secret,
+                "{kind:?} {part}"
+            );
+        }
+    }
 }

@@ -20,15 +20,15 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Connections,
+    access::{is_owned_by, may_manage},
     credential::{Credential, Secret},
-    is_owned_by, may_manage,
 };
-use crate::http::{Guarded, upstream_failed};
+use crate::{http::upstream_failed, oauth_http::OAuthHttpClient};
 
 const CALLBACK_PATH: &str = "/v1/oauth/callback";
-const AUTHORIZATION_MS: u64 = 600_000;
+const AUTHORIZATION_TIMEOUT_MS: u64 = 600_000;
 /// A token is renewed this long before it expires, or at half its life if that is later.
-const EARLY_MS: u64 = 60_000;
+const RENEW_EARLY_MS: u64 = 60_000;
 /// Refresh tokens are often good for one use, so only one server may spend it.
 const RENEWAL_LEASE_MS: u64 = 2 * REQUEST_TIMEOUT.as_millis() as u64;
 const STATE_CONTEXT: &[u8] = b"oauth/state";
@@ -55,55 +55,9 @@ struct Pending {
     state: String,
     verifier: String,
     by: Name,
-    /// Absent if the admin token started it.
+    /// Absent if the admin token started the authorization.
     member_id: Option<Name>,
     expires_at_ms: u64,
-}
-
-pub(super) async fn check_oauth_client(
-    client: &OAuthClient,
-    addresses: PrivateAddresses,
-) -> Result<()> {
-    addresses
-        .resolved_url(&client.token_url)
-        .await
-        .map_err(|why| Error::invalid("auth.token_url", why))?;
-    // Only a browser goes there.
-    let anywhere = PrivateAddresses::Allow.checked_url(&client.authorization_url);
-    anywhere.map(drop).map_err(|why| Error::invalid("auth.authorization_url", why))
-}
-
-impl Grant {
-    pub fn is_due(&self, now_ms: u64) -> bool {
-        self.tokens.as_ref().and_then(|tokens| tokens.due_at_ms).is_some_and(|due| now_ms >= due)
-    }
-
-    fn access_token(&self) -> Option<&str> {
-        self.tokens.as_ref().map(|tokens| tokens.access.as_str())
-    }
-}
-
-impl Tokens {
-    fn of(answer: &BasicTokenResponse, earlier_refresh: Option<String>, now_ms: u64) -> Self {
-        let life_ms = answer.expires_in().map(|life| life.as_secs().saturating_mul(1000));
-        Self {
-            access: answer.access_token().secret().clone(),
-            refresh: answer.refresh_token().map(|token| token.secret().clone()).or(earlier_refresh),
-            due_at_ms: life_ms.map(|life| now_ms.saturating_add(life - EARLY_MS.min(life / 2))),
-        }
-    }
-}
-
-/// Never the provider's own description, which could quote a token.
-fn cause(error: &BasicRequestTokenError<Fault>) -> String {
-    match error {
-        RequestTokenError::Request(fault) => fault.to_string(),
-        RequestTokenError::ServerResponse(answer) => match answer.error() {
-            BasicErrorResponseType::Extension(_) => "it refused to issue a token".into(),
-            known => format!("it refused to issue a token ({known})"),
-        },
-        _ => "its answer is not a token".into(),
-    }
 }
 
 impl Connections {
@@ -111,8 +65,10 @@ impl Connections {
     pub async fn authorize(&self, caller: &Caller, name: &Name) -> Result<Authorization> {
         let (tenant, by) = (&caller.tenant, caller.may(Action::OwnConnections)?);
         let subject = self.keys.seal(STATE_CONTEXT, format!("{tenant}/{name}").as_bytes())?;
-        let (state, expires_at_ms) =
-            (BASE64_URL_SAFE_NO_PAD.encode(subject), self.clock.now_ms() + AUTHORIZATION_MS);
+        let (state, expires_at_ms) = (
+            BASE64_URL_SAFE_NO_PAD.encode(subject),
+            self.clock.now_ms() + AUTHORIZATION_TIMEOUT_MS,
+        );
         let start = |connection: &mut Connection, secret: &mut Secret| {
             may_manage(caller, connection)?;
             if connection.owner.is_some() && !is_owned_by(connection, caller) {
@@ -142,7 +98,8 @@ impl Connections {
         Ok(self.change_connection(tenant, by, name, start).await?.1)
     }
 
-    /// Takes what the provider sent the browser back with. `state` is the proof of who started it.
+    /// Finishes authorizing, with the parameters of the provider's redirect. `state` proves who
+    /// started it.
     pub async fn finish_authorization(
         self: &Arc<Self>,
         state: &str,
@@ -157,15 +114,16 @@ impl Connections {
         let names = names.and_then(|(tenant, name)| tenant.parse().ok().zip(name.parse().ok()));
         let (tenant, name): (Name, Name) = names.ok_or_else(unknown)?;
         let claim = |_: &mut Connection, secret: &mut Secret| {
-            let is_it = |pending: &mut Pending| {
+            let is_this_flow = |pending: &mut Pending| {
                 pending.state == state && self.clock.now_ms() < pending.expires_at_ms
             };
-            Ok((secret.grant.pending.take_if(is_it).ok_or_else(unknown)?, secret.clone()))
+            Ok((secret.grant.pending.take_if(is_this_flow).ok_or_else(unknown)?, secret.clone()))
         };
         let (before, (pending, secret)) =
             self.change_connection(&tenant, &Name::constant(ITSELF), &name, claim).await?;
         self.require_starter_may_finish(&tenant, &pending, &before.value).await?;
-        let (endpoints, http) = (self.endpoints(&secret)?.0, Guarded(self.connection_client()?));
+        let (endpoints, http) =
+            (self.endpoints(&secret)?.0, OAuthHttpClient(self.connection_client()?));
         let mut request = endpoints
             .exchange_code(AuthorizationCode::new(code.into()))
             .set_pkce_verifier(PkceCodeVerifier::new(pending.verifier));
@@ -217,16 +175,16 @@ impl Connections {
         })
     }
 
-    /// Replaces the tokens of `due`, unless another server does. It goes on if its caller leaves,
-    /// or a new refresh token could be lost.
+    /// Replaces the tokens of `due`, unless another server does so first. The work continues if
+    /// this future is dropped, since a new refresh token could otherwise be lost.
     pub(super) async fn renew_tokens(
         self: &Arc<Self>,
         tenant: &Name,
         name: &Name,
         due: Grant,
     ) -> Result<()> {
-        let (this, tenant, name) = (Arc::clone(self), tenant.clone(), name.clone());
-        self.tasks.spawn(async move { this.renew(&tenant, &name, &due).await }).await?
+        let (connections, tenant, name) = (Arc::clone(self), tenant.clone(), name.clone());
+        self.tasks.spawn(async move { connections.renew(&tenant, &name, &due).await }).await?
     }
 
     async fn renew(&self, tenant: &Name, name: &Name, due: &Grant) -> Result<()> {
@@ -261,7 +219,8 @@ impl Connections {
         renewed.map(drop)
     }
 
-    /// `None` if the grant is over, and a person must authorize again.
+    /// Requests new tokens. Returns `None` if the grant has ended, and a person must authorize
+    /// again.
     async fn ask_for_tokens(
         &self,
         name: &Name,
@@ -270,7 +229,8 @@ impl Connections {
     ) -> Result<Option<Tokens>> {
         let refresh = secret.grant.tokens.as_ref().and_then(|tokens| tokens.refresh.clone());
         let Some(token) = refresh.clone().map(RefreshToken::new) else { return Ok(None) };
-        let (endpoints, http) = (self.endpoints(secret)?.0, Guarded(self.connection_client()?));
+        let (endpoints, http) =
+            (self.endpoints(secret)?.0, OAuthHttpClient(self.connection_client()?));
         let mut request = endpoints.exchange_refresh_token(&token);
         if let Some(resource) = resource(connection, secret) {
             request = request.add_extra_param("resource", resource);
@@ -286,8 +246,9 @@ impl Connections {
         }
     }
 
-    /// Scrubs a server's fault. If it refused an OAuth token, that is due for renewal.
-    pub(crate) async fn note_fault(
+    /// Scrubs a server's fault. If the server refused an OAuth token, the token is marked for
+    /// renewal.
+    pub(crate) async fn handle_fault(
         &self,
         tenant: &Name,
         credential: &Credential,
@@ -346,4 +307,70 @@ impl Connections {
 fn resource(connection: &Connection, secret: &Secret) -> Option<String> {
     let without_query = secret.url.split(['?', '#']).next()?;
     (connection.kind == ConnectionKind::Mcp).then(|| without_query.into())
+}
+
+impl Grant {
+    pub fn is_due(&self, now_ms: u64) -> bool {
+        self.tokens.as_ref().and_then(|tokens| tokens.due_at_ms).is_some_and(|due| now_ms >= due)
+    }
+
+    fn access_token(&self) -> Option<&str> {
+        self.tokens.as_ref().map(|tokens| tokens.access.as_str())
+    }
+}
+
+impl Tokens {
+    fn of(answer: &BasicTokenResponse, earlier_refresh: Option<String>, now_ms: u64) -> Self {
+        let life_ms = answer.expires_in().map(|life| life.as_secs().saturating_mul(1000));
+        Self {
+            access: answer.access_token().secret().clone(),
+            refresh: answer.refresh_token().map(|token| token.secret().clone()).or(earlier_refresh),
+            due_at_ms: life_ms
+                .map(|life| now_ms.saturating_add(life - RENEW_EARLY_MS.min(life / 2))),
+        }
+    }
+}
+
+pub(super) async fn check_oauth_client(
+    client: &OAuthClient,
+    addresses: PrivateAddresses,
+) -> Result<()> {
+    addresses
+        .resolved_url(&client.token_url)
+        .await
+        .map_err(|why| Error::invalid("auth.token_url", why))?;
+    // Only a browser visits this URL, so it may be a private address.
+    let anywhere = PrivateAddresses::Allow.checked_url(&client.authorization_url);
+    anywhere.map(drop).map_err(|why| Error::invalid("auth.authorization_url", why))
+}
+
+/// Describes a failed token request. It omits the provider's own description, which could quote a
+/// token.
+fn cause(error: &BasicRequestTokenError<Fault>) -> String {
+    match error {
+        RequestTokenError::Request(fault) => fault.to_string(),
+        RequestTokenError::ServerResponse(answer) => match answer.error() {
+            BasicErrorResponseType::Extension(_) => "it refused to issue a token".into(),
+            known => format!("it refused to issue a token ({known})"),
+        },
+        _ => "its answer is not a token".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_token_is_due_a_minute_early_but_not_before_half_its_life() {
+        for (life_seconds, due_ms) in [(3600, 3_540_000), (121, 61_000), (119, 59_500)] {
+            let answer =
+                json!({"access_token": "a", "token_type": "bearer", "expires_in": life_seconds});
+            let tokens = Tokens::of(&serde_json::from_value(answer).unwrap(), None, 0);
+            let grant = Grant { tokens: Some(tokens), ..Grant::default() };
+            assert!(!grant.is_due(due_ms - 1) && grant.is_due(due_ms), "{life_seconds}");
+        }
+    }
 }

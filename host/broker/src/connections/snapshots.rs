@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use lockgate_api::{Connection, Error, Named, Result, Snapshot, Uncallable};
-use lockgate_gate::{Binding, ConnectionKind, Digest, Name, ToolSet};
-use lockgate_mcp::{Attached, Fault, FrozenTools, Listing, Upstream};
+use lockgate_gate::{Binding, ConnectionKind, Digest, Name};
+use lockgate_mcp::{Attached, Fault, Listing, Upstream};
 use lockgate_runtime::{
     identity::{Action, Caller, ITSELF},
     tasks::spawn_blocking,
@@ -12,11 +12,12 @@ use lockgate_runtime::{
 use serde_json::value::RawValue;
 
 use super::{
-    Connections, connection_curation,
+    Connections,
+    access::may_manage,
+    connection_curation,
     credential::{Credential, Secret},
-    may_manage,
 };
-use crate::http::upstream_failed;
+use crate::{http::upstream_failed, tool_set::compile_tools};
 
 impl Connections {
     pub async fn connection_tools(&self, caller: &Caller, name: &Name) -> Result<Snapshot> {
@@ -60,8 +61,9 @@ impl Connections {
         Ok(self.change_connection(tenant, by, name, take).await?.0)
     }
 
-    /// Takes the first snapshot if there is none, and holds the declarations against it.
-    pub(super) async fn settle_snapshot(
+    /// Takes the first snapshot if there is none, and validates the connection's declarations
+    /// against it.
+    pub(super) async fn ensure_snapshot(
         &self,
         tenant: &Name,
         name: &Name,
@@ -73,7 +75,7 @@ impl Connections {
             Some(digest) => self.stored_listing(tenant, digest).await?,
             None => {
                 let listing = self
-                    .list_tools(tenant, &self.ready(named(connection), secret.clone())?)
+                    .list_tools(tenant, &self.build_credential(named(connection), secret.clone())?)
                     .await?;
                 connection.snapshot += 1;
                 connection.snapshot_digest = Some(self.store_listing(tenant, &listing).await?);
@@ -86,7 +88,8 @@ impl Connections {
         self.snapshot_of(tenant, named(connection)).await.map(drop)
     }
 
-    /// On the record, so that it holds for every run and replica, and outlasts a change back.
+    /// Stores that a server's tools have changed, so that every run and replica sees it, even if
+    /// they change back.
     pub(crate) async fn record_drift(
         &self,
         tenant: &Name,
@@ -117,7 +120,7 @@ impl Connections {
             Upstream::over_http(client, credential.url.as_str(), credential.header.clone());
         match opened.await {
             Ok(upstream) => Ok(upstream),
-            Err(fault) => Err(self.note_fault(tenant, credential, fault).await),
+            Err(fault) => Err(self.handle_fault(tenant, credential, fault).await),
         }
     }
 
@@ -165,20 +168,12 @@ impl Connections {
             listing: &listing,
             curation: connection_curation(&value),
         };
-        let tools = self.compiled(attached).await?;
+        let tools = compile_tools(attached, self.limits).await?;
         Ok(Snapshot {
             snapshot: value.snapshot,
             change: value.change,
             tools: RawValue::from_string(tools.canonical().into()).map_err(Error::damaged)?,
             uncallable: Uncallable::of(&tools),
         })
-    }
-
-    /// One server's tools, as a run would have them.
-    pub(crate) async fn compiled(&self, attached: Attached<'_>) -> Result<ToolSet> {
-        let (mut tools, limits) = (FrozenTools::default(), self.limits);
-        tools.attach(attached).map_err(|collision| Error::invalid("tools", collision))?;
-        let parsed = spawn_blocking(move || ToolSet::parse(&tools.text(), &limits));
-        parsed.await?.map_err(|error| Error::Invalid(error.to_string().into()))
     }
 }

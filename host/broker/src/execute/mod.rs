@@ -1,6 +1,7 @@
-//! Deciding and executing in one step, and closing the executions that others carry out or abandon.
+//! Decides and executes a call in one step, and takes reports of executions that callers claimed.
 
 mod execution;
+mod results;
 
 use std::sync::Arc;
 
@@ -19,14 +20,10 @@ use lockgate_runtime::{
     tasks::Tasks,
 };
 use lockgate_store::Store;
-use quick_cache::{Weighter, sync::Cache};
-use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
 
-use self::execution::Execution;
+use self::{execution::Execution, results::ResultCache};
 use crate::{limits::BrokerLimits, sessions::Sessions};
-
-const RESULTS_KEPT_BYTES: u64 = 64 << 20;
 
 /// Decides a call and, if it is allowed, has it executed once.
 pub struct Executor {
@@ -43,25 +40,7 @@ pub struct Executor {
     runs: Arc<Runs>,
     sessions: Arc<Sessions>,
     broker_limits: BrokerLimits,
-    results: Results,
-}
-
-/// Recent results, in memory only, for the retry that comes to this server.
-pub(super) struct Results(pub Cache<(RunId, CallId), Arc<RawValue>, ByLength>);
-
-#[derive(Clone)]
-pub(super) struct ByLength;
-
-impl<K> Weighter<K, Arc<RawValue>> for ByLength {
-    fn weight(&self, _: &K, result: &Arc<RawValue>) -> u64 {
-        256 + result.get().len() as u64
-    }
-}
-
-impl Default for Results {
-    fn default() -> Self {
-        Self(Cache::with_weighter(256, RESULTS_KEPT_BYTES, ByLength))
-    }
+    results: ResultCache,
 }
 
 impl Executor {
@@ -85,7 +64,7 @@ impl Executor {
             runs: Arc::clone(&runtime.core.runs),
             sessions: Arc::clone(sessions),
             broker_limits,
-            results: Results::default(),
+            results: ResultCache::default(),
         })
     }
 
@@ -98,9 +77,11 @@ impl Executor {
         request: ExecutionRequest,
     ) -> Result<Executed> {
         let run = self.runs.run_for(caller, Action::Call, run).await?;
-        let (this, caller, gone) = (Arc::clone(self), caller.clone(), CancellationToken::new());
-        let _leaving = gone.clone().drop_guard();
-        let execution = async move { Execution::run(&this, &caller, &run, request, gone).await };
+        let (executor, caller, disconnected) =
+            (Arc::clone(self), caller.clone(), CancellationToken::new());
+        let _cancel_on_drop = disconnected.clone().drop_guard();
+        let execution =
+            async move { Execution::run(&executor, &caller, &run, request, disconnected).await };
         self.tasks.spawn(execution).await?
     }
 
@@ -130,8 +111,9 @@ impl Executor {
         self.runs.end_execution(&run, call, ending).await
     }
 
-    /// With no evidence there is nothing to check a digest against, and any salt hides it.
-    pub(super) async fn salt_of(&self, run: &LiveRun, call: &CallId) -> Result<Salt> {
+    /// Returns the salt for a result's digest. Without evidence the digest cannot be checked, so a
+    /// random salt will do.
+    async fn salt_of(&self, run: &LiveRun, call: &CallId) -> Result<Salt> {
         let evidence = self.evidence.stored_evidence(&run.frozen.id, call).await?;
         Ok(evidence.map_or_else(|| Salt::from_random(rand::random()), |evidence| evidence.salt))
     }

@@ -8,20 +8,21 @@ use lockgate_gate::{
     Budget, Reason, Usage,
     json::{self, UniqueMap},
 };
-use lockgate_judge::{ModelApi, most_charge};
+use lockgate_judge::{ModelApi, max_charge};
 use serde_json::{
     Value, json,
     value::{RawValue, to_raw_value},
 };
 
-/// Set on a request that declares no maximum.
+/// The output limit that is set on a request that declares none.
 const OUTPUT_TOKENS_DEFAULT: u64 = 4096;
-/// For the provider's own preamble, its instructions on using tools, and each tool that it defines.
+/// These three allow for the provider's own preamble, its instructions on using tools, and each
+/// tool that it defines.
 const PREAMBLE_TOKENS: u64 = 256;
 const TOOL_USE_TOKENS: u64 = 1024;
 const DEFINED_TOOL_TOKENS: u64 = 8192;
 const DEPTH_MAX: usize = 128;
-/// Above what the fastest hosted models write. It bounds output that a stream does not show.
+/// This is faster than any hosted model writes. It bounds output that a stream does not show.
 const TOKENS_PER_SECOND_MAX: u64 = 4_000;
 /// The fields whose effect on usage is known. Any other could raise it.
 const ANTHROPIC_FIELDS: &str = "model messages max_tokens system metadata stop_sequences stream \
@@ -41,16 +42,17 @@ const TEXT_BLOCKS: [&str; 6] =
 pub struct ModelRequest {
     pub api: ModelApi,
     pub model: String,
-    /// What is sent on.
+    /// The body that is sent to the provider.
     pub body: String,
-    /// The stream's usage was asked for here, and the client does not expect it.
+    /// The proxy added the request for the stream's usage, so the client does not expect that
+    /// event.
     pub hides_usage: bool,
     output_tokens: u64,
-    /// `None` if it holds more than text.
+    /// A bound on the input, or `None` if the request holds more than text.
     input_tokens: Option<u64>,
     provider_tool: Option<String>,
     unknown_field: Option<String>,
-    /// Its headers ask for a larger context than the model's usual one.
+    /// The request's headers ask for a larger context than the model's usual one.
     widens_context: bool,
     declared_output: u64,
     answers: u64,
@@ -68,7 +70,7 @@ pub struct Bound {
 
 impl Bound {
     pub fn usage(&self, prices: Option<&ModelPrices>) -> Usage {
-        most_charge(self.input, self.output, prices)
+        max_charge(self.input, self.output, prices)
     }
 
     pub fn is_for_one_answer(&self) -> bool {
@@ -150,7 +152,8 @@ impl ModelRequest {
         Ok(())
     }
 
-    /// Under a cap, a request whose usage has no bound is refused.
+    /// Returns the most that the request could use. In a run with a cap, a request with no such
+    /// bound is refused.
     pub fn bound(
         &self,
         prices: Option<&ModelPrices>,
@@ -193,7 +196,8 @@ impl ModelRequest {
     }
 }
 
-/// Everything else stays as it was written: the order of a schema's keys matters to a model.
+/// Sets top-level fields. Other values stay as written, since the order of a schema's keys matters
+/// to a model.
 fn edited(text: &str, edits: &[(&str, Value)]) -> serde_json::Result<String> {
     if edits.is_empty() {
         return Ok(text.into());
@@ -266,4 +270,53 @@ fn unknown_field(request: &Value, known: &str) -> Option<String> {
         .iter()
         .find(|(field, value)| !is_known(field, value))
         .map(|(field, _)| field.clone())
+}
+
+#[cfg(test)]
+mod tests {
+    use lockgate_judge::ModelApi::*;
+
+    use super::*;
+
+    fn read(api: ModelApi, mut fields: Value) -> Result<ModelRequest> {
+        fields["model"] = "m".into();
+        ModelRequest::read(api, "", fields.to_string().as_bytes())
+    }
+
+    #[test]
+    fn output_is_bounded_by_the_larger_limit_for_each_answer() {
+        for (fields, expected) in [
+            (json!({}), Some(OUTPUT_TOKENS_DEFAULT)),
+            (json!({"max_tokens": 1}), Some(1)),
+            (json!({"max_tokens": 0}), None),
+            (json!({"max_tokens": 1.5}), None),
+            (json!({"max_tokens": 9, "max_completion_tokens": 5}), Some(9)),
+            (json!({"max_tokens": 5, "max_completion_tokens": 9, "n": 3}), Some(27)),
+            (json!({"max_tokens": u64::MAX, "n": 2}), Some(u64::MAX)),
+        ] {
+            let request = read(OpenaiChatCompletions, fields.clone());
+            assert_eq!(request.ok().map(|request| request.output_tokens), expected, "{fields}");
+        }
+    }
+
+    #[test]
+    fn only_a_capped_run_refuses_a_request_with_no_bound() {
+        let mut capped = Budget::default();
+        capped.max_tokens = Some(1);
+        let result = |kind| json!({"messages": [{"content": [{"type": "tool_result", "content": [{"type": kind}]}]}]});
+        for (fields, is_bounded) in [
+            (result("text"), true),
+            (result("image"), false),
+            (json!({"novel": null}), true),
+            (json!({"novel": 1}), false),
+            (json!({"service_tier": "auto"}), true),
+            (json!({"service_tier": "priority"}), false),
+            (json!({"tools": [{"type": "bash_20250124"}]}), true),
+            (json!({"tools": [{"type": "web_search_20250305"}]}), false),
+        ] {
+            let request = read(AnthropicMessages, fields.clone()).unwrap();
+            assert_eq!(request.bound(None, true, &capped).is_ok(), is_bounded, "{fields}");
+            assert!(request.bound(None, true, &Budget::default()).is_ok(), "{fields}");
+        }
+    }
 }

@@ -27,7 +27,7 @@ use crate::{
     limits::BrokerLimits,
 };
 
-/// Past the time limit of its request, for a booking to be settled.
+/// The time allowed beyond a request's own timeout, for settling its booking.
 const GRACE_MS: u64 = 60_000;
 
 /// Relays a run's requests to a model, within its budget.
@@ -56,8 +56,8 @@ impl ModelProxy {
         })
     }
 
-    /// Relays one request for the run whose token the caller holds. Once it is sent it is read to
-    /// its end and charged, whether or not the answer is.
+    /// Relays one request for the run whose token the caller holds. Once it is sent, its answer is
+    /// read to the end and charged, even if the client disconnects.
     pub async fn relay_model(
         self: &Arc<Self>,
         caller: &Caller,
@@ -75,17 +75,18 @@ impl ModelProxy {
             .map(|value| String::from_utf8_lossy(value.as_bytes()));
         let betas = betas.collect::<Vec<_>>().join(",").to_ascii_lowercase();
         let request = spawn_blocking(move || ModelRequest::read(api, &betas, &body)).await??;
-        let headers = http::only(headers, &["anthropic-version", "anthropic-beta"]);
-        let (this, caller, (head, answer)) = (Arc::clone(self), caller.clone(), oneshot::channel());
+        let headers = http::select_headers(headers, &["anthropic-version", "anthropic-beta"]);
+        let (proxy, caller, (head, answer)) =
+            (Arc::clone(self), caller.clone(), oneshot::channel());
         let relaying = self.tasks.spawn(async move {
-            match this.book_model_call(run, request, headers).await {
+            match proxy.book_model_call(run, request, headers).await {
                 Ok((exchange, request)) => exchange.relay(request, head).await,
                 Err(error) => drop(head.send(Err(error))),
             }
-            // It holds this request's place among those in flight.
+            // Until here, `caller` keeps the request counted against the load limits.
             drop(caller);
         });
-        // It goes on by itself, for as long as the answer streams.
+        // The task continues on its own for as long as the answer streams.
         drop(relaying);
         answer.await.map_err(|_| Error::Unavailable("the request was abandoned".into()))?
     }
@@ -106,7 +107,7 @@ impl ModelProxy {
         let priced = connection.models.get_key_value(request.model.as_str());
         let priced: Option<(ToolName, ModelPrices)> =
             priced.map(|(name, prices)| (name.clone(), *prices));
-        // A cap can be raised but never added, so what was last seen says which apply.
+        // A cap can be raised but never added, so the cached budget shows which caps apply.
         let bound = request.bound(
             priced.as_ref().map(|(_, prices)| prices),
             connection.provider_tools,
@@ -137,7 +138,8 @@ impl ModelProxy {
         Ok((exchange, outgoing.body(request.body)))
     }
 
-    /// Among several of one kind, the first that prices the model, or else the first.
+    /// Picks the run's first connection for this API that prices the model, or else its first for
+    /// this API.
     async fn binding_for_model(&self, run: &LiveRun, request: &ModelRequest) -> Result<Binding> {
         let bound: Vec<_> = run
             .frozen

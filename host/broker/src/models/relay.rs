@@ -10,14 +10,14 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use lockgate_api::{Error, ModelPrices, Result};
 use lockgate_gate::{Digest, ReservationKey, ToolName, Usage};
-use lockgate_judge::{Meter, ModelApi, Partial, charge, most_charge};
+use lockgate_judge::{Meter, ModelApi, PartialUsage, charge, max_charge};
 use lockgate_ledger::{BudgetChange, ModelCall, Redacted, ReservationStatus, Salt};
 use lockgate_mcp::Fault;
 use lockgate_runtime::runs::{LiveRun, budget};
 use lockgate_store::Need;
 use reqwest::{
     RequestBuilder, Response, StatusCode,
-    header::{HeaderMap, HeaderValue},
+    header::{HeaderMap, HeaderName, HeaderValue},
 };
 use serde_json::Value;
 use sha2::{Digest as _, Sha256};
@@ -35,7 +35,7 @@ use crate::{
 
 const ANSWER_BYTES_MAX: usize = 128 << 20;
 const EVENTS_AHEAD: usize = 64;
-/// A client that reads nothing for this long is taken to have gone.
+/// A client that reads nothing for this long is treated as disconnected.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(60);
 const PASSED_HEADERS: [&str; 6] = [
     "content-type",
@@ -56,21 +56,21 @@ pub struct Exchange {
     key: ReservationKey,
     bound: Bound,
     sent_at: Instant,
-    /// How long the model can have reasoned unseen, once that is over.
-    reasoning_time: Option<std::time::Duration>,
+    /// How long the model may have reasoned unseen. It is set when the answer's first words arrive.
+    reasoning_time: Option<Duration>,
     salt: [u8; 32],
     request_digest: Digest,
     status: Option<StatusCode>,
     meter: Meter,
-    /// Of all that is passed on.
+    /// A salted hash of all that is forwarded to the client.
     answer: Sha256,
 }
 
-/// The client, until it has gone.
+/// The channel to the client, or `None` once it has disconnected.
 struct Downstream(Option<mpsc::Sender<io::Result<Bytes>>>);
 
 impl Exchange {
-    pub(super) fn new(
+    pub fn new(
         proxy: Arc<ModelProxy>,
         run: Arc<LiveRun>,
         credential: Credential,
@@ -112,7 +112,7 @@ impl Exchange {
                 head.send(Err(self.fail(Fault::of_status(status.as_u16()).unsent()).await)),
             );
         }
-        if !(status.is_success() && http::has_type(&headers, "text/event-stream")) {
+        if !(status.is_success() && http::has_media_type(&headers, "text/event-stream")) {
             let body = self.read_whole(response).await.map(|body| stream::iter([Ok(body)]).boxed());
             return drop(head.send(body.map(|body| Relayed { status, headers, body })));
         }
@@ -130,12 +130,13 @@ impl Exchange {
         };
         self.meter = Meter::of_answer(&serde_json::from_str(&body).unwrap_or_default());
         self.answer.update(&body);
-        // A gateway that gives up may leave the model running.
+        // After a gateway error, the model may still be running.
         let is_refused = !status.is_success() && !matches!(status.as_u16(), 502 | 504 | 524);
         self.settle(is_refused).await.map(|()| body.into())
     }
 
-    /// The last event waits for the settlement, so that the client's next request finds it.
+    /// Forwards a stream. Its last event waits for the settlement, so that the client's next
+    /// request sees the settled budget.
     async fn pass_events(mut self, response: Response, mut downstream: Downstream) {
         let mut bytes = 0;
         let chunks = response.bytes_stream().map(move |chunk| {
@@ -196,23 +197,24 @@ impl Exchange {
     }
 
     fn passed_headers(&self, headers: &HeaderMap) -> HeaderMap {
-        let mut passed = http::only(headers, &PASSED_HEADERS);
+        let mut passed = http::select_headers(headers, &PASSED_HEADERS);
         for value in passed.values_mut() {
             let clean = self.credential.scrubber.text(&String::from_utf8_lossy(value.as_bytes()));
             *value = clean.parse().unwrap_or(HeaderValue::from_static(""));
         }
-        // With it, whoever keeps the request and the answer can show that they are the ledger's.
+        // With the salt, whoever keeps the request and the answer can match them to the ledger's
+        // digests.
         passed.extend(
             hex::encode(self.salt)
                 .parse()
-                .map(|salt| (reqwest::header::HeaderName::from_static("lockgate-salt"), salt)),
+                .map(|salt| (HeaderName::from_static("lockgate-salt"), salt)),
         );
         passed
     }
 
     async fn fail(self, fault: Fault) -> Error {
         let fault =
-            self.proxy.connections.note_fault(&self.run.tenant, &self.credential, fault).await;
+            self.proxy.connections.handle_fault(&self.run.tenant, &self.credential, fault).await;
         let error = upstream_failed(&self.credential.connection.name, &fault);
         self.settle(fault.is_unsent).await.err().unwrap_or(error)
     }
@@ -220,7 +222,8 @@ impl Exchange {
     /// The most that can have been used, given what was seen of an answer with no full report.
     fn unreported_usage(&self) -> Usage {
         let prices = self.priced.as_ref().map(|(_, prices)| prices);
-        let Some(Partial { input, seen_output, may_hide_output }) = self.meter.partial(self.api)
+        let Some(PartialUsage { input, seen_output, may_hide_output }) =
+            self.meter.partial(self.api)
         else {
             return self.bound.usage(prices);
         };
@@ -238,11 +241,12 @@ impl Exchange {
                 tokens.output = tokens.output.max(output);
                 charge(tokens, prices)
             }
-            None => most_charge(self.bound.input, output, prices),
+            None => max_charge(self.bound.input, output, prices),
         }
     }
 
-    /// A request that was turned away costs nothing, unless it reports usage.
+    /// Settles the booking and records the call. A refused request costs nothing, unless it reports
+    /// usage.
     async fn settle(self, is_refused: bool) -> Result<()> {
         let unreported = self.unreported_usage();
         let (reported, (model, prices)) = (self.meter.tokens(self.api), self.priced.unzip());

@@ -1,10 +1,12 @@
-//! The console: its files, and signing in. All else that it does goes through the API.
+//! The console: its files, signing in, and the views that the API serves for it.
 
 mod browser;
 mod files;
 mod routes;
 mod sign_in;
 mod views;
+
+use std::sync::Arc;
 
 use axum::{
     Router,
@@ -34,7 +36,7 @@ const HEADERS: [(&str, &str); 5] = [
     ("cross-origin-resource-policy", "same-origin"),
 ];
 
-pub fn routes(app: &App) -> Router<App> {
+pub fn routes(sign_in: &Arc<SignIn>) -> Router<App> {
     Router::new()
         .route("/", get(files::page))
         .route("/console/{*path}", get(files::file))
@@ -43,11 +45,11 @@ pub fn routes(app: &App) -> Router<App> {
             get(routes::methods).post(routes::sign_in).delete(routes::sign_out),
         )
         .route("/console/oidc", post(routes::start_oidc))
-        .route_layer(middleware::from_fn_with_state(app.clone(), guard))
+        .route_layer(middleware::from_fn_with_state(Arc::clone(sign_in), guard))
 }
 
-async fn guard(State(app): State<App>, request: Request, next: Next) -> Response {
-    let mut response = match browser::check_host(&app, request.headers()) {
+async fn guard(State(sign_in): State<Arc<SignIn>>, request: Request, next: Next) -> Response {
+    let mut response = match browser::check_host(sign_in.public_url(), request.headers()) {
         Ok(_) => next.run(request).await,
         Err(problem) => problem.into_response(),
     };

@@ -1,5 +1,7 @@
 //! Opening and closing a session. These routes are the console's own, and no part of the API.
 
+use std::sync::Arc;
+
 use axum::{
     Json,
     extract::State,
@@ -12,8 +14,7 @@ use serde_json::{Value, json};
 
 use super::browser::{SESSION, Site, session_of};
 use crate::{
-    App,
-    console::{OidcAnswer, SESSION_LIFE},
+    console::{OidcAnswer, SESSION_LIFE, SignIn},
     extract::{Bearer, Body},
     problem::Problem,
 };
@@ -31,25 +32,25 @@ pub enum Credential {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Wanted {
+pub struct OidcRequest {
     tenant: Option<Name>,
 }
 
-pub async fn methods(State(app): State<App>) -> Json<Value> {
-    Json(json!({"oidc": app.sign_in.offers_oidc(), "public_url": app.public_url()}))
+pub async fn methods(State(sign_in): State<Arc<SignIn>>) -> Json<Value> {
+    Json(json!({"oidc": sign_in.offers_oidc(), "public_url": sign_in.public_url()}))
 }
 
 pub async fn sign_in(
-    State(app): State<App>,
+    State(sign_in): State<Arc<SignIn>>,
     headers: HeaderMap,
     Body(credential): Body<Credential>,
 ) -> Result<Response, Problem> {
-    let site = Site::of(&app, &headers)?;
+    let site = Site::of(sign_in.public_url(), &headers)?;
     let session = match credential {
-        Credential::Token(token) => app.sign_in.sign_in_with_token(token.trim()).await?,
-        Credential::Link(link) => app.sign_in.sign_in_with_link(&link).await?,
+        Credential::Token(token) => sign_in.sign_in_with_token(token.trim()).await?,
+        Credential::Link(link) => sign_in.sign_in_with_link(&link).await?,
         Credential::Oidc(answer) => {
-            app.sign_in
+            sign_in
                 .sign_in_with_oidc(site.cookie(&headers, FLOW).unwrap_or_default(), answer)
                 .await?
         }
@@ -59,24 +60,24 @@ pub async fn sign_in(
 }
 
 pub async fn start_oidc(
-    State(app): State<App>,
+    State(sign_in): State<Arc<SignIn>>,
     headers: HeaderMap,
-    Body(Wanted { tenant }): Body<Wanted>,
+    Body(OidcRequest { tenant }): Body<OidcRequest>,
 ) -> Result<Response, Problem> {
-    let site = Site::of(&app, &headers)?;
-    let start = app.sign_in.start_oidc(tenant).await?;
+    let site = Site::of(sign_in.public_url(), &headers)?;
+    let start = sign_in.start_oidc(tenant).await?;
     Ok(([site.set_cookie(FLOW, &start.flow, FLOW_SECONDS)], Json(json!({"url": start.url})))
         .into_response())
 }
 
 pub async fn sign_out(
-    State(app): State<App>,
+    State(sign_in): State<Arc<SignIn>>,
     _: Bearer,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    let site = Site::of(&app, &headers)?;
-    if let Some(session) = session_of(&app, &headers)? {
-        app.sign_in.sign_out(&session).await?;
+    let site = Site::of(sign_in.public_url(), &headers)?;
+    if let Some(session) = session_of(sign_in.public_url(), &headers)? {
+        sign_in.sign_out(&session).await?;
     }
     Ok(([site.set_cookie(SESSION, "", 0)], Json(json!({}))).into_response())
 }

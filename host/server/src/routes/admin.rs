@@ -21,22 +21,15 @@ use lockgate_runtime::{
     tenants::Tenants,
 };
 use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{Answer, Created};
+use super::{Answer, Created, query::After};
 use crate::{
     App,
+    body::BodyReader,
     extract::{Bearer, Body, Path, Query, upload},
 };
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
-pub struct After {
-    /// The `next` of the page before.
-    pub after: Option<Name>,
-}
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -202,13 +195,14 @@ async fn list_profiles(
 #[utoipa::path(put, path = "/v1/profiles/{name}", tag = "admin", request_body = NewProfile, params(("name" = String, Path)),
     responses((status = OK, body = Named<Profile>)))]
 async fn put_profile(
-    State(app): State<App>,
+    State(profiles): State<Arc<Profiles>>,
+    State(body_reader): State<Arc<BodyReader>>,
     Bearer(caller): Bearer,
     Path(name): Path<Name>,
     request: Request,
 ) -> Answer<Named<Profile>> {
-    let new: NewProfile = upload(&app, &caller, Upload::Profile, request).await?;
-    Ok(Json(app.runtime.profiles.put_profile(&caller, &name, new).await?))
+    let new: NewProfile = upload(&body_reader, &caller, Upload::Profile, request).await?;
+    Ok(Json(profiles.put_profile(&caller, &name, new).await?))
 }
 
 /// Remove a run profile.
@@ -279,7 +273,7 @@ async fn list_holds(
     Ok(Json(tenants.list(&caller, after.as_ref()).await?))
 }
 
-/// Stop the clock on evidence. The name is a run's id, or `all`.
+/// Keep evidence past its retention period. The name is a run's id, or `all`.
 #[utoipa::path(put, path = "/v1/holds/{name}", tag = "admin", request_body = NewHold, params(("name" = String, Path)),
     responses((status = OK, body = Named<Hold>)))]
 async fn put_hold(

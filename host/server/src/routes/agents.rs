@@ -16,10 +16,11 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{Answer, admin::After};
+use super::{Answer, query::After};
 use crate::{
     App,
-    extract::{Bearer, Body, Path, Query, text, upload_bytes},
+    body::BodyReader,
+    extract::{Bearer, Body, Path, Query, text},
 };
 
 #[derive(Serialize, ToSchema)]
@@ -28,7 +29,7 @@ struct PublishedLoop {
     reference: LoopRef,
     #[serde(flatten)]
     version: LoopVersion,
-    /// The review that it was published with. `review` leaves out the trust that has been withdrawn since.
+    /// The review that it was published with. `review` omits the trust that has been withdrawn since.
     published_review: Review,
 }
 
@@ -53,15 +54,14 @@ pub fn routes() -> OpenApiRouter<App> {
     request_body(content((Definitions = "application/json"), (Definitions = "application/yaml"))),
     responses((status = OK, body = Applied)))]
 async fn apply_definitions(
-    State(app): State<App>,
+    State(agents): State<Arc<Agents>>,
+    State(body_reader): State<Arc<BodyReader>>,
     Bearer(caller): Bearer,
     Query(options): Query<ApplyOptions>,
     request: Request,
 ) -> Answer<Applied> {
-    let file = text(upload_bytes(&app, &caller, Upload::Definitions, request).await?)?;
-    Ok(Json(
-        app.runtime.agents.apply_definitions(&caller, Definitions::parse(&file)?, options).await?,
-    ))
+    let file = text(body_reader.read_upload(&caller, Upload::Definitions, request).await?)?;
+    Ok(Json(agents.apply_definitions(&caller, Definitions::parse(&file)?, options).await?))
 }
 
 /// A page of the roles that the tenant has defined.
@@ -124,7 +124,7 @@ async fn list_loops(
     Ok(Json(agents.definitions(&caller, after.as_ref()).await?))
 }
 
-/// Its latest version, or with `NAME:VERSION` another, and its review as its indexes stand now.
+/// A loop's latest version, or another with `NAME:VERSION`, reviewed against its indexes as they are now.
 #[utoipa::path(get, path = "/v1/loops/{name}", tag = "agents", params(("name" = String, Path)), responses((status = OK, body = PublishedLoop)))]
 async fn get_loop(
     State(agents): State<Arc<Agents>>,
@@ -137,7 +137,7 @@ async fn get_loop(
     Ok(Json(PublishedLoop { reference, version, published_review }))
 }
 
-/// Remove all its versions. Its live runs go on.
+/// Remove all of a loop's versions. Its live runs go on.
 #[utoipa::path(delete, path = "/v1/loops/{name}", tag = "agents", params(("name" = String, Path)), responses((status = OK, body = Named<Loop>)))]
 async fn remove_loop(
     State(agents): State<Arc<Agents>>,
@@ -181,7 +181,7 @@ async fn change_index(
     Ok(Json(agents.change_index(&caller, &name, change).await?))
 }
 
-/// Remove an index's marks, which leaves it private and untrusted.
+/// Remove an index's marks, which makes it private and untrusted.
 #[utoipa::path(delete, path = "/v1/indexes/{name}", tag = "agents", params(("name" = String, Path)), responses((status = OK, body = Named<Index>)))]
 async fn remove_index(
     State(agents): State<Arc<Agents>>,

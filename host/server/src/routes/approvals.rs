@@ -1,3 +1,5 @@
+//! Approval cards: listing them, showing them and deciding them.
+
 use std::sync::Arc;
 
 use axum::{
@@ -10,20 +12,31 @@ use lockgate_api::{
 };
 use lockgate_gate::ApprovalId;
 use lockgate_runtime::approvals::{Approvals, Signed};
+use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::Answer;
 use crate::{
     App,
-    body::read_small,
+    body::BodyReader,
     console::Views,
     extract::{Bearer, Body, Path, Query, text},
     problem::Problem,
 };
 
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(list_approvals))
+        .routes(routes!(get_approval))
+        .routes(routes!(get_inbox))
+        .routes(routes!(get_briefing))
+        .routes(routes!(decide_approval))
+        .routes(routes!(answer_externally))
+}
+
 /// A page of cards, the pending ones by default.
 #[utoipa::path(get, path = "/v1/approvals", tag = "approvals", params(ApprovalQuery),
     responses((status = OK, body = CardPage)))]
-pub async fn list_approvals(
+async fn list_approvals(
     State(approvals): State<Arc<Approvals>>,
     Bearer(caller): Bearer,
     Query(query): Query<ApprovalQuery>,
@@ -34,7 +47,7 @@ pub async fn list_approvals(
 /// One card, with the call's whole arguments.
 #[utoipa::path(get, path = "/v1/approvals/{id}", tag = "approvals", params(("id" = String, Path)),
     responses((status = OK, body = Card)))]
-pub async fn get_approval(
+async fn get_approval(
     State(approvals): State<Arc<Approvals>>,
     Bearer(caller): Bearer,
     Path(id): Path<ApprovalId>,
@@ -44,14 +57,14 @@ pub async fn get_approval(
 
 /// The ids of the pending cards that the caller may see.
 #[utoipa::path(get, path = "/v1/inbox", tag = "approvals", responses((status = OK, body = Inbox)))]
-pub async fn get_inbox(State(views): State<Arc<Views>>, Bearer(caller): Bearer) -> Answer<Inbox> {
+async fn get_inbox(State(views): State<Arc<Views>>, Bearer(caller): Bearer) -> Answer<Inbox> {
     Ok(Json(views.inbox(&caller).await?))
 }
 
 /// A card laid out for a person: its arguments as text, its edits, what it touches, and whether the caller can decide it.
 #[utoipa::path(get, path = "/v1/approvals/{id}/briefing", tag = "approvals", params(("id" = String, Path)),
     responses((status = OK, body = Briefing)))]
-pub async fn get_briefing(
+async fn get_briefing(
     State(views): State<Arc<Views>>,
     Bearer(caller): Bearer,
     Path(id): Path<ApprovalId>,
@@ -67,7 +80,7 @@ pub async fn get_briefing(
         (status = CONFLICT, body = Problem, content_type = "application/problem+json",
             description = "The card was already decided, or has expired."),
     ))]
-pub async fn decide_approval(
+async fn decide_approval(
     State(approvals): State<Arc<Approvals>>,
     Bearer(caller): Bearer,
     Path(id): Path<ApprovalId>,
@@ -80,8 +93,9 @@ pub async fn decide_approval(
 #[utoipa::path(post, path = "/v1/approvals/{id}/callback", tag = "approvals", request_body = ExternalAnswer, security(()),
     params(("id" = String, Path), ("webhook-id" = String, Header), ("webhook-timestamp" = String, Header), ("webhook-signature" = String, Header)),
     responses((status = OK, body = CardDecided)))]
-pub async fn answer_externally(
-    State(app): State<App>,
+async fn answer_externally(
+    State(approvals): State<Arc<Approvals>>,
+    State(body_reader): State<Arc<BodyReader>>,
     Path(id): Path<ApprovalId>,
     request: Request,
 ) -> Answer<CardDecided> {
@@ -91,10 +105,9 @@ pub async fn answer_externally(
     };
     let (message_id, timestamp, signature) =
         (header("webhook-id")?, header("webhook-timestamp")?, header("webhook-signature")?);
-    let body = text(read_small(&app, body).await?)?;
+    let body = text(body_reader.read_small(body).await?)?;
     Ok(Json(
-        app.runtime
-            .approvals
+        approvals
             .answer_externally(&id, Signed { id: message_id, timestamp, signature, body: &body })
             .await?,
     ))

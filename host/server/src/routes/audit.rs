@@ -1,3 +1,5 @@
+//! The tenant's signed log and its exports, and which bundles were in use when.
+
 use std::sync::Arc;
 
 use axum::{Json, body::Body, extract::State, http::header, response::IntoResponse};
@@ -30,7 +32,7 @@ struct FromEntry {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-struct At {
+struct TimeQuery {
     /// Now, by default.
     at_ms: Option<u64>,
 }
@@ -56,7 +58,7 @@ async fn get_log_keys(State(log): State<Arc<AuditLog>>, Bearer(caller): Bearer) 
     Ok(Json(log.log_keys(&caller).await?))
 }
 
-/// Go on under a new key.
+/// Rotate the key that signs the tenant's log.
 #[utoipa::path(post, path = "/v1/audit/key", tag = "audit", responses((status = OK, body = LogKeys)))]
 async fn rotate_log_key(
     State(log): State<Arc<AuditLog>>,
@@ -107,11 +109,11 @@ async fn read_stream(
 }
 
 /// Where each bundle's name pointed at a time, and who had moved it there.
-#[utoipa::path(get, path = "/v1/audit/active", tag = "audit", params(At), responses((status = OK, body = Active)))]
+#[utoipa::path(get, path = "/v1/audit/active", tag = "audit", params(TimeQuery), responses((status = OK, body = Active)))]
 async fn list_active(
     State(bundles): State<Arc<Bundles>>,
     Bearer(caller): Bearer,
-    Query(At { at_ms }): Query<At>,
+    Query(TimeQuery { at_ms }): Query<TimeQuery>,
 ) -> Answer<Active> {
     Ok(Json(Active { bundles: bundles.active_at(&caller, at_ms).await? }))
 }

@@ -1,4 +1,4 @@
-//! The AuthZEN 1.0 evaluation endpoint. That standard has unknown fields ignored.
+//! The AuthZEN 1.0 evaluation endpoint. That standard requires unknown fields to be ignored.
 
 use std::sync::Arc;
 
@@ -15,6 +15,10 @@ use lockgate_runtime::{decide::Decider, identity::Caller};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
+use utoipa_axum::{
+    router::{OpenApiRouter, UtoipaMethodRouterExt},
+    routes,
+};
 
 use super::Answer;
 use crate::{
@@ -26,7 +30,7 @@ use crate::{
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 #[derive(Deserialize, ToSchema)]
-pub struct AccessRequest {
+struct AccessRequest {
     /// With the type `run`, its id names the run.
     subject: AccessEntity,
     action: AccessAction,
@@ -51,7 +55,7 @@ struct AccessAction {
 
 #[derive(Deserialize, ToSchema)]
 struct AccessProperties {
-    /// The call's. They go with the action or with the resource.
+    /// The call's arguments. Give them with the action or with the resource.
     #[schema(value_type = Option<Object>)]
     arguments: Option<Box<RawValue>>,
 }
@@ -60,7 +64,7 @@ struct AccessProperties {
 struct AccessContext {
     /// Needed unless the subject or the token is the run's.
     run: Option<RunId>,
-    /// Without one, each request is a new call. Send the answer's to ask about its card again.
+    /// Without an id, each request is a new call. Send the id from an answer to ask about its card again.
     tool_call_id: Option<CallId>,
     thread: Option<Name>,
     turn: Option<u64>,
@@ -70,16 +74,54 @@ struct AccessContext {
 }
 
 #[derive(Serialize, ToSchema)]
-pub struct AccessDecision {
+struct AccessDecision {
     /// True only for the verdict `allow`.
     decision: bool,
     context: Decision,
 }
 
 #[derive(Serialize, ToSchema)]
-pub struct AuthzenConfiguration {
+struct AuthzenConfiguration {
     policy_decision_point: String,
     access_evaluation_endpoint: String,
+}
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(evaluate_access).layer(axum::middleware::from_fn(echo_request_id)))
+        .routes(routes!(describe_authzen))
+}
+
+/// Decide a tool call for an AuthZEN enforcement point. A pending call is `false`.
+#[utoipa::path(post, path = "/access/v1/evaluation", tag = "authzen", request_body = AccessRequest,
+    responses((status = OK, body = AccessDecision)))]
+async fn evaluate_access(
+    State(decider): State<Arc<Decider>>,
+    Bearer(caller): Bearer,
+    CallBody(request): CallBody<AccessRequest>,
+) -> Answer<AccessDecision> {
+    let (run, call) = request.into_call(&caller)?;
+    let context = decider.decide(&caller, &run, call).await?;
+    Ok(Json(AccessDecision { decision: context.verdict == Verdict::Allow, context }))
+}
+
+/// Where the AuthZEN endpoint is.
+#[utoipa::path(get, path = "/.well-known/authzen-configuration", tag = "authzen", security(),
+    responses((status = OK, body = AuthzenConfiguration)))]
+async fn describe_authzen(State(app): State<App>) -> Json<AuthzenConfiguration> {
+    let url = app.public_url();
+    Json(AuthzenConfiguration {
+        policy_decision_point: url.into(),
+        access_evaluation_endpoint: format!("{url}/access/v1/evaluation"),
+    })
+}
+
+/// Echoes `X-Request-ID` in every response, errors included.
+async fn echo_request_id(request: Request, next: Next) -> Response {
+    let id = request.headers().get(REQUEST_ID).cloned();
+    let mut response = next.run(request).await;
+    response.headers_mut().extend(id.map(|id| (REQUEST_ID, id)));
+    response
 }
 
 impl AccessRequest {
@@ -125,36 +167,4 @@ impl AccessRequest {
         (call.thread, call.turn, call.lacks_reader) = (thread, turn, !uses_reader);
         Ok((run, call))
     }
-}
-
-/// Decide a tool call for an AuthZEN enforcement point. A pending call is `false`.
-#[utoipa::path(post, path = "/access/v1/evaluation", tag = "authzen", request_body = AccessRequest,
-    responses((status = OK, body = AccessDecision)))]
-pub async fn evaluate_access(
-    State(decider): State<Arc<Decider>>,
-    Bearer(caller): Bearer,
-    CallBody(request): CallBody<AccessRequest>,
-) -> Answer<AccessDecision> {
-    let (run, call) = request.into_call(&caller)?;
-    let context = decider.decide(&caller, &run, call).await?;
-    Ok(Json(AccessDecision { decision: context.verdict == Verdict::Allow, context }))
-}
-
-/// Where the AuthZEN endpoint is.
-#[utoipa::path(get, path = "/.well-known/authzen-configuration", tag = "authzen", security(),
-    responses((status = OK, body = AuthzenConfiguration)))]
-pub async fn describe_authzen(State(app): State<App>) -> Json<AuthzenConfiguration> {
-    let url = app.public_url();
-    Json(AuthzenConfiguration {
-        policy_decision_point: url.into(),
-        access_evaluation_endpoint: format!("{url}/access/v1/evaluation"),
-    })
-}
-
-/// On a refusal too.
-pub async fn echo_request_id(request: Request, next: Next) -> Response {
-    let id = request.headers().get(REQUEST_ID).cloned();
-    let mut response = next.run(request).await;
-    response.headers_mut().extend(id.map(|id| (REQUEST_ID, id)));
-    response
 }

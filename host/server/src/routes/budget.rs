@@ -1,20 +1,33 @@
+//! A run's budget, and reservations against it.
+
 use std::sync::Arc;
 
 use axum::{Json, extract::State, http::StatusCode};
 use lockgate_api::{NewReservation, Reservation, Run, Settlement};
 use lockgate_gate::{Budget, ReservationKey, RunId};
 use lockgate_runtime::runs::Budgets;
+use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{Answer, Created};
 use crate::{
+    App,
     extract::{Bearer, Body, Path},
     problem::Problem,
 };
 
-/// Raise the caps given, on the record.
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(raise_budget))
+        .routes(routes!(create_reservation))
+        .routes(routes!(get_reservation))
+        .routes(routes!(settle_reservation))
+        .routes(routes!(release_reservation))
+}
+
+/// Raise the given caps of a run's budget. The change is recorded in its ledger.
 #[utoipa::path(post, path = "/v1/runs/{id}/budget", tag = "budget", request_body = Budget,
     params(("id" = String, Path)), responses((status = OK, body = Run)))]
-pub async fn raise_budget(
+async fn raise_budget(
     State(budgets): State<Arc<Budgets>>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,
@@ -31,7 +44,7 @@ pub async fn raise_budget(
         (status = PAYMENT_REQUIRED, body = Problem, content_type = "application/problem+json",
             description = "It does not fit the budget. Nothing was booked."),
     ))]
-pub async fn create_reservation(
+async fn create_reservation(
     State(budgets): State<Arc<Budgets>>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,
@@ -43,7 +56,7 @@ pub async fn create_reservation(
 /// Where a booking stands.
 #[utoipa::path(get, path = "/v1/runs/{id}/reservations/{key}", tag = "budget",
     params(("id" = String, Path), ("key" = String, Path)), responses((status = OK, body = Reservation)))]
-pub async fn get_reservation(
+async fn get_reservation(
     State(budgets): State<Arc<Budgets>>,
     Bearer(caller): Bearer,
     Path((id, key)): Path<(RunId, ReservationKey)>,
@@ -54,7 +67,7 @@ pub async fn get_reservation(
 /// Replace a booking with the real usage. A retry, or a late settle, counts once.
 #[utoipa::path(post, path = "/v1/runs/{id}/reservations/{key}/settle", tag = "budget", request_body = Settlement,
     params(("id" = String, Path), ("key" = String, Path)), responses((status = OK, body = Reservation)))]
-pub async fn settle_reservation(
+async fn settle_reservation(
     State(budgets): State<Arc<Budgets>>,
     Bearer(caller): Bearer,
     Path((id, key)): Path<(RunId, ReservationKey)>,
@@ -66,7 +79,7 @@ pub async fn settle_reservation(
 /// Give back a booking whose work never started.
 #[utoipa::path(post, path = "/v1/runs/{id}/reservations/{key}/release", tag = "budget",
     params(("id" = String, Path), ("key" = String, Path)), responses((status = OK, body = Reservation)))]
-pub async fn release_reservation(
+async fn release_reservation(
     State(budgets): State<Arc<Budgets>>,
     Bearer(caller): Bearer,
     Path((id, key)): Path<(RunId, ReservationKey)>,

@@ -1,3 +1,5 @@
+//! Bundles: pushing, activating, shadowing and revoking them.
+
 use std::sync::Arc;
 
 use axum::{
@@ -24,7 +26,8 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 use super::{Answer, Created};
 use crate::{
     App,
-    extract::{Bearer, Body, Path, Query, upload_bytes},
+    body::BodyReader,
+    extract::{Bearer, Body, Path, Query},
     problem::Problem,
 };
 
@@ -89,12 +92,13 @@ async fn list_bundles(
     request_body(content = Packed, content_type = "application/x-tar"),
     responses((status = CREATED, body = BundleRef)))]
 async fn push_bundle(
-    State(app): State<App>,
+    State(bundles): State<Arc<Bundles>>,
+    State(body_reader): State<Arc<BodyReader>>,
     Bearer(caller): Bearer,
     request: Request,
 ) -> Created<BundleRef> {
-    let packed = Packed(upload_bytes(&app, &caller, Upload::Bundle, request).await?);
-    Ok((StatusCode::CREATED, Json(app.runtime.bundles.push_packed(&caller, packed.0).await?)))
+    let packed = Packed(body_reader.read_upload(&caller, Upload::Bundle, request).await?);
+    Ok((StatusCode::CREATED, Json(bundles.push_packed(&caller, packed.0).await?)))
 }
 
 /// A name's moves, and its versions with the live runs that hold each.

@@ -1,42 +1,38 @@
-use std::{sync::Arc, time::Duration};
+//! Deciding tool calls, and reading what was recorded about them.
+
+use std::sync::Arc;
 
 use axum::{Json, extract::State};
-use lockgate_api::{CallRequest, Evidence, ResultForAgent, ToolResult, UserAnswer, WAIT_MAX};
+use lockgate_api::{CallRequest, Evidence, ResultForAgent, ToolResult, UserAnswer};
 use lockgate_gate::{CallId, Decision, RunId};
 use lockgate_judge::{ModelJudge, Reader};
 use lockgate_ledger::Receipt;
 use lockgate_runtime::{approvals::UserAnswers, audit::CallHistory, decide::Decider};
 use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use utoipa::ToSchema;
+use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::Answer;
+use super::{Answer, query::WaitQuery};
 use crate::{
+    App,
     extract::{Bearer, Body, CallBody, Path, Query},
     problem::Problem,
 };
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
-pub struct Waiting {
-    /// Seconds to wait for a pending or paused call's final decision, 3600 at most. No waiting by default.
-    wait: Option<f64>,
-}
-
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Batch {
+struct Batch {
     /// 64 at most.
     calls: Vec<CallRequest>,
 }
 
 #[derive(Serialize, ToSchema)]
-pub struct BatchDecided {
+struct BatchDecided {
     /// In the order of the calls.
     outcomes: Vec<BatchOutcome>,
 }
 
-/// It has a decision or a problem. With a problem, the call must not run.
+/// One call's decision, or a problem. With a problem, the call must not run.
 #[derive(Serialize, ToSchema)]
 struct BatchOutcome {
     tool_call_id: CallId,
@@ -46,18 +42,19 @@ struct BatchOutcome {
     problem: Option<Problem>,
 }
 
-impl Waiting {
-    pub fn or(&self, default_seconds: u64) -> Result<Duration, Problem> {
-        let wait =
-            self.wait.map_or(Ok(Duration::from_secs(default_seconds)), Duration::try_from_secs_f64);
-        wait.map(|wait| wait.min(WAIT_MAX))
-            .map_err(|_| Problem::invalid("wait: expected a number of seconds"))
-    }
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(decide_call))
+        .routes(routes!(get_evidence))
+        .routes(routes!(answer_call))
+        .routes(routes!(decide_batch))
+        .routes(routes!(get_judgment))
+        .routes(routes!(read_result))
 }
 
 /// Decide a tool call. Run it only if the verdict is `allow`.
 #[utoipa::path(post, path = "/v1/runs/{id}/calls", tag = "calls", request_body = CallRequest,
-    params(("id" = String, Path), Waiting),
+    params(("id" = String, Path), WaitQuery),
     responses(
         (status = OK, body = Decision, description = "A decision, on disk. A denial is one too."),
         (status = PAYMENT_REQUIRED, body = Problem, content_type = "application/problem+json",
@@ -65,15 +62,15 @@ impl Waiting {
         (status = CONFLICT, body = Problem, content_type = "application/problem+json",
             description = "The id already names a call with other content."),
     ))]
-pub async fn decide_call(
+async fn decide_call(
     State(decider): State<Arc<Decider>>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,
-    Query(waiting): Query<Waiting>,
+    Query(waiting): Query<WaitQuery>,
     CallBody(call): CallBody<CallRequest>,
 ) -> Answer<Decision> {
-    let (call, body) = (call.waiting(waiting.or(0)?), caller.take_body_reservation());
-    Ok(Json(decider.decide_holding(&caller, &id, call, body).await?))
+    let (call, body) = (call.waiting(waiting.duration_or(0)?), caller.take_body_reservation());
+    Ok(Json(decider.decide_with_body(&caller, &id, call, body).await?))
 }
 
 /// Record the user's answer to a call that was handed over. An approval books its counters.
@@ -84,7 +81,7 @@ pub async fn decide_call(
         (status = CONFLICT, body = Problem, content_type = "application/problem+json",
             description = "The call was not handed over or has another answer, or its run has ended."),
     ))]
-pub async fn answer_call(
+async fn answer_call(
     State(user_answers): State<Arc<UserAnswers>>,
     Bearer(caller): Bearer,
     Path((id, call)): Path<(RunId, CallId)>,
@@ -97,7 +94,7 @@ pub async fn answer_call(
 #[utoipa::path(get, path = "/v1/runs/{id}/calls/{tool_call_id}/evidence", tag = "calls",
     params(("id" = String, Path), ("tool_call_id" = String, Path)),
     responses((status = OK, body = Evidence)))]
-pub async fn get_evidence(
+async fn get_evidence(
     State(history): State<Arc<CallHistory>>,
     Bearer(caller): Bearer,
     Path((id, call)): Path<(RunId, CallId)>,
@@ -107,15 +104,15 @@ pub async fn get_evidence(
 
 /// Decide several calls. Each keeps its own outcome.
 #[utoipa::path(post, path = "/v1/runs/{id}/batches", tag = "calls", request_body = Batch,
-    params(("id" = String, Path), Waiting), responses((status = OK, body = BatchDecided)))]
-pub async fn decide_batch(
+    params(("id" = String, Path), WaitQuery), responses((status = OK, body = BatchDecided)))]
+async fn decide_batch(
     State(decider): State<Arc<Decider>>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,
-    Query(waiting): Query<Waiting>,
+    Query(waiting): Query<WaitQuery>,
     CallBody(batch): CallBody<Batch>,
 ) -> Answer<BatchDecided> {
-    let (wait, reservation) = (waiting.or(0)?, caller.take_body_reservation());
+    let (wait, reservation) = (waiting.duration_or(0)?, caller.take_body_reservation());
     let ids: Vec<_> = batch.calls.iter().map(|call| call.tool_call_id.clone()).collect();
     let calls = batch.calls.into_iter().map(|call| call.waiting(wait)).collect();
     let outcomes = ids
@@ -134,7 +131,7 @@ pub async fn decide_batch(
 #[utoipa::path(get, path = "/v1/runs/{id}/calls/{tool_call_id}/judgment", tag = "calls",
     params(("id" = String, Path), ("tool_call_id" = String, Path)),
     responses((status = OK, body = Receipt)))]
-pub async fn get_judgment(
+async fn get_judgment(
     State(judge): State<Arc<ModelJudge>>,
     Bearer(caller): Bearer,
     Path((id, call)): Path<(RunId, CallId)>,
@@ -146,7 +143,7 @@ pub async fn get_judgment(
 #[utoipa::path(post, path = "/v1/runs/{id}/calls/{tool_call_id}/result", tag = "calls", request_body = ToolResult,
     params(("id" = String, Path), ("tool_call_id" = String, Path)),
     responses((status = OK, body = ResultForAgent)))]
-pub async fn read_result(
+async fn read_result(
     State(reader): State<Arc<Reader>>,
     Bearer(caller): Bearer,
     Path((id, call)): Path<(RunId, CallId)>,

@@ -17,14 +17,15 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{Answer, admin::After};
+use super::{Answer, query::After};
 use crate::{
     App,
+    body::BodyReader,
     extract::{Bearer, Body, Path, Query, upload},
     problem::Problem,
 };
 
-/// Providers add parameters of their own.
+/// Unknown parameters are ignored, since providers add their own.
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 struct Callback {
@@ -72,13 +73,14 @@ async fn get_connection(
 #[utoipa::path(put, path = "/v1/connections/{id}", tag = "connections", request_body = NewConnection,
     params(("id" = String, Path)), responses((status = OK, body = Named<Connection>)))]
 async fn put_connection(
-    State(app): State<App>,
+    State(connections): State<Arc<Connections>>,
+    State(body_reader): State<Arc<BodyReader>>,
     Bearer(caller): Bearer,
     Path(name): Path<Name>,
     request: Request,
 ) -> Answer<Named<Connection>> {
-    let new: NewConnection = upload(&app, &caller, Upload::Connection, request).await?;
-    Ok(Json(app.connections.put_connection(&caller, &name, new).await?))
+    let new: NewConnection = upload(&body_reader, &caller, Upload::Connection, request).await?;
+    Ok(Json(connections.put_connection(&caller, &name, new).await?))
 }
 
 /// Remove a connection. Runs that are bound to it are refused.
@@ -92,7 +94,7 @@ async fn remove_connection(
     Ok(Json(connections.remove_connection(&caller, &name).await?))
 }
 
-/// The snapshot of its tools that a new run would freeze.
+/// The snapshot of a connection's tools that a new run would freeze.
 #[utoipa::path(get, path = "/v1/connections/{id}/tools", tag = "connections", params(("id" = String, Path)),
     responses((status = OK, body = Snapshot)))]
 async fn get_connection_tools(
@@ -103,7 +105,7 @@ async fn get_connection_tools(
     Ok(Json(connections.connection_tools(&caller, &name).await?))
 }
 
-/// Take a new snapshot of its tools, for future runs. Existing runs keep theirs.
+/// Take a new snapshot of a connection's tools, for future runs. Existing runs keep theirs.
 #[utoipa::path(post, path = "/v1/connections/{id}/tools/refresh", tag = "connections",
     params(("id" = String, Path)), responses((status = OK, body = Snapshot)))]
 async fn refresh_connection_tools(
@@ -114,7 +116,7 @@ async fn refresh_connection_tools(
     Ok(Json(connections.refresh_tools(&caller, &name).await?))
 }
 
-/// Let runs use it again.
+/// Let runs use a disabled connection again.
 #[utoipa::path(post, path = "/v1/connections/{id}/enable", tag = "connections", params(("id" = String, Path)),
     responses((status = OK, body = Named<Connection>)))]
 async fn enable_connection(
@@ -125,7 +127,7 @@ async fn enable_connection(
     Ok(Json(connections.set_connection_enabled(&caller, &name, true).await?))
 }
 
-/// Refuse every use of it, at once.
+/// Refuse every use of a connection, at once.
 #[utoipa::path(post, path = "/v1/connections/{id}/disable", tag = "connections", params(("id" = String, Path)),
     responses((status = OK, body = Named<Connection>)))]
 async fn disable_connection(
@@ -136,7 +138,7 @@ async fn disable_connection(
     Ok(Json(connections.set_connection_enabled(&caller, &name, false).await?))
 }
 
-/// Replace its static credential. Runs that are bound to it are refused.
+/// Replace a connection's static credential. Runs that are bound to it are refused.
 #[utoipa::path(post, path = "/v1/connections/{id}/reconnect", tag = "connections", request_body = Reconnection,
     params(("id" = String, Path)), responses((status = OK, body = Named<Connection>)))]
 async fn reconnect_connection(
@@ -148,7 +150,7 @@ async fn reconnect_connection(
     Ok(Json(connections.reconnect(&caller, &name, new).await?))
 }
 
-/// Start its OAuth flow. Finishing that reconnects it.
+/// Start a connection's OAuth flow. Finishing the flow reconnects the connection.
 #[utoipa::path(post, path = "/v1/connections/{id}/authorize", tag = "connections",
     params(("id" = String, Path)), responses((status = OK, body = Authorization)))]
 async fn authorize_connection(
@@ -183,7 +185,7 @@ async fn list_capabilities(
     Ok(Json(capabilities.capabilities(&caller, after.as_ref()).await?))
 }
 
-/// Its latest version, or with `NAME:VERSION` another.
+/// A capability bundle's latest version, or another with `NAME:VERSION`.
 #[utoipa::path(get, path = "/v1/capabilities/{name}", tag = "connections", params(("name" = String, Path)),
     responses((status = OK, body = CapabilityVersion)))]
 async fn get_capability(
@@ -198,16 +200,17 @@ async fn get_capability(
 #[utoipa::path(put, path = "/v1/capabilities/{name}", tag = "connections", request_body = NewCapability,
     params(("name" = String, Path)), responses((status = OK, body = CapabilityRef)))]
 async fn put_capability(
-    State(app): State<App>,
+    State(capabilities): State<Arc<Capabilities>>,
+    State(body_reader): State<Arc<BodyReader>>,
     Bearer(caller): Bearer,
     Path(name): Path<Name>,
     request: Request,
 ) -> Answer<CapabilityRef> {
-    let new: NewCapability = upload(&app, &caller, Upload::Capability, request).await?;
-    Ok(Json(app.capabilities.put_capability(&caller, &name, new).await?))
+    let new: NewCapability = upload(&body_reader, &caller, Upload::Capability, request).await?;
+    Ok(Json(capabilities.put_capability(&caller, &name, new).await?))
 }
 
-/// Remove all its versions. Runs that hold one keep it.
+/// Remove all of a capability bundle's versions. Runs that hold one keep it.
 #[utoipa::path(delete, path = "/v1/capabilities/{name}", tag = "connections", params(("name" = String, Path)),
     responses((status = OK, body = Named<Capability>)))]
 async fn remove_capability(

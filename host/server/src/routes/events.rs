@@ -1,3 +1,5 @@
+//! A run's events and the audit log, as pages or as a stream.
+
 use std::{convert::Infallible, sync::Arc};
 
 use axum::{
@@ -19,9 +21,11 @@ use lockgate_runtime::{
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::Answer;
 use crate::{
+    App,
     extract::{Bearer, Path, Query},
     problem::Problem,
 };
@@ -29,7 +33,7 @@ use crate::{
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-pub struct Paging {
+struct Paging {
     /// Start after this `seq`.
     after: Option<u64>,
     /// The most events in a page: 1 to 1000, and 1000 by default.
@@ -39,7 +43,7 @@ pub struct Paging {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-pub struct AuditPaging {
+struct AuditPaging {
     /// Start after this `seq`.
     after: Option<u64>,
     /// Instead, go back from this `seq`, newest first. `next` is then the next `before`.
@@ -49,12 +53,16 @@ pub struct AuditPaging {
 }
 
 #[derive(Serialize, ToSchema)]
-pub struct EventPage {
+struct EventPage {
     /// Each has `seq`, `at_ms` and `hash`. A run's also have `run_id`, `type` and their type's own fields.
     #[schema(value_type = Vec<Object>)]
     events: Vec<Box<RawValue>>,
     /// The `after` for the next page, or null if this one was not full.
     next: Option<u64>,
+}
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(list_events)).routes(routes!(list_audit_log))
 }
 
 /// A page of a run's ledger, or with `Accept: text/event-stream` all of it as it grows.
@@ -65,7 +73,7 @@ pub struct EventPage {
         ("Last-Event-ID" = Option<u64>, Header, description = "For a stream: overrides `after`."),
     ),
     responses((status = OK, content((EventPage = "application/json"), (String = "text/event-stream")))))]
-pub async fn list_events(
+async fn list_events(
     State(events): State<Arc<Events>>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,
@@ -83,7 +91,7 @@ pub async fn list_events(
 
 /// A page of the tenant's administrative changes, each with `by`, `kind`, `name`, `old` and `new`.
 #[utoipa::path(get, path = "/v1/audit/log", tag = "audit", params(AuditPaging), responses((status = OK, body = EventPage)))]
-pub async fn list_audit_log(
+async fn list_audit_log(
     State(log): State<Arc<AuditLog>>,
     Bearer(caller): Bearer,
     Query(AuditPaging { after, before, limit }): Query<AuditPaging>,

@@ -11,11 +11,11 @@ use lockgate_broker::GitRequest;
 use lockgate_gate::{Name, RunId};
 use serde::Deserialize;
 use utoipa::IntoParams;
+use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::relayed;
 use crate::{
     App,
-    body::read_large,
     extract::{Path, Query, admit, token},
     problem::Problem,
 };
@@ -26,24 +26,28 @@ const FETCH: &str = "git-upload-pack";
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub struct Wanted {
+struct ServiceQuery {
     /// Only `git-upload-pack` is served.
     service: Option<String>,
 }
 
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(advertise_refs)).routes(routes!(upload_pack))
+}
+
 /// The start of a clone or a fetch. The password is the run's token.
 #[utoipa::path(get, path = "/v1/runs/{id}/git/{connection}/info/refs", tag = "git",
-    params(("id" = String, Path), ("connection" = String, Path), Wanted),
+    params(("id" = String, Path), ("connection" = String, Path), ServiceQuery),
     responses((status = OK, body = String, content_type = "application/x-git-upload-pack-advertisement")))]
-pub async fn advertise_refs(
+async fn advertise_refs(
     State(app): State<App>,
     Path((id, connection)): Path<(RunId, Name)>,
-    Query(Wanted { service }): Query<Wanted>,
+    Query(ServiceQuery { service }): Query<ServiceQuery>,
     parts: Parts,
 ) -> Response {
     let headers = &parts.headers;
     let answer = async {
-        let caller = admit(&app, &parts, &password(headers)?).await?;
+        let caller = admit(&app.runtime.authenticator, &parts, &password(headers)?).await?;
         require_fetch(service.as_deref())?;
         Ok(relayed(
             app.git_proxy
@@ -54,21 +58,21 @@ pub async fn advertise_refs(
     answer.await.unwrap_or_else(as_text)
 }
 
-/// The rest of it. Any service but `git-upload-pack` is refused.
+/// The second step of a clone or a fetch. Any service but `git-upload-pack` is refused.
 #[utoipa::path(post, path = "/v1/runs/{id}/git/{connection}/{service}", tag = "git",
     params(("id" = String, Path), ("connection" = String, Path), ("service" = String, Path)),
     request_body(content = String, content_type = "application/x-git-upload-pack-request"),
     responses((status = OK, body = String, content_type = "application/x-git-upload-pack-result")))]
-pub async fn upload_pack(
+async fn upload_pack(
     State(app): State<App>,
     Path((id, connection, service)): Path<(RunId, Name, String)>,
     request: Request,
 ) -> Response {
     let (parts, body) = request.into_parts();
     let answer = async {
-        let caller = admit(&app, &parts, &password(&parts.headers)?).await?;
+        let caller = admit(&app.runtime.authenticator, &parts, &password(&parts.headers)?).await?;
         require_fetch(Some(&service))?;
-        let body = read_large(&app, &caller, body, REQUEST_BYTES_MAX, 0).await?;
+        let body = app.body_reader.read_large(&caller, body, REQUEST_BYTES_MAX, 0).await?;
         let request = GitRequest::UploadPack(body.into());
         Ok(relayed(
             app.git_proxy.relay_git(&caller, &id, &connection, request, &parts.headers).await?,

@@ -19,13 +19,17 @@ use rmcp::transport::{
 };
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
+use utoipa_axum::{
+    router::{OpenApiRouter, UtoipaMethodRouterExt},
+    routes,
+};
 
-use super::calls::Waiting;
+use super::query::WaitQuery;
 use crate::{
     App,
     answers::ReadOnly,
     cancellations::Cancellations,
-    extract::{Bearer, Path, Query, call_bytes, text},
+    extract::{Bearer, Path, Query, text},
     problem::Problem,
 };
 
@@ -37,22 +41,28 @@ struct BrokeredRun {
     cancelled: Arc<CancellationToken>,
 }
 
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(serve_mcp).layer(Extension(Cancellations::default())))
+}
+
 /// The run's brokered tools, over MCP's Streamable HTTP. A card holds a call for `wait` seconds, 45 by default.
 #[utoipa::path(post, path = "/v1/runs/{id}/mcp", tag = "calls", request_body = Object,
-    params(("id" = String, Path), Waiting),
+    params(("id" = String, Path), WaitQuery),
     responses((status = OK, content((Object = "application/json"), (String = "text/event-stream")))))]
-pub async fn serve_mcp(
+async fn serve_mcp(
     State(app): State<App>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,
-    Query(waiting): Query<Waiting>,
+    Query(waiting): Query<WaitQuery>,
     Extension(cancellations): Extension<Cancellations>,
     request: Request,
 ) -> Result<Response, Problem> {
-    let (tools, hold) =
-        (app.runtime.core.runs.tool_set(&caller, &id).await?, waiting.or(HOLD_SECONDS_DEFAULT)?);
+    let (tools, hold) = (
+        app.runtime.core.runs.tool_set(&caller, &id).await?,
+        waiting.duration_or(HOLD_SECONDS_DEFAULT)?,
+    );
     let (mut parts, body) = request.into_parts();
-    let text = text(call_bytes(&app, &caller, body).await?)?;
+    let text = text(app.body_reader.read_call(&caller, body).await?)?;
     let message = protect_arguments(&text)
         .map_err(|error| Problem::invalid(format!("not a JSON-RPC message: {error}")))?;
     parts.headers.remove(header::CONTENT_LENGTH);

@@ -8,44 +8,50 @@ use axum::{
 };
 use lockgate_judge::ModelApi;
 use serde_json::json;
+use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::relayed;
 use crate::{
     App,
-    body::read_large,
     extract::{admit, token},
     problem::Problem,
 };
 
-/// What the providers themselves take.
+/// The providers' own limit on the size of a request.
 const REQUEST_BYTES_MAX: usize = 32 << 20;
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(create_message)).routes(routes!(create_chat_completion))
+}
 
 /// The Anthropic Messages API. The API key is a run's token.
 #[utoipa::path(post, path = "/v1/messages", tag = "models", request_body = Object,
     responses((status = OK, content((Object = "application/json"), (String = "text/event-stream")))))]
-pub async fn create_message(State(app): State<App>, request: Request) -> Response {
+async fn create_message(State(app): State<App>, request: Request) -> Response {
     relay(&app, ModelApi::AnthropicMessages, request).await.unwrap_or_else(as_provider_error)
 }
 
 /// The OpenAI Chat Completions API. The API key is a run's token.
 #[utoipa::path(post, path = "/v1/chat/completions", tag = "models", request_body = Object,
     responses((status = OK, content((Object = "application/json"), (String = "text/event-stream")))))]
-pub async fn create_chat_completion(State(app): State<App>, request: Request) -> Response {
+async fn create_chat_completion(State(app): State<App>, request: Request) -> Response {
     relay(&app, ModelApi::OpenaiChatCompletions, request).await.unwrap_or_else(as_provider_error)
 }
 
 async fn relay(app: &App, api: ModelApi, request: Request) -> Result<Response, Problem> {
     let (parts, body) = request.into_parts();
     let key = parts.headers.get("x-api-key").and_then(|key| key.to_str().ok());
-    let caller = admit(app, &parts, key.map_or_else(|| token(&parts.headers), Ok)?).await?;
-    let body = read_large(app, &caller, body, REQUEST_BYTES_MAX, 0).await?;
+    let caller =
+        admit(&app.runtime.authenticator, &parts, key.map_or_else(|| token(&parts.headers), Ok)?)
+            .await?;
+    let body = app.body_reader.read_large(&caller, body, REQUEST_BYTES_MAX, 0).await?;
     let answer = app.model_proxy.relay_model(&caller, api, &parts.headers, body).await?;
     // The provider has the body by now, and its answer may stream for minutes.
     drop(caller.take_body_reservation());
     Ok(relayed(answer))
 }
 
-/// One shape serves both.
+/// Writes an error in one shape that both providers' SDKs read.
 fn as_provider_error(problem: Problem) -> Response {
     let status = problem.status();
     let kind = match status {

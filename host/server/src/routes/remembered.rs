@@ -8,7 +8,7 @@ use lockgate_gate::Name;
 use lockgate_runtime::{approvals::Suggester, remembered::RememberedRules};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{Answer, admin::After};
+use super::{Answer, query::After};
 use crate::{
     App,
     extract::{Bearer, Body, Path, Query},
@@ -22,7 +22,7 @@ pub fn routes() -> OpenApiRouter<App> {
         .routes(routes!(accept_suggestions))
 }
 
-/// A page of the rules that answer asks in an approver's stead.
+/// A page of the rules that answer asks on an approver's behalf.
 #[utoipa::path(get, path = "/v1/remembered", tag = "approvals", params(After),
     responses((status = OK, body = RulePage)))]
 async fn list_remembered(

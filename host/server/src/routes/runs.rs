@@ -1,3 +1,5 @@
+//! Creating, reading and ending runs.
+
 use std::sync::Arc;
 
 use axum::{
@@ -10,18 +12,28 @@ use lockgate_gate::RunId;
 use lockgate_runtime::{
     audit::Retention,
     identity::Upload,
-    runs::{RunEnder, Runs},
+    runs::{RunCreator, RunEnder, Runs},
 };
+use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{Answer, Created};
 use crate::{
     App,
+    body::BodyReader,
     extract::{Bearer, Path, Query, upload},
 };
 
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(list_runs, create_run))
+        .routes(routes!(get_run))
+        .routes(routes!(end_run))
+        .routes(routes!(erase_run_data))
+}
+
 /// A page of the tenant's runs, newest first.
 #[utoipa::path(get, path = "/v1/runs", tag = "runs", params(RunSearch), responses((status = OK, body = RunList)))]
-pub async fn list_runs(
+async fn list_runs(
     State(runs): State<Arc<Runs>>,
     Bearer(caller): Bearer,
     Query(query): Query<RunSearch>,
@@ -32,19 +44,20 @@ pub async fn list_runs(
 /// Create a run, freezing its bundle, tools, tier and mode.
 #[utoipa::path(post, path = "/v1/runs", tag = "runs", request_body = NewRun,
     responses((status = CREATED, body = RunCreated)))]
-pub async fn create_run(
-    State(app): State<App>,
+async fn create_run(
+    State(run_creator): State<Arc<RunCreator>>,
+    State(body_reader): State<Arc<BodyReader>>,
     Bearer(caller): Bearer,
     request: Request,
 ) -> Created<RunCreated> {
-    let new: NewRun = upload(&app, &caller, Upload::Run, request).await?;
-    Ok((StatusCode::CREATED, Json(app.runtime.run_creator.create_run(&caller, new).await?)))
+    let new: NewRun = upload(&body_reader, &caller, Upload::Run, request).await?;
+    Ok((StatusCode::CREATED, Json(run_creator.create_run(&caller, new).await?)))
 }
 
 /// What a run froze, and where it stands.
 #[utoipa::path(get, path = "/v1/runs/{id}", tag = "runs", params(("id" = String, Path)),
     responses((status = OK, body = Run)))]
-pub async fn get_run(
+async fn get_run(
     State(runs): State<Arc<Runs>>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,
@@ -55,7 +68,7 @@ pub async fn get_run(
 /// End a run: its cards close, and its later calls are denied.
 #[utoipa::path(post, path = "/v1/runs/{id}/end", tag = "runs", params(("id" = String, Path)),
     responses((status = OK, body = Run)))]
-pub async fn end_run(
+async fn end_run(
     State(run_ender): State<Arc<RunEnder>>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,
@@ -66,7 +79,7 @@ pub async fn end_run(
 /// Erase an ended run's evidence, intent and receipts. Its ledger stays, and still verifies.
 #[utoipa::path(delete, path = "/v1/runs/{id}/data", tag = "runs", params(("id" = String, Path)),
     responses((status = OK, body = Run)))]
-pub async fn erase_run_data(
+async fn erase_run_data(
     State(retention): State<Arc<Retention>>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,

@@ -1,3 +1,5 @@
+//! The server's health, metrics and description, and the console's own queries.
+
 use std::sync::{Arc, LazyLock};
 
 use axum::{
@@ -9,13 +11,15 @@ use axum::{
 use lockgate_api::{Error, Me, Overview, Span};
 use lockgate_gate::Digest;
 use lockgate_runtime::identity::Action;
+use lockgate_store::Store;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::Answer;
 use crate::{
     App,
-    console::{Views, check_host},
+    console::{SignIn, Views, check_host},
     extract::{self, Bearer, Query},
     problem::Problem,
 };
@@ -23,22 +27,33 @@ use crate::{
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-pub struct Spanning {
+struct SpanQuery {
     /// The last hour by default.
     span: Option<Span>,
 }
 
 #[derive(Serialize, ToSchema)]
-pub struct SignInLink {
-    /// Its secret is in the fragment, which no proxy or preview ever sees.
+struct SignInLink {
+    /// The link's secret is in the fragment, which no proxy or preview ever sees.
     url: String,
+}
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(health))
+        .routes(routes!(get_openapi))
+        .routes(routes!(ready))
+        .routes(routes!(metrics))
+        .routes(routes!(get_me))
+        .routes(routes!(create_sign_in_link))
+        .routes(routes!(get_overview))
 }
 
 /// Whether the server is alive, and its store answers.
 #[utoipa::path(get, path = "/healthz", tag = "server", security(()), responses((status = OK, body = String)))]
-pub async fn health(State(app): State<App>) -> Result<&'static str, Problem> {
+async fn health(State(store): State<Arc<Store>>) -> Result<&'static str, Problem> {
     // Anyone may ask, so the cause stays in the log.
-    app.runtime.core.store.ping().await.map_err(|error| {
+    store.ping().await.map_err(|error| {
         tracing::error!("{error}");
         Error::Unavailable("the store does not answer".into())
     })?;
@@ -47,11 +62,11 @@ pub async fn health(State(app): State<App>) -> Result<&'static str, Problem> {
 
 /// Whether to send this replica traffic: it can record a decision, and is not stopping.
 #[utoipa::path(get, path = "/readyz", tag = "server", security(()), responses((status = OK, body = String)))]
-pub async fn ready(State(app): State<App>) -> Result<&'static str, Problem> {
+async fn ready(State(app): State<App>) -> Result<&'static str, Problem> {
     if app.runtime.core.tasks.is_stopping() {
         return Err(Error::Unavailable("the server is stopping".into()).into());
     }
-    health(State(app.clone())).await?;
+    health(State(Arc::clone(&app.runtime.core.store))).await?;
     app.runtime.core.store.check_writable().await.map_err(|error| {
         tracing::error!("{error}");
         Error::Unavailable("the store cannot be written to".into())
@@ -62,10 +77,7 @@ pub async fn ready(State(app): State<App>) -> Result<&'static str, Problem> {
 /// Metrics for Prometheus. It answers even under overload.
 #[utoipa::path(get, path = "/metrics", tag = "server",
     responses((status = OK, body = String, content_type = "application/openmetrics-text")))]
-pub async fn metrics(
-    State(app): State<App>,
-    headers: HeaderMap,
-) -> Result<impl IntoResponse, Problem> {
+async fn metrics(State(app): State<App>, headers: HeaderMap) -> Result<impl IntoResponse, Problem> {
     let (token, core) = (extract::token(&headers)?, &app.runtime.core);
     // The metrics span tenants, so only the admin's token or the scraper's own may read them.
     if app.metrics_token != Some(Digest::of(token)) {
@@ -80,39 +92,41 @@ pub async fn metrics(
 
 /// Who the caller is, if they are a person.
 #[utoipa::path(get, path = "/v1/me", tag = "server", responses((status = OK, body = Me)))]
-pub async fn get_me(Bearer(caller): Bearer) -> Answer<Me> {
+async fn get_me(Bearer(caller): Bearer) -> Answer<Me> {
     Ok(Json(caller.me()?))
 }
 
 /// A link that signs the admin in to the console. It works once, for 15 minutes.
 #[utoipa::path(post, path = "/v1/sign-in-links", tag = "server", responses((status = OK, body = SignInLink)))]
-pub async fn create_sign_in_link(
-    State(app): State<App>,
+async fn create_sign_in_link(
+    State(sign_in): State<Arc<SignIn>>,
     Bearer(caller): Bearer,
     headers: HeaderMap,
 ) -> Answer<SignInLink> {
-    let link = app.sign_in.one_time_link(&caller).await?;
+    let link = sign_in.one_time_link(&caller).await?;
     // A private server has no public URL, and is wherever its caller found it.
-    let origin = match app.public_url() {
-        "" => check_host(&app, &headers)?.origin().ascii_serialization(),
+    let origin = match sign_in.public_url() {
+        "" => check_host("", &headers)?.origin().ascii_serialization(),
         public => public.into(),
     };
     Ok(Json(SignInLink { url: format!("{origin}/#link={link}") }))
 }
 
 /// How the tenant's calls were first answered, and how fast. These counts are no part of the record.
-#[utoipa::path(get, path = "/v1/overview", tag = "server", params(Spanning), responses((status = OK, body = Overview)))]
-pub async fn get_overview(
+#[utoipa::path(get, path = "/v1/overview", tag = "server", params(SpanQuery), responses((status = OK, body = Overview)))]
+async fn get_overview(
     State(views): State<Arc<Views>>,
     Bearer(caller): Bearer,
-    Query(Spanning { span }): Query<Spanning>,
+    Query(SpanQuery { span }): Query<SpanQuery>,
 ) -> Answer<Overview> {
     Ok(Json(views.overview(&caller, span.unwrap_or_default()).await?))
 }
 
 /// This document.
 #[utoipa::path(get, path = "/openapi.json", tag = "server", security(()), responses((status = OK, body = Object)))]
-pub async fn get_openapi() -> impl IntoResponse {
-    static DOCUMENT: LazyLock<String> = LazyLock::new(crate::openapi);
-    ([(header::CONTENT_TYPE, "application/json")], DOCUMENT.as_str())
+async fn get_openapi() -> Result<impl IntoResponse, Problem> {
+    static DOCUMENT: LazyLock<serde_json::Result<String>> = LazyLock::new(crate::openapi);
+    let document =
+        DOCUMENT.as_deref().map_err(|error| Error::Unavailable(error.to_string().into()))?;
+    Ok(([(header::CONTENT_TYPE, "application/json")], document))
 }

@@ -1,3 +1,5 @@
+//! A run's intent, its turns, and messages between its threads.
+
 use std::sync::Arc;
 
 use axum::{Json, extract::State};
@@ -6,22 +8,34 @@ use lockgate_gate::{RunId, Turn};
 use lockgate_runtime::runs::Messages;
 use serde::Deserialize;
 use utoipa::IntoParams;
+use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::Answer;
-use crate::extract::{Bearer, Body, CallBody, Path, Query};
+use crate::{
+    App,
+    extract::{Bearer, Body, CallBody, Path, Query},
+};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-pub struct IntentQuery {
+struct IntentQuery {
     /// The `next` of the page before.
     after: Option<u64>,
+}
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(post_intent, list_intent))
+        .routes(routes!(start_turn))
+        .routes(routes!(send_message))
+        .routes(routes!(interrupt_run))
 }
 
 /// Say what the run is for. It takes the role `requester`, which no run's or hook's token has.
 #[utoipa::path(post, path = "/v1/runs/{id}/intent", tag = "threads", request_body = NewIntent,
     params(("id" = String, Path)), responses((status = OK, body = Posted)))]
-pub async fn post_intent(
+async fn post_intent(
     State(messages): State<Arc<Messages>>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,
@@ -33,7 +47,7 @@ pub async fn post_intent(
 /// The run's intent, unsealed.
 #[utoipa::path(get, path = "/v1/runs/{id}/intent", tag = "threads",
     params(("id" = String, Path), IntentQuery), responses((status = OK, body = IntentPage)))]
-pub async fn list_intent(
+async fn list_intent(
     State(messages): State<Arc<Messages>>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,
@@ -45,7 +59,7 @@ pub async fn list_intent(
 /// Start work on a queued message, or another attempt at one.
 #[utoipa::path(post, path = "/v1/runs/{id}/turns", tag = "threads", request_body = NewTurn,
     params(("id" = String, Path)), responses((status = OK, body = Turn)))]
-pub async fn start_turn(
+async fn start_turn(
     State(messages): State<Arc<Messages>>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,
@@ -57,7 +71,7 @@ pub async fn start_turn(
 /// Delegate to a child thread, or report back to its parent.
 #[utoipa::path(post, path = "/v1/runs/{id}/messages", tag = "threads", request_body = ThreadMessage,
     params(("id" = String, Path)), responses((status = OK, body = Posted)))]
-pub async fn send_message(
+async fn send_message(
     State(messages): State<Arc<Messages>>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,
@@ -69,7 +83,7 @@ pub async fn send_message(
 /// Stop a thread's turn, and the turns of all that work for it.
 #[utoipa::path(post, path = "/v1/runs/{id}/interrupt", tag = "threads", request_body = Interrupt,
     params(("id" = String, Path)), responses((status = OK, body = Interrupted)))]
-pub async fn interrupt_run(
+async fn interrupt_run(
     State(messages): State<Arc<Messages>>,
     Bearer(caller): Bearer,
     Path(id): Path<RunId>,

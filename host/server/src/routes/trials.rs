@@ -20,7 +20,7 @@ use crate::{
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-struct Against {
+struct DiffQuery {
     /// The old side: a name or a digest.
     against: String,
 }
@@ -40,18 +40,18 @@ pub fn routes() -> OpenApiRouter<App> {
 }
 
 /// How a bundle differs from another. A digest will do for the name.
-#[utoipa::path(get, path = "/v1/bundles/{name}/diff", tag = "bundles", params(("name" = String, Path), Against),
+#[utoipa::path(get, path = "/v1/bundles/{name}/diff", tag = "bundles", params(("name" = String, Path), DiffQuery),
     responses((status = OK, body = BundleDifference)))]
 async fn diff_bundle(
     State(trials): State<Arc<Trials>>,
     Bearer(caller): Bearer,
     Path(new): Path<String>,
-    Query(Against { against }): Query<Against>,
+    Query(DiffQuery { against }): Query<DiffQuery>,
 ) -> Answer<BundleDifference> {
     Ok(Json(trials.bundle_difference(&caller, &against, &new).await?))
 }
 
-/// Judge the name's recorded calls again under a pushed digest, for 20 seconds at most.
+/// Evaluate the name's recorded calls again under a pushed digest, for 20 seconds at most.
 #[utoipa::path(post, path = "/v1/bundles/{name}/backtest", tag = "bundles", request_body = NewBacktest,
     params(("name" = String, Path)), responses((status = OK, body = BacktestReport)))]
 async fn backtest_bundle(

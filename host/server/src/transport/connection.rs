@@ -34,7 +34,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Activity, Tls, slots::Slot};
+use super::{Activity, Tls, limit::ConnectionPermit};
 
 /// What a connection may buffer, and so also the most that a request's headers can be.
 const BUFFER_BYTES_MAX: usize = 32 << 10;
@@ -55,9 +55,9 @@ struct Sending {
 }
 
 impl Handler {
-    pub async fn serve(self: Arc<Self>, stream: TcpStream, slot: Slot) {
+    pub async fn serve(self: Arc<Self>, stream: TcpStream, permit: ConnectionPermit) {
         self.set_options(&stream);
-        let (activity, deadline) = (&slot.activity, Instant::now() + self.header_timeout);
+        let (activity, deadline) = (&permit.activity, Instant::now() + self.header_timeout);
         let serve = async {
             let Some(tls) = &self.tls else {
                 return self.serve_http(stream, activity, deadline).await;
@@ -70,7 +70,7 @@ impl Handler {
         activity.evicted.run_until_cancelled(serve).await;
     }
 
-    /// A socket that refuses one of these still works.
+    /// Failures are ignored, since a socket works without any of these options.
     fn set_options(&self, stream: &TcpStream) {
         // Without this, a small answer can wait for the peer's delayed acknowledgement.
         drop(stream.set_nodelay(true));
@@ -111,7 +111,7 @@ impl Handler {
                 std::future::pending::<()>().await;
             }
         };
-        // A token of its own, since all connections would contend for the lock of a shared one.
+        // Each connection has its own token, since all would contend for the lock of a shared one.
         let draining = self.draining.child_token();
         tokio::select! {
             biased;

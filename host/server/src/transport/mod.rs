@@ -1,7 +1,7 @@
 //! Accepts connections, and drains them at the end.
 
 mod connection;
-mod slots;
+mod limit;
 mod tls;
 
 use std::{io::ErrorKind, pin::pin, sync::Arc, time::Duration};
@@ -13,14 +13,14 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use self::{connection::Handler, slots::Slots};
+use self::{connection::Handler, limit::ConnectionLimit};
 use crate::{App, router};
 
-pub use self::{slots::Activity, tls::Tls};
+pub use self::{limit::Activity, tls::Tls};
 
-/// How long requests in flight get to finish. A client that is slower holds nothing up.
-const DRAIN: Duration = Duration::from_secs(10);
-/// What closing leaves undone, the next server to start does.
+/// How long requests in flight get to finish before their connections are closed.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long closing the runtime may take. The next server to start finishes what is left.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
@@ -40,21 +40,21 @@ pub async fn serve(
         idle_timeout: seconds(limits.idle_seconds),
         draining: CancellationToken::new(),
     });
-    let (slots, connections, mut stop) =
-        (Slots::new(limits.connections), TaskTracker::new(), pin!(stop));
+    let (limit, connections, mut stop) =
+        (ConnectionLimit::new(limits.connections), TaskTracker::new(), pin!(stop));
     loop {
-        let next = async { (accept(&listener, &slots).await, slots.take().await) };
-        let (stream, slot) = tokio::select! {
+        let next = async { (accept(&listener, &limit).await, limit.acquire().await) };
+        let (stream, permit) = tokio::select! {
             next = next => next,
             () = &mut stop => break,
         };
-        connections.spawn(Arc::clone(&handler).serve(stream, slot));
+        connections.spawn(Arc::clone(&handler).serve(stream, permit));
     }
     drop(listener);
     app.runtime.core.tasks.stopping().cancel();
     handler.draining.cancel();
     connections.close();
-    if timeout(DRAIN, connections.wait()).await.is_err() {
+    if timeout(DRAIN_TIMEOUT, connections.wait()).await.is_err() {
         tracing::warn!("closing connections that did not finish in time");
     }
     if timeout(CLOSE_TIMEOUT, app.runtime.close()).await.is_err() {
@@ -62,7 +62,7 @@ pub async fn serve(
     }
 }
 
-async fn accept(listener: &TcpListener, slots: &Slots) -> TcpStream {
+async fn accept(listener: &TcpListener, limit: &ConnectionLimit) -> TcpStream {
     loop {
         match listener.accept().await {
             Ok((stream, _)) => return stream,
@@ -70,7 +70,7 @@ async fn accept(listener: &TcpListener, slots: &Slots) -> TcpStream {
             // Most likely, outgoing connections have taken the last descriptor.
             Err(error) => {
                 tracing::warn!("cannot accept a connection: {error}");
-                slots.evict_one();
+                limit.evict_one();
                 sleep(ACCEPT_RETRY_DELAY).await;
             }
         }

@@ -1,4 +1,4 @@
-//! TLS, with a certificate that follows its files.
+//! TLS, with a certificate that is reloaded when its files change.
 
 use std::{
     io,
@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use axum::http::StatusCode;
 use rustls::{
     ServerConfig,
     crypto::CryptoProvider,
@@ -19,13 +20,13 @@ use tokio::{
 };
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
+use crate::problem::Problem;
+
 const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 /// The first byte that a TLS client sends.
 const HANDSHAKE_RECORD: u8 = 0x16;
-const NOT_TLS: &[u8] =
-    b"HTTP/1.1 400 Bad Request\r\ncontent-type: application/problem+json\r\nconnection: close\r\n\r\n\
-    {\"type\":\"urn:lockgate:problem:invalid\",\"title\":\"Bad Request\",\"status\":400,\
-    \"detail\":\"this port speaks TLS, so its URL starts with https://\"}";
+const NOT_TLS_HEAD: &[u8] =
+    b"HTTP/1.1 400 Bad Request\r\ncontent-type: application/problem+json\r\nconnection: close\r\n\r\n";
 
 /// A certificate chain and its key, in PEM files. Clones share what was last loaded.
 #[derive(Clone)]
@@ -58,21 +59,20 @@ impl Tls {
     }
 
     /// `None` if the handshake fails, which is the client's to report.
-    pub(super) async fn accept(&self, mut stream: TcpStream) -> Option<TlsStream<TcpStream>> {
+    pub(super) async fn accept(&self, stream: TcpStream) -> Option<TlsStream<TcpStream>> {
         let mut first = [0];
         stream.peek(&mut first).await.ok()?;
         if first != [HANDSHAKE_RECORD] {
-            stream.write_all(NOT_TLS).await.ok()?;
-            stream.shutdown().await.ok()?;
-            // Closing with the request unread would reset the connection, and lose the answer.
-            drop(copy(&mut stream, &mut sink()).await);
+            // The connection closes either way, so a failure to answer is not reported.
+            drop(refuse_plain_http(stream).await);
             return None;
         }
         let config = Arc::clone(&self.config.read().unwrap_or_else(PoisonError::into_inner));
         TlsAcceptor::from(config).accept(stream).await.ok()
     }
 
-    /// Compares contents, which also catches a swapped link or a preserved time of change.
+    /// Compares the files' contents, which also detects a swapped symlink or a preserved
+    /// modification time.
     async fn keep_reloading(self, loaded: Pem) {
         let mut seen = Ok(loaded);
         while Arc::strong_count(&self.config) > 1 {
@@ -127,4 +127,13 @@ impl Files {
 
 fn in_file(path: &Path, problem: impl std::fmt::Display) -> String {
     format!("{}: {problem}", path.display())
+}
+
+async fn refuse_plain_http(mut stream: TcpStream) -> io::Result<()> {
+    let detail = "this port speaks TLS, so its URL starts with https://";
+    let body = serde_json::to_vec(&Problem::new(StatusCode::BAD_REQUEST, "invalid", detail))?;
+    stream.write_all(&[NOT_TLS_HEAD, &body].concat()).await?;
+    stream.shutdown().await?;
+    // Closing with the request unread would reset the connection, and lose the answer.
+    copy(&mut stream, &mut sink()).await.map(drop)
 }

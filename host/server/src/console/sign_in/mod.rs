@@ -4,5 +4,4 @@ mod oidc;
 mod sessions;
 
 pub use oidc::{OidcAnswer, OidcClaim, OidcProvider};
-pub use sessions::Session;
-pub use sessions::{SESSION_LIFE, SignIn};
+pub use sessions::{SESSION_LIFE, Session, SignIn};

@@ -7,7 +7,7 @@ use std::{
 
 use base64::{Engine as _, prelude::BASE64_URL_SAFE_NO_PAD};
 use lockgate_api::{Error, Member, Result};
-use lockgate_broker::Guarded;
+use lockgate_broker::OAuthHttpClient;
 use lockgate_gate::{Digest, Name};
 use lockgate_runtime::{
     identity::Caller,
@@ -27,15 +27,18 @@ use tokio::{
     sync::{Mutex, Semaphore},
     time::timeout,
 };
-use url::{Host, Url};
+use url::Url;
 
 use super::sessions::{Proof, Session, SignIn};
+use crate::console::browser::is_loopback;
 
-const FLOW_MS: u64 = 600_000;
+const FLOW_TIMEOUT_MS: u64 = 600_000;
 const FLOW_CONTEXT: &[u8] = b"oidc/flow";
-/// Anyone can start a sign-in, so that takes the provider's configuration from memory.
+/// How long the provider's configuration is cached. Anyone can start a sign-in, so starting one
+/// must not always reach the provider.
 const CONFIGURATION_AGE: Duration = Duration::from_secs(60);
-/// Finishing one asks the provider. The rest wait their turn.
+/// Finishing a sign-in sends requests to the provider, so only this many run at once and the rest
+/// wait.
 const SIGN_INS_AT_ONCE: usize = 16;
 
 type Client = CoreClient<
@@ -47,11 +50,11 @@ type Client = CoreClient<
     EndpointMaybeSet,
 >;
 
-/// The claim that a member's `oidc` is held against.
+/// The claim that is compared with a member's `oidc`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum OidcClaim {
-    /// Only one that the provider says is verified.
+    /// The email address, if the provider says that it is verified.
     #[default]
     Email,
     Sub,
@@ -71,11 +74,11 @@ pub struct OidcProvider {
 pub struct OidcStart {
     /// Where to send the browser.
     pub url: String,
-    /// For that browser alone to keep, and to bring back.
+    /// The sealed state of the sign-in, which only that browser keeps and sends back.
     pub flow: String,
 }
 
-/// What the provider sent the browser back with.
+/// The parameters of the provider's redirect back to the console.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct OidcAnswer {
@@ -99,7 +102,8 @@ impl OidcProvider {
         client_secret: Option<&str>,
         claim: OidcClaim,
     ) -> Result<Self> {
-        let issuer = IssuerUrl::new(issuer.into()).ok().filter(|issuer| is_safe(issuer.url()));
+        let issuer =
+            IssuerUrl::new(issuer.into()).ok().filter(|issuer| is_https_or_loopback(issuer.url()));
         Ok(Self {
             issuer: issuer.ok_or_else(|| {
                 Error::invalid("issuer", "expected an https:// URL, or http:// on loopback")
@@ -114,7 +118,8 @@ impl OidcProvider {
         })
     }
 
-    /// Under another issuer or claim, the same identity is someone else.
+    /// Identifies the issuer and the claim. If either changes, the same identity may be someone
+    /// else.
     pub(super) fn digest(&self) -> Digest {
         Digest::of_parts(&[self.issuer.as_bytes(), &[u8::from(self.claim == OidcClaim::Sub)]])
     }
@@ -127,16 +132,17 @@ impl OidcProvider {
         }
     }
 
-    /// With the provider's keys as they are now.
+    /// Builds a client from the provider's current configuration and keys.
     async fn client(&self, public_url: &str) -> Result<Client> {
         let found =
-            CoreProviderMetadata::discover_async(self.issuer.clone(), &Guarded(&self.http)).await;
+            CoreProviderMetadata::discover_async(self.issuer.clone(), &OAuthHttpClient(&self.http))
+                .await;
         let found = found.map_err(|error| failed("its configuration cannot be read", &error))?;
         let endpoints = [
             Some(found.authorization_endpoint().url()),
             found.token_endpoint().map(|url| url.url()),
         ];
-        if !endpoints.into_iter().flatten().all(is_safe) {
+        if !endpoints.into_iter().flatten().all(is_https_or_loopback) {
             return Err(Error::Upstream(
                 "the identity provider has an endpoint without TLS".into(),
             ));
@@ -176,7 +182,7 @@ impl OidcProvider {
                 client.user_info(tokens.access_token().clone(), Some(claims.subject().clone()))
         {
             let more: CoreUserInfoClaims = request
-                .request_async(&Guarded(&self.http))
+                .request_async(&OAuthHttpClient(&self.http))
                 .await
                 .map_err(|error| failed("it did not say who this is", &error))?;
             (email, is_verified) = (more.email().cloned(), more.email_verified());
@@ -188,35 +194,13 @@ impl OidcProvider {
     }
 }
 
-fn busy() -> Error {
-    Error::Unavailable("too many sign-ins wait for the identity provider".into())
-}
-
-fn is_safe(url: &Url) -> bool {
-    let is_loopback = match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    };
-    url.scheme() == "https" || (url.scheme() == "http" && is_loopback)
-}
-
-/// Anyone may ask, so the cause stays in the log.
-fn failed(what: &str, error: &dyn std::error::Error) -> Error {
-    let causes = std::iter::successors(Some(error), |error| error.source());
-    tracing::warn!(
-        "OpenID Connect: {what}: {:?}",
-        causes.map(|cause| cause.to_string()).collect::<Vec<_>>().join(": ")
-    );
-    Error::Upstream(format!("the identity provider failed: {what}; the server's log has more"))
-}
-
 impl SignIn {
     pub fn offers_oidc(&self) -> bool {
         self.oidc.is_some()
     }
 
-    /// The tenant is named first, so that another's owner cannot draw a person into theirs.
+    /// Starts a sign-in. The tenant is chosen first, so that the owner of another tenant cannot
+    /// draw a person into theirs.
     pub async fn start_oidc(&self, tenant: Option<Name>) -> Result<OidcStart> {
         let provider = self.provider()?;
         let (client, (challenge, verifier)) = (
@@ -233,8 +217,13 @@ impl SignIn {
             .set_pkce_challenge(challenge)
             .url();
         let tenant = tenant.unwrap_or(Caller::admin().tenant);
-        let flow =
-            Flow { tenant, state, nonce, verifier, expires_at_ms: self.clock.now_ms() + FLOW_MS };
+        let flow = Flow {
+            tenant,
+            state,
+            nonce,
+            verifier,
+            expires_at_ms: self.clock.now_ms() + FLOW_TIMEOUT_MS,
+        };
         let sealed =
             self.keys.seal(FLOW_CONTEXT, &serde_json::to_vec(&flow).map_err(Error::damaged)?)?;
         Ok(OidcStart { url: url.into(), flow: BASE64_URL_SAFE_NO_PAD.encode(sealed) })
@@ -264,7 +253,7 @@ impl SignIn {
             .exchange_code(AuthorizationCode::new(answer.code))
             .map_err(|error| failed("it has no token endpoint", &error))?
             .set_pkce_verifier(verifier)
-            .request_async(&Guarded(&provider.http))
+            .request_async(&OAuthHttpClient(&provider.http))
             .await
             .map_err(|error| failed("it gave no token for the code", &error))?;
         let given = provider.identity_in(&client, &tokens, &nonce).await?;
@@ -294,5 +283,42 @@ impl SignIn {
 
     fn provider(&self) -> Result<&OidcProvider> {
         self.oidc.as_ref().ok_or(Error::NotFound("identity provider"))
+    }
+}
+
+fn busy() -> Error {
+    Error::Unavailable("too many sign-ins wait for the identity provider".into())
+}
+
+fn is_https_or_loopback(url: &Url) -> bool {
+    url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url))
+}
+
+/// Logs the cause and keeps it out of the error, since anyone may try to sign in.
+fn failed(what: &str, error: &dyn std::error::Error) -> Error {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    tracing::warn!(
+        "OpenID Connect: {what}: {:?}",
+        causes.map(|cause| cause.to_string()).collect::<Vec<_>>().join(": ")
+    );
+    Error::Upstream(format!("the identity provider failed: {what}; the server's log has more"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_provider_needs_tls_except_on_loopback() {
+        for (url, expected) in [
+            ("https://id.example", true),
+            ("http://id.example", false),
+            ("http://[::1]", true),
+            ("http://localhost", true),
+            ("http://localhost.example", false),
+            ("ftp://localhost", false),
+        ] {
+            assert_eq!(is_https_or_loopback(&url.parse().unwrap()), expected, "{url}");
+        }
     }
 }

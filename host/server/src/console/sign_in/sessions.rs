@@ -17,17 +17,17 @@ use serde::{Deserialize, Serialize};
 use super::oidc::OidcProvider;
 
 pub const SESSION_LIFE: Duration = Duration::from_secs(12 * 3600);
-/// Short, because the link is in the server's log.
+/// A link's life is short, because the link is in the server's log.
 const LINK_LIFE: Duration = Duration::from_secs(15 * 60);
 
 /// Opens, checks and closes console sessions.
 pub struct SignIn {
-    pub(super) store: Arc<Store>,
+    store: Arc<Store>,
     pub(super) keys: Arc<Keys>,
     pub(super) clock: Clock,
     pub(super) objects: Arc<Objects>,
-    pub(super) authenticator: Arc<Authenticator>,
-    pub(super) admin_token: Option<Digest>,
+    authenticator: Arc<Authenticator>,
+    admin_token: Option<Digest>,
     pub(super) oidc: Option<OidcProvider>,
     pub(super) public_url: String,
 }
@@ -54,16 +54,6 @@ struct StoredSession {
     digest: Digest,
 }
 
-impl Session {
-    fn digest(&self) -> Digest {
-        Digest::of_parts(&[b"session", self.cookie.as_bytes(), self.key.as_bytes()])
-    }
-}
-
-fn digest_of_link(link: &str) -> Digest {
-    Digest::of_parts(&[b"link", link.as_bytes()])
-}
-
 impl SignIn {
     pub(crate) fn new(
         runtime: &Runtime,
@@ -82,20 +72,25 @@ impl SignIn {
         })
     }
 
-    /// The session ends when its token does.
+    pub(crate) fn public_url(&self) -> &str {
+        &self.public_url
+    }
+
+    /// Opens a session that ends when the token does.
     pub async fn sign_in_with_token(&self, token: &str) -> Result<Session> {
         self.open_session(&self.proof_of(&self.authenticator.admit(token, None).await?)?).await
     }
 
-    /// A secret that signs the admin in, once and soon.
+    /// Returns a short-lived secret that signs the admin in once.
     pub async fn one_time_link(&self, caller: &Caller) -> Result<String> {
         caller.may(Action::RunServer)?;
         let link = random_secret();
-        self.keep_proof(digest_of_link(&link), &self.proof_of(caller)?, LINK_LIFE).await?;
+        self.store_proof(digest_of_link(&link), &self.proof_of(caller)?, LINK_LIFE).await?;
         Ok(link)
     }
 
-    /// The same, but only the first time that it is asked of this database.
+    /// Returns a [one-time link](Self::one_time_link), but only the first time that it is called
+    /// for this database.
     pub async fn first_link(&self, caller: &Caller) -> Result<Option<String>> {
         caller.may(Action::RunServer)?;
         if !self.store.add_session(Digest::of("the first link"), u64::MAX, b"").await? {
@@ -106,7 +101,7 @@ impl SignIn {
 
     pub async fn sign_in_with_link(&self, link: &str) -> Result<Session> {
         let digest = digest_of_link(link);
-        match self.kept_proof(digest).await? {
+        match self.stored_proof(digest).await? {
             Some(proof) if self.store.remove_session(digest).await? => {
                 self.open_session(&proof).await
             }
@@ -121,7 +116,7 @@ impl SignIn {
         Ok(())
     }
 
-    /// As `Authenticator::admit` does for a token.
+    /// Authenticates a session, and admits its request under the load limits.
     pub async fn admit_session(
         self: &Arc<Self>,
         session: &Session,
@@ -130,8 +125,8 @@ impl SignIn {
         self.authenticator.admit_as(self.caller_of_session(session.digest()), tenant).await
     }
 
-    pub(crate) async fn caller_of_session(self: &Arc<Self>, digest: Digest) -> Result<Caller> {
-        let proof = self.kept_proof(digest).await?.ok_or(Error::Unauthenticated)?;
+    async fn caller_of_session(self: &Arc<Self>, digest: Digest) -> Result<Caller> {
+        let proof = self.stored_proof(digest).await?.ok_or(Error::Unauthenticated)?;
         Ok(self
             .caller_with(&proof)
             .await?
@@ -141,7 +136,7 @@ impl SignIn {
     pub(super) async fn open_session(&self, proof: &Proof) -> Result<Session> {
         self.caller_with(proof).await?;
         let session = Session { cookie: random_secret(), key: random_secret() };
-        self.keep_proof(session.digest(), proof, SESSION_LIFE).await?;
+        self.store_proof(session.digest(), proof, SESSION_LIFE).await?;
         Ok(session)
     }
 
@@ -178,8 +173,8 @@ impl SignIn {
         }
     }
 
-    /// Sealed, so that writing to the database is not enough to become the admin.
-    async fn keep_proof(&self, digest: Digest, proof: &Proof, life: Duration) -> Result<()> {
+    /// The proof is sealed, so that writing to the database is not enough to become the admin.
+    async fn store_proof(&self, digest: Digest, proof: &Proof, life: Duration) -> Result<()> {
         let plain = serde_json::to_vec(proof).map_err(Error::damaged)?;
         let sealed = self.keys.seal(digest.as_bytes(), &plain)?;
         self.store
@@ -188,7 +183,7 @@ impl SignIn {
         Ok(())
     }
 
-    async fn kept_proof(&self, digest: Digest) -> Result<Option<Proof>> {
+    async fn stored_proof(&self, digest: Digest) -> Result<Option<Proof>> {
         let Some(sealed) = self.store.session(digest, self.clock.now_ms()).await? else {
             return Ok(None);
         };
@@ -213,4 +208,14 @@ impl fmt::Debug for StoredSession {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("StoredSession").finish_non_exhaustive()
     }
+}
+
+impl Session {
+    fn digest(&self) -> Digest {
+        Digest::of_parts(&[b"session", self.cookie.as_bytes(), self.key.as_bytes()])
+    }
+}
+
+fn digest_of_link(link: &str) -> Digest {
+    Digest::of_parts(&[b"link", link.as_bytes()])
 }

@@ -13,7 +13,7 @@ const SIDES: [[&str; 2]; 4] = [
     ["oldText", "newText"],
     ["old_text", "new_text"],
 ];
-/// After this, the lines shown are still right, but may be more than the fewest.
+/// After this time a diff is still correct, but may not be minimal.
 const DIFF_TIMEOUT: Duration = Duration::from_millis(500);
 /// Past any of these three, edits are shown only as arguments.
 const EDIT_BYTES_MAX: usize = 256 << 10;
@@ -24,12 +24,6 @@ const INDENTED_BYTES_MAX: usize = 32 << 10;
 /// Past either of these, all the arguments are one text, named `*`.
 const NAMES_MAX: usize = 100;
 const NAME_BYTES_MAX: usize = 200;
-
-/// The keys of an edit in this object, and their texts.
-fn edit_in(object: &Map<String, Value>) -> Option<([&'static str; 2], [&str; 2])> {
-    let text = |key: &str| object.get(key)?.as_str();
-    SIDES.into_iter().find_map(|[old, new]| Some(([old, new], [text(old)?, text(new)?])))
-}
 
 pub(super) fn lay_out(arguments: &Value, text: &str) -> (Vec<Argument>, Vec<TextEdit>) {
     let has_plain_names = |object: &&Map<_, _>| {
@@ -90,6 +84,12 @@ fn edit(old: &str, new: &str, deadline: Instant) -> TextEdit {
         text: line.value().into(),
     });
     TextEdit { lines: lines.collect() }
+}
+
+/// Returns the keys and the texts of an edit's old and new sides, if this object is an edit.
+fn edit_in(object: &Map<String, Value>) -> Option<([&'static str; 2], [&str; 2])> {
+    let text = |key: &str| object.get(key)?.as_str();
+    SIDES.into_iter().find_map(|[old, new]| Some(([old, new], [text(old)?, text(new)?])))
 }
 
 #[cfg(test)]

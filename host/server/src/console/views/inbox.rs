@@ -1,4 +1,4 @@
-//! The cards that wait for a person, and all that they need to judge one.
+//! The cards that wait for a person, and all that the person needs to decide one.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use lockgate_runtime::identity::{Action, Caller};
 use super::{Views, arguments::lay_out};
 
 const CARDS_LISTED_MAX: u64 = 1_000;
-/// So that one looping agent cannot bury the others' cards.
+/// This limit keeps one looping agent from burying the cards of others.
 const CARDS_OF_A_RUN_MAX: u64 = 5;
 
 impl Views {
@@ -46,7 +46,7 @@ impl Views {
             quorum.iter().flat_map(|quorum| quorum.open_groups(&card.votes)).collect();
         let refusal = async |decision| {
             let vote = async {
-                let by = self.approvals.decider(caller, id).await?;
+                let by = self.approvals.authorize_vote(caller, id).await?;
                 let Some(quorum) = &quorum else { return Ok(()) };
                 let vote = quorum.vote_of(&by, |group| caller.is_in(group), decision)?;
                 match decision {

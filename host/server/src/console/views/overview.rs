@@ -13,33 +13,6 @@ use super::Views;
 
 const REASONS_SHOWN: u64 = 8;
 
-/// The period that its counts are kept by, its step, and its number of steps.
-fn shape_of(span: Span) -> (u64, u64, u64) {
-    match span {
-        Span::Hour => (MINUTE_MS, MINUTE_MS, 60),
-        Span::Day => (HOUR_MS, HOUR_MS, 24),
-        Span::Week => (HOUR_MS, 4 * HOUR_MS, 42),
-        Span::Month => (HOUR_MS, DAY_MS, 30),
-    }
-}
-
-fn latency_of<'a>(tallies: impl Iterator<Item = &'a Tally>) -> Option<Latency> {
-    let mut bands = BTreeMap::<u32, u64>::new();
-    for tally in tallies {
-        *bands.entry(tally.name.parse().ok()?).or_default() += tally.total;
-    }
-    let all: u64 = bands.values().sum();
-    let at = |percent: u64| {
-        let mut seen = 0;
-        let (band, _) = bands.iter().find(|(_, total)| {
-            seen += **total;
-            seen * 100 >= all * percent
-        })?;
-        Some(microseconds_of(*band))
-    };
-    Some(Latency { median_us: at(50)?, p99_us: at(99)? })
-}
-
 impl Views {
     pub async fn overview(&self, caller: &Caller, span: Span) -> Result<Overview> {
         caller.may(Action::SeeOverview)?;
@@ -82,5 +55,51 @@ impl Views {
             asks: commonest(ASKS).await?,
             latency: latency_of(latencies.iter()),
         })
+    }
+}
+
+/// Returns the period of the tallies that a span reads, the length of its steps, and their number.
+fn shape_of(span: Span) -> (u64, u64, u64) {
+    match span {
+        Span::Hour => (MINUTE_MS, MINUTE_MS, 60),
+        Span::Day => (HOUR_MS, HOUR_MS, 24),
+        Span::Week => (HOUR_MS, 4 * HOUR_MS, 42),
+        Span::Month => (HOUR_MS, DAY_MS, 30),
+    }
+}
+
+fn latency_of<'a>(tallies: impl Iterator<Item = &'a Tally>) -> Option<Latency> {
+    let mut bands = BTreeMap::<u32, u64>::new();
+    for tally in tallies {
+        *bands.entry(tally.name.parse().ok()?).or_default() += tally.total;
+    }
+    let all: u64 = bands.values().sum();
+    let at = |percent: u64| {
+        let mut seen = 0;
+        let (band, _) = bands.iter().find(|(_, total)| {
+            seen += **total;
+            seen * 100 >= all * percent
+        })?;
+        Some(microseconds_of(*band))
+    };
+    Some(Latency { median_us: at(50)?, p99_us: at(99)? })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_percentile_is_the_first_band_that_reaches_it() {
+        for (fast, median, p99) in [(49, 100, 100), (50, 20, 100), (98, 20, 100), (99, 20, 20)] {
+            let tallies = [("100", 100 - fast), ("20", fast)].map(|(band, total)| Tally {
+                step: 0,
+                name: band.into(),
+                total,
+            });
+            let Latency { median_us, p99_us } = latency_of(tallies.iter()).unwrap();
+            assert_eq!([median_us, p99_us], [median, p99].map(microseconds_of), "{fast}");
+        }
+        assert!(latency_of([].iter()).is_none());
     }
 }

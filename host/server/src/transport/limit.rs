@@ -1,8 +1,8 @@
 //! Bounds the open connections. At the bound, the one that has been idle longest makes way.
 //!
-//! A connection counts as busy only while it serves a request that was admitted, and the service
-//! admits fewer of those than there are slots. So no number of silent or slow strangers, and no
-//! number of waiters, can keep a new connection out.
+//! A connection counts as busy only while it serves an admitted request, and the server admits
+//! fewer requests than it allows connections. So neither silent or slow unauthenticated clients
+//! nor waiting requests can keep a new connection out.
 
 use std::{
     collections::HashMap,
@@ -24,15 +24,15 @@ const GRACE: Duration = Duration::from_millis(250);
 const RETRY_DELAY: Duration = Duration::from_millis(20);
 const BUSY: u64 = u64::MAX;
 
-pub struct Slots {
+pub struct ConnectionLimit {
     free: Arc<Semaphore>,
     open: Mutex<HashMap<u64, Arc<Activity>>>,
     next_id: AtomicU64,
 }
 
-pub struct Slot {
+pub struct ConnectionPermit {
     pub activity: Arc<Activity>,
-    slots: Arc<Slots>,
+    limit: Arc<ConnectionLimit>,
     id: u64,
     _permit: Option<OwnedSemaphorePermit>,
 }
@@ -40,18 +40,18 @@ pub struct Slot {
 /// What one connection is doing. Each of its requests has this among its extensions.
 pub struct Activity {
     opened: Instant,
-    /// Since `opened`, or `BUSY`.
+    /// When the connection became idle, in milliseconds since `opened`, or `BUSY`.
     idle_from_ms: AtomicU64,
     pub evicted: CancellationToken,
 }
 
-impl Slots {
+impl ConnectionLimit {
     pub fn new(count: u32) -> Arc<Self> {
         let free = Arc::new(Semaphore::new(count as usize));
         Arc::new(Self { free, open: Mutex::default(), next_id: AtomicU64::new(0) })
     }
 
-    pub async fn take(self: &Arc<Self>) -> Slot {
+    pub async fn acquire(self: &Arc<Self>) -> ConnectionPermit {
         let permit = loop {
             if self.free.available_permits() == 0 {
                 self.evict_one();
@@ -67,7 +67,7 @@ impl Slots {
         });
         let id = self.next_id.fetch_add(1, Relaxed);
         self.open().insert(id, Arc::clone(&activity));
-        Slot { activity, slots: Arc::clone(self), id, _permit: permit }
+        ConnectionPermit { activity, limit: Arc::clone(self), id, _permit: permit }
     }
 
     pub fn evict_one(&self) {
@@ -85,9 +85,9 @@ impl Slots {
     }
 }
 
-impl Drop for Slot {
+impl Drop for ConnectionPermit {
     fn drop(&mut self) {
-        self.slots.open().remove(&self.id);
+        self.limit.open().remove(&self.id);
     }
 }
 
@@ -96,7 +96,7 @@ impl Activity {
         self.idle_from_ms.store(BUSY, Relaxed);
     }
 
-    /// Counts it as idle from now.
+    /// Counts the connection as idle from now.
     pub fn set_idle(&self) {
         self.idle_from_ms.store(self.opened.elapsed().as_millis() as u64, Relaxed);
     }

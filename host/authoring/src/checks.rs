@@ -1,0 +1,221 @@
+//! The checks that the runtime asks for: of a bundle when it is pushed, and against each new run's tools.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use lockgate_api::{Error, PolicyWarning, Result, UnknownTool};
+use lockgate_engine::{Bundle, Engine, LoadedBundle, Tests, Urgency, builtin};
+use lockgate_gate::{Digest, FrozenRun, Limits, Name, ToolSet};
+use lockgate_policy::description::Input;
+use lockgate_runtime::{
+    Core,
+    policies::{BundleChecks, CHECKS_AT_ONCE, Catalog, DryRun, SizedCache, sized_cache},
+    tasks::{finished, spawn_blocking},
+};
+use lockgate_store::BundleRecord;
+use serde_json::value::RawValue;
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout_at},
+};
+
+use crate::{
+    contract::{MESSAGE_CHARACTERS_MAX, parse, refuse_mistakes},
+    lint::{self, Mistake},
+    testing::pass_cases,
+};
+
+const FITS_CACHE_BYTES: u64 = 16 << 20;
+/// A run is created without its warnings, rather than wait longer for them.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
+const INPUTS_MAX: usize = 200;
+
+/// Checks a bundle against its tools and its tests, for the runtime.
+pub struct Checks {
+    catalog: Arc<Catalog>,
+    limits: Limits,
+    secrets: Vec<String>,
+    /// Cached results, keyed by the digests of the bundle, its contract and the tools.
+    fits: SizedCache<(Digest, Option<Digest>, Digest), Fit>,
+    /// These permits are separate from those for compiling, so that checking a run's tools never
+    /// delays a call.
+    permits: Arc<Semaphore>,
+}
+
+/// How one bundle fits one set of tools.
+#[derive(Default)]
+struct Fit {
+    warnings: Vec<PolicyWarning>,
+    unknown_tools: Vec<UnknownTool>,
+    /// What each policy reads of a run, which differs between runs of the same tools.
+    inputs: Vec<(Name, Vec<Input>)>,
+}
+
+impl Checks {
+    pub fn new(core: &Core) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            catalog: Arc::clone(&core.catalog),
+            limits: core.config.limits,
+            secrets: core.config.secrets.clone(),
+            fits: sized_cache(FITS_CACHE_BYTES)?,
+            permits: Arc::new(Semaphore::new(CHECKS_AT_ONCE)),
+        }))
+    }
+
+    async fn fit(
+        self: &Arc<Self>,
+        tenant: &Name,
+        record: &BundleRecord,
+        tools: &Arc<ToolSet>,
+        deadline: Instant,
+    ) -> Result<Arc<Fit>> {
+        let key @ (bundle, contract, _) = (record.bundle.digest, record.contract, tools.digest());
+        if let Some((fit, _)) = self.fits.get(&key) {
+            return Ok(fit);
+        }
+        let late = |_| Error::Unavailable("that took too long".into());
+        let (checks, tenant, tools) = (Arc::clone(self), tenant.clone(), Arc::clone(tools));
+        // A task of its own finishes what it has begun after this request has stopped waiting.
+        let checking = tokio::spawn(async move {
+            let (catalog, limits) = (&checks.catalog, checks.limits);
+            let check = async {
+                let contract = catalog.stored_contract(&tenant, contract).await?;
+                let loaded = catalog.loaded(&tenant, bundle, limits.guest, Urgency::Now).await?;
+                let permit = Arc::clone(&checks.permits).acquire_owned();
+                let permit = timeout_at(deadline, permit).await.map_err(late)?;
+                let engine = Arc::clone(&catalog.engine);
+                let fit = spawn_blocking(move || {
+                    let fit = Fit::new(&engine, &loaded, (contract.as_deref(), &tools), &limits);
+                    drop(permit);
+                    // It would fail again, so the failure is cached too.
+                    fit.unwrap_or_else(|why| Fit::unchecked(&loaded.reference().name, why))
+                })
+                .await?;
+                let bytes = fit.bytes()?;
+                Ok::<_, Error>((Arc::new(fit), bytes))
+            };
+            checks.fits.get_or_insert_async(&key, check).await
+        });
+        Ok(timeout_at(deadline, finished(checking)).await.map_err(late)???.0)
+    }
+}
+
+#[async_trait]
+impl BundleChecks for Checks {
+    fn check_contract(&self, bundle: &Bundle, loaded: &LoadedBundle) -> Result<()> {
+        refuse_mistakes(&self.catalog.engine, bundle, loaded, &self.limits)
+    }
+
+    fn run_tests(&self, loaded: &Arc<LoadedBundle>, tests: &Tests) -> Result<()> {
+        let dry_run = DryRun::new(Arc::clone(&self.catalog.engine), Arc::clone(loaded));
+        pass_cases(&dry_run, tests, self.limits, &self.secrets)
+    }
+
+    async fn warnings_for_run(
+        self: Arc<Self>,
+        tenant: &Name,
+        bundles: &[BundleRecord],
+        run: &FrozenRun,
+        tools: &Arc<ToolSet>,
+    ) -> (Vec<PolicyWarning>, Vec<UnknownTool>) {
+        let (mut warnings, mut unknown_tools) = (Vec::new(), Vec::new());
+        let deadline = Instant::now() + CHECK_TIMEOUT;
+        for record in bundles {
+            let (bundle, fit) =
+                (&record.bundle.name, self.fit(tenant, record, tools, deadline).await);
+            let fit = fit.unwrap_or_else(|why| Arc::new(Fit::unchecked(bundle, why)));
+            warnings.extend(fit.warnings.iter().cloned());
+            unknown_tools.extend(fit.unknown_tools.iter().cloned());
+            for (policy, inputs) in &fit.inputs {
+                let missing = lint::missing_inputs(inputs, run.agent.is_some(), &run.attributes);
+                let warning = |mistake| warning_about(bundle, Some(policy), mistake);
+                warnings.extend(missing.into_iter().map(warning));
+            }
+        }
+        (warnings, unknown_tools)
+    }
+}
+
+impl Fit {
+    fn new(
+        engine: &Engine,
+        loaded: &LoadedBundle,
+        (contract, tools): (Option<&str>, &ToolSet),
+        limits: &Limits,
+    ) -> Result<Self> {
+        let (mut fit, bundle) = (Self::default(), &loaded.reference().name);
+        for policy in loaded.policies() {
+            let outdated = builtin::outdated(policy.module).map(Mistake::anywhere);
+            fit.warnings.extend(outdated.map(|why| warning_about(bundle, Some(&policy.name), why)));
+        }
+        let mut merged = None;
+        if let Some(contract) = contract {
+            let contract = parse(contract, limits).map_err(Error::damaged)?;
+            let unknown =
+                tools.iter().filter(|tool| contract.admitting(tool.name.as_str()).is_none());
+            let unknown = unknown.map(|tool| UnknownTool::new(bundle.clone(), tool.name.clone()));
+            fit.unknown_tools = unknown.collect();
+            // A run may lack any of the contract's tools. Those that it has must still fit.
+            let entries = [&contract, tools]
+                .into_iter()
+                .flat_map(|set| set.iter().map(|tool| (&tool.name, set.entry(tool))));
+            let entries =
+                entries.collect::<BTreeMap<_, _>>().into_values().map(serde_json::from_str);
+            let entries: Vec<&RawValue> =
+                entries.collect::<Result<_, _>>().map_err(Error::damaged)?;
+            let text = serde_json::to_string(&entries).map_err(Error::damaged)?;
+            merged = Some(parse(&text, limits).map_err(|why| Error::Invalid(why.into()))?);
+        }
+        let tools = merged.as_ref().unwrap_or(tools);
+        let described = engine.describe(loaded, tools.canonical());
+        for (policy, description) in
+            described.map_err(|error| Error::Invalid(error.to_string().into()))?
+        {
+            let mut description = description.unwrap_or_default();
+            let mistakes = lint::mistakes(&description, tools)
+                .into_iter()
+                .chain(lint::doubts(&description, tools));
+            fit.warnings
+                .extend(mistakes.map(|mistake| warning_about(bundle, Some(&policy), mistake)));
+            let is_read = |input: &Input| {
+                input.tools.is_empty()
+                    || input
+                        .tools
+                        .iter()
+                        .any(|name| name.ends_with('*') || tools.admitting(name).is_some())
+            };
+            let is_short =
+                |input: &Input| input.name.len() + input.place.file.len() <= MESSAGE_CHARACTERS_MAX;
+            description.inputs.retain(|input| is_read(input) && is_short(input));
+            description.inputs.iter_mut().for_each(|input| input.tools = Vec::new());
+            description.inputs.truncate(INPUTS_MAX);
+            fit.inputs.push((policy, description.inputs));
+        }
+        Ok(fit)
+    }
+
+    fn unchecked(bundle: &Name, why: Error) -> Self {
+        let why = Mistake::anywhere(format!("it was not checked against the run's tools: {why}"));
+        Self { warnings: vec![warning_about(bundle, None, why)], ..Self::default() }
+    }
+
+    fn bytes(&self) -> Result<u64> {
+        let all = (&self.warnings, &self.unknown_tools, &self.inputs);
+        Ok(serde_json::to_vec(&all).map_err(Error::damaged)?.len() as u64)
+    }
+}
+
+fn warning_about(
+    bundle: &Name,
+    policy: Option<&Name>,
+    Mistake { place, message }: Mistake,
+) -> PolicyWarning {
+    let shortened = |text: &str| format!("{text:.MESSAGE_CHARACTERS_MAX$}");
+    PolicyWarning::new(
+        bundle.clone(),
+        policy.cloned(),
+        (!place.file.is_empty()).then(|| shortened(&place.file)),
+        (place.line > 0).then_some(place.line),
+        shortened(&message),
+    )
+}
