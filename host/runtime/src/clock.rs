@@ -1,4 +1,4 @@
-//! The time that runs and cards go by.
+//! The clock that runs and cards expire by. Tests and embedders can replace it.
 
 use std::sync::Arc;
 

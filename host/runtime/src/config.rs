@@ -16,17 +16,17 @@ pub struct Config {
     pub cache_dir: Option<PathBuf>,
     /// The digest of the token that holds every role.
     pub admin_token: Option<Digest>,
-    /// Lets tenants aim webhooks at loopback and private networks.
+    /// Lets tenants send webhooks to loopback and private networks.
     pub webhooks_to_private_addresses: bool,
     pub load: LoadLimits,
-    /// What new runs freeze.
+    /// The limits that new runs freeze.
     pub limits: Limits,
     /// Patterns for secret paths that new runs freeze, on top of the built-in ones.
     pub secrets: Vec<String>,
-    /// The longest that an event waits to enter the log, which takes a commit each time.
+    /// How long an event may wait to enter the log. Events are batched, as each append is a commit.
     pub log_delay: Duration,
     pub clock: Clock,
-    /// Hears what each policy printed, and where it trapped.
+    /// Receives what each policy printed, and where it trapped.
     pub reporter: Option<Reporter>,
 }
 
@@ -47,7 +47,7 @@ impl Config {
         }
     }
 
-    /// For a runtime that keeps nothing.
+    /// A configuration with an in-memory store and a random key.
     pub fn in_memory() -> Self {
         Self::new(Location::Memory, Keyring::random())
     }

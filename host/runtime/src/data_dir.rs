@@ -1,4 +1,4 @@
-//! A server's directory: its database, its compiled code, and the secrets that it made itself.
+//! A server's directory: its database, its compiled code, and the secrets that it generated.
 
 use std::{
     fs,
@@ -15,10 +15,9 @@ use crate::{identity::new_admin_token, secrets::Keyring};
 pub struct DataDir(PathBuf);
 
 impl DataDir {
-    /// Creates the directory if need be, for its owner alone.
+    /// Creates the directory if need be, readable only by its owner.
     pub fn open(path: &Path) -> Result<Self> {
         let mut builder = fs::DirBuilder::new();
-
         builder.mode(0o700).recursive(true).create(path).map_err(|error| unusable(path, &error))?;
         Ok(Self(path.to_owned()))
     }
@@ -40,15 +39,18 @@ impl DataDir {
     }
 
     pub fn admin_token(&self) -> Result<String> {
-        self.secret(&self.admin_token_file(), new_admin_token)
+        self.read_or_create_secret(&self.admin_token_file(), new_admin_token)
     }
 
     pub fn keyring(&self) -> Result<Keyring> {
         let file = self.0.join("evidence.key");
-        Keyring::parse(&self.secret(&file, Keyring::new_key)?, &file.display().to_string())
+        Keyring::parse(
+            &self.read_or_create_secret(&file, Keyring::new_key)?,
+            &file.display().to_string(),
+        )
     }
 
-    fn secret(&self, file: &Path, make: fn() -> String) -> Result<String> {
+    fn read_or_create_secret(&self, file: &Path, make: fn() -> String) -> Result<String> {
         if !file.exists() {
             self.create(file, &make()).map_err(|error| unusable(file, &error))?;
         }
@@ -56,7 +58,7 @@ impl DataDir {
         Ok(lockgate_gate::json::without_bom(&text).trim_end().to_owned())
     }
 
-    /// The file appears whole or not at all, and of two servers that start together one wins.
+    /// Writes the file atomically. If another server wrote it first, that one is kept.
     fn create(&self, file: &Path, secret: &str) -> io::Result<()> {
         let mut draft = tempfile::NamedTempFile::new_in(&self.0)?;
         writeln!(draft, "{secret}")?;

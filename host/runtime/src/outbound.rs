@@ -15,10 +15,10 @@ use reqwest::{
     redirect::Policy,
 };
 
-/// To connect, and for a whole exchange that should be short.
+/// The time limit for connecting, and for a whole request that should be short.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
-/// Under Node's five seconds. A request on a connection that is just closing may or may not arrive.
-const KEPT_ALIVE: Duration = Duration::from_secs(4);
+/// Node closes idle connections after five seconds, and a request sent just then may be lost.
+const IDLE_CONNECTION_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// Whether the operator lets one kind of request reach private addresses.
 #[derive(Clone, Copy)]
@@ -38,27 +38,34 @@ pub enum BodyError {
     TooLarge(usize),
 }
 
-pub fn install_tls() {
-    // Fails only if a provider is in place already.
-    #[allow(deprecated, reason = "sqlx uses ring too, and the other provider is a long C build")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-}
-
 impl PrivateAddresses {
-    /// As the operator's `setting` says.
+    /// Allows private addresses if the operator's `setting` is on.
     pub fn allowed_if(is_set: bool, setting: &'static str) -> Self {
         if is_set { Self::Allow } else { Self::Refuse { setting } }
     }
 
+    /// A client that follows no redirect, uses no proxy, and checks each address that it resolves.
     pub fn client(self) -> Result<Client> {
         install_tls();
         // A redirect or a proxy would go round the check, and take a credential along.
         let builder = Client::builder().redirect(Policy::none()).no_proxy().dns_resolver(self);
-        let built = builder.connect_timeout(REQUEST_TIMEOUT).pool_idle_timeout(KEPT_ALIVE).build();
+        let built = builder
+            .connect_timeout(REQUEST_TIMEOUT)
+            .pool_idle_timeout(IDLE_CONNECTION_TIMEOUT)
+            .build();
         built.map_err(|error| Error::Unavailable(format!("no HTTP client: {error}").into()))
     }
 
-    /// An address written as numbers is checked here, and a name each time that it is resolved.
+    /// The client in `cell`. It is built on first use, since reading certificates is slow.
+    pub fn client_in(self, cell: &OnceLock<Client>) -> Result<&Client> {
+        if let Some(client) = cell.get() {
+            return Ok(client);
+        }
+        let client = self.client()?;
+        Ok(cell.get_or_init(|| client))
+    }
+
+    /// Parses a URL, and checks its host if that is an IP address. The client checks host names.
     pub fn checked_url(self, text: &str) -> Result<Url, String> {
         let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or("expected an http:// or https:// URL")?;
@@ -69,8 +76,8 @@ impl PrivateAddresses {
             .map(|()| url)
     }
 
-    /// For a URL that is being set, and that a credential or a call's arguments will go to. It also
-    /// resolves its name now, so that a mistake shows when it is made.
+    /// Checks a newly configured URL that will receive credentials or arguments. Its host name is
+    /// resolved now too, so that a mistake is reported at once.
     pub async fn resolved_url(self, text: &str) -> Result<Url, String> {
         let url = self.checked_url(text)?;
         if let Some(name) = url.domain().filter(|_| !matches!(self, Self::Allow)) {
@@ -80,7 +87,7 @@ impl PrivateAddresses {
         Ok(url)
     }
 
-    /// Without the setting only public addresses are reached, so plain HTTP would cross the internet.
+    /// If only public addresses are allowed, plain HTTP would cross the internet.
     fn require_tls(self, url: &Url) -> Result<(), String> {
         match self {
             Self::Refuse { setting } if url.scheme() != "https" => {
@@ -98,15 +105,6 @@ impl PrivateAddresses {
             _ => Ok(()),
         }
     }
-
-    /// The client in `cell`. It is built when first needed, since reading the system's certificates takes time.
-    pub fn client_in(self, cell: &OnceLock<Client>) -> Result<&Client> {
-        if let Some(client) = cell.get() {
-            return Ok(client);
-        }
-        let client = self.client()?;
-        Ok(cell.get_or_init(|| client))
-    }
 }
 
 impl Resolve for PrivateAddresses {
@@ -118,6 +116,30 @@ impl Resolve for PrivateAddresses {
             Ok(Box::new(found.into_iter()) as Addrs)
         })
     }
+}
+
+pub fn install_tls() {
+    // This fails only if a provider is installed already.
+    #[allow(deprecated, reason = "sqlx uses ring too, and the other provider is a long C build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// Reads a body, and fails as soon as it exceeds `bytes_max`.
+pub async fn bounded_body(mut response: Response, bytes_max: usize) -> Result<Vec<u8>, BodyError> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(BodyError::Transport)? {
+        body.extend_from_slice(&chunk);
+        if body.len() > bytes_max {
+            return Err(BodyError::TooLarge(bytes_max));
+        }
+    }
+    Ok(body)
+}
+
+/// The error's root cause. It omits the URL, whose path may be a secret.
+pub(crate) fn cause_of(error: &reqwest::Error) -> String {
+    let root = std::iter::successors(error.source(), |cause| (*cause).source()).last();
+    root.map_or("the request failed".into(), ToString::to_string)
 }
 
 async fn lookup(name: &str) -> std::io::Result<Vec<SocketAddr>> {
@@ -140,23 +162,6 @@ fn is_public_v4(address: Ipv4Addr) -> bool {
         [0 | 224..=255, ..] | [100, 64..=127, ..] | [192, 0, 0, _] | [198, 18..=19, ..]
     );
     !(reserved || address.is_loopback() || address.is_private() || address.is_link_local())
-}
-
-pub async fn bounded_body(mut response: Response, bytes_max: usize) -> Result<Vec<u8>, BodyError> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(BodyError::Transport)? {
-        body.extend_from_slice(&chunk);
-        if body.len() > bytes_max {
-            return Err(BodyError::TooLarge(bytes_max));
-        }
-    }
-    Ok(body)
-}
-
-/// The root cause, which leaves out the URL, since its path may be a secret.
-pub(crate) fn cause_of(error: &reqwest::Error) -> String {
-    let root = std::iter::successors(error.source(), |cause| (*cause).source()).last();
-    root.map_or("the request failed".into(), ToString::to_string)
 }
 
 #[cfg(test)]

@@ -6,10 +6,10 @@ use lockgate_api::{Error, Result};
 use tokio::task::{JoinError, JoinHandle};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-/// How long closing waits for calls whose callers have gone. Any that is left becomes ambiguous.
+/// How long closing waits for calls that are still running. One that outlasts it becomes ambiguous.
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Clones share their tasks and their signal.
+/// The background tasks of one runtime. Clones share the tasks and the stop signal.
 #[derive(Clone, Default)]
 pub struct Tasks {
     stopping: CancellationToken,
@@ -26,7 +26,7 @@ impl Tasks {
         self.stopping.is_cancelled()
     }
 
-    /// Starts work that must be recorded even if its caller leaves. Closing waits for it.
+    /// Starts work that must be recorded even if its caller disconnects. Closing waits for it.
     pub fn spawn<F>(&self, work: F) -> impl Future<Output = Result<F::Output>> + use<F>
     where
         F: Future<Output: Send> + Send + 'static,
@@ -49,8 +49,8 @@ impl Tasks {
         tokio::spawn(async move {
             while stopping.run_until_cancelled(tokio::time::sleep(interval)).await.is_some() {
                 let Some(subject) = subject.upgrade() else { break };
-                let done = chore(subject);
-                if let Err(error) = done.await
+                let running = chore(subject);
+                if let Err(error) = running.await
                     && !stopping.is_cancelled()
                 {
                     tracing::warn!("{what} must wait: {error}");

@@ -63,7 +63,7 @@ impl Tenants {
         self.objects.settings_of(&caller.tenant).await
     }
 
-    /// Existing runs keep the bundles that they froze.
+    /// Changes the given settings. Existing runs keep the bundles that they froze.
     pub async fn change_settings(
         &self,
         caller: &Caller,

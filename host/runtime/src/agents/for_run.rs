@@ -1,17 +1,14 @@
 //! Finds the agent that a new run names.
 
-use lockgate_api::{Definitions, Error, NewRun, Result, Review, StoredAgent};
+use lockgate_api::{Definitions, Error, NewRun, Result};
 use lockgate_gate::{
     Digest, Name, Person,
     permissions::{Access, Bounds, RunAgent, RunKind},
 };
 use serde_json::value::RawValue;
 
-use super::{
-    Agents,
-    resolve::{Resolved, catalogue},
-};
-use crate::identity::{ADMIN, Action, Caller};
+use super::{Agents, resolve::frozen_tools_json};
+use crate::identity::{ADMIN, Caller};
 
 impl Agents {
     /// The agent that `new` names, and the tools that its run freezes.
@@ -50,7 +47,7 @@ impl Agents {
         let kind =
             new.kind.unwrap_or(if published.is_some() { RunKind::Loop } else { RunKind::Console });
         match (kind, &bounds.terms) {
-            (RunKind::Console, _) => leave_loop(&mut bounds),
+            (RunKind::Console, _) => remove_loop_terms(&mut bounds),
             (RunKind::Visitor, Some(terms)) if !terms.is_public => {
                 return Err(Error::invalid(
                     "kind",
@@ -76,17 +73,8 @@ impl Agents {
                 .put_blob(tenant, *instructions.insert(Digest::of(text)), text.as_bytes())
                 .await?;
         }
-        let tools = catalogue(&definitions.tools)
-            .and_then(RawValue::from_string)
-            .map_err(Error::damaged)?;
+        let tools = frozen_tools_json(&definitions.tools)?;
         Ok(Some((RunAgent { kind, user, published, instructions, bounds }, tools)))
-    }
-
-    /// What one of the tenant's agents could hold, with its role and its indexes as they are now.
-    pub async fn agent_review(&self, caller: &Caller, name: &Name) -> Result<Review> {
-        caller.may(Action::ReadDefinitions)?;
-        let (_, resolved) = self.resolved_agent(&caller.tenant, name).await?;
-        Ok(resolved.map_or_else(Review::refusing, |resolved| resolved.review()))
     }
 
     async fn console_agent(&self, tenant: &Name, name: &Name) -> Result<(Definitions, Bounds)> {
@@ -95,28 +83,10 @@ impl Agents {
             resolved.map_err(|problems| Error::Conflict(problems.join("\n").into()))?;
         Ok((definitions, resolved.agents.remove(name).ok_or(Error::NotFound("agent"))?))
     }
-
-    async fn resolved_agent(
-        &self,
-        tenant: &Name,
-        name: &Name,
-    ) -> Result<(Definitions, Result<Resolved, Vec<String>>)> {
-        let StoredAgent { agent, own_tools } =
-            self.objects.object(tenant, name).await?.ok_or(Error::NotFound("agent"))?;
-        let definitions = Definitions {
-            agents: [(name.clone(), agent)].into(),
-            tools: own_tools,
-            ..Definitions::default()
-        };
-        let resolved = self
-            .resolved(definitions.clone(), self.tenant_definitions(tenant, &definitions).await?)
-            .await?;
-        Ok((definitions, resolved))
-    }
 }
 
-/// A console run has no ceiling, and nothing that belongs to loops.
-fn leave_loop(bounds: &mut Bounds) {
+/// A console run is not bound by its loop's terms, but keeps the permissions that they granted.
+fn remove_loop_terms(bounds: &mut Bounds) {
     if bounds.terms.is_some() {
         let held = bounds
             .permissions

@@ -1,4 +1,4 @@
-//! Indexes: searchable sets of documents, which the platform keeps. Lockgate keeps only their marks.
+//! Indexes are searchable sets of documents. The platform keeps them, and Lockgate their marks.
 
 use std::collections::BTreeMap;
 
@@ -12,37 +12,22 @@ use crate::{
     objects::{ObjectValues, new_name, object_key},
 };
 
-/// An index that was frozen with neither mark has nothing to lose.
-fn worth_watching(run: &FrozenRun) -> impl Iterator<Item = &Name> {
-    let indexes = run.agent.iter().flat_map(|agent| &agent.bounds.indexes);
-    indexes.filter(|(_, frozen)| **frozen != IndexMarks::default()).map(|(name, _)| name)
-}
-
-pub fn index_keys(tenant: &Name, run: &FrozenRun) -> Vec<ObjectKey> {
-    worth_watching(run).map(|name| object_key::<Index>(tenant, name)).collect()
-}
-
-pub fn observe_indexes(seen: &ObjectValues, run: &FrozenRun) -> BTreeMap<Name, IndexMarks> {
-    worth_watching(run)
-        .filter_map(|name| Some((name.clone(), seen.get::<Index>(name)?.marks())))
-        .collect()
-}
-
 impl Agents {
-    /// Trusting counts from the next publish. Distrusting counts at once, in live runs too.
+    /// Adds or replaces an index. New trust applies from the next publish, and withdrawn trust
+    /// applies at once, in live runs too.
     pub async fn put_index(
         &self,
         caller: &Caller,
         name: &Name,
         new: NewIndex,
     ) -> Result<Named<Index>> {
-        let whole = IndexChange {
+        let change = IndexChange {
             source: Some(new.source),
             login: Some(new.login),
             trusted: Some(new.trusted),
             expect: None,
         };
-        self.change_index(caller, name, whole).await
+        self.change_index(caller, name, change).await
     }
 
     /// As [`Agents::put_index`], but it keeps the marks that are not given.
@@ -70,7 +55,7 @@ impl Agents {
             login: change.login.unwrap_or(current.login),
             trusted: change.trusted.unwrap_or(current.trusted),
         };
-        // Neither is safe to assume: the trust was for other documents, and nobody asked to withdraw it.
+        // The caller must choose: the trust was for other documents, but was not withdrawn.
         if current.trusted && new.source != current.source && change.trusted.is_none() {
             return Err(Error::Conflict(format!(
                 "`{name}` is trusted: say whether its new source is too (--trusted or --untrusted)"
@@ -90,8 +75,26 @@ impl Agents {
         edit.put(name, index, None).await
     }
 
-    /// It then counts as private and untrusted.
+    /// Removes an index, which then counts as private and untrusted.
     pub async fn remove_index(&self, caller: &Caller, name: &Name) -> Result<Named<Index>> {
         caller.administer(&self.objects).await?.remove(name).await
     }
+}
+
+/// The objects to read for [`observe_indexes`].
+pub(crate) fn index_keys(tenant: &Name, run: &FrozenRun) -> Vec<ObjectKey> {
+    marked_indexes(run).map(|name| object_key::<Index>(tenant, name)).collect()
+}
+
+/// The marks that the run's indexes have now.
+pub(crate) fn observe_indexes(seen: &ObjectValues, run: &FrozenRun) -> BTreeMap<Name, IndexMarks> {
+    marked_indexes(run)
+        .filter_map(|name| Some((name.clone(), seen.get::<Index>(name)?.marks())))
+        .collect()
+}
+
+/// The indexes that the run froze as trusted or public. Only those have a mark to lose.
+fn marked_indexes(run: &FrozenRun) -> impl Iterator<Item = &Name> {
+    let indexes = run.agent.iter().flat_map(|agent| &agent.bounds.indexes);
+    indexes.filter(|(_, frozen)| **frozen != IndexMarks::default()).map(|(name, _)| name)
 }

@@ -6,6 +6,7 @@ mod publish;
 mod replace;
 mod resolve;
 mod review;
+mod stored;
 mod trust;
 
 use std::sync::Arc;

@@ -1,26 +1,18 @@
-//! Stores definitions: a loop as a new version that never changes, or else the tenant's roles and agents.
+//! Publishes a file of definitions: as a new version of its loop, or else as roles and agents.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use lockgate_api::{
-    AgentRole, Applied, ApplyOptions, Definitions, Error, Index, Loop, LoopVersion, Named, Page,
-    Result, Review, StoredAgent, Webhook,
+    Applied, ApplyOptions, Definitions, Error, Loop, LoopVersion, Result, Review, StoredAgent,
+    Webhook,
 };
 use lockgate_gate::{
     Digest, Name,
     permissions::{Answerer, Bounds, LoopRef},
 };
 
-use super::{
-    Agents,
-    replace::Replaced,
-    resolve::{Resolved, TenantDefinitions, parse_catalogue, resolve},
-};
-use crate::{
-    identity::{Action, Caller},
-    objects::{OBJECTS_IN_A_PAGE, Object},
-    tasks::spawn_blocking,
-};
+use super::{Agents, replace::Replaced, resolve::TenantDefinitions};
+use crate::identity::{Action, Caller};
 
 impl Agents {
     /// Reviews the file and, unless that finds a problem, stores all of it.
@@ -31,7 +23,7 @@ impl Agents {
         options: ApplyOptions,
     ) -> Result<Applied> {
         let (tenant, by) = (&caller.tenant, caller.may(Action::Publish)?);
-        // First, so that storing notices any change that comes after the checks below.
+        // This is read first, so that the commit notices any change made during the checks below.
         let replaced =
             Replaced::read(&mut self.objects.edit(tenant, by).await?, &definitions).await?;
         let tenant_definitions = self.tenant_definitions(tenant, &definitions).await?;
@@ -103,117 +95,6 @@ impl Agents {
         })
     }
 
-    /// A page of the tenant's roles, agents, loops or indexes.
-    pub async fn definitions<T: Object>(
-        &self,
-        caller: &Caller,
-        after: Option<&Name>,
-    ) -> Result<Page<T>> {
-        let is_a_definition =
-            [AgentRole::KIND, StoredAgent::KIND, Loop::KIND, Index::KIND].contains(&T::KIND);
-        caller.may(if is_a_definition { Action::ReadDefinitions } else { Action::Audit })?;
-        self.objects.page(&caller.tenant, after, OBJECTS_IN_A_PAGE).await
-    }
-
-    /// `wanted` is a name for its latest version, or `NAME:VERSION`.
-    pub async fn loop_version(
-        &self,
-        caller: &Caller,
-        wanted: &str,
-    ) -> Result<(LoopRef, LoopVersion)> {
-        caller.may(Action::ReadDefinitions)?;
-        self.find_loop(&caller.tenant, wanted).await
-    }
-
-    /// The review of a published version, without the marks that its indexes have lost since.
-    pub async fn loop_review(&self, caller: &Caller, version: &LoopVersion) -> Result<Review> {
-        caller.may(Action::ReadDefinitions)?;
-        let now = self.tenant_definitions(&caller.tenant, &version.definitions).await?.indexes;
-        let (mut agents, mut lost) = (version.agents.clone(), BTreeSet::new());
-        for bounds in agents.values_mut() {
-            let indexes = bounds.indexes_as_of(&now);
-            for ((name, then), now) in bounds.indexes.iter().zip(indexes.values()) {
-                for (has_changed, was) in
-                    [(then.trust != now.trust, "trusted"), (then.public != now.public, "public")]
-                {
-                    lost.extend(has_changed.then(|| format!(
-                        "the index `{name}` was {was} when this version was published, and that has been withdrawn"
-                    )));
-                }
-            }
-            bounds.indexes = indexes;
-        }
-        if lost.is_empty() {
-            return Ok(version.review.clone());
-        }
-        let (tools, limits) =
-            (version.definitions.tools.clone(), self.limits.for_any_count_of_tools());
-        let tools = spawn_blocking(move || parse_catalogue(&tools, &limits)).await?;
-        let mut review = Resolved { tools: tools.map_err(Error::damaged)?, agents }.review();
-        review.warnings.extend(lost);
-        Ok(review)
-    }
-
-    /// Published versions and live runs keep it.
-    pub async fn remove_role(&self, caller: &Caller, name: &Name) -> Result<Named<AgentRole>> {
-        caller.administer(&self.objects).await?.remove(name).await
-    }
-
-    pub async fn remove_agent(&self, caller: &Caller, name: &Name) -> Result<Named<StoredAgent>> {
-        self.objects.edit(&caller.tenant, caller.may_publish(name)?).await?.remove(name).await
-    }
-
-    /// No more of its runs can be created. Those that exist go on.
-    pub async fn remove_loop(&self, caller: &Caller, name: &Name) -> Result<Named<Loop>> {
-        self.objects.edit(&caller.tenant, caller.may_publish(name)?).await?.remove(name).await
-    }
-
-    pub(super) async fn find_loop(
-        &self,
-        tenant: &Name,
-        wanted: &str,
-    ) -> Result<(LoopRef, LoopVersion)> {
-        let (name, version, digest) =
-            self.objects.find_version(tenant, wanted, |found: Loop| found.versions).await?;
-        let stored = serde_json::from_slice(&self.store.blob(tenant, digest).await?);
-        Ok((LoopRef { name, version, digest }, stored.map_err(Error::damaged)?))
-    }
-
-    pub(super) async fn tenant_definitions(
-        &self,
-        tenant: &Name,
-        definitions: &Definitions,
-    ) -> Result<TenantDefinitions> {
-        let mut found = TenantDefinitions::default();
-        let roles =
-            definitions.agents.values().map(|agent| &agent.role).chain(definitions.roles.keys());
-        for name in roles.collect::<BTreeSet<_>>() {
-            found
-                .roles
-                .extend(self.objects.object(tenant, name).await?.map(|role| (name.clone(), role)));
-        }
-        for name in
-            definitions.agents.values().flat_map(|agent| &agent.indexes).collect::<BTreeSet<_>>()
-        {
-            found.indexes.extend(
-                self.objects
-                    .object::<Index>(tenant, name)
-                    .await?
-                    .map(|index| (name.clone(), index.marks())),
-            );
-        }
-        Ok(found)
-    }
-
-    pub(super) async fn resolved(
-        &self,
-        definitions: Definitions,
-        tenant_definitions: TenantDefinitions,
-    ) -> Result<Result<Resolved, Vec<String>>> {
-        let limits = self.limits;
-        Ok(spawn_blocking(move || resolve(&definitions, &tenant_definitions, &limits)).await?)
-    }
-
     /// Adds each agent that the file changes without naming it, as it would be afterwards.
     async fn review_other_agents(
         &self,
@@ -238,7 +119,7 @@ impl Agents {
                     review.agents.extend(agents);
                     review.indexes.extend(indexes);
                 }
-                // They are that agent's own, so they do not keep the file from being stored.
+                // These problems belong to an agent outside the file, so they do not refuse it.
                 Err(problems) => review.warnings.extend(problems),
             }
         }
@@ -279,7 +160,7 @@ fn as_stored(file: &Definitions, bounds: &BTreeMap<Name, Bounds>) -> BTreeMap<Na
         let own_tools = file
             .tools
             .iter()
-            .filter(|tool| bounds.lists(tool["name"].as_str().unwrap_or_default()));
+            .filter(|tool| tool["name"].as_str().is_some_and(|name| bounds.lists(name)));
         (
             name.clone(),
             StoredAgent { agent: agent.clone(), own_tools: own_tools.cloned().collect() },

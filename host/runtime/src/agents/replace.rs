@@ -9,12 +9,12 @@ use serde_json::Value;
 
 use crate::objects::{Edit, Object};
 
-/// What the tenant has now, of all that a file touches.
+/// The stored roles and agents that a file would change.
 #[derive(Default, PartialEq, Serialize)]
 pub(super) struct Replaced {
-    /// Those that the file defines otherwise, with `None` for one that is new.
+    /// The roles that the file defines differently, with `None` for a new one.
     roles: BTreeMap<Name, Option<AgentRole>>,
-    /// Those that the file names.
+    /// The stored agents that the file names.
     agents: BTreeMap<Name, StoredAgent>,
     /// The agents that the file does not name, but whose role it changes.
     pub others: BTreeMap<Name, StoredAgent>,
@@ -49,7 +49,7 @@ impl Replaced {
         Ok(found)
     }
 
-    /// A sentence for each thing that would change. `agents` are the file's, as they would be stored.
+    /// A sentence for each change. `agents` are the file's, as they would be stored.
     pub fn warnings(
         &self,
         file: &Definitions,
@@ -76,11 +76,11 @@ fn role_changes(old: &AgentRole, new: &AgentRole) -> Vec<String> {
     let mut changes = Vec::new();
     for (permission, limit) in &new.permissions {
         match old.permissions.get(permission) {
-            None => changes.push(format!("it gains `{permission}` ({})", in_words(limit))),
+            None => changes.push(format!("it gains `{permission}` ({})", describe_limit(limit))),
             Some(before) if before != limit => changes.push(format!(
                 "`{permission}` goes from {} to {}",
-                in_words(before),
-                in_words(limit)
+                describe_limit(before),
+                describe_limit(limit)
             )),
             Some(_) => {}
         }
@@ -92,7 +92,7 @@ fn role_changes(old: &AgentRole, new: &AgentRole) -> Vec<String> {
     changes
 }
 
-fn in_words(Limit { hosts, paths, connections }: &Limit) -> String {
+fn describe_limit(Limit { hosts, paths, connections }: &Limit) -> String {
     let names = connections.as_ref().map(|names| names.iter().map(Name::to_string).collect());
     match hosts.as_ref().or(paths.as_ref()).or(names.as_ref()) {
         None => "no limit".into(),

@@ -1,4 +1,4 @@
-//! From definitions to the bounds that a run freezes.
+//! Validates a file of definitions, and works out the bounds that each of its agents runs within.
 
 use std::collections::BTreeMap;
 
@@ -10,39 +10,28 @@ use lockgate_gate::{
     Declaration, Limits, Name, Tool, ToolName, ToolSet,
     permissions::{Bounds, IndexMarks, Permission},
 };
-use serde_json::{Value, value::RawValue};
+use serde_json::{
+    Value,
+    value::{RawValue, to_raw_value},
+};
 
 const INDEXES_MAX: usize = 64;
 
-/// What a file does not bring itself.
+/// The tenant's stored roles and indexes that a file refers to.
 #[derive(Default)]
 pub(super) struct TenantDefinitions {
     pub roles: BTreeMap<Name, AgentRole>,
     pub indexes: BTreeMap<Name, IndexMarks>,
 }
 
+/// A valid file of definitions.
 pub(super) struct Resolved {
     /// The built-in tools, and the definition's own.
     pub tools: ToolSet,
     pub agents: BTreeMap<Name, Bounds>,
 }
 
-/// The array that an agent's run freezes. It has every tool that the agent could be refused.
-pub(super) fn catalogue(own: &[Value]) -> Result<String, serde_json::Error> {
-    let mut entries =
-        own.iter().map(serde_json::value::to_raw_value).collect::<Result<Vec<_>, _>>()?;
-    for array in ["builtin:platform", "builtin:coding"].into_iter().flat_map(builtin::tools) {
-        entries.extend(serde_json::from_str::<Vec<Box<RawValue>>>(array)?);
-    }
-    serde_json::to_string(&entries)
-}
-
-/// Whether it can only be one of the tools that a run attaches.
-pub(super) fn is_attached(entry: &ToolName, tools: &ToolSet) -> bool {
-    entry.as_str().contains("__") && tools.get(entry.as_str()).is_none()
-}
-
-/// Fails with each mistake that keeps the file from being reviewed at all.
+/// Resolves a file, or lists every mistake that keeps it from being reviewed.
 pub(super) fn resolve(
     definitions: &Definitions,
     tenant_definitions: &TenantDefinitions,
@@ -58,12 +47,12 @@ pub(super) fn resolve(
     }
     let own = ToolSet::parse(&Value::from(definitions.tools.clone()).to_string(), limits)
         .map_err(|error| vec![error.to_string()])?;
-    let built_in = parse_catalogue(&[], limits).map_err(|error| vec![error.to_string()])?;
+    let built_in = parse_frozen_tools(&[], limits).map_err(|error| vec![error.to_string()])?;
     let own_problems = own.iter().filter_map(|tool| {
         Some(format!("tools.{}: {}", tool.name, tool_problem(tool, &built_in)?))
     });
     problems.extend(own_problems);
-    let tools = match parse_catalogue(&definitions.tools, limits) {
+    let tools = match parse_frozen_tools(&definitions.tools, limits) {
         Ok(tools) => tools,
         Err(error) if problems.is_empty() => return Err(vec![error.to_string()]),
         Err(_) => return Err(problems),
@@ -78,6 +67,28 @@ pub(super) fn resolve(
         }
     }
     if problems.is_empty() { Ok(Resolved { tools, agents }) } else { Err(problems) }
+}
+
+/// The tools that an agent's run freezes: `own` and every built-in one, whether or not the agent
+/// may call them.
+pub(super) fn frozen_tools_json(own: &[Value]) -> Result<Box<RawValue>> {
+    let entries = own.iter().map(to_raw_value).collect::<Result<Vec<_>, _>>();
+    let mut entries = entries.map_err(Error::damaged)?;
+    for name in ["builtin:platform", "builtin:coding"] {
+        let array = builtin::tools(name).map_err(Error::damaged)?;
+        entries.extend(serde_json::from_str::<Vec<Box<RawValue>>>(array).map_err(Error::damaged)?);
+    }
+    to_raw_value(&entries).map_err(Error::damaged)
+}
+
+pub(super) fn parse_frozen_tools(own: &[Value], limits: &Limits) -> Result<ToolSet> {
+    ToolSet::parse(frozen_tools_json(own)?.get(), limits)
+        .map_err(|error| Error::Invalid(error.to_string().into()))
+}
+
+/// Whether an entry in an agent's `tools` can only name a tool that a run attaches.
+pub(super) fn is_attached(entry: &ToolName, tools: &ToolSet) -> bool {
+    entry.as_str().contains("__") && tools.get(entry.as_str()).is_none()
 }
 
 fn bounds_of(
@@ -140,14 +151,14 @@ fn tool_problem(tool: &Tool, built_in: &ToolSet) -> Option<String> {
 fn undeclared_touch(declaration: &Declaration) -> Option<String> {
     let (touches, requires) = (declaration.touches.as_ref()?, declaration.requires.as_ref()?);
     let reads = !touches.reads.is_empty() || !touches.globs.is_empty() || touches.recursive;
-    let goes_out = |each: &Permission| {
+    let uses_network = |each: &Permission| {
         each.takes_hosts()
             || each.takes_connections()
             || each.is_client()
             || *each == Permission::CallEndpoint
     };
     let unbound_network =
-        (touches.network || !touches.urls.is_empty()) && !requires.iter().any(goes_out);
+        (touches.network || !touches.urls.is_empty()) && !requires.iter().any(uses_network);
     let implied = [
         (!touches.commands.is_empty(), Permission::RunCode),
         (!touches.writes.is_empty() || !touches.deletes.is_empty(), Permission::WriteWorkspace),
@@ -183,7 +194,46 @@ fn agent_problems(agent: &AgentDefinition, tools: &ToolSet) -> Vec<String> {
     problems
 }
 
-pub(super) fn parse_catalogue(own: &[Value], limits: &Limits) -> Result<ToolSet> {
-    ToolSet::parse(&catalogue(own).map_err(Error::damaged)?, limits)
-        .map_err(|error| Error::Invalid(error.to_string().into()))
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn problems(file: Value) -> String {
+        let (file, stored) = (serde_json::from_value(file).unwrap(), TenantDefinitions::default());
+        resolve(&file, &stored, &Limits::default()).err().unwrap_or_default().join("\n")
+    }
+
+    #[test]
+    fn an_agent_names_only_roles_and_tools_that_exist() {
+        for (role, tool, hosts, expected) in [
+            (WEB_READER, "web_fetch", &["example.com"][..], None),
+            ("librarian", "crm__*", &[], None),
+            ("librarian", "crm__*_all", &[], Some("agents.a.tools:")),
+            ("librarian", "web_fetc", &[], Some("agents.a.tools:")),
+            ("libraran", "web_fetch", &[], Some("agents.a.role:")),
+            ("librarian", "web_fetch", &["example.com"], Some("agents.a.hosts:")),
+        ] {
+            let agent = json!({"role": role, "tools": [tool], "hosts": hosts});
+            let found = problems(json!({"agents": {"a": agent}}));
+            assert_eq!(found.split_whitespace().next(), expected, "{found}");
+        }
+    }
+
+    #[test]
+    fn a_tool_must_require_the_permission_for_what_it_touches() {
+        for (name, declaration, is_valid) in [
+            ("own", json!({"requires": []}), true),
+            ("own", json!({}), false),
+            ("web_fetch", json!({"requires": []}), false),
+            ("own", json!({"requires": [], "touches": {"network": true}}), false),
+            ("own", json!({"requires": ["read_web"], "touches": {"network": true}}), true),
+        ] {
+            let tool = json!({"name": name, "inputSchema": {}, "declaration": declaration});
+            let agent = json!({"role": "librarian", "tools": [name]});
+            let found = problems(json!({"agents": {"a": agent}, "tools": [tool]}));
+            assert_eq!(found.is_empty(), is_valid, "{declaration}: {found}");
+        }
+    }
 }

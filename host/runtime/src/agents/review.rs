@@ -4,18 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use lockgate_api::{AgentReview, Definitions, IndexReview, MarkReview, PermissionReview, Review};
 use lockgate_gate::{
-    Limits, Name, ToolName, ToolSet,
-    permissions::{Access, Bounds, LoopTerms, Mark, MarkOrigin, Permission},
+    Limits, Name, Tool, ToolName, ToolSet,
+    permissions::{Access, Bounds, IndexMarks, LoopTerms, Mark, MarkOrigin, Permission},
 };
 
 use super::resolve::{Resolved, TenantDefinitions, is_attached, resolve};
 
-struct Reviewed<'a> {
-    bounds: &'a Bounds,
-    tools: &'a ToolSet,
-}
-
-/// The review that publishing would make, with no server. The file's own `indexes` give their marks.
+/// Reviews a file as publishing would, with no server. The file's own `indexes` give their marks.
 pub fn lint(definitions: &Definitions, limits: &Limits) -> Review {
     let indexes =
         definitions.indexes.iter().map(|(name, index)| (name.clone(), index.assumed_marks()));
@@ -27,30 +22,33 @@ pub fn lint(definitions: &Definitions, limits: &Limits) -> Review {
 
 impl Resolved {
     pub(super) fn review(&self) -> Review {
-        let agents: Vec<_> =
-            self.agents.values().map(|bounds| Reviewed { bounds, tools: &self.tools }).collect();
+        let agents: Vec<_> = self
+            .agents
+            .values()
+            .map(|bounds| AgentReviewer { bounds, tools: &self.tools })
+            .collect();
         let indexes: BTreeMap<_, _> =
             self.agents.values().flat_map(|bounds| &bounds.indexes).collect();
-        let index = |(name, index): (&Name, &lockgate_gate::permissions::IndexMarks)| IndexReview {
+        let index = |(name, index): (&Name, &IndexMarks)| IndexReview {
             name: name.clone(),
             trusted: index.trust.is_some(),
             public: index.public,
             marks: index.marks().iter().collect(),
         };
         let mut review = Review {
-            agents: agents.iter().map(Reviewed::review).collect(),
+            agents: agents.iter().map(AgentReviewer::review).collect(),
             indexes: indexes.into_iter().map(index).collect(),
             problems: Vec::new(),
-            warnings: agents.iter().flat_map(Reviewed::writable_sources).collect(),
+            warnings: agents.iter().flat_map(AgentReviewer::writable_source_warnings).collect(),
         };
-        // Outside a loop, a person's own run warns instead.
+        // Only a loop is refused. Outside one, the run shows its user a warning.
         if let Some(terms) = self.agents.values().find_map(|bounds| bounds.terms.as_ref()) {
             review.problems.extend(
                 review
                     .agents
                     .iter()
                     .filter(|agent| agent.marks.len() == Mark::ALL.len())
-                    .map(refusal),
+                    .map(rule_of_two_problem),
             );
             let grants = terms.grantable.keys();
             review.problems.extend(grants.filter_map(|permission| {
@@ -64,10 +62,15 @@ impl Resolved {
     }
 }
 
-impl Reviewed<'_> {
-    /// A run asks only by calling a tool. One that it attaches may need either permission of a connection.
+struct AgentReviewer<'a> {
+    bounds: &'a Bounds,
+    tools: &'a ToolSet,
+}
+
+impl AgentReviewer<'_> {
+    /// The agent's tools that need `permission`. Attached tools may need any connection permission.
     fn tools_needing(&self, permission: Permission) -> Vec<&ToolName> {
-        let needs_it = |tool: &&lockgate_gate::Tool| {
+        let needs_it = |tool: &&Tool| {
             !Bounds::is_always_offered(tool)
                 && self.bounds.offers(tool, true)
                 && tool.declaration.needs().is_some_and(|needs| needs.contains(&permission))
@@ -85,15 +88,15 @@ impl Reviewed<'_> {
             && !self.tools_needing(permission).is_empty()
     }
 
-    fn holding(&self, asked: impl Fn(Permission) -> bool) -> BTreeSet<Permission> {
+    fn held_permissions(&self, asked: impl Fn(Permission) -> bool) -> BTreeSet<Permission> {
         let counts = |permission: &Permission| {
             self.bounds.access(*permission) == Access::Held || asked(*permission)
         };
         Permission::ALL.iter().copied().filter(counts).collect()
     }
 
-    /// A run knows what it has written itself, but not what another has in the same workspace.
-    fn writable_sources(&self) -> Vec<String> {
+    /// Warns of trusted sources that the agent can write. A run tracks only its own writes.
+    fn writable_source_warnings(&self) -> Vec<String> {
         let can = |permission| !self.tools_needing(permission).is_empty();
         let prefixes = self
             .bounds
@@ -119,13 +122,13 @@ impl Reviewed<'_> {
 
     fn review(&self) -> AgentReview {
         let bounds = self.bounds;
-        let all = self.holding(|permission| self.may_ask_for(permission));
+        let all = self.held_permissions(|permission| self.may_ask_for(permission));
         let origins = bounds.origins(&all, &bounds.indexes);
         let mark = |mark| {
             let from = origins
                 .iter()
                 .filter(|(_, marks)| marks.has(mark))
-                .map(|(origin, _)| self.in_words(*origin, mark));
+                .map(|(origin, _)| self.describe_origin(*origin, mark));
             MarkReview { mark, from: from.collect() }
         };
         let permission = |permission: &Permission| PermissionReview {
@@ -151,14 +154,14 @@ impl Reviewed<'_> {
         }
     }
 
-    fn in_words(&self, origin: MarkOrigin<'_>, mark: Mark) -> String {
+    fn describe_origin(&self, origin: MarkOrigin<'_>, mark: Mark) -> String {
         match origin {
-            MarkOrigin::Permission(permission) => self.permission_in_words(permission),
+            MarkOrigin::Permission(permission) => self.describe_permission(permission),
             MarkOrigin::Index(name) => {
                 let lacks = if mark == Mark::OutsideContent { "trusted" } else { "public" };
                 format!(
                     "the index `{name}`, which is not {lacks}, by {}",
-                    self.permission_in_words(Permission::SearchIndexes)
+                    self.describe_permission(Permission::SearchIndexes)
                 )
             }
             MarkOrigin::UntrustedTool(tool) => {
@@ -168,7 +171,7 @@ impl Reviewed<'_> {
         }
     }
 
-    fn permission_in_words(&self, permission: Permission) -> String {
+    fn describe_permission(&self, permission: Permission) -> String {
         let role = &self.bounds.role;
         let from = match self.bounds.access(permission) {
             Access::Askable(_) => "which the loop's `grantable` lets it ask for".into(),
@@ -187,13 +190,13 @@ impl Reviewed<'_> {
     }
 }
 
-fn refusal(agent: &AgentReview) -> String {
+fn rule_of_two_problem(agent: &AgentReview) -> String {
     let marks = agent
         .marks
         .iter()
         .map(|MarkReview { mark, from }| format!("  {}: {}\n", mark.words(), from.join("; ")));
     format!(
-        "agents.{}: it breaks the Rule of Two, by holding all three marks.\n{}  Split the agent, so that the one that acts \
+        "agents.{}: it breaks the Rule of Two, by held_permissions all three marks.\n{}  Split the agent, so that the one that acts \
          outside reads nothing. Or narrow it, so that one mark is gone.",
         agent.name,
         marks.collect::<String>()
@@ -203,13 +206,13 @@ fn refusal(agent: &AgentReview) -> String {
 fn grant_problem(
     permission: Permission,
     terms: &LoopTerms,
-    agents: &[Reviewed<'_>],
+    agents: &[AgentReviewer<'_>],
 ) -> Option<&'static str> {
     let askers: Vec<_> = agents.iter().filter(|agent| agent.may_ask_for(permission)).collect();
-    let would_break = |agent: &&Reviewed<'_>| {
+    let would_break = |agent: &&AgentReviewer<'_>| {
         agent
             .bounds
-            .marks(&agent.holding(|each| each == permission), &agent.bounds.indexes)
+            .marks(&agent.held_permissions(|each| each == permission), &agent.bounds.indexes)
             .is_all_three()
     };
     if terms.capabilities.contains(&permission) {

@@ -6,7 +6,7 @@ use lockgate_gate::{Name, permissions::LoopTerms};
 use super::Agents;
 
 impl Agents {
-    /// Trust carries over only for a source or a tool that a person has already published just so.
+    /// A problem for each trusted source or tool that a person has not already published unchanged.
     pub(super) async fn newly_trusted(
         &self,
         tenant: &Name,
@@ -32,7 +32,7 @@ impl Agents {
             sources.filter(|source| source.trusted).map(|source| source.path.clone()).collect()
         };
         let terms = |each: &Definitions| each.workflow.as_ref().map(|workflow| workflow.terms());
-        // Another endpoint, host or role, or one untrusted source less, changes what the same mark covers.
+        // A new endpoint, host or role, or a dropped untrusted source, widens what is trusted.
         let (now, before) = (terms(definitions), terms(&earlier));
         let has_same_endpoints = now.iter().all(|now| {
             now.endpoints.is_empty()

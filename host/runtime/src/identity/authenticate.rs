@@ -1,4 +1,4 @@
-//! Who is asking. Tokens are kept only as digests.
+//! Checks tokens, which are stored only as digests.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ use crate::{
     objects::{Object, Objects},
 };
 
-/// Turns a token into a [`Caller`].
+/// Finds the [`Caller`] that a token stands for.
 pub struct Authenticator {
     store: Arc<Store>,
     clock: Clock,
@@ -29,7 +29,7 @@ pub struct Authenticator {
 
 /// Finds runs' tokens, which are stored with their runs.
 #[async_trait]
-pub trait RunTokens: Send + Sync {
+pub(crate) trait RunTokens: Send + Sync {
     /// The run's tenant, and the digest of its token.
     async fn token_of(&self, run: &RunId) -> Result<Option<(Name, Digest)>>;
 }
@@ -84,19 +84,7 @@ impl Authenticator {
         Err(Error::NotFound("tenant"))
     }
 
-    /// The caller as they stand now, for work that outlasts a request.
-    pub(crate) async fn reauthenticate(&self, caller: &Caller) -> Result<Caller> {
-        match (&caller.session, caller.member().and_then(|member| member.token.clone())) {
-            (Some(session), _) => {
-                self.in_tenant(session.caller().await?, caller.tenant.clone()).await
-            }
-            (None, Some((id, hash))) => {
-                self.member_with_token(caller.tenant.clone(), id, hash).await
-            }
-            (None, None) => Ok(caller.clone()),
-        }
-    }
-
+    /// Fails if the token has expired or was revoked, or its member was removed.
     pub async fn member_with_token(
         &self,
         tenant: Name,
@@ -143,5 +131,18 @@ impl Authenticator {
             }
         };
         self.load.admit_caller(in_tenant).await
+    }
+
+    /// Looks the caller up again, so that long-lived work notices a revocation or a change of role.
+    pub(crate) async fn reauthenticate(&self, caller: &Caller) -> Result<Caller> {
+        match (&caller.session, caller.member().and_then(|member| member.token.clone())) {
+            (Some(session), _) => {
+                self.in_tenant(session.caller().await?, caller.tenant.clone()).await
+            }
+            (None, Some((id, hash))) => {
+                self.member_with_token(caller.tenant.clone(), id, hash).await
+            }
+            (None, None) => Ok(caller.clone()),
+        }
     }
 }

@@ -1,13 +1,13 @@
-//! Counts bytes that are in memory already, and so gain nothing by waiting for room.
+//! Nested limits on bytes that are already in memory. Waiting would free nothing, so they refuse.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use lockgate_api::{Error, Result};
 
-/// What it holds, up to its `max`, counts against the wider limit that it is a part of.
+/// A limit on bytes. Its usage, up to `max`, also counts against the `wider` limit.
 #[derive(Debug)]
 pub(crate) struct ByteLimit {
-    /// Locked before that of the wider limit.
+    /// This lock is always taken before the wider limit's.
     used: Mutex<usize>,
     max: usize,
     refusal: fn() -> Error,
@@ -27,7 +27,7 @@ impl ByteLimit {
         Arc::new(Self { used, max, refusal, wider: wider.cloned() })
     }
 
-    /// Something that is larger than the limit takes all of it.
+    /// Fails if the bytes do not fit. A charge that is larger than the limit takes all of it.
     pub fn try_charge(self: &Arc<Self>, bytes: usize) -> Result<ByteCharge> {
         let bytes = bytes.min(self.max);
         self.try_add(bytes)?;
@@ -54,7 +54,7 @@ impl ByteLimit {
 
     fn try_add(&self, bytes: usize) -> Result<()> {
         let mut used = self.used();
-        // A part may be larger than the whole, which it then gets to itself.
+        // A narrower limit may have the larger `max`, so an unused limit accepts any charge.
         if *used > 0 && *used + bytes > self.max {
             return Err((self.refusal)());
         }

@@ -1,4 +1,4 @@
-//! What each caller may do.
+//! An authenticated caller, and the checks of what they may do.
 
 use std::sync::Arc;
 
@@ -6,17 +6,31 @@ use async_trait::async_trait;
 use lockgate_api::{Error, Me, Member, Result, Role};
 use lockgate_gate::{Digest, FrozenRun, Name, RunId};
 
-use super::load::Admission;
+use super::{
+    action::{Action, Upload},
+    load::Admission,
+};
 use crate::objects::{Edit, Objects};
 
-pub(crate) const DEFAULT_TENANT: &str = "default";
+const DEFAULT_TENANT: &str = "default";
 pub(crate) const ADMIN: &str = "admin";
-/// A card that is reserved for this is for a signed callback. No member has it as an id.
+/// Only a signed callback can answer a card that is reserved for this id. No member has it.
 pub(crate) const EXTERNAL: &str = "external";
-/// On the record, for what the server does unasked.
+/// The name that the audit log gives to the server, for changes that it makes by itself.
 pub const ITSELF: &str = "lockgate";
-/// Who the audit log says moved a name. No member can have it.
+/// The name that the audit log gives to a bundle watcher. No member can have it.
 pub(crate) const WATCHER: &str = "watcher";
+
+/// Proof of who is asking, and in which tenant.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub tenant: Name,
+    pub(crate) identity: Identity,
+    /// The request's share of the load limits. Absent if it did not pass through them.
+    pub(super) admission: Option<Arc<Admission>>,
+    /// The console session that made the request.
+    pub(super) session: Option<Arc<dyn OpenSession>>,
+}
 
 /// A member, through one of their tokens or through OpenID Connect.
 #[derive(Debug)]
@@ -24,19 +38,8 @@ pub struct SignedIn {
     pub name: Name,
     pub member: Member,
     pub profile: Option<Name>,
-    /// Its name and its digest.
+    /// The token's id and digest. Absent after a sign-in through OpenID Connect.
     pub token: Option<(Name, Digest)>,
-}
-
-/// Proof of who is asking, and in which tenant.
-#[derive(Clone, Debug)]
-pub struct Caller {
-    pub tenant: Name,
-    pub(crate) identity: Identity,
-    /// What the load limits hold for this request, if a door had it admitted.
-    pub(crate) admission: Option<Arc<Admission>>,
-    /// The console session that it came by.
-    pub(crate) session: Option<Arc<dyn OpenSession>>,
 }
 
 #[derive(Clone, Debug)]
@@ -48,104 +51,11 @@ pub(crate) enum Identity {
     Agent(RunId),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
-    RunServer,
-    Administer,
-    Audit,
-    Export,
-    Publish,
-    ListBundles,
-    ReadBundles,
-    CreateRun,
-    ListRuns,
-    SeeOverview,
-    ReadRun,
-    Call,
-    SteerRun,
-    PostIntent,
-    Interrupt,
-    RaiseBudget,
-    SeeCards,
-    Approve,
-    SeeRules,
-    ChangeRules,
-    SeeConnections,
-    OwnConnections,
-    ReadDefinitions,
-}
-
-/// The requests that can be large.
-#[derive(Clone, Copy, Debug)]
-pub enum Upload {
-    Run,
-    Profile,
-    Capability,
-    Connection,
-    Definitions,
-    Bundle,
-}
-
-/// A console session. It can end while a request that came by it is still streaming.
+/// A console session. It can end while one of its requests is still streaming.
 #[async_trait]
 pub trait OpenSession: std::fmt::Debug + Send + Sync {
     /// Whom the session stands for now.
     async fn caller(&self) -> Result<Caller>;
-}
-
-impl Action {
-    /// The roles that may do it, and what to call it in a refusal.
-    fn rule(self) -> (&'static [Role], &'static str) {
-        use Role::{Approver, Auditor, Client, Owner, Publisher, Requester};
-        match self {
-            Self::RunServer => (&[], "manage tenants or read metrics"),
-            Self::Administer => (&[Owner], "administer the tenant"),
-            Self::Audit => (&[Owner, Auditor], "read evidence, settings or the audit log"),
-            Self::Export => (&[Owner, Auditor, Approver], "read the log or export runs"),
-            Self::Publish => (&[Owner, Publisher], "publish bundles"),
-            Self::ListBundles => (&[Owner, Publisher, Auditor, Client], "list bundles"),
-            Self::ReadBundles => (&[Owner, Publisher, Auditor], "read bundles or their history"),
-            Self::ReadDefinitions => (&[Owner, Publisher, Auditor, Client], "read definitions"),
-            Self::CreateRun => (&[Owner, Client], "create runs"),
-            Self::ListRuns => (&[Owner, Approver, Auditor], "list runs"),
-            Self::SeeOverview => (&[Owner, Publisher, Approver, Auditor], "see the overview"),
-            Self::ReadRun => (&[Owner, Approver, Auditor, Client], "read runs"),
-            Self::Call => (&[Owner, Client], "make calls"),
-            Self::SteerRun => (&[Owner, Client], "book usage or end a run"),
-            Self::PostIntent => (&[Owner, Requester], "post intent"),
-            Self::Interrupt => (&[Owner, Client, Requester], "interrupt a run"),
-            Self::RaiseBudget => (&[Owner], "raise a budget"),
-            Self::SeeCards => (&[Owner, Approver, Auditor], "see approvals"),
-            Self::Approve => (&[Owner, Approver], "decide approvals"),
-            Self::SeeRules => (&[Owner, Approver, Auditor], "see remembered rules or suggestions"),
-            Self::ChangeRules => (&[Owner, Approver], "add or remove remembered rules"),
-            Self::SeeConnections => {
-                (&[Owner, Publisher, Approver, Auditor, Client], "see connections")
-            }
-            Self::OwnConnections => (&[Owner, Publisher, Approver, Client], "change connections"),
-        }
-    }
-}
-
-impl SignedIn {
-    /// A token bound to a profile is a client's, whatever else its member is.
-    fn roles_for(&self, action: Action) -> impl Iterator<Item = Role> {
-        let is_on_connections = matches!(action, Action::SeeConnections | Action::OwnConnections);
-        let held = self.member.roles.iter().copied().filter(move |role| {
-            self.profile.is_none() || (*role == Role::Client && !is_on_connections)
-        });
-        held.filter(move |role| action.rule().0.contains(role))
-    }
-
-    /// A client reaches only the runs that it made, and a requester also those that it invoked.
-    pub(crate) fn reaches(&self, run: &FrozenRun, action: Action) -> bool {
-        self.roles_for(action).any(|role| match role {
-            Role::Client => false,
-            Role::Requester => run.invoker.as_ref() == Some(&self.name),
-            _ => true,
-        }) || (run.creator_id.as_ref() == Some(&self.member.id)
-            && (self.profile.is_none() || self.profile == run.profile))
-    }
 }
 
 impl Caller {
@@ -158,6 +68,19 @@ impl Caller {
         Self::new(Name::constant(DEFAULT_TENANT), Identity::Admin(Name::constant(ADMIN)))
     }
 
+    /// A member who has proved who they are by some other means than a token.
+    pub fn of_member(tenant: Name, name: Name, member: Member) -> Self {
+        Self::new(
+            tenant,
+            Identity::Member(Arc::new(SignedIn { name, member, profile: None, token: None })),
+        )
+    }
+
+    /// The same caller, for as long as `session` stays open.
+    pub fn during(self, session: Arc<dyn OpenSession>) -> Self {
+        Self { session: Some(session), ..self }
+    }
+
     /// The run whose own token this is.
     pub fn own_run(&self) -> Option<&RunId> {
         match &self.identity {
@@ -166,7 +89,7 @@ impl Caller {
         }
     }
 
-    /// Lets a door refuse a large body before reading it.
+    /// Lets the server refuse a large body before reading it.
     pub fn may_upload(&self, upload: Upload) -> Result<()> {
         let action = match upload {
             Upload::Run => Action::CreateRun,
@@ -177,7 +100,7 @@ impl Caller {
         self.may(action).map(drop)
     }
 
-    /// The caller's name for the record, if they may do this.
+    /// The caller's name for the audit log, or an error if they may not do `action`.
     pub fn may(&self, action: Action) -> Result<&Name> {
         match &self.identity {
             Identity::Admin(name) => Ok(name),
@@ -198,7 +121,8 @@ impl Caller {
         }
     }
 
-    /// Whether it is that member in person. An agent can read a token that is bound to a profile.
+    /// Whether the caller is that member in person. A token bound to a profile does not count,
+    /// because an agent can read it.
     pub fn is(&self, member_id: &Name) -> bool {
         self.person().is_some_and(|(_, id)| id == member_id)
     }
@@ -236,25 +160,75 @@ impl Caller {
         })
     }
 
-    /// A member who has proved who they are by some other means than a token.
-    pub fn of_member(tenant: Name, name: Name, member: Member) -> Self {
-        Self::new(
-            tenant,
-            Identity::Member(Arc::new(SignedIn { name, member, profile: None, token: None })),
-        )
-    }
-
-    /// The same caller, for as long as `session` stays open.
-    pub fn during(self, session: Arc<dyn OpenSession>) -> Self {
-        Self { session: Some(session), ..self }
-    }
-
     /// Starts a change to the caller's tenant, if they are one of its owners.
     pub async fn administer(&self, objects: &Objects) -> Result<Edit> {
         objects.edit(&self.tenant, self.may(Action::Administer)?).await
     }
 }
 
+impl SignedIn {
+    /// The member's roles that allow `action`. A token bound to a profile has only the client role.
+    fn roles_for(&self, action: Action) -> impl Iterator<Item = Role> {
+        let is_on_connections = matches!(action, Action::SeeConnections | Action::OwnConnections);
+        let held = self.member.roles.iter().copied().filter(move |role| {
+            self.profile.is_none() || (*role == Role::Client && !is_on_connections)
+        });
+        held.filter(move |role| action.rule().0.contains(role))
+    }
+
+    /// A client reaches only the runs that it made, and a requester also those that it invoked.
+    pub(crate) fn reaches(&self, run: &FrozenRun, action: Action) -> bool {
+        self.roles_for(action).any(|role| match role {
+            Role::Client => false,
+            Role::Requester => run.invoker.as_ref() == Some(&self.name),
+            _ => true,
+        }) || (run.creator_id.as_ref() == Some(&self.member.id)
+            && (self.profile.is_none() || self.profile == run.profile))
+    }
+}
+
 fn not_a_person() -> Error {
     Error::Forbidden("this token is a run's or a hook's, and not a person's".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn member(roles: &[Role], profile: Option<&'static str>) -> Caller {
+        let (name, roles) = (Name::constant("ann"), roles.iter().copied().collect());
+        let bundles = Some([Name::constant("hers")].into());
+        let member = Member::new(Name::constant("id"), roles, [].into(), bundles, None);
+        let signed_in =
+            SignedIn { name, member, profile: profile.map(Name::constant), token: None };
+        Caller::new(Name::constant("acme"), Identity::Member(Arc::new(signed_in)))
+    }
+
+    #[test]
+    fn roles_allow_actions_and_a_profile_leaves_only_the_client_role() {
+        use {Action::*, Role::*};
+        for (roles, profile, allowed, refused) in [
+            (&[Owner][..], None, Administer, RunServer),
+            (&[Publisher], None, Publish, CreateRun),
+            (&[Approver], None, Approve, Audit),
+            (&[Auditor], None, SeeCards, Approve),
+            (&[Requester], None, PostIntent, Call),
+            (&[Client], None, OwnConnections, PostIntent),
+            (&[Client], Some("hook"), CreateRun, OwnConnections),
+            (&[Owner, Client], Some("hook"), Call, Approve),
+        ] {
+            let caller = member(roles, profile);
+            assert!(caller.may(allowed).is_ok(), "{roles:?} {allowed:?}");
+            assert!(caller.may(refused).is_err(), "{roles:?} {refused:?}");
+            assert_eq!(caller.person().is_some(), profile.is_none());
+        }
+        assert!(Caller::admin().may(RunServer).is_ok());
+    }
+
+    #[test]
+    fn a_publisher_is_limited_to_their_bundles() {
+        let caller = member(&[Role::Publisher], None);
+        assert!(caller.may_publish(&Name::constant("hers")).is_ok());
+        assert!(caller.may_publish(&Name::constant("other")).is_err());
+    }
 }

@@ -1,5 +1,5 @@
-//! Bounds the work in flight: in all, for each tenant, and for each caller within a tenant.
-//! Past a bound on requests the answer is a refusal, at once. A large body waits, unread, for room.
+//! Limits the work in flight for the server, for each tenant, and for each caller in a tenant.
+//! A request over a limit is refused at once. A large body waits, unread, until there is room.
 
 use std::{
     collections::HashMap,
@@ -10,12 +10,12 @@ use std::{
 
 use lockgate_api::{Error, Result, UnavailableKind};
 use lockgate_gate::{Name, RunId};
-use serde::{Deserialize, Serialize};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{
     byte_limit::{ByteCharge, ByteLimit},
     caller::Caller,
+    load_limits::LoadLimits,
 };
 use crate::{
     metrics::Metrics,
@@ -24,38 +24,12 @@ use crate::{
 
 /// How long a body waits for room before it is refused.
 const BODY_QUEUE_TIMEOUT: Duration = Duration::from_secs(60);
-/// With fewer, some share below would come to nothing.
-const CONNECTIONS_MIN: u32 = 16;
-/// Larger arguments take too long just to parse and copy.
-pub const QUICK_ARGUMENT_BYTES: usize = 64 << 10;
-/// ParsedCall, the largest arguments can take over 100 MB.
-pub const LARGE_CALLS_AT_ONCE: usize = 4;
-/// For people's views, which can be as large and must not take a call's permit.
+/// Arguments larger than this take too long to parse and copy on an async thread.
+pub(crate) const QUICK_ARGUMENT_BYTES: usize = 64 << 10;
+/// Once parsed, the largest arguments can take over 100 MB.
+pub(crate) const LARGE_CALLS_AT_ONCE: usize = 4;
+/// Views for people can be as large as calls. They have their own permits, so as to delay no call.
 const VIEWS_AT_ONCE: usize = 2;
-
-/// For each server. A tenant's share is a part of the whole, so that it cannot starve the rest.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct LoadLimits {
-    /// Open HTTP connections. Requests and waiters are held to fewer, so that one is always to be had.
-    pub connections: u32,
-    /// How long a new connection has to send its first request's headers.
-    pub header_seconds: u32,
-    /// How long a request's body may take to arrive, once there is room for it.
-    pub body_seconds: u32,
-    /// How long a connection may wait between requests, or leave an answer unread.
-    pub idle_seconds: u32,
-    pub requests: u32,
-    pub tenant_requests: u32,
-    /// Calls that wait for a card, and event streams. They hold little, and do not count as requests.
-    pub tenant_waiters: u32,
-    /// Of large request bodies that are being read or worked on. Large answers get as much again,
-    /// and the bodies of calls that wait for a person get half as much.
-    pub body_bytes: u32,
-    /// One run or member gets a quarter of this.
-    pub tenant_body_bytes: u32,
-}
 
 /// Admits requests, and bounds what each holds.
 pub struct Load {
@@ -68,17 +42,34 @@ pub struct Load {
     tenants: Mutex<HashMap<Name, Arc<TenantLoad>>>,
 }
 
+/// One tenant's share of the server.
 #[derive(Debug)]
 pub struct TenantLoad {
     share: Arc<Share>,
-    /// The part of the tenant's answers that its runs may hold. The rest is enough to read cards with.
+    /// Runs get only a part of the tenant's answer bytes, so that people can still read cards.
     answer_bytes_of_runs: Arc<ByteLimit>,
-    /// Those with a request in flight.
+    /// The shares of the callers that have a request in flight.
     callers: Mutex<HashMap<CallerKey, Weak<Share>>>,
-    pub slow_permits: Arc<Semaphore>,
-    pub large_permits: Arc<Semaphore>,
-    /// For diffs, backtests and the playground, so that they leave a compiler's turn to the other tenants.
+    pub(crate) slow_permits: Arc<Semaphore>,
+    pub(crate) large_permits: Arc<Semaphore>,
+    /// A tenant runs one diff, backtest or playground call at a time, so that others can compile.
     pub trial_permit: Arc<Semaphore>,
+}
+
+/// The room that a request's body takes. It is free again when the last clone is dropped.
+#[derive(Clone, Debug, Default)]
+pub struct BodyReservation(Option<Arc<Vec<OwnedSemaphorePermit>>>);
+
+/// The caller's share, which a request's answer counts against. It holds no request permit.
+#[derive(Clone, Debug)]
+pub struct AnswerLimits(Arc<Share>);
+
+/// The room that an answer takes until this is dropped.
+#[derive(Debug)]
+pub struct AnswerReservation {
+    _charge: ByteCharge,
+    /// A caller's share is forgotten once nothing refers to it.
+    _limits: AnswerLimits,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -102,8 +93,8 @@ struct Share {
 /// One request's part of each share.
 #[derive(Debug)]
 pub(crate) struct Admission {
-    /// The caller's, the tenant's and the server's. In that order, whoever queues for a wider
-    /// share has a bounded claim on it.
+    /// The caller's, the tenant's and the server's. They are acquired in that order, which limits
+    /// how much of a wider share one caller can queue for.
     shares: [Arc<Share>; 3],
     held: Mutex<Held>,
 }
@@ -113,61 +104,9 @@ struct Held {
     _permits: [OwnedSemaphorePermit; 3],
     is_waiter: bool,
     body: BodyReservation,
-    /// Takes the place of `body` once the call waits for a person.
+    /// Replaces `body` once the call waits for a person.
     _waiting_body: Option<ByteCharge>,
     _kept_result: Option<ByteCharge>,
-}
-
-/// The room that a request's body takes. It is free again when the last clone is dropped.
-#[derive(Clone, Debug, Default)]
-pub struct BodyReservation(Option<Arc<Vec<OwnedSemaphorePermit>>>);
-
-/// The caller's share, which a request's answer counts against. It holds no place among the requests.
-#[derive(Clone, Debug)]
-pub struct AnswerLimits(Arc<Share>);
-
-/// The room that an answer takes until this is dropped.
-#[derive(Debug)]
-pub struct AnswerReservation {
-    _charge: ByteCharge,
-    /// A caller's share is forgotten once nothing refers to it.
-    _limits: AnswerLimits,
-}
-
-impl Default for LoadLimits {
-    fn default() -> Self {
-        Self {
-            connections: 16_384,
-            header_seconds: 10,
-            body_seconds: 30,
-            // Longer than the minute after which most load balancers close their own end.
-            idle_seconds: 75,
-            requests: 2048,
-            tenant_requests: 512,
-            tenant_waiters: 4096,
-            body_bytes: 512 << 20,
-            tenant_body_bytes: 128 << 20,
-        }
-    }
-}
-
-impl LoadLimits {
-    /// Lowers what would not fit in `connections`.
-    fn fitted(mut self) -> Self {
-        self.connections = self.connections.max(CONNECTIONS_MIN);
-        let requests_max = self.connections / 8 * 3;
-        if self.requests > requests_max {
-            self.requests = requests_max;
-            self.tenant_requests = self.tenant_requests.min(requests_max / 2);
-        }
-        self.tenant_waiters = self.tenant_waiters.min(self.waiters() / 2);
-        self
-    }
-
-    /// An eighth of the connections is left for health checks, and for refusals.
-    fn waiters(&self) -> u32 {
-        self.connections - self.connections / 8 - self.requests
-    }
 }
 
 impl Load {
@@ -197,7 +136,7 @@ impl Load {
         }
     }
 
-    pub fn of(&self, tenant: &Name) -> Arc<TenantLoad> {
+    pub fn of_tenant(&self, tenant: &Name) -> Arc<TenantLoad> {
         let LoadLimits { tenant_requests, tenant_waiters, tenant_body_bytes, .. } = self.limits;
         Arc::clone(lock(&self.tenants).entry(tenant.clone()).or_insert_with(|| {
             let (bytes, server) = (tenant_body_bytes, &self.server);
@@ -212,7 +151,7 @@ impl Load {
             );
             Arc::new(TenantLoad {
                 answer_bytes_of_runs: ByteLimit::new(
-                    most(bytes),
+                    seven_eighths(bytes),
                     unread,
                     Some(&share.answer_bytes),
                 ),
@@ -225,55 +164,22 @@ impl Load {
         }))
     }
 
-    fn shares_of(&self, caller: &Caller) -> [Arc<Share>; 3] {
-        let key = match (caller.own_run(), caller.member()) {
-            (Some(run), _) => CallerKey::Run(run.clone()),
-            (_, Some(member)) => CallerKey::Member(member.name.clone()),
-            _ => CallerKey::Admin,
-        };
-        let tenant = self.of(&caller.tenant);
-        let mut callers = lock(&tenant.callers);
-        let own = callers.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let LoadLimits { tenant_requests, tenant_waiters, tenant_body_bytes, .. } = self.limits;
-            let (bytes, wider) = (tenant_body_bytes / 4, &tenant.share);
-            let wider_answers = match key {
-                CallerKey::Run(_) => &tenant.answer_bytes_of_runs,
-                _ => &wider.answer_bytes,
-            };
-            let waiting = || Error::TooMany("bytes in waiting calls from one caller");
-            let unread = || Error::TooMany("bytes in unread answers to one caller");
-            // One member may be a whole platform, so it gets most. The rest is enough to approve with.
-            let own = Share::new(
-                most(tenant_requests),
-                most(tenant_waiters),
-                bytes,
-                ByteLimit::new(bytes / 2, waiting, Some(&wider.waiting_bytes)),
-                ByteLimit::new(bytes, unread, Some(wider_answers)),
-            );
-            if callers.len() == callers.capacity() {
-                callers.retain(|_, share| share.strong_count() > 0);
-            }
-            callers.insert(key, Arc::downgrade(&own));
-            own
-        });
-        [own, Arc::clone(&tenant.share), Arc::clone(&self.server)]
-    }
-
     /// The server's limit is checked first, so that a flood costs no reads of the store.
     pub(super) async fn admit_caller(
         &self,
         authenticate: impl Future<Output = Result<Caller>>,
     ) -> Result<Caller> {
         let in_all = take(&self.server.requests)
-            .ok_or_else(|| self.refused(server_is_full("requests in flight")))?;
+            .ok_or_else(|| self.count_refusal(server_is_full("requests in flight")))?;
         let mut caller = authenticate.await?;
 
         let shares = self.shares_of(&caller);
-        shares[0].answer_bytes.check().map_err(|error| self.refused(error))?;
+        shares[0].answer_bytes.check().map_err(|error| self.count_refusal(error))?;
         let in_tenant = take(&shares[1].requests)
-            .ok_or_else(|| self.refused(Error::TooMany("requests in flight")))?;
-        let own = take(&shares[0].requests)
-            .ok_or_else(|| self.refused(Error::TooMany("requests in flight from one caller")))?;
+            .ok_or_else(|| self.count_refusal(Error::TooMany("requests in flight")))?;
+        let own = take(&shares[0].requests).ok_or_else(|| {
+            self.count_refusal(Error::TooMany("requests in flight from one caller"))
+        })?;
         let permits = [own, in_tenant, in_all];
         let held = Held {
             _permits: permits,
@@ -295,14 +201,14 @@ impl Load {
                 let (room, wanted) = (|| Arc::clone(&share.body_bytes), share.room_for(bytes));
                 permits.extend(match room().try_acquire_many_owned(wanted) {
                     Ok(permit) => Some(permit),
-                    // As a waiter, so that a queue of large bodies keeps out no small request.
+                    // It queues as a waiter, so that large bodies do not block small requests.
                     Err(_) => {
-                        start_waiting(caller)?;
+                        admission.start_waiting()?;
                         room().acquire_many_owned(wanted).await.ok()
                     }
                 });
             }
-            // A large body often has a large answer, and those ahead of it may have left theirs unread.
+            // A large body often has a large answer, and earlier answers may still be unread.
             admission.shares[0].answer_bytes.check_all()?;
             Ok(permits)
         };
@@ -314,7 +220,7 @@ impl Load {
             }
             Err(_) => Err(Error::TooMany("bytes in flight")),
         };
-        let permits = permits.map_err(|error| self.refused(error))?;
+        let permits = permits.map_err(|error| self.count_refusal(error))?;
         lock(&admission.held).body = BodyReservation(Some(Arc::new(permits)));
         Ok(())
     }
@@ -326,7 +232,7 @@ impl Load {
         bytes: usize,
     ) -> Result<AnswerReservation> {
         let charge =
-            limits.0.answer_bytes.try_charge(bytes).map_err(|error| self.refused(error))?;
+            limits.0.answer_bytes.try_charge(bytes).map_err(|error| self.count_refusal(error))?;
         Ok(AnswerReservation { _charge: charge, _limits: limits.clone() })
     }
 
@@ -335,14 +241,16 @@ impl Load {
         if let Some(admission) = caller.admission.as_ref().filter(|_| bytes > QUICK_ARGUMENT_BYTES)
         {
             let charge = admission.shares[0].answer_bytes.try_charge(bytes);
-            lock(&admission.held)._kept_result = Some(charge.map_err(|error| self.refused(error))?);
+            lock(&admission.held)._kept_result =
+                Some(charge.map_err(|error| self.count_refusal(error))?);
         }
         Ok(())
     }
 
-    /// Trades the request's place for a waiter's.
+    /// Counts the request as a waiter from now on, which frees its request permits.
     pub fn start_waiting(&self, caller: &Caller) -> Result<()> {
-        start_waiting(caller).map_err(|error| self.refused(error))
+        let Some(admission) = &caller.admission else { return Ok(()) };
+        admission.start_waiting().map_err(|error| self.count_refusal(error))
     }
 
     /// As [`Load::start_waiting`], for a wait that only a person ends. A body that is still held
@@ -354,7 +262,7 @@ impl Load {
         let permits = held.body.0.iter().flat_map(|permits| permits.iter());
         if let Some(bytes) = permits.map(OwnedSemaphorePermit::num_permits).max() {
             let charge = admission.shares[0].waiting_bytes.try_charge(bytes);
-            held._waiting_body = Some(charge.map_err(|error| self.refused(error))?);
+            held._waiting_body = Some(charge.map_err(|error| self.count_refusal(error))?);
             held.body = BodyReservation::default();
         }
         Ok(())
@@ -365,12 +273,7 @@ impl Load {
         &self.limits
     }
 
-    fn refused(&self, error: Error) -> Error {
-        self.metrics.refused_for_load.inc();
-        error
-    }
-
-    /// Runs `work`, which lays something out for a person and runs no guest, on a thread of its own.
+    /// Runs `work` on a blocking thread. It must only build a view for a person, and run no guest.
     pub async fn run_view<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
@@ -381,6 +284,75 @@ impl Load {
             work()
         })
         .await?
+    }
+
+    fn shares_of(&self, caller: &Caller) -> [Arc<Share>; 3] {
+        let key = match (caller.own_run(), caller.member()) {
+            (Some(run), _) => CallerKey::Run(run.clone()),
+            (_, Some(member)) => CallerKey::Member(member.name.clone()),
+            _ => CallerKey::Admin,
+        };
+        let tenant = self.of_tenant(&caller.tenant);
+        let mut callers = lock(&tenant.callers);
+        let own = callers.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let LoadLimits { tenant_requests, tenant_waiters, tenant_body_bytes, .. } = self.limits;
+            let (bytes, wider) = (tenant_body_bytes / 4, &tenant.share);
+            let wider_answers = match key {
+                CallerKey::Run(_) => &tenant.answer_bytes_of_runs,
+                _ => &wider.answer_bytes,
+            };
+            let waiting = || Error::TooMany("bytes in waiting calls from one caller");
+            let unread = || Error::TooMany("bytes in unread answers to one caller");
+            // One member may be a whole platform, so it gets most. The rest lets others approve.
+            let own = Share::new(
+                seven_eighths(tenant_requests),
+                seven_eighths(tenant_waiters),
+                bytes,
+                ByteLimit::new(bytes / 2, waiting, Some(&wider.waiting_bytes)),
+                ByteLimit::new(bytes, unread, Some(wider_answers)),
+            );
+            if callers.len() == callers.capacity() {
+                callers.retain(|_, share| share.strong_count() > 0);
+            }
+            callers.insert(key, Arc::downgrade(&own));
+            own
+        });
+        [own, Arc::clone(&tenant.share), Arc::clone(&self.server)]
+    }
+
+    fn count_refusal(&self, error: Error) -> Error {
+        self.metrics.refused_for_load.inc();
+        error
+    }
+}
+
+impl Caller {
+    /// What this request's answer counts against, if the request was admitted.
+    pub fn answer_limits(&self) -> Option<AnswerLimits> {
+        self.admission.as_ref().map(|admission| AnswerLimits(Arc::clone(&admission.shares[0])))
+    }
+
+    /// Frees the room that a body of unknown length turned out not to need.
+    pub fn shrink_body_reservation(&self, bytes: usize) {
+        let Some(admission) = &self.admission else { return };
+        let mut held = lock(&admission.held);
+        for permit in held.body.0.as_mut().and_then(Arc::get_mut).into_iter().flatten() {
+            drop(permit.split(permit.num_permits().saturating_sub(bytes)));
+        }
+    }
+
+    /// Hands over the body's reservation, so that it can be freed before the request ends.
+    pub fn take_body_reservation(&self) -> BodyReservation {
+        let take = |admission: &Arc<Admission>| std::mem::take(&mut lock(&admission.held).body);
+        self.admission.as_ref().map(take).unwrap_or_default()
+    }
+}
+
+impl AnswerLimits {
+    /// Reserves room for an answer that cannot be count_refusal. While such answers exceed their
+    /// caller's share, that caller's new requests are refused instead.
+    pub fn reserve(&self, bytes: usize) -> AnswerReservation {
+        AnswerReservation { _charge: self.0.answer_bytes.charge(bytes), _limits: self.clone() }
     }
 }
 
@@ -409,15 +381,22 @@ impl Share {
     }
 }
 
-impl AnswerLimits {
-    /// For an answer that cannot be refused. While such answers exceed their caller's share, that
-    /// caller's requests are refused instead.
-    pub fn reserve(&self, bytes: usize) -> AnswerReservation {
-        AnswerReservation { _charge: self.0.answer_bytes.charge(bytes), _limits: self.clone() }
+impl Admission {
+    fn start_waiting(&self) -> Result<()> {
+        let ([own, tenant, server], mut held) = (&self.shares, lock(&self.held));
+        if !held.is_waiter {
+            held._permits = [
+                take(&tenant.waiters).ok_or(Error::TooMany("waiters"))?,
+                take(&own.waiters).ok_or(Error::TooMany("waiters from one caller"))?,
+                take(&server.waiters).ok_or_else(|| server_is_full("waiters"))?,
+            ];
+            held.is_waiter = true;
+        }
+        Ok(())
     }
 }
 
-fn most(all: u32) -> u32 {
+fn seven_eighths(all: u32) -> u32 {
     all - all / 8
 }
 
@@ -434,41 +413,33 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 fn server_is_full(of: &str) -> Error {
-    Error::Unavailable(format!("the server is at its limit of {of}").into())
+    Error::unavailable(UnavailableKind::Busy, format!("the server is at its limit of {of}"))
 }
 
-fn start_waiting(caller: &Caller) -> Result<()> {
-    let Some(admission) = &caller.admission else { return Ok(()) };
-    let ([own, tenant, server], mut held) = (&admission.shares, lock(&admission.held));
-    if !held.is_waiter {
-        held._permits = [
-            take(&tenant.waiters).ok_or(Error::TooMany("waiters"))?,
-            take(&own.waiters).ok_or(Error::TooMany("waiters from one caller"))?,
-            take(&server.waiters).ok_or_else(|| server_is_full("waiters"))?,
-        ];
-        held.is_waiter = true;
-    }
-    Ok(())
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::identity::Identity;
 
-impl Caller {
-    /// What this request's answer counts against, if the request was admitted.
-    pub fn answer_limits(&self) -> Option<AnswerLimits> {
-        self.admission.as_ref().map(|admission| AnswerLimits(Arc::clone(&admission.shares[0])))
-    }
-
-    /// Gives back what a body of unknown length turned out not to need.
-    pub fn shrink_body_reservation(&self, bytes: usize) {
-        let Some(admission) = &self.admission else { return };
-        let mut held = lock(&admission.held);
-        for permit in held.body.0.as_mut().and_then(Arc::get_mut).into_iter().flatten() {
-            drop(permit.split(permit.num_permits().saturating_sub(bytes)));
+    #[tokio::test]
+    async fn no_caller_fills_its_tenant_and_no_tenant_fills_the_server() {
+        let limits = LoadLimits { requests: 9, tenant_requests: 8, ..LoadLimits::default() };
+        let load = Load::new(&Tasks::default(), &Arc::new(Metrics::new()), limits, 1);
+        let admit = |tenant, run| {
+            let agent = Identity::Agent(RunId::from_bytes([run; 16]));
+            load.admit_caller(std::future::ready(Ok(Caller::new(Name::constant(tenant), agent))))
+        };
+        let mut held = Vec::new();
+        for _ in 0..7 {
+            held.push(admit("a", 1).await.unwrap());
         }
-    }
-
-    /// For a request that lets go of its body before it ends.
-    pub fn take_body_reservation(&self) -> BodyReservation {
-        let take = |admission: &Arc<Admission>| std::mem::take(&mut lock(&admission.held).body);
-        self.admission.as_ref().map(take).unwrap_or_default()
+        assert!(matches!(admit("a", 1).await, Err(Error::TooMany(_))));
+        held.push(admit("a", 2).await.unwrap());
+        assert!(matches!(admit("a", 3).await, Err(Error::TooMany(_))));
+        held.push(admit("b", 4).await.unwrap());
+        assert!(matches!(admit("c", 5).await, Err(Error::Unavailable(_))));
+        load.start_waiting(&held[0]).unwrap();
+        assert!(admit("a", 1).await.is_ok());
+        assert_eq!(load.metrics.refused_for_load.get(), 3);
     }
 }

@@ -3,8 +3,8 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use lockgate_api::{
-    Error, Member, MemberChange, Named, NewMember, NewToken, Profile, Result, Role, Token,
-    TokenCreated,
+    ConflictKind, Error, Member, MemberChange, Named, NewMember, NewToken, Profile, Result, Role,
+    Token, TokenCreated,
 };
 use lockgate_gate::{Digest, Name};
 
@@ -23,46 +23,28 @@ pub struct Members {
     objects: Arc<Objects>,
 }
 
-fn check_identity(identity: &str, of: &Name, members: &[(Name, String)]) -> Result<()> {
-    let is_odd = |letter: char| letter.is_whitespace() || letter.is_control();
-    if !(1..=IDENTITY_BYTES_MAX).contains(&identity.len()) || identity.contains(is_odd) {
-        return Err(Error::invalid(
-            "oidc",
-            format!("expected 1 to {IDENTITY_BYTES_MAX} bytes, without spaces"),
-        ));
-    }
-    for (other, member) in members.iter().filter(|(other, _)| other != of) {
-        if Member::read(member)?.oidc.is_some_and(|theirs| theirs.eq_ignore_ascii_case(identity)) {
-            return Err(Error::Conflict(
-                format!("oidc: `{other}` signs in as that already").into(),
-            ));
-        }
-    }
-    Ok(())
-}
-
 impl Members {
     pub(crate) fn new(objects: &Arc<Objects>) -> Arc<Self> {
         Arc::new(Self { objects: Arc::clone(objects) })
     }
 
-    /// Adds a member, or replaces all that is set for them. Their tokens follow at once.
+    /// Adds a member, or replaces all that is set for them. It applies to their tokens at once.
     pub async fn put_member(
         &self,
         caller: &Caller,
         name: &Name,
         new: NewMember,
     ) -> Result<Named<Member>> {
-        let whole = MemberChange {
+        let change = MemberChange {
             roles: Some(new.roles),
             groups: Some(new.groups),
             bundles: Some(new.bundles),
             oidc: Some(new.oidc),
         };
-        self.change_member(caller, name, whole).await
+        self.change_member(caller, name, change).await
     }
 
-    /// Adds a member, or changes what is given and keeps the rest. Their tokens follow at once.
+    /// Adds a member, or changes only the given fields. It applies to their tokens at once.
     pub async fn change_member(
         &self,
         caller: &Caller,
@@ -80,7 +62,7 @@ impl Members {
             ));
         }
         if let Some(Some(identity)) = &change.oidc {
-            check_identity(identity, name, &edit.tx.objects(Member::KIND).await?)?;
+            check_oidc_identity(identity, name, &edit.tx.objects(Member::KIND).await?)?;
         }
         let current = match edit.get::<Member>(name).await? {
             Some(current) => current,
@@ -104,7 +86,7 @@ impl Members {
         edit.put(name, member, None).await
     }
 
-    /// Their tokens stop working at once.
+    /// Removes a member. Their tokens stop working at once.
     pub async fn remove_member(&self, caller: &Caller, name: &Name) -> Result<Named<Member>> {
         caller.administer(&self.objects).await?.remove(name).await
     }
@@ -136,4 +118,23 @@ impl Members {
     pub async fn revoke_token(&self, caller: &Caller, name: &Name) -> Result<Named<Token>> {
         caller.administer(&self.objects).await?.remove(name).await
     }
+}
+
+fn check_oidc_identity(identity: &str, name: &Name, members: &[(Name, String)]) -> Result<()> {
+    let is_forbidden = |letter: char| letter.is_whitespace() || letter.is_control();
+    if !(1..=IDENTITY_BYTES_MAX).contains(&identity.len()) || identity.contains(is_forbidden) {
+        return Err(Error::invalid(
+            "oidc",
+            format!("expected 1 to {IDENTITY_BYTES_MAX} bytes, without spaces"),
+        ));
+    }
+    for (other, member) in members.iter().filter(|(other, _)| other != name) {
+        if Member::read(member)?.oidc.is_some_and(|theirs| theirs.eq_ignore_ascii_case(identity)) {
+            return Err(Error::conflict(
+                ConflictKind::IdInUse,
+                format!("oidc: `{other}` signs in as that already"),
+            ));
+        }
+    }
+    Ok(())
 }

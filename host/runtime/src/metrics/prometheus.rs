@@ -21,13 +21,14 @@ use tokio::time::timeout;
 
 /// Publishers choose policies' names. Past this many, the rest are counted as `other`.
 const POLICIES_LABELLED: usize = 1_000;
-/// Well within the time that a scraper waits.
+/// A slow store must not make the whole scrape time out.
 const STORE_TIMEOUT: Duration = Duration::from_secs(2);
 
 type Labels<const N: usize> = [(&'static str, String); N];
 
 type Timings<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>;
 
+/// The counters, gauges and histograms of one server.
 pub struct Metrics {
     registry: Registry,
     decisions: Family<Labels<2>, Counter>,
@@ -45,21 +46,16 @@ pub struct Metrics {
     pub shadow_calls: Family<Labels<1>, Counter>,
 }
 
-/// From a microsecond to four seconds.
-fn timing() -> Histogram {
-    Histogram::new(exponential_buckets(1e-6, 4.0, 12))
-}
-
 impl Metrics {
     pub fn new() -> Self {
-        let stage_seconds = Timings::<1>::new_with_constructor(timing);
+        let stage_seconds = Timings::<1>::new_with_constructor(time_histogram);
         let stage = |name: &str| stage_seconds.get_or_create(&[("stage", name.into())]).clone();
         let mut metrics = Self {
             registry: Registry::with_prefix("lockgate"),
             decisions: Family::default(),
             stages: Stage::ALL.map(|each| stage(each.name())),
             commit: stage("commit"),
-            module_seconds: Timings::new_with_constructor(timing),
+            module_seconds: Timings::new_with_constructor(time_histogram),
             module_fuel: Family::default(),
             modules: Cache::new(4 * POLICIES_LABELLED),
             pending_cards: Gauge::default(),
@@ -126,9 +122,9 @@ impl Metrics {
         self.stages[stage as usize].observe(time.as_secs_f64());
     }
 
-    /// The metrics as OpenMetrics text. They span tenants.
+    /// The metrics of all tenants together, as OpenMetrics text.
     pub async fn render(&self, store: &Store) -> Result<String> {
-        // With the store down, the other figures matter all the more.
+        // If the store is down, the other metrics are still rendered.
         if let Ok(Ok(count)) = timeout(STORE_TIMEOUT, store.pending_approvals()).await {
             self.pending_cards.set(count.cast_signed());
         }
@@ -163,4 +159,9 @@ impl Observer for Metrics {
         seconds.observe(time.as_secs_f64());
         fuel.inc_by(answer.fuel);
     }
+}
+
+/// The buckets range from a microsecond to four seconds.
+fn time_histogram() -> Histogram {
+    Histogram::new(exponential_buckets(1e-6, 4.0, 12))
 }

@@ -1,4 +1,4 @@
-//! Counts each call's first answer, in memory, and adds the counts to the store now and then.
+//! Counts each call's first verdict in memory, and periodically adds the counts to the store.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -42,11 +42,6 @@ struct Minute {
     latencies: HashMap<u32, u64>,
 }
 
-/// The upper end of a band.
-pub fn microseconds_of(band: u32) -> u64 {
-    (f64::from(band) / BANDS_IN_A_DOUBLING).exp2().round() as u64
-}
-
 impl Tallies {
     pub(crate) fn new(store: &Arc<Store>, clock: &Clock) -> Arc<Self> {
         Arc::new(Self {
@@ -65,24 +60,15 @@ impl Tallies {
         decision: &Decision,
         took: Duration,
     ) {
-        let band = ((took.as_secs_f64() * 1e6).log2() * BANDS_IN_A_DOUBLING).ceil() as u32;
         let mut minutes = self.minutes.lock().unwrap_or_else(PoisonError::into_inner);
         let minute = minutes.entry((tenant.clone(), at_ms - at_ms % MINUTE_MS)).or_default();
-        *minute.verdicts.entry(decision.verdict).or_default() += 1;
-        *minute.latencies.entry(band).or_default() += 1;
-        if decision.verdict != Verdict::Allow {
-            let reason =
-                (decision.verdict, decision.source, decision.reason.code.clone(), tool.cloned());
-            if minute.reasons.len() < REASONS_MAX || minute.reasons.contains_key(&reason) {
-                *minute.reasons.entry(reason).or_default() += 1;
-            }
-        }
+        minute.count(tool, decision, took);
     }
 
-    /// If it fails, those counts are lost: a second try could add them twice.
+    /// Adds the counts to the store. A failure loses them, because a retry could add them twice.
     pub async fn write_tallies(self: &Arc<Self>) -> Result<()> {
         let this = Arc::clone(self);
-        // A task of its own, so that a reader who leaves does not take them along.
+        // The write is a task of its own, so that a cancelled request does not lose the counts.
         let write = async move {
             let _writing = this.writing.lock().await;
             let minutes =
@@ -114,6 +100,18 @@ impl Tallies {
 }
 
 impl Minute {
+    fn count(&mut self, tool: Option<&ToolName>, decision: &Decision, took: Duration) {
+        *self.verdicts.entry(decision.verdict).or_default() += 1;
+        *self.latencies.entry(band_of(took)).or_default() += 1;
+        if decision.verdict != Verdict::Allow {
+            let reason =
+                (decision.verdict, decision.source, decision.reason.code.clone(), tool.cloned());
+            if self.reasons.len() < REASONS_MAX || self.reasons.contains_key(&reason) {
+                *self.reasons.entry(reason).or_default() += 1;
+            }
+        }
+    }
+
     fn counts(&self) -> impl Iterator<Item = (&'static str, String, u64)> {
         let verdicts =
             self.verdicts.iter().map(|(verdict, total)| (VERDICTS, verdict.to_string(), *total));
@@ -124,5 +122,45 @@ impl Minute {
             (kind, serde_json::json!([source, code, tool]).to_string(), *total)
         });
         verdicts.chain(latencies).chain(reasons)
+    }
+}
+
+/// The upper end of a latency band.
+pub fn microseconds_of(band: u32) -> u64 {
+    (f64::from(band) / BANDS_IN_A_DOUBLING).exp2().round() as u64
+}
+
+fn band_of(latency: Duration) -> u32 {
+    ((latency.as_secs_f64() * 1e6).log2() * BANDS_IN_A_DOUBLING).ceil() as u32
+}
+
+#[cfg(test)]
+mod tests {
+    use lockgate_gate::Digest;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_latency_is_rounded_up_to_the_end_of_its_band() {
+        for (latency, end) in [(0, 1), (940, 1024), (1023, 1024), (1025, 1117)] {
+            assert_eq!(microseconds_of(band_of(Duration::from_micros(latency))), end, "{latency}");
+        }
+    }
+
+    #[test]
+    fn past_the_limit_on_reasons_only_known_ones_are_counted() {
+        let mut minute = Minute::default();
+        for number in (0..=REASONS_MAX).chain([0]) {
+            let reason = json!({"code": format!("code_{number}"), "message": ""});
+            let decision = json!({
+                "tool_call_id": "a", "verdict": Verdict::Deny, "source": Source::Policy,
+                "reason": reason, "policy_digest": Digest::of(""), "seq": 1,
+            });
+            minute.count(None, &serde_json::from_value(decision).unwrap(), Duration::ZERO);
+        }
+        let total =
+            |kind| minute.counts().filter(|row| row.0 == kind).map(|row| row.2).sum::<u64>();
+        assert_eq!([VERDICTS, DENIALS, ASKS].map(total), [202, 201, 0]);
     }
 }

@@ -6,7 +6,7 @@ use lockgate_store::{AdminTx, ObjectRecord};
 
 use super::kinds::Object;
 
-/// One owner's change to their tenant, in progress.
+/// A change to a tenant in progress. Dropping it without a commit discards it.
 pub struct Edit {
     pub tx: AdminTx,
     pub by: Name,
@@ -22,7 +22,7 @@ impl Edit {
             .transpose()
     }
 
-    /// Commits nothing yet.
+    /// Sets an object, or removes it if `value` is `None`. It does not commit.
     pub async fn set<T: Object>(
         &mut self,
         name: &Name,
@@ -34,6 +34,7 @@ impl Edit {
         Ok(self.tx.set(T::KIND, name.as_str(), record, &self.by, self.now_ms).await?)
     }
 
+    /// Sets an object, and commits.
     pub async fn put<T: Object>(
         mut self,
         name: &Name,
@@ -45,6 +46,7 @@ impl Edit {
         Ok(Named::new(name.clone(), value))
     }
 
+    /// Removes an object, and commits.
     pub async fn remove<T: Object>(mut self, name: &Name) -> Result<Named<T>> {
         let value = self.get::<T>(name).await?.ok_or(Error::NotFound(T::KIND))?;
         self.set::<T>(name, None, None).await?;

@@ -30,27 +30,12 @@ impl Objects {
         Arc::new(Self { store: Arc::clone(store), clock: clock.clone() })
     }
 
-    /// `wanted` is a name for its latest version, or `NAME:VERSION`.
-    pub async fn find_version<T: Object>(
-        &self,
-        tenant: &Name,
-        wanted: &str,
-        versions: fn(T) -> Versions,
-    ) -> Result<(Name, u64, Digest)> {
-        let missing = || Error::NotFound(T::KIND);
-        let (name, number) =
-            wanted.split_once(':').map_or((wanted, None), |(name, number)| (name, Some(number)));
-        let name = name.parse().map_err(|_| missing())?;
-        let Versions(all) = versions(self.object(tenant, &name).await?.ok_or_else(missing)?);
-        let number = number.map_or(Ok(all.len()), str::parse).map_err(|_| missing())?;
-        Ok((name, number as u64, *all.get(number.wrapping_sub(1)).ok_or_else(missing)?))
-    }
-
-    pub async fn person(&self, tenant: &Name, field: &str, name: &Name) -> Result<Person> {
-        let member = self.object::<Member>(tenant, name).await?;
-        let member =
-            member.ok_or_else(|| Error::invalid(field, format!("there is no member `{name}`")))?;
-        Ok(Person { name: name.clone(), id: member.id })
+    pub async fn object<T: Object>(&self, tenant: &Name, name: &Name) -> Result<Option<T>> {
+        self.store
+            .object(tenant, T::KIND, name.as_str())
+            .await?
+            .map(|stored| T::read(&stored.value))
+            .transpose()
     }
 
     pub async fn page<T: Object>(
@@ -66,14 +51,7 @@ impl Objects {
         Ok(Page { items: items.collect::<Result<_>>()?, next })
     }
 
-    pub async fn object<T: Object>(&self, tenant: &Name, name: &Name) -> Result<Option<T>> {
-        self.store
-            .object(tenant, T::KIND, name.as_str())
-            .await?
-            .map(|stored| T::read(&stored.value))
-            .transpose()
-    }
-
+    /// Starts a change that the audit log attributes to `by`. It checks no role.
     pub async fn edit(&self, tenant: &Name, by: &Name) -> Result<Edit> {
         Ok(Edit {
             tx: self.store.administer(tenant).await?,
@@ -85,12 +63,72 @@ impl Objects {
     pub async fn settings_of(&self, tenant: &Name) -> Result<Settings> {
         self.object(tenant, tenant).await?.ok_or_else(no_settings)
     }
+
+    /// Finds a version. `wanted` is `NAME:VERSION`, or `NAME` for the latest.
+    pub async fn find_version<T: Object>(
+        &self,
+        tenant: &Name,
+        wanted: &str,
+        versions: fn(T) -> Versions,
+    ) -> Result<(Name, u64, Digest)> {
+        let missing = || Error::NotFound(T::KIND);
+        let (name, number) =
+            wanted.split_once(':').map_or((wanted, None), |(name, number)| (name, Some(number)));
+        let name = name.parse().map_err(|_| missing())?;
+        let Versions(all) = versions(self.object(tenant, &name).await?.ok_or_else(missing)?);
+        let number = number.map_or(Ok(all.len()), str::parse).map_err(|_| missing())?;
+        Ok((name, number as u64, *all.get(number.wrapping_sub(1)).ok_or_else(missing)?))
+    }
+
+    /// Finds a member by name. An error names `field` as the input at fault.
+    pub async fn person(&self, tenant: &Name, field: &str, name: &Name) -> Result<Person> {
+        let member = self.object::<Member>(tenant, name).await?;
+        let member =
+            member.ok_or_else(|| Error::invalid(field, format!("there is no member `{name}`")))?;
+        Ok(Person { name: name.clone(), id: member.id })
+    }
 }
 
+/// A new id, as a name.
 pub fn new_name(now_ms: u64) -> Result<Name> {
     hex::encode(new_id(now_ms)).parse().map_err(Error::damaged)
 }
 
 pub(crate) fn no_settings() -> Error {
     Error::damaged("a tenant has no settings")
+}
+
+#[cfg(test)]
+mod tests {
+    use lockgate_api::Loop;
+    use lockgate_store::Location;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn versions_count_from_one_and_a_bare_name_is_the_latest() {
+        let store = Arc::new(Store::open(&Location::Memory).await.unwrap());
+        let (objects, tenant) = (Objects::new(&store, &Clock::default()), Name::constant("acme"));
+        store.create_tenant(&tenant).await.unwrap().unwrap().commit().await.unwrap();
+        let [first, second] = ["first", "second"].map(Digest::of);
+        let edit = objects.edit(&tenant, &tenant).await.unwrap();
+        let stored = Loop { versions: Versions(vec![first, second]) };
+        edit.put(&Name::constant("a"), stored, None).await.unwrap();
+        for (wanted, expected) in [
+            ("a", Some((2, second))),
+            ("a:1", Some((1, first))),
+            ("a:2", Some((2, second))),
+            ("a:0", None),
+            ("a:3", None),
+            ("a:", None),
+            ("b", None),
+        ] {
+            let found = objects.find_version(&tenant, wanted, |found: Loop| found.versions).await;
+            assert_eq!(
+                found.ok().map(|(_, number, digest)| (number, digest)),
+                expected,
+                "{wanted}"
+            );
+        }
+    }
 }

@@ -12,17 +12,13 @@ use super::kinds::Object;
 #[derive(Clone, Default, PartialEq)]
 pub struct ObjectValues(pub(crate) Vec<(ObjectKey, Option<Arc<str>>)>);
 
-pub(crate) fn object_key<T: Object>(tenant: &Name, name: &Name) -> ObjectKey {
-    ObjectKey { tenant: tenant.clone(), kind: Name::constant(T::KIND), name: name.clone() }
-}
-
 impl ObjectValues {
-    /// As they are inside a transaction, which must have declared `keys`.
+    /// Reads the objects inside a transaction, which must have declared `keys`.
     pub fn within(tx: &RunTx<'_>, keys: Vec<ObjectKey>) -> Self {
         Self(keys.into_iter().map(|key| (key.clone(), tx.object(&key))).collect())
     }
 
-    /// As they are in the store now.
+    /// Reads the objects from the store.
     pub async fn read(store: &Store, keys: &[ObjectKey]) -> Result<Self> {
         let mut seen = Self::default();
         for key in keys {
@@ -36,9 +32,13 @@ impl ObjectValues {
         self.0.iter().map(|(key, _)| key.clone()).collect()
     }
 
-    /// One that cannot be read counts as gone.
+    /// An object that cannot be parsed counts as missing.
     pub fn get<T: Object>(&self, name: &Name) -> Option<T> {
-        let is_it = |key: &ObjectKey| key.kind.as_str() == T::KIND && key.name == *name;
-        T::read(self.0.iter().find(|(key, _)| is_it(key))?.1.as_ref()?).ok()
+        let is_wanted = |key: &ObjectKey| key.kind.as_str() == T::KIND && key.name == *name;
+        T::read(self.0.iter().find(|(key, _)| is_wanted(key))?.1.as_ref()?).ok()
     }
+}
+
+pub(crate) fn object_key<T: Object>(tenant: &Name, name: &Name) -> ObjectKey {
+    ObjectKey { tenant: tenant.clone(), kind: Name::constant(T::KIND), name: name.clone() }
 }

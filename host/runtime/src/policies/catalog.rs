@@ -15,30 +15,26 @@ use lockgate_gate::{
     BundleRef, Digest, FrozenRun, GuestLimits, Limits, Name, SchemaLimits, ToolSet,
 };
 use lockgate_store::Store;
-use quick_cache::{
-    DefaultHashBuilder, OptionsBuilder, Weighter,
-    sync::{Cache, DefaultLifecycle},
-};
+use quick_cache::sync::Cache;
 use serde_json::value::RawValue;
 use tokio::sync::Semaphore;
 
+use super::sized_cache::{SizedCache, sized_cache};
 use crate::tasks::{finished, spawn_blocking};
 
-/// Cache sizes, in bytes of source. No entry counts for more than a quarter, so that any fits.
+/// Cache sizes, in bytes of source.
 const BUNDLE_CACHE_BYTES: u64 = 256 << 20;
 const TOOL_SET_CACHE_BYTES: u64 = 16 << 20;
-const SPELLINGS_CACHED: usize = 4096;
-/// Compiling uses every core already. The second turn is so that an edit to a rules file need not
+const TOOL_SET_DIGESTS_CACHED: usize = 4096;
+/// Compiling uses every core already. The second permit is so that an edit to a rules file need not
 /// wait for someone's large module.
 const COMPILATIONS_AT_ONCE: usize = 2;
 const SHADOWS_AT_ONCE: usize = 1;
-/// ParsedCall, a new tool set can take over 100 MB.
+/// Once parsed, a new tool set can take over 100 MB.
 const TOOL_SETS_PARSED_AT_ONCE: usize = 2;
 /// A call waits this long for its run's policies, and is then asked to come back.
 const COMPILATION_TIMEOUT: Duration = Duration::from_secs(2);
 pub const CHECKS_AT_ONCE: usize = 1;
-
-pub type SizedCache<K, V> = Cache<K, (Arc<V>, u64), BySize>;
 
 /// Loads bundles and tool sets from the store, and keeps them compiled.
 pub struct Catalog {
@@ -47,43 +43,20 @@ pub struct Catalog {
     pub engine: Arc<Engine>,
     bundles: SizedCache<Digest, LoadedBundle>,
     tool_sets: SizedCache<(Digest, SchemaLimits), ToolSet>,
-    /// From a tool set's text as a tenant sent it, to its digest, once it is stored.
-    spellings: Cache<(Name, Digest), Digest>,
-    /// For the bundles of runs that exist, so that no publisher can keep those waiting.
+    /// Maps the digest of the text that a tenant sent to the digest of the stored, canonical set.
+    tool_set_digests: Cache<(Name, Digest), Digest>,
+    /// Live runs' bundles have their own permits, so that no push can keep them waiting.
     urgent_permits: Arc<Semaphore>,
     background_permits: Arc<Semaphore>,
     parsing_permits: Arc<Semaphore>,
-}
-
-#[derive(Clone)]
-pub struct BySize(u64);
-
-impl<K, V> Weighter<K, (V, u64)> for BySize {
-    fn weight(&self, _: &K, (_, bytes): &(V, u64)) -> u64 {
-        (*bytes).clamp(self.0 / 1024, self.0 / 4)
-    }
-}
-
-pub fn sized_cache<K: Eq + std::hash::Hash, V>(bytes: u64) -> Result<SizedCache<K, V>> {
-    let options = OptionsBuilder::new()
-        .shards(1)
-        .estimated_items_capacity(256)
-        .weight_capacity(bytes)
-        .build();
-    let options = options.map_err(|error| Error::Unavailable(error.to_string().into()))?;
-    Ok(Cache::with_options(
-        options,
-        BySize(bytes),
-        DefaultHashBuilder::default(),
-        DefaultLifecycle::default(),
-    ))
 }
 
 impl Catalog {
     pub(crate) fn new(
         store: &Arc<Store>,
         limits: Limits,
-        (cache_dir, reporter): (Option<PathBuf>, Option<Reporter>),
+        cache_dir: Option<PathBuf>,
+        reporter: Option<Reporter>,
         guests_at_once: usize,
     ) -> Result<Self> {
         let instances =
@@ -98,13 +71,13 @@ impl Catalog {
             bundles: sized_cache(BUNDLE_CACHE_BYTES)?,
             tool_sets: sized_cache(TOOL_SET_CACHE_BYTES)?,
             urgent_permits: Arc::new(Semaphore::new(COMPILATIONS_AT_ONCE)),
-            spellings: Cache::new(SPELLINGS_CACHED),
+            tool_set_digests: Cache::new(TOOL_SET_DIGESTS_CACHED),
             parsing_permits: Arc::new(Semaphore::new(TOOL_SETS_PARSED_AT_ONCE)),
             background_permits: Arc::new(Semaphore::new(COMPILATIONS_AT_ONCE)),
         })
     }
 
-    /// Runs `work`, which may compile or run one guest at a time, when a turn is free.
+    /// Runs `work`, which may compile or run one guest at a time, once a permit is free.
     pub async fn run_blocking<T: Send + 'static>(
         &self,
         urgency: Urgency,
@@ -125,13 +98,14 @@ impl Catalog {
         self.bundles.get(&digest).map(|(loaded, _)| loaded)
     }
 
-    pub fn keep(&self, bundle: &Bundle, loaded: &Arc<LoadedBundle>) {
+    pub(super) fn cache_bundle(&self, bundle: &Bundle, loaded: &Arc<LoadedBundle>) {
         if self.cached(bundle.reference().digest).is_none() {
             self.bundles
                 .insert(bundle.reference().digest, (Arc::clone(loaded), weight(bundle, loaded)));
         }
     }
 
+    /// A run's bundles, compiled. It fails if one is still compiling after a short wait.
     pub(crate) async fn policies_of(
         self: &Arc<Self>,
         tenant: &Name,
@@ -141,33 +115,13 @@ impl Catalog {
         for bundle in &run.bundles {
             loaded.push(match self.cached(bundle.digest) {
                 Some(cached) => cached,
-                None => self.load_stored(tenant, run, bundle).await?,
+                None => self.load_for_call(tenant, run, bundle).await?,
             });
         }
         Ok(loaded)
     }
 
-    async fn load_stored(
-        self: &Arc<Self>,
-        tenant: &Name,
-        run: &FrozenRun,
-        bundle: &BundleRef,
-    ) -> Result<Arc<LoadedBundle>> {
-        let (this, tenant) = (Arc::clone(self), tenant.clone());
-        let (digest, limits) = (bundle.digest, run.limits.guest);
-        // A task of its own goes on compiling after this call has given up.
-        let loading =
-            tokio::spawn(async move { this.loaded(&tenant, digest, limits, Urgency::Now).await });
-        let Ok(loaded) = tokio::time::timeout(COMPILATION_TIMEOUT, finished(loading)).await else {
-            return Err(Error::unavailable(
-                UnavailableKind::Compiling,
-                format!("bundle `{}` is still compiling; try again in a moment", bundle.name),
-            ));
-        };
-        // It loaded when it was published, so a failure now is ours and not the caller's.
-        loaded?.map_err(|error| Error::Unavailable(error.to_string().into()))
-    }
-
+    /// A stored bundle, compiled unless it is cached. Concurrent callers share one compilation.
     pub async fn loaded(
         &self,
         tenant: &Name,
@@ -209,8 +163,8 @@ impl Catalog {
     pub async fn store_tools(&self, tenant: &Name, text: Box<RawValue>) -> Result<Arc<ToolSet>> {
         let limits = self.limits;
         let text = tools_text(text)?;
-        let spelling = (tenant.clone(), Digest::of(&text));
-        if let Some(digest) = self.spellings.get(&spelling) {
+        let text_key = (tenant.clone(), Digest::of(&text));
+        if let Some(digest) = self.tool_set_digests.get(&text_key) {
             return self.stored_tools(tenant, digest, limits).await;
         }
         let permit = Arc::clone(&self.parsing_permits).acquire_owned().await;
@@ -222,7 +176,7 @@ impl Catalog {
         self.store.put_blob(tenant, tools.digest(), tools.canonical().as_bytes()).await?;
         let entry = (Arc::clone(&tools), tools.canonical().len() as u64);
         self.tool_sets.insert((tools.digest(), limits.schema), entry);
-        self.spellings.insert(spelling, tools.digest());
+        self.tool_set_digests.insert(text_key, tools.digest());
         Ok(tools)
     }
 
@@ -254,21 +208,30 @@ impl Catalog {
         let Some(digest) = digest else { return Ok(None) };
         String::from_utf8(self.store.blob(tenant, digest).await?).map(Some).map_err(Error::damaged)
     }
+
+    async fn load_for_call(
+        self: &Arc<Self>,
+        tenant: &Name,
+        run: &FrozenRun,
+        bundle: &BundleRef,
+    ) -> Result<Arc<LoadedBundle>> {
+        let (this, tenant) = (Arc::clone(self), tenant.clone());
+        let (digest, limits) = (bundle.digest, run.limits.guest);
+        // A task of its own goes on compiling after this call has given up.
+        let loading =
+            tokio::spawn(async move { this.loaded(&tenant, digest, limits, Urgency::Now).await });
+        let Ok(loaded) = tokio::time::timeout(COMPILATION_TIMEOUT, finished(loading)).await else {
+            return Err(Error::unavailable(
+                UnavailableKind::Compiling,
+                format!("bundle `{}` is still compiling; try again in a moment", bundle.name),
+            ));
+        };
+        // The bundle loaded when it was pushed, so a failure now is the server's fault.
+        loaded?.map_err(|error| Error::Unavailable(error.to_string().into()))
+    }
 }
 
-pub(crate) fn load_bundle(
-    engine: &Engine,
-    bundle: &Bundle,
-    limits: &GuestLimits,
-    urgency: Urgency,
-) -> Result<Arc<LoadedBundle>> {
-    engine
-        .load(bundle, limits, urgency)
-        .map(Arc::new)
-        .map_err(|error| Error::Invalid(error.to_string().into()))
-}
-
-/// The array that was given, or that of the built-in that was named.
+/// The JSON array of tools. `given` is the array itself, or the name of a built-in set.
 pub fn tools_text(given: Box<RawValue>) -> Result<String> {
     Ok(match serde_json::from_str::<&str>(given.get()) {
         Ok(name) => builtin::tools(name).map_err(|error| Error::invalid("tools", error))?.into(),
@@ -278,6 +241,18 @@ pub fn tools_text(given: Box<RawValue>) -> Result<String> {
 
 pub fn parse_tools(text: &str, limits: &Limits) -> Result<Arc<ToolSet>> {
     ToolSet::parse(text, limits)
+        .map(Arc::new)
+        .map_err(|error| Error::Invalid(error.to_string().into()))
+}
+
+pub(super) fn load_bundle(
+    engine: &Engine,
+    bundle: &Bundle,
+    limits: &GuestLimits,
+    urgency: Urgency,
+) -> Result<Arc<LoadedBundle>> {
+    engine
+        .load(bundle, limits, urgency)
         .map(Arc::new)
         .map_err(|error| Error::Invalid(error.to_string().into()))
 }

@@ -1,4 +1,4 @@
-//! What the runtime asks of the authoring tools, which know how to find mistakes in a policy.
+//! The checks of a bundle that the authoring crate implements for the runtime.
 
 use std::sync::Arc;
 

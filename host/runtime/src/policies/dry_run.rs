@@ -1,18 +1,20 @@
-//! The gate with no store behind it, for a bundle that decides nothing yet: its test cases, a
-//! backtest, and shadow mode.
+//! Evaluates calls against one bundle without the store, for test cases, backtests and shadow mode.
 
 use std::sync::Arc;
 
 use lockgate_api::{Error, EvaluationRecord, Result, Standing};
 use lockgate_engine::{Engine, LoadedBundle, RunPolicies, Totals};
 use lockgate_gate::{
-    Addition, Answer, Call, CallFacts, Counter, Effort, Evaluation, FrozenRun, Inputs, Observed,
-    Policies, RunId, RunState, Scope, Tool, ToolSet, Unfinished, Verdict, judge,
+    Addition, Answer, BundleRef, Call, CallFacts, Counter, Effort, Evaluation, FrozenRun, Inputs,
+    Observed, Policies, RunId, RunState, Scope, Tool, ToolSet, Unfinished, Verdict, judge,
 };
 use lockgate_store::CounterRecord;
 use quick_cache::sync::Cache;
 
 const COUNTERS_KEPT: usize = 200_000;
+/// The positions in each pair of [`CounterTotals`].
+const OWN: usize = 0;
+const REAL: usize = 1;
 
 /// One bundle, and the counters that it would have.
 pub struct DryRun {
@@ -21,13 +23,13 @@ pub struct DryRun {
     totals: Arc<CounterTotals>,
 }
 
-/// A call's first pass through the real gate, and what came of the call.
-pub(crate) struct Past<'a> {
+/// What the real gate saw when it first evaluated a call, and how the call ended.
+pub(super) struct PastCall<'a> {
     pub now_ms: u64,
     pub state: RunState,
     pub observed: &'a Observed,
     pub answers: &'a [Answer],
-    /// The answers whose additions were booked, if it was allowed.
+    /// The answers whose additions reached the real counters. Empty unless the call was allowed.
     pub booked: &'a [Answer],
     pub was_approved: bool,
 }
@@ -35,7 +37,7 @@ pub(crate) struct Past<'a> {
 /// For each counter, what this bundle has added, and what was really added by the same calls.
 struct CounterTotals(Cache<(Option<RunId>, Counter), [CounterRecord; 2]>);
 
-struct View {
+struct AdjustedTotals {
     totals: Arc<CounterTotals>,
     run: RunId,
     now_ms: u64,
@@ -43,7 +45,7 @@ struct View {
 }
 
 /// A run's policies, with one bundle replaced and the others' recorded answers.
-struct Replaced<'a> {
+struct WithCandidate<'a> {
     own: RunPolicies,
     recorded: &'a [Answer],
 }
@@ -58,11 +60,11 @@ impl DryRun {
         self.totals.0.clear();
     }
 
-    pub fn bundle(&self) -> &lockgate_gate::BundleRef {
+    pub fn bundle(&self) -> &BundleRef {
         self.bundle.reference()
     }
 
-    /// Judges a call that has no record. Nobody approves.
+    /// Evaluates a new call, assuming that nobody approves it.
     pub fn evaluate(
         &self,
         run: &Arc<FrozenRun>,
@@ -73,7 +75,7 @@ impl DryRun {
         self.evaluate_new(run, tools, call, now_ms, false)
     }
 
-    /// With `was_approved`, an ask adds to its counters as an allowed call does.
+    /// Evaluates a new call. With `was_approved`, an ask adds to its counters as if allowed.
     pub fn evaluate_new(
         &self,
         run: &Arc<FrozenRun>,
@@ -82,7 +84,7 @@ impl DryRun {
         now_ms: u64,
         was_approved: bool,
     ) -> Result<Evaluation> {
-        let past = Past {
+        let past = PastCall {
             now_ms,
             state: RunState::default(),
             observed: &Observed::default(),
@@ -93,7 +95,7 @@ impl DryRun {
         self.evaluate_as(run, tools, call, &past)
     }
 
-    /// Judges a recorded call as if its run had held this bundle in position of the one of the same
+    /// Evaluates a recorded call as if its run had held this bundle instead of the one of the same
     /// name. Returns the recorded answer too, or nothing if the evidence has none.
     pub fn evaluate_again(
         &self,
@@ -104,7 +106,7 @@ impl DryRun {
     ) -> Result<Option<(Standing, Evaluation)>> {
         let Some((first, last)) = passes.first().zip(passes.last()) else { return Ok(None) };
         let is_allowed = last.verdict == Verdict::Allow;
-        let past = Past {
+        let past = PastCall {
             now_ms: first.now_ms,
             state: first.state,
             observed: &first.observed,
@@ -117,15 +119,15 @@ impl DryRun {
         Ok(Some((recorded, self.evaluate_as(run, tools, call, &past)?)))
     }
 
-    pub(crate) fn evaluate_as(
+    pub(super) fn evaluate_as(
         &self,
         run: &Arc<FrozenRun>,
         tools: &ToolSet,
         call: &Call,
-        past: &Past<'_>,
+        past: &PastCall<'_>,
     ) -> Result<Evaluation> {
         let reads = past.answers.iter().flat_map(|answer| &answer.reads);
-        let view = View {
+        let totals = AdjustedTotals {
             totals: Arc::clone(&self.totals),
             run: run.id.clone(),
             now_ms: past.now_ms,
@@ -135,7 +137,7 @@ impl DryRun {
             engine: Arc::clone(&self.engine),
             run: Arc::clone(run),
             bundles: vec![Arc::clone(&self.bundle)],
-            totals: Arc::new(view),
+            totals: Arc::new(totals),
             observer: None,
         };
         let inputs = Inputs {
@@ -148,13 +150,13 @@ impl DryRun {
             approved: &[],
         };
         let evaluation =
-            judge(&inputs, &Replaced { own, recorded: past.answers }, Effort::Full, drop)
+            judge(&inputs, &WithCandidate { own, recorded: past.answers }, Effort::Full, drop)
                 .map_err(|fault| Error::Unavailable(fault.to_string().into()))?;
         let verdict = evaluation.outcome.verdict;
         if verdict == Verdict::Allow || (verdict == Verdict::RequireApproval && past.was_approved) {
-            self.totals.add(0, &run.id, &evaluation.answers, past.now_ms);
+            self.totals.add(OWN, &run.id, &evaluation.answers, past.now_ms);
         }
-        self.totals.add(1, &run.id, past.booked, past.now_ms);
+        self.totals.add(REAL, &run.id, past.booked, past.now_ms);
         Ok(evaluation)
     }
 }
@@ -176,9 +178,9 @@ impl CounterTotals {
     }
 }
 
-/// A total that was really read has calls in it that are not judged again here, so it is only
-/// moved by how much more or less this bundle has added. The same bundle then reads the same.
-impl Totals for View {
+/// A recorded total includes calls that are not evaluated here, so it is only adjusted by how much
+/// more or less this bundle has added. An unchanged bundle then reads the recorded total.
+impl Totals for AdjustedTotals {
     fn total(&self, counter: &Counter) -> u64 {
         let sides = self.totals.0.get(&CounterTotals::key(&self.run, *counter)).unwrap_or_default();
         let [own, real] = sides.map(|side| side.total_at(self.now_ms));
@@ -189,7 +191,7 @@ impl Totals for View {
     }
 }
 
-impl Policies for Replaced<'_> {
+impl Policies for WithCandidate<'_> {
     fn evaluate(
         &self,
         inputs: &Inputs<'_>,

@@ -1,23 +1,28 @@
-//! Bundles: compiling and caching them, pushing them, moving their names, trying them in shadow, and revoking them.
+//! Bundles of policies: pushing, compiling, activating, shadowing and revoking them.
 
+mod audit_queries;
+mod bundles;
 mod catalog;
 mod checks;
 mod dry_run;
 mod history;
 mod names;
 mod push;
-mod questions;
 mod replicas;
 mod revoke;
 mod shadow;
 mod shadow_worker;
+mod sized_cache;
+mod usable;
 mod watcher;
 
-pub use catalog::{CHECKS_AT_ONCE, Catalog, SizedCache, parse_tools, sized_cache, tools_text};
+pub use bundles::Bundles;
+pub use catalog::{CHECKS_AT_ONCE, Catalog, parse_tools, tools_text};
 pub use checks::BundleChecks;
 pub use dry_run::DryRun;
-pub use push::{Bundles, usable};
 pub use replicas::Replicas;
 pub(crate) use shadow_worker::DecidedCall;
 pub use shadow_worker::Shadows;
+pub use sized_cache::{SizedCache, sized_cache};
+pub use usable::usable;
 pub use watcher::Watcher;

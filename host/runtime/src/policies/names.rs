@@ -1,4 +1,4 @@
-//! A name points to a digest, has one writer, and moves only by compare-and-swap.
+//! Moves bundle names. A name points to a digest, has one writer, and moves by compare-and-swap.
 
 use lockgate_api::{Activation, Error, Expected, Move, MoveKind, Moved, Result, Settings, Writer};
 use lockgate_engine::{Package, Urgency};
@@ -6,26 +6,23 @@ use lockgate_gate::{BundleRef, Digest, Name};
 use lockgate_store::{BundleRecord, MoveRecord};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    push::{Bundles, usable},
-    shadow::stop_if_of,
-};
+use super::{bundles::Bundles, shadow::stop_shadow_of, usable::usable};
 use crate::{identity::Caller, objects::Object};
 
-const MOVES_LOOKED_AT: u64 = 10_000;
+const MOVES_SEARCHED_MAX: u64 = 10_000;
 
-/// What the audit log shows of each move.
+/// Where a name points. It is stored as an object, so the audit log shows each change.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Pointer {
     pub digest: Digest,
     pub moves: u64,
     pub kind: MoveKind,
     pub writer: Writer,
-    /// The source that last wrote it, even if the API has taken over since.
+    /// The watched source that last wrote the name, even if the API has taken over since.
     pub watched: Option<String>,
 }
 
-/// A change to a name, and the state that it was decided on.
+/// A change to a name, which succeeds only if its pointer still equals `seen`.
 pub(super) struct Swap<'a> {
     pub tenant: &'a Name,
     pub by: &'a Name,
@@ -50,7 +47,7 @@ impl Bundles {
         Ok(to)
     }
 
-    /// Once this returns, every replica gives the digest to new runs.
+    /// Points a name to a pushed bundle. Once this returns, every replica gives it to new runs.
     pub async fn activate(
         &self,
         caller: &Caller,
@@ -79,8 +76,8 @@ impl Bundles {
         self.swap(Swap::by_api(caller, seen, record.bundle, MoveKind::Activate)?).await
     }
 
-    /// Returns to the digest before this one, and each time further back, past any that a new run
-    /// could not be given. The API becomes the name's writer, so that no watcher undoes it.
+    /// Moves the name to its previous usable version. Each further rollback goes further back.
+    /// The API becomes the name's writer, so that no watcher undoes it.
     pub async fn roll_back(
         &self,
         caller: &Caller,
@@ -99,7 +96,7 @@ impl Bundles {
             back_to = earlier.back_to;
             let record = self.version(tenant, earlier.digest).await?;
             if earlier.digest != seen.digest && usable(&record, &settings).is_ok() {
-                // In the turns of existing runs, so that nobody's push holds it up.
+                // A rollback is urgent, so it must not queue behind anyone's push.
                 match self.check_again(tenant, &record, Urgency::Now).await {
                     Err(Error::Invalid(_)) => continue,
                     checked => checked?,
@@ -119,8 +116,8 @@ impl Bundles {
         Ok(moved(BundleRef { name: name.clone(), digest: seen.digest }, Some(seen)))
     }
 
-    /// The bundle must have been checked here. This has the other replicas compile it, and then
-    /// commits if nothing that the move rests on has changed.
+    /// Has the other replicas compile the bundle, and then moves the name unless it has changed.
+    /// The caller must have checked the bundle on this server.
     pub(super) async fn swap(&self, swap: Swap<'_>) -> Result<Moved> {
         let Swap { tenant, by, seen, to, kind, writer, back_to } = swap;
         let unmoved = seen.clone().filter(|seen| seen.digest == to.digest);
@@ -159,7 +156,7 @@ impl Bundles {
                 let body = Move { number, kind, digest, by: by.clone(), at_ms, back_to };
                 let body = serde_json::to_string(&body).map_err(Error::damaged)?;
                 edit.tx.add_move(&to.name, MoveRecord { number, digest, at_ms, body }).await?;
-                stop_if_of(&mut edit, &to).await?;
+                stop_shadow_of(&mut edit, &to).await?;
                 Pointer { digest, moves: number, kind, writer, watched }
             }
         };
@@ -174,7 +171,7 @@ impl Bundles {
         Ok(Moved { counters_dropped, ..moved(to, seen) })
     }
 
-    /// For an activation that expects nothing: it may not undo what its caller cannot have meant to.
+    /// Refuses an activation without `expect` that would undo a rollback or another's move.
     async fn refuse_stale_activation(
         &self,
         tenant: &Name,
@@ -182,15 +179,16 @@ impl Bundles {
         record: &BundleRecord,
     ) -> Result<()> {
         let BundleRef { name, digest } = &record.bundle;
-        let bodies = self.store.moves(tenant, name, u64::MAX, MOVES_LOOKED_AT).await?;
+        let bodies = self.store.moves(tenant, name, u64::MAX, MOVES_SEARCHED_MAX).await?;
         let moves = bodies
             .iter()
             .map(|body| serde_json::from_str(body))
             .collect::<Result<Vec<Move>, _>>()
             .map_err(Error::damaged)?;
         let mut since_the_push = moves.iter().take_while(|each| each.number > record.pushed_over);
-        let left_it = moves.windows(2).find(|pair| pair[1].digest == *digest).map(|pair| &pair[0]);
-        let why = match (since_the_push.find(|each| each.by != *by), left_it) {
+        let move_away =
+            moves.windows(2).find(|pair| pair[1].digest == *digest).map(|pair| &pair[0]);
+        let why = match (since_the_push.find(|each| each.by != *by), move_away) {
             (Some(other), _) => {
                 format!("since this bundle was pushed, `{}` moved `{name}`", other.by)
             }
@@ -207,17 +205,8 @@ impl Bundles {
 
     async fn move_numbered(&self, tenant: &Name, name: &Name, number: u64) -> Result<Move> {
         let body = self.store.moves(tenant, name, number + 1, 1).await?.pop();
-        serde_json::from_str(&body.unwrap_or_default()).map_err(Error::damaged)
-    }
-}
-
-fn check_expected(name: &Name, expected: Option<Expected>, seen: Option<&Pointer>) -> Result<()> {
-    let found = Expected(seen.map(|pointer| pointer.digest));
-    match expected.filter(|expected| *expected != found) {
-        Some(expected) => Err(Error::Conflict(
-            format!("`{name}` points to {found}, and not to {expected}").into(),
-        )),
-        None => Ok(()),
+        let body = body.ok_or_else(|| Error::damaged("a bundle's move is missing"))?;
+        serde_json::from_str(&body).map_err(Error::damaged)
     }
 }
 
@@ -233,7 +222,45 @@ impl<'a> Swap<'a> {
     }
 }
 
+fn check_expected(name: &Name, expected: Option<Expected>, seen: Option<&Pointer>) -> Result<()> {
+    let found = Expected(seen.map(|pointer| pointer.digest));
+    match expected.filter(|expected| *expected != found) {
+        Some(expected) => Err(Error::Conflict(
+            format!("`{name}` points to {found}, and not to {expected}").into(),
+        )),
+        None => Ok(()),
+    }
+}
+
 fn moved(BundleRef { name, digest }: BundleRef, seen: Option<Pointer>) -> Moved {
     let (previous, previous_writer) = seen.map(|seen| (seen.digest, seen.writer)).unzip();
     Moved { name, digest, previous, previous_writer, counters_dropped: Vec::new() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_expectation_must_match_where_the_name_points() {
+        let [digest, other] = ["active", "other"].map(Digest::of);
+        let pointer = Pointer {
+            digest,
+            moves: 1,
+            kind: MoveKind::Activate,
+            writer: Writer::Api,
+            watched: None,
+        };
+        for (expected, seen, is_met) in [
+            (None, Some(&pointer), true),
+            (Some(Some(digest)), Some(&pointer), true),
+            (Some(Some(other)), Some(&pointer), false),
+            (Some(None), Some(&pointer), false),
+            (Some(None), None, true),
+            (Some(Some(digest)), None, false),
+        ] {
+            let checked = check_expected(&Name::constant("a"), expected.map(Expected), seen);
+            assert_eq!(checked.is_ok(), is_met, "{expected:?} {seen:?}");
+        }
+    }
 }

@@ -1,5 +1,5 @@
-//! Servers on one database say that they are alive, and compile a bundle when another asks.
-//! Liveness goes by the system's clock, whatever clock the gate was given.
+//! Servers that share a database send heartbeats, and compile a bundle when another asks.
+//! Heartbeats use the system clock, whatever clock the runtime was given.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -16,12 +16,12 @@ use tokio::task::JoinHandle;
 use super::catalog::Catalog;
 use crate::tasks::Tasks;
 
-const HEARTBEAT: Duration = Duration::from_secs(1);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 /// A replica that is silent for longer holds up no activation. If it was only slow, it compiles
 /// when a run needs it to.
 const LEASE_MS: u64 = 5_000;
 const FORGOTTEN_AFTER_MS: u64 = 3_600_000;
-const POLL: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const WARMUP_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// This server's link to the others on its database.
@@ -32,14 +32,10 @@ pub struct Replicas {
     is_in_memory: bool,
     limits: Limits,
     id: String,
-    /// By source.
+    /// The status of this server's watchers, by source.
     watchers: Mutex<BTreeMap<String, WatcherStatus>>,
     /// Held during a heartbeat, so that an older state is never written over a newer one.
-    beating: tokio::sync::Mutex<()>,
-}
-
-fn random_id() -> String {
-    hex::encode(rand::random::<[u8; 8]>())
+    heartbeat_lock: tokio::sync::Mutex<()>,
 }
 
 impl Replicas {
@@ -58,13 +54,43 @@ impl Replicas {
             limits,
             id: random_id(),
             watchers: Mutex::default(),
-            beating: Default::default(),
+            heartbeat_lock: Default::default(),
         })
     }
 
-    /// If this fails, the others wait out the lease.
-    pub(crate) async fn leave_replicas(&self) {
-        let _beating = self.beating.lock().await;
+    /// This server's id, and the time of the oldest heartbeat that still counts as alive.
+    pub fn presence(&self) -> (&str, u64) {
+        (&self.id, system_ms().saturating_sub(LEASE_MS))
+    }
+
+    /// Starts the heartbeat, and compiling for the other replicas.
+    pub(crate) async fn join(self: &Arc<Self>) -> Result<()> {
+        if self.is_in_memory {
+            return Ok(());
+        }
+        self.send_heartbeat().await?;
+        self.tasks.repeat(self, HEARTBEAT_INTERVAL, "the heartbeat", async |this| {
+            this.send_heartbeat().await
+        });
+        // A replica that is draining compiles nothing more, so nobody should wait for it.
+        let (weak, stopping) = (Arc::downgrade(self), self.tasks.stopping().clone());
+        tokio::spawn(async move {
+            stopping.cancelled().await;
+            if let Some(this) = weak.upgrade() {
+                this.deregister().await;
+            }
+        });
+        let running = Arc::new(tokio::sync::Mutex::new(HashMap::new()));
+        self.tasks.repeat(self, POLL_INTERVAL, "compiling for other replicas", move |this| {
+            let running = Arc::clone(&running);
+            async move { this.start_warmups(&mut *running.lock().await).await }
+        });
+        Ok(())
+    }
+
+    /// Removes this server's record. If that fails, the others wait until its lease expires.
+    pub(crate) async fn deregister(&self) {
+        let _guard = self.heartbeat_lock.lock().await;
         if !self.is_in_memory {
             let stale_ms = system_ms().saturating_sub(FORGOTTEN_AFTER_MS);
             drop(self.store.remove_replicas(&self.id, stale_ms).await);
@@ -101,12 +127,12 @@ impl Replicas {
                         format!("the replica {id} has not compiled `{}` yet", bundle.name).into(),
                     ));
                 }
-                Some(_) => tokio::time::sleep(POLL / 4).await,
+                Some(_) => tokio::time::sleep(POLL_INTERVAL / 4).await,
             }
         }
     }
 
-    /// Whether no other replica is alive. It waits out the lease of one that has just crashed.
+    /// Whether no other replica is alive. It waits for a crashed one's lease to expire.
     pub(super) async fn is_alone(&self) -> Result<bool> {
         let asked_at_ms = system_ms();
         loop {
@@ -114,7 +140,7 @@ impl Replicas {
             if others.is_empty() || others.iter().any(|other| other.seen_at_ms > asked_at_ms) {
                 return Ok(others.is_empty());
             }
-            tokio::time::sleep(POLL).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
@@ -126,13 +152,13 @@ impl Replicas {
         Ok(all)
     }
 
-    /// If the store is down, the next heartbeat tells the others.
+    /// Publishes a watcher's status. If the store is down, the next heartbeat does so.
     pub(super) async fn announce(&self, status: WatcherStatus) {
         self.watchers
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .insert(status.source.clone(), status);
-        drop(self.beat().await);
+        drop(self.send_heartbeat().await);
     }
 
     async fn other_replicas(&self) -> Result<Vec<ReplicaRecord>> {
@@ -141,8 +167,8 @@ impl Replicas {
         Ok(live)
     }
 
-    async fn beat(&self) -> Result<()> {
-        let _beating = self.beating.lock().await;
+    async fn send_heartbeat(&self) -> Result<()> {
+        let _guard = self.heartbeat_lock.lock().await;
         if self.tasks.is_stopping() {
             return Ok(());
         }
@@ -155,19 +181,20 @@ impl Replicas {
 
     async fn start_warmups(
         self: &Arc<Self>,
-        busy: &mut HashMap<String, JoinHandle<()>>,
+        running: &mut HashMap<String, JoinHandle<()>>,
     ) -> Result<()> {
-        busy.retain(|_, task| !task.is_finished());
-        // The heartbeat logs an outage, and a tenth as often.
+        running.retain(|_, task| !task.is_finished());
+        // A failure is ignored here, because the heartbeat logs the same outage less often.
         for warmup in self.store.warmups_owed(&self.id).await.unwrap_or_default() {
             let this = Arc::clone(self);
-            busy.entry(warmup.id.clone())
+            running
+                .entry(warmup.id.clone())
                 .or_insert_with(|| tokio::spawn(async move { this.warm(warmup).await }));
         }
         Ok(())
     }
 
-    /// Unless it answers, it is started again.
+    /// Compiles a bundle for another replica. If the answer is not stored, the next poll retries.
     async fn warm(&self, Warmup { id, tenant, digest }: Warmup) {
         let problem = match self
             .catalog
@@ -180,35 +207,11 @@ impl Replicas {
         drop(self.store.answer_warmup(&self.id, &id, &problem).await);
     }
 
-    /// This server's id, and the time since which another must have been heard from to count as alive.
-    pub fn presence(&self) -> (&str, u64) {
-        (&self.id, system_ms().saturating_sub(LEASE_MS))
-    }
-
-    /// Starts the heartbeat, and compiling for the other replicas.
-    pub(crate) async fn join(self: &Arc<Self>) -> Result<()> {
-        if self.is_in_memory {
-            return Ok(());
-        }
-        self.beat().await?;
-        self.tasks.repeat(self, HEARTBEAT, "the heartbeat", async |this| this.beat().await);
-        // A replica that is draining compiles nothing more, so nobody should wait for it.
-        let (weak, stopping) = (Arc::downgrade(self), self.tasks.stopping().clone());
-        tokio::spawn(async move {
-            stopping.cancelled().await;
-            if let Some(this) = weak.upgrade() {
-                this.leave_replicas().await;
-            }
-        });
-        let busy = Arc::new(tokio::sync::Mutex::new(HashMap::new()));
-        self.tasks.repeat(self, POLL, "compiling for other replicas", move |this| {
-            let busy = Arc::clone(&busy);
-            async move { this.start_warmups(&mut *busy.lock().await).await }
-        });
-        Ok(())
-    }
-
     fn own_watchers(&self) -> Vec<WatcherStatus> {
         self.watchers.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
     }
+}
+
+fn random_id() -> String {
+    hex::encode(rand::random::<[u8; 8]>())
 }

@@ -13,7 +13,7 @@ use crate::{
 
 const DISAGREEMENTS_IN_A_PAGE: u64 = 1_000;
 
-/// For the audit log.
+/// The candidate is also stored as an object, so that the audit log shows it start and stop.
 #[derive(Serialize, Deserialize)]
 struct Candidate {
     digest: Digest,
@@ -23,26 +23,9 @@ impl Object for Candidate {
     const KIND: &str = "shadow";
 }
 
-/// For a bundle that is being activated or revoked.
-pub(super) async fn stop_if_of(edit: &mut Edit, bundle: &BundleRef) -> Result<()> {
-    if edit
-        .get::<Candidate>(&bundle.name)
-        .await?
-        .is_some_and(|candidate| candidate.digest == bundle.digest)
-    {
-        stop(edit, &bundle.name).await?;
-    }
-    Ok(())
-}
-
-async fn stop(edit: &mut Edit, name: &Name) -> Result<()> {
-    edit.tx.stop_shadow(name).await?;
-    edit.set::<Candidate>(name, None, None).await
-}
-
 impl Shadows {
-    /// Has a pushed bundle judge each call that its name's active digest does. It replaces the
-    /// name's earlier candidate, and that one's record.
+    /// Has a pushed bundle evaluate each call that the name's active bundle does. It replaces the
+    /// name's earlier candidate, and discards that one's report.
     pub async fn start_shadow(
         &self,
         caller: &Caller,
@@ -64,7 +47,7 @@ impl Shadows {
         self.shadow_report(caller, name, 0).await
     }
 
-    /// Its record stays.
+    /// Stops the name's candidate, and keeps its report.
     pub async fn stop_shadow(&self, caller: &Caller, name: &Name) -> Result<ShadowReport> {
         let mut edit = self.objects.edit(&caller.tenant, caller.may_publish(name)?).await?;
         stop(&mut edit, name).await?;
@@ -81,10 +64,10 @@ impl Shadows {
     ) -> Result<ShadowReport> {
         caller.may(Action::ReadBundles)?;
         self.record_shadows().await?;
-        let store = &self.store;
-        let shadow = store.shadow(&caller.tenant, name).await?.ok_or(Error::NotFound("shadow"))?;
+        let shadow =
+            self.store.shadow(&caller.tenant, name).await?.ok_or(Error::NotFound("shadow"))?;
         let rows =
-            store.disagreements(&caller.tenant, name, after, DISAGREEMENTS_IN_A_PAGE).await?;
+            self.store.disagreements(&caller.tenant, name, after, DISAGREEMENTS_IN_A_PAGE).await?;
         let disagreements =
             rows.iter().map(|(_, body)| serde_json::from_str(body).map_err(Error::damaged));
         Ok(ShadowReport {
@@ -101,4 +84,21 @@ impl Shadows {
                 .map(|(number, _)| *number),
         })
     }
+}
+
+/// Stops the shadow if `bundle` is its candidate. Activating and revoking both call this.
+pub(super) async fn stop_shadow_of(edit: &mut Edit, bundle: &BundleRef) -> Result<()> {
+    if edit
+        .get::<Candidate>(&bundle.name)
+        .await?
+        .is_some_and(|candidate| candidate.digest == bundle.digest)
+    {
+        stop(edit, &bundle.name).await?;
+    }
+    Ok(())
+}
+
+async fn stop(edit: &mut Edit, name: &Name) -> Result<()> {
+    edit.tx.stop_shadow(name).await?;
+    edit.set::<Candidate>(name, None, None).await
 }

@@ -1,5 +1,5 @@
-//! Asks candidates about calls that are already decided and on disk. One thread does it, which
-//! gives way to the rest. When it falls behind, calls are skipped and counted: none ever waits.
+//! Evaluates already decided calls against the candidates, on one low-priority thread.
+//! When that thread falls behind, calls are skipped and counted, so that no call ever waits.
 
 use std::{
     collections::HashMap,
@@ -10,7 +10,7 @@ use std::{
     thread,
 };
 
-use lockgate_api::{Disagreement, Result, Standing};
+use lockgate_api::{Disagreement, Error, Result, Standing};
 use lockgate_engine::{Urgency, give_way};
 use lockgate_gate::{
     Call, Digest, Evaluation, FrozenRun, Limits, Name, Observed, RunState, ToolSet, Verdict,
@@ -19,16 +19,17 @@ use lockgate_store::{ShadowRecord, ShadowTotals, Store};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{
+    bundles::Bundles,
     catalog::Catalog,
-    dry_run::{DryRun, Past},
+    dry_run::{DryRun, PastCall},
     names::Pointer,
-    push::{Bundles, usable},
     replicas::Replicas,
+    usable::usable,
 };
 use crate::{metrics::Metrics, objects::Objects};
 
 const QUEUED_MAX: usize = 8_192;
-/// For each candidate, so that a slow one leaves room for the others. A call takes one, and one
+/// Queue slots for each candidate, so that a slow one leaves room. A call takes one, and one
 /// more for each 4 KiB of its arguments.
 const SLOTS_EACH: usize = 2_048;
 const UNRECORDED_MAX: usize = 10_000;
@@ -36,18 +37,18 @@ const UNRECORDED_MAX: usize = 10_000;
 /// Runs candidate bundles beside the active ones, and records where they disagree.
 pub struct Shadows {
     pub(super) store: Arc<Store>,
-    pub(super) metrics: Arc<Metrics>,
+    metrics: Arc<Metrics>,
     pub(super) objects: Arc<Objects>,
     pub(super) bundles: Arc<Bundles>,
-    pub(super) catalog: Arc<Catalog>,
+    catalog: Arc<Catalog>,
     pub(super) replicas: Arc<Replicas>,
-    pub(super) limits: Limits,
-    /// By tenant, and the active digest.
-    pub(super) running: RwLock<HashMap<(Name, Digest), Arc<Shadow>>>,
-    /// Also those that have stopped, until their last findings are recorded.
-    pub(super) all: tokio::sync::Mutex<Vec<Arc<Shadow>>>,
-    pub(super) refreshing: tokio::sync::Mutex<()>,
-    pub(super) queue: OnceLock<SyncSender<Job>>,
+    limits: Limits,
+    /// The running candidates, by tenant and by the digest of the active bundle.
+    running: RwLock<HashMap<(Name, Digest), Arc<Shadow>>>,
+    /// This also holds stopped candidates, until their last results are recorded.
+    all: tokio::sync::Mutex<Vec<Arc<Shadow>>>,
+    refreshing: tokio::sync::Mutex<()>,
+    queue: OnceLock<SyncSender<Job>>,
 }
 
 /// A call that has been decided, with all that its evaluation was given.
@@ -66,10 +67,10 @@ pub(crate) struct Shadow {
     dry_run: DryRun,
     metrics: Arc<Metrics>,
     slots: Arc<Semaphore>,
-    unrecorded: Mutex<(ShadowTotals, Vec<String>)>,
+    unrecorded: Mutex<(ShadowTotals, Vec<Disagreement>)>,
 }
 
-pub(crate) struct Job {
+struct Job {
     shadow: Arc<Shadow>,
     decided: DecidedCall,
     real: Arc<Evaluation>,
@@ -101,7 +102,8 @@ impl Shadows {
         })
     }
 
-    pub(crate) fn of(&self, tenant: &Name, run: &FrozenRun) -> Vec<Arc<Shadow>> {
+    /// The candidates that should see this run's calls.
+    pub(crate) fn for_run(&self, tenant: &Name, run: &FrozenRun) -> Vec<Arc<Shadow>> {
         let running = self.running.read().unwrap_or_else(PoisonError::into_inner);
         let bundles = run.bundles.iter().filter(|_| !running.is_empty());
         bundles
@@ -109,6 +111,7 @@ impl Shadows {
             .collect()
     }
 
+    /// Queues a call for each candidate, or counts it as skipped if there is no room.
     pub(crate) fn offer(&self, shadows: Vec<Arc<Shadow>>, decided: &DecidedCall, real: Evaluation) {
         let queue = self.queue.get_or_init(|| {
             let (sender, jobs) = sync_channel::<Job>(QUEUED_MAX);
@@ -129,12 +132,12 @@ impl Shadows {
             };
             let slots = Arc::clone(&shadow.slots).try_acquire_many_owned(slots as u32);
             if !slots.is_ok_and(|slots| queue.try_send(job(slots)).is_ok()) {
-                shadow.note(decided, None);
+                shadow.count(decided, None);
             }
         }
     }
 
-    /// Follows what the database says should run in shadow.
+    /// Starts and stops candidates on this server to match the database.
     pub(crate) async fn refresh_shadows(&self) -> Result<()> {
         let mut running = HashMap::new();
         let _refreshing = self.refreshing.lock().await;
@@ -166,7 +169,7 @@ impl Shadows {
                         .catalog
                         .loaded(&tenant, candidate.digest, self.limits.guest, Urgency::Background)
                         .await;
-                    // One that this replica cannot load must not stop the others.
+                    // A candidate that this replica cannot load must not stop the others.
                     let Ok(loaded) = loaded else { continue };
                     let dry_run = DryRun::new(Arc::clone(&self.catalog.engine), loaded);
                     let shadow = Arc::new(Shadow {
@@ -186,6 +189,7 @@ impl Shadows {
         Ok(())
     }
 
+    /// Adds each candidate's new results to the store.
     pub(crate) async fn record_shadows(&self) -> Result<()> {
         let mut all = self.all.lock().await;
         for index in (0..all.len()).rev() {
@@ -195,8 +199,10 @@ impl Shadows {
             let (totals, disagreements) = lock().clone();
             if totals != ShadowTotals::default() {
                 let count = disagreements.len();
-                self.store.add_to_shadow(&shadow.record, totals, disagreements).await?;
-                // Only now, so that a failure of the store loses nothing.
+                let rows = disagreements.iter().map(serde_json::to_string);
+                let rows = rows.collect::<Result<_, _>>().map_err(Error::damaged)?;
+                self.store.add_to_shadow(&shadow.record, totals, rows).await?;
+                // The results are removed only once stored, so that a failed write loses nothing.
                 let (left, kept) = &mut *lock();
                 left.compared -= totals.compared;
                 left.skipped -= totals.skipped;
@@ -216,7 +222,7 @@ impl Job {
         let Self { shadow, decided, real, _permits } = self;
         let (run, call, answers) = (&decided.run, &decided.call, &real.answers[..]);
         let booked = if real.outcome.verdict == Verdict::Allow { answers } else { &[] };
-        let past = Past {
+        let past = PastCall {
             now_ms: decided.now_ms,
             state: decided.state,
             observed: &decided.observed,
@@ -225,7 +231,7 @@ impl Job {
             was_approved: false,
         };
         let evaluated = shadow.dry_run.evaluate_as(run, &decided.tools, call, &past).ok();
-        shadow.note(
+        shadow.count(
             &decided,
             evaluated.map(|candidate| (Standing::of(&real), Standing::of(&candidate))),
         );
@@ -233,8 +239,8 @@ impl Job {
 }
 
 impl Shadow {
-    /// With the active answer and the candidate's, or with neither if the call was skipped.
-    fn note(&self, decided: &DecidedCall, answers: Option<(Standing, Standing)>) {
+    /// Counts one call. `answers` are the active and the candidate answer, or `None` if skipped.
+    fn count(&self, decided: &DecidedCall, answers: Option<(Standing, Standing)>) {
         let mut unrecorded = self.unrecorded.lock().unwrap_or_else(PoisonError::into_inner);
         let (totals, disagreements) = &mut *unrecorded;
         totals.compared += u64::from(answers.is_some());
@@ -255,7 +261,7 @@ impl Shadow {
                     candidate,
                 };
                 if disagreements.len() < UNRECORDED_MAX {
-                    disagreements.extend(serde_json::to_string(&found));
+                    disagreements.push(found);
                 }
                 "disagreed"
             }

@@ -1,4 +1,4 @@
-//! What a server does with the bundle that it finds in a directory, or under a tag.
+//! Pushes and activates the bundle that a server finds in a watched directory or registry tag.
 
 use std::sync::Arc;
 
@@ -7,8 +7,8 @@ use lockgate_engine::{Package, builtin};
 use lockgate_gate::{BundleRef, Name};
 
 use super::{
+    bundles::Bundles,
     names::{Pointer, Swap},
-    push::Bundles,
 };
 use crate::identity::{Caller, WATCHER};
 
@@ -17,8 +17,8 @@ pub struct Watcher {
     bundles: Arc<Bundles>,
     tenant: Name,
     status: WatcherStatus,
-    /// Whether the source's bundle has yet to be made active. Once it has been, it is not again:
-    /// another server on the same files may see a change first.
+    /// Whether the source's bundle has yet to be activated. Each change is activated only once,
+    /// because another server on the same files may already have seen a newer one.
     is_pending: bool,
 }
 
@@ -54,16 +54,16 @@ impl Watcher {
         let bundle = self.bundles.push_as(&self.tenant, &Name::constant(WATCHER), package).await?;
         self.is_pending |= self.status.digest != Some(bundle.digest);
         (self.status.name, self.status.digest) = (Some(bundle.name.clone()), Some(bundle.digest));
-        // First, so that no other watcher finds the name's writer missing.
+        // This comes first, so that no other watcher thinks that the name's writer has gone.
         self.bundles.replicas.announce(self.status.clone()).await;
-        self.settle(bundle, is_starting).await
+        self.reconcile(bundle, is_starting).await
     }
 
     /// Takes the name if it has been released, or its writer has gone. Call it every second or so.
     pub async fn look_again(&mut self) -> Result<()> {
         match (self.status.state, self.status.name.clone().zip(self.status.digest)) {
             (WatcherState::Failing, _) | (_, None) => Ok(()),
-            (_, Some((name, digest))) => self.settle(BundleRef { name, digest }, false).await,
+            (_, Some((name, digest))) => self.reconcile(BundleRef { name, digest }, false).await,
         }
     }
 
@@ -73,7 +73,7 @@ impl Watcher {
             self.bundles
                 .metrics
                 .bundle_load_failures
-                .get_or_create(&[("source", self.label())])
+                .get_or_create(&[("source", self.source_label())])
                 .inc();
             tracing::error!(
                 source = self.status.source,
@@ -82,7 +82,7 @@ impl Watcher {
         }
     }
 
-    /// Whether this source was the last to write some name, which so has a good bundle to stay on.
+    /// Whether this source was the last to write some name. If so, that name has a good bundle.
     pub async fn recall(&mut self) -> Result<bool> {
         let names = self.bundles.objects.page::<Pointer>(&self.tenant, None, u64::MAX).await?.items;
         let own = names
@@ -92,7 +92,7 @@ impl Watcher {
         Ok(self.status.name.is_some())
     }
 
-    async fn settle(&mut self, to: BundleRef, is_starting: bool) -> Result<()> {
+    async fn reconcile(&mut self, to: BundleRef, is_starting: bool) -> Result<()> {
         let writer =
             Writer::Watcher { host: self.status.host.clone(), source: self.status.source.clone() };
         // Another writer may get in first, and then this one decides again.
@@ -168,12 +168,12 @@ impl Watcher {
         Ok(goes_back.then(|| format!("these files hold a version that `{name}` has left; `lockgate bundle release {name}` goes back to it")))
     }
 
-    /// Whether that is news.
+    /// Records the watcher's state, and returns whether it changed.
     async fn report(&mut self, state: WatcherState, detail: Option<String>) -> bool {
-        let is_news = (self.status.state, &self.status.detail) != (state, &detail);
-        if is_news {
+        let has_changed = (self.status.state, &self.status.detail) != (state, &detail);
+        if has_changed {
             (self.status.state, self.status.detail) = (state, detail);
-            let (metrics, labels) = (&self.bundles.metrics, [("source", self.label())]);
+            let (metrics, labels) = (&self.bundles.metrics, [("source", self.source_label())]);
             metrics
                 .bundle_source_failing
                 .get_or_create(&labels)
@@ -181,11 +181,11 @@ impl Watcher {
             metrics.bundle_load_failures.get_or_create(&labels).inc_by(0);
             self.bundles.replicas.announce(self.status.clone()).await;
         }
-        is_news
+        has_changed
     }
 
-    /// The encoder writes a label's value as it is.
-    fn label(&self) -> String {
+    /// The source, escaped for a metric's label. The Prometheus encoder does not escape it.
+    fn source_label(&self) -> String {
         self.status.source.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
     }
 }

@@ -1,4 +1,4 @@
-//! Rules that answer asks in an approver's stead.
+//! Remembered rules, which answer a policy's ask so that no approver has to.
 
 mod key;
 mod rules;

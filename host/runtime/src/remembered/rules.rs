@@ -33,9 +33,9 @@ pub(crate) struct StoredRule {
     pub at_ms: u64,
 }
 
-/// The part that is sealed. Under a pattern, the agent chose the tool's name too.
+/// The part of a rule that an agent may have chosen. That includes a tool's name, under a pattern.
 #[derive(Serialize, Deserialize)]
-struct Wording {
+struct SealedPart {
     tool: String,
     text: String,
 }
@@ -60,7 +60,7 @@ impl RememberedRules {
         let rows = self.store.object_records(tenant, RULE_KIND, after, OBJECTS_IN_A_PAGE).await?;
         let last = rows.last().filter(|_| rows.len() as u64 == OBJECTS_IN_A_PAGE);
         let next = last.map(|(id, _)| id.clone());
-        let items = rows.into_iter().map(|(id, row)| self.open_rule(tenant, id, row));
+        let items = rows.into_iter().map(|(id, row)| self.unseal_rule(tenant, id, row));
         Ok(RulePage { items: items.collect::<Result<_>>()?, next })
     }
 
@@ -69,13 +69,13 @@ impl RememberedRules {
         let mut edit = self.objects.edit(&caller.tenant, caller.may(Action::ChangeRules)?).await?;
         let row = edit.tx.object(RULE_KIND, id.as_str()).await?;
         let row = row.ok_or(Error::NotFound("remembered rule"))?;
-        let rule = self.open_rule(&caller.tenant, id.clone(), row)?;
+        let rule = self.unseal_rule(&caller.tenant, id.clone(), row)?;
         edit.set::<StoredRule>(id, None, None).await?;
         edit.tx.commit().await?;
         Ok(rule)
     }
 
-    /// Stores all of the rules or none, for someone who is known to be allowed to.
+    /// Stores all of the rules or none, and checks no role.
     pub(crate) async fn remember(
         &self,
         tenant: &Name,
@@ -99,45 +99,45 @@ impl RememberedRules {
                 by: by.clone(),
                 at_ms: edit.now_ms,
             };
-            let wording = Wording { tool: rule.tool.into(), text: rule.text.into() };
-            let plain = serde_json::to_vec(&wording).map_err(Error::damaged)?;
+            let sealed_part = SealedPart { tool: rule.tool.into(), text: rule.text.into() };
+            let plain = serde_json::to_vec(&sealed_part).map_err(Error::damaged)?;
             let sealed = self.keys.seal(&seal_context(tenant, &id), &plain)?;
             edit.set(&id, Some(&stored), Some(sealed)).await?;
-            remembered.push(shown(id, stored, wording));
+            remembered.push(join_parts(id, stored, sealed_part));
         }
         edit.tx.commit().await?;
         Ok(remembered)
     }
 
-    /// Removes the rules for one run alone whose run has ended, or that are older than `cutoff_ms`.
-    /// With no `run`, it looks at all of the tenant's.
+    /// Removes the run-scoped rules whose run has ended, or that are older than `cutoff_ms`.
+    /// With no `run`, it looks at every run of the tenant.
     pub(crate) async fn remove_spent_rules(
         &self,
         tenant: &Name,
         run: Option<&RunId>,
         cutoff_ms: u64,
     ) -> Result<()> {
-        let mut spent = Vec::new();
+        let mut expired = Vec::new();
         for rule in self.store.run_rules(tenant, run).await? {
             if rule.has_run_ended || StoredRule::read(&rule.value)?.at_ms < cutoff_ms {
-                spent.push(rule.name);
+                expired.push(rule.name);
             }
         }
-        if spent.is_empty() {
+        if expired.is_empty() {
             return Ok(());
         }
         let mut edit = self.objects.edit(tenant, &Name::constant(ITSELF)).await?;
-        for id in &spent {
+        for id in &expired {
             edit.set::<StoredRule>(id, None, None).await?;
         }
         Ok(edit.tx.commit().await?)
     }
 
-    fn open_rule(&self, tenant: &Name, id: Name, row: ObjectRecord) -> Result<RememberedRule> {
-        let plain =
-            self.keys.unseal(&seal_context(tenant, &id), &row.secret.unwrap_or_default())?;
-        let wording = serde_json::from_slice(&plain).map_err(Error::damaged)?;
-        Ok(shown(id, StoredRule::read(&row.value)?, wording))
+    fn unseal_rule(&self, tenant: &Name, id: Name, row: ObjectRecord) -> Result<RememberedRule> {
+        let sealed = row.secret.ok_or_else(|| Error::damaged("a remembered rule has no text"))?;
+        let plain = self.keys.unseal(&seal_context(tenant, &id), &sealed)?;
+        let sealed_part = serde_json::from_slice(&plain).map_err(Error::damaged)?;
+        Ok(join_parts(id, StoredRule::read(&row.value)?, sealed_part))
     }
 }
 
@@ -145,7 +145,11 @@ fn seal_context(tenant: &Name, id: &Name) -> Vec<u8> {
     [RULE_KIND, tenant.as_str(), id.as_str()].join("/").into_bytes()
 }
 
-fn shown(id: Name, stored: StoredRule, Wording { tool, text }: Wording) -> RememberedRule {
+fn join_parts(
+    id: Name,
+    stored: StoredRule,
+    SealedPart { tool, text }: SealedPart,
+) -> RememberedRule {
     let StoredRule { bundle, policy, scope, run_id, project, by, at_ms } = stored;
     RememberedRule::new(id, text, tool, bundle, policy, scope, run_id, project, by, at_ms)
 }

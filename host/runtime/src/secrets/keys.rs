@@ -1,5 +1,5 @@
-//! The keys that seal evidence and hash what must not be guessed. They come from outside the
-//! database, which only notes which ones it has seen.
+//! The keys that seal evidence and hash what must not be guessed. The operator supplies them, and
+//! the database records only their ids, and retired keys in sealed form.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use chacha20poly1305::{
     aead::{Aead, Payload},
 };
 use hmac::{Hmac, Mac};
-use lockgate_api::{Error, Result};
+use lockgate_api::{Error, Result, UnavailableKind};
 use lockgate_store::Store;
 use sha2::Sha256;
 
@@ -16,29 +16,30 @@ const NONCE_BYTES: usize = 24;
 const SEALED_FORMAT: u8 = 1;
 // The store erases a sealed value by overwriting its head, so the nonce must be in that.
 const _: () = assert!(1 + size_of::<KeyId>() + NONCE_BYTES <= lockgate_store::SEAL_HEAD_BYTES);
-/// Names the first key, from which the hashing key derives for good: fingerprints and counters
-/// must still match after a rotation.
+/// The hashing key always derives from the first key that the store saw, so that fingerprints
+/// and counters still match after a rotation.
 const FIRST_KEY_NOTE: &str = "first";
 const USED_KEY_NOTE: &str = "used/";
 const RETIRED_KEY_NOTE: &str = "retired/";
 
 type KeyId = [u8; 8];
 
-/// The operator's keys. The first seals, and the rest only open.
+/// The operator's keys. The first seals, and the others only unseal.
 #[derive(Clone)]
 pub struct Keyring {
     current: Key,
     others: Vec<Key>,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Key([u8; 32]);
-
+/// Seals, unseals and hashes, with a keyring that was checked against the store.
 pub struct Keys {
     current: (KeyId, Key),
     sealing: BTreeMap<KeyId, Key>,
     hashing: Hmac<Sha256>,
 }
+
+#[derive(Clone, Copy)]
+pub(crate) struct Key([u8; 32]);
 
 impl Keyring {
     pub fn random() -> Self {
@@ -74,7 +75,7 @@ impl Keys {
         let current = keyring.current;
         store.put_key_note(FIRST_KEY_NOTE, &current.id()).await?;
         let notes = store.key_notes().await?;
-        let known = recover(keyring, &notes);
+        let known = recover_keys(keyring, &notes);
 
         let mut first = current;
         let mut used = Vec::new();
@@ -87,7 +88,7 @@ impl Keys {
             used.push(key);
         }
         // With each earlier key sealed under this one, the operator may discard the earlier ones.
-        // Only on its first use: a restart with an older key first must not put a newer key under it.
+        // That happens only on a key's first use, so that an older key never unseals a newer one.
         let used_note = format!("{USED_KEY_NOTE}{}", hex::encode(current.id()));
         let is_new = notes.iter().all(|(name, _)| *name != used_note);
         for retired in used.iter().filter(|key| is_new && key.id() != current.id()) {
@@ -119,14 +120,15 @@ impl Keys {
             .and_then(|rest| rest.split_first_chunk())
             .ok_or_else(|| Error::damaged("sealed data has an unknown format"))?;
         let key = self.sealing.get(id).ok_or_else(|| {
-            Error::Unavailable(
-                format!("this server lacks the evidence key {}", hex::encode(id)).into(),
+            Error::unavailable(
+                UnavailableKind::MissingKey,
+                format!("this server lacks the evidence key {}", hex::encode(id)),
             )
         })?;
         key.unseal(context, rest)
     }
 
-    /// A keyed hash of a list.
+    /// An HMAC of `parts`. Each is prefixed with its length, so that their boundaries count.
     pub fn hash(&self, parts: &[&[u8]]) -> [u8; 32] {
         let mut mac = self.hashing.clone();
         for part in parts {
@@ -135,30 +137,6 @@ impl Keys {
         }
         mac.finalize().into_bytes().into()
     }
-}
-
-/// The keyring's keys, and every retired key that they open.
-fn recover(keyring: &Keyring, notes: &[(String, Vec<u8>)]) -> BTreeMap<KeyId, Key> {
-    let given = || keyring.others.iter().chain([&keyring.current]);
-    let retired = notes.iter().filter(|(name, _)| name.starts_with(RETIRED_KEY_NOTE)).filter_map(
-        |(_, sealed)| {
-            let bytes = given().find_map(|key| key.derive("wrap").unseal(b"", sealed).ok())?;
-            Some(Key(bytes.try_into().ok()?))
-        },
-    );
-    given().copied().chain(retired).map(|key| (key.id(), key)).collect()
-}
-
-fn wrong_key(needed: &[u8], given: &Key) -> Error {
-    Error::Invalid(
-        format!(
-            "wrong evidence key: this database was sealed with the key whose id is {}, and the key \
-         given has the id {}. To rotate, give the new key first and the old one after it",
-            hex::encode(needed),
-            hex::encode(given.id())
-        )
-        .into(),
-    )
 }
 
 impl Key {
@@ -194,5 +172,71 @@ impl Key {
     #[expect(clippy::expect_used, reason = "HMAC takes a key of any length")]
     fn mac(&self) -> Hmac<Sha256> {
         Hmac::new_from_slice(&self.0).expect("any length")
+    }
+}
+
+/// The keyring's keys, and every retired key that they unseal.
+fn recover_keys(keyring: &Keyring, notes: &[(String, Vec<u8>)]) -> BTreeMap<KeyId, Key> {
+    let given = || keyring.others.iter().chain([&keyring.current]);
+    let retired = notes.iter().filter(|(name, _)| name.starts_with(RETIRED_KEY_NOTE)).filter_map(
+        |(_, sealed)| {
+            let bytes = given().find_map(|key| key.derive("wrap").unseal(b"", sealed).ok())?;
+            Some(Key(bytes.try_into().ok()?))
+        },
+    );
+    given().copied().chain(retired).map(|key| (key.id(), key)).collect()
+}
+
+fn wrong_key(needed: &[u8], given: &Key) -> Error {
+    Error::Invalid(
+        format!(
+            "wrong evidence key: this database was sealed with the key whose id is {}, and the key \
+         given has the id {}. To rotate, give the new key first and the old one after it",
+            hex::encode(needed),
+            hex::encode(given.id())
+        )
+        .into(),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use lockgate_store::Location;
+
+    use super::*;
+
+    async fn open(store: &Store, keys: &[u8]) -> Result<Keys> {
+        let keys: Vec<_> = keys.iter().map(|byte| hex::encode([*byte; 32])).collect();
+        Keys::open(&Keyring::parse(&keys.join(","), "keys")?, store).await
+    }
+
+    #[tokio::test]
+    async fn after_a_rotation_the_new_key_alone_unseals_and_hashes_as_before() {
+        let store = Store::open(&Location::Memory).await.unwrap();
+        let old = open(&store, &[1]).await.unwrap();
+        let sealed = old.seal(b"row", b"secret").unwrap();
+        assert!(open(&store, &[2]).await.is_err());
+        open(&store, &[2, 1]).await.unwrap();
+        let new = open(&store, &[2]).await.unwrap();
+        assert_eq!(new.unseal(b"row", &sealed).unwrap(), b"secret");
+        assert_eq!(new.hash(&[b"a", b"b"]), old.hash(&[b"a", b"b"]));
+        assert_ne!(new.hash(&[b"a", b"b"]), new.hash(&[b"ab", b""]));
+        // Putting the old key first again must not let it unseal the newer one.
+        open(&store, &[1, 2]).await.unwrap();
+        assert!(open(&store, &[1]).await.is_err());
+    }
+
+    #[tokio::test]
+    async fn sealed_data_that_was_altered_cut_or_moved_is_refused() {
+        let keys = open(&Store::open(&Location::Memory).await.unwrap(), &[1]).await.unwrap();
+        let sealed = keys.seal(b"row", b"secret").unwrap();
+        assert!(keys.unseal(b"row", &sealed).is_ok());
+        assert!(keys.unseal(b"another row", &sealed).is_err());
+        for position in 0..sealed.len() {
+            let mut altered = sealed.clone();
+            altered[position] ^= 1;
+            assert!(keys.unseal(b"row", &altered).is_err(), "{position}");
+            assert!(keys.unseal(b"row", &sealed[..position]).is_err(), "{position}");
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The keys, and sealing with them.
+//! The operator's keys, and encrypting (sealing) and hashing with them.
 
 mod keys;
 
