@@ -25,6 +25,8 @@ pub mod secrets;
 pub mod sweeper;
 pub mod tasks;
 pub mod tenants;
+#[cfg(test)]
+mod test_run;
 
 pub use clock::Clock;
 pub use config::Config;

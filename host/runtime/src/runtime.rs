@@ -26,13 +26,13 @@ use crate::{
     tenants::Tenants,
 };
 
-/// For expiries, and whatever else a person would notice the delay of.
+/// The interval of work whose delay a person would notice, such as expiries.
 const SHORT_INTERVAL: Duration = Duration::from_millis(500);
 const TALLIES_INTERVAL: Duration = Duration::from_secs(10);
 const RETENTION_INTERVAL: Duration = Duration::from_secs(60);
 const MISSED_RUNS_INTERVAL: Duration = Duration::from_secs(300);
 
-/// The parts that need no [`Extensions`], and that those are built from.
+/// The parts that need no [`Extensions`]. The extensions are built from these.
 pub struct Core {
     pub config: Config,
     pub store: Arc<Store>,
@@ -49,7 +49,7 @@ pub struct Core {
     pub messages: Arc<Messages>,
 }
 
-/// What the crates that depend on this one do for it.
+/// The services that other crates supply: bundle checks, the judge and the broker.
 pub struct Extensions {
     pub checks: Arc<dyn BundleChecks>,
     pub judge: Arc<dyn Judge>,
@@ -94,11 +94,11 @@ impl Core {
         let capacity = Capacity::of_this_machine();
         let load =
             Arc::new(Load::new(&tasks, &metrics, config.load, capacity.slow_calls_of_a_tenant()));
-        let engine_options = (config.cache_dir.clone(), config.reporter.clone());
         let catalog = Arc::new(Catalog::new(
             &store,
             config.limits,
-            engine_options,
+            config.cache_dir.clone(),
+            config.reporter.clone(),
             capacity.guests_at_once(),
         )?);
         let runs = Runs::new(&store, &config.clock, &metrics, &catalog);
@@ -125,7 +125,7 @@ impl Runtime {
     pub async fn start(core: Core, extensions: Extensions) -> Result<Self> {
         let (runtime, admin) = (Self::assemble(core, extensions), Caller::admin());
         match runtime.tenants.create_tenant(&admin, &admin.tenant).await {
-            Ok(_) | Err(Error::Conflict(_)) => runtime.start_chores(),
+            Ok(_) | Err(Error::Conflict(_)) => runtime.start_background_work(),
             Err(error) => return Err(error),
         }
         runtime.replicas.join().await?;
@@ -135,7 +135,7 @@ impl Runtime {
     /// Ends every wait, records what is still in flight, and closes the store.
     pub async fn close(&self) {
         self.core.tasks.close().await;
-        self.replicas.leave_replicas().await;
+        self.replicas.deregister().await;
         drop(self.tallies.write_tallies().await);
         // If this fails, the next server to start logs those events.
         drop(self.log.log_new_events().await);
@@ -246,7 +246,7 @@ impl Runtime {
         }
     }
 
-    fn start_chores(&self) {
+    fn start_background_work(&self) {
         let (tasks, log_delay) = (&self.core.tasks, self.core.config.log_delay);
         tasks.repeat(&self.sweeper, SHORT_INTERVAL, "expiries", async |it| it.sweep().await);
         tasks.repeat(&self.webhooks, SHORT_INTERVAL, "webhooks", async |it| it.dispatch().await);

@@ -15,11 +15,10 @@ use crate::{
 };
 
 const BATCH: u64 = 256;
-/// A call that is still being judged may have read a counter just before it expired.
+/// A call that is still being evaluated may have read a counter just before it expired.
 const COUNTER_GRACE_MS: u64 = 600_000;
-const ABANDONED_BATCH: u64 = 256;
 
-/// Expires what is overdue.
+/// Expires cards, reservations, counters and executions.
 pub struct Sweeper {
     store: Arc<Store>,
     clock: Clock,
@@ -51,10 +50,10 @@ impl Sweeper {
         self.abandon_executions().await
     }
 
-    /// Whether there may be more.
+    /// Expires one batch, and says whether there may be more.
     async fn sweep_batch(self: &Arc<Self>) -> Result<bool> {
         let (store, now_ms) = (&self.store, self.clock.now_ms());
-        // Together, so that they share commits.
+        // The expiries run concurrently, so that they share commits.
         let mut expiries = JoinSet::new();
         for card in store.overdue_approvals(now_ms, BATCH).await? {
             let this = Arc::clone(self);
@@ -81,10 +80,9 @@ impl Sweeper {
     }
 
     /// Marks as ambiguous each execution that is overdue, or whose server has gone.
-    pub(crate) async fn abandon_executions(&self) -> Result<()> {
+    async fn abandon_executions(&self) -> Result<()> {
         let (own, silent_ms) = self.replicas.presence();
-        let abandoned =
-            self.store.abandoned_executions(self.clock.now_ms(), own, silent_ms, ABANDONED_BATCH);
+        let abandoned = self.store.abandoned_executions(self.clock.now_ms(), own, silent_ms, BATCH);
         for (run, call) in abandoned.await? {
             let run = self
                 .runs

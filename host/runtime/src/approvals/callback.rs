@@ -1,4 +1,5 @@
-//! An external system's answer to a card, signed as Standard Webhooks are, with its webhook's secret.
+//! An external system's answer to a card. It is signed with the webhook's secret, in the Standard Webhooks
+//! format.
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 use hmac::Mac;
@@ -19,7 +20,7 @@ pub struct Signed<'a> {
 }
 
 impl Approvals {
-    /// Any failure to prove who sent it looks the same.
+    /// Decides a card from a signed callback. Every failure to authenticate it gives the same error.
     pub async fn answer_externally(
         &self,
         id: &ApprovalId,

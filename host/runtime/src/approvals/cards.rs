@@ -1,4 +1,4 @@
-//! Cards, as approvers see them.
+//! Lists cards, and shows them to approvers.
 
 use std::sync::Arc;
 
@@ -96,7 +96,7 @@ impl Approvals {
         Ok(self.card_and_quorum(caller, id).await?.0)
     }
 
-    /// Only a pending card has a quorum.
+    /// The card, and its quorum if it is pending. An overdue card is expired first.
     pub async fn card_and_quorum(
         &self,
         caller: &Caller,

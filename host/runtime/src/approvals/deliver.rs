@@ -1,5 +1,5 @@
-//! Sends what the outbox owes, signed as Standard Webhooks. Each endpoint has a task of its own,
-//! so that a slow one delays no other.
+//! Sends the outbox's deliveries, signed as Standard Webhooks. Each endpoint has a task of its own, so
+//! that a slow one delays no other.
 
 use std::sync::{Arc, PoisonError};
 
@@ -25,16 +25,35 @@ const LEASE_MS: u64 = 4 * REQUEST_TIMEOUT.as_millis() as u64;
 /// After the last of these, about three days in all, a delivery is given up.
 const RETRY_SECONDS: [u64; 10] = [1, 5, 30, 300, 1_800, 7_200, 18_000, 36_000, 86_400, 86_400];
 
-pub fn signer(key: &[u8], id: &str, seconds: u64, body: &str) -> Result<Hmac<Sha256>, String> {
-    let mac = Hmac::<Sha256>::new_from_slice(key).map_err(|error| error.to_string())?;
-    Ok(mac.chain_update(format!("{id}.{seconds}.{body}")))
-}
-
 impl Webhooks {
+    /// Starts a task for each endpoint that has deliveries due.
+    pub(crate) async fn dispatch(self: &Arc<Self>) -> Result<()> {
+        let due = self.store.endpoints_owed(self.clock.now_ms()).await?;
+        let mut busy = self.busy.lock().unwrap_or_else(PoisonError::into_inner);
+        busy.retain(|_, task| !task.is_finished());
+        for endpoint in due {
+            if busy.len() == ENDPOINTS_AT_ONCE || busy.contains_key(&endpoint) {
+                continue;
+            }
+            let (this, client, to) = (
+                Arc::clone(self),
+                self.addresses.client_in(&self.client)?.clone(),
+                endpoint.clone(),
+            );
+            let task = tokio::spawn(async move {
+                if let Err(error) = this.deliver_all(&client, &to).await {
+                    tracing::warn!(tenant = %to.tenant, webhook = %to.webhook, "deliveries must wait: {error}");
+                }
+            });
+            busy.insert(endpoint, task);
+        }
+        Ok(())
+    }
+
     async fn deliver_all(&self, client: &Client, to: &Endpoint) -> Result<()> {
         let store = &self.store;
         while !self.tasks.stopping().is_cancelled() {
-            let owed = store
+            let due = store
                 .lease_deliveries(
                     to,
                     self.clock.now_ms(),
@@ -42,7 +61,7 @@ impl Webhooks {
                     DELIVERIES_AT_ONCE,
                 )
                 .await?;
-            if owed.is_empty() {
+            if due.is_empty() {
                 break;
             }
             let Some(stored) = store.object(&to.tenant, Webhook::KIND, to.webhook.as_str()).await?
@@ -50,26 +69,26 @@ impl Webhooks {
                 store
                     .finish_deliveries(
                         to,
-                        owed.into_iter().map(|delivery| (delivery.id, None)).collect(),
+                        due.into_iter().map(|delivery| (delivery.id, None)).collect(),
                     )
                     .await?;
                 continue;
             };
             let (secret, url) = self.webhook_secret(&to.tenant, &to.webhook, stored)?;
             let answers =
-                join_all(owed.iter().map(|delivery| self.send(client, &url, &secret, delivery)))
+                join_all(due.iter().map(|delivery| self.send(client, &url, &secret, delivery)))
                     .await;
             if answers.contains(&Ok(StatusCode::GONE)) {
-                // The standard's way for a receiver to say "never again".
+                // In Standard Webhooks, 410 Gone means that the receiver wants no more deliveries.
                 return self
                     .remove_webhook_as(&to.tenant, &to.webhook, &Name::constant(ITSELF))
                     .await
                     .map(drop);
             }
-            let results = owed
+            let results = due
                 .into_iter()
                 .zip(answers)
-                .map(|(delivery, answer)| self.after(to, delivery, answer));
+                .map(|(delivery, answer)| self.next_attempt(to, delivery, answer));
             store.finish_deliveries(to, results.collect()).await?;
         }
         Ok(())
@@ -99,8 +118,8 @@ impl Webhooks {
         request.send().await.map(|response| response.status()).map_err(|error| cause_of(&error))
     }
 
-    /// The delivery's id, and when to try it again.
-    fn after(
+    /// The delivery's id, and when to retry it. That is `None` if it succeeded or is given up.
+    fn next_attempt(
         &self,
         to: &Endpoint,
         delivery: Delivery,
@@ -116,28 +135,9 @@ impl Webhooks {
         tracing::warn!(tenant = %to.tenant, webhook = %to.webhook, id = delivery.id, given_up = wait.is_none(), "a delivery failed: {cause}");
         (delivery.id, wait.map(|seconds| self.clock.now_ms() + seconds * 1000))
     }
+}
 
-    /// Starts delivering to each endpoint that is owed something.
-    pub(crate) async fn dispatch(self: &Arc<Self>) -> Result<()> {
-        let owed = self.store.endpoints_owed(self.clock.now_ms()).await?;
-        let mut busy = self.busy.lock().unwrap_or_else(PoisonError::into_inner);
-        busy.retain(|_, task| !task.is_finished());
-        for endpoint in owed {
-            if busy.len() == ENDPOINTS_AT_ONCE || busy.contains_key(&endpoint) {
-                continue;
-            }
-            let (this, client, to) = (
-                Arc::clone(self),
-                self.addresses.client_in(&self.client)?.clone(),
-                endpoint.clone(),
-            );
-            let task = tokio::spawn(async move {
-                if let Err(error) = this.deliver_all(&client, &to).await {
-                    tracing::warn!(tenant = %to.tenant, webhook = %to.webhook, "deliveries must wait: {error}");
-                }
-            });
-            busy.insert(endpoint, task);
-        }
-        Ok(())
-    }
+pub fn signer(key: &[u8], id: &str, seconds: u64, body: &str) -> Result<Hmac<Sha256>, String> {
+    let mac = Hmac::<Sha256>::new_from_slice(key).map_err(|error| error.to_string())?;
+    Ok(mac.chain_update(format!("{id}.{seconds}.{body}")))
 }

@@ -11,9 +11,9 @@ use lockgate_ledger::CastVote;
 use lockgate_store::ApprovalRecord;
 
 use super::cards::Approvals;
-use crate::{calls::own_people, identity::ADMIN};
+use crate::{calls::creator_and_invoker, identity::ADMIN};
 
-pub(crate) const SELF_APPROVAL_BARRED: &str =
+pub(super) const SELF_APPROVAL_BARRED: &str =
     "this tenant bars a run's invoker from approving its calls";
 
 /// The approvals that one card needs.
@@ -21,13 +21,13 @@ pub(crate) const SELF_APPROVAL_BARRED: &str =
 pub struct Quorum {
     /// A group's name, once for each person that it must give.
     seats: Vec<Name>,
-    /// The fewest people in all, where an ask names no group.
+    /// How many people must approve in all, from the asks that name no group.
     people: usize,
     /// The owner of a personal connection, who must approve besides the others.
     owner: Option<Name>,
     /// The run's creator and invoker, where the tenant does not let them approve at all.
     barred: Vec<Name>,
-    /// The same, where they are only left out of the count.
+    /// The run's creator and invoker, where their votes do not count towards a group or a number.
     uncounted: Vec<Name>,
     /// The votes on the call's earlier cards.
     earlier: Vec<CastVote>,
@@ -36,7 +36,7 @@ pub struct Quorum {
 impl Quorum {
     fn new(asks: &[Ask], run: &FrozenRun, card: &ApprovalRecord, settings: &Settings) -> Self {
         let mut quorum = Self::of_reviewers(asks.iter().map(|ask| &ask.reviewer));
-        let own = own_people(run).cloned();
+        let own = creator_and_invoker(run).cloned();
         let is_for_the_user = asks.iter().all(|ask| ask.answerer() == Some(&Answerer::User));
         if settings.bar_self_approval && !is_for_the_user {
             quorum.barred = own.clone().collect();
@@ -44,7 +44,7 @@ impl Quorum {
         if is_restricted(asks) {
             quorum.owner = card.reserved_for.as_ref().and_then(|id| run.name_of(id)).cloned();
             if !settings.count_own_vote {
-                // The admin token is nobody's own, and could act as any member anyway.
+                // The admin token belongs to no person, and could act as any member anyway.
                 quorum.uncounted = own.filter(|name| name.as_str() != ADMIN).collect();
             }
         }
@@ -139,8 +139,8 @@ impl Quorum {
         self.owner.as_ref().filter(|owner| votes.iter().all(|vote| vote.by != **owner))
     }
 
-    /// For each person who counts, the groups that they can stand for. Whoever stood for a group on
-    /// an earlier card of this call cannot stand for another now.
+    /// For each person who counts, the groups whose seats they can fill. Whoever voted for a group on an
+    /// earlier card of this call cannot vote for another now.
     fn counted(&self, votes: &[CastVote]) -> Vec<Vec<Name>> {
         let mut people = BTreeMap::new();
         for CastVote { by, groups } in votes {
@@ -187,7 +187,7 @@ impl Quorum {
 }
 
 impl Approvals {
-    pub(crate) async fn quorum_of(
+    pub(super) async fn quorum_of(
         &self,
         card: &ApprovalRecord,
         evidence: &Evidence,
@@ -217,6 +217,7 @@ fn listed(groups: &BTreeSet<Name>, between: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::test_run::name;
 
     /// `a*2` asks for two of the group `a`, and `*3` for any three.
     fn quorum(asks: &str) -> Quorum {
@@ -265,6 +266,32 @@ mod tests {
         for (earlier, missing) in [("x:a", 1), ("x:b", 0), ("x:", 0), ("y:a", 0)] {
             let quorum = Quorum { earlier: votes(earlier), ..quorum("b") };
             assert_eq!(quorum.missing(&votes("x:b")), missing, "{earlier}");
+        }
+    }
+
+    #[test]
+    fn a_barred_or_uncounted_person_can_deny_but_not_approve() {
+        let quorum = Quorum {
+            barred: vec![name("barred")],
+            uncounted: vec![name("invoker")],
+            ..quorum("a")
+        };
+        for (by, is_in_group, may_approve, may_deny) in [
+            ("x", true, true, true),
+            ("x", false, false, false),
+            ("barred", true, false, true),
+            ("invoker", true, false, true),
+        ] {
+            let may = |vote| quorum.vote_of(&name(by), |_| is_in_group, vote).is_ok();
+            assert_eq!((may(Vote::Approve), may(Vote::Deny)), (may_approve, may_deny), "{by}");
+        }
+    }
+
+    #[test]
+    fn a_vote_that_brings_the_card_no_nearer_is_refused() {
+        for (vote, missing) in [("y:a", Some(1)), ("y:b", Some(1)), ("x:a", None), ("y:", None)] {
+            let after = quorum("a*2 b").missing_after(&votes("x:a"), &votes(vote)[0]);
+            assert_eq!(after.ok(), missing, "{vote}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Proposes rules from the asks that people have approved. Nothing holds until an approver accepts it.
+//! Suggests rules from the asks that people have approved. None is in force until an approver accepts it.
 
 use std::{
     cmp::Reverse,
@@ -15,7 +15,7 @@ use lockgate_store::{AnswerFilter, AnswerRecord, Store};
 
 use super::quorum::SELF_APPROVAL_BARRED;
 use crate::{
-    calls::{EvidenceStore, own_people, workspace_digest},
+    calls::{EvidenceStore, creator_and_invoker, workspace_digest},
     identity::{Action, Caller},
     objects::Objects,
     remembered::{RememberedRules, RuleKey, StoredRule},
@@ -39,7 +39,7 @@ pub struct Suggester {
     runs: Arc<Runs>,
 }
 
-/// What some answers come to, by the id of each rule.
+/// The approvals and denials among recent answers, by the id of each rule that they offered.
 #[derive(Default)]
 struct AnswerCounts {
     approved: BTreeMap<Name, Candidate>,
@@ -51,13 +51,6 @@ struct AnswerCounts {
 struct Candidate {
     suggestion: Suggestion,
     run: Arc<LiveRun>,
-}
-
-impl Candidate {
-    fn key(&self) -> RuleKey<'_> {
-        let Suggestion { bundle, policy, tool, text, .. } = &self.suggestion;
-        RuleKey { run: &self.run.frozen, bundle, policy, tool, text }
-    }
 }
 
 impl Suggester {
@@ -99,7 +92,7 @@ impl Suggester {
                 found.complete = false;
                 break;
             }
-            // One that is remembered for a run alone can still be taken for the project.
+            // A rule that is remembered only for a run is still suggested for the project.
             if self.objects.object::<StoredRule>(&caller.tenant, &suggestion.id).await?.is_none() {
                 found.suggestions.push(suggestion);
             }
@@ -127,7 +120,7 @@ impl Suggester {
                 ).into())
             })?;
             let run = &candidate.run;
-            if has_bar && own_people(&run.frozen).any(|own| own == by) {
+            if has_bar && creator_and_invoker(&run.frozen).any(|own| own == by) {
                 return Err(Error::Forbidden(SELF_APPROVAL_BARRED.into()));
             }
             if scope == RuleScope::Run && self.runs.refresh(run).await?.state.ended {
@@ -168,7 +161,8 @@ impl Suggester {
         Ok(counts)
     }
 
-    /// Newest first, and one more than will be looked at.
+    /// The answers in the nearest workspace that has any, newest first. It reads one more than are
+    /// counted, to show whether some were left out.
     async fn recent_answers(
         &self,
         tenant: &Name,
@@ -215,5 +209,12 @@ impl AnswerCounts {
             run: Arc::clone(run),
         });
         candidate.suggestion.approvals += 1;
+    }
+}
+
+impl Candidate {
+    fn key(&self) -> RuleKey<'_> {
+        let Suggestion { bundle, policy, tool, text, .. } = &self.suggestion;
+        RuleKey { run: &self.run.frozen, bundle, policy, tool, text }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lockgate_api::{Error, Result, UserAnswer, Vote};
+use lockgate_api::{ConflictKind, Error, Result, UserAnswer, Vote};
 use lockgate_gate::{Addition, CallId, RunId, Verdict};
 use lockgate_ledger::Redacted;
 use lockgate_store::{CallRecord, Need, Store};
@@ -105,5 +105,5 @@ fn is_repeat(call: &CallRecord, is_approved: bool) -> Result<bool> {
         None if call.is_erased() => "this call's evidence is gone, and so it takes no answer",
         None => return Ok(false),
     };
-    Err(Error::Conflict(problem.into()))
+    Err(Error::conflict(ConflictKind::TakesNoAnswer, problem))
 }

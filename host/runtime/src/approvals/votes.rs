@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lockgate_api::{CardDecided, CardDecision, Error, Evidence, Result, Vote};
+use lockgate_api::{CardDecided, CardDecision, ConflictKind, Error, Evidence, Result, Vote};
 use lockgate_gate::{
     ApprovalId, Arguments, Call, Decision, Name, Outcome, Reason, Source, Verdict,
 };
@@ -14,7 +14,11 @@ use super::{
     quorum::{Quorum, is_restricted},
 };
 use crate::{
-    calls::{ContentKey, Denial, cards, seal_evidence, stored},
+    calls::{
+        ContentKey,
+        cards::{self, Denial},
+        seal_evidence, stored,
+    },
     decide::{Approving, ParsedCall, Pass, PassCause, Passed},
     identity::{Action, Caller, EXTERNAL},
     remembered::RuleKey,
@@ -31,13 +35,40 @@ impl Approvals {
         id: &ApprovalId,
         decision: CardDecision,
     ) -> Result<CardDecided> {
-        let by = self.decider(caller, id).await?;
+        let by = self.authorize_vote(caller, id).await?;
         self.approval_for(caller, id).await?;
         self.decide_card(id, by, |group| caller.is_in(group), decision).await
     }
 
-    /// For someone who is known to be allowed to.
-    pub(crate) async fn decide_card(
+    /// The caller's name, if they may vote on this card. A role is not enough for a card that is reserved
+    /// for someone, unless that card needs other people too.
+    pub async fn authorize_vote(&self, caller: &Caller, id: &ApprovalId) -> Result<Name> {
+        let record = self.store.approval(id).await?.filter(|record| record.tenant == caller.tenant);
+        let Some((card, member)) = record.and_then(|card| {
+            let member = card.reserved_for.clone()?;
+            Some((card, member))
+        }) else {
+            return caller.may(Action::Approve).cloned();
+        };
+        let needs_others = async || {
+            let evidence = self.evidence.stored_evidence(&card.run_id, &card.call_id).await?;
+            let asks = evidence.and_then(|evidence| evidence.asks_of(id));
+            Ok::<_, Error>(asks.is_some_and(|asks| is_restricted(&asks)))
+        };
+        match caller.person() {
+            Some((name, id)) if *id == member => Ok(name.clone()),
+            _ if member.as_str() == EXTERNAL => {
+                Err(Error::Forbidden("only a signed callback can decide this card".into()))
+            }
+            _ if needs_others().await? => caller.may(Action::Approve).cloned(),
+            _ => Err(Error::Forbidden(
+                "only the person who invoked this run can decide this card".into(),
+            )),
+        }
+    }
+
+    /// Casts the vote of `by`, who is already authorized. `is_in` says which groups they are in.
+    pub(super) async fn decide_card(
         &self,
         id: &ApprovalId,
         by: Name,
@@ -61,10 +92,10 @@ impl Approvals {
         let rules = RuleKey::offered(&run.frozen, &tool, &asks);
         if let Some(scope) = decision.remember {
             let first = rules.first().ok_or_else(|| {
-                Error::Conflict(
+                Error::conflict(
+                    ConflictKind::CannotRemember,
                     "this card cannot be remembered: an ask on it offers no rule, or is not for \
-                     just any one approver"
-                        .into(),
+                     just any one approver",
                 )
             })?;
             // Fails for a project that the run does not have.
@@ -85,12 +116,13 @@ impl Approvals {
                 self.deny(&run, card, evidence, by.clone(), decision.message).await?,
             ),
         };
-        // Only now, so that whoever loses the race for the card leaves no rule behind.
+        // Rules are stored last, so that whoever loses the race for the card stores none.
         let remembered = match decision.remember {
             Some(scope) => {
                 self.rules.remember(&run.tenant, &by, &rules, scope).await.map_err(|error| {
-                    Error::Conflict(
-                        format!("the card is approved, but not remembered: {error}").into(),
+                    Error::conflict(
+                        ConflictKind::ApprovedButNotRemembered,
+                        format!("the card is approved, but not remembered: {error}"),
                     )
                 })?
             }
@@ -99,8 +131,8 @@ impl Approvals {
         Ok(CardDecided::new(id.clone(), status, 0, call, remembered))
     }
 
-    /// Records a vote that leaves the card waiting for someone else. The last vote is not recorded
-    /// here, but with the gate's second pass.
+    /// Records a vote if the card still needs another after it. The last vote is committed with the gate's
+    /// second pass instead.
     async fn record_vote_unless_last(
         &self,
         run: &LiveRun,
@@ -127,7 +159,7 @@ impl Approvals {
             Ok(Some((call, missing)))
         });
         let Some((call, approvals_missing)) = cast.await?? else { return Ok(None) };
-        let content = ContentKey::of(&evidence, &self.keys, &card.run_id, &card.call_id)?;
+        let content = ContentKey::of(evidence, &self.keys, &card.run_id, &card.call_id)?;
         let call = stored::decision(&run.frozen, &card.call_id, call, &content)?;
         let (id, status) = (card.id.clone(), ApprovalStatus::Pending);
         Ok(Some(CardDecided::new(id, status, approvals_missing, call, Vec::new())))
@@ -203,33 +235,6 @@ impl Approvals {
             Ok(cards::deny(tx, &frozen, card, denial, now_ms))
         });
         denied.await?.map_err(cards::already)
-    }
-
-    /// The caller's name, if they may decide this card. No role opens one that is reserved,
-    /// unless it needs other people too.
-    pub async fn decider(&self, caller: &Caller, id: &ApprovalId) -> Result<Name> {
-        let record = self.store.approval(id).await?.filter(|record| record.tenant == caller.tenant);
-        let Some((card, member)) = record.and_then(|card| {
-            let member = card.reserved_for.clone()?;
-            Some((card, member))
-        }) else {
-            return caller.may(Action::Approve).cloned();
-        };
-        let needs_others = async || {
-            let evidence = self.evidence.stored_evidence(&card.run_id, &card.call_id).await?;
-            let asks = evidence.and_then(|evidence| evidence.asks_of(id));
-            Ok::<_, Error>(asks.is_some_and(|asks| is_restricted(&asks)))
-        };
-        match caller.person() {
-            Some((name, id)) if *id == member => Ok(name.clone()),
-            _ if member.as_str() == EXTERNAL => {
-                Err(Error::Forbidden("only a signed callback can decide this card".into()))
-            }
-            _ if needs_others().await? => caller.may(Action::Approve).cloned(),
-            _ => Err(Error::Forbidden(
-                "only the person who invoked this run can decide this card".into(),
-            )),
-        }
     }
 
     async fn pending_card(&self, id: &ApprovalId) -> Result<(ApprovalRecord, Evidence)> {

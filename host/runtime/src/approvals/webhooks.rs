@@ -1,4 +1,4 @@
-//! Where a tenant wants to hear of its cards, or keep its checkpoints.
+//! A tenant's webhooks: the URLs that are told of its cards or its checkpoints.
 
 use std::{
     collections::HashMap,
@@ -24,7 +24,7 @@ use crate::{
     tasks::Tasks,
 };
 
-/// What is sealed is the signing key, and then the URL.
+/// A webhook's sealed secret is a signing key of this size, followed by its URL.
 const KEY_BYTES: usize = 32;
 
 /// Stores a tenant's webhooks, and delivers to them.
@@ -62,21 +62,6 @@ impl Webhooks {
             client: OnceLock::new(),
             busy: Mutex::default(),
         })
-    }
-
-    /// Its signing key, and its URL.
-    pub(crate) fn webhook_secret(
-        &self,
-        tenant: &Name,
-        name: &Name,
-        row: ObjectRecord,
-    ) -> Result<(Vec<u8>, String)> {
-        let plain =
-            self.keys.unseal(&seal_context(tenant, name), &row.secret.unwrap_or_default())?;
-        let (key, url) = plain
-            .split_at_checked(KEY_BYTES)
-            .ok_or_else(|| Error::damaged("a webhook has no key"))?;
-        Ok((key.into(), String::from_utf8_lossy(url).into()))
     }
 
     /// Adds or replaces a webhook. Either way it gets a new secret.
@@ -126,12 +111,27 @@ impl Webhooks {
         Ok(WebhookChanged { name: name.clone(), url: change.url, topic, secret })
     }
 
-    /// What it was still owed is dropped.
+    /// Removes a webhook, and drops its pending deliveries.
     pub async fn remove_webhook(&self, caller: &Caller, name: &Name) -> Result<Named<Webhook>> {
         self.remove_webhook_as(&caller.tenant, name, caller.may(Action::Administer)?).await
     }
 
-    pub(crate) async fn remove_webhook_as(
+    /// Unseals a webhook's signing key and URL.
+    pub(super) fn webhook_secret(
+        &self,
+        tenant: &Name,
+        name: &Name,
+        row: ObjectRecord,
+    ) -> Result<(Vec<u8>, String)> {
+        let sealed = row.secret.ok_or_else(|| Error::damaged("a webhook has no secret"))?;
+        let plain = self.keys.unseal(&seal_context(tenant, name), &sealed)?;
+        let (key, url) = plain
+            .split_at_checked(KEY_BYTES)
+            .ok_or_else(|| Error::damaged("a webhook has no key"))?;
+        Ok((key.into(), str::from_utf8(url).map_err(Error::damaged)?.into()))
+    }
+
+    pub(super) async fn remove_webhook_as(
         &self,
         tenant: &Name,
         name: &Name,

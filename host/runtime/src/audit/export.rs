@@ -14,8 +14,8 @@ use lockgate_ledger::{
     ARCHIVE_FORMAT, ArchiveWriter, Entry, Header, LogEntry, Scope, WHOLE_LOG_ENTRIES_MAX, subtrees,
 };
 use lockgate_store::Store;
-use serde::Deserialize;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use serde_json::{json, value::RawValue};
 use tokio::sync::mpsc;
 
 use super::log::{AuditLog, Log};
@@ -28,7 +28,7 @@ use crate::{
 };
 
 const ROWS_AT_ONCE: u64 = 1_000;
-/// Few, since each can have megabytes of evidence.
+/// This is small, since each event can have megabytes of evidence.
 const EVENTS_WITH_EVIDENCE_AT_ONCE: usize = 64;
 const CHUNK_BYTES: usize = 256 << 10;
 
@@ -57,12 +57,25 @@ struct Exporter {
     older_runs: HashSet<RunId>,
 }
 
-/// The events that a pass through the gate follows.
+/// The fields that say whether an event begins a pass through the gate.
 #[derive(Deserialize)]
-struct Opening<'a> {
+struct EventHeader<'a> {
     r#type: &'a str,
     tool_call_id: Option<CallId>,
     decision: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct SignaturesLine {
+    bundle: Digest,
+    signatures: Box<RawValue>,
+}
+
+#[derive(Serialize)]
+struct BlobLine {
+    digest: Digest,
+    last: bool,
+    base64: String,
 }
 
 impl Export {
@@ -88,7 +101,7 @@ impl Exports {
         })
     }
 
-    /// First has the log cover all that is in scope.
+    /// Starts an export, once the log covers everything in its scope.
     pub async fn export(self: &Arc<Self>, caller: &Caller, query: ExportQuery) -> Result<Export> {
         caller.may(Action::Export)?;
         let (tenant, is_auditor) = (&caller.tenant, caller.may(Action::Audit).is_ok());
@@ -151,7 +164,7 @@ impl Exports {
             runs: BTreeMap::new(),
             older_runs: HashSet::new(),
         };
-        // It keeps its place among the tenant's requests for as long as it runs.
+        // Holding the caller makes the export count towards the tenant's limit on requests until it ends.
         let caller = caller.clone();
         tokio::spawn(async move {
             let last = exporter.write(log, shown, query.since_size).await;
@@ -162,15 +175,16 @@ impl Exports {
 }
 
 impl Exporter {
-    /// Returns the last chunk.
+    /// Writes the archive, and returns its last chunk. With `shown`, the log's other entries appear only
+    /// as hashes.
     async fn write(
         mut self,
         log: Log,
         shown: Option<BTreeSet<u64>>,
         since_size: Option<u64>,
     ) -> Result<Vec<u8>> {
-        self.line("archive", serde_json::to_string(&self.header).map_err(Error::damaged)?).await?;
-        self.line("checkpoint", json!(log.state.checkpoint).to_string()).await?;
+        self.line("archive", to_json(&self.header)?).await?;
+        self.line("checkpoint", to_json(&log.state.checkpoint)?).await?;
         let size = log.state.tree.size();
         match shown {
             None => self.entries(0, size).await?,
@@ -186,7 +200,7 @@ impl Exporter {
                     if shown.contains(&from) {
                         self.entries(from, to).await?
                     } else {
-                        self.hidden(from, to).await?
+                        self.subtree_hashes(from, to).await?
                     }
                     from = to;
                 }
@@ -253,7 +267,7 @@ impl Exporter {
         Ok(())
     }
 
-    async fn hidden(&mut self, from: u64, to: u64) -> Result<()> {
+    async fn subtree_hashes(&mut self, from: u64, to: u64) -> Result<()> {
         for (level, last) in subtrees(from..to) {
             let hash = self.exports.store.log_subtree(self.tenant(), level, last).await?;
             let hash =
@@ -338,8 +352,8 @@ impl Exporter {
             .bundle(self.tenant(), digest)
             .await?
             .map_or("[]".into(), |record| record.signatures);
-        self.line("signatures", format!(r#"{{"bundle":"{digest}","signatures":{signatures}}}"#))
-            .await
+        let signatures = RawValue::from_string(signatures).map_err(Error::damaged)?;
+        self.line("signatures", to_json(&SignaturesLine { bundle: digest, signatures })?).await
     }
 
     async fn blob(&mut self, digest: Digest) -> Result<()> {
@@ -350,18 +364,18 @@ impl Exporter {
         let count = bytes.len().div_ceil(CHUNK_BYTES).max(1);
         for (number, piece) in (1..=count).zip(bytes.chunks(CHUNK_BYTES).chain([&[][..]])) {
             let (last, base64) = (number == count, BASE64_STANDARD.encode(piece));
-            self.line(
-                "blob",
-                format!(r#"{{"digest":"{digest}","last":{last},"base64":"{base64}"}}"#),
-            )
-            .await?;
+            self.line("blob", to_json(&BlobLine { digest, last, base64 })?).await?;
         }
         Ok(())
     }
 }
 
 fn call_opened_by(event: &Entry) -> Option<CallId> {
-    let Opening { r#type, tool_call_id, decision } = serde_json::from_str(&event.body).ok()?;
+    let EventHeader { r#type, tool_call_id, decision } = serde_json::from_str(&event.body).ok()?;
     let is_approval = r#type == "approval.decided" && decision == Some("approve");
     tool_call_id.filter(|_| r#type == "tool.requested" || is_approval)
+}
+
+fn to_json(value: &impl Serialize) -> Result<Vec<u8>> {
+    serde_json::to_vec(value).map_err(Error::damaged)
 }

@@ -23,7 +23,7 @@ use crate::{
 const RUNS_IN_A_PAGE: u64 = 200;
 const PAGE_BYTES: usize = 2 << 20;
 const EVENTS_AT_ONCE: u64 = 512;
-/// Few, since each can hold megabytes.
+/// This is small, since each call's evidence can hold megabytes.
 const CALLS_AT_ONCE: usize = 32;
 /// What a call counts for in a page, apart from its evidence.
 const CALL_BYTES: usize = 128;
@@ -85,25 +85,25 @@ impl CallHistory {
         let (mut page, mut bytes) = (RecordedPage::default(), 0);
         let since_ms = query.from_ms.unwrap_or(0);
         for held in store.runs_holding(tenant, name, from, since_ms, RUNS_IN_A_PAGE).await? {
-            // Not through the cache, which is for the runs that are making calls.
+            // This bypasses the cache, which is for the runs that are making calls.
             let (record, _) = store
                 .run(&held.id)
                 .await?
                 .ok_or_else(|| Error::damaged("a bundle's run is missing"))?;
             let run: FrozenRun = serde_json::from_str(&record.frozen).map_err(Error::damaged)?;
-            if let Entry::Vacant(slot) = page.tool_sets.entry(run.tools_digest) {
+            if let Entry::Vacant(entry) = page.tool_sets.entry(run.tools_digest) {
                 let tools: Box<RawValue> =
                     serde_json::from_slice(&store.blob(tenant, run.tools_digest).await?)
                         .map_err(Error::damaged)?;
                 bytes += tools.get().len();
-                slot.insert(tools);
+                entry.insert(tools);
             }
-            let (calls, left_at) = self
+            let (calls, stopped_at) = self
                 .calls_after(&held, if held.number == from { seq } else { 0 }, since_ms, &mut bytes)
                 .await?;
             page.runs.push(RecordedRun { run, calls });
             page.next =
-                Some(left_at.map_or(format!("{}.0", held.number + 1), |seq| {
+                Some(stopped_at.map_or(format!("{}.0", held.number + 1), |seq| {
                     format!("{}.{seq}", held.number)
                 }));
             if bytes >= PAGE_BYTES {
@@ -113,7 +113,7 @@ impl CallHistory {
         Ok(page)
     }
 
-    /// Also the `seq` that it stopped at, if the page filled up.
+    /// The run's calls after `seq`. If the page fills up, it also returns the `seq` that it stopped at.
     async fn calls_after(
         &self,
         run: &HeldRun,

@@ -16,21 +16,21 @@ use crate::{
     secrets::Keys,
 };
 
-/// Few enough that decisions never wait long for SQLite's one writer.
+/// This is small enough that decisions never wait long for SQLite's one writer.
 const RUNS_IN_A_COMMIT: usize = 512;
 
 /// Each tenant's signed log, and its log of administrative changes.
 pub struct AuditLog {
     pub(super) store: Arc<Store>,
-    pub(super) keys: Arc<Keys>,
-    pub(super) objects: Arc<Objects>,
-    pub(super) runs: Arc<Runs>,
+    keys: Arc<Keys>,
+    objects: Arc<Objects>,
+    runs: Arc<Runs>,
     /// Held while new events are logged, so that whoever asks next finds them in the log.
-    pub(super) logging: tokio::sync::Mutex<()>,
+    logging: tokio::sync::Mutex<()>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct State {
+pub(super) struct LogState {
     origin: String,
     pub tree: Frontier,
     retired: Vec<String>,
@@ -40,29 +40,9 @@ pub(super) struct State {
 
 pub(super) struct Log {
     pub key: LogKey,
-    pub state: State,
+    pub state: LogState,
     pub audit_seq: u64,
     sealed_key: Vec<u8>,
-}
-
-/// Ties a sealed key to its row.
-fn seal_context(tenant: &Name) -> Vec<u8> {
-    format!("log/{tenant}").into_bytes()
-}
-
-/// A damaged event has none. It is logged all the same, and left for the verifier to find.
-fn time_of(event: &str) -> Option<u64> {
-    #[derive(Deserialize)]
-    struct Timed {
-        at_ms: u64,
-    }
-    serde_json::from_str(event).ok().map(|Timed { at_ms }| at_ms)
-}
-
-impl Log {
-    fn keys(&self) -> LogKeys {
-        LogKeys::new(self.key.verifier().to_string(), self.state.retired.clone())
-    }
 }
 
 impl AuditLog {
@@ -86,18 +66,19 @@ impl AuditLog {
         Ok(self.log_of(&caller.tenant).await?.keys())
     }
 
-    /// The latest, after logging what this replica has recorded.
+    /// The latest checkpoint, after logging what this replica has recorded.
     pub async fn checkpoint(&self, caller: &Caller) -> Result<String> {
         caller.may(Action::Export)?;
         self.log_new_events().await?;
         Ok(self.log_of(&caller.tenant).await?.state.checkpoint)
     }
 
-    /// The log goes on under a new key. The old one is destroyed, and its public half stays listed.
+    /// Signs the log with a new key from now on. The old one is destroyed, and its public half stays
+    /// listed.
     pub async fn rotate_log_key(&self, caller: &Caller) -> Result<LogKeys> {
         let tenant = &caller.tenant;
         let mut edit = self.objects.edit(tenant, caller.may(Action::Administer)?).await?;
-        let old = self.log_in(&mut edit, tenant).await?;
+        let old = self.log_within(&mut edit, tenant).await?;
         let mut log = self.with_new_key(tenant, old.state, old.audit_seq)?;
         log.state.retired.push(old.key.verifier().to_string());
         let keys = log.keys();
@@ -108,33 +89,34 @@ impl AuditLog {
 
     /// Logs the runs that this replica has added to, and every tenant's audit log.
     pub(crate) async fn log_new_events(&self) -> Result<()> {
-        let (store, _alone) = (&self.store, self.logging.lock().await);
-        // Until they are logged, they go back on the list, even if this is cancelled.
-        struct Owed<'a> {
+        let (store, _guard) = (&self.store, self.logging.lock().await);
+        // If this fails or is cancelled, the runs go back on the store's list, to be logged next time.
+        struct Unlogged<'a> {
             from: &'a Store,
             runs: Vec<RunId>,
         }
-        impl Drop for Owed<'_> {
+        impl Drop for Unlogged<'_> {
             fn drop(&mut self) {
                 self.from.note_grown_runs(self.runs.drain(..));
             }
         }
-        let mut owed = Owed { from: store, runs: store.take_grown_runs().into_iter().collect() };
+        let mut unlogged =
+            Unlogged { from: store, runs: store.take_grown_runs().into_iter().collect() };
         let mut by_tenant: BTreeMap<_, Vec<_>> = store
             .tenants_with_unlogged_audit()
             .await?
             .into_iter()
             .map(|tenant| (tenant, Vec::new()))
             .collect();
-        for id in &owed.runs {
+        for id in &unlogged.runs {
             if let Some(run) = self.runs.find(id).await? {
                 by_tenant.entry(run.tenant.clone()).or_default().push(id.clone());
             }
         }
-        self.log_each(by_tenant).await.map(|()| owed.runs.clear())
+        self.log_each(by_tenant).await.map(|()| unlogged.runs.clear())
     }
 
-    /// Finds what other replicas have not logged yet, or crashed before they could.
+    /// Logs the events that other replicas have not logged yet, or that a crash left unlogged.
     pub(crate) async fn log_missed_runs(&self, only: Option<&Name>) -> Result<()> {
         let (mut from, mut logged) = (0, Ok(()));
         loop {
@@ -151,7 +133,7 @@ impl AuditLog {
         }
     }
 
-    /// One tenant's damaged log does not stop the others'.
+    /// Logs each tenant's runs. One tenant's damaged log does not stop the others'.
     async fn log_each(&self, by_tenant: BTreeMap<Name, Vec<RunId>>) -> Result<()> {
         let mut logged = Ok(());
         for (tenant, mut runs) in by_tenant {
@@ -161,11 +143,11 @@ impl AuditLog {
         logged
     }
 
-    /// The audit log is logged too, even with no runs.
+    /// Logs the heads of these runs, and that of the audit log even if there are no runs.
     pub(super) async fn log_runs(&self, tenant: &Name, runs: &[RunId]) -> Result<()> {
         for batch in runs.chunks(RUNS_IN_A_COMMIT).chain(runs.is_empty().then_some(runs)) {
             let mut edit = self.objects.edit(tenant, &Name::constant("lockgate")).await?;
-            let log = self.log_in(&mut edit, tenant).await?;
+            let log = self.log_within(&mut edit, tenant).await?;
             self.append(edit, tenant, log, batch).await?;
         }
         Ok(())
@@ -248,13 +230,13 @@ impl AuditLog {
         Ok(edit.tx.commit().await?)
     }
 
-    /// A tenant's log begins when it is first needed.
-    async fn log_in(&self, edit: &mut Edit, tenant: &Name) -> Result<Log> {
+    /// Reads the tenant's log inside `edit`, or starts one if it has none.
+    async fn log_within(&self, edit: &mut Edit, tenant: &Name) -> Result<Log> {
         if let Some(record) = edit.tx.log().await? {
             return self.open_log(tenant, record);
         }
         let origin = format!("lockgate/{}/{tenant}", hex::encode(rand::random::<[u8; 8]>()));
-        let state = State {
+        let state = LogState {
             origin,
             tree: Frontier::default(),
             retired: Vec::new(),
@@ -264,7 +246,7 @@ impl AuditLog {
         self.with_new_key(tenant, state, 0)
     }
 
-    fn with_new_key(&self, tenant: &Name, state: State, audit_seq: u64) -> Result<Log> {
+    fn with_new_key(&self, tenant: &Name, state: LogState, audit_seq: u64) -> Result<Log> {
         let seed: [u8; 32] = rand::random();
         let key = LogKey::new(&state.origin, seed).map_err(Error::damaged)?;
         Ok(Log { key, state, audit_seq, sealed_key: self.keys.seal(&seal_context(tenant), &seed)? })
@@ -275,7 +257,7 @@ impl AuditLog {
         tenant: &Name,
         LogRecord { sealed_key, state, audit_seq }: LogRecord,
     ) -> Result<Log> {
-        let state: State = serde_json::from_str(&state).map_err(Error::damaged)?;
+        let state: LogState = serde_json::from_str(&state).map_err(Error::damaged)?;
         let seed = self.keys.unseal(&seal_context(tenant), &sealed_key)?.try_into();
         let key = LogKey::new(
             &state.origin,
@@ -284,4 +266,24 @@ impl AuditLog {
         .map_err(Error::damaged)?;
         Ok(Log { key, state, audit_seq, sealed_key })
     }
+}
+
+impl Log {
+    fn keys(&self) -> LogKeys {
+        LogKeys::new(self.key.verifier().to_string(), self.state.retired.clone())
+    }
+}
+
+/// Ties a sealed key to its row.
+fn seal_context(tenant: &Name) -> Vec<u8> {
+    format!("log/{tenant}").into_bytes()
+}
+
+/// An event's time. A damaged event has none, but is logged anyway, for the verifier to find.
+fn time_of(event: &str) -> Option<u64> {
+    #[derive(Deserialize)]
+    struct Timed {
+        at_ms: u64,
+    }
+    serde_json::from_str(event).ok().map(|Timed { at_ms }| at_ms)
 }

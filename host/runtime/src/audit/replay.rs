@@ -1,18 +1,19 @@
-//! Executes an archive's decisions again, as the verifier reads them.
+//! Evaluates an archive's calls again as the verifier reads them, and compares each result with the
+//! ledger's.
 
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
 };
 
-use lockgate_api::{Evidence, Result};
+use lockgate_api::Evidence;
 use lockgate_engine::{
     Bundle, ENGINE_VERSION, Engine, LoadedBundle, Manifest, RunPolicies, Totals, Urgency,
 };
 use lockgate_gate::{
-    Arguments, Call, CallFacts, CallId, Code, Counter, Digest, Effort, Evaluation, FrozenRun,
-    Inputs, Policies, RecordedFacts, RunId, RunState, SchemaLimits, Tool, ToolSet, TotalRead,
-    Unfinished, judge,
+    Answer, Arguments, Call, CallFacts, CallId, Code, Counter, Digest, Effort, Evaluated,
+    Evaluation, FrozenRun, Inputs, Policies, RecordedFacts, RunId, RunState, SchemaLimits, Tool,
+    ToolSet, TotalRead, Unfinished, Verdict, judge,
 };
 use lockgate_ledger::verify::{Judgement, Observer};
 use serde::Serialize;
@@ -23,31 +24,34 @@ const FINDINGS_LISTED_MAX: usize = 10_000;
 const DEADLINE_MS_MAX: u64 = 10_000;
 const TOOL_SETS_KEPT: usize = 64;
 
+/// Replays an archive. Pass it to the verifier, and then call [`Replay::finish`].
 pub struct Replay {
     engine: Arc<Engine>,
-    unfinished: HashMap<Digest, Vec<u8>>,
+    partial_blobs: HashMap<Digest, Vec<u8>>,
     blobs: BTreeMap<Digest, Arc<[u8]>>,
     blob_bytes: usize,
     bundles: HashMap<Digest, Arc<LoadedBundle>>,
     tool_sets: HashMap<(Digest, SchemaLimits), Arc<ToolSet>>,
     run: Option<Arc<FrozenRun>>,
-    /// Made when the run's first evidence comes.
-    ready: Option<Result<Ready, String>>,
+    /// The run's tools and policies, which are loaded when its first evidence is read.
+    prepared: Option<Result<Prepared, String>>,
     replayed: Replayed,
 }
 
+/// What a replay found.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Replayed {
     pub matched: u64,
     pub mismatched: u64,
     pub not_repeatable: u64,
-    /// Denials by a person, a timeout or the run's end. They are inputs, and not executed.
+    /// Denials by a person, a timeout or the run's end. No policy gave them, so they are not replayed.
     pub card_denials: u64,
     /// Each list stops at 10,000.
     pub mismatches: Vec<Finding>,
     pub unrepeated: Vec<Finding>,
 }
 
+/// A decision that differs when replayed, or cannot be replayed.
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
     pub run: RunId,
@@ -57,7 +61,7 @@ pub struct Finding {
 }
 
 #[derive(Clone)]
-struct Ready {
+struct Prepared {
     tools: Arc<ToolSet>,
     bundles: Vec<Arc<LoadedBundle>>,
 }
@@ -67,7 +71,7 @@ enum Unmatched {
     NotRepeatable(String),
 }
 
-/// The run's modules, told what they were told then.
+/// The run's policies, given the facts that were recorded.
 struct AsRecorded {
     policies: RunPolicies,
     facts: RecordedFacts,
@@ -75,40 +79,17 @@ struct AsRecorded {
 
 struct RecordedTotals(Vec<TotalRead>);
 
-impl Totals for RecordedTotals {
-    /// A read that was not recorded shows when the answers are compared.
-    fn total(&self, counter: &Counter) -> u64 {
-        self.0.iter().find(|read| read.counter == *counter).map_or(0, |read| read.total)
-    }
-}
-
-impl Policies for AsRecorded {
-    fn facts(&self, _: &Inputs<'_>, _: &Tool, _: Effort) -> CallFacts {
-        CallFacts::recorded(self.facts.clone())
-    }
-
-    fn evaluate(
-        &self,
-        inputs: &Inputs<'_>,
-        tool: &Tool,
-        facts: &CallFacts,
-        effort: Effort,
-    ) -> Result<Vec<lockgate_gate::Answer>, Unfinished> {
-        self.policies.evaluate(inputs, tool, facts, effort)
-    }
-}
-
 impl Replay {
     pub fn new(engine: Arc<Engine>) -> Self {
         Self {
             engine,
-            unfinished: HashMap::new(),
+            partial_blobs: HashMap::new(),
             blobs: BTreeMap::new(),
             blob_bytes: 0,
             bundles: HashMap::new(),
             tool_sets: HashMap::new(),
             run: None,
-            ready: None,
+            prepared: None,
             replayed: Replayed::default(),
         }
     }
@@ -117,7 +98,7 @@ impl Replay {
         self.replayed
     }
 
-    fn prepare(&mut self, run: &FrozenRun) -> Result<Ready, String> {
+    fn prepare(&mut self, run: &FrozenRun) -> Result<Prepared, String> {
         let blob = |digest| self.blobs.get(&digest).map_or(&[][..], |bytes| bytes);
         if self.tool_sets.len() > TOOL_SETS_KEPT {
             self.tool_sets.clear();
@@ -152,7 +133,7 @@ impl Replay {
                 }
             });
         }
-        Ok(Ready { tools, bundles })
+        Ok(Prepared { tools, bundles })
     }
 
     fn repeat(
@@ -166,8 +147,9 @@ impl Replay {
         let (text, pass) = evidence.ok_or_else(|| {
             NotRepeatable("its evidence was erased, never kept, or left out".into())
         })?;
-        let ready = self.ready.take().unwrap_or_else(|| self.prepare(run));
-        let Ready { tools, bundles } = self.ready.insert(ready).clone().map_err(NotRepeatable)?;
+        let prepared = self.prepared.take().unwrap_or_else(|| self.prepare(run));
+        let Prepared { tools, bundles } =
+            self.prepared.insert(prepared).clone().map_err(NotRepeatable)?;
         let unreadable = |error: &dyn std::fmt::Display| {
             Mismatch(format!("its evidence is not that of any call: {error}"))
         };
@@ -177,7 +159,7 @@ impl Replay {
             .map_err(|error| unreadable(&error))?;
         evaluations.truncate(pass + 1);
         let inputs = evaluations.pop().ok_or_else(|| unreadable(&"it has no inputs"))?;
-        // The earlier passes were replayed too, and their cards held against what they asked.
+        // The earlier passes were replayed too, which checked each card against what was asked.
         let approved: Vec<_> = evaluations
             .into_iter()
             .filter_map(|earlier| earlier.card)
@@ -227,8 +209,7 @@ impl Replay {
                 .iter()
                 .all(|ask| recorded.approval_id.is_none() && ask.can_be_handed_over()),
         };
-        let effects =
-            |answer: &lockgate_gate::Answer| (answer.reads.clone(), answer.additions.clone());
+        let effects = |answer: &Answer| (answer.reads.clone(), answer.additions.clone());
         if !is_same_card
             || !inputs.answers.iter().map(effects).eq(again.answers.iter().map(effects))
         {
@@ -238,6 +219,74 @@ impl Replay {
             ));
         }
         Ok(())
+    }
+}
+
+impl Observer for Replay {
+    fn bytes(&mut self, digest: Digest, piece: &[u8]) -> Result<(), String> {
+        self.blob_bytes += piece.len();
+        if self.blob_bytes > BLOB_BYTES_MAX {
+            return Err(format!("past the limit of {BLOB_BYTES_MAX} bytes of blobs in a replay"));
+        }
+        self.partial_blobs.entry(digest).or_default().extend_from_slice(piece);
+        Ok(())
+    }
+
+    fn run(&mut self, run: &FrozenRun) {
+        for (digest, bytes) in self.partial_blobs.drain() {
+            self.blobs.entry(digest).or_insert_with(|| bytes.into());
+        }
+        let mut run = run.clone();
+        run.limits.guest.deadline_ms = run.limits.guest.deadline_ms.min(DEADLINE_MS_MAX);
+        (self.run, self.prepared) = (Some(Arc::new(run)), None);
+    }
+
+    fn pass(&mut self, recorded: &Judgement, state: RunState, evidence: Option<(&str, usize)>) {
+        let Some(run) = self.run.clone() else { return };
+        let repeated = self.repeat(&run, recorded, &state, evidence);
+        let Replayed { matched, mismatched, not_repeatable, mismatches, unrepeated, .. } =
+            &mut self.replayed;
+        let (count, list, why) = match repeated {
+            Ok(()) => return *matched += 1,
+            Err(Unmatched::Mismatch(why)) => (mismatched, mismatches, why),
+            Err(Unmatched::NotRepeatable(why)) => (not_repeatable, unrepeated, why),
+        };
+        *count += 1;
+        if list.len() < FINDINGS_LISTED_MAX {
+            list.push(Finding {
+                run: run.id.clone(),
+                seq: recorded.seq,
+                tool_call_id: recorded.tool_call_id.clone(),
+                why,
+            });
+        }
+    }
+
+    fn card_denied(&mut self) {
+        self.replayed.card_denials += 1;
+    }
+}
+
+impl Totals for RecordedTotals {
+    /// A read that was not recorded shows when the answers are compared.
+    fn total(&self, counter: &Counter) -> u64 {
+        self.0.iter().find(|read| read.counter == *counter).map_or(0, |read| read.total)
+    }
+}
+
+impl Policies for AsRecorded {
+    fn facts(&self, _: &Inputs<'_>, _: &Tool, _: Effort) -> CallFacts {
+        CallFacts::recorded(self.facts.clone())
+    }
+
+    fn evaluate(
+        &self,
+        inputs: &Inputs<'_>,
+        tool: &Tool,
+        facts: &CallFacts,
+        effort: Effort,
+    ) -> Result<Vec<Answer>, Unfinished> {
+        self.policies.evaluate(inputs, tool, facts, effort)
     }
 }
 
@@ -267,7 +316,7 @@ fn compare(recorded: &Judgement, again: &Evaluation) -> Result<(), Unmatched> {
         ))
     };
     // On any machine, a module that fails denies the call.
-    if !failed_then.is_empty() && recorded.verdict != lockgate_gate::Verdict::Deny {
+    if !failed_then.is_empty() && recorded.verdict != Verdict::Deny {
         return Err(mismatch());
     }
     let either = |code| failed_then.contains(&code) || failed_now.contains(&code);
@@ -302,7 +351,7 @@ fn compare(recorded: &Judgement, again: &Evaluation) -> Result<(), Unmatched> {
             "the verdict is the same, but whether its answer is trusted is not".into(),
         ));
     }
-    let evaluated = outcome.evaluated.map(lockgate_gate::Evaluated::permission);
+    let evaluated = outcome.evaluated.map(Evaluated::permission);
     if (recorded.evaluated_permission, recorded.quarantined) != (evaluated, outcome.quarantined) {
         return Err(Mismatch(
             "the verdict is the same, but its evaluated permission or its quarantine is not".into(),
@@ -317,47 +366,57 @@ fn compare(recorded: &Judgement, again: &Evaluation) -> Result<(), Unmatched> {
     Ok(())
 }
 
-impl Observer for Replay {
-    fn bytes(&mut self, digest: Digest, piece: &[u8]) -> Result<(), String> {
-        self.blob_bytes += piece.len();
-        if self.blob_bytes > BLOB_BYTES_MAX {
-            return Err(format!("past the limit of {BLOB_BYTES_MAX} bytes of blobs in a replay"));
-        }
-        self.unfinished.entry(digest).or_default().extend_from_slice(piece);
-        Ok(())
-    }
+#[cfg(test)]
+mod tests {
+    use lockgate_gate::{Outcome, Reason, Source};
+    use serde_json::{from_value, json};
 
-    fn run(&mut self, run: &FrozenRun) {
-        for (digest, bytes) in self.unfinished.drain() {
-            self.blobs.entry(digest).or_insert_with(|| bytes.into());
-        }
-        let mut run = run.clone();
-        run.limits.guest.deadline_ms = run.limits.guest.deadline_ms.min(DEADLINE_MS_MAX);
-        (self.run, self.ready) = (Some(Arc::new(run)), None);
-    }
+    use super::*;
 
-    fn pass(&mut self, judgement: &Judgement, state: RunState, evidence: Option<(&str, usize)>) {
-        let Some(run) = self.run.clone() else { return };
-        let repeated = self.repeat(&run, judgement, &state, evidence);
-        let Replayed { matched, mismatched, not_repeatable, mismatches, unrepeated, .. } =
-            &mut self.replayed;
-        let (count, list, why) = match repeated {
-            Ok(()) => return *matched += 1,
-            Err(Unmatched::Mismatch(why)) => (mismatched, mismatches, why),
-            Err(Unmatched::NotRepeatable(why)) => (not_repeatable, unrepeated, why),
+    #[test]
+    fn a_difference_is_a_mismatch_unless_it_depends_on_the_machine() {
+        let again = Evaluation {
+            outcome: Outcome::deny(Source::Policy, Reason::new("no", "")),
+            admitted: true,
+            answers: Vec::new(),
+            asks: Vec::new(),
+            remembered: Vec::new(),
+            facts: None,
+            reading: None,
+            reach: None,
+            holdings: None,
+            awaits_judge: false,
         };
-        *count += 1;
-        if list.len() < FINDINGS_LISTED_MAX {
-            list.push(Finding {
-                run: run.id.clone(),
-                seq: judgement.seq,
-                tool_call_id: judgement.tool_call_id.clone(),
-                why,
+        let digest = Digest::of("");
+        let failed = |code| {
+            json!([{
+                "bundle": "b", "policy": "p", "digest": digest, "verdict": "error", "code": code,
+                "fuel": 0,
+            }])
+        };
+        for (change, expected) in [
+            (json!({}), "matched"),
+            (json!({"verdict": "allow"}), "mismatch"),
+            (json!({"code": "other"}), "mismatch"),
+            (json!({"trusted": true}), "mismatch"),
+            (json!({"quarantined": true}), "mismatch"),
+            (json!({"remembered": ["rule"]}), "mismatch"),
+            (json!({"modules": failed("deadline")}), "not repeatable"),
+            (json!({"modules": failed("deadline"), "verdict": "allow"}), "mismatch"),
+            (json!({"modules": failed("out_of_fuel")}), "mismatch"),
+            (json!({"modules": failed("out_of_fuel"), "engine": "other 0"}), "not repeatable"),
+        ] {
+            let mut recorded = json!({
+                "seq": 3, "tool_call_id": "c", "verdict": "deny", "source": "policy", "code": "no",
+                "policy_digest": digest, "engine": ENGINE_VERSION,
             });
+            recorded.as_object_mut().unwrap().extend(change.as_object().unwrap().clone());
+            let found = match compare(&from_value(recorded).unwrap(), &again) {
+                Ok(()) => "matched",
+                Err(Unmatched::Mismatch(_)) => "mismatch",
+                Err(Unmatched::NotRepeatable(_)) => "not repeatable",
+            };
+            assert_eq!(found, expected, "{change}");
         }
-    }
-
-    fn card_denied(&mut self) {
-        self.replayed.card_denials += 1;
     }
 }

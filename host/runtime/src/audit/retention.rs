@@ -70,7 +70,7 @@ impl Retention {
         self.runs.view_of(&run).await
     }
 
-    /// `target` is a run's id, or `all`.
+    /// Keeps evidence from being erased. `target` is a run's id, or `all`.
     pub async fn put_hold(
         &self,
         caller: &Caller,
@@ -88,7 +88,7 @@ impl Retention {
         edit.put(target, Hold { reason: new.reason, placed_at_ms }, None).await
     }
 
-    /// The clock goes on from where the hold stopped it.
+    /// Releases a hold. The time under it does not count towards the evidence's retention.
     pub async fn release_hold(&self, caller: &Caller, target: &Name) -> Result<Named<Hold>> {
         let mut edit = caller.administer(&self.objects).await?;
         if let Some(hold) = edit.get::<Hold>(target).await? {

@@ -1,9 +1,10 @@
-//! A tenant's whole ledger in the order of its log, for a SIEM.
-
-use std::fmt::Write;
+//! Reads a tenant's audit log by the page, and its whole ledger in the order of its signed log, for a
+//! SIEM.
 
 use lockgate_api::{Error, Result};
 use lockgate_ledger::{Entry, LogEntry};
+use serde::Serialize;
+use serde_json::value::RawValue;
 
 use super::log::AuditLog;
 use crate::{
@@ -15,13 +16,21 @@ const ENTRIES_IN_A_PAGE: u64 = 500;
 const EVENTS_AT_ONCE: u64 = 1_000;
 const PAGE_BYTES: usize = 4 << 20;
 
+/// One line of a ledger page.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Line {
+    Run { entry: u64, event: Box<RawValue> },
+    Audit { entry: u64, audit: Box<RawValue> },
+}
+
 impl AuditLog {
     pub async fn audit_log(&self, caller: &Caller, after: u64, limit: u64) -> Result<Vec<Entry>> {
         caller.may(Action::Audit)?;
         Ok(self.store.audit_log(&caller.tenant, after, limit.min(EVENTS_IN_A_PAGE_MAX)).await?)
     }
 
-    /// Newest first.
+    /// The audit log's entries before `before`, newest first.
     pub async fn audit_log_before(
         &self,
         caller: &Caller,
@@ -50,9 +59,9 @@ impl AuditLog {
             let mut seq = row.after_seq;
             while seq < last_seq {
                 let limit = EVENTS_AT_ONCE.min(last_seq - seq);
-                let (kind, events) = match &run {
-                    Some(run) => ("event", store.events(run, seq, limit).await?),
-                    None => ("audit", store.audit_log(tenant, seq, limit).await?),
+                let events = match &run {
+                    Some(run) => store.events(run, seq, limit).await?,
+                    None => store.audit_log(tenant, seq, limit).await?,
                 };
                 seq = events
                     .last()
@@ -64,12 +73,13 @@ impl AuditLog {
                     })?
                     .seq;
                 for event in events {
-                    let _ = writeln!(
-                        page,
-                        r#"{{"entry":{},"{kind}":{}}}"#,
-                        row.number,
-                        event.to_json()
-                    );
+                    let json = RawValue::from_string(event.to_json()).map_err(Error::damaged)?;
+                    let line = match run {
+                        Some(_) => Line::Run { entry: row.number, event: json },
+                        None => Line::Audit { entry: row.number, audit: json },
+                    };
+                    page += &serde_json::to_string(&line).map_err(Error::damaged)?;
+                    page.push('\n');
                 }
             }
             if page.len() >= PAGE_BYTES {

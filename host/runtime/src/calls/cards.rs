@@ -1,14 +1,12 @@
-//! What happens to a card inside its run's transaction.
+//! Changes to a card inside its run's transaction: expiring, closing, denying and approving it.
 
 use lockgate_api::{ConflictKind, Error, Result};
 use lockgate_engine::ENGINE_VERSION;
-use lockgate_gate::{
-    ApprovalId, CallId, Decision, Digest, FrozenRun, Name, Outcome, Reason, Source, Verdict,
-};
+use lockgate_gate::{ApprovalId, Decision, FrozenRun, Name, Outcome, Reason, Source, Verdict};
 use lockgate_ledger::{ApprovalStatus, CardEnd, Redacted};
-use lockgate_store::{AnswerRecord, ApprovalRecord, CallRecord, EvidenceChange, RunTx};
+use lockgate_store::{ApprovalRecord, CallRecord, EvidenceChange, RunTx};
 
-use super::stored;
+use super::{answers::note_answer, stored};
 
 /// How a card ends in a denial, without the gate running again.
 pub struct Denial {
@@ -19,8 +17,8 @@ pub struct Denial {
     pub evidence: EvidenceChange,
 }
 
-/// The compare of the compare-and-swap: the card, if it is still pending and in time. One that is
-/// overdue expires here, so that no sweeper's delay can let it be approved.
+/// Returns the card if it is still pending, and otherwise its status. An overdue card expires here, so
+/// that a late sweep cannot let it be approved.
 pub fn claim(
     tx: &mut RunTx<'_>,
     run: &FrozenRun,
@@ -33,7 +31,7 @@ pub fn claim(
     }
     if now_ms >= card.expires_at_ms {
         let reason = Reason::new("approval_expired", "nobody approved this call in time");
-        deny(tx, run, card, unattended(CardEnd::Expire, Source::Approval, reason), now_ms);
+        deny(tx, run, card, automatic_denial(CardEnd::Expire, Source::Approval, reason), now_ms);
         return Err(ApprovalStatus::Expired);
     }
     Ok(card)
@@ -47,9 +45,10 @@ pub fn close(
     reason: Reason,
     now_ms: u64,
 ) {
-    deny(tx, run, card, unattended(CardEnd::Close, Source::Run, reason), now_ms);
+    deny(tx, run, card, automatic_denial(CardEnd::Close, Source::Run, reason), now_ms);
 }
 
+/// Ends the card, and records its call's denial.
 pub fn deny(
     tx: &mut RunTx<'_>,
     run: &FrozenRun,
@@ -80,7 +79,7 @@ pub fn deny(
     outcome.recorded(run, &call, seq, Some(id))
 }
 
-/// The swap: the card's new status, and `approval.decided`.
+/// Gives the card its final status, and appends `approval.decided`.
 pub fn mark(
     tx: &mut RunTx<'_>,
     run: &FrozenRun,
@@ -108,6 +107,7 @@ pub fn mark(
     });
 }
 
+/// The error for a vote on a card that is no longer pending.
 pub fn already(status: ApprovalStatus) -> Error {
     Error::conflict(
         ConflictKind::CardClosed(status),
@@ -115,39 +115,49 @@ pub fn already(status: ApprovalStatus) -> Error {
     )
 }
 
-fn unattended(end: CardEnd, source: Source, reason: Reason) -> Denial {
+fn automatic_denial(end: CardEnd, source: Source, reason: Reason) -> Denial {
     let outcome = Outcome::reviewed(Verdict::Deny, source, reason);
     Denial { end, by: None, outcome, sealed_message: None, evidence: EvidenceChange::Keep }
 }
 
-/// Those whom a bar on self-approval keeps from answering for the run.
-pub(crate) fn own_people(run: &FrozenRun) -> impl Iterator<Item = &Name> + Clone {
-    [&run.created_by].into_iter().chain(&run.invoker)
-}
+#[cfg(test)]
+mod tests {
+    use lockgate_store::Need;
 
-/// Lets suggestions find a person's answer, unless the run keeps no evidence of what was asked.
-pub(crate) fn note_answer(
-    tx: &mut RunTx<'_>,
-    (tenant, run): (&Name, &FrozenRun),
-    (call_id, approval_id): (CallId, Option<ApprovalId>),
-    is_approved: bool,
-    (seq, at_ms): (u64, u64),
-) {
-    if run.evidence {
-        let (tenant, workspace) = (tenant.clone(), workspace_digest(run.workspace.as_deref()));
-        tx.put_answer(AnswerRecord {
-            seq,
-            tenant,
-            workspace,
-            at_ms,
-            call_id,
-            approval_id,
-            is_approved,
-        });
+    use super::*;
+    use crate::test_run::{commit, name};
+
+    #[tokio::test]
+    async fn a_card_can_be_claimed_only_while_it_is_pending_and_in_time() {
+        use ApprovalStatus::*;
+        for (status, now_ms, after) in [
+            (Pending, 99, Pending),
+            (Pending, 100, Expired),
+            (Approved, 99, Approved),
+            (Denied, 100, Denied),
+        ] {
+            let id = ApprovalId::from_bytes([2; 16]);
+            let found = commit(vec![Need::Approval(id.clone())], move |tx, run| {
+                tx.put_approval(ApprovalRecord {
+                    id: id.clone(),
+                    tenant: name("acme"),
+                    run_id: run.id.clone(),
+                    call_id: "c".parse().unwrap(),
+                    created_at_ms: 0,
+                    expires_at_ms: 100,
+                    status,
+                    votes: Vec::new(),
+                    decided_by: None,
+                    decided_at_ms: None,
+                    reserved_for: None,
+                });
+                (claim(tx, run, &id, now_ms).err(), tx.approval(&id).unwrap().status)
+            });
+            assert_eq!(
+                found.await,
+                ((after != Pending).then_some(after), after),
+                "{status:?} at {now_ms}"
+            );
+        }
     }
-}
-
-/// What answers are found by. A path can be too long for an index.
-pub(crate) fn workspace_digest(workspace: Option<&str>) -> Digest {
-    Digest::of(workspace.map_or("none", |path| path.trim_end_matches('/')))
 }

@@ -1,4 +1,5 @@
-//! What the ledger may not hold, sealed beside it: arguments, messages, and each input read.
+//! A call's evidence: its arguments, messages and inputs. The ledger may not hold these, so they are
+//! sealed and stored beside it.
 
 use std::sync::Arc;
 
@@ -8,17 +9,22 @@ use lockgate_store::Store;
 
 use crate::secrets::{Key, Keys};
 
-/// Seals a call's evidence, and reads it back.
+/// Reads calls' sealed evidence.
 pub struct EvidenceStore {
     store: Arc<Store>,
     keys: Arc<Keys>,
 }
 
-/// Derived from a call's whole content. A retry brings the content, and so can be given the same
-/// message again even when no evidence is kept.
+/// A key derived from a call's tool, arguments and site. A retry brings the same content, so it can unseal
+/// the first answer's message even when no evidence is kept.
 pub struct ContentKey([u8; 32]);
 
 impl ContentKey {
+    pub fn of(evidence: &Evidence, keys: &Keys, run: &RunId, call: &CallId) -> Result<Self> {
+        hash_content(evidence, keys, b"call", &evidence_context(run, call)).map(Self)
+    }
+
+    /// Stored with the call, to tell its retry from another call with the same id.
     pub fn fingerprint(&self) -> [u8; 32] {
         *Digest::of(self.0).as_bytes()
     }
@@ -29,10 +35,6 @@ impl ContentKey {
 
     pub fn unseal(&self, sealed: &[u8]) -> Result<String> {
         String::from_utf8(Key::from_bytes(self.0).unseal(b"", sealed)?).map_err(Error::damaged)
-    }
-
-    pub fn of(evidence: &Evidence, keys: &Keys, run: &RunId, call: &CallId) -> Result<Self> {
-        hash_content(evidence, keys, b"call", &evidence_context(run, call)).map(Self)
     }
 }
 
@@ -49,7 +51,13 @@ impl EvidenceStore {
     }
 }
 
-/// Neither id can hold a slash.
+/// A hash that is the same for every identical call in the run, whatever its id.
+pub fn content_without_id(evidence: &Evidence, keys: &Keys, run: &RunId) -> Result<[u8; 32]> {
+    hash_content(evidence, keys, b"content", run.as_str().as_bytes())
+}
+
+/// The context that ties sealed evidence to its call. It is unambiguous, since neither id can hold a
+/// slash.
 pub(crate) fn evidence_context(run: &RunId, call: &CallId) -> Vec<u8> {
     [run.as_str(), call.as_str()].join("/").into_bytes()
 }
@@ -67,9 +75,19 @@ pub(crate) fn seal_evidence(
     keys.seal(&evidence_context(run, call), &serde_json::to_vec(evidence).map_err(Error::damaged)?)
 }
 
-/// A hash that is the same for every identical call in the run, whatever its id.
-pub fn content_without_id(evidence: &Evidence, keys: &Keys, run: &RunId) -> Result<[u8; 32]> {
-    hash_content(evidence, keys, b"content", run.as_str().as_bytes())
+/// Seals what a handed-over call would add to counters. It is not part of the evidence, since a run need
+/// not keep that.
+pub(crate) fn seal_additions(
+    keys: &Keys,
+    run: &RunId,
+    call: &CallId,
+    additions: &[Addition],
+) -> Result<Option<Vec<u8>>> {
+    if additions.is_empty() {
+        return Ok(None);
+    }
+    let plain = serde_json::to_vec(additions).map_err(Error::damaged)?;
+    keys.seal(&additions_context(run, call), &plain).map(Some)
 }
 
 fn hash_content(
@@ -82,18 +100,4 @@ fn hash_content(
         evidence.site.as_ref().map(serde_json::to_vec).transpose().map_err(Error::damaged)?;
     let (tool, arguments) = (evidence.tool.as_bytes(), evidence.arguments.get().as_bytes());
     Ok(keys.hash(&[purpose, context, tool, arguments, site.as_deref().unwrap_or(b"")]))
-}
-
-/// Seals what a handed-over call would add to counters, apart from its evidence, which its run need not keep.
-pub(crate) fn seal_additions(
-    keys: &Keys,
-    run: &RunId,
-    call: &CallId,
-    additions: &[Addition],
-) -> Result<Option<Vec<u8>>> {
-    if additions.is_empty() {
-        return Ok(None);
-    }
-    let plain = serde_json::to_vec(additions).map_err(Error::damaged)?;
-    keys.seal(&additions_context(run, call), &plain).map(Some)
 }

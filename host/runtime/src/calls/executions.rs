@@ -1,7 +1,7 @@
-//! What happens to an execution inside its run's transaction.
+//! Changes to an execution inside its run's transaction.
 //!
-//! MCP has no stable call id. So an identical call is taken for a retry for as long as the earlier
-//! one's outcome has reached nobody, and for good if that outcome is ambiguous.
+//! MCP has no stable call id. So an identical call counts as a retry, and joins the earlier one, until
+//! that one's outcome has been delivered. After an ambiguous outcome it does so until that is released.
 
 use lockgate_api::Result;
 use lockgate_gate::{
@@ -21,17 +21,18 @@ const UNTIL_RELEASED: u64 = i64::MAX.cast_unsigned();
 #[derive(Clone)]
 pub struct Plan {
     pub content: [u8; 32],
-    /// It came with no id.
+    /// The call came with no id, so it may be a retry of an identical call.
     pub joins: bool,
     pub is_repeatable: bool,
     /// The connection and the server that execute it, unless the caller does.
     pub broker: Option<(Name, String)>,
     pub timeout_ms: u64,
     pub claim_key: Option<Name>,
-    /// How the caller says that the tool's sandbox server has changed.
+    /// What the caller says has changed in the tool's sandbox server.
     pub drift: Option<String>,
 }
 
+/// How an execution ended.
 pub struct Ending {
     pub status: ExecutionStatus,
     pub result: Option<(Digest, Salt)>,
@@ -40,12 +41,13 @@ pub struct Ending {
 }
 
 impl Plan {
-    /// For a call that waits on a card.
+    /// Records the execution of a call that waits for a card, without starting it.
     pub fn prepare(&self, tx: &mut RunTx<'_>, call: &CallId) {
         tx.put_execution(self.prepared(call));
     }
 
-    /// The caller has checked, in this transaction, that the call is allowed and its run live.
+    /// Starts the execution. This transaction must have checked that the call is allowed and its run is
+    /// live.
     pub fn start(&self, tx: &mut RunTx<'_>, call: &CallId, now_ms: u64) {
         let (connection, replica) = self.broker.clone().unzip();
         tx.append(now_ms, Redacted::tool_started(call, connection.as_ref()));
@@ -60,7 +62,7 @@ impl Plan {
         });
     }
 
-    /// Returns the event's `seq`.
+    /// Records that an allowed call will not be executed, and returns that event's `seq`.
     pub fn withhold(
         &self,
         tx: &mut RunTx<'_>,
@@ -94,13 +96,14 @@ impl Plan {
     }
 }
 
-pub fn needs_for_standing(call: &CallId) -> Vec<Need> {
+/// The rows that [`check_still_allowed`] reads.
+pub fn needs_of_still_allowed(call: &CallId) -> Vec<Need> {
     vec![Need::Call(call.clone()), Need::Judgment(call.clone()), Need::Threads]
 }
 
-/// Whether exactly this call is allowed, its turn still live and in time, and any receipt that it
-/// rests on in place.
-pub fn check_standing(
+/// Fails unless exactly this call was allowed, its run and turn are still live and in time, and any
+/// receipt from the judge that it relies on still exists.
+pub fn check_still_allowed(
     tx: &mut RunTx<'_>,
     run: &FrozenRun,
     call: &CallId,
@@ -128,7 +131,7 @@ pub fn check_standing(
     Ok(())
 }
 
-/// Ends the execution if it is started. Either way, returns where it stands.
+/// Ends the execution if it is started. Either way, returns its status.
 pub fn end(
     tx: &mut RunTx<'_>,
     call: &CallId,
@@ -143,7 +146,7 @@ pub fn end(
     let latency_ms = now_ms.saturating_sub(started.started_at_ms);
     tx.append(now_ms, Redacted::tool_brokered(call, status, latency_ms, result));
     let joinable_until_ms = match status {
-        // Its approval, if it had one, is not spent.
+        // The call's approval, if it had one, is not spent, so a retry can use it.
         ExecutionStatus::NotSent => now_ms + UNCOLLECTED_MS,
         _ if started.is_repeatable => 0,
         ExecutionStatus::Ambiguous => UNTIL_RELEASED,
@@ -154,9 +157,56 @@ pub fn end(
     Some(status)
 }
 
-/// From now on an identical call is a new one, unless this one has moved on from `status`.
+/// Makes the next identical call a new one, unless the execution's status is no longer `status`.
 pub fn release(tx: &mut RunTx<'_>, call: &CallId, status: ExecutionStatus) {
     if let Some(execution) = tx.execution(call).filter(|execution| execution.status == status) {
         tx.put_execution(ExecutionRecord { joinable_until_ms: 0, ..execution.clone() });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::test_run::commit;
+
+    #[tokio::test]
+    async fn an_execution_ends_once_and_is_joined_until_its_outcome_is_delivered() {
+        use ExecutionStatus::*;
+        for (status, is_repeatable, is_collected, joinable_until_ms) in [
+            (Succeeded, false, true, 0),
+            (Succeeded, false, false, 5 + UNCOLLECTED_MS),
+            (Succeeded, true, false, 0),
+            (Ambiguous, false, true, UNTIL_RELEASED),
+            (Ambiguous, true, true, 0),
+            (NotSent, true, true, 5 + UNCOLLECTED_MS),
+        ] {
+            let call: CallId = "c".parse().unwrap();
+            let plan = Plan {
+                content: [0; 32],
+                joins: true,
+                is_repeatable,
+                broker: None,
+                timeout_ms: 10,
+                claim_key: None,
+                drift: None,
+            };
+            let found = commit(vec![Need::Execution(call.clone())], move |tx, _| {
+                let ending = |status| Ending { status, result: None, is_collected };
+                plan.prepare(tx, &call);
+                let unstarted = end(tx, &call, ending(status), 0);
+                plan.start(tx, &call, 0);
+                let ends = [
+                    unstarted,
+                    end(tx, &call, ending(status), 5),
+                    end(tx, &call, ending(Failed), 6),
+                ];
+                release(tx, &call, Started);
+                let until_ms = tx.execution(&call).unwrap().joinable_until_ms;
+                release(tx, &call, status);
+                (ends, until_ms, tx.execution(&call).unwrap().joinable_until_ms)
+            });
+            let expected = ([Prepared, status, status].map(Some), joinable_until_ms, 0);
+            assert_eq!(found.await, expected, "{status:?} {is_repeatable} {is_collected}");
+        }
     }
 }

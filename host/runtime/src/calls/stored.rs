@@ -25,6 +25,7 @@ pub fn seal_rules(outcome: &Outcome, content: &ContentKey) -> Result<Option<Vec<
     content.seal(&serde_json::to_string(&outcome.remember).map_err(Error::damaged)?).map(Some)
 }
 
+/// The stored form of an outcome. It omits a message that is sealed.
 pub fn recorded(
     outcome: &Outcome,
     seq: u64,
@@ -48,7 +49,7 @@ pub fn recorded(
     }
 }
 
-/// The decision that a stored call stands at.
+/// Rebuilds a stored call's decision.
 pub fn decision(
     run: &FrozenRun,
     call: &CallId,
@@ -71,6 +72,7 @@ pub fn decision(
     } = known.decision;
     let message = match known.sealed_message {
         Some(sealed) => content.unseal(&sealed)?,
+        // An erased call has no message.
         None => message.unwrap_or_default(),
     };
     let remember = match known.sealed_rules {
@@ -90,6 +92,7 @@ pub fn decision(
     Ok(outcome.recorded(run, call, seq, approval_id))
 }
 
+/// The judge's ruling, unless there is none yet or it came too late to count.
 pub fn ruling_of(judgment: &JudgmentRecord) -> Option<Ruling> {
     judgment.receipt.as_ref().filter(|receipt| !receipt.late).map(|receipt| receipt.decision)
 }

@@ -41,7 +41,8 @@ impl Case {
         }
     }
 
-    /// `permit` moves with the work, which goes on even if the caller leaves.
+    /// Evaluates on a blocking thread. That thread holds `permit`, since it goes on even if the caller
+    /// disconnects.
     pub async fn evaluate_on_thread(&self, permit: impl Send + 'static) -> Result<Evaluation> {
         let case = self.clone();
         let work = move || {

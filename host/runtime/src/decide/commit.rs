@@ -16,10 +16,11 @@ use lockgate_store::{
 
 use super::{
     inputs::Assumptions,
-    waiting::{Content, ThreadPosition, Wait},
+    retry::Fingerprints,
+    waiting::{ThreadPosition, Wait},
 };
 use crate::{
-    calls::{Plan, cards, recorded},
+    calls::{Plan, cards, stored},
     runs::LiveRun,
 };
 
@@ -27,7 +28,7 @@ use crate::{
 pub struct Proposal {
     pub run: Arc<LiveRun>,
     pub call: CallId,
-    pub content: Content,
+    pub fingerprints: Fingerprints,
     pub position: ThreadPosition,
     pub progress: CallProgress,
     pub opening: Opening,
@@ -35,9 +36,7 @@ pub struct Proposal {
     pub evaluated_state: RunState,
     /// A salted hash of the evaluation's inputs. Absent when the run keeps no evidence.
     pub inputs_digest: Option<Digest>,
-
     pub evaluation: Evaluation,
-
     /// The card to open, if the verdict is `require_approval` and the ask is not handed over.
     pub card: Option<ApprovalId>,
     /// Who alone may decide that card.
@@ -50,7 +49,7 @@ pub struct Proposal {
     pub evidence: EvidenceChange,
 }
 
-/// What sent the call through the gate.
+/// The first event that the commit writes: the call's request, or its card's approval.
 pub enum Opening {
     Request(Redacted),
     Approval(Approving),
@@ -59,10 +58,11 @@ pub enum Opening {
 #[derive(Clone)]
 pub struct Approving {
     pub card: ApprovalId,
-    /// The last vote that it needed.
+    /// The last vote that the card needed.
     pub vote: CastVote,
 }
 
+/// How a commit ended. Only `Done` records a decision for this evaluation.
 pub enum Commit {
     Done(Decision),
     /// Something that the evaluation read has changed.
@@ -71,7 +71,7 @@ pub enum Commit {
     Joined(ExecutionRecord),
     /// The run has ended. The denial is not written, so that a dead token can store nothing.
     Ended(Outcome),
-    CardTaken(ApprovalStatus),
+    CardClosed(ApprovalStatus),
     Waits(Wait),
 }
 
@@ -85,7 +85,7 @@ impl Proposal {
         needs
     }
 
-    /// Also returns the call's judgment, as it stands afterwards.
+    /// Writes the evaluation if its assumptions hold. Also returns the call's stored judgment.
     pub fn commit(
         self,
         tx: &mut RunTx<'_>,
@@ -117,7 +117,7 @@ impl Proposal {
         match &self.opening {
             Opening::Request(requested) => {
                 if tx.state().ended {
-                    return Err(self.after_the_end(tx).into());
+                    return Err(self.in_ended_run(tx).into());
                 }
                 if let Some(known) = tx.call(&self.call) {
                     return Err(Commit::Known(known.clone()).into());
@@ -136,7 +136,7 @@ impl Proposal {
                     tx,
                     &self.run.frozen,
                     &self.call,
-                    self.content,
+                    self.fingerprints,
                     &self.evaluation,
                     now_ms,
                 ) {
@@ -150,7 +150,7 @@ impl Proposal {
             }
             Opening::Approval(Approving { card, vote }) => {
                 let mut card =
-                    cards::claim(tx, &self.run.frozen, card, now_ms).map_err(Commit::CardTaken)?;
+                    cards::claim(tx, &self.run.frozen, card, now_ms).map_err(Commit::CardClosed)?;
                 self.check_reads(tx, assumptions, now_ms)?;
                 card.votes.push(vote.clone());
                 cards::mark(tx, &self.run.frozen, card, CardEnd::Approve, Some(&vote.by), now_ms);
@@ -159,13 +159,14 @@ impl Proposal {
         Ok(())
     }
 
-    /// A denial and a conflict stay what they were. Whatever could let a call run does not.
-    fn after_the_end(&self, tx: &RunTx<'_>) -> Commit {
+    /// Answers a call to an ended run. A stored denial is repeated, and a reused id is still a conflict.
+    /// Anything else is denied.
+    fn in_ended_run(&self, tx: &RunTx<'_>) -> Commit {
         let known = tx.call(&self.call).filter(|known| !known.is_erased());
         match known {
             Some(known)
                 if known.decision.verdict == Verdict::Deny
-                    || known.fingerprint != *self.content.call.as_bytes() =>
+                    || known.fingerprint != *self.fingerprints.call.as_bytes() =>
             {
                 Commit::Known(known.clone())
             }
@@ -186,10 +187,10 @@ impl Proposal {
         now_ms: u64,
     ) -> Result<(), Box<Commit>> {
         let booked = self.approved_card().is_some();
-        let admission =
+        let budget_check =
             |state: &RunState, at_ms| admit(&self.run.frozen, state, self.progress, at_ms, booked);
-        let holds = admission(tx.state(), now_ms)
-            == admission(&self.evaluated_state, self.evaluated_at_ms)
+        let holds = budget_check(tx.state(), now_ms)
+            == budget_check(&self.evaluated_state, self.evaluated_at_ms)
             && assumptions.hold(tx);
         if holds { Ok(()) } else { Err(Commit::Stale.into()) }
     }
@@ -198,7 +199,6 @@ impl Proposal {
         let card = self.card.as_ref().or(self.approved_card()).cloned();
         let (frozen, call) = (&self.run.frozen, &self.call);
         let Evaluation { mut outcome, answers, asks, remembered, .. } = self.evaluation;
-
         if card.is_some() && outcome.verdict != Verdict::RequireApproval {
             outcome.original_verdict = Some(Verdict::RequireApproval);
         }
@@ -241,9 +241,9 @@ impl Proposal {
         let event = event.with_inputs(self.inputs_digest).with_asks(&asks).with_rules(&remembered);
         let seq = tx.append(now_ms, event);
         let record = CallRecord {
-            fingerprint: *self.content.call.as_bytes(),
+            fingerprint: *self.fingerprints.call.as_bytes(),
             created_at_ms: tx.call(call).map_or(now_ms, |earlier| earlier.created_at_ms),
-            decision: recorded(
+            decision: stored::recorded(
                 &outcome,
                 seq,
                 card.clone(),

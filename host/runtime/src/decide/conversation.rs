@@ -13,17 +13,6 @@ pub struct Conversation {
     pub messages: Option<Value>,
 }
 
-pub fn is_thinking(block: &Value) -> bool {
-    matches!(block["type"].as_str(), Some("thinking" | "redacted_thinking" | "reasoning"))
-}
-
-/// Open models put theirs at the start of the text.
-pub fn without_inline_thinking(text: &str) -> &str {
-    let rest =
-        text.trim_start().strip_prefix("<think>").and_then(|rest| rest.split_once("</think>"));
-    rest.map_or(text, |(_, rest)| rest)
-}
-
 impl Conversation {
     pub fn parse(text: &RawValue, limits: &Limits) -> Result<Self> {
         let parsed = json::parse(text.get(), limits.argument_depth);
@@ -45,7 +34,19 @@ impl Conversation {
     }
 }
 
-/// Only from the agent's own messages: a tool's result must not hide text by calling it thinking.
+pub fn is_thinking(block: &Value) -> bool {
+    matches!(block["type"].as_str(), Some("thinking" | "redacted_thinking" | "reasoning"))
+}
+
+/// Removes the `<think>` block that open models put at the start of their text.
+pub fn without_inline_thinking(text: &str) -> &str {
+    let rest =
+        text.trim_start().strip_prefix("<think>").and_then(|rest| rest.split_once("</think>"));
+    rest.map_or(text, |(_, rest)| rest)
+}
+
+/// Removes thinking from the agent's own messages only, so that a tool's result cannot hide text by
+/// calling it thinking.
 fn strip_thinking(message: &mut Value) {
     if message["role"] != "assistant" {
         return;

@@ -13,6 +13,7 @@ use super::{
     inputs::{Counters, InputSources},
     lanes::Lanes,
     pass::{Pass, PassCause, Passed},
+    retry::id_in_use,
     waiting::WaitLimit,
 };
 use crate::{
@@ -21,7 +22,7 @@ use crate::{
     identity::{Action, BodyReservation, Caller, Load},
     metrics::{Metrics, Tallies},
     policies::{Catalog, Shadows},
-    runs::{LiveRun, POLL, Runs},
+    runs::{LiveRun, POLL_INTERVAL, Runs},
     secrets::Keys,
     tasks::Tasks,
 };
@@ -96,11 +97,11 @@ impl Decider {
         run: &RunId,
         request: CallRequest,
     ) -> Result<Decision> {
-        self.decide_holding(caller, run, request, BodyReservation::default()).await
+        self.decide_with_body(caller, run, request, BodyReservation::default()).await
     }
 
-    /// As [`Decider::decide`], and gives back the room that the request's `body` took once it is parsed.
-    pub async fn decide_holding(
+    /// Like [`Decider::decide`], and releases the `body`'s memory reservation once the call is parsed.
+    pub async fn decide_with_body(
         &self,
         caller: &Caller,
         run: &RunId,
@@ -126,7 +127,7 @@ impl Decider {
                 let turn = known.decision.turn.clone();
                 (stored::decision(&run.frozen, &id, known, &content)?, Some(turn))
             }
-            Passed::Known(_) | Passed::Joined(_) => return Err(conflict(&id)),
+            Passed::Known(_) | Passed::Joined(_) => return Err(id_in_use(&id)),
         };
         drop(large_permit);
 
@@ -137,19 +138,79 @@ impl Decider {
             }
             decision = Box::pin(self.follow(caller, &run, &id, &content, deadline)).await?;
         }
-        // An ask with no card is for the caller to settle, and so could still run too.
+        // A handed-over ask has no card. The caller settles it, so it could still run, like an allow.
         let is_pending =
             decision.verdict == Verdict::RequireApproval && decision.approval_id.is_some();
         if let Some(turn) = first_turn.filter(|_| decision.verdict != Verdict::Deny && !is_pending)
         {
             Box::pin(self.refuse_late_retry(&run, &turn)).await?;
         }
+        // The gate denies such a call, but a retry gets the decision that another caller was given.
         if decision.quarantined && lacks_reader {
             let why = "do not run this call: it was allowed for a caller that passes its result through the reader";
             return Err(Error::conflict(ConflictKind::MustNotRun, why));
         }
         decision.repeat = is_retry;
         Ok(decision)
+    }
+
+    /// Decides the calls concurrently, each as if it had come alone. The results are in the calls' order.
+    pub async fn decide_batch(
+        &self,
+        caller: &Caller,
+        run: &RunId,
+        calls: Vec<CallRequest>,
+        body: BodyReservation,
+    ) -> Result<Vec<Result<Decision>>> {
+        self.runs.run_for(caller, Action::Call, run).await?;
+        if calls.len() > CALLS_IN_A_BATCH_MAX {
+            return Err(Error::invalid(
+                "calls",
+                format!("past the limit of {CALLS_IN_A_BATCH_MAX}"),
+            ));
+        }
+        let decisions = join_all(
+            calls.into_iter().map(|call| self.decide_with_body(caller, run, call, body.clone())),
+        );
+        drop(body);
+        Ok(decisions.await)
+    }
+
+    /// Waits until a pending call's card is decided or `until` has passed, and returns its decision then.
+    pub async fn follow(
+        &self,
+        caller: &Caller,
+        run: &LiveRun,
+        id: &CallId,
+        content: &ContentKey,
+        until: Instant,
+    ) -> Result<Decision> {
+        let store = &self.store;
+        loop {
+            let changed = store.next_change(&run.frozen.id);
+            let known = store.call(&run.frozen.id, id).await?.ok_or(Error::NotFound("call"))?;
+            let decision = stored::decision(&run.frozen, id, known, content)?;
+            let (Verdict::RequireApproval, Some(card)) = (decision.verdict, &decision.approval_id)
+            else {
+                return Ok(decision);
+            };
+            let card = store.approval(card).await?.ok_or(Error::NotFound("approval"))?;
+            let until_expiry =
+                Duration::from_millis(card.expires_at_ms.saturating_sub(self.clock.now_ms()));
+            if until_expiry.is_zero() {
+                self.runs.expire_card(run, &card.id).await?;
+                continue;
+            }
+            if Instant::now() >= until || self.tasks.stopping().is_cancelled() {
+                return Ok(decision);
+            }
+            self.load.start_long_wait(caller)?;
+            tokio::select! {
+                () = changed => {}
+                () = self.tasks.stopping().cancelled() => {}
+                () = tokio::time::sleep_until(until.min(Instant::now() + POLL_INTERVAL.min(until_expiry))) => {}
+            }
+        }
     }
 
     /// Has the broker look at the tool's server, if it has one, so that any drift is recorded first.
@@ -175,70 +236,4 @@ impl Decider {
             },
         )
     }
-
-    /// Reads a pending call's row until it is final or the wait is over.
-    pub async fn follow(
-        &self,
-        caller: &Caller,
-        run: &LiveRun,
-        id: &CallId,
-        content: &ContentKey,
-        until: Instant,
-    ) -> Result<Decision> {
-        let store = &self.store;
-        loop {
-            let changed = store.next_change(&run.frozen.id);
-            let known = store.call(&run.frozen.id, id).await?.ok_or(Error::NotFound("call"))?;
-            let decision = stored::decision(&run.frozen, id, known, content)?;
-            let (Verdict::RequireApproval, Some(card)) = (decision.verdict, &decision.approval_id)
-            else {
-                return Ok(decision);
-            };
-            let card = store.approval(card).await?.ok_or(Error::NotFound("approval"))?;
-            let card_time =
-                Duration::from_millis(card.expires_at_ms.saturating_sub(self.clock.now_ms()));
-            if card_time.is_zero() {
-                self.runs.expire_card(run, &card.id).await?;
-                continue;
-            }
-            if Instant::now() >= until || self.tasks.stopping().is_cancelled() {
-                return Ok(decision);
-            }
-            self.load.start_long_wait(caller)?;
-            tokio::select! {
-                () = changed => {}
-                () = self.tasks.stopping().cancelled() => {}
-                () = tokio::time::sleep_until(until.min(Instant::now() + POLL.min(card_time))) => {}
-            }
-        }
-    }
-
-    /// Decides them side by side, each as if it had come alone. The outcomes are in their order.
-    pub async fn decide_batch(
-        &self,
-        caller: &Caller,
-        run: &RunId,
-        calls: Vec<CallRequest>,
-        body: BodyReservation,
-    ) -> Result<Vec<Result<Decision>>> {
-        self.runs.run_for(caller, Action::Call, run).await?;
-        if calls.len() > CALLS_IN_A_BATCH_MAX {
-            return Err(Error::invalid(
-                "calls",
-                format!("past the limit of {CALLS_IN_A_BATCH_MAX}"),
-            ));
-        }
-        let decisions = join_all(
-            calls.into_iter().map(|call| self.decide_holding(caller, run, call, body.clone())),
-        );
-        drop(body);
-        Ok(decisions.await)
-    }
-}
-
-pub fn conflict(id: &CallId) -> Error {
-    Error::conflict(
-        ConflictKind::IdInUse,
-        format!("tool_call_id `{id}` already names a call with another tool or other arguments"),
-    )
 }

@@ -14,7 +14,7 @@ use crate::{
     runs::{Attacher, Attachments, LiveRun},
 };
 
-/// Rules on the calls that policies leave to a model.
+/// Rules on the calls that policies refer to a model.
 #[async_trait]
 pub trait Judge: Send + Sync {
     /// Returns once the call has a receipt, or its thread is paused or stopped.
@@ -36,14 +36,14 @@ pub trait Broker: Attacher {
     async fn look_for_drift(&self, run: &LiveRun, binding: &Binding);
 }
 
-/// For a runtime without a broker. It creates no run that names a server. A run that a server
-/// created is still held to what the database says of its connections.
+/// The broker of a runtime that reaches no servers. It refuses a new run that names one. The calls of a
+/// run that `lockgate serve` created are still checked against its connections' rows.
 pub struct NoBroker;
 
 #[async_trait]
 impl Attacher for NoBroker {
-    async fn attach(&self, _: &Caller, _: &NewRun, _: Arc<ToolSet>) -> Result<Attachments> {
-        Err(needs_a_server())
+    async fn attach(&self, _: &Caller, new: &NewRun, _: Arc<ToolSet>) -> Result<Attachments> {
+        Err(needs_a_server(new.connections.as_ref().is_some_and(|names| !names.is_empty())))
     }
 
     async fn tools_of_servers(
@@ -55,7 +55,7 @@ impl Attacher for NoBroker {
         if connections.is_empty() && capabilities.is_empty() {
             parse_tools("[]", &Limits::default())
         } else {
-            Err(needs_a_server())
+            Err(needs_a_server(!connections.is_empty()))
         }
     }
 
@@ -67,6 +67,7 @@ impl Broker for NoBroker {
     async fn look_for_drift(&self, _: &LiveRun, _: &Binding) {}
 }
 
-fn needs_a_server() -> Error {
-    Error::invalid("connections and capabilities", "only `lockgate serve` can attach them to a run")
+fn needs_a_server(has_connections: bool) -> Error {
+    let field = if has_connections { "connections" } else { "capabilities" };
+    Error::invalid(field, "only `lockgate serve` can attach them to a run")
 }

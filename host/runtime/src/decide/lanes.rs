@@ -1,5 +1,5 @@
-//! Where the gate runs. Nearly every call finishes inline, in microseconds. One that does not
-//! starts again on a thread of its own, so that a slow schema or policy holds up no other run.
+//! Limits how many large or slow calls are in progress. Nearly every call is evaluated inline, in
+//! microseconds. One that is not starts again on a thread of its own, so that it holds up no other run.
 
 use std::{num::NonZero, sync::Arc};
 
@@ -33,12 +33,13 @@ impl Capacity {
         }
     }
 
-    /// Twice the workers leaves room for an embedder's own threads.
+    /// How many policy instances may exist at once. Counting the workers twice allows for an embedder's
+    /// threads.
     pub fn guests_at_once(self) -> usize {
         self.slow_calls + 2 * self.workers
     }
 
-    /// Two thirds, so that some are always left for the other tenants.
+    /// A tenant gets two thirds of the permits, so that some are always left for the others.
     pub fn slow_calls_of_a_tenant(self) -> usize {
         self.slow_calls * 2 / 3
     }
@@ -53,17 +54,19 @@ impl Lanes {
         }
     }
 
-    /// Waits for room for a large call, to be held for as long as its arguments are in memory.
+    /// Waits for a large call's permit, which must be held for as long as its arguments are in memory.
     pub(super) async fn large_permit(&self, run: &LiveRun) -> impl Sized {
         let of_run = run.large_permit.acquire().await;
-        let of_tenant = Arc::clone(&self.load.of(&run.tenant).large_permits).acquire_owned().await;
+        let of_tenant =
+            Arc::clone(&self.load.of_tenant(&run.tenant).large_permits).acquire_owned().await;
         (of_run, of_tenant, self.large_permits.acquire().await)
     }
 
     /// Waits for a thread to evaluate a slow call on.
     pub(super) async fn slow_permit(&self, run: &LiveRun) -> impl Send + use<> {
         let of_run = Arc::clone(&run.slow_permits).acquire_owned().await;
-        let of_tenant = Arc::clone(&self.load.of(&run.tenant).slow_permits).acquire_owned().await;
+        let of_tenant =
+            Arc::clone(&self.load.of_tenant(&run.tenant).slow_permits).acquire_owned().await;
         (of_run, of_tenant, Arc::clone(&self.slow_permits).acquire_owned().await)
     }
 }

@@ -3,7 +3,7 @@
 
 use std::{ops::ControlFlow, sync::Arc, time::Instant};
 
-use lockgate_api::{ConflictKind, Error, Result};
+use lockgate_api::{Error, Result, UnavailableKind};
 use lockgate_engine::RunPolicies;
 use lockgate_gate::{Decision, Evaluation, Observed};
 use lockgate_store::{CallRecord, ExecutionRecord, JudgmentRecord};
@@ -14,7 +14,8 @@ use super::{
     decider::Decider,
     inputs::Assumptions,
     request::ParsedCall,
-    waiting::{Content, ThreadPosition, Wait, WaitLimit, of_another_turn},
+    retry::{Fingerprints, as_retried},
+    waiting::{ThreadPosition, Wait, WaitLimit},
 };
 use crate::{
     calls::{ContentKey, Plan, cards},
@@ -24,6 +25,7 @@ use crate::{
 /// Each attempt learns at least one counter's total, and a policy may read 64 one after another.
 const ATTEMPTS_MAX: usize = 100;
 
+/// A call on its way through the gate.
 pub struct Pass<'a> {
     pub run: &'a Arc<LiveRun>,
     pub request: ParsedCall,
@@ -39,11 +41,12 @@ pub enum PassCause<'a> {
     Approval(Approving),
 }
 
+/// How a pass ended.
 pub enum Passed {
     Decided(Decision),
     /// The call's id was taken already, and nothing was written.
     Known(CallRecord),
-    /// It is taken for a retry of this identical call, and nothing was written.
+    /// The call counts as a retry of this identical one, and nothing was written.
     Joined(ExecutionRecord),
     /// The run has ended, and nothing was written. The denial's record is the run's end.
     Ended(Decision),
@@ -83,7 +86,7 @@ impl Decider {
         loop {
             match self.evaluate_and_commit(&mut pass, judgment).await? {
                 ControlFlow::Break(passed) => return Ok(passed),
-                ControlFlow::Continue(wait) => Box::pin(self.wait_out(&pass, wait)).await?,
+                ControlFlow::Continue(wait) => Box::pin(self.wait_until_ready(&pass, wait)).await?,
             }
             judgment =
                 Box::pin(self.store.judgment(&pass.run.frozen.id, &pass.request.call.id)).await?;
@@ -98,9 +101,13 @@ impl Decider {
         let (run, began) = (pass.run, Instant::now());
         let mut case = self.case_of(pass).await?;
         let mut inputs = self.inputs.for_call(run, &case);
-        let content = Content::of(&self.keys, pass.content, pass.request.conversation.as_deref());
-        let shadows =
-            if pass.is_request() { self.shadows.of(&run.tenant, &run.frozen) } else { Vec::new() };
+        let fingerprints =
+            Fingerprints::of(&self.keys, pass.content, pass.request.conversation.as_deref());
+        let shadows = if pass.is_request() {
+            self.shadows.for_run(&run.tenant, &run.frozen)
+        } else {
+            Vec::new()
+        };
         for _ in 0..ATTEMPTS_MAX {
             if let Some(known) = &judgment {
                 pass.request.requested_turn = known.claim.owner.clone().into();
@@ -113,19 +120,19 @@ impl Decider {
             let evaluation = self.evaluate(run, &mut case).await?;
             let Some(assumptions) = inputs.assumptions(&case, &evaluation).await? else { continue };
             let shadowed = (!shadows.is_empty()).then(|| evaluation.clone());
-            let proposal = self.propose(pass, &case, evaluation, position, content)?;
+            let proposal = self.propose(pass, &case, evaluation, position, fingerprints)?;
 
             let (commit, latest_judgment) = self.commit(run, proposal, assumptions).await?;
             judgment = latest_judgment.filter(|_| pass.is_request());
             if let Some(known) = &judgment {
-                content.check(&pass.request.requested_turn, known)?;
+                fingerprints.check(&pass.request.requested_turn, known)?;
             }
             let passed = match commit {
                 Commit::Stale => continue,
                 Commit::Waits(wait) => return Ok(ControlFlow::Continue(wait)),
-                Commit::CardTaken(status) => return Err(cards::already(status)),
+                Commit::CardClosed(status) => return Err(cards::already(status)),
                 Commit::Joined(earlier) => Passed::Joined(earlier),
-                Commit::Known(known) => Passed::Known(as_retried(pass, known)?),
+                Commit::Known(known) => Passed::Known(as_retried(&pass.request, known)?),
                 Commit::Ended(denial) => {
                     let seq = Box::pin(self.runs.end_seq(run)).await?;
                     Passed::Ended(denial.recorded(&run.frozen, &case.call.id, seq, None))
@@ -149,10 +156,10 @@ impl Decider {
             };
             return Ok(ControlFlow::Break(passed));
         }
-        Err(Error::Unavailable("what this call reads kept changing".into()))
+        Err(Error::unavailable(UnavailableKind::Busy, "what this call reads kept changing"))
     }
 
-    /// What stays the same from one attempt to the next.
+    /// Gathers the gate's inputs that stay the same from one attempt to the next.
     async fn case_of(&self, pass: &Pass<'_>) -> Result<Case> {
         let (run, now_ms) = (pass.run, self.clock.now_ms());
         Ok(Case {
@@ -194,7 +201,7 @@ impl Decider {
         case.policies.totals = Arc::new(self.counters.view(run, case.now_ms));
     }
 
-    /// Also returns the call's judgment as the commit found it.
+    /// Commits the proposal, and updates the inputs' caches. Also returns the call's stored judgment.
     async fn commit(
         &self,
         run: &LiveRun,
@@ -213,19 +220,4 @@ impl Decider {
         assumptions.update_caches()?;
         Ok(outcome)
     }
-}
-
-/// The stored call that has this request's id, unless the request cannot be its retry.
-fn as_retried(pass: &Pass<'_>, known: CallRecord) -> Result<CallRecord> {
-    let id = &pass.request.call.id;
-    if known.is_erased() {
-        return Err(Error::conflict(
-            ConflictKind::IdInUse,
-            format!("tool_call_id `{id}` already names a call, whose evidence has expired"),
-        ));
-    }
-    if !pass.request.requested_turn.agrees_with(&known.decision.turn) {
-        return Err(of_another_turn(id));
-    }
-    Ok(known)
 }

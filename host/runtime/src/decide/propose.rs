@@ -14,23 +14,13 @@ use super::{
     commit::{Opening, Proposal},
     decider::Decider,
     pass::{Pass, PassCause},
-    waiting::{Content, ThreadPosition},
+    retry::Fingerprints,
+    waiting::ThreadPosition,
 };
 use crate::{
     calls::{seal_additions, seal_evidence, stored},
     identity::EXTERNAL,
 };
-
-/// Who alone may decide a card with these asks, unless it is for the approvers.
-fn reserved_for(case: &Case, asks: &[Ask]) -> Option<Name> {
-    let owner = case.binding().and_then(|binding| binding.owner.as_ref());
-    match (owner, asks.first()?.answerer()) {
-        (Some(owner), _) => Some(owner.id.clone()),
-        (_, Some(Answerer::User)) => Some(case.policies.run.agent.as_ref()?.user.id.clone()),
-        (_, Some(Answerer::External(_))) => Some(Name::constant(EXTERNAL)),
-        _ => None,
-    }
-}
 
 impl Decider {
     pub(super) fn propose(
@@ -39,7 +29,7 @@ impl Decider {
         case: &Case,
         mut evaluation: Evaluation,
         position: ThreadPosition,
-        content: Content,
+        fingerprints: Fingerprints,
     ) -> Result<Proposal> {
         let (frozen, id) = (&pass.run.frozen, &case.call.id);
         let reserved_for = reserved_for(case, &evaluation.asks);
@@ -61,7 +51,7 @@ impl Decider {
         evidence.turn = position.at.clone();
         let (mut sealed_evidence, mut inputs_digest) = (None, None);
         if frozen.evidence || card.is_some() {
-            let record = evaluation_record(case, &mut evaluation, card.as_ref(), handed_over);
+            let record = evaluation_record(case, &mut evaluation, card.as_ref(), handed_over)?;
             inputs_digest = Some(
                 evidence.salt.digest(&serde_json::to_string(&record).map_err(Error::damaged)?),
             );
@@ -81,7 +71,7 @@ impl Decider {
         Ok(Proposal {
             run: Arc::clone(pass.run),
             call: id.clone(),
-            content,
+            fingerprints,
             opening,
             position,
             progress: case.observed.progress,
@@ -100,8 +90,19 @@ impl Decider {
     }
 }
 
-/// Whether the agent's own prompt may stand in for a card. In an agent's run, the ledger must know
-/// what the run has done. And a prompt would not keep a quarantined result from the agent.
+/// Who alone may decide a card with these asks. `None` if the card is for the tenant's approvers.
+fn reserved_for(case: &Case, asks: &[Ask]) -> Option<Name> {
+    let owner = case.binding().and_then(|binding| binding.owner.as_ref());
+    match (owner, asks.first()?.answerer()) {
+        (Some(owner), _) => Some(owner.id.clone()),
+        (_, Some(Answerer::User)) => Some(case.policies.run.agent.as_ref()?.user.id.clone()),
+        (_, Some(Answerer::External(_))) => Some(Name::constant(EXTERNAL)),
+        _ => None,
+    }
+}
+
+/// Whether the agent's own prompt may replace a card. It may not in an agent's run, whose holdings depend
+/// on the answer, or for a quarantined tool, whose result the agent would then see.
 fn can_hand_over(case: &Case, asks: &[Ask]) -> bool {
     let run = &case.policies.run;
     run.hand_over
@@ -116,13 +117,14 @@ fn evaluation_record(
     evaluation: &mut Evaluation,
     card: Option<&ApprovalId>,
     handed_over: Vec<Ask>,
-) -> EvaluationRecord {
-    EvaluationRecord {
+) -> Result<EvaluationRecord> {
+    let facts = evaluation.facts.take().map(RawValue::from_string);
+    Ok(EvaluationRecord {
         now_ms: case.now_ms,
         state: case.state,
         observed: case.observed.clone(),
         answers: evaluation.answers.clone(),
-        facts: evaluation.facts.take().and_then(|json| RawValue::from_string(json).ok()),
+        facts: facts.transpose().map_err(Error::damaged)?,
         reading: evaluation.reading.take(),
         reach: evaluation.reach.take(),
         verdict: evaluation.outcome.verdict,
@@ -130,5 +132,5 @@ fn evaluation_record(
         reason: evaluation.outcome.reason.clone(),
         card: card.map(|id| (id.clone(), evaluation.asks.clone())),
         handed_over,
-    }
+    })
 }

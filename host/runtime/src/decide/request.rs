@@ -30,6 +30,32 @@ pub struct ParsedCall {
     pub lacks_reader: bool,
 }
 
+impl Lanes {
+    /// Parses a small call inline, and a large one on a thread. A large call comes with a permit that
+    /// bounds its memory from then on, so `body` is released.
+    pub async fn parse_call(
+        &self,
+        run: &LiveRun,
+        request: CallRequest,
+        body: BodyReservation,
+    ) -> Result<(ParsedCall, Option<impl Sized>)> {
+        let limits = run.frozen.limits;
+        let bytes = |text: &Option<Box<RawValue>>| text.as_ref().map_or(0, |text| text.get().len());
+        if bytes(&request.arguments) + bytes(&request.conversation) <= QUICK_ARGUMENT_BYTES {
+            return parse(request, &limits).map(|parsed| (parsed, None));
+        }
+        let permit = self.large_permit(run).await;
+        let parsed = spawn_blocking(move || {
+            let _body = body;
+            parse(request, &limits)
+        })
+        .await??;
+        // Little of a large conversation is kept, so only large arguments need the permit.
+        let is_large = parsed.call.arguments.text().len() > QUICK_ARGUMENT_BYTES;
+        Ok((parsed, is_large.then_some(permit)))
+    }
+}
+
 fn parse(request: CallRequest, limits: &Limits) -> Result<ParsedCall> {
     let text = request.arguments.as_deref().map(RawValue::get);
     let arguments = Arguments::parse(text, limits).map_err(|error| match error {
@@ -58,30 +84,4 @@ fn parse(request: CallRequest, limits: &Limits) -> Result<ParsedCall> {
         hand_over: request.hand_over,
         lacks_reader: request.lacks_reader,
     })
-}
-
-impl Lanes {
-    /// Parses a small call inline, and a large one on a thread. The permit that comes with a large
-    /// call bounds its memory from then on, so `body` is given back.
-    pub async fn parse_call(
-        &self,
-        run: &LiveRun,
-        request: CallRequest,
-        body: BodyReservation,
-    ) -> Result<(ParsedCall, Option<impl Sized>)> {
-        let limits = run.frozen.limits;
-        let bytes = |text: &Option<Box<RawValue>>| text.as_ref().map_or(0, |text| text.get().len());
-        if bytes(&request.arguments) + bytes(&request.conversation) <= QUICK_ARGUMENT_BYTES {
-            return parse(request, &limits).map(|parsed| (parsed, None));
-        }
-        let permit = self.large_permit(run).await;
-        let parsed = spawn_blocking(move || {
-            let _body = body;
-            parse(request, &limits)
-        })
-        .await??;
-        // Little of a large conversation is kept, so only large arguments need the permit.
-        let is_large = parsed.call.arguments.text().len() > QUICK_ARGUMENT_BYTES;
-        Ok((parsed, is_large.then_some(permit)))
-    }
 }

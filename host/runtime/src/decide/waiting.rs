@@ -5,25 +5,24 @@
 
 use std::sync::Arc;
 
-use lockgate_api::{ConflictKind, Error, Result};
+use lockgate_api::{Error, Result};
 use lockgate_gate::{
-    Call, CallId, CallProgress, Digest, Evaluation, FrozenRun, Pause, Reason, TurnRef, Verdict,
+    Call, CallId, CallProgress, Evaluation, FrozenRun, Pause, Reason, TurnRef, Verdict,
 };
 use lockgate_store::{Claim, JudgmentRecord, Need, RunTx};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    conversation::Conversation,
-    decider::{Decider, conflict},
+    decider::Decider,
     extensions::JudgmentRequest,
     pass::{Pass, PassCause},
+    retry::Fingerprints,
 };
 use crate::{
-    calls::{ContentKey, ruling_of},
+    calls::stored::ruling_of,
     identity::{Caller, QUICK_ARGUMENT_BYTES},
-    runs::{KnownThreads, LiveRun, POLL, RequestedTurn, pause},
-    secrets::Keys,
+    runs::{KnownThreads, LiveRun, POLL_INTERVAL, pause},
 };
 
 /// How long a request waits in a paused thread.
@@ -31,7 +30,7 @@ use crate::{
 pub struct WaitLimit<'a> {
     caller: &'a Caller,
     until: Instant,
-    /// Cancelled once the caller has left, for work that is not dropped then.
+    /// Cancelled when the caller disconnects. Only work that outlives its request needs it.
     gone: Option<&'a CancellationToken>,
 }
 
@@ -42,20 +41,14 @@ pub struct ThreadPosition {
     pub judgment: Option<JudgmentRecord>,
 }
 
+/// What a call waits for.
 pub enum Wait {
     ForJudge(Claim),
     InPause(TurnRef, Reason),
 }
 
-/// Keyed hashes of what a request brings.
-#[derive(Clone, Copy)]
-pub struct Content {
-    pub call: Digest,
-    pub conversation: Option<Digest>,
-}
-
 impl<'a> WaitLimit<'a> {
-    /// A large call does not wait: it would hold up the run's others.
+    /// A large call does not wait, because its permit would hold up the run's other large calls.
     pub fn new(
         caller: &'a Caller,
         until: Instant,
@@ -91,13 +84,14 @@ impl ThreadPosition {
         if self.threads.version > 0 { tx.judgment(call) } else { None }
     }
 
-    /// Says whether the call must wait, and if so claims its id. All that this assumed is current.
+    /// Says whether the call must wait, and if so claims its id. The commit must have checked the
+    /// evaluation's assumptions first.
     pub fn wait(
         &self,
         tx: &mut RunTx<'_>,
         run: &FrozenRun,
         call: &CallId,
-        content: Content,
+        fingerprints: Fingerprints,
         evaluation: &Evaluation,
         now_ms: u64,
     ) -> Option<Wait> {
@@ -114,10 +108,10 @@ impl ThreadPosition {
         let claim =
             self.judgment.as_ref().map(|judgment| judgment.claim.clone()).unwrap_or_else(|| {
                 if tx.threads_version() == 0 {
-                    // From now on this run's calls look for their claims.
+                    // This raises the threads' version, so that the run's later commits read their claims.
                     tx.threads_mut();
                 }
-                let Content { call: fingerprint, conversation } = content;
+                let Fingerprints { call: fingerprint, conversation } = fingerprints;
                 let claim = Claim {
                     owner: self.at.clone(),
                     call: fingerprint,
@@ -143,49 +137,9 @@ impl ThreadPosition {
     }
 }
 
-impl Content {
-    pub fn of(keys: &Keys, key: &ContentKey, conversation: Option<&Conversation>) -> Self {
-        let call = Digest::from_bytes(key.fingerprint());
-        let keyed = |given: &Conversation| {
-            Digest::from_bytes(keys.hash(&[
-                b"conversation",
-                call.as_bytes(),
-                given.digest.as_bytes(),
-            ]))
-        };
-        Self { call, conversation: conversation.map(keyed) }
-    }
-
-    /// Fails unless this request is a retry of the call that `known` is about. Once the judge has
-    /// ruled, a retry may leave the conversation out.
-    pub fn check(self, requested_turn: &RequestedTurn, known: &JudgmentRecord) -> Result<()> {
-        let (claim, id) = (&known.claim, &known.call_id);
-        let is_left_out = self.conversation.is_none() && known.receipt.is_some();
-        if claim.call != self.call {
-            Err(conflict(id))
-        } else if !requested_turn.agrees_with(&claim.owner) {
-            Err(of_another_turn(id))
-        } else if claim.conversation != self.conversation && !is_left_out {
-            Err(Error::conflict(
-                ConflictKind::IdInUse,
-                format!("tool_call_id `{id}` already names a call with another conversation"),
-            ))
-        } else {
-            Ok(())
-        }
-    }
-}
-
-pub fn of_another_turn(id: &CallId) -> Error {
-    Error::conflict(
-        ConflictKind::IdInUse,
-        format!("tool_call_id `{id}` already names a call of another thread or turn"),
-    )
-}
-
 impl Decider {
     /// Returns once the call should pass through the gate again.
-    pub(crate) async fn wait_out(&self, pass: &Pass<'_>, wait: Wait) -> Result<()> {
+    pub(super) async fn wait_until_ready(&self, pass: &Pass<'_>, wait: Wait) -> Result<()> {
         let PassCause::Request { wait_limit: limit, .. } = pass.cause else {
             return Err(Error::damaged("an approved call was told to wait"));
         };
@@ -202,7 +156,7 @@ impl Decider {
                 };
                 tokio::select! {
                     consulted = Arc::clone(&self.judge).consult(request) => consulted,
-                    stopped = self.watch(pass.run, &owner, false) => stopped,
+                    stopped = self.watch_turn(pass.run, &owner, false) => stopped,
                     () = gone.cancelled() => Err(Error::Unavailable("the caller left".into())),
                 }
             }
@@ -216,7 +170,7 @@ impl Decider {
                 }
                 self.load.start_long_wait(limit.caller)?;
                 tokio::select! {
-                    lifted = self.watch(pass.run, &owner, true) => lifted,
+                    lifted = self.watch_turn(pass.run, &owner, true) => lifted,
                     () = tokio::time::sleep_until(limit.until) => Err(paused),
                     () = self.tasks.stopping().cancelled() => Err(paused),
                     () = gone.cancelled() => Err(paused),
@@ -225,8 +179,9 @@ impl Decider {
         }
     }
 
-    /// Until the turn is stopped or, `in_pause`, until it can go on or has run out of time.
-    async fn watch(&self, run: &LiveRun, at: &TurnRef, in_pause: bool) -> Result<()> {
+    /// Waits until the run ends or the turn is interrupted. With `in_pause`, it also returns once the
+    /// budget has room or the run is out of time.
+    async fn watch_turn(&self, run: &LiveRun, at: &TurnRef, in_pause: bool) -> Result<()> {
         loop {
             let changed = self.store.next_change(&run.frozen.id);
             let state = self.runs.refresh(run).await?.state;
@@ -238,7 +193,7 @@ impl Decider {
             if state.ended || threads.is_interrupted(at) || (in_pause && !is_held) {
                 return Ok(());
             }
-            drop(tokio::time::timeout(POLL, changed).await);
+            drop(tokio::time::timeout(POLL_INTERVAL, changed).await);
         }
     }
 }

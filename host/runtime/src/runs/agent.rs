@@ -1,4 +1,4 @@
-//! A run's agent, and where it stands.
+//! Shows a run's agent with its present permissions, and lets its user turn yolo mode on or off.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use lockgate_ledger::Redacted;
 use lockgate_store::{Need, Store};
 use serde_json::value::RawValue;
 
-use super::live::{LiveRun, Runs};
+use super::{LiveRun, Runs};
 use crate::{
     agents::{index_keys, observe_indexes},
     identity::Caller,
@@ -19,7 +19,7 @@ use crate::{
     secrets::Keys,
 };
 
-/// Shows a run's agent, and records its person's choices.
+/// Reads and changes the state of runs' agents.
 pub struct RunAgents {
     store: Arc<Store>,
     keys: Arc<Keys>,
@@ -48,14 +48,14 @@ impl RunAgents {
             .ok_or(Error::NotFound("agent in this run"))
     }
 
-    pub(crate) async fn agent_view(
+    pub(super) async fn agent_view(
         &self,
         run: &LiveRun,
         tools: &ToolSet,
     ) -> Result<Option<AgentView>> {
         let Some(agent) = &run.frozen.agent else { return Ok(None) };
         run.saw_holdings(&self.keys, self.store.holdings(&run.frozen.id).await?)?;
-        let holdings = Holdings::clone(&run.known_holdings().unwrap_or_default().holdings);
+        let holdings = Holdings::clone(&run.cached_holdings().holdings);
         let seen = ObjectValues::read(&self.store, &index_keys(&run.tenant, &run.frozen)).await?;
         let instructions = self.instructions_of(run).await?;
         let offered = tools.iter().filter(|tool| run.frozen.offers(tool));
@@ -67,7 +67,8 @@ impl RunAgents {
         Ok(Some(view))
     }
 
-    /// The choice of a console run's own person to skip the cards for acting outside, and no others.
+    /// Turns yolo mode on or off. It skips the cards for acting outside, and no others. Only a console
+    /// run's own user may choose it.
     pub async fn set_yolo(&self, caller: &Caller, run: &RunId, Yolo { on }: Yolo) -> Result<Yolo> {
         let run = self
             .runs
@@ -88,7 +89,7 @@ impl RunAgents {
             .name
             .clone();
         loop {
-            let known = run.known_holdings().unwrap_or_default();
+            let known = run.cached_holdings();
             let mut after = Holdings::clone(&known.holdings);
             after.yolo = on;
             let (mut change, by) =

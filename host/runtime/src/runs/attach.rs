@@ -10,6 +10,7 @@ use crate::identity::Caller;
 
 const ATTACHMENTS_MAX: usize = 64;
 
+/// A new run's tools, with its servers' included, and what it is bound to.
 pub struct Attachments {
     pub tools: Arc<ToolSet>,
     pub bindings: Vec<Binding>,
@@ -35,7 +36,7 @@ pub trait Attacher: Send + Sync {
     fn detach(&self, run: &RunId);
 }
 
-/// A run that names no server never reaches the broker.
+/// Attaches the servers that a new run names. A run that names none never reaches the broker.
 pub(super) async fn attach(
     attacher: &dyn Attacher,
     caller: &Caller,

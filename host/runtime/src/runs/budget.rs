@@ -7,11 +7,7 @@ use lockgate_gate::{AMOUNT_MAX, Budget, FrozenRun, ReservationKey, RunId, Usage}
 use lockgate_ledger::{BudgetChange, Redacted, ReservationStatus};
 use lockgate_store::{Need, ReservationRecord, RunTx, Store};
 
-use super::{
-    live::{LiveRun, Runs},
-    pause,
-    validate::check_caps,
-};
+use super::{LiveRun, Runs, pause, validate::check_caps};
 use crate::identity::{Action, Caller};
 
 const TTL_SECONDS_DEFAULT: u64 = 600;
@@ -81,7 +77,7 @@ impl Budgets {
                     ConflictKind::ReservationClosed(known.status),
                     "this reservation is already settled, with other amounts",
                 )),
-                // Even after a release: usage that really happened is never dropped.
+                // This applies even after a release, so that real usage is never dropped.
                 _ => charge(tx, known, BudgetChange::Settled, used, now_ms),
             }
         })
@@ -119,7 +115,7 @@ impl Budgets {
         key: &ReservationKey,
     ) -> Result<Reservation> {
         self.runs.run_to_read(caller, run).await?;
-        self.store.reservation(run, key).await?.map(shown).ok_or(Error::NotFound("reservation"))
+        self.store.reservation(run, key).await?.map(view_of).ok_or(Error::NotFound("reservation"))
     }
 
     /// Raises the caps that `wanted` gives, on the record. A cap cannot be lowered or added.
@@ -144,7 +140,7 @@ impl Budgets {
         self.runs.view_of(&run).await
     }
 
-    /// Does nothing unless the reservation is open and overdue.
+    /// Expires the reservation, if it is open and overdue.
     pub(crate) async fn expire_reservation(
         &self,
         run: &LiveRun,
@@ -155,7 +151,7 @@ impl Budgets {
             .map(drop)
     }
 
-    /// Gives `change` the reservation, expired first if it is overdue.
+    /// Passes the reservation to `change`. An overdue one is first expired, and charged in full.
     async fn change_reservation<F>(
         &self,
         run: &LiveRun,
@@ -180,10 +176,11 @@ impl Budgets {
             };
             change(tx, known, now_ms)
         });
-        changed.await?.map(shown)
+        changed.await?.map(view_of)
     }
 }
 
+/// Opens a reservation, if the run is live and its budget has room.
 pub fn book(
     tx: &mut RunTx<'_>,
     run: &FrozenRun,
@@ -208,7 +205,7 @@ pub fn book(
     charge(tx, open, BudgetChange::Reserved, booked, now_ms)
 }
 
-/// Makes a reservation count for `charged`, in place of what it counted for before.
+/// Makes a reservation count for `charged`, instead of what it counted for before.
 pub fn charge(
     tx: &mut RunTx<'_>,
     earlier: ReservationRecord,
@@ -242,8 +239,39 @@ pub fn require_in_time(tx: &mut RunTx<'_>, run: &FrozenRun, now_ms: u64) -> Resu
     state.budget.fits(state.used, Usage::default(), elapsed_ms).map_err(Error::OverBudget)
 }
 
-fn shown(
+fn view_of(
     ReservationRecord { key, booked, charged, expires_at_ms, status }: ReservationRecord,
 ) -> Reservation {
     Reservation::new(key, status, booked, charged, expires_at_ms)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::test_run::commit;
+
+    #[tokio::test]
+    async fn a_booking_must_fit_the_cap_and_the_time_but_its_settlement_need_not() {
+        for (calls, now_ms, expected) in [
+            (10, 999, Ok((10, 12))),
+            (11, 999, Err("max_calls")),
+            (10, 1000, Err("max_wall_seconds")),
+        ] {
+            let usage = |calls| Usage { calls, ..Usage::default() };
+            let found = commit(Vec::new(), move |tx, run| {
+                tx.state().budget = Budget::of_calls(10);
+                tx.state().budget.max_wall_seconds = Some(1);
+                let open = book(tx, run, "k".parse().unwrap(), usage(calls), 5000, now_ms)?;
+                let booked = tx.state().used.calls;
+                charge(tx, open, BudgetChange::Settled, usage(12), now_ms)?;
+                Ok((booked, tx.state().used.calls))
+            });
+            let found = found.await;
+            let found = found.as_ref().copied().map_err(|error| match error {
+                Error::OverBudget(why) => why.code.as_str(),
+                other => panic!("{other}"),
+            });
+            assert_eq!(found, expected, "{calls} at {now_ms}");
+        }
+    }
 }

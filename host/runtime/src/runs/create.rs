@@ -1,4 +1,4 @@
-//! Creating a run, which freezes all that it will be judged by.
+//! Creates a run, which freezes the policies, tools and settings that its calls are evaluated with.
 
 use std::sync::Arc;
 
@@ -13,10 +13,10 @@ use lockgate_store::{BundleRecord, NewRunRows, RunRecord, Store};
 use serde_json::value::RawValue;
 
 use super::{
+    LiveRun, Runs,
     agent::RunAgents,
     attach::{Attacher, attach},
     end::RunEnder,
-    live::{LiveRun, Runs},
     profiles::Profiles,
     search::terms_of,
     validate::{APPROVAL_TIMEOUT_SECONDS_DEFAULT, check_new_run, own_tools},
@@ -88,7 +88,7 @@ impl RunCreator {
         check_new_run(&new)?;
         let (tenant, missing) = (&caller.tenant, |field| Error::invalid(field, "is missing"));
         let profile = caller.member().and_then(|member| member.profile.clone());
-        let (bounds, tools) = match &profile {
+        let (applied_profile, tools) = match &profile {
             Some(name) => {
                 Some(self.profiles.apply_profile((tenant, &by), name, &mut new).await?).unzip()
             }
@@ -107,7 +107,7 @@ impl RunCreator {
         };
         let attached = attach(&*self.attacher, caller, &new, tools).await?;
         let mut tools = attached.tools;
-        if let Some(profile) = &bounds {
+        if let Some(profile) = &applied_profile {
             Box::pin(self.profiles.refuse_tools_let_back_in(tenant, profile, &new, &tools)).await?;
         }
         if let Some(policy) = new.permission_policy {
@@ -173,7 +173,8 @@ impl RunCreator {
             tx.append(created_at_ms, event);
             *tx.state()
         });
-        let run = self.runs.keep(LiveRun::new(&record, Arc::clone(&frozen), state.await?));
+        let run =
+            self.runs.insert_in_cache(LiveRun::new(&record, Arc::clone(&frozen), state.await?));
         self.run_ender.refuse_if_revoked_meanwhile(tenant, &frozen).await?;
         let mut created = RunCreated::new(&frozen, token, &tools);
         (created.warnings, created.unknown_tools) =
@@ -182,7 +183,7 @@ impl RunCreator {
         Ok(created)
     }
 
-    /// A tool that is marked to ask would otherwise run unasked.
+    /// Fails if a tool is marked to ask but no policy applies that mark, since it would run unasked.
     async fn require_permission_policies_applied(
         &self,
         tenant: &Name,
@@ -207,6 +208,7 @@ impl RunCreator {
         Err(Error::invalid("permission_policy", problem))
     }
 
+    /// The tenant's baseline bundles, then the run's own, each once.
     async fn bundles_for_run(
         &self,
         tenant: &Name,

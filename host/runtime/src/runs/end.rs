@@ -1,4 +1,4 @@
-//! Ending a run.
+//! Ends runs, on request or because a bundle that they hold is revoked.
 
 use std::sync::Arc;
 
@@ -8,10 +8,7 @@ use lockgate_gate::{BundleRef, Digest, FrozenRun, Name, Reason, RunId};
 use lockgate_ledger::Redacted;
 use lockgate_store::{Need, Store};
 
-use super::{
-    attach::Attacher,
-    live::{LiveRun, Runs},
-};
+use super::{LiveRun, Runs, attach::Attacher};
 use crate::{
     calls::cards,
     identity::{Action, Caller},
@@ -21,7 +18,7 @@ use crate::{
 
 const RUNS_ENDED_AT_ONCE: u64 = 128;
 
-/// Ends runs, on request or because their bundle is revoked.
+/// Ends runs, and revokes bundles.
 pub struct RunEnder {
     store: Arc<Store>,
     attacher: Arc<dyn Attacher>,
@@ -55,13 +52,20 @@ impl RunEnder {
         self.runs.view_of(&run).await
     }
 
-    pub(crate) async fn end(&self, run: &LiveRun, by: Name, revoked: Option<Digest>) -> Result<()> {
+    /// Revokes a bundle for good. Once this returns, no run that holds it allows another call.
+    pub async fn revoke(&self, caller: &Caller, new: NewRevocation) -> Result<Revoked> {
+        let revoked = self.bundles.record_revocation(caller, new).await?;
+        self.end_runs_holding(&caller.tenant, &revoked.revocation.bundle).await?;
+        Ok(revoked)
+    }
+
+    async fn end(&self, run: &LiveRun, by: Name, revoked: Option<Digest>) -> Result<()> {
         let frozen = Arc::clone(&run.frozen);
         if !frozen.bindings.is_empty() {
             self.attacher.detach(&frozen.id);
         }
         let needs = vec![Need::PendingCards];
-        let ended = self.runs.change(run, needs, move |tx, now_ms| {
+        let must_erase = self.runs.change(run, needs, move |tx, now_ms| {
             if !tx.state().ended {
                 for card in tx.pending_cards() {
                     let reason =
@@ -71,14 +75,14 @@ impl RunEnder {
                 tx.state().ended = true;
                 tx.append(now_ms, Redacted::run_ended(&by, revoked));
                 if !frozen.evidence && tx.threads_version() > 0 {
-                    // The judge needed its intent until now.
+                    // The run keeps no evidence. Its intent was stored only for the judge.
                     tx.erase_data();
                     return true;
                 }
             }
             false
         });
-        if ended.await?
+        if must_erase.await?
             && let Err(error) = self.store.finish_erasure(&run.frozen.id).await
         {
             tracing::warn!("an erasure must wait: {error}");
@@ -91,7 +95,7 @@ impl RunEnder {
         Ok(())
     }
 
-    /// Takes up a revocation whose server stopped halfway.
+    /// Finishes each revocation whose server stopped halfway.
     pub(crate) async fn finish_revocations(&self) -> Result<()> {
         for (tenant, bundle) in self.store.unfinished_revocations().await? {
             self.end_runs_holding(&tenant, &bundle).await?;
@@ -99,8 +103,9 @@ impl RunEnder {
         Ok(())
     }
 
-    /// For a run just stored. Either a revocation finds it, or it finds the revocation here.
-    pub(crate) async fn refuse_if_revoked_meanwhile(
+    /// Ends a run that was just stored, and fails, if one of its bundles was revoked while it was being
+    /// created. Either the revocation finds the run, or this finds the revocation.
+    pub(super) async fn refuse_if_revoked_meanwhile(
         &self,
         tenant: &Name,
         run: &FrozenRun,
@@ -108,7 +113,7 @@ impl RunEnder {
         for bundle in &run.bundles {
             let record = self.bundles.version(tenant, bundle.digest).await?;
             if record.is_revoked {
-                self.end_for(&run.id, &self.bundles.revocation(tenant, bundle.digest).await?)
+                self.end_revoked(&run.id, &self.bundles.revocation(tenant, bundle.digest).await?)
                     .await?;
                 usable(&record, &Default::default())?;
             }
@@ -123,21 +128,14 @@ impl RunEnder {
             let runs = store.live_runs_holding(tenant, bundle, after, RUNS_ENDED_AT_ONCE).await?;
             let Some(last) = runs.last() else { break };
             after = last.number;
-            try_join_all(runs.iter().map(|run| self.end_for(&run.id, &revocation))).await?;
+            try_join_all(runs.iter().map(|run| self.end_revoked(&run.id, &revocation))).await?;
         }
         Ok(store.finish_revocation(tenant, bundle.digest).await?)
     }
 
-    async fn end_for(&self, id: &RunId, revocation: &Revocation) -> Result<()> {
+    async fn end_revoked(&self, id: &RunId, revocation: &Revocation) -> Result<()> {
         let run =
             self.runs.find(id).await?.ok_or_else(|| Error::damaged("a bundle's run is missing"))?;
         self.end(&run, revocation.by.clone(), Some(revocation.bundle.digest)).await
-    }
-
-    /// Revokes a bundle for good. Once this returns, no run that holds it allows another call.
-    pub async fn revoke(&self, caller: &Caller, new: NewRevocation) -> Result<Revoked> {
-        let revoked = self.bundles.record_revocation(caller, new).await?;
-        self.end_runs_holding(&caller.tenant, &revoked.revocation.bundle).await?;
-        Ok(revoked)
     }
 }

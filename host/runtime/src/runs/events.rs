@@ -7,7 +7,7 @@ use lockgate_gate::RunId;
 use lockgate_ledger::Entry;
 use lockgate_store::Store;
 
-use super::live::{POLL, Runs};
+use super::{POLL_INTERVAL, Runs};
 use crate::{
     identity::{Action, Authenticator, Caller, Load},
     tasks::Tasks,
@@ -32,7 +32,7 @@ pub struct EventFeed {
     run: RunId,
     read_up_to: u64,
     ready: VecDeque<Entry>,
-    /// Where the feed stops, once the run whose token it has has ended.
+    /// The `seq` of `run.ended`, where a feed that uses the run's own token stops.
     last: Option<u64>,
 }
 
@@ -85,8 +85,8 @@ impl Events {
 }
 
 impl EventFeed {
-    /// Waits for the next event. `None` means that the gate is stopping, or that a run's own token
-    /// has been given its run's end.
+    /// Waits for the next event. `None` if the gate is stopping, or the feed uses a run's own token and
+    /// has delivered `run.ended`.
     pub async fn next(&mut self) -> Result<Option<Entry>> {
         while !self.events.tasks.stopping().is_cancelled() {
             if let Some(entry) = self.ready.pop_front() {
@@ -99,7 +99,7 @@ impl EventFeed {
             let mut entries =
                 self.events.store.events(&self.run, self.read_up_to, EVENTS_READ_AHEAD).await?;
             if !entries.is_empty() {
-                // A stream tells nothing more once its token has ended.
+                // The token may have expired or been revoked since the feed began.
                 let caller = self.events.authenticator.reauthenticate(&self.caller).await?;
                 let run = self.events.runs.run_for(&caller, Action::ReadRun, &self.run).await?;
                 if caller.own_run().is_some() && self.events.runs.refresh(&run).await?.state.ended {
@@ -113,7 +113,7 @@ impl EventFeed {
                 None => tokio::select! {
                     () = changed => {}
                     () = self.events.tasks.stopping().cancelled() => {}
-                    () = tokio::time::sleep(POLL) => {}
+                    () = tokio::time::sleep(POLL_INTERVAL) => {}
                 },
             }
         }

@@ -1,4 +1,5 @@
-//! A run's holdings, in the store. They are sealed, because a granted host was once an argument.
+//! Stores and caches a run's holdings: what its agent has been granted, and what it has read. They are
+//! sealed, because a granted host comes from a call's arguments.
 
 use std::sync::{Arc, PoisonError};
 
@@ -6,16 +7,17 @@ use lockgate_api::{Error, Result};
 use lockgate_gate::{RunId, permissions::Holdings};
 use lockgate_store::{HoldingsRecord, RunTx};
 
-use super::live::LiveRun;
+use super::LiveRun;
 use crate::secrets::Keys;
 
-/// The holdings as last seen here. Each commit checks their version against the row.
+/// The holdings as this process last saw them. Each commit checks their version against the row.
 #[derive(Clone, Default)]
-pub struct CachedHoldings {
+pub(crate) struct CachedHoldings {
     pub version: u64,
     pub holdings: Arc<Holdings>,
 }
 
+/// The version that was read, and the new holdings if they differ.
 pub(crate) struct HoldingsChange {
     read_version: u64,
     sealed: Option<Vec<u8>>,
@@ -34,11 +36,8 @@ impl HoldingsChange {
 }
 
 impl LiveRun {
-    pub fn known_holdings(&self) -> Option<CachedHoldings> {
-        self.frozen
-            .agent
-            .as_ref()
-            .map(|_| self.holdings.lock().unwrap_or_else(PoisonError::into_inner).clone())
+    pub(crate) fn cached_holdings(&self) -> CachedHoldings {
+        self.holdings.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Seals `after`, if it differs from what was `read`.
@@ -73,7 +72,7 @@ impl LiveRun {
     }
 }
 
-/// No call's id can be empty.
+/// The double slash keeps this apart from every call's context, since no call's id is empty.
 fn seal_context(run: &RunId) -> Vec<u8> {
     format!("{run}//holdings").into_bytes()
 }

@@ -4,12 +4,17 @@ use lockgate_gate::{FrozenRun, Name, Pause, Reason, RunState};
 use lockgate_ledger::Redacted;
 use lockgate_store::RunTx;
 
-/// Why the budget still has no room for it.
-pub fn obstacle(pause: &Pause, run: &FrozenRun, state: &RunState, now_ms: u64) -> Option<Reason> {
+/// Why the budget has no room for the judgment that `pause` waits for. `None` if it has room now.
+pub(crate) fn obstacle(
+    pause: &Pause,
+    run: &FrozenRun,
+    state: &RunState,
+    now_ms: u64,
+) -> Option<Reason> {
     state.budget.fits(state.used, pause.wanted, now_ms.saturating_sub(run.created_at_ms)).err()
 }
 
-/// The change must need `threads`, as for [`lift`].
+/// Pauses the thread. The commit must declare `Need::Threads`.
 pub fn begin(tx: &mut RunTx<'_>, thread: &Name, pause: Pause, why: &Reason, now_ms: u64) {
     let earlier = tx.threads().by_name.get(thread).and_then(|thread| thread.pause.as_ref());
     if earlier.is_none() {
@@ -18,8 +23,8 @@ pub fn begin(tx: &mut RunTx<'_>, thread: &Name, pause: Pause, why: &Reason, now_
     tx.threads_mut().entry(thread).pause = Some(pause);
 }
 
-/// Resumes each thread that now has room.
-pub fn lift(tx: &mut RunTx<'_>, run: &FrozenRun, now_ms: u64) {
+/// Resumes each thread that now has room. The commit must declare `Need::Threads`.
+pub(crate) fn lift(tx: &mut RunTx<'_>, run: &FrozenRun, now_ms: u64) {
     let state = *tx.state();
     let has_room = |pause: &Pause| !state.ended && obstacle(pause, run, &state, now_ms).is_none();
     let threads = tx.threads().by_name.iter();

@@ -15,95 +15,13 @@ use crate::{
     policies::{Bundles, Catalog},
 };
 
-/// Stores run profiles, and holds new runs to them.
+/// Stores run profiles, and restricts new runs to them.
 pub struct Profiles {
     objects: Arc<Objects>,
     attacher: Arc<dyn Attacher>,
     bundles: Arc<Bundles>,
     catalog: Arc<Catalog>,
     limits: Limits,
-}
-
-fn loosens(field: &str) -> Error {
-    Error::Forbidden(format!("{field}: this token's profile can only be tightened"))
-}
-
-/// Fills in what is left out.
-fn differs<T: Clone + PartialEq>(wanted: &mut Option<T>, own: &Option<T>) -> bool {
-    *wanted = wanted.take().or(own.clone());
-    wanted != own
-}
-
-/// Fills in what `run` leaves out, and refuses whatever is not the same or tighter.
-/// `member` is whose token it is.
-fn impose(profile: &Profile, run: &mut NewRun, member: &Name) -> Result<()> {
-    let budget = run.budget.unwrap_or_default();
-    let past_a_cap = profile
-        .budget
-        .caps()
-        .into_iter()
-        .zip(budget.caps())
-        .any(|((_, most), (_, cap))| most.zip(cap).is_some_and(|(most, cap)| cap > most));
-    let attributes = &mut run.attributes.get_or_insert_default().0;
-    // Policies take attributes as facts, so one more can loosen as well as tighten.
-    let adds_an_attribute = attributes.keys().any(|name| {
-        !profile.attributes.contains_key(name) && !profile.open_attributes.contains(name)
-    });
-    let changes_an_attribute = profile
-        .attributes
-        .iter()
-        .any(|(name, value)| attributes.entry(name.clone()).or_insert(value.clone()) != value);
-    let moves = |wanted: &Option<String>, own: &Option<String>| {
-        !profile.open_workspace && wanted.is_some() && wanted != own
-    };
-    for (field, is_looser) in [
-        ("bundle", *run.bundle.get_or_insert(profile.bundle.clone()) != profile.bundle),
-        ("trust_tier", *run.trust_tier.get_or_insert(profile.trust_tier) > profile.trust_tier),
-        // Neither mode is tighter: a fallback may allow, and so may a person.
-        ("autonomous", *run.autonomous.get_or_insert(profile.autonomous) != profile.autonomous),
-        ("evidence", run.evidence == Some(false)),
-        ("confined", profile.confined == Some(true) && !run.confined),
-        ("budget", past_a_cap),
-        ("permission_policy", differs(&mut run.permission_policy, &profile.permission_policy)),
-        ("agent", differs(&mut run.agent, &profile.agent)),
-        ("loop", differs(&mut run.workflow, &profile.workflow)),
-        ("kind", differs(&mut run.kind, &profile.kind)),
-        (
-            "connections",
-            !run.connections
-                .get_or_insert(profile.connections.clone())
-                .is_subset(&profile.connections),
-        ),
-        (
-            "capabilities",
-            !run.capabilities
-                .get_or_insert(profile.capabilities.clone())
-                .is_subset(&profile.capabilities),
-        ),
-        ("attributes", adds_an_attribute || changes_an_attribute),
-        (
-            "invoker",
-            !profile.open_invoker && run.invoker.as_ref().is_some_and(|name| name != member),
-        ),
-        ("workspace", moves(&run.workspace, &profile.workspace)),
-        ("home", moves(&run.home, &profile.home)),
-        (
-            "approval_timeout_seconds",
-            run.approval_timeout_seconds > Some(APPROVAL_TIMEOUT_SECONDS_DEFAULT),
-        ),
-    ] {
-        if is_looser {
-            return Err(loosens(field));
-        }
-    }
-    run.workspace = run.workspace.take().or(profile.workspace.clone());
-    run.home = run.home.take().or(profile.home.clone());
-    run.secrets.extend_from_slice(&profile.secrets);
-    run.protected.extend_from_slice(&profile.protected);
-    run.hand_over &= profile.hand_over;
-    run.confined &= profile.confined.unwrap_or(profile.open_workspace);
-    run.budget = Some(budget.or(&profile.budget));
-    Ok(())
 }
 
 impl Profiles {
@@ -168,14 +86,14 @@ impl Profiles {
         caller.administer(&self.objects).await?.put(name, profile, None).await
     }
 
-    /// Tokens bound to it can then create no runs.
+    /// Removes a profile. Tokens that are bound to it can then create no runs.
     pub async fn remove_profile(&self, caller: &Caller, name: &Name) -> Result<Named<Profile>> {
         caller.administer(&self.objects).await?.remove(name).await
     }
 
-    /// Holds `run` to the profile, and returns the profile and the run's own tools: the profile's,
-    /// or some of them unchanged.
-    pub(crate) async fn apply_profile(
+    /// Restricts `run` to the profile. Returns the profile and the run's own tools, which must be a subset
+    /// of the profile's.
+    pub(super) async fn apply_profile(
         &self,
         (tenant, member): (&Name, &Name),
         name: &Name,
@@ -185,18 +103,18 @@ impl Profiles {
         let profile = profile.ok_or_else(|| {
             Error::Forbidden(format!("this token's profile `{name}` was removed"))
         })?;
-        impose(&profile, run, member)?;
+        restrict_to(&profile, run, member)?;
         // The set was within the limit on tools when the profile was stored.
         let limits = self.limits.for_any_count_of_tools();
         let offered = self.catalog.stored_tools(tenant, profile.tools_digest, limits).await?;
         let Some(text) = run.tools.take() else { return Ok((profile, offered)) };
         let wanted = self.catalog.store_tools(tenant, text).await?;
-        if wanted.is_subset_of(&offered) { Ok((profile, wanted)) } else { Err(loosens("tools")) }
+        if wanted.is_subset_of(&offered) { Ok((profile, wanted)) } else { Err(too_loose("tools")) }
     }
 
-    /// Fails if a tool that the run leaves out would come back in under one of its patterns, without
-    /// the schema and the declaration that the profile gives it. `tools` has the run's attached ones.
-    pub(crate) async fn refuse_tools_let_back_in(
+    /// Fails if a tool that the run omits would match one of its patterns, and so lose the schema and
+    /// declaration that the profile gives it. `tools` includes the attached tools.
+    pub(super) async fn refuse_tools_let_back_in(
         &self,
         tenant: &Name,
         profile: &Profile,
@@ -210,11 +128,17 @@ impl Profiles {
         let own = self.catalog.stored_tools(tenant, profile.tools_digest, limits).await?;
         let connections = &profile.connections - &run.connections.clone().unwrap_or_default();
         let capabilities = &profile.capabilities - &run.capabilities.clone().unwrap_or_default();
-        let none = (BTreeSet::new(), BTreeSet::new());
+        let (no_connections, no_capabilities) = (BTreeSet::new(), BTreeSet::new());
         for (field, offered) in [
             ("tools", own),
-            ("connections", self.attacher.tools_of_servers(tenant, &connections, &none.1).await?),
-            ("capabilities", self.attacher.tools_of_servers(tenant, &none.0, &capabilities).await?),
+            (
+                "connections",
+                self.attacher.tools_of_servers(tenant, &connections, &no_capabilities).await?,
+            ),
+            (
+                "capabilities",
+                self.attacher.tools_of_servers(tenant, &no_connections, &capabilities).await?,
+            ),
         ] {
             if let Some(tool) = offered.iter().find(|tool| tools.readmits(&tool.name)) {
                 return Err(Error::Forbidden(format!(
@@ -225,5 +149,137 @@ impl Profiles {
             }
         }
         Ok(())
+    }
+}
+
+/// Fills in what `run` omits, and refuses anything looser than the profile. `member` owns the token.
+fn restrict_to(profile: &Profile, run: &mut NewRun, member: &Name) -> Result<()> {
+    let budget = run.budget.unwrap_or_default();
+    let past_a_cap = profile
+        .budget
+        .caps()
+        .into_iter()
+        .zip(budget.caps())
+        .any(|((_, most), (_, cap))| most.zip(cap).is_some_and(|(most, cap)| cap > most));
+    let attributes = &mut run.attributes.get_or_insert_default().0;
+    // Policies take attributes as facts, so one more can loosen as well as tighten.
+    let adds_an_attribute = attributes.keys().any(|name| {
+        !profile.attributes.contains_key(name) && !profile.open_attributes.contains(name)
+    });
+    let changes_an_attribute = profile
+        .attributes
+        .iter()
+        .any(|(name, value)| attributes.entry(name.clone()).or_insert(value.clone()) != value);
+    let moves = |wanted: &Option<String>, own: &Option<String>| {
+        !profile.open_workspace && wanted.is_some() && wanted != own
+    };
+    for (field, is_looser) in [
+        ("bundle", *run.bundle.get_or_insert(profile.bundle.clone()) != profile.bundle),
+        ("trust_tier", *run.trust_tier.get_or_insert(profile.trust_tier) > profile.trust_tier),
+        // Neither mode is tighter: a fallback may allow, and so may a person.
+        ("autonomous", *run.autonomous.get_or_insert(profile.autonomous) != profile.autonomous),
+        ("evidence", run.evidence == Some(false)),
+        ("confined", profile.confined == Some(true) && !run.confined),
+        ("budget", past_a_cap),
+        (
+            "permission_policy",
+            default_and_differs(&mut run.permission_policy, &profile.permission_policy),
+        ),
+        ("agent", default_and_differs(&mut run.agent, &profile.agent)),
+        ("loop", default_and_differs(&mut run.workflow, &profile.workflow)),
+        ("kind", default_and_differs(&mut run.kind, &profile.kind)),
+        (
+            "connections",
+            !run.connections
+                .get_or_insert(profile.connections.clone())
+                .is_subset(&profile.connections),
+        ),
+        (
+            "capabilities",
+            !run.capabilities
+                .get_or_insert(profile.capabilities.clone())
+                .is_subset(&profile.capabilities),
+        ),
+        ("attributes", adds_an_attribute || changes_an_attribute),
+        (
+            "invoker",
+            !profile.open_invoker && run.invoker.as_ref().is_some_and(|name| name != member),
+        ),
+        ("workspace", moves(&run.workspace, &profile.workspace)),
+        ("home", moves(&run.home, &profile.home)),
+        (
+            "approval_timeout_seconds",
+            run.approval_timeout_seconds > Some(APPROVAL_TIMEOUT_SECONDS_DEFAULT),
+        ),
+    ] {
+        if is_looser {
+            return Err(too_loose(field));
+        }
+    }
+    run.workspace = run.workspace.take().or(profile.workspace.clone());
+    run.home = run.home.take().or(profile.home.clone());
+    run.secrets.extend_from_slice(&profile.secrets);
+    run.protected.extend_from_slice(&profile.protected);
+    run.hand_over &= profile.hand_over;
+    run.confined &= profile.confined.unwrap_or(profile.open_workspace);
+    run.budget = Some(budget.or(&profile.budget));
+    Ok(())
+}
+
+/// Defaults `wanted` to the profile's value, and says whether it then differs from that.
+fn default_and_differs<T: Clone + PartialEq>(wanted: &mut Option<T>, own: &Option<T>) -> bool {
+    *wanted = wanted.take().or(own.clone());
+    wanted != own
+}
+
+fn too_loose(field: &str) -> Error {
+    Error::Forbidden(format!("{field}: this token's profile can only be tightened"))
+}
+
+#[cfg(test)]
+mod tests {
+    use lockgate_gate::{Budget, Digest};
+    use serde_json::{from_str, from_value, json};
+
+    use super::*;
+    use crate::test_run::name;
+
+    fn restricted(run: &str) -> Result<NewRun> {
+        let profile = json!({
+            "bundle": "b", "tools_digest": Digest::of(""), "connections": ["x"], "capabilities": [],
+            "trust_tier": "read_only", "autonomous": false, "budget": {"max_calls": 5},
+            "workspace": "/w", "open_workspace": false, "secrets": ["*.key"], "protected": [],
+            "hand_over": false, "open_attributes": ["ticket"], "attributes": {"team": "a"},
+        });
+        let mut run = from_str(run).unwrap();
+        restrict_to(&from_value(profile).unwrap(), &mut run, &name("ann")).map(|()| run)
+    }
+
+    #[test]
+    fn a_run_can_only_tighten_its_profile() {
+        for (field, allowed, refused) in [
+            ("bundle", json!("b"), json!("c")),
+            ("trust_tier", json!("read_only"), json!("standard")),
+            ("autonomous", json!(false), json!(true)),
+            ("evidence", json!(true), json!(false)),
+            ("budget", json!({"max_calls": 5}), json!({"max_calls": 6})),
+            ("connections", json!([]), json!(["x", "y"])),
+            ("attributes", json!({"ticket": "1"}), json!({"other": "1"})),
+            ("attributes", json!({"team": "a"}), json!({"team": "b"})),
+            ("invoker", json!("ann"), json!("bob")),
+            ("workspace", json!("/w"), json!("/")),
+            ("approval_timeout_seconds", json!(600), json!(601)),
+        ] {
+            restricted(&json!({field: allowed}).to_string()).unwrap();
+            let error = restricted(&json!({field: refused}).to_string()).unwrap_err();
+            assert_eq!(error.to_string(), too_loose(field).to_string());
+        }
+    }
+
+    #[test]
+    fn a_profile_fills_in_what_a_run_omits() {
+        let run = restricted(r#"{"hand_over": true, "secrets": [".env"]}"#).unwrap();
+        assert_eq!((run.budget, run.hand_over), (Some(Budget::of_calls(5)), false));
+        assert_eq!(run.secrets, [".env", "*.key"]);
     }
 }

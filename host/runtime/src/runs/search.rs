@@ -4,46 +4,15 @@ use lockgate_api::{Error, ListedRun, Result, RunList, RunSearch, RunStatus};
 use lockgate_gate::{FrozenRun, Name, TrustTier};
 use lockgate_store::{FoundRun, RunFilter};
 
-use super::live::{Runs, status_of};
+use super::{Runs, view::status_of};
 use crate::identity::{Action, Caller};
 
 const RUNS_IN_A_PAGE: u64 = 50;
 const WORDS_MAX: usize = 8;
 const SEARCH_BYTES_MAX: usize = 1024;
-/// Comes before each policy digest in a run's terms. No word that its creator chose can hold it.
+/// Comes before each policy digest in a run's terms, so that no word that its creator chose can pass for
+/// one.
 const POLICY_MARK: char = '\t';
-
-fn words_of(text: &str) -> impl Iterator<Item = String> {
-    let words = text.split(|letter: char| letter.is_whitespace() || letter.is_control());
-    words.filter(|word| !word.is_empty()).map(str::to_lowercase)
-}
-
-pub(crate) fn terms_of(run: &FrozenRun) -> String {
-    let agent = run.agent.as_ref();
-    let names = [
-        Some(&run.created_by),
-        run.invoker.as_ref(),
-        run.profile.as_ref(),
-        agent.map(|agent| &agent.bounds.agent),
-        agent.and_then(|agent| agent.published.as_ref()).map(|published| &published.name),
-    ];
-    let mut terms = vec![run.id.to_string(), run.tools_digest.to_string()];
-    terms.extend(run.bundles.iter().map(|bundle| bundle.name.to_string()));
-    terms.extend(names.into_iter().flatten().map(Name::to_string));
-    terms.extend(run.bindings.iter().map(|binding| binding.connection.to_string()));
-    terms.extend(run.attributes.iter().map(|(key, value)| format!("{key}={value}")));
-    terms.extend(run.workspace.clone());
-    terms.extend((run.trust_tier == TrustTier::ReadOnly).then(|| "read_only".into()));
-    terms.extend(run.autonomous.then(|| "autonomous".into()));
-    terms.extend(run.confined.then(|| "confined".into()));
-    let digests = run
-        .bundles
-        .iter()
-        .map(|bundle| bundle.digest)
-        .chain((run.bundles.len() > 1).then_some(run.policy_digest));
-    let marked = digests.map(|digest| format!("{POLICY_MARK}{digest}"));
-    words_of(&terms.join(" ")).chain(marked).collect::<Vec<_>>().join(" ")
-}
 
 impl Runs {
     pub async fn runs(&self, caller: &Caller, query: RunSearch) -> Result<RunList> {
@@ -80,6 +49,34 @@ impl Runs {
     }
 }
 
+/// The words that a search finds the run by.
+pub(super) fn terms_of(run: &FrozenRun) -> String {
+    let agent = run.agent.as_ref();
+    let names = [
+        Some(&run.created_by),
+        run.invoker.as_ref(),
+        run.profile.as_ref(),
+        agent.map(|agent| &agent.bounds.agent),
+        agent.and_then(|agent| agent.published.as_ref()).map(|published| &published.name),
+    ];
+    let mut terms = vec![run.id.to_string(), run.tools_digest.to_string()];
+    terms.extend(run.bundles.iter().map(|bundle| bundle.name.to_string()));
+    terms.extend(names.into_iter().flatten().map(Name::to_string));
+    terms.extend(run.bindings.iter().map(|binding| binding.connection.to_string()));
+    terms.extend(run.attributes.iter().map(|(key, value)| format!("{key}={value}")));
+    terms.extend(run.workspace.clone());
+    terms.extend((run.trust_tier == TrustTier::ReadOnly).then(|| "read_only".into()));
+    terms.extend(run.autonomous.then(|| "autonomous".into()));
+    terms.extend(run.confined.then(|| "confined".into()));
+    let digests = run
+        .bundles
+        .iter()
+        .map(|bundle| bundle.digest)
+        .chain((run.bundles.len() > 1).then_some(run.policy_digest));
+    let marked = digests.map(|digest| format!("{POLICY_MARK}{digest}"));
+    words_of(&terms.join(" ")).chain(marked).collect::<Vec<_>>().join(" ")
+}
+
 fn listed(FoundRun { frozen, progress, .. }: FoundRun) -> Result<ListedRun> {
     let run: FrozenRun = serde_json::from_str(&frozen).map_err(Error::damaged)?;
     Ok(ListedRun {
@@ -97,4 +94,9 @@ fn listed(FoundRun { frozen, progress, .. }: FoundRun) -> Result<ListedRun> {
         budget: progress.state.budget,
         used: progress.state.used,
     })
+}
+
+fn words_of(text: &str) -> impl Iterator<Item = String> {
+    let words = text.split(|letter: char| letter.is_whitespace() || letter.is_control());
+    words.filter(|word| !word.is_empty()).map(str::to_lowercase)
 }

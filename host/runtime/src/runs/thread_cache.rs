@@ -1,22 +1,22 @@
-//! A run's threads as last read here, and which turn a call belongs to.
+//! Caches a run's threads, and finds the turn that a call belongs to.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use lockgate_api::{Error, Result};
 use lockgate_gate::{Name, Threads, TurnRef};
 
-use super::live::{LiveRun, Runs};
+use super::{LiveRun, Runs};
 
-/// Where a request says that its call was made.
+/// The thread and turn that a request names. They default to `main` and its latest turn.
 #[derive(Clone, Debug, Default)]
 pub struct RequestedTurn {
     pub thread: Option<Name>,
     pub turn: Option<u64>,
 }
 
-/// The threads as last read here. Each commit checks their version against the run's row.
+/// The threads as this process last read them. Each commit checks their version against the run's row.
 #[derive(Default)]
-pub struct ThreadCache(Mutex<Cached>);
+pub(super) struct ThreadCache(Mutex<Cached>);
 
 #[derive(Default)]
 struct Cached {
@@ -35,8 +35,8 @@ impl RequestedTurn {
         self.thread() == owner.thread && self.turn.is_none_or(|turn| turn == owner.turn)
     }
 
-    /// `None` if it names a turn that has not started.
-    pub fn among(&self, threads: &Threads) -> Option<TurnRef> {
+    /// The turn that the request means. `None` if that turn has not started.
+    pub fn resolve(&self, threads: &Threads) -> Option<TurnRef> {
         let current = threads.current(&self.thread());
         let turn = self.turn.unwrap_or(current.turn);
         (turn <= current.turn).then_some(TurnRef { turn, ..current })
@@ -90,12 +90,12 @@ impl Runs {
         requested_turn: &RequestedTurn,
     ) -> Result<(KnownThreads, TurnRef)> {
         let mut known = self.threads_of(run).await?;
-        if requested_turn.among(&known.threads).is_none() {
-            // Another server may have started it.
+        if requested_turn.resolve(&known.threads).is_none() {
+            // Another server may have started the turn.
             Box::pin(self.refresh(run)).await?;
             known = self.threads_of(run).await?;
         }
-        let at = requested_turn.among(&known.threads);
+        let at = requested_turn.resolve(&known.threads);
         Ok((known, at.ok_or_else(|| Error::invalid("turn", "this thread has no such turn"))?))
     }
 }

@@ -4,10 +4,19 @@ use lockgate_api::{Error, NewRun, Result};
 use lockgate_gate::{AMOUNT_MAX, Budget};
 use serde_json::value::RawValue;
 
-pub(crate) const APPROVAL_TIMEOUT_SECONDS_DEFAULT: u64 = 600;
+pub(super) const APPROVAL_TIMEOUT_SECONDS_DEFAULT: u64 = 600;
 const APPROVAL_TIMEOUT_SECONDS_MAX: u64 = 30 * 86_400;
 /// A run's record is kept in memory while the run is busy.
 const DESCRIPTION_BYTES_MAX: usize = 16 << 10;
+
+pub fn check_roots(workspace: &Option<String>, home: &Option<String>) -> Result<()> {
+    for (field, path) in [("workspace", workspace), ("home", home)] {
+        if path.as_ref().is_some_and(|path| !path.starts_with('/')) {
+            return Err(Error::invalid(field, "expected an absolute path, starting with /"));
+        }
+    }
+    Ok(())
+}
 
 pub(super) fn check_new_run(new: &NewRun) -> Result<()> {
     new.budget.as_ref().map_or(Ok(()), |budget| check_caps(budget, "budget."))?;
@@ -21,15 +30,15 @@ pub(super) fn check_new_run(new: &NewRun) -> Result<()> {
     check_roots(&new.workspace, &new.home)?;
     let paths = (&new.workspace, &new.home, &new.secrets, &new.protected);
     let described = (&new.attributes, paths, &new.origin);
-    if serde_json::to_vec(&described).map_or(true, |text| text.len() > DESCRIPTION_BYTES_MAX) {
+    if serde_json::to_vec(&described).map_err(Error::damaged)?.len() > DESCRIPTION_BYTES_MAX {
         let problem = format!("together past the size limit of {DESCRIPTION_BYTES_MAX} bytes");
         return Err(Error::invalid("attributes, paths and origin", problem));
     }
     Ok(())
 }
 
-/// They may be left out where tools, a model or a repository are attached.
-pub(crate) fn own_tools(
+/// The run's own tools. They may be left out if it attaches connections or capabilities.
+pub(super) fn own_tools(
     given: Option<Box<RawValue>>,
     has_attachments: bool,
 ) -> Result<Box<RawValue>> {
@@ -40,16 +49,7 @@ pub(crate) fn own_tools(
     }
 }
 
-pub fn check_roots(workspace: &Option<String>, home: &Option<String>) -> Result<()> {
-    for (field, path) in [("workspace", workspace), ("home", home)] {
-        if path.as_ref().is_some_and(|path| !path.starts_with('/')) {
-            return Err(Error::invalid(field, "expected an absolute path, starting with /"));
-        }
-    }
-    Ok(())
-}
-
-pub(crate) fn check_caps(budget: &Budget, prefix: &str) -> Result<()> {
+pub(super) fn check_caps(budget: &Budget, prefix: &str) -> Result<()> {
     match budget.caps().into_iter().find(|(_, cap)| cap.is_some_and(|cap| cap > AMOUNT_MAX)) {
         Some((name, _)) => Err(Error::invalid(
             &format!("{prefix}{name}"),

@@ -1,4 +1,4 @@
-//! The connection behind a call's tool, and its owner.
+//! The input that shows the gate the connection behind a call's tool, and whether its owner is active.
 
 use std::sync::Arc;
 
@@ -21,14 +21,15 @@ pub struct ConnectionInput<'a> {
     seen: ObjectValues,
 }
 
-/// What must be read to verify `binding`.
+/// The objects that must be read to verify `binding`.
 pub fn connection_keys(tenant: &Name, binding: Option<&Binding>) -> Vec<ObjectKey> {
     let Some(binding) = binding else { return Vec::new() };
     let owner = binding.owner.iter().map(|owner| object_key::<Member>(tenant, &owner.name));
     owner.chain([object_key::<Connection>(tenant, &binding.connection)]).collect()
 }
 
-pub fn state_of(connection: &Connection, owner: Option<Member>) -> ConnectionState {
+/// What the gate is shown of a connection.
+pub fn connection_state(connection: &Connection, owner: Option<Member>) -> ConnectionState {
     let owner_id = owner.map(|member| member.id);
     ConnectionState {
         id: connection.id.clone(),
@@ -39,6 +40,12 @@ pub fn state_of(connection: &Connection, owner: Option<Member>) -> ConnectionSta
         drifted: connection.drifted,
         change: connection.change.clone(),
     }
+}
+
+/// `None` if the connection no longer exists. `seen` must have the binding's [`connection_keys`].
+pub fn observe_connection(seen: &ObjectValues, binding: &Binding) -> Option<ConnectionState> {
+    let owner = binding.owner.as_ref().and_then(|owner| seen.get(&owner.name));
+    Some(connection_state(&seen.get(&binding.connection)?, owner))
 }
 
 impl<'a> ConnectionInput<'a> {
@@ -64,10 +71,4 @@ impl Input for ConnectionInput<'_> {
     async fn assume(&mut self, _: &Case, _: &Evaluation) -> Result<Assumed> {
         Ok(self.objects.unchanged(std::mem::take(&mut self.seen)))
     }
-}
-
-/// `None` if the connection no longer exists. `seen` must have the binding's [`connection_keys`].
-pub fn observe_connection(seen: &ObjectValues, binding: &Binding) -> Option<ConnectionState> {
-    let owner = binding.owner.as_ref().and_then(|owner| seen.get(&owner.name));
-    Some(state_of(&seen.get(&binding.connection)?, owner))
 }

@@ -27,8 +27,8 @@ const LOCK_WAIT_MAX: Duration = Duration::from_millis(100);
 pub struct Counters {
     keys: Arc<Keys>,
     last_seen: Cache<CounterKey, CounterRecord>,
-    /// Calls that read one counter wait for each other. Racing would be as correct, but all but one of
-    /// them would be evaluated again, each time.
+    /// Calls that read the same counter wait for each other. A race would also be correct, but every loser
+    /// would be evaluated again.
     locks: KeyedLocks<CounterKey>,
 }
 
@@ -42,7 +42,7 @@ pub struct CounterView {
 
 /// The counters that one call has locked.
 #[derive(Default)]
-pub struct HeldLocks<'a> {
+struct HeldLocks<'a> {
     keys: BTreeSet<CounterKey>,
     guards: Vec<KeyGuard<'a, CounterKey>>,
 }
@@ -81,7 +81,7 @@ impl Counters {
     }
 
     /// Makes `held` cover `keys`. They are locked in order, so that no two calls deadlock.
-    pub async fn lock<'a>(&'a self, held: &mut HeldLocks<'a>, keys: BTreeSet<CounterKey>) {
+    async fn lock<'a>(&'a self, held: &mut HeldLocks<'a>, keys: BTreeSet<CounterKey>) {
         if keys.is_subset(&held.keys) {
             return;
         }
@@ -101,7 +101,7 @@ impl CounterView {
         CounterKey(self.counters.keys.hash(&parts))
     }
 
-    pub fn last_seen(&self, key: &CounterKey) -> u64 {
+    fn last_seen(&self, key: &CounterKey) -> u64 {
         self.counters.last_seen.get(key).map_or(0, |counter| counter.total_at(self.now_ms))
     }
 }
@@ -186,5 +186,46 @@ impl Assumption for UnchangedTotals {
     fn update_cache(self: Box<Self>) -> Result<()> {
         self.rows.into_iter().for_each(|(key, row)| self.counters.saw(key, row));
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use lockgate_store::{Location, Store};
+
+    use super::*;
+    use crate::{
+        secrets::Keyring,
+        test_run::{commit, name},
+    };
+
+    #[tokio::test]
+    async fn a_total_that_was_read_holds_until_it_changes_or_expires() {
+        let store = Store::open(&Location::Memory).await.unwrap();
+        let keys = Keys::open(&Keyring::random(), &store).await.unwrap();
+        let (counters, key) = (Arc::new(Counters::new(keys.into())), CounterKey([7; 32]));
+        for (read, evaluated_at_ms, holds) in
+            [(5, 999, true), (4, 999, false), (5, 1000, false), (0, 1000, true)]
+        {
+            let mut assumption = UnchangedTotals {
+                counters: Arc::clone(&counters),
+                tenant: name("acme"),
+                evaluated_at_ms,
+                reads: vec![(key, read)],
+                additions: Vec::new(),
+                rows: Vec::new(),
+            };
+            let mut needs = Vec::new();
+            assumption.add_needs(&mut needs);
+            let (held, assumption) = commit(needs, move |tx, _| {
+                tx.put_counter(&name("acme"), key, CounterRecord::default().plus(5, Some(1), 0));
+                assumption.reread(tx);
+                (assumption.holds(tx), assumption)
+            })
+            .await;
+            assert_eq!(held, holds, "{read} at {evaluated_at_ms}");
+            Box::new(assumption).update_cache().unwrap();
+            assert_eq!(counters.last_seen.get(&key).unwrap().total_at(0), 5);
+        }
     }
 }

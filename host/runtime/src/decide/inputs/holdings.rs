@@ -1,4 +1,4 @@
-//! What an agent's run has been granted, and what it has read.
+//! The input that shows the gate what an agent's run has been granted, and what it has read.
 
 use std::sync::Arc;
 
@@ -36,7 +36,7 @@ impl<'a> HoldingsInput<'a> {
 #[async_trait]
 impl Input for HoldingsInput<'_> {
     async fn observe(&mut self, observed: &mut Observed) -> Result<()> {
-        self.seen = self.run.known_holdings().unwrap_or_default();
+        self.seen = self.run.cached_holdings();
         observed.holdings = Some(Arc::clone(&self.seen.holdings));
         Ok(())
     }

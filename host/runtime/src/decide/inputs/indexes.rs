@@ -1,4 +1,4 @@
-//! The marks of the indexes that a run's agent may search.
+//! The input that shows the gate the marks of the indexes that a run's agent may search.
 
 use std::sync::Arc;
 

@@ -14,7 +14,7 @@ pub struct KeyedLocks<K>(Mutex<HashMap<K, Entry>>);
 #[derive(Default)]
 struct Entry {
     lock: Arc<tokio::sync::Mutex<()>>,
-    /// Its holder and its waiters.
+    /// How many hold the lock or wait for it.
     users: usize,
 }
 
@@ -39,7 +39,7 @@ impl<K: Copy + Eq + Hash> KeyedLocks<K> {
             entry.users += 1;
             Arc::clone(&entry.lock)
         };
-        // Made before the wait, so that a waiter who gives up is counted out too.
+        // The guard is made before the wait, so that a waiter that is cancelled is no longer counted.
         let mut guard = KeyGuard { locks: self, key, held: None };
         guard.held = Some(lock.lock_owned().await);
         guard

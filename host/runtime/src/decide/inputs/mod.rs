@@ -27,7 +27,7 @@ use self::{
 use super::case::Case;
 use crate::{runs::LiveRun, secrets::Keys};
 
-pub use connection::{connection_keys, observe_connection, state_of};
+pub use connection::{connection_keys, connection_state, observe_connection};
 pub(crate) use counters::Counters;
 
 /// One source of values, for one call.
@@ -54,13 +54,13 @@ pub trait Assumption: Send + Sync {
     /// Declares the rows. A commit that reads any other fails.
     fn add_needs(&self, needs: &mut Vec<Need>);
 
-    /// Whether they are still as the gate saw them.
+    /// Whether the rows are still as the gate saw them.
     fn holds(&self, tx: &RunTx<'_>) -> bool;
 
     /// Writes the evaluation's changes. It is called only if every assumption holds.
     fn write(&mut self, _: &mut RunTx<'_>) {}
 
-    /// Copies the rows as they stand at the end of the change.
+    /// Copies the rows as they are at the end of the commit.
     fn reread(&mut self, tx: &RunTx<'_>);
 
     /// Caches that copy, now that it is committed.

@@ -8,7 +8,7 @@ use lockgate_gate::{Evaluation, Name, Observed, RuleInForce};
 
 use super::{Assumed, Input, object_cache::ObjectCache};
 use crate::{
-    calls::own_people,
+    calls::creator_and_invoker,
     decide::case::Case,
     objects::{ObjectValues, object_key},
     remembered::{RuleKey, StoredRule},
@@ -24,10 +24,14 @@ pub struct RememberedInput<'a> {
     rules: Vec<RuleInForce>,
 }
 
-impl RememberedInput<'_> {
-    /// Those in force among the rules that an evaluation offers or relies on, and all that was read
-    /// to find them, which the commit must check.
-    async fn recall(
+impl<'a> RememberedInput<'a> {
+    pub fn new(keys: &'a Keys, objects: &'a Arc<ObjectCache>, run: &'a LiveRun) -> Self {
+        Self { keys, objects, run, rules: Vec::new() }
+    }
+
+    /// Finds which of the rules that an evaluation offers or relies on are in force. Also returns the
+    /// objects that it read, which the commit must check.
+    async fn rules_in_force(
         &self,
         tool: &str,
         evaluation: &Evaluation,
@@ -54,7 +58,7 @@ impl RememberedInput<'_> {
         let seen = Box::pin(self.objects.last_seen(&keys)).await?;
 
         let has_bar = seen.get::<Settings>(tenant).is_none_or(|own| own.bar_self_approval);
-        let is_barred = |by: &Name| has_bar && own_people(run).any(|own| own == by);
+        let is_barred = |by: &Name| has_bar && creator_and_invoker(run).any(|own| own == by);
         let in_force = wanted.into_iter().filter_map(|(id, scope, rule)| {
             let StoredRule { by, at_ms, .. } = seen.get(&id)?;
             let (bundle, policy, text) =
@@ -62,12 +66,6 @@ impl RememberedInput<'_> {
             (!is_barred(&by)).then_some(RuleInForce { id, bundle, policy, text, scope, by, at_ms })
         });
         Ok((in_force.collect(), seen))
-    }
-}
-
-impl<'a> RememberedInput<'a> {
-    pub fn new(keys: &'a Keys, objects: &'a Arc<ObjectCache>, run: &'a LiveRun) -> Self {
-        Self { keys, objects, run, rules: Vec::new() }
     }
 }
 
@@ -79,7 +77,7 @@ impl Input for RememberedInput<'_> {
     }
 
     async fn assume(&mut self, case: &Case, evaluation: &Evaluation) -> Result<Assumed> {
-        let (rules, seen) = self.recall(&case.call.tool, evaluation).await?;
+        let (rules, seen) = self.rules_in_force(&case.call.tool, evaluation).await?;
         if rules != self.rules {
             self.rules = rules;
             return Ok(Assumed::Outdated);

@@ -64,7 +64,7 @@ impl Messages {
         posted.await?
     }
 
-    /// In order of `seq`.
+    /// A page of the run's intent, in order of `seq`.
     pub async fn intent(&self, caller: &Caller, run: &RunId, after: u64) -> Result<IntentPage> {
         self.runs.run_for(caller, Action::Audit, run).await?;
         let mut records =

@@ -1,4 +1,4 @@
-//! An interrupt fences a thread's turn: no call of that turn is allowed or started afterwards.
+//! An interrupt stops a thread's turn: no call of that turn is allowed or started afterwards.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! How a run's messages and turns are stored. A text is sealed, apart from what describes it.
+//! Stores a run's messages and turns. A message's text is sealed, and its header is not.
 
 use lockgate_api::{ConflictKind, Error, Posted, Result};
 use lockgate_gate::{
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::Messages;
 
 const TEXT_BYTES_MAX: usize = 1 << 20;
-/// Of messages and turns together.
+/// The most messages and turns, together, that a run may have.
 const MESSAGES_MAX: u64 = 10_000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -59,7 +59,7 @@ impl Message {
         serde_json::from_str(&record.header).map_err(Error::damaged)
     }
 
-    /// `None` unless a turn can answer it.
+    /// Why a turn that answers this message would start. `None` if no turn can answer it.
     pub(super) fn cause(&self) -> Option<Cause> {
         match self.body.clone() {
             Body::Intent { r#type, .. } => r#type.is_queued().then_some(Cause::Client),
@@ -93,7 +93,8 @@ impl Draft {
         vec![Need::Threads, Need::Message(self.id.to_string())]
     }
 
-    /// The first answer, if this is a retry. Fails unless it is one, or can be written.
+    /// The first answer, if this is a retry. Fails if the id names another message, or the run takes no
+    /// more.
     pub fn earlier(&self, tx: &mut RunTx<'_>) -> Result<Option<Posted>> {
         let Some(record) = tx.message(self.id.as_str()) else {
             return require_room(tx).map(|()| None);
@@ -108,7 +109,8 @@ impl Draft {
         Ok(Some(Posted::new(record.seq, turn)))
     }
 
-    /// Stores it under its event's `seq`. It starts a turn if it can, and its thread is in none.
+    /// Stores the message under its event's `seq`. It starts a turn if one can answer it and its thread is
+    /// idle.
     pub fn write(
         self,
         tx: &mut RunTx<'_>,
@@ -130,14 +132,15 @@ pub(super) fn require_room(tx: &mut RunTx<'_>) -> Result<()> {
         return Err(Error::RunEnded);
     }
     if tx.threads().count >= MESSAGES_MAX {
-        return Err(Error::Conflict(
-            format!("the run is at its limit of {MESSAGES_MAX} messages and turns").into(),
+        return Err(Error::conflict(
+            ConflictKind::RunFull,
+            format!("the run is at its limit of {MESSAGES_MAX} messages and turns"),
         ));
     }
     Ok(())
 }
 
-/// No client's id has a slash.
+/// The id that a turn is stored under. It cannot clash with a client's id, which never has a slash.
 pub(super) fn turn_id(trigger: u64, attempt: u32) -> String {
     format!("turn/{trigger}/{attempt}")
 }
@@ -163,7 +166,7 @@ pub(super) fn start_turn(
 }
 
 impl Messages {
-    /// `described` is all that the request says besides its text. The salt is for its event.
+    /// Seals a message. `described` is the request without its text. Also returns the salt for its event.
     pub(super) fn draft(
         &self,
         run: &RunId,
@@ -193,7 +196,7 @@ impl Messages {
         ))
     }
 
-    /// With its salt. `None` once it is erased.
+    /// A message's text and salt. `None` once they are erased.
     pub async fn text_of(
         &self,
         run: &RunId,

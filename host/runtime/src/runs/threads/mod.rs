@@ -1,4 +1,4 @@
-//! What a run's client asked for, the turns that answer that, and interrupts.
+//! A run's conversation: its client's intent, its turns, messages between threads, and interrupts.
 
 mod intent;
 mod interrupt;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use lockgate_store::Store;
 
-use super::live::Runs;
+use super::Runs;
 use crate::secrets::Keys;
 
 pub use message::{Body, Message};

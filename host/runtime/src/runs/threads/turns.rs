@@ -1,6 +1,6 @@
 //! What a harness reports: that a turn starts, and that one thread writes to another.
 
-use lockgate_api::{Error, NewTurn, Posted, Result, ThreadMessage};
+use lockgate_api::{ConflictKind, Error, NewTurn, Posted, Result, ThreadMessage};
 use lockgate_gate::{Ancestry, Cause, RunId, ThreadMessageType, Threads, Turn, TurnRef};
 use lockgate_ledger::Redacted;
 use lockgate_store::Need;
@@ -40,13 +40,16 @@ impl Messages {
             let known = tx.threads().governing(&thread).cloned().unwrap_or_default();
             let is_clients = matches!(cause, Cause::Client);
             if is_clients && trigger < known.taken_up {
-                return Err(Error::Conflict("a later message has been taken up".into()));
+                return Err(Error::conflict(
+                    ConflictKind::Superseded,
+                    "a later message has been taken up",
+                ));
             }
             let is_unanswered = is_clients && trigger > known.taken_up;
             if trigger < known.interrupted_at && !is_unanswered && !may_restart {
-                return Err(Error::Conflict(
-                    "the work on this message was interrupted: only a requester can start it again"
-                        .into(),
+                return Err(Error::conflict(
+                    ConflictKind::Interrupted,
+                    "the work on this message was interrupted: only a requester can start it again",
                 ));
             }
             Ok(start_turn(tx, &thread, (trigger, attempt), cause, now_ms))
@@ -80,12 +83,17 @@ impl Messages {
                 return Ok(posted);
             }
             let (threads, is_report) = (tx.threads(), r#type == ThreadMessageType::Report);
-            // With no origin of its own, it must not get past the fence of where it goes.
+            // A message with no origin counts as its target thread's, so that it cannot get past an
+            // interrupt there.
             let sender = sender.unwrap_or_else(|| threads.current(&thread));
             if threads.is_interrupted(&sender) {
-                return Err(Error::Conflict("the turn that sends this was interrupted".into()));
+                return Err(Error::conflict(
+                    ConflictKind::Interrupted,
+                    "the turn that sends this was interrupted",
+                ));
             }
-            // An interrupt follows each thread's one parent, and would miss work for another.
+            // A thread has one parent, which interrupts follow. They would miss work that it did for
+            // another.
             let parent = threads.by_name.get(&thread).and_then(|known| known.parent.as_ref());
             let is_sound = ancestry.clone().delegated_to(&thread, 0).horizons().is_ok();
             if let Some(parent) =
@@ -100,8 +108,9 @@ impl Messages {
                     return Err(Error::invalid("thread", format!("the run has no `{thread}`")));
                 }
                 if threads.by_name.len() >= THREADS_MAX {
-                    return Err(Error::Conflict(
-                        format!("the run is at its limit of {THREADS_MAX} threads").into(),
+                    return Err(Error::conflict(
+                        ConflictKind::RunFull,
+                        format!("the run is at its limit of {THREADS_MAX} threads"),
                     ));
                 }
                 let parent = Some(sender.thread).filter(|sender| *sender != thread);
