@@ -399,6 +399,7 @@ mod tests {
             (json!({"verdict": "allow"}), "mismatch"),
             (json!({"code": "other"}), "mismatch"),
             (json!({"trusted": true}), "mismatch"),
+            (json!({"evaluated_permission": "ask"}), "mismatch"),
             (json!({"quarantined": true}), "mismatch"),
             (json!({"remembered": ["rule"]}), "mismatch"),
             (json!({"modules": failed("deadline")}), "not repeatable"),
@@ -408,7 +409,7 @@ mod tests {
         ] {
             let mut recorded = json!({
                 "seq": 3, "tool_call_id": "c", "verdict": "deny", "source": "policy", "code": "no",
-                "policy_digest": digest, "engine": ENGINE_VERSION,
+                "evaluated_permission": "deny", "policy_digest": digest, "engine": ENGINE_VERSION,
             });
             recorded.as_object_mut().unwrap().extend(change.as_object().unwrap().clone());
             let found = match compare(&from_value(recorded).unwrap(), &again) {
