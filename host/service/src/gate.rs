@@ -44,7 +44,7 @@ impl Lockgate {
         &self.runtime.core.config.limits
     }
 
-    /// Whom a run's token, or a member's, stands for.
+    /// Finds out whom a run's token, or a member's, stands for.
     pub async fn authenticate(&self, token: &str) -> Result<Caller> {
         self.runtime.authenticator.authenticate(token).await.map(Caller)
     }
@@ -64,7 +64,7 @@ impl Lockgate {
         self.runtime.core.runs.run(&caller.0, id).await
     }
 
-    /// Closes the run's cards, and denies its every later call. Ending it again changes nothing.
+    /// Closes the run's cards, and denies all its later calls. Ending it again changes nothing.
     pub async fn end_run(&self, caller: &Caller, id: &RunId) -> Result<Run> {
         self.runtime.run_ender.end_run(&caller.0, id).await
     }

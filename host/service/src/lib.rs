@@ -20,7 +20,14 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Every request has a constructor or a default. Set its other fields afterwards.
+//! Every request has a constructor, a default or a `From`. Set its other fields afterwards.
+//! Names and ids are parsed from text, as in `"alice".parse::<Name>()`.
+//!
+//! A denial is a [`Decision`], and not an [`Error`]. No error lets a call run. Match an error by
+//! its variant, its [`ConflictKind`] or its [`UnavailableKind`], since its text may change.
+//!
+//! The library reaches no MCP server, so it refuses a run that names a connection or a capability
+//! bundle. Those need `lockgate serve`, which can open the same [`DataDir`].
 
 #![deny(missing_docs)]
 
@@ -40,15 +47,22 @@ pub use lockgate_api::{
     TokenCreated, ToolResult, Unavailable, UnavailableKind, Uncallable, UnknownTool, UserAnswer,
     Vote, WAIT_MAX,
 };
-pub use lockgate_engine::{Bundle, Package, PolicyFiles, Report, Reporter, Source as BundleSource};
+pub use lockgate_engine::{
+    Bundle, BundleError, Package, PolicyFiles, Report, Reporter, Source as BundleSource, Tests,
+};
 pub use lockgate_gate::{
-    ApprovalId, Budget, BundleRef, CallId, Code, Decision, Digest, GuestLimits, IntentType, Limits,
-    Name, Origin, PermissionPolicy, Reason, ReservationKey, RuleScope, RunId, SchemaLimits, Site,
-    Source, ThreadMessageType, ToolName, TrustTier, Turn, Usage, Verdict, json::UniqueMap,
-    permissions::RunKind,
+    ApprovalId, Ask, AutoEvaluation, AutoReason, Binding, Budget, BundleRef, CallId, CapabilityRef,
+    Code, ConnectionKind, Decision, Digest, Fallback, GuestLimits, IntentType, InvalidDigest,
+    InvalidName, Limits, Name, Origin, PermissionEvaluation, PermissionPolicy,
+    PermissionPolicyType, Person, Reason, ReservationKey, Reviewer, RuleScope, Ruling, RunId,
+    SchemaLimits, Site, Source, ThreadMessageType, ToolName, TrustTier, Turn, Usage, Verdict,
+    json::UniqueMap, permissions::RunKind,
 };
 pub use lockgate_judge::{Advisor, Completion, Failure, HttpModel, Model, ModelApi, Prompt};
-pub use lockgate_ledger::{ApprovalStatus, Entry, ReservationStatus, Tokens};
+pub use lockgate_ledger::{
+    ApprovalStatus, CastVote, Entry, KeyError, PublicKey, ReservationStatus, Signature, SigningKey,
+    Tokens,
+};
 pub use lockgate_runtime::{
     Clock, DataDir,
     audit::Export,
@@ -56,3 +70,19 @@ pub use lockgate_runtime::{
     secrets::Keyring,
 };
 pub use lockgate_store::Location;
+pub use serde_json::value::RawValue;
+
+/// What a run's agent may do and has done, as a [`Run`], an [`AgentView`] or an [`Ask`] shows it.
+pub mod permissions {
+    pub use lockgate_gate::permissions::{
+        Answerer, Bounds, Grant, Holdings, IndexMarks, Limit, LoopRef, LoopTerms, Mark, NativeAsk,
+        Permission, Question, RunAgent, Standing,
+    };
+}
+
+/// One policy's answer to one call, as a [`Report`] shows it.
+pub mod policy {
+    pub use lockgate_gate::{
+        Addition, Answer, Counter, ModuleVerdict, Scope, TotalRead, ZoneOffset, ZoneRead,
+    };
+}
