@@ -19,7 +19,6 @@ async fn the_feed_and_the_export_hold_the_runs_events() {
     for event in &events {
         assert_eq!(feed.next().await.unwrap().as_ref(), Some(event));
     }
-    assert_eq!(feed.next().await.unwrap(), None);
 
     let mut query = ExportQuery::default();
     query.run = Some(run.clone());
@@ -30,4 +29,7 @@ async fn the_feed_and_the_export_hold_the_runs_events() {
     let archive = String::from_utf8(archive).unwrap();
     assert!(events.iter().all(|event| archive.contains(&event.body)), "{archive}");
     assert!(!archive.contains(other.as_str()), "{archive}");
+
+    gate.close().await;
+    assert_eq!(feed.next().await.unwrap(), None);
 }
