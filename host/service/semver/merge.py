@@ -75,6 +75,9 @@ class Merger:
     def merge(self):
         facade = self.crates[FACADE]
         root = self.include(FACADE, facade["root"])
+        # cargo-semver-checks looks this trait up, whether or not an item mentions it.
+        sized = next(id for id, summary in facade["paths"].items() if summary["path"] == ["core", "marker", "Sized"])
+        self.new_id(FACADE, sized)
         index = {}
         while self.pending:
             crate, item = self.definitions[self.pending.pop()]

@@ -27,7 +27,7 @@ async fn the_feed_and_the_export_hold_the_runs_events() {
         archive.extend(chunk.unwrap());
     }
     let archive = String::from_utf8(archive).unwrap();
-    assert!(events.iter().all(|event| archive.contains(&event.body)), "{archive}");
+    assert!(events.iter().all(|event| archive.contains(&event.to_json())), "{archive}");
     assert!(!archive.contains(other.as_str()), "{archive}");
 
     gate.close().await;
