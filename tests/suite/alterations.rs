@@ -143,7 +143,8 @@ fn altered(good: &[Archive], rounds: usize) -> Vec<(String, Archive)> {
     });
     cut.lines[head] = (
         "subtree".into(),
-        json!({"level": 0, "hash": Frontier::default().append(&cut.lines[head].1)[0]}).to_string(),
+        json!({"level": 0, "hash": Frontier::default().append(&cut.lines[head].1).unwrap()[0]})
+            .to_string(),
     );
     assert_mentions(cut.signed_anew().verify().unwrap_err(), "part of a short log is hidden");
     all.push(("hide a run's head".into(), cut.signed_anew()));
@@ -186,7 +187,7 @@ fn rewritten(good: &Archive, change: &dyn Fn(&mut Archive)) -> Archive {
     let entries = [("run.created", first), ("run.head", last)].map(|(kind, at)| {
             let event: Value = archive.lines[at].1.parse().unwrap();
             let entry = json!({"type": kind, "at_ms": 0, "run_id": run["id"], "created_at_ms": run["created_at_ms"], "seq": event["seq"], "hash": event["hash"], "events_at_ms": times});
-            tree.append(&entry.to_string());
+            tree.append(&entry.to_string()).unwrap();
             ("entry".to_owned(), entry.to_string())
         });
     archive.lines[1].1 = json!(

@@ -17,7 +17,7 @@ pub enum Scope {
     Run {
         id: RunId,
     },
-    /// The runs with an event from the first time, and before the second.
+    /// The runs with an event at or after `from_ms`, and before `to_ms`.
     Period {
         from_ms: u64,
         to_ms: u64,
@@ -39,7 +39,7 @@ pub struct Header {
     pub audit_log: bool,
 }
 
-/// Gathers lines, and seals all that it was given.
+/// Buffers the lines of an archive, and ends it with a signature over all of them.
 #[derive(Default)]
 pub struct ArchiveWriter {
     unsent: Vec<u8>,

@@ -1,7 +1,7 @@
 //! Numbers a run's events from 1 and chains each to the one before.
 
 use lockgate_gate::{Digest, RunId};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Redacted, event::Event};
 
@@ -44,10 +44,15 @@ impl Default for Chain {
 }
 
 impl Chain {
-    pub fn append(&mut self, run_id: &RunId, at_ms: u64, event: &Redacted) -> Entry {
+    /// Adds an event. On an error the chain is unchanged.
+    pub fn append(
+        &mut self,
+        run_id: &RunId,
+        at_ms: u64,
+        event: &Redacted,
+    ) -> serde_json::Result<Entry> {
         let body = Body { seq: self.seq + 1, run_id, at_ms, event: &event.0 };
-        // An event has only string keys and plain values, so this cannot fail.
-        self.link(serde_json::to_string(&body).unwrap_or_default())
+        Ok(self.link(serde_json::to_string(&body)?))
     }
 
     pub(crate) fn link(&mut self, body: String) -> Entry {
@@ -56,7 +61,7 @@ impl Chain {
         Entry { seq: self.seq, body, hash: self.head }
     }
 
-    /// Moves past `entry` if it is truly the next one.
+    /// Advances the chain past `entry`, if it has the next `seq` and the right hash.
     pub fn verify(&mut self, entry: &Entry) -> Result<(), BrokenChain> {
         let next = Self {
             seq: self.seq + 1,
@@ -72,21 +77,29 @@ impl Chain {
 
 impl Entry {
     /// The body with `hash` added as its last member: the form that readers get.
+    ///
+    /// The hash is of the body's exact bytes, so they are copied, and never serialized again.
     pub fn to_json(&self) -> String {
         let members = self.body.strip_suffix('}').unwrap_or(&self.body);
-        format!(r#"{members},"hash":"{}"}}"#, self.hash)
+        format!("{members}{}", ending(self.hash))
     }
 
     /// The reverse of [`Entry::to_json`].
     pub fn from_json(text: &str) -> Option<Self> {
-        let (members, hash) = text.strip_suffix(r#""}"#)?.rsplit_once(r#","hash":""#)?;
-        let (seq, _) = members.strip_prefix(r#"{"seq":"#)?.split_once(',')?;
-        Some(Self {
-            seq: seq.parse().ok()?,
-            body: format!("{members}}}"),
-            hash: hash.parse().ok()?,
-        })
+        #[derive(Deserialize)]
+        struct Link {
+            seq: u64,
+            hash: Digest,
+        }
+        let Link { seq, hash } = serde_json::from_str(text).ok()?;
+        let members = text.strip_suffix(&ending(hash))?;
+        Some(Self { seq, body: format!("{members}}}"), hash })
     }
+}
+
+/// The bytes that end a served event, as docs/archive-format.md specifies them.
+fn ending(hash: Digest) -> String {
+    format!(r#","hash":"{hash}"}}"#)
 }
 
 #[cfg(test)]
@@ -96,7 +109,7 @@ mod tests {
     fn three_entries() -> Vec<Entry> {
         let (run, mut chain) = (RunId::from_bytes([0; 16]), Chain::default());
         let event = Redacted::run_ended(&"admin".parse().unwrap(), None);
-        (0..3).map(|at_ms| chain.append(&run, at_ms, &event)).collect()
+        (0..3).map(|at_ms| chain.append(&run, at_ms, &event).unwrap()).collect()
     }
 
     fn verify(entries: &[Entry]) -> Result<(), BrokenChain> {

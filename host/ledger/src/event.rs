@@ -39,7 +39,7 @@ pub(crate) enum Event {
         tool_call_id: CallId,
         #[serde(flatten)]
         tool: RequestedTool,
-        /// The pattern that admitted a tool which is not in the set by name.
+        /// The pattern that matched a tool which is not in the set by name.
         #[serde(skip_serializing_if = "Option::is_none")]
         tool_pattern: Option<ToolName>,
         arguments_digest: Digest,
@@ -85,15 +85,15 @@ pub(crate) enum Event {
     #[serde(rename = "run.erased")]
     RunErased { by: Name },
     #[serde(rename = "tool.decision")]
-    ToolDecision(Judged),
+    ToolDecision(DecisionFields),
     #[serde(rename = "approval.requested")]
     ApprovalRequested {
         #[serde(flatten)]
-        judged: Judged,
+        fields: DecisionFields,
         expires_at_ms: u64,
     },
     #[serde(rename = "approval.handed_over")]
-    ApprovalHandedOver(Judged),
+    ApprovalHandedOver(DecisionFields),
     #[serde(rename = "approval.answered")]
     ApprovalAnswered { tool_call_id: CallId, decision: CardEnd },
     #[serde(rename = "approval.voted")]
@@ -148,8 +148,9 @@ pub(crate) enum RequestedTool {
     Unknown(Digest),
 }
 
+/// What `tool.decision`, `approval.requested` and `approval.handed_over` have in common.
 #[derive(Clone, Debug, Serialize)]
-pub(crate) struct Judged {
+pub(crate) struct DecisionFields {
     pub tool_call_id: CallId,
     pub verdict: Verdict,
     pub source: Source,
@@ -202,10 +203,10 @@ pub(crate) struct Booking {
 /// One request through the model proxy, once its answer has drained.
 #[derive(Clone, Debug, Serialize)]
 pub struct ModelCall {
-    /// Of its booking.
+    /// The key of the request's reservation.
     pub key: ReservationKey,
     pub connection: Name,
-    /// Only as the operator priced it: the agent could have put anything in the name.
+    /// Present only if the operator's prices list it, since the agent could put anything in the name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<ToolName>,
     pub request_digest: Digest,

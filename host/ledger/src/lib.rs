@@ -7,7 +7,8 @@
 //! use lockgate_ledger::{Chain, Redacted};
 //!
 //! let run = RunId::from_bytes([1; 16]);
-//! Chain::default().append(&run, 0, &Redacted::run_ended(&"admin".parse().unwrap(), None));
+//! let event = Redacted::run_ended(&"admin".parse().unwrap(), None);
+//! Chain::default().append(&run, 0, &event).unwrap();
 //! ```
 //!
 //! # Promise: the ledger holds no payloads
@@ -51,4 +52,4 @@ pub use chain::{BrokenChain, Chain, Entry};
 pub use event::{BudgetChange, CardEnd, Inference, ModelCall, Receipt, Tokens};
 pub use note::{BadNote, Checkpoint, InvalidKey, LogKey, VerifierKey};
 pub use redact::{Redacted, Salt};
-pub use tree::{Frontier, LogEntry, subtrees};
+pub use tree::{BrokenTree, Frontier, LogEntry, subtrees};

@@ -8,8 +8,8 @@ use lockgate_gate::{
 use serde::{Deserialize, Serialize};
 
 use crate::event::{
-    Booking, BudgetChange, CardEnd, Event, Inference, Judged, ModelCall, ModuleRecord, Receipt,
-    RequestedTool,
+    Booking, BudgetChange, CardEnd, DecisionFields, Event, Inference, ModelCall, ModuleRecord,
+    Receipt, RequestedTool,
 };
 
 /// An event with names, codes, digests and usage, and nothing else.
@@ -36,7 +36,7 @@ impl Redacted {
     /// The card that this event opens or decides. These are the events that webhooks get.
     pub fn card(&self) -> Option<&ApprovalId> {
         match &self.0 {
-            Event::ApprovalRequested { judged, .. } => judged.approval_id.as_ref(),
+            Event::ApprovalRequested { fields, .. } => fields.approval_id.as_ref(),
             Event::ApprovalDecided { approval_id, .. } => Some(approval_id),
             _ => None,
         }
@@ -84,7 +84,7 @@ impl Redacted {
         })
     }
 
-    /// Says where a call was made, unless the run knows nothing of turns.
+    /// Records the turn in which a call was made, if the run uses turns.
     pub fn in_turn(mut self, at: &TurnRef) -> Self {
         if let Event::ToolRequested { turn, .. } = &mut self.0 {
             *turn = (!at.is_default()).then(|| at.clone());
@@ -168,10 +168,10 @@ impl Redacted {
         card: Option<&ApprovalId>,
         engine: &'static str,
     ) -> Self {
-        let judged = judged(run, call, outcome, answers, card, engine);
+        let fields = decision_fields(run, call, outcome, answers, card, engine);
         Self(match outcome.verdict {
-            Verdict::RequireApproval => Event::ApprovalHandedOver(judged),
-            Verdict::Allow | Verdict::Deny => Event::ToolDecision(judged),
+            Verdict::RequireApproval => Event::ApprovalHandedOver(fields),
+            Verdict::Allow | Verdict::Deny => Event::ToolDecision(fields),
         })
     }
 
@@ -184,44 +184,44 @@ impl Redacted {
         expires_at_ms: u64,
         engine: &'static str,
     ) -> Self {
-        let judged = judged(run, call, outcome, answers, Some(card), engine);
-        Self(Event::ApprovalRequested { judged, expires_at_ms })
+        let fields = decision_fields(run, call, outcome, answers, Some(card), engine);
+        Self(Event::ApprovalRequested { fields, expires_at_ms })
     }
 
-    /// Pins the evidence of what a pass through the gate read, by its salted digest.
+    /// Pins the evidence of what an evaluation read, by its salted digest.
     pub fn with_inputs(mut self, digest: Option<Digest>) -> Self {
-        if let Event::ToolDecision(judged)
-        | Event::ApprovalHandedOver(judged)
-        | Event::ApprovalRequested { judged, .. } = &mut self.0
+        if let Event::ToolDecision(fields)
+        | Event::ApprovalHandedOver(fields)
+        | Event::ApprovalRequested { fields, .. } = &mut self.0
         {
-            judged.inputs_digest = digest;
+            fields.inputs_digest = digest;
         }
         self
     }
 
     /// Names the rules that answered an ask.
     pub fn with_rules(mut self, rules: &[RuleInForce]) -> Self {
-        if let Event::ToolDecision(judged)
-        | Event::ApprovalHandedOver(judged)
-        | Event::ApprovalRequested { judged, .. } = &mut self.0
+        if let Event::ToolDecision(fields)
+        | Event::ApprovalHandedOver(fields)
+        | Event::ApprovalRequested { fields, .. } = &mut self.0
         {
-            judged.remembered = rules.iter().map(|rule| rule.id.clone()).collect();
+            fields.remembered = rules.iter().map(|rule| rule.id.clone()).collect();
         }
         self
     }
 
     /// Says whom a card of the permissions stage is for, and which permissions it would grant.
     pub fn with_asks(mut self, asks: &[Ask]) -> Self {
-        if let Event::ApprovalRequested { judged, .. } = &mut self.0 {
-            judged.answered_by = asks.first().and_then(Ask::answerer).cloned();
-            judged.asks_for = asks
+        if let Event::ApprovalRequested { fields, .. } = &mut self.0 {
+            fields.answered_by = asks.first().and_then(Ask::answerer).cloned();
+            fields.asks_for = asks
                 .iter()
                 .filter_map(|ask| match &ask.native.as_ref()?.question {
                     Question::Grant(grant) => Some(grant.permission),
                     _ => None,
                 })
                 .collect();
-            judged.asks_for.dedup();
+            fields.asks_for.dedup();
         }
         self
     }
@@ -302,15 +302,15 @@ impl Redacted {
     }
 }
 
-fn judged(
+fn decision_fields(
     run: &FrozenRun,
     call: &CallId,
     outcome: &Outcome,
     answers: &[Answer],
     card: Option<&ApprovalId>,
     engine: &'static str,
-) -> Judged {
-    Judged {
+) -> DecisionFields {
+    DecisionFields {
         tool_call_id: call.clone(),
         verdict: outcome.verdict,
         source: outcome.source,

@@ -6,7 +6,7 @@ use lockgate_gate::{Digest, RunId};
 use serde::{Deserialize, Serialize};
 use tlog_tiles::{EMPTY_HASH, Hash, node_hash, record_hash};
 
-/// Its compact JSON is a leaf.
+/// One entry of the log. Its compact JSON is a leaf of the tree.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "type")]
 #[non_exhaustive]
@@ -34,6 +34,10 @@ pub struct Frontier {
     peaks: Vec<Digest>,
 }
 
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the log's tree cannot grow: its size does not fit its hashes")]
+pub struct BrokenTree;
+
 fn node(left: Digest, right: Digest) -> Digest {
     Digest::from_bytes(node_hash(Hash(*left.as_bytes()), Hash(*right.as_bytes())).0)
 }
@@ -49,9 +53,8 @@ impl Frontier {
     }
 
     /// Returns the hash of each subtree that the leaf completes, from its own upwards.
-    pub fn append(&mut self, leaf: &str) -> Vec<Digest> {
-        self.append_subtree(0, Digest::from_bytes(record_hash(leaf.as_bytes()).0))
-            .unwrap_or_default()
+    pub fn append(&mut self, leaf: &str) -> Result<Vec<Digest>, BrokenTree> {
+        self.append_subtree(0, Digest::from_bytes(record_hash(leaf.as_bytes()).0)).ok_or(BrokenTree)
     }
 
     /// `None` if no subtree of 2^`level` leaves can start here.
@@ -96,12 +99,17 @@ mod tests {
     }
 
     #[test]
+    fn a_tree_that_has_lost_a_hash_takes_no_leaf() {
+        assert_eq!(Frontier { size: 1, peaks: Vec::new() }.append("leaf"), Err(BrokenTree));
+    }
+
+    #[test]
     fn roots_and_proofs_are_those_of_another_implementation() {
         let (mut frontier, mut completed, mut stored) =
             (Frontier::default(), Vec::new(), Stored(Vec::new()));
         for size in 1..=40 {
             let leaf = size.to_string();
-            completed.push(frontier.append(&leaf));
+            completed.push(frontier.append(&leaf).unwrap());
             stored.0.extend(stored_hashes(size - 1, leaf.as_bytes(), &stored).unwrap());
             assert_eq!(frontier.root().as_bytes(), &tree_hash(size, &stored).unwrap().0);
 

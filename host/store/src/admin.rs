@@ -12,9 +12,9 @@ use crate::{
 /// A member, token, profile, webhook, hold, bundle name, or a tenant's settings.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ObjectRecord {
-    /// JSON. It is copied into the audit log.
+    /// The object as JSON, which is copied into the audit log.
     pub value: String,
-    /// A hash or a sealed secret, which is not.
+    /// A hash or a sealed secret. It is left out of the audit log.
     pub secret: Option<Vec<u8>>,
 }
 
@@ -83,7 +83,7 @@ impl Store {
         self.database.fetch_all(select, |row| Ok((row.parsed()?, row.next()?))).await
     }
 
-    /// The same, with their secrets.
+    /// As [`Store::objects`], but with each object's secret.
     pub async fn object_records(
         &self,
         tenant: &Name,

@@ -9,7 +9,7 @@ use crate::{
 
 /// The kind of object that is a remembered rule. The name of a run's own starts with the run's id.
 pub const RULE_KIND: &str = "remembered";
-/// `run_` and 32 hex digits.
+/// A run's id is `run_` and 32 hex digits.
 const RUN_ID_BYTES: usize = 36;
 
 /// A card's decision, or the user's answer to an ask that was handed over. It holds no payload.
@@ -36,7 +36,7 @@ pub struct AnswerFilter {
 
 pub struct RunRule {
     pub name: Name,
-    /// JSON.
+    /// The rule as JSON.
     pub value: String,
     pub has_run_ended: bool,
 }
@@ -92,7 +92,7 @@ impl Store {
         self.database.fetch_all(select, |row| Ok((row.parsed()?, AnswerRecord::read(row)?))).await
     }
 
-    /// The rules that were remembered for this run alone, or for any one of the tenant's.
+    /// The rules that were remembered for this run alone, or with `None`, for any single run of the tenant.
     pub async fn run_rules(&self, tenant: &Name, run: Option<&RunId>) -> Result<Vec<RunRule>> {
         let text = format!(
             "SELECT name, value, ended FROM objects \

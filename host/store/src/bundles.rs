@@ -10,12 +10,12 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct BundleRecord {
     pub bundle: BundleRef,
-    /// Of its first push, like `pushed_by`.
+    /// When the bundle was first pushed. `pushed_by` is also of that push.
     pub pushed_at_ms: u64,
     pub pushed_by: Name,
     /// How often its name had moved when it was last pushed.
     pub pushed_over: u64,
-    /// A JSON array. Each was checked when it was pushed.
+    /// A JSON array of signatures, each checked when it was pushed.
     pub signatures: String,
     /// The blob that holds its test cases.
     pub tests: Option<Digest>,
@@ -32,7 +32,7 @@ pub struct MoveRecord {
     pub body: String,
 }
 
-/// A run that holds a bundle. Numbers rise with age.
+/// A run's id and its row number. Newer runs have higher numbers.
 #[derive(Clone, Debug)]
 pub struct HeldRun {
     pub number: u64,
@@ -106,7 +106,7 @@ impl Store {
         self.database.fetch_all(select, Row::next).await
     }
 
-    /// The last at or before a time.
+    /// Returns the name's last move at or before `at_ms`.
     pub async fn last_move(
         &self,
         tenant: &Name,
@@ -223,14 +223,21 @@ impl Store {
     }
 
     pub async fn finish_revocation(&self, tenant: &Name, digest: Digest) -> Result<()> {
-        self.database.execute(set_revoked(tenant, digest, 2)).await.map(drop)
+        self.database.execute(set_revoked(tenant, digest, Revocation::Finished)).await.map(drop)
     }
 }
 
-fn set_revoked(tenant: &Name, digest: Digest, stage: u64) -> Statement {
+/// The values of the column `revoked`, which is 0 for a bundle that is not revoked.
+enum Revocation {
+    /// Some runs that hold the bundle may not have ended yet.
+    Started = 1,
+    Finished = 2,
+}
+
+fn set_revoked(tenant: &Name, digest: Digest, stage: Revocation) -> Statement {
     sql(
         "UPDATE bundles SET revoked = ? WHERE tenant = ? AND digest = ?",
-        params![stage, tenant, digest.to_string()],
+        params![stage as u64, tenant, digest.to_string()],
     )
 }
 
@@ -278,6 +285,9 @@ impl AdminTx {
     }
 
     pub async fn start_revocation(&mut self, digest: Digest) -> Result<()> {
-        self.transaction.execute(set_revoked(&self.tenant, digest, 1)).await.map(drop)
+        self.transaction
+            .execute(set_revoked(&self.tenant, digest, Revocation::Started))
+            .await
+            .map(drop)
     }
 }

@@ -1,4 +1,4 @@
-//! What runs are made from: blobs and keys.
+//! Stores blobs and notes about keys, and deletes expired counters.
 
 use lockgate_gate::{Digest, Name};
 
@@ -34,8 +34,7 @@ impl Store {
         let bytes = bytes.ok_or_else(|| damaged("is missing"))?;
         let checked =
             tokio::task::spawn_blocking(move || (Digest::of(&bytes) == digest).then_some(bytes));
-        let checked = checked.await.map_err(|error| StoreError::Failed(error.to_string()))?;
-        checked.ok_or_else(|| damaged("has been altered"))
+        checked.await?.ok_or_else(|| damaged("has been altered"))
     }
 
     /// Does nothing if the name is taken.

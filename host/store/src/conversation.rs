@@ -16,7 +16,7 @@ pub struct MessageRecord {
     pub seq: u64,
     pub id: String,
     pub created_at_ms: u64,
-    /// JSON.
+    /// The message without its text, as JSON.
     pub header: String,
 }
 
@@ -34,14 +34,15 @@ pub struct JudgmentRecord {
     pub receipt: Option<Receipt>,
 }
 
-/// Whose call it is and what it says, fixed when it first had to wait.
+/// Ties a waiting call's id to its turn and its content. It is written when the call first waits.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Claim {
     pub owner: TurnRef,
-    /// Keyed hashes.
+    /// A keyed hash of the call.
     pub call: Digest,
+    /// A keyed hash of the conversation that came with the call.
     pub conversation: Option<Digest>,
-    /// The latest message then. No later one counts for it.
+    /// The `seq` of the latest message when the call first waited. The judge sees no later one.
     pub as_of: u64,
 }
 
@@ -90,7 +91,7 @@ impl JudgmentRecord {
 }
 
 impl Store {
-    /// With their version.
+    /// Returns the version of the run's threads, and the threads. A run with no row has the defaults.
     pub async fn threads(&self, run: &RunId) -> Result<(u64, Threads)> {
         let text = format!(
             "SELECT threads_version, state FROM run_state JOIN threads USING (run) WHERE {OF_RUN}"

@@ -3,18 +3,17 @@
 //! It goes in batches, each a transaction of its own, so that decisions commit in between.
 
 use lockgate_gate::{Name, RunId};
+use serde_json::{Map, Value};
 
 use crate::{
-    AdminTx, CallRecord, Result, Store, StoreError,
+    AdminTx, CallRecord, Result, Store,
     read::OF_RUN,
     sealed,
-    sql::{Param, Row, params, sql},
+    sql::{Json, Param, Row, params, sql},
 };
 
 const BATCH_ROWS: u64 = 128;
 const BATCH_BYTES: u64 = 2 << 20;
-/// The header of a message that has a text, or had one and still has its keyed hash.
-const HAS_CONTENT: &str = r#"%"content":"%"#;
 
 const ERASE_HEADS: &str = "UPDATE events SET seal_head = column3 FROM ({rows}) AS wanted \
     WHERE run = column1 AND seq = column2 AND seal_head IS NOT NULL";
@@ -32,7 +31,7 @@ pub(crate) struct Erasure {
     pub tenant: Name,
     pub run: u64,
     pub id: RunId,
-    /// Only what is older than this.
+    /// Only what is older than this is erased.
     pub cutoff_ms: u64,
     /// A hold stops an expiry, but not an erasure that is on the record already.
     pub yields_to_holds: bool,
@@ -44,7 +43,7 @@ impl Store {
         self.finish_erasures_where(OF_RUN, params![run].into()).await
     }
 
-    /// The same for every erasure that a crash or a fault cut short.
+    /// Finishes every erasure that a crash or a fault cut short.
     pub async fn finish_erasures(&self) -> Result<()> {
         self.finish_erasures_where("TRUE", Vec::new()).await
     }
@@ -54,7 +53,7 @@ impl Store {
         self.database.discard_old_versions().await
     }
 
-    /// The same, unless nothing has been erased since the last time.
+    /// As [`Store::discard_erased`], but does nothing if nothing was erased since the last time.
     pub async fn discard_erased_if_any(&self) -> Result<()> {
         self.database.discard_old_versions_if_erased().await
     }
@@ -75,7 +74,7 @@ impl Store {
         Ok(())
     }
 
-    /// Says whether it got to the end, which it does unless a hold is placed meanwhile.
+    /// Returns false if a new hold stopped the erasure before its end.
     pub(crate) async fn erase(&self, erasure: &Erasure) -> Result<bool> {
         Ok(self.erase_calls(erasure).await?
             && self.erase_messages(erasure).await?
@@ -83,7 +82,7 @@ impl Store {
             && self.erase_holdings(erasure).await?)
     }
 
-    /// A pending card keeps its call.
+    /// A call is not erased while its card is pending.
     async fn erase_calls(&self, erasure: &Erasure) -> Result<bool> {
         let (run, erased) = (erasure.run, &CallRecord::ERASED);
         let mut after = String::new();
@@ -121,14 +120,22 @@ impl Store {
         loop {
             let select = sql(
                 "SELECT seq, header, CAST(length(sealed_text) AS BIGINT) FROM messages \
-                 WHERE run = ? AND seq > ? AND created_at_ms < ? AND header LIKE ? \
-                 ORDER BY seq LIMIT ?",
-                params![run, after, erasure.cutoff_ms, HAS_CONTENT, BATCH_ROWS],
+                 WHERE run = ? AND seq > ? AND created_at_ms < ? ORDER BY seq LIMIT ?",
+                params![run, after, erasure.cutoff_ms, BATCH_ROWS],
             );
+            let rows = self.database.fetch(select).await?;
+            if rows.is_empty() {
+                return Ok(true);
+            }
             let (mut messages, mut heads, mut bytes) = (Vec::new(), Vec::new(), 0);
-            for mut row in self.database.fetch(select).await? {
+            for mut row in rows {
                 after = row.count()?;
-                messages.push(params![run, after, without_content(row.json()?)?]);
+                let mut header: Map<String, Value> = row.json()?;
+                // `content` is the keyed hash of the text. Turns and erased messages have neither.
+                if header.remove("content").is_none_or(|hash| hash.is_null()) {
+                    continue;
+                }
+                messages.push(params![run, after, Json(&header)]);
                 heads.push(head_row(run, after));
                 bytes += row.optional_count()?.unwrap_or(0);
                 if bytes > BATCH_BYTES {
@@ -136,7 +143,7 @@ impl Store {
                 }
             }
             if messages.is_empty() {
-                return Ok(true);
+                continue;
             }
             let Some(mut batch) = self.begin_batch(erasure).await? else { return Ok(false) };
             batch.transaction.with_rows(ERASE_MESSAGES, messages).await?;
@@ -168,8 +175,8 @@ impl Store {
         }
     }
 
-    /// A granted host was once an argument. A live run still needs its grants, so they go with the
-    /// last call of one that has ended.
+    /// Grants can name a host that came from a call's arguments. A live run still needs them, so they
+    /// are erased once the run has ended and all of its calls are erased.
     async fn erase_holdings(&self, erasure: &Erasure) -> Result<bool> {
         let due = "SELECT 1 FROM holdings WHERE run = ? \
             AND EXISTS (SELECT 1 FROM run_state WHERE run_state.run = holdings.run AND ended = 1) \
@@ -188,7 +195,7 @@ impl Store {
         self.commit_batch(batch).await.map(|()| true)
     }
 
-    /// Under the tenant's lock, so that a hold counts from the moment that it is placed.
+    /// Takes the tenant's lock, so that a hold counts at once. Returns `None` if a hold applies.
     async fn begin_batch(&self, erasure: &Erasure) -> Result<Option<AdminTx>> {
         let mut batch = self.administer(&erasure.tenant).await?;
         let is_held = erasure.yields_to_holds && batch.is_held(&erasure.id).await?;
@@ -204,10 +211,4 @@ impl Store {
 
 fn head_row(run: u64, seq: u64) -> [Param; 3] {
     params![run, seq, sealed::erased_head()]
-}
-
-/// A message's header, less the keyed hash of its text.
-fn without_content(mut header: serde_json::Map<String, serde_json::Value>) -> Result<String> {
-    header.remove("content");
-    serde_json::to_string(&header).map_err(|error| StoreError::Damaged(error.to_string()))
 }

@@ -1,4 +1,4 @@
-//! How far each call has got that Lockgate was asked to execute.
+//! The progress of each call that Lockgate was asked to execute.
 
 use lockgate_gate::{CallId, Code, ExecutionStatus, Name, RunId, Source};
 use serde::{Deserialize, Serialize};
@@ -25,11 +25,11 @@ pub struct ExecutionRecord {
     /// If it has not ended by then, it is ambiguous.
     pub deadline_ms: u64,
     pub refusal: Option<Refusal>,
-    /// Tells the claimer's own retry from anyone else's.
+    /// Chosen by whoever claimed the call, so that their retry can be told from another caller's claim.
     pub claim_key: Option<Name>,
 }
 
-/// Why it was withheld.
+/// Why an allowed call was not executed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Refusal {
     pub seq: u64,

@@ -16,10 +16,10 @@ use crate::{
 };
 
 /// A commit can hang without failing, as when PostgreSQL waits for a standby that is gone.
-const WRITE_TIME_MAX: Duration = Duration::from_secs(5);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(5);
 /// Anyone may ask for readiness, so a probe that failed is not repeated sooner than this.
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
-/// Together, more than fits in the gaps of a full database. A heartbeat does fit there.
+/// A probe writes more than fits in the free gaps of a full database, where a small write succeeds.
 const PROBE_ROWS: u64 = 128;
 /// PostgreSQL would compress a longer value to nothing.
 const PROBE_ROW_BYTES: usize = 1_500;
@@ -85,11 +85,11 @@ impl Failures {
         self.writes.load(Relaxed)
     }
 
-    pub(crate) fn of_read<T>(&self, result: Result<T>) -> Result<T> {
+    pub(crate) fn count_read<T>(&self, result: Result<T>) -> Result<T> {
         result.inspect_err(|_| _ = self.reads.fetch_add(1, Relaxed))
     }
 
-    pub(crate) fn of_write<T>(&self, result: Result<T>) -> Result<T> {
+    pub(crate) fn count_write<T>(&self, result: Result<T>) -> Result<T> {
         result.inspect_err(|_| _ = self.writes.fetch_add(1, Relaxed))
     }
 }
@@ -103,11 +103,11 @@ impl Store {
     /// fails until a trial write succeeds, so one bad transaction does not condemn the database,
     /// and recovery needs no traffic.
     pub async fn check_writable(&self) -> Result<()> {
-        let late = |what| StoreError::Failed(format!("{what} has taken over {WRITE_TIME_MAX:?}"));
-        if self.database.pending_commits.longest() > WRITE_TIME_MAX {
+        let late = |what| StoreError::Failed(format!("{what} has taken over {WRITE_TIMEOUT:?}"));
+        if self.database.pending_commits.longest() > WRITE_TIMEOUT {
             return Err(late("a commit"));
         }
-        timeout(WRITE_TIME_MAX, self.probe_if_due()).await.map_err(|_| late("a trial write"))?
+        timeout(WRITE_TIMEOUT, self.probe_if_due()).await.map_err(|_| late("a trial write"))?
     }
 
     async fn probe_if_due(&self) -> Result<()> {

@@ -25,6 +25,8 @@ mod sessions;
 mod shadows;
 mod sql;
 mod tallies;
+#[cfg(test)]
+mod tests;
 mod wakeups;
 
 use std::sync::Arc;

@@ -31,7 +31,7 @@ pub struct UnloggedRun {
     pub edges: Option<[String; 2]>,
 }
 
-/// Its first entry and its latest, and the event that the latest covers.
+/// The numbers of a run's first and latest entries in the log, and the event that the latest covers.
 #[derive(Clone, Copy, Debug)]
 pub struct LoggedRun {
     pub first_entry: u64,
@@ -42,7 +42,7 @@ pub struct LoggedRun {
 #[derive(Clone, Debug)]
 pub struct LogRow {
     pub number: u64,
-    /// The leaf.
+    /// The entry as JSON, which is a leaf of the tree.
     pub body: String,
     /// The last event of its chain that an earlier entry covers.
     pub after_seq: u64,
@@ -96,7 +96,7 @@ impl Store {
         self.database.fetch_one(select_log(tenant), read_log).await
     }
 
-    /// The run's number, and where the log has it.
+    /// Returns the run's number, and the positions of its entries in the log.
     pub async fn logged_run(&self, id: &RunId) -> Result<Option<(u64, LoggedRun)>> {
         let text = "SELECT number, first_entry, last_entry, seq FROM runs CROSS JOIN logged_runs WHERE id = ? AND run = number";
         let read = |row: &mut Row| Ok(Some(row.count()?).zip(read_logged(row)?));

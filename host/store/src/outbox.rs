@@ -1,18 +1,32 @@
 //! Webhook deliveries that are owed. Each is written in the transaction of its event.
 
+use std::collections::BTreeSet;
+
 use lockgate_gate::Name;
+use serde::Deserialize;
 
 use crate::{
     AdminTx, Result, Store,
-    sql::{params, sql},
+    sql::{Transaction, params, sql},
 };
 
 pub const WEBHOOK_KIND: &str = "webhook";
+pub(crate) const APPROVALS_TOPIC: &str = "approvals";
+const CHECKPOINTS_TOPIC: &str = "checkpoints";
 
-/// One row for each of the tenant's webhooks for approvals. The columns given are tenant, id, body and time.
-pub(crate) const ENQUEUE: &str = "INSERT INTO outbox (tenant, webhook, id, body, attempts, due_at_ms) \
-    SELECT tenant, name, column2, column3, 0, column4 FROM ({rows}) AS given CROSS JOIN objects \
-    WHERE tenant = column1 AND kind = 'webhook' AND value LIKE '%\"topic\":\"approvals\"%'";
+/// An event to deliver to each of its tenant's webhooks that has its topic.
+pub(crate) struct Notification {
+    pub tenant: Name,
+    pub id: String,
+    pub body: String,
+    pub at_ms: u64,
+}
+
+/// The part of a stored webhook that says which events it gets.
+#[derive(Deserialize)]
+struct Subscription {
+    topic: String,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Endpoint {
@@ -25,7 +39,7 @@ pub struct Delivery {
     pub id: String,
     /// The event, as the ledger serves it.
     pub body: String,
-    /// This one included.
+    /// How often it has been tried, including this time.
     pub attempts: u64,
 }
 
@@ -67,7 +81,7 @@ impl Store {
             .collect()
     }
 
-    /// Each id with the time of its next try, or with `None` if it is done with.
+    /// `results` has each id with the time of its next try, or with `None` to delete the delivery.
     pub async fn finish_deliveries(
         &self,
         to: &Endpoint,
@@ -93,11 +107,9 @@ impl Store {
 
 impl AdminTx {
     pub async fn enqueue_checkpoint(&mut self, id: &str, body: &str, at_ms: u64) -> Result<()> {
-        let insert = ENQUEUE.replace("approvals", "checkpoints");
-        self.transaction
-            .with_rows(&insert, vec![params![&self.tenant, id, body, at_ms]])
-            .await
-            .map(drop)
+        let notification =
+            Notification { tenant: self.tenant.clone(), id: id.into(), body: body.into(), at_ms };
+        enqueue(&mut self.transaction, CHECKPOINTS_TOPIC, &[notification]).await
     }
 
     pub async fn drop_deliveries(&mut self, webhook: &Name) -> Result<()> {
@@ -107,4 +119,29 @@ impl AdminTx {
         );
         self.transaction.execute(delete).await.map(drop)
     }
+}
+
+/// Adds one delivery of each notification for each webhook that subscribes to `topic`.
+pub(crate) async fn enqueue(
+    transaction: &mut Transaction,
+    topic: &str,
+    notifications: &[Notification],
+) -> Result<()> {
+    let tenants: BTreeSet<_> = notifications.iter().map(|each| &each.tenant).collect();
+    let wanted = tenants.into_iter().map(|tenant| params![tenant, WEBHOOK_KIND]).collect();
+    let select = "SELECT tenant, name, value FROM ({rows}) AS wanted CROSS JOIN objects \
+        WHERE tenant = column1 AND kind = column2";
+    let mut deliveries = Vec::new();
+    for mut row in transaction.with_rows(select, wanted).await? {
+        let (tenant, webhook): (Name, Name) = (row.parsed()?, row.parsed()?);
+        if row.json::<Subscription>()?.topic != topic {
+            continue;
+        }
+        let own = notifications.iter().filter(|each| each.tenant == tenant);
+        deliveries.extend(own.map(|each| {
+            params![&tenant, &webhook, each.id.as_str(), each.body.as_str(), 0_u64, each.at_ms]
+        }));
+    }
+    let insert = "INSERT INTO outbox (tenant, webhook, id, body, attempts, due_at_ms) {rows}";
+    transaction.with_rows(insert, deliveries).await.map(drop)
 }

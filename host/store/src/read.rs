@@ -1,4 +1,4 @@
-//! Reads of runs and all that hangs from them. The caller checks whose run it is.
+//! Reads runs, and their events, calls, cards and reservations. The caller checks whose run it is.
 
 use lockgate_gate::{ApprovalId, CallId, Digest, Name, ReservationKey, RunId};
 use lockgate_ledger::Entry;
@@ -11,13 +11,14 @@ use crate::{
 };
 
 pub(crate) const OF_RUN: &str = "run = (SELECT number FROM runs WHERE runs.id = ?)";
+const END_SEARCH_ROWS: u64 = 16;
 
 #[derive(Clone, Debug)]
 pub struct ApprovalFilter {
     pub tenant: Name,
     pub status: Option<ApprovalStatus>,
     pub run: Option<RunId>,
-    /// A member's id.
+    /// The id of the member whom the cards are reserved for.
     pub reserved_for: Option<Name>,
     /// Ids begin with their time, so this pages from the oldest.
     pub after: Option<ApprovalId>,
@@ -65,11 +66,27 @@ impl Store {
 
     /// The `seq` of the run's `run.ended`. Few events come after it, so the search starts at the end.
     pub async fn end_seq(&self, run: &RunId) -> Result<Option<u64>> {
-        let text = format!(
-            "SELECT seq FROM events WHERE {OF_RUN} AND body LIKE ? ORDER BY seq DESC LIMIT 1"
-        );
-        let select = sql(text, params![run, r#"%"type":"run.ended"%"#]);
-        self.database.fetch_one(select, Row::count).await
+        #[derive(serde::Deserialize)]
+        struct Event {
+            r#type: String,
+        }
+        let mut before = u64::MAX;
+        loop {
+            let text = format!(
+                "SELECT seq, body FROM events WHERE {OF_RUN} AND seq < ? ORDER BY seq DESC LIMIT ?"
+            );
+            let select = sql(text, params![run, before, END_SEARCH_ROWS]);
+            let rows = self.database.fetch(select).await?;
+            if rows.is_empty() {
+                return Ok(None);
+            }
+            for mut row in rows {
+                before = row.count()?;
+                if row.json::<Event>()?.r#type == "run.ended" {
+                    return Ok(Some(before));
+                }
+            }
+        }
     }
 
     pub async fn holdings(&self, run: &RunId) -> Result<Option<HoldingsRecord>> {
@@ -94,12 +111,12 @@ impl Store {
         if calls.is_empty() {
             return Ok(Vec::new());
         }
-        let places = vec!["?"; calls.len()].join(",");
+        let placeholders = vec!["?"; calls.len()].join(",");
         let text = format!(
-            "SELECT id, {EVIDENCE_COLUMNS} FROM calls WHERE run = ? AND id IN ({places}) AND sealed_evidence IS NOT NULL"
+            "SELECT id, {EVIDENCE_COLUMNS} FROM calls WHERE run = ? AND id IN ({placeholders}) AND sealed_evidence IS NOT NULL"
         );
         let values: Vec<_> = params![run].into_iter().chain(calls.iter().map(Into::into)).collect();
-        let read = |row: &mut Row| Ok((row.parsed()?, sealed::read(row)?.unwrap_or_default()));
+        let read = |row: &mut Row| Ok((row.parsed()?, sealed::read_required(row)?));
         self.database.fetch_all(sql(text, values), read).await
     }
 
@@ -138,19 +155,19 @@ impl Store {
         &self,
         tenant: &Name,
         reserved_for: Option<&Name>,
-        of_a_run: u64,
+        per_run: u64,
         limit: u64,
     ) -> Result<(Vec<ApprovalRecord>, u64)> {
         let text = format!(
             "SELECT {}, total FROM (\
-               SELECT *, count(*) OVER () AS total, row_number() OVER (PARTITION BY run_id ORDER BY id) AS place \
+               SELECT *, count(*) OVER () AS total, row_number() OVER (PARTITION BY run_id ORDER BY id) AS run_position \
                FROM approvals WHERE tenant = ? AND status = 'pending' {}\
-             ) AS pending WHERE place <= ? ORDER BY id LIMIT ?",
+             ) AS pending WHERE run_position <= ? ORDER BY id LIMIT ?",
             ApprovalRecord::COLUMNS,
             if reserved_for.is_some() { "AND reserved_for = ?" } else { "" }
         );
         let names = [tenant].into_iter().chain(reserved_for).map(Into::into);
-        let select = sql(text, names.chain(params![of_a_run, limit]).collect::<Vec<_>>());
+        let select = sql(text, names.chain(params![per_run, limit]).collect::<Vec<_>>());
         let rows = self
             .database
             .fetch_all(select, |row| Ok((ApprovalRecord::read(row)?, row.count()?)))

@@ -20,7 +20,7 @@ pub struct RunRecord {
     pub created_at_ms: u64,
 }
 
-/// The part of a run that moves.
+/// The part of a run that changes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RunProgress {
     pub chain: Chain,
@@ -110,7 +110,7 @@ pub struct CastVote {
 pub struct ReservationRecord {
     pub key: ReservationKey,
     pub booked: Usage,
-    /// What it counts for in the run's usage now.
+    /// What the reservation now adds to the run's usage.
     pub charged: Usage,
     pub expires_at_ms: u64,
     pub status: ReservationStatus,
@@ -198,7 +198,7 @@ impl RunProgress {
 
 impl HoldingsRecord {
     pub(crate) fn read(row: &mut Row) -> Result<Self> {
-        Ok(Self { version: row.count()?, sealed: sealed::read(row)?.unwrap_or_default() })
+        Ok(Self { version: row.count()?, sealed: sealed::read_required(row)? })
     }
 }
 
@@ -208,7 +208,7 @@ impl CallRecord {
     pub(crate) const COLUMNS: &str =
         "fingerprint, created_at_ms, decision, sealed_message, sealed_rules, sealed_additions";
 
-    /// Nothing is left then to tell a retry by.
+    /// An erased call has no fingerprint, so a retry of it cannot be recognised.
     pub fn is_erased(&self) -> bool {
         self.fingerprint == Self::ERASED
     }

@@ -11,7 +11,7 @@ use crate::{
 pub struct ReplicaRecord {
     pub id: String,
     pub seen_at_ms: u64,
-    /// A JSON array.
+    /// A JSON array of the directories and tags that the replica watches.
     pub watchers: String,
 }
 

@@ -64,15 +64,15 @@ impl Store {
 }
 
 impl AdminTx {
-    /// Makes the time since `placed_at_ms` not count against the evidence of what `hold` names.
-    pub async fn credit_hold(&mut self, hold: &str, placed_at_ms: u64, now_ms: u64) -> Result<()> {
+    /// Makes the time since `held_since_ms` not count against the evidence of what `hold` names.
+    pub async fn credit_hold(&mut self, hold: &str, held_since_ms: u64, now_ms: u64) -> Result<()> {
         let runs = if hold == HOLD_ON_ALL { "id <> ?" } else { "id = ?" };
         let text = format!(
             "UPDATE runs SET held_ms = held_ms + ? - CASE WHEN created_at_ms > ? THEN created_at_ms ELSE ? END \
              WHERE tenant = ? AND created_at_ms < ? AND {runs}"
         );
-        let now_ms = now_ms.max(placed_at_ms);
-        let values = params![now_ms, placed_at_ms, placed_at_ms, &self.tenant, now_ms, hold];
+        let now_ms = now_ms.max(held_since_ms);
+        let values = params![now_ms, held_since_ms, held_since_ms, &self.tenant, now_ms, hold];
         self.transaction.execute(sql(text, values)).await.map(drop)
     }
 

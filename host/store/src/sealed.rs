@@ -8,14 +8,14 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    Result,
+    Result, StoreError,
     sql::{Param, Row},
 };
 
-/// A sealed value's nonce must lie within these.
+/// A sealed value's nonce must lie within this many leading bytes.
 pub const SEAL_HEAD_BYTES: usize = 40;
 
-/// What [`read`] takes, for a row of `calls`, `messages` and `holdings`.
+/// The two columns that [`read`] takes, for a row of `calls`, `messages` and `holdings`.
 pub(crate) const EVIDENCE_COLUMNS: &str = "sealed_evidence, \
     (SELECT seal_head FROM events WHERE events.run = calls.run AND events.seq = calls.head_seq)";
 pub(crate) const TEXT_COLUMNS: &str = "sealed_text, \
@@ -37,13 +37,18 @@ pub(crate) fn split(mut sealed: Vec<u8>, seq: u64, heads: &mut Heads) -> Vec<u8>
     sealed
 }
 
-/// `None` once it is erased.
+/// Joins a value to its head, or returns `None` if it was erased. A value with no head is stored whole.
 pub(crate) fn read(row: &mut Row) -> Result<Option<Vec<u8>>> {
     let (rest, head) = (row.next::<Option<Vec<u8>>>()?, row.next::<Option<Vec<u8>>>()?);
     Ok(rest.map(|rest| [head.unwrap_or_default(), rest].concat()))
 }
 
-/// Of the same size as a head, or SQLite would move the row.
+/// As [`read`], for a value that the query or the schema says is there.
+pub(crate) fn read_required(row: &mut Row) -> Result<Vec<u8>> {
+    read(row)?.ok_or_else(|| StoreError::Damaged("a sealed value is missing".into()))
+}
+
+/// The zeros that overwrite a head. They have its size, or SQLite would move the row.
 pub(crate) fn erased_head() -> Param {
     [0; SEAL_HEAD_BYTES].as_slice().into()
 }

@@ -14,7 +14,7 @@ pub struct RunFilter {
     pub words: Vec<String>,
     pub is_ended: Option<bool>,
     pub has_cards: Option<bool>,
-    /// A run's number.
+    /// Only runs with a lower number are found.
     pub before: u64,
     pub limit: u64,
 }

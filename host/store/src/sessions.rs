@@ -8,7 +8,7 @@ use crate::{
 };
 
 impl Store {
-    /// False if the digest is taken.
+    /// Returns false if the digest is taken.
     pub async fn add_session(
         &self,
         digest: Digest,
@@ -30,7 +30,7 @@ impl Store {
         self.database.fetch_one(select, Row::next).await
     }
 
-    /// True for only one of those who remove it together.
+    /// If several callers remove a session at once, only one of them gets true.
     pub async fn remove_session(&self, digest: Digest) -> Result<bool> {
         let delete = sql("DELETE FROM sessions WHERE digest = ?", params![digest.as_bytes()]);
         Ok(self.database.execute(delete).await? == 1)

@@ -7,7 +7,7 @@ use crate::{
     sql::{Row, params, sql},
 };
 
-/// Later ones are only counted.
+/// Disagreements past this many are counted, but not stored.
 const DISAGREEMENTS_KEPT: u64 = 10_000;
 const COLUMNS: &str =
     "tenant, name, digest, trial, started_at_ms, running, compared, skipped, disagreed";
@@ -50,13 +50,13 @@ impl Store {
         self.database.fetch_one(sql(text, params![tenant, name]), read_shadow).await
     }
 
-    /// In every tenant.
+    /// Returns the running shadows of every tenant.
     pub async fn running_shadows(&self) -> Result<Vec<ShadowRecord>> {
         let text = format!("SELECT {COLUMNS} FROM shadows WHERE running = 1");
         self.database.fetch_all(sql(text, []), read_shadow).await
     }
 
-    /// Adds to a trial's record, unless another has taken its place.
+    /// Adds to a trial's record, unless a later trial has replaced it.
     pub async fn add_to_shadow(
         &self,
         shadow: &ShadowRecord,

@@ -18,14 +18,14 @@ pub struct TallyKey {
 
 #[derive(Clone, Debug)]
 pub struct Tally {
-    /// Counts the steps since the time that was asked for.
+    /// How many whole steps after `from_ms` this total begins.
     pub step: u64,
     pub name: String,
     pub total: u64,
 }
 
 impl Store {
-    /// In the order of their keys, so that two replicas cannot deadlock.
+    /// Adds the tallies in the order of their keys, so that two replicas cannot deadlock.
     pub async fn add_tallies(
         &self,
         tallies: &std::collections::BTreeMap<TallyKey, u64>,

@@ -1,4 +1,4 @@
-//! Wakes those who wait on a run. Only a hint to read again: the rows are the truth.
+//! Wakes the tasks that wait for a run to change. A wakeup only tells them to read the run again.
 
 use std::{
     collections::HashSet,
@@ -17,7 +17,7 @@ const STRIPES: usize = 4096;
 pub struct Wakeups {
     stripes: Vec<Notify>,
     hasher: RandomState,
-    /// For the log, which looks now and then instead of waiting.
+    /// The runs with new events. The Merkle log polls this set instead of waiting.
     grown: Mutex<HashSet<RunId>>,
 }
 

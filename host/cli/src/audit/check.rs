@@ -12,7 +12,7 @@ use lockgate_engine::{Engine, EngineOptions, Signature};
 use lockgate_gate::{Digest, FrozenRun, RunState, json::without_bom};
 use lockgate_ledger::{
     BadNote, Checkpoint, VerifierKey,
-    verify::{self, Counts, Demands, Judgement, Observer},
+    verify::{self, Counts, DecisionSeen, Demands, Observer},
 };
 
 use super::report::{Outcome, Progress, Report};
@@ -195,8 +195,8 @@ impl Observer for Watched<'_> {
         self.0.run(run);
     }
 
-    fn pass(&mut self, judgement: &Judgement, state: RunState, evidence: Option<(&str, usize)>) {
-        self.0.pass(judgement, state, evidence);
+    fn pass(&mut self, decision: &DecisionSeen, state: RunState, evidence: Option<(&str, usize)>) {
+        self.0.pass(decision, state, evidence);
     }
 
     fn card_denied(&mut self) {

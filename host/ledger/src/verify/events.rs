@@ -38,7 +38,7 @@ pub struct Requested {
 /// A `tool.decision`, `approval.requested` or `approval.handed_over`.
 #[derive(Clone, Debug, Deserialize)]
 #[non_exhaustive]
-pub struct Judgement {
+pub struct DecisionSeen {
     pub seq: u64,
     pub tool_call_id: CallId,
     pub verdict: Verdict,

@@ -1,4 +1,4 @@
-//! Holds a call's evidence against the digests in its events.
+//! Checks a call's evidence against the digests in its events.
 
 use lockgate_gate::Digest;
 use serde::Deserialize;
@@ -17,11 +17,11 @@ struct Evidence<'a> {
     evaluations: Vec<&'a RawValue>,
 }
 
-/// `passes` has the `inputs_digest` of each of the call's passes through the gate so far.
+/// `inputs_digests` has one item for each evaluation of the call so far.
 pub fn check(
     text: &str,
     requested: &Requested,
-    passes: &[Option<Digest>],
+    inputs_digests: &[Option<Digest>],
     is_final: bool,
 ) -> Checked {
     let Evidence { tool, arguments, site, salt, evaluations } = parse("evidence", text)?;
@@ -39,10 +39,10 @@ pub fn check(
         "the evidence's site does not have its digest"
     );
     require!(
-        !is_final || evaluations.len() <= passes.len(),
+        !is_final || evaluations.len() <= inputs_digests.len(),
         "the evidence has inputs of a pass that never was"
     );
-    for (index, digest) in passes.iter().enumerate() {
+    for (index, digest) in inputs_digests.iter().enumerate() {
         let found = evaluations.get(index).map(|inputs| salt.digest(inputs.get()));
         require!(
             found.is_some() && found == *digest,

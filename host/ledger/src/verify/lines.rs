@@ -1,10 +1,10 @@
-//! One line at a time, with the digest of all that came before it.
+//! Reads an archive one line at a time, and keeps the digest of all that came before it.
 
 use std::io::{BufRead, Read};
 
 use sha2::{Digest, Sha256};
 
-use super::{Checked, Flaw, require, within, wrong};
+use super::{Checked, Flaw, check_limit, require, wrong};
 use crate::archive::seal_text;
 
 const LINE_BYTES_MAX: usize = 32 << 20;
@@ -42,7 +42,7 @@ impl<R: BufRead> Lines<R> {
         if bytes.is_empty() { Ok(false) } else { self.keep(bytes).map(|()| true) }
     }
 
-    /// Its kind and its payload.
+    /// Returns the line's kind and its payload.
     pub fn current(&self) -> (&str, &str) {
         self.split().unwrap_or_default()
     }
@@ -52,6 +52,7 @@ impl<R: BufRead> Lines<R> {
         seal_text(&self.hasher)
     }
 
+    /// The format fixes a line's framing byte for byte, since hashes are of the payload as it stands.
     fn split(&self) -> Option<(&str, &str)> {
         self.line.strip_prefix("{\"")?.strip_suffix("}\n")?.split_once("\":")
     }
@@ -63,7 +64,7 @@ impl<R: BufRead> Lines<R> {
         bytes.clear();
         let read =
             self.reader.by_ref().take(LINE_BYTES_MAX as u64 + 1).read_until(b'\n', &mut bytes);
-        within(
+        check_limit(
             read.map_err(|error| Flaw::Unreadable(error.to_string()))?,
             LINE_BYTES_MAX,
             "bytes in a line",

@@ -1,18 +1,18 @@
-//! Holds the log against the checkpoint, and keeps what it says of each chain in scope.
+//! Checks the log against the checkpoint, and keeps what it says of each chain in scope.
 
 use std::{collections::HashMap, io::BufRead};
 
 use lockgate_gate::{Digest, FrozenRun, RunId};
 use serde::Deserialize;
 
-use super::{Checked, lines::Lines, parse, require, within, wrong};
+use super::{Checked, check_limit, lines::Lines, parse, require, wrong};
 use crate::{Chain, Checkpoint, Entry, Frontier, Header, LogEntry, Scope, WHOLE_LOG_ENTRIES_MAX};
 
 const ENTRIES_KEPT_MAX: usize = 20_000_000;
 
 #[derive(Default)]
 pub struct Log {
-    /// By the bytes of the run's id, which take less room than its text.
+    /// Keyed by the bytes of the run's id, which take less room than its text.
     runs: HashMap<[u8; 16], LoggedRun>,
     audit: Heads,
     kept: usize,
@@ -66,7 +66,7 @@ impl Log {
             require!(lines.advance()?, "the archive is cut short, within the log");
             match lines.current() {
                 ("entry", leaf) => {
-                    tree.append(leaf);
+                    tree.append(leaf).map_err(wrong)?;
                     log.note(parse("log entry", leaf)?, &header.scope)?;
                 }
                 ("subtree", payload) => {
@@ -205,7 +205,7 @@ impl Log {
             }
         }
         self.kept += 1;
-        within(self.kept, ENTRIES_KEPT_MAX, "log entries in scope")
+        check_limit(self.kept, ENTRIES_KEPT_MAX, "log entries in scope")
     }
 }
 

@@ -1,4 +1,4 @@
-//! Checks an archive in one pass. It keeps a few hashes for each run and each call, and no event.
+//! Checks an archive in a single reading. It keeps a few hashes for each run and each call, and no event.
 
 mod events;
 mod evidence;
@@ -14,13 +14,13 @@ use lockgate_gate::{Digest, FrozenRun, RunId, RunState};
 use serde::Serialize;
 
 pub use self::{
-    events::{Judgement, ModuleSeen},
+    events::{DecisionSeen, ModuleSeen},
     policies::BundleSeen,
 };
 use self::{lines::Lines, log::Log, policies::Contents, run::RunCheck};
 use crate::{ARCHIVE_FORMAT, Checkpoint, Header, VerifierKey, note};
 
-/// What the auditor brings.
+/// What the auditor requires of an archive.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Demands {
@@ -42,7 +42,7 @@ pub struct Verified {
     pub note: String,
     /// Entries of the log that are there only as hashes.
     pub hidden_entries: u64,
-    /// Of those that are shown. The archive says nothing of any later time.
+    /// The time of the last entry that is shown. The archive says nothing of any later time.
     pub last_entry_at_ms: u64,
     pub audit_entries: u64,
     #[serde(flatten)]
@@ -61,19 +61,19 @@ pub struct Counts {
 }
 
 #[derive(Clone, Debug, Serialize, thiserror::Error)]
-#[error("line {line}: {}{problem}", self.place())]
+#[error("line {line}: {}{problem}", self.location())]
 #[non_exhaustive]
 pub struct Failure {
     pub line: u64,
     pub run: Option<RunId>,
-    /// The event that was due.
+    /// The `seq` of the event that was expected next.
     pub seq: Option<u64>,
     pub problem: String,
     /// The file could not be read, is no archive of a known format, or is past a limit.
     pub is_unreadable: bool,
 }
 
-/// Hears what has been checked so far. The seal comes last, so nothing is proved until the end.
+/// Is told what has been checked so far. The seal comes last, so nothing is proved until the end.
 #[expect(unused_variables, reason = "by default each is ignored")]
 pub trait Observer {
     /// A piece of a blob or a manifest. An error stops the reading, as a limit does.
@@ -83,10 +83,11 @@ pub trait Observer {
 
     fn run(&mut self, run: &FrozenRun) {}
 
-    /// One pass through the gate: the state before it, and the call's evidence with this pass's place in it.
-    fn pass(&mut self, judgement: &Judgement, state: RunState, evidence: Option<(&str, usize)>) {}
+    /// Reports one evaluation by the gate. `state` is the run's state before it. `evidence` is the
+    /// call's evidence, with the position of this evaluation in it.
+    fn pass(&mut self, decision: &DecisionSeen, state: RunState, evidence: Option<(&str, usize)>) {}
 
-    /// A denial that a person, a timeout or the run's end gave, with no pass through the gate.
+    /// A denial that a person, a timeout or the run's end gave, with no evaluation by the gate.
     fn card_denied(&mut self) {}
 
     fn progress(&mut self, counts: &Counts) {}
@@ -115,7 +116,7 @@ fn wrong(problem: impl ToString) -> Flaw {
     Flaw::Wrong(problem.to_string())
 }
 
-fn within(count: usize, limit: usize, what: &str) -> Checked {
+fn check_limit(count: usize, limit: usize, what: &str) -> Checked {
     if count > limit {
         Err(Flaw::Unreadable(format!("past the limit of {limit} {what}")))
     } else {
@@ -129,7 +130,7 @@ fn parse<'a, T: serde::Deserialize<'a>>(what: &str, payload: &'a str) -> Checked
 }
 
 impl Failure {
-    fn place(&self) -> String {
+    fn location(&self) -> String {
         let seq = self.seq.map(|seq| format!(", event {seq}")).unwrap_or_default();
         self.run.as_ref().map(|run| format!("{run}{seq}: ")).unwrap_or_default()
     }
@@ -142,7 +143,7 @@ pub fn verify(
 ) -> Result<Verified, Failure> {
     let (mut lines, mut run) = (Lines::new(archive), None);
     check(&mut lines, &mut run, demands, observer).map_err(|flaw| {
-        let (run, seq) = run.map(|run| run.place()).unzip();
+        let (run, seq) = run.map(|run| run.position()).unzip();
         let is_unreadable = matches!(flaw, Flaw::Unreadable(_));
         let (Flaw::Wrong(problem) | Flaw::Unreadable(problem)) = flaw;
         Failure { line: lines.number(), run, seq, problem, is_unreadable }
@@ -155,7 +156,7 @@ fn check(
     demands: &Demands,
     observer: &mut dyn Observer,
 ) -> Checked<Verified> {
-    let (header, note, checkpoint) = opening(lines, demands)?;
+    let (header, note, checkpoint) = read_header(lines, demands)?;
     let mut log = Log::read(lines, &header, &checkpoint, demands.since.as_ref())?;
     let audit_entries = log.read_audit_log(lines, header.audit_log)?;
     let (mut contents, mut counts) = (Contents::default(), Counts::default());
@@ -174,7 +175,7 @@ fn check(
             ("signatures", _) => contents.signatures(payload)?,
             ("run", _) => {
                 let started = run.insert(RunCheck::new(payload)?);
-                started.admit(&mut log, &mut contents, &demands.policies)?;
+                started.validate(&mut log, &mut contents, &demands.policies)?;
                 observer.run(&started.frozen);
                 counts.runs += 1;
             }
@@ -221,7 +222,7 @@ fn check(
     })
 }
 
-fn opening(
+fn read_header(
     lines: &mut Lines<impl BufRead>,
     demands: &Demands,
 ) -> Checked<(Header, String, Checkpoint)> {

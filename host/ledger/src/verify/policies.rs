@@ -7,7 +7,7 @@ use lockgate_gate::{BundleRef, Digest, FrozenRun, Name};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
-use super::{Checked, Flaw, Observer, parse, require, within, wrong};
+use super::{Checked, Flaw, Observer, check_limit, parse, require, wrong};
 
 const BLOB_BYTES_MAX: usize = 128 << 20;
 const ITEMS_MAX: usize = 100_000;
@@ -69,7 +69,7 @@ impl Contents {
         require!(begun == digest, "the blob {begun} is cut short");
         require!(!self.blobs.contains(&digest), "the blob {digest} comes twice");
         let bytes = BASE64_STANDARD.decode(base64).map_err(|_| wrong("the blob is not base64"))?;
-        within(size + bytes.len(), BLOB_BYTES_MAX, "bytes in a blob")?;
+        check_limit(size + bytes.len(), BLOB_BYTES_MAX, "bytes in a blob")?;
         hasher.update(&bytes);
         observer.bytes(digest, &bytes).map_err(Flaw::Unreadable)?;
         if !last {
@@ -85,7 +85,7 @@ impl Contents {
     }
 
     pub fn bundle(&mut self, payload: &str, observer: &mut dyn Observer) -> Checked {
-        within(payload.len(), SMALL_BYTES_MAX, "bytes in a manifest")?;
+        check_limit(payload.len(), SMALL_BYTES_MAX, "bytes in a manifest")?;
         let (Manifest { name, policies }, digest) =
             (parse("manifest", payload)?, Digest::of(payload));
         for part in policies.iter().flat_map(|policy| [policy.module, policy.settings]) {
@@ -106,7 +106,7 @@ impl Contents {
     }
 
     pub fn signatures(&mut self, payload: &str) -> Checked {
-        within(payload.len(), SMALL_BYTES_MAX, "bytes of signatures")?;
+        check_limit(payload.len(), SMALL_BYTES_MAX, "bytes of signatures")?;
         let Signatures { bundle, signatures } = parse("list of signatures", payload)?;
         let (seen, _) = self.bundles.get_mut(&bundle).ok_or_else(|| {
             wrong(format_args!("the signed bundle {bundle} is missing or changed"))
@@ -136,7 +136,7 @@ impl Contents {
             modules.extend(
                 policies.iter().map(|policy| (name.clone(), policy.name.clone(), policy.module)),
             );
-            within(modules.len(), ITEMS_MAX, "policies in a run")?;
+            check_limit(modules.len(), ITEMS_MAX, "policies in a run")?;
         }
         Ok(modules)
     }
@@ -146,6 +146,6 @@ impl Contents {
     }
 
     fn check_count(&self) -> Checked {
-        within(self.blobs.len() + self.bundles.len(), ITEMS_MAX, "blobs and bundles")
+        check_limit(self.blobs.len() + self.bundles.len(), ITEMS_MAX, "blobs and bundles")
     }
 }

@@ -1,4 +1,4 @@
-//! Follows one run's events: their chain, what they name, and whether their order is lawful.
+//! Follows one run's events: their chain, what they name, and whether their order is possible.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,7 +8,7 @@ use lockgate_gate::{
 };
 
 use super::{
-    Checked, Counts, Judgement, Observer,
+    Checked, Counts, DecisionSeen, Observer, check_limit,
     events::{
         Answered, Booking, Chosen, Common, Created, OnCard, OnConnection, Raised, Requested, Ruled,
     },
@@ -17,7 +17,7 @@ use super::{
     log::{Heads, Log},
     parse,
     policies::Contents,
-    require, within, wrong,
+    require, wrong,
 };
 use crate::Chain;
 
@@ -29,7 +29,7 @@ pub struct RunCheck {
     heads: Heads,
     modules: Vec<(Name, Name, Digest)>,
     chain: Chain,
-    /// As the events so far leave it.
+    /// The run's state after the events so far.
     state: RunState,
     bookings: HashMap<ReservationKey, Usage>,
     /// The ids of calls and cards, as short hashes.
@@ -38,22 +38,24 @@ pub struct RunCheck {
     /// The calls that were handed over and have no answer yet, as short hashes.
     unanswered: HashSet<[u8; 16]>,
     executions: Executions,
-    /// What the judge said in time, of calls that are not final yet.
+    /// The judge's rulings on calls that have no final decision yet. Late rulings are left out.
     rulings: HashMap<CallId, Ruling>,
-    /// The call that the next event must judge.
-    due: Option<(Call, Opening)>,
+    /// The call that the next event must decide.
+    due: Option<(Call, Cause)>,
     evidence: Option<String>,
 }
 
 struct Call {
     requested: Requested,
-    passes: Vec<Option<Digest>>,
+    /// The `inputs_digest` of each evaluation of the call so far.
+    inputs_digests: Vec<Option<Digest>>,
     /// The card that it last waited on, and when that expires.
     card: Option<(ApprovalId, u64)>,
 }
 
+/// The event that made a decision due.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Opening {
+enum Cause {
     Request,
     Approval,
     Refusal,
@@ -79,12 +81,13 @@ impl RunCheck {
         })
     }
 
-    /// The run, and the event that is due.
-    pub fn place(&self) -> (RunId, u64) {
+    /// Returns the run's id, and the `seq` of the event that is expected next.
+    pub fn position(&self) -> (RunId, u64) {
         (self.frozen.id.clone(), self.chain.seq + 1)
     }
 
-    pub fn admit(
+    /// Finds the run in the log and its bundles in the archive, and checks them against `policies`.
+    pub fn validate(
         &mut self,
         log: &mut Log,
         contents: &mut Contents,
@@ -151,12 +154,12 @@ impl RunCheck {
             (r#type == "run.created") == (chain.seq == 1),
             "a run starts with `run.created`, and has only one"
         );
-        let is_judgement =
+        let is_decision =
             matches!(r#type, "tool.decision" | "approval.requested" | "approval.handed_over");
-        require!(is_judgement || self.due.is_none(), "the call before it has no judgement");
+        require!(is_decision || self.due.is_none(), "the call before it has no judgement");
         match r#type {
-            _ if is_judgement => {
-                self.judged(r#type, parse("event", payload)?, observer)?;
+            _ if is_decision => {
+                self.decision(r#type, parse("event", payload)?, observer)?;
                 counts.decisions += 1;
             }
             "run.created" => self.created(parse("event", payload)?)?,
@@ -169,8 +172,10 @@ impl RunCheck {
                 );
                 counts.calls += 1;
                 counts.calls_with_evidence += u64::from(self.evidence.is_some());
-                self.due =
-                    Some((Call { requested, passes: Vec::new(), card: None }, Opening::Request));
+                self.due = Some((
+                    Call { requested, inputs_digests: Vec::new(), card: None },
+                    Cause::Request,
+                ));
             }
             "approval.voted" | "approval.decided" => {
                 self.on_card(parse("event", payload)?, r#type == "approval.decided")?
@@ -219,7 +224,7 @@ impl RunCheck {
             "budget.reserved" | "budget.settled" | "budget.released" | "budget.expired" => {
                 let Booking { key, usage } = parse("event", payload)?;
                 let earlier = self.bookings.insert(key, usage).unwrap_or_default();
-                within(self.bookings.len(), CALLS_MAX, "bookings in a run")?;
+                check_limit(self.bookings.len(), CALLS_MAX, "bookings in a run")?;
                 self.state.used = self
                     .state
                     .used
@@ -234,7 +239,7 @@ impl RunCheck {
             }
         }
         let may_have_evidence =
-            self.due.as_ref().is_some_and(|(_, opening)| *opening != Opening::Refusal);
+            self.due.as_ref().is_some_and(|(_, cause)| *cause != Cause::Refusal);
         require!(
             self.evidence.is_none() || may_have_evidence,
             "the evidence before it belongs to no call"
@@ -293,8 +298,8 @@ impl RunCheck {
             "the card is approved by nobody, or after it expired"
         );
         if closes {
-            let opening = if approves { Opening::Approval } else { Opening::Refusal };
-            self.due = self.cards.remove(&event.tool_call_id).map(|call| (call, opening));
+            let cause = if approves { Cause::Approval } else { Cause::Refusal };
+            self.due = self.cards.remove(&event.tool_call_id).map(|call| (call, cause));
         }
         Ok(())
     }
@@ -309,15 +314,15 @@ impl RunCheck {
         Ok(())
     }
 
-    fn judged(
+    fn decision(
         &mut self,
         r#type: &str,
-        mut event: Judgement,
+        mut event: DecisionSeen,
         observer: &mut dyn Observer,
     ) -> Checked {
         let due =
             self.due.take().filter(|(call, _)| call.requested.tool_call_id == event.tool_call_id);
-        let (mut call, opening) = due.ok_or_else(|| {
+        let (mut call, cause) = due.ok_or_else(|| {
             wrong(format_args!(
                 "the call `{}` is judged with no request or decided card before it",
                 event.tool_call_id
@@ -351,14 +356,14 @@ impl RunCheck {
             "its verdict does not fit its type"
         );
         require!(
-            is_denial || opening != Opening::Refusal,
+            is_denial || cause != Cause::Refusal,
             "the call goes on though its card was not approved"
         );
         let is_remembered = event.verdict == Verdict::Allow
             && event.code.as_str() == "remembered"
             && !event.remembered.is_empty();
         require!(
-            event.source != Source::Approval || opening != Opening::Request || is_remembered,
+            event.source != Source::Approval || cause != Cause::Request || is_remembered,
             "it claims an approval that nobody gave"
         );
         require!(
@@ -373,12 +378,11 @@ impl RunCheck {
             "it names another card than the call's"
         );
         require!(
-            r#type != "approval.handed_over"
-                || (self.frozen.hand_over && opening == Opening::Request),
+            r#type != "approval.handed_over" || (self.frozen.hand_over && cause == Cause::Request),
             "the ask is handed over, where it needs a card"
         );
 
-        if opening == Opening::Refusal {
+        if cause == Cause::Refusal {
             observer.card_denied();
             return Ok(());
         }
@@ -392,17 +396,17 @@ impl RunCheck {
         if r#type == "approval.handed_over" {
             self.unanswered.insert(short_hash("call", event.tool_call_id.as_str()));
         }
-        call.passes.push(event.inputs_digest);
+        call.inputs_digests.push(event.inputs_digest);
         let evidence = self.evidence.take();
         evidence.as_ref().map_or(Ok(()), |text| {
-            evidence::check(text, &call.requested, &call.passes, !opens_a_card)
+            evidence::check(text, &call.requested, &call.inputs_digests, !opens_a_card)
         })?;
         observer.pass(
             &event,
             self.state,
-            evidence.as_deref().map(|text| (text, call.passes.len() - 1)),
+            evidence.as_deref().map(|text| (text, call.inputs_digests.len() - 1)),
         );
-        if opening == Opening::Request && !matches!(event.source, Source::Run | Source::Budget) {
+        if cause == Cause::Request && !matches!(event.source, Source::Run | Source::Budget) {
             self.state.used = self.state.used.plus(Usage::ONE_CALL).unwrap_or(self.state.used);
         }
         if opens_a_card {
@@ -417,9 +421,9 @@ impl RunCheck {
         Ok(())
     }
 
-    /// Whether it is new.
+    /// Notes that an id is taken, and returns whether it was free.
     fn take_id(&mut self, kind: &str, id: &str) -> Checked<bool> {
-        within(self.taken_ids.len(), CALLS_MAX, "calls in a run")?;
+        check_limit(self.taken_ids.len(), CALLS_MAX, "calls in a run")?;
         Ok(self.taken_ids.insert(short_hash(kind, id)))
     }
 }

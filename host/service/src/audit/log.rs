@@ -167,7 +167,7 @@ impl Lockgate {
         let mut add = |entry: LogEntry, after_seq: u64| {
             let (number, body) =
                 (state.tree.size(), serde_json::to_string(&entry).map_err(Error::damaged)?);
-            let hashes = state.tree.append(&body);
+            let hashes = state.tree.append(&body).map_err(Error::damaged)?;
             entries.push((LogRow { number, body, after_seq }, hashes));
             Ok::<_, Error>(number)
         };

@@ -13,7 +13,7 @@ use lockgate_gate::{
     Inputs, Policies, RecordedFacts, RunId, RunState, SchemaLimits, Tool, ToolSet, TotalRead,
     Unfinished, judge,
 };
-use lockgate_ledger::verify::{Judgement, Observer};
+use lockgate_ledger::verify::{DecisionSeen, Observer};
 use serde::Serialize;
 
 use crate::Evidence;
@@ -161,7 +161,7 @@ impl Replay {
     fn repeat(
         &mut self,
         run: &Arc<FrozenRun>,
-        recorded: &Judgement,
+        recorded: &DecisionSeen,
         state: &RunState,
         evidence: Option<(&str, usize)>,
     ) -> Result<(), Unmatched> {
@@ -244,7 +244,7 @@ impl Replay {
     }
 }
 
-fn compare(recorded: &Judgement, again: &Evaluation) -> Result<(), Unmatched> {
+fn compare(recorded: &DecisionSeen, again: &Evaluation) -> Result<(), Unmatched> {
     use Unmatched::{Mismatch, NotRepeatable};
     let counts_fuel_alike = recorded.engine.rsplit(' ').next() == ENGINE_VERSION.rsplit(' ').next();
     let codes_then = recorded
@@ -339,7 +339,7 @@ impl Observer for Replay {
         (self.run, self.ready) = (Some(Arc::new(run)), None);
     }
 
-    fn pass(&mut self, judgement: &Judgement, state: RunState, evidence: Option<(&str, usize)>) {
+    fn pass(&mut self, judgement: &DecisionSeen, state: RunState, evidence: Option<(&str, usize)>) {
         let Some(run) = self.run.clone() else { return };
         let repeated = self.repeat(&run, judgement, &state, evidence);
         let Replayed { matched, mismatched, not_repeatable, mismatches, unrepeated, .. } =

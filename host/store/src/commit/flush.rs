@@ -4,7 +4,8 @@ use lockgate_gate::{CallId, RunId, RunState};
 
 use super::working_set::{CallRow, RunRows, WorkingSet};
 use crate::{
-    AnswerRecord, EvidenceChange, ExecutionRecord, JudgmentRecord, NewMessage, Result, outbox,
+    AnswerRecord, EvidenceChange, ExecutionRecord, JudgmentRecord, NewMessage, Result, StoreError,
+    outbox::{self, APPROVALS_TOPIC, Notification},
     sealed::{self, Heads},
     sql::{Json, Param, Statement, Transaction, params, sql},
 };
@@ -53,7 +54,7 @@ struct Writes {
     erasures: Vec<[Param; 1]>,
     holdings: Vec<[Param; 4]>,
     replaced_holdings: Vec<[Param; 2]>,
-    webhooks: Vec<[Param; 4]>,
+    notifications: Vec<Notification>,
     reservations: Vec<[Param; 6]>,
     /// The runs whose ledgers grew.
     changed: Vec<RunId>,
@@ -77,14 +78,16 @@ impl WorkingSet {
         // Events are rendered and hashed here while the database is busy with the calls.
         let mut writes = Writes::default();
         let prepare =
-            async { self.runs.into_iter().for_each(|(id, rows)| writes.add_run(&id, rows)) };
-        tokio::join!(biased; transaction.with_rows(CALLS, calls.inserts), prepare).0?;
+            async { self.runs.into_iter().try_for_each(|(id, rows)| writes.add_run(&id, rows)) };
+        let (inserted, prepared) =
+            tokio::join!(biased; transaction.with_rows(CALLS, calls.inserts), prepare);
+        inserted.and(prepared)?;
         for update in calls.updates {
             transaction.execute(update).await?;
         }
         transaction.with_rows(RUN_STATE, writes.run_state).await?;
         transaction.with_rows(APPROVALS, writes.approvals).await?;
-        transaction.with_rows(outbox::ENQUEUE, writes.webhooks).await?;
+        outbox::enqueue(transaction, APPROVALS_TOPIC, &writes.notifications).await?;
         transaction.with_rows(RESERVATIONS, writes.reservations).await?;
         transaction.with_rows(ExecutionRecord::UPSERT, writes.executions).await?;
         transaction.with_rows(sealed::ERASE_HOLDINGS_HEADS, writes.replaced_holdings).await?;
@@ -101,7 +104,7 @@ impl WorkingSet {
 }
 
 impl Writes {
-    fn add_run(&mut self, id: &RunId, rows: RunRows) {
+    fn add_run(&mut self, id: &RunId, rows: RunRows) -> Result<()> {
         let RunRows {
             number,
             loaded,
@@ -143,14 +146,16 @@ impl Writes {
             self.changed.push(id.clone());
         }
         for (at_ms, event) in events {
-            let entry = progress.chain.append(id, at_ms, &event);
+            let entry = progress.chain.append(id, at_ms, &event).map_err(|error| {
+                StoreError::Failed(format!("an event cannot be serialized: {error}"))
+            })?;
             if let Some(card) = event.card().and_then(|card| approvals.get(card)) {
-                self.webhooks.push(params![
-                    &card.value.tenant,
-                    format!("{id}_{}", entry.seq),
-                    entry.to_json(),
-                    at_ms
-                ]);
+                self.notifications.push(Notification {
+                    tenant: card.value.tenant.clone(),
+                    id: format!("{id}_{}", entry.seq),
+                    body: entry.to_json(),
+                    at_ms,
+                });
             }
             self.events.push(params![
                 number,
@@ -191,17 +196,19 @@ impl Writes {
                 card.reserved_for.as_ref(),
             ]);
         }
-        for held in reservations.into_values().filter(|row| row.changed).map(|row| row.value) {
-            let (booked, charged) = (Json(&held.booked), Json(&held.charged));
+        for reservation in reservations.into_values().filter(|row| row.changed).map(|row| row.value)
+        {
+            let (booked, charged) = (Json(&reservation.booked), Json(&reservation.charged));
             self.reservations.push(params![
                 id,
-                &held.key,
+                &reservation.key,
                 booked,
                 charged,
-                held.expires_at_ms,
-                held.status.as_str()
+                reservation.expires_at_ms,
+                reservation.status.as_str()
             ]);
         }
+        Ok(())
     }
 }
 

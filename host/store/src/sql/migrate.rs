@@ -1,18 +1,43 @@
-//! The embedded migrations.
+//! The embedded migrations. Each is written twice, once for each database.
+//!
+//! A PostgreSQL database keeps the checksum of each script that it has run, and does not open if one
+//! differs. So not even a comment in a released script may change, however outdated it is.
 
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 use sqlx::{
-    AssertSqlSafe, SqlSafeStr,
+    PgConnection, SqlSafeStr,
     migrate::{MigrateError, Migration, MigrationType, Migrator},
 };
 
 use crate::{Result, SEAL_HEAD_BYTES, StoreError};
 
-const MIGRATIONS: [(&str, &str); 4] = [
-    ("initial", include_str!("../../migrations/0001_initial.sql")),
-    ("erasure", include_str!("../../migrations/0002_erasure.sql")),
-    ("answers", include_str!("../../migrations/0003_answers.sql")),
-    ("contracts", include_str!("../../migrations/0004_contracts.sql")),
+struct Script {
+    name: &'static str,
+    sqlite: &'static str,
+    postgres: &'static str,
+}
+
+macro_rules! script {
+    ($number:literal, $name:literal) => {
+        Script {
+            name: $name,
+            sqlite: include_str!(concat!("../../migrations/sqlite/", $number, "_", $name, ".sql")),
+            postgres: include_str!(concat!(
+                "../../migrations/postgres/",
+                $number,
+                "_",
+                $name,
+                ".sql"
+            )),
+        }
+    };
+}
+
+const MIGRATIONS: [Script; 4] = [
+    script!("0001", "initial"),
+    script!("0002", "erasure"),
+    script!("0003", "answers"),
+    script!("0004", "contracts"),
 ];
 
 const LATEST: i64 = MIGRATIONS.len() as i64;
@@ -24,8 +49,8 @@ pub fn sqlite(connection: &Connection) -> Result<()> {
     if found > LATEST {
         return Err(StoreError::TooNew { found, known: LATEST });
     }
-    for (version, (_, text)) in (1..).zip(MIGRATIONS).filter(|(version, _)| *version > found) {
-        transaction.execute_batch(text)?;
+    for (version, script) in (1..).zip(MIGRATIONS).filter(|(version, _)| *version > found) {
+        transaction.execute_batch(script.sqlite)?;
         transaction.execute_batch(&format!("PRAGMA user_version = {version}"))?;
     }
     if found == 1 {
@@ -73,22 +98,14 @@ fn vacuum_if_needed(connection: &Connection) -> rusqlite::Result<()> {
     connection.pragma_update(None, "temp_store", temp_store).and(vacuumed)
 }
 
-/// For PostgreSQL: the migrations, which are written for SQLite, with each of `respellings` applied.
-pub fn migrator(respellings: &[(&str, &str)]) -> Migrator {
-    let migration = |(version, (name, text)): (i64, (&'static str, &str))| {
-        // A checkout with CRLF line ends must not change a migration's checksum.
-        let text = respellings
-            .iter()
-            .fold(text.replace('\r', ""), |text, (from, to)| text.replace(from, to));
-        Migration::new(
-            version,
-            name.into(),
-            MigrationType::Simple,
-            AssertSqlSafe(text).into_sql_str(),
-            false,
-        )
+/// Applies the migrations that the database lacks. sqlx locks out other replicas meanwhile.
+pub async fn postgres(connection: &mut PgConnection) -> Result<()> {
+    let migration = |(version, script): (i64, Script)| {
+        let text = script.postgres.into_sql_str();
+        Migration::new(version, script.name.into(), MigrationType::Simple, text, false)
     };
-    Migrator::with_migrations((1..).zip(MIGRATIONS).map(migration).collect())
+    let migrations = (1..).zip(MIGRATIONS).map(migration).collect();
+    Ok(Migrator::with_migrations(migrations).run(connection).await?)
 }
 
 impl From<MigrateError> for StoreError {

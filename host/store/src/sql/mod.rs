@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// How long to wait for a connection, or for a lock that another process holds.
-const PATIENCE: Duration = Duration::from_secs(5);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Database {
@@ -62,7 +62,7 @@ impl Database {
 
     pub async fn begin(&self) -> Result<Transaction> {
         self.transaction(match &self.pools {
-            Pools::Sqlite(pools) => pools.begin(sqlite::Thread::Spare).await.map(Open::Sqlite),
+            Pools::Sqlite(pools) => pools.begin(sqlite::Thread::Blocking).await.map(Open::Sqlite),
             Pools::Postgres(pools) => pools.general.begin().await.map(Open::Postgres),
         })
     }
@@ -71,14 +71,14 @@ impl Database {
     /// thread, and PostgreSQL has a connection for it that no burst of other work can take.
     pub async fn begin_group(&self) -> Result<Transaction> {
         self.transaction(match &self.pools {
-            Pools::Sqlite(pools) => pools.begin(sqlite::Thread::Own).await.map(Open::Sqlite),
+            Pools::Sqlite(pools) => pools.begin(sqlite::Thread::Current).await.map(Open::Sqlite),
             Pools::Postgres(pools) => pools.commits.begin().await.map(Open::Postgres),
         })
     }
 
     fn transaction(&self, open: Result<Open>) -> Result<Transaction> {
         Ok(Transaction {
-            open: self.failures.of_write(open)?,
+            open: self.failures.count_write(open)?,
             failures: Arc::clone(&self.failures),
             pending_commits: Arc::clone(&self.pending_commits),
         })
@@ -90,7 +90,7 @@ impl Database {
         }
     }
 
-    /// Something has been erased, and its old version may still be stored.
+    /// Notes that something was erased, so that its old version may still be stored.
     pub fn note_erasure(&self) {
         if let Pools::Sqlite(pools) = &self.pools {
             pools.note_erasure();
@@ -113,7 +113,7 @@ impl Database {
     }
 
     pub async fn fetch(&self, statement: Statement) -> Result<Vec<Row>> {
-        self.failures.of_read(match &self.pools {
+        self.failures.count_read(match &self.pools {
             Pools::Sqlite(pools) => pools.fetch(statement).await,
             Pools::Postgres(pools) => match pools.general.lease().await {
                 Ok(mut lease) => postgres::fetch(&mut lease, statement).await,
@@ -167,14 +167,14 @@ impl Database {
 
 impl Transaction {
     pub async fn execute(&mut self, statement: Statement) -> Result<u64> {
-        self.failures.of_write(match &mut self.open {
+        self.failures.count_write(match &mut self.open {
             Open::Sqlite(tx) => tx.execute(statement).await,
             Open::Postgres(tx) => postgres::execute(tx, statement).await,
         })
     }
 
     pub async fn fetch(&mut self, statement: Statement) -> Result<Vec<Row>> {
-        self.failures.of_write(match &mut self.open {
+        self.failures.count_write(match &mut self.open {
             Open::Sqlite(tx) => tx.fetch(statement).await,
             Open::Postgres(tx) => postgres::fetch(tx, statement).await,
         })
@@ -187,21 +187,21 @@ impl Transaction {
         template: &str,
         rows: Vec<[Param; N]>,
     ) -> Result<Vec<Row>> {
-        self.failures.of_write(match &mut self.open {
+        self.failures.count_write(match &mut self.open {
             _ if rows.is_empty() => Ok(Vec::new()),
             Open::Sqlite(tx) => tx.with_rows(template, rows).await,
             Open::Postgres(tx) => postgres::with_rows(tx, template, rows).await,
         })
     }
 
-    /// `clause` where rows need locking. A SQLite transaction holds the whole database already.
+    /// Returns `clause` on PostgreSQL, and nothing on SQLite, whose transactions lock the whole database.
     pub fn locking(&self, clause: &'static str) -> &'static str {
         if matches!(self.open, Open::Postgres(_)) { clause } else { "" }
     }
 
     /// Locks things that may have no row yet, by their hashes, until the transaction ends.
     pub async fn lock_hashes(&mut self, hashes: Vec<[u8; 32]>) -> Result<()> {
-        self.failures.of_write(match &mut self.open {
+        self.failures.count_write(match &mut self.open {
             Open::Postgres(tx) if !hashes.is_empty() => postgres::lock_hashes(tx, &hashes).await,
             _ => Ok(()),
         })
@@ -209,7 +209,7 @@ impl Transaction {
 
     /// Tells the other replicas, at commit, that these things changed.
     pub async fn announce(&mut self, topics: &[&str]) -> Result<()> {
-        self.failures.of_write(match &mut self.open {
+        self.failures.count_write(match &mut self.open {
             Open::Sqlite(_) => Ok(()),
             Open::Postgres(tx) => postgres::announce(tx, topics).await,
         })
@@ -217,7 +217,7 @@ impl Transaction {
 
     pub async fn commit(self) -> Result<()> {
         let _pending = self.pending_commits.start();
-        self.failures.of_write(match self.open {
+        self.failures.count_write(match self.open {
             Open::Sqlite(tx) => tx.commit().await,
             Open::Postgres(tx) => tx.commit().await,
         })

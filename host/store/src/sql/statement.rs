@@ -37,7 +37,7 @@ impl From<i64> for Param {
     }
 }
 
-/// A time too far ahead for a column is as good as the furthest that fits.
+/// A number too large for a column, such as a time that never comes, is stored as the largest that fits.
 impl From<Option<u64>> for Param {
     fn from(value: Option<u64>) -> Self {
         Self::Int(value.map(|value| i64::try_from(value).unwrap_or(i64::MAX)))
@@ -81,7 +81,7 @@ impl From<&[u8; 32]> for Param {
 }
 
 impl<T: Serialize> From<Json<'_, T>> for Param {
-    /// A value that cannot be written becomes a null, which its column refuses.
+    /// A value that cannot be serialized becomes a null. Every JSON column is `NOT NULL`, so the write fails.
     fn from(value: Json<'_, T>) -> Self {
         Self::Text(serde_json::to_string(value.0).ok())
     }

@@ -12,7 +12,7 @@ use tokio::{
 };
 
 use super::no_answer;
-use crate::{Result, StoreError, sql::PATIENCE};
+use crate::{Result, StoreError, sql::WAIT_TIMEOUT};
 
 /// Whatever the server's defaults, a commit is synced, a statement sees the latest commit, and a
 /// replica that freezes loses its locks. Every statement is written for an index, so plans are
@@ -46,9 +46,9 @@ const TERMINATE: &str = "
 /// How often to ask about a statement that has no answer yet, and how long that may take.
 const CHECK_INTERVAL: Duration = Duration::from_secs(2);
 /// A statement is given up after this long with no sign that the server is working on it.
-const SILENCE_MAX: Duration = Duration::from_secs(5);
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(5);
 /// Well past the statement timeout, which does not cover a server that is stuck sending.
-const WORK_MAX: Duration = Duration::from_secs(60);
+const WORK_TIMEOUT: Duration = Duration::from_secs(60);
 /// The server looks idle while parameters are on their way, so large ones get more time.
 const UPLOAD_BYTES_PER_SECOND: usize = 2 << 20;
 /// Even a healthy connection is replaced, so that a change of address is followed in the end.
@@ -56,9 +56,9 @@ const AGE_MAX: Duration = Duration::from_secs(30 * 60);
 
 pub struct Server {
     options: PgConnectOptions,
-    /// Rises whenever a connection is lost. Those from before have probably met the same fate.
+    /// Rises whenever a connection is lost. Older connections are then probably lost too.
     generation: AtomicU64,
-    /// Held while asking about another connection, so that asking takes only one more.
+    /// Held while checking on a connection, so that all checks together open only one more.
     asking: Mutex<()>,
 }
 
@@ -89,7 +89,7 @@ impl Server {
             }
             Ok((connection, Backend { pid, started, generation, connected_at: Instant::now() }))
         };
-        timeout(PATIENCE, connect).await.map_err(|_| no_answer())?
+        timeout(WAIT_TIMEOUT, connect).await.map_err(|_| no_answer())?
     }
 
     pub fn is_reusable(&self, backend: &Backend) -> bool {
@@ -102,17 +102,17 @@ impl Server {
     }
 
     /// Resolves if a statement of `bytes` that was just sent is never going to be answered.
-    pub async fn silence(&self, backend: &Backend, bytes: usize) {
+    pub async fn wait_until_silent(&self, backend: &Backend, bytes: usize) {
         let sent = Instant::now() + Duration::from_secs((bytes / UPLOAD_BYTES_PER_SECOND) as u64);
         let mut last_working = sent;
-        while sent.elapsed() < WORK_MAX {
+        while sent.elapsed() < WORK_TIMEOUT {
             sleep(CHECK_INTERVAL).await;
-            if self.ask(IS_WORKING, backend).await {
+            if self.finds_backend(IS_WORKING, backend).await {
                 last_working = Instant::now();
                 continue;
             }
-            // Once one connection is lost, the others of its time get less benefit of the doubt.
-            let limit = if self.is_current(backend) { SILENCE_MAX } else { CHECK_INTERVAL };
+            // Once one connection is lost, the others of its generation get a shorter timeout.
+            let limit = if self.is_current(backend) { SILENCE_TIMEOUT } else { CHECK_INTERVAL };
             if last_working.elapsed() >= limit {
                 return;
             }
@@ -121,7 +121,7 @@ impl Server {
 
     /// Ends a lost connection's transaction, whose locks would hold up the connections that work.
     pub async fn terminate(&self, backend: &Backend) {
-        self.ask(TERMINATE, backend).await;
+        self.finds_backend(TERMINATE, backend).await;
     }
 
     fn is_current(&self, backend: &Backend) -> bool {
@@ -129,7 +129,7 @@ impl Server {
     }
 
     /// Whether `query` finds the backend, on a new connection. No answer counts as no.
-    async fn ask(&self, query: &'static str, backend: &Backend) -> bool {
+    async fn finds_backend(&self, query: &'static str, backend: &Backend) -> bool {
         let ask = async {
             let _asking = self.asking.lock().await;
             let mut connection = self.options.connect().await.ok()?;

@@ -12,24 +12,17 @@ use tokio::{task::AbortHandle, time::timeout};
 
 use self::{backend::Server, listener::CHANNEL, pool::Pool};
 pub use self::{options::parse_url, pool::Lease};
-use super::{PATIENCE, Param, Row, Statement, migrate::migrator, params, sql};
+use super::{Param, Row, Statement, WAIT_TIMEOUT, migrate, params, sql};
 use crate::{Result, StoreError, wakeups::Wakeups};
 
 type Query = sqlx::query::Query<'static, Postgres, PgArguments>;
 
-const RESPELLINGS: [(&str, &str); 4] = [
-    (" BLOB", " BYTEA"),
-    (" TEXT", " TEXT COLLATE \"C\""),
-    (" WITHOUT ROWID", " WITH (fillfactor = 50)"),
-    (" INTEGER PRIMARY KEY", " BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"),
-];
-
 const CONNECTIONS: u32 = 8;
-/// One is used. The other takes over if that one hangs.
+/// Commits use one connection. The second takes over if the first hangs.
 const COMMIT_CONNECTIONS: u32 = 2;
 
 /// A notification holds under 8,000 bytes, and a topic up to 64.
-const TOPICS_IN_A_NOTIFICATION: usize = 120;
+const TOPICS_PER_NOTIFICATION: usize = 120;
 
 /// Keeps our advisory locks apart from another program's.
 const LOCK_CLASS: i32 = 0x4c47_4154;
@@ -47,11 +40,11 @@ impl Pools {
     pub async fn open(url: &str, wakeups: &Arc<Wakeups>) -> Result<Self> {
         let options = parse_url(url).map_err(|problem| StoreError::Failed(problem.into()))?;
         // On a connection without timeouts: it may wait on sqlx's lock while another replica migrates.
-        let mut first = timeout(2 * PATIENCE, options.connect())
+        let mut first = timeout(2 * WAIT_TIMEOUT, options.connect())
             .await
             .map_err(|_| no_answer())?
             .map_err(options::explain_tls)?;
-        migrator(&RESPELLINGS).run(&mut first).await?;
+        migrate::postgres(&mut first).await?;
         first.close().await?;
 
         let listening = tokio::spawn(listener::run(options.clone(), Arc::downgrade(wakeups)));
@@ -74,13 +67,13 @@ fn no_answer() -> StoreError {
 }
 
 pub async fn announce(lease: &mut Lease, topics: &[&str]) -> Result<()> {
-    for topics in topics.chunks(TOPICS_IN_A_NOTIFICATION) {
+    for topics in topics.chunks(TOPICS_PER_NOTIFICATION) {
         fetch(lease, sql("SELECT pg_notify(?, ?)", params![CHANNEL, topics.join(" ")])).await?;
     }
     Ok(())
 }
 
-/// In order, so that no two transactions deadlock.
+/// Takes the locks in ascending order, so that no two transactions deadlock.
 pub async fn lock_hashes(lease: &mut Lease, hashes: &[[u8; 32]]) -> Result<()> {
     let locks: BTreeSet<_> = hashes
         .iter()

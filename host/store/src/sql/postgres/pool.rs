@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     Result, StoreError,
-    sql::{PATIENCE, Row},
+    sql::{Row, WAIT_TIMEOUT},
 };
 
 pub struct Pool {
@@ -50,7 +50,7 @@ impl Pool {
     }
 
     pub async fn lease(self: &Arc<Self>) -> Result<Lease> {
-        let permit = timeout(PATIENCE, Arc::clone(&self.permits).acquire_owned())
+        let permit = timeout(WAIT_TIMEOUT, Arc::clone(&self.permits).acquire_owned())
             .await
             .map_err(|_| StoreError::Failed("no connection came free in time".into()))?
             .map_err(|_| StoreError::Failed("it is closed".into()))?;
@@ -72,15 +72,15 @@ impl Pool {
 
     /// Waits a while for each lease to end.
     pub async fn close(&self) {
-        let _all = timeout(PATIENCE, self.permits.acquire_many(self.size)).await;
+        let _all = timeout(WAIT_TIMEOUT, self.permits.acquire_many(self.size)).await;
         self.permits.close();
         let idle = std::mem::take(&mut *self.idle());
-        let say_goodbye = async {
+        let close_all = async {
             for session in idle {
                 drop(session.connection.close().await);
             }
         };
-        let _ = timeout(PATIENCE, say_goodbye).await;
+        let _ = timeout(WAIT_TIMEOUT, close_all).await;
     }
 
     fn take_idle(&self) -> Option<Session> {
@@ -121,7 +121,7 @@ impl Lease {
     async fn run<T>(
         &mut self,
         bytes: usize,
-        statement: impl FnOnce(&mut PgConnection) -> Answer<'_, T>,
+        statement: impl FnOnce(&mut PgConnection) -> StatementFuture<'_, T>,
     ) -> Result<T> {
         let server = &self.pool.server;
         // After an error, PostgreSQL would answer a COMMIT by rolling back, as if all were well.
@@ -131,7 +131,7 @@ impl Lease {
         let answer = tokio::select! {
             biased;
             answer = statement(&mut session.connection) => Some(answer),
-            () = server.silence(&session.backend, bytes) => None,
+            () = server.wait_until_silent(&session.backend, bytes) => None,
         };
         let error = match answer {
             Some(Ok(output)) => {
@@ -178,7 +178,7 @@ impl Lease {
     }
 }
 
-type Answer<'a, T> = std::pin::Pin<Box<dyn Future<Output = sqlx::Result<T>> + Send + 'a>>;
+type StatementFuture<'a, T> = std::pin::Pin<Box<dyn Future<Output = sqlx::Result<T>> + Send + 'a>>;
 
 impl Drop for Lease {
     fn drop(&mut self) {

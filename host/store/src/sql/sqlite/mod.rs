@@ -18,24 +18,24 @@ use std::{
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use self::pool::{Lease, Pool};
-use super::{PATIENCE, Param, Row, Statement, migrate};
+use super::{Param, Row, Statement, WAIT_TIMEOUT, migrate};
 use crate::{Result, StoreError};
 
 const READERS: u32 = 4;
-const STATEMENTS_KEPT: usize = 256;
+const STATEMENT_CACHE_SIZE: usize = 256;
 /// The further apart checkpoints are, the more rewrites of a page each one copies as one.
 const CHANGES_BETWEEN_CHECKPOINTS: usize = 4_000;
 /// How long a server that is starting waits for another to create or migrate the file.
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 /// Commits wait too while the log is emptied, so each try is short.
-const WAIT_FOR_READERS: Duration = Duration::from_millis(20);
+const READERS_TIMEOUT: Duration = Duration::from_millis(20);
 const RETRY_DELAY: Duration = Duration::from_millis(10);
 
 /// `fullfsync`: on macOS a plain sync stops at the drive's cache.
 /// `cache_size`: each commit that splits a page scans the whole cache, so more is slower.
 /// `secure_delete`: what is erased is overwritten, and not only marked as free.
 /// `wal_autocheckpoint`: only a backstop, for when few changes write much.
-const WRITING: &str = "
+const WRITER_PRAGMAS: &str = "
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
@@ -57,7 +57,7 @@ pub struct Pools {
 
 /// Rolls back when dropped.
 pub struct Transaction {
-    /// Absent while a statement runs, and for good if whoever awaited one gave up.
+    /// Absent while a statement runs. It stays absent if that statement's future is dropped.
     lease: Option<Lease>,
     thread: Thread,
 }
@@ -65,15 +65,16 @@ pub struct Transaction {
 /// Where a transaction's statements run.
 #[derive(Clone, Copy)]
 pub enum Thread {
-    /// The caller's, which they block.
-    Own,
-    Spare,
+    /// They block the caller's thread.
+    Current,
+    /// They run in tokio's pool for blocking work.
+    Blocking,
 }
 
 impl Pools {
     pub async fn in_memory() -> Result<Self> {
         let only = Pool::new(1, Connection::open_in_memory);
-        only.lease().await?.once(migrate::sqlite).await?;
+        only.lease().await?.run_and_release(migrate::sqlite).await?;
         Ok(Self {
             writer: Arc::clone(&only),
             readers: Arc::clone(&only),
@@ -89,7 +90,7 @@ impl Pools {
             Pool::new(connections, move || connect(&path))
         };
         let writer = pool(1, connect_to_write);
-        writer.lease().await?.once(migrate_in_turn).await?;
+        writer.lease().await?.run_and_release(migrate_when_unlocked).await?;
         Ok(Self {
             writer,
             readers: pool(READERS, connect_to_read),
@@ -100,7 +101,11 @@ impl Pools {
     }
 
     pub async fn fetch(&self, statement: Statement) -> Result<Vec<Row>> {
-        self.readers.lease().await?.once(move |sqlite| query::fetch(sqlite, &statement)).await
+        self.readers
+            .lease()
+            .await?
+            .run_and_release(move |sqlite| query::fetch(sqlite, &statement))
+            .await
     }
 
     pub async fn begin(&self, thread: Thread) -> Result<Transaction> {
@@ -123,12 +128,14 @@ impl Pools {
         });
     }
 
-    /// The log starts over only once all of it is copied. Each round leaves less, and the last
-    /// holds up the writer for that little.
+    /// SQLite reuses the write-ahead log only once all of it is copied. Two rounds run beside the
+    /// commits, so that little is left for the third, which blocks them.
     async fn checkpoint(&self) -> Result<()> {
         for pool in [&self.checkpointer, &self.checkpointer, &self.writer] {
             let lease = pool.lease().await?;
-            lease.once(|sqlite| query::command(sqlite, "PRAGMA wal_checkpoint(PASSIVE)")).await?;
+            lease
+                .run_and_release(|sqlite| query::command(sqlite, "PRAGMA wal_checkpoint(PASSIVE)"))
+                .await?;
         }
         Ok(())
     }
@@ -145,10 +152,10 @@ impl Pools {
     pub async fn empty_log(&self) -> Result<()> {
         self.is_log_clean.store(true, Ordering::SeqCst);
         let emptied = async {
-            let deadline = tokio::time::Instant::now() + PATIENCE;
+            let deadline = tokio::time::Instant::now() + WAIT_TIMEOUT;
             loop {
                 self.checkpoint().await?;
-                if self.writer.lease().await?.once(try_to_empty_log).await? {
+                if self.writer.lease().await?.run_and_release(try_to_empty_log).await? {
                     return Ok(());
                 }
                 if tokio::time::Instant::now() > deadline {
@@ -157,13 +164,13 @@ impl Pools {
                             .into(),
                     ));
                 }
-                tokio::time::sleep(10 * WAIT_FOR_READERS).await;
+                tokio::time::sleep(10 * READERS_TIMEOUT).await;
             }
         };
         emptied.await.inspect_err(|_| self.note_erasure())
     }
 
-    /// The writer last, so that it folds the log into the database.
+    /// Closes the writer last, so that it folds the log into the database.
     pub async fn close(&self) {
         for pool in [&self.readers, &self.checkpointer, &self.writer] {
             pool.close().await;
@@ -173,11 +180,12 @@ impl Pools {
 
 impl Transaction {
     pub async fn execute(&mut self, statement: Statement) -> Result<u64> {
-        self.within(move |sqlite| query::fetch(sqlite, &statement).map(|_| sqlite.changes())).await
+        self.run_if_open(move |sqlite| query::fetch(sqlite, &statement).map(|_| sqlite.changes()))
+            .await
     }
 
     pub async fn fetch(&mut self, statement: Statement) -> Result<Vec<Row>> {
-        self.within(move |sqlite| query::fetch(sqlite, &statement)).await
+        self.run_if_open(move |sqlite| query::fetch(sqlite, &statement)).await
     }
 
     /// One row at a time: a statement of many rows keeps a copy of each page, in order to undo itself.
@@ -187,15 +195,15 @@ impl Transaction {
         rows: Vec<[Param; N]>,
     ) -> Result<Vec<Row>> {
         let text = template.replace("{rows}", &format!("VALUES ({})", ["?"; N].join(",")));
-        self.within(move |sqlite| query::fetch_for_each(sqlite, &text, &rows)).await
+        self.run_if_open(move |sqlite| query::fetch_for_each(sqlite, &text, &rows)).await
     }
 
     pub async fn commit(mut self) -> Result<()> {
-        self.within(|sqlite| query::command(sqlite, "COMMIT")).await
+        self.run_if_open(|sqlite| query::command(sqlite, "COMMIT")).await
     }
 
     /// After some errors SQLite rolls back by itself, and would commit each later statement alone.
-    async fn within<T: Send + 'static>(
+    async fn run_if_open<T: Send + 'static>(
         &mut self,
         work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -209,8 +217,8 @@ impl Transaction {
         let mut lease = self.lease.take().ok_or_else(ended)?;
         let work = move || (lease.run(work), lease);
         let (result, lease) = match self.thread {
-            Thread::Own => work(),
-            Thread::Spare => tokio::task::spawn_blocking(work).await?,
+            Thread::Current => work(),
+            Thread::Blocking => tokio::task::spawn_blocking(work).await?,
         };
         self.lease = Some(lease);
         result
@@ -224,17 +232,17 @@ pub async fn copy(database: &Path, to: &str) -> Result<()> {
     Ok(tokio::task::spawn_blocking(copy).await??)
 }
 
-fn migrate_in_turn(sqlite: &Connection) -> Result<()> {
+fn migrate_when_unlocked(sqlite: &Connection) -> Result<()> {
     sqlite.busy_timeout(START_TIMEOUT)?;
     migrate::sqlite(sqlite)?;
-    Ok(sqlite.busy_timeout(PATIENCE)?)
+    Ok(sqlite.busy_timeout(WAIT_TIMEOUT)?)
 }
 
 fn try_to_empty_log(sqlite: &Connection) -> Result<bool> {
-    sqlite.busy_timeout(WAIT_FOR_READERS)?;
+    sqlite.busy_timeout(READERS_TIMEOUT)?;
     let is_busy =
         sqlite.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
-    sqlite.busy_timeout(PATIENCE)?;
+    sqlite.busy_timeout(WAIT_TIMEOUT)?;
     Ok(!is_busy?)
 }
 
@@ -244,7 +252,7 @@ fn connect_to_write(path: &Path) -> rusqlite::Result<Connection> {
     let sqlite = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
     let start = Instant::now();
     loop {
-        match sqlite.execute_batch(WRITING) {
+        match sqlite.execute_batch(WRITER_PRAGMAS) {
             Err(error)
                 if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
                     && start.elapsed() < START_TIMEOUT =>
@@ -262,8 +270,8 @@ fn connect_to_read(path: &Path) -> rusqlite::Result<Connection> {
 
 fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
     let sqlite = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-    sqlite.set_prepared_statement_cache_capacity(STATEMENTS_KEPT);
-    sqlite.busy_timeout(PATIENCE).map(|()| sqlite)
+    sqlite.set_prepared_statement_cache_capacity(STATEMENT_CACHE_SIZE);
+    sqlite.busy_timeout(WAIT_TIMEOUT).map(|()| sqlite)
 }
 
 fn ended() -> StoreError {

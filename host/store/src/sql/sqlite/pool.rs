@@ -9,19 +9,19 @@ use tokio::{
     time::timeout,
 };
 
-use crate::{Result, StoreError, sql::PATIENCE};
+use crate::{Result, StoreError, sql::WAIT_TIMEOUT};
 
 pub struct Pool {
     connect: Box<dyn Fn() -> rusqlite::Result<Connection> + Send + Sync>,
     idle: Mutex<Vec<Connection>>,
-    turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     size: u32,
 }
 
 pub struct Lease {
     connection: Option<Connection>,
     pool: Arc<Pool>,
-    _turn: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 impl Pool {
@@ -29,22 +29,22 @@ impl Pool {
         size: u32,
         connect: impl Fn() -> rusqlite::Result<Connection> + Send + Sync + 'static,
     ) -> Arc<Self> {
-        let turns = Arc::new(Semaphore::new(size as usize));
-        Arc::new(Self { connect: Box::new(connect), idle: Mutex::default(), turns, size })
+        let permits = Arc::new(Semaphore::new(size as usize));
+        Arc::new(Self { connect: Box::new(connect), idle: Mutex::default(), permits, size })
     }
 
     pub async fn lease(self: &Arc<Self>) -> Result<Lease> {
-        let turn = timeout(PATIENCE, Arc::clone(&self.turns).acquire_owned())
+        let permit = timeout(WAIT_TIMEOUT, Arc::clone(&self.permits).acquire_owned())
             .await
             .map_err(|_| StoreError::Failed("no connection came free in time".into()))?
             .map_err(|_| StoreError::Failed("it is closed".into()))?;
-        Ok(Lease { connection: self.idle().pop(), pool: Arc::clone(self), _turn: turn })
+        Ok(Lease { connection: self.idle().pop(), pool: Arc::clone(self), _permit: permit })
     }
 
-    /// Waits for each lease to end.
+    /// Waits for each lease to end, and closes the connections.
     pub async fn close(&self) {
-        let _all = self.turns.acquire_many(self.size).await;
-        self.turns.close();
+        let _all = self.permits.acquire_many(self.size).await;
+        self.permits.close();
         let idle = std::mem::take(&mut *self.idle());
         drop(spawn_blocking(|| drop(idle)).await);
     }
@@ -55,14 +55,14 @@ impl Pool {
 }
 
 impl Lease {
-    /// Blocks.
+    /// Runs `work` on this thread, which it blocks.
     pub fn run<T>(&mut self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         let connection = self.connection.take().map_or_else(&self.pool.connect, Ok)?;
         work(self.connection.insert(connection))
     }
 
-    /// Runs `work` on a spare thread, and gives the connection back.
-    pub async fn once<T: Send + 'static>(
+    /// Runs `work` on a blocking thread, and gives the connection back.
+    pub async fn run_and_release<T: Send + 'static>(
         mut self,
         work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -71,7 +71,7 @@ impl Lease {
 }
 
 impl Drop for Lease {
-    /// A connection that cannot roll back is closed, which does.
+    /// A connection that cannot roll back is closed, and closing it rolls back too.
     fn drop(&mut self) {
         let is_clean = |sqlite: &Connection| {
             sqlite.is_autocommit() || sqlite.execute_batch("ROLLBACK").is_ok()
