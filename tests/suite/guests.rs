@@ -1,11 +1,7 @@
 //! Guests that misbehave, and the engine's promises to those that do not.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering},
-};
+use std::sync::Arc;
 
-use futures_util::future::join_all;
 use lockgate_engine::{Engine, EngineOptions, Urgency};
 use lockgate_gate::{Arguments, Call, FrozenRun, RunId, ToolSet, Verdict};
 use lockgate_service::DryRun;
@@ -13,7 +9,7 @@ use serde_json::json;
 
 use crate::support::{
     Fixture, assert_mentions, eventually, example, gist,
-    guest::{ALLOW, ASK, DENY, LOOP, bundle, bundle_of, guest, guest_with},
+    guest::{ALLOW, ASK, DENY, LOOP, bundle, bundle_of, guest, guest_with, on_refund},
     refund, refunds, tools,
 };
 
@@ -21,11 +17,6 @@ fn message(address: u32, length: u32) -> String {
     format!(
         "(i32.store (i32.const 76) (i32.const {address})) (i32.store (i32.const 80) (i32.const {length})) {DENY}"
     )
-}
-
-/// Misbehaves only for `refund`, whose name has six bytes.
-fn on_refund(body: &str) -> String {
-    format!("(if (result i32) (i32.eq (local.get 1) (i32.const 6)) (then {body}) (else {ALLOW}))")
 }
 
 #[tokio::test]
@@ -101,29 +92,6 @@ async fn a_guest_within_its_limits_is_not_hurried() {
     let fixture = Fixture::with(bundle_of(&[&count_to_ten_million])).await;
     let run = fixture.run(json!({})).await;
     assert_eq!(gist(&run.call("1", "refund", refund("a", 1)).await), "deny policy nope");
-}
-
-/// On this test's one thread, a guest that looped in place would end before any other call began.
-#[tokio::test]
-async fn looping_guests_do_not_stall_other_runs() {
-    let fixture =
-        Fixture::configured(bundle_of(&[&on_refund(LOOP)]), |config| config.limits.guest.fuel *= 2)
-            .await;
-    let (stuck, healthy) = (fixture.run(json!({})).await, fixture.run(json!({})).await);
-    let ended = AtomicUsize::new(0);
-    let looping = join_all(["1", "2", "3", "4", "5", "6"].map(async |id| {
-        stuck.call(id, "refund", refund("a", 1)).await;
-        ended.fetch_add(1, Ordering::SeqCst);
-    }));
-    let others = async {
-        assert_eq!(
-            healthy.call("1", "find_order", json!({"order": "1"})).await.verdict,
-            Verdict::Allow
-        );
-        ended.load(Ordering::SeqCst)
-    };
-    let (_, ended_first) = tokio::join!(looping, others);
-    assert!(ended_first < 6);
 }
 
 #[tokio::test]

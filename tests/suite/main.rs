@@ -32,6 +32,7 @@ mod guests;
 mod hooks;
 mod http;
 mod init;
+mod isolation;
 mod judge;
 mod languages;
 mod loops;

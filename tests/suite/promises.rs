@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::{
     ADMIN_TOKEN, Fixture, Output, PolicyDir, Server, TestDatabase, assert_mentions, example, gist,
-    guest::{ALLOW, ASK, ASK_OR_ALLOW, DENY, LOOP, bundle_of},
+    guest::{ALLOW, ASK, ASK_OR_ALLOW, DENY, LOOP, bundle_of, prying},
     lockgate, merged, refund,
 };
 
@@ -142,6 +142,49 @@ async fn no_record_no_answer() {
         server.post(&calls, &token, call(200)).await.json,
         crate::support::repeat_of(&answered.json)
     );
+
+    #[cfg(target_os = "linux")]
+    assert_answers_outlast_a_power_cut().await;
+}
+
+#[cfg(target_os = "linux")]
+async fn assert_answers_outlast_a_power_cut() {
+    let powered = crate::support::power_cut::PoweredServer::start();
+    let (path, token) = powered.server.run(json!({})).await;
+    let call = async |server: &Server, id: u64, amount: u64| {
+        let call = json!({"tool_call_id": id.to_string(), "tool": "refund", "arguments": refund("a", amount)});
+        server.post(&format!("{path}/calls"), &token, call).await.json
+    };
+    let mut answers = Vec::new();
+    for (amount, verdict) in [(900, "deny"), (300, "require_approval"), (200, "allow")] {
+        let answer = call(&powered.server, amount, amount).await;
+        assert_eq!(answer["verdict"], verdict);
+        answers.push((amount, answer));
+    }
+
+    let database = powered.cut_power();
+    let server = Server::start(&database);
+    for (amount, answer) in answers {
+        let again = call(&server, amount, amount).await;
+        assert_eq!(again, crate::support::repeat_of(&answer), "an answer was lost");
+    }
+    assert_mentions(&call(&server, 1, 900).await["reason"]["message"], "has 300 left");
+}
+
+#[tokio::test]
+#[ignore = "needs scripts/with-postgres"]
+async fn on_postgres_commits_are_synced_even_where_the_default_is_not_to() {
+    let database = TestDatabase::postgres().await;
+    let name = database.url().rsplit('/').next().unwrap().to_owned();
+    database.execute(&format!("ALTER DATABASE {name} SET synchronous_commit = off")).await;
+    let server = Server::start(&database);
+    let is_synced = "current_setting('synchronous_commit') <> 'off'";
+    database.execute(&format!("ALTER TABLE events ADD CHECK ({is_synced})")).await;
+    assert_eq!(database.count(&format!("tenants WHERE {is_synced}")).await, 0);
+
+    let (path, token) = server.run(json!({})).await;
+    let call = json!({"tool_call_id": "1", "tool": "refund", "arguments": refund("a", 1)});
+    assert_eq!(server.post(&format!("{path}/calls"), &token, call).await.json["verdict"], "allow");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -177,23 +220,52 @@ async fn once() {
 
 #[tokio::test]
 async fn policies_are_pure() {
-    // Denies if an earlier call left a mark, or if a NaN has this processor's own bits.
-    let suspicious = format!(
-        "(if (result i32)
-           (i32.or (i32.or (global.get $state) (i32.load (i32.const 900)))
-             (i32.ne (i32.reinterpret_f32 (f32.div (f32.load (i32.const 904)) (f32.load (i32.const 908))))
-                     (i32.const 0x7fc00000)))
-           (then {DENY})
-           (else (global.set $state (i32.const 1)) (i32.store (i32.const 900) (i32.const 1)) {ALLOW}))"
-    );
-    let fixture = Fixture::with(bundle_of(&[&suspicious])).await;
-    let run = fixture.run(json!({})).await;
-    for id in 0..50 {
-        assert_eq!(
-            run.call(&id.to_string(), "refund", refund("a", 1)).await.verdict,
-            Verdict::Allow
-        );
+    const CANONICAL_NAN: u64 = 0x7fc0_0000;
+    let mut draws = Vec::new();
+    // Two servers, so that a seed which is drawn once for each process would show.
+    for _ in 0..2 {
+        let database = TestDatabase::new().await;
+        let mut command = Server::without_bundles(&database);
+        let server = Server::spawn(command.env("LOCKGATE_LIMITS_GUEST_DEADLINE_MS", "60000"));
+        server.publish_module("default", "prying", &prying());
+        let (path, token) = server.run(json!({"bundle": "prying"})).await;
+        let calls = format!("{path}/calls");
+        for id in 0..25 {
+            let call = json!({"tool_call_id": id.to_string(), "tool": "refund", "arguments": refund("a", 1)});
+            let answer = server.post(&calls, &token, call).await;
+            assert_eq!(answer.json["reason"]["code"], "found", "{}", answer.text);
+            let numbers = answer.json["reason"]["message"].as_str().unwrap().split_whitespace();
+            let mut numbers = numbers.map(|hex| u64::from_str_radix(hex, 16).unwrap());
+
+            // The only time that a policy sees is the one that is recorded for replay.
+            let evidence = server.get(&format!("{calls}/{id}/evidence"), ADMIN_TOKEN).await.json;
+            let recorded_ms = evidence["evaluations"][0]["now_ms"].as_u64().unwrap();
+            for (what, expected) in [
+                ("directories", 0),
+                ("environment variables", 0),
+                ("command-line arguments", 0),
+                ("TCP sockets", 0),
+                ("UDP sockets", 0),
+                ("marks of earlier calls", 0),
+                ("the bits of a NaN", CANONICAL_NAN),
+                ("time that passed in a loop", 0),
+                ("the context's time", recorded_ms),
+                ("the monotonic clock", recorded_ms * 1_000_000),
+                ("the wall clock", recorded_ms * 1_000_000),
+            ] {
+                assert_eq!(numbers.next(), Some(expected), "{what}");
+            }
+            draws.push(numbers.collect::<Vec<_>>());
+        }
+
+        let call =
+            json!({"tool_call_id": "http", "tool": "find_order", "arguments": {"order": "1"}});
+        let answer = server.post(&calls, &token, call).await.json;
+        assert_eq!(json!([answer["verdict"], answer["source"]]), json!(["deny", "policy_error"]));
+        assert_mentions(&answer["reason"]["message"], "which a policy cannot use");
     }
+    draws.dedup();
+    assert!(matches!(&draws[..], [only] if only.len() == 5), "random numbers vary: {draws:?}");
 }
 
 /// The crate `lockgate-ledger` has the compile-fail half of this promise.

@@ -16,12 +16,17 @@ pub const OFFER: &str =
     (call $verdict (i32.const 2) (i32.const 516) (i32.const 4))";
 pub const LOOP: &str = "(loop $again (br $again)) (i32.const 0)";
 
+/// Runs `body` only for `refund`, whose name has six bytes, and allows any other tool.
+pub fn on_refund(body: &str) -> String {
+    format!("(if (result i32) (i32.eq (local.get 1) (i32.const 6)) (then {body}) (else {ALLOW}))")
+}
+
 pub fn guest(evaluate: &str) -> Vec<u8> {
     guest_with("", "", evaluate)
 }
 
 pub fn guest_with(items: &str, configure: &str, evaluate: &str) -> Vec<u8> {
-    let mut module = wat::parse_str(format!(
+    let module = wat::parse_str(format!(
         r#"(module
           (import "lockgate:policy/context@1.0.0" "now" (func $now (result i64)))
           (import "lockgate:policy/context@1.0.0" "total" (func $total (param i32 i32 i32) (result i64)))
@@ -50,9 +55,23 @@ pub fn guest_with(items: &str, configure: &str, evaluate: &str) -> Vec<u8> {
           (func (export "evaluate") (param i32 i32 i32 i32) (result i32) (local $count i32) {evaluate}))"#
     ))
     .unwrap();
+    component(
+        module,
+        "package lockgate:tests; world plain { include lockgate:policy/policy@1.0.0; }",
+    )
+}
+
+/// A policy that reports what WASI lets it find out. prying.wat describes it.
+pub fn prying() -> Vec<u8> {
+    component(wat::parse_str(include_str!("prying.wat")).unwrap(), include_str!("prying.wit"))
+}
+
+/// `wit` is a package with one world, which may use the policy's package.
+fn component(mut module: Vec<u8>, wit: &str) -> Vec<u8> {
     let mut resolve = wit_parser::Resolve::default();
-    let package = resolve.push_str("policy.wit", include_str!("../../../wit/policy.wit")).unwrap();
-    let world = resolve.select_world(&[package], Some("policy")).unwrap();
+    resolve.push_str("policy.wit", include_str!("../../../wit/policy.wit")).unwrap();
+    let package = resolve.push_str("guest.wit", wit).unwrap();
+    let world = resolve.select_world(&[package], None).unwrap();
     embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8).unwrap();
     ComponentEncoder::default().validate(true).module(&module).unwrap().encode().unwrap()
 }

@@ -5,6 +5,7 @@ mod fixture;
 pub mod guest;
 mod oracle;
 mod policy_dir;
+pub mod power_cut;
 mod process;
 mod project;
 mod provider;

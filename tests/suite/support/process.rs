@@ -194,6 +194,16 @@ impl Server {
         .await
     }
 
+    /// Pushes and activates a bundle that has `module` as its one policy.
+    pub fn publish_module(&self, tenant: &str, name: &str, module: &[u8]) {
+        let dir = tempfile::tempdir().unwrap();
+        let manifest = format!("name = '{name}'\n[[policy]]\nname = 'p0'\nmodule = 'p0.wasm'\n");
+        std::fs::write(dir.path().join("bundle.toml"), manifest).unwrap();
+        std::fs::write(dir.path().join("p0.wasm"), module).unwrap();
+        let dir = dir.path().to_str().unwrap();
+        self.cli(&["bundle", "push", "--activate", "--tenant", tenant, dir]).exits(0);
+    }
+
     /// The digest that a new run gets.
     pub async fn active(&self, name: &str) -> String {
         self.get(&format!("/v1/bundles/{name}/reference"), ADMIN_TOKEN).await.string("digest")
