@@ -2,8 +2,8 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    if let Err(error) = lockgate_yaml::parse(bytes).and_then(|root| root.json()) {
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    if let Err(error) = lockgate_yaml::parse(text).and_then(|root| root.json()) {
         assert!(error.starts_with("line "), "{error}");
     }
 });

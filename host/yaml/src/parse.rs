@@ -30,10 +30,8 @@ struct Builder<'a> {
     digits_end: Option<usize>,
 }
 
-pub fn parse(bytes: &[u8]) -> Read<Node> {
-    let text = std::str::from_utf8(bytes).map_err(|error| {
-        format!("line {}: not UTF-8 text; save it as UTF-8", line_at(bytes, error.valid_up_to()))
-    })?;
+pub fn parse(text: &str) -> Read<Node> {
+    let bytes = text.as_bytes();
     // The parser takes a NUL for the end, which would drop what follows it.
     if let Some((before, _)) = text.split_once('\0') {
         return Err(format!("line {}: a NUL character", line_at(bytes, before.len())));
@@ -43,7 +41,7 @@ pub fn parse(bytes: &[u8]) -> Read<Node> {
         let line = line_at(bytes, at);
         return Err(format!("line {line}: past the limit of {MARKS_MAX} punctuation marks"));
     }
-    let events = Parser::new_from_str(text.strip_prefix('\u{feff}').unwrap_or(text));
+    let events = Parser::new_from_str(text);
     let mut builder =
         Builder { events, anchors: BTreeMap::new(), nodes: 0, scalar_line: 1, digits_end: None };
     builder.document().map_err(|error| with_odd_space(error, text))
@@ -264,7 +262,7 @@ mod tests {
             (&format!("\n[{}", "0,".repeat(1_000_000)), "line 2: past the limit of 1000000 punct"),
             (&"[".repeat(400), "line 1: nested past the depth limit of 48"),
         ] {
-            let read = super::parse(text.as_bytes()).and_then(|root| root.json());
+            let read = super::parse(text).and_then(|root| root.json());
             let read = read.map_or_else(|error| error, |value| value.to_string());
             assert!(read.starts_with(expected), "{text:.100}: {read}");
         }
@@ -281,7 +279,7 @@ mod tests {
             (twice.clone(), None),
             (format!("{twice}- {}", nest("*b")), Some("line 3: nested past the depth limit of 48")),
         ] {
-            match (super::parse(text.as_bytes()).err(), expected) {
+            match (super::parse(&text).err(), expected) {
                 (Some(error), Some(expected)) => assert!(error.starts_with(expected), "{error}"),
                 (error, expected) => assert_eq!(error.as_deref(), expected),
             }

@@ -68,8 +68,8 @@ pub enum Origin {
 impl Mapping {
     pub fn read(source: Option<&Source<'_>>, store: &Store) -> Result<Self, String> {
         let Some(source) = source else { return Ok(Self::default()) };
-        let read = lockgate_yaml::parse(source.text.as_bytes())
-            .and_then(|root| Self::of(&root, source.path, store));
+        let read =
+            lockgate_yaml::parse(source.text).and_then(|root| Self::of(&root, source.path, store));
         read.map_err(|problem| match problem.strip_prefix("line ") {
             Some(rest) => format!("{}:{rest}", source.path),
             None => source.error(1, problem),

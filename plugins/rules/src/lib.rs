@@ -52,10 +52,11 @@ struct Rules {
 
 impl Configure for Rules {
     fn configure(settings: &[u8]) -> Result<Self> {
-        if !matches!(File::all_in(settings)?[..], [File { path: "", .. }]) {
+        let [file @ File { path: "", .. }] = File::all_in(settings)?[..] else {
             return Err("expected one YAML file as `settings`, and found a directory".into());
-        }
-        let root = yaml::parse(settings).map_err(|error| spelling::with_remedy(error, settings))?;
+        };
+        let text = file.text()?;
+        let root = yaml::parse(text).map_err(|error| spelling::with_remedy(error, text))?;
         let rules = Self::read(&root)?;
         refuse(lint::problems(&rules))?;
         Ok(rules)

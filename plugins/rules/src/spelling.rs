@@ -127,11 +127,11 @@ pub fn refuse_comparison(node: &Node) -> Read<()> {
 }
 
 /// `amount: >500` is not even YAML, so its remedy is found from the line that `error` names.
-pub fn with_remedy(error: String, settings: &[u8]) -> String {
+pub fn with_remedy(error: String, settings: &str) -> String {
     let remedy = || {
         let line: usize = error.strip_prefix("line ")?.split_once(':')?.0.parse().ok()?;
-        let line = settings.split(|byte| *byte == b'\n').nth(line.checked_sub(1)?)?;
-        let values = std::str::from_utf8(line).ok()?.split(": ").skip(1).map(str::trim_start);
+        let line = settings.lines().nth(line.checked_sub(1)?)?;
+        let values = line.split(": ").skip(1).map(str::trim_start);
         let mut values = values.filter(|value| value.starts_with(['>', '!']));
         values.find_map(|value| comparison(value.split(['}', '#']).next()?.split(", ").next()?))
     };

@@ -24,9 +24,8 @@ impl fmt::Display for Error {
     }
 }
 
-/// One document, after any byte order mark. Of a key that is given twice, the last value is kept.
+/// One document. Of a key that is given twice, the last value is kept.
 pub fn parse(text: &str) -> Result<Value, Error> {
-    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let mut reader = Reader { text, at: 0, strings: Strings::for_document(text) };
     let read = reader.value(0).and_then(|value| match reader.peek() {
         None => Ok(value),

@@ -15,6 +15,7 @@ use crate::{
 
 /// The first document, with exact numbers. Every key becomes a string.
 pub fn parse(text: &str) -> Result<Value, Error> {
+    // YAML's grammar lets a stream start with U+FEFF, and OPA's `yaml.unmarshal` follows it.
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     if let Some(at) = text.find(is_forbidden) {
         let line = 1 + text[..at].matches('\n').count();

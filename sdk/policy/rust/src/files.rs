@@ -33,7 +33,8 @@ impl<'a> File<'a> {
         [DIRECTORY_HEADER, entries.collect::<String>().as_bytes()].concat()
     }
 
-    /// Without a byte order mark.
+    /// The file as UTF-8 text, without a byte-order mark. Settings reach a policy byte for byte,
+    /// since the bundle's digest covers them, so a policy reads its text through this.
     pub fn text(&self) -> Result<&'a str> {
         let text = std::str::from_utf8(self.bytes).map_err(|error| {
             let line = self.bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();

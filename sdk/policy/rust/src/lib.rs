@@ -101,7 +101,7 @@ pub trait Configure: Sized {
 
 impl<T: DeserializeOwned> Configure for T {
     fn configure(settings: &[u8]) -> Result<Self> {
-        let settings = settings.strip_prefix("\u{feff}".as_bytes()).unwrap_or(settings);
+        let settings = File { path: "", bytes: settings }.text()?.as_bytes();
         if settings.trim_ascii().is_empty() {
             return Ok(serde_json::from_str("null").or_else(|_| serde_json::from_str("{}"))?);
         }

@@ -65,12 +65,7 @@ fn decode(engine: &GeneralPurpose, text: &str) -> Result<Vec<u8>, String> {
 
 /// The error does not quote the text, which may be a call's argument.
 pub fn from_json(text: &str) -> Result<Value, String> {
-    let parsed = if text.starts_with('\u{feff}') {
-        Err(1)
-    } else {
-        json::parse(text).map_err(|error| error.line)
-    };
-    parsed.map_err(|line| format!("the string is not JSON, at its line {line}"))
+    json::parse(text).map_err(|error| format!("the string is not JSON, at its line {}", error.line))
 }
 
 fn marshal_with_options(args: &[Value]) -> Answer {

@@ -1,13 +1,14 @@
 //! `time.*`. An instant is nanoseconds since 1970, and the host knows the zones.
 
-mod calendar;
 mod duration;
 mod format;
 mod layout;
+mod local_time;
 mod parse;
 
-use calendar::{Date, LocalTime, NANOSECONDS};
+use chrono::{Datelike, NaiveDate, TimeDelta, Timelike};
 pub use duration::parse_duration;
+use local_time::LocalTime;
 
 use super::{Answer, Builtin, Host, Operand, Operands, builtin, ok};
 use crate::Value;
@@ -15,15 +16,14 @@ use crate::Value;
 pub const BUILTINS: &[Builtin] = &[
     builtin("time.now_ns", 0, |_, host| ok(host.now_ns()?)),
     builtin("time.date", 1, |args, host| {
-        let Date { year, month, day } = Instant::new(args.at(0))?.local(host)?.date;
+        let [year, month, day, ..] = Instant::new(args.at(0))?.local(host)?.fields();
         ok(Value::array([year, month, day]))
     }),
     builtin("time.clock", 1, |args, host| {
-        ok(Value::array(Instant::new(args.at(0))?.local(host)?.clock))
+        let [.., hour, minute, second] = Instant::new(args.at(0))?.local(host)?.fields();
+        ok(Value::array([hour, minute, second]))
     }),
-    builtin("time.weekday", 1, |args, host| {
-        ok(Instant::new(args.at(0))?.local(host)?.date.weekday())
-    }),
+    builtin("time.weekday", 1, |args, host| ok(Instant::new(args.at(0))?.local(host)?.weekday())),
     builtin("time.format", 1, |args, host| {
         let instant = Instant::new(args.at(0))?;
         let layout = if instant.layout.is_empty() { "RFC3339Nano" } else { instant.layout };
@@ -36,6 +36,7 @@ pub const BUILTINS: &[Builtin] = &[
     builtin("time.diff", 2, diff),
 ];
 
+const NANOSECONDS: i64 = 1_000_000_000;
 const OUT_OF_RANGE: &str = "the time is outside the years 1678 to 2262";
 
 /// `ns`, `[ns, zone]` or `[ns, zone, layout]`.
@@ -95,24 +96,27 @@ fn parse_ns(layout: &str, text: &str) -> Answer {
 
 fn add_date(args: &[Value], host: &mut dyn Host) -> Answer {
     let instant = Instant::new(args.at(0))?;
-    let LocalTime { date, clock, nanosecond, .. } = instant.local(host)?;
+    let wall = instant.local(host)?.wall;
     let added = |index| {
         Ok::<_, String>(i64::from(
             i32::try_from(args.at(index).index()?).map_err(|_| OUT_OF_RANGE)?,
         ))
     };
-    let date = Date {
-        year: date.year + added(1)?,
-        month: date.month + added(2)?,
-        day: date.day + added(3)?,
-    };
-    let on_the_wall = date.seconds_at(clock);
+    // As in Go, a day past the end of its month runs on into the next, where chrono would clamp it.
+    let months = (i64::from(wall.year()) + added(1)?) * 12 + i64::from(wall.month0()) + added(2)?;
+    let days = TimeDelta::days(i64::from(wall.day0()) + added(3)?);
+    let date = i32::try_from(months.div_euclid(12))
+        .ok()
+        .and_then(|year| NaiveDate::from_ymd_opt(year, months.rem_euclid(12) as u32 + 1, 1))
+        .and_then(|first| first.checked_add_signed(days))
+        .ok_or(OUT_OF_RANGE)?;
+    let on_the_wall = date.and_time(wall.time()).and_utc().timestamp();
     if on_the_wall.abs() > 2 * (i64::MAX / NANOSECONDS) {
         return Err(OUT_OF_RANGE.into());
     }
     // Go settles a time that a change of offset skips or repeats by looking twice.
     let guess = on_the_wall - offset(host, instant.zone, on_the_wall)?.0;
-    to_ns(on_the_wall - offset(host, instant.zone, guess)?.0, nanosecond)
+    to_ns(on_the_wall - offset(host, instant.zone, guess)?.0, wall.nanosecond().into())
 }
 
 /// Years, months, days, hours, minutes and seconds, on the clocks of the first time's zone.
@@ -121,11 +125,10 @@ fn diff(args: &[Value], host: &mut dyn Host) -> Answer {
     second.local(host)?;
     let from = Instant { ns: first.ns.min(second.ns), ..first }.local(host)?;
     let to = Instant { ns: first.ns.max(second.ns), ..first }.local(host)?;
-    let fields = |LocalTime { date, clock, .. }: &LocalTime| {
-        [date.year, date.month, date.day, clock[0], clock[1], clock[2]]
-    };
-    let mut differences: [i64; 6] = std::array::from_fn(|at| fields(&to)[at] - fields(&from)[at]);
-    for (at, size) in [(5, 60), (4, 60), (3, 24), (2, from.date.days_in_month()), (1, 12)] {
+    let days_in_month = i64::from(from.wall.num_days_in_month());
+    let (from, to) = (from.fields(), to.fields());
+    let mut differences: [i64; 6] = std::array::from_fn(|at| to[at] - from[at]);
+    for (at, size) in [(5, 60), (4, 60), (3, 24), (2, days_in_month), (1, 12)] {
         if differences[at] < 0 {
             differences[at] += size;
             differences[at - 1] -= 1;

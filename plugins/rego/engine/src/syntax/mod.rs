@@ -11,9 +11,9 @@ use self::parser::Parser;
 use crate::{Error, Location, ast::Module};
 
 /// Parses one file as Rego v1, or else as v0. If it is neither, the error is v1's.
-/// A BOM and CRLF are accepted.
+/// Lines may end in CRLF.
 pub fn parse(file: usize, text: &str) -> Result<Module, Error> {
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let text = text.replace("\r\n", "\n");
     // An editor may show these as the end of a comment that in fact runs on.
     for (character, name) in [('\0', "a NUL character"), ('\r', "a lone carriage return")] {
         if let Some((before, _)) = text.split_once(character) {

@@ -68,7 +68,7 @@ fn depth_is_an_error_and_not_an_overflow() {
 #[test]
 fn files_are_read_as_people_save_them() {
     for (text, expected) in [
-        ("\u{feff}package t\r\n# note\r\n\tp := `a\r\nb`", Ok(3)),
+        ("package t\r\n# note\r\n\tp := `a\r\nb`", Ok(3)),
         ("package t\n# note\rp := 1", Err("line 2: a lone carriage return")),
         ("package t\n\n\0", Err("line 3: a NUL character")),
         (

@@ -35,6 +35,10 @@ const AS_IN_OPA: &[(&str, &str)] = &[
     (r#"net.cidr_contains("10.0.0.0/8", "::ffff:10.1.2.3")"#, "true"),
     (r#"time.clock([1711846800000000000, "Europe/Paris"])"#, "[3, 0, 0]"),
     (r#"time.clock([0, "Europe/Pariss"])"#, ERROR),
+    (r#"time.date(time.add_date(0, 1000000, -12000001, 0))"#, "[1969, 12, 1]"),
+    (r#"time.date(time.parse_ns("2006 002", "2024 366"))"#, "[2024, 12, 31]"),
+    (r#"time.parse_ns("2006-01-02", "1900-02-29")"#, ERROR),
+    (r#"json.is_valid(concat("", [base64.decode("77u/"), "{}"]))"#, "false"),
     (
         r#"time.format(time.add_date(time.parse_rfc3339_ns("2024-01-31T00:00:00Z"), 0, 1, 0))"#,
         r#""2024-03-02T00:00:00Z""#,
@@ -139,7 +143,7 @@ fn a_document_is_read_as_it_was_saved_or_its_mistake_has_a_line() {
     type Parse = fn(&str) -> Result<Value, json::Error>;
     let deep = "[".repeat(300);
     for (parse, text, expected) in [
-        (json::parse as Parse, "\u{feff}{\r\n\t\"a\": 33.10\r\n}", r#"{"a": 33.10}"#),
+        (json::parse as Parse, "{\r\n\t\"a\": 33.10\r\n}", r#"{"a": 33.10}"#),
         (json::parse, "{\n\"a\": 1,\n}", "line 3: expected a key in double quotes, and found `}`"),
         (json::parse, "[1\n2]", "line 2: expected `,` or `]`, and found `2`"),
         (json::parse, "[01]", "line 1: expected a number, and found `01`"),

@@ -1,6 +1,7 @@
 //! Durations such as `1h30m`: Go's, with days, weeks and years too.
+//! The grammar and the rounding must be OPA's exactly, which no library's are.
 
-use super::calendar::NANOSECONDS;
+use super::NANOSECONDS;
 
 const HOUR: u64 = 3_600 * NANOSECONDS as u64;
 

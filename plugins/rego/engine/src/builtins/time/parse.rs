@@ -1,8 +1,10 @@
 //! Reads a time in a layout.
 
+use chrono::{Datelike, NaiveDate};
+
 use super::{
-    calendar::{Date, MONTHS, WEEKDAYS},
     layout::{self, Field, Item},
+    local_time::{WEEKDAYS, month_names},
 };
 
 /// Seconds since 1970, and the nanosecond. As in Go, the name of a zone does not move the time.
@@ -25,11 +27,11 @@ pub fn parse(layout: &str, text: &str) -> Option<(i64, i64)> {
 #[derive(Default)]
 struct Reader<'a> {
     rest: &'a str,
-    year: i64,
-    month: Option<i64>,
-    day: Option<i64>,
-    day_of_year: Option<i64>,
-    clock: [i64; 3],
+    year: u32,
+    month: Option<u32>,
+    day: Option<u32>,
+    day_of_year: Option<u32>,
+    clock: [u32; 3],
     nanosecond: i64,
     is_afternoon: Option<bool>,
     offset: i64,
@@ -41,8 +43,10 @@ impl Reader<'_> {
         match item {
             Item::Text(text) => self.text(text)?,
             Item::Number(field, width, padding) => self.number(field, width, padding)?,
-            Item::MonthName { is_short } => self.month = Some(self.name(&MONTHS, is_short)? + 1),
-            Item::Weekday { is_short } => _ = self.name(&WEEKDAYS, is_short)?,
+            Item::MonthName { is_short } => {
+                self.month = Some(self.name(month_names(), is_short)? + 1)
+            }
+            Item::Weekday { is_short } => _ = self.name(WEEKDAYS, is_short)?,
             Item::HalfDay(words) => {
                 self.is_afternoon = Some(words.iter().position(|word| self.eat(word))? == 1)
             }
@@ -58,23 +62,22 @@ impl Reader<'_> {
 
     fn finish(self) -> Option<(i64, i64)> {
         let Self { year, month, day, mut clock, .. } = self;
-        let mut date = Date { year, month: month.unwrap_or(1), day: day.unwrap_or(1) };
-        if let Some(day_of_year) = self.day_of_year {
-            date = Date::from_days(Date { year, month: 1, day: day_of_year }.days());
-            if date
-                != (Date { year, month: month.unwrap_or(date.month), day: day.unwrap_or(date.day) })
-            {
-                return None;
-            }
-        }
+        let year = year.cast_signed();
+        let date = match self.day_of_year {
+            None => NaiveDate::from_ymd_opt(year, month.unwrap_or(1), day.unwrap_or(1))?,
+            Some(day_of_year) => NaiveDate::from_yo_opt(year, day_of_year).filter(|date| {
+                month.is_none_or(|month| month == date.month())
+                    && day.is_none_or(|day| day == date.day())
+            })?,
+        };
         match self.is_afternoon {
             Some(true) if clock[0] < 12 => clock[0] += 12,
             Some(false) if clock[0] == 12 => clock[0] = 0,
             _ => {}
         }
-        let seconds = date.seconds_at(clock) - if self.is_utc { 0 } else { self.offset };
-        let is_valid = self.rest.is_empty() && (1..=date.days_in_month()).contains(&date.day);
-        is_valid.then_some((seconds, self.nanosecond))
+        let wall = date.and_hms_opt(clock[0], clock[1], clock[2])?;
+        let seconds = wall.and_utc().timestamp() - if self.is_utc { 0 } else { self.offset };
+        self.rest.is_empty().then_some((seconds, self.nanosecond))
     }
 
     fn eat(&mut self, prefix: &str) -> bool {
@@ -94,7 +97,7 @@ impl Reader<'_> {
         Some(())
     }
 
-    fn digits(&mut self, least: usize, most: usize) -> Option<i64> {
+    fn digits(&mut self, least: usize, most: usize) -> Option<u32> {
         let length = self.rest.bytes().take(most).take_while(u8::is_ascii_digit).count();
         let digits;
         (digits, self.rest) = self.rest.split_at(length);
@@ -120,7 +123,11 @@ impl Reader<'_> {
         Some(())
     }
 
-    fn name(&mut self, names: &[&str], is_short: bool) -> Option<i64> {
+    fn name(
+        &mut self,
+        names: impl IntoIterator<Item = &'static str>,
+        is_short: bool,
+    ) -> Option<u32> {
         (0..).zip(names).find_map(|(index, name)| {
             let name = if is_short { &name[..3] } else { name };
             let (start, rest) = self.rest.split_at_checked(name.len())?;
@@ -138,7 +145,7 @@ impl Reader<'_> {
             }
             seconds += unit * self.digits(2, 2).filter(|part| *part <= most)?;
         }
-        Some(sign * seconds)
+        Some(sign * i64::from(seconds))
     }
 
     /// Reads nothing if there is no fraction of that length.
