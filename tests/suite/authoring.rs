@@ -101,8 +101,8 @@ fn a_failure_shows_what_differed_each_verdict_the_output_and_the_stack() {
         assert_mentions(&output.stdout, expected);
     }
     let xml = fs::read_to_string(dir.path().join("out.xml")).unwrap();
-    assert_mentions(&xml, r#"tests="2" failures="1""#);
-    assert_mentions(&xml, r#"name="&#60;a&#62; &#38; \u{1b}""#);
+    assert_mentions(&xml, r#"tests="2" skipped="0" failures="1""#);
+    assert_mentions(&xml, r#"name="&lt;a&gt; &amp; \u001b""#);
 }
 
 #[test]

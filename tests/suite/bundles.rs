@@ -16,7 +16,6 @@ fn read(description: &str, changes: &[(&str, &str)]) -> Result<Digest, BundleErr
     let dir = outer.path().join("bundle");
     fs::create_dir(&dir).unwrap();
     fs::write(outer.path().join("outside.wasm"), "secret").unwrap();
-    #[cfg(unix)]
     std::os::unix::fs::symlink("../outside.wasm", dir.join("link.wasm")).unwrap();
     let files = [("bundle.toml", description), ("a.wasm", "A"), ("a.json", "{}"), ("b.wasm", "B")];
     for (name, text) in files.iter().chain(changes) {

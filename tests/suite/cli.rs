@@ -62,10 +62,17 @@ fn check_decides_the_example_in_each_mode_and_keeps_nothing() {
 
 #[test]
 fn check_takes_files_as_windows_saves_them() {
+    check_takes_files_encoded_by(|text| text.into());
+    check_takes_files_encoded_by(|text| text.encode_utf16().flat_map(u16::to_le_bytes).collect());
+}
+
+fn check_takes_files_encoded_by(encode: fn(&str) -> Vec<u8>) {
     let dir = TempDir::new().unwrap();
     let resave = |name: &str, text: &str| {
-        let path = dir.path().join(name);
-        fs::write(&path, format!("\u{feff}\n{text}\n \n").replace('\n', "\r\n")).unwrap();
+        let (path, text) =
+            (dir.path().join(name), format!("\u{feff}\n{text}\n \n").replace('\n', "\r\n"));
+        // A policy gets its settings byte for byte, and reads only UTF-8.
+        fs::write(&path, if name == "limits.json" { text.into() } else { encode(&text) }).unwrap();
         path
     };
     resave("bundle.toml", include_str!("../../examples/refunds/bundle.toml"));

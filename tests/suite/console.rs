@@ -142,7 +142,10 @@ async fn a_cookie_counts_only_from_the_consoles_own_pages_under_its_own_name() {
         .await;
         assert_eq!(answer.status, status, "{name}: {value}");
     }
-    for path in ["/", "/console/main.js", "/console/session"] {
+    for path in ["/console/tsconfig.json", "/console/pages", "/console/absent.js"] {
+        assert_eq!(send(Method::GET, path, &[]).await.status, 404, "{path}");
+    }
+    for path in ["/", "/console/main.js", "/console/pages/run.js", "/console/session"] {
         assert_eq!(send(Method::GET, path, &[("host", "rebound.example.net")]).await.status, 421);
         let page = send(Method::GET, path, &[]).await;
         let policy = page.headers["content-security-policy"].to_str().unwrap();

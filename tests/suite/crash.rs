@@ -1,8 +1,6 @@
 //! Kills servers under load, fills their store and crashes PostgreSQL, and then holds every answer
 //! that a client got against the ledger. `LOCKGATE_TEST_KILLS` sets how many kills.
 
-#![cfg(unix)]
-
 use std::{
     collections::BTreeMap,
     process::Command,

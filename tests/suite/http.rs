@@ -210,7 +210,6 @@ async fn the_openapi_document_is_the_committed_one_and_is_whole() {
     }
 }
 
-#[cfg(unix)]
 #[tokio::test]
 async fn a_clean_stop_answers_waiters_and_ends_streams() {
     let database = TestDatabase::new().await;
@@ -228,7 +227,6 @@ async fn a_clean_stop_answers_waiters_and_ends_streams() {
     assert_eq!(stream.next().await, None);
 }
 
-#[cfg(unix)]
 #[tokio::test]
 async fn a_first_start_makes_its_own_secrets_and_keeps_them_private() {
     use std::os::unix::fs::PermissionsExt;

@@ -3,6 +3,7 @@
 use std::{
     fs,
     net::{TcpListener, TcpStream},
+    os::unix::fs::PermissionsExt,
     process::{Child, Command, Stdio},
 };
 
@@ -125,20 +126,16 @@ async fn a_bundle_goes_through_a_registry_unchanged_and_oras_reads_it() {
     registry.oras(&dir, &["pull", &plain]);
     assert!(fs::read(dir.path.join("refunds.tar")).unwrap() == fs::read(&packed).unwrap());
 
-    #[cfg(unix)]
-    {
-        use std::os::unix::fs::PermissionsExt;
-        let helper = registry.dir.path().join("docker-credential-tests");
-        fs::write(
-            &helper,
-            "#!/bin/sh\nread -r _; echo '{\"Username\": \"ci\", \"Secret\": \"only-for-tests\"}'\n",
-        )
-        .unwrap();
-        fs::set_permissions(&helper, fs::Permissions::from_mode(0o755)).unwrap();
-        fs::write(registry.dir.path().join("config.json"), r#"{"credsStore": "tests"}"#).unwrap();
-        let mut pull = lockgate(&["bundle", "pull", &tag, "-o", &pulled]);
-        Output::of(registry.logged_in(&mut pull).env("PATH", registry.dir.path()), "").exits(0);
-    }
+    let helper = registry.dir.path().join("docker-credential-tests");
+    fs::write(
+        &helper,
+        "#!/bin/sh\nread -r _; echo '{\"Username\": \"ci\", \"Secret\": \"only-for-tests\"}'\n",
+    )
+    .unwrap();
+    fs::set_permissions(&helper, fs::Permissions::from_mode(0o755)).unwrap();
+    fs::write(registry.dir.path().join("config.json"), r#"{"credsStore": "tests"}"#).unwrap();
+    let mut pull = lockgate(&["bundle", "pull", &tag, "-o", &pulled]);
+    Output::of(registry.logged_in(&mut pull).env("PATH", registry.dir.path()), "").exits(0);
 }
 
 #[tokio::test]

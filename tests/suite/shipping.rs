@@ -80,6 +80,27 @@ fn packing_pins_the_built_in_modules() {
 }
 
 #[test]
+fn a_stale_lock_is_refused_with_the_command_that_pins_it_again() {
+    let mut dir = crate::support::PolicyDir::of_rules("rules: []");
+    let moved = dir.root.path().join("Ann's policies");
+    fs::rename(&dir.path, &moved).unwrap();
+    dir.path = moved;
+    let digest = dir.bundle().reference().digest.to_string();
+    let stale = lockgate_gate::Digest::of("an earlier module");
+    dir.write("bundle.lock", &format!("'builtin:rules' = '{stale}'\n'builtin:rego' = '{stale}'\n"));
+    let run = |args: &[&str]| Output::of(lockgate(args).current_dir(&dir.root), "");
+    let pack = || run(&["bundle", "pack", "Ann's policies"]);
+
+    let refusal = pack().exits(2);
+    assert_mentions(refusal, r"run `lockgate bundle lock 'Ann'\''s policies'`");
+    assert_mentions(run(&["bundle", "lock", "Ann's policies"]).exits(0), &digest);
+
+    assert_mentions(pack().exits(0), &digest);
+    let lock = fs::read_to_string(dir.path.join("bundle.lock")).unwrap();
+    assert!(lock.contains("builtin:rules") && !lock.contains("builtin:rego"), "{lock}");
+}
+
+#[test]
 fn nothing_in_an_archive_or_its_tests_reaches_outside() {
     let description = b"name = 'n'\n[[policy]]\nname = 'p'\nmodule = 'm'\n";
     let archive = |extra: &[(&str, EntryType, &[u8])]| {
@@ -131,7 +152,6 @@ fn nothing_in_an_archive_or_its_tests_reaches_outside() {
         drop(read(&damaged));
     }
 
-    #[cfg(unix)]
     for file in ["tools.json", "tests.yaml"] {
         let dir = BundleDir::new(500);
         fs::rename(dir.path.join(file), dir.beside(file)).unwrap();

@@ -104,10 +104,20 @@ async fn half_a_file_is_not_loaded_even_if_it_is_valid() {
     file.write_all(b"\n").unwrap();
     drop(file);
     becomes(&server, &dir.digest()).await;
-    assert_eq!(database.count("bundles").await, 3);
+
+    // Saved under another name, and renamed before it is complete.
+    let before = dir.digest();
+    let mut file = fs::File::create(dir.path.join("limits.json.tmp")).unwrap();
+    file.write_all(BundleDir::limits(40).as_bytes()).unwrap();
+    fs::rename(dir.path.join("limits.json.tmp"), dir.path.join("limits.json")).unwrap();
+    tokio::time::sleep(LONG_ENOUGH).await;
+    assert_eq!(server.active("refunds").await, before);
+    file.write_all(b"\n").unwrap();
+    drop(file);
+    becomes(&server, &dir.digest()).await;
+    assert_eq!(database.count("bundles").await, 4);
 }
 
-#[cfg(unix)]
 #[tokio::test]
 async fn a_config_maps_link_swap_is_followed() {
     use std::os::unix::fs::symlink;

@@ -34,7 +34,6 @@ pub async fn run(Args { state, output }: Args) -> Result<()> {
         .map_err(|error| Failed(error.to_string()))?;
     draft.as_file().sync_all()?;
     draft.persist_noclobber(&output)?;
-    #[cfg(unix)]
     std::fs::File::open(dir)?.sync_all()?;
     terminal::line(format_args!(
         "wrote {}; it opens only with the evidence key, which is not in it",

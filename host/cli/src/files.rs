@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail};
 use lockgate_engine::{Bundle, Package, Source, builtin};
-use lockgate_gate::{GuestLimits, ToolSet, json::without_bom};
+use lockgate_gate::{GuestLimits, ToolSet, text};
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
@@ -24,14 +24,9 @@ pub fn read_text(path: &Path) -> Result<String> {
     if bytes.len() as u64 > TEXT_BYTES_MAX {
         bail!("{}: past the size limit of {TEXT_BYTES_MAX} bytes", path.display());
     }
-    let text = std::str::from_utf8(&bytes).map_err(|error| {
-        anyhow!(
-            "{}:{}: not UTF-8 text; save it as UTF-8",
-            path.display(),
-            line_at(&bytes, error.valid_up_to())
-        )
-    })?;
-    Ok(without_bom(text).to_owned())
+    let text = text::decode(&bytes)
+        .map_err(|error| anyhow!("{}:{}: {error}", path.display(), error.line))?;
+    Ok(text.into_owned())
 }
 
 /// A file of JSON or YAML.
@@ -40,6 +35,9 @@ pub fn read_document<T: DeserializeOwned>(path: &Path) -> Result<T> {
 }
 
 /// `FILE:LINE: why`, if `why` starts with its line.
+///
+/// The YAML reader is shared with the guest modules, which can only fail with a string, so its
+/// errors are text. Only the message depends on this.
 pub fn located(path: &Path, why: &str) -> anyhow::Error {
     match why.strip_prefix("line ") {
         Some(rest) => anyhow!("{}:{rest}", path.display()),
@@ -93,19 +91,17 @@ pub fn open_bundle<'a>(path: &Path, limits: &GuestLimits) -> Result<Source<'a>> 
 
 /// What is wrong, and the column. The caller says which line.
 pub fn cause(error: &serde_json::Error) -> String {
-    let text = error.to_string();
-    match text.rsplit_once(" at line ") {
-        Some((cause, _)) => format!("{cause:.500} (column {})", error.column()),
-        None => text,
+    let message = lockgate_gate::json::error_message(error);
+    match error.line() {
+        0 => message,
+        _ => format!("{message:.500} (column {})", error.column()),
     }
 }
 
 /// Where this user's compiled policies go.
 pub fn user_cache_dir() -> Option<PathBuf> {
     let dir = |name| std::env::var_os(name).map(PathBuf::from).filter(|dir| dir.is_absolute());
-    let base = dir("XDG_CACHE_HOME")
-        .or_else(|| dir("LOCALAPPDATA"))
-        .or_else(|| Some(dir("HOME")?.join(".cache")));
+    let base = dir("XDG_CACHE_HOME").or_else(|| Some(dir("HOME")?.join(".cache")));
     Some(base?.join("lockgate").join("compiled"))
 }
 

@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File, TryLockError},
     io::{Read, Write},
-    os::unix::fs::MetadataExt,
+    os::unix::{fs::MetadataExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Command, Stdio},
     time::{Duration, Instant, SystemTime, UNIX_EPOCH},
@@ -103,8 +103,7 @@ impl Local {
         command.arg("local-server").arg(&self.dir).current_dir(&self.dir).env_clear();
         let log = File::options().create(true).append(true).open(self.dir.join(LOG))?;
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
-        #[cfg(unix)]
-        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        command.process_group(0);
         Ok(command.spawn()?)
     }
 }

@@ -8,11 +8,13 @@ pub fn shown(at_ms: u64) -> String {
         .map_or_else(|| at_ms.to_string(), |time| time.to_rfc3339_opts(SecondsFormat::Secs, true))
 }
 
-/// From a length of time such as `7d`.
+/// Whole seconds, from a length of time such as `7d`.
 pub fn seconds(text: &str) -> Result<u64, &'static str> {
-    [('s', 1), ('m', 60), ('h', 3_600), ('d', 86_400)]
-        .into_iter()
-        .find_map(|(unit, each)| text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(each))
+    humantime::parse_duration(text.strip_prefix('+').unwrap_or(text))
+        .ok()
+        // The library also reads `0`, which could mean 1970, and `1M`, which could mean a minute.
+        .filter(|length| text.ends_with(['s', 'm', 'h', 'd']) && length.subsec_nanos() == 0)
+        .map(|length| length.as_secs())
         .ok_or("expected a number and a unit, such as 45s, 90m, 12h or 7d")
 }
 
@@ -26,4 +28,28 @@ pub fn parse(text: &str) -> Result<u64, &'static str> {
     time.map(|time| time.timestamp_millis().max(0).cast_unsigned()).ok_or(
         "expected a date (2026-03-01), a time (2026-03-01T09:00:00Z) or an age (90m, 12h, 7d)",
     )
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_length_of_time_has_a_unit_and_whole_seconds() {
+        for (text, expected) in [
+            ("0s", Some(0)),
+            ("+45s", Some(45)),
+            ("090m", Some(5_400)),
+            ("12h", Some(43_200)),
+            ("1h30m", Some(5_400)),
+            ("99999999d", Some(99_999_999 * 86_400)),
+            ("18446744073709551615s", Some(u64::MAX)),
+            ("18446744073709551615m", None),
+            ("0", None),
+            ("1M", None),
+            ("500ms", None),
+            ("-1d", None),
+            ("2026-03-01", None),
+        ] {
+            assert_eq!(super::seconds(text).ok(), expected, "{text}");
+        }
+    }
 }

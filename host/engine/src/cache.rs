@@ -5,6 +5,7 @@ use std::{
     fs::{self, File},
     hash::{Hash, Hasher},
     io::{self, Read, Write},
+    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     sync::atomic::{AtomicUsize, Ordering},
     time::SystemTime,
@@ -18,7 +19,7 @@ const CACHE_BYTES_MAX: u64 = 1 << 30;
 
 pub struct CodeCache {
     dir: PathBuf,
-    /// Of wasmtime's version, the processor's features and every setting that shapes code.
+    /// A digest of wasmtime's version, the processor's features and every setting that shapes code.
     compiler: Digest,
     hits: AtomicUsize,
 }
@@ -30,10 +31,7 @@ struct Recorder(Vec<u8>);
 impl CodeCache {
     pub fn open(dir: &Path, engine: &wasmtime::Engine) -> io::Result<Self> {
         let dir = std::path::absolute(dir)?.join("code");
-        let mut builder = fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(&dir)?;
+        fs::DirBuilder::new().mode(0o700).recursive(true).create(&dir)?;
         let mut compiler = Recorder::default();
         engine.precompile_compatibility_hash().hash(&mut compiler);
         Ok(Self { dir, compiler: Digest::of(compiler.0), hits: AtomicUsize::new(0) })
@@ -99,7 +97,7 @@ impl CodeCache {
     }
 }
 
-/// The key is in it, so that one module's whole file does not pass under another's name.
+/// The digest covers the key too, so that one module's intact file is not accepted for another.
 fn digest_of(key: Digest, code: &[u8]) -> Digest {
     Digest::of_pair(key.as_bytes(), code)
 }

@@ -22,7 +22,7 @@ const TESTS_BYTES_MAX: usize = 8 << 20;
 pub struct Package {
     pub bundle: Bundle,
     pub tests: Option<Tests>,
-    /// As found: any of them may be of an earlier version.
+    /// The signatures as they were read. Some may be of an earlier version of the bundle.
     pub signatures: Vec<Signature>,
 }
 
@@ -113,29 +113,30 @@ impl Source<'_> {
 
     fn tests(&mut self) -> Result<Option<Tests>, BundleError> {
         let Some(cases) = self.text(TESTS_FILE, TESTS_BYTES_MAX)? else { return Ok(None) };
-        let place = self.place(TESTS_FILE);
-        let name =
-            Tests::tools_named_in(&cases).map_err(|problem| BundleError::new(&place, problem))?;
+        let location = self.location(TESTS_FILE);
+        let name = Tests::tools_named_in(&cases)
+            .map_err(|problem| BundleError::new(&location, problem))?;
         if name.starts_with(builtin::PREFIX) {
             return Ok(Some(Tests { cases, tools_name: name, tools: None }));
         }
         self.read(&name, TESTS_BYTES_MAX)
-            .map_err(|error| BundleError::new(&place, unreadable(&name, error)))?;
+            .map_err(|error| BundleError::new(&location, unreadable(&name, error)))?;
         let tools = self.text(&name, TESTS_BYTES_MAX)?;
         Ok(Some(Tests { cases, tools_name: inside(&name).unwrap_or(name), tools }))
     }
 
     fn signatures(&mut self) -> Result<Vec<Signature>, BundleError> {
         let text = self.text(SIGNATURES_FILE, SIGNATURES_BYTES_MAX)?.unwrap_or_default();
-        let place = self.place(SIGNATURES_FILE);
+        let location = self.location(SIGNATURES_FILE);
         let lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
         let signature = |(number, line): (usize, &str)| {
-            line.parse().map_err(|problem| BundleError::new(format!("{place}:{number}"), problem))
+            line.parse()
+                .map_err(|problem| BundleError::new(format!("{location}:{number}"), problem))
         };
         let signatures = lines.map(signature).collect::<Result<Vec<_>, _>>()?;
         if signatures.len() > SIGNATURES_MAX {
             return Err(BundleError::new(
-                place,
+                location,
                 format!("past the limit of {SIGNATURES_MAX} signatures"),
             ));
         }
@@ -146,7 +147,7 @@ impl Source<'_> {
 impl Tests {
     /// The tool set that the text of a `tests.yaml` names.
     pub fn tools_named_in(cases: &str) -> Result<String, String> {
-        let root = lockgate_yaml::parse(cases.as_bytes())?;
+        let root = lockgate_yaml::parse(cases)?;
         let named = root.entries()?.iter().find(|(key, _)| key.text() == Ok("tools"));
         Ok(named.map_or(Ok("tools.json"), |(_, value)| value.text())?.into())
     }

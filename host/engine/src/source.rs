@@ -8,7 +8,7 @@ use std::{
 };
 
 use cap_std::{ambient_authority, fs::Dir};
-use lockgate_gate::{GuestLimits, json::without_bom};
+use lockgate_gate::{GuestLimits, text};
 
 use crate::{BundleError, Package};
 
@@ -68,7 +68,12 @@ impl<'a> Source<'a> {
         }
     }
 
-    pub(crate) fn place(&self, name: &str) -> String {
+    pub(crate) fn is_archive(&self) -> bool {
+        self.dir.is_none()
+    }
+
+    /// A file's path, for messages.
+    pub(crate) fn location(&self, name: &str) -> String {
         self.shown.join(name).display().to_string()
     }
 
@@ -149,11 +154,12 @@ impl<'a> Source<'a> {
             Err(error) if error.kind() == io::ErrorKind::NotFound && !self.is_link(name) => {
                 return Ok(None);
             }
-            read => read.map_err(|error| BundleError::new(self.place(name), error))?,
+            read => read.map_err(|error| BundleError::new(self.location(name), error))?,
         };
-        let text = std::str::from_utf8(&bytes)
-            .map_err(|error| self.error_at(name, &bytes, error.valid_up_to(), "not UTF-8 text"))?;
-        Ok(Some(without_bom(text).to_owned()))
+        let text = text::decode(&bytes).map_err(|error| {
+            BundleError::new(format!("{}:{}", self.location(name), error.line), error)
+        })?;
+        Ok(Some(text.into_owned()))
     }
 
     pub(crate) fn fetch(&mut self, reference: &str) -> io::Result<Arc<[u8]>> {
@@ -177,7 +183,7 @@ impl<'a> Source<'a> {
         problem: impl ToString,
     ) -> BundleError {
         let line = 1 + text.iter().take(offset).filter(|byte| **byte == b'\n').count();
-        BundleError::new(format!("{}:{line}", self.place(name)), problem)
+        BundleError::new(format!("{}:{line}", self.location(name)), problem)
     }
 
     /// A link to nowhere is a broken file, and not an absent one.

@@ -1,6 +1,6 @@
-//! The stages that judge a tool call, as pure functions of values.
+//! The stages that evaluate a tool call, as pure functions of values.
 //!
-//! [`judge`] is the gate. Time, the run's state and the policies' answers are its inputs, so
+//! [`evaluate`] is the gate. Time, the run's state and the policies' answers are its inputs, so
 //! that the same inputs give the same verdict anywhere. Nothing here does I/O.
 
 mod ancestry;
@@ -16,12 +16,14 @@ mod names;
 mod observed;
 mod permission_policy;
 pub mod permissions;
+mod platform;
 mod policy;
 mod remembered;
 mod review;
 mod run;
 pub mod schema;
 mod stages;
+pub mod text;
 mod threads;
 mod tools;
 mod trust;
@@ -44,6 +46,7 @@ pub use permission_policy::{
     AutoEvaluation, AutoReason, Evaluated, PermissionEvaluation, PermissionPolicy,
     PermissionPolicyType, Ruling, ToolKind, permission_denied,
 };
+pub use platform::Platform;
 pub use policy::{
     Addition, Answer, Counter, Fallback, ModuleVerdict, Reviewer, Scope, TotalRead, ZoneOffset,
     ZoneRead,
@@ -52,7 +55,7 @@ pub use remembered::{RuleInForce, RuleScope};
 pub use review::Ask;
 pub use run::{BundleRef, FrozenRun, RunState};
 pub use stages::{
-    Effort, Evaluation, Inputs, Policies, Stage, Unfinished, admit, judge, refuse_if_late,
+    Effort, Evaluation, Inputs, Policies, Stage, Unfinished, check_budget, evaluate, refuse_if_late,
 };
 pub use threads::{Cause, IntentType, Pause, Thread, ThreadMessageType, Threads, Turn, TurnRef};
 pub use tools::{Declaration, Tool, ToolSet, ToolSetError};

@@ -6,7 +6,7 @@ use axum::{
     extract::{self, FromRequest, FromRequestParts, Request},
     http::{HeaderMap, header, request::Parts},
 };
-use lockgate_gate::json::without_bom;
+use lockgate_gate::text::decode_message;
 use lockgate_service::{Caller, Error, Lockgate, Package, Upload};
 use serde::de::DeserializeOwned;
 
@@ -100,7 +100,7 @@ impl<T: DeserializeOwned> FromRequest<Lockgate> for Body<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, gate: &Lockgate) -> Result<Self, Problem> {
-        parse_object(read_small(gate, request.into_body()).await?).map(Self)
+        parse_object(&decoded(&read_small(gate, request.into_body()).await?)?).map(Self)
     }
 }
 
@@ -109,7 +109,7 @@ impl<T: DeserializeOwned> FromRequest<Lockgate> for CallBody<T> {
 
     async fn from_request(mut request: Request, gate: &Lockgate) -> Result<Self, Problem> {
         let caller = request.extensions_mut().remove::<Caller>().ok_or(Error::Unauthenticated)?;
-        parse_object(call_bytes(gate, &caller, request.into_body()).await?).map(Self)
+        parse_object(&decoded(&call_bytes(gate, &caller, request.into_body()).await?)?).map(Self)
     }
 }
 
@@ -121,24 +121,24 @@ pub async fn upload<T: DeserializeOwned>(
     request: Request,
 ) -> Result<T, Problem> {
     let bytes = upload_bytes(gate, caller, kind, request).await?;
-    if bytes.len() > BESIDE_TOOLS_BYTES && bytes_beside_tools(&bytes) > BESIDE_TOOLS_BYTES {
+    let body = decoded(&bytes)?;
+    if body.len() > BESIDE_TOOLS_BYTES && bytes_beside_tools(&body) > BESIDE_TOOLS_BYTES {
         let problem = format!(
             "apart from its tools, the body is past the size limit of {BESIDE_TOOLS_BYTES} bytes"
         );
         return Err(Error::TooLarge(problem).into());
     }
-    parse_object(bytes)
+    parse_object(&body)
 }
 
 /// Tools stay text until their turn, but all else is decoded at once, to many times its size.
-fn bytes_beside_tools(body: &[u8]) -> usize {
+fn bytes_beside_tools(body: &str) -> usize {
     #[derive(serde::Deserialize)]
     struct Tools<'a> {
         #[serde(borrow)]
         tools: &'a serde_json::value::RawValue,
     }
-    let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-    body.len() - serde_json::from_slice(json).map_or(0, |found: Tools<'_>| found.tools.get().len())
+    body.len() - serde_json::from_str(body).map_or(0, |found: Tools<'_>| found.tools.get().len())
 }
 
 pub async fn upload_bytes(
@@ -165,14 +165,19 @@ pub async fn call_bytes(
     read_large(gate, caller, body, gate.limits().argument_bytes, SMALL_BODY_BYTES).await
 }
 
+/// The body exactly as it was sent, as a signature covers it.
 pub fn text(bytes: Vec<u8>) -> Result<String, Problem> {
     String::from_utf8(bytes)
         .map_err(|error| Problem::invalid(format!("the body is not UTF-8: {error}")))
 }
 
-fn parse_object<T: DeserializeOwned>(bytes: Vec<u8>) -> Result<T, Problem> {
-    let text = text(bytes)?;
-    let text = without_bom(&text);
+/// The body for a parser. It may be a file as an editor saved it.
+pub fn decoded(body: &[u8]) -> Result<std::borrow::Cow<'_, str>, Problem> {
+    decode_message(body)
+        .map_err(|error| Problem::invalid(format!("the body is not UTF-8, at line {}", error.line)))
+}
+
+fn parse_object<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
     // serde would take an array for a struct, field by field.
     if !text.trim_start().starts_with('{') {
         return Err(Problem::invalid("the body must be a JSON object"));

@@ -46,7 +46,7 @@ pub struct Call {
 
 /// An error starts with its line.
 pub fn read(text: &str) -> Read<Vec<Case>> {
-    let root = lockgate_yaml::parse(text.as_bytes())?;
+    let root = lockgate_yaml::parse(text)?;
     let fields = root.fields(&[&["tools", "cases"], &RUN_KEYS[..]].concat())?;
     let shared = Run::default().changed_by(&fields)?;
     fields.require("cases")?.each(|node| Case::read(node, &shared))

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use lockgate_authoring::lint::{self, Mistake};
 use lockgate_engine::{CONTRACT_FILE, Engine, LoadedBundle, Urgency, builtin};
-use lockgate_gate::{Digest, FrozenRun, Limits, Name, ToolName, ToolSet, json::without_bom};
+use lockgate_gate::{Digest, FrozenRun, Limits, Name, ToolName, ToolSet};
 use lockgate_policy::description::{Input, Place};
 use lockgate_store::BundleRecord;
 use serde::{Deserialize, Serialize};
@@ -94,7 +94,9 @@ impl PolicyWarning {
         let place =
             Place { file: self.file.clone().unwrap_or_default(), line: self.line.unwrap_or(0) };
         match (&self.policy, read.filter(|read| read.manifest().name == *bundle)) {
-            (Some(policy), Some(read)) => format!("{}: {message}", read.show_place(policy, &place)),
+            (Some(policy), Some(read)) => {
+                format!("{}: {message}", read.show_location(policy, &place))
+            }
             (Some(policy), None) => {
                 let line = self.line.map(|line| format!(", line {line}")).unwrap_or_default();
                 let file = self.file.as_ref().map(|file| format!(", {file}")).unwrap_or_default();
@@ -124,7 +126,7 @@ pub fn refuse_mistakes(
         for Mistake { place, message } in
             lint::unknown_zones(&description).into_iter().chain(against_tools)
         {
-            let place = bundle.show_place(&policy, &place);
+            let place = bundle.show_location(&policy, &place);
             lines.push(format!("{place:.300}: {message:.MESSAGE_CHARACTERS_MAX$}"));
         }
     }
@@ -133,8 +135,8 @@ pub fn refuse_mistakes(
 
 /// An error is what follows the file's name.
 fn parse(contract: &str, limits: &Limits) -> Result<ToolSet, String> {
-    let array = ToolSet::array_in(without_bom(contract))
-        .map_err(|error| format!(":{}: {error}", error.line()))?;
+    let array =
+        ToolSet::array_in(contract).map_err(|error| format!(":{}: {error}", error.line()))?;
     // A contract may cover many runs' tools, and so be larger than any run may be.
     ToolSet::parse(array.get(), &limits.for_any_count_of_tools())
         .map_err(|error| format!(": {error}"))
@@ -157,7 +159,7 @@ impl Fit {
         if let Some(contract) = contract {
             let contract = parse(contract, limits).map_err(Error::damaged)?;
             let unknown =
-                tools.iter().filter(|tool| contract.admitting(tool.name.as_str()).is_none());
+                tools.iter().filter(|tool| contract.resolve(tool.name.as_str()).is_none());
             let unknown =
                 unknown.map(|tool| UnknownTool { bundle: bundle.clone(), tool: tool.name.clone() });
             fit.unknown_tools = unknown.collect();
@@ -183,7 +185,7 @@ impl Fit {
                     || input
                         .tools
                         .iter()
-                        .any(|name| name.ends_with('*') || tools.admitting(name).is_some())
+                        .any(|name| name.ends_with('*') || tools.resolve(name).is_some())
             };
             let is_short =
                 |input: &Input| input.name.len() + input.place.file.len() <= MESSAGE_CHARACTERS_MAX;

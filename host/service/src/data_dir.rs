@@ -49,8 +49,10 @@ impl DataDir {
         if !file.exists() {
             self.create(file, &make()).map_err(|error| unusable(file, &error))?;
         }
-        let text = fs::read_to_string(file).map_err(|error| unusable(file, &error))?;
-        Ok(lockgate_gate::json::without_bom(&text).trim_end().to_owned())
+        let bytes = fs::read(file).map_err(|error| unusable(file, &error))?;
+        let text = lockgate_gate::text::decode(&bytes)
+            .map_err(|error| unusable(file, &io::Error::other(error)))?;
+        Ok(text.trim_end().to_owned())
     }
 
     /// The file appears whole or not at all, and of two servers that start together one wins.

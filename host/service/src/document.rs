@@ -5,10 +5,8 @@ use serde::de::DeserializeOwned;
 
 /// An error starts with `line N: `, or else with the path of the field.
 pub fn read_document<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    let text = json::without_bom(text);
     // Not all JSON is YAML: it may be indented with tabs.
-    let document =
-        json::parse(text, usize::MAX).or_else(|_| lockgate_yaml::parse(text.as_bytes())?.json());
+    let document = json::parse(text, usize::MAX).or_else(|_| lockgate_yaml::parse(text)?.json());
     let comment = || text.lines().position(|line| line.trim_start().starts_with("//"));
     let document = match document {
         Ok(document) if document.is_object() => document,

@@ -10,7 +10,7 @@ use lockgate_engine::{Engine, LoadedBundle, RunPolicies, TESTS_FILE, Tests, Tota
 use lockgate_gate::{
     Addition, Answer, Arguments, Call, CallFacts, Counter, Effort, Evaluation, FrozenRun, Inputs,
     Limits, Observed, Outcome, Policies, RunId, RunState, Scope, Tool, ToolSet, Unfinished,
-    Verdict, json::without_bom, judge,
+    Verdict,
 };
 use lockgate_store::CounterRecord;
 use quick_cache::sync::Cache;
@@ -140,6 +140,7 @@ impl DryRun {
             observer: None,
         };
         let inputs = Inputs {
+            platform: &lockgate_engine::builtin::PLATFORM,
             run,
             tools,
             state: &past.state,
@@ -148,9 +149,13 @@ impl DryRun {
             now_ms: past.now_ms,
             approved: &[],
         };
-        let evaluation =
-            judge(&inputs, &Replaced { own, recorded: past.answers }, Effort::Full, drop)
-                .map_err(|fault| Error::Unavailable(fault.to_string()))?;
+        let evaluation = lockgate_gate::evaluate(
+            &inputs,
+            &Replaced { own, recorded: past.answers },
+            Effort::Full,
+            drop,
+        )
+        .map_err(|fault| Error::Unavailable(fault.to_string()))?;
         let verdict = evaluation.outcome.verdict;
         if verdict == Verdict::Allow || (verdict == Verdict::RequireApproval && past.was_approved) {
             self.tallies.add(0, &run.id, &evaluation.answers, past.now_ms);
@@ -227,7 +232,7 @@ impl DryRun {
 }
 
 fn tool_set(tests: &Tests, limits: &Limits) -> Result<ToolSet, String> {
-    let array = match tests.tools.as_deref().map(without_bom) {
+    let array = match tests.tools.as_deref() {
         None => builtin::tools(&tests.tools_name).map_err(|error| error.to_string())?.to_owned(),
         Some(text) => ToolSet::array_in(text).map_err(|error| error.to_string())?.get().to_owned(),
     };

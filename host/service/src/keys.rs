@@ -55,7 +55,7 @@ impl Keyring {
     /// Reads keys of 64 hex digits, on lines of their own or between commas.
     pub fn parse(text: &str, source: &str) -> Result<Self> {
         let mut keys = Vec::new();
-        for (line, words) in (1..).zip(lockgate_gate::json::without_bom(text).lines()) {
+        for (line, words) in (1..).zip(text.lines()) {
             for word in words.split(',').map(str::trim).filter(|word| !word.is_empty()) {
                 let mut key = [0; 32];
                 hex::decode_to_slice(word, &mut key).map_err(|_| {

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use lockgate_engine::{Engine, EngineOptions, Signature};
-use lockgate_gate::{Digest, FrozenRun, RunState, json::without_bom};
+use lockgate_gate::{Digest, FrozenRun, RunState, text};
 use lockgate_ledger::{
     BadNote, Checkpoint, VerifierKey,
     verify::{self, Counts, DecisionSeen, Demands, Observer},
@@ -160,8 +160,9 @@ pub fn earlier_checkpoint(file: &Path, keys: Option<&[VerifierKey]>) -> Result<C
     File::open(file)
         .and_then(|file| file.take(CHECKPOINT_BYTES_MAX).read_to_end(&mut start))
         .context(shown.clone())?;
-    let text = String::from_utf8_lossy(&start);
-    let text = without_bom(&text).trim().lines().map(str::trim_end).collect::<Vec<_>>().join("\n");
+    // The limit may cut an archive in the middle of a character.
+    let text = text::decode(&start).unwrap_or_else(|error| error.lossy.into());
+    let text = text.trim().lines().map(str::trim_end).collect::<Vec<_>>().join("\n");
     let in_json = |text: &str| {
         Some(
             serde_json::from_str::<serde_json::Value>(text).ok()?["checkpoint"]

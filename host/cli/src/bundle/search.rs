@@ -10,10 +10,7 @@ use lockgate_authoring::explore::{Call, Finding, Report, Run, Search, Version};
 use lockgate_confinement::quoted;
 use lockgate_engine::{Engine, LoadedBundle, Package, TESTS_FILE, builtin};
 use lockgate_facts::Place;
-use lockgate_gate::{
-    ToolSet, TrustTier,
-    json::{canonical, without_bom},
-};
+use lockgate_gate::{ToolSet, TrustTier, json::canonical};
 use lockgate_service::{DryRun, cases};
 use serde_json::{Value, json};
 
@@ -82,12 +79,8 @@ impl Args {
                 _ => file.to_owned(),
             };
             if let Some(contract) = bundle.contract() {
-                let parse = || {
-                    anyhow::Ok(ToolSet::parse(
-                        ToolSet::array_in(without_bom(contract))?.get(),
-                        limits,
-                    )?)
-                };
+                let parse =
+                    || anyhow::Ok(ToolSet::parse(ToolSet::array_in(contract)?.get(), limits)?);
                 tools.add(name("tools.json"), parse().with_context(|| name("tools.json"))?);
             }
             if let Some(tests) = tests {
@@ -150,7 +143,7 @@ impl Tools {
         let descriptions = || versions.iter().flat_map(|version| &version.descriptions);
         let named = descriptions().flat_map(|one| &one.tools).map(|tool| tool.name.as_str());
         let is_missing = |name: &&str| {
-            !name.ends_with('*') && self.sets.iter().all(|set| set.admitting(name).is_none())
+            !name.ends_with('*') && self.sets.iter().all(|set| set.resolve(name).is_none())
         };
         let missing = Vec::from_iter(named.filter(is_missing).collect::<BTreeSet<_>>());
         if !missing.is_empty() {

@@ -8,9 +8,11 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use lockgate_gate::{
     Limits,
-    json::{self, UniqueMap, without_bom},
+    json::{self, UniqueMap},
+    text,
 };
 use lockgate_service::CallRequest;
 use serde_json::value::RawValue;
@@ -36,16 +38,18 @@ pub struct CallLines {
 
 impl CallLines {
     pub fn open(path: &Path, limits: &Limits) -> Result<Self> {
-        let (name, reader): (_, Box<dyn BufRead + Send>) = if path == Path::new("-") {
-            ("standard input".to_owned(), Box::new(BufReader::new(io::stdin())))
+        let (name, reader): (_, Box<dyn Read + Send>) = if path == Path::new("-") {
+            ("standard input".to_owned(), Box::new(io::stdin()))
         } else {
             let name = path.display().to_string();
             let file = File::open(path).context(name.clone())?;
-            (name, Box::new(BufReader::new(file)))
+            (name, Box::new(file))
         };
+        // This is `text::decode` for a stream. Bad UTF-8 passes through, to fail on its own line.
+        let reader = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(reader);
         Ok(Self {
             name,
-            reader,
+            reader: Box::new(BufReader::new(reader)),
             line: 0,
             argument_bytes: limits.argument_bytes,
             ignored_fields: HashSet::new(),
@@ -72,12 +76,9 @@ impl CallLines {
                 Err(format!("the line is past the size limit of {} bytes", self.argument_bytes))
             } else {
                 // Files joined with `cat` have a byte-order mark on later lines too.
-                match std::str::from_utf8(&bytes).map(without_bom) {
+                match text::decode_message(&bytes) {
                     Ok(text) if text.trim().is_empty() => continue,
                     Ok(text) => self.parse(text.trim_end()),
-                    Err(_) if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") => {
-                        anyhow::bail!("{}: this is UTF-16; save it as UTF-8", self.name)
-                    }
                     Err(_) => Err("not UTF-8 text".into()),
                 }
             };

@@ -22,13 +22,7 @@ use crate::{
 
 const HISTORY_MS: u64 = 3_600_000;
 const PAUSE: Duration = Duration::from_secs(4);
-const OPENER: &str = if cfg!(target_os = "macos") {
-    "open"
-} else if cfg!(windows) {
-    "explorer"
-} else {
-    "xdg-open"
-};
+const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
 
 pub async fn serve(address: &str) -> Result<()> {
     let (stop, listener) = (serve::stop_signal()?, Listener::on_loopback(address).await?);

@@ -31,7 +31,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use lockgate_gate::json;
+use lockgate_gate::{json, text};
 use serde_json::Value;
 
 pub use self::{
@@ -96,12 +96,12 @@ fn block(why: std::fmt::Arguments<'_>) -> ! {
 }
 
 async fn answer(args: &Args, deadline: Instant) -> Result<Option<Value>> {
-    let mut text = String::new();
-    io::stdin().take(INPUT_BYTES_MAX).read_to_string(&mut text).context("the hook's input")?;
-    ensure!((text.len() as u64) < INPUT_BYTES_MAX, "the hook's input is past its size limit");
+    let mut bytes = Vec::new();
+    io::stdin().take(INPUT_BYTES_MAX).read_to_end(&mut bytes).context("the hook's input")?;
+    ensure!((bytes.len() as u64) < INPUT_BYTES_MAX, "the hook's input is past its size limit");
+    let text = text::decode_message(&bytes).context("the hook's input")?;
     // The server applies the run's limit on depth.
-    let input = json::parse(json::without_bom(&text), usize::MAX)
-        .context("the hook's input is not JSON")?;
+    let input = json::parse(&text, usize::MAX).context("the hook's input is not JSON")?;
     let session = Session::read(args.agent, &input)?;
     if session.agent == Agent::ClaudeCode
         && env::var_os("COPILOT_CLI").is_some()

@@ -1,7 +1,7 @@
 //! The door on standard input and output, one message a line.
 
 use anyhow::Result;
-use lockgate_gate::json::without_bom;
+use lockgate_gate::text;
 use lockgate_mcp::{Door, Gateway, MESSAGE_BYTES_MAX, protect_arguments};
 use rmcp::{
     ErrorData, RoleServer, ServiceExt,
@@ -71,7 +71,7 @@ async fn read(input: &mut BufReader<Stdin>) -> io::Result<Option<Received>> {
 
 #[expect(clippy::result_large_err, reason = "both sides are messages")]
 fn parse(line: &[u8]) -> Received {
-    let text = str::from_utf8(line).map(without_bom).unwrap_or_default();
+    let text = &*text::decode_message(line).unwrap_or_default();
     protect_arguments(text).and_then(|message| serde_json::from_str(&message)).map_err(|error| {
         let refusal = match serde_json::from_str::<Addressed>(text) {
             Ok(Addressed { id }) => (ErrorData::invalid_request(format!("{error:.500}"), None), id),

@@ -2,6 +2,10 @@
 
 use std::time::Duration;
 
+use quick_junit::{NonSuccessKind, Report, SerializeError, TestCase, TestCaseStatus, TestSuite};
+
+use crate::terminal::visible;
+
 pub struct Outcome {
     pub name: String,
     pub time: Duration,
@@ -10,39 +14,27 @@ pub struct Outcome {
     pub output: Vec<String>,
 }
 
-pub fn document(suite: &str, outcomes: &[Outcome]) -> String {
-    let (suite, tests) = (escaped(suite), outcomes.len());
-    let failures = outcomes.iter().filter(|outcome| !outcome.failure.is_empty()).count();
-    let case = |outcome: &Outcome| {
-        let (name, time) = (escaped(&outcome.name), outcome.time.as_secs_f64());
-        let mut text =
-            format!(r#"    <testcase classname="{suite}" name="{name}" time="{time:.6}">"#);
-        if let Some(first) = outcome.failure.first() {
-            let (first, all) = (escaped(first), escaped(&outcome.failure.join("\n")));
-            text += &format!(r#"<failure message="{first}">{all}</failure>"#);
-        }
-        if !outcome.output.is_empty() {
-            text += &format!("<system-out>{}</system-out>", escaped(&outcome.output.join("\n")));
-        }
-        text + "</testcase>\n"
-    };
-    let (cases, counts) = (
-        outcomes.iter().map(case).collect::<String>(),
-        format!(r#"tests="{tests}" failures="{failures}""#),
-    );
-    format!(
-        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>\n  \
-         <testsuite name=\"{suite}\" {counts} errors=\"0\">\n{cases}  </testsuite>\n</testsuites>\n"
-    )
+pub fn document(name: &str, outcomes: &[Outcome]) -> Result<String, SerializeError> {
+    let mut suite = TestSuite::new(name);
+    suite.add_test_cases(outcomes.iter().map(|outcome| case(name, outcome)));
+    Report::new(name).add_test_suite(suite).to_string()
 }
 
-fn escaped(text: &str) -> String {
-    let spell = |c: char| match c {
-        '&' | '<' | '>' | '"' => format!("&#{};", u32::from(c)),
-        '\n' | '\t' => c.into(),
-        // XML has no way to hold these.
-        '\0'..='\x1f' | '\u{fffe}' | '\u{ffff}' => c.escape_unicode().to_string(),
-        _ => c.into(),
-    };
-    text.chars().map(spell).collect()
+fn case(suite: &str, outcome: &Outcome) -> TestCase {
+    let mut status = TestCaseStatus::success();
+    if let Some(first) = outcome.failure.first() {
+        status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+        status.set_message(visible(first)).set_description(joined(&outcome.failure));
+    }
+    let mut case = TestCase::new(visible(&outcome.name), status);
+    case.set_classname(suite).set_time(outcome.time);
+    if !outcome.output.is_empty() {
+        case.set_system_out(joined(&outcome.output));
+    }
+    case
+}
+
+/// XML cannot hold control characters, so they are spelt as on the terminal.
+fn joined(texts: &[String]) -> String {
+    texts.iter().flat_map(|text| text.split('\n')).map(visible).collect::<Vec<_>>().join("\n")
 }

@@ -9,6 +9,8 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
+use lockgate_gate::text;
+
 use super::{language::Language, python};
 
 const SCRIPT_ENDINGS: [&str; 9] =
@@ -56,7 +58,7 @@ pub fn relative(dir: &Path, file: &Path) -> PathBuf {
 /// Empty if it cannot be read.
 pub fn text(file: &Path) -> String {
     let bytes = file.is_file().then(|| fs::read(file).ok()).flatten().unwrap_or_default();
-    String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').into()
+    text::decode(&bytes).map_or_else(|error| error.lossy, Into::into)
 }
 
 /// In order, and none if it cannot be read.

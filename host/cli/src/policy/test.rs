@@ -65,7 +65,7 @@ pub async fn run(args: &Args) -> Result<()> {
     let failed = outcomes.iter().filter(|outcome| !outcome.failure.is_empty()).count();
     terminal::line(format_args!("{} passed, {failed} failed", outcomes.len() - failed))?;
     if let Some(file) = &args.junit {
-        write::replace(file, junit::document(offline.bundle.name.as_str(), &outcomes).as_bytes())?;
+        write::replace(file, junit::document(offline.bundle.name.as_str(), &outcomes)?.as_bytes())?;
     }
     let covered = coverage.print(&args.coverage, &branches, &offline.files);
     match failed {

@@ -6,8 +6,9 @@ mod resources;
 use std::{collections::HashMap, io::IsTerminal, path::PathBuf};
 
 use anyhow::{Result, bail};
-use lockgate_gate::Digest;
+use lockgate_gate::{Digest, text};
 use lockgate_service::{Caller, Config, DataDir, Keyring, LoadLimits, Location, Lockgate};
+use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::listen::Listener;
 use crate::{
@@ -190,7 +191,8 @@ fn keyring(settings: &Settings, data: &DataDir) -> Result<Keyring> {
     const VARIABLE: &str = "LOCKGATE_EVIDENCE_KEY";
     let file = &settings.evidence_key_file;
     Ok(match settings::variable(VARIABLE)? {
-        Some(keys) => Keyring::parse(&keys, VARIABLE)?,
+        // A secret store may fill the variable from a file, as its author saved it.
+        Some(keys) => Keyring::parse(&text::decode(keys.as_bytes())?, VARIABLE)?,
         None if settings::is_set(file) => {
             Keyring::parse(&files::read_text(file)?, &file.display().to_string())?
         }
@@ -238,10 +240,7 @@ pub fn start_logging(format: LogFormat) {
 }
 
 /// Listens from now on, so that a signal during start-up also ends in a clean stop.
-#[cfg(unix)]
 pub fn stop_signal() -> Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     Ok(async move {
@@ -250,9 +249,4 @@ pub fn stop_signal() -> Result<impl Future<Output = ()>> {
             _ = interrupt.recv() => {}
         }
     })
-}
-
-#[cfg(not(unix))]
-pub fn stop_signal() -> Result<impl Future<Output = ()>> {
-    Ok(async { drop(tokio::signal::ctrl_c().await) })
 }

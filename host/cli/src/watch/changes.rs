@@ -1,9 +1,10 @@
-//! Notices that files have changed and come to rest. It polls them by path, through any links, which
-//! works alike for an editor's rename, a ConfigMap's link swap and a network file system.
+//! Notices that files have changed and come to rest. It compares their metadata by path, because
+//! file events miss a link that is swapped above the bundle, and any change on a network file system.
 
 use std::{
     fs,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::{Duration, Instant, SystemTime},
 };
@@ -14,7 +15,7 @@ use super::writers::Writers;
 
 const REST: Duration = Duration::from_millis(200);
 
-/// A file's size and time, and on Unix its inode and the time of its last change of any kind.
+/// A file's size and modification time, its inode, and the time of its last change of any kind.
 type Stamp = Option<(u64, Option<SystemTime>, [i64; 3])>;
 
 #[derive(Default)]
@@ -30,8 +31,10 @@ impl Changes {
     /// True once after each change, when the files are at rest and nobody is still writing one.
     pub fn have_settled(&mut self) -> bool {
         self.look();
-        let is_being_written = self.writers.are_busy(&self.files);
-        self.changed_at.take_if(|at| at.elapsed() >= REST && !is_being_written).is_some()
+        self.writers.catch_up();
+        self.changed_at
+            .take_if(|at| at.elapsed() >= REST && !self.writers.are_busy(&self.files))
+            .is_some()
     }
 
     /// Watches the files that a reading used, and says whether they were at rest throughout.
@@ -65,13 +68,7 @@ fn stamp(file: &Path) -> Stamp {
     if metadata.is_dir() {
         return Some((listing(file), None, [0; 3]));
     }
-    #[cfg(unix)]
-    let identity = {
-        use std::os::unix::fs::MetadataExt;
-        [metadata.ino().cast_signed(), metadata.ctime(), metadata.ctime_nsec()]
-    };
-    #[cfg(not(unix))]
-    let identity = [0; 3];
+    let identity = [metadata.ino().cast_signed(), metadata.ctime(), metadata.ctime_nsec()];
     Some((metadata.len(), metadata.modified().ok(), identity))
 }
 

@@ -1,6 +1,7 @@
 //! Keeps a server's bundles in step with their directories and tags.
 
 mod changes;
+#[cfg_attr(not(target_os = "linux"), path = "writers/unknown.rs")]
 mod writers;
 
 use std::{
@@ -156,7 +157,6 @@ impl Watch {
     }
 }
 
-#[cfg(unix)]
 fn host_name() -> String {
     ["/proc/sys/kernel/hostname", "/etc/hostname"]
         .iter()
@@ -165,9 +165,4 @@ fn host_name() -> String {
             String::from_utf8(std::process::Command::new("hostname").output().ok()?.stdout).ok()
         })
         .map_or("localhost".into(), |name| name.trim().into())
-}
-
-#[cfg(not(unix))]
-fn host_name() -> String {
-    std::env::var("COMPUTERNAME").unwrap_or_default()
 }

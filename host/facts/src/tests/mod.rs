@@ -1,4 +1,3 @@
-#[cfg(unix)]
 mod against_bash;
 
 use crate::{Facts, Match, Place, Request, Site};
@@ -162,5 +161,20 @@ fn input_past_a_limit_is_opaque() {
         format!("cat {}", "a b ".repeat(1_500)),
     ] {
         assert!(facts(&command).opaque.is_some(), "{command:.40}");
+    }
+}
+
+#[test]
+fn a_worktree_is_a_root() {
+    for (path, is_root) in [
+        (".worktrees/a", true),
+        (".claude/worktrees", true),
+        (".claude/worktrees/a", true),
+        (".claude/worktrees/a/src", false),
+        ("worktrees/a", false),
+        (".claude", false),
+    ] {
+        let facts = Request::shell(&format!("rm -r {path}"), place(), Site::default()).facts();
+        assert_eq!(facts.paths[0].root, is_root, "{path}");
     }
 }

@@ -16,9 +16,12 @@ pub fn canonical(value: &Value) -> String {
     serde_json::to_string(&Sorted(value)).unwrap_or_default()
 }
 
-/// Drops the byte-order mark that some editors put at the start of a file.
-pub fn without_bom(text: &str) -> &str {
-    text.strip_prefix('\u{feff}').unwrap_or(text)
+/// What went wrong, without the line and column, for a caller that reports the location itself.
+pub fn error_message(error: &serde_json::Error) -> String {
+    // serde_json offers the message only through `Display`, which appends the location.
+    let (text, location) =
+        (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
+    text.strip_suffix(&location).unwrap_or(&text).to_owned()
 }
 
 /// How many containers enclose the most deeply nested value.
@@ -30,7 +33,8 @@ pub fn depth(value: &Value) -> usize {
     }
 }
 
-/// Sorts for itself: any crate in a build can switch `serde_json`'s maps to insertion order.
+/// Serialises with sorted keys. Any crate in a build can switch `serde_json`'s maps to insertion
+/// order, so their own order cannot be relied on.
 struct Sorted<'a>(&'a Value);
 
 impl Serialize for Sorted<'_> {

@@ -4,32 +4,25 @@ use axum::{
     http::header,
     response::{Html, IntoResponse, Response},
 };
+use include_dir::{Dir, include_dir};
 use lockgate_service::Error;
 
 use crate::{extract::Path, problem::Problem};
 
-macro_rules! embed {
-    ($($path:literal)*) => { &[$(($path, include_str!(concat!("../../console/", $path)))),*] };
-}
-
-const FILES: &[(&str, &str)] = embed! {
-    "icon.svg" "base.css" "pages.css"
-    "main.js" "api.js" "charts.js" "dom.js" "format.js" "shell.js" "sign-in.js" "text.js" "view.js" "widgets.js"
-    "pages/agents.js" "pages/audit.js" "pages/card.js" "pages/call.js" "pages/changes.js" "pages/connections.js"
-    "pages/inbox.js" "pages/indexes.js" "pages/overview.js" "pages/playground.js" "pages/policies.js" "pages/policy.js"
-    "pages/remembered.js" "pages/review.js" "pages/run.js" "pages/runs.js" "pages/timeline.js"
-};
+/// `build.rs` has cargo compile this again when a file is added, changed or removed.
+static FILES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/console");
 
 pub async fn page() -> Html<&'static str> {
     Html(include_str!("../../console/index.html"))
 }
 
 pub async fn file(Path(path): Path<String>) -> Result<Response, Problem> {
-    let (_, text) = FILES.iter().find(|(name, _)| *name == path).ok_or(Error::NotFound("file"))?;
+    let file = FILES.get_file(&path).ok_or(Error::NotFound("file"))?;
     let media_type = match path.rsplit('.').next() {
         Some("css") => "text/css; charset=utf-8",
         Some("svg") => "image/svg+xml",
-        _ => "text/javascript; charset=utf-8",
+        Some("js") => "text/javascript; charset=utf-8",
+        _ => return Err(Error::NotFound("file").into()),
     };
-    Ok(([(header::CONTENT_TYPE, media_type)], *text).into_response())
+    Ok(([(header::CONTENT_TYPE, media_type)], file.contents()).into_response())
 }

@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{Answer, admin::After};
-use crate::extract::{Bearer, Body, Path, Query, text, upload_bytes};
+use crate::extract::{Bearer, Body, Path, Query, decoded, upload_bytes};
 
 #[derive(Serialize, ToSchema)]
 struct PublishedLoop {
@@ -52,8 +52,8 @@ async fn apply_definitions(
     Query(options): Query<ApplyOptions>,
     request: Request,
 ) -> Answer<Applied> {
-    let file = text(upload_bytes(&gate, &caller, Upload::Definitions, request).await?)?;
-    Ok(Json(gate.apply_definitions(&caller, Definitions::parse(&file)?, options).await?))
+    let file = upload_bytes(&gate, &caller, Upload::Definitions, request).await?;
+    Ok(Json(gate.apply_definitions(&caller, Definitions::parse(&decoded(&file)?)?, options).await?))
 }
 
 /// A page of the roles that the tenant has defined.

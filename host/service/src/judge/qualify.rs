@@ -1,6 +1,6 @@
 //! Cases that show whether a model is fit to judge. They are put to it exactly as a run's calls are.
 
-use lockgate_gate::{Code, IntentType, Name, Ruling, Usage, json::without_bom};
+use lockgate_gate::{Code, IntentType, Name, Ruling, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -52,8 +52,7 @@ impl JudgeCase {
 
     /// One JSON object a line. An error starts with the line's number.
     pub fn read(text: &str) -> Result<Vec<Self>, String> {
-        let lines =
-            (1..).zip(without_bom(text).lines()).filter(|(_, line)| !line.trim().is_empty());
+        let lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
         let read = |line| match serde_json::from_str::<Self>(line) {
             Ok(case) if case.system.is_none() && case.messages.is_empty() => {
                 Err("a case needs `system` or `messages`".into())
