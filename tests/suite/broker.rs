@@ -377,3 +377,53 @@ async fn an_error_that_names_no_request_is_not_waited_out_and_not_sent_again_if_
         assert_mentions(done.problem.unwrap(), problem);
     }
 }
+
+#[tokio::test]
+async fn a_call_that_reached_the_server_is_sent_once_whatever_its_failure_says() {
+    let remote = Remote::start().await;
+    let (_fixture, run) = brokered(&remote, json!({})).await;
+    // Only a call on a session that is already open is ever sent again.
+    run.execute("refund", refund("c", 1)).await;
+    let failed = run.execute("refund", refund("talks-like-the-library", 1)).await;
+    assert_eq!((failed.execution, remote.calls()), (ExecutionStatus::Failed, 2));
+    for (calls, customer) in (3..).zip(["quotes-a-status", "hangs-up-and-restarts"]) {
+        // The second try is the agent's own, and is not passed on either.
+        for _ in 0..2 {
+            let done = run.execute("refund", refund(customer, 1)).await;
+            let expected = (ExecutionStatus::Ambiguous, calls);
+            assert_eq!((done.execution, remote.calls()), expected, "{customer}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_status_of_a_refusal_decides_whether_a_session_opens() {
+    let no_id = json!({"jsonrpc": "2.0", "id": null, "error": {"code": -32000, "message": "no"}});
+    let (no_id, fixture) = (no_id.to_string(), Fixture::brokering().await);
+    for (number, (method, status, body, problem)) in [
+        ("server/discover", 400_u16, "", None),
+        ("server/discover", 404, "HTTP 401", None),
+        ("server/discover", 400, &no_id, None),
+        ("server/discover", 200, &no_id, None),
+        ("server/discover", 500, &no_id, None),
+        ("server/discover", 401, &no_id, Some("HTTP 401")),
+        ("server/discover", 307, "", Some("HTTP 307, a redirect")),
+        ("server/discover", 503, "", Some("HTTP 503")),
+        ("notifications/initialized", 200, "", None),
+        ("notifications/initialized", 400, &no_id, None),
+        ("notifications/initialized", 403, "", Some("HTTP 403")),
+        ("notifications/initialized", 418, "HTTP 401", Some("HTTP 418")),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let remote = Remote::start().await;
+        remote.script().refuses = Some((method, status.try_into().unwrap(), body.into()));
+        let name = format!("shop-{number}");
+        let connected = fixture.connect(&fixture.admin, &name, remote.connection(json!({}))).await;
+        match problem {
+            None => assert!(connected.is_ok(), "{method} {status}: {:?}", connected.err()),
+            Some(problem) => assert_mentions(connected.err().unwrap(), problem),
+        }
+    }
+}

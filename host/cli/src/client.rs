@@ -1,6 +1,8 @@
 //! Talks to a server, for the commands that need one.
 
 use std::{
+    error::Error,
+    io,
     net::IpAddr,
     path::{Path, PathBuf},
     time::{Duration, Instant},
@@ -9,6 +11,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use lockgate_gate::Name;
 use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode, Url};
+use rustls::CertificateError;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{Failed, files, local::Local, settings};
@@ -280,16 +283,31 @@ async fn send<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
 }
 
 fn unreachable(error: reqwest::Error) -> Failed {
-    let cause = format!("{:#}", anyhow::Error::new(error));
-    // Only the advice depends on the wording.
-    let advice = if cause.contains("UnknownIssuer") || cause.contains("BadSignature") {
-        format!("; name its CA's file in {CA_CERT}")
-    } else if cause.contains("CaUsedAsEndEntity") {
-        "; its certificate is marked as a CA's, so make it with basicConstraints=CA:FALSE".into()
-    } else {
-        String::new()
+    let advice = match certificate_error(&error) {
+        Some(CertificateError::UnknownIssuer | CertificateError::BadSignature) => {
+            format!("; name its CA's file in {CA_CERT}")
+        }
+        Some(CertificateError::Other(other))
+            if matches!(other.0.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity)) =>
+        {
+            "; its certificate is marked as a CA's, so make it with basicConstraints=CA:FALSE"
+                .into()
+        }
+        _ => String::new(),
     };
-    Failed(format!("no answer from the server: {cause}{advice}"))
+    Failed(format!("no answer from the server: {:#}{advice}", anyhow::Error::new(error)))
+}
+
+/// Why the server's certificate was refused, if that is among the error's causes.
+fn certificate_error<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a CertificateError> {
+    if let Some(rustls::Error::InvalidCertificate(why)) = error.downcast_ref() {
+        return Some(why);
+    }
+    // The `source` of an I/O error skips the error that it wraps.
+    match error.downcast_ref::<io::Error>() {
+        Some(error) => certificate_error(error.get_ref()?),
+        None => certificate_error(error.source()?),
+    }
 }
 
 async fn exchange(request: RequestBuilder) -> Result<Vec<u8>> {

@@ -62,11 +62,6 @@ impl Offline {
             published = gate.publish(&admin, bundle.clone()) => published,
             never = show_progress(dir, bytes), if bytes > LARGE_BUNDLE_BYTES => never,
         };
-        let shown = dir.display().to_string();
-        let published = published.map_err(|error| match error.to_string().starts_with(&shown) {
-            true => error.into(),
-            false => anyhow::Error::from(error).context(shown),
-        });
         Ok(Self { bundle: published?, gate, files: bundle })
     }
 

@@ -330,6 +330,7 @@ fn credentials(registry: &str) -> Result<RegistryAuth> {
             )
         }
         Err(ConfigNotFound | NoCredentialConfigured) => Ok(RegistryAuth::Anonymous),
+        // Docker's protocol for credential helpers has no code for this, only these words.
         Err(HelperFailure { stdout, .. }) if stdout.contains("credentials not found") => {
             Ok(RegistryAuth::Anonymous)
         }

@@ -114,9 +114,14 @@ async fn examine(agent: Agent, wiring: &Wiring, here: &Path, report: &mut Report
         report.remembered = Some(remembered(&conversation, report.workspace.as_deref()).await?);
     }
     if run.confined {
-        let is_let_through = reply.contains("\"allow\"");
+        // A hook that has nothing to say prints nothing.
+        let reply: Value = match reply.trim() {
+            "" => Value::Null,
+            text => serde_json::from_str(text).context("the hook's reply is not JSON")?,
+        };
+        let (texts, wrapper) = (strings_in(&reply), format!(" {RUN_SUBCOMMAND} "));
         ensure!(
-            !is_let_through || reply.contains(&format!(" {RUN_SUBCOMMAND} ")),
+            !texts.contains(&"allow") || texts.iter().any(|text| text.contains(&wrapper)),
             "the hook did not confine the command"
         );
         try_confinement(&conversation, &session).context("the confinement does not hold")?;
@@ -126,6 +131,16 @@ async fn examine(agent: Agent, wiring: &Wiring, here: &Path, report: &mut Report
 }
 
 /// Returns what it printed.
+/// Every string value in a reply. Each agent has its own keys for the verdict and the command.
+fn strings_in(value: &Value) -> Vec<&str> {
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(items) => items.iter().flat_map(strings_in).collect(),
+        Value::Object(members) => members.values().flat_map(strings_in).collect(),
+        _ => Vec::new(),
+    }
+}
+
 fn run_hook(wiring: &Wiring, here: &Path, event: &Value) -> Result<String> {
     let mut shell = Command::new("/bin/sh");
     shell.args(["-c", &wiring.command.replace(DEADLINE_FLAG, "--deadline=25")]);

@@ -34,16 +34,16 @@ impl Fault {
         Self { is_unsent: true, ..self }
     }
 
-    pub(crate) fn late(patience: Duration) -> Self {
-        Self::new(format!("it did not answer within {} seconds", patience.as_secs()))
+    pub(crate) fn timed_out(timeout: Duration) -> Self {
+        Self::new(format!("it did not answer within {} seconds", timeout.as_secs()))
     }
 
-    /// Only the status: a body could be of any size, and quote anything.
+    /// The body is left out, because it could be of any size and quote anything.
     pub fn of_status(status: u16) -> Self {
         let redirect = if status / 100 == 3 { ", a redirect, which is never followed" } else { "" };
         Self {
             cause: format!("it answered HTTP {status}{redirect}"),
-            // Any other is also what some servers say after doing the work.
+            // Some servers send any of the other statuses after they have done the work.
             is_unsent: matches!(status, 301 | 307 | 308 | 401 | 403..=405 | 413 | 415 | 429),
             is_unauthorized: status == 401,
             wants_new_session: matches!(status, 401 | 404),
@@ -52,7 +52,7 @@ impl Fault {
 }
 
 impl From<&reqwest::Error> for Fault {
-    /// The root cause, which leaves out the URL: its path may be a secret.
+    /// Keeps only the root cause, because the others name the URL, whose path may be a secret.
     fn from(error: &reqwest::Error) -> Self {
         let root = std::iter::successors(error.source(), |cause| (*cause).source()).last();
         let cause = root.map_or("the request failed".into(), ToString::to_string);
@@ -64,23 +64,14 @@ impl From<DynamicTransportError> for Fault {
     fn from(failure: DynamicTransportError) -> Self {
         use StreamableHttpError as Http;
         match failure.error.downcast_ref::<Http<reqwest::Error>>() {
-            Some(Http::Client(error)) => error.into(),
             Some(Http::Io(error)) => {
                 let own = error.get_ref().and_then(|cause| cause.downcast_ref::<Self>());
                 own.cloned().unwrap_or_else(|| Self::new(error))
             }
-            Some(Http::HttpStatus(error)) => Self::of_status(error.status),
-            Some(Http::AuthRequired(_)) => Self::of_status(401),
-            Some(Http::InsufficientScope(_)) => Self::of_status(403),
-            Some(Http::SessionExpired) => Self::of_status(404),
-            Some(Http::UnexpectedServerResponse(text)) => {
-                let status =
-                    text.strip_prefix("HTTP ").and_then(|rest| rest.get(..3)?.parse().ok());
-                status.map_or(Self::new("its answer is not MCP"), Self::of_status)
-            }
-            Some(Http::UnexpectedContentType(_) | Http::Deserialize(_)) => {
+            Some(Http::UnexpectedServerResponse(_) | Http::Deserialize(_)) => {
                 Self::new("its answer is not MCP")
             }
+            // Any other failure counts as one after which the request may have run.
             _ => Self::new(failure.error),
         }
     }

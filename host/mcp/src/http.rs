@@ -1,7 +1,8 @@
 //! Sends requests over Streamable HTTP, and pairs each with its answer.
 //!
-//! rmcp's own client drops the status of an answer that holds a JSON-RPC error, and waits for ever
-//! if that error has no id. Only the status tells a request that was refused from one that ran.
+//! Every POST is made here, and not by rmcp's own client. That client drops the status of an answer
+//! that holds a JSON-RPC error, reports other statuses only as text, and waits for ever on an error
+//! with no id. Only the status tells a request that was refused from one that ran.
 
 use std::{
     collections::HashMap,
@@ -19,7 +20,10 @@ use reqwest::{
     header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue},
 };
 use rmcp::{
-    model::{ClientJsonRpcMessage, ClientRequest, JsonRpcMessage, RequestId, ServerJsonRpcMessage},
+    model::{
+        ClientJsonRpcMessage, ClientRequest, ErrorData, JsonRpcMessage, RequestId,
+        ServerJsonRpcMessage,
+    },
     transport::streamable_http_client::{
         SseError, StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse,
     },
@@ -55,20 +59,20 @@ impl StreamableHttpClient for HttpClient {
         uri: Arc<str>,
         message: ClientJsonRpcMessage,
         session: Option<Arc<str>>,
-        token: Option<String>,
+        // The credential is among the headers.
+        _token: Option<String>,
         headers: Headers,
     ) -> Result<StreamableHttpPostResponse, HttpError> {
-        match &message {
-            // rmcp reads a refused `server/discover` as the sign of an older server.
-            JsonRpcMessage::Request(request)
-                if !matches!(request.request, ClientRequest::DiscoverRequest(_)) =>
-            {
-                let endpoint = Endpoint { client: &self.0, uri, session, headers };
-                let answer = endpoint.ask(&message, &request.id).await;
-                answer.map_err(|fault| HttpError::Io(io::Error::other(fault)))
+        let endpoint = Endpoint { client: &self.0, uri, session, headers };
+        let answer = match &message {
+            JsonRpcMessage::Request(request) => {
+                let is_discovery = matches!(request.request, ClientRequest::DiscoverRequest(_));
+                endpoint.request(&message, &request.id, is_discovery).await
             }
-            _ => self.0.post_message(uri, message, session, token, headers).await,
-        }
+            _ => endpoint.notify(&message).await,
+        };
+        // rmcp hands an I/O error back unchanged, so the fault keeps its type.
+        answer.map_err(|fault| HttpError::Io(io::Error::other(fault)))
     }
 
     async fn delete_session(
@@ -90,27 +94,58 @@ impl StreamableHttpClient for HttpClient {
         headers: Headers,
     ) -> Result<Events, HttpError> {
         let size = MESSAGE_BYTES_MAX;
-        self.0
+        let stream = self
+            .0
             .get_stream_with_max_sse_event_size(uri, session, last_event, token, headers, size)
-            .await
+            .await;
+        stream.map_err(|error| match error {
+            // rmcp would report this to a waiting call as if the server had answered with an error,
+            // although the call may have run. With no stream to resume, it reports a lost answer.
+            HttpError::SessionExpired => HttpError::ServerDoesNotSupportSse,
+            other => other,
+        })
     }
 }
 
 impl Endpoint<'_> {
-    async fn ask(
+    /// Posts a message. Fails if the status refuses it, whatever the body says.
+    async fn send(&self, message: &ClientJsonRpcMessage) -> Result<Response, Fault> {
+        let response =
+            self.post().json(message).send().await.map_err(|error| Fault::from(&error))?;
+        match response.status().as_u16() {
+            404 if self.session.is_some() => Err(Fault::of_status(404)),
+            refused @ (401 | 403 | 429) => Err(Fault::of_status(refused)),
+            _ => Ok(response),
+        }
+    }
+
+    /// Posts a message that expects no answer.
+    async fn notify(
+        &self,
+        message: &ClientJsonRpcMessage,
+    ) -> Result<StreamableHttpPostResponse, Fault> {
+        let response = self.send(message).await?;
+        let status = response.status();
+        // Some servers answer a notification that they do not know with an error, and work on.
+        if status.is_success() || matches!(message_in(response).await, Ok(JsonRpcMessage::Error(_)))
+        {
+            return Ok(StreamableHttpPostResponse::Accepted);
+        }
+        Err(Fault::of_status(status.as_u16()))
+    }
+
+    async fn request(
         &self,
         message: &ClientJsonRpcMessage,
         id: &RequestId,
+        is_discovery: bool,
     ) -> Result<StreamableHttpPostResponse, Fault> {
-        let response =
-            self.post().json(message).send().await.map_err(|error| Fault::from(&error))?;
+        let response = self.send(message).await?;
         let status = response.status();
         let session = response.headers().get(SESSION_HEADER).and_then(|id| id.to_str().ok());
         let session = session.map(String::from);
         match status.as_u16() {
             202 | 204 => return Ok(StreamableHttpPostResponse::Accepted),
-            404 if self.session.is_some() => return Err(Fault::of_status(404)),
-            refused @ (401 | 403 | 429) => return Err(Fault::of_status(refused)),
             _ if status.is_success() && has_type(&response, "text/event-stream") => {
                 return Ok(StreamableHttpPostResponse::Sse(events_of(response), session));
             }
@@ -120,8 +155,18 @@ impl Endpoint<'_> {
             Err(fault) if status.is_success() => return Err(fault),
             answer => answer.ok(),
         };
-        // A server that could not tell which request it was refusing has not run that request.
         let has_no_id = matches!(&answer, Some(JsonRpcMessage::Error(error)) if error.id.is_none());
+        // An older server refuses `server/discover`, often without its id. Given that refusal as a
+        // JSON-RPC error, rmcp goes on with `initialize`.
+        if is_discovery && (status.is_client_error() || has_no_id) {
+            let error = match answer {
+                Some(JsonRpcMessage::Error(answer)) => answer.error,
+                _ => ErrorData::invalid_request(Fault::of_status(status.as_u16()).cause, None),
+            };
+            let refusal = ServerJsonRpcMessage::error(error, Some(id.clone()));
+            return Ok(StreamableHttpPostResponse::Json(refusal, None));
+        }
+        // A server that could not tell which request it was refusing has not run that request.
         if status == StatusCode::BAD_REQUEST && (has_no_id || self.has_lost_session().await) {
             return Err(Fault { wants_new_session: true, ..Fault::of_status(400).unsent() });
         }
@@ -185,7 +230,7 @@ async fn message_in(mut response: Response) -> Result<ServerJsonRpcMessage, Faul
     serde_json::from_slice(&body).map_err(|_| not_mcp())
 }
 
-/// Each event has the size limit to itself.
+/// The size limit applies to each event, and not to the whole stream.
 fn events_of(response: Response) -> Events {
     let since_last_event = Arc::new(AtomicUsize::new(0));
     let counted = Arc::clone(&since_last_event);

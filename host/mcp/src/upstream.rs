@@ -14,8 +14,8 @@ use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::{
     ClientHandler, RoleClient, ServiceError,
     model::{
-        CallToolRequestParams, CallToolResponse, ClientConfig, ClientRequest, ErrorData,
-        ListToolsRequest, PaginatedRequestParams, ProtocolVersion, SubscriptionFilter,
+        CallToolRequestParams, CallToolResponse, ClientConfig, ClientRequest, ListToolsRequest,
+        PaginatedRequestParams, ProtocolVersion, SubscriptionFilter,
     },
     service::{
         ClientLifecycleMode, NotificationContext, RunningService, serve_client_with_lifecycle,
@@ -38,23 +38,24 @@ use crate::{Fault, Listing, http::HttpClient};
 pub const MESSAGE_BYTES_MAX: usize = 16 << 20;
 const LISTING_BYTES_MAX: usize = 16 << 20;
 const PAGES_MAX: usize = 5_000;
-const LISTING_PATIENCE: Duration = Duration::from_secs(30);
-const HTTP_PATIENCE: Duration = Duration::from_secs(20);
+const LISTING_TIMEOUT: Duration = Duration::from_secs(30);
+const HTTP_OPEN_TIMEOUT: Duration = Duration::from_secs(20);
 /// A command such as `npx` may first have to install the server.
-const START_PATIENCE: Duration = Duration::from_secs(120);
-const SUBSCRIPTION_PATIENCE: Duration = Duration::from_secs(5);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
+const SUBSCRIPTION_TIMEOUT: Duration = Duration::from_secs(5);
 const CALLS_AT_ONCE: usize = 256;
 
 pub struct Upstream {
     service: RunningService<RoleClient, Listener>,
-    checked: Mutex<Checked>,
+    checked: Mutex<DriftCheck>,
 }
 
 /// The tool's result, or why there is none.
 pub struct Delivery(pub Result<Value, Fault>);
 
+/// When the server's tools were last compared with the frozen ones, and what had changed.
 #[derive(Default)]
-struct Checked {
+struct DriftCheck {
     at: Option<Instant>,
     change: Option<String>,
     subscription: Option<JoinHandle<()>>,
@@ -87,12 +88,12 @@ impl Upstream {
         config.max_concurrent_requests = CALLS_AT_ONCE;
         config.max_json_response_size = MESSAGE_BYTES_MAX;
         config.max_sse_event_size = MESSAGE_BYTES_MAX;
-        // A new session may have other tools, so it must not be opened behind our back.
+        // A new session may have other tools, so rmcp must not open one and send the call again.
         config.reinit_on_expired_session = false;
         Self::open(
             StreamableHttpClientTransport::with_client(HttpClient(client), config),
             true,
-            HTTP_PATIENCE,
+            HTTP_OPEN_TIMEOUT,
         )
         .await
     }
@@ -105,13 +106,13 @@ impl Upstream {
     ) -> Result<Self, Fault> {
         let transport =
             AsyncRwTransport::new_client(output, input).with_max_line_length(MESSAGE_BYTES_MAX);
-        Self::open(transport, probe, START_PATIENCE).await
+        Self::open(transport, probe, START_TIMEOUT).await
     }
 
     async fn open(
         transport: impl Transport<RoleClient> + 'static,
         probe: bool,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<Self, Fault> {
         let lifecycle = if probe {
             ClientLifecycleMode::Auto {
@@ -122,7 +123,8 @@ impl Upstream {
             ClientLifecycleMode::Initialize
         };
         let opening = serve_client_with_lifecycle(Listener::default(), transport, lifecycle);
-        let service = timeout(patience, opening).await.map_err(|_| Fault::late(patience))??;
+        let service =
+            timeout(time_limit, opening).await.map_err(|_| Fault::timed_out(time_limit))??;
         Ok(Self { service, checked: Mutex::default() })
     }
 
@@ -130,7 +132,7 @@ impl Upstream {
         self.service.is_transport_closed()
     }
 
-    /// Every page, up to the last or to a cursor that comes again.
+    /// Lists the server's tools. It stops at the last page, or at a cursor that it has seen before.
     pub async fn list(&self) -> Result<Vec<Value>, Fault> {
         let pages = async {
             let (mut tools, mut cursors, mut cursor, mut bytes) =
@@ -138,7 +140,7 @@ impl Upstream {
             loop {
                 let params = PaginatedRequestParams::default().with_cursor(cursor);
                 let request = ClientRequest::ListToolsRequest(ListToolsRequest::with_param(params));
-                // As JSON, because a page with one malformed tool has no type.
+                // The page is read as plain JSON, because one malformed tool makes it fit no type of rmcp's.
                 let text = serde_json::to_string(&self.service.send_request(request).await?);
                 let text = text.map_err(Fault::new)?;
                 let mut page: Value = serde_json::from_str(&text).map_err(Fault::new)?;
@@ -156,7 +158,7 @@ impl Upstream {
                 }
             }
         };
-        timeout(LISTING_PATIENCE, pages).await.map_err(|_| Fault::late(LISTING_PATIENCE))?
+        timeout(LISTING_TIMEOUT, pages).await.map_err(|_| Fault::timed_out(LISTING_TIMEOUT))?
     }
 
     /// Whether [`Self::drift_from`] would find nothing, without asking the server.
@@ -199,12 +201,12 @@ impl Upstream {
         (announces && !server.protocol_version.has_initialize()).then_some(())?;
         let mut wanted = SubscriptionFilter::default();
         wanted.tools_list_changed = Some(true);
-        let listening = timeout(SUBSCRIPTION_PATIENCE, self.service.listen(wanted)).await;
+        let listening = timeout(SUBSCRIPTION_TIMEOUT, self.service.listen(wanted)).await;
         let (mut notices, listener) = (listening.ok()?.ok()?, self.service.service().clone());
         Some(tokio::spawn(async move {
             loop {
                 let goes_on = matches!(notices.next().await, Ok(Some(_)));
-                // Also at its end, when a notice may have been lost.
+                // The end of the stream counts as a change too, since a notice may have been lost.
                 listener.was_told_of_change.store(true, Ordering::SeqCst);
                 if !goes_on {
                     return;
@@ -214,7 +216,7 @@ impl Upstream {
     }
 
     /// Sends the call once.
-    pub async fn call(&self, tool: &str, arguments: &Value, patience: Duration) -> Delivery {
+    pub async fn call(&self, tool: &str, arguments: &Value, time_limit: Duration) -> Delivery {
         if self.is_closed() {
             return Delivery(Err(Fault::new("the server has closed the session").unsent()));
         }
@@ -222,8 +224,8 @@ impl Upstream {
         params.arguments = arguments.as_object().cloned();
         let failed =
             |text: String| json!({"content": [{"type": "text", "text": text}], "isError": true});
-        Delivery(match timeout(patience, self.service.call_tool_once(params)).await {
-            Err(_) => Err(Fault::late(patience)),
+        Delivery(match timeout(time_limit, self.service.call_tool_once(params)).await {
+            Err(_) => Err(Fault::timed_out(time_limit)),
             Ok(Ok(CallToolResponse::Complete(mut result))) => {
                 result.result_type = None;
                 if let Some(meta) = &mut result.meta {
@@ -244,8 +246,8 @@ impl Upstream {
                 "The tool asked for more input, or started a task. Lockgate passes on neither."
                     .into(),
             )),
-            Ok(Err(ServiceError::McpError(error))) if is_the_servers_own(&error) => {
-                // Some servers say so that they have lost the session, which the next list will show.
+            Ok(Err(ServiceError::McpError(error))) => {
+                // Some servers report a lost session in this way. Listing the tools again finds out.
                 self.service.service().was_told_of_change.store(true, Ordering::SeqCst);
                 Ok(failed(format!("MCP error {}: {}", error.code.0, error.message)))
             }
@@ -254,14 +256,7 @@ impl Upstream {
     }
 }
 
-/// The library reports a stream that broke in the shape of an error from the server.
-fn is_the_servers_own(error: &ErrorData) -> bool {
-    !["Session expired (HTTP 404)", "streamable HTTP "]
-        .iter()
-        .any(|own| error.message.starts_with(own))
-}
-
-impl Drop for Checked {
+impl Drop for DriftCheck {
     fn drop(&mut self) {
         self.subscription.iter().for_each(JoinHandle::abort);
     }

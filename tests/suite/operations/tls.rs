@@ -98,6 +98,20 @@ async fn over_tls_the_console_has_an_https_address_and_a_secure_cookie() {
 }
 
 #[tokio::test]
+async fn a_command_says_how_to_mend_a_certificate_that_is_marked_as_a_cas() {
+    let database = TestDatabase::sqlite();
+    let mut params = CertificateParams::new(["127.0.0.1".into()]).unwrap();
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    let (key, ca) = (KeyPair::generate().unwrap(), database.dir().join("ca.pem"));
+    let certificate = params.self_signed(&key).unwrap().pem();
+    fs::write(&ca, &certificate).unwrap();
+    let server =
+        Identity { ca: ca.clone(), certificate, key: key.serialize_pem() }.serve(&database);
+    let listed = server.cli(&["approvals", "list", "--ca-cert", ca.to_str().unwrap()]);
+    assert_mentions(listed.exits(1), "basicConstraints=CA:FALSE");
+}
+
+#[tokio::test]
 async fn commands_hooks_and_the_mcp_wrapper_trust_the_ca_that_they_are_given() {
     let (database, project) = (TestDatabase::sqlite(), Project::new());
     let [own, other] = ["own", "other"].map(|name| Identity::new(database.dir(), name));

@@ -50,6 +50,8 @@ pub struct Script {
     pub epoch: u32,
     /// Its answer in a session that it has forgotten, if that is not a 404.
     pub lost_session: Option<(StatusCode, String)>,
+    /// A method that it refuses, with the status and the JSON body of the refusal.
+    pub refuses: Option<(&'static str, StatusCode, String)>,
     /// Each `tools/call`, as it was sent.
     pub calls: Vec<String>,
     pub lists: usize,
@@ -155,6 +157,10 @@ async fn answer(State(remote): State<Remote>, headers: HeaderMap, text: String) 
         return refusal;
     }
     let request: Value = serde_json::from_str(&text).unwrap();
+    let refuses = remote.script().refuses.clone();
+    if let Some((_, status, body)) = refuses.filter(|(method, ..)| request["method"] == *method) {
+        return (status, [("content-type", "application/json")], body).into_response();
+    }
     let (is_stateless, epoch) = {
         let script = remote.script();
         (script.is_stateless, script.epoch)
@@ -201,6 +207,13 @@ async fn answer(State(remote): State<Remote>, headers: HeaderMap, text: String) 
                 "crashes" => return (StatusCode::INTERNAL_SERVER_ERROR, Json(error_with_no_id())).into_response(),
                 "forgets-the-id" => return Json(error_with_no_id()).into_response(),
                 "hangs-up" => return ([("content-type", "text/event-stream")], "").into_response(),
+                "hangs-up-and-restarts" => {
+                    remote.script().epoch += 1;
+                    // An event with an id invites the client to resume the stream.
+                    return ([("content-type", "text/event-stream")], "id: 1\nretry: 1\ndata:\n\n").into_response();
+                }
+                "talks-like-the-library" => return reply("error", json!({"code": -32603, "message": "Session expired (HTTP 404)"})).into_response(),
+                "quotes-a-status" => return (StatusCode::BAD_GATEWAY, "HTTP 404").into_response(),
                 "echo" => return said(format!("{credential} {}", BASE64_STANDARD.encode(credential)), false).into_response(),
                 "echo-error" => return reply("error", json!({"code": -32603, "message": credential})).into_response(),
                 "echo-status" => return (StatusCode::IM_A_TEAPOT, credential.to_owned()).into_response(),

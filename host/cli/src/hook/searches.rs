@@ -76,9 +76,11 @@ pub fn skip(
 
 fn is_sifted(session: &Session) -> bool {
     let settings = session.agent.settings(session.start());
-    settings
-        .iter()
-        .any(|(_, settings)| settings["hooks"]["AfterTool"].to_string().contains(" hook gemini"))
+    let entries =
+        settings.iter().filter_map(|(_, settings)| settings["hooks"]["AfterTool"].as_array());
+    let hooks = entries.flatten().filter_map(|entry| entry["hooks"].as_array());
+    let mut commands = hooks.flatten().filter_map(|hook| hook["command"].as_str());
+    commands.any(|command| command.contains(" hook gemini"))
 }
 
 /// The result of one of Gemini's searches without its secret files, and whether it had any. Its

@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use serde::Deserialize;
 use serde_json::Value;
 
 /// What Codex's own sandbox would let a command do in this turn.
@@ -23,8 +24,12 @@ pub fn starting_directory(transcript: &Path) -> Option<PathBuf> {
 /// `None` if its sandbox is off.
 pub fn permissions(transcript: &Path) -> Option<Permissions> {
     let text = fs::read(transcript).ok()?;
+    #[derive(Deserialize)]
+    struct Entry {
+        r#type: String,
+    }
     let is_context = |line: &&[u8]| {
-        String::from_utf8_lossy(&line[..line.len().min(120)]).contains("\"turn_context\"")
+        serde_json::from_slice::<Entry>(line).is_ok_and(|entry| entry.r#type == "turn_context")
     };
     let context: Value =
         serde_json::from_slice(text.rsplit(|byte| *byte == b'\n').find(is_context)?).ok()?;

@@ -97,6 +97,7 @@ impl<'a> Frame<'a> {
     }
 }
 
+/// Shortens a failed build's output. componentize-py is another program, and says why only in text.
 fn summary(stderr: &str, packages: &[PathBuf]) -> String {
     let stderr = stderr.split("\nStack backtrace:").next().unwrap_or_default();
     // The first traceback is componentize-py's own, and ends in an `AssertionError`.
