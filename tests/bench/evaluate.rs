@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use lockgate_engine::{Bundle, Engine, EngineOptions, RunPolicies, Totals, Urgency};
 use lockgate_gate::{
     Arguments, Call, CallFacts, Counter, Effort, FrozenRun, Inputs, Limits, Policies, RunId,
-    RunState, ToolSet, judge,
+    RunState, ToolSet,
 };
 
 use crate::{
@@ -131,6 +131,7 @@ fn time_lockgate(policies: &RunPolicies, tools: &ToolSet, sample: &airline::Call
     let arguments = Arguments::parse(Some(sample.arguments.get()), &run.limits)?;
     let call = Call { id: "1".parse()?, tool: sample.tool.clone(), arguments, site: None };
     let inputs = Inputs {
+        platform: &lockgate_engine::builtin::PLATFORM,
         run,
         tools,
         state: &RunState::default(),
@@ -140,7 +141,7 @@ fn time_lockgate(policies: &RunPolicies, tools: &ToolSet, sample: &airline::Call
         approved: &[],
     };
     let tool = tools.get(&call.tool).context("an unknown tool")?;
-    let checked = judge(&inputs, policies, Effort::Full, drop)?;
+    let checked = lockgate_gate::evaluate(&inputs, policies, Effort::Full, drop)?;
     ensure!(
         checked.outcome.verdict.to_string() == sample.verdict,
         "a wrong verdict for {}",

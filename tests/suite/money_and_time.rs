@@ -50,7 +50,7 @@ async fn fractions_add_exactly_across_concurrent_runs_and_replay() {
 async fn a_total_that_the_released_module_kept_goes_on() {
     let dir = PolicyDir::new("released.wasm", "rules.yaml", &[("rules.yaml", DAILY)]);
     std::fs::copy(
-        repository().join("plugins/released/0.1.0/rules.wasm"),
+        repository().join("tests/modules/rules-0.1.0.wasm"),
         dir.path.join("released.wasm"),
     )
     .unwrap();
@@ -96,6 +96,7 @@ async fn a_replay_uses_the_zones_offset_that_was_recorded() {
     let call = Call { id: "1".parse().unwrap(), tool: "pay".into(), arguments, site: None };
     let (state, observed) = Default::default();
     let inputs = Inputs {
+        platform: &lockgate_engine::builtin::PLATFORM,
         run: &run,
         tools: &tools,
         state: &state,

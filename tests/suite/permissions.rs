@@ -86,8 +86,11 @@ fn each_built_in_tool_declares_what_it_requires() {
             .chain(coding.iter())
             .all(|tool| tool.declaration.requires.is_some() && tool.schema.is_ok())
     );
-    let asking: Vec<_> =
-        platform.iter().filter(|tool| tool.asks_first()).map(|tool| tool.name.as_str()).collect();
+    let asking: Vec<_> = platform
+        .iter()
+        .filter(|tool| lockgate_engine::builtin::PLATFORM.asks_first(tool))
+        .map(|tool| tool.name.as_str())
+        .collect();
     assert_eq!(
         (platform.iter().count(), asking.join(" ").as_str()),
         (25, "propose_agent propose_claim propose_loop propose_page propose_tool")

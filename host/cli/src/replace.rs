@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use lockgate_gate::{Limits, Name, ToolSet, TrustTier};
-use lockgate_mcp::Curation;
+use lockgate_mcp::ToolOptions;
 use reqwest::StatusCode;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -58,7 +58,8 @@ pub async fn check_connection(
         let keys = auth_settings.as_array().into_iter().flatten().filter_map(Value::as_str);
         stored["auth"] = keys.map(|key| (key, true)).collect();
     }
-    let defaults = json!({"kind": "mcp", "auth": "none", "prefix": Curation::default_prefix(name)});
+    let defaults =
+        json!({"kind": "mcp", "auth": "none", "prefix": ToolOptions::default_prefix(name)});
     refuse_omissions(file, name, &stored, new, &defaults)
 }
 

@@ -2,9 +2,11 @@
 
 use std::sync::LazyLock;
 
-use lockgate_gate::{Digest, Name};
+use lockgate_gate::{Digest, Name, Platform};
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
-use crate::{Bundle, LOCK_FILE, PolicyFiles};
+use crate::{Bundle, PolicyFiles};
 
 pub const PREFIX: &str = "builtin:";
 
@@ -13,21 +15,30 @@ static CEDAR: &[u8] = include_bytes!("../../../plugins/cedar/cedar.wasm");
 static RULES: &[u8] = include_bytes!("../../../plugins/rules/rules.wasm");
 static TOOL_PERMISSIONS: &[u8] =
     include_bytes!("../../../plugins/tool-permissions/tool_permissions.wasm");
-/// The modules of earlier releases, which a `bundle.lock` may pin.
-static RELEASED: [(&str, &[u8]); 4] = [
-    ("builtin:rego", include_bytes!("../../../plugins/released/0.1.0/rego.wasm")),
-    ("builtin:cedar", include_bytes!("../../../plugins/released/0.1.0/cedar.wasm")),
-    ("builtin:rules", include_bytes!("../../../plugins/released/0.1.0/rules.wasm")),
-    (
-        "builtin:tool-permissions",
-        include_bytes!("../../../plugins/released/0.1.0/tool_permissions.wasm"),
-    ),
+/// The digests of `builtin:tool-permissions` in earlier releases. Stored and packed bundles hold
+/// those modules, which still apply a tool's permission policy.
+const EARLIER_TOOL_PERMISSIONS: [&str; 1] =
+    ["sha256:de36826a0ea447e3259a7f5483b33f66afca3ada92d3bf25917842139670f189"];
+/// The digests of the modules of 0.1.0 that a stored or packed bundle is warned about.
+const OUTDATED: [(&str, &str); 3] = [
+    ("builtin:rego", "sha256:f235405402cad64dd34d3f405d15ee49276ee8b727cb3372cdb2683296fc93f7"),
+    ("builtin:cedar", "sha256:c91421afe81f73449ada9b7bf37e5b87d7348d1346fac7c8b79827647e0392b9"),
+    ("builtin:rules", "sha256:e5b40eb050c63464d610c037892b66df29dfa57005303cca25589b6ccc79e8f3"),
 ];
 const CODING_RULES: &str = include_str!("../../../plugins/coding/rules.yaml");
 const ASK_RULES: &str =
     "default: {verdict: ask, name: always_ask, reason: every call needs approval}\nrules: []\n";
 const PLATFORM_TOOLS: &str = include_str!("../../../plugins/platform/tools.json");
 const CODING_TOOLS: &str = include_str!("../../../plugins/coding/tools.json");
+
+/// What the gate must know about the tools of `builtin:platform`. Recorded verdicts depend on it,
+/// so a change here makes earlier runs replay differently.
+pub const PLATFORM: Platform = Platform {
+    always_offered: &["escalate", "finish"],
+    // No definition can take a built-in tool's name, so no other tool gets this exemption.
+    install_nothing: &["read_loop"],
+    automation_permissions_argument: "permissions",
+};
 
 /// The JSON Schema of `builtin:rules`' settings, for editors.
 pub const RULES_SCHEMA: &str = include_str!("../../../plugins/rules/rules.schema.json");
@@ -59,34 +70,20 @@ pub fn module(name: &str) -> Result<&'static [u8], NoSuchBuiltin> {
     }
 }
 
-/// The version of a module that has this digest, the present one or a released one.
-pub(crate) fn pinned_module(name: &str, pin: Digest) -> Option<&'static [u8]> {
-    versions(name).find(|bytes| Digest::of(bytes) == pin)
-}
-
 /// Whether this is the digest of `builtin:tool-permissions`, in any release.
 pub fn applies_permission_policies(module: Digest) -> bool {
-    static DIGESTS: LazyLock<Vec<Digest>> =
-        LazyLock::new(|| versions("builtin:tool-permissions").map(Digest::of).collect());
-    DIGESTS.contains(&module)
+    static CURRENT: LazyLock<Digest> = LazyLock::new(|| Digest::of(TOOL_PERMISSIONS));
+    module == *CURRENT || EARLIER_TOOL_PERMISSIONS.contains(&module.to_string().as_str())
 }
 
-/// What to tell the user, if this is a released built-in that has faults which the present one lacks.
+/// A warning for the user, if this is an earlier built-in module with faults that are now fixed.
 pub fn outdated(module: Digest) -> Option<String> {
-    static DIGESTS: LazyLock<Vec<(&str, Digest)>> = LazyLock::new(|| {
-        let checked = RELEASED.iter().filter(|(name, _)| *name != "builtin:tool-permissions");
-        checked.map(|(name, bytes)| (*name, Digest::of(bytes))).collect()
-    });
-    let (name, _) = DIGESTS.iter().find(|(_, digest)| *digest == module)?;
+    let module = module.to_string();
+    let (name, _) = OUTDATED.iter().find(|(_, digest)| *digest == module)?;
     Some(format!(
         "this is an earlier `{name}`, which is not checked for mistakes and rounds decimals; to take \
-         the present one, remove its line from {LOCK_FILE}"
+         the present one, pack or push the bundle again from a directory that names `{name}`"
     ))
-}
-
-fn versions(name: &str) -> impl Iterator<Item = &'static [u8]> {
-    let released = RELEASED.iter().filter(move |(known, _)| *known == name);
-    module(name).into_iter().chain(released.map(|(_, bytes)| *bytes))
 }
 
 pub fn bundle(name: &str) -> Result<Bundle, NoSuchBuiltin> {
@@ -112,12 +109,18 @@ pub fn bundle(name: &str) -> Result<Bundle, NoSuchBuiltin> {
 
 /// The array of tools, as JSON.
 pub fn tools(name: &str) -> Result<&'static str, NoSuchBuiltin> {
-    let list = match name {
-        "builtin:coding" => CODING_TOOLS,
-        "builtin:platform" => PLATFORM_TOOLS,
-        _ => "",
+    #[derive(Deserialize)]
+    struct File<'a> {
+        #[serde(borrow)]
+        tools: &'a RawValue,
+    }
+    let text = match name {
+        "builtin:coding" => Some(CODING_TOOLS),
+        "builtin:platform" => Some(PLATFORM_TOOLS),
+        _ => None,
     };
-    let found = list.find('[').zip(list.rfind(']')).map(|(from, to)| &list[from..=to]);
+    let file = text.and_then(|text| serde_json::from_str::<File<'static>>(text).ok());
+    let found = file.map(|file| file.tools.get());
     let known = "`builtin:coding` and `builtin:platform`";
     found.ok_or(NoSuchBuiltin { kind: "tool set", name: name.into(), known })
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{BundleError, origin::Origin};
 
-/// Each one runs on every call.
+/// Every policy of a bundle runs on every call, so their number is limited.
 pub(crate) const POLICIES_MAX: usize = 64;
 const MANIFEST_FORMAT: u32 = 1;
 
@@ -20,7 +20,7 @@ pub struct Bundle {
     digest: Digest,
     /// The manifest, the modules and the settings.
     blobs: BTreeMap<Digest, Arc<[u8]>>,
-    /// This and the rest change no verdict, and so are outside the digest.
+    /// This field and those below change no verdict, so the digest does not cover them.
     contract: Option<Arc<str>>,
     origins: BTreeMap<Name, Origin>,
     /// The directory or archive that it was read from.
@@ -162,11 +162,11 @@ impl Bundle {
         self.shown.join(name).display().to_string()
     }
 
-    /// A place in a policy's source, as its author knows it.
+    /// A location in a policy's source, as its author knows it.
     #[doc(hidden)]
-    pub fn show_place(&self, policy: &Name, place: &Place) -> String {
-        match (self.origin(policy), place.file.as_str(), place.line) {
-            (Some(origin), ..) => origin.show(place),
+    pub fn show_location(&self, policy: &Name, location: &Place) -> String {
+        match (self.origin(policy), location.file.as_str(), location.line) {
+            (Some(origin), ..) => origin.show(location),
             (None, "", 0) => format!("policy `{policy}`"),
             (None, "", line) => format!("policy `{policy}`, line {line}"),
             (None, file, line) => format!("policy `{policy}`, {file}:{line}"),

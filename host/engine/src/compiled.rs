@@ -51,9 +51,9 @@ impl Compilations {
     }
 }
 
-/// Makes the calling thread, for good, get about a thirtieth of a core that others want.
+/// Permanently lowers the calling thread's priority, to about a thirtieth of a contended core.
 /// Only Linux can do that for one thread.
-pub fn give_way() {
+pub fn lower_thread_priority() {
     #[cfg(target_os = "linux")]
     let _ = rustix::process::nice(15);
 }

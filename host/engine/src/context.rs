@@ -45,8 +45,8 @@ pub struct CallContext {
     /// Absent in a run that has no agent.
     pub standing: Option<Arc<Standing>>,
     pub facts: CallFacts,
-    /// Among the run's policies.
-    pub place: usize,
+    /// This policy's index among the run's policies.
+    pub position: usize,
     pub is_quick: bool,
     pub log: ContextLog,
 }
@@ -117,7 +117,7 @@ impl CallContext {
         if let Some(earlier) = self.log.reads.iter().find(|read| read.counter == counter) {
             return Ok(earlier.total);
         }
-        row.admit(self.log.reads.len(), &mut self.log.fractions_read)?;
+        row.check_limit(self.log.reads.len(), &mut self.log.fractions_read)?;
         let total = self.totals.total(&counter);
         self.log.reads.push(TotalRead { counter, total });
         Ok(total)
@@ -131,7 +131,7 @@ impl CallContext {
         if zone.len() > zones::NAME_BYTES_MAX {
             return Ok(None);
         }
-        let offset = match self.facts.recorded_zone_reads(self.place) {
+        let offset = match self.facts.recorded_zone_reads(self.position) {
             None => zones::offset(&zone, unix_seconds),
             Some(recorded) => recorded
                 .get(self.log.zone_reads.len())
@@ -153,7 +153,7 @@ impl ContextLog {
                 earlier.keep_at_least(addition.keep_seconds);
             }
             None => {
-                row.admit(self.additions.len(), &mut self.fractions_added)?;
+                row.check_limit(self.additions.len(), &mut self.fractions_added)?;
                 self.additions.push(addition);
             }
         }
@@ -169,7 +169,7 @@ enum Row {
 
 impl Row {
     /// A counter's fractions do not count towards the limit.
-    fn admit(self, rows: usize, fractions: &mut usize) -> Result<(), Violation> {
+    fn check_limit(self, rows: usize, fractions: &mut usize) -> Result<(), Violation> {
         match self {
             Self::Fraction => *fractions += 1,
             Self::Whole if rows - *fractions < COUNTERS_MAX => {}
@@ -314,7 +314,7 @@ impl context::Host for Guest {
 
     fn match_paths(&mut self, pattern: String) -> Result<Vec<context::PathMatch>> {
         let context = self.asked(pattern.len())?;
-        let letters = match context.facts.recorded_matches(context.place) {
+        let letters = match context.facts.recorded_matches(context.position) {
             // Only this limit ends a question without an answer.
             Some(recorded) => {
                 recorded.get(context.log.path_matches.len()).cloned().ok_or(PAST_MATCHING_MAX)?

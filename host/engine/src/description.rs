@@ -144,15 +144,38 @@ impl Source<'_> {
     pub fn missing_lock(&mut self) -> Result<Option<String>, BundleError> {
         let mut pins = self.toml::<Pins>(LOCK_FILE)?.unwrap_or_default().0;
         let pinned = pins.len();
-        for table in self.description()?.0.policy {
-            if let Ok(module) = builtin::module(table.module.get_ref()) {
-                pins.entry(table.module.into_inner()).or_insert_with(|| Digest::of(module));
-            }
+        for (name, digest) in self.current_pins()? {
+            pins.entry(name).or_insert(digest);
         }
-        let lines = pins.iter().map(|(name, digest)| format!("{name:?} = \"{digest}\"\n"));
-        let heading =
-            "# Written by `lockgate bundle pack`. Remove a line to take this Lockgate's version.\n";
-        Ok((pins.len() > pinned).then(|| heading.to_owned() + &lines.collect::<String>()))
+        Ok((pins.len() > pinned).then(|| lock_text(&pins)))
+    }
+
+    /// A `bundle.lock` that pins this Lockgate's version of each built-in module that the bundle uses.
+    pub fn current_lock(&mut self) -> Result<String, BundleError> {
+        Ok(lock_text(&self.current_pins()?))
+    }
+
+    fn current_pins(&mut self) -> Result<Pins, BundleError> {
+        let names = self.description()?.0.policy.into_iter().map(|table| table.module.into_inner());
+        let pin = |name: String| {
+            let digest = Digest::of(builtin::module(&name).ok()?);
+            Some((name, digest))
+        };
+        Ok(names.filter_map(pin).collect())
+    }
+
+    /// Why a bundle with this pin is refused, and the command that mends it.
+    fn stale_pin(&self, name: &str, pin: Digest) -> String {
+        let step = if self.is_archive() {
+            "unpack it and run `lockgate bundle lock` in its directory".into()
+        } else {
+            let dir = shell_escape::unix::escape(self.shown.to_string_lossy());
+            format!("run `lockgate bundle lock {dir}`")
+        };
+        format!(
+            "{LOCK_FILE} pins `{name}` to {pin}, which this Lockgate does not have; to pin this \
+             Lockgate's version, which changes the bundle's digest, {step}"
+        )
     }
 
     fn description(&mut self) -> Result<(Description, String), BundleError> {
@@ -161,7 +184,7 @@ impl Source<'_> {
             Some(_) => format!("a bundle has 1 to {POLICIES_MAX} [[policy]] tables"),
             None => "there is no such file".into(),
         };
-        Err(BundleError::new(self.place(DESCRIPTION_FILE), problem))
+        Err(BundleError::new(self.location(DESCRIPTION_FILE), problem))
     }
 
     fn toml<T: DeserializeOwned>(
@@ -179,13 +202,10 @@ impl Source<'_> {
     fn module(&mut self, name: &str, pins: &Pins) -> Result<Bytes, String> {
         if name.starts_with(builtin::PREFIX) {
             let module = builtin::module(name).map_err(|error| error.to_string())?;
-            let Some(pin) = pins.get(name) else { return Ok(module.into()) };
-            return builtin::pinned_module(name, *pin).map(Into::into).ok_or_else(|| {
-                format!(
-                    "{LOCK_FILE} pins `{name}` to {pin}, which this Lockgate does not have: use the \
-                     packed bundle, or remove that line to take this Lockgate's version"
-                )
-            });
+            return match pins.get(name) {
+                Some(pin) if *pin != Digest::of(module) => Err(self.stale_pin(name, *pin)),
+                _ => Ok(module.into()),
+            };
         }
         let read = match name.strip_prefix(REGISTRY_PREFIX).map(|rest| rest.rsplit_once('@')) {
             None => self.read(name, self.limits.module_bytes),
@@ -198,6 +218,12 @@ impl Source<'_> {
         };
         read.map_err(|error| unreadable(name, error))
     }
+}
+
+fn lock_text(pins: &Pins) -> String {
+    let heading = "# Written by Lockgate. After an upgrade, run `lockgate bundle lock` here.\n";
+    let lines = pins.iter().map(|(name, digest)| format!("{name:?} = \"{digest}\"\n"));
+    heading.to_owned() + &lines.collect::<String>()
 }
 
 pub(crate) fn unreadable(name: &str, error: std::io::Error) -> String {

@@ -22,7 +22,7 @@ pub const ENGINE_VERSION: &str = concat!("lockgate/", env!("CARGO_PKG_VERSION"),
 
 pub(crate) const EPOCH_TICK: Duration = Duration::from_millis(20);
 
-/// It can decide a verdict, so it does not follow wasmtime's default.
+/// This limit can decide a verdict, so it is fixed here and does not follow wasmtime's default.
 const STACK_BYTES_MAX: usize = 512 << 10;
 
 /// Toolchains split a component into a few core modules, each with a table or a memory.

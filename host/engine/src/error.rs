@@ -4,10 +4,10 @@ const PROBLEM_BYTES_MAX: usize = 4_000;
 
 /// A bundle's files cannot be read, or do not make a bundle.
 #[derive(Debug, thiserror::Error)]
-#[error("{place}: {problem}")]
+#[error("{location}: {problem}")]
 pub struct BundleError {
     /// The file, and the line if there is one.
-    place: String,
+    location: String,
     problem: String,
     pub(crate) is_from_a_registry: bool,
 }
@@ -33,8 +33,12 @@ impl LoadError {
 }
 
 impl BundleError {
-    pub(crate) fn new(place: impl ToString, problem: impl ToString) -> Self {
-        Self { place: place.to_string(), problem: problem.to_string(), is_from_a_registry: false }
+    pub(crate) fn new(location: impl ToString, problem: impl ToString) -> Self {
+        Self {
+            location: location.to_string(),
+            problem: problem.to_string(),
+            is_from_a_registry: false,
+        }
     }
 
     /// Whether a module could not be fetched, which may work later with the same files.

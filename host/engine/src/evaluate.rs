@@ -16,7 +16,7 @@ use crate::{
     bindings::{Policy, PolicyPre, types},
     context::{CallContext, ContextLog},
     inspect,
-    load::{self, LoadedPolicy, Unconfigured},
+    load::{self, ConfigureError, LoadedPolicy},
     report,
     sandbox::{self, Guest, Stop},
 };
@@ -25,13 +25,13 @@ const MESSAGE_BYTES_MAX: usize = 16 << 10;
 const RULES_MAX: usize = 16;
 const RULE_BYTES_MAX: usize = 300;
 
-/// About a millisecond's worth, shared by all of a call's policies.
+/// About a millisecond's worth of fuel, shared by all of a call's policies.
 const QUICK_FUEL: u64 = 2_000_000;
 /// Touching fresh memory takes time that fuel does not count.
 const QUICK_MEMORY_BYTES: usize = 32 << 20;
 const QUICK_DEADLINE_MS: u64 = 20;
 
-/// The policies of one run, ready to judge a call.
+/// The policies of one run, ready to evaluate a call.
 #[derive(Clone)]
 pub struct RunPolicies {
     pub engine: Arc<Engine>,
@@ -79,7 +79,7 @@ impl Policies for RunPolicies {
                     tool_schema: Arc::clone(&tool.schema_json),
                     standing: standing.clone(),
                     facts: facts.clone(),
-                    place: answers.len(),
+                    position: answers.len(),
                     is_quick: effort == Effort::Quick,
                     log: ContextLog::default(),
                 };
@@ -178,7 +178,7 @@ fn quick(full: &GuestLimits, fuel: u64) -> GuestLimits {
     quick
 }
 
-/// With `kept`, the instance is left there, to be asked more. That takes longer.
+/// If `kept` is given, the instance is stored in it for further questions, which is slower.
 fn run(
     store: &mut Store<Guest>,
     (policy, snapshot): (&LoadedPolicy, Option<&PolicyPre<Guest>>),
@@ -205,8 +205,8 @@ fn run(
     })?;
     if snapshot.is_none() {
         load::configure(store, &instance, &policy.settings).map_err(|failure| match failure {
-            Unconfigured::Stopped(error) => stopped(error),
-            Unconfigured::Refused(_) => Stop::Failed(Reason::new("trap", "refused its settings")),
+            ConfigureError::Stopped(error) => stopped(error),
+            ConfigureError::Refused(_) => Stop::Failed(Reason::new("trap", "refused its settings")),
         })?;
     }
     // The call gets the same fuel whether or not the module was snapshotted.
@@ -235,8 +235,8 @@ fn checked(verdict: types::Verdict, log: &ContextLog) -> Result<ModuleVerdict, R
     })
 }
 
-/// Rules often quote the agent, so one that a person could not read in full fails no policy. The
-/// ask just cannot be remembered.
+/// A rule to remember often quotes the agent. So a rule that a person could not read in full does
+/// not fail the policy: it only means that the ask cannot be remembered.
 fn rememberable(rules: &[String]) -> Vec<String> {
     let is_readable = |rule: &String| {
         let shows = |c: char| matches!(c, '"' | '\'' | '\\') || c.escape_debug().len() == 1;

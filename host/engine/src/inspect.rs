@@ -66,7 +66,7 @@ impl Engine {
                 }
                 Stop::HostFault(why) | Stop::Other(why) => format!("failed in `{export}`: {why}"),
             };
-            let (mut store, instance) = match policy.warmth.snapshot() {
+            let (mut store, instance) = match policy.snapshot_cell.snapshot() {
                 Some(snapshot) => {
                     let mut store = sandbox::new_store(self, &limits).map_err(stopped)?;
                     let instance = snapshot.instance_pre().instantiate(&mut store);

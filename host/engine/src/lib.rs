@@ -1,4 +1,4 @@
-//! Reads policy bundles, compiles them once, and judges each call in a fresh instance.
+//! Reads policy bundles, compiles them once, and evaluates each call in a fresh instance.
 
 mod amount;
 mod archive;
@@ -27,7 +27,7 @@ mod wasi;
 pub mod zones;
 
 pub use bundle::{Bundle, Manifest, PolicyEntry, PolicyFiles};
-pub use compiled::{Urgency, give_way};
+pub use compiled::{Urgency, lower_thread_priority};
 pub use context::Totals;
 pub use description::{CONTRACT_FILE, LOCK_FILE, REGISTRY_PREFIX};
 pub use engine::{ENGINE_VERSION, Engine, EngineOptions};

@@ -11,11 +11,11 @@ use wasmtime::{
 use crate::{
     Bundle, Engine, LoadError, PolicyEntry,
     bindings::{Policy, PolicyPre},
-    compiled::{Compiled, Module, Urgency, give_way},
+    compiled::{Compiled, Module, Urgency, lower_thread_priority},
     report,
     sandbox::{self, Guest, Stop},
     snapshot,
-    warming::Warmth,
+    warming::SnapshotCell,
     wasi,
 };
 
@@ -44,18 +44,18 @@ pub(crate) struct LoadedPolicy {
     pub compiled: Compiled,
     pub settings: Arc<[u8]>,
     pub limits: GuestLimits,
-    pub warmth: Warmth,
+    pub snapshot_cell: SnapshotCell,
 }
 
 /// Why `configure` did not succeed.
-pub(crate) enum Unconfigured {
+pub(crate) enum ConfigureError {
     Refused(String),
     Stopped(wasmtime::Error),
 }
 
-/// The same, in words.
+/// Why a policy could not start, in words for its author.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum NotStarted {
+pub(crate) enum StartError {
     #[error("refused its settings: {0}")]
     Refused(String),
     #[error("{0}")]
@@ -74,14 +74,14 @@ impl LoadedBundle {
     /// Whether every policy now starts from a snapshot taken after `configure`.
     #[doc(hidden)]
     pub fn is_snapshotted(&self) -> bool {
-        self.policies.iter().all(|policy| policy.warmth.snapshot().is_some())
+        self.policies.iter().all(|policy| policy.snapshot_cell.snapshot().is_some())
     }
 
     /// About how much memory its snapshots hold now.
     pub fn snapshot_bytes(&self) -> usize {
         self.policies
             .iter()
-            .filter_map(|policy| policy.warmth.snapshot())
+            .filter_map(|policy| policy.snapshot_cell.snapshot())
             .map(|pre| snapshot::bytes_of(&pre))
             .sum()
     }
@@ -107,8 +107,10 @@ impl Engine {
 
     /// Takes now the snapshots that busy policies would get in the background.
     pub fn snapshot(&self, bundle: &LoadedBundle) {
-        for policy in bundle.policies.iter().filter(|policy| policy.warmth.snapshot().is_none()) {
-            policy.warmth.set(snapshot::take(self, policy, Urgency::Now));
+        for policy in
+            bundle.policies.iter().filter(|policy| policy.snapshot_cell.snapshot().is_none())
+        {
+            policy.snapshot_cell.set(snapshot::take(self, policy, Urgency::Now));
         }
     }
 
@@ -134,8 +136,8 @@ impl Engine {
         let (store, _) = self
             .configured_instance(&compiled.module.pre, Some(&entry.name), &settings, limits)
             .map_err(|failure| match (failure, bundle.origin(&entry.name)) {
-                (NotStarted::Refused(why), Some(origin)) => {
-                    NotStarted::Refused(origin.locate(&why))
+                (StartError::Refused(why), Some(origin)) => {
+                    StartError::Refused(origin.locate(&why))
                 }
                 (failure, _) => failure,
             })
@@ -152,15 +154,15 @@ impl Engine {
             compiled,
             settings,
             limits: *limits,
-            warmth: Warmth::default(),
+            snapshot_cell: SnapshotCell::default(),
         };
         if needs_snapshot {
-            policy.warmth.set(snapshot::take(self, &policy, urgency));
+            policy.snapshot_cell.set(snapshot::take(self, &policy, urgency));
         }
         Ok(policy)
     }
 
-    /// If anything goes wrong with the instrumented module, the original bytes have the last word.
+    /// If the module that is instrumented for snapshots fails to compile, the original is compiled.
     fn compile(
         &self,
         digest: Digest,
@@ -182,22 +184,22 @@ impl Engine {
         })
     }
 
-    /// Compiles a component, and holds its imports and exports against the world.
+    /// Compiles a component, and checks its imports and exports against the WIT world.
     pub(crate) fn link(&self, bytes: &[u8], urgency: Urgency) -> Result<PolicyPre<Guest>, String> {
         let compile = || Component::from_binary(&self.wasmtime, bytes);
         let start_pool = || {
             let threads =
                 rayon::ThreadPoolBuilder::new().thread_name(|_| "lockgate-compile".into());
-            threads.start_handler(|_| give_way()).build().ok()
+            threads.start_handler(|_| lower_thread_priority()).build().ok()
         };
-        let compile_in_turn = || {
+        let compile_by_urgency = || {
             let pool =
                 (urgency == Urgency::Background).then(|| self.background.get_or_init(start_pool));
             pool.and_then(Option::as_ref).map_or_else(compile, |pool| pool.install(compile))
         };
         let component = match &self.cache {
-            Some(cache) => cache.get_or_compile(&self.wasmtime, bytes, compile_in_turn),
-            None => compile_in_turn(),
+            Some(cache) => cache.get_or_compile(&self.wasmtime, bytes, compile_by_urgency),
+            None => compile_by_urgency(),
         };
         let component = component
             .map_err(|error| format!("is not a component that can run here: {error:#}"))?;
@@ -215,17 +217,17 @@ impl Engine {
         PolicyPre::new(linked).map_err(not_of_this_world)
     }
 
-    /// With a `name`, the reporter hears of it.
+    /// Instantiates and configures a policy. Given a `name`, it also tells the engine's reporter.
     pub(crate) fn configured_instance(
         &self,
         pre: &PolicyPre<Guest>,
         name: Option<&Name>,
         settings: &[u8],
         limits: &GuestLimits,
-    ) -> Result<(Store<Guest>, Instance), NotStarted> {
+    ) -> Result<(Store<Guest>, Instance), StartError> {
         let limits = while_configuring(limits);
         let stopped = |error: wasmtime::Error| {
-            NotStarted::Stopped(match Stop::of(&error, &limits) {
+            StartError::Stopped(match Stop::of(&error, &limits) {
                 Stop::Exhausted(why) | Stop::Failed(why) => {
                     format!("{} while starting", why.message)
                 }
@@ -235,9 +237,9 @@ impl Engine {
         let mut store = sandbox::new_store(self, &limits).map_err(stopped)?;
         let instance = pre.instance_pre().instantiate(&mut store).map_err(stopped)?;
         let policy = Policy::new(&mut store, &instance)
-            .map_err(|error| NotStarted::Stopped(not_of_this_world(error)))?;
+            .map_err(|error| StartError::Stopped(not_of_this_world(error)))?;
         let (start, configured) = (Instant::now(), configure(&mut store, &policy, settings));
-        if let Err(Unconfigured::Stopped(error)) = &configured {
+        if let Err(ConfigureError::Stopped(error)) = &configured {
             store.data_mut().stack = report::stack_of(error);
         }
         if let Some(name) = name {
@@ -245,8 +247,8 @@ impl Engine {
         }
         match configured {
             Ok(()) => Ok((store, instance)),
-            Err(Unconfigured::Refused(why)) => Err(NotStarted::Refused(why)),
-            Err(Unconfigured::Stopped(error)) => Err(stopped(error)),
+            Err(ConfigureError::Refused(why)) => Err(StartError::Refused(why)),
+            Err(ConfigureError::Stopped(error)) => Err(stopped(error)),
         }
     }
 }
@@ -262,11 +264,11 @@ pub(crate) fn configure(
     store: &mut Store<Guest>,
     policy: &Policy,
     settings: &[u8],
-) -> Result<(), Unconfigured> {
+) -> Result<(), ConfigureError> {
     policy
         .call_configure(store, settings)
-        .map_err(Unconfigured::Stopped)?
-        .map_err(Unconfigured::Refused)
+        .map_err(ConfigureError::Stopped)?
+        .map_err(ConfigureError::Refused)
 }
 
 fn not_of_this_world(error: wasmtime::Error) -> String {

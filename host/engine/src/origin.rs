@@ -6,9 +6,9 @@ use lockgate_policy::description::Place;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Origin {
-    /// The file that a place with no file is in: a built-in's settings, or else the module.
+    /// The file that a location with no file is in: a built-in's settings, or else the module.
     pub main_file: PathBuf,
-    /// The directory that a place's file is within.
+    /// The directory that a location's file is within.
     pub dir: PathBuf,
     pub settings: Option<PathBuf>,
 }
@@ -24,6 +24,9 @@ impl Origin {
     }
 
     /// A module's refusal, with the file named in each line that starts with `line N:` or `FILE:N:`.
+    ///
+    /// This has to read the text: in the WIT, a guest's `configure` fails with a string and nothing
+    /// else. Only the message depends on it.
     pub fn locate(&self, refusal: &str) -> String {
         let Some(settings) = &self.settings else { return refusal.into() };
         let starts_with_a_line =

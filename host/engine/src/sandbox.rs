@@ -39,7 +39,7 @@ pub enum Violation {
     Memory(usize),
     #[error("passed the limit of {TABLE_ELEMENTS_MAX} table elements")]
     Table,
-    #[error("called `context` before there was a call to judge")]
+    #[error("called `context` before there was a call to evaluate")]
     NoCall,
     #[error("passed the limit of {0} {1} in one evaluation")]
     Context(usize, &'static str),
@@ -57,7 +57,7 @@ pub enum Stop {
     /// It ran out of fuel, memory or time.
     Exhausted(Reason),
     Failed(Reason),
-    /// Not the guest's doing.
+    /// The host failed, and not the guest.
     HostFault(String),
     /// wasmtime gives no type to a value that cannot be lifted, nor to a failed `mmap`. Which it
     /// was follows from whether the guest had been running.

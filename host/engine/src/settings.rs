@@ -9,7 +9,7 @@ use crate::{Source, bundle::Bytes, source::inside};
 
 const SETTINGS_BYTES_MAX: usize = 16 << 20;
 const REGO_TEST_SUFFIX: &str = "_test.rego";
-/// Holds `bundle.toml`'s `package`, which so enters the digest.
+/// Holds `bundle.toml`'s `package`, so that the digest covers it.
 const PACKAGE_FILE: &str = ".package";
 
 /// What a `[[policy]]` table says of its settings.
@@ -88,7 +88,7 @@ impl Source<'_> {
             _ => (is_settings_file, "`.rego` or `.cedar`"),
         };
         let mut paths = self.list(settings.path, true)?;
-        // Passing over `limits.ceder` would drop its denials.
+        // Ignoring a misspelt name such as `limits.ceder` would drop that file's denials.
         for (path, extension) in
             paths.iter().filter_map(|path| Some((path, path.rsplit_once('.')?.1)))
         {

@@ -12,8 +12,8 @@ use std::{
 };
 
 use crate::{
-    Engine, Urgency, bindings::PolicyPre, compiled::give_way, load::LoadedPolicy, sandbox::Guest,
-    snapshot,
+    Engine, Urgency, bindings::PolicyPre, compiled::lower_thread_priority, load::LoadedPolicy,
+    sandbox::Guest, snapshot,
 };
 
 const CALLS_BEFORE_A_SNAPSHOT: u64 = 32;
@@ -23,7 +23,7 @@ const IDLE_BEFORE_EVICTION: Duration = Duration::from_secs(30);
 
 /// One policy's snapshot, if it has one now.
 #[derive(Default)]
-pub struct Warmth {
+pub struct SnapshotCell {
     snapshot: RwLock<Option<Arc<PolicyPre<Guest>>>>,
     calls: AtomicU64,
 }
@@ -41,11 +41,11 @@ struct State {
 struct Held {
     policy: Weak<LoadedPolicy>,
     bytes: usize,
-    /// Its count of calls, and since when that has stood.
+    /// The policy's count of calls, and when that count last changed.
     calls: (u64, Instant),
 }
 
-impl Warmth {
+impl SnapshotCell {
     pub fn snapshot(&self) -> Option<Arc<PolicyPre<Guest>>> {
         self.snapshot.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
@@ -61,9 +61,9 @@ impl Engine {
         self: &Arc<Self>,
         policy: &Arc<LoadedPolicy>,
     ) -> Option<Arc<PolicyPre<Guest>>> {
-        let calls = policy.warmth.calls.fetch_add(1, Ordering::Relaxed) + 1;
-        let snapshot = policy.warmth.snapshot();
-        // Ever less often, since there may be no room, or the module may not allow one.
+        let calls = policy.snapshot_cell.calls.fetch_add(1, Ordering::Relaxed) + 1;
+        let snapshot = policy.snapshot_cell.snapshot();
+        // Attempts become rarer, since there may be no room, or the module may not allow a snapshot.
         let is_due = calls >= CALLS_BEFORE_A_SNAPSHOT
             && (calls.is_power_of_two() || calls.is_multiple_of(1 << 14));
         if snapshot.is_none() && is_due && policy.compiled.module.is_instrumented {
@@ -82,16 +82,16 @@ impl Engine {
     }
 
     fn warm_all(&self) {
-        give_way();
+        lower_thread_priority();
         while let Some(policy) = self.warming.next() {
             if let Some(snapshot) = snapshot::take(self, &policy, Urgency::Background) {
-                let calls = (policy.warmth.calls.load(Ordering::Relaxed), Instant::now());
+                let calls = (policy.snapshot_cell.calls.load(Ordering::Relaxed), Instant::now());
                 let held = Held {
                     policy: Arc::downgrade(&policy),
                     bytes: snapshot::bytes_of(&snapshot),
                     calls,
                 };
-                policy.warmth.set(Some(snapshot));
+                policy.snapshot_cell.set(Some(snapshot));
                 self.warming.lock().held.push(held);
             }
         }
@@ -103,11 +103,12 @@ impl Warming {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The newest first, since that is the one that new runs get.
+    /// The next policy to snapshot. The newest comes first, since new runs use it.
     fn next(&self) -> Option<Arc<LoadedPolicy>> {
         let mut state = self.lock();
         while let Some(wanted) = state.wanted.pop_back() {
-            let policy = wanted.upgrade().filter(|policy| policy.warmth.snapshot().is_none());
+            let policy =
+                wanted.upgrade().filter(|policy| policy.snapshot_cell.snapshot().is_none());
             if policy.is_some() && state.make_room() {
                 return policy;
             }
@@ -124,7 +125,7 @@ impl State {
         let mut bytes: usize = self.held.iter().map(|held| held.bytes).sum();
         self.held.retain_mut(|held| {
             let Some(policy) = held.policy.upgrade() else { return true };
-            let calls = policy.warmth.calls.load(Ordering::Relaxed);
+            let calls = policy.snapshot_cell.calls.load(Ordering::Relaxed);
             if calls != held.calls.0 {
                 held.calls = (calls, Instant::now());
             }
@@ -132,8 +133,8 @@ impl State {
                 bytes < SNAPSHOTS_BYTES_MAX || held.calls.1.elapsed() < IDLE_BEFORE_EVICTION;
             if !stays {
                 bytes -= held.bytes;
-                policy.warmth.set(None);
-                policy.warmth.calls.store(0, Ordering::Relaxed);
+                policy.snapshot_cell.set(None);
+                policy.snapshot_cell.calls.store(0, Ordering::Relaxed);
             }
             stays
         });

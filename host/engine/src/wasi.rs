@@ -27,7 +27,7 @@ const INTERFACES: [(&str, &str); 7] = [
     ),
 ];
 
-/// Host calls burn no fuel.
+/// Host calls burn no fuel, so they need a limit of their own.
 const BYTES_MAX: u64 = 16 << 20;
 const HANDLES_MAX: u32 = 10_000;
 const OUTPUT_BYTES_KEPT: usize = 64 << 10;

@@ -238,16 +238,20 @@ impl<'a> Analysis<'a> {
 fn is_root(path: &Path, roots: &Roots, site: &Site) -> bool {
     let wild = path.0.iter().rev().take_while(|part| part.is_everything()).count();
     let parts = &path.0[..path.0.len() - wild];
-    let is_named = |part: &Part, wanted| matches!(part, Part::Name(name) if name == wanted);
-    let holds_worktrees = |parts: &[Part]| match parts {
-        [.., agent, last] if is_named(last, "worktrees") => is_named(agent, ".claude"),
-        [.., last] => is_named(last, ".worktrees"),
-        [] => false,
-    };
     parts == roots.workspace.0
         || holds_worktrees(parts)
         || parts.split_last().is_some_and(|(_, parent)| holds_worktrees(parent))
         || site.directories.iter().any(|added| parts == Path::literal(added).0)
+}
+
+fn holds_worktrees(parts: &[Part]) -> bool {
+    let lines = include_str!("../data/worktrees.txt").lines();
+    lines.filter(|line| !line.is_empty() && !line.starts_with('#')).any(|ending| {
+        let mut parts = parts.iter().rev();
+        ending
+            .rsplit('/')
+            .all(|wanted| matches!(parts.next(), Some(Part::Name(name)) if name == wanted))
+    })
 }
 
 fn spend(left: &mut Option<usize>, work: usize) -> bool {

@@ -159,7 +159,7 @@ impl Facts {
     /// How each of `paths` stands to a pattern.
     pub fn match_paths(&self, pattern: &str) -> Vec<Match> {
         let pattern = Pattern::parse(pattern, &self.roots);
-        self.paths.iter().map(|fact| pattern.judge(fact)).collect()
+        self.paths.iter().map(|fact| pattern.match_fact(fact)).collect()
     }
 
     /// Why the call is not proved to only read, inside the workspace, with no secret.

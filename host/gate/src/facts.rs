@@ -34,7 +34,7 @@ pub struct RecordedFacts {
     pub json: Option<String>,
     pub reading: Option<Reading>,
     pub reach: Option<Reach>,
-    /// For each policy, as in its answer.
+    /// Each policy's [`Answer::path_matches`](crate::Answer::path_matches), in the run's order.
     pub path_matches: Vec<Vec<String>>,
     pub zone_reads: Vec<Vec<ZoneRead>>,
 }
@@ -66,12 +66,12 @@ impl CallFacts {
         Self { lazy: None, effort: Effort::Full, recorded: Some(Arc::new(recorded)) }
     }
 
-    /// In a replay, what the policy at this place in the run was told each time that it matched paths.
+    /// In a replay, what the policy at this position in the run was told each time that it matched paths.
     pub fn recorded_matches(&self, policy: usize) -> Option<&[String]> {
         Some(self.recorded.as_ref()?.path_matches.get(policy).map_or(&[], Vec::as_slice))
     }
 
-    /// In a replay, the offsets of time zones that the policy at this place was told.
+    /// In a replay, the offsets of time zones that the policy at this position was told.
     pub fn recorded_zone_reads(&self, policy: usize) -> Option<&[ZoneRead]> {
         Some(self.recorded.as_ref()?.zone_reads.get(policy).map_or(&[], Vec::as_slice))
     }
@@ -109,19 +109,27 @@ impl CallFacts {
         facts.as_ref().ok_or(Unfinished::NeedsFullEffort)
     }
 
-    /// As policies get them.
+    /// The facts as the JSON that policies receive.
     pub fn json(&self) -> Result<&str, Unfinished> {
         static NONE: OnceLock<String> = OnceLock::new();
         if let Some(json) = self.recorded.as_ref().and_then(|recorded| recorded.json.as_ref()) {
             return Ok(json);
         }
         let (facts, json) = (self.get()?, self.lazy.as_ref().map_or(&NONE, |lazy| &lazy.json));
-        Ok(json.get_or_init(|| serde_json::to_string(facts).unwrap_or_default()))
+        if let Some(json) = json.get() {
+            return Ok(json);
+        }
+        let text = serde_json::to_string(facts).map_err(|error| {
+            Unfinished::HostFault(format!("the call's facts cannot be written as JSON: {error}"))
+        })?;
+        Ok(json.get_or_init(|| text))
     }
 
-    /// The JSON, if the tool declares anything and anyone asked.
-    pub(crate) fn used(&self) -> Option<String> {
-        self.lazy.as_ref()?.facts.get()?;
-        self.json().ok().map(Into::into)
+    /// The JSON, if the tool declares what it touches and a stage or a policy asked for the facts.
+    pub(crate) fn used(&self) -> Result<Option<String>, Unfinished> {
+        match self.lazy.as_ref().and_then(|lazy| lazy.facts.get()) {
+            Some(Some(_)) => Ok(Some(self.json()?.into())),
+            _ => Ok(None),
+        }
     }
 }

@@ -37,7 +37,7 @@ pub struct GuestLimits {
 }
 
 impl Limits {
-    /// For a set of tools that was admitted already.
+    /// The same limits, with none on the number of tools, for a set that was accepted already.
     #[doc(hidden)]
     pub fn for_any_count_of_tools(self) -> Self {
         Self { tools: usize::MAX, ..self }

@@ -39,7 +39,8 @@ pub struct Observed {
 pub struct CallProgress {
     pub is_interrupted: bool,
     /// It passed stage 1, and then waited for the judge or for room to pay the judge.
-    pub was_admitted: bool,
+    #[serde(rename = "was_admitted")]
+    pub passed_budget: bool,
     /// From the judge's receipt.
     pub ruling: Option<Ruling>,
 }

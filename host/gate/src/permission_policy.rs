@@ -81,7 +81,7 @@ pub enum AutoReason {
 
 impl PermissionPolicy {
     /// Gives it to each tool in the JSON array that has none of its own, and is not `custom`.
-    /// What is malformed stays as it is, for admission to refuse.
+    /// What is malformed stays as it is, for [`ToolSet::parse`](crate::ToolSet::parse) to refuse.
     pub fn fill_in(self, tools: &str) -> String {
         let Ok(entries) = serde_json::from_str::<Vec<&RawValue>>(tools) else {
             return tools.into();

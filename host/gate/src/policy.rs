@@ -125,7 +125,7 @@ pub struct Addition {
 }
 
 impl ModuleVerdict {
-    /// Its word in the ledger, and its reason.
+    /// The verdict's name in the ledger, and its reason.
     pub fn parts(&self) -> (&'static str, Option<&Reason>) {
         match self {
             Self::Allow => ("allow", None),

@@ -50,7 +50,7 @@ impl From<Outcome> for Reviewed {
 }
 
 impl Ask {
-    /// Whoever sits at the agent's prompt is one person, in no group.
+    /// The user at the agent's prompt counts as one person who belongs to no group.
     pub fn can_be_handed_over(&self) -> bool {
         self.native.is_none() && !self.reviewer.is_restricted()
     }
@@ -130,7 +130,7 @@ fn strictest(
     Consent { approved, remembered: in_force }: Consent<'_>,
     is_cleared_by_judge: bool,
 ) -> Reviewed {
-    // A rule stands for a person, and an autonomous run takes no person's word.
+    // A remembered rule stands for a person's approval, which an autonomous run never accepts.
     let in_force = in_force.filter(|_| {
         !autonomous && native.is_empty() && can_be_remembered(answers, is_cleared_by_judge)
     });

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Binding, Budget, Call, CapabilityRef, Digest, Limits, Name, Origin, RunId, Tool, TrustTier,
-    Usage, permissions::RunAgent,
+    Binding, Budget, Call, CapabilityRef, Digest, Limits, Name, Origin, Platform, RunId, Tool,
+    TrustTier, Usage, permissions::RunAgent,
 };
 
 /// Everything that a run fixes at creation. Nothing edits it later.
@@ -74,8 +74,10 @@ pub struct RunState {
 
 impl FrozenRun {
     /// Whether the model is to be shown the tool.
-    pub fn offers(&self, tool: &Tool) -> bool {
-        self.agent.as_ref().is_none_or(|agent| agent.bounds.offers(tool, !self.autonomous))
+    pub fn offers(&self, platform: &Platform, tool: &Tool) -> bool {
+        self.agent
+            .as_ref()
+            .is_none_or(|agent| agent.bounds.offers(platform, tool, !self.autonomous))
     }
 
     /// Whether the tool's untrusted results go to the reader: it opted in, or it is a loop's own.
@@ -91,7 +93,7 @@ impl FrozenRun {
         self.confined && !call.site.as_ref().is_some_and(|site| site.leaves_confinement)
     }
 
-    /// A run with every default, for judging calls outside any store.
+    /// A run with every default, for evaluating calls outside any store.
     pub fn bare(id: RunId, bundle: BundleRef, tools_digest: Digest, limits: Limits) -> Self {
         Self {
             id,

@@ -1,9 +1,10 @@
 //! The gate itself: every stage, in its fixed order.
 
 use crate::{
-    Addition, Answer, Ask, Call, CallFacts, CallProgress, FrozenRun, Observed, Outcome, Reading,
-    Reason, RuleInForce, RunState, Source, Tool, ToolKind, ToolSet, TotalRead, Usage, Verdict,
-    permissions::{Holdings, Reach, permit},
+    Addition, Answer, Ask, Call, CallFacts, CallProgress, FrozenRun, Observed, Outcome, Platform,
+    Reading, Reason, RuleInForce, RunState, Source, Tool, ToolKind, ToolSet, TotalRead, Usage,
+    Verdict,
+    permissions::{Holdings, Reach, authorize},
     review::{Consent, Reviewed, is_for_the_judge, review},
     schema::Rejection,
 };
@@ -14,6 +15,7 @@ const QUICK_SCHEMA_WORK: u64 = 200_000;
 /// Everything that a verdict depends on, apart from the policies' own answers.
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {
+    pub platform: &'a Platform,
     pub run: &'a FrozenRun,
     pub tools: &'a ToolSet,
     pub state: &'a RunState,
@@ -43,7 +45,7 @@ pub enum Unfinished {
 
 /// Runs each module of the run's frozen bundles.
 pub trait Policies {
-    /// A replay gives the recorded ones.
+    /// The call's facts. A replay overrides this to give the recorded ones.
     fn facts(&self, inputs: &Inputs<'_>, tool: &Tool, effort: Effort) -> CallFacts {
         CallFacts::new(inputs.run, tool, inputs.call, effort)
     }
@@ -60,8 +62,8 @@ pub trait Policies {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Evaluation {
     pub outcome: Outcome,
-    /// Whether stage 1 let the call in. An admitted call books one call, whatever follows.
-    pub admitted: bool,
+    /// Whether the call passed stage 1. If so, it counts against the budget whatever the verdict.
+    pub passed_budget: bool,
     pub answers: Vec<Answer>,
     /// What a card must show. Empty unless the verdict is `require_approval`.
     pub asks: Vec<Ask>,
@@ -69,9 +71,9 @@ pub struct Evaluation {
     pub remembered: Vec<RuleInForce>,
     /// The call's facts as JSON, if they had a part in it.
     pub facts: Option<String>,
-    /// What the trust tier was told of them, if it asked.
+    /// What the trust tier read from the facts, if it needed them.
     pub reading: Option<Reading>,
-    /// The same for the permissions stage.
+    /// What the permissions stage read from the facts, if it ran.
     pub reach: Option<Reach>,
     /// The run's holdings from now on, if it has an agent and the call is allowed.
     pub holdings: Option<Holdings>,
@@ -99,16 +101,16 @@ impl Stage {
     }
 }
 
-/// Judges one call. The first denial ends it. `ended` hears of each stage's end, so that a caller
+/// Evaluates one call. The first denial ends it. `ended` hears of each stage's end, so that a caller
 /// with a clock can time them.
-pub fn judge(
+pub fn evaluate(
     inputs: &Inputs<'_>,
     policies: &impl Policies,
     effort: Effort,
     ended: impl FnMut(Stage),
 ) -> Result<Evaluation, Unfinished> {
     let mut evaluation = run_stages(inputs, policies, effort, ended)?;
-    if let Some(tool) = inputs.tools.admitting(&inputs.call.tool) {
+    if let Some(tool) = inputs.tools.resolve(&inputs.call.tool) {
         let outcome = &mut evaluation.outcome;
         outcome.evaluated.take_if(|_| tool.declaration.kind == ToolKind::Custom);
         let is_trusted = outcome.trusted.unwrap_or(tool.declaration.trusted_output);
@@ -124,11 +126,11 @@ fn run_stages(
     effort: Effort,
     mut ended: impl FnMut(Stage),
 ) -> Result<Evaluation, Unfinished> {
-    let Inputs { run, tools, state, observed, call, now_ms, approved } = *inputs;
-    let denied = |outcome, admitted| {
+    let Inputs { run, tools, state, observed, call, now_ms, approved, .. } = *inputs;
+    let denied = |outcome, passed_budget| {
         Ok(Evaluation {
             outcome,
-            admitted,
+            passed_budget,
             answers: Vec::new(),
             asks: Vec::new(),
             remembered: Vec::new(),
@@ -140,9 +142,9 @@ fn run_stages(
         })
     };
 
-    let admission = admit(run, state, observed.progress, now_ms, !approved.is_empty());
+    let budget = check_budget(run, state, observed.progress, now_ms, !approved.is_empty());
     ended(Stage::Budget);
-    if let Err(outcome) = admission {
+    if let Err(outcome) = budget {
         return denied(outcome, false);
     }
 
@@ -167,7 +169,7 @@ fn run_stages(
     let agent = run.agent.as_ref().filter(|_| objection.is_none());
     let reach = agent.map(|agent| facts.reach(tool, &agent.bounds)).transpose()?;
     let permitted =
-        agent.zip(reach.as_ref()).map(|(agent, reach)| permit(agent, inputs, tool, reach));
+        agent.zip(reach.as_ref()).map(|(agent, reach)| authorize(agent, inputs, tool, reach));
     let permitted = match objection {
         Some(reason) => Err(Outcome::deny(Source::TrustTier, reason)),
         None => permitted.transpose().map_err(|reason| Outcome::deny(Source::Permission, reason)),
@@ -176,8 +178,9 @@ fn run_stages(
     let permitted = match permitted {
         Ok(permitted) => permitted,
         Err(outcome) => {
+            let facts = facts.used()?;
             return denied(outcome, true).map(|denial| Evaluation {
-                facts: facts.used(),
+                facts,
                 reading,
                 reach,
                 ..denial
@@ -189,7 +192,7 @@ fn run_stages(
     ended(Stage::Policy);
     let native = permitted.as_ref().map_or(&[][..], |permitted| &permitted.asks);
     let ruling = observed.progress.ruling;
-    // Only its owner answers for a personal connection, and each time.
+    // The owner of a personal connection approves each call, so no remembered rule applies.
     let is_reserved = run.binding_of(tool).is_some_and(|binding| binding.owner.is_some());
     let consent = Consent { approved, remembered: (!is_reserved).then_some(&observed.remembered) };
     let Reviewed { mut outcome, asks, remembered } =
@@ -200,23 +203,25 @@ fn run_stages(
     let holdings = permitted.map(|permitted| permitted.holdings);
     Ok(Evaluation {
         outcome,
-        admitted: true,
-        // The conversation is not kept, so an ask that is new at an approval is for a person.
+        passed_budget: true,
+        // The judge needs the conversation, which is not kept. So an ask that first appears after
+        // an approval goes to a person.
         awaits_judge: ruling.is_none() && approved.is_empty() && is_for_the_judge(&answers),
         answers,
         asks,
         remembered,
-        facts: facts.used(),
+        facts: facts.used()?,
         reading,
         reach,
         holdings,
     })
 }
 
-/// Stage 1 alone. A commit asks it again of the state on disk, and goes ahead only if it agrees.
+/// Stage 1 alone: the run is live and has budget left. A commit repeats this check on the stored
+/// state, and goes ahead only if the result is the same.
 ///
-/// A call that waited on a card is already `booked`, and needs no second place.
-pub fn admit(
+/// A call that waited on a card is already `booked`, and is not counted a second time.
+pub fn check_budget(
     run: &FrozenRun,
     state: &RunState,
     progress: CallProgress,
@@ -226,7 +231,7 @@ pub fn admit(
     refuse_if_stopped(state, progress.is_interrupted)?;
     // A call books no tokens or cost, but a run that has none left may not go on acting. What a
     // call's own judgment used does not count against it.
-    let spare = u64::from(!progress.was_admitted);
+    let spare = u64::from(!progress.passed_budget);
     let room = Usage { calls: u64::from(!booked), tokens: spare, cost: spare };
     state
         .budget

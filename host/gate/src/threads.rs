@@ -118,7 +118,7 @@ impl Threads {
         MAIN.clone()
     }
 
-    /// Adds it if it is new, behind the main thread's fence.
+    /// Adds the thread if it is new. It inherits the main thread's latest interruption.
     pub fn entry(&mut self, name: &Name) -> &mut Thread {
         let interrupted_at = self.by_name.get(&*MAIN).map_or(0, |main| main.interrupted_at);
         self.by_name
@@ -130,7 +130,7 @@ impl Threads {
         *name == *MAIN || self.by_name.contains_key(name)
     }
 
-    /// A thread that nobody delegated to goes by the main one, so that a new name escapes nothing.
+    /// A thread that nobody delegated to follows the main one, so that using a new name evades nothing.
     pub fn governing(&self, name: &Name) -> Option<&Thread> {
         self.by_name.get(name).or_else(|| self.by_name.get(&*MAIN))
     }
@@ -168,7 +168,7 @@ impl Threads {
         thread.ancestry.clone()
     }
 
-    /// Fences the thread and all that work for it. The main thread's are all the run's.
+    /// Interrupts the thread and those that it delegated to. For the main thread, that is every thread.
     pub fn interrupt(&mut self, name: &Name, seq: u64) -> Vec<Name> {
         self.entry(name);
         let works_for_it = |own: &Name| {

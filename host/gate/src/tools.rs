@@ -43,7 +43,7 @@ pub struct Declaration {
     pub extract: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub trusted_output: bool,
-    /// This and the rest count only in a run that has an agent.
+    /// The permissions that it needs. This field and those below count only in a run with an agent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub requires: Option<Vec<Permission>>,
     /// A person is asked at every call, whatever the run holds.
@@ -63,10 +63,10 @@ pub struct Declaration {
 pub struct Tool {
     pub name: ToolName,
     pub declaration: Declaration,
-    /// The same as JSON, for policies.
+    /// The declaration as JSON, for policies.
     pub declaration_json: Arc<str>,
     pub schema: Result<Schema, Unusable>,
-    /// The same as JSON, for policies.
+    /// The input schema as JSON, for policies.
     pub schema_json: Arc<str>,
     /// Where it is in its set's canonical text.
     entry: Range<usize>,
@@ -107,15 +107,6 @@ impl Declaration {
     }
 }
 
-impl Tool {
-    pub fn asks_first(&self) -> bool {
-        let installs =
-            self.declaration.requires.iter().flatten().any(|permission| permission.installs());
-        // No definition can take a built-in tool's name, and this one only reads.
-        self.declaration.asks_first || (installs && self.name.as_str() != "read_loop")
-    }
-}
-
 impl ToolSet {
     /// A tool may have any other field, but to ignore one of these would turn off rules about it.
     pub const MISPLACED_KEYS: [&str; 4] = ["declarations", "touches", "read_only", "asks_first"];
@@ -132,14 +123,18 @@ impl ToolSet {
             serde_json::from_str(text).map_err(|_| ToolSetError::NotAnArray)?;
         let (mut tools, mut texts, mut bytes) = (BTreeMap::new(), BTreeMap::new(), 0);
         for (index, entry) in entries.into_iter().enumerate() {
-            let refuse = |(field, problem): Flaw| ToolSetError::Tool { index, field, problem };
+            let refuse =
+                |(field, problem): FieldError| ToolSetError::Tool { index, field, problem };
             let (tool, text) = read_tool(entry, limits).map_err(refuse)?;
             bytes += text.len();
             if bytes > SET_BYTES_MAX {
                 return Err(ToolSetError::TooLarge);
             }
             if texts.insert(tool.name.clone(), text).is_some() {
-                return Err(refuse(flaw("name", format!("`{}` is in the set twice", tool.name))));
+                return Err(refuse(field_error(
+                    "name",
+                    format!("`{}` is in the set twice", tool.name),
+                )));
             }
             tools.insert(tool.name.clone(), tool);
         }
@@ -185,18 +180,18 @@ impl ToolSet {
         self.canonical.get(tool.entry.clone()).unwrap_or_default()
     }
 
-    /// The tool of that name, or else the pattern that admits it.
-    pub fn admitting(&self, name: &str) -> Option<&Tool> {
+    /// The tool of that name, or else the pattern that matches it.
+    pub fn resolve(&self, name: &str) -> Option<&Tool> {
         self.get(name).or_else(|| self.pattern_for(name))
     }
 
-    /// The longest pattern that admits `name`.
+    /// The longest pattern that matches `name`.
     pub fn pattern_for(&self, name: &str) -> Option<&Tool> {
         name.parse::<ToolName>().ok()?;
-        let admits = |tool: &&Tool| {
+        let covers = |tool: &&Tool| {
             tool.declaration.pattern && name.starts_with(tool.name.as_str().trim_end_matches('*'))
         };
-        self.tools.values().filter(admits).max_by_key(|tool| tool.name.as_str().len())
+        self.tools.values().filter(covers).max_by_key(|tool| tool.name.as_str().len())
     }
 
     /// Whether each of these tools is in `other`, the same in every field. A tool that is left out
@@ -204,11 +199,11 @@ impl ToolSet {
     pub fn is_subset_of(&self, other: &ToolSet) -> bool {
         self.tools.values().all(|tool| {
             other.tools.get(&tool.name).is_some_and(|same| other.entry(same) == self.entry(tool))
-        }) && !other.tools.keys().any(|name| self.readmits(name))
+        }) && !other.tools.keys().any(|name| self.matches_only_by_pattern(name))
     }
 
-    /// Whether the set lacks the tool or pattern of this name, and yet a pattern admits its calls.
-    pub fn readmits(&self, name: &ToolName) -> bool {
+    /// Whether the set lacks the tool or pattern of this name, and yet a pattern matches its calls.
+    pub fn matches_only_by_pattern(&self, name: &ToolName) -> bool {
         !self.tools.contains_key(name) && self.pattern_for(name.as_str()).is_some()
     }
 
@@ -233,7 +228,7 @@ impl ToolSet {
     }
 
     pub(crate) fn require(&self, name: &str) -> Result<&Tool, Reason> {
-        self.admitting(name).ok_or_else(|| {
+        self.resolve(name).ok_or_else(|| {
             let shown: String = name.chars().take(128).collect();
             Reason::new("unknown_tool", format!("{shown:?} is not in this run's set of tools"))
         })
@@ -241,33 +236,34 @@ impl ToolSet {
 }
 
 /// The path of a field within a tool, and what is wrong with it.
-type Flaw = (String, String);
+type FieldError = (String, String);
 
-fn flaw(field: &str, problem: impl ToString) -> Flaw {
+fn field_error(field: &str, problem: impl ToString) -> FieldError {
     (format!(".{}", field.escape_debug()), problem.to_string())
 }
 
-fn read_tool(entry: &RawValue, limits: &Limits) -> Result<(Tool, String), Flaw> {
-    let UniqueMap::<&RawValue>(fields) =
-        serde_json::from_str(entry.get()).map_err(|error| (String::new(), cause(&error)))?;
+fn read_tool(entry: &RawValue, limits: &Limits) -> Result<(Tool, String), FieldError> {
+    let UniqueMap::<&RawValue>(fields) = serde_json::from_str(entry.get())
+        .map_err(|error| (String::new(), json::error_message(&error)))?;
     if let Some(key) = ToolSet::MISPLACED_KEYS.iter().find(|key| fields.contains_key(**key)) {
-        return Err(flaw(key, "what is declared of a tool goes in its `declaration`"));
+        return Err(field_error(key, "what is declared of a tool goes in its `declaration`"));
     }
-    let name = fields.get("name").ok_or_else(|| flaw("name", "is missing"))?;
-    let name: ToolName =
-        serde_json::from_str(name.get()).map_err(|error| flaw("name", cause(&error)))?;
+    let name = fields.get("name").ok_or_else(|| field_error("name", "is missing"))?;
+    let name: ToolName = serde_json::from_str(name.get())
+        .map_err(|error| field_error("name", json::error_message(&error)))?;
     let mut declaration: Declaration = match fields.get("declaration").map(|raw| raw.get()) {
         None | Some("null") => Declaration::default(),
         Some(text) if !text.starts_with('{') => {
-            return Err(flaw("declaration", "expected an object"));
+            return Err(field_error("declaration", "expected an object"));
         }
-        Some(text) => serde_json::from_str(text).map_err(|e| flaw("declaration", cause(&e)))?,
+        Some(text) => serde_json::from_str(text)
+            .map_err(|e| field_error("declaration", json::error_message(&e)))?,
     };
 
     take_permission_policy(&mut declaration, fields.get("permission_policy").copied())
-        .map_err(|problem| flaw("permission_policy", problem))?;
+        .map_err(|problem| field_error("permission_policy", problem))?;
     if declaration.pattern && name.as_str().find('*') != Some(name.as_str().len() - 1) {
-        return Err(flaw("name", "a pattern has one `*`, at its end"));
+        return Err(field_error("name", "a pattern has one `*`, at its end"));
     }
 
     let mut schema = Err(Unusable::new("the tool has no inputSchema"));
@@ -287,7 +283,7 @@ fn read_tool(entry: &RawValue, limits: &Limits) -> Result<(Tool, String), Flaw> 
             Ok((_, canonical)) => canonical,
             // Kept as written, so that the stored set gives the same reason when it is loaded.
             Err(_) if field == "inputSchema" => raw.get().to_owned(),
-            Err(error) => return Err(flaw(field, error)),
+            Err(error) => return Err(field_error(field, error)),
         };
         if field == "inputSchema" && schema.is_ok() {
             schema_json = text.as_str().into();
@@ -295,11 +291,14 @@ fn read_tool(entry: &RawValue, limits: &Limits) -> Result<(Tool, String), Flaw> 
         members.push(format!("{}:{text}", Value::from(field.as_str())));
     }
     let text = format!("{{{}}}", members.join(","));
-    let declaration_json = serde_json::to_string(&declaration).unwrap_or_default().into();
+    let declaration_json = serde_json::to_string(&declaration)
+        .map_err(|error| field_error("declaration", error))?
+        .into();
     Ok((Tool { name, declaration, declaration_json, schema, schema_json, entry: 0..0 }, text))
 }
 
-/// With its canonical text, which is held to the limit too, so that it can be read again.
+/// Returns the value and its canonical text. That text must fit the limit too, or a stored set
+/// could not be read again.
 fn read_field(raw: &RawValue, limit: usize) -> Result<(Value, String), JsonError> {
     let fits =
         |text: &str| if text.len() > limit { Err(JsonError::TooLarge { limit }) } else { Ok(()) };
@@ -309,14 +308,14 @@ fn read_field(raw: &RawValue, limit: usize) -> Result<(Value, String), JsonError
     fits(&canonical).map(|()| (value, canonical))
 }
 
-/// It may stand beside the tool's name, or in its declaration.
+/// A tool's `permission_policy` may be written beside its name, or in its declaration.
 fn take_permission_policy(
     declaration: &mut Declaration,
     beside: Option<&RawValue>,
 ) -> Result<(), String> {
     let beside: Option<PermissionPolicy> =
         serde_json::from_str(beside.map_or("null", RawValue::get))
-            .map_err(|error| cause(&error))?;
+            .map_err(|error| json::error_message(&error))?;
     let Some(policy) = beside.or(declaration.permission_policy) else { return Ok(()) };
     if *declaration.permission_policy.get_or_insert(policy) != policy {
         return Err("the tool's declaration gives another".into());
@@ -325,13 +324,13 @@ fn take_permission_policy(
 }
 
 /// A mistyped argument would have no facts, and so pass every rule about them.
-fn check_declared_arguments(declaration: &Declaration, schema: &Value) -> Result<(), Flaw> {
+fn check_declared_arguments(declaration: &Declaration, schema: &Value) -> Result<(), FieldError> {
     let Some(properties) = schema.get("properties").and_then(Value::as_object) else {
         return Ok(());
     };
     let mut named = declaration.index_argument.iter().chain(&declaration.connection_argument);
     if let Some(name) = named.find(|name| !properties.contains_key(*name)) {
-        return Err(flaw(
+        return Err(field_error(
             "declaration",
             format!("{name:?} is not among the properties of the tool's schema"),
         ));
@@ -340,16 +339,10 @@ fn check_declared_arguments(declaration: &Declaration, schema: &Value) -> Result
     match declared.find(|name| !properties.contains_key(name.split('.').next().unwrap_or(name))) {
         Some(name) => {
             let problem = format!("{name:?} is not among the properties of the tool's schema");
-            Err(flaw("declaration.touches", problem))
+            Err(field_error("declaration.touches", problem))
         }
         None => Ok(()),
     }
-}
-
-/// Without the position, which counts from the start of the fragment and would mislead.
-fn cause(error: &serde_json::Error) -> String {
-    let text = error.to_string();
-    text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause).to_owned()
 }
 
 #[cfg(test)]

@@ -9,13 +9,13 @@ use crate::Listing;
 
 /// What the operator says of one server's tools.
 #[derive(Clone, Copy)]
-pub struct Curation<'a> {
+pub struct ToolOptions<'a> {
     pub prefix: &'a str,
-    /// By the server's own names.
+    /// The keys are the server's own names for its tools, without the prefix.
     pub declarations: &'a BTreeMap<String, Declaration>,
     /// Whether a tool with no declaration only reads if its `readOnlyHint` says so.
     pub trust_read_only_hints: bool,
-    /// For each tool that declares none.
+    /// The default for each tool that declares no permission policy.
     pub permission_policy: Option<PermissionPolicy>,
 }
 
@@ -24,7 +24,7 @@ pub struct Attached<'a> {
     pub server: &'a Name,
     pub is_brokered: bool,
     pub listing: &'a Listing,
-    pub curation: Curation<'a>,
+    pub curation: ToolOptions<'a>,
 }
 
 #[derive(Default)]
@@ -42,7 +42,7 @@ pub struct Collision {
     second: String,
 }
 
-impl Curation<'_> {
+impl ToolOptions<'_> {
     /// Clients pass names on to models, whose APIs take little more than these.
     pub fn check_prefix(prefix: &str) -> Result<(), &'static str> {
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte);
@@ -102,7 +102,7 @@ impl FrozenTools {
         Ok(())
     }
 
-    /// The JSON array.
+    /// All the tools, as a JSON array.
     pub fn text(&self) -> String {
         format!("[{}]", self.entries.join(","))
     }

@@ -22,23 +22,23 @@ use serde_json::{Value, json, value::RawValue};
 
 use crate::message::protected_arguments;
 
-/// Under the minute after which most clients give up.
+/// Most clients give up on a call after a minute, so the default is shorter.
 pub const HOLD_SECONDS_DEFAULT: u64 = 45;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(3);
 
 pub struct ToolCall {
     pub tool: String,
-    /// As the agent wrote them.
+    /// The arguments, exactly as the agent wrote them.
     pub arguments: Box<RawValue>,
-    /// Known once the gate has answered.
+    /// The call's id, which is known once the gate has answered.
     pub id: Option<CallId>,
 }
 
-/// One run. Each error is a sentence for the agent.
+/// The run behind a [`Door`]. Each error is a sentence for the agent to read.
 pub trait Gateway: Send + Sync + 'static {
     fn tools(&self) -> &ToolSet;
 
-    /// Those that the model is to see, and that can be executed from here.
+    /// The tools that the model may see, and that this gateway can execute.
     fn offered(&self) -> impl Future<Output = Result<Vec<&lockgate_gate::Tool>, String>> + Send;
 
     /// Decides the call and, if it is allowed, executes it. It does not wait for a card.
@@ -173,7 +173,7 @@ fn as_listed(entry: &str) -> Option<Tool> {
     };
     describes_an_object(tool.get_mut("inputSchema")?).then_some(())?;
     if tool["declaration"]["quarantine"] == true {
-        // The reader gives text, which a client would hold against this.
+        // A quarantined result is plain text, which would fail a client's check against this schema.
         tool.as_object_mut()?.remove("outputSchema");
     }
     serde_json::from_str(&tool.to_string()).ok()

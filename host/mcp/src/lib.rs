@@ -10,7 +10,7 @@ mod message;
 mod quarantine;
 mod upstream;
 
-pub use attach::{Attached, Collision, Curation, FrozenTools};
+pub use attach::{Attached, Collision, FrozenTools, ToolOptions};
 pub use door::{Door, Gateway, HOLD_SECONDS_DEFAULT, ToolCall};
 pub use fault::Fault;
 pub use listing::Listing;

@@ -68,7 +68,8 @@ impl Listing {
 }
 
 /// Only what MCP defines, so that a server cannot write its own `declaration`. A malformed tool
-/// keeps its name and its schema, which the gate will judge.
+/// keeps its name and its schema, which the gate will check. An unreadable schema becomes `null`,
+/// which no call passes.
 fn known_fields(name: &ToolName, entry: &Value) -> Value {
     serde_json::from_str::<rmcp::model::Tool>(&entry.to_string())
         .and_then(|tool| serde_json::to_string(&tool))

@@ -5,7 +5,7 @@ use std::{num::NonZero, sync::Arc, time::Instant};
 
 use lockgate_engine::RunPolicies;
 use lockgate_gate::{
-    Ask, Binding, Call, Effort, Evaluation, Inputs, Observed, RunState, ToolSet, Unfinished, judge,
+    Ask, Binding, Call, Effort, Evaluation, Inputs, Observed, RunState, ToolSet, Unfinished,
 };
 use tokio::{sync::Semaphore, task::spawn_blocking};
 
@@ -119,6 +119,7 @@ impl Case {
 
     fn judge(&self, state: &RunState, effort: Effort) -> Result<Evaluation, Unfinished> {
         let inputs = Inputs {
+            platform: &lockgate_engine::builtin::PLATFORM,
             run: &self.policies.run,
             tools: &self.tools,
             state,
@@ -128,7 +129,7 @@ impl Case {
             approved: &self.approved,
         };
         let mut began = Instant::now();
-        judge(&inputs, &self.policies, effort, |stage| {
+        lockgate_gate::evaluate(&inputs, &self.policies, effort, |stage| {
             let now = Instant::now();
             self.metrics.stage_took(stage, now - std::mem::replace(&mut began, now));
         })

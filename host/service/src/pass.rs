@@ -84,7 +84,7 @@ impl<'a> Pass<'a> {
         match self.evidence.evaluations.last() {
             Some(earlier) => CallProgress {
                 ruling: earlier.observed.progress.ruling,
-                was_admitted: false,
+                passed_budget: false,
                 ..standpoint.progress()
             },
             None => standpoint.progress(),
@@ -218,7 +218,7 @@ impl Lockgate {
                 Commit::Stale => {}
                 Commit::Done(decision) => {
                     if pass.approving.is_none() {
-                        let tool = case.tools.admitting(&case.call.tool).map(|tool| &tool.name);
+                        let tool = case.tools.resolve(&case.call.tool).map(|tool| &tool.name);
                         self.0.tallies.count(
                             &run.tenant,
                             case.now_ms,
@@ -294,7 +294,7 @@ impl Lockgate {
         let is_handed_over = pass.hand_over
             && frozen.agent.is_none()
             && reserved_for.is_none()
-            && !case.tools.admitting(&case.call.tool).is_some_and(|tool| frozen.quarantines(tool))
+            && !case.tools.resolve(&case.call.tool).is_some_and(|tool| frozen.quarantines(tool))
             && evaluation.asks.iter().all(Ask::can_be_handed_over);
         let asks = evaluation.outcome.verdict == Verdict::RequireApproval && !is_handed_over;
         let card = asks.then(|| ApprovalId::from_bytes(new_id(case.now_ms)));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use lockgate_engine::ENGINE_VERSION;
 use lockgate_gate::{
     Addition, ApprovalId, CallId, CallProgress, Decision, Digest, Evaluation, FrozenRun, Name,
-    Outcome, Reason, RunState, Source, TurnRef, Usage, Verdict, admit,
+    Outcome, Reason, RunState, Source, TurnRef, Usage, Verdict, check_budget,
 };
 use lockgate_ledger::{CardEnd, Redacted};
 use lockgate_store::{
@@ -153,7 +153,7 @@ impl Proposal {
                     return Err(Commit::Waits(wait).into());
                 }
                 tx.append(now_ms, requested.clone());
-                if self.evaluation.admitted {
+                if self.evaluation.passed_budget {
                     let used = &mut tx.state().used;
                     *used = used.plus(Usage::ONE_CALL).unwrap_or(*used);
                 }
@@ -195,8 +195,9 @@ impl Proposal {
         now_ms: u64,
     ) -> Result<(), Box<Commit>> {
         let booked = self.approved_card().is_some();
-        let admission =
-            |state: &RunState, at_ms| admit(&self.run.frozen, state, self.progress, at_ms, booked);
+        let admission = |state: &RunState, at_ms| {
+            check_budget(&self.run.frozen, state, self.progress, at_ms, booked)
+        };
         let holds = admission(tx.state(), now_ms)
             == admission(&self.judged_state, self.judged_at_ms)
             && *objects == self.objects

@@ -6,8 +6,9 @@ mod make;
 mod openapi;
 mod wit;
 
-use std::{fs, path::PathBuf};
+use std::{collections::BTreeMap, fs, path::PathBuf};
 
+use lockgate_engine::builtin;
 use lockgate_gate::Digest;
 use lockgate_ledger::Checkpoint;
 use lockgate_service::{Caller, Clock, Config, Keyring, Lockgate};
@@ -86,13 +87,14 @@ fn each_releases_export_verifies_and_replays() {
     }
 }
 
-/// `locked` pins each built-in module, so a release that changes one must also keep the old one.
 #[test]
 fn each_releases_bundles_keep_their_digests_and_pass_their_cases() {
     for release in releases() {
         let run = |args: &[&str]| Output::of(lockgate(args).current_dir(&release), "").exits(0);
         let digests = fs::read_to_string(release.join("digests.txt")).unwrap();
-        for (bundle, digest) in digests.lines().map(|line| line.split_once(' ').unwrap()) {
+        let digests = digests.lines().map(|line| line.split_once(' ').unwrap());
+        // `locked` holds no modules of its own, and has the next test.
+        for (bundle, digest) in digests.filter(|(bundle, _)| *bundle != "locked") {
             let read = make::bundle_digest(&release.join(bundle));
             assert_eq!(read.to_string(), digest, "{bundle}");
         }
@@ -103,5 +105,39 @@ fn each_releases_bundles_keep_their_digests_and_pass_their_cases() {
             assert_mentions(run(&args), "2 allow, 1 require_approval, 3 deny");
         }
         run(&["policy", "test", "rules"]);
+    }
+}
+
+#[test]
+fn each_releases_lock_is_current_or_is_refused_with_the_command_that_pins_it_again() {
+    for release in releases() {
+        let (locked, scratch) = (release.join("locked"), tempfile::tempdir().unwrap());
+        let lock = fs::read_to_string(locked.join("bundle.lock")).unwrap();
+        let pins: BTreeMap<String, Digest> = toml::from_str(&lock).unwrap();
+        // A stored bundle may hold this module, and its runs must go on being created.
+        assert!(builtin::applies_permission_policies(pins["builtin:tool-permissions"]));
+        if pins.iter().all(|(name, pin)| *pin == Digest::of(builtin::module(name).unwrap())) {
+            let digests = fs::read_to_string(release.join("digests.txt")).unwrap();
+            assert_mentions(digests, &format!("locked {}", make::bundle_digest(&locked)));
+            continue;
+        }
+        for file in ["bundle.toml", "bundle.lock"] {
+            fs::copy(locked.join(file), scratch.path().join(file)).unwrap();
+        }
+        let run = |args: &[&str]| Output::of(lockgate(args).current_dir(&scratch), "");
+        assert_mentions(run(&["bundle", "pack"]).exits(2), "run `lockgate bundle lock .`");
+        let pinned = run(&["bundle", "lock", "."]).exits(0);
+        assert_mentions(pinned, &make::bundle_digest(scratch.path()).to_string());
+    }
+}
+
+#[test]
+fn the_first_releases_language_modules_are_warned_about() {
+    let lock = repository().join("tests/compat/0.1.0/locked/bundle.lock");
+    let pins: BTreeMap<String, Digest> =
+        toml::from_str(&fs::read_to_string(lock).unwrap()).unwrap();
+    for name in ["builtin:rules", "builtin:rego", "builtin:cedar"] {
+        assert_mentions(builtin::outdated(pins[name]).unwrap(), name);
+        assert_eq!(builtin::outdated(Digest::of(builtin::module(name).unwrap())), None);
     }
 }

@@ -119,7 +119,7 @@ impl<'a, J: Judge> Prober<'a, J> {
 
     pub fn is_valid(&mut self, call: &Call) -> bool {
         self.spent += 1;
-        let tool = self.sets.get(call.tool_set).and_then(|set| set.admitting(&call.tool));
+        let tool = self.sets.get(call.tool_set).and_then(|set| set.resolve(&call.tool));
         let schema = tool.and_then(|tool| tool.schema.as_ref().ok());
         let work = Limits::default().schema.work;
         call.arguments.is_object()

@@ -169,6 +169,6 @@ fn names_of(set: &ToolSet, tool: &Tool, hints: &Hints) -> Vec<String> {
     let is_word = |text: &&String| text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     let guessed = hints.texts.iter().filter(is_word).filter(|_| hints.tools.is_empty());
     let names = named.map(|name| name.replace('*', "other")).chain(tested).chain(guessed.cloned());
-    let is_admitted = |name: &String| set.admitting(name).is_some_and(|own| own.name == tool.name);
+    let is_admitted = |name: &String| set.resolve(name).is_some_and(|own| own.name == tool.name);
     distinct(names.filter(is_admitted)).into_iter().take(NAMES_FOR_A_PATTERN_MAX).collect()
 }

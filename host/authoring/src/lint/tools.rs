@@ -33,7 +33,7 @@ impl<'a> Tools<'a> {
             return Vec::new();
         }
         let Some(prefix) = name.strip_suffix('*') else {
-            return self.set.admitting(name).into_iter().collect();
+            return self.set.resolve(name).into_iter().collect();
         };
         let overlaps = |tool: &&Tool| {
             let own = tool.name.as_str();

@@ -115,6 +115,7 @@ impl Gate<'_> {
         let mut unbounded = self.limits;
         unbounded.argument_bytes = usize::MAX;
         let inputs = Inputs {
+            platform: &lockgate_engine::builtin::PLATFORM,
             run: &run,
             tools,
             state: &RunState::default(),
@@ -128,7 +129,7 @@ impl Gate<'_> {
             now_ms,
             approved: &[],
         };
-        let evaluation = lockgate_gate::judge(&inputs, &policies, Effort::Full, drop)
+        let evaluation = lockgate_gate::evaluate(&inputs, &policies, Effort::Full, drop)
             .map_err(|fault| Failed(fault.to_string()))?;
         if evaluation.outcome.verdict != Verdict::Deny {
             for addition in evaluation.additions_if_run() {

@@ -6,6 +6,7 @@ mod diff;
 pub mod judges;
 mod list;
 pub mod location;
+mod lock;
 mod loosening;
 mod names;
 pub mod search;
@@ -30,6 +31,11 @@ name or digest on the server.\nThe server's token comes from LOCKGATE_TOKEN."
 pub enum Command {
     /// Make one reproducible file of a bundle, with its tests and signatures.
     Pack(transfer::Pack),
+    /// Pin this Lockgate's built-in modules in a directory's bundle.lock.
+    Lock {
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+    },
     /// Make a key to sign bundles with, and its public half in FILE.pub.
     Keygen { file: PathBuf },
     /// Add a signature to a packed file, or to a directory's bundle.sig.
@@ -66,6 +72,7 @@ impl Command {
         let reach = &Reach { settings: Settings::load(config.as_deref())?, server };
         match self {
             Self::Pack(args) => args.run(reach).await,
+            Self::Lock { dir } => lock::run(reach, &dir),
             Self::Keygen { file } => signing::keygen(reach, &file),
             Self::Sign(args) => args.run(reach).await,
             Self::Verify(args) => args.run(reach).await,

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use lockgate_gate::{Declaration, Limits, Name, PermissionPolicy, ToolSet};
-use lockgate_mcp::Curation;
+use lockgate_mcp::ToolOptions;
 use serde::Deserialize;
 
 use super::{Args, Launch};
@@ -98,9 +98,9 @@ impl Config {
         for (name, server) in &mut config.servers {
             server.trust_read_only_hints |= args.trust_read_only_hints;
             let prefix = server.prefix.get_or_insert_with(|| {
-                if is_alone { String::new() } else { Curation::default_prefix(name) }
+                if is_alone { String::new() } else { ToolOptions::default_prefix(name) }
             });
-            Curation::check_prefix(prefix)
+            ToolOptions::check_prefix(prefix)
                 .map_err(|rule| anyhow!("mcpServers.{name}.prefix: {rule}"))?;
         }
         Ok(config)

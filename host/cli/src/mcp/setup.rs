@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::Path, time::Duration};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::future::try_join_all;
 use lockgate_gate::{Declaration, RunId, ToolSet};
-use lockgate_mcp::{Attached, Curation, FrozenTools, Listing};
+use lockgate_mcp::{Attached, FrozenTools, Listing, ToolOptions};
 use lockgate_service::{Run, RunCreated, RunTools};
 use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
@@ -106,7 +106,7 @@ async fn start_servers(
     let (mut sandboxes, mut tools) = (Vec::new(), FrozenTools::default());
     for ((name, server), (listing, process)) in config.servers.iter().zip(started) {
         let prefix = server.prefix.as_deref().unwrap_or_default();
-        let own = Curation {
+        let own = ToolOptions {
             prefix,
             declarations: &server.declarations,
             trust_read_only_hints: server.trust_read_only_hints,
@@ -123,7 +123,7 @@ async fn start_servers(
             server: name,
             is_brokered: false,
             listing: &listing,
-            curation: Curation { declarations, ..own },
+            curation: ToolOptions { declarations, ..own },
         })?;
         sandboxes.push(Sandbox::new(
             name.clone(),

@@ -80,7 +80,8 @@ impl Coverage {
                 all.len()
             ))?;
             for Named { name, place } in missed {
-                let line = format!("  not reached: {}  {name}", bundle.show_place(policy, place));
+                let line =
+                    format!("  not reached: {}  {name}", bundle.show_location(policy, place));
                 terminal::line(line.trim_end())?;
             }
             shares.push((policy, share, shown));

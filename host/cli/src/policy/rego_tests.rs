@@ -27,7 +27,7 @@ pub fn read(dir: &Path, settings: &Settings) -> Result<Option<Bundle>> {
         if !can_run {
             terminal::report(
                 "warning",
-                "the `_test.rego` files are not run: the pinned module cannot",
+                "the `_test.rego` files are not run: this earlier module cannot run them",
             );
         }
         can_run
@@ -72,7 +72,7 @@ fn outcomes_of(
         let output = output.lines().filter(|_| index == printer).map(|line| format!("| {line}"));
         let output: Vec<_> = output.collect();
         let failure =
-            test.failure.map(|why| format!("{}: {why}", bundle.show_place(policy, &test.place)));
+            test.failure.map(|why| format!("{}: {why}", bundle.show_location(policy, &test.place)));
         let failure =
             failure.iter().flat_map(|why| why.lines().map(String::from).chain(output.clone()));
         Outcome { name: test.name, time: Default::default(), failure: failure.collect(), output }

@@ -70,7 +70,7 @@ struct Walk {
     needs_link: bool,
 }
 
-/// Each place that `path` could lead to: the resolved path first, then its earlier spellings.
+/// Each location that `path` could lead to: the resolved path first, then its earlier spellings.
 /// `None` if the links go round in a loop or `spend` says stop.
 pub fn resolve(
     path: &Path,

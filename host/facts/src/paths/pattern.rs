@@ -55,7 +55,7 @@ impl Pattern {
         &self.0.0
     }
 
-    pub fn judge(&self, fact: &PathFact) -> Match {
+    pub fn match_fact(&self, fact: &PathFact) -> Match {
         let resolved = fact.spellings.first().cloned().unwrap_or_default();
         let whole = if fact.recursive { resolved.with(Part::Deep) } else { resolved };
         // Or an allow of `*.md` would reach every such file on the machine.

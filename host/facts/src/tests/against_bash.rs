@@ -230,8 +230,8 @@ fn bash_runs_and_writes_nothing_that_the_facts_miss() {
     let (bin, workspace) = (root.join("bin"), root.join("sandbox").join("z/".repeat(15) + "z"));
     fs::create_dir(&bin).unwrap();
     for name in REAL_PROGRAMS {
-        let mut places = std::env::split_paths(env!("PATH")).map(|dir| dir.join(name));
-        symlink(places.find(|path| path.exists()).expect(name), bin.join(name)).unwrap();
+        let mut candidates = std::env::split_paths(env!("PATH")).map(|dir| dir.join(name));
+        symlink(candidates.find(|path| path.exists()).expect(name), bin.join(name)).unwrap();
     }
     for name in ["p1", "p2", "no"] {
         fs::write(bin.join(name), STUB).unwrap();

@@ -29,7 +29,7 @@ pub enum JsonError {
 
 /// Parsing, comparing and dropping a value all recurse, whatever limit an operator sets.
 const DEPTH_CEILING: usize = 512;
-/// The smallest takes up to a hundred times more memory than text.
+/// A small value takes up to a hundred times more memory when parsed than as text.
 const CONTAINERS_MAX: usize = 200_000;
 
 /// Parses one JSON value with at most `depth_max` levels of containers.

@@ -6,10 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Mark, Marks, Permission};
-use crate::{Digest, Name, Person, Tool, ToolName};
-
-/// Every run is offered these, whatever its layers say.
-const ALWAYS_OFFERED: [&str; 2] = ["escalate", "finish"];
+use crate::{Digest, Name, Person, Platform, Tool, ToolName};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct RunAgent {
@@ -139,15 +136,11 @@ impl IndexMarks {
 }
 
 impl Bounds {
-    pub fn is_always_offered(tool: &Tool) -> bool {
-        ALWAYS_OFFERED.contains(&tool.name.as_str())
-    }
-
     pub fn lists(&self, tool: &str) -> bool {
-        let admits = |entry: &ToolName| {
+        let covers = |entry: &ToolName| {
             entry.as_str().strip_suffix('*').is_some_and(|start| tool.starts_with(start))
         };
-        self.tools.contains(tool) || self.tools.iter().any(admits)
+        self.tools.contains(tool) || self.tools.iter().any(covers)
     }
 
     pub fn access(&self, permission: Permission) -> Access<'_> {
@@ -175,15 +168,15 @@ impl Bounds {
     }
 
     /// Whether a run can use the tool, or ask to. The model is shown no other.
-    pub fn offers(&self, tool: &Tool, can_ask: bool) -> bool {
+    pub fn offers(&self, platform: &Platform, tool: &Tool, can_ask: bool) -> bool {
         let is_within_reach = |permission: &Permission| match self.access(*permission) {
             Access::Held => true,
             Access::Askable(_) => can_ask,
             _ => false,
         };
-        Self::is_always_offered(tool)
+        platform.always_offers(tool)
             || (self.lists(tool.name.as_str())
-                && (can_ask || !tool.asks_first())
+                && (can_ask || !platform.asks_first(tool))
                 && tool.declaration.needs().is_some_and(|needs| needs.iter().all(is_within_reach)))
     }
 

@@ -13,5 +13,5 @@ pub use bounds::{
 pub use holdings::{Grant, Holdings, Standing};
 pub use list::{Mark, Marks, Permission};
 pub use reach::Reach;
-pub(crate) use stage::permit;
+pub(crate) use stage::authorize;
 pub use stage::{NativeAsk, Permitted, Question};

@@ -1,4 +1,4 @@
-//! Holds one call against the three layers and the Rule of Two.
+//! Checks one call against the agent's list of tools, its role, its loop, and the Rule of Two.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +11,7 @@ use super::{
     Permission, Reach, RunAgent, RunKind,
     words::{in_words, listed, warning},
 };
-use crate::{Ask, Inputs, Name, Reason, Tool};
+use crate::{Ask, Inputs, Name, Platform, Reason, Tool};
 
 /// A card must be quick to read.
 const HOSTS_ON_A_CARD_MAX: usize = 16;
@@ -41,12 +41,13 @@ pub enum Question {
 pub struct Permitted {
     /// All of these must be approved before it is allowed.
     pub asks: Vec<Ask>,
-    /// The run's holdings once it is.
+    /// The run's holdings after the call is allowed.
     pub holdings: Holdings,
     pub answer_is_trusted: bool,
 }
 
 pub(super) struct Check<'a> {
+    platform: &'a Platform,
     agent: &'a RunAgent,
     pub bounds: &'a Bounds,
     pub tool: &'a Tool,
@@ -58,14 +59,14 @@ pub(super) struct Check<'a> {
     questions: Vec<(Question, Answerer)>,
 }
 
-pub(crate) fn permit(
+pub(crate) fn authorize(
     agent: &RunAgent,
     inputs: &Inputs<'_>,
     tool: &Tool,
     reach: &Reach,
 ) -> Result<Permitted, Reason> {
     let (bounds, holdings) = (&agent.bounds, inputs.observed.holdings());
-    if Bounds::is_always_offered(tool) {
+    if inputs.platform.always_offers(tool) {
         return Ok(Permitted {
             asks: Vec::new(),
             holdings: holdings.clone(),
@@ -73,6 +74,7 @@ pub(crate) fn permit(
         });
     }
     let mut check = Check {
+        platform: inputs.platform,
         agent,
         bounds,
         tool,
@@ -127,7 +129,7 @@ impl Check<'_> {
                 ),
             ));
         }
-        // The outer bound first: a card for one permission is no use if the role lacks another.
+        // Permissions that the role lacks come first, since no card for another one could help.
         let mut needs = self.needs.to_vec();
         needs.sort_by_key(|permission| self.bounds.access(*permission) != Access::NotInRole);
         for permission in needs {
@@ -296,7 +298,7 @@ impl Check<'_> {
         {
             self.questions.push((Question::ActsOutside, Answerer::User));
         }
-        if self.tool.asks_first() {
+        if self.platform.asks_first(self.tool) {
             // A visitor must not be the one who approves.
             let answerer = if self.agent.kind == RunKind::Console {
                 Answerer::User
@@ -345,9 +347,9 @@ impl Check<'_> {
         }
     }
 
-    /// An automation says in `permissions` what it will hold. It is warned of, and never refused.
+    /// A warning for the card, if the call installs an automation that would hold all three marks.
     fn automation_warning(&self) -> Option<String> {
-        let wanted = self.arguments["permissions"]
+        let wanted = self.arguments[self.platform.automation_permissions_argument]
             .as_array()
             .filter(|_| self.needs.contains(&Permission::InstallAutomations))?;
         let wanted: BTreeSet<_> =

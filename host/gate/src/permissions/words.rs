@@ -6,7 +6,7 @@ use super::{
 use crate::{Ask, Name, Reason, Reviewer};
 
 impl Check<'_> {
-    /// Nothing in it is the agent's own wording.
+    /// Builds the ask for a card. It contains no text that the agent wrote.
     pub(super) fn ask(
         &self,
         question: &Question,

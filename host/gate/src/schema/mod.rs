@@ -28,7 +28,7 @@ const STACK_BYTES_TO_BUILD_A_LEVEL: usize = 64 << 10;
 const STACK_BYTES_TO_APPLY_A_LEVEL: usize = 8 << 10;
 
 pub struct Schema {
-    /// Present until dropped.
+    /// This is `None` only while the schema is being dropped.
     validator: Option<Validator<Metered>>,
     prices: Arc<Prices>,
     shape: Shape,

@@ -17,7 +17,7 @@ use super::{
     meter::{self, Metered, MeteredValue},
 };
 
-/// Tried in turn, so that an easy match does not pay for a hard one.
+/// These limits are tried in order, so that an easy match does not pay for a hard one.
 const BACKTRACK_TIERS: [usize; 5] = [4, 64, 1 << 10, 1 << 14, BACKTRACKS_MAX];
 pub const BACKTRACKS_MAX: usize = 1 << 18;
 /// A pattern counts as the first of these that it compiles within. Unicode classes are large.

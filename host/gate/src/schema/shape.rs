@@ -43,16 +43,16 @@ pub struct Shape {
 }
 
 /// Subschemas are told apart by where they are in memory.
-type Place = *const Value;
+type NodeId = *const Value;
 
 #[derive(Default)]
 struct Graph {
-    nodes: HashMap<Place, Subschema>,
+    nodes: HashMap<NodeId, Subschema>,
     /// In the order found, so that the flaw reported is the same on every machine.
-    order: Vec<Place>,
+    order: Vec<NodeId>,
     /// Where a dynamic reference could lead, by anchor. `$recursiveAnchor` has the empty name.
-    anchors: HashMap<String, Vec<Place>>,
-    targets: HashSet<Place>,
+    anchors: HashMap<String, Vec<NodeId>>,
+    targets: HashSet<NodeId>,
     /// How many subschemas lead on to others.
     branches: usize,
     number: NumberPrice,
@@ -62,7 +62,7 @@ struct Graph {
 #[derive(Default)]
 struct Subschema {
     checks: u64,
-    in_place: Vec<Place>,
+    in_place: Vec<NodeId>,
     dynamic_anchors: Vec<String>,
 }
 
@@ -84,8 +84,8 @@ impl Shape {
         }
         let mut shape = Self { fan_out: 0, chain: 0, nesting, number: graph.number };
         let mut known = HashMap::new();
-        for place in &graph.order {
-            let (fan_out, chain) = graph.expand(*place, 1, &mut known)?;
+        for id in &graph.order {
+            let (fan_out, chain) = graph.expand(*id, 1, &mut known)?;
             shape.fan_out = shape.fan_out.max(fan_out);
             shape.chain = shape.chain.max(chain);
         }
@@ -109,7 +109,7 @@ impl Graph {
         let mut graph = Self::default();
         let mut waiting = vec![(document, root, draft)];
         while let Some((schema, resolver, draft)) = waiting.pop() {
-            if graph.nodes.contains_key(&(schema as Place)) {
+            if graph.nodes.contains_key(&(schema as NodeId)) {
                 continue;
             }
             let draft = draft.detect(schema);
@@ -147,10 +147,10 @@ impl Graph {
             |keyword| schema.get(keyword).and_then(Value::as_object).into_iter().flatten();
         for value in IN_PLACE.iter().filter_map(|keyword| schema.get(keyword)) {
             let children = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-            node.in_place.extend(children.iter().map(|child| child as Place));
+            node.in_place.extend(children.iter().map(|child| child as NodeId));
         }
         node.in_place
-            .extend(IN_PLACE_BY_NAME.into_iter().flat_map(members).map(|(_, c)| c as Place));
+            .extend(IN_PLACE_BY_NAME.into_iter().flat_map(members).map(|(_, c)| c as NodeId));
         for keyword in LISTS {
             let items = schema.get(keyword).and_then(Value::as_array).map_or(0, Vec::len);
             node.checks += (items + members(keyword).count()) as u64;
@@ -180,19 +180,19 @@ impl Graph {
         Ok(node)
     }
 
-    /// The checks and the longest chain that `place` applies to one value. In `known`, `None`
+    /// The checks and the longest chain that `id` applies to one value. In `known`, `None`
     /// marks the subschemas on the way here.
     fn expand(
         &self,
-        place: Place,
+        id: NodeId,
         depth: usize,
-        known: &mut HashMap<Place, Option<(u64, usize)>>,
+        known: &mut HashMap<NodeId, Option<(u64, usize)>>,
     ) -> Result<(u64, usize), Unusable> {
         let too_long = || {
             Unusable::new(format!("the schema's references chain past the limit of {CHAIN_MAX}"))
         };
-        let Some(node) = self.nodes.get(&place) else { return Ok((1, 1)) };
-        match known.get(&place) {
+        let Some(node) = self.nodes.get(&id) else { return Ok((1, 1)) };
+        match known.get(&id) {
             Some(Some(found)) => return Ok(*found),
             Some(None) => {
                 return Err(Unusable::new(
@@ -200,7 +200,7 @@ impl Graph {
                 ));
             }
             None if depth > CHAIN_MAX => return Err(too_long()),
-            None => known.insert(place, None),
+            None => known.insert(id, None),
         };
 
         let (mut checks, mut chain) = (node.checks, 0);
@@ -209,7 +209,7 @@ impl Graph {
             checks += child_checks;
             chain = chain.max(child_chain);
         }
-        // Only one of the candidates is taken, so the dearest stands for them all.
+        // Only one of the candidates is taken, so the most costly one stands for them all.
         let mut dearest = 0;
         for candidate in node.dynamic_anchors.iter().filter_map(|a| self.anchors.get(a)).flatten() {
             let (child_checks, child_chain) = self.expand(*candidate, depth + 1, known)?;
@@ -225,7 +225,7 @@ impl Graph {
         if found.1 > CHAIN_MAX {
             return Err(too_long());
         }
-        known.insert(place, Some(found));
+        known.insert(id, Some(found));
         Ok(found)
     }
 }
@@ -239,7 +239,7 @@ fn unresolved(error: ReferencingError) -> Unusable {
     }
 }
 
-/// In place of the library's own, which another crate's features could let fetch.
+/// Replaces the library's retriever, which another crate's features could allow to fetch URLs.
 struct NothingOutside;
 
 impl Retrieve for NothingOutside {

@@ -275,7 +275,9 @@ impl Lockgate {
             ("connections", self.tools_of_servers(tenant, &connections, &none.1).await?),
             ("capabilities", self.tools_of_servers(tenant, &none.0, &capabilities).await?),
         ] {
-            if let Some(tool) = offered.iter().find(|tool| tools.readmits(&tool.name)) {
+            if let Some(tool) =
+                offered.iter().find(|tool| tools.matches_only_by_pattern(&tool.name))
+            {
                 return Err(Error::Forbidden(format!(
                     "{field}: this token's profile can only be tightened, and without them a \
                      pattern would admit `{}` with no declaration of its own",

@@ -178,7 +178,9 @@ impl Lockgate {
         let holdings = Holdings::clone(&run.known_holdings().unwrap_or_default().holdings);
         let seen = Seen::read(self, &watched_indexes(&run.tenant, &run.frozen)).await?;
         let instructions = self.instructions_of(run).await?;
-        let offered = tools.iter().filter(|tool| run.frozen.offers(tool));
+        let offered = tools
+            .iter()
+            .filter(|tool| run.frozen.offers(&lockgate_engine::builtin::PLATFORM, tool));
         let offered: Result<_, _> =
             offered.map(|tool| RawValue::from_string(tools.entry(tool).into())).collect();
         let sources = agent.bounds.terms.iter().flat_map(|terms| &terms.sources);
@@ -207,7 +209,7 @@ impl Lockgate {
             .tools_of(&run)
             .await?
             .iter()
-            .filter(|tool| run.frozen.offers(tool))
+            .filter(|tool| run.frozen.offers(&lockgate_engine::builtin::PLATFORM, tool))
             .map(|tool| tool.name.clone())
             .collect())
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use lockgate_engine::builtin::PLATFORM;
 use lockgate_gate::{
     Limits, Name, ToolName, ToolSet,
     permissions::{Access, Answerer, Bounds, Limit, LoopTerms, Mark, MarkOrigin, Permission},
@@ -129,8 +130,8 @@ impl Reviewed<'_> {
     /// A run asks only by calling a tool. One that it attaches may need either permission of a connection.
     fn tools_needing(&self, permission: Permission) -> Vec<&ToolName> {
         let needs_it = |tool: &&lockgate_gate::Tool| {
-            !Bounds::is_always_offered(tool)
-                && self.bounds.offers(tool, true)
+            !PLATFORM.always_offers(tool)
+                && self.bounds.offers(&PLATFORM, tool, true)
                 && tool.declaration.needs().is_some_and(|needs| needs.contains(&permission))
         };
         let attached = self
@@ -199,10 +200,9 @@ impl Reviewed<'_> {
                 None
             },
         };
-        let unusable = self
-            .tools
-            .iter()
-            .filter(|tool| bounds.lists(tool.name.as_str()) && !bounds.offers(tool, true));
+        let unusable = self.tools.iter().filter(|tool| {
+            bounds.lists(tool.name.as_str()) && !bounds.offers(&PLATFORM, tool, true)
+        });
         AgentReview {
             name: bounds.agent.clone(),
             role: bounds.role.clone(),

@@ -11,7 +11,7 @@ use lockgate_engine::{
 use lockgate_gate::{
     Arguments, Call, CallFacts, CallId, Code, Counter, Digest, Effort, Evaluation, FrozenRun,
     Inputs, Policies, RecordedFacts, RunId, RunState, SchemaLimits, Tool, ToolSet, TotalRead,
-    Unfinished, judge,
+    Unfinished,
 };
 use lockgate_ledger::verify::{DecisionSeen, Observer};
 use serde::Serialize;
@@ -210,6 +210,7 @@ impl Replay {
         };
         let call = Call { id: recorded.tool_call_id.clone(), tool, arguments, site };
         let given = Inputs {
+            platform: &lockgate_engine::builtin::PLATFORM,
             run,
             tools: &tools,
             state,
@@ -218,8 +219,9 @@ impl Replay {
             now_ms: inputs.now_ms,
             approved: &approved,
         };
-        let again = judge(&given, &AsRecorded { policies, facts }, Effort::Full, drop)
-            .map_err(|fault| NotRepeatable(fault.to_string()))?;
+        let again =
+            lockgate_gate::evaluate(&given, &AsRecorded { policies, facts }, Effort::Full, drop)
+                .map_err(|fault| NotRepeatable(fault.to_string()))?;
         compare(recorded, &again)?;
         let is_same_card = match &inputs.card {
             Some((card, asks)) => {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use lockgate_gate::{
     CapabilityRef, Declaration, Digest, Name, PermissionPolicy, RunId, ToolSet, json::UniqueMap,
 };
-use lockgate_mcp::{Attached, Curation, Listing};
+use lockgate_mcp::{Attached, Listing, ToolOptions};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
@@ -80,8 +80,8 @@ impl Object for Capability {
 }
 
 impl CapabilityBundle {
-    pub(super) fn curation(&self) -> Curation<'_> {
-        Curation {
+    pub(super) fn curation(&self) -> ToolOptions<'_> {
+        ToolOptions {
             prefix: &self.prefix,
             declarations: &self.declarations,
             trust_read_only_hints: self.trust_read_only_hints,
@@ -107,12 +107,12 @@ impl Lockgate {
         let bundle = CapabilityBundle {
             command: new.command,
             tools: RawValue::from_string(listing.text()).map_err(Error::damaged)?,
-            prefix: new.prefix.unwrap_or_else(|| Curation::default_prefix(name)),
+            prefix: new.prefix.unwrap_or_else(|| ToolOptions::default_prefix(name)),
             declarations: new.declarations.0,
             trust_read_only_hints: new.trust_read_only_hints,
             permission_policy: new.permission_policy,
         };
-        Curation::check_prefix(&bundle.prefix).map_err(|rule| Error::invalid("prefix", rule))?;
+        ToolOptions::check_prefix(&bundle.prefix).map_err(|rule| Error::invalid("prefix", rule))?;
         bundle.curation().unmatched(&listing).map_or(Ok(()), |why| Err(Error::Invalid(why)))?;
         self.compiled(Attached {
             server: name,

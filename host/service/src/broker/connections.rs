@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use lockgate_gate::{
     ConnectionKind, ConnectionStatus, Declaration, Digest, Name, PermissionPolicy, Person, ToolName,
 };
-use lockgate_mcp::Curation;
+use lockgate_mcp::ToolOptions;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -94,8 +94,8 @@ impl Object for Connection {
 }
 
 impl Connection {
-    pub(super) fn curation(&self) -> Curation<'_> {
-        Curation {
+    pub(super) fn curation(&self) -> ToolOptions<'_> {
+        ToolOptions {
             prefix: &self.prefix,
             declarations: &self.declarations,
             trust_read_only_hints: self.trust_read_only_hints,
@@ -115,7 +115,7 @@ impl Connection {
 
     /// Whether it has any setting that only the tenant's owners may choose.
     fn is_curated(&self, name: &Name) -> bool {
-        self.prefix != Curation::default_prefix(name)
+        self.prefix != ToolOptions::default_prefix(name)
             || !self.declarations.is_empty()
             || self.trust_read_only_hints
             || self.permission_policy.is_some()
@@ -180,8 +180,8 @@ impl Lockgate {
         if let Auth::Oauth(client) = &new.auth {
             client.check(leave).await?;
         }
-        let prefix = new.prefix.unwrap_or_else(|| Curation::default_prefix(name));
-        Curation::check_prefix(&prefix).map_err(|rule| Error::invalid("prefix", rule))?;
+        let prefix = new.prefix.unwrap_or_else(|| ToolOptions::default_prefix(name));
+        ToolOptions::check_prefix(&prefix).map_err(|rule| Error::invalid("prefix", rule))?;
         let secret = Secret { url: url.to_string(), auth: new.auth, grant: Grant::default() };
         secret.header(new.kind)?;
         let (mut owner, mut delegates) = (None, Vec::new());

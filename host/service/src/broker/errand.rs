@@ -81,7 +81,7 @@ impl<'a> Errand<'a> {
             wait,
         } = request;
         let tools = gate.tools_of(run).await?;
-        let known = tools.admitting(&tool);
+        let known = tools.resolve(&tool);
         let binding = known.and_then(|tool| run.frozen.binding_of(tool));
         binding.map_or(Ok(()), |binding| may_use(caller, run, binding))?;
         if known.is_some() && binding.is_none() && !claim {
@@ -280,7 +280,7 @@ impl<'a> Errand<'a> {
             .change_run(self.run, needs, move |tx, now_ms| {
                 let can_start = tx.execution(&id).is_none_or(|known| known.status.can_start());
                 let tool = tools
-                    .admitting(&call.tool)
+                    .resolve(&call.tool)
                     .ok_or_else(|| Error::damaged("an allowed call has no tool"))?;
                 let observed =
                     observe(&Seen::within(tx, keys), frozen.binding_of(tool), drift.as_deref());

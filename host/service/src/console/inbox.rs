@@ -135,7 +135,7 @@ impl Lockgate {
                 let call =
                     Call { id: call_id, tool: evidence.tool, arguments, site: evidence.site };
                 if let Some(tool) =
-                    tools.admitting(&call.tool).filter(|tool| tool.declaration.touches.is_some())
+                    tools.resolve(&call.tool).filter(|tool| tool.declaration.touches.is_some())
                 {
                     let facts = CallFacts::new(&frozen, tool, &call, Effort::Full);
                     briefing.facts = serde_json::from_str(facts.json().map_err(Error::damaged)?)

@@ -85,7 +85,7 @@ impl Lockgate {
         let (turn, ancestry) = self.turn_of(&run.frozen, &suit.claim).await?;
         let gathered = self.gather(run, &suit.claim, turn.as_ref(), ancestry).await?;
         let tools = self.tools_of(run).await?;
-        let description = tools.admitting(&call.tool).and_then(|tool| tools.description(tool));
+        let description = tools.resolve(&call.tool).and_then(|tool| tools.description(tool));
         let prompt = gathered.and_then(|Gathered { intent, thread_message }| {
             let (conversation, description) =
                 (suit.conversation.as_deref(), description.as_deref());

@@ -101,8 +101,7 @@ impl Lockgate {
         result: &str,
     ) -> Result<String> {
         let tools = self.tools_of(run).await?;
-        let wanted =
-            tools.admitting(&call.tool).and_then(|tool| tool.declaration.extract.as_deref());
+        let wanted = tools.resolve(&call.tool).and_then(|tool| tool.declaration.extract.as_deref());
         let prepared = self.0.config.reader.as_ref().ok_or("not_configured").and_then(|reader| {
             let prompt =
                 prompt(wanted.unwrap_or(WANTED_BY_DEFAULT), call, result).ok_or(TOO_LARGE)?;

@@ -61,7 +61,7 @@ impl Standpoint {
     pub fn progress(&self) -> CallProgress {
         CallProgress {
             is_interrupted: self.threads.threads.is_interrupted(&self.at),
-            was_admitted: self.judgment.is_some(),
+            passed_budget: self.judgment.is_some(),
             ruling: self.judgment.as_ref().and_then(ruling_of),
         }
     }

@@ -10,7 +10,7 @@ use std::{
     thread,
 };
 
-use lockgate_engine::{Urgency, give_way};
+use lockgate_engine::{Urgency, lower_thread_priority};
 use lockgate_gate::{Digest, Evaluation, Name, RunState, Verdict};
 use lockgate_store::{ShadowRecord, ShadowTotals};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -63,7 +63,7 @@ impl Shadows {
             let (sender, jobs) = sync_channel::<Job>(QUEUED_MAX);
             // Without the thread, every call is counted as skipped.
             drop(thread::Builder::new().name("lockgate-shadow".into()).spawn(move || {
-                give_way();
+                lower_thread_priority();
                 jobs.into_iter().for_each(Job::run);
             }));
             sender
@@ -118,7 +118,7 @@ impl Shadow {
                     run_id: case.policies.run.id.clone(),
                     tool_call_id: call.id.clone(),
                     at_ms: case.now_ms,
-                    tool: tools.admitting(&call.tool).map(|tool| tool.name.clone()),
+                    tool: tools.resolve(&call.tool).map(|tool| tool.name.clone()),
                     active,
                     candidate,
                 };
