@@ -6,12 +6,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use lockgate_authoring::explore::{Call, Finding, Report, Run, Search, Version};
+use lockgate_authoring::{
+    explore::{Call, Finding, Report, Run, Search, Version},
+    testing::cases,
+};
 use lockgate_confinement::quoted;
 use lockgate_engine::{Engine, LoadedBundle, Package, TESTS_FILE, builtin};
 use lockgate_facts::Place;
 use lockgate_gate::{ToolSet, TrustTier, json::canonical};
-use lockgate_service::{DryRun, cases};
 use serde_json::{Value, json};
 
 use crate::{facts::PlaceArgs, files, settings::Settings, terminal, time};
@@ -84,7 +86,10 @@ impl Args {
                 tools.add(name("tools.json"), parse().with_context(|| name("tools.json"))?);
             }
             if let Some(tests) = tests {
-                tools.add(name(&tests.tools_name), DryRun::tools_of(tests, limits)?);
+                tools.add(
+                    name(&tests.tools_name),
+                    lockgate_authoring::testing::tools_of_tests(tests, limits)?,
+                );
             }
             if let Some(own) = files::builtin_name(given).filter(|own| builtin::tools(own).is_ok())
             {

@@ -9,12 +9,12 @@ use std::{
 
 use anyhow::{Context, Result};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use lockgate_api::CallRequest;
 use lockgate_gate::{
     Limits,
     json::{self, UniqueMap},
     text,
 };
-use lockgate_service::CallRequest;
 use serde_json::value::RawValue;
 
 use crate::{files, terminal};

@@ -5,7 +5,7 @@ use axum::{
     response::{Html, IntoResponse, Response},
 };
 use include_dir::{Dir, include_dir};
-use lockgate_service::Error;
+use lockgate_api::Error;
 
 use crate::{extract::Path, problem::Problem};
 
