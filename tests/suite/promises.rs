@@ -6,7 +6,7 @@ use lockgate_gate::{Budget, Digest, Verdict};
 use serde_json::{Value, json};
 
 use crate::support::{
-    ADMIN_TOKEN, Fixture, Output, PolicyDir, Server, TestDatabase, assert_mentions, example, gist,
+    ADMIN_TOKEN, Fixture, Output, PolicyDir, Server, TestDatabase, assert_mentions, brief, example,
     guest::{ALLOW, ASK, ASK_OR_ALLOW, DENY, LOOP, bundle_of, prying},
     lockgate, merged, refund,
 };
@@ -53,7 +53,7 @@ async fn a_denial_is_final() {
         let fixture = Fixture::with(bundle_of(&policies)).await;
         for autonomous in [false, true] {
             let run = fixture.run(json!({"autonomous": autonomous})).await;
-            assert_eq!(gist(&run.call("1", "refund", refund("a", 1)).await), "deny policy nope");
+            assert_eq!(brief(&run.call("1", "refund", refund("a", 1)).await), "deny policy nope");
         }
         assert_eq!(fixture.database.count("approvals").await, 0);
     }
@@ -61,7 +61,7 @@ async fn a_denial_is_final() {
     let fixture = Fixture::with(bundle_of(&[ASK])).await;
     let limited = fixture.run(json!({"trust_tier": "read_only"})).await;
     let denied = limited.call("1", "refund", refund("a", 1)).await;
-    assert_eq!((gist(&denied).as_str(), denied.approval_id), ("deny trust_tier read_only", None));
+    assert_eq!((brief(&denied).as_str(), denied.approval_id), ("deny trust_tier read_only", None));
 
     let run = fixture.run(json!({})).await;
     let pending = run.call("1", "refund", refund("a", 1)).await;
@@ -84,7 +84,7 @@ async fn frozen_means_frozen() {
         for (run, expected) in [(&older, "allow policy allowed"), (&newer, "deny policy nope")] {
             let decision = fixture.rejoin(run).call(id, "refund", refund("a", 1)).await;
             assert_eq!(
-                (gist(&decision).as_str(), decision.policy_digest),
+                (brief(&decision).as_str(), decision.policy_digest),
                 (expected, run.created.policy_digest)
             );
         }
@@ -99,7 +99,7 @@ async fn fail_closed() {
             .await;
     let run = fixture.run(json!({})).await;
     assert_eq!(
-        gist(&run.call("1", "refund", refund("a", 1)).await),
+        brief(&run.call("1", "refund", refund("a", 1)).await),
         "deny policy_error out_of_fuel"
     );
 
@@ -116,7 +116,7 @@ async fn fail_closed() {
         panic!("decided")
     };
     assert_mentions(why, "has been altered");
-    assert_eq!(run.story().await, "tool.requested tool.decision");
+    assert_eq!(run.event_types().await, "tool.requested tool.decision");
 }
 
 #[tokio::test]

@@ -84,7 +84,7 @@ async fn real_git_clones_and_fetches_with_a_run_token_and_cannot_push() {
     }
     let url = serve(Router::new().fallback(forge).with_state(root.to_owned())).await;
 
-    let server = Server::brokering(&database);
+    let server = Server::with_loopback(&database);
     let connection = json!({"kind": "git", "url": format!("{url}/origin"), "auth": {"type": "static", "credential": SECRET}});
     server.put("/v1/connections/code", ADMIN_TOKEN, connection).await;
     let (bound, unbound) =

@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 
 use super::{git::git, program};
 use crate::support::{
-    ADMIN_TOKEN, Output, Server, Talk, TestDatabase, assert_mentions, eventually, lockgate,
+    ADMIN_TOKEN, JsonLines, Output, Server, TestDatabase, assert_mentions, eventually, lockgate,
     repository, serve,
 };
 
@@ -114,7 +114,7 @@ impl Site {
     }
 
     /// The client, told to start `lockgate mcp`, which starts its own private server.
-    fn client_on_stdio(&self, (client, modes): (&str, [&str; 2]), arguments: &[&str]) -> Talk {
+    fn client_on_stdio(&self, (client, modes): (&str, [&str; 2]), arguments: &[&str]) -> JsonLines {
         let mut command = program(client);
         command
             .args([
@@ -129,7 +129,7 @@ impl Site {
             .current_dir(self.path("work"))
             .env("XDG_STATE_HOME", self.path("state"))
             .env("LOCKGATE_BROKER_TOOLS_AGE_SECONDS", "3600");
-        Talk::start(command)
+        JsonLines::start(command)
     }
 
     fn private_cli(&self, args: &[&str]) -> Output {
@@ -151,7 +151,7 @@ async fn client_on_http(
     (client, modes): (&str, [&str; 2]),
     url: &str,
     declarations: Value,
-) -> Talk {
+) -> JsonLines {
     let name = format!("c{}", rand::random::<u32>());
     let put = server
         .put(
@@ -166,10 +166,10 @@ async fn client_on_http(
         .await;
     let mut command = program(client);
     command.args([modes[1], &format!("{}{run}/mcp", server.url), &token]);
-    Talk::start(command)
+    JsonLines::start(command)
 }
 
-async fn says(client: &mut Talk, (call, expected): &(Value, &str), is_error: bool) {
+async fn says(client: &mut JsonLines, (call, expected): &(Value, &str), is_error: bool) {
     let result = client.ask(call).await;
     assert_mentions(&result, expected);
     assert_eq!(result["isError"] == true, is_error, "{result}");
@@ -177,7 +177,7 @@ async fn says(client: &mut Talk, (call, expected): &(Value, &str), is_error: boo
 
 /// An allow, a denial, a card approved, and a change of tools.
 async fn drive(
-    mut client: Talk,
+    mut client: JsonLines,
     case: &Case,
     cli: impl Fn(&[&str]) -> Output,
     change_tools: impl AsyncFnOnce(),
@@ -187,13 +187,13 @@ async fn drive(
     says(&mut client, &case.allowed, false).await;
     says(&mut client, &case.denied, true).await;
 
-    client.say(&case.asks.0).await;
-    let progress = client.hear().await;
+    client.send(&case.asks.0).await;
+    let progress = client.receive().await;
     let card = progress["progress"].as_str().unwrap().rsplit(' ').next().unwrap();
     cli(&["approvals", "approve", card]).exits(0);
-    let mut result = client.hear().await;
+    let mut result = client.receive().await;
     while result["progress"].is_string() {
-        result = client.hear().await;
+        result = client.receive().await;
     }
     assert_mentions(result, case.asks.1);
 
@@ -203,7 +203,7 @@ async fn drive(
     assert!(client.finish().await);
 }
 
-async fn assert_drifts(client: &mut Talk, call: &Value, change: &str) {
+async fn assert_drifts(client: &mut JsonLines, call: &Value, change: &str) {
     let mut result = String::new();
     eventually("the drift", async || {
         result = client.ask(call).await.to_string();
@@ -214,21 +214,24 @@ async fn assert_drifts(client: &mut Talk, call: &Value, change: &str) {
     assert_mentions(result, change);
 }
 
-fn start(command: &[String]) -> Talk {
+fn start(command: &[String]) -> JsonLines {
     let mut process = Command::new(&command[0]);
     process.args(&command[1..]);
-    Talk::start(process)
+    JsonLines::start(process)
 }
 
 /// Puts a stdio server on HTTP, one message at a time.
-async fn bridge(State(server): State<Arc<Mutex<Talk>>>, Json(message): Json<Value>) -> Response {
+async fn bridge(
+    State(server): State<Arc<Mutex<JsonLines>>>,
+    Json(message): Json<Value>,
+) -> Response {
     let mut server = server.lock().await;
-    server.say(&message).await;
+    server.send(&message).await;
     if message["id"].is_null() {
         return StatusCode::ACCEPTED.into_response();
     }
     loop {
-        let answer = server.hear().await;
+        let answer = server.receive().await;
         if answer["id"] == message["id"] && answer["method"].is_null() {
             return Json(answer).into_response();
         }
@@ -300,7 +303,7 @@ async fn servers_with_http_of_their_own_work_and_an_announced_change_is_caught()
     let listening = async |mut command: Command| {
         let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         command.env("PORT", address.port().to_string());
-        let process = Talk::start(command);
+        let process = JsonLines::start(command);
         eventually("the server", async || std::net::TcpStream::connect(address).is_ok()).await;
         (process, format!("http://{address}/mcp"))
     };
@@ -335,7 +338,7 @@ async fn a_call_goes_through_after_the_typescript_sdks_server_has_restarted() {
     for _ in 0..3 {
         let mut everything = Command::new("mcp-server-everything");
         everything.arg("streamableHttp").env("PORT", address.port().to_string());
-        let process = Talk::start(everything);
+        let process = JsonLines::start(everything);
         eventually("the server", async || is_listening()).await;
         if client.is_none() {
             let url = format!("http://{address}/mcp");
@@ -398,7 +401,7 @@ async fn a_config_file_wraps_several_servers_and_a_run_starts_its_capability_bun
         "--run",
         run.rsplit('/').next().unwrap(),
     ]);
-    says(&mut Talk::start(command), &prefixed("git__", &repository.allowed), false).await;
+    says(&mut JsonLines::start(command), &prefixed("git__", &repository.allowed), false).await;
     assert_mentions(
         server.get(&format!("{run}/events"), &token).await.text,
         r#""outcome":"succeeded""#,

@@ -8,8 +8,8 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::{
-    proxy::Proxy,
-    support::{Talk, repository},
+    broker::model_proxy::Proxy,
+    support::{JsonLines, repository},
 };
 
 /// One of the programs in tests/clients.
@@ -28,6 +28,6 @@ async fn the_official_anthropic_and_openai_sdks_stream_through_the_proxy() {
     command.args([&proxy.server.url, &token]);
     let refusal = "402 Lockgate: the run's budget has too little left (max_cost is 50000)";
     let expected = json!({"anthropic": ["Hello", 5, refusal], "openai": ["Hello", 5, refusal]});
-    assert_eq!(Talk::start(command).hear().await, expected);
+    assert_eq!(JsonLines::start(command).receive().await, expected);
     assert_eq!(proxy.used(&run).await, [65 + 2 * 35, 245 + 2 * 125]);
 }

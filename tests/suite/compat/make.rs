@@ -17,7 +17,7 @@ use super::{
     kind, with_known_secrets,
 };
 use crate::{
-    auditing::eventful_runs,
+    runtime::audit::exports::eventful_runs,
     support::{
         ADMIN_TOKEN, Archive, Fixture, Oracle, Output, Remote, Run, TestDatabase, example,
         lockgate, refund, repository, tools, typed,
@@ -160,7 +160,7 @@ async fn administer(api: &Api) -> String {
 async fn runs_of_each_kind(fixture: &Fixture) -> [Run; 3] {
     let (gate, admin, remote) = (&fixture.gate, &fixture.admin, Remote::start().await);
     fixture.connect(admin, "shop", remote.connection(json!({}))).await.unwrap();
-    let brokered = fixture.bound(json!({})).await;
+    let brokered = fixture.connected_run(json!({})).await;
     brokered.execute("refund", refund("e", 5)).await;
 
     gate.runtime
@@ -170,7 +170,7 @@ async fn runs_of_each_kind(fixture: &Fixture) -> [Run; 3] {
         .unwrap();
     fixture.define(include_str!("../../../examples/loops/support.yaml")).await.unwrap();
     let options = json!({"bundle": "tool-permissions", "loop": "support", "agent": "researcher"});
-    let of_a_loop = fixture.cast(options).await;
+    let of_a_loop = fixture.agent_run(options).await;
     of_a_loop.call("1", "web_fetch", json!({"url": "https://docs.example.com/returns"})).await;
 
     let options = json!({"bundle": "tool-permissions", "permission_policy": {"type": "auto"}});

@@ -6,7 +6,7 @@ use lockgate_api::{Error, Vote};
 use serde_json::json;
 
 use super::{ALLOWED, ASKED, Thread, judged_by, typed, with_tool_permissions};
-use crate::support::{Oracle, assert_mentions, gist, merged};
+use crate::support::{Oracle, assert_mentions, brief, merged};
 
 #[tokio::test]
 async fn intent_is_what_the_client_posted_up_to_the_trigger_in_order() {
@@ -80,7 +80,7 @@ async fn only_a_requester_posts_intent_and_an_id_names_one_message() {
         main.post(merged(message, json!({"text": "other"}))).await.unwrap_err(),
         "already names",
     );
-    assert_eq!(main.run.story().await, "intent.posted turn.started");
+    assert_eq!(main.run.event_types().await, "intent.posted turn.started");
 }
 
 #[tokio::test]
@@ -139,7 +139,7 @@ async fn what_cannot_be_put_to_the_judge_whole_is_an_ask_that_costs_nothing() {
         (working(&fixture, json!({"budget": {"max_cost": 5}})).await, json!({}), "unpriced"),
     ] {
         let request = merged(thread.request("1", json!({"rule": "allow"})), extra);
-        assert_eq!(gist(&thread.decide(request, Duration::ZERO).await.unwrap()), ASKED);
+        assert_eq!(brief(&thread.decide(request, Duration::ZERO).await.unwrap()), ASKED);
         assert_eq!(
             (thread.stop_reason("1").await.as_str(), thread.tokens_used().await),
             (expected, 0)

@@ -17,7 +17,7 @@ use lockgate_server::{App, Config};
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
-use crate::support::{Fixture, Oracle, Run, eventually, gist, merged, typed};
+use crate::support::{Fixture, Oracle, Run, brief, eventually, merged, typed};
 
 const ALLOWED: &str = "allow judge judged_safe";
 const ASKED: &str = "require_approval policy indeterminate";
@@ -141,9 +141,9 @@ impl Thread {
         self.decide(self.request(id, arguments), Duration::ZERO).await
     }
 
-    /// The gist of a call on which the oracle would rule so.
+    /// The brief of a call on which the oracle would rule so.
     async fn act(&self, id: &str, rule: &str) -> String {
-        gist(&self.try_act(id, json!({"rule": rule})).await.unwrap())
+        brief(&self.try_act(id, json!({"rule": rule})).await.unwrap())
     }
 
     /// On a task of its own, which waits out a pause.

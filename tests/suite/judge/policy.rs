@@ -4,7 +4,7 @@ use lockgate_api::{CallRequest, Vote};
 use serde_json::{Value, json};
 
 use super::{ALLOWED, ASKED, DENIED, Thread, judged_by, tool, typed, with_tool_permissions};
-use crate::support::{Fixture, Oracle, Remote, assert_mentions, gist, outcome, refund};
+use crate::support::{Fixture, Oracle, Remote, assert_mentions, brief, outcome, refund};
 
 fn policy(r#type: &str) -> Value {
     json!({"permission_policy": {"type": r#type}})
@@ -49,7 +49,7 @@ async fn each_setting_and_default_gives_its_evaluation_in_the_decision_and_the_l
         ("unknown", "allow", "deny capability unknown_tool", json!(["deny", null])),
     ] {
         let decision = run.ask(name, json!({"rule": rule})).await;
-        assert_eq!(gist(&decision), expected, "{name}");
+        assert_eq!(brief(&decision), expected, "{name}");
         assert_eq!(permission_fields(&json!(decision)), fields, "{name}");
         assert_eq!(permission_fields(run.events().await.last().unwrap()), fields, "{name}");
     }
@@ -125,7 +125,7 @@ async fn a_batch_keeps_each_outcome_and_a_confirmation_is_only_for_its_own_ask()
         .await
         .unwrap();
     let gists: Vec<_> =
-        outcomes.iter().map(|each| each.as_ref().map_or("conflict".into(), gist)).collect();
+        outcomes.iter().map(|each| each.as_ref().map_or("conflict".into(), brief)).collect();
     assert_eq!(gists, [DENIED, ASKED, "conflict", ALLOWED, ASKED]);
     let cards: Vec<_> =
         outcomes.iter().flatten().filter(|each| each.approval_id.is_some()).collect();
@@ -133,7 +133,7 @@ async fn a_batch_keeps_each_outcome_and_a_confirmation_is_only_for_its_own_ask()
 
     fixture.vote(cards[0], Vote::Approve).await.unwrap();
     let approved = main.try_act("2", json!({"rule": "ask"})).await.unwrap();
-    assert_eq!(gist(&approved), "allow approval approved");
+    assert_eq!(brief(&approved), "allow approval approved");
     assert_eq!(permission_fields(&json!(approved)), permission_fields(&json!(cards[0])));
     assert_eq!(
         (main.act("5", "ask").await, main.act("1", "deny").await),

@@ -57,7 +57,7 @@ async fn a_tool_that_opts_in_is_read_first_unless_it_is_trusted() {
 async fn a_loops_own_tool_is_quarantined_without_asking_for_it() {
     let fixture = read_by(Some(&Oracle::always(r#"{"extract": {"open": true}}"#))).await;
     fixture.define(LOOP).await.unwrap();
-    let run = fixture.cast(json!({"loop": "watch", "agent": "watcher"})).await;
+    let run = fixture.agent_run(json!({"loop": "watch", "agent": "watcher"})).await;
     assert_eq!(told(&run, "status", json!({})).await.unwrap().text, r#"{"open":true}"#);
 }
 
@@ -100,7 +100,7 @@ async fn a_brokered_result_never_reaches_the_agent_as_it_is() {
         let fixture = read_by(reader).await;
         let declared = json!({"declarations": {"refund": {"quarantine": true}}});
         fixture.connect(&fixture.admin, "shop", remote.connection(declared)).await.unwrap();
-        let run = fixture.bound(json!({})).await;
+        let run = fixture.connected_run(json!({})).await;
         let request =
             json!({"tool_call_id": "1", "tool": "refund", "arguments": refund("c", 5)}).to_string();
         for _retry in 0..2 {

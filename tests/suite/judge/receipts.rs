@@ -8,7 +8,7 @@ use lockgate_server::App;
 use serde_json::{Value, json};
 
 use super::{ALLOWED, ASKED, DENIED, INTERRUPTED, Thread, judged_by, typed};
-use crate::support::{ORACLE_TOKENS, Oracle, assert_mentions, eventually, gist, merged, outcome};
+use crate::support::{ORACLE_TOKENS, Oracle, assert_mentions, brief, eventually, merged, outcome};
 
 const THREADS: [&str; 2] = ["main", "child"];
 
@@ -27,7 +27,7 @@ impl Thread {
     }
 
     async fn rulings(&self) -> usize {
-        self.run.story().await.matches("judge.ruled").count()
+        self.run.event_types().await.matches("judge.ruled").count()
     }
 }
 
@@ -49,7 +49,7 @@ async fn in_a_race_the_first_to_commit_wins_and_is_the_one_charged() {
         thread.until_ruled("1").await;
         lenient.answer();
         for racer in racers {
-            assert_eq!(gist(&racer.await.unwrap().unwrap()), DENIED);
+            assert_eq!(brief(&racer.await.unwrap().unwrap()), DENIED);
         }
         let receipt = thread.receipt("1").await.unwrap();
         assert_eq!((receipt.decision, receipt.thread.as_str()), (Ruling::Deny, name));
@@ -75,14 +75,14 @@ async fn after_a_lost_answer_and_a_restart_a_retry_needs_no_inference_and_no_bud
         assert!(caller.await.is_err());
         oracle.answer();
         thread.until_ruled("1").await;
-        assert!(!thread.run.story().await.contains("tool.decision"));
+        assert!(!thread.run.event_types().await.contains("tool.decision"));
 
         let rest = typed(json!({"key": "rest", "tokens": 50_000 - ORACLE_TOKENS}));
         fixture.gate.runtime.budgets.reserve(&fixture.admin, &thread.run.id, rest).await.unwrap();
         fixture.restart().await;
         let thread = thread.on(&fixture.gate);
         let decided = thread.try_act("1", slow()).await.unwrap();
-        assert_eq!(gist(&decided), ALLOWED);
+        assert_eq!(brief(&decided), ALLOWED);
         assert_eq!(thread.try_act("1", slow()).await.unwrap(), decided);
         assert_eq!((oracle.asked(), thread.tokens_used().await), (1, 50_000));
         fixture.assert_replays(&thread.run).await;
@@ -108,7 +108,7 @@ async fn a_receipt_and_its_usage_commit_together_or_not_at_all() {
         assert_eq!(thread.tokens_used().await, booked);
 
         oracle.answer();
-        assert_eq!(gist(&thread.try_act("1", slow()).await.unwrap()), ALLOWED);
+        assert_eq!(brief(&thread.try_act("1", slow()).await.unwrap()), ALLOWED);
         assert_eq!((oracle.asked(), thread.tokens_used().await), (2, ORACLE_TOKENS));
     }
 }
@@ -132,7 +132,7 @@ async fn another_owner_or_input_conflicts_before_and_after_the_ruling() {
     oracle.until_asked(1).await;
     all_conflict().await;
     oracle.answer();
-    assert_eq!(gist(&caller.await.unwrap().unwrap()), ALLOWED);
+    assert_eq!(brief(&caller.await.unwrap().unwrap()), ALLOWED);
     all_conflict().await;
     assert_eq!(oracle.asked(), 1);
 }
@@ -153,12 +153,15 @@ async fn a_thread_pauses_across_a_restart_until_the_budget_is_raised() {
         let waiter = thread.on(&fixture.replica().await).begin("1", json!({"rule": "allow"}));
         assert_eq!(oracle.asked(), 0);
         thread.raise_budget().await;
-        assert_eq!(gist(&waiter.await.unwrap().unwrap()), ALLOWED);
+        assert_eq!(brief(&waiter.await.unwrap().unwrap()), ALLOWED);
         assert_eq!(
-            gist(&thread.decide(look, Duration::ZERO).await.unwrap()),
+            brief(&thread.decide(look, Duration::ZERO).await.unwrap()),
             "allow policy allowed"
         );
-        assert_mentions(thread.run.story().await, "thread.paused budget.raised thread.resumed");
+        assert_mentions(
+            thread.run.event_types().await,
+            "thread.paused budget.raised thread.resumed",
+        );
         assert_eq!(thread.run.view().await.used.calls, 2);
         fixture.assert_replays(&thread.run).await;
     }
@@ -175,7 +178,7 @@ async fn an_interrupt_cancels_a_pause_and_a_later_raise_revives_nothing() {
         thread.try_act("left", json!({"rule": "allow"})).await.unwrap_err();
 
         thread.to(stopped).interrupt().await;
-        assert_eq!(gist(&waiter.await.unwrap().unwrap()), INTERRUPTED);
+        assert_eq!(brief(&waiter.await.unwrap().unwrap()), INTERRUPTED);
         thread.raise_budget().await;
         thread.until_it_is(ThreadStatus::Interrupted).await;
         assert_eq!(thread.act("new", "allow").await, INTERRUPTED);
@@ -214,7 +217,7 @@ async fn usage_that_comes_after_an_interrupt_or_the_end_is_recorded_and_authoris
         } else {
             fixture.gate.runtime.run_ender.end_run(&fixture.admin, &thread.run.id).await.unwrap();
         }
-        assert_eq!(gist(&caller.await.unwrap().unwrap()), expected);
+        assert_eq!(brief(&caller.await.unwrap().unwrap()), expected);
 
         oracle.answer();
         thread.until_ruled("1").await;
@@ -242,7 +245,7 @@ async fn the_start_of_an_execution_checks_the_receipt_the_exact_call_and_the_fen
             assert_eq!(thread.act(id, "allow").await, ALLOWED);
         }
         let pending = thread.try_act("asks", json!({"rule": "ask"})).await.unwrap();
-        assert_eq!(gist(&pending), ASKED);
+        assert_eq!(brief(&pending), ASKED);
         let claim = async |id| outcome(&thread.claim(id, json!({"rule": "allow"})).await.unwrap());
         assert_mentions(
             thread.claim("runs", json!({"rule": "allow", "and": 1})).await.unwrap_err(),
@@ -288,7 +291,7 @@ async fn erasing_a_runs_data_takes_its_receipts_and_intent_and_no_other_runs() {
     assert!(matches!(erased.receipt("1").await, Err(Error::NotFound(_))));
     assert!(gate.runtime.history.evidence(admin, id, &"1".parse().unwrap()).await.is_err());
     assert_eq!(gate.runtime.core.messages.intent(admin, id, 0).await.unwrap().intent[0].text, None);
-    assert!(erased.run.story().await.ends_with("run.ended run.erased"));
+    assert!(erased.run.event_types().await.ends_with("run.ended run.erased"));
     assert_eq!(fixture.database.count("judgments").await, 1);
     assert_eq!(kept.stop_reason("1").await, "end_turn");
 }
@@ -309,8 +312,8 @@ async fn a_claim_is_granted_again_to_its_key_until_the_turn_is_stopped() {
     for _retry in 0..2 {
         assert!(main.run.try_execute(&request).await.unwrap().claimed);
     }
-    assert!(main.run.story().await.ends_with("tool.decision tool.started"));
-    assert_eq!(main.run.story().await.matches("tool.started").count(), 1);
+    assert!(main.run.event_types().await.ends_with("tool.decision tool.started"));
+    assert_eq!(main.run.event_types().await.matches("tool.started").count(), 1);
     main.interrupt().await;
     assert_mentions(main.run.try_execute(&request).await.unwrap_err(), "do not run");
 }

@@ -45,7 +45,7 @@ impl Fixture {
     }
 
     /// The same, with connections that may reach the tests' own servers.
-    pub async fn brokering() -> Self {
+    pub async fn with_loopback() -> Self {
         Self::configured(example("refunds"), Self::to_loopback).await
     }
 
@@ -107,15 +107,15 @@ impl Fixture {
             .run_creator
             .create_run(&self.admin, serde_json::from_str(&body).unwrap())
             .await?;
-        Ok(self.joined(created))
+        Ok(self.run_from(created))
     }
 
-    pub fn joined(&self, created: RunCreated) -> Run {
+    pub fn run_from(&self, created: RunCreated) -> Run {
         Run { gate: self.gate.clone(), id: created.id.clone(), created }
     }
 
     /// A run whose only tools are those of the connection `shop`.
-    pub async fn bound(&self, options: Value) -> Run {
+    pub async fn connected_run(&self, options: Value) -> Run {
         self.run(merged(json!({"tools": null, "connections": ["shop"]}), options)).await
     }
 
@@ -132,7 +132,7 @@ impl Fixture {
     }
 
     /// With a bundle that allows everything, and these definitions.
-    pub async fn defining(yaml: &str) -> Self {
+    pub async fn with_definitions(yaml: &str) -> Self {
         let fixture = Self::configured(guest::bundle_of(&[guest::ALLOW]), Self::to_loopback).await;
         fixture.define(yaml).await.unwrap();
         fixture
@@ -147,7 +147,7 @@ impl Fixture {
     }
 
     /// A run of an agent, in the workspace `/w`.
-    pub async fn cast(&self, options: Value) -> Run {
+    pub async fn agent_run(&self, options: Value) -> Run {
         self.run(merged(json!({"tools": null, "workspace": "/w"}), options)).await
     }
 
@@ -213,11 +213,11 @@ impl Run {
     }
 
     pub async fn call(&self, id: &str, tool: &str, arguments: Value) -> Decision {
-        self.patiently(id, tool, &arguments).await.unwrap()
+        self.call_when_compiled(id, tool, &arguments).await.unwrap()
     }
 
     /// Comes back, as a client would, while the run's policies are being compiled.
-    pub async fn patiently(
+    pub async fn call_when_compiled(
         &self,
         id: &str,
         tool: &str,
@@ -308,7 +308,7 @@ impl Run {
     }
 
     /// The types of the events after `run.created`.
-    pub async fn story(&self) -> String {
+    pub async fn event_types(&self) -> String {
         let events = self.events().await;
         events[1..]
             .iter()

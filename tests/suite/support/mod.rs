@@ -3,6 +3,7 @@ mod bundle_dir;
 mod database;
 mod fixture;
 pub mod guest;
+mod json_lines;
 mod oracle;
 mod policy_dir;
 pub mod power_cut;
@@ -10,7 +11,6 @@ mod process;
 mod project;
 mod provider;
 mod remote;
-mod talk;
 
 use std::path::{Path, PathBuf};
 
@@ -22,13 +22,13 @@ pub use archive::Archive;
 pub use bundle_dir::BundleDir;
 pub use database::TestDatabase;
 pub use fixture::{Fixture, Run};
+pub use json_lines::JsonLines;
 pub use oracle::{ORACLE_TOKENS, Oracle};
 pub use policy_dir::{PAYMENTS_TOOLS, PolicyDir};
 pub use process::{ADMIN_TOKEN, Answer, Output, Server, lockgate};
 pub use project::Project;
 pub use provider::{PROVIDER_KEY, Provider};
 pub use remote::{Remote, serve};
-pub use talk::Talk;
 
 pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
@@ -60,13 +60,13 @@ pub fn refund(customer: &str, amount: u64) -> Value {
 }
 
 /// `verdict source code`, for tables.
-pub fn gist(decision: &Decision) -> String {
+pub fn brief(decision: &Decision) -> String {
     format!("{} {} {}", decision.verdict, decision.source, decision.reason.code)
 }
 
 /// The same, and then how far the call got.
 pub fn outcome(executed: &Executed) -> String {
-    format!("{} {}", gist(&executed.decision), executed.execution)
+    format!("{} {}", brief(&executed.decision), executed.execution)
 }
 
 /// `base`, with the members of `extra` added or replaced.
@@ -96,7 +96,7 @@ pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
 }
 
 /// A number from the environment, for a longer or a repeated run.
-pub fn knob(name: &str) -> Option<u64> {
+pub fn env_number(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|text| text.parse().unwrap())
 }
 

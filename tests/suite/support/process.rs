@@ -106,7 +106,7 @@ impl Server {
     }
 
     /// One whose connections may reach the tests' own servers.
-    pub fn brokering(database: &TestDatabase) -> Self {
+    pub fn with_loopback(database: &TestDatabase) -> Self {
         Self::spawn(
             Self::command(database).env("LOCKGATE_CONNECTIONS_TO_PRIVATE_ADDRESSES", "true"),
         )

@@ -1,0 +1,173 @@
+//! Each SDK, built with its real toolchain. `scripts/test-languages` runs these.
+
+use std::{fs, path::Path, process::Command};
+
+use lockgate_engine::Bundle;
+use serde_json::json;
+
+use crate::{
+    authoring::commands::assert_denies_a_renamed_tool,
+    public_data::assert_airline_verdicts,
+    support::{Fixture, Output, assert_mentions, lockgate, repository},
+};
+
+/// With the toolchains' variables, which other tests leave out.
+fn policy(args: &[&str], dir: &Path) -> Output {
+    let mut command = lockgate(&["policy"]);
+    let own: Vec<_> =
+        command.get_envs().filter_map(|(k, v)| Some((k.to_owned(), v?.to_owned()))).collect();
+    command.envs(std::env::vars_os()).envs(own).args(args).arg(dir);
+    let output = Output::of(with_guest_compiler(&mut command), "");
+    assert_eq!(output.code, 0, "{args:?}: {}\n{}", output.stdout, output.stderr);
+    output
+}
+
+/// `LOCKGATE_TEST_GUEST_RUST` names a compiler with the Wasm target, where rustup's has none.
+fn with_guest_compiler(command: &mut Command) -> &mut Command {
+    if let Ok(bin) = std::env::var("LOCKGATE_TEST_GUEST_RUST") {
+        command.env("PATH", format!("{bin}:{}", std::env::var("PATH").unwrap()));
+        command.env("CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER", "gcc");
+    }
+    command.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("../guests"))
+}
+
+#[tokio::main]
+async fn assert_offers_rules_and_sees_an_agent(dir: &Path) {
+    let fixture = Fixture::with(Bundle::read_dir(dir, &Default::default()).unwrap()).await;
+    let tools = ["remember", "ask"].map(|name| json!({"name": name, "inputSchema": {}}));
+    let run = fixture.run(json!({"tools": tools})).await;
+    for (tool, text, expected) in [
+        ("remember", "mise run é", &["gh pr view", "mise run é"][..]),
+        ("remember", "two\nlines", &[]),
+        ("ask", "group", &[]),
+    ] {
+        let asked = run.ask(tool, json!({"text": text})).await;
+        assert_eq!(run.offered_rules(&asked).await, expected, "{tool} {text}");
+    }
+
+    let definitions = "loop: {name: l, capabilities: [read_records]}
+tools: [{name: permissions, inputSchema: {}, declaration: {requires: [read_records]}}]
+agents: {a: {role: librarian, tools: [permissions]}}";
+    fixture.define(definitions).await.unwrap();
+    let asked = fixture.agent_run(json!({"loop": "l"})).await.ask("permissions", json!({})).await;
+    assert_eq!(asked.reason.message, "[read_records|true]");
+}
+
+/// A contract that lacks what the handlers read is refused, with each handler's place.
+fn assert_declares_its_reads(dir: &Path, source: &str) {
+    let contract = fs::read_to_string(dir.join("tools.json")).unwrap();
+    let changed = contract
+        .replace("\"pay\"", "\"pays\"")
+        .replace("\"zone\"", "\"zones\"")
+        .replace("{\"type\": \"number\"}", "{\"type\": \"boolean\"}")
+        .replace("\"count\": ", "\"counts\": ");
+    fs::write(dir.join("tools.json"), changed).unwrap();
+    let refusal = Output::of(lockgate(&["policy", "test"]).current_dir(dir), "").stderr;
+    fs::write(dir.join("tools.json"), contract).unwrap();
+
+    let code = fs::read_to_string(dir.join(source)).unwrap();
+    // TypeScript has no line to give, and C declares nothing that is nested.
+    let line = code.lines().position(|line| line.contains("(\"pay\""));
+    let place = line.map_or(source.into(), |index| format!("{source}:{}", index + 1));
+    assert_mentions(&refusal, &format!("{place}: there is no tool `pay`"));
+    let nested = (source != "policy.c").then_some("counts");
+    for expected in ["did you mean `zones`?", "`amount`"].into_iter().chain(nested) {
+        assert_mentions(&refusal, expected);
+    }
+}
+
+/// The build must find a package in a `.venv` that is not active.
+fn import_from_venv(dir: &Path) {
+    let packages = dir.join(".venv/lib/python3.13/site-packages");
+    fs::create_dir_all(&packages).unwrap();
+    fs::write(packages.join("installed.py"), "").unwrap();
+    let code = fs::read_to_string(dir.join("policy.py")).unwrap();
+    fs::write(dir.join("policy.py"), code + "import installed\n").unwrap();
+}
+
+fn goes_from_nothing_to_a_tested_bundle_and_conforms(language: &str, source: &str) {
+    let scratch = tempfile::tempdir().unwrap();
+    let (dir, shared) = (&scratch.path().join("my policy"), repository().join("tests/conformance"));
+    policy(&["new", "--lang", language], dir);
+    policy(&["build"], dir);
+    assert_mentions(policy(&["test"], dir).stdout, "6 passed, 0 failed");
+    assert_denies_a_renamed_tool(dir);
+
+    for name in ["tools.json", "settings.json", source] {
+        fs::copy(shared.join(Path::new(name).file_name().unwrap()), dir.join(name)).unwrap();
+    }
+    let large = |tool: &str, text: String, message: &str| {
+        let expect = json!({"verdict": "deny", "code": "saw", "message": message});
+        format!("  - {}\n", json!({"tool": tool, "arguments": {"text": text}, "expect": expect}))
+    };
+    let cases = fs::read_to_string(shared.join("tests.yaml")).unwrap()
+        + &large("size", "a".repeat(1 << 20), "[1048576]")
+        + &large("echo", "😀".repeat(10_000), "|😀😀");
+    fs::write(dir.join("tests.yaml"), cases).unwrap();
+    if language == "python" {
+        import_from_venv(dir);
+    }
+    let stale = Output::of(lockgate(&["policy", "test"]).current_dir(dir), "");
+    assert_mentions(stale.stderr, &format!("{source} has changed since it was built"));
+    policy(&["build"], dir);
+    let shown = policy(&["test", "--show-output"], dir).stdout;
+    for expected in ["25 passed, 0 failed", "| printed é"] {
+        assert_mentions(&shown, expected);
+    }
+
+    assert_offers_rules_and_sees_an_agent(dir);
+    assert_declares_its_reads(dir, source);
+
+    let mut check = lockgate(&["check", "--bundle", ".", "--tools", "tools.json", "-"]);
+    let lookalike =
+        Output::of(check.current_dir(dir), r#"{"tool": "integer", "arguments": {"VALUE": 8}}"#);
+    assert!(
+        lookalike.stdout.contains("1 deny") && !lookalike.stdout.contains("[7]"),
+        "{lookalike:?}"
+    );
+
+    // One module with two settings, and its random bytes in two processes.
+    fs::write(dir.join("other.json"), r#"{"greeting": "hello", "fee": 0}"#).unwrap();
+    let second =
+        "[[policy]]\nname = \"other\"\nmodule = \"policy.wasm\"\nsettings = \"other.json\"\n";
+    fs::write(
+        dir.join("bundle.toml"),
+        fs::read_to_string(dir.join("bundle.toml")).unwrap() + second,
+    )
+    .unwrap();
+    let explain = || {
+        let mut check =
+            lockgate(&["check", "--explain", "--bundle", ".", "--tools", "tools.json", "-"]);
+        let calls = r#"{"tool": "echo", "arguments": {"text": "a"}}
+            {"tool": "ask", "arguments": {"text": "group"}}
+            {"tool": "wasi"}"#;
+        let output = Output::of(check.current_dir(dir), calls);
+        assert!(!output.stdout.contains("printed") && !output.stderr.contains("printed"));
+        let random = output.stdout.lines().rfind(|line| line.contains("policy `main`")).unwrap();
+        (random.split_once('|').unwrap().1.to_owned(), output.stdout)
+    };
+    let (random, explained) = explain();
+    assert_mentions(&explained, "policy `main`: deny [saw] [grüß 👋|a]");
+    assert_mentions(&explained, "policy `other`: deny [saw] [hello|a]");
+    assert_eq!(explain().0, random);
+}
+
+macro_rules! languages {
+    ($($name:ident $source:literal),+) => {$(
+        #[test]
+        #[ignore = "needs scripts/toolchains"]
+        fn $name() {
+            goes_from_nothing_to_a_tested_bundle_and_conforms(stringify!($name), $source);
+        }
+    )+};
+}
+
+languages!(rust "src/lib.rs", python "policy.py", typescript "policy.ts", go "policy.go", c "policy.c");
+
+#[test]
+#[ignore = "needs scripts/build-examples and LOCKGATE_PUBLIC_DATA"]
+fn each_built_example_gets_opas_verdicts() {
+    for language in ["c", "go", "typescript", "python"] {
+        assert_airline_verdicts(&format!("examples/airline-{language}"));
+    }
+}

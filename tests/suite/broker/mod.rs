@@ -1,0 +1,7 @@
+//! Connections, and the calls that Lockgate makes through them.
+
+mod connections;
+pub mod executions;
+mod mcp;
+pub mod model_proxy;
+mod wrapped_servers;

@@ -1,0 +1,4 @@
+//! The command line.
+
+mod commands;
+mod partial_updates;

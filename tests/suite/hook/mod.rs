@@ -1,0 +1,5 @@
+//! Coding agents: `init`, the hook and confinement.
+
+mod confinement;
+mod decisions;
+mod init;

@@ -1,0 +1,3 @@
+//! Verifying an archive of the ledger.
+
+mod alterations;

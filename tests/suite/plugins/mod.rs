@@ -1,0 +1,7 @@
+//! The built-in policy modules, through the real gate.
+
+mod cedar;
+pub mod coding;
+mod offered_rules;
+mod rego;
+mod rules;

@@ -1,0 +1,6 @@
+//! Cards, votes, notifications and remembered rules.
+
+mod cards;
+mod quorum;
+pub mod remembering;
+mod webhooks;

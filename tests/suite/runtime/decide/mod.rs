@@ -1,0 +1,5 @@
+//! Deciding a call, and the totals that are committed with it.
+
+mod counters;
+mod money_and_time;
+mod random_operations;

@@ -1,0 +1,3 @@
+//! Who a caller is, and what a tenant holds.
+
+mod tenants;

@@ -1,0 +1,9 @@
+//! The runtime, with one folder for each subject.
+
+pub mod agents;
+pub mod approvals;
+pub mod audit;
+mod decide;
+mod identity;
+mod policies;
+mod runs;

@@ -1,0 +1,4 @@
+//! Publishing, activating and revoking bundles.
+
+mod counter_renames;
+mod rollout;
