@@ -9,7 +9,7 @@ use lockgate_gate::Name;
 use lockgate_ledger::PublicKey;
 use serde_json::{Value, json, value::RawValue};
 
-use crate::{bundle::signing, client::Client, files, replace, terminal, time};
+use crate::{bundle::signing, client::Client, replace, terminal, time};
 
 #[derive(Subcommand)]
 pub enum Tenants {
@@ -212,8 +212,8 @@ impl Profiles {
             Self::List => list(client, "profiles", "items").await,
             Self::Set { name, file, replace } => {
                 // Only here can an error name the file.
-                files::read_document::<NewProfile>(&file)?;
-                let profile: Value = files::read_document(&file)?;
+                lockgate_files::read_document::<NewProfile>(&file)?;
+                let profile: Value = lockgate_files::read_document(&file)?;
                 if !replace {
                     replace::check_profile(client, &name, &file, &profile).await?;
                 }

@@ -15,7 +15,6 @@ use crate::{
     Failed,
     admin::{list, patch, remove},
     client::Client,
-    files,
     settings::Settings,
     terminal,
 };
@@ -127,8 +126,11 @@ pub fn lint(args: &LintArgs) -> Result<()> {
 }
 
 pub fn read(file: &Path) -> Result<(Definitions, String)> {
-    let text = files::read_text(file)?;
-    Ok((Definitions::parse(&text).map_err(|why| files::located(file, &why.to_string()))?, text))
+    let text = lockgate_files::read_text(file)?;
+    Ok((
+        Definitions::parse(&text).map_err(|why| lockgate_files::located(file, &why.to_string()))?,
+        text,
+    ))
 }
 
 impl Apply {

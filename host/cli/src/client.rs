@@ -14,7 +14,7 @@ use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode, Url};
 use rustls::CertificateError;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Failed, files, local::Local, settings};
+use crate::{Failed, local::Local};
 
 const DEFAULT_URL: &str = "http://127.0.0.1:8484";
 const CA_CERT: &str = "LOCKGATE_CA_CERT";
@@ -86,7 +86,7 @@ pub fn status(error: &anyhow::Error) -> Option<StatusCode> {
 
 impl Args {
     pub fn connect(self) -> Result<Client> {
-        let token = settings::variable("LOCKGATE_TOKEN")?.context(
+        let token = lockgate_files::variable("LOCKGATE_TOKEN")?.context(
             "set LOCKGATE_TOKEN; a server's first token is in `admin-token` in its data directory",
         )?;
         let client =
@@ -96,7 +96,7 @@ impl Args {
 
     /// With no server or token named, the private server of this user's hooks, if they have one.
     pub fn connect_or_local(self) -> Result<Client> {
-        let is_named = self.url.is_some() || settings::variable("LOCKGATE_TOKEN")?.is_some();
+        let is_named = self.url.is_some() || lockgate_files::variable("LOCKGATE_TOKEN")?.is_some();
         match Local::of_user().ok().filter(|local| !is_named && local.was_used()) {
             Some(local) => Ok(Client { json: self.json, ..local.admin()? }),
             None if is_named => self.connect(),
@@ -121,14 +121,14 @@ impl Client {
         if base.scheme() == "http" {
             ensure!(
                 is_loopback(&base)
-                    || settings::variable(ALLOW_PLAIN_HTTP)?.as_deref() == Some("true"),
+                    || lockgate_files::variable(ALLOW_PLAIN_HTTP)?.as_deref() == Some("true"),
                 "plain HTTP to {} would expose the token: use https://, or set {ALLOW_PLAIN_HTTP}=true \
                  if the network itself is encrypted",
                 base.host_str().unwrap_or_default()
             );
             // Reading the system's certificates would take longer than the request.
             http = http.tls_certs_only([]);
-        } else if let Some(file) = ca_cert.or(settings::variable(CA_CERT)?.map(Into::into)) {
+        } else if let Some(file) = ca_cert.or(lockgate_files::variable(CA_CERT)?.map(Into::into)) {
             http = http.tls_certs_only(read_certificates(&file)?);
         }
         if is_loopback(&base) {
@@ -255,7 +255,7 @@ fn is_loopback(url: &Url) -> bool {
 }
 
 fn read_certificates(file: &Path) -> Result<Vec<Certificate>> {
-    let certificates = Certificate::from_pem_bundle(files::read_text(file)?.as_bytes());
+    let certificates = Certificate::from_pem_bundle(lockgate_files::read_text(file)?.as_bytes());
     let certificates = certificates.ok().filter(|certificates| !certificates.is_empty());
     certificates.with_context(|| format!("{}: expected PEM certificates", file.display()))
 }

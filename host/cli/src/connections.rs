@@ -12,11 +12,10 @@ use serde_json::{Value, json, value::RawValue};
 use crate::{
     admin::{list, put, remove},
     client::Client,
-    files,
     mcp::Launch,
     replace,
     runs::PERMISSION_POLICIES,
-    settings, terminal,
+    terminal,
 };
 
 const CREDENTIAL: &str = "LOCKGATE_CREDENTIAL";
@@ -108,7 +107,7 @@ impl Connections {
             Self::Show { name } => get(&["connections", name.as_str()]).await,
             Self::Tools { name } => get(&["connections", name.as_str(), "tools"]).await,
             Self::Set { name, file, replace } => {
-                let connection = with_credential(files::read_document(&file)?)?;
+                let connection = with_credential(lockgate_files::read_document(&file)?)?;
                 if !replace {
                     replace::check_connection(client, &name, &file, &connection).await?;
                 }
@@ -127,8 +126,8 @@ impl Connections {
                 }
             }
             Self::Reconnect { name } => {
-                let credential =
-                    settings::variable(CREDENTIAL)?.with_context(|| format!("set {CREDENTIAL}"))?;
+                let credential = lockgate_files::variable(CREDENTIAL)?
+                    .with_context(|| format!("set {CREDENTIAL}"))?;
                 post(
                     &["connections", name.as_str(), "reconnect"],
                     json!({"credential": credential}),
@@ -152,7 +151,7 @@ fn with_credential(mut connection: Value) -> Result<Value> {
     let auth = connection.get_mut("auth").and_then(Value::as_object_mut);
     if let Some((auth, credential)) = auth
         .filter(|auth| auth.get("type").is_some_and(|kind| kind != "none"))
-        .zip(settings::variable(CREDENTIAL)?)
+        .zip(lockgate_files::variable(CREDENTIAL)?)
     {
         auth.entry(field).or_insert(credential.into());
     }
@@ -179,7 +178,7 @@ impl Capabilities {
                 let kept = latest.await?.filter(|_| !replace).map(|latest| latest.bundle);
                 let declarations = declarations
                     .as_deref()
-                    .map(files::read_document)
+                    .map(lockgate_files::read_document)
                     .transpose()?
                     .or_else(|| Some(kept.as_ref()?.declarations.clone()))
                     .unwrap_or_default();

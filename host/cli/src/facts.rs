@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use lockgate_facts::{Place, Request, Site};
 
-use crate::{files, terminal};
+use crate::terminal;
 
 /// Where the calls are taken to run.
 #[derive(clap::Args)]
@@ -31,12 +31,12 @@ pub struct Args {
 
 impl PlaceArgs {
     pub fn place(&self) -> Result<Place> {
-        let home = self.home.clone().or_else(files::home_dir);
+        let home = self.home.clone().or_else(lockgate_files::home_dir);
         Ok(Place {
-            workspace: Some(files::absolute_text(
+            workspace: Some(lockgate_files::absolute_text(
                 self.workspace.as_deref().unwrap_or(".".as_ref()),
             )?),
-            home: home.as_deref().map(files::absolute_text).transpose()?,
+            home: home.as_deref().map(lockgate_files::absolute_text).transpose()?,
             secrets: self.secrets.clone(),
             protected: Vec::new(),
         })

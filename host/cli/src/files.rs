@@ -1,53 +1,14 @@
-//! Reads the files that users write. Each error names the file, and the line or the field.
+//! Reads the tool sets and the bundles that a command names.
 
-use std::{
-    fs::{self, File},
-    io::Read,
-    path::{Path, PathBuf},
-};
+use std::{fs::File, io::Read, path::Path};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use lockgate_engine::{Bundle, Package, Source, builtin};
-use lockgate_gate::{GuestLimits, ToolSet, text};
-use serde::de::DeserializeOwned;
+use lockgate_files::{cause, read_text};
+use lockgate_gate::{GuestLimits, ToolSet};
 use serde_json::value::RawValue;
 
 use crate::{registry::Registries, settings::Settings};
-
-const TEXT_BYTES_MAX: u64 = 32 << 20;
-
-pub fn read_text(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(TEXT_BYTES_MAX + 1).read_to_end(&mut bytes))
-        .with_context(|| path.display().to_string())?;
-    if bytes.len() as u64 > TEXT_BYTES_MAX {
-        bail!("{}: past the size limit of {TEXT_BYTES_MAX} bytes", path.display());
-    }
-    let text = text::decode(&bytes)
-        .map_err(|error| anyhow!("{}:{}: {error}", path.display(), error.line))?;
-    Ok(text.into_owned())
-}
-
-/// A file of JSON or YAML.
-pub fn read_document<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    lockgate_api::read_document(&read_text(path)?).map_err(|why| located(path, &why))
-}
-
-/// `FILE:LINE: why`, if `why` starts with its line.
-///
-/// The YAML reader is shared with the guest modules, which can only fail with a string, so its
-/// errors are text. Only the message depends on this.
-pub fn located(path: &Path, why: &str) -> anyhow::Error {
-    match why.strip_prefix("line ") {
-        Some(rest) => anyhow!("{}:{rest}", path.display()),
-        None => anyhow!("{}: {why}", path.display()),
-    }
-}
-
-pub fn line_at(text: &[u8], offset: usize) -> usize {
-    1 + text.iter().take(offset).filter(|byte| **byte == b'\n').count()
-}
 
 /// The array in an MCP `tools/list` result. A file that is just the array will do too.
 pub fn read_tools(path: &Path) -> Result<Box<RawValue>> {
@@ -89,41 +50,6 @@ pub fn open_bundle<'a>(path: &Path, limits: &GuestLimits) -> Result<Source<'a>> 
     Ok(Source::archive(&shown, &bytes, limits)?)
 }
 
-/// What is wrong, and the column. The caller says which line.
-pub fn cause(error: &serde_json::Error) -> String {
-    let message = lockgate_gate::json::error_message(error);
-    match error.line() {
-        0 => message,
-        _ => format!("{message:.500} (column {})", error.column()),
-    }
-}
-
-/// Where this user's compiled policies go.
-pub fn user_cache_dir() -> Option<PathBuf> {
-    let dir = |name| std::env::var_os(name).map(PathBuf::from).filter(|dir| dir.is_absolute());
-    let base = dir("XDG_CACHE_HOME").or_else(|| Some(dir("HOME")?.join(".cache")));
-    Some(base?.join("lockgate").join("compiled"))
-}
-
 pub fn builtin_name(path: &Path) -> Option<&str> {
     path.to_str().filter(|name| name.starts_with(builtin::PREFIX))
-}
-
-pub fn home_dir() -> Option<PathBuf> {
-    std::env::home_dir().filter(|home| home.is_absolute())
-}
-
-/// An absolute path as text. It is not opened.
-pub fn absolute_text(path: &Path) -> Result<String> {
-    let absolute = std::path::absolute(path).with_context(|| path.display().to_string())?;
-    absolute.into_os_string().into_string().map_err(|_| anyhow!("{}: not UTF-8", path.display()))
-}
-
-/// With its links resolved, if it exists.
-pub fn real_text(path: &Path) -> Result<String> {
-    match fs::canonicalize(path) {
-        Ok(real) => absolute_text(&real),
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => absolute_text(path),
-        Err(error) => bail!("{}: {error}", path.display()),
-    }
 }

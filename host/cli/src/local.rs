@@ -14,7 +14,6 @@ use lockgate_runtime::DataDir;
 
 use crate::{
     client::Client,
-    files,
     serve::{self, Listener},
     settings::{LogFormat, Settings},
 };
@@ -38,7 +37,7 @@ impl Local {
         let named = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from);
         let base = named
             .filter(|dir| dir.is_absolute())
-            .or_else(|| Some(files::home_dir()?.join(".local/state")));
+            .or_else(|| Some(lockgate_files::home_dir()?.join(".local/state")));
         Ok(Self {
             dir: base.context("there is no home directory to keep state in")?.join("lockgate"),
         })
@@ -61,7 +60,8 @@ impl Local {
     pub fn url(&self) -> Result<String> {
         let start = Instant::now();
         while let Some(url) = self.running() {
-            let built = files::read_text(&self.dir.join(BUILT)).ok().and_then(|t| t.parse().ok());
+            let built =
+                lockgate_files::read_text(&self.dir.join(BUILT)).ok().and_then(|t| t.parse().ok());
             if built >= Some(build_time()) && has_database(&self.dir) {
                 return Ok(url);
             }

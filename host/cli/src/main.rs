@@ -19,7 +19,6 @@ mod files;
 mod hook;
 mod init;
 mod judge;
-mod links;
 mod local;
 mod mcp;
 mod offline;
@@ -36,7 +35,6 @@ mod terminal;
 mod time;
 mod warnings;
 mod watch;
-mod write;
 
 use std::{io, path::PathBuf, process::ExitCode};
 

@@ -55,7 +55,7 @@ impl Offline {
         if settings::is_set(&settings.cache_dir) {
             config.runtime.cache_dir = Some(settings.cache_dir.clone());
         } else if bytes > LARGE_BUNDLE_BYTES {
-            config.runtime.cache_dir = files::user_cache_dir();
+            config.runtime.cache_dir = lockgate_files::user_cache_dir();
         }
         adjust(&mut config);
         let (gate, admin) = (App::open(config).await?, Caller::admin());

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use docker_credential::{CredentialRetrievalError, DockerCredential};
 use futures_util::TryStreamExt;
 use lockgate_engine::{Package, REGISTRY_PREFIX};
+use lockgate_files::write;
 use lockgate_gate::{Digest, GuestLimits};
 use oci_client::{
     Client, Reference, RegistryOperation,
@@ -16,11 +17,7 @@ use oci_client::{
 };
 use reqwest::header::HeaderValue;
 
-use crate::{
-    Failed, files,
-    settings::{self, Settings},
-    write,
-};
+use crate::{Failed, settings::Settings};
 
 const ARTIFACT_TYPE: &str = "application/vnd.lockgate.bundle.v1";
 const CONFIG_TYPE: &str = "application/vnd.lockgate.bundle.config.v1+json";
@@ -312,9 +309,9 @@ fn is_loopback(registry: &str) -> bool {
 /// No error quotes a helper's output, which could hold a secret.
 fn credentials(registry: &str) -> Result<RegistryAuth> {
     use CredentialRetrievalError::{ConfigNotFound, HelperFailure, NoCredentialConfigured};
-    let config = settings::variable("DOCKER_CONFIG")?
+    let config = lockgate_files::variable("DOCKER_CONFIG")?
         .map(PathBuf::from)
-        .or_else(|| Some(files::home_dir()?.join(".docker")));
+        .or_else(|| Some(lockgate_files::home_dir()?.join(".docker")));
     if !config.is_some_and(|dir| dir.join("config.json").exists()) {
         return Ok(RegistryAuth::Anonymous);
     }

@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use lockgate_broker::BrokerLimits;
+use lockgate_files::variable;
 use lockgate_gate::Limits;
 use lockgate_runtime::identity::LoadLimits;
 use lockgate_server::{OidcClaim, OidcProvider};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
-use crate::{bundle::location::Location, files, judge::ModelSettings};
+use crate::{bundle::location::Location, judge::ModelSettings};
 
 #[derive(Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -110,13 +111,16 @@ impl Settings {
 
     /// For a command that has no data directory.
     pub fn own_cache_dir(&self) -> Option<PathBuf> {
-        Some(self.cache_dir.clone()).filter(|dir| is_set(dir)).or_else(files::user_cache_dir)
+        Some(self.cache_dir.clone())
+            .filter(|dir| is_set(dir))
+            .or_else(lockgate_files::user_cache_dir)
     }
 
     fn read(file: &Path) -> Result<Self> {
-        let text = files::read_text(file)?;
+        let text = lockgate_files::read_text(file)?;
         let mut settings: Self = toml::from_str(&text).map_err(|error| {
-            let line = files::line_at(text.as_bytes(), error.span().map_or(0, |span| span.start));
+            let line =
+                lockgate_files::line_at(text.as_bytes(), error.span().map_or(0, |span| span.start));
             anyhow!("{}:{line}: {}", file.display(), error.message())
         })?;
         // Paths in the file mean the same wherever the server is started from.
@@ -177,12 +181,4 @@ fn override_from_environment(table: &mut Table, prefix: &str) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// An empty variable counts as unset.
-pub fn variable(name: &str) -> Result<Option<String>> {
-    let value = std::env::var_os(name).filter(|value| !value.is_empty());
-    value
-        .map(|value| value.into_string().map_err(|_| anyhow!("{name}: not UTF-8 text")))
-        .transpose()
 }

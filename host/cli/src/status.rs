@@ -18,7 +18,7 @@ use crate::{
     Failed,
     hook::{Agent, Conversation, Session},
     init::{DEADLINE_FLAG, Wiring, obstacles},
-    settings, terminal,
+    terminal,
 };
 
 #[derive(clap::Args)]
@@ -100,7 +100,7 @@ async fn examine(agent: Agent, wiring: &Wiring, here: &Path, report: &mut Report
         Conversation::find(&session)?.context("the hook did not put the call to Lockgate")?;
     let run = conversation.run().await?;
     report.hooked = report.problems.is_empty();
-    let shared = settings::variable("LOCKGATE_URL")?;
+    let shared = lockgate_files::variable("LOCKGATE_URL")?;
     report.server = Some(
         shared
             .clone()

@@ -9,7 +9,6 @@ use lockgate_gate::{RuleScope, RunId};
 use crate::{
     Failed,
     client::{self, Client},
-    files,
     remembered::{self, Scope, reach},
     terminal,
 };
@@ -40,7 +39,7 @@ pub async fn run(args: Args) -> Result<()> {
     let mut query = SuggestionQuery::default();
     query.run = args.run;
     if !args.all_projects && query.run.is_none() {
-        query.directory = Some(files::real_text(".".as_ref())?);
+        query.directory = Some(lockgate_files::real_text(".".as_ref())?);
     }
     let found = fetch(&client, &query).await?;
     let mut chosen = Vec::from_iter(found.suggestions.iter().filter(|_| args.accept_all));

@@ -9,6 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use lockgate_engine::{Engine, EngineOptions};
+use lockgate_files::write;
 use lockgate_gate::{Digest, FrozenRun, RunState, text};
 use lockgate_ledger::{
     BadNote, Checkpoint, Signature, VerifierKey,
@@ -16,7 +17,7 @@ use lockgate_ledger::{
 };
 
 use super::report::{Outcome, Progress, Report};
-use crate::{Failed, files, settings::Settings, terminal, write};
+use crate::{Failed, files, settings::Settings, terminal};
 
 const CHECKPOINT_BYTES_MAX: u64 = 64 << 10;
 
@@ -141,7 +142,7 @@ fn read_keys(given: &[String]) -> Result<Vec<VerifierKey>> {
     let mut keys = Vec::new();
     for each in given {
         let is_file = each.parse::<VerifierKey>().is_err() && Path::new(each).exists();
-        let text = if is_file { files::read_text(each.as_ref())? } else { each.clone() };
+        let text = if is_file { lockgate_files::read_text(each.as_ref())? } else { each.clone() };
         let before = keys.len();
         for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
             keys.push(line.parse().with_context(|| {

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use anyhow::Result;
 use lockgate_engine::{LOCK_FILE, Source};
+use lockgate_files::write;
 
 use super::location::Reach;
-use crate::{files, write};
+use crate::files;
 
 /// Replaces the directory's `bundle.lock`, and prints the digest that the bundle now has.
 pub fn run(reach: &Reach, dir: &Path) -> Result<()> {

@@ -131,8 +131,9 @@ impl Tools {
             version.descriptions.extend(description);
         }
         if let Some(tests) = &package.tests {
-            let located =
-                |problem: String| files::located(bundle.show_file(TESTS_FILE).as_ref(), &problem);
+            let located = |problem: String| {
+                lockgate_files::located(bundle.show_file(TESTS_FILE).as_ref(), &problem)
+            };
             version.examples =
                 cases::read(&tests.cases).map_err(located)?.iter().flat_map(calls_of).collect();
         }

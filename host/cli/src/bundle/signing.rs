@@ -7,12 +7,13 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use lockgate_engine::{SIGNATURES_FILE, SIGNATURES_MAX};
+use lockgate_files::write;
 use lockgate_gate::BundleRef;
 use lockgate_ledger::{PublicKey, SigningKey};
 use serde_json::json;
 
 use super::location::Reach;
-use crate::{Failed, files, write};
+use crate::Failed;
 
 #[derive(clap::Args)]
 pub struct Sign {
@@ -36,7 +37,7 @@ pub fn public_key(given: &str) -> Result<PublicKey, String> {
     if given.starts_with("ed25519:") {
         return given.parse().map_err(|error| format!("{error}"));
     }
-    let text = files::read_text(given.as_ref()).map_err(|error| format!("{error:#}"))?;
+    let text = lockgate_files::read_text(given.as_ref()).map_err(|error| format!("{error:#}"))?;
     text.parse().map_err(|error| format!("{error}"))
 }
 
@@ -61,7 +62,7 @@ pub fn keygen(reach: &Reach, file: &Path) -> Result<()> {
 
 impl Sign {
     pub async fn run(self, reach: &Reach) -> Result<()> {
-        let key = SigningKey::from_pem(&files::read_text(&self.key)?)
+        let key = SigningKey::from_pem(&lockgate_files::read_text(&self.key)?)
             .map_err(|error| anyhow!("{}: {error}", self.key.display()))?;
         ensure!(
             self.bundle.exists(),

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use lockgate_engine::{LOCK_FILE, Package, REGISTRY_PREFIX, Source};
+use lockgate_files::write;
 use lockgate_gate::BundleRef;
 use reqwest::StatusCode;
 use serde_json::json;
@@ -15,7 +16,7 @@ use super::{
 use crate::{
     client::{self, Client},
     offline::Offline,
-    terminal, warnings, write,
+    terminal, warnings,
 };
 
 #[derive(clap::Args)]

@@ -17,7 +17,7 @@ use lockgate_gate::{
 };
 use serde_json::value::RawValue;
 
-use crate::{files, terminal};
+use crate::terminal;
 
 /// Room on a line for all but the arguments.
 const ENVELOPE_BYTES: usize = 64 << 10;
@@ -88,7 +88,7 @@ impl CallLines {
 
     fn parse(&mut self, text: &str) -> Result<CallLine, String> {
         let UniqueMap::<&RawValue>(mut fields) =
-            serde_json::from_str(text).map_err(|error| files::cause(&error))?;
+            serde_json::from_str(text).map_err(|error| lockgate_files::cause(&error))?;
         let mut string = |name: &str| match fields.remove(name) {
             None => Ok(None),
             Some(raw) => serde_json::from_str::<Option<String>>(raw.get())
@@ -100,7 +100,7 @@ impl CallLines {
         let arguments = fields.remove("arguments").map_or("null", RawValue::get);
         let site = fields.remove("site").map_or("null", RawValue::get);
         let site = json::optional_object(&mut serde_json::Deserializer::from_str(site))
-            .map_err(|error| format!("site: {}", files::cause(&error)))?;
+            .map_err(|error| format!("site: {}", lockgate_files::cause(&error)))?;
 
         // A recorded call often carries notes. But a misspelt `arguments` must not pass unseen.
         for name in fields.into_keys() {

@@ -10,8 +10,6 @@ use clap::ValueEnum;
 use jsonc_parser::{ParseOptions, cst::CstRootNode};
 use serde_json::Value;
 
-use crate::files;
-
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Agent {
     ClaudeCode,
@@ -64,7 +62,9 @@ impl Agent {
             }
             Self::Cursor => (None, ".cursor"),
         };
-        moved.or_else(|| Some(files::home_dir()?.join(usual))).context("there is no home directory")
+        moved
+            .or_else(|| Some(lockgate_files::home_dir()?.join(usual)))
+            .context("there is no home directory")
     }
 
     /// The file for its hooks, in either of those directories.
@@ -106,7 +106,7 @@ impl Agent {
 
 /// A file of JSON that may have comments.
 pub fn read_settings(path: &Path) -> Option<Value> {
-    parse_leniently(&files::read_text(path).ok()?)
+    parse_leniently(&lockgate_files::read_text(path).ok()?)
 }
 
 pub fn parse_leniently(text: &str) -> Option<Value> {

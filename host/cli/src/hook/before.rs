@@ -21,7 +21,7 @@ use super::{
     reply::Answer,
     repository, searches, wrapper,
 };
-use crate::links;
+use lockgate_files::links;
 
 /// Kept back from a wait, to say why it ended.
 const LAST_MOMENT: Duration = Duration::from_millis(500);
@@ -127,7 +127,7 @@ pub async fn answer(
 fn more_directories(session: &Session, layout: &Layout) -> Vec<String> {
     let own = directories::own(session).into_iter().chain(directories::temporary(session));
     let all = layout.directories.iter().skip(1).cloned().chain(own);
-    all.filter_map(|dir| crate::files::real_text(&dir).ok()).collect()
+    all.filter_map(|dir| lockgate_files::real_text(&dir).ok()).collect()
 }
 
 impl Call<'_> {

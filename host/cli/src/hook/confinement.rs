@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Agent, Options, directories, event::Session, permit, store, transcript};
-use crate::{files, local::Local};
+use crate::local::Local;
 
 /// What a conversation fixes about its commands when it starts.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -115,7 +115,7 @@ pub fn check(
         Agent::Codex => {
             let (file, rule) = permit::for_agent(agent, local)?.unwrap_or_default();
             ensure!(
-                files::read_text(&file).is_ok_and(|text| text == rule),
+                lockgate_files::read_text(&file).is_ok_and(|text| text == rule),
                 "Codex has no rule that lets this program confine them; `lockgate init codex` adds it"
             );
         }

@@ -21,7 +21,6 @@ use super::{
 use crate::{
     client::{Client, status},
     local::Local,
-    settings,
 };
 
 const KIND: &str = "conversations";
@@ -82,7 +81,7 @@ impl Conversation {
     }
 
     fn locate(session: &Session) -> Result<(Local, Option<String>, Value)> {
-        let shared = settings::variable("LOCKGATE_URL")?;
+        let shared = lockgate_files::variable("LOCKGATE_URL")?;
         let key = json!([shared, session.agent.to_string(), session.conversation]);
         Ok((Local::of_user()?, shared, key))
     }

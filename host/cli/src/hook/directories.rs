@@ -8,7 +8,6 @@ use std::{
 use lockgate_facts::PathFact;
 
 use super::{Agent, event::Session};
-use crate::files;
 
 /// The hook's shell, a launcher or two, and the agent.
 const ANCESTORS_MAX: usize = 4;
@@ -31,7 +30,7 @@ pub fn added(session: &Session) -> Vec<PathBuf> {
             );
         }
     }
-    let absolute = |text: &String| match (text.strip_prefix("~/"), files::home_dir()) {
+    let absolute = |text: &String| match (text.strip_prefix("~/"), lockgate_files::home_dir()) {
         (Some(rest), Some(home)) => home.join(rest),
         _ => session.start().join(text),
     };

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use lockgate_api::{Run, RunCreated, TokenCreated};
 use lockgate_engine::{Bundle, builtin};
 use lockgate_facts::Place;
+use lockgate_files::real_text;
 use lockgate_gate::Declaration;
 use reqwest::StatusCode;
 use serde::Deserialize;
@@ -24,9 +25,7 @@ use super::{
 use crate::{
     bundle,
     client::{Client, status},
-    files::{self, real_text},
     local::Local,
-    settings,
 };
 
 const MEMBER: &str = "hook";
@@ -43,7 +42,7 @@ pub fn place(options: &Options, project: &Path, local: &Local) -> Result<Place> 
     let own_files = options.sources().map(PathBuf::from).chain([std::env::current_exe()?]);
     Ok(Place {
         workspace: Some(real_text(options.workspace.as_deref().unwrap_or(project))?),
-        home: files::home_dir().as_deref().map(real_text).transpose()?,
+        home: lockgate_files::home_dir().as_deref().map(real_text).transpose()?,
         secrets: [&options.secrets[..], &[real_text(&local.dir)?]].concat(),
         protected: own_files.map(|path| real_text(&path)).collect::<Result<_>>()?,
     })
@@ -72,7 +71,7 @@ pub async fn create(
             !options.choose_policy(),
             "with LOCKGATE_URL set, the server's profile chooses the bundle and the tools"
         );
-        let token = settings::variable("LOCKGATE_TOKEN")?;
+        let token = lockgate_files::variable("LOCKGATE_TOKEN")?;
         let token = token.context("LOCKGATE_URL is set, but LOCKGATE_TOKEN is not")?;
         (post_run(&url, &token, &run).await?, builtin::tools("builtin:coding")?.to_owned())
     } else {
@@ -146,7 +145,7 @@ async fn create_private(
 
 /// Never the home directory, which some people keep in git.
 fn repository_of(directory: &Path) -> PathBuf {
-    let home = files::home_dir();
+    let home = lockgate_files::home_dir();
     let mut candidates = directory.ancestors().take_while(|dir| Some(*dir) != home.as_deref());
     candidates.find(|dir| dir.join(".git").exists()).unwrap_or(directory).into()
 }

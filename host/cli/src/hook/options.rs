@@ -104,7 +104,7 @@ impl Options {
         for path in
             paths.chain(&mut self.readable).filter(|path| files::builtin_name(path).is_none())
         {
-            let in_home = path.strip_prefix("~").ok().zip(files::home_dir());
+            let in_home = path.strip_prefix("~").ok().zip(lockgate_files::home_dir());
             let whole =
                 in_home.map_or_else(|| project.join(&*path), |(rest, home)| home.join(rest));
             *path = whole.components().collect();
@@ -126,10 +126,12 @@ impl Options {
             let text = match project.and_then(|project| path.strip_prefix(project).ok()) {
                 _ if files::builtin_name(path).is_some() => continue,
                 Some(relative) => Path::new(".").join(relative).display().to_string(),
-                None => match files::home_dir().and_then(|home| path.strip_prefix(home).ok()) {
-                    Some(rest) if project.is_some() => format!("~/{}", rest.display()),
-                    _ => files::absolute_text(path)?,
-                },
+                None => {
+                    match lockgate_files::home_dir().and_then(|home| path.strip_prefix(home).ok()) {
+                        Some(rest) if project.is_some() => format!("~/{}", rest.display()),
+                        _ => lockgate_files::absolute_text(path)?,
+                    }
+                }
             };
             words.push(format!("--{flag}={text}"));
         }

@@ -12,7 +12,7 @@ use lockgate_facts::Command;
 use serde_json::{Value, json};
 
 use super::{Agent, agent::parse_leniently};
-use crate::{files, local::Local};
+use crate::local::Local;
 
 const HEADER: &str =
     "# Written by `lockgate init`. This runs only a command that Lockgate has just let through.";
@@ -21,9 +21,9 @@ const SHELL_TOOL: &str = "run_shell_command";
 /// The words that each wrapped command starts with.
 pub fn wrapper(local: &Local) -> Result<[String; 3]> {
     Ok([
-        files::absolute_text(&env::current_exe()?)?,
+        lockgate_files::absolute_text(&env::current_exe()?)?,
         RUN_SUBCOMMAND.into(),
-        files::absolute_text(&local.tickets())?,
+        lockgate_files::absolute_text(&local.tickets())?,
     ])
 }
 
@@ -74,7 +74,7 @@ pub fn to_show<'a>(agent: Agent, project: &Path, commands: &'a [Command]) -> Vec
 fn rule_files(agent: Agent, project: &Path, name: &str) -> impl Iterator<Item = String> {
     let dirs = agent.user_dir().into_iter().chain([agent.project_dir(project)]);
     let entries = dirs.flat_map(move |dir| fs::read_dir(dir.join(name))).flatten().flatten();
-    entries.filter_map(|entry| files::read_text(&entry.path()).ok())
+    entries.filter_map(|entry| lockgate_files::read_text(&entry.path()).ok())
 }
 
 /// Of the rules that forbid or prompt. Each word of a pattern may be a list of alternatives.

@@ -9,10 +9,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::{Registry, Wiring, user_files};
-use crate::{
-    files,
-    hook::{Agent, read_settings},
-};
+use crate::hook::{Agent, read_settings};
 
 pub enum Obstacle {
     /// Something in the settings that their owner must mend.
@@ -33,9 +30,9 @@ impl fmt::Display for Obstacle {
 /// Why the agent would ignore this settings file.
 pub fn with_file(agent: Agent, file: &Path) -> Option<String> {
     (!matches!(agent, Agent::Gemini | Agent::OpenCode)).then_some(())?;
-    let text = files::read_text(file).ok().filter(|text| !text.trim().is_empty())?;
+    let text = lockgate_files::read_text(file).ok().filter(|text| !text.trim().is_empty())?;
     let error = serde_json::from_str::<IgnoredAny>(&text).err()?;
-    let error = format!("{}:{}: {}", file.display(), error.line(), files::cause(&error));
+    let error = format!("{}:{}: {}", file.display(), error.line(), lockgate_files::cause(&error));
     Some(format!(
         "{error}: {agent} ignores a settings file that is not plain JSON, with all its hooks"
     ))
@@ -104,7 +101,8 @@ pub fn obstacles(agent: Agent, start: &Path) -> Vec<Obstacle> {
 }
 
 fn codex_config() -> Value {
-    let text = Agent::Codex.user_dir().and_then(|dir| files::read_text(&dir.join("config.toml")));
+    let text =
+        Agent::Codex.user_dir().and_then(|dir| lockgate_files::read_text(&dir.join("config.toml")));
     text.ok().and_then(|text| toml::from_str(&text).ok()).unwrap_or_default()
 }
 

@@ -3,15 +3,15 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use lockgate_files::write;
 
 use super::settings_file;
-use crate::{files, write};
 
 const SOURCE: &str = include_str!("plugin.js");
 const START: &str = "const HOOK = ";
 
 pub fn command(file: &Path) -> Option<String> {
-    let text = files::read_text(file).ok()?;
+    let text = lockgate_files::read_text(file).ok()?;
     serde_json::from_str(
         text.lines().find_map(|line| line.strip_prefix(START)?.trim_end().strip_suffix(';'))?,
     )

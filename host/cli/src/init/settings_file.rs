@@ -11,9 +11,10 @@ use jsonc_parser::{
     cst::{CstArray, CstObject, CstObjectProp, CstRootNode},
     json,
 };
+use lockgate_files::write;
 
 use super::entries::{Entry, Role};
-use crate::{files, hook::Agent, write};
+use crate::hook::Agent;
 
 pub struct SettingsFile {
     agent: Agent,
@@ -25,7 +26,7 @@ pub struct SettingsFile {
 impl SettingsFile {
     /// A file that is absent counts as empty.
     pub fn open(agent: Agent, path: &Path) -> Result<Self> {
-        let text = if path.exists() { files::read_text(path)? } else { String::new() };
+        let text = if path.exists() { lockgate_files::read_text(path)? } else { String::new() };
         let root = parse(&text, path)?;
         let settings = root
             .object_value_or_create()

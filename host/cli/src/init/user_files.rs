@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use lockgate_files::write;
 
 use super::{
     Wiring,
@@ -15,10 +16,8 @@ use super::{
     settings_file::{self, SettingsFile},
 };
 use crate::{
-    files,
     hook::{Agent, permit},
     local::Local,
-    write,
 };
 
 /// In the home directory. Hooks find the binary by this link, or else on PATH.
@@ -38,7 +37,7 @@ impl Registry {
 
     pub fn of(agent: Agent) -> Result<Self> {
         let file = home()?.join(Self::name(agent));
-        let text = if file.exists() { files::read_text(&file)? } else { String::new() };
+        let text = if file.exists() { lockgate_files::read_text(&file)? } else { String::new() };
         Ok(Self {
             file,
             projects: text.lines().filter(|line| !line.is_empty()).map(Into::into).collect(),
@@ -51,7 +50,7 @@ impl Registry {
 
     fn set(&mut self, project: &Path, is_listed: bool) -> Result<()> {
         ensure!(
-            !files::absolute_text(project)?.contains('\n'),
+            !lockgate_files::absolute_text(project)?.contains('\n'),
             "this directory's path has a line break"
         );
         self.projects.retain(|listed| listed != project && listed.exists());
@@ -67,7 +66,7 @@ impl Registry {
 }
 
 fn home() -> Result<PathBuf> {
-    files::home_dir().context("there is no home directory")
+    lockgate_files::home_dir().context("there is no home directory")
 }
 
 pub fn needs_relay(agent: Agent) -> bool {

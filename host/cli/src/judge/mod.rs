@@ -9,7 +9,7 @@ use lockgate_gate::Ruling;
 use lockgate_judge::{JudgeCase, Trial};
 use serde_json::json;
 
-use crate::{Failed, files, settings::Settings, terminal};
+use crate::{Failed, settings::Settings, terminal};
 
 pub use settings::ModelSettings;
 
@@ -36,7 +36,7 @@ pub async fn run(Command::Qualify { config, cases, json }: Command) -> Result<()
         "no judge is configured: give --config, or set LOCKGATE_JUDGE_API, LOCKGATE_JUDGE_URL and LOCKGATE_JUDGE_MODEL",
     )?;
     let cases = match cases {
-        Some(file) => JudgeCase::read(&files::read_text(&file)?)
+        Some(file) => JudgeCase::read(&lockgate_files::read_text(&file)?)
             .map_err(|problem| anyhow!("{}:{problem}", file.display()))?,
         None => JudgeCase::built_in().map_err(Failed)?,
     };

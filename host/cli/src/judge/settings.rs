@@ -5,8 +5,6 @@ use lockgate_api::ModelPrices;
 use lockgate_judge::{Advisor, HttpModel, ModelApi};
 use serde::{Deserialize, Serialize};
 
-use crate::settings;
-
 /// The API key is only ever in the environment.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -35,7 +33,7 @@ impl ModelSettings {
             "openai" => ModelApi::OpenaiChatCompletions,
             _ => bail!("{part}.api: expected `anthropic` or `openai`"),
         };
-        let key = settings::variable(&format!("LOCKGATE_{}_API_KEY", part.to_uppercase()))?;
+        let key = lockgate_files::variable(&format!("LOCKGATE_{}_API_KEY", part.to_uppercase()))?;
         let model = HttpModel::new(api, &self.url, &self.model, key.as_deref())
             .map_err(|error| anyhow::anyhow!("{part}.{error}"))?;
         let name = self.model.parse().with_context(|| format!("{part}.model"))?;

@@ -107,7 +107,7 @@ impl Config {
     }
 
     fn read(file: &Path, is_shared: bool) -> Result<Self> {
-        let mut config: Self = files::read_document(file)?;
+        let mut config: Self = lockgate_files::read_document(file)?;
         let is_empty = config.servers.is_empty()
             && config.connections.is_none()
             && config.capabilities.is_none();

@@ -10,6 +10,7 @@ use anyhow::Result;
 use futures_util::future::join_all;
 use lockgate_api::{ExecutionReport, ExecutionRequest, ResultForAgent, Run, ToolResult};
 use lockgate_facts::{Place, Site};
+use lockgate_files::links;
 use lockgate_gate::{Arguments, CallId, Decision, Executed, Tool, ToolName, ToolSet};
 use lockgate_mcp::{Delivery, Fault, Gateway, ToolCall, Upstream};
 use serde::Serialize;
@@ -22,7 +23,6 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use super::sandbox::Sandbox;
 use crate::{
     client::{Client, while_busy},
-    links,
     local::Local,
     terminal,
 };

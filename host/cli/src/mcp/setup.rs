@@ -16,14 +16,7 @@ use super::{
     gateway::{Gate, RunGateway},
     sandbox::Sandbox,
 };
-use crate::{
-    bundle,
-    client::Client,
-    files,
-    local::Local,
-    settings::{self, Settings},
-    terminal,
-};
+use crate::{bundle, client::Client, files, local::Local, settings::Settings, terminal};
 
 const DEFAULT_BUNDLE: &str = "builtin:ask";
 
@@ -38,13 +31,14 @@ struct NewRun {
 
 /// Also returns the client that created the run, which can end it.
 pub async fn open(args: &Args) -> Result<(RunGateway, Option<Client>)> {
-    let (settings, url) = (Settings::load(None)?, settings::variable("LOCKGATE_URL")?);
+    let (settings, url) = (Settings::load(None)?, lockgate_files::variable("LOCKGATE_URL")?);
     let gate = match url {
         Some(url) => Gate::Shared(url),
         None => Gate::Private(Local::of_user()?),
     };
     let token = || {
-        settings::variable("LOCKGATE_TOKEN")?.context("set LOCKGATE_TOKEN, as well as LOCKGATE_URL")
+        lockgate_files::variable("LOCKGATE_TOKEN")?
+            .context("set LOCKGATE_TOKEN, as well as LOCKGATE_URL")
     };
     if let Some(run) = &args.run {
         ensure!(
@@ -78,10 +72,10 @@ pub async fn open(args: &Args) -> Result<(RunGateway, Option<Client>)> {
         "capabilities": config.capabilities,
         "trust_tier": args.tier,
         "autonomous": args.autonomous.then_some(true),
-        "workspace": files::real_text(args.workspace.as_deref().unwrap_or(Path::new(".")))?,
-        "home": files::home_dir().as_deref().map(files::real_text).transpose()?,
-        "secrets": Local::of_user().iter().map(|local| files::real_text(&local.dir)).collect::<Result<Vec<_>>>()?,
-        "protected": own_files.map(|path| files::real_text(path)).collect::<Result<Vec<_>>>()?,
+        "workspace": lockgate_files::real_text(args.workspace.as_deref().unwrap_or(Path::new(".")))?,
+        "home": lockgate_files::home_dir().as_deref().map(lockgate_files::real_text).transpose()?,
+        "secrets": Local::of_user().iter().map(|local| lockgate_files::real_text(&local.dir)).collect::<Result<Vec<_>>>()?,
+        "protected": own_files.map(|path| lockgate_files::real_text(path)).collect::<Result<Vec<_>>>()?,
     });
     let tools = (!sandboxes.is_empty()).then(|| RawValue::from_string(tools.text())).transpose()?;
     let created: RunCreated = creator.post(&["runs"], &NewRun { tools, rest }).await?;

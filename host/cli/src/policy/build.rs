@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use lockgate_files::write;
 use lockgate_gate::Digest;
 
 use super::{
@@ -16,7 +17,7 @@ use super::{
     record::Record,
     rust, sources,
 };
-use crate::{Failed, offline::Offline, settings::Settings, terminal, write};
+use crate::{Failed, offline::Offline, settings::Settings, terminal};
 
 /// Where a project keeps tools of its own.
 const PROJECT_TOOLS: [&str; 3] = ["node_modules/.bin", ".venv/bin", "venv/bin"];

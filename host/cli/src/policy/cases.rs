@@ -58,9 +58,9 @@ impl Args {
 
 /// The cases, and the array of their tools.
 fn read(file: &Path) -> Result<(Vec<Case>, String)> {
-    let text = files::read_text(file)?;
+    let text = lockgate_files::read_text(file)?;
     let read = cases::read(&text).and_then(|cases| Ok((Tests::tools_named_in(&text)?, cases)));
-    let (tools, cases) = read.map_err(|problem| files::located(file, &problem))?;
+    let (tools, cases) = read.map_err(|problem| lockgate_files::located(file, &problem))?;
     let tools = if tools.starts_with(lockgate_engine::builtin::PREFIX) {
         tools.into()
     } else {

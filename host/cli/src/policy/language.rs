@@ -6,7 +6,7 @@ use anyhow::Result;
 use lockgate_engine::builtin;
 
 use super::rust;
-use crate::write;
+use lockgate_files::write;
 
 pub const WIT: &str = include_str!("../../../../wit/policy.wit");
 pub const MODULE: &str = "policy.wasm";

@@ -19,12 +19,14 @@ mod test;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use lockgate_confinement::quoted;
 use lockgate_engine::builtin;
+use lockgate_files::write;
 
 use self::language::Language;
+use crate::terminal;
+
 pub use self::stale::refuse_stale;
-use crate::{terminal, write};
-use lockgate_confinement::quoted;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -6,6 +6,7 @@ use anyhow::Result;
 use lockgate_api::Step;
 use lockgate_authoring::testing::cases::{Call, Case};
 use lockgate_engine::Report;
+use lockgate_files::write;
 use lockgate_gate::{Decision, Scope, Source, Verdict};
 
 use super::{
@@ -14,7 +15,7 @@ use super::{
     junit::{self, Outcome},
     rego_tests,
 };
-use crate::{Failed, terminal, write};
+use crate::{Failed, terminal};
 
 #[derive(clap::Args)]
 #[group(id = "test")]

@@ -17,7 +17,6 @@ use lockgate_store::Location;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
-    files,
     settings::{self, LogFormat, Settings},
     watch::Watch,
 };
@@ -182,7 +181,7 @@ pub fn config(settings: &Settings) -> Result<Config> {
         std::time::Duration::from_secs(settings.log_delay_seconds.clamp(1, 86_400));
     config.runtime.webhooks_to_private_addresses = settings.webhooks_to_private_addresses;
     config.metrics_token =
-        settings::variable("LOCKGATE_METRICS_TOKEN")?.map(|token| Digest::of(token.trim()));
+        lockgate_files::variable("LOCKGATE_METRICS_TOKEN")?.map(|token| Digest::of(token.trim()));
     config.runtime.cache_dir = Some(if settings::is_set(&settings.cache_dir) {
         settings.cache_dir.clone()
     } else {
@@ -202,11 +201,11 @@ pub fn location(settings: &Settings, data: &DataDir) -> Result<Location> {
 fn keyring(settings: &Settings, data: &DataDir) -> Result<Keyring> {
     const VARIABLE: &str = "LOCKGATE_EVIDENCE_KEY";
     let file = &settings.evidence_key_file;
-    Ok(match settings::variable(VARIABLE)? {
+    Ok(match lockgate_files::variable(VARIABLE)? {
         // A secret store may fill the variable from a file, as its author saved it.
         Some(keys) => Keyring::parse(&text::decode(keys.as_bytes())?, VARIABLE)?,
         None if settings::is_set(file) => {
-            Keyring::parse(&files::read_text(file)?, &file.display().to_string())?
+            Keyring::parse(&lockgate_files::read_text(file)?, &file.display().to_string())?
         }
         None => data.keyring()?,
     })
@@ -214,7 +213,7 @@ fn keyring(settings: &Settings, data: &DataDir) -> Result<Keyring> {
 
 fn admin_token(data: &DataDir) -> Result<String> {
     const VARIABLE: &str = "LOCKGATE_ADMIN_TOKEN";
-    let (token, source) = match settings::variable(VARIABLE)? {
+    let (token, source) = match lockgate_files::variable(VARIABLE)? {
         Some(token) => (token, VARIABLE.to_owned()),
         None => (data.admin_token()?, data.admin_token_file().display().to_string()),
     };

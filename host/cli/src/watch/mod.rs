@@ -22,7 +22,6 @@ use self::changes::Changes;
 use crate::{
     Failed,
     bundle::location::{self, Location},
-    files,
     registry::Registries,
     settings::Settings,
 };
@@ -49,7 +48,9 @@ impl Watch {
     pub fn new(gate: &App, given: &Path, settings: &Settings) -> Result<Self> {
         let source = match Location::of(given) {
             // Links are left as they are, since swapping one is a way to change the files.
-            Location::Path(path) => files::absolute_text(&path.components().collect::<PathBuf>())?,
+            Location::Path(path) => {
+                lockgate_files::absolute_text(&path.components().collect::<PathBuf>())?
+            }
             _ => given.display().to_string(),
         };
         Ok(Self {

@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use anyhow::{Context, Result, bail};
+use crate::{Error, Result};
 
 /// Fills a directory that is new or empty.
 pub fn new_dir<N: AsRef<Path>, T: AsRef<[u8]>>(
@@ -14,7 +14,7 @@ pub fn new_dir<N: AsRef<Path>, T: AsRef<[u8]>>(
     files: impl IntoIterator<Item = (N, T)>,
 ) -> Result<()> {
     if fs::read_dir(dir).is_ok_and(|mut entries| entries.next().is_some()) {
-        bail!("{}: the directory is not empty", dir.display());
+        return Err(Error::DirectoryNotEmpty(dir.into()));
     }
     files.into_iter().try_for_each(|(name, text)| replace(&dir.join(name), text.as_ref()))
 }
@@ -39,5 +39,5 @@ pub fn replace_entry(path: &Path, bytes: &[u8]) -> Result<()> {
         draft.as_file().sync_all()?;
         draft.persist(&target).map(drop).map_err(|failure| failure.error)
     };
-    write().with_context(|| path.display().to_string())
+    write().map_err(|cause| Error::io(path, cause))
 }

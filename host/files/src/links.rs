@@ -11,7 +11,7 @@ use lockgate_facts::{Links, Place, Request, Site, Touches};
 use serde_json::Value;
 
 const ENTRIES_MAX: usize = 100_000;
-/// Half of what the server takes.
+/// Half of the server's limit on a call's `site`.
 const LINK_BYTES_MAX: usize = 32 << 10;
 
 struct Disk {
@@ -36,7 +36,7 @@ pub fn look(
     let disk = Disk { seen: site.into(), entries: 0.into(), link_bytes: 0.into() };
     let finished = request.visit(&disk);
     let mut site = disk.seen.into_inner();
-    // The gate has fewer entries to go through, and must not finish where this gave up.
+    // The gate sees only the links that were kept, so it cannot tell by itself that the search gave up.
     site.incomplete |= !finished;
     site
 }
