@@ -9,7 +9,7 @@ use lockgate_gate::{Digest, FrozenRun, Limits, Name, ToolSet};
 use lockgate_policy::description::{Input, Place};
 use lockgate_runtime::{
     Core,
-    policies::{BundleChecks, CHECKS_AT_ONCE, Catalog, DryRun, SizedCache, sized_cache},
+    policies::{Arrival, BundleChecks, CHECKS_AT_ONCE, Catalog, SizedCache, sized_cache},
     tasks::{finished, spawn_blocking},
 };
 use lockgate_store::BundleRecord;
@@ -20,7 +20,7 @@ use tokio::{
 
 use crate::{
     lint::{self, Mistake},
-    testing::pass_cases,
+    testing::require_cases_pass,
 };
 
 const FITS_CACHE_BYTES: u64 = 16 << 20;
@@ -266,9 +266,8 @@ impl BundleChecks for Checks {
         refuse_mistakes(&self.catalog.engine, bundle, loaded, &self.limits)
     }
 
-    fn run_tests(&self, loaded: &Arc<LoadedBundle>, tests: &Tests) -> Result<()> {
-        let dry_run = DryRun::new(Arc::clone(&self.catalog.engine), Arc::clone(loaded));
-        pass_cases(&dry_run, tests, self.limits, &self.secrets)
+    fn run_tests(&self, loaded: &Arc<LoadedBundle>, tests: &Tests, arrival: Arrival) -> Result<()> {
+        require_cases_pass(&self.catalog.engine, loaded, tests, self.limits, &self.secrets, arrival)
     }
 
     async fn warnings_for_run(

@@ -1,9 +1,21 @@
-//! Finds the mistakes in a policy, runs its tests, and shows what a new version would change.
+//! Builds a policy, finds its mistakes, runs its tests, and shows what a new version would change.
+//!
+//! The `tooling` feature adds all that reads a project's files, runs a toolchain or reaches a
+//! registry. A gate needs none of that to check the bundles that it is given.
 
+#[cfg(feature = "tooling")]
+pub mod build;
+#[cfg(feature = "tooling")]
+pub mod bundles;
 mod contract;
 pub mod explore;
 pub mod lint;
+#[cfg(feature = "tooling")]
+pub mod registry;
+mod simulation;
 pub mod testing;
 pub mod trials;
+#[cfg(feature = "tooling")]
+pub mod watch;
 
 pub use contract::{Checks, refuse_mistakes, show_warning};

@@ -3,18 +3,18 @@
 use std::{
     io::IsTerminal,
     path::Path,
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use anyhow::Result;
-use lockgate_engine::{Bundle, Engine, LoadedBundle, Report, Reporter};
+use lockgate_authoring::{Checks, bundles, trials::Trials};
+use lockgate_engine::{Bundle, Engine, LoadedBundle};
 use lockgate_gate::BundleRef;
-use lockgate_runtime::identity::Caller;
-use lockgate_server::{App, Config};
+use lockgate_judge::ModelJudge;
+use lockgate_runtime::{Config, Core, Extensions, Runtime, decide::NoBroker, identity::Caller};
 
 use crate::{
-    files,
     settings::{self, Settings},
     terminal,
 };
@@ -23,14 +23,10 @@ use crate::{
 const LARGE_BUNDLE_BYTES: usize = 1 << 20;
 
 pub struct Offline {
-    pub gate: App,
+    pub runtime: Runtime,
     pub bundle: BundleRef,
     pub files: Bundle,
 }
-
-/// Collects what the engine says of each evaluation.
-#[derive(Clone, Default)]
-pub struct Reports(Arc<Mutex<Vec<Report>>>);
 
 impl Offline {
     pub async fn start(
@@ -38,7 +34,8 @@ impl Offline {
         settings: &Settings,
         adjust: impl FnOnce(&mut Config),
     ) -> Result<Self> {
-        Self::of(files::read_built_bundle(dir, settings)?, dir, settings, adjust).await
+        Self::of(bundles::read_built_bundle(dir, &settings.registries())?, dir, settings, adjust)
+            .await
     }
 
     /// Fails if the bundle does not load, or does not fit its tools.json.
@@ -49,25 +46,31 @@ impl Offline {
         adjust: impl FnOnce(&mut Config),
     ) -> Result<Self> {
         let bytes: usize = bundle.blobs().map(|(_, bytes)| bytes.len()).sum();
-        let mut config = Config::new(lockgate_runtime::Config::in_memory());
-        config.runtime.limits = settings.limits;
-        config.runtime.secrets.clone_from(&settings.secrets);
+        let mut config = Config::in_memory();
+        config.limits = settings.limits;
+        config.secrets.clone_from(&settings.secrets);
         if settings::is_set(&settings.cache_dir) {
-            config.runtime.cache_dir = Some(settings.cache_dir.clone());
+            config.cache_dir = Some(settings.cache_dir.clone());
         } else if bytes > LARGE_BUNDLE_BYTES {
-            config.runtime.cache_dir = lockgate_files::user_cache_dir();
+            config.cache_dir = lockgate_files::user_cache_dir();
         }
         adjust(&mut config);
-        let (gate, admin) = (App::open(config).await?, Caller::admin());
+        let core = Core::open(config).await?;
+        let extensions = Extensions {
+            checks: Checks::new(&core)?,
+            judge: ModelJudge::new(&core, None),
+            broker: Arc::new(NoBroker),
+        };
+        let (runtime, admin) = (Runtime::start(core, extensions).await?, Caller::admin());
         let published = tokio::select! {
-            published = gate.runtime.bundles.publish(&admin, bundle.clone()) => published,
+            published = runtime.bundles.publish(&admin, bundle.clone()) => published,
             never = show_progress(dir, bytes), if bytes > LARGE_BUNDLE_BYTES => never,
         };
-        Ok(Self { bundle: published?, gate, files: bundle })
+        Ok(Self { bundle: published?, runtime, files: bundle })
     }
 
     pub async fn inspect(&self) -> Result<(Arc<Engine>, Arc<LoadedBundle>)> {
-        Ok(self.gate.trials.inspect(&Caller::admin(), self.bundle.digest).await?)
+        Ok(Trials::new(&self.runtime).inspect(&Caller::admin(), self.bundle.digest).await?)
     }
 }
 
@@ -85,22 +88,5 @@ async fn show_progress<T>(dir: &Path, bytes: usize) -> T {
         }))
         .await;
         terminal::report("compiling", format_args!("{} s so far", start.elapsed().as_secs()));
-    }
-}
-
-impl Reports {
-    pub fn reporter(&self) -> Reporter {
-        let reports = Arc::clone(&self.0);
-        Reporter(Arc::new(move |report| {
-            let mut reports = reports.lock().unwrap_or_else(PoisonError::into_inner);
-            // A call can be judged more than once, and the last time counts.
-            reports.retain(|earlier| earlier.policy != report.policy);
-            reports.push(report);
-        }))
-    }
-
-    /// One for each policy that has run since the last time.
-    pub fn take(&self) -> Vec<Report> {
-        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }

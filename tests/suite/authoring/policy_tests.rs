@@ -1,5 +1,8 @@
 //! `lockgate policy test`: reviewers, approvals, times, Rego's own tests and coverage.
 
+use lockgate_engine::{Package, Source};
+use lockgate_gate::Digest;
+
 use crate::support::{Fixture, Output, PolicyDir, assert_mentions};
 
 const RULES: &str = "counters:
@@ -22,6 +25,10 @@ fn test(dir: &PolicyDir, cases: &str, flags: &[&str]) -> Output {
     dir.run(&[&["policy", "test", "payments"], flags].concat(), "")
 }
 
+fn package_of(dir: &PolicyDir) -> Package {
+    Source::dir(&dir.path, &Default::default()).unwrap().package().unwrap()
+}
+
 #[tokio::test]
 async fn a_case_can_assert_a_reviewer_approve_a_card_and_name_a_time() {
     let dir = PolicyDir::of_rules(RULES);
@@ -39,8 +46,80 @@ async fn a_case_can_assert_a_reviewer_approve_a_card_and_name_a_time() {
 
     // A push runs the same cases.
     let fixture = Fixture::refunds().await;
-    let package = lockgate_engine::Source::dir(&dir.path, &Default::default()).unwrap().package();
-    fixture.gate.runtime.bundles.push(&fixture.admin, package.unwrap()).await.unwrap();
+    fixture.gate.runtime.bundles.push(&fixture.admin, package_of(&dir)).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_case_passes_in_a_push_exactly_when_it_passes_in_policy_test() {
+    let (dir, fixture) = (PolicyDir::of_rules(RULES), Fixture::refunds().await);
+    let asking = r#"[{"name": "refund", "inputSchema": {}, "lockgate": {"permission_policy": {"type": "always_ask"}}}]"#;
+    dir.write("asking.json", asking);
+    let approved = format!("{{{LARGE}, expect: ask, approve: true}}");
+    let mail = "tool: send_email, arguments: {to: a, body: b}";
+    for (cases, failure) in [
+        (format!("- {{{LARGE}, expect: ask}}"), None),
+        (format!("- {{{LARGE}, expect: allow}}"), Some("expected verdict allow")),
+        (format!("- {{{LARGE}, expect: {{verdict: ask, approvers: 1}}}}"), Some("found 2")),
+        (format!("- calls: [{approved}, {{{LARGE}, expect: deny}}]"), None),
+        (format!("- calls: [{approved}, {approved}]"), Some("found deny")),
+        (
+            format!("- calls: [{approved}, {{{LARGE}, now: 2026-01-03T12:00:00Z, expect: ask}}]"),
+            None,
+        ),
+        (format!("- calls: [{{{LARGE}, expect: ask}}, {approved}]"), None),
+        (format!("- {approved}\n- {approved}"), None),
+        (format!("- {{{mail}, expect: ask, approve: true}}"), None),
+        (
+            format!("- {{{mail}, autonomous: true, expect: {{verdict: deny, source: autonomy}}}}"),
+            None,
+        ),
+        (format!("- {{{LARGE}, trust_tier: read_only, expect: ask}}"), Some("found deny")),
+        ("- {tool: refund, arguments: {ammount: 1}, expect: deny}".into(), None),
+        ("- {tool: refnud, expect: {verdict: deny, code: unknown_tool}}".into(), None),
+        ("- {tool: refnud, expect: deny}".into(), Some("there is no such tool")),
+        (format!("- {{{LARGE}, workspace: here, expect: ask}}"), Some("expected an absolute path")),
+        (format!("- {{{LARGE}, expect: ask}}\ntools: asking.json"), Some("nothing would apply it")),
+    ] {
+        let tested = test(&dir, &cases, &[]);
+        let pushed = fixture.gate.runtime.bundles.push(&fixture.admin, package_of(&dir)).await;
+        assert_eq!(pushed.is_ok(), failure.is_none(), "{cases}: {pushed:?}");
+        let Some(failure) = failure else {
+            tested.exits(0);
+            continue;
+        };
+        // A run that cannot be created is bad input, and not a failed case.
+        let is_bad_run = cases.contains("workspace") || cases.contains("asking.json");
+        assert_mentions(tested.exits(if is_bad_run { 2 } else { 1 }), failure);
+        assert_mentions(pushed.unwrap_err().to_string(), failure);
+    }
+}
+
+#[tokio::test]
+async fn a_stored_bundle_is_held_only_to_what_its_cases_expect() {
+    let (dir, fixture) = (PolicyDir::of_rules(RULES), Fixture::refunds().await);
+    let (runtime, admin) = (&fixture.gate.runtime, &fixture.admin);
+    let (store, tenant) = (&runtime.core.store, &admin.tenant);
+    let bundle = runtime.bundles.push(admin, package_of(&dir)).await.unwrap();
+    for (case, is_usable) in [
+        ("{tool: refnud, expect: allow}", false),
+        ("{tool: refnud, workspace: here, expect: deny}", true),
+    ] {
+        dir.write("tests.yaml", &format!("cases: [{case}]"));
+        runtime.bundles.push(admin, package_of(&dir)).await.unwrap_err();
+
+        // The tests are stored as a release that did not refuse them would have stored them.
+        let tests = serde_json::to_vec(&package_of(&dir).tests).unwrap();
+        store.put_blob(tenant, Digest::of(&tests), &tests).await.unwrap();
+        let mut record = store.bundle(tenant, bundle.digest).await.unwrap().unwrap();
+        record.tests = Some(Digest::of(&tests));
+        let mut edit = runtime.core.objects.edit(tenant, &record.pushed_by).await.unwrap();
+        edit.tx.put_bundle(&record).await.unwrap();
+        edit.tx.commit().await.unwrap();
+
+        let wanted = serde_json::from_value(serde_json::json!({"digest": bundle.digest})).unwrap();
+        let activated = runtime.bundles.activate(admin, &bundle.name, wanted).await;
+        assert_eq!(activated.is_ok(), is_usable, "{case}: {:?}", activated.err());
+    }
 }
 
 #[test]

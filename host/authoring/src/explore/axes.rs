@@ -5,7 +5,7 @@ use chrono::{DateTime, NaiveDate};
 use serde_json::Value;
 
 use super::{
-    axis::{self, Axis, CHARACTERS_MAX, Kind, Path, Place, Prospect, Scale, Step, Unit},
+    axis::{self, Axis, CHARACTERS_MAX, Kind, Path, Relevance, Scale, Step, Unit, Variable},
     hints::{Hints, distinct},
     numbers::{self, Number},
     shape::{ListShape, NumberShape, Shape, TextShape},
@@ -14,9 +14,9 @@ use super::{
 /// Small and round numbers, fractions, and the ends of 32-bit and 64-bit integers.
 const LANDMARKS: &str = "0 1 2 10 100 1000 100000 -1 -1000 0.5 1.5 1.005 2147483648 4294967296 \
     9223372036854775808 18446744073709551616 1e30 -1e30";
-/// Cedar's decimals have no more. A constant with more makes the steps finer.
-const PLACES: i64 = 4;
-const PLACES_MAX: i64 = 12;
+/// Cedar's decimals have this many digits. A constant with more makes the steps finer.
+const DECIMALS: i64 = 4;
+const DECIMALS_MAX: i64 = 12;
 const LIKELY_TEXTS: usize = 14;
 const LIKELY_NUMBERS: usize = 10;
 const GUESSED_ATTRIBUTES: usize = 32;
@@ -44,12 +44,12 @@ pub fn of_run(hints: &Hints, now_ms: u64, is_read_only: bool) -> Vec<Axis> {
             && !hints.attributes.contains(*text)
     };
     let guesses = hints.texts.iter().filter(is_name).take(GUESSED_ATTRIBUTES);
-    let known = hints.attributes.iter().map(|name| (name, Prospect::Likely));
-    for (name, prospect) in known.chain(guesses.map(|name| (name, Prospect::Guess))) {
-        let (place, shown) = (Place::Attribute(name.clone()), format!("attributes.{name}"));
+    let known = hints.attributes.iter().map(|name| (name, Relevance::Likely));
+    for (name, relevance) in known.chain(guesses.map(|name| (name, Relevance::Guess))) {
+        let (variable, shown) = (Variable::Attribute(name.clone()), format!("attributes.{name}"));
         let text = TextShape { samples: vec!["a".into()], ..TextShape::default() };
         for (kind, least) in lister.text(&text, name).into_iter().take(2) {
-            lister.push(&shown, &place, kind, prospect.max(least));
+            lister.push(&shown, &variable, kind, relevance.max(least));
         }
     }
 
@@ -58,21 +58,21 @@ pub fn of_run(hints: &Hints, now_ms: u64, is_read_only: bool) -> Vec<Axis> {
     let likely = (0..24).map(|n| monday + 7 * HOUR * n).chain([monday + WEEK - 1]);
     let (likely, steps) = (likely.map(Number::from).collect(), vec![60.into(), Number::one()]);
     let week = Scale { unit: Unit::Seconds, steps, likely, landmarks: Vec::new() };
-    lister.push("time", &Place::Time, Kind::Scale(week), Prospect::Unlikely);
-    lister.push("time", &Place::Time, Kind::Choice(dates(hints, now_ms)), Prospect::Unlikely);
+    lister.push("time", &Variable::Time, Kind::Scale(week), Relevance::Unlikely);
+    lister.push("time", &Variable::Time, Kind::Choice(dates(hints, now_ms)), Relevance::Unlikely);
 
-    let flags = [("autonomous", Place::Autonomous), ("confined", Place::Confined)];
+    let flags = [("autonomous", Variable::Autonomous), ("confined", Variable::Confined)];
     // In a read-only run, no other tool's call reaches a policy.
-    let tier = is_read_only.then_some(("read_only", Place::ReadOnly));
-    for (name, place) in flags.into_iter().chain(tier) {
-        lister.push(name, &place, on_or_off(), Prospect::Unlikely);
+    let tier = is_read_only.then_some(("read_only", Variable::ReadOnly));
+    for (name, variable) in flags.into_iter().chain(tier) {
+        lister.push(name, &variable, on_or_off(), Relevance::Unlikely);
     }
     lister.axes
 }
 
 pub fn second_run() -> Axis {
-    let (place, prospect) = (Place::SecondRun, Prospect::Likely);
-    Axis { name: "second_run".into(), place, kind: on_or_off(), prospect }
+    let (variable, relevance) = (Variable::SecondRun, Relevance::Likely);
+    Axis { name: "second_run".into(), variable, kind: on_or_off(), relevance }
 }
 
 fn on_or_off() -> Kind {
@@ -98,22 +98,22 @@ fn dates(hints: &Hints, now_ms: u64) -> Vec<Option<Value>> {
 }
 
 impl Lister<'_> {
-    fn push(&mut self, name: &str, place: &Place, kind: Kind, prospect: Prospect) {
+    fn push(&mut self, name: &str, variable: &Variable, kind: Kind, relevance: Relevance) {
         let name = match kind {
             Kind::Scale(Scale { unit: Unit::Items(_) | Unit::Characters, .. }) => {
                 format!("length of {name}")
             }
             _ => name.into(),
         };
-        self.axes.push(Axis { name, place: place.clone(), kind, prospect });
+        self.axes.push(Axis { name, variable: variable.clone(), kind, relevance });
     }
 
-    fn push_argument(&mut self, path: &Path, kind: Kind, least: Prospect) {
+    fn push_argument(&mut self, path: &Path, kind: Kind, least: Relevance) {
         let is_named = self.hints.is_named(path.key());
-        let prospect = least.max(if is_named { Prospect::Likely } else { Prospect::Possible });
+        let relevance = least.max(if is_named { Relevance::Likely } else { Relevance::Possible });
         let name =
             if path.steps.is_empty() { "arguments".into() } else { axis::dotted(&path.steps) };
-        self.push(&name, &Place::Argument(path.clone()), kind, prospect);
+        self.push(&name, &Variable::Argument(path.clone()), kind, relevance);
     }
 
     fn visit(&mut self, shape: &Shape, path: &Path, is_optional: bool) {
@@ -130,7 +130,7 @@ impl Lister<'_> {
         if values.len() > 1 {
             let is_enum =
                 alternatives.iter().any(|one| matches!(one, Shape::Choice(all) if all.len() > 1));
-            let least = if is_enum { Prospect::Likely } else { Prospect::Possible };
+            let least = if is_enum { Relevance::Likely } else { Relevance::Possible };
             self.push_argument(path, Kind::Choice(values), least);
         }
         for alternative in &alternatives {
@@ -145,7 +145,7 @@ impl Lister<'_> {
                 Shape::Choice(_) | Shape::Union(_) => {}
                 Shape::Number(number) => {
                     let scale = self.number(number, path.key(), Unit::Number);
-                    self.push_argument(path, Kind::Scale(scale), Prospect::Likely);
+                    self.push_argument(path, Kind::Scale(scale), Relevance::Likely);
                 }
                 Shape::Text(text) => {
                     for (kind, least) in self.text(text, path.key()) {
@@ -170,7 +170,7 @@ impl Lister<'_> {
                         }
                     }
                     let scale = self.length(list, path.key());
-                    self.push_argument(path, Kind::Scale(scale), Prospect::Likely);
+                    self.push_argument(path, Kind::Scale(scale), Relevance::Likely);
                 }
             }
         }
@@ -187,8 +187,11 @@ impl Lister<'_> {
         let mut likely: Vec<_> = plain.iter().filter_map(numbers::of).collect();
         likely.extend(self.numbers_for(name).into_iter().chain(shape.examples.iter().cloned()));
         let bounds = shape.minimum.iter().chain(&shape.maximum).cloned();
-        let places = likely.iter().map(numbers::places).filter(|places| *places < PLACES_MAX).max();
-        let finest = places.filter(|places| *places >= PLACES).map_or(PLACES, |places| places + 1);
+        let decimals =
+            likely.iter().map(numbers::decimals).filter(|decimals| *decimals < DECIMALS_MAX).max();
+        let finest = decimals
+            .filter(|decimals| *decimals >= DECIMALS)
+            .map_or(DECIMALS, |decimals| decimals + 1);
         let steps = match &shape.step {
             Some(step) => vec![step.clone()],
             None => [0, -2, -finest].map(numbers::power_of_ten).into(),
@@ -209,7 +212,7 @@ impl Lister<'_> {
     }
 
     /// A text varies as a word, as a number, and in its length.
-    fn text(&self, shape: &TextShape, name: &str) -> [(Kind, Prospect); 3] {
+    fn text(&self, shape: &TextShape, name: &str) -> [(Kind, Relevance); 3] {
         let mut likely: Vec<_> = shape.samples.iter().take(1).cloned().collect();
         likely.extend(self.hints.values_for(name).into_iter().take(LIKELY_TEXTS));
         likely.extend(self.hints.texts.iter().take(4).cloned());
@@ -228,8 +231,8 @@ impl Lister<'_> {
             likely: vec![Number::one()],
             landmarks: vec![longest.into()],
         };
-        let unlikely = |scale| (Kind::Scale(scale), Prospect::Unlikely);
-        [(word, Prospect::Likely), unlikely(digits), unlikely(length)]
+        let unlikely = |scale| (Kind::Scale(scale), Relevance::Unlikely);
+        [(word, Relevance::Likely), unlikely(digits), unlikely(length)]
     }
 }
 

@@ -9,22 +9,22 @@ use super::{
     shape::ListShape,
 };
 
-/// No longer list or text is made.
+/// The search makes no list or text longer than this.
 pub const ITEMS_MAX: usize = 1_200;
 pub const CHARACTERS_MAX: usize = 100_000;
 
 #[derive(Clone)]
 pub struct Axis {
-    /// As a table shows it.
+    /// The axis's name, as a table shows it.
     pub name: String,
-    pub place: Place,
+    pub variable: Variable,
     pub kind: Kind,
-    pub prospect: Prospect,
+    pub relevance: Relevance,
 }
 
 /// How likely an axis is to matter, before any call has shown that it does.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Prospect {
+pub enum Relevance {
     /// The policy names it.
     Likely,
     Possible,
@@ -33,8 +33,9 @@ pub enum Prospect {
     Guess,
 }
 
+/// The part of a call, or of its run, that an axis varies.
 #[derive(Clone, PartialEq)]
-pub enum Place {
+pub enum Variable {
     Argument(Path),
     Attribute(String),
     Time,
@@ -77,9 +78,9 @@ pub struct Scale {
     pub unit: Unit,
     /// The distances between neighbours, from coarse to fine.
     pub steps: Vec<Number>,
-    /// Tried first. The first is the plainest.
+    /// The values to try first, starting with the plainest.
     pub likely: Vec<Number>,
-    /// Tried with them: bounds, and the ends of common types.
+    /// The schema's bounds and the limits of common types, which are tried too.
     pub landmarks: Vec<Number>,
 }
 
@@ -90,48 +91,48 @@ pub enum Unit {
     Digits,
     Items(ListShape),
     Characters,
-    /// Since the Unix epoch.
+    /// A time, counted from the Unix epoch.
     Seconds,
 }
 
 impl Axis {
     /// The name by which a policy would mention it.
     pub fn key(&self) -> &str {
-        match &self.place {
-            Place::Argument(path) => path.key(),
-            Place::Attribute(name) => name,
+        match &self.variable {
+            Variable::Argument(path) => path.key(),
+            Variable::Attribute(name) => name,
             _ => &self.name,
         }
     }
 
     pub fn get(&self, call: &Call) -> Option<Value> {
-        match &self.place {
-            Place::Argument(path) => at(&call.arguments, &path.steps).cloned(),
-            Place::Attribute(name) => {
+        match &self.variable {
+            Variable::Argument(path) => at(&call.arguments, &path.steps).cloned(),
+            Variable::Attribute(name) => {
                 call.run.attributes.get(name).map(|text| text.as_str().into())
             }
-            Place::Time => call.now_ms.map(Into::into),
-            Place::Autonomous => Some(call.run.autonomous.into()),
-            Place::Confined => Some(call.run.confined.into()),
-            Place::ReadOnly => Some(call.run.read_only.into()),
-            Place::SecondRun => Some(call.run.second_run.into()),
+            Variable::Time => call.now_ms.map(Into::into),
+            Variable::Autonomous => Some(call.run.autonomous.into()),
+            Variable::Confined => Some(call.run.confined.into()),
+            Variable::ReadOnly => Some(call.run.read_only.into()),
+            Variable::SecondRun => Some(call.run.second_run.into()),
         }
     }
 
     /// Makes whatever must hold the value. The call may then be invalid.
     pub fn set(&self, call: &mut Call, value: Option<Value>) {
         let is_on = value == Some(Value::Bool(true));
-        match (&self.place, value) {
-            (Place::Argument(path), value) => drop(path.set(&mut call.arguments, value, None)),
-            (Place::Attribute(name), Some(Value::String(text))) => {
+        match (&self.variable, value) {
+            (Variable::Argument(path), value) => drop(path.set(&mut call.arguments, value, None)),
+            (Variable::Attribute(name), Some(Value::String(text))) => {
                 call.run.attributes.insert(name.clone(), text);
             }
-            (Place::Attribute(name), _) => drop(call.run.attributes.remove(name)),
-            (Place::Time, value) => call.now_ms = value.as_ref().and_then(Value::as_u64),
-            (Place::Autonomous, _) => call.run.autonomous = is_on,
-            (Place::Confined, _) => call.run.confined = is_on,
-            (Place::ReadOnly, _) => call.run.read_only = is_on,
-            (Place::SecondRun, _) => call.run.second_run = is_on,
+            (Variable::Attribute(name), _) => drop(call.run.attributes.remove(name)),
+            (Variable::Time, value) => call.now_ms = value.as_ref().and_then(Value::as_u64),
+            (Variable::Autonomous, _) => call.run.autonomous = is_on,
+            (Variable::Confined, _) => call.run.confined = is_on,
+            (Variable::ReadOnly, _) => call.run.read_only = is_on,
+            (Variable::SecondRun, _) => call.run.second_run = is_on,
         }
     }
 
@@ -144,7 +145,7 @@ impl Axis {
     ) -> Option<Call> {
         let mut call = base.clone();
         self.set(&mut call, value.clone());
-        let Place::Argument(path) = &self.place else { return Some(call) };
+        let Variable::Argument(path) = &self.variable else { return Some(call) };
         if is_valid(&call) {
             return Some(call);
         }
@@ -189,7 +190,7 @@ impl Axis {
         }
     }
 
-    /// The value that stands at this point of its scale, in place of what `base` has.
+    /// The value that stands at this point of its scale, instead of what `base` has.
     pub fn value_at(&self, point: &Number, base: &Call) -> Option<Value> {
         let Kind::Scale(scale) = &self.kind else { return None };
         let count = |most| point.to_usize().filter(|count| *count <= most);
@@ -223,7 +224,7 @@ impl Scale {
 }
 
 impl Path {
-    /// Its last key.
+    /// The last key in the path.
     pub fn key(&self) -> &str {
         let key = self.steps.iter().rev().find_map(|step| match step {
             Step::Key(key) => Some(key.as_str()),
@@ -278,7 +279,7 @@ fn remove(root: &mut Value, steps: &[Step]) -> Option<()> {
     Some(())
 }
 
-/// As rules name an argument: `flights.0.cabin`.
+/// Spells a path as rules name an argument: `flights.0.cabin`.
 pub fn dotted(steps: &[Step]) -> String {
     let word = |step: &Step| match step {
         Step::Key(key) => key.clone(),

@@ -1,4 +1,4 @@
-//! What passes between the search and whatever judges its calls.
+//! What passes between the search and whatever evaluates its calls.
 
 use std::collections::BTreeMap;
 
@@ -37,7 +37,7 @@ pub struct Run {
 /// Two answers are alike if their `verdict`, `code` and `finding` are.
 #[derive(Clone, Debug, Default)]
 pub struct Answer {
-    /// As a table shows it.
+    /// The verdict, as a table shows it.
     pub verdict: String,
     pub code: String,
     /// The kind of thing that is wrong with this answer, if anything is.
@@ -51,11 +51,15 @@ pub struct Answer {
     pub fuel: u64,
 }
 
-pub trait Judge {
+pub trait Evaluator {
     /// The default has every total at zero.
     type Counters: Clone + Default;
     type Error;
 
     /// The same call and counters must get the same answer. The call matches its tool's schema.
-    fn judge(&mut self, call: &Call, counters: &mut Self::Counters) -> Result<Answer, Self::Error>;
+    fn evaluate(
+        &mut self,
+        call: &Call,
+        counters: &mut Self::Counters,
+    ) -> Result<Answer, Self::Error>;
 }

@@ -19,7 +19,7 @@ use super::{
 
 const TEXTS_MAX: usize = 2_000;
 const NUMBERS_MAX: usize = 300;
-/// About a rule's worth of tokens.
+/// Tokens count as near within this distance, which is about the length of one rule.
 const REACH_OF_A_CHANGE: usize = 24;
 const REACH_OF_A_NAME: usize = 10;
 const MENTIONS_READ_MAX: usize = 200;
@@ -96,7 +96,7 @@ impl Hints {
             *score += CHANGED * usize::from(changed.contains(text))
                 + NEAR_A_CHANGE * usize::from(near_a_change.contains(text))
                 + NEAR_A_NAME * usize::from(near_a_name.contains(text));
-            // These are more often messages and keys than values.
+            // These texts are more often messages and keys than values.
             if text.contains(' ') || is_name(text) {
                 *score /= 2;
             }
@@ -173,7 +173,7 @@ impl Version {
     }
 }
 
-/// Keeps the first of each.
+/// Drops repeats, and keeps the order.
 pub fn distinct<T: Clone + Eq + std::hash::Hash>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut seen = HashSet::new();
     items.into_iter().filter(|item| seen.insert(item.clone())).collect()

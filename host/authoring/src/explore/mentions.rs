@@ -9,10 +9,10 @@ const MENTIONS_OF_A_NAME_MAX: usize = 2_000;
 const VALUES_MAX: usize = 40;
 
 pub struct Mention {
-    /// Among the tokens of all versions.
+    /// The mention's position among the tokens of all versions.
     pub position: usize,
     pub is_near_a_change: bool,
-    /// Each with how likely it is to be what the name is compared with.
+    /// Nearby constants, each with how likely it is that the name is compared with it.
     pub values: Vec<(String, usize)>,
 }
 
@@ -31,7 +31,7 @@ pub fn find(
                 continue;
             }
             let after = tokens[at + 1..].iter().take_while(|token| !is_name(&token.text));
-            // As in `"x" in tags`.
+            // A value may also come before its name, as in `"x" in tags`.
             let before = tokens[..at]
                 .iter()
                 .rev()

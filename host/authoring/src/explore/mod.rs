@@ -1,14 +1,18 @@
-//! Searches the calls that a set of tools admits, for those on which a policy fails or on which
+//! Searches the calls that a set of tools accepts, for those on which a policy fails or on which
 //! two versions differ, and for where each verdict begins and ends.
 //!
-//! The search knows a policy only by its [`Judge`]'s answers, so it works for any module. It starts
+//! The search knows a policy only by its [`Evaluator`]'s answers, so it works for any module. It starts
 //! from each tool's plainest call and moves along one axis at a time: an argument, a list's length,
 //! an attribute or the time. Wherever the answer changes it bisects, and goes on from there. Random
 //! calls find what needs several things to change at once. [`Hints`] say which values to try first.
 
 mod axes;
 mod axis;
+#[cfg(feature = "tooling")]
+mod bundles;
 mod call;
+#[cfg(feature = "tooling")]
+mod evaluators;
 mod hints;
 mod mentions;
 mod module;
@@ -29,6 +33,8 @@ mod target;
 #[cfg(test)]
 mod tests;
 mod tokens;
+#[cfg(feature = "tooling")]
+mod tool_sets;
 
 use std::rc::Rc;
 
@@ -36,8 +42,13 @@ use lockgate_gate::ToolSet;
 use rand::{SeedableRng, rngs::StdRng};
 use serde::Serialize;
 
+#[cfg(feature = "tooling")]
 pub use self::{
-    call::{Answer, Call, Judge, Run},
+    bundles::{BundleSearch, SearchOutcome},
+    tool_sets::SearchTools,
+};
+pub use self::{
+    call::{Answer, Call, Evaluator, Run},
     hints::Version,
     table::{Row, Table, ToolTables},
     target::Untried,
@@ -50,7 +61,7 @@ const BUDGET_MIN: u64 = 6_000;
 const BUDGET_FOR_EACH_TOOL: u64 = 250;
 /// Short sequences are tried early, and long ones last.
 const FEW_REPEATS: u64 = 40;
-/// Each of these comes on top of the budget, so that what was found is always reported in full.
+/// Each of these allowances comes on top of the budget, so that what was found is always reported in full.
 const CALLS_TO_SHRINK: u64 = 3_000;
 const CALLS_TO_TABULATE: u64 = 3_000;
 
@@ -68,14 +79,14 @@ pub struct Search<'a> {
 
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
-    /// How many were judged.
+    /// How many calls were evaluated.
     pub calls: u64,
     pub findings: Vec<Finding>,
     pub tools: Vec<ToolTables>,
     pub untried: Vec<Untried>,
 }
 
-/// A smallest call on which the judge found something, after the calls that must come before it.
+/// A smallest call on which the evaluator found something, after the calls that must come before it.
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Finding {
     pub calls: Vec<Call>,
@@ -92,22 +103,22 @@ enum Goal {
 
 impl Search<'_> {
     /// Spends the whole budget, and reports each kind of finding and each tool's tables.
-    pub fn explore<J: Judge>(&self, judge: J) -> Result<Report, J::Error> {
-        self.run(judge, Goal::Everything)
+    pub fn explore<E: Evaluator>(&self, evaluator: E) -> Result<Report, E::Error> {
+        self.run(evaluator, Goal::Everything)
     }
 
     /// Stops at the first finding, and makes no tables.
-    pub fn find_first<J: Judge>(&self, judge: J) -> Result<Report, J::Error> {
-        self.run(judge, Goal::FirstFinding)
+    pub fn find_first<E: Evaluator>(&self, evaluator: E) -> Result<Report, E::Error> {
+        self.run(evaluator, Goal::FirstFinding)
     }
 
-    fn run<J: Judge>(&self, judge: J, goal: Goal) -> Result<Report, J::Error> {
+    fn run<E: Evaluator>(&self, evaluator: E, goal: Goal) -> Result<Report, E::Error> {
         let mut rng = StdRng::seed_from_u64(self.seed);
         let hints = Hints::gather(self.versions, &target::names_in(self.tool_sets));
         let (targets, untried) = Target::all(self.tool_sets, &hints, self.now_ms, &mut rng);
         let budget = BUDGET_MIN.max(BUDGET_FOR_EACH_TOOL * targets.len() as u64);
         let budget = self.budget.unwrap_or(budget);
-        let mut prober = Prober::new(judge, self.tool_sets, self.now_ms);
+        let mut prober = Prober::new(evaluator, self.tool_sets, self.now_ms);
         prober.stops_at_a_finding = goal == Goal::FirstFinding;
 
         let mut searches: Vec<_> =
@@ -130,7 +141,7 @@ impl Search<'_> {
     }
 }
 
-fn shrunk_findings<J: Judge>(targets: &[Target], prober: &mut Prober<J>) -> Vec<Finding> {
+fn shrunk_findings<E: Evaluator>(targets: &[Target], prober: &mut Prober<E>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (calls, seen) in prober.findings() {
         prober.allow(CALLS_TO_SHRINK);

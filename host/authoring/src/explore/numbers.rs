@@ -5,7 +5,7 @@ use serde_json::Value;
 
 pub type Number = BigDecimal;
 
-/// Longer numbers are no limits that anybody wrote, and would be slow to work with.
+/// A longer number is unlikely to be a limit that somebody wrote, and would be slow to work with.
 const DIGITS_MAX: usize = 40;
 /// A float keeps this many digits. With more, a policy that uses floats would differ from an exact
 /// one with the same limits.
@@ -41,13 +41,13 @@ pub fn power_of_ten(exponent: i64) -> Number {
 }
 
 /// How many digits it has after the point.
-pub fn places(number: &Number) -> i64 {
+pub fn decimals(number: &Number) -> i64 {
     number.normalized().fractional_digit_count().max(0)
 }
 
-/// Less for a rounder number.
+/// A sort key that is smaller for a rounder number.
 pub fn complexity(number: &Number) -> (i64, u64) {
-    (places(number), if number.is_zero() { 0 } else { number.normalized().digits() })
+    (decimals(number), if number.is_zero() { 0 } else { number.normalized().digits() })
 }
 
 pub fn survives_as_a_float(number: &Number) -> bool {

@@ -3,10 +3,10 @@
 use regex_syntax::hir::{Class, Hir, HirKind};
 
 const SAMPLE_BYTES_MAX: usize = 4_096;
-/// Tried in this order, so that samples are readable.
+/// Characters are tried in this order, so that samples are readable.
 const USUAL: &str = "a1Ab2Bc3C0_-. ";
 
-/// Several, of several lengths. None if the pattern has lookaround or a back reference.
+/// Makes several matches, of several lengths. There are none if the pattern has lookaround or a back reference.
 pub fn samples(pattern: &str) -> Vec<String> {
     let Ok(hir) = regex_syntax::parse(pattern) else { return Vec::new() };
     let mut samples = Vec::new();

@@ -1,4 +1,4 @@
-//! Puts calls to the judge, within a budget, and notes what comes of them.
+//! Sends calls to the evaluator, within a budget, and notes what comes of them.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -7,7 +7,7 @@ use std::{
 
 use lockgate_gate::{Limits, ToolSet};
 
-use super::{Answer, Call, Judge};
+use super::{Answer, Call, Evaluator};
 
 /// The budget is kept in validations, so that a search which makes no valid call still ends.
 const VALIDATIONS_IN_A_CALL: u64 = 16;
@@ -17,7 +17,7 @@ const FINDINGS_FOR_A_TOOL_MAX: usize = 5;
 
 /// Calls in order, of which the last is the one whose answer matters.
 pub type Trial = Vec<Rc<Call>>;
-/// Equal for answers that are alike.
+/// A number that is equal for answers that are alike.
 pub type Class = usize;
 
 #[derive(Clone)]
@@ -27,7 +27,7 @@ pub struct Seen {
     pub follows_an_approval: bool,
 }
 
-/// Of one tool's calls with answers that are alike.
+/// A group of one tool's calls whose answers are alike.
 #[derive(Clone, Default)]
 pub struct CounterUse {
     pub first_reader: Option<Rc<Call>>,
@@ -35,23 +35,23 @@ pub struct CounterUse {
     pub largest_adder: Option<(Rc<Call>, f64)>,
 }
 
-pub struct Prober<'a, J: Judge> {
+pub struct Prober<'a, E: Evaluator> {
     pub stops_at_a_finding: bool,
     pub counter_uses: BTreeMap<(usize, String, Class), CounterUse>,
-    judge: J,
+    evaluator: E,
     sets: &'a [ToolSet],
     now_ms: u64,
     calls: u64,
     spent: u64,
     limit: u64,
-    error: Option<J::Error>,
+    error: Option<E::Error>,
     /// The first answer of each class.
     answers: Vec<Rc<Answer>>,
     classes: HashMap<(String, String, Option<String>), Class>,
-    /// For calls with nothing before them.
+    /// Cached answers, for calls with nothing before them.
     known: HashMap<Rc<Call>, Seen>,
     /// The earlier calls of the last sequence, which the next one mostly shares.
-    history: Vec<Booked<J::Counters>>,
+    history: Vec<Booked<E::Counters>>,
     findings: Vec<(Trial, Seen)>,
 }
 
@@ -61,12 +61,12 @@ struct Booked<C> {
     needed_an_approval: bool,
 }
 
-impl<'a, J: Judge> Prober<'a, J> {
-    pub fn new(judge: J, sets: &'a [ToolSet], now_ms: u64) -> Self {
+impl<'a, E: Evaluator> Prober<'a, E> {
+    pub fn new(evaluator: E, sets: &'a [ToolSet], now_ms: u64) -> Self {
         Self {
             stops_at_a_finding: false,
             counter_uses: BTreeMap::new(),
-            judge,
+            evaluator,
             sets,
             now_ms,
             calls: 0,
@@ -81,12 +81,12 @@ impl<'a, J: Judge> Prober<'a, J> {
         }
     }
 
-    /// From now on, this many more calls may be judged.
+    /// From now on, this many more calls may be evaluated.
     pub fn allow(&mut self, calls: u64) {
         self.limit = self.spent.saturating_add(calls.saturating_mul(VALIDATIONS_IN_A_CALL));
     }
 
-    /// In calls.
+    /// The unit is one call.
     pub fn spent(&self) -> u64 {
         self.spent / VALIDATIONS_IN_A_CALL
     }
@@ -112,8 +112,8 @@ impl<'a, J: Judge> Prober<'a, J> {
         self.findings.clone()
     }
 
-    /// How many calls were judged.
-    pub fn finish(self) -> Result<u64, J::Error> {
+    /// How many calls were evaluated.
+    pub fn finish(self) -> Result<u64, E::Error> {
         self.error.map_or(Ok(self.calls), Err)
     }
 
@@ -156,8 +156,8 @@ impl<'a, J: Judge> Prober<'a, J> {
     }
 
     /// The counters after these calls, and whether any of them had to be approved.
-    fn book(&mut self, calls: &[Rc<Call>]) -> Option<(J::Counters, bool)> {
-        let state = |booked: Option<&Booked<J::Counters>>| {
+    fn book(&mut self, calls: &[Rc<Call>]) -> Option<(E::Counters, bool)> {
+        let state = |booked: Option<&Booked<E::Counters>>| {
             booked
                 .map(|last| (last.counters_after.clone(), last.needed_an_approval))
                 .unwrap_or_default()
@@ -175,12 +175,15 @@ impl<'a, J: Judge> Prober<'a, J> {
         Some(state(self.history[..calls.len()].last()))
     }
 
-    fn ask(&mut self, call: &Call, counters: &mut J::Counters) -> Option<Answer> {
+    fn ask(&mut self, call: &Call, counters: &mut E::Counters) -> Option<Answer> {
         if self.must_pause() || !self.is_valid(call) {
             return None;
         }
-        let answer =
-            self.judge.judge(call, counters).map_err(|error| self.error = Some(error)).ok()?;
+        let answer = self
+            .evaluator
+            .evaluate(call, counters)
+            .map_err(|error| self.error = Some(error))
+            .ok()?;
         self.calls += 1;
         self.spent += (1 + answer.fuel / FUEL_OF_A_CALL) * VALIDATIONS_IN_A_CALL - 1;
         Some(answer)

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{
     Call,
-    axis::{Axis, Kind, Prospect, Unit},
+    axis::{Axis, Kind, Relevance, Unit},
     hints::Hints,
     numbers::{self, Number},
 };
@@ -15,7 +15,7 @@ pub type Change<'a> = (&'a Axis, Option<Value>);
 /// `base` with some of its arguments changed, whether or not that is valid.
 pub fn scramble(base: &Call, axes: &[Axis], rng: &mut StdRng) -> Call {
     let (mut call, share) = (base.clone(), share_to_change(rng));
-    for axis in axes.iter().filter(|axis| axis.prospect < Prospect::Unlikely) {
+    for axis in axes.iter().filter(|axis| axis.relevance < Relevance::Unlikely) {
         if rng.random_bool(share) {
             let value = value(axis, &call, &Hints::default(), rng);
             axis.set(&mut call, value);
@@ -84,7 +84,7 @@ pub fn among(
     Some(values.choose_weighted(rng, |(_, weight)| *weight).ok()?.0.clone())
 }
 
-/// Any of them, but mostly one of the first.
+/// Picks any item, but mostly one of the first.
 fn early<'a, T>(items: &'a [T], rng: &mut StdRng) -> Option<&'a T> {
     let end = rng.random_range(1..=items.len().max(1));
     let end = if items.len() > 32 { rng.random_range(1..=end) } else { end };

@@ -6,7 +6,7 @@ use lockgate_gate::json::canonical;
 use serde_json::Value;
 
 use super::{
-    axis::{Axis, Place, Scale, Unit},
+    axis::{Axis, Scale, Unit, Variable},
     hints::distinct,
     numbers::{self, Number},
     prober::Class,
@@ -139,10 +139,10 @@ fn step_required<'a>(scale: &'a Scale, points: &[(Number, Class)]) -> Option<(&'
 }
 
 fn one_of(axis: &Axis, values: Vec<Option<&Value>>) -> String {
-    let word = |value: Option<&Value>| match (value, &axis.place) {
-        (None, Place::Time) => "the default".into(),
+    let word = |value: Option<&Value>| match (value, &axis.variable) {
+        (None, Variable::Time) => "the default".into(),
         (None, _) => "left out".into(),
-        (Some(ms), Place::Time) => time(ms.as_u64().unwrap_or_default() / 1000),
+        (Some(ms), Variable::Time) => time(ms.as_u64().unwrap_or_default() / 1000),
         (Some(value), _) => shown(value),
     };
     let mut words = distinct(values.into_iter().map(word));

@@ -45,7 +45,7 @@ pub fn number(schema: &Value, is_integer: bool) -> NumberShape {
         step.filter(|step| !is_integer || step.is_integer()).or(is_integer.then(Number::one));
     let inside = |key: &str, mode, sign: i32| {
         let bound = numbers::of(&schema[key])?;
-        let finest = numbers::power_of_ten(-(numbers::places(&bound) + 1).max(4));
+        let finest = numbers::power_of_ten(-(numbers::decimals(&bound) + 1).max(4));
         let step = step.as_ref().unwrap_or(&finest);
         Some(numbers::round(&bound, step, mode) + step * Number::from(sign))
     };

@@ -3,8 +3,8 @@
 use std::{collections::HashMap, iter::repeat_n, rc::Rc};
 
 use super::{
-    Call, Judge, axes,
-    axis::{Axis, Kind, Place, Prospect, Scale, Unit},
+    Call, Evaluator, axes,
+    axis::{Axis, Kind, Relevance, Scale, Unit, Variable},
     hints::distinct,
     prober::{Class, Prober, Seen, Trial},
     shrink,
@@ -32,19 +32,19 @@ pub struct Sequences {
     finished: HashMap<Rc<Call>, usize>,
 }
 
-struct Repeater<'a, 'b, J: Judge> {
+struct Repeater<'a, 'b, E: Evaluator> {
     targets: &'a [Target],
-    prober: &'a mut Prober<'b, J>,
+    prober: &'a mut Prober<'b, E>,
     readers: &'a [Rc<Call>],
     limits: &'a mut Vec<Limit>,
 }
 
 impl Sequences {
     /// It spends nothing on a policy that keeps no counters.
-    pub fn search<J: Judge>(
+    pub fn search<E: Evaluator>(
         &mut self,
         targets: &[Target],
-        prober: &mut Prober<J>,
+        prober: &mut Prober<E>,
         budget: u64,
         repeats_max: u64,
     ) {
@@ -54,7 +54,7 @@ impl Sequences {
         let mut repeater =
             Repeater { targets, prober, readers: &readers, limits: &mut self.limits };
         for (index, adder) in adders.iter().enumerate() {
-            // Most need less than their share, so each may take more than that.
+            // Most calls need less than their share of the budget, so each may take more than that.
             let rest = end.saturating_sub(repeater.prober.spent());
             repeater.prober.allow(if index + 1 < adders.len() { rest / 2 } else { rest });
             if repeater.repeat(adder, usize::try_from(repeats_max).unwrap_or(usize::MAX)) {
@@ -64,9 +64,9 @@ impl Sequences {
     }
 }
 
-fn adders_and_readers<J: Judge>(
+fn adders_and_readers<E: Evaluator>(
     targets: &[Target],
-    prober: &mut Prober<J>,
+    prober: &mut Prober<E>,
 ) -> (Vec<Rc<Call>>, Vec<Rc<Call>>) {
     let (mut adders, mut readers) = (Vec::new(), Vec::new());
     for ((_, _, class), uses) in prober.counter_uses.clone() {
@@ -94,7 +94,7 @@ fn repeated(call: &Rc<Call>, count: usize) -> Trial {
     repeat_n(Rc::clone(call), count).collect()
 }
 
-impl<J: Judge> Repeater<'_, '_, J> {
+impl<E: Evaluator> Repeater<'_, '_, E> {
     /// Returns whether the call was repeated until it no longer went ahead.
     fn repeat(&mut self, adder: &Rc<Call>, repeats_max: usize) -> bool {
         let mut count = 0;
@@ -103,7 +103,7 @@ impl<J: Judge> Repeater<'_, '_, J> {
         {
             count += 1;
         }
-        // A reader is tried in the adder's run, and at its time.
+        // A call that reads a counter is tried in the same run, and at the same time, as the one that adds.
         let beside = |reader: &Rc<Call>| {
             let mut call = Call { now_ms: reader.now_ms.or(adder.now_ms), ..Call::clone(reader) };
             if call.run == Default::default() {
@@ -173,10 +173,10 @@ impl<J: Judge> Repeater<'_, '_, J> {
     fn search_around(&mut self, adder: &Rc<Call>, count: usize, reader: &Rc<Call>) {
         let axes_of = |call| Target::of(self.targets, call).map_or(&[][..], |target| &target.axes);
         let (before, second_run) = (repeated(adder, count), axes::second_run());
-        let may_matter = |axis: &&Axis| match (&axis.place, &axis.kind) {
-            (Place::Time, kind) => matches!(kind, Kind::Choice(_)),
-            (Place::Argument(_), Kind::Scale(Scale { unit: Unit::Digits, .. })) => true,
-            _ => axis.prospect < Prospect::Unlikely,
+        let may_matter = |axis: &&Axis| match (&axis.variable, &axis.kind) {
+            (Variable::Time, kind) => matches!(kind, Kind::Choice(_)),
+            (Variable::Argument(_), Kind::Scale(Scale { unit: Unit::Digits, .. })) => true,
+            _ => axis.relevance < Relevance::Unlikely,
         };
         for axis in [&second_run].into_iter().chain(axes_of(reader).iter().filter(may_matter)) {
             Sweep { before: &before, base: reader, after: None, axis }.likely(self.prober);

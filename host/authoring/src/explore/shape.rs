@@ -1,4 +1,4 @@
-//! What a schema admits, in a form that values can be made from. It may admit more than the
+//! What a schema accepts, in a form that values can be made from. It may accept more than the
 //! schema does, so each call is still validated.
 
 use std::collections::BTreeMap;
@@ -16,13 +16,13 @@ pub enum Shape {
     List(ListShape),
     /// Each member, and whether it is required.
     Object(BTreeMap<String, (Shape, bool)>),
-    /// With no alternatives, nothing.
+    /// Any of these shapes. With none, no value fits.
     Union(Vec<Shape>),
 }
 
 #[derive(Clone, Default)]
 pub struct NumberShape {
-    /// Both are inclusive.
+    /// Both bounds are inclusive.
     pub minimum: Option<Number>,
     pub maximum: Option<Number>,
     /// Every value is a multiple of it.
@@ -32,7 +32,7 @@ pub struct NumberShape {
 
 #[derive(Clone, Default)]
 pub struct TextShape {
-    /// Of the right form, the plainest first.
+    /// Texts of the right form, the plainest first.
     pub samples: Vec<String>,
     pub examples: Vec<String>,
     /// Whether most words are of the wrong form.
@@ -42,7 +42,7 @@ pub struct TextShape {
 
 #[derive(Clone)]
 pub struct ListShape {
-    /// One for each position. The last stands for all the rest.
+    /// A shape for each position. The last stands for all the rest.
     pub items: Vec<Shape>,
     pub length_min: usize,
     pub length_max: Option<usize>,

@@ -6,7 +6,7 @@ use bigdecimal::{RoundingMode, Signed, Zero};
 use serde_json::Value;
 
 use super::{
-    Call, Judge, Run,
+    Call, Evaluator, Run,
     axis::{self, Step},
     numbers::{self, Number},
     prober::{Prober, Seen, Trial},
@@ -15,14 +15,14 @@ use super::{
 
 const PASSES_MAX: usize = 4;
 
-struct Shrinker<'a, 'b, J: Judge> {
-    prober: &'a mut Prober<'b, J>,
+struct Shrinker<'a, 'b, E: Evaluator> {
+    prober: &'a mut Prober<'b, E>,
     holds: &'a dyn Fn(&Seen) -> bool,
     trial: Trial,
 }
 
-pub fn shrink<J: Judge>(
-    prober: &mut Prober<J>,
+pub fn shrink<E: Evaluator>(
+    prober: &mut Prober<E>,
     targets: &[Target],
     trial: Trial,
     holds: &dyn Fn(&Seen) -> bool,
@@ -32,7 +32,7 @@ pub fn shrink<J: Judge>(
         let before = shrinker.trial.clone();
         shrinker.drop_calls();
         shrinker.simplify_runs();
-        // The last first, since to change an earlier call is to judge all that follow again.
+        // The last first, since to change an earlier call is to evaluate all that follow again.
         for position in (0..shrinker.trial.len()).rev() {
             let is_repeat = position + 2 < shrinker.trial.len()
                 && shrinker.trial[position] == shrinker.trial[position + 1];
@@ -71,7 +71,7 @@ fn thin<T: Clone>(mut items: Vec<T>, mut accept: impl FnMut(&[T]) -> bool) {
     }
 }
 
-impl<J: Judge> Shrinker<'_, '_, J> {
+impl<E: Evaluator> Shrinker<'_, '_, E> {
     fn accept(&mut self, trial: Trial) -> bool {
         let holds = trial == self.trial
             || self.prober.probe(&trial).is_some_and(|seen| (self.holds)(&seen));
@@ -185,7 +185,7 @@ impl<J: Judge> Shrinker<'_, '_, J> {
     }
 }
 
-/// Looks for the fewest places after the point, and then for the least distance from zero.
+/// Looks for the fewest digits after the point, and then for the least distance from zero.
 fn lessen(number: Number, mut accept: impl FnMut(&Number) -> bool) {
     if number.is_zero() || accept(&Number::zero()) {
         return;
@@ -193,13 +193,14 @@ fn lessen(number: Number, mut accept: impl FnMut(&Number) -> bool) {
     let sign = if number.is_negative() && !accept(&number.abs()) { -1 } else { 1 };
     let mut accept = |size: &Number| accept(&(size * sign));
     let size = number.abs();
-    let roundings = (0..numbers::places(&size)).flat_map(|places| {
-        [RoundingMode::Floor, RoundingMode::Ceiling].map(|mode| size.with_scale_round(places, mode))
+    let roundings = (0..numbers::decimals(&size)).flat_map(|decimals| {
+        [RoundingMode::Floor, RoundingMode::Ceiling]
+            .map(|mode| size.with_scale_round(decimals, mode))
     });
     let mut high = roundings.into_iter().find(&mut accept).unwrap_or_else(|| size.clone());
-    let (mut low, step) = (Number::zero(), numbers::power_of_ten(-numbers::places(&high)));
+    let (mut low, step) = (Number::zero(), numbers::power_of_ten(-numbers::decimals(&high)));
     if !accept(&(&high - &step)) {
-        // It is at a boundary, or else only some numbers will do. Then a small one of those may.
+        // Either the number is at a boundary, or only some numbers will do, and perhaps a small one.
         if !high.is_integer() {
             accept(&(&high % Number::from(1)));
         }

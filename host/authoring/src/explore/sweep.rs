@@ -6,13 +6,13 @@ use bigdecimal::RoundingMode;
 use serde_json::Value;
 
 use super::{
-    Call, Judge,
+    Call, Evaluator,
     axis::{Axis, Kind, Scale},
     numbers::{self, Number},
     prober::{Class, Prober},
 };
 
-/// An answer that depends on a remainder changes without end.
+/// This bounds a sweep, since an answer that depends on a remainder changes without end.
 const BISECTIONS_MAX: usize = 300;
 const WORDS_VARIED: usize = 3;
 
@@ -37,7 +37,7 @@ impl<'a> Sweep<'a> {
     }
 
     /// Tries the axis's own values.
-    pub fn likely<J: Judge>(self, prober: &mut Prober<J>) -> Vec<Point> {
+    pub fn likely<E: Evaluator>(self, prober: &mut Prober<E>) -> Vec<Point> {
         match &self.axis.kind {
             Kind::Choice(values) => {
                 values.iter().filter_map(|value| self.at(value.clone(), prober)).collect()
@@ -49,7 +49,7 @@ impl<'a> Sweep<'a> {
 
     /// A word that changes the answer is also tried longer, shorter and in capitals, which tells
     /// a test of equality from one of a prefix.
-    pub fn words<J: Judge>(self, words: &[String], prober: &mut Prober<J>) -> Vec<Point> {
+    pub fn words<E: Evaluator>(self, words: &[String], prober: &mut Prober<E>) -> Vec<Point> {
         let usual = self.at(self.axis.plain(), prober).map(|point| point.class);
         let (mut points, mut varied) = (Vec::new(), 0);
         for word in words {
@@ -71,11 +71,11 @@ impl<'a> Sweep<'a> {
     }
 
     /// Each step is bisected by itself, since a policy may treat all fractions alike.
-    pub fn scale<J: Judge>(
+    pub fn scale<E: Evaluator>(
         self,
         scale: &Scale,
         more: &[Number],
-        prober: &mut Prober<J>,
+        prober: &mut Prober<E>,
     ) -> BTreeMap<Number, Point> {
         let mut points = BTreeMap::new();
         let wanted: Vec<_> = scale.likely.iter().chain(&scale.landmarks).chain(more).collect();
@@ -90,11 +90,11 @@ impl<'a> Sweep<'a> {
         points
     }
 
-    fn bisect<J: Judge>(
+    fn bisect<E: Evaluator>(
         self,
         step: &Number,
         points: &mut BTreeMap<Number, Point>,
-        prober: &mut Prober<J>,
+        prober: &mut Prober<E>,
     ) {
         // A limit is mostly at a round number, so an end's neighbour is tried before the middle.
         // Each end says whether its neighbour is still to be tried.
@@ -120,11 +120,11 @@ impl<'a> Sweep<'a> {
         }
     }
 
-    fn add<J: Judge>(
+    fn add<E: Evaluator>(
         self,
         number: Number,
         points: &mut BTreeMap<Number, Point>,
-        prober: &mut Prober<J>,
+        prober: &mut Prober<E>,
     ) -> Option<Class> {
         if let Some(known) = points.get(&number) {
             return Some(known.class);
@@ -135,7 +135,7 @@ impl<'a> Sweep<'a> {
         Some(points.entry(number).or_insert(point).class)
     }
 
-    pub fn at<J: Judge>(self, value: Option<Value>, prober: &mut Prober<J>) -> Option<Point> {
+    pub fn at<E: Evaluator>(self, value: Option<Value>, prober: &mut Prober<E>) -> Option<Point> {
         if prober.must_pause() {
             return None;
         }

@@ -7,8 +7,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    Call, Judge,
-    axis::{self, Axis, Kind, Place, Step},
+    Call, Evaluator,
+    axis::{self, Axis, Kind, Step, Variable},
     prober::{Class, Prober},
     rows::{self, Region},
     search::ToolSearch,
@@ -42,20 +42,20 @@ pub struct Row {
     pub code: String,
 }
 
-pub fn tabulate<J: Judge>(
+pub fn tabulate<E: Evaluator>(
     search: &ToolSearch<'_>,
     limits: &[Limit],
-    prober: &mut Prober<J>,
+    prober: &mut Prober<E>,
 ) -> ToolTables {
     let (target, mut found) = (search.target, Vec::<(Vec<String>, Vec<Region>)>::new());
-    // With the fewest conditions first, so that a table has none that it does not need.
+    // The bases with the fewest conditions come first, so that a table has none that it does not need.
     let mut bases: Vec<_> = search.classes.values().chain(&search.bases).collect();
     bases.sort_by_cached_key(|base| differences(base, &target.plain).len());
     let mut varies_in_a_week = false;
     for (index, learned) in &search.sensitive {
         let (axis, first) = (&target.axes[*index], found.len());
         let is_scale = matches!(axis.kind, Kind::Scale(_));
-        if axis.place == Place::Time && !is_scale && varies_in_a_week {
+        if axis.variable == Variable::Time && !is_scale && varies_in_a_week {
             continue;
         }
         let mut tried = Vec::new();
@@ -80,7 +80,7 @@ pub fn tabulate<J: Judge>(
                 found.push((given, regions));
             }
         }
-        varies_in_a_week |= axis.place == Place::Time && found.len() > first;
+        varies_in_a_week |= axis.variable == Variable::Time && found.len() > first;
     }
 
     let shown: BTreeSet<_> = found.iter().flat_map(|(_, all)| all).map(|one| one.class).collect();
@@ -112,11 +112,11 @@ pub fn tabulate<J: Judge>(
     ToolTables { tool: target.plain.tool.clone(), tables: tables.collect() }
 }
 
-fn regions<J: Judge>(
+fn regions<E: Evaluator>(
     search: &ToolSearch<'_>,
     sweep: Sweep<'_>,
     learned: &[Value],
-    prober: &mut Prober<J>,
+    prober: &mut Prober<E>,
 ) -> Vec<Region> {
     let axis = sweep.axis;
     let valued = |points: Vec<Point>| -> Vec<_> {
@@ -130,7 +130,7 @@ fn regions<J: Judge>(
             words.sort_by_key(String::len);
             let mut points =
                 sweep.words(&[&likely[..1.min(likely.len())], &words, likely].concat(), prober);
-            if matches!(axis.place, Place::Attribute(_)) {
+            if matches!(axis.variable, Variable::Attribute(_)) {
                 points.extend(sweep.at(None, prober));
             }
             rows::of_words(axis, &valued(points))
@@ -166,7 +166,7 @@ fn given(base: &Call, plain: &Call, axis: &Axis) -> Vec<String> {
     others.map(|(_, text)| text).collect()
 }
 
-/// Each with the name of what differs.
+/// Lists the differences, each with the name of what differs.
 fn differences(call: &Call, plain: &Call) -> Vec<(String, String)> {
     let mut found = Vec::new();
     argument_differences(&call.arguments, &plain.arguments, &[], &mut found);

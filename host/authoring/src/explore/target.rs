@@ -9,12 +9,13 @@ use serde_json::{Map, Value};
 
 use super::{
     Call, axes,
-    axis::{Axis, Place, Step},
+    axis::{Axis, Step, Variable},
     hints::{Hints, distinct},
     random, schema,
 };
 
-/// For a schema whose plain call is not valid, as with `oneOf` or `dependentRequired`.
+/// How many other calls to try if a schema's plain call is not valid,
+/// as with `oneOf` or `dependentRequired`.
 const ATTEMPTS_AT_A_VALID_CALL: usize = 400;
 const EXAMPLES_MAX: usize = 40;
 const NAMES_FOR_A_PATTERN_MAX: usize = 32;
@@ -22,7 +23,7 @@ const NAMES_FOR_A_PATTERN_MAX: usize = 32;
 pub struct Target {
     /// The plainest call that is valid.
     pub plain: Rc<Call>,
-    /// One with every optional argument, and those of the tests.
+    /// A call with every optional argument, and the calls of the bundle's tests.
     pub seeds: Vec<Rc<Call>>,
     pub axes: Vec<Axis>,
 }
@@ -127,8 +128,8 @@ impl Target {
         let alike = |(own, other): (&Step, &Step)| {
             own == other || matches!((own, other), (Step::Index(0), Step::Index(_)))
         };
-        let is_there = |axis: &&Axis| match &axis.place {
-            Place::Argument(path) => {
+        let is_there = |axis: &&Axis| match &axis.variable {
+            Variable::Argument(path) => {
                 path.steps.len() == steps.len() && path.steps.iter().zip(steps).all(alike)
             }
             _ => false,
@@ -138,7 +139,7 @@ impl Target {
     }
 }
 
-/// Those of the tools, and of their arguments at any depth.
+/// Lists the names of the tools, and of their arguments at any depth.
 pub fn names_in(sets: &[ToolSet]) -> HashSet<String> {
     fn visit(value: &Value, names: &mut HashSet<String>) {
         names.extend(value["properties"].as_object().into_iter().flat_map(Map::keys).cloned());
@@ -158,7 +159,7 @@ fn schema_of(set: &ToolSet, tool: &Tool) -> Value {
     entry["inputSchema"].clone()
 }
 
-/// A pattern is called by a made-up name, and by those of the policy's names that it admits.
+/// A pattern is called by a made-up name, and by those of the policy's names that it accepts.
 fn names_of(set: &ToolSet, tool: &Tool, hints: &Hints) -> Vec<String> {
     if !tool.declaration.pattern {
         return vec![tool.name.to_string()];
@@ -169,6 +170,6 @@ fn names_of(set: &ToolSet, tool: &Tool, hints: &Hints) -> Vec<String> {
     let is_word = |text: &&String| text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     let guessed = hints.texts.iter().filter(is_word).filter(|_| hints.tools.is_empty());
     let names = named.map(|name| name.replace('*', "other")).chain(tested).chain(guessed.cloned());
-    let is_admitted = |name: &String| set.resolve(name).is_some_and(|own| own.name == tool.name);
-    distinct(names.filter(is_admitted)).into_iter().take(NAMES_FOR_A_PATTERN_MAX).collect()
+    let is_matched = |name: &String| set.resolve(name).is_some_and(|own| own.name == tool.name);
+    distinct(names.filter(is_matched)).into_iter().take(NAMES_FOR_A_PATTERN_MAX).collect()
 }

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use lockgate_gate::{Limits, ToolSet, json::canonical};
 use serde_json::{Value, json};
 
-use super::{Answer, Call, Judge, Report, Search, Version};
+use super::{Answer, Call, Evaluator, Report, Search, Version};
 
 const NOW_MS: u64 = 1_767_268_800_000;
 const VERDICTS: [&str; 4] = ["allow", "ask", "deny", "fail"];
@@ -16,11 +16,11 @@ type Policy<'a> = &'a dyn Fn(&Call, &mut f64) -> &'static str;
 /// With two policies, a finding is a milder verdict from the second. With one, it is a failure.
 struct Functions<'a>(&'a [Policy<'a>]);
 
-impl Judge for Functions<'_> {
+impl Evaluator for Functions<'_> {
     type Counters = [f64; 2];
     type Error = Infallible;
 
-    fn judge(&mut self, call: &Call, totals: &mut [f64; 2]) -> Result<Answer, Infallible> {
+    fn evaluate(&mut self, call: &Call, totals: &mut [f64; 2]) -> Result<Answer, Infallible> {
         let before = totals[0];
         let sides = self.0.iter().zip(totals.iter_mut());
         let verdicts: Vec<_> = sides.map(|(policy, total)| policy(call, total)).collect();

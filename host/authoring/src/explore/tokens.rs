@@ -13,7 +13,7 @@ pub struct Token {
     pub line: Option<u64>,
 }
 
-/// In order of how likely the policy is to compare with it.
+/// The kinds are ordered by how likely the policy is to compare with such a token.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Origin {
     ModuleData = 1,

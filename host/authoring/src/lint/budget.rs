@@ -9,7 +9,7 @@ pub const STEPS_MAX: usize = 20_000_000;
 pub struct Budget(Cell<usize>);
 
 impl Budget {
-    /// Returns whether that was still within it.
+    /// Returns whether the budget covered these steps.
     pub fn spend(&self, steps: usize) -> bool {
         self.0.set(self.0.get().saturating_add(steps));
         !self.is_spent()

@@ -1,4 +1,4 @@
-//! Holds what a policy says that it reads against the tools that it will judge.
+//! Checks what a policy says that it reads against the tools whose calls it will evaluate.
 
 mod budget;
 mod range;
@@ -17,7 +17,7 @@ use lockgate_yaml::{is_slip, nearest};
 
 use self::{budget::STEPS_MAX, tools::Tools};
 
-/// Each takes a search for a suggestion, and nobody reads more.
+/// Each mistake costs a search for a suggestion, and nobody reads more than this many.
 const MISTAKES_MAX: usize = 50;
 const NAMES_SHOWN_MAX: usize = 12;
 
@@ -28,7 +28,7 @@ pub struct Mistake {
 }
 
 impl Mistake {
-    /// One that belongs to no line.
+    /// A mistake that belongs to no line.
     pub fn anywhere(message: String) -> Self {
         Self { place: Place::default(), message }
     }
@@ -100,7 +100,7 @@ pub fn missing_inputs(
     collect(inputs.iter().filter_map(|input| Some((&input.place, missing(input)?))))
 }
 
-/// In order of place, and each once.
+/// Sorts the mistakes by their location, and drops repeats.
 fn collect<'a>(found: impl Iterator<Item = (&'a Place, String)>) -> Vec<Mistake> {
     let found = found.map(|(place, message)| Mistake { place: place.clone(), message });
     found.take(MISTAKES_MAX).collect::<BTreeSet<_>>().into_iter().collect()

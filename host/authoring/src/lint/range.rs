@@ -1,4 +1,4 @@
-//! The numbers that some bounds leave.
+//! The range of numbers that a schema's bounds allow.
 
 use std::{cmp::Ordering, fmt};
 
@@ -42,7 +42,7 @@ impl Range {
         range
     }
 
-    /// What is left of it by one schema's own keywords.
+    /// Narrows the range by one schema's own keywords.
     pub fn within(mut self, schema: &Value) -> Self {
         self.raise(number_in(&schema["minimum"]), false);
         self.raise(number_in(&schema["exclusiveMinimum"]), true);

@@ -20,7 +20,7 @@ const CODE_BYTES_MAX: usize = 3;
 
 /// Where a path leads in one tool's schema.
 struct Reached<'a> {
-    /// Empty if it leads nowhere.
+    /// The schemas at the end of the path. There are none if it leads nowhere.
     schemas: Vec<Schema<'a>>,
     /// The first step that no schema lists, and what stood before it.
     unlisted: Option<Gap<'a>>,
@@ -45,7 +45,7 @@ pub fn mistake(read: &Read, tools: &Tools<'_>) -> Option<String> {
     check(read, tools, Spares::Passed)
 }
 
-/// What is no mistake, but may well be one.
+/// Warns of a read that is allowed, but is probably a mistake.
 pub fn doubt(read: &Read, tools: &Tools<'_>) -> Option<String> {
     let spare = || (read.equals.len() > 1).then(|| check(read, tools, Spares::Told))?;
     unlisted(read, tools).or_else(spare).filter(|_| mistake(read, tools).is_none())
@@ -62,7 +62,7 @@ fn check(read: &Read, tools: &Tools<'_>, spares: Spares) -> Option<String> {
     let mut schemas = Vec::new();
     for names in groups {
         let reached = reach(tools.among(names));
-        // That the tool is unknown has been said.
+        // An unknown tool has been reported already.
         if reached.is_empty() {
             continue;
         }

@@ -10,7 +10,7 @@ use super::{
     range::{Range, number_in},
 };
 
-/// References can loop, and alternatives multiply.
+/// These bound a walk of a schema, since references can loop and alternatives multiply.
 const PARTS_MAX: usize = 2_000;
 const DEPTH_MAX: usize = 48;
 const TYPES: [(&str, Type); 7] = [
@@ -35,7 +35,7 @@ pub struct Schema<'a> {
 /// What a value may hold under one key or index.
 #[derive(Default)]
 pub struct Member<'a> {
-    /// It fits one of these. With none, there is no such member.
+    /// The member fits one of these schemas. With none, there is no such member.
     pub schemas: Vec<Schema<'a>>,
     /// Whether a schema lists it, as against letting any key in.
     pub is_listed: bool,
@@ -95,7 +95,7 @@ impl<'a> Schema<'a> {
                 && keys.is_none_or(|keys| keys.is_empty() && !is_root)
         };
         let is_unsure = parts.iter().any(|part| std::ptr::eq(part.own, &ANYTHING));
-        if member.listed.contains(key) || is_unsure || self.admits(&lists_no_keys) {
+        if member.listed.contains(key) || is_unsure || self.accepts(&lists_no_keys) {
             member.schemas.push(self.at(&ANYTHING));
         }
         member
@@ -103,7 +103,7 @@ impl<'a> Schema<'a> {
 
     /// A `number` can be an integer, and an `integer` is a number.
     pub fn can_be(self, wanted: Type) -> bool {
-        self.admits(&|own| {
+        self.accepts(&|own| {
             names_type(own, wanted)
                 && choices(own).is_none_or(|all| all.iter().any(|value| is_a(value, wanted)))
         })
@@ -113,14 +113,14 @@ impl<'a> Schema<'a> {
         if let Some(number) = number_in(value) {
             return self.can_be_within(&Range::default().at(Some(number)));
         }
-        self.admits(&|own| {
+        self.accepts(&|own| {
             TYPES.iter().any(|(_, kind)| is_a(value, *kind) && names_type(own, *kind))
                 && choices(own).is_none_or(|all| all.contains(value))
         })
     }
 
     pub fn can_be_within(self, range: &Range) -> bool {
-        self.admits(&|own| {
+        self.accepts(&|own| {
             let mut left = range.clone().within(own);
             left.is_whole = type_names(own).is_some_and(|names| !names.contains(&"number"));
             let fits =
@@ -141,7 +141,7 @@ impl<'a> Schema<'a> {
             .collect()
     }
 
-    /// Those of its `enum`s and `const`s.
+    /// The values of its `enum`s and `const`s.
     pub fn choices(self) -> Vec<&'a Value> {
         self.parts().iter().filter_map(|part| choices(part.own)).flatten().collect()
     }
@@ -183,7 +183,7 @@ impl<'a> Schema<'a> {
         self.own[keyword].as_array().into_iter().flatten().map(move |own| self.at(own))
     }
 
-    /// Itself, and every schema that applies, or may apply, to the same value.
+    /// This schema, and every one that applies, or may apply, to the same value.
     fn parts(self) -> Vec<Self> {
         let (mut parts, mut seen) = (vec![self], BTreeSet::from([self.address()]));
         let mut next = 0;
@@ -210,11 +210,11 @@ impl<'a> Schema<'a> {
     }
 
     /// Whether `passes` holds of each schema that applies, in some choice of alternatives.
-    fn admits(self, passes: &dyn Fn(&Value) -> bool) -> bool {
-        self.admits_within(passes, DEPTH_MAX, &mut { PARTS_MAX })
+    fn accepts(self, passes: &dyn Fn(&Value) -> bool) -> bool {
+        self.accepts_within(passes, DEPTH_MAX, &mut { PARTS_MAX })
     }
 
-    fn admits_within(
+    fn accepts_within(
         self,
         passes: &dyn Fn(&Value) -> bool,
         depth: usize,
@@ -227,7 +227,7 @@ impl<'a> Schema<'a> {
         if !self.budget.spend(1 + choices(self.own).map_or(0, |all| all.len() / 16)) {
             return true;
         }
-        let mut inner = |part: Self| part.admits_within(passes, depth, steps);
+        let mut inner = |part: Self| part.accepts_within(passes, depth, steps);
         *self.own != false
             && passes(self.own)
             && self.list("allOf").chain(self.referred()).all(&mut inner)

@@ -11,7 +11,7 @@ use super::{budget::Budget, schema::Schema};
 pub struct Tools<'a> {
     set: &'a ToolSet,
     pub budget: Budget,
-    /// Parsed when first needed, since a policy names few of a large set.
+    /// Schemas are parsed when first needed, since a policy names few of a large set.
     schemas: BTreeMap<&'a str, OnceCell<Value>>,
 }
 
@@ -43,7 +43,7 @@ impl<'a> Tools<'a> {
         self.set.iter().filter(overlaps).collect()
     }
 
-    /// With no names, all of them.
+    /// With no names, this returns every tool.
     pub fn among(&self, names: &[String]) -> Vec<&'a Tool> {
         match names {
             [] if self.budget.spend(self.schemas.len()) => self.set.iter().collect(),
@@ -52,7 +52,7 @@ impl<'a> Tools<'a> {
     }
 
     pub fn schema(&self, tool: &Tool) -> Schema<'_> {
-        // One that cannot be read rules nothing out.
+        // A schema that cannot be read rules nothing out.
         let parse = || serde_json::from_str(&tool.schema_json).unwrap_or(Value::Bool(true));
         let cell = self.schemas.get(tool.name.as_str());
         Schema::new(cell.map_or(&Value::Bool(true), |cell| cell.get_or_init(parse)), &self.budget)

@@ -3,7 +3,11 @@
 use std::collections::BTreeMap;
 
 use jiff::{Timestamp, civil::DateTime, tz::TimeZoneDatabase};
-use lockgate_gate::{Answer, ModuleVerdict, Name, Reason, Reviewer, Source, TrustTier, Verdict};
+use lockgate_api::NewRun;
+use lockgate_gate::{
+    Answer, Digest, ModuleVerdict, Name, Reason, Reviewer, Source, TrustTier, Verdict,
+    json::UniqueMap,
+};
 use lockgate_yaml::{Fields, Node, Read};
 
 /// Noon on 1 January 2026, UTC, so that a test means the same on any day.
@@ -16,6 +20,7 @@ const SOURCES: [&str; 8] =
     ["budget", "capability", "schema", "trust_tier", "policy", "policy_error", "autonomy", "run"];
 
 pub struct Case {
+    pub line: usize,
     pub name: String,
     pub calls: Vec<Call>,
     pub run: Run,
@@ -38,11 +43,11 @@ pub struct Call {
     pub now_ms: Option<u64>,
     /// Its card is approved, so that it runs and adds to its counters.
     pub approve: bool,
-    /// By field of the decision.
+    /// Each field of the decision that the call expects, with its value.
     expected: Vec<(&'static str, String)>,
 }
 
-/// An error starts with its line.
+/// Parses the cases. An error starts with `line N:`.
 pub fn read(text: &str) -> Read<Vec<Case>> {
     let root = lockgate_yaml::parse(text)?;
     let fields = root.fields(&[&["tools", "cases"], &RUN_KEYS[..]].concat())?;
@@ -66,11 +71,23 @@ impl Case {
         let name = fields
             .get("name", Node::text)?
             .map_or_else(|| format!("line {}", node.line()), Into::into);
-        Ok(Self { name, calls, run: shared.clone().changed_by(&fields)? })
+        Ok(Self { line: node.line(), name, calls, run: shared.clone().changed_by(&fields)? })
     }
 }
 
 impl Run {
+    /// The request that creates this run. `tools` is a JSON array.
+    pub(super) fn request(&self, bundle: Digest, tools: &str) -> lockgate_api::Result<NewRun> {
+        let (mut new, run) = (NewRun::new(&bundle.to_string(), tools)?, self.clone());
+        new.trust_tier = run.tier;
+        new.autonomous = run.autonomous;
+        new.confined = run.confined;
+        new.workspace = run.workspace;
+        new.home = run.home;
+        new.attributes = Some(UniqueMap(run.attributes));
+        Ok(new)
+    }
+
     fn changed_by(mut self, fields: &Fields<'_>) -> Read<Self> {
         for (key, node) in fields.iter() {
             match key {
@@ -123,7 +140,7 @@ impl Call {
     }
 
     /// Whether it names the stage that should answer, or that stage's code.
-    pub fn expects_from(&self, source: Source, reason: &Reason) -> bool {
+    pub(super) fn expects_from(&self, source: Source, reason: &Reason) -> bool {
         self.expects("source", &source.to_string()) || self.expects("code", reason.code.as_str())
     }
 
@@ -132,7 +149,7 @@ impl Call {
     }
 
     /// How an answer differs from what this call expects.
-    pub fn differences<'a>(
+    pub(super) fn differences<'a>(
         &self,
         verdict: Verdict,
         source: Source,
@@ -143,7 +160,7 @@ impl Call {
             ModuleVerdict::RequireApproval { reviewer, .. } => Some(reviewer_in_words(reviewer)),
             _ => None,
         });
-        // Of several policies' asks, the one with the expected reviewer, and then the most people.
+        // If several policies ask, prefer the one with the expected reviewer, then the most people.
         let ask = asks
             .max_by_key(|(reviewer, approvers)| (self.expects("reviewer", reviewer), *approvers));
         let (reviewer, approvers) = ask.unwrap_or(("none".into(), 0));
@@ -186,7 +203,7 @@ fn read_time(node: &Node) -> Read<u64> {
     })
 }
 
-/// In the words of [`reviewer_in_words`].
+/// Spells the reviewer as [`reviewer_in_words`] does, so that the two can be compared.
 fn read_reviewer(node: &Node) -> Read<String> {
     let group = match node.is_map() {
         true => Some(node.fields(&["group"])?.require("group")?.text()?),

@@ -1,7 +1,28 @@
-//! A bundle's `tests.yaml`: reading its cases, and running them.
+//! A bundle's tests: the cases in its `tests.yaml`, and its `_test.rego` files.
 
 pub mod cases;
+pub mod coverage;
+#[cfg(feature = "tooling")]
+pub mod junit;
+mod push;
+#[cfg(feature = "tooling")]
+pub mod rego;
+mod reports;
 mod runner;
 
-pub(crate) use runner::pass_cases;
-pub use runner::tools_of_tests;
+use std::time::Duration;
+
+pub(crate) use push::require_cases_pass;
+pub use push::tools_of_tests;
+pub use reports::Reports;
+pub use runner::{CallOutcome, CaseError, CaseRun, Runner};
+
+/// How one case or one Rego test went, as lines to show.
+pub struct TestResult {
+    pub name: String,
+    pub time: Duration,
+    /// Why the test failed. It is empty if the test passed.
+    pub failure: Vec<String>,
+    /// What the policies printed.
+    pub output: Vec<String>,
+}

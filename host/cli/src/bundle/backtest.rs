@@ -8,14 +8,14 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use lockgate_api::{BacktestReport, DroppedCounters, RecordedPage};
-use lockgate_authoring::trials::Backtest;
+use lockgate_authoring::{bundles, trials::Backtest};
 use lockgate_engine::{Bundle, Engine, EngineOptions, Package, Tests, Urgency};
 use lockgate_gate::{Arguments, Call, FrozenRun, RunId, ToolSet, TrustTier};
 use lockgate_runtime::{Clock, policies::DryRun};
 use tokio::sync::mpsc;
 
-use super::{changes, location::Reach};
-use crate::{Failed, check::input::CallLines, facts::PlaceArgs, files, terminal, time};
+use super::{changes, location::BundleAccess};
+use crate::{Failed, check::input::CallLines, facts::PlaceArgs, terminal, time};
 
 const CALLS_BETWEEN_NOTICES: u64 = 200_000;
 
@@ -52,22 +52,22 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn run(self, reach: &Reach) -> Result<()> {
-        let Package { bundle: candidate, tests, .. } = reach.package(&self.candidate).await?;
-        let cache_dir = reach.settings.own_cache_dir();
+    pub async fn run(self, access: &BundleAccess) -> Result<()> {
+        let Package { bundle: candidate, tests, .. } = access.package(&self.candidate).await?;
+        let cache_dir = access.settings.own_cache_dir();
         let engine =
             Arc::new(Engine::new(&EngineOptions { cache_dir, ..EngineOptions::default() })?);
         let load = |bundle: &Bundle| {
-            let loaded = engine.load(bundle, &reach.settings.limits.guest, Urgency::Now)?;
+            let loaded = engine.load(bundle, &access.settings.limits.guest, Urgency::Now)?;
             anyhow::Ok(DryRun::new(Arc::clone(&engine), Arc::new(loaded)))
         };
         let dry_run = load(&candidate)?;
         let name = &candidate.manifest().name;
         let against = match &self.against {
-            Some(against) => Some(reach.package(against).await?.bundle),
+            Some(against) => Some(access.package(against).await?.bundle),
             None if self.against_recorded => None,
             None => Some(
-                reach
+                access
                     .stored(name.as_str())
                     .await
                     .context("with no --against, the server was asked")?
@@ -81,10 +81,10 @@ impl Args {
         );
         let backtest = Backtest::new(dry_run, against.as_ref().map(load).transpose()?);
         let report = match &self.calls {
-            Some(file) => self.of_file(reach, file, &candidate, tests, backtest)?,
-            None => self.of_evidence(reach, &candidate, backtest).await?,
+            Some(file) => self.of_file(access, file, &candidate, tests, backtest)?,
+            None => self.of_evidence(access, &candidate, backtest).await?,
         };
-        reach.print(&report, lines(&report))?;
+        access.print(&report, lines(&report))?;
         match report {
             _ if !self.fail_if_more_permissive => Ok(()),
             BacktestReport { calls: 0, .. } => {
@@ -107,16 +107,16 @@ impl Args {
 
     async fn of_evidence(
         &self,
-        reach: &Reach,
+        access: &BundleAccess,
         candidate: &Bundle,
         mut backtest: Backtest,
     ) -> Result<BacktestReport> {
         let (client, name, from_ms) = (
-            reach.client()?,
+            access.client()?,
             candidate.manifest().name.clone(),
             self.from.unwrap_or(0).to_string(),
         );
-        // The next page is fetched while this one is judged.
+        // The next page is fetched while this one is evaluated.
         let (sender, mut pages) = mpsc::channel(1);
         let fetching = tokio::spawn(async move {
             let mut after = Some("0.0".to_owned());
@@ -141,19 +141,19 @@ impl Args {
 
     fn of_file(
         &self,
-        reach: &Reach,
+        access: &BundleAccess,
         file: &Path,
         candidate: &Bundle,
         tests: Option<Tests>,
         mut backtest: Backtest,
     ) -> Result<BacktestReport> {
-        let (limits, now_ms) = (reach.settings.limits, Clock::default().now_ms());
+        let (limits, now_ms) = (access.settings.limits, Clock::default().now_ms());
         let tools = match (&self.tools, tests) {
             (None, Some(tests)) => lockgate_authoring::testing::tools_of_tests(&tests, &limits)?,
             (given, _) => {
                 let file = given.clone().unwrap_or_else(|| self.candidate.join("tools.json"));
-                let text =
-                    files::read_tools(&file).context("the calls need a tool set, from --tools")?;
+                let text = bundles::read_tools(&file)
+                    .context("the calls need a tool set, from --tools")?;
                 ToolSet::parse(text.get(), &limits).with_context(|| file.display().to_string())?
             }
         };
@@ -164,8 +164,11 @@ impl Args {
             limits,
         );
         let place = self.place.place()?;
-        (model.workspace, model.home, model.secrets) =
-            (place.workspace, place.home, [place.secrets, reach.settings.secrets.clone()].concat());
+        (model.workspace, model.home, model.secrets) = (
+            place.workspace,
+            place.home,
+            [place.secrets, access.settings.secrets.clone()].concat(),
+        );
         model.trust_tier = if self.tier.as_deref() == Some("read_only") {
             TrustTier::ReadOnly
         } else {
@@ -175,14 +178,14 @@ impl Args {
 
         let (mut lines, mut runs) = (CallLines::open(file, &limits)?, HashMap::new());
         while let Some((_, line)) = lines.next()? {
-            let line = line.map_err(|problem| anyhow!("{}: {problem}", lines.place()))?;
+            let line = line.map_err(|problem| anyhow!("{}: {problem}", lines.location()))?;
             let id = RunId::from_bytes((runs.len() as u128).to_be_bytes());
             let run = runs
                 .entry(line.run.clone())
                 .or_insert_with(|| Arc::new(FrozenRun { id, ..model.clone() }));
             let arguments =
                 Arguments::parse(line.request.arguments.as_deref().map(|text| text.get()), &limits);
-            let arguments = arguments.with_context(|| lines.place())?;
+            let arguments = arguments.with_context(|| lines.location())?;
             let call = Call {
                 id: line.request.tool_call_id,
                 tool: line.request.tool,

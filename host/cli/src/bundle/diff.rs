@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use lockgate_api::BundleDifference;
 use serde::Serialize;
 
-use super::{changes, location::Reach, loosening, search};
+use super::{changes, location::BundleAccess, more_permissive, search};
 use crate::Failed;
 
 #[derive(clap::Args)]
@@ -27,29 +27,30 @@ pub struct Args {
 struct Searched<'a> {
     #[serde(flatten)]
     difference: &'a BundleDifference,
-    search: &'a loosening::Outcome,
+    search: &'a more_permissive::Outcome,
 }
 
 impl Args {
-    pub async fn run(self, reach: &Reach) -> Result<()> {
+    pub async fn run(self, access: &BundleAccess) -> Result<()> {
         ensure!(
             self.fail_if_more_permissive || !self.search.is_any_given(),
             "--tools, --seed and --budget are for the search, which needs --fail-if-more-permissive"
         );
-        let new = reach.package(&self.new).await?;
+        let new = access.package(&self.new).await?;
         let name = new.bundle.manifest().name.as_str();
         let old = match &self.old {
-            Some(old) => reach.package(old).await?,
-            None => reach.stored(name).await?,
+            Some(old) => access.package(old).await?,
+            None => access.stored(name).await?,
         };
         let difference = &lockgate_authoring::trials::difference_between(&old, &new);
         if !self.fail_if_more_permissive {
-            return reach.print(difference, lines(difference));
+            return access.print(difference, lines(difference));
         }
         let old = (self.old.as_deref().unwrap_or(name.as_ref()), &old);
-        let search = &loosening::find(&self.search, old, (&self.new, &new), &reach.settings)?;
+        let search =
+            &more_permissive::find(&self.search, old, (&self.new, &new), &access.settings)?;
         let lines = lines(difference).into_iter().chain(search.lines.iter().cloned());
-        reach.print(&Searched { difference, search }, lines)?;
+        access.print(&Searched { difference, search }, lines)?;
         search::report_gaps(&search.warnings);
         match search.more_permissive {
             Some(_) => Err(Failed("the new version is more permissive".into()).into()),

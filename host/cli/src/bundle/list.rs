@@ -5,12 +5,10 @@ use lockgate_api::{BundleHistory, BundleList, Unusable, WatcherStatus};
 use lockgate_gate::{Digest, Name};
 use reqwest::StatusCode;
 use serde::Serialize;
+use lockgate_client::Client;
 
-use super::location::Reach;
-use crate::{
-    client::{Client, Refused},
-    time,
-};
+use super::location::BundleAccess;
+use crate::{client, time};
 
 /// Of each name, when all of them are listed.
 const MOVES_SHOWN: usize = 10;
@@ -23,8 +21,8 @@ struct Listed<'a> {
     watchers: Vec<&'a WatcherStatus>,
 }
 
-pub async fn run(reach: &Reach, only: Option<Name>) -> Result<()> {
-    let client = reach.client()?;
+pub async fn run(access: &BundleAccess, only: Option<Name>) -> Result<()> {
+    let client = access.client()?;
     let all: BundleList = client.get(&["bundles"], &[]).await?;
     let names = only.clone().map_or_else(
         || all.bundles.iter().map(|each| each.name.clone()).collect(),
@@ -35,15 +33,13 @@ pub async fn run(reach: &Reach, only: Option<Name>) -> Result<()> {
             // A client's token sees only where each name points.
             Err(error)
                 if only.is_none()
-                    && error.downcast_ref().is_some_and(|refused: &Refused| {
-                        refused.status == StatusCode::FORBIDDEN
-                    }) =>
+                    && client::status(&error) == Some(StatusCode::FORBIDDEN) =>
             {
                 let line = |each: &lockgate_api::BundleName| {
                     let digest = lockgate_api::Expected(each.digest);
                     format!("{}  {digest}{}", each.name, warning(each.unusable))
                 };
-                return all.bundles.iter().try_for_each(|each| reach.print(each, [line(each)]));
+                return all.bundles.iter().try_for_each(|each| access.print(each, [line(each)]));
             }
             history => history?,
         };
@@ -53,7 +49,7 @@ pub async fn run(reach: &Reach, only: Option<Name>) -> Result<()> {
             all.bundles.iter().find(|each| each.name == name && each.digest == history.digest);
         let listed =
             Listed { history: &history, unusable: same.and_then(|each| each.unusable), watchers };
-        reach.print(
+        access.print(
             &listed,
             lines(&listed, if only.is_some() { usize::MAX } else { MOVES_SHOWN }),
         )?;

@@ -1,48 +1,24 @@
-//! The ways to name a bundle on the command line, and how each is read.
+//! Reads a bundle that the command line names, from here, from a registry or from the server.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
-use lockgate_engine::{Package, REGISTRY_PREFIX, Source, builtin};
-use lockgate_gate::{Digest, GuestLimits, Name};
+use lockgate_authoring::bundles::{Location, read_package};
+use lockgate_engine::{Package, Source};
+use lockgate_gate::{Digest, Name};
+use lockgate_client::Client;
 
-use crate::{
-    client::{self, Client},
-    files,
-    registry::Registries,
-    settings::Settings,
-};
-
-pub enum Location<'a> {
-    Builtin(&'a str),
-    Registry(&'a str),
-    /// A directory, or a packed file.
-    Path(&'a Path),
-}
+use crate::{client, settings::Settings};
 
 /// What a command needs to reach a bundle anywhere. Only some of them ask the server.
-pub struct Reach {
+pub struct BundleAccess {
     pub settings: Settings,
     pub server: client::Args,
 }
 
-impl<'a> Location<'a> {
-    pub fn of(given: &'a Path) -> Self {
-        match given.to_str() {
-            Some(text) if text.starts_with(builtin::PREFIX) => Self::Builtin(text),
-            Some(text) if text.starts_with(REGISTRY_PREFIX) => Self::Registry(text),
-            _ => Self::Path(given),
-        }
-    }
-}
-
-impl Reach {
+impl BundleAccess {
     pub fn client(&self) -> Result<Client> {
-        Ok(self.server.clone().connect()?.patient())
-    }
-
-    pub fn registries(&self) -> Registries {
-        Registries::new(&self.settings)
+        Ok(self.server.clone().connect()?.client.with_compile_timeout())
     }
 
     /// A name or a digest is the server's, unless there is a file of that name here.
@@ -50,7 +26,7 @@ impl Reach {
         let limits = &self.settings.limits.guest;
         match (Location::of(given), on_server(given).filter(|_| !given.exists())) {
             (Location::Registry(text), _) => {
-                let artifact = self.registries().open(text)?;
+                let artifact = self.settings.registries().open(text)?;
                 let archive = artifact.archive(&artifact.manifest().await?).await?;
                 Ok(Source::archive(text, &archive, limits)?.package()?)
             }
@@ -58,7 +34,7 @@ impl Reach {
                 .stored(name)
                 .await
                 .with_context(|| format!("`{name}` is no file here, so the server was asked")),
-            _ => read_local(given, limits, &self.registries()).0,
+            _ => read_package(given, &self.settings.registries()).0,
         }
     }
 
@@ -82,27 +58,4 @@ impl Reach {
 /// The name or digest, if `given` could be one.
 pub fn on_server(given: &Path) -> Option<&str> {
     given.to_str().filter(|text| text.parse::<Digest>().is_ok() || text.parse::<Name>().is_ok())
-}
-
-/// Also returns the files that it rests on, even if it fails.
-pub fn read_local(
-    given: &Path,
-    limits: &GuestLimits,
-    registries: &Registries,
-) -> (Result<Package>, Vec<PathBuf>) {
-    if let Location::Builtin(name) = Location::of(given) {
-        return (builtin::bundle(name).map(Into::into).map_err(Into::into), Vec::new());
-    }
-    let (fetch, mut files) = (|text: &str| registries.module(text), vec![given.to_owned()]);
-    let package = files::open_bundle(given, limits).and_then(|source| {
-        let mut source = source.fetching_with(&fetch);
-        let package = source.package();
-        files.extend(source.asked().iter().filter(|_| given.is_dir()).cloned());
-        let package = package?;
-        if given.is_dir() {
-            files.extend(crate::policy::refuse_stale(given)?);
-        }
-        Ok(package)
-    });
-    (package, files)
 }

@@ -3,11 +3,10 @@
 mod backtest;
 mod changes;
 mod diff;
-pub mod judges;
 mod list;
 pub mod location;
 mod lock;
-mod loosening;
+mod more_permissive;
 mod names;
 pub mod search;
 mod shadow;
@@ -19,7 +18,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use lockgate_gate::Name;
 
-use self::location::Reach;
+use self::location::BundleAccess;
 pub use self::transfer::upload;
 use crate::{client, settings::Settings, terminal};
 
@@ -69,28 +68,28 @@ impl Command {
     pub async fn run(self, server: client::Args) -> Result<()> {
         let config =
             std::env::var_os("LOCKGATE_CONFIG").filter(|file| !file.is_empty()).map(PathBuf::from);
-        let reach = &Reach { settings: Settings::load(config.as_deref())?, server };
+        let access = &BundleAccess { settings: Settings::load(config.as_deref())?, server };
         match self {
-            Self::Pack(args) => args.run(reach).await,
-            Self::Lock { dir } => lock::run(reach, &dir),
-            Self::Keygen { file } => signing::keygen(reach, &file),
-            Self::Sign(args) => args.run(reach).await,
-            Self::Verify(args) => args.run(reach).await,
-            Self::Push(args) => args.run(reach).await,
-            Self::Pull(args) => args.run(reach).await,
-            Self::Activate(args) => args.run(reach).await,
-            Self::Rollback(args) => args.run(reach).await,
-            Self::Release { name } => names::release(reach, &name).await,
-            Self::Revoke(args) => args.run(reach).await,
-            Self::List { name } => list::run(reach, name).await,
-            Self::Diff(args) => args.run(reach).await,
-            Self::Shadow(command) => command.run(reach).await,
-            Self::Backtest(args) => args.run(reach).await,
+            Self::Pack(args) => args.run(access).await,
+            Self::Lock { dir } => lock::run(access, &dir),
+            Self::Keygen { file } => signing::keygen(access, &file),
+            Self::Sign(args) => args.run(access).await,
+            Self::Verify(args) => args.run(access).await,
+            Self::Push(args) => args.run(access).await,
+            Self::Pull(args) => args.run(access).await,
+            Self::Activate(args) => args.run(access).await,
+            Self::Rollback(args) => args.run(access).await,
+            Self::Release { name } => names::release(access, &name).await,
+            Self::Revoke(args) => args.run(access).await,
+            Self::List { name } => list::run(access, name).await,
+            Self::Diff(args) => args.run(access).await,
+            Self::Shadow(command) => command.run(access).await,
+            Self::Backtest(args) => args.run(access).await,
         }
     }
 }
 
-impl Reach {
+impl BundleAccess {
     /// Prints `value` with `--json`, and otherwise the lines.
     fn print(
         &self,

@@ -7,7 +7,7 @@ use lockgate_api::{Expected, Moved, Revoked, Writer};
 use lockgate_gate::{BundleRef, Digest, Name};
 use serde_json::json;
 
-use super::{changes, location::Reach};
+use super::{changes, location::BundleAccess};
 
 #[derive(clap::Args, Default, PartialEq)]
 pub struct Swap {
@@ -51,7 +51,7 @@ fn expected(text: &str) -> Result<Expected, &'static str> {
     text.to_owned().try_into()
 }
 
-impl Reach {
+impl BundleAccess {
     /// Needs no download if `given` is a digest.
     pub(super) async fn reference(&self, given: &Path) -> Result<BundleRef> {
         match given.to_str().filter(|text| text.parse::<Digest>().is_ok()) {
@@ -62,61 +62,61 @@ impl Reach {
 }
 
 impl Activate {
-    pub async fn run(self, reach: &Reach) -> Result<()> {
-        let bundle = reach.reference(&self.bundle).await?;
+    pub async fn run(self, access: &BundleAccess) -> Result<()> {
+        let bundle = access.reference(&self.bundle).await?;
         ensure!(
             self.name.is_none_or(|name| name == bundle.name),
             "that bundle is named `{}`",
             bundle.name
         );
-        activate(reach, &bundle, self.swap).await
+        activate(access, &bundle, self.swap).await
     }
 }
 
-pub async fn activate(reach: &Reach, bundle: &BundleRef, swap: Swap) -> Result<()> {
+pub async fn activate(access: &BundleAccess, bundle: &BundleRef, swap: Swap) -> Result<()> {
     let body = json!({"digest": bundle.digest, "expect": swap.expect, "take_over": swap.take_over});
     print_moved(
-        reach,
-        &reach.client()?.post(&["bundles", bundle.name.as_str(), "activate"], &body).await?,
+        access,
+        &access.client()?.post(&["bundles", bundle.name.as_str(), "activate"], &body).await?,
         changes::counters_dropped,
     )
 }
 
 impl Rollback {
-    pub async fn run(self, reach: &Reach) -> Result<()> {
+    pub async fn run(self, access: &BundleAccess) -> Result<()> {
         let body = json!({"expect": self.expect});
         print_moved(
-            reach,
-            &reach.client()?.post(&["bundles", self.name.as_str(), "rollback"], &body).await?,
+            access,
+            &access.client()?.post(&["bundles", self.name.as_str(), "rollback"], &body).await?,
             |policy| format!("note: any counters that were kept under `{policy}` stop counting"),
         )
     }
 }
 
-pub async fn release(reach: &Reach, name: &Name) -> Result<()> {
+pub async fn release(access: &BundleAccess, name: &Name) -> Result<()> {
     let released: Moved =
-        reach.client()?.post(&["bundles", name.as_str(), "release"], &json!({})).await?;
-    reach.print(
+        access.client()?.post(&["bundles", name.as_str(), "release"], &json!({})).await?;
+    access.print(
         &released,
         [format!("`{name}` is released: a watcher will move it to what its files hold")],
     )
 }
 
 impl Revoke {
-    pub async fn run(self, reach: &Reach) -> Result<()> {
+    pub async fn run(self, access: &BundleAccess) -> Result<()> {
         let body = json!({"digest": self.digest, "reason": self.reason});
-        let revoked: Revoked = reach.client()?.post(&["revocations"], &body).await?;
+        let revoked: Revoked = access.client()?.post(&["revocations"], &body).await?;
         let name = &revoked.revocation.bundle.name;
         let mut lines =
             vec![format!("{}  {name}  revoked; runs ended: {}", self.digest, revoked.runs_ended)];
         lines.extend(revoked.active.then(|| {
             format!("`{name}` still points to it, so new runs are refused. Next: lockgate bundle rollback {name}")
         }));
-        reach.print(&revoked, lines)
+        access.print(&revoked, lines)
     }
 }
 
-fn print_moved(reach: &Reach, moved: &Moved, dropped: fn(&Name) -> String) -> Result<()> {
+fn print_moved(access: &BundleAccess, moved: &Moved, dropped: fn(&Name) -> String) -> Result<()> {
     let Moved { name, digest, previous, previous_writer, .. } = moved;
     let was = if *previous == Some(*digest) {
         "as before".into()
@@ -128,5 +128,5 @@ fn print_moved(reach: &Reach, moved: &Moved, dropped: fn(&Name) -> String) -> Re
         lines.push(format!("Taken from {writer}. To give it back: lockgate bundle release {name}"));
     }
     lines.extend(moved.counters_dropped.iter().map(dropped));
-    reach.print(moved, lines)
+    access.print(moved, lines)
 }

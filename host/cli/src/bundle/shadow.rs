@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::{
     changes,
-    location::{self, Reach},
+    location::{self, BundleAccess},
     transfer,
 };
 use crate::{Failed, client, time};
@@ -32,13 +32,13 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn run(self, reach: &Reach) -> Result<()> {
-        let client = reach.client()?;
+    pub async fn run(self, access: &BundleAccess) -> Result<()> {
+        let client = access.client()?;
         let mut report: ShadowReport = match self {
             Self::Start { bundle, replace } => {
                 let candidate = match location::on_server(&bundle).filter(|_| !bundle.exists()) {
-                    Some(_) => reach.reference(&bundle).await?,
-                    None => transfer::upload(&client, &reach.package(&bundle).await?).await?,
+                    Some(_) => access.reference(&bundle).await?,
+                    None => transfer::upload(&client, &access.package(&bundle).await?).await?,
                 };
                 let path = ["bundles", candidate.name.as_str(), "shadow"];
                 let running = match client.get::<ShadowReport>(&path, &[]).await {
@@ -67,7 +67,7 @@ impl Command {
             report.disagreements.append(&mut page.disagreements);
             report.next = page.next;
         }
-        reach.print(&report, lines(&report))
+        access.print(&report, lines(&report))
     }
 }
 

@@ -12,7 +12,7 @@ use lockgate_gate::BundleRef;
 use lockgate_ledger::{PublicKey, SigningKey};
 use serde_json::json;
 
-use super::location::Reach;
+use super::location::BundleAccess;
 use crate::Failed;
 
 #[derive(clap::Args)]
@@ -41,7 +41,7 @@ pub fn public_key(given: &str) -> Result<PublicKey, String> {
     text.parse().map_err(|error| format!("{error}"))
 }
 
-pub fn keygen(reach: &Reach, file: &Path) -> Result<()> {
+pub fn keygen(access: &BundleAccess, file: &Path) -> Result<()> {
     let (key, public_file) =
         (SigningKey::from_random(rand::random()), file.with_added_extension("pub"));
     if let Some(taken) = [file, &public_file].into_iter().find(|path| path.exists()) {
@@ -57,11 +57,11 @@ pub fn keygen(reach: &Reach, file: &Path) -> Result<()> {
     };
     write().with_context(|| file.display().to_string())?;
     write::replace(&public_file, format!("{}\n", key.public()).as_bytes())?;
-    reach.print(&json!({"key": key.public()}), [key.public().to_string()])
+    access.print(&json!({"key": key.public()}), [key.public().to_string()])
 }
 
 impl Sign {
-    pub async fn run(self, reach: &Reach) -> Result<()> {
+    pub async fn run(self, access: &BundleAccess) -> Result<()> {
         let key = SigningKey::from_pem(&lockgate_files::read_text(&self.key)?)
             .map_err(|error| anyhow!("{}: {error}", self.key.display()))?;
         ensure!(
@@ -69,7 +69,7 @@ impl Sign {
             "{}: there is no such file or directory; `bundle pack` makes a file of any bundle",
             self.bundle.display()
         );
-        let mut package = reach.package(&self.bundle).await?;
+        let mut package = access.package(&self.bundle).await?;
         let BundleRef { name, digest } = package.bundle.reference();
         package.signatures.push(key.sign(digest));
         ensure!(
@@ -84,19 +84,19 @@ impl Sign {
         } else {
             write::replace(&self.bundle, &package.pack()?)?;
         }
-        print_signed(reach, BundleRef { name, digest }, key.public())
+        print_signed(access, BundleRef { name, digest }, key.public())
     }
 }
 
 impl Verify {
-    pub async fn run(self, reach: &Reach) -> Result<()> {
-        let package = reach.package(&self.bundle).await?;
+    pub async fn run(self, access: &BundleAccess) -> Result<()> {
+        let package = access.package(&self.bundle).await?;
         let (bundle, given) =
             (package.bundle.reference(), |key: &PublicKey| self.keys.contains(key));
         if let Some(signature) =
             package.valid_signatures().iter().find(|signature| given(&signature.key))
         {
-            return print_signed(reach, bundle, signature.key);
+            return print_signed(access, bundle, signature.key);
         }
         let why = match &package.signatures[..] {
             [] => "is not signed",
@@ -110,11 +110,11 @@ impl Verify {
 }
 
 fn print_signed(
-    reach: &Reach,
+    access: &BundleAccess,
     BundleRef { name, digest }: BundleRef,
     key: PublicKey,
 ) -> Result<()> {
-    reach.print(
+    access.print(
         &json!({"name": name, "digest": digest, "signed_by": key}),
         [format!("{digest}  {name}  signed by {key}")],
     )

@@ -8,16 +8,10 @@ use lockgate_files::write;
 use lockgate_gate::BundleRef;
 use reqwest::StatusCode;
 use serde_json::json;
+use lockgate_client::Client;
 
-use super::{
-    location::{self, Reach},
-    names::{self, Swap},
-};
-use crate::{
-    client::{self, Client},
-    offline::Offline,
-    terminal, warnings,
-};
+use super::{location::{self, BundleAccess}, names::{self, Swap}};
+use crate::{client, offline::Offline, terminal, warnings};
 
 #[derive(clap::Args)]
 pub struct Pack {
@@ -51,13 +45,13 @@ pub struct Pull {
 }
 
 impl Pack {
-    pub async fn run(self, reach: &Reach) -> Result<()> {
-        let package = reach.package(&self.bundle).await?;
+    pub async fn run(self, access: &BundleAccess) -> Result<()> {
+        let package = access.package(&self.bundle).await?;
         warnings::report_outdated_modules(&package.bundle);
-        refuse_mistakes(reach, &package, &self.bundle).await?;
+        refuse_mistakes(access, &package, &self.bundle).await?;
         if self.bundle.is_dir()
             && let Some(lock) =
-                Source::dir(&self.bundle, &reach.settings.limits.guest)?.missing_lock()?
+                Source::dir(&self.bundle, &access.settings.limits.guest)?.missing_lock()?
             && let Err(error) = write::replace_entry(&self.bundle.join(LOCK_FILE), lock.as_bytes())
         {
             terminal::report(
@@ -65,40 +59,40 @@ impl Pack {
                 format_args!("the built-in modules are not pinned: {error:#}"),
             );
         }
-        write(reach, &package, self.output)
+        write(access, &package, self.output)
     }
 }
 
 impl Push {
-    pub async fn run(self, reach: &Reach) -> Result<()> {
+    pub async fn run(self, access: &BundleAccess) -> Result<()> {
         ensure!(
             self.activate || self.swap == Swap::default(),
             "--expect and --take-over need --activate"
         );
-        let package = reach.package(&self.bundle).await?;
+        let package = access.package(&self.bundle).await?;
         warn_of_stale_signatures(&package);
         warnings::report_outdated_modules(&package.bundle);
         let BundleRef { name, digest } = package.bundle.reference();
         if let Some(reference) = self.reference {
-            refuse_mistakes(reach, &package, &self.bundle).await?;
-            let pinned = reach.registries().open(&reference)?.push(&package).await?;
-            return reach.print(
+            refuse_mistakes(access, &package, &self.bundle).await?;
+            let pinned = access.settings.registries().open(&reference)?.push(&package).await?;
+            return access.print(
                 &json!({"name": name, "digest": digest, "reference": pinned}),
                 [format!("{digest}  {name}  {pinned}")],
             );
         }
-        let pushed = upload(&reach.client()?, &package).await;
+        let pushed = upload(&access.client()?, &package).await;
         // The server knows the files only by their packed names, so a mistake is better told here.
         let status = pushed.as_ref().err().and_then(client::status);
         if status == Some(StatusCode::BAD_REQUEST) && self.bundle.is_dir() {
-            refuse_mistakes(reach, &package, &self.bundle).await?;
+            refuse_mistakes(access, &package, &self.bundle).await?;
         }
         let pushed = pushed?;
         if self.activate {
-            return names::activate(reach, &pushed, self.swap).await;
+            return names::activate(access, &pushed, self.swap).await;
         }
-        reach.print(&pushed, [format!("{digest}  {name}")])?;
-        if !reach.server.json {
+        access.print(&pushed, [format!("{digest}  {name}")])?;
+        if !access.server.json {
             terminal::report("next", format_args!("lockgate bundle activate {digest}"));
         }
         Ok(())
@@ -106,39 +100,39 @@ impl Push {
 }
 
 impl Pull {
-    pub async fn run(self, reach: &Reach) -> Result<()> {
+    pub async fn run(self, access: &BundleAccess) -> Result<()> {
         let package = match location::on_server(&self.bundle) {
-            Some(name) => reach.stored(name).await?,
+            Some(name) => access.stored(name).await?,
             None => {
                 ensure!(
                     self.bundle.to_string_lossy().starts_with(REGISTRY_PREFIX),
                     "expected a name, a digest or an oci:// reference"
                 );
-                reach.package(&self.bundle).await?
+                access.package(&self.bundle).await?
             }
         };
-        write(reach, &package, self.output)
+        write(access, &package, self.output)
     }
 }
 
-async fn refuse_mistakes(reach: &Reach, package: &Package, given: &Path) -> Result<()> {
-    Offline::of(package.bundle.clone(), given, &reach.settings, |_| {}).await.map(drop)
+async fn refuse_mistakes(access: &BundleAccess, package: &Package, given: &Path) -> Result<()> {
+    Offline::of(package.bundle.clone(), given, &access.settings, |_| {}).await.map(drop)
 }
 
 pub async fn upload(client: &Client, package: &Package) -> Result<BundleRef> {
-    client.post_bytes(&["bundles"], &[], "application/x-tar", package.pack()?).await
+    Ok(client.upload_bundle(package.pack()?).await?)
 }
 
-fn write(reach: &Reach, package: &Package, output: Option<PathBuf>) -> Result<()> {
+fn write(access: &BundleAccess, package: &Package, output: Option<PathBuf>) -> Result<()> {
     warn_of_stale_signatures(package);
     let BundleRef { name, digest } = package.bundle.reference();
     let file = output.unwrap_or_else(|| format!("{name}.tar").into());
     let archive = package.pack()?;
-    let limit = Package::bytes_max(&reach.settings.limits.guest);
+    let limit = Package::bytes_max(&access.settings.limits.guest);
     ensure!(archive.len() <= limit, "packed, the bundle is past the size limit of {limit} bytes");
     write::replace(&file, &archive)?;
     let shown = Path::display(&file).to_string();
-    reach.print(
+    access.print(
         &json!({"name": name, "digest": digest, "file": shown}),
         [format!("{digest}  {name}  {shown}")],
     )

@@ -57,7 +57,7 @@ impl CallLines {
     }
 
     /// The file, and the line read last.
-    pub fn place(&self) -> String {
+    pub fn location(&self) -> String {
         format!("{}:{}", self.name, self.line)
     }
 
@@ -109,7 +109,7 @@ impl CallLines {
             {
                 terminal::report(
                     "warning",
-                    format_args!("{}: the field `{name:.64}` is ignored", self.place()),
+                    format_args!("{}: the field `{name:.64}` is ignored", self.location()),
                 );
             }
         }

@@ -6,22 +6,15 @@ use std::{collections::HashMap, path::PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use lockgate_api::{CardDecision, Definitions, Error, NewRun, Step};
+use lockgate_authoring::{bundles, testing::Reports};
 use lockgate_engine::CONTRACT_FILE;
 use lockgate_facts::Place;
 use lockgate_gate::{Decision, Name, RuleScope, RunId, TrustTier, Verdict};
-use lockgate_runtime::identity::Caller;
-use lockgate_server::{App, Config};
+use lockgate_runtime::{Config, Runtime, identity::Caller};
 use serde::Serialize;
 
 use self::input::{CallLine, CallLines};
-use crate::{
-    agents,
-    facts::PlaceArgs,
-    files,
-    offline::{Offline, Reports},
-    settings::Settings,
-    terminal, warnings,
-};
+use crate::{agents, facts::PlaceArgs, offline::Offline, settings::Settings, terminal, warnings};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -77,7 +70,7 @@ struct Decided<'a> {
 
 struct Checker<'a> {
     args: &'a Args,
-    gate: App,
+    runtime: Runtime,
     bundle: String,
     tools: String,
     workflow: Option<String>,
@@ -113,13 +106,13 @@ pub async fn run(mut args: Args) -> Result<()> {
                 });
                 print(&args, line, &tool, &decision, steps)?;
                 if args.remember {
-                    checker.remember(&decision).await.with_context(|| lines.place())?;
+                    checker.remember(&decision).await.with_context(|| lines.location())?;
                 }
             }
-            Err(fault @ Error::Unavailable(_)) => return Err(fault).context(lines.place()),
+            Err(fault @ Error::Unavailable(_)) => return Err(fault).context(lines.location()),
             Err(problem) => {
                 unread += 1;
-                terminal::report("error", format_args!("{}: {problem}", lines.place()));
+                terminal::report("error", format_args!("{}: {problem}", lines.location()));
             }
         }
     }
@@ -169,24 +162,23 @@ impl<'a> Checker<'a> {
         let tools = args
             .tools
             .as_deref()
-            .map(files::read_tools)
+            .map(bundles::read_tools)
             .transpose()?
             .map_or("[]".into(), |tools| tools.get().to_owned());
         let reports = Reports::default();
-        let explain = |config: &mut Config| {
-            config.runtime.reporter = args.explain.then(|| reports.reporter())
-        };
-        let Offline { gate, bundle, files } =
+        let explain =
+            |config: &mut Config| config.reporter = args.explain.then(|| reports.reporter());
+        let Offline { runtime, bundle, files } =
             Offline::start(&args.bundle, settings, explain).await?;
         let bundle = bundle.digest.to_string();
         let place = args.place.place()?;
         let mut workflow = None;
         if let Some(path) = &args.definitions {
             workflow =
-                define(&gate, agents::read(path)?.0).await.with_context(|| file.to_string())?;
+                define(&runtime, agents::read(path)?.0).await.with_context(|| file.to_string())?;
         }
         let mut checker =
-            Self { args, gate, bundle, tools, workflow, place, reports, runs: HashMap::new() };
+            Self { args, runtime, bundle, tools, workflow, place, reports, runs: HashMap::new() };
 
         // Made at once, so that a bad tool set is reported even when there are no calls.
         let first = checker.new_run().await.with_context(|| file.to_string())?;
@@ -210,7 +202,7 @@ impl<'a> Checker<'a> {
         };
         self.runs.insert(call.run, run.clone());
         let tool = call.request.tool.clone();
-        Ok((tool, self.gate.runtime.decider.decide(&Caller::admin(), &run, call.request).await?))
+        Ok((tool, self.runtime.decider.decide(&Caller::admin(), &run, call.request).await?))
     }
 
     /// Answers as a user who always says "always", where the ask offers that.
@@ -218,7 +210,7 @@ impl<'a> Checker<'a> {
         if let Some(card) = decision.approval_id.as_ref().filter(|_| !decision.remember.is_empty())
         {
             let approval = CardDecision::remember(RuleScope::Project);
-            self.gate.runtime.approvals.decide_approval(&Caller::admin(), card, approval).await?;
+            self.runtime.approvals.decide_approval(&Caller::admin(), card, approval).await?;
             // The approval's own pass through the gate explains no line.
             self.reports.take();
         }
@@ -237,17 +229,16 @@ impl<'a> Checker<'a> {
             (new.tools, new.agent, new.workflow) =
                 (None, self.args.agent.clone(), self.workflow.clone());
         }
-        self.gate.runtime.run_creator.create_run(&Caller::admin(), new).await
+        self.runtime.run_creator.create_run(&Caller::admin(), new).await
     }
 }
 
 /// Returns the loop's name, if there is one.
-async fn define(gate: &App, definitions: Definitions) -> Result<Option<String>, Error> {
+async fn define(runtime: &Runtime, definitions: Definitions) -> Result<Option<String>, Error> {
     let admin = Caller::admin();
     for (name, index) in &definitions.indexes {
-        gate.runtime.agents.put_index(&admin, name, index.clone()).await?;
+        runtime.agents.put_index(&admin, name, index.clone()).await?;
     }
-    let applied =
-        gate.runtime.agents.apply_definitions(&admin, definitions, Default::default()).await?;
+    let applied = runtime.agents.apply_definitions(&admin, definitions, Default::default()).await?;
     Ok(applied.published.map(|published| published.name.to_string()))
 }

@@ -6,38 +6,37 @@ use anyhow::{Result, ensure};
 use lockgate_engine::Report;
 use lockgate_gate::Name;
 
-use super::cases::{self, Trial};
+use super::cases::{self, Suite};
 use crate::terminal;
 
 #[derive(clap::Args)]
 #[group(id = "bench")]
 pub struct Args {
     #[command(flatten)]
-    trial: cases::Args,
+    suite: cases::Args,
     /// How often to send each case.
     #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
 }
 
 pub async fn run(args: &Args) -> Result<()> {
-    let (mut trial, cases) = Trial::open(&args.trial, false).await?;
+    let (mut suite, cases) = Suite::open(&args.suite, false).await?;
     let mut by_policy = BTreeMap::<Name, Vec<Report>>::new();
+    for case in &cases {
+        suite.warn_about_run(case).await?;
+    }
     for case in (0..args.rounds).flat_map(|_| &cases) {
-        let run = trial.start(case).await?;
+        let mut run = suite.runner.start(case).map_err(|error| suite.locate(case, error))?;
         for call in &case.calls {
-            let (decision, reports) = trial.decide(&run, call).await?;
-            if call.approve {
-                trial.approve(decision).await?;
-            }
-            for mut report in reports {
+            for mut report in run.send(call).map_err(|error| suite.locate(case, error))?.reports {
                 report.output = String::new();
                 by_policy.entry(report.policy.clone()).or_default().push(report);
             }
         }
     }
-    ensure!(!by_policy.is_empty(), "{}: no case reaches a policy", trial.file.display());
+    ensure!(!by_policy.is_empty(), "{}: no case reaches a policy", suite.file.display());
 
-    let limits = trial.offline.gate.limits().guest;
+    let limits = suite.runner.limits.guest;
     for (policy, mut reports) in by_policy {
         reports.sort_by_key(|report| report.time);
         let micros = |index: usize| reports[index].time.as_micros() as u64;

@@ -1,28 +1,23 @@
-//! Sends the calls of tests.yaml through the gate.
+//! Reads tests.yaml and loads its bundle, for `policy test` and `policy bench`.
 
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
+};
+
+use anyhow::{Context, Result, anyhow};
+use lockgate_authoring::{
+    bundles,
+    testing::{
+        CaseError, Reports, Runner,
+        cases::{self, Case},
     },
 };
-
-use anyhow::{Context, Result};
-use lockgate_api::{CallRequest, NewMember, NewRun, NewToken, Role, Vote};
-use lockgate_authoring::testing::cases::{self, Call, Case, DEFAULT_NOW_MS};
 use lockgate_engine::{Report, TESTS_FILE, Tests};
-use lockgate_gate::{Decision, Name, Reviewer, RunId, json::UniqueMap};
-use lockgate_runtime::{Clock, identity::Caller};
-use lockgate_server::Config;
+use lockgate_gate::ToolSet;
+use lockgate_runtime::{Config, identity::Caller, policies::Arrival};
 
-use crate::{
-    files,
-    offline::{Offline, Reports},
-    settings::Settings,
-    warnings,
-};
+use crate::{offline::Offline, settings::Settings, terminal, warnings};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,14 +33,12 @@ pub struct Args {
 }
 
 /// A bundle that is loaded, and ready for its cases.
-pub struct Trial {
+pub struct Suite {
     pub file: PathBuf,
     pub offline: Offline,
-    caller: Caller,
-    tools: String,
-    reports: Reports,
-    now_ms: Arc<AtomicU64>,
-    next: AtomicU64,
+    pub runner: Runner,
+    /// The tools' JSON array, as the author wrote it.
+    pub tools: String,
     /// Each is printed once, however many cases' runs have it.
     warnings: BTreeSet<String>,
 }
@@ -56,7 +49,7 @@ impl Args {
     }
 }
 
-/// The cases, and the array of their tools.
+/// Returns the cases, and the array of their tools.
 fn read(file: &Path) -> Result<(Vec<Case>, String)> {
     let text = lockgate_files::read_text(file)?;
     let read = cases::read(&text).and_then(|cases| Ok((Tests::tools_named_in(&text)?, cases)));
@@ -66,127 +59,62 @@ fn read(file: &Path) -> Result<(Vec<Case>, String)> {
     } else {
         file.with_file_name(tools)
     };
-    Ok((cases, files::read_tools(&tools)?.get().to_owned()))
+    Ok((cases, bundles::read_tools(&tools)?.get().to_owned()))
 }
 
-impl Trial {
+impl Suite {
     /// A bundle that `has_other_tests` needs no tests.yaml.
     pub async fn open(args: &Args, has_other_tests: bool) -> Result<(Self, Vec<Case>)> {
         let file = args.cases.clone().unwrap_or_else(|| args.dir.join(TESTS_FILE));
         let is_absent = has_other_tests && args.cases.is_none() && file.symlink_metadata().is_err();
-        let (cases, tools) = if is_absent { Default::default() } else { read(&file)? };
+        let (cases, tools) = if is_absent { (Vec::new(), "[]".into()) } else { read(&file)? };
 
-        let (reports, now_ms) = (Reports::default(), Arc::new(AtomicU64::new(DEFAULT_NOW_MS)));
-        let clock = Arc::clone(&now_ms);
-        let adjust = |config: &mut Config| {
-            config.runtime.reporter = Some(reports.reporter());
-            config.runtime.clock = Clock::new(move || clock.load(Ordering::SeqCst));
-        };
-        let offline = Offline::start(&args.dir, &args.settings()?, adjust).await;
+        let (reports, settings) = (Reports::default(), args.settings()?);
+        let adjust = |config: &mut Config| config.reporter = Some(reports.reporter());
+        let offline = Offline::start(&args.dir, &settings, adjust).await;
         // What `configure` printed may say why it failed.
-        reports
-            .take()
-            .iter()
-            .flat_map(printed)
-            .for_each(|line| crate::terminal::report("configure", line));
-        let (offline, caller) = (offline?, Caller::admin());
-        let (next, warnings) = (0.into(), BTreeSet::new());
-        Ok((Self { file, offline, caller, tools, reports, now_ms, next, warnings }, cases))
-    }
-
-    /// The JSON array.
-    pub fn tools(&self) -> &str {
-        if self.tools.is_empty() { "[]" } else { &self.tools }
-    }
-
-    /// The tool that `name` is probably a slip for.
-    pub fn likely_tool(&self, name: &str) -> Option<String> {
-        let tools: Vec<serde_json::Value> = serde_json::from_str(&self.tools).ok()?;
-        let names = tools.iter().filter_map(|tool| tool["name"].as_str());
-        lockgate_yaml::nearest(name, names).map(Into::into)
-    }
-
-    /// Has as many new members approve as its card needs. Returns where the call then stands.
-    pub async fn approve(&self, mut decision: Decision) -> Result<Decision> {
-        let gate = &self.offline.gate;
-        let Some(id) = decision.approval_id.clone() else { return Ok(decision) };
-        let group = |reviewer| match reviewer {
-            Reviewer::Human { group, .. } => group,
-            Reviewer::Auto => None,
-        };
-        let asks = gate.runtime.approvals.approval(&self.caller, &id).await?.asks;
-        let groups: BTreeSet<_> = asks.into_iter().filter_map(|ask| group(ask.reviewer)).collect();
-        let mut missing = 1;
-        while missing > 0 {
-            let name: Name =
-                format!("approver-{}", self.next.fetch_add(1, Ordering::SeqCst)).parse()?;
-            let mut member = NewMember::default();
-            (member.roles, member.groups) = ([Role::Approver].into(), groups.clone());
-            gate.runtime.members.put_member(&self.caller, &name, member).await?;
-            let new: NewToken = serde_json::from_value(serde_json::json!({"member": name}))?;
-            let token = gate.runtime.members.create_token(&self.caller, new).await?.token;
-            let approver = gate.runtime.authenticator.authenticate(&token).await?;
-            let decided = gate
-                .runtime
-                .approvals
-                .decide_approval(&approver, &id, Vote::Approve.into())
-                .await?;
-            (missing, decision) = (decided.approvals_missing, decided.call);
+        for line in reports.take().iter().flat_map(printed) {
+            terminal::report("configure", line);
         }
-        // The approval's own pass through the gate is no call of a case.
-        self.reports.take();
-        Ok(decision)
+        let offline = offline?;
+        let (engine, bundle) = offline.inspect().await?;
+        let Settings { limits, secrets, .. } = settings;
+        let parsed = ToolSet::parse(&tools, &limits).context("tools").with_context(|| {
+            cases.first().map_or(file.display().to_string(), |case| name_of(&file, case))
+        })?;
+        let arrival = Arrival::New;
+        let runner = Runner { engine, bundle, tools: parsed, limits, secrets, reports, arrival };
+        Ok((Self { file, offline, runner, tools, warnings: BTreeSet::new() }, cases))
     }
 
-    /// Moves to a tenant whose counters are all zero.
-    pub async fn forget_counters(&mut self) -> Result<()> {
-        let (gate, admin) = (&self.offline.gate, Caller::admin());
-        let tenant: Name = format!("case-{}", self.next.fetch_add(1, Ordering::SeqCst)).parse()?;
-        gate.runtime.tenants.create_tenant(&admin, &tenant).await?;
-        self.caller = gate.runtime.authenticator.in_tenant(admin, tenant).await?;
-        Ok(gate
-            .runtime
-            .bundles
-            .publish(&self.caller, self.offline.files.clone())
-            .await
-            .map(drop)?)
-    }
-
-    pub async fn start(&mut self, case: &Case) -> Result<RunId> {
-        self.now_ms.store(DEFAULT_NOW_MS, Ordering::SeqCst);
-        let Offline { gate, bundle, .. } = &self.offline;
-        let (mut new, run) =
-            (NewRun::new(&bundle.digest.to_string(), &self.tools)?, case.run.clone());
-        (new.trust_tier, new.autonomous, new.evidence) = (run.tier, run.autonomous, Some(false));
-        new.confined = run.confined;
-        (new.workspace, new.home, new.attributes) =
-            (run.workspace, run.home, Some(UniqueMap(run.attributes)));
-        let created = gate.runtime.run_creator.create_run(&self.caller, new).await;
-        let created =
-            created.with_context(|| format!("{}: case `{}`", self.file.display(), case.name))?;
+    /// Prints the warnings that the creator of the case's run would get from a server.
+    pub async fn warn_about_run(&mut self, case: &Case) -> Result<()> {
+        let (runs, new) = (&self.offline.runtime.run_creator, self.runner.new_run(case)?);
+        let created = runs.create_run(&Caller::admin(), new).await;
+        let created = created.with_context(|| name_of(&self.file, case))?;
         for warning in warnings::of_run(&created, Some(&self.offline.files)) {
             if self.warnings.insert(warning.clone()) {
-                crate::terminal::report("warning", warning);
+                terminal::report("warning", warning);
             }
         }
-        Ok(created.id)
+        Ok(())
     }
 
-    pub async fn decide(&self, run: &RunId, call: &Call) -> Result<(Decision, Vec<Report>)> {
-        call.now_ms.inspect(|now_ms| self.now_ms.store(*now_ms, Ordering::SeqCst));
-        let id = self.next.fetch_add(1, Ordering::SeqCst).to_string();
-        let decision = self
-            .offline
-            .gate
-            .runtime
-            .decider
-            .decide(&self.caller, run, CallRequest::new(&id, &call.tool, &call.arguments)?)
-            .await;
-        Ok((
-            decision.with_context(|| format!("{}:{}", self.file.display(), call.line))?,
-            self.reports.take(),
-        ))
+    /// Adds to an error where in the file it arose.
+    pub fn locate(&self, case: &Case, error: CaseError) -> anyhow::Error {
+        match error {
+            CaseError::Arguments { line, .. } | CaseError::Deadline { line } => {
+                anyhow!("{}:{line}: {error}", self.file.display())
+            }
+            CaseError::Run(error) | CaseError::Gate(error) => {
+                anyhow::Error::new(error).context(name_of(&self.file, case))
+            }
+        }
     }
+}
+
+fn name_of(file: &Path, case: &Case) -> String {
+    format!("{}: case `{}`", file.display(), case.name)
 }
 
 /// What a guest printed, and then its stack.

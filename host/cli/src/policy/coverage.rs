@@ -1,11 +1,8 @@
-//! Which rules, Rego lines and Cedar policies the cases reached.
-
-use std::collections::{BTreeMap, BTreeSet};
+//! The coverage flags of `policy test`, and what they print.
 
 use anyhow::{Result, ensure};
+use lockgate_authoring::testing::coverage::PolicyCoverage;
 use lockgate_engine::Bundle;
-use lockgate_gate::Name;
-use lockgate_policy::description::{Description, Named};
 
 use crate::{Failed, terminal};
 
@@ -20,16 +17,6 @@ pub struct Args {
     min_coverage: Option<f64>,
 }
 
-pub type Descriptions = Vec<(Name, Option<Description>)>;
-
-/// Each policy's branches, in the order that it numbers them.
-pub struct Branches(BTreeMap<Name, Vec<Named>>);
-
-#[derive(Default)]
-pub struct Coverage {
-    reached: BTreeMap<Name, BTreeSet<Named>>,
-}
-
 fn percentage(text: &str) -> Result<f64, &'static str> {
     let percent = text.trim_end_matches('%').parse().ok();
     percent
@@ -41,52 +28,29 @@ impl Args {
     pub fn is_wanted(&self) -> bool {
         self.coverage || self.min_coverage.is_some()
     }
-}
-
-impl From<Descriptions> for Branches {
-    fn from(described: Descriptions) -> Self {
-        let branches =
-            |(policy, own): (_, Option<Description>)| (policy, own.unwrap_or_default().branches);
-        Self(described.into_iter().map(branches).collect())
-    }
-}
-
-impl Coverage {
-    pub fn add(&mut self, branches: &Branches, policy: &Name, reached: &[u32]) {
-        let Some(branches) = branches.0.get(policy) else { return };
-        let reached = reached.iter().filter_map(|index| branches.get(*index as usize));
-        self.reached.entry(policy.clone()).or_default().extend(reached.cloned());
-    }
 
     /// Fails if a policy is below the threshold.
-    pub fn print(&self, args: &Args, branches: &Branches, bundle: &Bundle) -> Result<()> {
+    pub fn print(&self, policies: &[PolicyCoverage], bundle: &Bundle) -> Result<()> {
         let mut shares = Vec::new();
-        for (policy, all) in &branches.0 {
-            if all.is_empty() {
+        for coverage @ PolicyCoverage { policy, branches, missed } in policies {
+            let Some(share) = coverage.percent() else {
                 terminal::line(format_args!(
                     "policy `{policy}`: its module does not measure coverage"
                 ))?;
                 continue;
-            }
-            let is_reached =
-                |branch: &&Named| self.reached.get(policy).is_some_and(|set| set.contains(branch));
-            let missed: Vec<_> = all.iter().filter(|branch| !is_reached(branch)).collect();
-            let reached = all.len() - missed.len();
-            let share = 100.0 * reached as f64 / all.len() as f64;
-            // Rounded down, so that 100% is only ever all of them.
-            let shown = (share * 10.0).floor() / 10.0;
+            };
+            // It is rounded down, so that 100% is only ever all of them.
+            let (shown, reached) = ((share * 10.0).floor() / 10.0, coverage.reached());
             terminal::line(format_args!(
-                "policy `{policy}`: {reached} of {} reached ({shown}%)",
-                all.len()
+                "policy `{policy}`: {reached} of {branches} reached ({shown}%)"
             ))?;
-            for Named { name, place } in missed {
-                let line =
-                    format!("  not reached: {}  {name}", bundle.show_location(policy, place));
-                terminal::line(line.trim_end())?;
+            for branch in missed {
+                let location = bundle.show_location(policy, &branch.place);
+                terminal::line(format!("  not reached: {location}  {}", branch.name).trim_end())?;
             }
             shares.push((policy, share, shown));
         }
-        let Some(least) = args.min_coverage else { return Ok(()) };
+        let Some(least) = self.min_coverage else { return Ok(()) };
         ensure!(!shares.is_empty(), "--min-coverage needs a policy in rules, Rego or Cedar");
         match shares.into_iter().find(|(_, share, _)| *share < least) {
             Some((policy, _, shown)) => Err(Failed(format!(

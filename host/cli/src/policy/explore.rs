@@ -3,21 +3,14 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use lockgate_authoring::explore::{Finding, Row, ToolTables};
-use lockgate_server::Config;
+use lockgate_authoring::{
+    bundles,
+    explore::{Finding, Row, SearchOutcome, ToolTables},
+};
+use lockgate_runtime::Config;
 use serde::Serialize;
 
-use crate::{
-    Failed,
-    bundle::{
-        judges::{Failures, Gate},
-        location, search,
-    },
-    offline::Offline,
-    registry::Registries,
-    settings::Settings,
-    terminal,
-};
+use crate::{Failed, bundle::search, offline::Offline, settings::Settings, terminal};
 
 /// A longer condition does not push the other rows' verdicts to the right.
 const COLUMN_WIDTH_MAX: usize = 60;
@@ -50,18 +43,16 @@ struct Explored<'a> {
 
 pub async fn run(args: &Args) -> Result<()> {
     let settings = Settings::load(args.config.as_deref())?;
-    let (limits, seed) = (settings.limits, args.search.seed());
-    let package = location::read_local(&args.dir, &limits.guest, &Registries::new(&settings)).0?;
+    let seed = args.search.seed();
+    let package = bundles::read_package(&args.dir, &settings.registries()).0?;
     let tools = args.search.tools(&[(&args.dir, &package)], &settings)?;
-    let cached = |config: &mut Config| config.runtime.cache_dir = settings.own_cache_dir();
+    let cached = |config: &mut Config| config.cache_dir = settings.own_cache_dir();
     let offline = Offline::of(package.bundle.clone(), &args.dir, &settings, cached).await?;
     let (engine, bundle) = offline.inspect().await?;
-    let (versions, place) =
-        ([tools.version(&package, &engine, &bundle)?], args.search.place(&settings)?);
-    let gate = Gate { engine, bundle, tool_sets: &tools.sets, place: &place, limits };
-    let report = args.search.search(&tools, &versions).explore(Failures(gate))?;
+    let SearchOutcome { report, warnings } =
+        args.search.search(engine, &tools, &settings)?.explore(&package, bundle)?;
 
-    let (warnings, note) = (&tools.gaps(&versions, &report)?, &search::disclaimer(&report, seed));
+    let (warnings, note) = (&warnings, &search::disclaimer(&report, seed));
     let failures = &report.findings;
     if args.json {
         let (tools, calls) = (&report.tools, report.calls);
@@ -70,7 +61,7 @@ pub async fn run(args: &Args) -> Result<()> {
         let mut lines: Vec<_> = report.tools.iter().flat_map(table_lines).collect();
         for failure in failures {
             lines.extend([String::new(), format!("FAILS: {}", failure.message)]);
-            lines.extend(tools.lines(failure, &args.dir));
+            lines.extend(search::finding_lines(&tools, failure, &args.dir));
         }
         lines.iter().chain([&String::new(), note]).try_for_each(terminal::line)?;
     }

@@ -3,37 +3,26 @@
 mod bench;
 mod build;
 mod cases;
-mod component;
 mod coverage;
 mod explore;
-mod junit;
-mod language;
-mod python;
-mod record;
-mod rego_tests;
-mod rust;
-mod sources;
-mod stale;
 mod test;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use lockgate_confinement::quoted;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use lockgate_authoring::build::{Language, new_project};
+use lockgate_files::{quoted, write};
 use lockgate_engine::builtin;
-use lockgate_files::write;
 
-use self::language::Language;
 use crate::terminal;
-
-pub use self::stale::refuse_stale;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Start a policy in a new directory, with its SDK and passing tests.
     New {
         dir: PathBuf,
-        #[arg(long)]
+        #[arg(long, value_parser = language_parser())]
         lang: Language,
     },
     /// Build the policy in a directory with its language's own toolchain.
@@ -69,21 +58,17 @@ pub async fn run(command: Command) -> Result<()> {
     }
 }
 
-fn new(dir: &Path, language: Language) -> Result<()> {
-    let absolute = std::path::absolute(dir)?;
-    let own_name = absolute.file_name().unwrap_or_default().to_string_lossy();
-    let is_in_name = |c: char| c.is_ascii_alphanumeric() || "_.@-".contains(c);
-    let name: String =
-        own_name.chars().map(|c| if is_in_name(c) { c } else { '-' }).take(64).collect();
-    let description = language.description(if name.is_empty() { "policy" } else { &name });
-    write::new_dir(dir, [language.project(), vec![("bundle.toml", &description)]].concat())?;
-    language.write_sdk(dir)?;
+fn language_parser() -> impl TypedValueParser<Value = Language> {
+    PossibleValuesParser::new(Language::NAMED.map(|(name, _)| name)).try_map(|given| {
+        let named = Language::NAMED.into_iter().find(|(name, _)| *name == given);
+        named.map(|(_, language)| language).ok_or("no such language")
+    })
+}
 
+fn new(dir: &Path, language: Language) -> Result<()> {
+    let source = new_project(dir, language)?;
     let shown = quoted(&dir.to_string_lossy());
-    terminal::line(format_args!(
-        "Your policy is {}. Next:",
-        dir.join(language.source()).display()
-    ))?;
+    terminal::line(format_args!("Your policy is {}. Next:", source.display()))?;
     ["build", "test"]
         .iter()
         .try_for_each(|step| terminal::line(format_args!("  lockgate policy {step} {shown}")))

@@ -1,4 +1,4 @@
-//! The gate with no store behind it, for a bundle that decides nothing yet: its test cases, a
+//! The gate with no store behind it, for a bundle that decides nothing yet: the playground, a
 //! backtest, and shadow mode.
 
 use std::sync::Arc;
@@ -53,11 +53,6 @@ impl DryRun {
         Self { engine, bundle, totals: Arc::new(CounterTotals(Cache::new(COUNTERS_KEPT))) }
     }
 
-    /// Sets every counter back to zero.
-    pub fn reset_counters(&self) {
-        self.totals.0.clear();
-    }
-
     pub fn bundle(&self) -> &lockgate_gate::BundleRef {
         self.bundle.reference()
     }
@@ -70,25 +65,13 @@ impl DryRun {
         call: &Call,
         now_ms: u64,
     ) -> Result<Evaluation> {
-        self.evaluate_new(run, tools, call, now_ms, false)
-    }
-
-    /// With `was_approved`, an ask adds to its counters as an allowed call does.
-    pub fn evaluate_new(
-        &self,
-        run: &Arc<FrozenRun>,
-        tools: &ToolSet,
-        call: &Call,
-        now_ms: u64,
-        was_approved: bool,
-    ) -> Result<Evaluation> {
         let past = Past {
             now_ms,
             state: RunState::default(),
             observed: &Observed::default(),
             answers: &[],
             booked: &[],
-            was_approved,
+            was_approved: false,
         };
         self.evaluate_as(run, tools, call, &past)
     }

@@ -16,7 +16,7 @@ mod watcher;
 pub use catalog::{CHECKS_AT_ONCE, Catalog, SizedCache, parse_tools, sized_cache, tools_text};
 pub use checks::BundleChecks;
 pub use dry_run::DryRun;
-pub use push::{Bundles, usable};
+pub use push::{Arrival, Bundles, usable};
 pub use replicas::Replicas;
 pub(crate) use shadow_worker::DecidedCall;
 pub use shadow_worker::Shadows;

@@ -36,9 +36,9 @@ pub struct Bundles {
     pub(super) limits: Limits,
 }
 
-/// A stored bundle is not held against its contract again.
+/// A stored bundle is not held against its contract again, and only to what its tests expect.
 #[derive(Clone, Copy, PartialEq)]
-enum Arrival {
+pub enum Arrival {
     New,
     Stored,
 }
@@ -321,7 +321,7 @@ impl Bundles {
                 checks.check_contract(&bundle, &loaded)?;
             }
             if let Some(tests) = tests {
-                checks.run_tests(&loaded, &tests)?;
+                checks.run_tests(&loaded, &tests, arrival)?;
             }
             catalog.keep(&bundle, &loaded);
             Ok(())

@@ -26,4 +26,4 @@ pub use live::{LiveRun, POLL, Runs};
 pub use profiles::Profiles;
 pub(crate) use thread_cache::{KnownThreads, RequestedTurn};
 pub use threads::{Body, Message, Messages};
-pub use validate::check_roots;
+pub use validate::{check_new_run, check_roots};

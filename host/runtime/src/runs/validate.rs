@@ -9,7 +9,7 @@ const APPROVAL_TIMEOUT_SECONDS_MAX: u64 = 30 * 86_400;
 /// A run's record is kept in memory while the run is busy.
 const DESCRIPTION_BYTES_MAX: usize = 16 << 10;
 
-pub(super) fn check_new_run(new: &NewRun) -> Result<()> {
+pub fn check_new_run(new: &NewRun) -> Result<()> {
     new.budget.as_ref().map_or(Ok(()), |budget| check_caps(budget, "budget."))?;
     if new
         .approval_timeout_seconds

@@ -6,8 +6,8 @@ use rand::{RngExt, rngs::StdRng, seq::IndexedRandom};
 
 use super::ToolSearch;
 use crate::explore::{
-    Call, Judge,
-    axis::{Kind, Place, Prospect},
+    Call, Evaluator,
+    axis::{Kind, Relevance, Variable},
     mentions::Mention,
     prober::Prober,
     random,
@@ -17,7 +17,11 @@ use crate::explore::{
 const CALLS_IN_A_BATCH: usize = 24;
 
 impl ToolSearch<'_> {
-    pub(super) fn try_random_calls<J: Judge>(&mut self, prober: &mut Prober<J>, rng: &mut StdRng) {
+    pub(super) fn try_random_calls<E: Evaluator>(
+        &mut self,
+        prober: &mut Prober<E>,
+        rng: &mut StdRng,
+    ) {
         let mut points = Vec::new();
         for _ in 0..CALLS_IN_A_BATCH {
             let imitation =
@@ -44,16 +48,24 @@ impl ToolSearch<'_> {
         }
     }
 
-    pub(super) fn try_imitations<J: Judge>(&mut self, prober: &mut Prober<J>, rng: &mut StdRng) {
+    pub(super) fn try_imitations<E: Evaluator>(
+        &mut self,
+        prober: &mut Prober<E>,
+        rng: &mut StdRng,
+    ) {
         for _ in 0..CALLS_IN_A_BATCH {
             let Some(call) = self.imitate_a_rule(prober, rng) else { return };
             self.try_call(Rc::new(call), prober);
         }
     }
 
-    /// Takes a place in the policy, and gives each argument that is named near it a value from there.
-    fn imitate_a_rule<J: Judge>(&self, prober: &mut Prober<J>, rng: &mut StdRng) -> Option<Call> {
-        let axes = || self.target.axes.iter().filter(|axis| axis.prospect <= Prospect::Possible);
+    /// Takes a location in the policy, and gives each argument that is named near it a value from there.
+    fn imitate_a_rule<E: Evaluator>(
+        &self,
+        prober: &mut Prober<E>,
+        rng: &mut StdRng,
+    ) -> Option<Call> {
+        let axes = || self.target.axes.iter().filter(|axis| axis.relevance <= Relevance::Possible);
         let all: Vec<_> = axes().flat_map(|axis| self.hints.mentions_of(axis.key())).collect();
         let weight = |mention: &&Mention| if mention.is_near_a_change { 16 } else { 1 };
         let centre = all.choose_weighted(rng, weight).ok()?.position;
@@ -73,19 +85,19 @@ impl ToolSearch<'_> {
         Some(random::apply(base, changes, |call| prober.is_valid(call)))
     }
 
-    fn random_call<J: Judge>(&self, prober: &mut Prober<J>, rng: &mut StdRng) -> Call {
+    fn random_call<E: Evaluator>(&self, prober: &mut Prober<E>, rng: &mut StdRng) -> Call {
         let base = self.bases.choose(rng).unwrap_or(&self.target.plain);
         let (share, mut changes) = (random::share_to_change(rng), Vec::new());
         for (index, axis) in self.target.axes.iter().enumerate() {
             let learned = self.sensitive.get(&index);
-            let chance = match (axis.prospect, &axis.place) {
-                (Prospect::Likely, _) => 1.0,
+            let chance = match (axis.relevance, &axis.variable) {
+                (Relevance::Likely, _) => 1.0,
                 _ if learned.is_some() => 0.8,
-                (Prospect::Possible, _) if matches!(axis.kind, Kind::Choice(_)) => 0.3,
-                (Prospect::Possible, _) => 0.6,
-                (Prospect::Unlikely, Place::Argument(_) | Place::Attribute(_)) => 0.03,
-                (Prospect::Unlikely, _) => 0.2,
-                (Prospect::Guess, _) => 0.02,
+                (Relevance::Possible, _) if matches!(axis.kind, Kind::Choice(_)) => 0.3,
+                (Relevance::Possible, _) => 0.6,
+                (Relevance::Unlikely, Variable::Argument(_) | Variable::Attribute(_)) => 0.03,
+                (Relevance::Unlikely, _) => 0.2,
+                (Relevance::Guess, _) => 0.02,
             };
             if rng.random_bool(share * chance) {
                 let known = learned.and_then(|values| values.choose(rng)).cloned();

@@ -13,8 +13,8 @@ use rand::rngs::StdRng;
 use serde_json::Value;
 
 use super::{
-    Call, Judge,
-    axis::{Axis, Kind, Place, Prospect},
+    Call, Evaluator,
+    axis::{Axis, Kind, Relevance, Variable},
     hints::Hints,
     prober::{Class, Prober},
     shrink,
@@ -23,9 +23,10 @@ use super::{
 };
 
 const CALLS_IN_A_JOB_MAX: u64 = 600;
-/// For each axis and change of answer. A limit may differ for each of several currencies.
+/// This many bases are kept for each axis and change of answer, since a limit
+/// may differ for each of several currencies.
 const BASES_FOR_AN_EDGE_MAX: usize = 12;
-/// Jobs that are less urgent than this take turns with random calls.
+/// Jobs that are less urgent than this alternate with random calls.
 const URGENT: usize = 2;
 
 pub struct ToolSearch<'a> {
@@ -37,7 +38,7 @@ pub struct ToolSearch<'a> {
     pub classes: BTreeMap<Class, Rc<Call>>,
     /// The axes that are known to matter, with values at which the answer changed.
     pub sensitive: BTreeMap<usize, Vec<Value>>,
-    /// By urgency, and then by age.
+    /// The waiting jobs, ordered by urgency and then by age.
     jobs: BTreeMap<(usize, usize), Job>,
     jobs_made: usize,
     edges: HashMap<(usize, Class, Class), usize>,
@@ -71,9 +72,9 @@ enum Job {
 }
 
 /// Spends a budget on the tools, and more of it on those that have shown more.
-pub fn share<J: Judge>(
+pub fn share<E: Evaluator>(
     searches: &mut [ToolSearch<'_>],
-    prober: &mut Prober<J>,
+    prober: &mut Prober<E>,
     rng: &mut StdRng,
     budget: u64,
 ) {
@@ -82,13 +83,17 @@ pub fn share<J: Judge>(
         let open = searches.iter_mut().filter(|search| !search.is_exhausted);
         let Some(search) = open.min_by_key(|search| search.spent / search.weight()) else { return };
         prober.allow(CALLS_IN_A_JOB_MAX.min(end - prober.spent()).max(CALLS_IN_A_JOB_MAX / 4));
-        search.take_turn(prober, rng);
+        search.step(prober, rng);
     }
 }
 
 impl<'a> ToolSearch<'a> {
-    /// Judges the plain call and the seeds, however small the budget is.
-    pub fn start<J: Judge>(target: &'a Target, hints: &'a Hints, prober: &mut Prober<J>) -> Self {
+    /// Evaluates the plain call and the seeds, however small the budget is.
+    pub fn start<E: Evaluator>(
+        target: &'a Target,
+        hints: &'a Hints,
+        prober: &mut Prober<E>,
+    ) -> Self {
         let mut search = Self {
             target,
             hints,
@@ -117,9 +122,11 @@ impl<'a> ToolSearch<'a> {
         self.promise + 3 * u64::from(self.classes.len() > 1)
     }
 
-    /// More for a tool whose arguments the policy names, and more again if it changed near them.
+    /// The weight is greater for a tool whose arguments the policy names, and greater
+    /// again if the policy changed near them.
     fn promise(target: &Target, hints: &Hints) -> u64 {
-        let arguments = target.axes.iter().filter(|axis| matches!(axis.place, Place::Argument(_)));
+        let arguments =
+            target.axes.iter().filter(|axis| matches!(axis.variable, Variable::Argument(_)));
         let mentions: Vec<_> = arguments.flat_map(|axis| hints.mentions_of(axis.key())).collect();
         let own = hints.mentions_of(&target.plain.tool).iter();
         let is_changed =
@@ -127,7 +134,7 @@ impl<'a> ToolSearch<'a> {
         1 + 2 * u64::from(!mentions.is_empty()) + 4 * u64::from(is_changed)
     }
 
-    fn take_turn<J: Judge>(&mut self, prober: &mut Prober<J>, rng: &mut StdRng) {
+    fn step<E: Evaluator>(&mut self, prober: &mut Prober<E>, rng: &mut StdRng) {
         let (spent, calls) = (prober.spent(), prober.calls());
         let is_urgent = self.jobs.first_key_value().is_some_and(|((rank, _), _)| *rank <= URGENT);
         let job = (is_urgent || self.lead <= 0).then(|| self.jobs.pop_first()).flatten();
@@ -156,20 +163,20 @@ impl<'a> ToolSearch<'a> {
             return;
         }
         self.bases.push(Rc::clone(base));
-        for (axis, Axis { prospect, .. }) in self.target.axes.iter().enumerate() {
-            let delay = match prospect {
+        for (axis, Axis { relevance, .. }) in self.target.axes.iter().enumerate() {
+            let delay = match relevance {
                 _ if self.sensitive.contains_key(&axis) => 0,
-                Prospect::Likely => 1,
-                Prospect::Possible => 2 + rank,
-                Prospect::Unlikely => 3 + rank,
-                Prospect::Guess => continue,
+                Relevance::Likely => 1,
+                Relevance::Possible => 2 + rank,
+                Relevance::Unlikely => 3 + rank,
+                Relevance::Guess => continue,
             };
             self.push(rank + delay, Job::Sweep { base: Rc::clone(base), axis });
         }
         self.push(2 * rank + 2, Job::Flood { base: Rc::clone(base), page: 0 });
     }
 
-    fn try_call<J: Judge>(&mut self, call: Rc<Call>, prober: &mut Prober<J>) -> Option<Point> {
+    fn try_call<E: Evaluator>(&mut self, call: Rc<Call>, prober: &mut Prober<E>) -> Option<Point> {
         let point = Point { class: prober.probe_one(&call)?.class, call };
         self.note(&point);
         Some(point)
@@ -182,7 +189,7 @@ impl<'a> ToolSearch<'a> {
         }
     }
 
-    fn run<J: Judge>(&mut self, job: Job, prober: &mut Prober<J>, rng: &mut StdRng) {
+    fn run<E: Evaluator>(&mut self, job: Job, prober: &mut Prober<E>, rng: &mut StdRng) {
         let axes = &self.target.axes;
         match job {
             Job::Adopt(point) => self.adopt(&point, prober),
@@ -208,7 +215,7 @@ impl<'a> ToolSearch<'a> {
         }
     }
 
-    fn adopt<J: Judge>(&mut self, Point { call, class }: &Point, prober: &mut Prober<J>) {
+    fn adopt<E: Evaluator>(&mut self, Point { call, class }: &Point, prober: &mut Prober<E>) {
         let (targets, trial) = (slice::from_ref(self.target), vec![Rc::clone(call)]);
         let shrunk = shrink::shrink(prober, targets, trial, &|seen| seen.class == *class);
         let Some(base) = shrunk.first() else { return };
@@ -232,12 +239,12 @@ impl<'a> ToolSearch<'a> {
     }
 
     /// Goes on from each point at which the answer changed. Returns whether there is one.
-    fn study<J: Judge>(
+    fn study<E: Evaluator>(
         &mut self,
         base: &Rc<Call>,
         index: usize,
         points: &[Point],
-        prober: &mut Prober<J>,
+        prober: &mut Prober<E>,
     ) -> bool {
         points.iter().for_each(|point| self.note(point));
         let axis = &self.target.axes[index];

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::ToolSearch;
 use crate::explore::{
-    Call, Judge, axes,
-    axis::{Axis, Kind, Prospect, Scale, Unit},
+    Call, Evaluator, axes,
+    axis::{Axis, Kind, Relevance, Scale, Unit},
     numbers::{self, Number},
     prober::Prober,
     random,
@@ -18,12 +18,12 @@ const HINTS_ON_A_PAGE: usize = 32;
 const LARGE_AMOUNT: u64 = 1_000_000;
 
 impl ToolSearch<'_> {
-    /// None past the last page.
-    pub(super) fn deepen<J: Judge>(
+    /// Tries one page on one axis. Returns `None` past the last page.
+    pub(super) fn deepen<E: Evaluator>(
         &self,
         sweep: Sweep<'_>,
         page: usize,
-        prober: &mut Prober<J>,
+        prober: &mut Prober<E>,
     ) -> Option<Vec<Point>> {
         match &sweep.axis.kind {
             Kind::Choice(_) => None,
@@ -49,11 +49,11 @@ impl ToolSearch<'_> {
     }
 
     /// Returns whether there was such a page.
-    pub(super) fn flood<J: Judge>(
+    pub(super) fn flood<E: Evaluator>(
         &mut self,
         base: &Call,
         page: usize,
-        prober: &mut Prober<J>,
+        prober: &mut Prober<E>,
     ) -> bool {
         let words = self.hints.texts.chunks(HINTS_ON_A_PAGE).nth(page).unwrap_or_default();
         let constants =
@@ -62,7 +62,7 @@ impl ToolSearch<'_> {
         let values: Vec<_> = words.chain(constants.iter().map(numbers::json)).collect();
         let is_amount = |(index, axis): &(usize, &Axis)| {
             !self.sensitive.contains_key(index)
-                && axis.prospect == Prospect::Likely
+                && axis.relevance == Relevance::Likely
                 && matches!(axis.kind, Kind::Scale(Scale { unit: Unit::Number, .. }))
         };
         let amounts: Vec<_> = self.target.axes.iter().enumerate().filter(is_amount).collect();

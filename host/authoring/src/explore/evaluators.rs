@@ -1,25 +1,26 @@
-//! Judges the search's calls with the real gate, and with counters that can be copied.
+//! Evaluates the search's calls with the real gate.
 
 use std::{cell::Cell, collections::HashMap, sync::Arc};
 
 use anyhow::Result;
 use lockgate_api::Standing;
-use lockgate_authoring::{
-    explore::{Answer, Call, Judge, Run},
-    testing::cases::DEFAULT_NOW_MS,
-};
-use lockgate_engine::{Engine, LoadedBundle, RunPolicies, Totals};
+use lockgate_engine::{Engine, LoadedBundle};
 use lockgate_facts::Place;
 use lockgate_gate::{
-    Addition, Arguments, Counter, Effort, Evaluation, Fallback, FrozenRun, Inputs, Limits,
-    ModuleVerdict, Observed, Reason, Reviewer, RunId, RunState, Scope, ToolSet, TrustTier, Verdict,
+    Addition, Arguments, Evaluation, Fallback, FrozenRun, Limits, ModuleVerdict, Reason, Reviewer,
+    RunId, ToolSet, TrustTier, Verdict,
 };
-use lockgate_store::CounterRecord;
 
-use crate::Failed;
+use super::{Answer, Call, Evaluator, Run};
+use crate::{
+    simulation::{self, SimulatedCall},
+    testing::cases::DEFAULT_NOW_MS,
+};
+
+type Counters = simulation::Counters<Run>;
 
 /// One version of a bundle, and what its runs have in common.
-pub struct Gate<'a> {
+pub struct BundleGate<'a> {
     pub engine: Arc<Engine>,
     pub bundle: Arc<LoadedBundle>,
     pub tool_sets: &'a [ToolSet],
@@ -28,31 +29,22 @@ pub struct Gate<'a> {
 }
 
 /// Finds the calls on which a policy fails.
-pub struct Failures<'a>(pub Gate<'a>);
+pub struct FailureFinder<'a>(pub BundleGate<'a>);
 
 /// Finds the calls that `new` treats more leniently than `old`.
-pub struct Loosenings<'a> {
-    pub old: Gate<'a>,
-    pub new: Gate<'a>,
+pub struct LeniencyFinder<'a> {
+    pub old: BundleGate<'a>,
+    pub new: BundleGate<'a>,
     /// How many calls told nothing, since both versions failed on them.
     pub failed_in_both: &'a Cell<u64>,
 }
 
-#[derive(Clone, Default)]
-pub struct Counters(HashMap<(Option<Run>, Counter), CounterRecord>);
-
-struct View {
-    counters: Counters,
-    run: Run,
-    now_ms: u64,
-}
-
-impl Judge for Failures<'_> {
+impl Evaluator for FailureFinder<'_> {
     type Counters = Counters;
     type Error = anyhow::Error;
 
-    fn judge(&mut self, call: &Call, counters: &mut Counters) -> Result<Answer> {
-        let evaluation = self.0.judge(call, counters)?;
+    fn evaluate(&mut self, call: &Call, counters: &mut Counters) -> Result<Answer> {
+        let evaluation = self.0.evaluate(call, counters)?;
         let failure = evaluation.answers.iter().find_map(|answer| failure(&answer.verdict));
         Ok(Answer {
             finding: failure.map(kind_of),
@@ -64,12 +56,12 @@ impl Judge for Failures<'_> {
     }
 }
 
-impl Judge for Loosenings<'_> {
+impl Evaluator for LeniencyFinder<'_> {
     type Counters = [Counters; 2];
     type Error = anyhow::Error;
 
-    fn judge(&mut self, call: &Call, [old, new]: &mut [Counters; 2]) -> Result<Answer> {
-        let (old, new) = (self.old.judge(call, old)?, self.new.judge(call, new)?);
+    fn evaluate(&mut self, call: &Call, [old, new]: &mut [Counters; 2]) -> Result<Answer> {
+        let (old, new) = (self.old.evaluate(call, old)?, self.new.evaluate(call, new)?);
         let (from, to) = (Standing::of(&old), Standing::of(&new));
         let goes_ahead = from.verdict != Verdict::Deny && to.verdict != Verdict::Deny;
         let (old, new) = (summary(&old), summary(&new));
@@ -78,7 +70,8 @@ impl Judge for Loosenings<'_> {
         Ok(Answer {
             verdict: format!("{} -> {}", old.verdict, new.verdict),
             code: format!("{} -> {}", old.code, new.code),
-            // Shrinking must not turn a changed rule into a mended failure.
+            // A changed rule and a mended failure are different findings, so that shrinking a call
+            // cannot slip from one to the other.
             finding: to.is_looser_than(&from).then(|| has_failed.to_string()),
             message: format!("{from} -> {to}"),
             // After a call that only one of them counts, the stricter would seem to have more room.
@@ -90,9 +83,9 @@ impl Judge for Loosenings<'_> {
     }
 }
 
-impl Gate<'_> {
+impl BundleGate<'_> {
     /// An ask is taken as approved, and so adds to its counters.
-    fn judge(&self, call: &Call, counters: &mut Counters) -> Result<Evaluation> {
+    fn evaluate(&self, call: &Call, counters: &mut Counters) -> Result<Evaluation> {
         let (tools, now_ms) =
             (&self.tool_sets[call.tool_set], call.now_ms.unwrap_or(DEFAULT_NOW_MS));
         let (id, bundle) = (RunId::from_bytes([0; 16]), self.bundle.reference().clone());
@@ -107,22 +100,15 @@ impl Gate<'_> {
             secrets,
             ..FrozenRun::bare(id, bundle, tools.digest(), self.limits)
         });
-        let policies = RunPolicies {
-            engine: Arc::clone(&self.engine),
-            run: Arc::clone(&run),
-            bundles: vec![Arc::clone(&self.bundle)],
-            totals: Arc::new(View { counters: counters.clone(), run: call.run.clone(), now_ms }),
-            observer: None,
-        };
         // The search bounds the size of its own calls.
         let mut unbounded = self.limits;
         unbounded.argument_bytes = usize::MAX;
-        let inputs = Inputs {
-            platform: &lockgate_engine::builtin::PLATFORM,
+        let simulated = SimulatedCall {
+            engine: &self.engine,
+            bundle: &self.bundle,
             run: &run,
+            run_key: &call.run,
             tools,
-            state: &RunState::default(),
-            observed: &Observed::default(),
             call: &lockgate_gate::Call {
                 id: "search".parse()?,
                 tool: call.tool.clone(),
@@ -130,29 +116,13 @@ impl Gate<'_> {
                 site: None,
             },
             now_ms,
-            approved: &[],
         };
-        let evaluation = lockgate_gate::evaluate(&inputs, &policies, Effort::Full, drop)
-            .map_err(|fault| Failed(fault.to_string()))?;
+        let evaluation = simulated.evaluate(counters, &[])?;
         if evaluation.outcome.verdict != Verdict::Deny {
-            for addition in evaluation.additions_if_run() {
-                let record = counters.0.entry(key(&call.run, addition.counter)).or_default();
-                *record = record.plus(addition.amount, addition.keep_seconds, now_ms);
-            }
+            simulated.count(counters, &evaluation);
         }
         Ok(evaluation)
     }
-}
-
-impl Totals for View {
-    fn total(&self, counter: &Counter) -> u64 {
-        let record = self.counters.0.get(&key(&self.run, *counter));
-        record.copied().unwrap_or_default().total_at(self.now_ms)
-    }
-}
-
-fn key(run: &Run, counter: Counter) -> (Option<Run>, Counter) {
-    ((counter.scope == Scope::Run).then(|| run.clone()), counter)
 }
 
 const FAILS: &str = "fails";
@@ -197,7 +167,7 @@ fn sum_of(additions: &[Addition]) -> f64 {
     additions.iter().map(|one| one.amount as f64 * units.get(&one.counter).unwrap_or(&1.0)).sum()
 }
 
-/// Those that are not the default.
+/// Lists the terms of an ask that are not the default.
 fn terms_of_ask(verdict: &ModuleVerdict) -> Vec<String> {
     let ModuleVerdict::RequireApproval { reviewer, fallback, .. } = verdict else {
         return Vec::new();

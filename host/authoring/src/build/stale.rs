@@ -8,10 +8,10 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use lockgate_confinement::quoted;
+use lockgate_files::quoted;
 use serde::Deserialize;
 
-use super::{language::Language, record::Record, sources};
+use super::{language::Language, record::SourceRecord, sources};
 
 /// A checkout or a copy writes a directory's files in no useful order, but within this long.
 const CHECKOUT_TIME_MAX: Duration = Duration::from_secs(10);
@@ -42,7 +42,7 @@ pub fn refuse_stale(dir: &Path) -> Result<Vec<PathBuf>> {
             continue;
         };
         let mut files = sources::of(project, language);
-        let change = match Record::within(&bytes) {
+        let change = match SourceRecord::within(&bytes) {
             Some(record) => {
                 let change = record.first_change(project, language, &files);
                 files.extend(record.files());
@@ -62,14 +62,14 @@ pub fn refuse_stale(dir: &Path) -> Result<Vec<PathBuf>> {
     Ok(looked_at)
 }
 
-/// Those that are files. Loading the bundle will say what is wrong with a bad `bundle.toml`.
+/// Lists the modules that `bundle.toml` names. Loading the bundle will say what is wrong with a bad `bundle.toml`.
 fn modules(dir: &Path) -> BTreeSet<PathBuf> {
     let bundle = toml::from_str::<BundleFile>(&sources::text(&dir.join("bundle.toml")));
     let names = bundle.into_iter().flat_map(|bundle| bundle.policy).map(|table| table.module);
     names.map(|name| dir.join(name)).collect()
 }
 
-/// For a module with no record, which an earlier Lockgate or another tool built.
+/// Compares times, for a module with no record, which an earlier Lockgate or another tool built.
 fn first_newer(module: &Path, project: &Path, files: &BTreeSet<PathBuf>) -> Option<String> {
     let modified = |file: &Path| fs::metadata(file).and_then(|found| found.modified()).ok();
     let built = modified(module)?.checked_add(CHECKOUT_TIME_MAX)?;

@@ -18,10 +18,10 @@ use super::language::Language;
 const SECTION: &str = "lockgate-sources";
 const LOCK_FILES: [&str; 2] = ["Cargo.lock", "go.sum"];
 
-/// By path from the project's directory, so that it is the same on any machine.
-pub struct Record(BTreeMap<PathBuf, Digest>);
+/// Its paths are relative to the project's directory, so that it is the same on any machine.
+pub struct SourceRecord(BTreeMap<PathBuf, Digest>);
 
-impl Record {
+impl SourceRecord {
     pub fn of(project: &Path, files: BTreeSet<PathBuf>) -> Self {
         let with_digest = |file: PathBuf| digest(&project.join(&file)).map(|found| (file, found));
         Self(files.into_iter().filter_map(with_digest).collect())
@@ -63,8 +63,8 @@ impl Record {
     ) -> Option<String> {
         // These are often left out of a repository, or of a copy of the bundle's directory.
         let may_be_absent = |file: &Path| {
-            let mut places = ["..", language.sdk_dir()].into_iter().chain(LOCK_FILES);
-            places.any(|place| file.starts_with(place))
+            let mut prefixes = ["..", language.sdk_dir()].into_iter().chain(LOCK_FILES);
+            prefixes.any(|prefix| file.starts_with(prefix))
         };
         let changed = self.0.iter().find_map(|(file, built)| match digest(&project.join(file)) {
             Some(now) => (now != *built).then_some((file, "has changed")),

@@ -5,8 +5,9 @@ use std::path::Path;
 use anyhow::Result;
 use lockgate_engine::builtin;
 
-use super::rust;
 use lockgate_files::write;
+
+use super::rust;
 
 pub const WIT: &str = include_str!("../../../../wit/policy.wit");
 pub const MODULE: &str = "policy.wasm";
@@ -24,7 +25,7 @@ macro_rules! embedded {
 
 type Files = &'static [(&'static str, &'static str)];
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Language {
     Rust,
     Python,
@@ -37,7 +38,19 @@ pub enum Language {
 }
 
 impl Language {
-    /// The one that `dir` must be compiled from, if any.
+    /// Each language, by the name that a user gives it.
+    pub const NAMED: [(&str, Self); 8] = [
+        ("rust", Self::Rust),
+        ("python", Self::Python),
+        ("typescript", Self::Typescript),
+        ("go", Self::Go),
+        ("c", Self::C),
+        ("rules", Self::Rules),
+        ("rego", Self::Rego),
+        ("cedar", Self::Cedar),
+    ];
+
+    /// The language that `dir` must be compiled from, if any.
     pub fn of(dir: &Path) -> Option<Self> {
         let marks = [
             (Self::Rust, "Cargo.toml"),
@@ -50,17 +63,18 @@ impl Language {
     }
 
     /// The name of the module that `dir` is compiled to.
-    pub fn module(self, dir: &Path) -> String {
+    pub(super) fn module(self, dir: &Path) -> String {
         let of_crate = (self == Self::Rust).then(|| rust::module_name(dir));
         of_crate.flatten().unwrap_or(MODULE.into())
     }
 
     /// The file that an author edits.
-    pub fn source(self) -> &'static str {
+    pub(super) fn source(self) -> &'static str {
         self.template()[0].0
     }
 
-    pub fn description(self, name: &str) -> String {
+    /// The text of a new `bundle.toml`.
+    pub(super) fn bundle_toml(self, name: &str) -> String {
         let own = if self == Self::Rego { "policy" } else { self.source() };
         let (module, settings) = self.builtin().map_or((MODULE, "settings.json"), |m| (m, own));
         format!(
@@ -68,7 +82,7 @@ impl Language {
         )
     }
 
-    pub fn project(self) -> Vec<(&'static str, &'static str)> {
+    pub(super) fn project(self) -> Vec<(&'static str, &'static str)> {
         let common: Files = embedded!("templates/common": "tests.yaml", "tools.json");
         let more: Files = match self {
             Self::Rules => &[("rules.schema.json", builtin::RULES_SCHEMA)],
@@ -78,11 +92,11 @@ impl Language {
         [self.template(), common, more].concat()
     }
 
-    pub fn sdk_dir(self) -> &'static str {
+    pub(super) fn sdk_dir(self) -> &'static str {
         if self == Self::Python { "lockgate_policy" } else { "sdk" }
     }
 
-    pub fn write_sdk(self, dir: &Path) -> Result<()> {
+    pub(super) fn write_sdk(self, dir: &Path) -> Result<()> {
         let sdk: Files = match self {
             Self::Rust => {
                 embedded!("rust": "Cargo.toml" from "../templates/rust/sdk.toml.in", "src/lib.rs",
@@ -107,10 +121,10 @@ impl Language {
             }
             Self::Rules | Self::Rego | Self::Cedar => return Ok(()),
         };
-        write::new_dir(
+        Ok(write::new_dir(
             &dir.join(self.sdk_dir()),
             sdk.iter().copied().chain([("wit/policy.wit", WIT)]),
-        )
+        )?)
     }
 
     fn builtin(self) -> Option<&'static str> {

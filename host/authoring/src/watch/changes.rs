@@ -13,7 +13,8 @@ use lockgate_engine::is_settings_file;
 
 use super::writers::Writers;
 
-const REST: Duration = Duration::from_millis(200);
+/// How long files must stay unchanged before they are read.
+const QUIET_PERIOD: Duration = Duration::from_millis(200);
 
 /// A file's size and modification time, its inode, and the time of its last change of any kind.
 type Stamp = Option<(u64, Option<SystemTime>, [i64; 3])>;
@@ -33,7 +34,7 @@ impl Changes {
         self.look();
         self.writers.catch_up();
         self.changed_at
-            .take_if(|at| at.elapsed() >= REST && !self.writers.are_busy(&self.files))
+            .take_if(|at| at.elapsed() >= QUIET_PERIOD && !self.writers.are_busy(&self.files))
             .is_some()
     }
 

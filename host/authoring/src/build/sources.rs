@@ -15,10 +15,10 @@ use super::{language::Language, python};
 
 const SCRIPT_ENDINGS: [&str; 9] =
     ["", ".ts", ".tsx", ".mts", ".js", ".mjs", ".json", "/index.ts", "/index.js"];
-/// They are in a project's directory, and its source may mention them, but no build reads them.
+/// A project's source may mention these files, but no build reads them.
 const NEVER_SOURCE: [&str; 3] = ["policy.wasm", "bundle.toml", "tests.yaml"];
 
-/// As paths from `project`. Local packages are included, and installed ones are not.
+/// Lists the source, relative to `project`. Local packages are included, and installed ones are not.
 pub fn of(project: &Path, language: Language) -> BTreeSet<PathBuf> {
     let Ok(dir) = &fs::canonicalize(project) else { return BTreeSet::new() };
     let start = |names: &[&str]| names.iter().map(|name| dir.join(name)).collect::<Vec<_>>();
@@ -42,26 +42,26 @@ pub fn of(project: &Path, language: Language) -> BTreeSet<PathBuf> {
     files.filter(|file| !NEVER_SOURCE.iter().any(|name| **file == **name)).collect()
 }
 
-/// Those that the C compiler is given, in order.
+/// Lists the files that the C compiler is given, in order.
 pub fn c_files(dir: &Path) -> Vec<PathBuf> {
     let entries = [entries(dir), entries(&dir.join("sdk"))].concat();
     entries.into_iter().filter(|file| has_extension(file, &["c"])).collect()
 }
 
-/// The way from `dir` to `file`. Both are absolute.
+/// The relative path from `dir` to `file`, which must both be absolute.
 pub fn relative(dir: &Path, file: &Path) -> PathBuf {
     let shared = dir.components().zip(file.components()).take_while(|(a, b)| a == b).count();
     let up = dir.components().skip(shared).map(|_| Component::ParentDir);
     up.chain(file.components().skip(shared)).collect()
 }
 
-/// Empty if it cannot be read.
+/// Returns the file's text, or an empty string if it cannot be read.
 pub fn text(file: &Path) -> String {
     let bytes = file.is_file().then(|| fs::read(file).ok()).flatten().unwrap_or_default();
     text::decode(&bytes).map_or_else(|error| error.lossy, Into::into)
 }
 
-/// In order, and none if it cannot be read.
+/// Lists a directory in order. The list is empty if it cannot be read.
 pub fn entries(dir: &Path) -> Vec<PathBuf> {
     let found = fs::read_dir(dir).into_iter().flatten().flatten();
     found.map(|entry| entry.path()).collect::<BTreeSet<_>>().into_iter().collect()
@@ -115,7 +115,8 @@ fn name(file: &Path) -> &str {
     file.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }
 
-/// A build has cargo's exact list. This serves before one, and for a module with no record.
+/// Estimates a crate's files before a build, or for a module with no record. A build gets the
+/// exact list from cargo.
 fn named_by_manifest(file: &Path) -> Vec<PathBuf> {
     if name(file) != "Cargo.toml" {
         return Vec::new();
@@ -163,9 +164,9 @@ fn named_by_script(file: &Path) -> Vec<PathBuf> {
 fn linked_package(dir: &Path, import: &str) -> Option<PathBuf> {
     let parts = if import.starts_with('@') { 2 } else { 1 };
     let package: PathBuf = import.split('/').take(parts).collect();
-    let places = dir.ancestors().map(|dir| dir.join("node_modules").join(&package));
-    let real = places.filter(|place| place.join("package.json").is_file());
-    let real = real.filter_map(|place| fs::canonicalize(place).ok()).next()?;
+    let candidates = dir.ancestors().map(|dir| dir.join("node_modules").join(&package));
+    let real = candidates.filter(|path| path.join("package.json").is_file());
+    let real = real.filter_map(|path| fs::canonicalize(path).ok()).next()?;
     (!real.iter().any(|part| part == "node_modules")).then_some(real)
 }
 
@@ -202,10 +203,10 @@ fn named_by_python(file: &Path, roots: &[PathBuf]) -> Vec<PathBuf> {
             0 => roots.to_vec(),
             dots => file.ancestors().nth(dots).map(Path::to_owned).into_iter().collect(),
         };
-        for mut place in starts {
+        for mut path in starts {
             for part in module[dots..].split('.') {
-                place.push(part);
-                named.extend([place.with_extension("py"), place.join("__init__.py")]);
+                path.push(part);
+                named.extend([path.with_extension("py"), path.join("__init__.py")]);
             }
         }
     }

@@ -11,8 +11,7 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use wit_component::ComponentEncoder;
 
-use super::{build::tool, sources};
-use crate::Failed;
+use super::{ToolchainFailed, sources, toolchains::tool};
 
 const TARGET: &str = "wasm32-unknown-unknown";
 const PROFILE: [&str; 3] = ["lto=true", "codegen-units=1", "panic='abort'"];
@@ -59,7 +58,7 @@ pub fn module_name(dir: &Path) -> Option<String> {
     Some(format!("{}.wasm", name_in("lib").or(name_in("package"))?.replace('-', "_")))
 }
 
-/// From the dependency file that cargo writes beside a module, with the manifests.
+/// Lists the files in the dependency file that cargo writes beside a module, and their manifests.
 fn files_read(dir: &Path, module: &Path, metadata: &Metadata) -> Result<BTreeSet<PathBuf>> {
     let listing = module.with_extension("d");
     let rule = fs::read_to_string(&listing).with_context(|| listing.display().to_string())?;
@@ -81,7 +80,7 @@ fn files_read(dir: &Path, module: &Path, metadata: &Metadata) -> Result<BTreeSet
         }
     }
     let left_out: Vec<_> = left_out.iter().filter_map(|it| fs::canonicalize(it).ok()).collect();
-    files.retain(|file| !left_out.iter().any(|place| file.starts_with(place)));
+    files.retain(|file| !left_out.iter().any(|dir| file.starts_with(dir)));
     files.push(dir.join("Cargo.lock"));
     Ok(files.iter().map(|file| sources::relative(dir, file)).collect())
 }
@@ -137,9 +136,10 @@ fn cargo(dir: &Path) -> Result<process::Command> {
 }
 
 fn output(cargo: &mut process::Command, on_failure: &str) -> Result<String> {
-    let output = cargo.output().map_err(|error| Failed(format!("cannot run cargo: {error}")))?;
+    let output =
+        cargo.output().map_err(|error| ToolchainFailed(format!("cannot run cargo: {error}")))?;
     if !output.status.success() {
-        return Err(Failed(on_failure.into()).into());
+        return Err(ToolchainFailed(on_failure.into()).into());
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

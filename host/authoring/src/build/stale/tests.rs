@@ -20,7 +20,7 @@ fn built(files: &[(&str, &str)]) -> (tempfile::TempDir, PathBuf) {
     }
     let mut module = EMPTY.to_vec();
     let files = sources::of(&dir, Language::of(&dir).unwrap());
-    Record::of(&dir, files).append_to(&mut module).unwrap();
+    SourceRecord::of(&dir, files).append_to(&mut module).unwrap();
     fs::write(dir.join("policy.wasm"), module).unwrap();
     (scratch, dir)
 }

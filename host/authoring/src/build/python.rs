@@ -9,13 +9,13 @@ use std::{
 use anyhow::{Context, Result};
 
 use super::{
-    build::{tool, world},
+    ToolchainFailed,
     sources::{entries, has_extension, quoted, text, tree},
+    toolchains::{tool, world},
 };
-use crate::Failed;
 
 const TRACEBACK: &str = "Traceback (most recent call last):";
-/// Of an exception's message. Some packages explain themselves at length.
+/// The most lines of an exception's message to show. Some packages explain themselves at length.
 const MESSAGE_LINES_MAX: usize = 4;
 
 pub fn build(dir: &Path, out: &Path) -> Result<Vec<u8>> {
@@ -31,12 +31,13 @@ pub fn build(dir: &Path, out: &Path) -> Result<Vec<u8>> {
         command.arg("--python-path").arg(path);
     }
     command.arg("--output").arg(out).env("RUST_BACKTRACE", "0").stdout(Stdio::null());
-    let output =
-        command.output().map_err(|error| Failed(format!("cannot run componentize-py: {error}")))?;
+    let output = command
+        .output()
+        .map_err(|error| ToolchainFailed(format!("cannot run componentize-py: {error}")))?;
     if !output.status.success() {
         let packages = [vec![dir.into()], site_packages(dir), active].concat();
         let why = summary(&String::from_utf8_lossy(&output.stderr), &packages);
-        return Err(Failed(format!("the build failed: {why}")).into());
+        return Err(ToolchainFailed(format!("the build failed: {why}")).into());
     }
     fs::read(out).context("componentize-py made no module")
 }

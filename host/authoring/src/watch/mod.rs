@@ -13,29 +13,25 @@ use std::{
 use anyhow::{Context, Result};
 use lockgate_api::Error;
 use lockgate_engine::{BundleError, Package, Source};
-use lockgate_gate::GuestLimits;
-use lockgate_runtime::policies::Watcher;
-use lockgate_server::App;
+use lockgate_runtime::{Runtime, policies::Watcher, tasks::Tasks};
 use tokio::task::spawn_blocking;
 
 use self::changes::Changes;
 use crate::{
-    Failed,
-    bundle::location::{self, Location},
-    registry::Registries,
-    settings::Settings,
+    bundles::{Location, read_package},
+    registry::{Registries, RegistryFailed},
 };
 
-const TICK: Duration = Duration::from_millis(50);
-const LOOK_AGAIN: Duration = Duration::from_secs(1);
-const RETRY: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+const RECHECK_INTERVAL: Duration = Duration::from_secs(1);
+const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 
-/// One `--bundle`.
+/// Follows one directory, packed file or tag.
 pub struct Watch {
     given: PathBuf,
     watcher: Watcher,
     registries: Registries,
-    limits: GuestLimits,
+    tasks: Tasks,
     tag_interval: Duration,
     changes: Arc<Mutex<Changes>>,
     /// The tag's manifest as last read.
@@ -45,7 +41,13 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn new(gate: &App, given: &Path, settings: &Settings) -> Result<Self> {
+    /// `tag_interval` is how often a registry is asked whether the tag has moved.
+    pub fn new(
+        runtime: &Runtime,
+        given: &Path,
+        registries: Registries,
+        tag_interval: Duration,
+    ) -> Result<Self> {
         let source = match Location::of(given) {
             // Links are left as they are, since swapping one is a way to change the files.
             Location::Path(path) => {
@@ -55,17 +57,18 @@ impl Watch {
         };
         Ok(Self {
             given: given.into(),
-            watcher: gate.runtime.bundles.watcher(&host_name(), &source),
-            registries: Registries::new(settings),
-            limits: settings.limits.guest,
-            tag_interval: Duration::from_secs(settings.registry_poll_seconds.max(1)),
+            watcher: runtime.bundles.watcher(&host_name(), &source),
+            registries,
+            tasks: runtime.core.tasks.clone(),
+            tag_interval,
             changes: Arc::default(),
             manifest: Vec::new(),
             due: None,
         })
     }
 
-    /// A bad bundle is an error, unless this source has left a good one to stay on.
+    /// Publishes the first reading. A bad bundle is an error, unless this source published a good
+    /// one earlier, which then stays active.
     pub async fn start(&mut self, read: Result<Option<Package>>) -> Result<()> {
         let offered = self.offer(read).await;
         match offered {
@@ -75,22 +78,22 @@ impl Watch {
         Ok(())
     }
 
-    pub async fn keep_watching(mut self, gate: App) {
+    pub async fn keep_watching(mut self) {
         let mut looked = Instant::now();
-        while !gate.runtime.core.tasks.is_stopping() {
-            tokio::time::sleep(TICK).await;
-            let changed = self.ask_changes(Changes::have_settled).await;
+        while !self.tasks.is_stopping() {
+            tokio::time::sleep(POLL_INTERVAL).await;
+            let changed = self.with_changes(Changes::have_settled).await;
             let done = if changed || self.due.is_some_and(|due| due <= Instant::now()) {
                 let read = self.read().await;
                 self.offer(read).await
-            } else if looked.elapsed() >= LOOK_AGAIN {
+            } else if looked.elapsed() >= RECHECK_INTERVAL {
                 looked = Instant::now();
                 self.watcher.look_again().await.map_err(Into::into)
             } else {
                 continue;
             };
             if let Err(error) = done
-                && !gate.runtime.core.tasks.is_stopping()
+                && !self.tasks.is_stopping()
             {
                 self.failed(&error).await;
             }
@@ -102,33 +105,33 @@ impl Watch {
         self.watcher.offer(package).await.with_context(|| self.given.display().to_string())
     }
 
-    /// What is wrong with the files waits for the next change. Anything else can mend by itself:
-    /// the store, a registry, a replica, or the tenant's keys.
+    /// A mistake in the files is not retried until they change. Any other failure is, since the
+    /// store, a registry, a replica or the tenant's keys may recover.
     async fn failed(&mut self, error: &anyhow::Error) {
-        let may_mend = error.is::<Failed>()
+        let is_transient = error.is::<RegistryFailed>()
             || error.downcast_ref().is_some_and(BundleError::is_from_a_registry)
             || error
                 .downcast_ref::<Error>()
                 .is_some_and(|error| !matches!(error, Error::Invalid(_)));
-        if may_mend {
+        if is_transient {
             self.manifest.clear();
-            self.due = self.due.or(Some(Instant::now() + RETRY));
+            self.due = self.due.or(Some(Instant::now() + RETRY_INTERVAL));
         }
         self.watcher.failed(&format!("{error:#}")).await;
     }
 
-    /// Off the threads that answer calls, since a network file system can hang.
-    async fn ask_changes(&self, ask: impl FnOnce(&mut Changes) -> bool + Send + 'static) -> bool {
+    /// Runs `ask` off the threads that answer calls, since a network file system can hang.
+    async fn with_changes(&self, ask: impl FnOnce(&mut Changes) -> bool + Send + 'static) -> bool {
         let changes = Arc::clone(&self.changes);
         spawn_blocking(move || ask(&mut changes.lock().unwrap_or_else(PoisonError::into_inner)))
             .await
             .unwrap_or(false)
     }
 
-    /// `None` if a tag has not moved.
+    /// Reads the bundle. Returns `None` if it comes from a tag that has not moved.
     pub async fn read(&mut self) -> Result<Option<Package>> {
         let (registries, limits, given) =
-            (self.registries.clone(), self.limits, self.given.clone());
+            (self.registries.clone(), *self.registries.limits(), self.given.clone());
         self.due = None;
         if let Location::Registry(text) = Location::of(&self.given) {
             self.due = Some(Instant::now() + self.tag_interval);
@@ -148,12 +151,12 @@ impl Watch {
         loop {
             let (registries, given) = (registries.clone(), given.clone());
             let (package, files) =
-                spawn_blocking(move || location::read_local(&given, &limits, &registries)).await?;
-            if self.ask_changes(|changes| changes.held_still(files)).await {
+                spawn_blocking(move || read_package(&given, &registries)).await?;
+            if self.with_changes(|changes| changes.held_still(files)).await {
                 return package.map(Some);
             }
-            while !self.ask_changes(Changes::have_settled).await {
-                tokio::time::sleep(TICK).await;
+            while !self.with_changes(Changes::have_settled).await {
+                tokio::time::sleep(POLL_INTERVAL).await;
             }
         }
     }

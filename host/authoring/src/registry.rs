@@ -17,17 +17,21 @@ use oci_client::{
 };
 use reqwest::header::HeaderValue;
 
-use crate::{Failed, settings::Settings};
-
 const ARTIFACT_TYPE: &str = "application/vnd.lockgate.bundle.v1";
 const CONFIG_TYPE: &str = "application/vnd.lockgate.bundle.config.v1+json";
 const LAYER_TYPE: &str = "application/vnd.lockgate.bundle.v1.tar";
 const WASM_LAYER_TYPE: &str = "application/wasm";
 const TITLE: &str = "org.opencontainers.image.title";
 const MANIFEST_BYTES_MAX: usize = 4 << 20;
-const SILENCE_MAX: Duration = Duration::from_secs(30);
-const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(600);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(600);
 
+/// A registry or Docker's credential helper failed. Another try may succeed.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct RegistryFailed(String);
+
+/// Reaches the registries that bundles and their modules are kept in.
 #[derive(Clone)]
 pub struct Registries {
     plain_http: Vec<String>,
@@ -47,13 +51,16 @@ pub struct Artifact {
 }
 
 impl Registries {
-    pub fn new(settings: &Settings) -> Self {
-        Self {
-            plain_http: settings.plain_http_registries.clone(),
-            // Beside the compiled code, whose own directory wasmtime prunes.
-            cache: settings.own_cache_dir().map(|dir| dir.with_added_extension("oci")),
-            limits: settings.limits.guest,
-        }
+    /// `plain_http` names the registries to reach without TLS, besides those on loopback.
+    /// `cache_dir` is that of compiled policies.
+    pub fn new(plain_http: Vec<String>, cache_dir: Option<PathBuf>, limits: GuestLimits) -> Self {
+        // Downloads go beside the compiled code, since wasmtime prunes that directory.
+        Self { plain_http, cache: cache_dir.map(|dir| dir.with_added_extension("oci")), limits }
+    }
+
+    /// The limits on the size of a bundle and of its modules.
+    pub fn limits(&self) -> &GuestLimits {
+        &self.limits
     }
 
     /// Reads the credentials, which may run a helper program.
@@ -66,8 +73,8 @@ impl Registries {
         let config = ClientConfig {
             protocol: if is_plain { ClientProtocol::Http } else { ClientProtocol::Https },
             use_monolithic_push: true,
-            read_timeout: Some(SILENCE_MAX),
-            connect_timeout: Some(SILENCE_MAX),
+            read_timeout: Some(IDLE_TIMEOUT),
+            connect_timeout: Some(IDLE_TIMEOUT),
             user_agent: concat!("lockgate/", env!("CARGO_PKG_VERSION")),
             ..ClientConfig::default()
         };
@@ -179,7 +186,7 @@ impl Artifact {
         Ok(pinned)
     }
 
-    /// With a request of our own, since the library would read a manifest of any size.
+    /// Fetches the manifest with a request of our own, since the library would read a manifest of any size.
     pub async fn manifest(&self) -> Result<Vec<u8>> {
         let token = self
             .client
@@ -187,7 +194,7 @@ impl Artifact {
             .await
             .map_err(|error| self.failed(error))?;
         let request = reqwest::Client::builder()
-            .timeout(SILENCE_MAX)
+            .timeout(IDLE_TIMEOUT)
             .build()?
             .get(&self.manifest_url)
             .header("accept", OCI_IMAGE_MEDIA_TYPE);
@@ -218,7 +225,7 @@ impl Artifact {
             self.reference.digest().is_none_or(|pin| pin == Digest::of(&bytes).to_string());
         ensure!(
             is_as_pinned,
-            Failed(format!("{}: the registry sent another manifest", self.shown))
+            RegistryFailed(format!("{}: the registry sent another manifest", self.shown))
         );
         Ok(bytes)
     }
@@ -250,7 +257,7 @@ impl Artifact {
             }
             Ok(bytes)
         };
-        tokio::time::timeout(DOWNLOAD_PATIENCE, download).await.map_err(|_| self.too_slow())?
+        tokio::time::timeout(DOWNLOAD_TIMEOUT, download).await.map_err(|_| self.too_slow())?
     }
 
     fn failed(&self, error: OciDistributionError) -> anyhow::Error {
@@ -265,7 +272,7 @@ impl Artifact {
         } else {
             String::new()
         };
-        Failed(format!(
+        RegistryFailed(format!(
             "{}: {:.500}{hint}",
             self.shown,
             format!("{:#}", anyhow::Error::new(error)).trim()
@@ -273,8 +280,8 @@ impl Artifact {
         .into()
     }
 
-    fn too_slow(&self) -> Failed {
-        Failed(format!("{}: the registry takes too long", self.shown))
+    fn too_slow(&self) -> RegistryFailed {
+        RegistryFailed(format!("{}: the registry takes too long", self.shown))
     }
 }
 
@@ -332,7 +339,7 @@ fn credentials(registry: &str) -> Result<RegistryAuth> {
             Ok(RegistryAuth::Anonymous)
         }
         Err(HelperFailure { helper, .. }) => {
-            Err(Failed(format!("Docker's credential helper `{helper}` failed")).into())
+            Err(RegistryFailed(format!("Docker's credential helper `{helper}` failed")).into())
         }
         Err(error) => bail!("Docker's credentials for {registry}: {error}"),
     }

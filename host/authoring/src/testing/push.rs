@@ -1,0 +1,77 @@
+//! Runs a packed bundle's cases when it is pushed or activated, and refuses it if one fails.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use lockgate_api::{Error, Result};
+use lockgate_engine::{Engine, LoadedBundle, TESTS_FILE, Tests, builtin};
+use lockgate_gate::{Limits, ToolSet};
+use lockgate_runtime::policies::Arrival;
+
+use super::{CaseError, Reports, Runner, cases};
+
+const CASES_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The error is that of the first case that fails.
+pub(crate) fn require_cases_pass(
+    engine: &Arc<Engine>,
+    bundle: &Arc<LoadedBundle>,
+    tests: &Tests,
+    limits: Limits,
+    secrets: &[String],
+    arrival: Arrival,
+) -> Result<()> {
+    let cases = cases::read(&tests.cases).map_err(unreadable)?;
+    let runner = Runner {
+        engine: Arc::clone(engine),
+        bundle: Arc::clone(bundle),
+        tools: tools_of_tests(tests, &limits)?,
+        limits,
+        secrets: secrets.into(),
+        reports: Reports::default(),
+        arrival,
+    };
+    let deadline = Instant::now() + CASES_TIMEOUT;
+    for case in &cases {
+        let (line, problem) = match runner.run_case(case, Some(deadline)) {
+            Ok(outcomes) => match outcomes.iter().find(|outcome| !outcome.problems.is_empty()) {
+                Some(failed) => (failed.call.line, failed.problems.join("; ")),
+                None => continue,
+            },
+            Err(CaseError::Run(error)) => (case.line, error.to_string()),
+            Err(CaseError::Arguments { line, problem }) => (line, problem.to_string()),
+            Err(CaseError::Deadline { line }) => {
+                let seconds = CASES_TIMEOUT.as_secs();
+                (line, format!("the cases are past the limit of {seconds} seconds"))
+            }
+            Err(CaseError::Gate(error)) => return Err(error),
+        };
+        let message = format!("{TESTS_FILE}:{line}: the case `{}` fails: {problem}", case.name);
+        return Err(Error::Invalid(message.into()));
+    }
+    Ok(())
+}
+
+/// The tool set that a bundle's tests name.
+pub fn tools_of_tests(tests: &Tests, limits: &Limits) -> Result<ToolSet> {
+    parse_tools(tests, limits).map_err(|problem| Error::invalid(&tests.tools_name, problem))
+}
+
+fn parse_tools(tests: &Tests, limits: &Limits) -> Result<ToolSet, String> {
+    let array = match tests.tools.as_deref() {
+        None => builtin::tools(&tests.tools_name).map_err(|error| error.to_string())?.to_owned(),
+        Some(text) => ToolSet::array_in(text).map_err(|error| error.to_string())?.get().to_owned(),
+    };
+    ToolSet::parse(&array, limits).map_err(|error| error.to_string())
+}
+
+/// Rewrites `line 3: why` as `tests.yaml:3: why`.
+///
+/// The YAML reader is compiled into the built-in modules, so its errors are strings with no typed
+/// line, and changing that would change those modules' digests. Only the wording depends on this.
+fn unreadable(problem: String) -> Error {
+    let problem = problem.strip_prefix("line ").unwrap_or(&problem);
+    Error::Invalid(format!("{TESTS_FILE}:{problem}").into())
+}
