@@ -1,6 +1,6 @@
 //! The commands that administer a tenant. Each prints what it listed or changed, as lines of JSON.
 
-use std::path::PathBuf;
+use std::{collections::HashMap, path::PathBuf};
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -9,7 +9,7 @@ use lockgate_gate::Name;
 use lockgate_ledger::PublicKey;
 use serde_json::{Value, json, value::RawValue};
 
-use crate::{bundle::signing, client::Client, replace, terminal, time};
+use crate::{bundle::signing, client::CommandClient, replace, terminal, time};
 
 #[derive(Subcommand)]
 pub enum Tenants {
@@ -141,7 +141,7 @@ pub enum Holds {
 }
 
 impl Tenants {
-    pub async fn run(self, client: &Client) -> Result<()> {
+    pub async fn run(self, client: &CommandClient) -> Result<()> {
         match self {
             Self::List => list(client, "tenants", "tenants").await,
             Self::Create { name } => {
@@ -175,7 +175,7 @@ impl Tenants {
 }
 
 impl Members {
-    pub async fn run(self, client: &Client) -> Result<()> {
+    pub async fn run(self, client: &CommandClient) -> Result<()> {
         match self {
             Self::List => list(client, "members", "items").await,
             Self::Set { name, roles, groups, bundles, oidc, no_groups, any_bundle, no_oidc } => {
@@ -193,7 +193,7 @@ impl Members {
 }
 
 impl Tokens {
-    pub async fn run(self, client: &Client) -> Result<()> {
+    pub async fn run(self, client: &CommandClient) -> Result<()> {
         match self {
             Self::List => list(client, "tokens", "items").await,
             Self::Create { member, profile, ttl } => {
@@ -207,7 +207,7 @@ impl Tokens {
 }
 
 impl Profiles {
-    pub async fn run(self, client: &Client) -> Result<()> {
+    pub async fn run(self, client: &CommandClient) -> Result<()> {
         match self {
             Self::List => list(client, "profiles", "items").await,
             Self::Set { name, file, replace } => {
@@ -225,7 +225,7 @@ impl Profiles {
 }
 
 impl Webhooks {
-    pub async fn run(self, client: &Client) -> Result<()> {
+    pub async fn run(self, client: &CommandClient) -> Result<()> {
         match self {
             Self::List => list(client, "webhooks", "items").await,
             Self::Set { name, endpoint, topic, rotate_secret } => {
@@ -248,7 +248,7 @@ impl Webhooks {
 }
 
 impl Holds {
-    pub async fn run(self, client: &Client) -> Result<()> {
+    pub async fn run(self, client: &CommandClient) -> Result<()> {
         match self {
             Self::List => list(client, "holds", "items").await,
             Self::Place { target, reason } => {
@@ -260,24 +260,18 @@ impl Holds {
 }
 
 /// Prints every page. Items pass through as written, so that an entry's hash still checks.
-pub async fn list(client: &Client, route: &str, field: &str) -> Result<()> {
-    let mut after: Option<String> = None;
-    loop {
-        let query: Vec<_> = after.iter().map(|after| ("after", after.as_str())).collect();
-        let page: std::collections::HashMap<String, Box<RawValue>> =
-            client.get(&route.split('/').collect::<Vec<_>>(), &query).await?;
+pub async fn list(client: &CommandClient, route: &str, field: &str) -> Result<()> {
+    let mut pages = client.pages(&route.split('/').collect::<Vec<_>>(), &[]);
+    while let Some(page) = pages.next_page::<HashMap<String, Box<RawValue>>>().await? {
         let items: Vec<&RawValue> =
             serde_json::from_str(page.get(field).map_or("", |items| items.get()))?;
         items.iter().try_for_each(terminal::line)?;
-        match page.get("next").map(|next| next.get()) {
-            None | Some("null") => return Ok(()),
-            Some(next) => after = Some(next.trim_matches('"').into()),
-        }
     }
+    Ok(())
 }
 
 pub async fn put(
-    client: &Client,
+    client: &CommandClient,
     route: &str,
     name: &Name,
     body: &impl serde::Serialize,
@@ -287,7 +281,7 @@ pub async fn put(
 
 /// Changes the fields that have a value, and prints and returns the result.
 pub async fn patch<const N: usize>(
-    client: &Client,
+    client: &CommandClient,
     route: &str,
     name: &Name,
     fields: [(&str, Option<Value>); N],
@@ -299,6 +293,6 @@ pub async fn patch<const N: usize>(
     Ok(changed)
 }
 
-pub async fn remove(client: &Client, route: &str, name: &Name) -> Result<()> {
+pub async fn remove(client: &CommandClient, route: &str, name: &Name) -> Result<()> {
     terminal::json(&client.delete::<Value>(&[route, name.as_str()]).await?)
 }

@@ -14,7 +14,7 @@ use serde_json::{json, value::RawValue};
 use crate::{
     Failed,
     admin::{list, patch, remove},
-    client::Client,
+    client::CommandClient,
     settings::Settings,
     terminal,
 };
@@ -134,7 +134,7 @@ pub fn read(file: &Path) -> Result<(Definitions, String)> {
 }
 
 impl Apply {
-    async fn run(self, client: &Client, target: Target) -> Result<()> {
+    async fn run(self, client: &CommandClient, target: Target) -> Result<()> {
         let wants_loop = target == Target::Loop;
         let (definitions, text) = read(&self.file)?;
         let other = if wants_loop {
@@ -147,14 +147,15 @@ impl Apply {
             "{} {other}",
             self.file.display()
         );
-        let send = async |dry_run: &str, expect: Option<String>| -> Result<Applied> {
-            let mut query = vec![("dry_run", dry_run)];
-            query.extend(expect.as_deref().map(|digest| ("expect", digest)));
-            query.extend(self.proposed_by.as_ref().map(|run| ("proposed_by", run.as_str())));
-            client
-                .post_bytes(&["definitions"], &query, "application/yaml", text.clone().into())
-                .await
-        };
+        let send =
+            async |dry_run: &str, expect: Option<String>| -> lockgate_client::Result<Applied> {
+                let mut query = vec![("dry_run", dry_run)];
+                query.extend(expect.as_deref().map(|digest| ("expect", digest)));
+                query.extend(self.proposed_by.as_ref().map(|run| ("proposed_by", run.as_str())));
+                client
+                    .post_bytes(&["definitions"], &query, "application/yaml", text.clone().into())
+                    .await
+            };
         let mut applied = send("true", None).await?;
         let is_to_store = applied.review.problems.is_empty() && !self.dry_run;
         let goes_too_far =
@@ -186,7 +187,7 @@ impl Apply {
 }
 
 impl Loops {
-    pub async fn run(self, client: &Client) -> Result<()> {
+    pub async fn run(self, client: &CommandClient) -> Result<()> {
         match self {
             Self::List => list(client, "loops", "items").await,
             Self::Show { name } => {
@@ -199,7 +200,7 @@ impl Loops {
 }
 
 impl Agents {
-    pub async fn run(self, client: &Client) -> Result<()> {
+    pub async fn run(self, client: &CommandClient) -> Result<()> {
         match self {
             Self::List => list(client, "agents", "items").await,
             Self::Set { apply, change_other_agents: true } => {
@@ -212,7 +213,7 @@ impl Agents {
 }
 
 impl Roles {
-    pub async fn run(self, client: &Client) -> Result<()> {
+    pub async fn run(self, client: &CommandClient) -> Result<()> {
         match self {
             Self::List => {
                 for (name, AgentRole { description, permissions, .. }) in AgentRole::built_in() {
@@ -229,7 +230,7 @@ impl Roles {
 }
 
 impl Indexes {
-    pub async fn run(self, client: &Client) -> Result<()> {
+    pub async fn run(self, client: &CommandClient) -> Result<()> {
         match self {
             Self::List => list(client, "indexes", "items").await,
             Self::Set { name, source, login, no_login, trusted, untrusted } => {

@@ -7,7 +7,7 @@ use lockgate_ledger::ApprovalStatus;
 use lockgate_runtime::Clock;
 
 use crate::{
-    client::Client,
+    client::CommandClient,
     remembered::{self, Scope, reach},
     terminal,
 };
@@ -44,7 +44,7 @@ pub enum Command {
     },
 }
 
-pub async fn run(client: &Client, command: Command) -> Result<()> {
+pub async fn run(client: &CommandClient, command: Command) -> Result<()> {
     match command {
         Command::List { status, run, mine } => list(client, status, run, mine).await,
         Command::Show { id } => {
@@ -58,19 +58,17 @@ pub async fn run(client: &Client, command: Command) -> Result<()> {
 }
 
 async fn list(
-    client: &Client,
+    client: &CommandClient,
     status: ApprovalStatus,
     run: Option<RunId>,
     mine: bool,
 ) -> Result<()> {
-    let mut after: Option<ApprovalId> = None;
-    loop {
-        let mut query = vec![("status", status.as_str())];
-        query.extend(run.as_ref().map(|run| ("run", run.as_str())));
-        query.extend(after.as_ref().map(|after| ("after", after.as_str())));
-        query.extend(mine.then_some(("mine", "true")));
-        let page: CardPage = client.get(&["approvals"], &query).await?;
-        if page.approvals.is_empty() && after.is_none() && !client.json {
+    let mut query = vec![("status", status.as_str())];
+    query.extend(run.as_ref().map(|run| ("run", run.as_str())));
+    query.extend(mine.then_some(("mine", "true")));
+    let (mut pages, mut is_first) = (client.pages(&["approvals"], &query), true);
+    while let Some(page) = pages.next_page::<CardPage>().await? {
+        if page.approvals.is_empty() && is_first && !client.json {
             return terminal::line(format_args!("no {} cards", status.as_str()));
         }
         for card in &page.approvals {
@@ -89,11 +87,9 @@ async fn list(
                 }
             }
         }
-        after = page.next;
-        if after.is_none() {
-            return Ok(());
-        }
+        is_first = false;
     }
+    Ok(())
 }
 
 fn show(card: &Card) -> Result<()> {
@@ -151,7 +147,7 @@ fn show(card: &Card) -> Result<()> {
     indented.lines().try_for_each(|line| terminal::line(format_args!("  {line}")))
 }
 
-async fn remember(client: &Client, id: &ApprovalId, scope: RuleScope) -> Result<()> {
+async fn remember(client: &CommandClient, id: &ApprovalId, scope: RuleScope) -> Result<()> {
     let card: Card = client.get(&["approvals", id.as_str()], &[]).await?;
     let project = card.project.as_ref().filter(|_| scope == RuleScope::Project);
     // Otherwise the server refuses, and says why.
@@ -162,7 +158,7 @@ async fn remember(client: &Client, id: &ApprovalId, scope: RuleScope) -> Result<
     decide(client, id, CardDecision::remember(scope)).await
 }
 
-async fn decide(client: &Client, id: &ApprovalId, decision: CardDecision) -> Result<()> {
+async fn decide(client: &CommandClient, id: &ApprovalId, decision: CardDecision) -> Result<()> {
     let decided: CardDecided =
         client.post(&["approvals", id.as_str(), "decision"], &decision).await?;
     if client.json {

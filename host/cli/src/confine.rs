@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use lockgate_confinement::{State, Ticket, keep_namespaces};
+use lockgate_hook::confinement::{State, Ticket, keep_namespaces};
 
 use crate::terminal;
 
@@ -26,7 +26,7 @@ pub fn keep(state: PathBuf) -> ExitCode {
     keep_namespaces(&State(state)).map_or_else(fail, |()| 0).into()
 }
 
-fn fail(error: lockgate_confinement::Error) -> u8 {
+fn fail(error: lockgate_hook::confinement::Error) -> u8 {
     terminal::report("Lockgate", error);
     EXIT_NOT_RUN
 }

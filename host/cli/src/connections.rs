@@ -11,7 +11,7 @@ use serde_json::{Value, json, value::RawValue};
 
 use crate::{
     admin::{list, put, remove},
-    client::Client,
+    client::CommandClient,
     mcp::Launch,
     replace,
     runs::PERMISSION_POLICIES,
@@ -96,7 +96,7 @@ struct NewCapability {
 }
 
 impl Connections {
-    pub async fn run(self, client: &Client) -> Result<()> {
+    pub async fn run(self, client: &CommandClient) -> Result<()> {
         let get =
             async |path: &[&str]| terminal::line(client.get::<Box<RawValue>>(path, &[]).await?);
         let post = async |path: &[&str], body: Value| {
@@ -159,7 +159,7 @@ fn with_credential(mut connection: Value) -> Result<Value> {
 }
 
 impl Capabilities {
-    pub async fn run(self, client: &Client) -> Result<()> {
+    pub async fn run(self, client: &CommandClient) -> Result<()> {
         match self {
             Self::List => list(client, "capabilities", "items").await,
             Self::Show { name } => {

@@ -3,14 +3,14 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::{client::Client, terminal};
+use crate::{client::CommandClient, terminal};
 
 #[derive(Serialize, Deserialize)]
 struct SignInLink {
     url: String,
 }
 
-pub async fn run(client: &Client) -> Result<()> {
+pub async fn run(client: &CommandClient) -> Result<()> {
     let link: SignInLink = client.post(&["sign-in-links"], &()).await?;
     if client.json {
         return terminal::json(&link);

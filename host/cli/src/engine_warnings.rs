@@ -9,7 +9,7 @@ use crate::terminal;
 
 struct Warnings;
 
-/// Prints them on standard error from now on.
+/// Prints the engine's warnings on standard error from now on.
 pub fn show() {
     let of_the_cache = Targets::new().with_target("lockgate_engine::cache", Level::WARN);
     drop(tracing_subscriber::registry().with(of_the_cache).with(Warnings).try_init());

@@ -15,15 +15,12 @@ mod console;
 mod demo;
 mod engine_warnings;
 mod facts;
-mod files;
 mod hook;
 mod init;
 mod judge;
-mod local;
 mod mcp;
 mod offline;
 mod policy;
-mod registry;
 mod remembered;
 mod replace;
 mod runs;
@@ -34,11 +31,11 @@ mod suggest;
 mod terminal;
 mod time;
 mod warnings;
-mod watch;
 
 use std::{io, path::PathBuf, process::ExitCode};
 
 use clap::{CommandFactory, Parser, Subcommand};
+use lockgate_authoring::{build::ToolchainFailed, registry::RegistryFailed};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -65,15 +62,15 @@ enum Command {
     /// Answer one tool call of a coding agent. `init` makes the agent run this.
     Hook(hook::Args),
     /// Run a command that the hook has let through.
-    #[command(hide = true, name = lockgate_confinement::RUN_SUBCOMMAND)]
+    #[command(hide = true, name = lockgate_hook::confinement::RUN_SUBCOMMAND)]
     Confine(confine::Args),
     /// Hold open what a workspace's confined commands share.
-    #[command(hide = true, name = lockgate_confinement::KEEPER_SUBCOMMAND)]
+    #[command(hide = true, name = lockgate_hook::confinement::KEEPER_SUBCOMMAND)]
     ConfinementKeeper { state: PathBuf },
     /// Put the gate in front of MCP servers, for any MCP client.
     Mcp(Box<mcp::Args>),
     /// The private server that `hook` and `mcp` start.
-    #[command(hide = true)]
+    #[command(hide = true, name = lockgate_client::private_server::SUBCOMMAND)]
     LocalServer { dir: PathBuf },
     /// Serve the HTTP API and the console.
     Serve(serve::Args),
@@ -182,8 +179,10 @@ fn main() -> ExitCode {
     if let Some(unreplayed) = error.downcast_ref::<audit::Unreplayed>() {
         return unreplayed.exit_code.into();
     }
+    let is_authoring_failure = error.is::<ToolchainFailed>() || error.is::<RegistryFailed>();
     let unavailable = matches!(error.downcast_ref(), Some(lockgate_api::Error::Unavailable(_)));
-    if unavailable || error.is::<Failed>() || client::is_failure(&error) {
+    let request_failed = error.downcast_ref().is_some_and(lockgate_client::Error::is_failure);
+    if unavailable || is_authoring_failure || error.is::<Failed>() || request_failed {
         EXIT_FAILED
     } else {
         EXIT_BAD_INPUT
@@ -204,7 +203,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Hook(_) | Command::Confine(_) | Command::ConfinementKeeper { .. } => {
             anyhow::bail!("this command runs without the runtime")
         }
-        Command::LocalServer { dir } => local::serve(&dir).await,
+        Command::LocalServer { dir } => serve::private::run(&dir).await,
         Command::Mcp(args) => mcp::run(*args).await,
         Command::Connections(remote) => remote.command.run(&remote.server.connect()?).await,
         Command::Capabilities(remote) => remote.command.run(&remote.server.connect()?).await,

@@ -3,10 +3,10 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::Result;
-use lockgate_api::{Project, RememberedRule, RulePage};
+use lockgate_api::{Project, RememberedRule};
 use lockgate_gate::{Name, RuleScope, RunId};
 
-use crate::{Failed, client::Client, terminal, time};
+use crate::{Failed, client::CommandClient, terminal, time};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -37,7 +37,7 @@ impl From<Scope> for RuleScope {
     }
 }
 
-pub async fn run(client: &Client, command: Command) -> Result<()> {
+pub async fn run(client: &CommandClient, command: Command) -> Result<()> {
     match command {
         Command::List => list(client).await,
         Command::Remove { ids } => {
@@ -50,29 +50,16 @@ pub async fn run(client: &Client, command: Command) -> Result<()> {
     }
 }
 
-async fn list(client: &Client) -> Result<()> {
-    let rules = all(client).await?;
+async fn list(client: &CommandClient) -> Result<()> {
+    let rules = client.remembered_rules().await?;
     if rules.is_empty() && !client.json {
         return terminal::line("no rules are remembered");
     }
     rules.iter().try_for_each(|rule| print(client, "", rule))
 }
 
-pub async fn all(client: &Client) -> Result<Vec<RememberedRule>> {
-    let (mut rules, mut after) = (Vec::new(), None::<Name>);
-    loop {
-        let query = Vec::from_iter(after.as_ref().map(|after| ("after", after.as_str())));
-        let page: RulePage = client.get(&["remembered"], &query).await?;
-        rules.extend(page.items);
-        after = page.next;
-        if after.is_none() {
-            return Ok(rules);
-        }
-    }
-}
-
 /// `done` says what has just happened to the rule.
-pub fn print(client: &Client, done: &str, rule: &RememberedRule) -> Result<()> {
+pub fn print(client: &CommandClient, done: &str, rule: &RememberedRule) -> Result<()> {
     if client.json {
         return terminal::json(rule);
     }

@@ -3,17 +3,14 @@
 use std::path::Path;
 
 use anyhow::Result;
+use lockgate_client::Client;
 use lockgate_gate::{Limits, Name, ToolSet, TrustTier};
 use lockgate_mcp::ToolOptions;
 use reqwest::StatusCode;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::{
-    Failed,
-    client::{self, Client},
-    terminal,
-};
+use crate::{Failed, terminal};
 
 /// What the server keeps for a connection by itself. No file has these.
 const CONNECTION_STATE: [&str; 8] =
@@ -26,8 +23,8 @@ pub async fn current<T: DeserializeOwned>(
     name: &Name,
 ) -> Result<Option<T>> {
     match client.get(&[route, name.as_str()], &[]).await {
-        Err(error) if client::status(&error) == Some(StatusCode::NOT_FOUND) => Ok(None),
-        found => found.map(Some),
+        Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => Ok(None),
+        found => Ok(Some(found?)),
     }
 }
 
@@ -74,17 +71,14 @@ pub fn report_dropped_items(before: &Value, after: &Value) {
 }
 
 async fn find_profile(client: &Client, name: &Name) -> Result<Option<Value>> {
-    let mut after: Option<String> = None;
-    loop {
-        let query: Vec<_> = after.iter().map(|after| ("after", after.as_str())).collect();
-        let page: Value = client.get(&["profiles"], &query).await?;
+    let mut pages = client.pages(&["profiles"], &[]);
+    while let Some(page) = pages.next_page::<Value>().await? {
         let mut items = page["items"].as_array().into_iter().flatten();
-        let found = items.find(|item| item["name"] == name.as_str());
-        after = page["next"].as_str().map(Into::into);
-        if found.is_some() || after.is_none() {
-            return Ok(found.cloned());
+        if let Some(found) = items.find(|item| item["name"] == name.as_str()) {
+            return Ok(Some(found.clone()));
         }
     }
+    Ok(None)
 }
 
 /// A setting that is not in `defaults` is empty or false by default.

@@ -4,11 +4,12 @@ use std::{collections::HashMap, path::PathBuf};
 
 use anyhow::Result;
 use lockgate_api::{CallRequest, Posted};
+use lockgate_authoring::bundles;
 use lockgate_gate::{Name, RunId};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 
-use crate::{client::Client, files, terminal, time};
+use crate::{client::CommandClient, terminal, time};
 
 pub const PERMISSION_POLICIES: [&str; 3] = ["always_allow", "always_ask", "auto"];
 
@@ -101,13 +102,12 @@ struct WithTools {
 #[derive(Deserialize)]
 struct EventPage {
     events: Vec<Value>,
-    next: Option<u64>,
 }
 
-pub async fn run(client: &Client, command: Command) -> Result<()> {
+pub async fn run(client: &CommandClient, command: Command) -> Result<()> {
     let answer: Box<RawValue> = match command {
         Command::Create(new) => {
-            let tools = new.tools.as_deref().map(files::read_tools).transpose()?;
+            let tools = new.tools.as_deref().map(bundles::read_tools).transpose()?;
             let permission_policy =
                 new.permission_policy.as_ref().map(|kind| json!({"type": kind}));
             client.post(&["runs"], &WithTools { tools, permission_policy, rest: new }).await?
@@ -128,7 +128,7 @@ pub async fn run(client: &Client, command: Command) -> Result<()> {
     terminal::line(answer)
 }
 
-async fn tell(client: &Client, run: &RunId, text: &str, is_system: bool) -> Result<()> {
+async fn tell(client: &CommandClient, run: &RunId, text: &str, is_system: bool) -> Result<()> {
     let id = CallRequest::new_id().replace("call", "message");
     let intent =
         json!({"id": id, "type": if is_system { "system" } else { "message" }, "text": text});
@@ -140,11 +140,10 @@ async fn tell(client: &Client, run: &RunId, text: &str, is_system: bool) -> Resu
     terminal::json(&posted)
 }
 
-async fn timeline(client: &Client, run: &RunId) -> Result<()> {
-    let (mut after, mut tools) = (Some(0), HashMap::new());
-    while let Some(seq) = after {
-        let page: EventPage =
-            client.get(&["runs", run.as_str(), "events"], &[("after", &seq.to_string())]).await?;
+async fn timeline(client: &CommandClient, run: &RunId) -> Result<()> {
+    let mut tools = HashMap::new();
+    let mut pages = client.pages(&["runs", run.as_str(), "events"], &[]).after(0);
+    while let Some(page) = pages.next_page::<EventPage>().await? {
         for event in &page.events {
             if client.json {
                 terminal::json(event)?;
@@ -156,7 +155,6 @@ async fn timeline(client: &Client, run: &RunId) -> Result<()> {
                 ))?;
             }
         }
-        after = page.next;
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use lockgate_authoring::{bundles::Location, registry::Registries};
 use lockgate_broker::BrokerLimits;
 use lockgate_files::variable;
 use lockgate_gate::Limits;
@@ -11,7 +12,7 @@ use lockgate_server::{OidcClaim, OidcProvider};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
-use crate::{bundle::location::Location, judge::ModelSettings};
+use crate::judge::ModelSettings;
 
 #[derive(Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -114,6 +115,10 @@ impl Settings {
         Some(self.cache_dir.clone())
             .filter(|dir| is_set(dir))
             .or_else(lockgate_files::user_cache_dir)
+    }
+
+    pub fn registries(&self) -> Registries {
+        Registries::new(self.plain_http_registries.clone(), self.own_cache_dir(), self.limits.guest)
     }
 
     fn read(file: &Path) -> Result<Self> {

@@ -8,7 +8,7 @@ use lockgate_gate::{RuleScope, RunId};
 
 use crate::{
     Failed,
-    client::{self, Client},
+    client::{self, CommandClient},
     remembered::{self, Scope, reach},
     terminal,
 };
@@ -53,13 +53,13 @@ pub async fn run(args: Args) -> Result<()> {
     accept(&client, &chosen, scope, query).await
 }
 
-async fn fetch(client: &Client, query: &SuggestionQuery) -> Result<Suggestions> {
+async fn fetch(client: &CommandClient, query: &SuggestionQuery) -> Result<Suggestions> {
     let directory = query.directory.as_deref().map(|directory| ("directory", directory));
     let run = query.run.as_ref().map(|run| ("run", run.as_str()));
-    client.get(&["suggestions"], &Vec::from_iter(directory.into_iter().chain(run))).await
+    Ok(client.get(&["suggestions"], &Vec::from_iter(directory.into_iter().chain(run))).await?)
 }
 
-fn list(client: &Client, found: &Suggestions, query: &SuggestionQuery) -> Result<()> {
+fn list(client: &CommandClient, found: &Suggestions, query: &SuggestionQuery) -> Result<()> {
     if !found.complete {
         let answers = found.answers;
         terminal::report(
@@ -77,10 +77,10 @@ fn list(client: &Client, found: &Suggestions, query: &SuggestionQuery) -> Result
             "nothing to suggest: no approved ask offers a new rule"
         });
     }
-    let place = |each: &Suggestion| reach(each.project.as_ref(), &each.run_id);
-    for heading in found.suggestions.iter().map(place).collect::<BTreeSet<_>>() {
+    let heading_of = |each: &Suggestion| reach(each.project.as_ref(), &each.run_id);
+    for heading in found.suggestions.iter().map(heading_of).collect::<BTreeSet<_>>() {
         terminal::line(format_args!("{heading}:"))?;
-        for each in found.suggestions.iter().filter(|each| place(each) == heading) {
+        for each in found.suggestions.iter().filter(|each| heading_of(each) == heading) {
             let Suggestion { id, approvals, tool, text, .. } = each;
             terminal::line(format_args!("  {id}  {approvals:>4} approved  {tool}  {text}"))?;
         }
@@ -102,7 +102,7 @@ fn find<'a>(found: &'a Suggestions, wanted: &str) -> Result<&'a Suggestion> {
 }
 
 async fn accept(
-    client: &Client,
+    client: &CommandClient,
     chosen: &[&Suggestion],
     scope: RuleScope,
     query: SuggestionQuery,

@@ -30,7 +30,7 @@ pub fn report_lines(level: &str, text: &str) {
 
 /// Prints one line on standard error.
 pub fn aside(text: &str) {
-    // With that gone there is nowhere left to say so.
+    // If standard error is closed, there is nowhere to report the failure.
     let _ = writeln!(io::stderr().lock(), "{}", visible(text));
 }
 

@@ -4,6 +4,7 @@ mod environment;
 pub mod links;
 mod paths;
 mod read;
+mod shell;
 pub mod write;
 
 use std::{
@@ -15,6 +16,7 @@ pub use self::{
     environment::{home_dir, user_cache_dir, user_state_dir, variable},
     paths::{absolute_text, real_text},
     read::{cause, line_at, located, read_document, read_text},
+    shell::{quoted, shell_line},
 };
 
 /// Each message names the file or the variable.

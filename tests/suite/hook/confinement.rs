@@ -554,7 +554,7 @@ fn an_agent_that_plans_or_whose_own_sandbox_is_read_only_writes_nothing() {
 #[test]
 fn no_tool_writes_unasked_what_confinement_keeps_read_only() {
     let project = Project::new();
-    let lines = include_str!("../../../host/confinement/data/settings.txt").lines();
+    let lines = include_str!("../../../host/hook/data/settings.txt").lines();
     for entry in lines.filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace) {
         let name = entry.trim_end_matches('+');
         let path = if name[1..].contains('.') { name.into() } else { format!("{name}/a") };

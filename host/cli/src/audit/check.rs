@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
+use lockgate_authoring::bundles;
 use lockgate_engine::{Engine, EngineOptions};
 use lockgate_files::write;
 use lockgate_gate::{Digest, FrozenRun, RunState, text};
@@ -17,7 +18,7 @@ use lockgate_ledger::{
 };
 
 use super::report::{Outcome, Progress, Report};
-use crate::{Failed, files, settings::Settings, terminal};
+use crate::{Failed, settings::Settings, terminal};
 
 const CHECKPOINT_BYTES_MAX: u64 = 64 << 10;
 
@@ -79,7 +80,11 @@ impl Verify {
             demands.policies.push(
                 match policy.to_str().filter(|text| text.starts_with("sha256:")) {
                     Some(digest) => digest.parse().context("--policy")?,
-                    None => files::read_bundle(policy, &Settings::load(None)?)?.reference().digest,
+                    None => {
+                        bundles::read_bundle(policy, &Settings::load(None)?.registries())?
+                            .reference()
+                            .digest
+                    }
                 },
             );
         }
@@ -122,7 +127,7 @@ fn read(file: &Path, demands: Demands, observer: &mut dyn Observer) -> Result<Re
 }
 
 fn conclude(report: &Report, json: bool, html: Option<&Path>) -> Result<()> {
-    // First, so that a reader who leaves early does not lose it.
+    // The report is written first, so that a closed pipe does not lose it.
     html.map_or(Ok(()), |file| write::replace(file, report.html().as_bytes()))?;
     if json {
         terminal::json(report)?

@@ -7,7 +7,7 @@ use lockgate_gate::RunId;
 use serde_json::json;
 
 use super::{check::earlier_checkpoint, report::Progress};
-use crate::{Failed, client::Client, terminal, time};
+use crate::{Failed, client::CommandClient, terminal, time};
 
 #[derive(clap::Args)]
 #[group(id = "export")]
@@ -35,7 +35,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn run(self, client: &Client) -> Result<()> {
+    pub async fn run(self, client: &CommandClient) -> Result<()> {
         let since_size = self
             .since
             .as_deref()
@@ -53,7 +53,7 @@ impl Args {
             wanted.iter().filter_map(|(name, value)| Some((*name, value.as_deref()?))).collect();
         let (shown, target) =
             (self.output.display().to_string(), std::path::absolute(&self.output)?);
-        // It may hold evidence, so it is its owner's alone, as a temporary file is.
+        // The archive may hold evidence, so it keeps a temporary file's owner-only permissions.
         let mut draft = tempfile::NamedTempFile::new_in(target.parent().unwrap_or(&target))
             .context(shown.clone())?;
         let mut response = client.download(&["audit", "export"], &query).await?;

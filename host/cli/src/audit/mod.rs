@@ -14,7 +14,7 @@ use serde_json::json;
 
 use crate::{
     admin,
-    client::{self, Client},
+    client::{self, CommandClient},
     terminal, time,
 };
 
@@ -65,7 +65,7 @@ pub enum Command {
 impl Command {
     pub async fn run(self, server: client::Args) -> Result<()> {
         let json = server.json;
-        let connect = || server.clone().connect_or_local().map(Client::patient);
+        let connect = || server.clone().connect_or_local().map(CommandClient::with_compile_timeout);
         match self {
             Self::Key { all } => {
                 print_keys(connect()?.get(&["audit", "key"], &[]).await?, all, json)
@@ -101,12 +101,12 @@ fn print_keys(keys: LogKeys, all: bool, json: bool) -> Result<()> {
         .try_for_each(terminal::line)
 }
 
-async fn stream(client: &Client, mut from: u64, follow: bool) -> Result<()> {
+async fn stream(client: &CommandClient, mut from: u64, follow: bool) -> Result<()> {
     #[derive(Deserialize)]
     struct Line {
         entry: u64,
     }
-    // Has the server log what it has recorded.
+    // This makes the server add every recorded event to its log.
     client.get_bytes(&["audit", "checkpoint"], &[]).await?;
     loop {
         let page = String::from_utf8(
@@ -121,7 +121,7 @@ async fn stream(client: &Client, mut from: u64, follow: bool) -> Result<()> {
     }
 }
 
-async fn active(client: &Client, only: Option<Name>, at_ms: Option<u64>) -> Result<()> {
+async fn active(client: &CommandClient, only: Option<Name>, at_ms: Option<u64>) -> Result<()> {
     #[derive(Deserialize)]
     struct Active {
         bundles: Vec<ActiveAt>,
@@ -148,15 +148,10 @@ async fn active(client: &Client, only: Option<Name>, at_ms: Option<u64>) -> Resu
     })
 }
 
-async fn runs(client: &Client, digest: Digest) -> Result<()> {
-    let mut next = Some(0);
-    while let Some(after) = next {
-        let page: RunPage = client
-            .get(
-                &["audit", "runs"],
-                &[("bundle", &digest.to_string()), ("after", &after.to_string())],
-            )
-            .await?;
+async fn runs(client: &CommandClient, digest: Digest) -> Result<()> {
+    let digest = digest.to_string();
+    let mut pages = client.pages(&["audit", "runs"], &[("bundle", &digest)]).after(0);
+    while let Some(page) = pages.next_page::<RunPage>().await? {
         for run in &page.runs {
             let state = if run.ended { "ended" } else { "live" };
             match client.json {
@@ -169,7 +164,6 @@ async fn runs(client: &Client, digest: Digest) -> Result<()> {
                 ))?,
             }
         }
-        next = page.next;
     }
     Ok(())
 }

@@ -119,12 +119,10 @@ impl Args {
         // The next page is fetched while this one is evaluated.
         let (sender, mut pages) = mpsc::channel(1);
         let fetching = tokio::spawn(async move {
-            let mut after = Some("0.0".to_owned());
-            while let Some(cursor) = after {
-                let query = [("from_ms", from_ms.as_str()), ("after", &cursor)];
-                let page: RecordedPage =
-                    client.get(&["bundles", name.as_str(), "calls"], &query).await?;
-                after = page.next.clone();
+            let mut recorded = client
+                .pages(&["bundles", name.as_str(), "calls"], &[("from_ms", &from_ms)])
+                .after("0.0");
+            while let Some(page) = recorded.next_page::<RecordedPage>().await? {
                 sender.send(page).await?;
             }
             anyhow::Ok(())

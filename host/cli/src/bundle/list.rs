@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use lockgate_api::{BundleHistory, BundleList, Unusable, WatcherStatus};
+use lockgate_client::Client;
 use lockgate_gate::{Digest, Name};
 use reqwest::StatusCode;
 use serde::Serialize;
-use lockgate_client::Client;
 
 use super::location::BundleAccess;
 use crate::{client, time};
@@ -32,8 +32,7 @@ pub async fn run(access: &BundleAccess, only: Option<Name>) -> Result<()> {
         let history = match history(&client, &name, only.is_some()).await {
             // A client's token sees only where each name points.
             Err(error)
-                if only.is_none()
-                    && client::status(&error) == Some(StatusCode::FORBIDDEN) =>
+                if only.is_none() && client::status(&error) == Some(StatusCode::FORBIDDEN) =>
             {
                 let line = |each: &lockgate_api::BundleName| {
                     let digest = lockgate_api::Expected(each.digest);

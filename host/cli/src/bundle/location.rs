@@ -4,9 +4,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use lockgate_authoring::bundles::{Location, read_package};
+use lockgate_client::Client;
 use lockgate_engine::{Package, Source};
 use lockgate_gate::{Digest, Name};
-use lockgate_client::Client;
 
 use crate::{client, settings::Settings};
 

@@ -55,7 +55,7 @@ impl BundleAccess {
     /// Needs no download if `given` is a digest.
     pub(super) async fn reference(&self, given: &Path) -> Result<BundleRef> {
         match given.to_str().filter(|text| text.parse::<Digest>().is_ok()) {
-            Some(digest) => self.client()?.get(&["bundles", digest, "reference"], &[]).await,
+            Some(digest) => Ok(self.client()?.get(&["bundles", digest, "reference"], &[]).await?),
             None => Ok(self.package(given).await?.bundle.reference()),
         }
     }

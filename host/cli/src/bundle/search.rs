@@ -1,11 +1,14 @@
 //! The flags and the output that `policy explore` and `bundle diff` have in common.
 
-use std::{path::{Path, PathBuf}, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::Result;
 use lockgate_authoring::explore::{BundleSearch, Call, Finding, Report, Run, SearchTools};
-use lockgate_files::quoted;
 use lockgate_engine::{Engine, Package, TESTS_FILE};
+use lockgate_files::quoted;
 use lockgate_gate::json::canonical;
 use serde_json::{Value, json};
 

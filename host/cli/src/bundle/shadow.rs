@@ -14,7 +14,7 @@ use super::{
     location::{self, BundleAccess},
     transfer,
 };
-use crate::{Failed, client, time};
+use crate::{Failed, time};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -42,7 +42,7 @@ impl Command {
                 };
                 let path = ["bundles", candidate.name.as_str(), "shadow"];
                 let running = match client.get::<ShadowReport>(&path, &[]).await {
-                    Err(error) if client::status(&error) == Some(StatusCode::NOT_FOUND) => None,
+                    Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => None,
                     earlier => Some(earlier?).filter(|earlier| earlier.running && !replace),
                 };
                 match running {
@@ -60,12 +60,12 @@ impl Command {
             Self::Report { name } => client.get(&["bundles", name.as_str(), "shadow"], &[]).await?,
             Self::Stop { name } => client.delete(&["bundles", name.as_str(), "shadow"]).await?,
         };
-        while let Some(after) = report.next {
+        if let Some(after) = report.next.take() {
             let path = ["bundles", report.candidate.name.as_str(), "shadow"];
-            let mut page: ShadowReport =
-                client.get(&path, &[("after", &after.to_string())]).await?;
-            report.disagreements.append(&mut page.disagreements);
-            report.next = page.next;
+            let mut pages = client.pages(&path, &[]).after(after);
+            while let Some(page) = pages.next_page::<ShadowReport>().await? {
+                report.disagreements.extend(page.disagreements);
+            }
         }
         access.print(&report, lines(&report))
     }

@@ -3,14 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use lockgate_client::Client;
 use lockgate_engine::{LOCK_FILE, Package, REGISTRY_PREFIX, Source};
 use lockgate_files::write;
 use lockgate_gate::BundleRef;
 use reqwest::StatusCode;
 use serde_json::json;
-use lockgate_client::Client;
 
-use super::{location::{self, BundleAccess}, names::{self, Swap}};
+use super::{
+    location::{self, BundleAccess},
+    names::{self, Swap},
+};
 use crate::{client, offline::Offline, terminal, warnings};
 
 #[derive(clap::Args)]

@@ -31,7 +31,7 @@ pub async fn serve(address: &str) -> Result<()> {
     let mut config = Config::new(lockgate_runtime::Config::in_memory());
     config.public_url = listener.url;
     config.runtime.admin_token = Some(Digest::of(&token));
-    // So that its made-up hosts are not looked up.
+    // This keeps the demo's made-up hosts from being looked up.
     config.connections_to_private_addresses = true;
     let (real, behind) = (Clock::default(), Arc::clone(&behind_ms));
     config.runtime.clock =

@@ -6,12 +6,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use lockgate_authoring::bundles;
 use lockgate_gate::{Declaration, Limits, Name, PermissionPolicy, ToolSet};
 use lockgate_mcp::ToolOptions;
 use serde::Deserialize;
 
 use super::{Args, Launch};
-use crate::files;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -126,7 +126,7 @@ impl Config {
         let bundle = config
             .bundle
             .iter_mut()
-            .filter(|bundle| !is_shared && files::builtin_name(bundle).is_none());
+            .filter(|bundle| !is_shared && bundles::builtin_name(bundle).is_none());
         for path in
             bundle.chain(config.servers.values_mut().filter_map(|server| server.cwd.as_mut()))
         {
@@ -140,7 +140,7 @@ impl Config {
         let beside =
             self.bundle.as_ref().map(|dir| dir.join("tools.json")).filter(|file| file.exists());
         let Some(file) = args.tools.clone().or(beside) else { return Ok(BTreeMap::new()) };
-        let (tools, shown) = (files::read_tools(&file)?, || file.display().to_string());
+        let (tools, shown) = (bundles::read_tools(&file)?, || file.display().to_string());
         ToolSet::parse(tools.get(), &Limits::default().for_any_count_of_tools())
             .with_context(shown)?;
         let tools: Vec<Declared> = serde_json::from_str(tools.get()).with_context(shown)?;

@@ -9,6 +9,7 @@ use std::{
 use anyhow::Result;
 use futures_util::future::join_all;
 use lockgate_api::{ExecutionReport, ExecutionRequest, ResultForAgent, Run, ToolResult};
+use lockgate_client::{Client, PrivateServer, retry_while_busy};
 use lockgate_facts::{Place, Site};
 use lockgate_files::links;
 use lockgate_gate::{Arguments, CallId, Decision, Executed, Tool, ToolName, ToolSet};
@@ -21,21 +22,17 @@ use serde_json::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::sandbox::Sandbox;
-use crate::{
-    client::{Client, while_busy},
-    local::Local,
-    terminal,
-};
+use crate::terminal;
 
 /// A brokered tool, or an identical call ahead of this one, may take minutes.
-const EXECUTION_PATIENCE: Duration = Duration::from_secs(3600);
-const CLOSING_PATIENCE: Duration = Duration::from_secs(1);
+const EXECUTION_TIMEOUT: Duration = Duration::from_secs(3600);
+const CLOSING_TIMEOUT: Duration = Duration::from_secs(1);
 const RESULTS_KEPT: usize = 16;
 
 pub enum Gate {
     Shared(String),
     /// It stops when it is idle, and comes back on another port.
-    Private(Local),
+    Private(PrivateServer),
 }
 
 pub struct RunGateway(Arc<Shared>);
@@ -49,7 +46,7 @@ struct Shared {
     offered: Vec<ToolName>,
     sandboxes: Vec<Sandbox>,
     tools_age: Duration,
-    tool_patience: Duration,
+    tool_timeout: Duration,
     /// For the retry of a call whose agent had stopped waiting.
     results: Mutex<VecDeque<(CallId, Box<RawValue>)>>,
     calls: TaskTracker,
@@ -67,12 +64,12 @@ impl Gate {
     fn url(&self) -> Result<String> {
         match self {
             Self::Shared(url) => Ok(url.clone()),
-            Self::Private(local) => tokio::task::block_in_place(|| local.url()),
+            Self::Private(local) => Ok(tokio::task::block_in_place(|| local.url())?),
         }
     }
 
     pub fn client(&self, token: &str) -> Result<Client> {
-        Client::new(&self.url()?, token)
+        Ok(Client::new(&self.url()?, token)?)
     }
 }
 
@@ -84,7 +81,7 @@ impl RunGateway {
         tools: ToolSet,
         offered: Vec<ToolName>,
         sandboxes: Vec<Sandbox>,
-        (tools_age, tool_patience): (Duration, Duration),
+        (tools_age, tool_timeout): (Duration, Duration),
     ) -> Self {
         let (client, results, calls) = Default::default();
         Self(Arc::new(Shared {
@@ -96,7 +93,7 @@ impl RunGateway {
             offered,
             sandboxes,
             tools_age,
-            tool_patience,
+            tool_timeout,
             results,
             calls,
         }))
@@ -106,14 +103,14 @@ impl RunGateway {
     pub async fn close(&self, creator: Option<Client>) {
         let Shared { calls, sandboxes, run, gate, .. } = &*self.0;
         calls.close();
-        drop(tokio::time::timeout(CLOSING_PATIENCE, calls.wait()).await);
+        drop(tokio::time::timeout(CLOSING_TIMEOUT, calls.wait()).await);
         let end = async {
             let creator = match (creator?, gate) {
                 (_, Gate::Private(local)) => local.admin().ok()?,
                 (creator, Gate::Shared(_)) => creator,
             };
             creator
-                .post_within::<Value>(&["runs", run.id.as_str(), "end"], &[], &(), CLOSING_PATIENCE)
+                .post_within::<Value>(&["runs", run.id.as_str(), "end"], &[], &(), CLOSING_TIMEOUT)
                 .await
                 .ok()
         };
@@ -157,7 +154,8 @@ impl Gateway for RunGateway {
             site: self.0.site(call),
         };
         let path = ["runs", self.0.run.id.as_str(), "calls"];
-        let followed = async { self.0.client()?.post_while_busy(&path, &body, wait).await };
+        let followed =
+            async { anyhow::Ok(self.0.client()?.post_while_busy(&path, &body, wait).await?) };
         followed.await.map_err(|error| format!("{error:#}"))
     }
 }
@@ -174,17 +172,15 @@ impl Shared {
             (request.claim, request.drift) = (true, sandbox.drift().cloned());
         }
         let (client, path) = (self.client()?, ["runs", self.run.id.as_str(), "executions"]);
-        let post = || client.post_within::<Executed>(&path, &[], &request, EXECUTION_PATIENCE);
+        let post = || client.post_within::<Executed>(&path, &[], &request, EXECUTION_TIMEOUT);
         // Only its id makes a call safe to repeat, and the agent does not have that.
         let asking = async {
-            if request.tool_call_id.is_some() { while_busy(post).await } else { post().await }
+            if request.tool_call_id.is_some() { retry_while_busy(post).await } else { post().await }
         };
         let Some((upstream, own_name)) = route else {
             // The gate must see the agent leave, to keep a brokered result for its retry.
-            return gone
-                .run_until_cancelled(asking)
-                .await
-                .unwrap_or_else(|| Err(anyhow::anyhow!("cancelled")));
+            let answer = gone.run_until_cancelled(asking).await;
+            return Ok(answer.ok_or_else(|| anyhow::anyhow!("cancelled"))??);
         };
         let mut executed = asking.await?;
         let id = executed.decision.tool_call_id.clone();
@@ -226,8 +222,11 @@ impl Shared {
         }
         report.uncollected = gone.is_cancelled();
         let path = ["runs", self.run.id.as_str(), "executions", id.as_str(), "end"];
-        let reported =
-            async { self.client()?.post_while_busy::<Value>(&path, &report, Duration::ZERO).await };
+        let reported = async {
+            anyhow::Ok(
+                self.client()?.post_while_busy::<Value>(&path, &report, Duration::ZERO).await?,
+            )
+        };
         // The tool has run, and the agent had better know. The ledger will call it ambiguous.
         if let Err(error) = reported.await {
             terminal::report(
@@ -244,7 +243,7 @@ impl Shared {
         let path = ["runs", self.run.id.as_str(), "calls", id.as_str(), "result"];
         Ok(self
             .client()?
-            .post_within::<ResultForAgent>(&path, &[], &given, EXECUTION_PATIENCE)
+            .post_within::<ResultForAgent>(&path, &[], &given, EXECUTION_TIMEOUT)
             .await?
             .text)
     }
@@ -258,7 +257,7 @@ impl Shared {
     ) -> Delivery {
         match (upstream, Arguments::parse(arguments.map(RawValue::get), &self.run.limits)) {
             (Ok(upstream), Ok(arguments)) => {
-                upstream.call(tool, arguments.value(), self.tool_patience).await
+                upstream.call(tool, arguments.value(), self.tool_timeout).await
             }
             (Err(fault), _) => Delivery(Err(fault)),
             (_, Err(error)) => Delivery(Err(Fault::new(error).unsent())),

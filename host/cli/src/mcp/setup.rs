@@ -5,6 +5,8 @@ use std::{collections::BTreeMap, path::Path, time::Duration};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::future::try_join_all;
 use lockgate_api::{Run, RunCreated, RunTools};
+use lockgate_authoring::bundles;
+use lockgate_client::{Client, PrivateServer};
 use lockgate_gate::{Declaration, RunId, ToolSet};
 use lockgate_mcp::{Attached, FrozenTools, Listing, ToolOptions};
 use serde::Serialize;
@@ -16,7 +18,7 @@ use super::{
     gateway::{Gate, RunGateway},
     sandbox::Sandbox,
 };
-use crate::{bundle, client::Client, files, local::Local, settings::Settings, terminal};
+use crate::{bundle, settings::Settings, terminal};
 
 const DEFAULT_BUNDLE: &str = "builtin:ask";
 
@@ -34,7 +36,7 @@ pub async fn open(args: &Args) -> Result<(RunGateway, Option<Client>)> {
     let (settings, url) = (Settings::load(None)?, lockgate_files::variable("LOCKGATE_URL")?);
     let gate = match url {
         Some(url) => Gate::Shared(url),
-        None => Gate::Private(Local::of_user()?),
+        None => Gate::Private(PrivateServer::of_user()?),
     };
     let token = || {
         lockgate_files::variable("LOCKGATE_TOKEN")?
@@ -51,11 +53,11 @@ pub async fn open(args: &Args) -> Result<(RunGateway, Option<Client>)> {
     let (creator, bundle) = match &gate {
         Gate::Shared(url) => (Client::new(url, &token()?)?, json!(config.bundle)),
         Gate::Private(local) => {
-            let bundle = files::read_built_bundle(
+            let bundle = bundles::read_built_bundle(
                 config.bundle.as_deref().unwrap_or(DEFAULT_BUNDLE.as_ref()),
-                &settings,
+                &settings.registries(),
             )?;
-            let admin = local.admin()?.patient();
+            let admin = local.admin()?.with_compile_timeout();
             // Here a tools.json may only declare some of the servers' tools. The run has them all.
             let pushed = bundle::upload(&admin, &bundle.with_contract(None).into()).await?;
             (admin, json!(pushed.digest))
@@ -74,8 +76,8 @@ pub async fn open(args: &Args) -> Result<(RunGateway, Option<Client>)> {
         "autonomous": args.autonomous.then_some(true),
         "workspace": lockgate_files::real_text(args.workspace.as_deref().unwrap_or(Path::new(".")))?,
         "home": lockgate_files::home_dir().as_deref().map(lockgate_files::real_text).transpose()?,
-        "secrets": Local::of_user().iter().map(|local| lockgate_files::real_text(&local.dir)).collect::<Result<Vec<_>>>()?,
-        "protected": own_files.map(|path| lockgate_files::real_text(path)).collect::<Result<Vec<_>>>()?,
+        "secrets": PrivateServer::of_user().iter().map(|local| lockgate_files::real_text(&local.dir)).collect::<Result<Vec<_>, _>>()?,
+        "protected": own_files.map(|path| lockgate_files::real_text(path)).collect::<Result<Vec<_>, _>>()?,
     });
     let tools = (!sandboxes.is_empty()).then(|| RawValue::from_string(tools.text())).transpose()?;
     let created: RunCreated = creator.post(&["runs"], &NewRun { tools, rest }).await?;

@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use lockgate_authoring::build::{Language, new_project};
-use lockgate_files::{quoted, write};
 use lockgate_engine::builtin;
+use lockgate_files::{quoted, write};
 
 use crate::terminal;
 

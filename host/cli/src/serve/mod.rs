@@ -1,11 +1,13 @@
 //! `lockgate serve`.
 
 mod listen;
+pub mod private;
 mod resources;
 
 use std::{collections::HashMap, io::IsTerminal, path::PathBuf};
 
 use anyhow::{Result, bail};
+use lockgate_authoring::watch::Watch;
 use lockgate_gate::{Digest, text};
 use lockgate_runtime::{
     DataDir,
@@ -16,14 +18,11 @@ use lockgate_server::{App, Config};
 use lockgate_store::Location;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{
-    settings::{self, LogFormat, Settings},
-    watch::Watch,
-};
+use crate::settings::{self, LogFormat, Settings};
 
 pub use self::listen::Listener;
 
-/// Anything shorter could be guessed.
+/// A shorter admin token could be guessed.
 const ADMIN_TOKEN_BYTES_ADVISED: usize = 16;
 
 /// Where a server's state is. Commands that work on it directly take the same flags.
@@ -82,7 +81,7 @@ pub async fn run(args: Args) -> Result<()> {
     start_logging(settings.log_format);
     let mut stop = Box::pin(stop_signal()?);
 
-    // Before anything is published: a second server started by mistake must change nothing.
+    // This comes before anything is published, because a second server started by mistake must change nothing.
     let listener = Listener::open(&settings).await?;
     if settings.public_url.is_empty() {
         settings.public_url.clone_from(&listener.url);
@@ -118,7 +117,7 @@ pub async fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-/// Opens a gate that this process will serve, within what the process can have.
+/// Opens a gate that this process will serve, with its limits fitted to the process's own.
 pub async fn open_gate(mut config: Config) -> Result<App> {
     let wanted = config.runtime.load;
     config.runtime.load.connections = wanted.connections.min(resources::room_for_connections());
@@ -141,9 +140,10 @@ pub fn link_url(gate: &App, link: &str) -> String {
 }
 
 async fn watch_bundles(gate: &App, settings: &Settings) -> Result<()> {
+    let tag_interval = std::time::Duration::from_secs(settings.registry_poll_seconds.max(1));
     let mut watches = Vec::new();
     for path in &settings.bundles {
-        let mut watch = Watch::new(gate, path, settings)?;
+        let mut watch = Watch::new(&gate.runtime, path, settings.registries(), tag_interval)?;
         let package = watch.read().await;
         watches.push((path, watch, package));
     }
@@ -157,7 +157,7 @@ async fn watch_bundles(gate: &App, settings: &Settings) -> Result<()> {
     }
     for (_, mut watch, package) in watches {
         watch.start(package).await?;
-        tokio::spawn(watch.keep_watching(gate.clone()));
+        tokio::spawn(watch.keep_watching());
     }
     Ok(())
 }

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-/// For the database, the compile cache and the like.
+/// File descriptors that are kept for the database, the compile cache and the like.
 const DESCRIPTORS_RESERVED: u64 = 64;
-/// What macOS allows, though its hard limit says that there is none.
+/// The most descriptors that macOS allows, even where its hard limit is unlimited.
 const DESCRIPTORS_FALLBACK: u64 = 10_240;
 const RELEASE_INTERVAL: Duration = Duration::from_secs(2);
 

@@ -1,0 +1,109 @@
+//! The directories, beyond the workspace, that an agent's user has given it or that are its own.
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+};
+
+use lockgate_facts::PathFact;
+
+use crate::{Agent, event::Session};
+
+/// The hook's shell, a launcher or two, and the agent.
+const ANCESTORS_MAX: usize = 4;
+
+/// By its settings and its command line.
+pub fn added(session: &Session) -> Vec<PathBuf> {
+    let (pointer, flag) = match session.agent {
+        Agent::ClaudeCode => (Some("/permissions/additionalDirectories"), "--add-dir"),
+        Agent::Gemini => (Some("/context/includeDirectories"), "--include-directories"),
+        Agent::Copilot => (None, "--add-dir"),
+        // Codex's are in its transcript.
+        Agent::Codex | Agent::OpenCode | Agent::Cursor => return Vec::new(),
+    };
+    let mut named = on_command_line(flag);
+    if let Some(pointer) = pointer {
+        for (_, settings) in session.agent.settings(session.start()) {
+            let listed = settings.pointer(pointer).and_then(|list| list.as_array());
+            named.extend(
+                listed.into_iter().flatten().filter_map(|dir| dir.as_str().map(Into::into)),
+            );
+        }
+    }
+    let absolute = |text: &String| match (text.strip_prefix("~/"), lockgate_files::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => session.start().join(text),
+    };
+    named.iter().map(absolute).collect()
+}
+
+/// Where Claude Code keeps a conversation's scratch files and its background commands' output.
+pub fn temporary(session: &Session) -> Option<PathBuf> {
+    let project = session.transcript.as_deref()?.parent()?.file_name()?;
+    let base = env::var_os("CLAUDE_CODE_TMPDIR").map_or_else(env::temp_dir, Into::into);
+    let own = base.join(format!("claude-{}", rustix::process::getuid().as_raw()));
+    (session.agent == Agent::ClaudeCode).then(|| own.join(project).join(&session.conversation))
+}
+
+/// The agent's plans, memory and saved results, wherever its settings have been moved to.
+pub fn own(session: &Session) -> Vec<PathBuf> {
+    let Some(beside) = session.transcript.as_deref().and_then(Path::parent) else {
+        return Vec::new();
+    };
+    let id = &session.conversation;
+    match (session.agent, session.agent.user_dir()) {
+        (Agent::ClaudeCode, Ok(dir)) if beside.starts_with(&dir) => {
+            vec![dir.join("plans"), beside.join("memory"), beside.join(id).join("tool-results")]
+        }
+        (Agent::Gemini, Ok(dir)) if beside.starts_with(&dir) => {
+            let project = beside.parent().unwrap_or(beside);
+            ["plans", "memory", "tool-outputs", id].map(|name| project.join(name)).into()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// Whether it is among the files that Claude Code keeps for some other project or conversation.
+pub fn is_of_another_project(path: &PathFact) -> bool {
+    !path.workspace
+        && ["/.claude/projects/", "/tmp/claude-"].iter().any(|part| path.path.contains(part))
+}
+
+fn on_command_line(flag: &str) -> Vec<String> {
+    let parent = |pid: &u32| {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+        status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+    };
+    let ancestors = std::iter::successors(Some(std::os::unix::process::parent_id()), parent);
+    let lines = ancestors
+        .take(ANCESTORS_MAX)
+        .filter_map(|pid| fs::read_to_string(format!("/proc/{pid}/cmdline")).ok());
+    lines.flat_map(|line| values_of(flag, &line)).collect()
+}
+
+/// The words of `line` end in zero bytes.
+fn values_of(flag: &str, line: &str) -> Vec<String> {
+    let (mut values, mut is_taking) = (Vec::new(), false);
+    for word in line.split('\0').take_while(|word| *word != "--") {
+        match word.strip_prefix(flag) {
+            Some("") => is_taking = true,
+            Some(rest) if rest.starts_with('=') => {
+                is_taking = false;
+                values.push(&rest[1..]);
+            }
+            _ if word.starts_with('-') => is_taking = false,
+            _ => values.extend(is_taking.then_some(word)),
+        }
+    }
+    let listed = values.iter().flat_map(|value| value.split(','));
+    listed.filter(|value| !value.is_empty()).map(Into::into).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_flag_takes_the_words_up_to_the_next_one() {
+        let line = "claude\0--add-dir\0a\0b,c\0-p\0go\0--add-dir=d\0e\0--\0--add-dir\0f\0";
+        assert_eq!(super::values_of("--add-dir", line), ["a", "b", "c", "d"]);
+    }
+}

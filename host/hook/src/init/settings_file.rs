@@ -1,0 +1,159 @@
+//! Edits the hooks in an agent's settings, and leaves the rest as it was written.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use jsonc_parser::{
+    ParseOptions,
+    cst::{CstArray, CstObject, CstObjectProp, CstRootNode},
+    json,
+};
+use lockgate_files::write;
+
+use super::entries::{Entry, Role};
+use crate::{Agent, Error, Result};
+
+pub struct SettingsFile {
+    agent: Agent,
+    path: PathBuf,
+    root: CstRootNode,
+    settings: CstObject,
+}
+
+impl SettingsFile {
+    /// A file that is absent counts as empty.
+    pub fn open(agent: Agent, path: &Path) -> Result<Self> {
+        let text = if path.exists() { lockgate_files::read_text(path)? } else { String::new() };
+        let root = parse(&text, path)?;
+        let settings = root
+            .object_value_or_create()
+            .ok_or_else(|| Error::Settings(format!("{}: expected an object", path.display())))?;
+        Ok(Self { agent, path: path.into(), root, settings })
+    }
+
+    /// The command that answers the agent's calls in this role.
+    pub fn command(&self, role: Role) -> Option<String> {
+        let list = self.settings.object_value("hooks")?.array_value(self.agent.event())?;
+        ours(&list, role).pop().map(|(command, _)| command)
+    }
+
+    pub fn replace(&self, role: Role, entries: Vec<Entry>) -> Result<()> {
+        let shown = self.path.display();
+        let hooks = self
+            .settings
+            .object_value_or_create("hooks")
+            .ok_or_else(|| Error::Settings(format!("{shown}: `hooks` is not an object")))?;
+        for (object, key) in
+            entries.iter().map(|(event, _)| (&hooks, *event)).chain([(&self.settings, "hooks")])
+        {
+            let count = object
+                .properties()
+                .iter()
+                .filter(|property| name_of(property).as_deref() == Some(key))
+                .count();
+            if count > 1 {
+                return Err(Error::Settings(format!("{shown}: `{key}` is given twice")));
+            }
+        }
+        for property in hooks.properties() {
+            let Some(list) = property.array_value() else { continue };
+            let is_kept =
+                entries.iter().any(|(event, _)| name_of(&property).as_deref() == Some(event));
+            if remove_ours(&list, role) && list.elements().is_empty() && !is_kept {
+                property.remove();
+            }
+        }
+        for (event, entry) in entries {
+            hooks
+                .array_value_or_create(event)
+                .ok_or_else(|| Error::Settings(format!("{shown}: `{event}` is not a list")))?
+                .append(entry);
+        }
+        if let Some(property) = self.settings.get("hooks").filter(|_| hooks.properties().is_empty())
+        {
+            property.remove();
+        } else if self.has_version() && self.settings.get("version").is_none() {
+            self.settings.insert(0, "version", json!(1));
+        }
+        Ok(())
+    }
+
+    fn has_version(&self) -> bool {
+        matches!(self.agent, Agent::Cursor | Agent::Copilot)
+    }
+
+    /// A file with nothing left in it is removed.
+    pub fn save(&self) -> Result<()> {
+        let is_ours = |property: &CstObjectProp| {
+            self.has_version() && name_of(property).as_deref() == Some("version")
+        };
+        let text = self.root.to_string();
+        if self.settings.properties().iter().all(is_ours)
+            && !text.contains('/')
+            && !self.path.is_symlink()
+        {
+            return remove(&self.path);
+        }
+        Ok(write::replace(&self.path, text.as_bytes())?)
+    }
+}
+
+/// Some agents accept comments, but none accepts the parser's other extensions to JSON.
+fn parse(text: &str, path: &Path) -> Result<CstRootNode> {
+    let options = ParseOptions {
+        allow_loose_object_property_names: false,
+        allow_missing_commas: false,
+        allow_single_quoted_strings: false,
+        allow_trailing_commas: false,
+        ..ParseOptions::default()
+    };
+    CstRootNode::parse(text, &options).map_err(|error| {
+        Error::Settings(format!("{}:{}: {}", path.display(), error.line_display(), error.kind()))
+    })
+}
+
+/// Removes a file, if it is there, and the agent's directories that this leaves empty.
+pub fn remove(path: &Path) -> Result<()> {
+    if path.exists() {
+        fs::remove_file(path).map_err(|cause| Error::file(path, cause))?;
+        let mut above = path.ancestors().skip(1).take(2);
+        let is_agents = |dir: &Path| {
+            dir.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+        };
+        above.any(|dir| fs::remove_dir(dir).is_err() || is_agents(dir));
+    }
+    Ok(())
+}
+
+fn name_of(property: &CstObjectProp) -> Option<String> {
+    property.name()?.decoded_value().ok()
+}
+
+/// Each of our hooks in the list or in one of its groups, with its command.
+fn ours(list: &CstArray, role: Role) -> Vec<(String, CstObject)> {
+    let in_entry = |entry: CstObject| {
+        let text = |key| entry.get(key)?.value()?.as_string_lit()?.decoded_value().ok();
+        match text("command").or_else(|| text("bash")) {
+            Some(command) if Role::of(&command) == Some(role) => vec![(command, entry)],
+            _ => entry.array_value("hooks").map(|inner| ours(&inner, role)).unwrap_or_default(),
+        }
+    };
+    list.elements().iter().filter_map(|element| element.as_object()).flat_map(in_entry).collect()
+}
+
+/// Also removes each group that this leaves empty. Returns whether there was any.
+fn remove_ours(list: &CstArray, role: Role) -> bool {
+    let has_any = !ours(list, role).is_empty();
+    for group in list.elements().iter().filter_map(|element| element.as_object()) {
+        if group
+            .array_value("hooks")
+            .is_some_and(|inner| remove_ours(&inner, role) && inner.elements().is_empty())
+        {
+            group.remove();
+        }
+    }
+    ours(list, role).into_iter().for_each(|(_, entry)| entry.remove());
+    has_any
+}
