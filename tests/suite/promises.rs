@@ -6,44 +6,81 @@ use lockgate_gate::{Budget, Digest, Verdict};
 use serde_json::{Value, json};
 
 use crate::support::{
-    ADMIN_TOKEN, Fixture, Output, PolicyDir, Server, TestDatabase, assert_mentions, brief, example,
+    ADMIN_TOKEN, Door, Doors, Fixture, Output, PolicyDir, Server, TestDatabase, assert_mentions,
+    brief, example,
     guest::{ALLOW, ASK, ASK_OR_ALLOW, DENY, LOOP, bundle_of, prying},
-    lockgate, merged, refund,
+    lockgate, refund,
 };
 
 #[tokio::test]
 async fn one_gate() {
-    let mut check = lockgate(&[
-        "check",
-        "--json",
-        "--bundle",
-        "examples/refunds",
-        "--tools",
-        "examples/refunds/tools.json",
-        "-",
-    ]);
-    let calls: Vec<Value> = include_str!("../../examples/refunds/calls.jsonl")
-        .lines()
-        .enumerate()
-        .map(|(n, line)| {
-            let call: Value = line.parse().unwrap();
-            json!({"tool_call_id": n.to_string(), "tool": call["tool"], "arguments": call["arguments"]})
-        })
-        .collect();
-    let by_cli =
-        Output::of(&mut check, calls.iter().map(|call| format!("{call}\n")).collect::<String>())
-            .json_lines();
-    assert_eq!(by_cli.len(), calls.len());
+    let doors = Doors::open().await;
+    for door in Door::ALL {
+        let refund_of = |amount| json!({"tool": "refund", "arguments": refund("a", amount)});
+        let find_order = json!({"tool": "find_order", "arguments": {"order": "1"}});
+        let mut runs = vec![
+            (
+                json!({}),
+                vec![
+                    (json!({"tool": "other", "arguments": {}}), "deny capability unknown_tool"),
+                    (refund_of(0), "deny schema invalid_arguments"),
+                    (refund_of(900), "deny policy total_limit"),
+                    (refund_of(300), "require_approval policy large_refund"),
+                    (refund_of(200), "allow policy allowed"),
+                    (refund_of(301), "deny policy total_limit"),
+                ],
+            ),
+            (
+                json!({"trust_tier": "read_only"}),
+                vec![
+                    (refund_of(1), "deny trust_tier read_only"),
+                    (find_order, "allow policy allowed"),
+                ],
+            ),
+            (json!({"autonomous": true}), vec![(refund_of(250), "deny autonomy large_refund")]),
+        ];
+        // `lockgate check` has no way to give a run a budget.
+        if door != Door::Check {
+            let calls = vec![
+                (refund_of(2), "allow policy allowed"),
+                (refund_of(3), "deny budget max_calls"),
+            ];
+            runs.push((json!({"budget": {"max_calls": 1}}), calls));
+        }
+        for (options, cases) in runs {
+            assert_decides(&doors, door, &options, cases).await;
+        }
+    }
+    assert_eq!(doors.remote.calls(), 3 * 3, "three doors execute, and each allowed three calls");
+}
 
-    let (fixture, database) = (Fixture::refunds().await, TestDatabase::new().await);
-    let (server, run) = (Server::start(&database), fixture.run(json!({})).await);
-    let (path, token) = server.run(json!({})).await;
-    let comparable = |decision: Value| merged(decision, json!({"approval_id": null, "line": null}));
-    for (call, by_cli) in calls.iter().zip(by_cli) {
-        let by_http = server.post(&format!("{path}/calls"), &token, call).await.json;
-        let (id, tool) = (call["tool_call_id"].as_str().unwrap(), call["tool"].as_str().unwrap());
-        let by_library = comparable(json!(run.call(id, tool, call["arguments"].clone()).await));
-        assert_eq!((&comparable(by_cli), &comparable(by_http)), (&by_library, &by_library));
+#[tokio::test]
+async fn no_door_turns_a_recorded_allow_into_a_refusal() {
+    let doors = Doors::open().await;
+    let declaration = json!({"quarantine": true});
+    let tool =
+        json!({"name": "refund", "inputSchema": {"type": "object"}, "declaration": declaration});
+    // With a reader, the first would be allowed and the second would ask.
+    let cases = [200, 300].map(|amount| {
+        let call =
+            json!({"tool": "refund", "arguments": refund("a", amount), "lacks_reader": true});
+        (call, "deny trust_tier no_reader")
+    });
+    // AuthZEN and the hook are not sent `lacks_reader`. They must say so themselves.
+    for door in [Door::Library, Door::Http, Door::Batch, Door::AuthZen, Door::Hook] {
+        assert_decides(&doors, door, &json!({"tools": [tool]}), cases.to_vec()).await;
+    }
+    assert_eq!(doors.server.get("/v1/approvals", ADMIN_TOKEN).await.json["approvals"], json!([]));
+}
+
+/// Both the door's answers and the ledger must be as `cases` say.
+async fn assert_decides(doors: &Doors, door: Door, options: &Value, cases: Vec<(Value, &str)>) {
+    let (calls, expected): (Vec<_>, Vec<_>) = cases.into_iter().unzip();
+    let decided = doors.decide(door, options, &calls).await;
+    let told: Vec<_> = expected.iter().map(|decision| door.tells(decision)).collect();
+    assert_eq!(decided.told, told, "the answers of {door:?}");
+    if let Some(recorded) = decided.recorded {
+        assert_eq!(recorded, expected, "the ledger of {door:?}");
     }
 }
 

@@ -6,7 +6,7 @@ use lockgate_gate::{Limits, SchemaLimits, ToolSet, json, schema::Schema};
 use serde_json::Value;
 
 use crate::{
-    coding,
+    plugins::coding,
     support::{Output, lockgate},
 };
 

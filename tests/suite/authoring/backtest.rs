@@ -49,17 +49,12 @@ async fn a_backtest_of_evidence_reports_what_would_change() {
             server.cli(&["approvals", "approve", card]).exits(0);
         }
     }
-    // More than a page of the ledger, and of the evidence.
-    for id in 0..300 {
-        let call = json!({"tool_call_id": id.to_string(), "tool": "unknown", "arguments": {"text": "x".repeat(10_000)}});
-        server.post(&format!("{}/calls", runs[0].0), ADMIN_TOKEN, call).await;
-    }
     let report =
         |limit| (candidate.set_limit(limit), backtest(&["--json"]).json_lines().remove(0)).1;
     let same = report(500);
     assert_eq!(
         json!([same["runs"], same["calls"], same["without_evidence"], same["changed"]]),
-        json!([3, 305, 1, 0])
+        json!([3, 5, 1, 0])
     );
     assert_eq!(groups(&report(700)), ["1 refund daily_limit allowed"]);
     let text = backtest(&["--fail-if-more-permissive"]).exits(1);
@@ -82,6 +77,14 @@ async fn a_backtest_of_evidence_reports_what_would_change() {
     assert_eq!(report(280)["changed"], 0);
     assert_eq!(report(500)["more_permissive"], 2);
     assert_eq!(backtest(&["--json", "--against-recorded"]).json_lines()[0]["changed"], 0);
+
+    // More than a page of the ledger, and of the evidence. It comes last, since each backtest unseals it all.
+    for id in 0..300 {
+        let call = json!({"tool_call_id": id.to_string(), "tool": "unknown", "arguments": {"text": "x".repeat(10_000)}});
+        server.post(&format!("{}/calls", runs[0].0), ADMIN_TOKEN, call).await;
+    }
+    let paged = report(280);
+    assert_eq!(json!([paged["runs"], paged["calls"], paged["changed"]]), json!([3, 305, 0]));
 }
 
 #[test]

@@ -385,7 +385,7 @@ async fn on_a_shared_server_a_conversation_is_one_run_of_a_bound_token() {
         "Permission to use Bash has been denied. Lockgate: its result is quarantined",
     );
     let token = token_with(json!({"tools": [bash]})).await;
-    assert_ne!(hook(&token, "rm a", "3").permission(), "ask");
+    assert_mentions(hook(&token, "rm a", "60").stdout, "[no_reader]");
 }
 
 #[tokio::test]

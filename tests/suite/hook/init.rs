@@ -184,7 +184,7 @@ fn init_fails_where_the_agent_would_not_run_its_hook() {
 
 #[test]
 fn geminis_own_files_go_where_its_home_has_been_moved_to() {
-    let project = Project::new();
+    let project = Project::first_use();
     let moved = project.home.join("moved");
     Output::of(project.lockgate(&["init", "gemini", "--user"]).env("GEMINI_CLI_HOME", &moved), "")
         .exits(0);

@@ -1,10 +1,12 @@
 //! Of an untrusted result, the agent gets the reader's extract or an error, and never the text.
 
-use lockgate_api::{Error, ResultForAgent};
+use lockgate_api::{Error, ResultForAgent, Vote};
 use serde_json::{Value, json};
 
 use super::{tool, typed};
-use crate::support::{Fixture, ORACLE_TOKENS, Oracle, Remote, Run, assert_mentions, guest, refund};
+use crate::support::{
+    Fixture, ORACLE_TOKENS, Oracle, Remote, Run, assert_mentions, brief, guest, refund,
+};
 
 async fn read_by(oracle: Option<&Oracle>) -> Fixture {
     let bundle = guest::bundle_of(&[guest::ALLOW]);
@@ -129,4 +131,37 @@ async fn one_call_buys_only_a_few_readings() {
     }
     assert_mentions(read().await.unwrap_err(), "read 3 times");
     assert_eq!(oracle.asked(), 3);
+}
+
+#[tokio::test]
+async fn a_caller_without_a_reader_is_denied_on_the_record_and_cannot_take_over_an_allow() {
+    let fixture = Fixture::refunds().await;
+    let tools = json!([tool("refund", json!({"declaration": {"quarantine": true}}))]);
+    let run = fixture.run(json!({"tools": tools})).await;
+    let without_reader = async |id: &str, amount| {
+        let call = json!({"tool_call_id": id, "tool": "refund", "arguments": refund("a", amount), "lacks_reader": true});
+        fixture.gate.runtime.decider.decide(&fixture.admin, &run.id, typed(call)).await
+    };
+    for (id, amount) in [("small", 200), ("large", 300)] {
+        let denied = without_reader(id, amount).await.unwrap();
+        assert_eq!(brief(&denied), "deny trust_tier no_reader");
+        assert_eq!(run.call(id, "refund", refund("a", amount)).await, denied, "a denial is final");
+    }
+    assert_eq!(run.event_types().await, ["tool.requested tool.decision"; 2].join(" "));
+    for table in ["approvals", "counters"] {
+        assert_eq!(fixture.database.count(table).await, 0, "{table}");
+    }
+
+    let allowed = run.call("allowed", "refund", refund("a", 200)).await;
+    assert_eq!((brief(&allowed).as_str(), allowed.quarantined), ("allow policy allowed", true));
+    let pending = run.call("approved", "refund", refund("a", 300)).await;
+    fixture.vote(&pending, Vote::Approve).await.unwrap();
+    let events = run.events().await;
+    for (id, amount) in [("allowed", 200), ("approved", 300)] {
+        let refused = without_reader(id, amount).await.unwrap_err();
+        assert!(matches!(refused, Error::Conflict(_)), "{refused}");
+        assert_mentions(refused, "do not run this call");
+    }
+    assert_eq!(run.events().await, events);
+    fixture.assert_replays(&run).await;
 }

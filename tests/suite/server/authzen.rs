@@ -78,8 +78,10 @@ async fn a_quarantined_call_is_true_only_for_a_caller_that_uses_the_reader() {
     let server = Server::start(&database);
     let tool = json!({"name": "refund", "inputSchema": {"type": "object"}, "declaration": {"quarantine": true}});
     let (_, token) = server.run(json!({"tools": [tool]})).await;
-    for uses_reader in [false, true] {
+    for (uses_reader, code) in [(false, "no_reader"), (true, "allowed")] {
         let asked = request(5, json!({"context": {"uses_reader": uses_reader}}));
-        assert_eq!(server.post(PATH, &token, asked).await.json["decision"], uses_reader);
+        let answer = server.post(PATH, &token, asked).await.json;
+        assert_eq!(answer["decision"], uses_reader);
+        assert_eq!(answer["context"]["reason"]["code"], code);
     }
 }

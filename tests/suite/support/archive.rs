@@ -81,7 +81,7 @@ impl Archive {
     }
 
     pub fn replay(&self) -> Replayed {
-        let cache_dir = Some(std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled"));
+        let cache_dir = Some(super::compile_cache());
         let engine = lockgate_engine::Engine::new(&lockgate_engine::EngineOptions {
             cache_dir,
             ..Default::default()

@@ -1,11 +1,8 @@
 //! The gate as a library, on a real database, with a clock that the test moves.
 
-use std::{
-    path::Path,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
 };
 
 use lockgate_api::{
@@ -66,7 +63,7 @@ impl Fixture {
         ));
         let clock = Arc::clone(&now_ms);
         config.runtime.clock = Clock::new(move || clock.load(Ordering::SeqCst));
-        config.runtime.cache_dir = Some(Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled"));
+        config.runtime.cache_dir = Some(super::compile_cache());
         adjust(&mut config);
         let gate = App::open(config.clone()).await.unwrap();
         gate.runtime.bundles.publish(&Caller::admin(), bundle).await.unwrap();

@@ -1,6 +1,7 @@
 mod archive;
 mod bundle_dir;
 mod database;
+mod doors;
 mod fixture;
 pub mod guest;
 mod json_lines;
@@ -21,6 +22,7 @@ use serde_json::{Value, json};
 pub use archive::Archive;
 pub use bundle_dir::BundleDir;
 pub use database::TestDatabase;
+pub use doors::{Door, Doors};
 pub use fixture::{Fixture, Run};
 pub use json_lines::JsonLines;
 pub use oracle::{ORACLE_TOKENS, Oracle};
@@ -32,6 +34,11 @@ pub use remote::{Remote, serve};
 
 pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+/// Shared by the tests, so that each module is compiled once.
+pub fn compile_cache() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled")
 }
 
 pub fn example(name: &str) -> Bundle {

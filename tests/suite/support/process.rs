@@ -2,7 +2,6 @@
 
 use std::{
     io::{BufRead, BufReader, Write},
-    path::Path,
     process::{Child, Command, ExitStatus, Stdio},
     sync::{Arc, Mutex},
     thread,
@@ -42,7 +41,7 @@ pub struct Answer {
 pub fn lockgate(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_lockgate"));
     command.args(args).current_dir(repository()).env_clear();
-    command.env("LOCKGATE_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled"));
+    command.env("LOCKGATE_CACHE_DIR", super::compile_cache());
     command
 }
 

@@ -8,9 +8,10 @@ use std::{
     sync::atomic::{AtomicU32, Ordering},
 };
 
+use lockgate_runtime::DataDir;
 use serde_json::{Value, json};
 
-use super::{Output, lockgate, merged};
+use super::{Output, compile_cache, lockgate, merged};
 
 /// Dropping it removes the private server's files, and so stops it.
 pub struct Project {
@@ -23,8 +24,17 @@ pub struct Project {
 }
 
 impl Project {
-    /// On a machine without bubblewrap.
+    /// On a machine without bubblewrap. Its private server shares the suite's compiled policies.
     pub fn new() -> Self {
+        let project = Self::first_use();
+        let state = DataDir::open(&project.home.join(".local/state/lockgate")).unwrap();
+        fs::create_dir_all(compile_cache()).unwrap();
+        std::os::unix::fs::symlink(compile_cache(), state.cache()).unwrap();
+        project
+    }
+
+    /// The same, with nothing of Lockgate's in the home directory.
+    pub fn first_use() -> Self {
         let root = tempfile::tempdir().unwrap();
         let real = root.path().canonicalize().unwrap();
         let (home, dir) = (real.join("home"), real.join("it's a shop"));
@@ -67,7 +77,9 @@ impl Project {
 
     /// What Claude Code's hook answers to a command, and the command that it then has Claude Code run.
     pub fn gated(&self, command: &str) -> (String, String) {
-        let output = self.hook(&["claude-code"], "Bash", json!({"command": command}));
+        // A first call may have to compile, which a busy machine does not do within the default deadline.
+        let output =
+            self.hook(&["claude-code", "--deadline=120"], "Bash", json!({"command": command}));
         let changed = output.changed_input()["command"].as_str().map(Into::into);
         (output.permission(), changed.unwrap_or(command.into()))
     }

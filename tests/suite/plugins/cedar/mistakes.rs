@@ -1,6 +1,6 @@
 //! What is refused, and what must not be.
 
-use std::{path::Path, sync::LazyLock};
+use std::sync::LazyLock;
 
 use lockgate_authoring::lint;
 use lockgate_engine::{Engine, EngineOptions, Urgency};
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{bundle, payments, tool};
 
 static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
-    let cache_dir = Some(Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled"));
+    let cache_dir = Some(crate::support::compile_cache());
     Engine::new(&EngineOptions { cache_dir, ..EngineOptions::default() }).unwrap()
 });
 
