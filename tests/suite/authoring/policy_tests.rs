@@ -52,7 +52,8 @@ async fn a_case_can_assert_a_reviewer_approve_a_card_and_name_a_time() {
 #[tokio::test]
 async fn a_case_passes_in_a_push_exactly_when_it_passes_in_policy_test() {
     let (dir, fixture) = (PolicyDir::of_rules(RULES), Fixture::refunds().await);
-    let asking = r#"[{"name": "refund", "inputSchema": {}, "lockgate": {"permission_policy": {"type": "always_ask"}}}]"#;
+    let asking =
+        r#"[{"name": "refund", "inputSchema": {}, "permission_policy": {"type": "always_ask"}}]"#;
     dir.write("asking.json", asking);
     let approved = format!("{{{LARGE}, expect: ask, approve: true}}");
     let mail = "tool: send_email, arguments: {to: a, body: b}";

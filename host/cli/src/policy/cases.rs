@@ -79,7 +79,7 @@ impl Suite {
         let offline = offline?;
         let (engine, bundle) = offline.inspect().await?;
         let Settings { limits, secrets, .. } = settings;
-        let parsed = ToolSet::parse(&tools, &limits).context("tools").with_context(|| {
+        let parsed = ToolSet::parse(&tools, &limits).with_context(|| {
             cases.first().map_or(file.display().to_string(), |case| name_of(&file, case))
         })?;
         let arrival = Arrival::New;
