@@ -6,44 +6,81 @@ use lockgate_gate::{Budget, Digest, Verdict};
 use serde_json::{Value, json};
 
 use crate::support::{
-    ADMIN_TOKEN, Fixture, Output, PolicyDir, Server, TestDatabase, assert_mentions, example, gist,
-    guest::{ALLOW, ASK, ASK_OR_ALLOW, DENY, LOOP, bundle_of},
-    lockgate, merged, refund,
+    ADMIN_TOKEN, Door, Doors, Fixture, Output, PolicyDir, Server, TestDatabase, assert_mentions,
+    brief, example,
+    guest::{ALLOW, ASK, ASK_OR_ALLOW, DENY, LOOP, bundle_of, prying},
+    lockgate, refund,
 };
 
 #[tokio::test]
 async fn one_gate() {
-    let mut check = lockgate(&[
-        "check",
-        "--json",
-        "--bundle",
-        "examples/refunds",
-        "--tools",
-        "examples/refunds/tools.json",
-        "-",
-    ]);
-    let calls: Vec<Value> = include_str!("../../examples/refunds/calls.jsonl")
-        .lines()
-        .enumerate()
-        .map(|(n, line)| {
-            let call: Value = line.parse().unwrap();
-            json!({"tool_call_id": n.to_string(), "tool": call["tool"], "arguments": call["arguments"]})
-        })
-        .collect();
-    let by_cli =
-        Output::of(&mut check, calls.iter().map(|call| format!("{call}\n")).collect::<String>())
-            .json_lines();
-    assert_eq!(by_cli.len(), calls.len());
+    let doors = Doors::open().await;
+    for door in Door::ALL {
+        let refund_of = |amount| json!({"tool": "refund", "arguments": refund("a", amount)});
+        let find_order = json!({"tool": "find_order", "arguments": {"order": "1"}});
+        let mut runs = vec![
+            (
+                json!({}),
+                vec![
+                    (json!({"tool": "other", "arguments": {}}), "deny capability unknown_tool"),
+                    (refund_of(0), "deny schema invalid_arguments"),
+                    (refund_of(900), "deny policy total_limit"),
+                    (refund_of(300), "require_approval policy large_refund"),
+                    (refund_of(200), "allow policy allowed"),
+                    (refund_of(301), "deny policy total_limit"),
+                ],
+            ),
+            (
+                json!({"trust_tier": "read_only"}),
+                vec![
+                    (refund_of(1), "deny trust_tier read_only"),
+                    (find_order, "allow policy allowed"),
+                ],
+            ),
+            (json!({"autonomous": true}), vec![(refund_of(250), "deny autonomy large_refund")]),
+        ];
+        // `lockgate check` has no way to give a run a budget.
+        if door != Door::Check {
+            let calls = vec![
+                (refund_of(2), "allow policy allowed"),
+                (refund_of(3), "deny budget max_calls"),
+            ];
+            runs.push((json!({"budget": {"max_calls": 1}}), calls));
+        }
+        for (options, cases) in runs {
+            assert_decides(&doors, door, &options, cases).await;
+        }
+    }
+    assert_eq!(doors.remote.calls(), 3 * 3, "three doors execute, and each allowed three calls");
+}
 
-    let (fixture, database) = (Fixture::refunds().await, TestDatabase::new().await);
-    let (server, run) = (Server::start(&database), fixture.run(json!({})).await);
-    let (path, token) = server.run(json!({})).await;
-    let comparable = |decision: Value| merged(decision, json!({"approval_id": null, "line": null}));
-    for (call, by_cli) in calls.iter().zip(by_cli) {
-        let by_http = server.post(&format!("{path}/calls"), &token, call).await.json;
-        let (id, tool) = (call["tool_call_id"].as_str().unwrap(), call["tool"].as_str().unwrap());
-        let by_library = comparable(json!(run.call(id, tool, call["arguments"].clone()).await));
-        assert_eq!((&comparable(by_cli), &comparable(by_http)), (&by_library, &by_library));
+#[tokio::test]
+async fn no_door_turns_a_recorded_allow_into_a_refusal() {
+    let doors = Doors::open().await;
+    let declaration = json!({"quarantine": true});
+    let tool =
+        json!({"name": "refund", "inputSchema": {"type": "object"}, "declaration": declaration});
+    // With a reader, the first would be allowed and the second would ask.
+    let cases = [200, 300].map(|amount| {
+        let call =
+            json!({"tool": "refund", "arguments": refund("a", amount), "lacks_reader": true});
+        (call, "deny trust_tier no_reader")
+    });
+    // AuthZEN and the hook are not sent `lacks_reader`. They must say so themselves.
+    for door in [Door::Library, Door::Http, Door::Batch, Door::AuthZen, Door::Hook] {
+        assert_decides(&doors, door, &json!({"tools": [tool]}), cases.to_vec()).await;
+    }
+    assert_eq!(doors.server.get("/v1/approvals", ADMIN_TOKEN).await.json["approvals"], json!([]));
+}
+
+/// Both the door's answers and the ledger must be as `cases` say.
+async fn assert_decides(doors: &Doors, door: Door, options: &Value, cases: Vec<(Value, &str)>) {
+    let (calls, expected): (Vec<_>, Vec<_>) = cases.into_iter().unzip();
+    let decided = doors.decide(door, options, &calls).await;
+    let told: Vec<_> = expected.iter().map(|decision| door.tells(decision)).collect();
+    assert_eq!(decided.told, told, "the answers of {door:?}");
+    if let Some(recorded) = decided.recorded {
+        assert_eq!(recorded, expected, "the ledger of {door:?}");
     }
 }
 
@@ -53,7 +90,7 @@ async fn a_denial_is_final() {
         let fixture = Fixture::with(bundle_of(&policies)).await;
         for autonomous in [false, true] {
             let run = fixture.run(json!({"autonomous": autonomous})).await;
-            assert_eq!(gist(&run.call("1", "refund", refund("a", 1)).await), "deny policy nope");
+            assert_eq!(brief(&run.call("1", "refund", refund("a", 1)).await), "deny policy nope");
         }
         assert_eq!(fixture.database.count("approvals").await, 0);
     }
@@ -61,7 +98,7 @@ async fn a_denial_is_final() {
     let fixture = Fixture::with(bundle_of(&[ASK])).await;
     let limited = fixture.run(json!({"trust_tier": "read_only"})).await;
     let denied = limited.call("1", "refund", refund("a", 1)).await;
-    assert_eq!((gist(&denied).as_str(), denied.approval_id), ("deny trust_tier read_only", None));
+    assert_eq!((brief(&denied).as_str(), denied.approval_id), ("deny trust_tier read_only", None));
 
     let run = fixture.run(json!({})).await;
     let pending = run.call("1", "refund", refund("a", 1)).await;
@@ -84,7 +121,7 @@ async fn frozen_means_frozen() {
         for (run, expected) in [(&older, "allow policy allowed"), (&newer, "deny policy nope")] {
             let decision = fixture.rejoin(run).call(id, "refund", refund("a", 1)).await;
             assert_eq!(
-                (gist(&decision).as_str(), decision.policy_digest),
+                (brief(&decision).as_str(), decision.policy_digest),
                 (expected, run.created.policy_digest)
             );
         }
@@ -99,7 +136,7 @@ async fn fail_closed() {
             .await;
     let run = fixture.run(json!({})).await;
     assert_eq!(
-        gist(&run.call("1", "refund", refund("a", 1)).await),
+        brief(&run.call("1", "refund", refund("a", 1)).await),
         "deny policy_error out_of_fuel"
     );
 
@@ -116,7 +153,7 @@ async fn fail_closed() {
         panic!("decided")
     };
     assert_mentions(why, "has been altered");
-    assert_eq!(run.story().await, "tool.requested tool.decision");
+    assert_eq!(run.event_types().await, "tool.requested tool.decision");
 }
 
 #[tokio::test]
@@ -143,6 +180,49 @@ async fn no_record_no_answer() {
         server.post(&calls, &token, call(200)).await.json,
         crate::support::repeat_of(&answered.json)
     );
+
+    #[cfg(target_os = "linux")]
+    assert_answers_outlast_a_power_cut().await;
+}
+
+#[cfg(target_os = "linux")]
+async fn assert_answers_outlast_a_power_cut() {
+    let powered = crate::support::power_cut::PoweredServer::start();
+    let (path, token) = powered.server.run(json!({})).await;
+    let call = async |server: &Server, id: u64, amount: u64| {
+        let call = json!({"tool_call_id": id.to_string(), "tool": "refund", "arguments": refund("a", amount)});
+        server.post(&format!("{path}/calls"), &token, call).await.json
+    };
+    let mut answers = Vec::new();
+    for (amount, verdict) in [(900, "deny"), (300, "require_approval"), (200, "allow")] {
+        let answer = call(&powered.server, amount, amount).await;
+        assert_eq!(answer["verdict"], verdict);
+        answers.push((amount, answer));
+    }
+
+    let database = powered.cut_power();
+    let server = Server::start(&database);
+    for (amount, answer) in answers {
+        let again = call(&server, amount, amount).await;
+        assert_eq!(again, crate::support::repeat_of(&answer), "an answer was lost");
+    }
+    assert_mentions(&call(&server, 1, 900).await["reason"]["message"], "has 300 left");
+}
+
+#[tokio::test]
+#[ignore = "needs scripts/with-postgres"]
+async fn on_postgres_commits_are_synced_even_where_the_default_is_not_to() {
+    let database = TestDatabase::postgres().await;
+    let name = database.url().rsplit('/').next().unwrap().to_owned();
+    database.execute(&format!("ALTER DATABASE {name} SET synchronous_commit = off")).await;
+    let server = Server::start(&database);
+    let is_synced = "current_setting('synchronous_commit') <> 'off'";
+    database.execute(&format!("ALTER TABLE events ADD CHECK ({is_synced})")).await;
+    assert_eq!(database.count(&format!("tenants WHERE {is_synced}")).await, 0);
+
+    let (path, token) = server.run(json!({})).await;
+    let call = json!({"tool_call_id": "1", "tool": "refund", "arguments": refund("a", 1)});
+    assert_eq!(server.post(&format!("{path}/calls"), &token, call).await.json["verdict"], "allow");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -178,23 +258,52 @@ async fn once() {
 
 #[tokio::test]
 async fn policies_are_pure() {
-    // Denies if an earlier call left a mark, or if a NaN has this processor's own bits.
-    let suspicious = format!(
-        "(if (result i32)
-           (i32.or (i32.or (global.get $state) (i32.load (i32.const 900)))
-             (i32.ne (i32.reinterpret_f32 (f32.div (f32.load (i32.const 904)) (f32.load (i32.const 908))))
-                     (i32.const 0x7fc00000)))
-           (then {DENY})
-           (else (global.set $state (i32.const 1)) (i32.store (i32.const 900) (i32.const 1)) {ALLOW}))"
-    );
-    let fixture = Fixture::with(bundle_of(&[&suspicious])).await;
-    let run = fixture.run(json!({})).await;
-    for id in 0..50 {
-        assert_eq!(
-            run.call(&id.to_string(), "refund", refund("a", 1)).await.verdict,
-            Verdict::Allow
-        );
+    const CANONICAL_NAN: u64 = 0x7fc0_0000;
+    let mut draws = Vec::new();
+    // Two servers, so that a seed which is drawn once for each process would show.
+    for _ in 0..2 {
+        let database = TestDatabase::new().await;
+        let mut command = Server::without_bundles(&database);
+        let server = Server::spawn(command.env("LOCKGATE_LIMITS_GUEST_DEADLINE_MS", "60000"));
+        server.publish_module("default", "prying", &prying());
+        let (path, token) = server.run(json!({"bundle": "prying"})).await;
+        let calls = format!("{path}/calls");
+        for id in 0..25 {
+            let call = json!({"tool_call_id": id.to_string(), "tool": "refund", "arguments": refund("a", 1)});
+            let answer = server.post(&calls, &token, call).await;
+            assert_eq!(answer.json["reason"]["code"], "found", "{}", answer.text);
+            let numbers = answer.json["reason"]["message"].as_str().unwrap().split_whitespace();
+            let mut numbers = numbers.map(|hex| u64::from_str_radix(hex, 16).unwrap());
+
+            // The only time that a policy sees is the one that is recorded for replay.
+            let evidence = server.get(&format!("{calls}/{id}/evidence"), ADMIN_TOKEN).await.json;
+            let recorded_ms = evidence["evaluations"][0]["now_ms"].as_u64().unwrap();
+            for (what, expected) in [
+                ("directories", 0),
+                ("environment variables", 0),
+                ("command-line arguments", 0),
+                ("TCP sockets", 0),
+                ("UDP sockets", 0),
+                ("marks of earlier calls", 0),
+                ("the bits of a NaN", CANONICAL_NAN),
+                ("time that passed in a loop", 0),
+                ("the context's time", recorded_ms),
+                ("the monotonic clock", recorded_ms * 1_000_000),
+                ("the wall clock", recorded_ms * 1_000_000),
+            ] {
+                assert_eq!(numbers.next(), Some(expected), "{what}");
+            }
+            draws.push(numbers.collect::<Vec<_>>());
+        }
+
+        let call =
+            json!({"tool_call_id": "http", "tool": "find_order", "arguments": {"order": "1"}});
+        let answer = server.post(&calls, &token, call).await.json;
+        assert_eq!(json!([answer["verdict"], answer["source"]]), json!(["deny", "policy_error"]));
+        assert_mentions(&answer["reason"]["message"], "which a policy cannot use");
     }
+    draws.dedup();
+    assert!(matches!(&draws[..], [only] if only.len() == 5), "random numbers vary: {draws:?}");
 }
 
 /// The crate `lockgate-ledger` has the compile-fail half of this promise.

@@ -46,7 +46,7 @@ pub struct CallRequest {
     #[schema(value_type = Option<Vec<Object>>)]
     pub conversation: Option<Box<RawValue>>,
     /// The caller cannot pass a result through the reader, so a call whose result would be quarantined is denied.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lacks_reader: bool,
     /// How long to wait for a card. Over HTTP it is in the query.
     #[serde(skip)]

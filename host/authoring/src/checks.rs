@@ -9,7 +9,7 @@ use lockgate_gate::{Digest, FrozenRun, Limits, Name, ToolSet};
 use lockgate_policy::description::Input;
 use lockgate_runtime::{
     Core,
-    policies::{BundleChecks, CHECKS_AT_ONCE, Catalog, DryRun, SizedCache, sized_cache},
+    policies::{Arrival, BundleChecks, CHECKS_AT_ONCE, Catalog, SizedCache, sized_cache},
     tasks::{finished, spawn_blocking},
 };
 use lockgate_store::BundleRecord;
@@ -22,7 +22,7 @@ use tokio::{
 use crate::{
     contract::{MESSAGE_CHARACTERS_MAX, parse, refuse_mistakes},
     lint::{self, Mistake},
-    testing::pass_cases,
+    testing::require_cases_pass,
 };
 
 const FITS_CACHE_BYTES: u64 = 16 << 20;
@@ -106,9 +106,8 @@ impl BundleChecks for Checks {
         refuse_mistakes(&self.catalog.engine, bundle, loaded, &self.limits)
     }
 
-    fn run_tests(&self, loaded: &Arc<LoadedBundle>, tests: &Tests) -> Result<()> {
-        let dry_run = DryRun::new(Arc::clone(&self.catalog.engine), Arc::clone(loaded));
-        pass_cases(&dry_run, tests, self.limits, &self.secrets)
+    fn run_tests(&self, loaded: &Arc<LoadedBundle>, tests: &Tests, arrival: Arrival) -> Result<()> {
+        require_cases_pass(&self.catalog.engine, loaded, tests, self.limits, &self.secrets, arrival)
     }
 
     async fn warnings_for_run(
@@ -152,7 +151,7 @@ impl Fit {
         if let Some(contract) = contract {
             let contract = parse(contract, limits).map_err(Error::damaged)?;
             let unknown =
-                tools.iter().filter(|tool| contract.admitting(tool.name.as_str()).is_none());
+                tools.iter().filter(|tool| contract.resolve(tool.name.as_str()).is_none());
             let unknown = unknown.map(|tool| UnknownTool::new(bundle.clone(), tool.name.clone()));
             fit.unknown_tools = unknown.collect();
             // A run may lack any of the contract's tools. Those that it has must still fit.
@@ -182,7 +181,7 @@ impl Fit {
                     || input
                         .tools
                         .iter()
-                        .any(|name| name.ends_with('*') || tools.admitting(name).is_some())
+                        .any(|name| name.ends_with('*') || tools.resolve(name).is_some())
             };
             let is_short =
                 |input: &Input| input.name.len() + input.place.file.len() <= MESSAGE_CHARACTERS_MAX;

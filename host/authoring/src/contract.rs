@@ -3,7 +3,7 @@
 
 use lockgate_api::{Error, PolicyWarning, Result};
 use lockgate_engine::{Bundle, CONTRACT_FILE, Engine, LoadedBundle};
-use lockgate_gate::{Limits, ToolSet, json::without_bom};
+use lockgate_gate::{Limits, ToolSet};
 use lockgate_policy::description::Place;
 
 use crate::lint::{self, Mistake};
@@ -31,7 +31,7 @@ pub fn refuse_mistakes(
         for Mistake { place, message } in
             lint::unknown_zones(&description).into_iter().chain(against_tools)
         {
-            let location = bundle.show_place(&policy, &place);
+            let location = bundle.show_location(&policy, &place);
             lines.push(format!("{location:.300}: {message:.MESSAGE_CHARACTERS_MAX$}"));
         }
     }
@@ -45,7 +45,9 @@ pub fn show_warning(warning: &PolicyWarning, read: Option<&Bundle>) -> String {
     let location =
         Place { file: warning.file.clone().unwrap_or_default(), line: warning.line.unwrap_or(0) };
     match (&warning.policy, read.filter(|read| read.manifest().name == *bundle)) {
-        (Some(policy), Some(read)) => format!("{}: {message}", read.show_place(policy, &location)),
+        (Some(policy), Some(read)) => {
+            format!("{}: {message}", read.show_location(policy, &location))
+        }
         (Some(policy), None) => {
             let line = warning.line.map(|line| format!(", line {line}")).unwrap_or_default();
             let file = warning.file.as_ref().map(|file| format!(", {file}")).unwrap_or_default();
@@ -57,8 +59,8 @@ pub fn show_warning(warning: &PolicyWarning, read: Option<&Bundle>) -> String {
 
 /// Parses a contract. An error's text is meant to follow the file's name.
 pub(crate) fn parse(contract: &str, limits: &Limits) -> Result<ToolSet, String> {
-    let array = ToolSet::array_in(without_bom(contract))
-        .map_err(|error| format!(":{}: {error}", error.line()))?;
+    let array =
+        ToolSet::array_in(contract).map_err(|error| format!(":{}: {error}", error.line()))?;
     // A contract may cover many runs' tools, and so be larger than any run may be.
     ToolSet::parse(array.get(), &limits.for_any_count_of_tools())
         .map_err(|error| format!(": {error}"))

@@ -7,7 +7,7 @@ use lockgate_api::{
     RunTools,
 };
 use lockgate_gate::{CapabilityRef, Digest, Limits, Name, RunId};
-use lockgate_mcp::{Attached, Curation, Listing};
+use lockgate_mcp::{Attached, Listing, ToolOptions};
 use lockgate_runtime::{
     Core,
     identity::{Action, Caller},
@@ -53,12 +53,12 @@ impl Capabilities {
         let bundle = CapabilityBundle {
             command: new.command,
             tools: RawValue::from_string(listing.text()).map_err(Error::damaged)?,
-            prefix: new.prefix.unwrap_or_else(|| Curation::default_prefix(name)),
+            prefix: new.prefix.unwrap_or_else(|| ToolOptions::default_prefix(name)),
             declarations: new.declarations.0,
             trust_read_only_hints: new.trust_read_only_hints,
             permission_policy: new.permission_policy,
         };
-        Curation::check_prefix(&bundle.prefix).map_err(|rule| Error::invalid("prefix", rule))?;
+        ToolOptions::check_prefix(&bundle.prefix).map_err(|rule| Error::invalid("prefix", rule))?;
         capability_curation(&bundle)
             .unmatched(&listing)
             .map_or(Ok(()), |why| Err(Error::Invalid(why.into())))?;
@@ -139,8 +139,8 @@ impl Capabilities {
     }
 }
 
-pub(crate) fn capability_curation(bundle: &CapabilityBundle) -> Curation<'_> {
-    Curation {
+pub(crate) fn capability_curation(bundle: &CapabilityBundle) -> ToolOptions<'_> {
+    ToolOptions {
         prefix: &bundle.prefix,
         declarations: &bundle.declarations,
         trust_read_only_hints: bundle.trust_read_only_hints,

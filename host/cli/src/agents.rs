@@ -14,8 +14,7 @@ use serde_json::{json, value::RawValue};
 use crate::{
     Failed,
     admin::{list, patch, remove},
-    client::Client,
-    files,
+    client::CommandClient,
     settings::Settings,
     terminal,
 };
@@ -127,12 +126,15 @@ pub fn lint(args: &LintArgs) -> Result<()> {
 }
 
 pub fn read(file: &Path) -> Result<(Definitions, String)> {
-    let text = files::read_text(file)?;
-    Ok((Definitions::parse(&text).map_err(|why| files::located(file, &why.to_string()))?, text))
+    let text = lockgate_files::read_text(file)?;
+    Ok((
+        Definitions::parse(&text).map_err(|why| lockgate_files::located(file, &why.to_string()))?,
+        text,
+    ))
 }
 
 impl Apply {
-    async fn run(self, client: &Client, target: Target) -> Result<()> {
+    async fn run(self, client: &CommandClient, target: Target) -> Result<()> {
         let wants_loop = target == Target::Loop;
         let (definitions, text) = read(&self.file)?;
         let other = if wants_loop {
@@ -145,14 +147,15 @@ impl Apply {
             "{} {other}",
             self.file.display()
         );
-        let send = async |dry_run: &str, expect: Option<String>| -> Result<Applied> {
-            let mut query = vec![("dry_run", dry_run)];
-            query.extend(expect.as_deref().map(|digest| ("expect", digest)));
-            query.extend(self.proposed_by.as_ref().map(|run| ("proposed_by", run.as_str())));
-            client
-                .post_bytes(&["definitions"], &query, "application/yaml", text.clone().into())
-                .await
-        };
+        let send =
+            async |dry_run: &str, expect: Option<String>| -> lockgate_client::Result<Applied> {
+                let mut query = vec![("dry_run", dry_run)];
+                query.extend(expect.as_deref().map(|digest| ("expect", digest)));
+                query.extend(self.proposed_by.as_ref().map(|run| ("proposed_by", run.as_str())));
+                client
+                    .post_bytes(&["definitions"], &query, "application/yaml", text.clone().into())
+                    .await
+            };
         let mut applied = send("true", None).await?;
         let is_to_store = applied.review.problems.is_empty() && !self.dry_run;
         let goes_too_far =
@@ -184,7 +187,7 @@ impl Apply {
 }
 
 impl Loops {
-    pub async fn run(self, client: &Client) -> Result<()> {
+    pub async fn run(self, client: &CommandClient) -> Result<()> {
         match self {
             Self::List => list(client, "loops", "items").await,
             Self::Show { name } => {
@@ -197,7 +200,7 @@ impl Loops {
 }
 
 impl Agents {
-    pub async fn run(self, client: &Client) -> Result<()> {
+    pub async fn run(self, client: &CommandClient) -> Result<()> {
         match self {
             Self::List => list(client, "agents", "items").await,
             Self::Set { apply, change_other_agents: true } => {
@@ -210,7 +213,7 @@ impl Agents {
 }
 
 impl Roles {
-    pub async fn run(self, client: &Client) -> Result<()> {
+    pub async fn run(self, client: &CommandClient) -> Result<()> {
         match self {
             Self::List => {
                 for (name, AgentRole { description, permissions, .. }) in AgentRole::built_in() {
@@ -227,7 +230,7 @@ impl Roles {
 }
 
 impl Indexes {
-    pub async fn run(self, client: &Client) -> Result<()> {
+    pub async fn run(self, client: &CommandClient) -> Result<()> {
         match self {
             Self::List => list(client, "indexes", "items").await,
             Self::Set { name, source, login, no_login, trusted, untrusted } => {

@@ -74,7 +74,7 @@ impl ModelJudge {
         let (turn, ancestry) = self.intent.turn_of(&run.frozen, &request.claim).await?;
         let gathered = self.intent.gather(run, &request.claim, turn.as_ref(), ancestry).await?;
         let tools = self.runs.tools_of(run).await?;
-        let description = tools.admitting(&call.tool).and_then(|tool| tools.description(tool));
+        let description = tools.resolve(&call.tool).and_then(|tool| tools.description(tool));
         let prompt = gathered.and_then(|GatheredIntent { intent, thread_message }| {
             let (conversation, description) =
                 (request.conversation.as_deref(), description.as_deref());

@@ -2,7 +2,7 @@
 //! calls.
 
 use lockgate_api::Result;
-use lockgate_gate::{Code, IntentType, Name, Ruling, Usage, json::without_bom};
+use lockgate_gate::{Code, IntentType, Name, Ruling, Usage};
 use lockgate_runtime::decide::Conversation;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -54,8 +54,7 @@ impl JudgeCase {
 
     /// Parses JSON Lines, with one case on each line. An error starts with the line's number.
     pub fn read(text: &str) -> Result<Vec<Self>, String> {
-        let lines =
-            (1..).zip(without_bom(text).lines()).filter(|(_, line)| !line.trim().is_empty());
+        let lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
         // Each line is parsed after as many newlines as precede it, so that errors give its position in the file.
         let parse = |number: usize, line: &str| {
             serde_json::from_str::<Self>(&("\n".repeat(number - 1) + line))

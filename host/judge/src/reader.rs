@@ -113,8 +113,7 @@ impl Reader {
         result: &str,
     ) -> Result<String> {
         let tools = self.runs.tools_of(run).await?;
-        let wanted =
-            tools.admitting(&call.tool).and_then(|tool| tool.declaration.extract.as_deref());
+        let wanted = tools.resolve(&call.tool).and_then(|tool| tool.declaration.extract.as_deref());
         let prepared = self.advisor.as_ref().ok_or("not_configured").and_then(|reader| {
             let prompt = prompt(wanted.unwrap_or(WANTED_BY_DEFAULT), call, result)?;
             Ok((reader, reader.max_usage(&prompt, &run.state().budget)?, prompt))

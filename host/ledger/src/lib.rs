@@ -7,7 +7,8 @@
 //! use lockgate_ledger::{Chain, Redacted};
 //!
 //! let run = RunId::from_bytes([1; 16]);
-//! Chain::default().append(&run, 0, &Redacted::run_ended(&"admin".parse().unwrap(), None));
+//! let event = Redacted::run_ended(&"admin".parse().unwrap(), None);
+//! Chain::default().append(&run, 0, &event).unwrap();
 //! ```
 //!
 //! # Promise: the ledger holds no payloads
@@ -55,7 +56,7 @@ pub use note::{BadNote, Checkpoint, InvalidKey, LogKey, VerifierKey};
 pub use redact::{Redacted, Salt};
 pub use signature::{KeyError, PublicKey, Signature, SigningKey};
 pub use status::{ApprovalStatus, CastVote, ReservationStatus};
-pub use tree::{Frontier, LogEntry, subtrees};
+pub use tree::{BrokenTree, Frontier, LogEntry, subtrees};
 
 /// An error of whatever keeps the ledger. It lets the API's error convert from the store's, though
 /// neither crate depends on the other.

@@ -25,6 +25,9 @@ mod sessions;
 mod shadows;
 mod sql;
 mod tallies;
+#[cfg(test)]
+mod tests;
+mod transact;
 mod wakeups;
 
 use std::sync::Arc;

@@ -2,7 +2,6 @@
 
 use std::{
     io::{BufRead, BufReader, Write},
-    path::Path,
     process::{Child, Command, ExitStatus, Stdio},
     sync::{Arc, Mutex},
     thread,
@@ -42,7 +41,7 @@ pub struct Answer {
 pub fn lockgate(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_lockgate"));
     command.args(args).current_dir(repository()).env_clear();
-    command.env("LOCKGATE_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled"));
+    command.env("LOCKGATE_CACHE_DIR", super::compile_cache());
     command
 }
 
@@ -106,7 +105,7 @@ impl Server {
     }
 
     /// One whose connections may reach the tests' own servers.
-    pub fn brokering(database: &TestDatabase) -> Self {
+    pub fn with_loopback(database: &TestDatabase) -> Self {
         Self::spawn(
             Self::command(database).env("LOCKGATE_CONNECTIONS_TO_PRIVATE_ADDRESSES", "true"),
         )
@@ -192,6 +191,16 @@ impl Server {
             self.request(Method::POST, "/v1/bundles", ADMIN_TOKEN).body(package.pack().unwrap()),
         )
         .await
+    }
+
+    /// Pushes and activates a bundle that has `module` as its one policy.
+    pub fn publish_module(&self, tenant: &str, name: &str, module: &[u8]) {
+        let dir = tempfile::tempdir().unwrap();
+        let manifest = format!("name = '{name}'\n[[policy]]\nname = 'p0'\nmodule = 'p0.wasm'\n");
+        std::fs::write(dir.path().join("bundle.toml"), manifest).unwrap();
+        std::fs::write(dir.path().join("p0.wasm"), module).unwrap();
+        let dir = dir.path().to_str().unwrap();
+        self.cli(&["bundle", "push", "--activate", "--tenant", tenant, dir]).exits(0);
     }
 
     /// The digest that a new run gets.

@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock};
 
 use lockgate_api::{Auth, Connection, Error, Named, Page, Reconnection, Result};
 use lockgate_gate::{ConnectionStatus, Limits, Name};
-use lockgate_mcp::Curation;
+use lockgate_mcp::ToolOptions;
 use lockgate_runtime::{
     Clock, Core,
     identity::{Action, Caller},
@@ -175,8 +175,8 @@ impl Connections {
     }
 }
 
-pub(crate) fn connection_curation(connection: &Connection) -> Curation<'_> {
-    Curation {
+pub(crate) fn connection_curation(connection: &Connection) -> ToolOptions<'_> {
+    ToolOptions {
         prefix: &connection.prefix,
         declarations: &connection.declarations,
         trust_read_only_hints: connection.trust_read_only_hints,

@@ -2,7 +2,7 @@
 
 use lockgate_api::{Auth, Connection, Error, Named, NewConnection, Result};
 use lockgate_gate::{ConnectionKind, ConnectionStatus, Name};
-use lockgate_mcp::Curation;
+use lockgate_mcp::ToolOptions;
 use lockgate_runtime::{
     identity::{Action, Caller},
     objects::{Object, new_name},
@@ -72,8 +72,8 @@ impl Connections {
         if let Auth::Oauth(client) = &new.auth {
             check_oauth_client(client, addresses).await?;
         }
-        let prefix = new.prefix.unwrap_or_else(|| Curation::default_prefix(name));
-        Curation::check_prefix(&prefix).map_err(|rule| Error::invalid("prefix", rule))?;
+        let prefix = new.prefix.unwrap_or_else(|| ToolOptions::default_prefix(name));
+        ToolOptions::check_prefix(&prefix).map_err(|rule| Error::invalid("prefix", rule))?;
         let secret = Secret { url: url.to_string(), auth: new.auth, grant: Grant::default() };
         secret.header(new.kind)?;
         let (mut owner, mut delegates) = (None, Vec::new());
@@ -111,7 +111,7 @@ impl Connections {
 
 /// Whether the connection has any setting that only the tenant's owners may choose.
 fn is_curated(connection: &Connection, name: &Name) -> bool {
-    connection.prefix != Curation::default_prefix(name)
+    connection.prefix != ToolOptions::default_prefix(name)
         || !connection.declarations.is_empty()
         || connection.trust_read_only_hints
         || connection.permission_policy.is_some()

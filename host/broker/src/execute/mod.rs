@@ -1,7 +1,7 @@
 //! Decides and executes a call in one step, and takes reports of executions that callers claimed.
 
 mod execution;
-mod results;
+mod gateway;
 
 use std::sync::Arc;
 
@@ -22,8 +22,9 @@ use lockgate_runtime::{
 use lockgate_store::Store;
 use tokio_util::sync::CancellationToken;
 
-use self::{execution::Execution, results::ResultCache};
-use crate::{limits::BrokerLimits, sessions::Sessions};
+use self::execution::Execution;
+pub use self::gateway::BrokeredGateway;
+use crate::{limits::BrokerLimits, results::ResultCache, sessions::Sessions};
 
 /// Decides a call and, if it is allowed, has it executed once.
 pub struct Executor {

@@ -8,15 +8,17 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
+use lockgate_authoring::bundles;
 use lockgate_engine::{Engine, EngineOptions};
-use lockgate_gate::{Digest, FrozenRun, RunState, json::without_bom};
+use lockgate_files::write;
+use lockgate_gate::{Digest, FrozenRun, RunState, text};
 use lockgate_ledger::{
     BadNote, Checkpoint, Signature, VerifierKey,
-    verify::{self, Counts, Demands, Judgement, Observer},
+    verify::{self, Counts, DecisionSeen, Demands, Observer},
 };
 
 use super::report::{Outcome, Progress, Report};
-use crate::{Failed, files, settings::Settings, terminal, write};
+use crate::{Failed, settings::Settings, terminal};
 
 const CHECKPOINT_BYTES_MAX: u64 = 64 << 10;
 
@@ -78,7 +80,11 @@ impl Verify {
             demands.policies.push(
                 match policy.to_str().filter(|text| text.starts_with("sha256:")) {
                     Some(digest) => digest.parse().context("--policy")?,
-                    None => files::read_bundle(policy, &Settings::load(None)?)?.reference().digest,
+                    None => {
+                        bundles::read_bundle(policy, &Settings::load(None)?.registries())?
+                            .reference()
+                            .digest
+                    }
                 },
             );
         }
@@ -121,7 +127,7 @@ fn read(file: &Path, demands: Demands, observer: &mut dyn Observer) -> Result<Re
 }
 
 fn conclude(report: &Report, json: bool, html: Option<&Path>) -> Result<()> {
-    // First, so that a reader who leaves early does not lose it.
+    // The report is written first, so that a closed pipe does not lose it.
     html.map_or(Ok(()), |file| write::replace(file, report.html().as_bytes()))?;
     if json {
         terminal::json(report)?
@@ -141,7 +147,7 @@ fn read_keys(given: &[String]) -> Result<Vec<VerifierKey>> {
     let mut keys = Vec::new();
     for each in given {
         let is_file = each.parse::<VerifierKey>().is_err() && Path::new(each).exists();
-        let text = if is_file { files::read_text(each.as_ref())? } else { each.clone() };
+        let text = if is_file { lockgate_files::read_text(each.as_ref())? } else { each.clone() };
         let before = keys.len();
         for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
             keys.push(line.parse().with_context(|| {
@@ -160,8 +166,9 @@ pub fn earlier_checkpoint(file: &Path, keys: Option<&[VerifierKey]>) -> Result<C
     File::open(file)
         .and_then(|file| file.take(CHECKPOINT_BYTES_MAX).read_to_end(&mut start))
         .context(shown.clone())?;
-    let text = String::from_utf8_lossy(&start);
-    let text = without_bom(&text).trim().lines().map(str::trim_end).collect::<Vec<_>>().join("\n");
+    // The limit may cut an archive in the middle of a character.
+    let text = text::decode(&start).unwrap_or_else(|error| error.lossy.into());
+    let text = text.trim().lines().map(str::trim_end).collect::<Vec<_>>().join("\n");
     let in_json = |text: &str| {
         Some(
             serde_json::from_str::<serde_json::Value>(text).ok()?["checkpoint"]
@@ -195,8 +202,8 @@ impl Observer for Watched<'_> {
         self.0.run(run);
     }
 
-    fn pass(&mut self, judgement: &Judgement, state: RunState, evidence: Option<(&str, usize)>) {
-        self.0.pass(judgement, state, evidence);
+    fn pass(&mut self, decision: &DecisionSeen, state: RunState, evidence: Option<(&str, usize)>) {
+        self.0.pass(decision, state, evidence);
     }
 
     fn card_denied(&mut self) {

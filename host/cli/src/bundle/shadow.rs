@@ -11,10 +11,10 @@ use serde_json::json;
 
 use super::{
     changes,
-    location::{self, Reach},
+    location::{self, BundleAccess},
     transfer,
 };
-use crate::{Failed, client, time};
+use crate::{Failed, time};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -32,17 +32,17 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn run(self, reach: &Reach) -> Result<()> {
-        let client = reach.client()?;
+    pub async fn run(self, access: &BundleAccess) -> Result<()> {
+        let client = access.client()?;
         let mut report: ShadowReport = match self {
             Self::Start { bundle, replace } => {
                 let candidate = match location::on_server(&bundle).filter(|_| !bundle.exists()) {
-                    Some(_) => reach.reference(&bundle).await?,
-                    None => transfer::upload(&client, &reach.package(&bundle).await?).await?,
+                    Some(_) => access.reference(&bundle).await?,
+                    None => transfer::upload(&client, &access.package(&bundle).await?).await?,
                 };
                 let path = ["bundles", candidate.name.as_str(), "shadow"];
                 let running = match client.get::<ShadowReport>(&path, &[]).await {
-                    Err(error) if client::status(&error) == Some(StatusCode::NOT_FOUND) => None,
+                    Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => None,
                     earlier => Some(earlier?).filter(|earlier| earlier.running && !replace),
                 };
                 match running {
@@ -60,14 +60,14 @@ impl Command {
             Self::Report { name } => client.get(&["bundles", name.as_str(), "shadow"], &[]).await?,
             Self::Stop { name } => client.delete(&["bundles", name.as_str(), "shadow"]).await?,
         };
-        while let Some(after) = report.next {
+        if let Some(after) = report.next.take() {
             let path = ["bundles", report.candidate.name.as_str(), "shadow"];
-            let mut page: ShadowReport =
-                client.get(&path, &[("after", &after.to_string())]).await?;
-            report.disagreements.append(&mut page.disagreements);
-            report.next = page.next;
+            let mut pages = client.pages(&path, &[]).after(after);
+            while let Some(page) = pages.next_page::<ShadowReport>().await? {
+                report.disagreements.extend(page.disagreements);
+            }
         }
-        reach.print(&report, lines(&report))
+        access.print(&report, lines(&report))
     }
 }
 

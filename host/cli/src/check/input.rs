@@ -8,14 +8,16 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use lockgate_api::CallRequest;
 use lockgate_gate::{
     Limits,
-    json::{self, UniqueMap, without_bom},
+    json::{self, UniqueMap},
+    text,
 };
 use serde_json::value::RawValue;
 
-use crate::{files, terminal};
+use crate::terminal;
 
 /// Room on a line for all but the arguments.
 const ENVELOPE_BYTES: usize = 64 << 10;
@@ -36,16 +38,18 @@ pub struct CallLines {
 
 impl CallLines {
     pub fn open(path: &Path, limits: &Limits) -> Result<Self> {
-        let (name, reader): (_, Box<dyn BufRead + Send>) = if path == Path::new("-") {
-            ("standard input".to_owned(), Box::new(BufReader::new(io::stdin())))
+        let (name, reader): (_, Box<dyn Read + Send>) = if path == Path::new("-") {
+            ("standard input".to_owned(), Box::new(io::stdin()))
         } else {
             let name = path.display().to_string();
             let file = File::open(path).context(name.clone())?;
-            (name, Box::new(BufReader::new(file)))
+            (name, Box::new(file))
         };
+        // This is `text::decode` for a stream. Bad UTF-8 passes through, to fail on its own line.
+        let reader = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(reader);
         Ok(Self {
             name,
-            reader,
+            reader: Box::new(BufReader::new(reader)),
             line: 0,
             argument_bytes: limits.argument_bytes,
             ignored_fields: HashSet::new(),
@@ -53,7 +57,7 @@ impl CallLines {
     }
 
     /// The file, and the line read last.
-    pub fn place(&self) -> String {
+    pub fn location(&self) -> String {
         format!("{}:{}", self.name, self.line)
     }
 
@@ -72,12 +76,9 @@ impl CallLines {
                 Err(format!("the line is past the size limit of {} bytes", self.argument_bytes))
             } else {
                 // Files joined with `cat` have a byte-order mark on later lines too.
-                match std::str::from_utf8(&bytes).map(without_bom) {
+                match text::decode_message(&bytes) {
                     Ok(text) if text.trim().is_empty() => continue,
                     Ok(text) => self.parse(text.trim_end()),
-                    Err(_) if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") => {
-                        anyhow::bail!("{}: this is UTF-16; save it as UTF-8", self.name)
-                    }
                     Err(_) => Err("not UTF-8 text".into()),
                 }
             };
@@ -87,7 +88,7 @@ impl CallLines {
 
     fn parse(&mut self, text: &str) -> Result<CallLine, String> {
         let UniqueMap::<&RawValue>(mut fields) =
-            serde_json::from_str(text).map_err(|error| files::cause(&error))?;
+            serde_json::from_str(text).map_err(|error| lockgate_files::cause(&error))?;
         let mut string = |name: &str| match fields.remove(name) {
             None => Ok(None),
             Some(raw) => serde_json::from_str::<Option<String>>(raw.get())
@@ -99,7 +100,7 @@ impl CallLines {
         let arguments = fields.remove("arguments").map_or("null", RawValue::get);
         let site = fields.remove("site").map_or("null", RawValue::get);
         let site = json::optional_object(&mut serde_json::Deserializer::from_str(site))
-            .map_err(|error| format!("site: {}", files::cause(&error)))?;
+            .map_err(|error| format!("site: {}", lockgate_files::cause(&error)))?;
 
         // A recorded call often carries notes. But a misspelt `arguments` must not pass unseen.
         for name in fields.into_keys() {
@@ -108,7 +109,7 @@ impl CallLines {
             {
                 terminal::report(
                     "warning",
-                    format_args!("{}: the field `{name:.64}` is ignored", self.place()),
+                    format_args!("{}: the field `{name:.64}` is ignored", self.location()),
                 );
             }
         }

@@ -23,13 +23,7 @@ use crate::{
 
 const HISTORY_MS: u64 = 3_600_000;
 const PAUSE: Duration = Duration::from_secs(4);
-const OPENER: &str = if cfg!(target_os = "macos") {
-    "open"
-} else if cfg!(windows) {
-    "explorer"
-} else {
-    "xdg-open"
-};
+const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
 
 pub async fn serve(address: &str) -> Result<()> {
     let (stop, listener) = (serve::stop_signal()?, Listener::on_loopback(address).await?);
@@ -37,7 +31,7 @@ pub async fn serve(address: &str) -> Result<()> {
     let mut config = Config::new(lockgate_runtime::Config::in_memory());
     config.public_url = listener.url;
     config.runtime.admin_token = Some(Digest::of(&token));
-    // So that its made-up hosts are not looked up.
+    // This keeps the demo's made-up hosts from being looked up.
     config.connections_to_private_addresses = true;
     let (real, behind) = (Clock::default(), Arc::clone(&behind_ms));
     config.runtime.clock =

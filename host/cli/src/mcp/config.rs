@@ -6,12 +6,13 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use lockgate_authoring::bundles;
 use lockgate_gate::{Declaration, Limits, Name, PermissionPolicy, ToolSet};
-use lockgate_mcp::Curation;
+use lockgate_mcp::ToolOptions;
 use serde::Deserialize;
 
-use super::{Args, Launch};
-use crate::files;
+use super::Args;
+use lockgate_broker::sandbox::Launch;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -98,16 +99,16 @@ impl Config {
         for (name, server) in &mut config.servers {
             server.trust_read_only_hints |= args.trust_read_only_hints;
             let prefix = server.prefix.get_or_insert_with(|| {
-                if is_alone { String::new() } else { Curation::default_prefix(name) }
+                if is_alone { String::new() } else { ToolOptions::default_prefix(name) }
             });
-            Curation::check_prefix(prefix)
+            ToolOptions::check_prefix(prefix)
                 .map_err(|rule| anyhow!("mcpServers.{name}.prefix: {rule}"))?;
         }
         Ok(config)
     }
 
     fn read(file: &Path, is_shared: bool) -> Result<Self> {
-        let mut config: Self = files::read_document(file)?;
+        let mut config: Self = lockgate_files::read_document(file)?;
         let is_empty = config.servers.is_empty()
             && config.connections.is_none()
             && config.capabilities.is_none();
@@ -126,7 +127,7 @@ impl Config {
         let bundle = config
             .bundle
             .iter_mut()
-            .filter(|bundle| !is_shared && files::builtin_name(bundle).is_none());
+            .filter(|bundle| !is_shared && bundles::builtin_name(bundle).is_none());
         for path in
             bundle.chain(config.servers.values_mut().filter_map(|server| server.cwd.as_mut()))
         {
@@ -140,7 +141,7 @@ impl Config {
         let beside =
             self.bundle.as_ref().map(|dir| dir.join("tools.json")).filter(|file| file.exists());
         let Some(file) = args.tools.clone().or(beside) else { return Ok(BTreeMap::new()) };
-        let (tools, shown) = (files::read_tools(&file)?, || file.display().to_string());
+        let (tools, shown) = (bundles::read_tools(&file)?, || file.display().to_string());
         ToolSet::parse(tools.get(), &Limits::default().for_any_count_of_tools())
             .with_context(shown)?;
         let tools: Vec<Declared> = serde_json::from_str(tools.get()).with_context(shown)?;

@@ -1,18 +1,15 @@
 //! `lockgate mcp`: an MCP server on standard input and output that puts the gate in front of others.
 
 mod config;
-mod gateway;
-mod sandbox;
+mod remote;
 mod setup;
 mod stdio;
-mod watchdog;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use lockgate_gate::RunId;
 use lockgate_mcp::{Door, HOLD_SECONDS_DEFAULT};
-pub use sandbox::Launch;
 
 use crate::serve;
 
@@ -61,16 +58,18 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     if args.watchdog {
-        return watchdog::run().await;
+        return Ok(lockgate_broker::sandbox::run_watchdog().await?);
     }
     let stop = serve::stop_signal()?;
-    let (gateway, creator) = setup::open(&args).await?;
+    let (gateway, run) = setup::open(&args).await?;
     let gateway = Arc::new(gateway);
     let door = Door { gateway: Arc::clone(&gateway), hold: Duration::from_secs(args.wait) };
     let served = tokio::select! {
         served = stdio::serve(door) => served,
         () = stop => Ok(()),
     };
-    gateway.close(creator).await;
+    drop(tokio::time::timeout(remote::CLOSING_TIMEOUT, gateway.drain()).await);
+    // A run that cannot be ended is left live, which harms nothing.
+    drop(tokio::join!(run.end(), gateway.stop_servers()));
     served
 }

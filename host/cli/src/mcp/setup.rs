@@ -1,29 +1,24 @@
 //! Starts the servers, and creates the run that freezes their tools, or joins one that exists.
 
-use std::{collections::BTreeMap, path::Path, time::Duration};
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::future::try_join_all;
 use lockgate_api::{Run, RunCreated, RunTools};
-use lockgate_gate::{Declaration, RunId, ToolSet};
-use lockgate_mcp::{Attached, Curation, FrozenTools, Listing};
+use lockgate_authoring::bundles;
+use lockgate_client::{Client, PrivateServer};
+use lockgate_gate::{Declaration, ToolSet};
+use lockgate_mcp::{Attached, FrozenTools, Listing, ToolOptions};
 use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    Args, Launch,
+    Args,
     config::Config,
-    gateway::{Gate, RunGateway},
-    sandbox::Sandbox,
+    remote::{Gate, HttpRun},
 };
-use crate::{
-    bundle,
-    client::Client,
-    files,
-    local::Local,
-    settings::{self, Settings},
-    terminal,
-};
+use crate::{bundle, settings::Settings, terminal};
+use lockgate_broker::sandbox::{Launch, Sandbox, SandboxGateway};
 
 const DEFAULT_BUNDLE: &str = "builtin:ask";
 
@@ -36,32 +31,32 @@ struct NewRun {
     rest: Value,
 }
 
-/// Also returns the client that created the run, which can end it.
-pub async fn open(args: &Args) -> Result<(RunGateway, Option<Client>)> {
-    let (settings, url) = (Settings::load(None)?, settings::variable("LOCKGATE_URL")?);
+pub async fn open(args: &Args) -> Result<(SandboxGateway, Arc<HttpRun>)> {
+    let (settings, url) = (Settings::load(None)?, lockgate_files::variable("LOCKGATE_URL")?);
     let gate = match url {
         Some(url) => Gate::Shared(url),
-        None => Gate::Private(Local::of_user()?),
+        None => Gate::Private(PrivateServer::of_user()?),
     };
     let token = || {
-        settings::variable("LOCKGATE_TOKEN")?.context("set LOCKGATE_TOKEN, as well as LOCKGATE_URL")
+        lockgate_files::variable("LOCKGATE_TOKEN")?
+            .context("set LOCKGATE_TOKEN, as well as LOCKGATE_URL")
     };
     if let Some(run) = &args.run {
         ensure!(
             matches!(gate, Gate::Shared(_)),
             "--run needs LOCKGATE_URL, and the run's token in LOCKGATE_TOKEN"
         );
-        return Ok((join(gate, run.clone(), token()?, Vec::new(), &settings).await?, None));
+        return join(HttpRun::new(gate, run.clone(), token()?, None), Vec::new(), &settings).await;
     }
     let config = Config::of(args, matches!(gate, Gate::Shared(_)))?;
     let (creator, bundle) = match &gate {
         Gate::Shared(url) => (Client::new(url, &token()?)?, json!(config.bundle)),
         Gate::Private(local) => {
-            let bundle = files::read_built_bundle(
+            let bundle = bundles::read_built_bundle(
                 config.bundle.as_deref().unwrap_or(DEFAULT_BUNDLE.as_ref()),
-                &settings,
+                &settings.registries(),
             )?;
-            let admin = local.admin()?.patient();
+            let admin = local.admin()?.with_compile_timeout();
             // Here a tools.json may only declare some of the servers' tools. The run has them all.
             let pushed = bundle::upload(&admin, &bundle.with_contract(None).into()).await?;
             (admin, json!(pushed.digest))
@@ -78,10 +73,10 @@ pub async fn open(args: &Args) -> Result<(RunGateway, Option<Client>)> {
         "capabilities": config.capabilities,
         "trust_tier": args.tier,
         "autonomous": args.autonomous.then_some(true),
-        "workspace": files::real_text(args.workspace.as_deref().unwrap_or(Path::new(".")))?,
-        "home": files::home_dir().as_deref().map(files::real_text).transpose()?,
-        "secrets": Local::of_user().iter().map(|local| files::real_text(&local.dir)).collect::<Result<Vec<_>>>()?,
-        "protected": own_files.map(|path| files::real_text(path)).collect::<Result<Vec<_>>>()?,
+        "workspace": lockgate_files::real_text(args.workspace.as_deref().unwrap_or(Path::new(".")))?,
+        "home": lockgate_files::home_dir().as_deref().map(lockgate_files::real_text).transpose()?,
+        "secrets": PrivateServer::of_user().iter().map(|local| lockgate_files::real_text(&local.dir)).collect::<Result<Vec<_>, _>>()?,
+        "protected": own_files.map(|path| lockgate_files::real_text(path)).collect::<Result<Vec<_>, _>>()?,
     });
     let tools = (!sandboxes.is_empty()).then(|| RawValue::from_string(tools.text())).transpose()?;
     let created: RunCreated = creator.post(&["runs"], &NewRun { tools, rest }).await?;
@@ -94,7 +89,7 @@ pub async fn open(args: &Args) -> Result<(RunGateway, Option<Client>)> {
             format_args!("`{}` is left out: {}", uncallable.tool, uncallable.reason),
         );
     }
-    Ok((join(gate, created.id, created.token, sandboxes, &settings).await?, Some(creator)))
+    join(HttpRun::new(gate, created.id, created.token, Some(creator)), sandboxes, &settings).await
 }
 
 async fn start_servers(
@@ -106,7 +101,7 @@ async fn start_servers(
     let (mut sandboxes, mut tools) = (Vec::new(), FrozenTools::default());
     for ((name, server), (listing, process)) in config.servers.iter().zip(started) {
         let prefix = server.prefix.as_deref().unwrap_or_default();
-        let own = Curation {
+        let own = ToolOptions {
             prefix,
             declarations: &server.declarations,
             trust_read_only_hints: server.trust_read_only_hints,
@@ -123,7 +118,7 @@ async fn start_servers(
             server: name,
             is_brokered: false,
             listing: &listing,
-            curation: Curation { declarations, ..own },
+            curation: ToolOptions { declarations, ..own },
         })?;
         sandboxes.push(Sandbox::new(
             name.clone(),
@@ -138,13 +133,11 @@ async fn start_servers(
 
 /// A capability bundle's server is started by its first call.
 async fn join(
-    gate: Gate,
-    id: RunId,
-    token: String,
+    remote: HttpRun,
     mut sandboxes: Vec<Sandbox>,
     settings: &Settings,
-) -> Result<RunGateway> {
-    let client = gate.client(&token)?;
+) -> Result<(SandboxGateway, Arc<HttpRun>)> {
+    let (client, id) = (remote.client()?, remote.id());
     let run: Run = client.get(&["runs", id.as_str()], &[]).await?;
     let frozen: RunTools = client.get(&["runs", id.as_str(), "tools"], &[]).await?;
     for capability in frozen.capabilities {
@@ -160,7 +153,8 @@ async fn join(
     }
     let tools = ToolSet::parse(frozen.tools.get(), &run.limits.for_any_count_of_tools())?;
     terminal::report("lockgate", format_args!("{id} has frozen {} tools", tools.iter().count()));
-    let seconds = |seconds: u32| Duration::from_secs(seconds.into());
-    let times = (seconds(settings.broker.tools_age_seconds), seconds(settings.broker.tool_seconds));
-    Ok(RunGateway::new(gate, token, run, tools, frozen.offered, sandboxes, times))
+    let remote = Arc::new(remote);
+    let gateway =
+        SandboxGateway::new(remote.clone(), run, tools, frozen.offered, sandboxes, settings.broker);
+    Ok((gateway, remote))
 }

@@ -1,12 +1,14 @@
 //! `lockgate serve`.
 
 mod listen;
+pub mod private;
 mod resources;
 
 use std::{collections::HashMap, io::IsTerminal, path::PathBuf};
 
 use anyhow::{Result, bail};
-use lockgate_gate::Digest;
+use lockgate_authoring::watch::Watch;
+use lockgate_gate::{Digest, text};
 use lockgate_runtime::{
     DataDir,
     identity::{Caller, LoadLimits},
@@ -14,16 +16,13 @@ use lockgate_runtime::{
 };
 use lockgate_server::{App, Config};
 use lockgate_store::Location;
+use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{
-    files,
-    settings::{self, LogFormat, Settings},
-    watch::Watch,
-};
+use crate::settings::{self, LogFormat, Settings};
 
 pub use self::listen::Listener;
 
-/// Anything shorter could be guessed.
+/// A shorter admin token could be guessed.
 const ADMIN_TOKEN_BYTES_ADVISED: usize = 16;
 
 /// Where a server's state is. Commands that work on it directly take the same flags.
@@ -82,7 +81,7 @@ pub async fn run(args: Args) -> Result<()> {
     start_logging(settings.log_format);
     let mut stop = Box::pin(stop_signal()?);
 
-    // Before anything is published: a second server started by mistake must change nothing.
+    // This comes before anything is published, because a second server started by mistake must change nothing.
     let listener = Listener::open(&settings).await?;
     if settings.public_url.is_empty() {
         settings.public_url.clone_from(&listener.url);
@@ -118,7 +117,7 @@ pub async fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-/// Opens a gate that this process will serve, within what the process can have.
+/// Opens a gate that this process will serve, with its limits fitted to the process's own.
 pub async fn open_gate(mut config: Config) -> Result<App> {
     let wanted = config.runtime.load;
     config.runtime.load.connections = wanted.connections.min(resources::room_for_connections());
@@ -141,9 +140,10 @@ pub fn link_url(gate: &App, link: &str) -> String {
 }
 
 async fn watch_bundles(gate: &App, settings: &Settings) -> Result<()> {
+    let tag_interval = std::time::Duration::from_secs(settings.registry_poll_seconds.max(1));
     let mut watches = Vec::new();
     for path in &settings.bundles {
-        let mut watch = Watch::new(gate, path, settings)?;
+        let mut watch = Watch::new(&gate.runtime, path, settings.registries(), tag_interval)?;
         let package = watch.read().await;
         watches.push((path, watch, package));
     }
@@ -157,7 +157,7 @@ async fn watch_bundles(gate: &App, settings: &Settings) -> Result<()> {
     }
     for (_, mut watch, package) in watches {
         watch.start(package).await?;
-        tokio::spawn(watch.keep_watching(gate.clone()));
+        tokio::spawn(watch.keep_watching());
     }
     Ok(())
 }
@@ -181,7 +181,7 @@ pub fn config(settings: &Settings) -> Result<Config> {
         std::time::Duration::from_secs(settings.log_delay_seconds.clamp(1, 86_400));
     config.runtime.webhooks_to_private_addresses = settings.webhooks_to_private_addresses;
     config.metrics_token =
-        settings::variable("LOCKGATE_METRICS_TOKEN")?.map(|token| Digest::of(token.trim()));
+        lockgate_files::variable("LOCKGATE_METRICS_TOKEN")?.map(|token| Digest::of(token.trim()));
     config.runtime.cache_dir = Some(if settings::is_set(&settings.cache_dir) {
         settings.cache_dir.clone()
     } else {
@@ -201,10 +201,11 @@ pub fn location(settings: &Settings, data: &DataDir) -> Result<Location> {
 fn keyring(settings: &Settings, data: &DataDir) -> Result<Keyring> {
     const VARIABLE: &str = "LOCKGATE_EVIDENCE_KEY";
     let file = &settings.evidence_key_file;
-    Ok(match settings::variable(VARIABLE)? {
-        Some(keys) => Keyring::parse(&keys, VARIABLE)?,
+    Ok(match lockgate_files::variable(VARIABLE)? {
+        // A secret store may fill the variable from a file, as its author saved it.
+        Some(keys) => Keyring::parse(&text::decode(keys.as_bytes())?, VARIABLE)?,
         None if settings::is_set(file) => {
-            Keyring::parse(&files::read_text(file)?, &file.display().to_string())?
+            Keyring::parse(&lockgate_files::read_text(file)?, &file.display().to_string())?
         }
         None => data.keyring()?,
     })
@@ -212,7 +213,7 @@ fn keyring(settings: &Settings, data: &DataDir) -> Result<Keyring> {
 
 fn admin_token(data: &DataDir) -> Result<String> {
     const VARIABLE: &str = "LOCKGATE_ADMIN_TOKEN";
-    let (token, source) = match settings::variable(VARIABLE)? {
+    let (token, source) = match lockgate_files::variable(VARIABLE)? {
         Some(token) => (token, VARIABLE.to_owned()),
         None => (data.admin_token()?, data.admin_token_file().display().to_string()),
     };
@@ -250,10 +251,7 @@ pub fn start_logging(format: LogFormat) {
 }
 
 /// Listens from now on, so that a signal during start-up also ends in a clean stop.
-#[cfg(unix)]
 pub fn stop_signal() -> Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     Ok(async move {
@@ -262,9 +260,4 @@ pub fn stop_signal() -> Result<impl Future<Output = ()>> {
             _ = interrupt.recv() => {}
         }
     })
-}
-
-#[cfg(not(unix))]
-pub fn stop_signal() -> Result<impl Future<Output = ()>> {
-    Ok(async { drop(tokio::signal::ctrl_c().await) })
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lockgate_api::{AgentReview, Definitions, IndexReview, MarkReview, PermissionReview, Review};
+use lockgate_engine::builtin::PLATFORM;
 use lockgate_gate::{
     Limits, Name, Tool, ToolName, ToolSet,
     permissions::{Access, Bounds, IndexMarks, LoopTerms, Mark, MarkOrigin, Permission},
@@ -71,8 +72,8 @@ impl AgentReviewer<'_> {
     /// The agent's tools that need `permission`. Attached tools may need any connection permission.
     fn tools_needing(&self, permission: Permission) -> Vec<&ToolName> {
         let needs_it = |tool: &&Tool| {
-            !Bounds::is_always_offered(tool)
-                && self.bounds.offers(tool, true)
+            !PLATFORM.always_offers(tool)
+                && self.bounds.offers(&PLATFORM, tool, true)
                 && tool.declaration.needs().is_some_and(|needs| needs.contains(&permission))
         };
         let attached = self
@@ -141,10 +142,9 @@ impl AgentReviewer<'_> {
                 None
             },
         };
-        let unusable = self
-            .tools
-            .iter()
-            .filter(|tool| bounds.lists(tool.name.as_str()) && !bounds.offers(tool, true));
+        let unusable = self.tools.iter().filter(|tool| {
+            bounds.lists(tool.name.as_str()) && !bounds.offers(&PLATFORM, tool, true)
+        });
         AgentReview {
             name: bounds.agent.clone(),
             role: bounds.role.clone(),

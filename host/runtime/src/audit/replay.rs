@@ -9,13 +9,14 @@ use std::{
 use lockgate_api::Evidence;
 use lockgate_engine::{
     Bundle, ENGINE_VERSION, Engine, LoadedBundle, Manifest, RunPolicies, Totals, Urgency,
+    builtin::PLATFORM,
 };
 use lockgate_gate::{
     Answer, Arguments, Call, CallFacts, CallId, Code, Counter, Digest, Effort, Evaluated,
     Evaluation, FrozenRun, Inputs, Policies, RecordedFacts, RunId, RunState, SchemaLimits, Tool,
-    ToolSet, TotalRead, Unfinished, Verdict, judge,
+    ToolSet, TotalRead, Unfinished, Verdict,
 };
-use lockgate_ledger::verify::{Judgement, Observer};
+use lockgate_ledger::verify::{DecisionSeen, Observer};
 use serde::Serialize;
 
 const BLOB_BYTES_MAX: usize = 2 << 30;
@@ -139,7 +140,7 @@ impl Replay {
     fn repeat(
         &mut self,
         run: &Arc<FrozenRun>,
-        recorded: &Judgement,
+        recorded: &DecisionSeen,
         state: &RunState,
         evidence: Option<(&str, usize)>,
     ) -> Result<(), Unmatched> {
@@ -189,6 +190,7 @@ impl Replay {
         };
         let call = Call { id: recorded.tool_call_id.clone(), tool, arguments, site };
         let given = Inputs {
+            platform: &PLATFORM,
             run,
             tools: &tools,
             state,
@@ -197,8 +199,9 @@ impl Replay {
             now_ms: inputs.now_ms,
             approved: &approved,
         };
-        let again = judge(&given, &AsRecorded { policies, facts }, Effort::Full, drop)
-            .map_err(|fault| NotRepeatable(fault.to_string()))?;
+        let again =
+            lockgate_gate::evaluate(&given, &AsRecorded { policies, facts }, Effort::Full, drop)
+                .map_err(|fault| NotRepeatable(fault.to_string()))?;
         compare(recorded, &again)?;
         let is_same_card = match &inputs.card {
             Some((card, asks)) => {
@@ -241,7 +244,7 @@ impl Observer for Replay {
         (self.run, self.prepared) = (Some(Arc::new(run)), None);
     }
 
-    fn pass(&mut self, recorded: &Judgement, state: RunState, evidence: Option<(&str, usize)>) {
+    fn pass(&mut self, recorded: &DecisionSeen, state: RunState, evidence: Option<(&str, usize)>) {
         let Some(run) = self.run.clone() else { return };
         let repeated = self.repeat(&run, recorded, &state, evidence);
         let Replayed { matched, mismatched, not_repeatable, mismatches, unrepeated, .. } =
@@ -290,7 +293,7 @@ impl Policies for AsRecorded {
     }
 }
 
-fn compare(recorded: &Judgement, again: &Evaluation) -> Result<(), Unmatched> {
+fn compare(recorded: &DecisionSeen, again: &Evaluation) -> Result<(), Unmatched> {
     use Unmatched::{Mismatch, NotRepeatable};
     let counts_fuel_alike = recorded.engine.rsplit(' ').next() == ENGINE_VERSION.rsplit(' ').next();
     let codes_then = recorded
@@ -377,7 +380,7 @@ mod tests {
     fn a_difference_is_a_mismatch_unless_it_depends_on_the_machine() {
         let again = Evaluation {
             outcome: Outcome::deny(Source::Policy, Reason::new("no", "")),
-            admitted: true,
+            passed_budget: true,
             answers: Vec::new(),
             asks: Vec::new(),
             remembered: Vec::new(),

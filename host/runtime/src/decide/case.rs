@@ -3,9 +3,9 @@
 use std::{sync::Arc, time::Instant};
 
 use lockgate_api::{Error, Result};
-use lockgate_engine::RunPolicies;
+use lockgate_engine::{RunPolicies, builtin::PLATFORM};
 use lockgate_gate::{
-    Ask, Binding, Call, Effort, Evaluation, Inputs, Observed, RunState, ToolSet, Unfinished, judge,
+    Ask, Binding, Call, Effort, Evaluation, Inputs, Observed, RunState, ToolSet, Unfinished,
 };
 
 use crate::{
@@ -54,6 +54,7 @@ impl Case {
 
     fn evaluate(&self, effort: Effort) -> Result<Evaluation, Unfinished> {
         let inputs = Inputs {
+            platform: &PLATFORM,
             run: &self.policies.run,
             tools: &self.tools,
             state: &self.state,
@@ -63,7 +64,7 @@ impl Case {
             approved: &self.approved,
         };
         let mut began = Instant::now();
-        judge(&inputs, &self.policies, effort, |stage| {
+        lockgate_gate::evaluate(&inputs, &self.policies, effort, |stage| {
             let now = Instant::now();
             self.metrics.stage_took(stage, now - std::mem::replace(&mut began, now));
         })

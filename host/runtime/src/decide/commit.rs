@@ -7,7 +7,7 @@ use lockgate_api::Result;
 use lockgate_engine::ENGINE_VERSION;
 use lockgate_gate::{
     ApprovalId, CallId, CallProgress, Decision, Digest, Evaluation, Name, Outcome, RunState, Usage,
-    Verdict, admit,
+    Verdict, check_budget,
 };
 use lockgate_ledger::{ApprovalStatus, CardEnd, CastVote, Redacted};
 use lockgate_store::{
@@ -143,7 +143,7 @@ impl Proposal {
                     return Err(Commit::Waits(wait).into());
                 }
                 tx.append(now_ms, requested.clone());
-                if self.evaluation.admitted {
+                if self.evaluation.passed_budget {
                     let used = &mut tx.state().used;
                     *used = used.plus(Usage::ONE_CALL).unwrap_or(*used);
                 }
@@ -187,8 +187,9 @@ impl Proposal {
         now_ms: u64,
     ) -> Result<(), Box<Commit>> {
         let booked = self.approved_card().is_some();
-        let budget_check =
-            |state: &RunState, at_ms| admit(&self.run.frozen, state, self.progress, at_ms, booked);
+        let budget_check = |state: &RunState, at_ms| {
+            check_budget(&self.run.frozen, state, self.progress, at_ms, booked)
+        };
         let holds = budget_check(tx.state(), now_ms)
             == budget_check(&self.evaluated_state, self.evaluated_at_ms)
             && assumptions.hold(tx);

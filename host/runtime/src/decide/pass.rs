@@ -73,7 +73,7 @@ impl Pass<'_> {
         // An approved call goes by the judge's ruling from its earlier pass.
         if let Some(earlier) = self.request.evidence.evaluations.last() {
             observed.progress.ruling = earlier.observed.progress.ruling;
-            observed.progress.was_admitted = false;
+            observed.progress.passed_budget = false;
         }
         observed
     }
@@ -139,7 +139,7 @@ impl Decider {
                 }
                 Commit::Done(decision) => {
                     if pass.is_request() {
-                        let tool = case.tools.admitting(&case.call.tool).map(|tool| &tool.name);
+                        let tool = case.tools.resolve(&case.call.tool).map(|tool| &tool.name);
                         self.tallies.count(
                             &run.tenant,
                             case.now_ms,

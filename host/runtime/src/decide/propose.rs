@@ -107,7 +107,7 @@ fn can_hand_over(case: &Case, asks: &[Ask]) -> bool {
     let run = &case.policies.run;
     run.hand_over
         && run.agent.is_none()
-        && !case.tools.admitting(&case.call.tool).is_some_and(|tool| run.quarantines(tool))
+        && !case.tools.resolve(&case.call.tool).is_some_and(|tool| run.quarantines(tool))
         && asks.iter().all(Ask::can_be_handed_over)
 }
 

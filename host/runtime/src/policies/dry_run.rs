@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use lockgate_api::{Error, EvaluationRecord, Result, Standing};
-use lockgate_engine::{Engine, LoadedBundle, RunPolicies, Totals};
+use lockgate_engine::{Engine, LoadedBundle, RunPolicies, Totals, builtin::PLATFORM};
 use lockgate_gate::{
     Addition, Answer, BundleRef, Call, CallFacts, Counter, Effort, Evaluation, FrozenRun, Inputs,
-    Observed, Policies, RunId, RunState, Scope, Tool, ToolSet, Unfinished, Verdict, judge,
+    Observed, Policies, RunId, RunState, Scope, Tool, ToolSet, Unfinished, Verdict,
 };
 use lockgate_store::CounterRecord;
 use quick_cache::sync::Cache;
@@ -55,11 +55,6 @@ impl DryRun {
         Self { engine, bundle, totals: Arc::new(CounterTotals(Cache::new(COUNTERS_KEPT))) }
     }
 
-    /// Sets every counter back to zero.
-    pub fn reset_counters(&self) {
-        self.totals.0.clear();
-    }
-
     pub fn bundle(&self) -> &BundleRef {
         self.bundle.reference()
     }
@@ -72,25 +67,13 @@ impl DryRun {
         call: &Call,
         now_ms: u64,
     ) -> Result<Evaluation> {
-        self.evaluate_new(run, tools, call, now_ms, false)
-    }
-
-    /// Evaluates a new call. With `was_approved`, an ask adds to its counters as if allowed.
-    pub fn evaluate_new(
-        &self,
-        run: &Arc<FrozenRun>,
-        tools: &ToolSet,
-        call: &Call,
-        now_ms: u64,
-        was_approved: bool,
-    ) -> Result<Evaluation> {
         let past = PastCall {
             now_ms,
             state: RunState::default(),
             observed: &Observed::default(),
             answers: &[],
             booked: &[],
-            was_approved,
+            was_approved: false,
         };
         self.evaluate_as(run, tools, call, &past)
     }
@@ -141,6 +124,7 @@ impl DryRun {
             observer: None,
         };
         let inputs = Inputs {
+            platform: &PLATFORM,
             run,
             tools,
             state: &past.state,
@@ -149,9 +133,13 @@ impl DryRun {
             now_ms: past.now_ms,
             approved: &[],
         };
-        let evaluation =
-            judge(&inputs, &WithCandidate { own, recorded: past.answers }, Effort::Full, drop)
-                .map_err(|fault| Error::Unavailable(fault.to_string().into()))?;
+        let evaluation = lockgate_gate::evaluate(
+            &inputs,
+            &WithCandidate { own, recorded: past.answers },
+            Effort::Full,
+            drop,
+        )
+        .map_err(|fault| Error::Unavailable(fault.to_string().into()))?;
         let verdict = evaluation.outcome.verdict;
         if verdict == Verdict::Allow || (verdict == Verdict::RequireApproval && past.was_approved) {
             self.totals.add(OWN, &run.id, &evaluation.answers, past.now_ms);

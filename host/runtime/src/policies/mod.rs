@@ -20,6 +20,7 @@ pub use bundles::Bundles;
 pub use catalog::{CHECKS_AT_ONCE, Catalog, parse_tools, tools_text};
 pub use checks::BundleChecks;
 pub use dry_run::DryRun;
+pub use push::Arrival;
 pub use replicas::Replicas;
 pub(crate) use shadow_worker::DecidedCall;
 pub use shadow_worker::Shadows;

@@ -19,9 +19,10 @@ use crate::{
     tasks::spawn_blocking,
 };
 
-/// Only a new bundle is checked against its `tools.json`.
+/// Whether a bundle is being pushed, or was stored earlier. Checks that have been added since must
+/// not lock a stored one out.
 #[derive(Clone, Copy, PartialEq)]
-enum Origin {
+pub enum Arrival {
     New,
     Stored,
 }
@@ -64,7 +65,7 @@ impl Bundles {
         )?;
         // An in-memory gate belongs to a one-off command, so it has no traffic to give way to.
         let urgency = if self.is_in_memory { Urgency::Now } else { Urgency::Background };
-        self.load_and_check(package.clone(), Origin::New, urgency).await?;
+        self.load_and_check(package.clone(), Arrival::New, urgency).await?;
 
         for (digest, bytes) in package.bundle.blobs() {
             self.store.put_blob(tenant, digest, bytes).await?;
@@ -122,14 +123,14 @@ impl Bundles {
         urgency: Urgency,
     ) -> Result<()> {
         usable(record, &self.objects.settings_of(tenant).await?)?;
-        self.load_and_check(self.stored_package(tenant, record).await?, Origin::Stored, urgency)
+        self.load_and_check(self.stored_package(tenant, record).await?, Arrival::Stored, urgency)
             .await
     }
 
     async fn load_and_check(
         &self,
         package: Package,
-        origin: Origin,
+        arrival: Arrival,
         urgency: Urgency,
     ) -> Result<()> {
         let (catalog, checks, limits) =
@@ -137,11 +138,11 @@ impl Bundles {
         let work = move |engine: &Arc<_>| {
             let Package { bundle, tests, .. } = package;
             let loaded = load_bundle(engine, &bundle, &limits, urgency)?;
-            if origin == Origin::New {
+            if arrival == Arrival::New {
                 checks.check_contract(&bundle, &loaded)?;
             }
             if let Some(tests) = tests {
-                checks.run_tests(&loaded, &tests)?;
+                checks.run_tests(&loaded, &tests, arrival)?;
             }
             catalog.cache_bundle(&bundle, &loaded);
             Ok(())

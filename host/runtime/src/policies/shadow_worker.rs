@@ -11,7 +11,7 @@ use std::{
 };
 
 use lockgate_api::{Disagreement, Error, Result, Standing};
-use lockgate_engine::{Urgency, give_way};
+use lockgate_engine::{Urgency, lower_thread_priority};
 use lockgate_gate::{
     Call, Digest, Evaluation, FrozenRun, Limits, Name, Observed, RunState, ToolSet, Verdict,
 };
@@ -117,7 +117,7 @@ impl Shadows {
             let (sender, jobs) = sync_channel::<Job>(QUEUED_MAX);
             // Without the thread, every call is counted as skipped.
             drop(thread::Builder::new().name("lockgate-shadow".into()).spawn(move || {
-                give_way();
+                lower_thread_priority();
                 jobs.into_iter().for_each(Job::run);
             }));
             sender
@@ -256,7 +256,7 @@ impl Shadow {
                     run_id: decided.run.id.clone(),
                     tool_call_id: call.id.clone(),
                     at_ms: decided.now_ms,
-                    tool: tools.admitting(&call.tool).map(|tool| tool.name.clone()),
+                    tool: tools.resolve(&call.tool).map(|tool| tool.name.clone()),
                     active,
                     candidate,
                 };

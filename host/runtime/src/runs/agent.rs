@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use lockgate_api::{AgentView, Error, Result, Yolo};
+use lockgate_engine::builtin::PLATFORM;
 use lockgate_gate::{
     RunId, ToolSet,
     permissions::{Holdings, RunKind},
@@ -58,7 +59,7 @@ impl RunAgents {
         let holdings = Holdings::clone(&run.cached_holdings().holdings);
         let seen = ObjectValues::read(&self.store, &index_keys(&run.tenant, &run.frozen)).await?;
         let instructions = self.instructions_of(run).await?;
-        let offered = tools.iter().filter(|tool| run.frozen.offers(tool));
+        let offered = tools.iter().filter(|tool| run.frozen.offers(&PLATFORM, tool));
         let offered: Result<_, _> =
             offered.map(|tool| RawValue::from_string(tools.entry(tool).into())).collect();
         let standing = agent.standing(&holdings, &observe_indexes(&seen, &run.frozen), &[]);

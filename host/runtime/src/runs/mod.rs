@@ -29,4 +29,4 @@ pub use lookup::{POLL_INTERVAL, Runs};
 pub use profiles::Profiles;
 pub(crate) use thread_cache::{KnownThreads, RequestedTurn};
 pub use threads::{Body, Message, Messages};
-pub use validate::check_roots;
+pub use validate::{check_new_run, check_roots};

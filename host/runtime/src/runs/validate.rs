@@ -18,7 +18,7 @@ pub fn check_roots(workspace: &Option<String>, home: &Option<String>) -> Result<
     Ok(())
 }
 
-pub(super) fn check_new_run(new: &NewRun) -> Result<()> {
+pub fn check_new_run(new: &NewRun) -> Result<()> {
     new.budget.as_ref().map_or(Ok(()), |budget| check_caps(budget, "budget."))?;
     if new
         .approval_timeout_seconds

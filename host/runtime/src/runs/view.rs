@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use lockgate_api::{Result, Run, RunStatus, ThreadView};
+use lockgate_engine::builtin::PLATFORM;
 use lockgate_gate::{FrozenRun, RunId, ToolName, ToolSet};
 use lockgate_store::RunProgress;
 
@@ -38,7 +39,7 @@ impl Runs {
             .tools_of(&run)
             .await?
             .iter()
-            .filter(|tool| run.frozen.offers(tool))
+            .filter(|tool| run.frozen.offers(&PLATFORM, tool))
             .map(|tool| tool.name.clone())
             .collect())
     }

@@ -20,7 +20,7 @@ use super::{Answer, query::After};
 use crate::{
     App,
     body::BodyReader,
-    extract::{Bearer, Body, Path, Query, text},
+    extract::{Bearer, Body, Path, Query, decoded},
 };
 
 #[derive(Serialize, ToSchema)]
@@ -60,8 +60,10 @@ async fn apply_definitions(
     Query(options): Query<ApplyOptions>,
     request: Request,
 ) -> Answer<Applied> {
-    let file = text(body_reader.read_upload(&caller, Upload::Definitions, request).await?)?;
-    Ok(Json(agents.apply_definitions(&caller, Definitions::parse(&file)?, options).await?))
+    let file = body_reader.read_upload(&caller, Upload::Definitions, request).await?;
+    Ok(Json(
+        agents.apply_definitions(&caller, Definitions::parse(&decoded(&file)?)?, options).await?,
+    ))
 }
 
 /// A page of the roles that the tenant has defined.

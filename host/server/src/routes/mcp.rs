@@ -1,6 +1,6 @@
 //! Each run's MCP endpoint. It keeps no session, so any replica can answer any request.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use axum::{
     Extension,
@@ -9,16 +9,14 @@ use axum::{
     http::header,
     response::Response,
 };
-use lockgate_api::{CallRequest, Error, ExecutionRequest};
-use lockgate_gate::{Decision, Executed, RunId, Tool, ToolSet};
-use lockgate_mcp::{Door, Gateway, HOLD_SECONDS_DEFAULT, ToolCall, protect_arguments};
-use lockgate_runtime::identity::Caller;
+use lockgate_broker::BrokeredGateway;
+use lockgate_gate::RunId;
+use lockgate_mcp::{Door, HOLD_SECONDS_DEFAULT, protect_arguments};
 use rmcp::transport::{
     StreamableHttpServerConfig, StreamableHttpService,
     streamable_http_server::session::never::NeverSessionManager,
 };
 use serde::Deserialize;
-use tokio_util::sync::CancellationToken;
 use utoipa_axum::{
     router::{OpenApiRouter, UtoipaMethodRouterExt},
     routes,
@@ -32,14 +30,6 @@ use crate::{
     extract::{Bearer, Path, Query, text},
     problem::Problem,
 };
-
-struct BrokeredRun {
-    app: App,
-    caller: Caller,
-    id: RunId,
-    tools: Arc<ToolSet>,
-    cancelled: Arc<CancellationToken>,
-}
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new().routes(routes!(serve_mcp).layer(Extension(Cancellations::default())))
@@ -76,7 +66,7 @@ async fn serve_mcp(
     // Someone who only reads the run can list its tools here, but must not cancel its calls.
     let may_call = app.runtime.core.runs.may_call(&caller, &id).await?;
     let cancelled = if may_call { cancellations.note(&id, &message) } else { Arc::default() };
-    let gateway = Arc::new(BrokeredRun { app, caller, id, tools, cancelled });
+    let gateway = Arc::new(BrokeredGateway::new(&app.executor, caller, id, tools, cancelled));
     let door = move || Ok(Door { gateway: Arc::clone(&gateway), hold });
     let service =
         StreamableHttpService::new(door, Arc::new(NeverSessionManager::default()), config);
@@ -95,56 +85,4 @@ fn lists_tools(message: &str) -> bool {
         method: String,
     }
     serde_json::from_str(message).is_ok_and(|Message { method }| method == "tools/list")
-}
-
-impl BrokeredRun {
-    async fn unless_cancelled<T>(
-        &self,
-        work: impl Future<Output = lockgate_api::Result<T>>,
-    ) -> Result<T, String> {
-        let done =
-            self.cancelled.run_until_cancelled(work).await.ok_or("the call was cancelled.")?;
-        done.map_err(|error| error.to_string())
-    }
-}
-
-impl Gateway for BrokeredRun {
-    fn tools(&self) -> &ToolSet {
-        &self.tools
-    }
-
-    async fn offered(&self) -> Result<Vec<&Tool>, String> {
-        let names = self
-            .app
-            .runtime
-            .core
-            .runs
-            .offered_tools(&self.caller, &self.id)
-            .await
-            .map_err(|error| error.to_string())?;
-        let offered = names.iter().filter_map(|name| self.tools.get(name.as_str()));
-        Ok(offered.filter(|tool| tool.declaration.connection.is_some()).collect())
-    }
-
-    async fn execute(&self, call: &ToolCall) -> Result<Executed, String> {
-        let mut request = ExecutionRequest::new(&call.tool, call.arguments.clone());
-        request.tool_call_id.clone_from(&call.id);
-        self.unless_cancelled(self.app.executor.execute(&self.caller, &self.id, request)).await
-    }
-
-    async fn follow(&self, call: &ToolCall, wait: Duration) -> Result<Decision, String> {
-        let id = call.id.as_ref().map_or("", |id| id.as_str());
-        let decide = |wait| async move {
-            let request = CallRequest::new(id, &call.tool, call.arguments.get())?;
-            self.app.runtime.decider.decide(&self.caller, &self.id, request.waiting(wait)).await
-        };
-        self.unless_cancelled(async {
-            match decide(wait).await {
-                // With no room to wait, the agent must still hear of its card.
-                Err(Error::TooMany(_) | Error::Unavailable(_)) => decide(Duration::ZERO).await,
-                decided => decided,
-            }
-        })
-        .await
-    }
 }

@@ -18,7 +18,7 @@ use tokio::{
 
 use self::working_set::WorkingSet;
 use crate::{
-    CounterKey, ObjectKey, Result, RunRecord, Store, StoreError, sql::Database, wakeups::Wakeups,
+    CounterKey, ObjectKey, Result, RunRecord, StoreError, sql::Database, wakeups::Wakeups,
 };
 
 pub use run_tx::RunTx;
@@ -79,29 +79,9 @@ struct Pending<F, T> {
     reply: oneshot::Sender<Result<T>>,
 }
 
-impl Store {
-    /// Applies `change` to a run under its lock, and returns its output once that is on disk.
-    ///
-    /// `change` runs inside the transaction, so it must be quick, and it cannot do I/O. All that
-    /// it writes is kept, whatever it returns. An error means that none of it may be relied on.
-    pub async fn transact<T, F>(&self, run: &RunId, needs: Vec<Need>, change: F) -> Result<T>
-    where
-        T: Send + Sync + 'static,
-        F: FnOnce(&mut RunTx<'_>) -> T + Send + Sync + 'static,
-    {
-        self.submit(run, None, needs, change).await
-    }
-
-    /// Creates a run, and applies `change` to it in the same transaction.
-    pub async fn create_run<T, F>(&self, run: &RunId, rows: NewRunRows, change: F) -> Result<T>
-    where
-        T: Send + Sync + 'static,
-        F: FnOnce(&mut RunTx<'_>) -> T + Send + Sync + 'static,
-    {
-        self.submit(run, Some(rows), Vec::new(), change).await
-    }
-
-    async fn submit<T, F>(
+impl Committer {
+    /// Queues a change, and waits for its commit.
+    pub async fn submit<T, F>(
         &self,
         run: &RunId,
         new_run: Option<NewRunRows>,
@@ -115,14 +95,12 @@ impl Store {
         let (reply, answer) = oneshot::channel();
         let change = Box::new(Pending { change: Some(change), output: None, reply });
         let job = Job { run: run.clone(), new_run, needs, change };
-        self.committer.0.try_send(job).map_err(|_| StoreError::Overloaded)?;
+        self.0.try_send(job).map_err(|_| StoreError::Overloaded)?;
         // A disk that hangs blocks the committer, and its own deadline with it.
         let answer = timeout(2 * COMMIT_TIMEOUT, answer).await.map_err(|_| no_answer())?;
         answer.unwrap_or_else(|_| Err(StoreError::Failed("the commit was abandoned".into())))
     }
-}
 
-impl Committer {
     /// On a thread of its own: among the request handlers, it would wait to be scheduled at each statement.
     pub fn start(database: Database, wakeups: Arc<Wakeups>) -> Result<Self> {
         let (sender, mut waiting) = mpsc::channel(WAITING_MAX);

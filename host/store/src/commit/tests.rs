@@ -1,7 +1,7 @@
 use lockgate_gate::{Digest, Name, RunId};
 
 use super::*;
-use crate::{Location, ObjectRecord};
+use crate::{Location, ObjectRecord, Store};
 
 type Read = fn(&mut RunTx<'_>);
 

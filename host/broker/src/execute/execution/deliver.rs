@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lockgate_api::{Error, Result};
-use lockgate_gate::{CallId, Decision, Digest, Executed, ExecutionStatus, Observed, Outcome};
+use lockgate_gate::{CallId, Decision, Executed, ExecutionStatus, Observed, Outcome};
 use lockgate_ledger::Salt;
 use lockgate_mcp::{Delivery, Fault};
 use lockgate_runtime::{
@@ -12,10 +12,9 @@ use lockgate_runtime::{
     objects::ObjectValues,
 };
 use lockgate_store::Need;
-use serde_json::value::to_raw_value;
 
 use super::Execution;
-use crate::sessions::Session;
+use crate::{delivery::accept_delivery, sessions::Session};
 
 /// The session to send a brokered call on, or why there is none.
 type Route = Option<Result<Arc<Session>, Fault>>;
@@ -50,7 +49,7 @@ impl Execution<'_> {
             .change(self.run, needs, move |tx, now_ms| {
                 let can_start = tx.execution(&id).is_none_or(|known| known.status.can_start());
                 let tool = tools
-                    .admitting(&call.tool)
+                    .resolve(&call.tool)
                     .ok_or_else(|| Error::damaged("an allowed call has no tool"))?;
                 let (seen, mut observed) = (ObjectValues::within(tx, keys), Observed::default());
                 observed.connection =
@@ -107,36 +106,19 @@ impl Execution<'_> {
             (_, Some(Err(fault))) => Delivery(Err(fault)),
             (_, None) => Delivery(Err(Fault::new("the run has ended").unsent())),
         };
-        let (id, status) = (executed.decision.tool_call_id.clone(), delivery.status());
+        let id = executed.decision.tool_call_id.clone();
         let wants_new_session =
             had_session && delivery.0.as_ref().is_err_and(|fault| fault.wants_new_session);
-        let digest = match delivery.0 {
-            Ok(result) => Some(Digest::of(
-                executed.result.insert(to_raw_value(&result).map_err(Error::damaged)?).get(),
-            )),
-            Err(fault) => {
-                executed.problem = Some(fault.cause);
-                None
-            }
+        let extract = async |result: String| {
+            let read =
+                self.executor.reader.extract(self.run, &id, &self.request.call, &result).await;
+            read.map_err(|error| error.to_string())
         };
-        if executed.decision.quarantined {
-            let mut extract = None;
-            if let Some(result) = &executed.result {
-                let read = Box::pin(self.executor.reader.extract(
-                    self.run,
-                    &id,
-                    &self.request.call,
-                    result.get(),
-                ))
-                .await;
-                extract = Some(read.map_err(|error| error.to_string()));
-            }
-            lockgate_mcp::quarantine(&mut executed, extract, status);
-        }
+        let report = accept_delivery(&mut executed, delivery, extract).await?;
         if let Some(result) = &executed.result {
             self.executor.results.insert(&self.run.frozen.id, &id, result);
         }
-        let result = digest.zip(Some(salt));
+        let (status, result) = (report.execution, report.result_digest.zip(Some(salt)));
         let ending = Ending { status, result, is_collected: !self.disconnected.is_cancelled() };
         executed.execution =
             self.executor.runs.end_execution(self.run, &id, ending).await.map_err(|error| {

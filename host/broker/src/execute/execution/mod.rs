@@ -63,7 +63,7 @@ impl<'a> Execution<'a> {
             wait,
         } = request;
         let tools = executor.runs.tools_of(run).await?;
-        let known = tools.admitting(&tool);
+        let known = tools.resolve(&tool);
         let binding = known.and_then(|tool| run.frozen.binding_of(tool));
         binding.map_or(Ok(()), |binding| may_use(caller, run, binding))?;
         if known.is_some() && binding.is_none() && !claim {

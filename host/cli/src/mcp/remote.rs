@@ -1,0 +1,120 @@
+//! The run that `lockgate mcp` serves, reached over HTTP.
+
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use anyhow::Result;
+use async_trait::async_trait;
+use lockgate_api::{CallRequest, ExecutionReport, ExecutionRequest, ResultForAgent, ToolResult};
+use lockgate_broker::sandbox::RemoteRun;
+use lockgate_client::{Client, PrivateServer, retry_while_busy};
+use lockgate_gate::{CallId, Decision, Executed, RunId};
+use serde_json::Value;
+
+use crate::terminal;
+
+/// A brokered tool, or an identical call ahead of this one, may take minutes.
+const EXECUTION_TIMEOUT: Duration = Duration::from_secs(3600);
+/// For each step of closing.
+pub const CLOSING_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub enum Gate {
+    Shared(String),
+    /// It stops when it is idle, and comes back on another port.
+    Private(PrivateServer),
+}
+
+pub struct HttpRun {
+    gate: Gate,
+    id: RunId,
+    token: String,
+    /// With the URL that it was made for.
+    client: Mutex<Option<(String, Arc<Client>)>>,
+    /// The client that created the run, if that was done here.
+    creator: Option<Client>,
+}
+
+impl HttpRun {
+    pub fn new(gate: Gate, id: RunId, token: String, creator: Option<Client>) -> Self {
+        Self { gate, id, token, client: Mutex::default(), creator }
+    }
+
+    pub fn id(&self) -> &RunId {
+        &self.id
+    }
+
+    pub fn client(&self) -> Result<Arc<Client>> {
+        let url = match &self.gate {
+            Gate::Shared(url) => url.clone(),
+            Gate::Private(server) => tokio::task::block_in_place(|| server.url())?,
+        };
+        let mut known = self.client.lock().unwrap_or_else(PoisonError::into_inner);
+        let client = match known.take_if(|(known, _)| *known == url) {
+            Some((_, client)) => client,
+            None => Arc::new(Client::new(&url, &self.token)?),
+        };
+        Ok(Arc::clone(&known.insert((url, client)).1))
+    }
+
+    /// Ends the run, if it was created here.
+    pub async fn end(&self) -> Result<()> {
+        let creator = match (&self.creator, &self.gate) {
+            (None, _) => return Ok(()),
+            (Some(_), Gate::Private(server)) => &server.admin()?,
+            (Some(creator), Gate::Shared(_)) => creator,
+        };
+        creator
+            .post_within::<Value>(&["runs", self.id.as_str(), "end"], &[], &(), CLOSING_TIMEOUT)
+            .await?;
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl RemoteRun for HttpRun {
+    async fn execute(&self, request: &ExecutionRequest) -> Result<Executed, String> {
+        let (client, path) =
+            (self.client().map_err(sentence)?, ["runs", self.id.as_str(), "executions"]);
+        let post = || client.post_within(&path, &[], request, EXECUTION_TIMEOUT);
+        // Only its id makes a call safe to repeat, and the agent does not have that.
+        let is_repeatable = request.tool_call_id.is_some();
+        if is_repeatable { retry_while_busy(post).await } else { post().await }.map_err(sentence)
+    }
+
+    async fn follow(&self, call: CallRequest, wait: Duration) -> Result<Decision, String> {
+        let path = ["runs", self.id.as_str(), "calls"];
+        self.client().map_err(sentence)?.post_while_busy(&path, &call, wait).await.map_err(sentence)
+    }
+
+    async fn read_result(&self, call: &CallId, result: ToolResult) -> Result<String, String> {
+        let (client, path) = (
+            self.client().map_err(sentence)?,
+            ["runs", self.id.as_str(), "calls", call.as_str(), "result"],
+        );
+        let read = client.post_within::<ResultForAgent>(&path, &[], &result, EXECUTION_TIMEOUT);
+        Ok(read.await.map_err(sentence)?.text)
+    }
+
+    /// If this fails, the ledger will call the execution ambiguous.
+    async fn report_end(&self, call: &CallId, report: ExecutionReport) {
+        let path = ["runs", self.id.as_str(), "executions", call.as_str(), "end"];
+        let reported = async {
+            anyhow::Ok(
+                self.client()?.post_while_busy::<Value>(&path, &report, Duration::ZERO).await?,
+            )
+        };
+        if let Err(error) = reported.await {
+            terminal::report(
+                "warning",
+                format_args!("the end of {call} was not recorded: {error:#}"),
+            );
+        }
+    }
+}
+
+/// The error with its causes, for the agent.
+fn sentence(error: impl Into<anyhow::Error>) -> String {
+    format!("{:#}", error.into())
+}
