@@ -14,6 +14,7 @@ const MANIFEST_FORMAT: u32 = 1;
 
 pub(crate) type Bytes = Arc<[u8]>;
 
+/// A named list of policies with their modules and settings, identified by a digest.
 #[derive(Clone)]
 pub struct Bundle {
     manifest: Manifest,
@@ -50,8 +51,11 @@ pub struct PolicyEntry {
 
 /// One policy's bytes. Without a settings file, `settings` is empty.
 pub struct PolicyFiles {
+    /// The policy's name within its bundle.
     pub name: Name,
+    /// The compiled WebAssembly module.
     pub module: Vec<u8>,
+    /// What the module is given when it is configured.
     pub settings: Vec<u8>,
 }
 
@@ -71,6 +75,7 @@ impl PolicyEntry {
 }
 
 impl Bundle {
+    /// Builds a bundle from modules and settings that are already in memory.
     pub fn new(name: Name, policies: Vec<PolicyFiles>) -> Result<Self, BundleError> {
         let shared = |files: PolicyFiles| PolicyParts {
             name: files.name,
@@ -127,6 +132,7 @@ impl Bundle {
     }
 
     /// Puts a stored bundle together again. A blob that is missing or altered changes the digest.
+    #[doc(hidden)]
     pub fn from_blobs(
         manifest: Manifest,
         blobs: &BTreeMap<Digest, Arc<[u8]>>,
@@ -142,6 +148,7 @@ impl Bundle {
         Self::of_shared(manifest.name, manifest.policies.into_iter().map(files).collect())
     }
 
+    #[doc(hidden)]
     pub fn manifest(&self) -> &Manifest {
         &self.manifest
     }
@@ -177,16 +184,19 @@ impl Bundle {
         self.origins.get(policy)
     }
 
+    /// The name and digest by which a run refers to this version.
     pub fn reference(&self) -> BundleRef {
         BundleRef { name: self.manifest.name.clone(), digest: self.digest }
     }
 
     /// Everything to store, the manifest included, by digest.
+    #[doc(hidden)]
     pub fn blobs(&self) -> impl Iterator<Item = (Digest, &[u8])> {
         self.blobs.iter().map(|(digest, bytes)| (*digest, &**bytes))
     }
 
     /// Empty if the bundle has no such blob.
+    #[doc(hidden)]
     pub fn blob(&self, digest: &Digest) -> Arc<[u8]> {
         self.blobs.get(digest).cloned().unwrap_or_default()
     }

@@ -58,6 +58,7 @@ impl Bundle {
 }
 
 impl Source<'_> {
+    /// Reads the policies and the contract, without the tests or signatures.
     pub fn bundle(&mut self) -> Result<Bundle, BundleError> {
         let (name, policies) = self.policies(Purpose::Deciding)?;
         let mut bundle = Bundle::of_shared(name, policies)?;
@@ -141,6 +142,7 @@ impl Source<'_> {
     }
 
     /// What `bundle.lock` should hold, if the bundle uses a built-in module that is not yet pinned.
+    #[doc(hidden)]
     pub fn missing_lock(&mut self) -> Result<Option<String>, BundleError> {
         let mut pins = self.toml::<Pins>(LOCK_FILE)?.unwrap_or_default().0;
         let pinned = pins.len();
@@ -151,6 +153,7 @@ impl Source<'_> {
     }
 
     /// A `bundle.lock` that pins this Lockgate's version of each built-in module that the bundle uses.
+    #[doc(hidden)]
     pub fn current_lock(&mut self) -> Result<String, BundleError> {
         Ok(lock_text(&self.current_pins()?))
     }

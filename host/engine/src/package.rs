@@ -18,15 +18,19 @@ pub const SIGNATURES_MAX: usize = 16;
 const SIGNATURES_BYTES_MAX: usize = 64 << 10;
 const TESTS_BYTES_MAX: usize = 8 << 20;
 
+/// A bundle with the tests and signatures that travel with it.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Package {
+    /// The part that is published and that evaluates calls.
     pub bundle: Bundle,
+    /// Absent if the bundle has no `tests.yaml`.
     pub tests: Option<Tests>,
     /// The signatures as they were read. Some may be of an earlier version of the bundle.
     pub signatures: Vec<Signature>,
 }
 
+/// A bundle's test cases and the tools that they call, as unparsed text.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Tests {
@@ -108,6 +112,7 @@ impl Package {
 }
 
 impl Source<'_> {
+    /// Reads the bundle with its tests and signatures. It does not verify the signatures.
     pub fn package(&mut self) -> Result<Package, BundleError> {
         Ok(Package { bundle: self.bundle()?, tests: self.tests()?, signatures: self.signatures()? })
     }

@@ -7,13 +7,17 @@ use wasmtime::{FrameInfo, WasmBacktrace};
 
 pub const FRAMES_MAX: usize = 32;
 
+/// What happened in one execution of a policy, for debugging and profiling.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Report {
+    /// The policy's name within its bundle.
     pub policy: Name,
     /// `None` for `configure`.
     pub answer: Option<Answer>,
+    /// How long the execution took.
     pub time: Duration,
+    /// How large the module's memory had grown.
     pub memory_bytes: usize,
     /// What the guest printed. It may hold the call's arguments.
     pub output: String,

@@ -31,6 +31,7 @@ pub struct Source<'a> {
 }
 
 impl<'a> Source<'a> {
+    /// Opens a bundle's directory. Its files are read later, as they are needed.
     pub fn dir(path: &Path, limits: &GuestLimits) -> Result<Self, BundleError> {
         let dir = Dir::open_ambient_dir(path, ambient_authority()).map_err(|error| {
             BundleError::new(path.display(), format!("cannot open the bundle's directory: {error}"))
@@ -46,11 +47,13 @@ impl<'a> Source<'a> {
     }
 
     /// Without this, a module in a registry is refused.
+    #[doc(hidden)]
     pub fn fetching_with(self, fetch: FetchModule<'a>) -> Self {
         Self { fetch: Some(fetch), ..self }
     }
 
     /// Every file that was looked for, found or not: those whose change could change the bundle.
+    #[doc(hidden)]
     pub fn asked(&self) -> &[PathBuf] {
         &self.asked
     }

@@ -8,10 +8,13 @@ use crate::{Digest, Name, Outcome, Reason, Source};
 /// A run's hold on a connection, as it was when the run was created.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Binding {
+    /// The name of the connection.
     pub connection: Name,
     /// Tells it from a later connection of the same name.
     pub id: Name,
+    /// What kind of server the connection leads to.
     pub kind: ConnectionKind,
+    /// The connection's generation at the time. Calls are denied once it has another.
     pub generation: u64,
     /// Which snapshot of the server's tools the run has.
     pub snapshot: u64,
@@ -21,6 +24,7 @@ pub struct Binding {
     pub owner: Option<Person>,
 }
 
+/// What kind of server a connection leads to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -49,15 +53,20 @@ pub enum ConnectionStatus {
 /// A member. A later member of the same name has another id.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Person {
+    /// The member's name, which may be reused after they are removed.
     pub name: Name,
+    /// Tells this member from any other of the same name.
     pub id: Name,
 }
 
 /// The version of a capability bundle that a run froze.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct CapabilityRef {
+    /// The name that all versions of the capability bundle share.
     pub name: Name,
+    /// The version's number under that name.
     pub version: u64,
+    /// Identifies the version by its content.
     pub digest: Digest,
 }
 
@@ -77,6 +86,7 @@ pub struct ConnectionState {
 
 impl Binding {
     /// `now` is `None` if the connection is gone.
+    #[doc(hidden)]
     pub fn verify(&self, now: Option<&ConnectionState>) -> Result<(), Outcome> {
         let name = &self.connection;
         let refuse = |code, why: &str| {

@@ -13,8 +13,10 @@ pub const AMOUNT_MAX: u64 = (1 << 53) - 1;
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Budget {
+    /// The cap on tool calls. A denied call does not count.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_calls: Option<u64>,
+    /// The cap on model tokens, input and output together.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_tokens: Option<u64>,
     /// In whatever smallest unit the operator books, such as millionths of a dollar.
@@ -29,8 +31,11 @@ pub struct Budget {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Usage {
+    /// Tool calls, which count against `max_calls`.
     pub calls: u64,
+    /// Model tokens, which count against `max_tokens`.
     pub tokens: u64,
+    /// In the same unit as `max_cost`.
     pub cost: u64,
 }
 
@@ -96,6 +101,7 @@ impl Budget {
 }
 
 impl Usage {
+    /// One tool call, with no tokens and no cost.
     pub const ONE_CALL: Self = Self { calls: 1, tokens: 0, cost: 0 };
 
     /// The sum, unless a part of it would pass [`AMOUNT_MAX`].
@@ -108,6 +114,7 @@ impl Usage {
         })
     }
 
+    /// Subtracts field by field, and stops at zero.
     pub fn minus(self, other: Self) -> Self {
         Self {
             calls: self.calls.saturating_sub(other.calls),

@@ -13,11 +13,13 @@ const PREFIX: &str = "sha256:";
 #[schema(value_type = String)]
 pub struct Digest([u8; 32]);
 
+/// The text is not `sha256:` and 64 lowercase hex digits.
 #[derive(Debug, thiserror::Error)]
 #[error("a digest is `sha256:` and 64 lowercase hex digits")]
 pub struct InvalidDigest;
 
 impl Digest {
+    /// Hashes `bytes` with SHA-256.
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
         Self(Sha256::digest(bytes).into())
     }
@@ -37,10 +39,12 @@ impl Digest {
         Self(hasher.finalize().into())
     }
 
+    /// Wraps a hash that is already computed. To hash data, use [`Digest::of`].
     pub const fn from_bytes(bytes: [u8; 32]) -> Self {
         Self(bytes)
     }
 
+    /// The raw hash, without the `sha256:` prefix.
     pub const fn as_bytes(&self) -> &[u8; 32] {
         &self.0
     }

@@ -23,6 +23,7 @@ macro_rules! bounded_name {
         pub struct $type(Arc<str>);
 
         impl $type {
+            /// The text exactly as it was parsed.
             pub fn as_str(&self) -> &str {
                 &self.0
             }
@@ -102,6 +103,7 @@ bounded_name! {
 
 impl Code {
     /// For codes written in the host's source.
+    #[doc(hidden)]
     pub fn constant(code: &'static str) -> Self {
         debug_assert!(code.parse::<Self>().is_ok(), "{code}");
         Self(code.into())
@@ -110,6 +112,7 @@ impl Code {
 
 impl Name {
     /// For names written in the host's source.
+    #[doc(hidden)]
     pub fn constant(name: &'static str) -> Self {
         debug_assert!(name.parse::<Self>().is_ok(), "{name}");
         Self(name.into())
@@ -117,12 +120,14 @@ impl Name {
 }
 
 impl RunId {
+    /// Makes the id `run_` followed by the bytes in hex.
     pub fn from_bytes(bytes: [u8; 16]) -> Self {
         Self(format!("run_{}", hex::encode(bytes)).into())
     }
 }
 
 impl ApprovalId {
+    /// Makes the id `apr_` followed by the bytes in hex.
     pub fn from_bytes(bytes: [u8; 16]) -> Self {
         Self(format!("apr_{}", hex::encode(bytes)).into())
     }

@@ -10,15 +10,20 @@ use crate::{Declaration, Verdict, json::UniqueMap};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PermissionPolicy {
+    /// When the tool's calls need approval.
     pub r#type: PermissionPolicyType,
 }
 
+/// When a tool's calls need approval.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum PermissionPolicyType {
+    /// This setting never asks. Other policies still apply.
     AlwaysAllow,
+    /// Each call asks a person.
     AlwaysAsk,
+    /// Each call goes to the judge, or to a person if there is no judge.
     Auto,
 }
 
@@ -39,8 +44,11 @@ pub enum ToolKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Ruling {
+    /// The call may run with nobody asked.
     Allow,
+    /// The call needs a person's approval.
     Ask,
+    /// The call is refused with nobody asked.
     Deny,
 }
 
@@ -55,33 +63,47 @@ pub enum Evaluated {
     Denied,
 }
 
+/// Which permission policy applied to a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum PermissionEvaluation {
+    /// The call needed no approval.
     AlwaysAllow,
+    /// The call needed a person's approval.
     AlwaysAsk,
-    Auto { evaluated_permission: AutoEvaluation },
+    /// The call was left to the judge.
+    Auto {
+        /// What came of that.
+        evaluated_permission: AutoEvaluation,
+    },
 }
 
+/// What came of a call under the `auto` permission policy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct AutoEvaluation {
+    /// Whether the call was allowed, left to a person or denied.
     pub r#type: Ruling,
+    /// Absent if the call was allowed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason_code: Option<AutoReason>,
 }
 
+/// Why `auto` did not allow a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum AutoReason {
+    /// The call was left to a person.
     Indeterminate,
+    /// The call was denied.
     HighRisk,
 }
 
 impl PermissionPolicy {
     /// Gives it to each tool in the JSON array that has none of its own, and is not `custom`.
     /// What is malformed stays as it is, for [`ToolSet::parse`](crate::ToolSet::parse) to refuse.
+    #[doc(hidden)]
     pub fn fill_in(self, tools: &str) -> String {
         let Ok(entries) = serde_json::from_str::<Vec<&RawValue>>(tools) else {
             return tools.into();
@@ -103,6 +125,7 @@ impl PermissionPolicy {
         format!("[{}]", entries.collect::<Vec<_>>().join(","))
     }
 
+    /// Whether a call under this policy may need approval.
     pub fn can_ask(self) -> bool {
         self.r#type != PermissionPolicyType::AlwaysAllow
     }

@@ -8,13 +8,20 @@ use crate::{Digest, Name, Reason};
 /// One module's answer to one call, with all that it read and wrote.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Answer {
+    /// The bundle that holds the policy.
     pub bundle: Name,
+    /// The policy's name within its bundle.
     pub policy: Name,
+    /// The digest of the WebAssembly module that ran.
     pub module: Digest,
+    /// This module's own verdict, before it is combined with the others.
     pub verdict: ModuleVerdict,
+    /// The fuel that it used: about one for each Wasm instruction.
     pub fuel: u64,
+    /// The counters that it read, with the totals that it saw.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reads: Vec<TotalRead>,
+    /// What it adds to counters if the call is allowed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub additions: Vec<Addition>,
     /// For each time that it matched paths, a letter for each path: `n`ever, `m`aybe or `a`lways.
@@ -25,29 +32,41 @@ pub struct Answer {
     pub zone_reads: Vec<ZoneRead>,
 }
 
+/// A policy's lookup of a time zone, kept so that the call can be replayed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ZoneRead {
+    /// The name that the policy asked for, such as `Europe/Paris`.
     pub zone: String,
+    /// The moment that it asked about.
     pub unix_seconds: i64,
     /// Absent if there was no such zone.
     pub offset: Option<ZoneOffset>,
 }
 
+/// A time zone's offset from UTC at one moment.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ZoneOffset {
     /// Ahead of UTC.
     pub seconds: i32,
+    /// The zone's short name at that moment, such as `CEST`.
     pub abbreviation: String,
 }
 
+/// What one policy module says of a call.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ModuleVerdict {
+    /// This module has no objection. Another may still ask or deny.
     Allow,
+    /// The call must not run, whatever the other modules say.
     Deny(Reason),
+    /// The call may run only once it is approved.
     RequireApproval {
+        /// Why it asks, to be shown to the approver.
         reason: Reason,
+        /// Who may answer.
         reviewer: Reviewer,
+        /// What happens instead in an autonomous run.
         fallback: Fallback,
         /// The rules that, once all are remembered, answer this ask. With none, nothing does.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -57,11 +76,13 @@ pub enum ModuleVerdict {
     Failed(Reason),
 }
 
+/// Who may answer a request for approval.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Reviewer {
     /// Any approver, or a member of the group.
     Human {
+        /// The group whose members may answer. Absent means any approver.
         group: Option<Name>,
         /// How many different people. Absent means one.
         #[serde(default = "one", skip_serializing_if = "is_one")]
@@ -72,7 +93,9 @@ pub enum Reviewer {
 }
 
 impl Reviewer {
+    /// One person, from no particular group.
     pub const ANY_APPROVER: Self = Self::Human { group: None, approvers: 1 };
+    /// The most people whose approval one ask can require.
     pub const APPROVERS_MAX: u32 = 16;
 
     /// Whether it names a group or needs several people, so that not just anyone can answer alone.
@@ -93,34 +116,48 @@ fn is_one(count: &u32) -> bool {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Fallback {
+    /// The call is denied, since nobody can be asked.
     Deny,
+    /// The ask counts as approved. Another policy may still deny the call.
     Allow,
 }
 
+/// Which calls share a counter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Scope {
+    /// Each run has a total of its own.
     Run,
+    /// The tenant's runs share one total.
     Tenant,
 }
 
+/// A running total that a policy keeps between calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Counter {
+    /// Which calls share the total.
     pub scope: Scope,
+    /// A digest that stands for the counter, so that its key is not stored.
     pub id: Digest,
 }
 
+/// A counter's total as a policy saw it, kept so that the call can be replayed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TotalRead {
+    /// The counter that was read.
     pub counter: Counter,
+    /// The total that the policy was given.
     pub total: u64,
 }
 
 /// Booked only if the call ends up allowed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Addition {
+    /// The counter whose total grows.
     pub counter: Counter,
+    /// How much the total grows by.
     pub amount: u64,
+    /// How long the counter must be kept after this. Absent means that it does not expire.
     pub keep_seconds: Option<u64>,
 }
 
@@ -138,6 +175,7 @@ impl ModuleVerdict {
 
 impl Addition {
     /// Keeps the counter for the longer of the two times. `None` is for ever.
+    #[doc(hidden)]
     pub fn keep_at_least(&mut self, seconds: Option<u64>) {
         self.keep_seconds = self.keep_seconds.zip(seconds).map(|(own, other)| own.max(other));
     }
@@ -152,6 +190,7 @@ impl Counter {
     }
 
     /// The counters that hold this one's fractions: its billionths, and billionths of those.
+    #[doc(hidden)]
     pub fn fractions(&self) -> [Self; 2] {
         let of = |unit: &[u8]| Digest::of_parts(&[self.id.as_bytes(), unit]);
         [of(b"1e-9"), of(b"1e-18")].map(|id| Self { id, ..*self })

@@ -29,6 +29,7 @@ pub struct RuleInForce {
 }
 
 impl RuleScope {
+    /// The name that it has in JSON.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Run => "run",

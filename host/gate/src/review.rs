@@ -16,10 +16,15 @@ use crate::{
 /// A request for approval, by one module or by the permissions stage.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Ask {
+    /// The bundle that asks, or `lockgate` for the permissions stage.
     pub bundle: Name,
+    /// The policy that asks, or `permissions` for the permissions stage.
     pub policy: Name,
+    /// Why it asks, to be shown to the approver.
     pub reason: Reason,
+    /// Who may answer.
     pub reviewer: Reviewer,
+    /// Present if the permissions stage asks, and not a policy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub native: Option<NativeAsk>,
     /// Once all of these rules are remembered, nobody is asked. Absent if it cannot be remembered.

@@ -57,9 +57,12 @@ pub struct FrozenRun {
     pub salt: Digest,
 }
 
+/// One exact version of a policy bundle.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct BundleRef {
+    /// The name that all versions of the bundle share.
     pub name: Name,
+    /// Identifies the version by its content.
     pub digest: Digest,
 }
 

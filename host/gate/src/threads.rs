@@ -35,9 +35,11 @@ pub struct Thread {
 pub struct Turn {
     /// The `seq` of its `turn.started`.
     pub id: u64,
+    /// The thread whose message it answers.
     pub thread: Name,
     /// The `seq` of the message that it answers.
     pub trigger: u64,
+    /// Tells this try from other tries at the same message.
     pub attempt: u32,
 }
 
@@ -55,12 +57,14 @@ pub struct Pause {
     pub wanted: Usage,
 }
 
+/// What kind of input a user sends to a run's agent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum IntentType {
     /// The agent's system instruction.
     System,
+    /// An ordinary message, which is queued for a turn.
     Message,
     /// A description of the wanted outcome. It is queued like a message.
     Outcome,
@@ -68,11 +72,14 @@ pub enum IntentType {
     Instruction,
 }
 
+/// Why one thread sends a message to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ThreadMessageType {
+    /// It hands work to another thread.
     Delegation,
+    /// It reports back on work that it was handed.
     Report,
 }
 

@@ -16,6 +16,7 @@ use crate::{CallFacts, Declaration, Reading, Reason, Tool, Unfinished};
 pub enum TrustTier {
     /// May only read, inside the workspace, with no network and no secret.
     ReadOnly,
+    /// The tier adds no restriction. Policies and permissions still apply.
     #[default]
     Standard,
 }
@@ -25,6 +26,7 @@ pub enum TrustTier {
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
 #[non_exhaustive]
 pub enum Origin {
+    /// A pull request. Where it comes from sets the run's trust tier.
     PullRequest {
         /// The repository that it would be merged into.
         base_repository: String,

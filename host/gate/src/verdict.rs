@@ -11,8 +11,11 @@ use crate::{ApprovalId, CallId, Code, Digest, Evaluated, FrozenRun, PermissionEv
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
+    /// The call may run.
     Allow,
+    /// The call must not run. The reason's message is meant for the agent.
     Deny,
+    /// The call must not run yet. It waits on an approval card.
     RequireApproval,
 }
 
@@ -21,23 +24,37 @@ pub enum Verdict {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Source {
+    /// The run's state forbids the call, as when it has ended.
     Run,
+    /// The run has reached one of its caps.
     Budget,
+    /// The tool is not in the run's frozen set, or it has changed since.
     Capability,
+    /// The tool's connection is not bound to the run, or can no longer be used.
     Binding,
+    /// The arguments were not valid for the tool.
     Schema,
+    /// The run's trust tier forbids the call.
     TrustTier,
+    /// The permissions stage, which applies the agent's role and loop.
     Permission,
+    /// The policies of the run's bundles.
     Policy,
+    /// A policy trapped or broke a limit, so the call was denied.
     PolicyError,
+    /// A fallback answered an ask, because the run is autonomous.
     Autonomy,
+    /// The model judge answered an ask.
     Judge,
+    /// An approval card was answered, or ended without an answer.
     Approval,
 }
 
+/// Why a call got its verdict.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Reason {
+    /// A constant for programs to match, such as `over_limit`.
     pub code: Code,
     /// For the agent and the approver. It may quote arguments, so it never enters the ledger.
     pub message: String,
@@ -63,14 +80,20 @@ pub struct Outcome {
 #[derive(Clone, Debug, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Decision {
+    /// The id that the caller gave the call.
     pub tool_call_id: CallId,
+    /// The call may run only if this is `allow`.
     pub verdict: Verdict,
+    /// Which part of the gate had the last word.
     pub source: Source,
+    /// Why, as a code for programs and a message for the agent.
     pub reason: Reason,
+    /// The digest of the run's bundle, or with several a digest of their digests.
     pub policy_digest: Digest,
     /// The event that records it: `tool.decision`, or `approval.requested` while it is pending, or
     /// `run.ended` for a call that came after that.
     pub seq: u64,
+    /// The approval card, if the call has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval_id: Option<ApprovalId>,
     /// What the policies said, where the judge, a person or the autonomous fallback had the last word.

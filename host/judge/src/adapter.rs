@@ -23,6 +23,7 @@ const ANSWER_BYTES_MAX: usize = 1 << 20;
 const ANSWER_DEPTH_MAX: usize = 32;
 const ANTHROPIC_VERSION: &str = "2023-06-01";
 
+/// A [`Model`] that is reached over HTTP, by one of the APIs in [`ModelApi`].
 pub struct HttpModel {
     api: ModelApi,
     client: Client,

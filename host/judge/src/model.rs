@@ -19,30 +19,38 @@ pub(crate) const BOOKING_TIMEOUT_MS: u64 = 120_000;
 
 /// A model that answers one request at a time, with no tools and no streaming.
 pub trait Model: Send + Sync {
+    /// Sends one prompt. The future is dropped if it outlasts the gate's timeout.
     fn complete<'a>(
         &'a self,
         prompt: &'a Prompt,
     ) -> Pin<Box<dyn Future<Output = Completion> + Send + 'a>>;
 }
 
+/// One request to a model: a system prompt and one user message.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Prompt {
+    /// Lockgate's fixed instructions, to be sent as the system prompt.
     pub system: &'static str,
     /// `trusted` and `untrusted` are the two parts of the one user message. Each is a JSON object.
     pub trusted: String,
+    /// The part of the user message that an attacker may have written.
     pub untrusted: String,
+    /// The limit on output to pass to the model.
     pub max_output_tokens: u64,
 }
 
+/// What came of one request to a model.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Completion {
     /// The model's answer, with any thinking removed.
     pub text: Result<String, Failure>,
+    /// The tokens that the provider reported, if it reported any.
     pub usage: Option<Tokens>,
 }
 
+/// Why a model gave no usable answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Failure {
@@ -50,9 +58,13 @@ pub enum Failure {
     Unreachable,
     /// The server answered with this error status.
     Refused(u16),
+    /// The exchange failed after connecting, so the model may have run.
     Transport,
+    /// No answer came before the deadline.
     Timeout,
+    /// The model reached a token limit before it finished.
     Truncated,
+    /// The answer was not in the form that was asked for.
     OddAnswer,
 }
 
@@ -84,6 +96,7 @@ impl Prompt {
 }
 
 impl Completion {
+    /// A failure may have usage too, as when the answer was cut short.
     pub fn new(text: Result<String, Failure>, usage: Option<Tokens>) -> Self {
         Self { text, usage }
     }
@@ -120,6 +133,7 @@ impl Failure {
 }
 
 impl Advisor {
+    /// The advisor starts with no prices.
     pub fn new(name: ToolName, model: impl Model + 'static) -> Self {
         Self { name, prices: None, model: Arc::new(model) }
     }

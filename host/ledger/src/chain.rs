@@ -15,6 +15,7 @@ pub struct Chain {
 /// One event as it is stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
+    /// Its position in the chain, counted from 1.
     pub seq: u64,
     /// A JSON object. These exact bytes are what is hashed.
     pub body: String,

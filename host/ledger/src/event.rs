@@ -253,11 +253,15 @@ pub struct Inference {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Tokens {
+    /// Input that was neither read from a cache nor written to one.
     pub input: u64,
+    /// Input that was read from the provider's prompt cache.
     pub cache_read: u64,
+    /// Input that was written to a cache, other than one that lasts an hour.
     pub cache_write: u64,
     /// Written to a cache that lasts an hour.
     pub cache_write_1h: u64,
+    /// What the model generated.
     pub output: u64,
 }
 

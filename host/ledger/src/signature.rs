@@ -19,16 +19,19 @@ const KEY_PREFIX: &str = "ed25519:";
 #[schema(value_type = String)]
 pub struct PublicKey([u8; 32]);
 
+/// An Ed25519 private key that signs bundles.
 pub struct SigningKey(ed25519_dalek::SigningKey);
 
 /// Written as the key, a space, and the signature's base64.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Signature {
+    /// The key that claims to have signed. Check that it is one you trust.
     pub key: PublicKey,
     bytes: [u8; 64],
 }
 
+/// Why a text is not a valid key or signature.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct KeyError(&'static str);
@@ -48,10 +51,12 @@ fn tidy(pem: &str) -> String {
 }
 
 impl SigningKey {
+    /// The bytes become the secret key, so they must come from a secure random source.
     pub fn from_random(bytes: [u8; 32]) -> Self {
         Self(bytes.into())
     }
 
+    /// Reads an unencrypted Ed25519 private key in PKCS#8 PEM.
     pub fn from_pem(text: &str) -> Result<Self, KeyError> {
         let key = ed25519_dalek::SigningKey::from_pkcs8_pem(&tidy(text));
         key.map(Self)
@@ -65,16 +70,19 @@ impl SigningKey {
         pem.map(|pem| pem.to_string()).map_err(|_| KeyError("the key cannot be written as PEM"))
     }
 
+    /// The key that verifies this key's signatures. It is safe to share.
     pub fn public(&self) -> PublicKey {
         PublicKey(self.0.verifying_key().to_bytes())
     }
 
+    /// Signs the bundle that has this digest.
     pub fn sign(&self, bundle: Digest) -> Signature {
         Signature { key: self.public(), bytes: self.0.sign(message(bundle).as_bytes()).to_bytes() }
     }
 }
 
 impl Signature {
+    /// Whether `key` signed the bundle with this digest. It does not say that the key is trusted.
     pub fn is_of(&self, bundle: Digest) -> bool {
         VerifyingKey::from_bytes(&self.key.0)
             .and_then(|key| key.verify_strict(message(bundle).as_bytes(), &self.bytes.into()))

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 /// One member's approval, and the card's groups that they are in. It stands for one of them.
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct CastVote {
+    /// The member who approved.
     pub by: Name,
+    /// The card's groups that the member is in.
     pub groups: Vec<Name>,
 }
 
@@ -23,6 +25,7 @@ macro_rules! status {
         }
 
         impl $type {
+            /// The name that it has in JSON.
             pub fn as_str(self) -> &'static str {
                 match self {
                     $(Self::$variant => $text,)*
@@ -44,11 +47,15 @@ macro_rules! status {
 }
 
 status! {
+    /// Whether an approval card is still waiting, and how it ended if not.
     ApprovalStatus {
+        /// The call waits for an answer, and must not run yet.
         Pending = "pending",
         /// The gate then ran again, and may still have denied the call.
         Approved = "approved",
+        /// A reviewer refused the call.
         Denied = "denied",
+        /// Nobody answered in time, so the call was denied.
         Expired = "expired",
         /// Its run ended first, or its turn was interrupted.
         Closed = "closed",
@@ -56,9 +63,13 @@ status! {
 }
 
 status! {
+    /// What has become of a booking against a run's budget.
     ReservationStatus {
+        /// The amount is held against the budget.
         Open = "open",
+        /// The actual usage was charged in place of the amount held.
         Settled = "settled",
+        /// The amount was given back, and nothing was charged.
         Released = "released",
         /// Charged in full, unless it is settled late.
         Expired = "expired",

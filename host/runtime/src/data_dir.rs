@@ -12,6 +12,7 @@ use lockgate_store::Location;
 
 use crate::{identity::new_admin_token, secrets::Keyring};
 
+/// The directory that holds a gate's database, compile cache and secrets.
 pub struct DataDir(PathBuf);
 
 impl DataDir {
@@ -22,26 +23,32 @@ impl DataDir {
         Ok(Self(path.to_owned()))
     }
 
+    /// The directory's SQLite database, as a location to open.
     pub fn database(&self) -> Location {
         Location::Sqlite(self.database_file())
     }
 
+    /// The path of `lockgate.db`, which may not exist yet.
     pub fn database_file(&self) -> PathBuf {
         self.0.join("lockgate.db")
     }
 
+    /// The directory for compiled policies.
     pub fn cache(&self) -> PathBuf {
         self.0.join("cache")
     }
 
+    /// The path of `admin-token`, which may not exist yet.
     pub fn admin_token_file(&self) -> PathBuf {
         self.0.join("admin-token")
     }
 
+    /// Reads the admin token, and creates one on first use.
     pub fn admin_token(&self) -> Result<String> {
         self.read_or_create_secret(&self.admin_token_file(), new_admin_token)
     }
 
+    /// Reads the keys in `evidence.key`, and creates that file on first use.
     pub fn keyring(&self) -> Result<Keyring> {
         let file = self.0.join("evidence.key");
         Keyring::parse(

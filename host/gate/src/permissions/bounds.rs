@@ -8,8 +8,10 @@ use utoipa::ToSchema;
 use super::{Mark, Marks, Permission};
 use crate::{Digest, Name, Person, Platform, Tool, ToolName};
 
+/// The agent that a run was created for, and whom it works for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct RunAgent {
+    /// Whether it runs in a console, in a loop or for a visitor.
     pub kind: RunKind,
     /// Who answers for the user in the conversation.
     pub user: Person,
@@ -17,29 +19,38 @@ pub struct RunAgent {
     pub published: Option<LoopRef>,
     /// Names the blob of the agent's instructions.
     pub instructions: Option<Digest>,
+    /// The most that it may do.
     pub bounds: Bounds,
 }
 
+/// The setting in which an agent runs, which determines the permissions that it can hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum RunKind {
     /// A member's own, outside any loop.
     Console,
+    /// Inside a loop, under that loop's terms.
     Loop,
     /// Started by a stranger, through a public loop.
     Visitor,
 }
 
+/// One published version of a loop.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct LoopRef {
+    /// The name that all versions of the loop share.
     pub name: Name,
+    /// The version's number under that name.
     pub version: u64,
+    /// Identifies the version by its content.
     pub digest: Digest,
 }
 
+/// The most that a run's agent may do, as fixed when the run was created.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Bounds {
+    /// The name of the agent's definition.
     pub agent: Name,
     /// Names, in which a final `*` stands for any ending.
     pub tools: BTreeSet<ToolName>,
@@ -47,7 +58,9 @@ pub struct Bounds {
     pub untrusted_tools: BTreeSet<ToolName>,
     /// With none, it may search any, and each is taken to be private and untrusted.
     pub indexes: BTreeMap<Name, IndexMarks>,
+    /// The role that `permissions` comes from.
     pub role: Name,
+    /// What the role permits, each with its limits.
     pub permissions: BTreeMap<Permission, Limit>,
     /// Absent in a console run.
     pub terms: Option<LoopTerms>,
@@ -65,23 +78,31 @@ pub struct Limit {
     /// Prefixes, by whole components. A relative one is in the workspace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paths: Option<BTreeSet<String>>,
+    /// The only connections that the permission covers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub connections: Option<BTreeSet<Name>>,
 }
 
+/// What a loop lets its agents do, within their roles.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct LoopTerms {
+    /// The name of the loop.
     pub name: Name,
+    /// Whether strangers may start runs through it.
     pub is_public: bool,
+    /// The permissions that its agents hold without asking.
     pub capabilities: BTreeSet<Permission>,
+    /// The permissions that its agents may ask for, and who answers for each.
     pub grantable: BTreeMap<Permission, Answerer>,
     /// Who is asked about a host outside the role's list.
     pub widen: Option<Answerer>,
+    /// The URLs that `call_endpoint` may reach, with those beneath them.
     pub endpoints: BTreeSet<String>,
     /// The path of each file given to it, and whether that is trusted.
     pub sources: BTreeMap<String, bool>,
 }
 
+/// Who answers a question of the permissions stage.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -94,10 +115,12 @@ pub enum Answerer {
     External(Name),
 }
 
+/// Whether a document index is trusted, and whether it is public.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct IndexMarks {
     /// Present if it is trusted. Trusting it again gives another, which no earlier version has.
     pub trust: Option<Name>,
+    /// If true, searching it does not count as touching your data.
     pub public: bool,
 }
 
@@ -122,6 +145,7 @@ pub enum MarkOrigin<'a> {
 
 impl IndexMarks {
     /// Trust counts only if it was frozen and has not been withdrawn since.
+    #[doc(hidden)]
     pub fn as_of(&self, now: Option<&Self>) -> Self {
         let now = now.cloned().unwrap_or_default();
         Self {
@@ -130,12 +154,14 @@ impl IndexMarks {
         }
     }
 
+    #[doc(hidden)]
     pub fn marks(&self) -> Marks {
         Mark::OutsideContent.when(self.trust.is_none()) | Mark::YourData.when(!self.public)
     }
 }
 
 impl Bounds {
+    /// Whether `tools` covers this tool, by its name or by a final `*`.
     pub fn lists(&self, tool: &str) -> bool {
         let covers = |entry: &ToolName| {
             entry.as_str().strip_suffix('*').is_some_and(|start| tool.starts_with(start))
@@ -143,6 +169,7 @@ impl Bounds {
         self.tools.contains(tool) || self.tools.iter().any(covers)
     }
 
+    #[doc(hidden)]
     pub fn access(&self, permission: Permission) -> Access<'_> {
         match &self.terms {
             None if permission.belongs_to_loops() => Access::OnlyInLoops,
@@ -157,6 +184,7 @@ impl Bounds {
     }
 
     /// Whether a console run must ask which host or connection this permission is used on.
+    #[doc(hidden)]
     pub fn leaves_open(&self, permission: Permission) -> bool {
         let is_open = |limit: &Limit| {
             (permission.takes_hosts() && limit.hosts.is_none())
@@ -168,6 +196,7 @@ impl Bounds {
     }
 
     /// Whether a run can use the tool, or ask to. The model is shown no other.
+    #[doc(hidden)]
     pub fn offers(&self, platform: &Platform, tool: &Tool, can_ask: bool) -> bool {
         let is_within_reach = |permission: &Permission| match self.access(*permission) {
             Access::Held => true,
@@ -181,6 +210,7 @@ impl Bounds {
     }
 
     /// What gives it marks if it has these permissions, and the indexes stand as `indexes` says.
+    #[doc(hidden)]
     pub fn origins<'a>(
         &'a self,
         permissions: &BTreeSet<Permission>,
@@ -211,6 +241,7 @@ impl Bounds {
         origins
     }
 
+    #[doc(hidden)]
     pub fn marks(
         &self,
         permissions: &BTreeSet<Permission>,
@@ -220,6 +251,7 @@ impl Bounds {
     }
 
     /// The marks of its indexes, given how they stand now.
+    #[doc(hidden)]
     pub fn indexes_as_of(&self, now: &BTreeMap<Name, IndexMarks>) -> BTreeMap<Name, IndexMarks> {
         self.indexes
             .iter()
@@ -229,6 +261,7 @@ impl Bounds {
 }
 
 impl Limit {
+    /// Whether `hosts` covers this host. It is false if `hosts` is absent.
     pub fn has_host(&self, host: &str) -> bool {
         let is_it = |entry: &String| {
             entry.strip_prefix('*').map_or(entry == host, |ending| host.ends_with(ending))

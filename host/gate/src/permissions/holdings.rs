@@ -13,6 +13,7 @@ use crate::Name;
 #[serde(default)]
 #[non_exhaustive]
 pub struct Holdings {
+    /// What approvals have granted to the run.
     pub grants: BTreeSet<Grant>,
     /// What its allowed calls required.
     pub used: BTreeSet<Permission>,
@@ -28,8 +29,10 @@ pub struct Holdings {
     pub yolo: bool,
 }
 
+/// A permission that a run was given by an approval, for the rest of the run.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub struct Grant {
+    /// What the run may now do.
     pub permission: Permission,
     /// The one host or connection that it is for. With none, it is the permission itself, within
     /// the role's limits.
@@ -54,6 +57,7 @@ pub struct Standing {
 }
 
 impl Holdings {
+    /// Whether exactly this grant is in `grants`. What the role gives does not count.
     pub fn has(&self, permission: Permission, target: Option<&str>) -> bool {
         self.grants.contains(&Grant { permission, target: target.map(Into::into) })
     }

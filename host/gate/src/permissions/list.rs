@@ -5,6 +5,7 @@ use std::{fmt, ops::BitOr};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+/// One of three risks. A run with all three could be steered into leaking data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Mark {
@@ -12,6 +13,7 @@ pub enum Mark {
     OutsideContent,
     /// Touches your data.
     YourData,
+    /// Can send data out, or change something outside.
     ActsOutside,
 }
 
@@ -27,12 +29,14 @@ macro_rules! permissions {
         /// Nothing can add to this list.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
         #[serde(rename_all = "snake_case")]
-        pub enum Permission { $($name,)* }
+        pub enum Permission { $(#[doc = "The agent may"] #[doc = $words] $name,)* }
 
         impl Permission {
+            /// Every permission, in the order in which they are declared.
             pub const ALL: &[Self] = &[$(Self::$name,)*];
 
             /// An index's own marks can take some away from `search_indexes`.
+            #[doc(hidden)]
             pub fn marks(self) -> Marks {
                 match self { $(Self::$name => Marks($marks),)* }
             }
@@ -82,6 +86,7 @@ impl Permission {
         matches!(self, Self::ClientNavigate | Self::ClientAct)
     }
 
+    /// Whether it is one of the `install_*` permissions.
     pub fn installs(self) -> bool {
         use Permission::{
             InstallAgents, InstallAutomations, InstallLoops, InstallPages, InstallTools,
@@ -92,26 +97,32 @@ impl Permission {
         )
     }
 
+    /// Whether a role can limit it to certain hosts.
     pub fn takes_hosts(self) -> bool {
         matches!(self, Self::ReadWeb | Self::RehearseClaim | Self::SendExternal)
     }
 
+    /// Whether a role can limit it to certain paths.
     pub fn takes_paths(self) -> bool {
         matches!(self, Self::ReadWorkspace | Self::WriteWorkspace)
     }
 
+    /// Whether a role can limit it to certain connections.
     pub fn takes_connections(self) -> bool {
         matches!(self, Self::ReadConnection | Self::WriteConnection)
     }
 }
 
 impl Mark {
+    /// The three marks, in the order in which they are declared.
     pub const ALL: [Self; 3] = [Self::OutsideContent, Self::YourData, Self::ActsOutside];
 
+    /// A short label for people, such as "your data".
     pub fn words(self) -> &'static str {
         ["outside content", "your data", "acts outside"][self as usize]
     }
 
+    #[doc(hidden)]
     pub fn when(self, holds: bool) -> Marks {
         Marks(u8::from(holds) << self as u8)
     }

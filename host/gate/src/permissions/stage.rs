@@ -19,18 +19,22 @@ const HOSTS_ON_A_CARD_MAX: usize = 16;
 /// What the stage leaves to a person. No fallback or judge answers it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct NativeAsk {
+    /// What approving would allow.
     pub question: Question,
+    /// Who may answer.
     pub answered_by: Answerer,
     /// Present if approving leaves a run, or an automation, with all three marks.
     pub warning: Option<String>,
 }
 
+/// What the permissions stage asks a person to allow.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Question {
     /// For the rest of the run.
     Grant(Grant),
+    /// One call of a tool that asks a person at every call.
     AsksFirst,
     /// In a console run that holds all three marks.
     ActsOutside,

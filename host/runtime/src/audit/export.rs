@@ -79,6 +79,7 @@ struct BlobLine {
 }
 
 impl Export {
+    /// Waits for the next chunk, and returns `None` after the last.
     pub async fn next(&mut self) -> Option<Result<Vec<u8>>> {
         self.0.recv().await
     }

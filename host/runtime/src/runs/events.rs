@@ -13,6 +13,7 @@ use crate::{
     tasks::Tasks,
 };
 
+/// The most events that one read returns. A larger limit is lowered to this.
 pub const EVENTS_IN_A_PAGE_MAX: u64 = 1000;
 const EVENTS_READ_AHEAD: u64 = 200;
 

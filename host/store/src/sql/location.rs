@@ -6,6 +6,7 @@ use std::{path::PathBuf, str::FromStr};
 pub enum Location {
     /// Gone when the store is dropped.
     Memory,
+    /// The path of a SQLite database file.
     Sqlite(PathBuf),
     /// A `postgres://` URL.
     Postgres(String),
