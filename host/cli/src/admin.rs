@@ -211,7 +211,7 @@ impl Profiles {
         match self {
             Self::List => list(client, "profiles", "items").await,
             Self::Set { name, file, replace } => {
-                // Only here can an error name the file.
+                // This is checked here because the server's error could not name the file.
                 lockgate_files::read_document::<NewProfile>(&file)?;
                 let profile: Value = lockgate_files::read_document(&file)?;
                 if !replace {

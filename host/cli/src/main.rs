@@ -154,7 +154,7 @@ impl std::error::Error for Failed {}
 
 fn main() -> ExitCode {
     let command = match Command::parse() {
-        // It has exit codes of its own, and no time to start threads.
+        // The hook has its own exit codes, and starting threads would slow every call.
         Command::Hook(args) => return hook::run(&args),
         // A process with threads cannot join a user namespace.
         Command::Confine(args) => return confine::run(&args),
@@ -164,7 +164,7 @@ fn main() -> ExitCode {
     address_space::conserve_if_limited();
     let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(run(command));
-        // Whatever is left, such as a compilation that nobody waits for, has no one to answer.
+        // Nobody waits for the remaining tasks, such as a compilation, so they are abandoned.
         runtime.shutdown_background();
         result
     });

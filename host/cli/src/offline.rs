@@ -76,7 +76,7 @@ impl Offline {
 
 async fn show_progress<T>(dir: &Path, bytes: usize) -> T {
     let (start, megabytes) = (Instant::now(), bytes >> 20);
-    // Loading from the cache is over before then.
+    // A load from the cache finishes before this delay does.
     tokio::time::sleep(Duration::from_secs(2)).await;
     let what = format!("{} ({megabytes} MB), which is done once and then cached", dir.display());
     terminal::report("compiling", what);

@@ -14,7 +14,7 @@ const PATHS_MAX: usize = 2_000;
 const GLOB_WORK: usize = 32;
 const PATH_WORK: usize = 4;
 const FACT_WORK: usize = 256;
-/// As in Linux.
+/// The same limit as Linux has.
 const PATH_BYTES_MAX: usize = 4_096;
 
 pub struct Analysis<'a> {
@@ -23,7 +23,7 @@ pub struct Analysis<'a> {
     pub site: &'a Site,
     guarded: OnceCell<Guarded>,
     links: &'a dyn Links,
-    /// About one for each byte looked at. `None` once it has run out.
+    /// The work left, at about one unit for each byte read. `None` once it has run out.
     work: Option<usize>,
     /// The command that new facts belong to.
     pub command: Option<usize>,
@@ -66,7 +66,7 @@ impl<'a> Analysis<'a> {
         }
     }
 
-    /// The facts, and whether there was work enough for them.
+    /// Returns the facts, and whether the analysis stayed within its limit on work.
     pub fn finish(mut self) -> (Facts, bool) {
         if self.work.is_none() {
             self.past_limit("it is past the limit on the work of analysis");
@@ -117,7 +117,7 @@ impl<'a> Analysis<'a> {
         }
     }
 
-    /// Opaque, and with no best guess at the part that was left out.
+    /// Marks the call as opaque, with no guess at the part that was left out.
     pub fn past_limit(&mut self, why: impl Display) {
         self.facts.effects.add(Effect::PastLimit);
         self.opaque(why);

@@ -14,7 +14,7 @@ pub struct Facts {
     pub commands: Vec<Command>,
     pub paths: Vec<PathFact>,
     pub urls: Vec<UrlFact>,
-    /// Of the whole call.
+    /// The effects of the whole call.
     pub effects: Effects,
     /// The first reason why the call may do more than these facts say.
     pub opaque: Option<String>,

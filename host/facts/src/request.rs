@@ -12,7 +12,7 @@ use crate::{
 
 /// Several times what the largest command needs to be read once.
 const WORK_MAX: usize = 4 << 20;
-/// About a millisecond's worth.
+/// The amount of work that takes about a millisecond.
 const QUICK_WORK: usize = 32 << 10;
 
 /// Which of a tool's arguments touch what. Each is named by its keys, joined with dots. A list on

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::location::BundleAccess;
 use crate::{client, time};
 
-/// Of each name, when all of them are listed.
+/// How many versions of each name are shown when all names are listed.
 const MOVES_SHOWN: usize = 10;
 
 #[derive(Serialize)]

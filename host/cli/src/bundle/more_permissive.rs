@@ -21,7 +21,7 @@ pub struct Outcome {
     pub lines: Vec<String>,
 }
 
-/// Each version comes with how it was named.
+/// Each version is paired with the name that the command line gave it.
 pub fn find(
     args: &search::Args,
     old: (&Path, &Package),

@@ -48,7 +48,7 @@ pub fn keygen(access: &BundleAccess, file: &Path) -> Result<()> {
         bail!("{}: it exists already, and a key is never overwritten", taken.display());
     }
     let write = || {
-        // A temporary file is its owner's alone.
+        // Only its owner can read a temporary file, which suits a private key.
         let mut draft =
             tempfile::NamedTempFile::new_in(std::path::absolute(file)?.parent().unwrap_or(file))?;
         draft.write_all(key.to_pem()?.as_bytes())?;

@@ -19,7 +19,7 @@ use serde_json::value::RawValue;
 
 use crate::terminal;
 
-/// Room on a line for all but the arguments.
+/// The bytes that a line may use for everything except the arguments.
 const ENVELOPE_BYTES: usize = 64 << 10;
 const IGNORED_FIELDS_REPORTED: usize = 16;
 

@@ -211,7 +211,7 @@ impl<'a> Checker<'a> {
         {
             let approval = CardDecision::remember(RuleScope::Project);
             self.runtime.approvals.decide_approval(&Caller::admin(), card, approval).await?;
-            // The approval's own pass through the gate explains no line.
+            // Approving evaluates the call again, and those reports belong to no input line.
             self.reports.take();
         }
         Ok(())

@@ -52,7 +52,7 @@ pub async fn serve(address: &str) -> Result<()> {
     tokio::spawn(async move {
         loop {
             tokio::time::sleep(PAUSE).await;
-            // The visitor may have ended a run or revoked a bundle, which the next call gets past.
+            // The visitor may have ended a run or revoked a bundle. The next call recovers from that.
             drop(traffic.make_call().await);
         }
     });

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 const SCRIPTS: &str = include_str!("scripts.json");
 const AIRLINE_TOOLS: &str = include_str!("../../../../examples/airline-rules/tools.json");
-/// With this many waiting, the on-call approver takes the new ones.
+/// Once this many cards are pending, the on-call approver answers the new ones.
 const CARDS_MAX: u64 = 6;
 
 #[derive(Deserialize)]

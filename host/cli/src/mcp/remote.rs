@@ -17,7 +17,7 @@ use crate::terminal;
 
 /// A brokered tool, or an identical call ahead of this one, may take minutes.
 const EXECUTION_TIMEOUT: Duration = Duration::from_secs(3600);
-/// For each step of closing.
+/// The time limit for each step of shutting down.
 pub const CLOSING_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub enum Gate {
@@ -78,7 +78,7 @@ impl RemoteRun for HttpRun {
         let (client, path) =
             (self.client().map_err(sentence)?, ["runs", self.id.as_str(), "executions"]);
         let post = || client.post_within(&path, &[], request, EXECUTION_TIMEOUT);
-        // Only its id makes a call safe to repeat, and the agent does not have that.
+        // A call is only safe to retry under the same id, which the agent does not know.
         let is_repeatable = request.tool_call_id.is_some();
         if is_repeatable { retry_while_busy(post).await } else { post().await }.map_err(sentence)
     }

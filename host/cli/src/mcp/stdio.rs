@@ -1,4 +1,4 @@
-//! The door on standard input and output, one message a line.
+//! Serves MCP on standard input and output, with one message on each line.
 
 use anyhow::Result;
 use lockgate_gate::text;
@@ -17,7 +17,7 @@ use tokio::{
 
 type Received = Result<ClientJsonRpcMessage, ServerJsonRpcMessage>;
 
-/// Reads for itself, so that arguments reach the gate as they were written.
+/// Parses the messages itself, so that arguments reach the gate as they were written.
 struct Lines {
     received: mpsc::Receiver<Received>,
     output: AsyncRwTransport<RoleServer, Empty, Stdout>,

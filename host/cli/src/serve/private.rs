@@ -16,7 +16,7 @@ use crate::{
     settings::{LogFormat, Settings},
 };
 
-/// Longer than a card waits.
+/// This is longer than an approval card stays pending.
 const IDLE_MAX: Duration = Duration::from_secs(30 * 60);
 
 /// Serves until no hook has called for a while, or its database or the endpoint's file is removed.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Part, Path};
 
-/// As many as Linux follows.
+/// The most symbolic links that Linux follows in one path.
 const HOPS_MAX: usize = 40;
 
 /// What the caller saw on the agent's machine when it made a call.

@@ -58,7 +58,7 @@ impl Pattern {
     pub fn match_fact(&self, fact: &PathFact) -> Match {
         let resolved = fact.spellings.first().cloned().unwrap_or_default();
         let whole = if fact.recursive { resolved.with(Part::Deep) } else { resolved };
-        // Or an allow of `*.md` would reach every such file on the machine.
+        // Otherwise a rule that allows `*.md` would cover every such file on the machine.
         if (fact.workspace || !self.floats()) && self.covers(&whole) {
             Match::Always
         } else if fact.spellings.iter().any(|path| self.could_touch(path, fact.recursive)) {

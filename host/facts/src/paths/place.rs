@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Path, Pattern};
 
-/// What a run froze about its machine.
+/// The directories and path patterns that were fixed when a run was created.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Place {

@@ -7,10 +7,10 @@ use super::{
 use crate::{Effect, shell::Arg};
 
 pub struct Arguments {
-    /// Of the last subcommand.
+    /// The table entry of the last subcommand.
     pub spec: &'static Spec,
     pub flags: Vec<String>,
-    /// Those that choose what is done, with their values.
+    /// The flags that choose what the command does, with their values.
     pub telling_flags: Vec<String>,
     pub values: Vec<(Role, Arg)>,
     pub operands: Vec<Arg>,

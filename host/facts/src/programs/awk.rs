@@ -3,7 +3,7 @@
 const SCRIPT_BYTES_MAX: usize = 4 << 10;
 const POWERFUL: [&str; 6] = ["system", "getline", "ARGV", "SYMTAB", "FUNCTAB", "\\\n"];
 
-/// Errs towards no. Telling a regular expression from a division takes a whole parser.
+/// Returns false when unsure, since telling a regular expression from a division needs a parser.
 pub fn only_filters(script: &str) -> bool {
     let loads_or_calls = script.split('@').skip(1).any(|after| {
         let after = after.trim_start();

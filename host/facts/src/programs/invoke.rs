@@ -31,7 +31,7 @@ static UNKNOWN: LazyLock<Spec> =
 pub struct Invocation<'s, 'a, 'b> {
     pub shell: &'s mut Shell<'a, 'b>,
     pub arguments: &'s Arguments,
-    /// Flags such as `git -C` move it.
+    /// Where the command runs. Flags such as `git -C` change this.
     pub scope: Scope,
     pub flow: Flow,
 }

@@ -53,7 +53,7 @@ pub enum Role {
     Target,
     /// The name of one of the project's scripts.
     Script,
-    /// That, or else a program with its arguments.
+    /// One of the project's scripts, or else a program with its arguments.
     ScriptOrCommand,
     /// Where the program goes before it starts.
     Chdir,

@@ -77,7 +77,7 @@ fn sends(word: &str) -> bool {
         || word.split(|c: char| !c.is_alphanumeric()).any(|part| SENDS_OR_DESTROYS.contains(&part))
 }
 
-/// Anything else may be code, or could be read as two words.
+/// Whether a word is plain. Any other word may be code, or could be read as two words.
 fn is_plain(word: &str) -> bool {
     !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@=+,~^".contains(c))
 }

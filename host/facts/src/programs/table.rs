@@ -101,7 +101,7 @@ pub struct Spec {
     pub effects: Vec<Effect>,
     /// More effects, if it has no operands.
     pub bare: Vec<Effect>,
-    /// The last stands for all that follow.
+    /// The last role also applies to every later operand.
     pub operands: Vec<Role>,
     /// What it does to the working directory, if no operand is a path.
     pub default: Option<Role>,

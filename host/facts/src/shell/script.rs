@@ -15,7 +15,7 @@ const OPENERS: [&str; 12] =
 #[derive(Default)]
 pub struct Script {
     pub tokens: Vec<Token>,
-    /// By where each starts. A token has only as much of its word as the grammar needs.
+    /// The words, by start position. A token holds only as much of its word as the grammar needs.
     pub words: BTreeMap<usize, Word>,
     /// Why bash may read it differently.
     pub flaw: Option<&'static str>,

@@ -31,7 +31,7 @@ pub struct Scope {
 #[derive(Clone)]
 pub struct Flow {
     pub on_success: Vec<Path>,
-    /// Whether it succeeds or not.
+    /// The possible directories, whether the command succeeds or fails.
     pub anyhow: Vec<Path>,
 }
 

@@ -248,7 +248,7 @@ fn bash_runs_and_writes_nothing_that_the_facts_miss() {
             seen += hold_against_bash(&command, &facts, &root, &workspace) as u64;
         }
     }
-    // Calling everything opaque would pass too.
+    // Without this check, an analysis that called everything opaque would pass.
     assert!(
         known > cases / 4 && seen > known / 2,
         "{known} commands were run, and did {seen} things"

@@ -31,7 +31,7 @@ pub fn mixed_files() -> impl Iterator<Item = &'static str> {
 pub fn starred_out(file: &Path, guards: &Guards) -> Option<String> {
     let is_mixed = mixed_files().any(|name| file.ends_with(name));
     (is_mixed && !guards.is_excepted(&file.to_string_lossy())).then_some(())?;
-    // Elsewhere than beside Composer's manifest, it is more likely a page's translations.
+    // Unless it is beside Composer's manifest, this file more likely holds translations.
     if file.ends_with("auth.json") && !file.with_file_name("composer.json").exists() {
         return None;
     }

@@ -9,7 +9,7 @@ use lockgate_facts::Guards;
 
 use crate::confinement::credentials::{NAME_ENDINGS, VALUE_BYTES_MIN, url_user};
 
-/// Far more than anyone has. A file can include itself.
+/// A limit is needed because a config file can include itself. No real setup reaches it.
 const CONFIGS_MAX: usize = 100;
 /// The settings that name a file or a directory which git reads.
 const PATH_KEYS: [&str; 4] = ["hookspath", "excludesfile", "attributesfile", "template"];

@@ -16,13 +16,13 @@ const LINK_DEPTH_MAX: usize = 4;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Layout {
-    /// As the run froze it.
+    /// The place that was fixed when the run was created.
     pub place: Place,
     /// The workspace and whatever counts as part of it.
     pub directories: Vec<PathBuf>,
     /// The repository that held the workspace when the run began, and its worktrees.
     pub checkouts: Vec<PathBuf>,
-    /// More that can be read, less its secrets.
+    /// More paths that can be read, except for the secrets in them.
     pub readable: Vec<PathBuf>,
     /// The trees outside the workspace that the command reads through.
     pub searched: Vec<PathBuf>,
@@ -56,7 +56,7 @@ impl Layout {
         let found = scan::scan_to_depth(&[(self.workspace(), LINK_DEPTH_MAX)], &guards)?;
         let target = |link: &PathBuf| {
             let real = link.canonicalize().ok()?;
-            // One such as `.env.example` is no secret, and any other of that kind is one already.
+            // A target such as `.env.example` is no secret, and other targets named like one already are.
             let is_kin = real.file_name()?.to_str()?.starts_with(link.file_name()?.to_str()?);
             let real = real.into_os_string().into_string().ok()?;
             (!is_kin && !guards.is_secret(&real)).then_some(real)
@@ -133,7 +133,7 @@ impl Layout {
         })
     }
 
-    /// `PATH`, less wherever a confined command could have planted a program.
+    /// `PATH` without the directories where a confined command could have planted a program.
     pub(crate) fn trusted_path(&self) -> OsString {
         let path = env::var_os("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin".into());
         let writable = self.writable();

@@ -13,7 +13,7 @@ use rustix::fs::Access;
 
 use crate::confinement::{Error, Result, credentials, entries};
 
-/// A few seconds' worth.
+/// As much as can be scanned in a few seconds.
 const ENTRIES_MAX: usize = 5_000_000;
 
 #[derive(Default)]

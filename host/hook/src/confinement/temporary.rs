@@ -51,7 +51,7 @@ impl State {
         Ok(())
     }
 
-    /// The workspace's and the machine's. Either may hold links that lead out, which these do not follow.
+    /// Opens the workspace's and the machine's `/tmp`. The handles follow no link that leads out.
     fn temporary_directories(&self) -> io::Result<(Dir, Dir)> {
         let own = self.directory("tmp").map_err(io::Error::other)?;
         let open = |path: &Path| Dir::open_ambient_dir(path, ambient_authority());

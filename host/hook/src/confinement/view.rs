@@ -8,7 +8,7 @@ use std::{
 
 use crate::confinement::{Layout, entries, git};
 
-/// As many as Linux follows.
+/// The most symbolic links that Linux follows in one path.
 const LINKS_MAX: usize = 40;
 
 /// Where a path really is, and each link on the way with its target.

@@ -14,14 +14,14 @@ pub enum Mount {
     Writable,
     /// Another file or tree in its place, which can be written.
     Private(PathBuf),
-    /// Another file in its place, which cannot.
+    /// Another file in its place, which cannot be written.
     Replaced(PathBuf),
     /// An empty directory that cannot be written.
     Empty,
     Link(PathBuf),
 }
 
-/// By path, so that a directory comes before what is in it.
+/// Sorted by path, so that a directory comes before what is in it.
 #[derive(Default)]
 pub struct Mounts(BTreeMap<PathBuf, Mount>);
 

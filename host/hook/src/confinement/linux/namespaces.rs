@@ -54,7 +54,7 @@ impl Namespaces {
         Ok(process.filter(|_| is_alive).map(Self))
     }
 
-    /// From here on `/proc` is theirs, and this process can start no thread.
+    /// After this, `/proc` belongs to the shared namespaces, and this process cannot start threads.
     pub fn enter(self, is_online: bool) -> Result<()> {
         let mut kinds =
             Kinds::USER | Kinds::MOUNT | Kinds::PROCESS_ID | Kinds::INTER_PROCESS_COMMUNICATION;

@@ -35,7 +35,7 @@ impl Placeholders {
 
     pub fn file(&self, path: &Path, content: &str) -> Result<()> {
         self.create(path, || {
-            // Git must never find it empty.
+            // Git must never see this file while it is still empty.
             let draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
             draft.as_file().write_all(content.as_bytes())?;
             Ok(draft.persist_noclobber(path).map(drop)?)

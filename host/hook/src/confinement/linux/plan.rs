@@ -156,7 +156,7 @@ fn reserve_settings(
     let worktrees = project.join(WORKTREES);
     let mut names: Vec<&str> =
         scan::settings().filter_map(|(name, is_reserved)| is_reserved.then_some(name)).collect();
-    // These are in plain sight, so they are reserved only where OpenCode is used.
+    // These names are not hidden files, so they are reserved only where OpenCode is used.
     if project.join(".opencode/plugins/lockgate.js").exists() {
         names.extend(["opencode.json", "opencode.jsonc"]);
     }

@@ -21,7 +21,7 @@ use tokio::{
 use super::child_pid;
 
 const KEPT_BYTES: usize = 64 << 10;
-/// A signal that was sent to the whole process group ends bubblewrap within this.
+/// How long bubblewrap may take to end after a signal to the whole process group.
 const SIGNAL_DELAY: Duration = Duration::from_millis(50);
 
 pub struct Ended {

@@ -1,4 +1,4 @@
-//! Keeps git's hooks and config as they are, and git at ease with the masked files.
+//! Protects git's hooks and config, and keeps git from seeing masked files as changed.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
