@@ -46,7 +46,7 @@ pub enum Source {
     Autonomy,
     /// The model judge answered an ask.
     Judge,
-    /// An approval card was answered, or ended without an answer.
+    /// An approver or a remembered rule answered an ask, or its card expired.
     Approval,
 }
 
