@@ -13,7 +13,7 @@ pub const AMOUNT_MAX: u64 = (1 << 53) - 1;
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Budget {
-    /// The cap on tool calls. A denied call does not count.
+    /// The cap on tool calls. A call counts even if a later stage denies it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_calls: Option<u64>,
     /// The cap on model tokens, input and output together.
