@@ -3,16 +3,12 @@
 
 use std::collections::BTreeMap;
 
-use chacha20poly1305::{
-    KeyInit, XChaCha20Poly1305,
-    aead::{Aead, Payload},
-};
-use hmac::{Hmac, Mac};
+use hmac::{Hmac, KeyInit, Mac};
 use lockgate_api::{Error, Result, UnavailableKind};
+use lockgate_sealing::NONCE_BYTES;
 use lockgate_store::Store;
 use sha2::Sha256;
 
-const NONCE_BYTES: usize = 24;
 const SEALED_FORMAT: u8 = 1;
 // The store erases a sealed value by overwriting its head, so the nonce must be in that.
 const _: () = assert!(1 + size_of::<KeyId>() + NONCE_BYTES <= lockgate_store::SEAL_HEAD_BYTES);
@@ -42,6 +38,7 @@ pub struct Keys {
 pub(crate) struct Key([u8; 32]);
 
 impl Keyring {
+    /// One new key that is saved nowhere, so what it seals is lost with the process.
     pub fn random() -> Self {
         Self { current: Key(rand::random()), others: Vec::new() }
     }
@@ -145,19 +142,13 @@ impl Key {
     }
 
     pub fn seal(&self, context: &[u8], plain: &[u8]) -> Result<Vec<u8>> {
-        let nonce: [u8; NONCE_BYTES] = rand::random();
-        let sealed = XChaCha20Poly1305::new(&self.0.into())
-            .encrypt(&nonce.into(), Payload { msg: plain, aad: context })
-            .map_err(|_| Error::Unavailable("data could not be sealed".into()))?;
-        Ok([&nonce[..], &sealed].concat())
+        lockgate_sealing::seal(&self.0, context, plain)
+            .ok_or_else(|| Error::Unavailable("data could not be sealed".into()))
     }
 
     pub fn unseal(&self, context: &[u8], sealed: &[u8]) -> Result<Vec<u8>> {
-        let altered = || Error::damaged("sealed data has been altered");
-        let (nonce, sealed) = sealed.split_first_chunk::<NONCE_BYTES>().ok_or_else(altered)?;
-        XChaCha20Poly1305::new(&self.0.into())
-            .decrypt(&(*nonce).into(), Payload { msg: sealed, aad: context })
-            .map_err(|_| altered())
+        lockgate_sealing::unseal(&self.0, context, sealed)
+            .ok_or_else(|| Error::damaged("sealed data has been altered"))
     }
 
     fn id(&self) -> KeyId {

@@ -1,0 +1,26 @@
+//! XChaCha20-Poly1305, with a random nonce in front of the ciphertext.
+//!
+//! The cipher's code is generic, so it is compiled in the crate that calls it. This crate is
+//! separate so that a development build can optimise it alone.
+
+use chacha20poly1305::{
+    KeyInit, XChaCha20Poly1305,
+    aead::{Aead, Payload},
+};
+
+pub const NONCE_BYTES: usize = 24;
+
+/// `context` is authenticated, and not stored. `None` if `plain` is too long for the cipher.
+pub fn seal(key: &[u8; 32], context: &[u8], plain: &[u8]) -> Option<Vec<u8>> {
+    let nonce: [u8; NONCE_BYTES] = rand::random();
+    let payload = Payload { msg: plain, aad: context };
+    let sealed = XChaCha20Poly1305::new(key.into()).encrypt(&nonce.into(), payload).ok()?;
+    Some([&nonce[..], &sealed].concat())
+}
+
+/// `None` if it was altered, or sealed with another key or context.
+pub fn unseal(key: &[u8; 32], context: &[u8], sealed: &[u8]) -> Option<Vec<u8>> {
+    let (nonce, sealed) = sealed.split_first_chunk::<NONCE_BYTES>()?;
+    let payload = Payload { msg: sealed, aad: context };
+    XChaCha20Poly1305::new(key.into()).decrypt(nonce.into(), payload).ok()
+}
