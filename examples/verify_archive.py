@@ -19,7 +19,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 T = TypeVar("T")
 Json = dict[str, Any]
-JUDGEMENTS = ("tool.decision", "approval.requested", "approval.handed_over")
+VERDICT_EVENTS = ("tool.decision", "approval.requested", "approval.handed_over")
 CONVERSATION = (
     "intent.posted",
     "thread.messaged",
@@ -148,8 +148,8 @@ class Run:
         self.inputs: dict[str, list[object]] = {}  # each call's inputs_digests so far
         self.cards: dict[str, int] = {}  # each card's expiry
         self.open: dict[str, str] = {}  # call to card
-        self.waiting: Json | None = None  # the event whose judgement must come next
-        self.evaluations: list[str] | None = None  # digests to check at that judgement
+        self.waiting: Json | None = None  # the event whose verdict event must come next
+        self.evaluations: list[str] | None = None  # digests to check at that verdict event
         self.rulings: dict[str, str] = {}
         self.unanswered: set[str] = set()  # calls that were handed over
         self.startable: set[str] = set()  # allowed calls that have not been sent
@@ -163,9 +163,9 @@ class Run:
         kind = get(event, "type", str)
         need(event["run_id"] == self.frozen["id"], "the event is of another run")
         need((kind == "run.created") == (self.chain.seq == 1), "the first event, and no other, must be run.created")
-        need((kind in JUDGEMENTS) == (self.waiting is not None), "a judgement is missing or out of place")
+        need((kind in VERDICT_EVENTS) == (self.waiting is not None), "a verdict event is missing or out of place")
         if self.waiting is not None:
-            self.judge(event, self.waiting)
+            self.check_verdict(event, self.waiting)
             self.waiting = self.evaluations = None
             if event["verdict"] == "allow":
                 self.startable.add(event["tool_call_id"])
@@ -229,17 +229,17 @@ class Run:
             need(not self.ended, "the run has ended")
             self.running.add(call)
 
-    def judge(self, event: Json, cause: Json) -> None:
+    def check_verdict(self, event: Json, cause: Json) -> None:
         call, decided = cause["tool_call_id"], cause["type"] == "approval.decided"
         refused = decided and cause["decision"] != "approve"
-        need(event["tool_call_id"] == call, "the judgement is of another call")
+        need(event["tool_call_id"] == call, "the verdict event is of another call")
         need(event["policy_digest"] == self.frozen["policy_digest"], "`policy_digest` is not the run's")
         if "modules" in event or event["verdict"] != "deny":
             modules = [(m["bundle"], m["policy"], m["digest"]) for m in get(event, "modules", list)]
             need(modules == self.modules, "`modules` are not the run's policies")
         verdicts = ("allow", "deny") if event["type"] == "tool.decision" else ("require_approval",)
         need(event["verdict"] in verdicts, "`verdict` does not fit the event's type")
-        need(event["verdict"] == "deny" or not (refused or self.ended), "the judgement must be a denial")
+        need(event["verdict"] == "deny" or not (refused or self.ended), "the verdict event must be a denial")
         rules = get(event, "remembered", list) if "remembered" in event else []
         remembered = rules and (event["verdict"], event["code"]) == ("allow", "remembered")
         need(event["source"] != "approval" or decided or remembered, "`source` is approval, but nobody approved")
@@ -436,7 +436,7 @@ class Archive:
                 self.advance("event")
             run.event(self.text, self.item, evidence)
             self.advance()
-        need(run.waiting is None, "the run before stops short of a judgement")
+        need(run.waiting is None, "the run before stops short of a verdict event")
         run.chain.end()
 
 

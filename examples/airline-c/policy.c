@@ -30,17 +30,17 @@ LG_TOOL("send_certificate", (lg_decimal, amount)) {
     return lg_deny("certificate_limit", "a certificate may be %s at most", lg_decimal_text(approvable));
 }
 
-static lg_verdict judge_cabin(lg_json cabin) {
+static lg_verdict check_cabin(lg_json cabin) {
     return lg_string_is(cabin, "business") ? lg_ask("business_cabin", "business class needs approval") : lg_allow();
 }
 
-LG_TOOL("book_reservation", (lg_json, cabin)) { return judge_cabin(cabin); }
+LG_TOOL("book_reservation", (lg_json, cabin)) { return check_cabin(cabin); }
 
 LG_TOOL("update_reservation_flights", (lg_json, cabin), (lg_json, payment_id)) {
     if (payment_id.at && lg_starts_with(lg_string(payment_id), "certificate_")) {
         return lg_deny("certificate_payment", "a certificate cannot pay for a change of flights");
     }
-    return judge_cabin(cabin);
+    return check_cabin(cabin);
 }
 
 LG_TOOL("update_reservation_baggages", (lg_json, paid, "nonfree_baggages")) {

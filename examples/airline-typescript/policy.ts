@@ -7,7 +7,7 @@ const LIMITS = { certificate_allowed_up_to: shape.decimal, certificate_approvabl
 const text = shape.optional(shape.string);
 const lookup = tool({}, allow);
 
-function judgeCabin(cabin: string | undefined): Verdict {
+function checkCabin(cabin: string | undefined): Verdict {
   return cabin === "business" ? ask("business_cabin", "business class needs approval") : allow();
 }
 
@@ -28,11 +28,11 @@ export default policy(LIMITS, ({ certificate_allowed_up_to: allowed, certificate
       if (amount.lte(approvable)) return ask("large_certificate", `a certificate over ${allowed} needs approval`);
       return deny("certificate_limit", `a certificate may be ${approvable} at most`);
     }),
-    book_reservation: tool({ cabin: text }, ({ cabin }) => judgeCabin(cabin)),
+    book_reservation: tool({ cabin: text }, ({ cabin }) => checkCabin(cabin)),
     update_reservation_flights: tool({ cabin: text, payment_id: text }, ({ cabin, payment_id }) =>
       payment_id?.startsWith("certificate_")
         ? deny("certificate_payment", "a certificate cannot pay for a change of flights")
-        : judgeCabin(cabin),
+        : checkCabin(cabin),
     ),
     update_reservation_baggages: tool({ nonfree_baggages: shape.optional(shape.number) }, ({ nonfree_baggages = 0 }) =>
       nonfree_baggages > 0 ? ask("paid_baggage", "paid baggage needs approval") : allow(),

@@ -55,7 +55,7 @@ test('each page of `demo --serve`', async (t) => {
     ...plain.filter(([name]) => name !== 'playground'),
     ['playground', 'playground', (page) => press(page, 'Try it').then(() => sees(page, 'Frozen set'))],
     ['run', `runs/${busiest.id}`, (page) => page.locator('.timeline summary').nth(1).click()],
-    ['policy', `policies/airline?version=${shadow}`, (page) => press(page, 'Run backtest').then(() => sees(page, 'judged again'))],
+    ['policy', `policies/airline?version=${shadow}`, (page) => press(page, 'Run backtest').then(() => sees(page, 'evaluated again'))],
     ['loop', 'agents/loop/support'],
     ['agent', 'agents/agent/assistant'],
     ['trusting', 'indexes', (page) => page.getByRole('button', { name: 'Mark trusted' }).first().click()],

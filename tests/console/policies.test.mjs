@@ -60,7 +60,7 @@ test('a candidate is backtested, run in shadow and activated', async (t) => {
   for (const amount of [10, 75, 80]) await run.call('send_certificate', { amount });
   const page = await open(t, `policies/next?version=${candidate}`);
   await press(page, 'Run backtest');
-  await sees(page, '3 calls in 1 run judged again. 2 verdicts would change, 2 to more permissive.');
+  await sees(page, '3 calls in 1 run evaluated again. 2 verdicts would change, 2 to more permissive.');
   await sees(page, '{"amount":75}');
 
   await press(page, 'Run in shadow');

@@ -4,6 +4,6 @@
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Err(error) = lockgate_yaml::parse(text).and_then(|root| root.json()) {
-        assert!(error.starts_with("line "), "{error}");
+        assert!(error.line > 0, "{error}");
     }
 });

@@ -11,8 +11,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::{
-    document::read_document,
-    error::{Error, Result},
+    document::{DocumentError, read_document},
     indexes::NewIndex,
     roles::{AgentRole, path_problem},
 };
@@ -41,13 +40,11 @@ pub struct Definitions {
 
 impl Definitions {
     /// Reads YAML or JSON.
-    pub fn parse(text: &str) -> Result<Self> {
+    pub fn parse(text: &str) -> Result<Self, DocumentError> {
         if text.len() > FILE_BYTES_MAX {
-            return Err(Error::TooLarge(
-                format!("past the size limit of {FILE_BYTES_MAX} bytes").into(),
-            ));
+            return Err(DocumentError::TooLarge { bytes_max: FILE_BYTES_MAX });
         }
-        read_document(text).map_err(|why| Error::Invalid(why.into()))
+        read_document(text)
     }
 }
 

@@ -75,7 +75,7 @@ pub use console::{
     Overview, OverviewStep, Span, TextEdit,
 };
 pub use definitions::{AgentDefinition, Definitions, Delivery, LoopDefinition, SourceDefinition};
-pub use document::read_document;
+pub use document::{DocumentError, read_document};
 pub use error::{
     Conflict, ConflictKind, Error, InvalidInput, Result, Unavailable, UnavailableKind,
 };

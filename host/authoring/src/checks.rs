@@ -183,8 +183,9 @@ impl Fit {
                         .iter()
                         .any(|name| name.ends_with('*') || tools.resolve(name).is_some())
             };
-            let is_short =
-                |input: &Input| input.name.len() + input.place.file.len() <= MESSAGE_CHARACTERS_MAX;
+            let is_short = |input: &Input| {
+                input.name.len() + input.location.file.len() <= MESSAGE_CHARACTERS_MAX
+            };
             description.inputs.retain(|input| is_read(input) && is_short(input));
             description.inputs.iter_mut().for_each(|input| input.tools = Vec::new());
             description.inputs.truncate(INPUTS_MAX);
@@ -207,14 +208,14 @@ impl Fit {
 fn warning_about(
     bundle: &Name,
     policy: Option<&Name>,
-    Mistake { place, message }: Mistake,
+    Mistake { location, message }: Mistake,
 ) -> PolicyWarning {
     let shortened = |text: &str| format!("{text:.MESSAGE_CHARACTERS_MAX$}");
     PolicyWarning::new(
         bundle.clone(),
         policy.cloned(),
-        (!place.file.is_empty()).then(|| shortened(&place.file)),
-        (place.line > 0).then_some(place.line),
+        (!location.file.is_empty()).then(|| shortened(&location.file)),
+        (location.line > 0).then_some(location.line),
         shortened(&message),
     )
 }

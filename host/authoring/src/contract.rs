@@ -4,7 +4,7 @@
 use lockgate_api::{Error, PolicyWarning, Result};
 use lockgate_engine::{Bundle, CONTRACT_FILE, Engine, LoadedBundle};
 use lockgate_gate::{Limits, ToolSet};
-use lockgate_policy::description::Place;
+use lockgate_policy::description::Location;
 
 use crate::lint::{self, Mistake};
 
@@ -28,10 +28,10 @@ pub fn refuse_mistakes(
     {
         let description = description.unwrap_or_default();
         let against_tools = contract.iter().flat_map(|tools| lint::mistakes(&description, tools));
-        for Mistake { place, message } in
+        for Mistake { location, message } in
             lint::unknown_zones(&description).into_iter().chain(against_tools)
         {
-            let location = bundle.show_location(&policy, &place);
+            let location = bundle.show_location(&policy, &location);
             lines.push(format!("{location:.300}: {message:.MESSAGE_CHARACTERS_MAX$}"));
         }
     }
@@ -42,8 +42,10 @@ pub fn refuse_mistakes(
 /// that its author knows.
 pub fn show_warning(warning: &PolicyWarning, read: Option<&Bundle>) -> String {
     let PolicyWarning { bundle, message, .. } = warning;
-    let location =
-        Place { file: warning.file.clone().unwrap_or_default(), line: warning.line.unwrap_or(0) };
+    let location = Location {
+        file: warning.file.clone().unwrap_or_default(),
+        line: warning.line.unwrap_or(0),
+    };
     match (&warning.policy, read.filter(|read| read.manifest().name == *bundle)) {
         (Some(policy), Some(read)) => {
             format!("{}: {message}", read.show_location(policy, &location))

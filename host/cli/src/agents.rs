@@ -127,10 +127,7 @@ pub fn lint(args: &LintArgs) -> Result<()> {
 
 pub fn read(file: &Path) -> Result<(Definitions, String)> {
     let text = lockgate_files::read_text(file)?;
-    Ok((
-        Definitions::parse(&text).map_err(|why| lockgate_files::located(file, &why.to_string()))?,
-        text,
-    ))
+    Ok((Definitions::parse(&text).map_err(|error| lockgate_files::located(file, error))?, text))
 }
 
 impl Apply {

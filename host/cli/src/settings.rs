@@ -125,7 +125,7 @@ impl Settings {
         let text = lockgate_files::read_text(file)?;
         let mut settings: Self = toml::from_str(&text).map_err(|error| {
             let line =
-                lockgate_files::line_at(text.as_bytes(), error.span().map_or(0, |span| span.start));
+                lockgate_yaml::line_at(text.as_bytes(), error.span().map_or(0, |span| span.start));
             anyhow!("{}:{line}: {}", file.display(), error.message())
         })?;
         // Paths in the file mean the same wherever the server is started from.

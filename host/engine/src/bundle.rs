@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use lockgate_gate::{BundleRef, Digest, Name};
-use lockgate_policy::description::Place;
+use lockgate_policy::description::Location;
 use serde::{Deserialize, Serialize};
 
 use crate::{BundleError, origin::Origin};
@@ -171,7 +171,7 @@ impl Bundle {
 
     /// A location in a policy's source, as its author knows it.
     #[doc(hidden)]
-    pub fn show_location(&self, policy: &Name, location: &Place) -> String {
+    pub fn show_location(&self, policy: &Name, location: &Location) -> String {
         match (self.origin(policy), location.file.as_str(), location.line) {
             (Some(origin), ..) => origin.show(location),
             (None, "", 0) => format!("policy `{policy}`"),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use lockgate_policy::description::Place;
+use lockgate_policy::description::Location;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Origin {
@@ -15,7 +15,7 @@ pub(crate) struct Origin {
 
 impl Origin {
     /// `FILE:LINE`, or just the file if the line is not known.
-    pub fn show(&self, Place { file, line }: &Place) -> String {
+    pub fn show(&self, Location { file, line }: &Location) -> String {
         let path = if file.is_empty() { self.main_file.clone() } else { self.dir.join(file) };
         match line {
             0 => path.display().to_string(),

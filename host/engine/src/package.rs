@@ -152,7 +152,7 @@ impl Source<'_> {
 
 impl Tests {
     /// The tool set that the text of a `tests.yaml` names.
-    pub fn tools_named_in(cases: &str) -> Result<String, String> {
+    pub fn tools_named_in(cases: &str) -> lockgate_yaml::Read<String> {
         let root = lockgate_yaml::parse(cases)?;
         let named = root.entries()?.iter().find(|(key, _)| key.text() == Ok("tools"));
         Ok(named.map_or(Ok("tools.json"), |(_, value)| value.text())?.into())

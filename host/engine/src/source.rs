@@ -185,7 +185,7 @@ impl<'a> Source<'a> {
         offset: usize,
         problem: impl ToString,
     ) -> BundleError {
-        let line = 1 + text.iter().take(offset).filter(|byte| **byte == b'\n').count();
+        let line = lockgate_yaml::line_at(text, offset);
         BundleError::new(format!("{}:{line}", self.location(name)), problem)
     }
 

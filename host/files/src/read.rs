@@ -2,6 +2,7 @@
 
 use std::{fs::File, io::Read, path::Path};
 
+use lockgate_api::DocumentError;
 use lockgate_gate::text;
 use serde::de::DeserializeOwned;
 
@@ -25,23 +26,17 @@ pub fn read_text(path: &Path) -> Result<String> {
 
 /// Reads a file of JSON or YAML.
 pub fn read_document<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    lockgate_api::read_document(&read_text(path)?).map_err(|why| located(path, &why))
+    lockgate_api::read_document(&read_text(path)?).map_err(|error| located(path, error))
 }
 
-/// `FILE:LINE: why`, if `why` starts with its line.
-///
-/// The YAML reader is shared with the guest modules, which can only fail with a string, so its
-/// errors are text. Only the message depends on this.
-pub fn located(path: &Path, why: &str) -> Error {
-    Error::Malformed(match why.strip_prefix("line ") {
-        Some(rest) => format!("{}:{rest}", path.display()),
-        None => format!("{}: {why}", path.display()),
+/// `FILE:LINE: problem`, or `FILE: problem` if the line is not known.
+pub fn located(path: &Path, error: impl Into<DocumentError>) -> Error {
+    Error::Malformed(match error.into() {
+        DocumentError::AtLine(error) => {
+            format!("{}:{}: {}", path.display(), error.line, error.problem)
+        }
+        error => format!("{}: {error}", path.display()),
     })
-}
-
-/// The number of the line that holds the byte at `offset`.
-pub fn line_at(text: &[u8], offset: usize) -> usize {
-    1 + text.iter().take(offset).filter(|byte| **byte == b'\n').count()
 }
 
 /// What is wrong with some JSON, and in which column. The caller says which line.

@@ -1,13 +1,15 @@
 //! YAML as a tree that remembers its lines, so that every mistake can name one.
 
+mod error;
 mod parse;
 
 use std::{collections::BTreeSet, fmt::Display, rc::Rc};
 
+pub use error::{Error, line_at};
 pub use parse::parse;
 use serde_json::Value;
 
-pub type Read<T> = Result<T, String>;
+pub type Read<T> = Result<T, Error>;
 
 #[derive(Clone)]
 pub struct Node {
@@ -55,12 +57,12 @@ impl PartialEq for Node {
 }
 
 impl Node {
-    pub fn error(&self, problem: impl Display) -> String {
-        format!("line {}: {problem}", self.line)
+    pub fn error(&self, problem: impl Display) -> Error {
+        Error::new(self.line, problem)
     }
 
     /// Names the kind that was found and never the value, which may be a secret.
-    pub fn expected(&self, what: &str) -> String {
+    pub fn expected(&self, what: &str) -> Error {
         let found = match &*self.kind {
             Kind::List(_) => "a list",
             Kind::Map(_) => "a mapping",
@@ -103,7 +105,9 @@ impl Node {
     pub fn text(&self) -> Read<&str> {
         match &*self.kind {
             Kind::Scalar { text, is_plain } if !is_plain || !text.is_empty() => Ok(text),
-            Kind::Map(_) => Err(self.expected("text") + "; if it is text, put it in quotes"),
+            Kind::Map(_) => {
+                Err(self.expected("text").followed_by("; if it is text, put it in quotes"))
+            }
             _ => Err(self.expected("text")),
         }
     }

@@ -7,7 +7,7 @@ use std::{
 
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 
-use crate::{Kind, Node, Read};
+use crate::{Error, Kind, Node, Read, line_at};
 
 const DEPTH_MAX: usize = 48;
 /// Counted with aliases expanded, as the depth is.
@@ -34,12 +34,12 @@ pub fn parse(text: &str) -> Read<Node> {
     let bytes = text.as_bytes();
     // The parser takes a NUL for the end, which would drop what follows it.
     if let Some((before, _)) = text.split_once('\0') {
-        return Err(format!("line {}: a NUL character", line_at(bytes, before.len())));
+        return Err(Error::new(line_at(bytes, before.len()), "a NUL character"));
     }
     if let Some((at, _)) = (0..).zip(bytes).filter(|(_, byte)| MARKS.contains(byte)).nth(MARKS_MAX)
     {
         let line = line_at(bytes, at);
-        return Err(format!("line {line}: past the limit of {MARKS_MAX} punctuation marks"));
+        return Err(Error::new(line, format!("past the limit of {MARKS_MAX} punctuation marks")));
     }
     let events = Parser::new_from_str(text);
     let mut builder =
@@ -49,7 +49,7 @@ pub fn parse(text: &str) -> Read<Node> {
 
 impl Builder<'_> {
     fn document(&mut self) -> Read<Node> {
-        let root = self.node(0)?.ok_or("line 1: the file is empty")?;
+        let root = self.node(0)?.ok_or_else(|| Error::new(1, "the file is empty"))?;
         match self.node(0)? {
             Some(second) if !second.is_null() || self.node(0)?.is_some() => {
                 Err(second.error("a file holds one document"))
@@ -68,16 +68,16 @@ impl Builder<'_> {
                 starts_block(line)
             }
             (line, problem) if problem.contains("indentation indicator") => starts_block(line),
-            (line, problem) => format!("line {line}: {problem}"),
+            (line, problem) => Error::new(line, problem),
         })?;
         let (line, before) = (span.start.line(), self.nodes);
-        self.admit(1, depth, line)?;
+        self.count(1, depth, line)?;
         let (kind, anchor) = match event {
             Event::Scalar(text, style, anchor, None) => {
-                self.admit(text.len() / TEXT_BYTES_IN_A_NODE, depth, line)?;
+                self.count(text.len() / TEXT_BYTES_IN_A_NODE, depth, line)?;
                 let is_plain = style == ScalarStyle::Plain;
                 if let Some(slip) = pasted_slip(&text).filter(|_| is_plain) {
-                    return Err(format!("line {line}: {slip}"));
+                    return Err(Error::new(line, slip));
                 }
                 // `>5` opens a block of text that is indented by 5, and so reads as empty.
                 if style == ScalarStyle::Folded && text.trim().is_empty() {
@@ -103,13 +103,13 @@ impl Builder<'_> {
                 (Kind::Map(merged(pairs.map(Into::into).collect())?), anchor)
             }
             Event::Scalar(..) | Event::SequenceStart(..) | Event::MappingStart(..) => {
-                return Err(format!("line {line}: a value that starts with `!` needs quotes"));
+                return Err(Error::new(line, "a value that starts with `!` needs quotes"));
             }
             Event::Alias(anchor) => {
                 let found = self.anchors.get(&anchor).cloned();
                 let (node, size) =
-                    found.ok_or(format!("line {line}: an alias refers to itself"))?;
-                self.admit(size, depth + node.height, line)?;
+                    found.ok_or_else(|| Error::new(line, "an alias refers to itself"))?;
+                self.count(size, depth + node.height, line)?;
                 return Ok(Some(node));
             }
             Event::SequenceEnd | Event::MappingEnd | Event::StreamEnd => return Ok(None),
@@ -122,14 +122,18 @@ impl Builder<'_> {
         Ok(Some(node))
     }
 
-    fn admit(&mut self, nodes: usize, depth: usize, line: usize) -> Read<()> {
+    /// Counts nodes against the limits of size and depth.
+    fn count(&mut self, nodes: usize, depth: usize, line: usize) -> Read<()> {
         self.nodes += nodes;
         if depth > DEPTH_MAX {
             return Err(too_deep(line));
         }
         if self.nodes > NODES_MAX {
-            return Err(format!(
-                "line {line}: past the limit of {NODES_MAX} values, with aliases and long texts counted in full"
+            return Err(Error::new(
+                line,
+                format!(
+                    "past the limit of {NODES_MAX} values, with aliases and long texts counted in full"
+                ),
             ));
         }
         Ok(())
@@ -140,32 +144,29 @@ impl Builder<'_> {
     }
 }
 
-fn line_at(bytes: &[u8], offset: usize) -> usize {
-    1 + bytes[..offset].iter().filter(|byte| **byte == b'\n').count()
-}
-
-fn too_deep(line: usize) -> String {
-    format!("line {line}: nested past the depth limit of {DEPTH_MAX} levels")
+fn too_deep(line: usize) -> Error {
+    Error::new(line, format!("nested past the depth limit of {DEPTH_MAX} levels"))
 }
 
 /// A no-break space looks like the space that YAML wants after `:`, and the parser only stumbles later.
-fn with_odd_space(error: String, text: &str) -> String {
+fn with_odd_space(error: Error, text: &str) -> Error {
     match text.find(":\u{a0}").map(|at| line_at(text.as_bytes(), at)) {
-        Some(line) => format!(
-            "{error}; line {line} has a no-break space after a `:`, where YAML needs a plain one"
-        ),
+        Some(line) => error.followed_by(&format!(
+            "; line {line} has a no-break space after a `:`, where YAML needs a plain one"
+        )),
         None => error,
     }
 }
 
-fn starts_block(line: usize) -> String {
-    format!(
-        "line {line}: `>` and `|` open a block of text, so a value that starts with one needs quotes"
+fn starts_block(line: usize) -> Error {
+    Error::new(
+        line,
+        "`>` and `|` open a block of text, so a value that starts with one needs quotes",
     )
 }
 
-fn split_number(line: usize) -> String {
-    format!("line {line}: a comma splits this number in two: write it without, as in 1000 or 19.99")
+fn split_number(line: usize) -> Error {
+    Error::new(line, "a comma splits this number in two: write it without, as in 1000 or 19.99")
 }
 
 fn is_digits(text: &str) -> bool {
@@ -263,7 +264,7 @@ mod tests {
             (&"[".repeat(400), "line 1: nested past the depth limit of 48"),
         ] {
             let read = super::parse(text).and_then(|root| root.json());
-            let read = read.map_or_else(|error| error, |value| value.to_string());
+            let read = read.map_or_else(|error| error.to_string(), |value| value.to_string());
             assert!(read.starts_with(expected), "{text:.100}: {read}");
         }
     }
@@ -279,7 +280,7 @@ mod tests {
             (twice.clone(), None),
             (format!("{twice}- {}", nest("*b")), Some("line 3: nested past the depth limit of 48")),
         ] {
-            match (super::parse(&text).err(), expected) {
+            match (super::parse(&text).err().map(|error| error.to_string()), expected) {
                 (Some(error), Some(expected)) => assert!(error.starts_with(expected), "{error}"),
                 (error, expected) => assert_eq!(error.as_deref(), expected),
             }

@@ -8,7 +8,7 @@ use cedar_policy_core::{
     extensions::Extensions,
     validator::{CoreSchema, ValidatorEntityType, ValidatorSchema},
 };
-use lockgate_policy::description::Place;
+use lockgate_policy::description::Location;
 
 use crate::{
     schema,
@@ -19,9 +19,9 @@ use crate::{
 pub struct Store {
     pub entities: Entities,
     /// Where each is declared.
-    pub places: BTreeMap<EntityUID, Place>,
+    pub locations: BTreeMap<EntityUID, Location>,
     /// Those that are not declared, but are another's parent or attribute.
-    pub mentioned: BTreeMap<EntityUID, Place>,
+    pub mentioned: BTreeMap<EntityUID, Location>,
     /// Those that have members.
     pub groups: BTreeSet<EntityUID>,
     /// As the schema has them, or else as the entities show them.
@@ -32,20 +32,21 @@ pub struct Store {
 impl Store {
     pub fn read(sources: &Sources<'_>) -> Result<Self, String> {
         let schema = schema::read(&sources.schemas)?;
-        let (mut listed, mut places, mut problems) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
+        let (mut listed, mut locations, mut problems) =
+            (BTreeMap::new(), BTreeMap::new(), Vec::new());
         let core = schema.as_ref().map(CoreSchema::new);
         for source in &sources.entities {
-            for (json, place) in source.json_items("entities")? {
+            for (json, location) in source.json_items("entities")? {
                 match parse(json, core.as_ref()) {
                     Ok(entity) => {
                         let uid = entity.uid().clone();
                         if listed.get(&uid).is_some_and(|other| !entity.deep_eq(other)) {
-                            problems.push(error_at(&place, format!("`{uid}` is given twice")));
+                            problems.push(error_at(&location, format!("`{uid}` is given twice")));
                         }
-                        places.insert(uid.clone(), place);
+                        locations.insert(uid.clone(), location);
                         listed.insert(uid, entity);
                     }
-                    Err(problem) => problems.push(error_at(&place, problem)),
+                    Err(problem) => problems.push(error_at(&location, problem)),
                 }
             }
         }
@@ -55,10 +56,10 @@ impl Store {
                 action.loc().is_some_and(|loc| *loc.src == *source.text)
             };
             let source = sources.schemas.iter().find(is_own).or(sources.schemas.first());
-            let place = source.map(|source| {
-                source.place(source.lines().at(action.loc().map_or(0, |loc| loc.start())))
+            let location = source.map(|source| {
+                source.location(source.lines().at(action.loc().map_or(0, |loc| loc.start())))
             });
-            places.entry(action.name().clone()).or_insert(place.unwrap_or_default());
+            locations.entry(action.name().clone()).or_insert(location.unwrap_or_default());
             listed
                 .entry(action.name().clone())
                 .or_insert_with(|| Entity::with_uid(action.name().clone()));
@@ -81,7 +82,7 @@ impl Store {
             {
                 mentioned
                     .entry(other)
-                    .or_insert_with(|| places.get(uid).cloned().unwrap_or_default());
+                    .or_insert_with(|| locations.get(uid).cloned().unwrap_or_default());
             }
         }
         let (closure, extensions) = (TCComputation::ComputeNow, Extensions::all_available());
@@ -93,8 +94,8 @@ impl Store {
         );
         let entities = entities.map_err(|error| {
             let problem = explain(&error);
-            let named = places.iter().find(|(uid, _)| problem.contains(&uid.to_string()));
-            named.map_or(problem.clone(), |(_, place)| error_at(place, &problem))
+            let named = locations.iter().find(|(uid, _)| problem.contains(&uid.to_string()));
+            named.map_or(problem.clone(), |(_, location)| error_at(location, &problem))
         })?;
         let types = match &schema {
             Some(schema) => schema.entity_types().cloned().collect(),
@@ -104,7 +105,7 @@ impl Store {
             .into_iter()
             .map(|kind: ValidatorEntityType| (kind.name().clone(), kind))
             .collect();
-        let mut store = Self { entities, places, mentioned, groups, types, schema };
+        let mut store = Self { entities, locations, mentioned, groups, types, schema };
         let kinds: BTreeSet<_> =
             store.mentioned.keys().map(|uid| uid.entity_type().clone()).collect();
         kinds.iter().filter(|kind| !kind.is_action()).for_each(|kind| store.declare(kind));
@@ -129,11 +130,11 @@ impl Store {
     }
 
     pub fn has(&self, uid: &EntityUID) -> bool {
-        self.places.contains_key(uid) || self.mentioned.contains_key(uid)
+        self.locations.contains_key(uid) || self.mentioned.contains_key(uid)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &EntityUID> {
-        self.places.keys().chain(self.mentioned.keys())
+        self.locations.keys().chain(self.mentioned.keys())
     }
 }
 

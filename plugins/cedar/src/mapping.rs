@@ -6,8 +6,8 @@ use cedar_policy_core::{
     ast::{EntityType, EntityUID, Name, Var},
     validator::types::Type,
 };
-use lockgate_policy::description::{Named, Place};
-use lockgate_yaml::{Fields, Node, Read};
+use lockgate_policy::description::{Location, Named};
+use lockgate_yaml::{Error, Fields, Node, Read};
 
 use crate::{
     counters::Definition,
@@ -70,10 +70,7 @@ impl Mapping {
         let Some(source) = source else { return Ok(Self::default()) };
         let read =
             lockgate_yaml::parse(source.text).and_then(|root| Self::of(&root, source.path, store));
-        read.map_err(|problem| match problem.strip_prefix("line ") {
-            Some(rest) => format!("{}:{rest}", source.path),
-            None => source.error(1, problem),
-        })
+        read.map_err(|error| source.error(error.line, error.problem))
     }
 
     fn of(root: &Node, file: &str, store: &Store) -> Read<Self> {
@@ -110,10 +107,8 @@ impl Mapping {
         };
         for (name, field) in mapping.sections().flat_map(|section| &section.context) {
             if parts::names(&mapping).contains(&name.as_str()) {
-                let line = field.line;
-                return Err(format!(
-                    "line {line}: Lockgate fills in `context.{name}`; choose another name"
-                ));
+                let problem = format!("Lockgate fills in `context.{name}`; choose another name");
+                return Err(Error::new(field.line, problem));
             }
         }
         Ok(mapping)
@@ -123,14 +118,17 @@ impl Mapping {
         [&self.common].into_iter().chain(self.tools.values())
     }
 
-    pub fn place(&self, line: usize) -> Place {
-        Place { file: self.file.clone(), line }
+    pub fn location(&self, line: usize) -> Location {
+        Location { file: self.file.clone(), line }
     }
 }
 
 /// Only the host knows the zones, so it checks the name against the description.
 pub fn read_zone(node: &Node, file: &str) -> Read<Named> {
-    Ok(Named { name: node.text()?.into(), place: Place { file: file.into(), line: node.line() } })
+    Ok(Named {
+        name: node.text()?.into(),
+        location: Location { file: file.into(), line: node.line() },
+    })
 }
 
 pub fn read_path(node: &Node) -> Read<Vec<String>> {

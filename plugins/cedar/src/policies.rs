@@ -10,7 +10,7 @@ use cedar_policy_core::{
     ast::{ActionConstraint, Effect, EntityUID, Expr, PolicyID, SlotId, Template},
     parser::{Loc, parse_policyset},
 };
-use lockgate_policy::description::{Named, Place};
+use lockgate_policy::description::{Location, Named};
 use serde_json::Value;
 
 use crate::{
@@ -32,7 +32,7 @@ pub struct Rule {
     /// Its `@id`, or its link's id.
     pub id: Option<String>,
     /// Of the policy, or of its link.
-    pub place: Place,
+    pub location: Location,
     file: String,
     lines: Lines,
 }
@@ -42,7 +42,7 @@ struct Written {
     template: Arc<Template>,
     /// Among those of all the files.
     index: usize,
-    place: Place,
+    location: Location,
     lines: Lines,
 }
 
@@ -62,8 +62,13 @@ pub fn read(sources: &Sources<'_>) -> Result<Vec<Rule>, String> {
         templates.sort_by_key(|template| start(template));
         for template in templates {
             let lines = source.lines();
-            let place = source.place(lines.at(start(template)));
-            all.push(Written { template: template.clone().into(), index: all.len(), place, lines });
+            let location = source.location(lines.at(start(template)));
+            all.push(Written {
+                template: template.clone().into(),
+                index: all.len(),
+                location,
+                lines,
+            });
         }
     }
     refuse(problems)?;
@@ -74,14 +79,14 @@ pub fn read(sources: &Sources<'_>) -> Result<Vec<Rule>, String> {
         all.iter().partition(|written| written.template.is_static());
     let mut rules: Vec<_> = policies
         .iter()
-        .map(|own| own.rule((*own.template).clone(), own.annotated_id(), own.place.clone()))
+        .map(|own| own.rule((*own.template).clone(), own.annotated_id(), own.location.clone()))
         .collect();
     let mut is_linked = vec![false; all.len()];
     for source in &sources.links {
-        for (json, place) in source.json_items("links")? {
+        for (json, location) in source.json_items("links")? {
             let linked = link(json, &templates, &mut is_linked);
-            let linked = linked.map_err(|problem| error_at(&place, problem));
-            rules.push(linked.and_then(|(own, policy, id)| own.rule(policy, Some(id), place)));
+            let linked = linked.map_err(|problem| error_at(&location, problem));
+            rules.push(linked.and_then(|(own, policy, id)| own.rule(policy, Some(id), location)));
         }
     }
     let mut problems: Vec<_> =
@@ -94,7 +99,7 @@ pub fn read(sources: &Sources<'_>) -> Result<Vec<Rule>, String> {
              `{{\"template_id\": \"{id}\", \"link_id\": \"NAME\", \"args\": {{{}}}}}` to the list in links.json",
             args.join(", ")
         );
-        problems.push(error_at(&unlinked.place, problem));
+        problems.push(error_at(&unlinked.location, problem));
     }
     refuse(problems)?;
     rules.into_iter().collect()
@@ -162,13 +167,18 @@ impl Written {
         self.annotated_id().unwrap_or_else(|| format!("policy{}", self.index))
     }
 
-    fn rule(&self, policy: Template, id: Option<String>, place: Place) -> Result<Rule, String> {
+    fn rule(
+        &self,
+        policy: Template,
+        id: Option<String>,
+        location: Location,
+    ) -> Result<Rule, String> {
         let notes = Notes::read(&policy, &self.template_id())
-            .map_err(|problem| error_at(&self.place, problem))?;
+            .map_err(|problem| error_at(&self.location, problem))?;
         let expr = policy.condition();
         let (condition, accesses) = (Condition::new(&expr), Access::all_in(&expr));
-        let (file, lines) = (self.place.file.clone(), self.lines.clone());
-        Ok(Rule { policy, expr, condition, accesses, notes, id, place, file, lines })
+        let (file, lines) = (self.location.file.clone(), self.lines.clone());
+        Ok(Rule { policy, expr, condition, accesses, notes, id, location, file, lines })
     }
 }
 
@@ -181,31 +191,31 @@ impl Rule {
         }
     }
 
-    /// For a message that has no place of its own.
+    /// For a message that has no location of its own.
     pub fn name_at(&self, loc: Option<&Loc>) -> String {
-        match self.place_of(loc) {
-            Place { file, line } if file.is_empty() => format!("{} (line {line})", self.name()),
-            Place { file, line } => format!("{} ({file}:{line})", self.name()),
+        match self.location_of(loc) {
+            Location { file, line } if file.is_empty() => format!("{} (line {line})", self.name()),
+            Location { file, line } => format!("{} ({file}:{line})", self.name()),
         }
     }
 
     /// An entity that a link filled in was not read from the policy's file, so it is at the link.
-    pub fn place_of(&self, loc: Option<&Loc>) -> Place {
+    pub fn location_of(&self, loc: Option<&Loc>) -> Location {
         let is_own =
             |loc: &&Loc| self.policy.loc().is_some_and(|own| Arc::ptr_eq(&own.src, &loc.src));
         match loc.filter(is_own) {
-            Some(loc) => Place { file: self.file.clone(), line: self.lines.at(loc.start()) },
-            None => self.place.clone(),
+            Some(loc) => Location { file: self.file.clone(), line: self.lines.at(loc.start()) },
+            None => self.location.clone(),
         }
     }
 
     pub fn problem(&self, loc: Option<&Loc>, problem: impl Display) -> Named {
-        Named { name: format!("in {}, {problem}", self.name()), place: self.place_of(loc) }
+        Named { name: format!("in {}, {problem}", self.name()), location: self.location_of(loc) }
     }
 
     pub fn error(&self, loc: Option<&Loc>, problem: impl Display) -> String {
-        let Named { name, place } = self.problem(loc, problem);
-        error_at(&place, name)
+        let Named { name, location } = self.problem(loc, problem);
+        error_at(&location, name)
     }
 
     /// Whether it lets a call through by itself.

@@ -101,7 +101,7 @@ impl Project {
 
     /// The schema's declarations of a field of the context, in the order of their actions.
     pub fn declarations_of(&self, field: &str) -> Vec<&AttributeType> {
-        let actions = self.store.places.keys().filter(|uid| uid.is_action());
+        let actions = self.store.locations.keys().filter(|uid| uid.is_action());
         actions.filter_map(|action| context_field(self.declared(action)?, field)).collect()
     }
 
@@ -223,15 +223,15 @@ fn infer_namespace(
         let kind = uid.entity_type().to_string();
         kind.rsplit_once("::").map_or("", |(namespace, _)| namespace).to_owned()
     };
-    let declared = store.places.iter().filter(|(uid, _)| is_tool(uid));
+    let declared = store.locations.iter().filter(|(uid, _)| is_tool(uid));
     let mut found: BTreeMap<_, _> =
-        declared.map(|(uid, place)| (namespace(uid), place.clone())).collect();
+        declared.map(|(uid, location)| (namespace(uid), location.clone())).collect();
     if found.is_empty() {
         for rule in rules {
             found.extend(
                 literals(rule)
                     .filter(|uid| is_tool(uid))
-                    .map(|uid| (namespace(uid), rule.place_of(uid.loc()))),
+                    .map(|uid| (namespace(uid), rule.location_of(uid.loc()))),
             );
         }
     }
@@ -240,8 +240,8 @@ fn infer_namespace(
         .map(|own| format!("{own}::Action").trim_start_matches(':').to_owned())
         .collect();
     match found.pop_last() {
-        Some((last, place)) if !found.is_empty() => Err(error_at(
-            &place,
+        Some((last, location)) if !found.is_empty() => Err(error_at(
+            &location,
             format!(
                 "the actions have several types, {}; if that is meant, say which the tools have, \
                  with `namespace: {last}` in request.yaml",

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use lockgate_policy::{File, Result, description::Place};
+use lockgate_policy::{File, Result, description::Location};
 use miette::Diagnostic;
 use serde_json::value::RawValue;
 
@@ -64,12 +64,12 @@ impl<'a> Source<'a> {
         self.lines.clone()
     }
 
-    pub fn place(&self, line: usize) -> Place {
-        Place { file: self.path.into(), line }
+    pub fn location(&self, line: usize) -> Location {
+        Location { file: self.path.into(), line }
     }
 
     pub fn error(&self, line: usize, problem: impl Display) -> String {
-        error_at(&self.place(line), problem)
+        error_at(&self.location(line), problem)
     }
 
     /// One of Cedar's errors about this file.
@@ -83,15 +83,15 @@ impl<'a> Source<'a> {
         self.error(line.unwrap_or(1), &text)
     }
 
-    /// The items of a JSON list, each with its place.
-    pub fn json_items(&self, what: &str) -> Result<Vec<(&'a str, Place)>, String> {
+    /// The items of a JSON list, each with its location.
+    pub fn json_items(&self, what: &str) -> Result<Vec<(&'a str, Location)>, String> {
         let items: Vec<&RawValue> = serde_json::from_str(self.text).map_err(|error| {
             self.error(error.line().max(1), format!("expected a JSON list of {what}: {error}"))
         })?;
-        let place = |item: &str| {
-            self.place(self.lines.at(item.as_ptr().addr() - self.text.as_ptr().addr()))
+        let location = |item: &str| {
+            self.location(self.lines.at(item.as_ptr().addr() - self.text.as_ptr().addr()))
         };
-        Ok(items.into_iter().map(|item| (item.get(), place(item.get()))).collect())
+        Ok(items.into_iter().map(|item| (item.get(), location(item.get()))).collect())
     }
 }
 
@@ -101,8 +101,8 @@ impl Lines {
     }
 }
 
-pub fn error_at(place: &Place, problem: impl Display) -> String {
-    File { path: &place.file, bytes: &[] }.error(place.line, problem)
+pub fn error_at(location: &Location, problem: impl Display) -> String {
+    File { path: &location.file, bytes: &[] }.error(location.line, problem)
 }
 
 /// On one line, with its causes and its help.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use lockgate_policy::{
     Description,
-    description::{self, Bound, Input, Named, Place, Type},
+    description::{self, Bound, Input, Named, Type},
 };
 use rego_engine::{Location, Value, json};
 
@@ -23,7 +23,7 @@ pub fn description(project: &Project, found: &Findings) -> Description {
     let keys = found.tool_keys.iter().filter(|(name, _)| !found.written_keys.contains(name));
     let named = |(name, at): &(String, Location)| Named {
         name: name.clone(),
-        place: written_at(project, name, *at),
+        location: written_at(project, name, *at),
     };
     let tools: BTreeSet<_> = found.tools.iter().chain(keys).map(named).collect();
     Description {
@@ -46,7 +46,7 @@ pub fn problems(project: &Project, tests: &BTreeSet<NameTest>, tools: &str) -> V
     let problem = |test: &NameTest| {
         let advice = suggestion(test.pattern(), names.iter().copied());
         let name = format!("no tool's name matches `{}`; {advice}", test.pattern());
-        Named { name, place: project.place(test.at) }
+        Named { name, location: project.location(test.at) }
     };
     tests.iter().filter(fails).map(problem).collect()
 }
@@ -56,13 +56,13 @@ pub fn branches(project: &Project, lines: &[Location]) -> Vec<Named> {
         project.sources.iter().map(|source| source.text.lines().collect()).collect();
     let named = |at: &Location| {
         let text = texts[at.file].get((at.line as usize).saturating_sub(1)).unwrap_or(&"");
-        Named { name: format!("{:.80}", text.trim()), place: project.place(*at) }
+        Named { name: format!("{:.80}", text.trim()), location: project.location(*at) }
     };
     lines.iter().map(named).collect()
 }
 
 /// A name that a constant or data holds is best mended where it is written.
-fn written_at(project: &Project, name: &str, used: Location) -> Place {
+fn written_at(project: &Project, name: &str, used: Location) -> description::Location {
     let name = name.trim_end_matches('*');
     let quoted = format!("\"{name}");
     let is_name = |letter: char| letter.is_alphanumeric() || "_-./".contains(letter);
@@ -79,7 +79,7 @@ fn written_at(project: &Project, name: &str, used: Location) -> Place {
     };
     let own = in_file(used.file, (used.line as usize).saturating_sub(1)).filter(|at| *at == used);
     let mut files = std::iter::once(used.file).chain(0..project.sources.len());
-    project.place(own.or_else(|| files.find_map(|file| in_file(file, 0))).unwrap_or(used))
+    project.location(own.or_else(|| files.find_map(|file| in_file(file, 0))).unwrap_or(used))
 }
 
 fn reads(project: &Project, found: &Findings) -> Vec<description::Read> {
@@ -158,7 +158,7 @@ fn described(project: &Project, read: &Read) -> description::Read {
         bounds: bound.into_iter().collect(),
         must_be_required: need == Need::Required,
         hint,
-        place: project.place(read.of.at),
+        location: project.location(read.of.at),
     }
 }
 
@@ -182,7 +182,7 @@ fn inputs(project: &Project, found: &Findings) -> Vec<Input> {
     let described = |(at, name, tools): (_, _, Option<BTreeSet<String>>)| Input {
         name,
         tools: tools.into_iter().flatten().collect(),
-        place: project.place(at),
+        location: project.location(at),
     };
     inputs.into_iter().map(described).collect()
 }

@@ -131,7 +131,7 @@ impl Policy for Rego {
             });
             results.push(TestResult {
                 name: test.name,
-                place: self.project.place(test.location),
+                location: self.project.location(test.location),
                 failure,
             });
         }

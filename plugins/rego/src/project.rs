@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use lockgate_policy::{File, Result, description::Place};
+use lockgate_policy::{File, Result, description};
 use rego_engine::{
     Error, Location, Value,
     ast::{Module, Rule, RuleKind},
@@ -72,10 +72,13 @@ impl Project {
         file == self.sources.len()
     }
 
-    pub fn place(&self, at: Location) -> Place {
+    pub fn location(&self, at: Location) -> description::Location {
         let source = self.sources.get(at.file);
-        let place = |source: &Source| Place { file: source.path.clone(), line: at.line as usize };
-        source.map(place).unwrap_or_default()
+        let location = |source: &Source| description::Location {
+            file: source.path.clone(),
+            line: at.line as usize,
+        };
+        source.map(location).unwrap_or_default()
     }
 
     pub fn message(&self, at: Location, problem: &str) -> String {

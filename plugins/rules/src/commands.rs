@@ -122,9 +122,9 @@ impl CommandMatcher {
     }
 
     /// `index` is into the facts' commands.
-    pub fn judge_any(matchers: &[Self], index: usize, facts: &Facts) -> Match {
-        let judge = |check: &Check| check.judge(index, facts);
-        any(matchers.iter().map(|matcher| all(matcher.checks.iter().map(judge))))
+    pub fn evaluate_any(matchers: &[Self], index: usize, facts: &Facts) -> Match {
+        let evaluate = |check: &Check| check.evaluate(index, facts);
+        any(matchers.iter().map(|matcher| all(matcher.checks.iter().map(evaluate))))
     }
 }
 
@@ -141,17 +141,17 @@ fn read_flag(node: &Node) -> Read<String> {
 }
 
 impl Check {
-    fn judge(&self, index: usize, facts: &Facts) -> Match {
+    fn evaluate(&self, index: usize, facts: &Facts) -> Match {
         let Some(command) = facts.commands.get(index) else { return Never };
         let list = |texts: &[String]| Value::from_iter(texts.iter().cloned());
         match self {
-            Self::Name(names) => any(names.iter().map(|name| name.judge(command))),
+            Self::Name(names) => any(names.iter().map(|name| name.evaluate(command))),
             Self::Flags(flags) => sure(flags.iter().any(|flag| has_flag(command, flag))),
             Self::Effects(effects) => sure(has_any(&command.effects, effects)),
             Self::Only(effects) => sure(has_only(&command.effects, effects)),
             Self::Upstream(effects) => sure(has_any(&command.upstream, effects)),
-            Self::Operands(test) => test.judge(Some(&list(&command.operands))),
-            Self::Words(test) => test.judge(Some(&list(&command.words))),
+            Self::Operands(test) => test.evaluate(Some(&list(&command.operands))),
+            Self::Words(test) => test.evaluate(Some(&list(&command.words))),
             Self::Hosts(hosts) => {
                 let mut urls =
                     facts.urls.iter().filter(|url| url.command == Some(index)).peekable();
@@ -159,7 +159,7 @@ impl Check {
                 sure(urls.peek().is_some() && urls.all(is_listed))
             }
             Self::Obeys(wanted) => sure(command.obeys.is_empty() != *wanted),
-            Self::Unless(matchers) => not(CommandMatcher::judge_any(matchers, index, facts)),
+            Self::Unless(matchers) => not(CommandMatcher::evaluate_any(matchers, index, facts)),
         }
     }
 }
@@ -193,7 +193,7 @@ impl Name {
         Ok(Self { words, flags })
     }
 
-    fn judge(&self, command: &Command) -> Match {
+    fn evaluate(&self, command: &Command) -> Match {
         let (Some((program, rest)), Some(written)) =
             (self.words.split_first(), command.words.first())
         else {

@@ -158,8 +158,8 @@ impl Conditions {
     }
 
     fn call_is(&self, enough: Match, case: &Case<'_, '_>) -> bool {
-        let holds = |tests: &Option<Tests>, judge: &dyn Fn(&Tests) -> Match| {
-            tests.as_ref().is_none_or(|tests| judge(tests) >= enough)
+        let holds = |tests: &Option<Tests>, evaluate: &dyn Fn(&Tests) -> Match| {
+            tests.as_ref().is_none_or(|tests| evaluate(tests) >= enough)
         };
         let attribute = |name: &str| case.context.attribute(name).map(Into::into);
         self.tools.iter().all(|tools| tools.include(case.call.tool()))
@@ -167,8 +167,10 @@ impl Conditions {
             && self.agent.is_none_or(|wanted| case.context.has_agent() == wanted)
             && self.opaque.is_none_or(|wanted| case.facts.opaque.is_some() == wanted)
             && self.effects.as_ref().is_none_or(|effects| has_any(&case.facts.effects, effects))
-            && holds(&self.arguments, &|tests| case.arguments().map_or(Maybe, |a| tests.judge(a)))
-            && holds(&self.attributes, &|tests| tests.judge_each(attribute))
+            && holds(&self.arguments, &|tests| {
+                case.arguments().map_or(Maybe, |a| tests.evaluate(a))
+            })
+            && holds(&self.attributes, &|tests| tests.evaluate_each(attribute))
             && self
                 .clock
                 .as_ref()
@@ -177,7 +179,7 @@ impl Conditions {
                 case.permissions().map_or(Maybe, |all| sure(tests.hold(all))) >= enough
             })
             && self.counters.iter().all(|(index, test)| {
-                case.total(*index).map_or(Maybe, |total| test.judge(Some(&total))) >= enough
+                case.total(*index).map_or(Maybe, |total| test.evaluate(Some(&total))) >= enough
             })
     }
 
@@ -209,7 +211,7 @@ impl Conditions {
         let hides_host = self.hosts.is_some() && !has_url && has_any(effects, &["network"]);
         !hides_host
             && match &self.commands {
-                Some(matchers) => CommandMatcher::judge_any(matchers, index, facts) == Always,
+                Some(matchers) => CommandMatcher::evaluate_any(matchers, index, facts) == Always,
                 None if has_url => has_only(effects, &["read", "write", "network"]),
                 None => has_only(effects, &["read", "write"]),
             }
@@ -217,35 +219,35 @@ impl Conditions {
 
     pub fn cover_path(&self, index: usize, case: &Case<'_, '_>) -> bool {
         match &self.paths {
-            Some(matchers) => PathMatcher::judge_any(matchers, index, case) == Always,
+            Some(matchers) => PathMatcher::evaluate_any(matchers, index, case) == Always,
             None => case.facts.paths[index].workspace && !case.facts.paths[index].secret,
         }
     }
 
     /// Whether they are about this command in particular.
     pub fn pick_command(&self, index: usize, case: &Case<'_, '_>) -> bool {
-        self.commands.is_some() && self.judge_command(Some(index), case) > Never
+        self.commands.is_some() && self.evaluate_command(Some(index), case) > Never
     }
 
     pub fn pick_path(&self, index: usize, case: &Case<'_, '_>) -> bool {
         self.paths.as_ref().is_some_and(|matchers| {
-            self.judge_command(case.facts.paths[index].command, case) > Never
-                && PathMatcher::judge_any(matchers, index, case) > Never
+            self.evaluate_command(case.facts.paths[index].command, case) > Never
+                && PathMatcher::evaluate_any(matchers, index, case) > Never
         })
     }
 
-    fn judge_command(&self, index: Option<usize>, case: &Case<'_, '_>) -> Match {
+    fn evaluate_command(&self, index: Option<usize>, case: &Case<'_, '_>) -> Match {
         let Some(matchers) = &self.commands else { return Always };
-        index.map_or(Never, |index| CommandMatcher::judge_any(matchers, index, &case.facts))
+        index.map_or(Never, |index| CommandMatcher::evaluate_any(matchers, index, &case.facts))
     }
 
     /// Where a rule lists commands too, a path or host counts only if one of those names it.
     fn subject(&self, case: &Case<'_, '_>) -> Option<String> {
         let facts = &case.facts;
-        let judge = |command: Option<usize>| self.judge_command(command, case);
+        let evaluate = |command: Option<usize>| self.evaluate_command(command, case);
         let mut subject = None;
         if let Some(hosts) = &self.hosts {
-            let mut urls = facts.urls.iter().filter(|url| judge(url.command) > Never);
+            let mut urls = facts.urls.iter().filter(|url| evaluate(url.command) > Never);
             subject =
                 Some(urls.find(|url| hosts.iter().any(|host| host.matches(url)))?.host.clone());
         }
@@ -254,7 +256,7 @@ impl Conditions {
             subject = Some(facts.paths[index].path.clone());
         }
         if self.commands.is_some() && subject.is_none() {
-            let index = (0..facts.commands.len()).find(|index| judge(Some(*index)) > Never)?;
+            let index = (0..facts.commands.len()).find(|index| evaluate(Some(*index)) > Never)?;
             subject = Some(facts.commands[index].words.join(" "));
         }
         let why_opaque = || facts.opaque.clone().filter(|_| self.opaque.is_some());

@@ -20,7 +20,7 @@ mod tests;
 mod tools;
 mod value;
 
-use std::cell::Cell;
+use std::{cell::Cell, fmt};
 
 use lockgate_policy::{
     Call, Configure, Context, Description, Fallback, File, Policy, Result, Verdict,
@@ -66,7 +66,7 @@ impl Configure for Rules {
 impl Policy for Rules {
     fn evaluate(&self, call: &Call, context: &mut Context) -> Result<Verdict> {
         let case = Case::new(call, context, &self.counters)?;
-        let verdict = self.judge(&case);
+        let verdict = self.verdict(&case);
         for Booking { counter, amount } in case.finish()? {
             context.add_decimal(&counter, &amount)?;
         }
@@ -83,14 +83,14 @@ impl Policy for Rules {
 }
 
 impl Rules {
-    fn read(root: &Node) -> Read<Self> {
+    fn read(root: &Node) -> Result<Self> {
         let fields = root.fields(&KEYS)?;
         let zone = fields.get("zone", Zone::read)?;
         let counters = fields.get("counters", Node::entries)?.unwrap_or_default();
         let counters = read_all(counters, |entry| Definition::read(entry, zone.as_ref()))?;
         let list = fields.require("rules")?;
         if !list.is_list() {
-            return Err(list.expected("a list of rules"));
+            return Err(list.expected("a list of rules").into());
         }
         let file = Surroundings {
             counters: &counters,
@@ -118,7 +118,7 @@ impl Rules {
         of_kind(true).chain(of_kind(false))
     }
 
-    fn judge(&self, case: &Case<'_, '_>) -> Verdict {
+    fn verdict(&self, case: &Case<'_, '_>) -> Verdict {
         let mut kept_from_allowing = None;
         for (index, Rule { conditions, answer }) in self.by_precedence() {
             self.reached.set(Some(index));
@@ -158,7 +158,7 @@ impl Rules {
 }
 
 /// Reads on after a mistake, so that one attempt shows several.
-fn read_all<S, T>(sources: &[S], read: impl Fn(&S) -> Read<T>) -> Read<Vec<T>> {
+fn read_all<S, T>(sources: &[S], read: impl Fn(&S) -> Read<T>) -> Result<Vec<T>, Refusal> {
     let (mut items, mut problems) = (Vec::with_capacity(sources.len()), Vec::new());
     for source in sources {
         match read(source) {
@@ -178,9 +178,21 @@ fn inserted<T, C: Default + Extend<T>>(items: impl IntoIterator<Item = T>) -> C 
     collection
 }
 
-fn refuse(mut problems: Vec<String>) -> Read<()> {
+/// The mistakes in a file. Each is shown on a line of its own.
+#[derive(Debug)]
+struct Refusal(Vec<yaml::Error>);
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+fn refuse(mut problems: Vec<yaml::Error>) -> Result<(), Refusal> {
     problems.truncate(PROBLEMS_MAX);
-    if problems.is_empty() { Ok(()) } else { Err(problems.join("\n")) }
+    if problems.is_empty() { Ok(()) } else { Err(Refusal(problems)) }
 }
 
 lockgate_policy::export!(Rules);

@@ -57,9 +57,9 @@ impl PathMatcher {
     }
 
     /// `index` is into the facts' paths.
-    pub fn judge_any(matchers: &[Self], index: usize, case: &Case<'_, '_>) -> Match {
+    pub fn evaluate_any(matchers: &[Self], index: usize, case: &Case<'_, '_>) -> Match {
         let path = &case.facts.paths[index];
-        let judge = |check: &Check| match check {
+        let evaluate = |check: &Check| match check {
             Check::Access(accesses) => sure(accesses.contains(&path.access.as_str())),
             Check::Glob(wanted) => sure(path.glob == *wanted),
             Check::Listed(wanted) => sure(path.listed == *wanted),
@@ -68,9 +68,9 @@ impl PathMatcher {
             Check::Secret(wanted) => sure(path.secret == *wanted),
             Check::Protected(wanted) => sure(path.protected == *wanted),
             Check::Matches(patterns) => any(patterns.iter().map(|p| case.match_path(p, index))),
-            Check::Unless(matchers) => not(Self::judge_any(matchers, index, case)),
+            Check::Unless(matchers) => not(Self::evaluate_any(matchers, index, case)),
         };
-        any(matchers.iter().map(|matcher| all(matcher.0.iter().map(judge))))
+        any(matchers.iter().map(|matcher| all(matcher.0.iter().map(evaluate))))
     }
 }
 

@@ -140,8 +140,9 @@ fn read_reviewer(node: &Node) -> Read<Reviewer> {
         return bounded(group, permits, "a group is 1 to 64 of A-Z a-z 0-9 _ . @ -")
             .map(Reviewer::Group);
     }
-    let named =
-        node.one_of("reviewer", &["human", "auto"]).map_err(|e| e + ", or `{group: NAME}`")?;
+    let named = node
+        .one_of("reviewer", &["human", "auto"])
+        .map_err(|error| error.followed_by(", or `{group: NAME}`"))?;
     Ok(if named == "auto" { Reviewer::Auto } else { Reviewer::AnyApprover })
 }
 

@@ -2,7 +2,7 @@
 
 use crate::{
     amount::Amount,
-    yaml::{Node, Read},
+    yaml::{Error, Node, Read},
 };
 
 /// The host's bounds on an argument, which keep exact arithmetic cheap.
@@ -127,16 +127,15 @@ pub fn refuse_comparison(node: &Node) -> Read<()> {
 }
 
 /// `amount: >500` is not even YAML, so its remedy is found from the line that `error` names.
-pub fn with_remedy(error: String, settings: &str) -> String {
+pub fn with_remedy(error: Error, settings: &str) -> Error {
     let remedy = || {
-        let line: usize = error.strip_prefix("line ")?.split_once(':')?.0.parse().ok()?;
-        let line = settings.lines().nth(line.checked_sub(1)?)?;
+        let line = settings.lines().nth(error.line.checked_sub(1)?)?;
         let values = line.split(": ").skip(1).map(str::trim_start);
         let mut values = values.filter(|value| value.starts_with(['>', '!']));
         values.find_map(|value| comparison(value.split(['}', '#']).next()?.split(", ").next()?))
     };
     match remedy() {
-        Some(test) => format!("{error}; a comparison is written `{test}`"),
+        Some(test) => error.followed_by(&format!("; a comparison is written `{test}`")),
         None => error,
     }
 }

@@ -32,7 +32,7 @@ impl Tools {
             |name: &str| name.strip_suffix('*').map_or(name == tool, |p| tool.starts_with(p));
         match self {
             Self::Named(names) => names.iter().any(|(name, _)| fits(name)),
-            Self::Passing(test) => test.judge(Some(&tool.into())) == Always,
+            Self::Passing(test) => test.evaluate(Some(&tool.into())) == Always,
         }
     }
 }

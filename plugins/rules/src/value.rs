@@ -97,13 +97,13 @@ impl Test {
         Ok(test)
     }
 
-    pub fn judge(&self, value: Option<&Value>) -> Match {
-        all(self.checks.iter().map(|check| check.judge(value)))
+    pub fn evaluate(&self, value: Option<&Value>) -> Match {
+        all(self.checks.iter().map(|check| check.evaluate(value)))
     }
 
     /// Whether a missing value fails it.
     pub fn needs_value(&self) -> bool {
-        self.judge(None) == Never
+        self.evaluate(None) == Never
     }
 
     /// Each check, however deeply it is nested.
@@ -155,15 +155,15 @@ impl Tests {
         node.entries()?.iter().map(entry).collect::<Read<_>>().map(Self)
     }
 
-    pub fn judge(&self, root: &Value) -> Match {
+    pub fn evaluate(&self, root: &Value) -> Match {
         all(self.0.iter().map(|(path, test)| match follow(root, path) {
-            Ok(value) => test.judge(value),
+            Ok(value) => test.evaluate(value),
             Err(Misshapen) => Maybe,
         }))
     }
 
-    pub fn judge_each(&self, value_of: impl Fn(&str) -> Option<Value>) -> Match {
-        all(self.0.iter().map(|(name, test)| test.judge(value_of(name).as_ref())))
+    pub fn evaluate_each(&self, value_of: impl Fn(&str) -> Option<Value>) -> Match {
+        all(self.0.iter().map(|(name, test)| test.evaluate(value_of(name).as_ref())))
     }
 }
 
@@ -221,10 +221,10 @@ impl Check {
         Ok(Self { key, node: node.clone(), kind: kind? })
     }
 
-    pub fn judge(&self, value: Option<&Value>) -> Match {
+    pub fn evaluate(&self, value: Option<&Value>) -> Match {
         use CheckKind::{All, Any, Compare, Exists, Fields, Matches, Not, OneOf, Text};
         match (&self.kind, value) {
-            (Not(test), _) => not(test.judge(value)),
+            (Not(test), _) => not(test.evaluate(value)),
             (Exists(wanted), _) => sure(value.is_some_and(|v| !v.is_null()) == *wanted),
             (OneOf(choices), Some(value)) => any(choices.iter().map(|own| own.equals(value))),
             (_, None | Some(Value::Null)) => Never,
@@ -234,12 +234,12 @@ impl Check {
             (Text(part, holds), Some(Value::String(text))) => sure(holds(text, part)),
             (Matches(pattern), Some(Value::String(text))) => sure(pattern.is_match(text)),
             (Any(test), Some(Value::Array(items))) => {
-                any(items.iter().map(|item| test.judge(Some(item))))
+                any(items.iter().map(|item| test.evaluate(Some(item))))
             }
             (All(test), Some(Value::Array(items))) => {
-                all(items.iter().map(|item| test.judge(Some(item))))
+                all(items.iter().map(|item| test.evaluate(Some(item))))
             }
-            (Fields(tests), Some(value)) => tests.judge(value),
+            (Fields(tests), Some(value)) => tests.evaluate(value),
             _ => Maybe,
         }
     }

@@ -21,7 +21,7 @@ typedef struct {
 typedef struct lg_handler {
     const char *tool, *file;
     int line;
-    lg_verdict (*judge)(lg_call call, const lg_value *values);
+    lg_verdict (*evaluate)(lg_call call, const lg_value *values);
     /* Ends at one with no key. */
     lg_argument arguments[LG_ARGUMENTS_MAX + 1];
     struct lg_handler *next;
@@ -32,12 +32,12 @@ void lg_register(lg_handler *handler);
 #define LG_DEFINE_TOOL(id, ...) LG_DEFINE_NUMBERED_TOOL(id, __VA_ARGS__)
 #define LG_DEFINE_NUMBERED_TOOL(id, name, ...)                                                            \
     static lg_verdict lg_body_##id(lg_call call LG_EACH(LG_PARAMETER, __VA_ARGS__));                      \
-    static lg_verdict lg_judge_##id(lg_call call, __attribute__((unused)) const lg_value *values) {       \
+    static lg_verdict lg_evaluate_##id(lg_call call, __attribute__((unused)) const lg_value *values) {    \
         return lg_body_##id(call LG_EACH(LG_VALUE, __VA_ARGS__));                                         \
     }                                                                                                     \
     __attribute__((constructor)) static void lg_register_##id(void) {                                     \
         static lg_handler handler = {                                                                     \
-            name, __FILE__, __LINE__, lg_judge_##id, {LG_EACH(LG_ARGUMENT, __VA_ARGS__){0}}, NULL};       \
+            name, __FILE__, __LINE__, lg_evaluate_##id, {LG_EACH(LG_ARGUMENT, __VA_ARGS__){0}}, NULL};    \
         lg_register(&handler);                                                                            \
     }                                                                                                     \
     static lg_verdict lg_body_##id(__attribute__((unused)) lg_call call LG_EACH(LG_PARAMETER, __VA_ARGS__))

@@ -128,7 +128,7 @@ lg_time lg_local_time(const char *zone);
 /* Allow on LG_ALWAYS, and deny on anything but LG_NEVER. */
 enum { LG_NEVER, LG_MAYBE, LG_ALWAYS };
 
-/* What the host knows about the call being judged. wit/policy.wit says what each means. */
+/* What the host knows about the call being evaluated. wit/policy.wit says what each means. */
 lg_text lg_attribute(const char *name);
 const lg_text *lg_attribute_names(size_t *count);
 uint64_t lg_now_ms(void);

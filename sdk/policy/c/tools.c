@@ -50,7 +50,7 @@ lg_verdict lg_dispatch(lg_call call) {
             return lg_deny("policy_failed", "%s", lg_mismatch(json, KINDS[argument->kind].expected).bytes);
         }
     }
-    return handler->judge(call, values);
+    return handler->evaluate(call, values);
 }
 
 /* For the inside of a JSON string. */
@@ -72,7 +72,7 @@ static void append(const char **list, const lg_handler *handler, lg_text members
 
 static const char *problem_of(const lg_handler *handler) {
     const char *star = strrchr(handler->tool, '*');
-    if (star && !star[1]) return "is no tool's name; judge a family of tools in `lg_evaluate`";
+    if (star && !star[1]) return "is no tool's name; evaluate a family of tools in `lg_evaluate`";
     for (const lg_handler *earlier = handlers; earlier != handler; earlier = earlier->next) {
         if (!strcmp(earlier->tool, handler->tool)) return "has a handler already, so this one would never run";
     }

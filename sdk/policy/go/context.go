@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Context is what the host knows about the call being judged.
+// Context is what the host knows about the call being evaluated.
 type Context interface {
 	// Attributes are values frozen into the run.
 	Attributes() map[string]string

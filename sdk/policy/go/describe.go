@@ -39,7 +39,7 @@ func describePolicy(policy Policy) (found description) {
 	for _, handler := range tools.handlers {
 		problem := ""
 		if strings.HasSuffix(handler.tool, "*") {
-			problem = "is no tool's name; judge a family of tools in `Evaluate`"
+			problem = "is no tool's name; evaluate a family of tools in `Evaluate`"
 		} else if slices.ContainsFunc(found.Tools, func(earlier named) bool { return earlier.Name == handler.tool }) {
 			problem = "has a handler already, so this one would never run"
 		}

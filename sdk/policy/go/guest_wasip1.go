@@ -89,7 +89,7 @@ func describe(_, _ uint32) unsafe.Pointer {
 //go:wasmexport evaluate
 func evaluate(tool, toolLength, arguments, argumentsLength uint32) unsafe.Pointer {
 	holdClock()
-	verdict := judge(Call{string(span{tool, toolLength}.bytes()), span{arguments, argumentsLength}.bytes()})
+	verdict := verdictOf(Call{string(span{tool, toolLength}.bytes()), span{arguments, argumentsLength}.bytes()})
 	if verdict.kind == asks {
 		requireApprovers(verdict.approvers)
 		if verdict.remember != nil {
@@ -112,7 +112,7 @@ func requireApprovers(count uint32)
 //go:wasmimport lockgate:policy/context@1.0.0 remember-as
 func rememberAs(rules, count uint32)
 
-func judge(call Call) (verdict Verdict) {
+func verdictOf(call Call) (verdict Verdict) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			debug.PrintStack()

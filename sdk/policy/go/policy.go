@@ -10,7 +10,7 @@ import (
 	"reflect"
 )
 
-// Policy judges one call. Nothing in memory survives to the next: use a [Counter].
+// Policy evaluates one call. Nothing in memory survives to the next: use a [Counter].
 type Policy interface {
 	Evaluate(call Call, context Context) (Verdict, error)
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// Handler judges one tool. Make one with [On] or [Answer].
+// Handler evaluates one tool. Make one with [On] or [Answer].
 type Handler struct {
 	tool     string
 	place    place
@@ -19,16 +19,16 @@ type Handler struct {
 // ExportTools makes a policy of a handler for each tool. Lockgate holds the tools' names, and the
 // fields of each handler's arguments, against the bundle's tools.json.
 //
-// The JSON settings fill settings, a pointer. If that is a [Policy] it judges any other tool, which
+// The JSON settings fill settings, a pointer. If that is a [Policy] it evaluates any other tool, which
 // is otherwise denied.
 func ExportTools(settings any, handlers ...Handler) {
 	otherwise, _ := settings.(Policy)
 	exported, exportedSettings = toolPolicy{handlers, otherwise}, settings
 }
 
-// On judges a tool by its arguments, which it reads as [Arguments] does. A missing argument denies
+// On evaluates a tool by its arguments, which it reads as [Arguments] does. A missing argument denies
 // the call, unless its field can be nil or is tagged omitempty.
-func On[T any](tool string, judge func(arguments T, context Context) (Verdict, error)) Handler {
+func On[T any](tool string, handle func(arguments T, context Context) (Verdict, error)) Handler {
 	// Reflection is slow. What it learns before the module is snapshotted costs no call anything.
 	eachRead(reflect.TypeFor[T](), nil, nil, func(_, _ []string) {})
 	return Handler{tool, caller(), reflect.TypeFor[T](), func(call Call, context Context) (Verdict, error) {
@@ -39,7 +39,7 @@ func On[T any](tool string, judge func(arguments T, context Context) (Verdict, e
 		if err != nil {
 			return Verdict{}, err
 		}
-		return judge(arguments, context)
+		return handle(arguments, context)
 	}}
 }
 

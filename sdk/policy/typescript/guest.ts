@@ -10,7 +10,7 @@ import { description } from "./tools.ts";
 /** A UTF-16 unit is three bytes at most, and the host takes 16 KiB. */
 const MESSAGE_UNITS_MAX = 5_400;
 
-let judge: Evaluate | undefined;
+let evaluator: Evaluate | undefined;
 let facts: Facts | undefined;
 
 const context: Context = {
@@ -77,7 +77,7 @@ const context: Context = {
 export function configure(settings: Uint8Array): void {
   try {
     const json = new TextDecoder("utf-8", { fatal: true }).decode(settings).trimEnd() || "{}";
-    judge = (create as Create)(JSON.parse(json), json);
+    evaluator = (create as Create)(JSON.parse(json), json);
   } catch (error) {
     throw String(error);
   }
@@ -97,7 +97,7 @@ export function evaluate(call: { tool: string; arguments: string }): unknown {
     },
   };
   try {
-    return lower(judge?.(lazy, context));
+    return lower(evaluator?.(lazy, context));
   } catch (error) {
     if (error instanceof Error) host.print(new TextEncoder().encode(error.stack));
     return lower(deny("policy_failed", String(error)));

@@ -1,5 +1,5 @@
 /**
- * Write a Lockgate policy in TypeScript: `export default policy(fields, (settings) => tools({ name: tool(fields, judge) }))`.
+ * Write a Lockgate policy in TypeScript: `export default policy(fields, (settings) => tools({ name: tool(fields, handle) }))`.
  *
  * An exception denies the call. `console.log` is shown by `lockgate policy test`.
  */
@@ -66,7 +66,7 @@ export interface LocalTime {
   readonly weekday: number;
 }
 
-/** What the host knows about the call being judged. */
+/** What the host knows about the call being evaluated. */
 export interface Context {
   /** Values frozen into the run. */
   readonly attributes: ReadonlyMap<string, string>;
@@ -103,7 +103,7 @@ export interface Context {
   add(counter: Counter, amount: number | Decimal): void;
 }
 
-/** Judges one call. Nothing in memory survives to the next: use a `Counter`. */
+/** Evaluates one call. Nothing in memory survives to the next: use a `Counter`. */
 export type Evaluate = (call: Call, context: Context) => Verdict;
 
 /** What a policy exports. A test can call it with settings, and the build also gives their text. */

@@ -13,16 +13,16 @@ export interface Handler {
 /** Those of every call to `tools`, so that a policy may wrap what it returns. */
 const declared: [string, Handler][] = [];
 
-/** Judges a tool by its arguments. Name only the fields that you need. */
+/** Evaluates a tool by its arguments. Name only the fields that you need. */
 export function tool<F extends Fields>(
   fields: F,
-  judge: (given: Parsed<F>, context: Context, call: Call) => Verdict,
+  handle: (given: Parsed<F>, context: Context, call: Call) => Verdict,
 ): Handler {
   const wanted = shape.object(fields);
   const reads = wanted.reads.filter(({ path }) => path.length > 0);
   const evaluate: Evaluate = (call, context) => {
     const given = reads.length > 0 ? wanted.parse(load(call.argumentsJson, wanted), "arguments") : {};
-    return judge(given as Parsed<F>, context, call);
+    return handle(given as Parsed<F>, context, call);
   };
   return { reads, evaluate };
 }
@@ -34,8 +34,8 @@ export function tool<F extends Fields>(
 export function tools(handlers: Readonly<Record<string, Handler>>, otherwise: Evaluate = noRule): Evaluate {
   const byName = new Map(Object.entries(handlers));
   for (const [name, handler] of byName) {
-    if (typeof handler?.evaluate !== "function") throw new TypeError(`\`${name}\`: expected \`tool(fields, judge)\``);
-    if (name.endsWith("*")) throw new TypeError(`\`${name}\` is no tool's name; judge a family of tools in \`otherwise\``);
+    if (typeof handler?.evaluate !== "function") throw new TypeError(`\`${name}\`: expected \`tool(fields, handle)\``);
+    if (name.endsWith("*")) throw new TypeError(`\`${name}\` is no tool's name; evaluate a family of tools in \`otherwise\``);
   }
   declared.push(...byName);
   return (call, context) => (byName.get(call.tool)?.evaluate ?? otherwise)(call, context);

@@ -55,10 +55,10 @@ fn cedar(source: &str, call: &str) -> Result<()> {
     })
 }
 
-fn measure(mut judge: impl FnMut() -> Result<String>) -> Result<()> {
-    let (verdict, start, mut count) = (judge()?, Instant::now(), 0);
+fn measure(mut evaluate: impl FnMut() -> Result<String>) -> Result<()> {
+    let (verdict, start, mut count) = (evaluate()?, Instant::now(), 0);
     while start.elapsed() < Duration::from_millis(500) {
-        std::hint::black_box(judge()?);
+        std::hint::black_box(evaluate()?);
         count += 1;
     }
     println!("{verdict} {}", start.elapsed().as_secs_f64() * 1e6 / f64::from(count));

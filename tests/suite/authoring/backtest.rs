@@ -25,7 +25,7 @@ async fn a_backtest_of_evidence_reports_what_would_change() {
     let candidate = BundleDir::new(500);
     let backtest =
         |flags: &[&str]| server.cli(&[&["bundle", "backtest", candidate.arg()], flags].concat());
-    assert_mentions(backtest(&["--fail-if-more-permissive"]).exits(1), "no call to judge");
+    assert_mentions(backtest(&["--fail-if-more-permissive"]).exits(1), "no call to evaluate");
 
     let runs = [
         server.run(json!({})).await,

@@ -33,8 +33,8 @@ fn flip_a_bit(file: &Path, random: &mut StdRng) {
     fs::write(file, bytes).unwrap();
 }
 
-/// Judges a call in a new engine, before and after the snapshot. Returns its hits in the cache.
-fn judge_with_cache(dir: &Path) -> usize {
+/// Evaluates a call in a new engine, before and after the snapshot. Returns its hits in the cache.
+fn evaluate_with_cache(dir: &Path) -> usize {
     let configure = "(i32.store (i32.const 700) (i32.const 500))";
     let evaluate = format!(
         "(if (result i32) (i32.eq (i32.load (i32.const 700)) (i32.const 500)) (then {DENY}) (else {ALLOW}))"
@@ -50,8 +50,9 @@ fn judge_with_cache(dir: &Path) -> usize {
     let call = Call { id: "1".parse().unwrap(), tool: "refund".into(), arguments, site: None };
     for is_snapshotted in [false, true] {
         assert_eq!(loaded.is_snapshotted(), is_snapshotted);
-        let judged = DryRun::new(engine.clone(), loaded.clone()).evaluate(&run, &tools, &call, 0);
-        let outcome = judged.unwrap().outcome;
+        let evaluated =
+            DryRun::new(engine.clone(), loaded.clone()).evaluate(&run, &tools, &call, 0);
+        let outcome = evaluated.unwrap().outcome;
         assert_eq!((outcome.verdict, outcome.reason.code.as_str()), (Verdict::Deny, "nope"));
         engine.snapshot(&loaded);
     }
@@ -61,21 +62,21 @@ fn judge_with_cache(dir: &Path) -> usize {
 #[test]
 fn no_flipped_bit_in_code_or_a_snapshot_is_ever_loaded() {
     let dir = tempfile::tempdir().unwrap();
-    assert_eq!([(); 2].map(|()| judge_with_cache(dir.path())), [0, 2]);
+    assert_eq!([(); 2].map(|()| evaluate_with_cache(dir.path())), [0, 2]);
     let files = files_in(dir.path());
     for seed in 0..env_number("LOCKGATE_TEST_STEPS").unwrap_or(40) {
         let mut random = StdRng::seed_from_u64(seed);
         flip_a_bit(&files[random.random_range(0..files.len())], &mut random);
         // The other file still serves, since the one that the last round damaged was replaced.
-        assert_eq!(judge_with_cache(dir.path()), 1, "seed {seed}");
+        assert_eq!(evaluate_with_cache(dir.path()), 1, "seed {seed}");
     }
     let whole = fs::read(&files[0]).unwrap();
     for damaged in [&[][..], &whole[..20], &whole[..whole.len() / 2], &fs::read(&files[1]).unwrap()]
     {
         fs::write(&files[0], damaged).unwrap();
-        assert_eq!(judge_with_cache(dir.path()), 1);
+        assert_eq!(evaluate_with_cache(dir.path()), 1);
     }
-    assert_eq!((judge_with_cache(dir.path()), files_in(dir.path())), (2, files));
+    assert_eq!((evaluate_with_cache(dir.path()), files_in(dir.path())), (2, files));
 }
 
 #[tokio::test]

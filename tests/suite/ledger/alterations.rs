@@ -222,7 +222,7 @@ fn unlawful(good: &Archive) -> Vec<(&'static str, Archive)> {
         ("it was decided already", repeat("\"decision\":\"approve\"")),
         ("is requested twice", repeat("tool.requested")),
         ("no request or decided card", remove("\"decision\":\"approve\"")),
-        ("has no judgement", remove("tool.decision")),
+        ("has no verdict event", remove("tool.decision")),
         (
             "its card was not approved",
             replace("\"decision\":\"approve\"", "\"approve\"", "\"deny\""),

@@ -88,8 +88,8 @@ impl SearchTools {
             version.descriptions.extend(description);
         }
         if let Some(tests) = &package.tests {
-            let located = |problem: String| {
-                lockgate_files::located(bundle.show_file(TESTS_FILE).as_ref(), &problem)
+            let located = |error: lockgate_yaml::Error| {
+                lockgate_files::located(bundle.show_file(TESTS_FILE).as_ref(), error)
             };
             version.examples =
                 cases::read(&tests.cases).map_err(located)?.iter().flat_map(calls_of).collect();

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use lockgate_engine::zones;
 use lockgate_gate::ToolSet;
-use lockgate_policy::description::{Description, Input, Place};
+use lockgate_policy::description::{Description, Input, Location};
 use lockgate_yaml::{is_slip, nearest};
 
 use self::{budget::STEPS_MAX, tools::Tools};
@@ -23,14 +23,14 @@ const NAMES_SHOWN_MAX: usize = 12;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Mistake {
-    pub place: Place,
+    pub location: Location,
     pub message: String,
 }
 
 impl Mistake {
     /// A mistake that belongs to no line.
     pub fn anywhere(message: String) -> Self {
-        Self { place: Place::default(), message }
+        Self { location: Location::default(), message }
     }
 }
 
@@ -47,7 +47,7 @@ pub fn unknown_zones(description: &Description) -> Vec<Mistake> {
             Some(name) => format!("did you mean `{name}`?"),
             None => "expected a name such as `Europe/Berlin`".into(),
         };
-        (&zone.place, format!("there is no time zone `{:.64}`; {advice}", zone.name))
+        (&zone.location, format!("there is no time zone `{:.64}`; {advice}", zone.name))
     }))
 }
 
@@ -55,12 +55,12 @@ pub fn unknown_zones(description: &Description) -> Vec<Mistake> {
 pub fn mistakes(description: &Description, tools: &ToolSet) -> Vec<Mistake> {
     let tools = Tools::new(tools);
     let named = description.tools.iter().take_while(|_| !tools.budget.is_spent());
-    let named = named.filter_map(|tool| Some((&tool.place, tools.lacks(&tool.name)?)));
+    let named = named.filter_map(|tool| Some((&tool.location, tools.lacks(&tool.name)?)));
     let reads = description.reads.iter().take_while(|_| !tools.budget.is_spent());
-    let reads = reads.filter_map(|read| Some((&read.place, reads::mistake(read, &tools)?)));
+    let reads = reads.filter_map(|read| Some((&read.location, reads::mistake(read, &tools)?)));
     let facts = description.inputs.iter().take_while(|_| !tools.budget.is_spent());
-    let facts = facts.filter_map(|input| Some((&input.place, tools.lack_facts(input)?)));
-    let own = description.problems.iter().map(|problem| (&problem.place, problem.name.clone()));
+    let facts = facts.filter_map(|input| Some((&input.location, tools.lack_facts(input)?)));
+    let own = description.problems.iter().map(|problem| (&problem.location, problem.name.clone()));
     let mut found = collect(named.chain(reads).chain(facts).chain(own));
     if tools.budget.is_spent() {
         found.push(Mistake::anywhere(format!(
@@ -75,7 +75,7 @@ pub fn mistakes(description: &Description, tools: &ToolSet) -> Vec<Mistake> {
 pub fn doubts(description: &Description, tools: &ToolSet) -> Vec<Mistake> {
     let tools = Tools::new(tools);
     let reads = description.reads.iter().take_while(|_| !tools.budget.is_spent());
-    collect(reads.filter_map(|read| Some((&read.place, reads::doubt(read, &tools)?))))
+    collect(reads.filter_map(|read| Some((&read.location, reads::doubt(read, &tools)?))))
 }
 
 /// What the policy reads of a run, and this one lacks.
@@ -97,12 +97,12 @@ pub fn missing_inputs(
         ),
         _ => None,
     };
-    collect(inputs.iter().filter_map(|input| Some((&input.place, missing(input)?))))
+    collect(inputs.iter().filter_map(|input| Some((&input.location, missing(input)?))))
 }
 
 /// Sorts the mistakes by their location, and drops repeats.
-fn collect<'a>(found: impl Iterator<Item = (&'a Place, String)>) -> Vec<Mistake> {
-    let found = found.map(|(place, message)| Mistake { place: place.clone(), message });
+fn collect<'a>(found: impl Iterator<Item = (&'a Location, String)>) -> Vec<Mistake> {
+    let found = found.map(|(location, message)| Mistake { location: location.clone(), message });
     found.take(MISTAKES_MAX).collect::<BTreeSet<_>>().into_iter().collect()
 }
 

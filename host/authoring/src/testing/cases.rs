@@ -47,7 +47,6 @@ pub struct Call {
     expected: Vec<(&'static str, String)>,
 }
 
-/// Parses the cases. An error starts with `line N:`.
 pub fn read(text: &str) -> Read<Vec<Case>> {
     let root = lockgate_yaml::parse(text)?;
     let fields = root.fields(&[&["tools", "cases"], &RUN_KEYS[..]].concat())?;
@@ -229,10 +228,7 @@ fn reviewer_in_words(reviewer: &Reviewer) -> (String, u32) {
 fn read_expected(node: &Node) -> Read<Vec<(&'static str, String)>> {
     let verdict = |node: &Node| {
         let word = node.one_of("verdict", &["allow", "deny", "require_approval", "ask"])?;
-        Ok::<_, String>((
-            "verdict",
-            if word == "ask" { "require_approval" } else { word }.to_owned(),
-        ))
+        Read::Ok(("verdict", if word == "ask" { "require_approval" } else { word }.to_owned()))
     };
     if !node.is_map() {
         return Ok(vec![verdict(node)?]);

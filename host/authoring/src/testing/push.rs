@@ -67,11 +67,6 @@ fn parse_tools(tests: &Tests, limits: &Limits) -> Result<ToolSet, String> {
     ToolSet::parse(&array, limits).map_err(|error| error.to_string())
 }
 
-/// Rewrites `line 3: why` as `tests.yaml:3: why`.
-///
-/// The YAML reader is compiled into the built-in modules, so its errors are strings with no typed
-/// line, and changing that would change those modules' digests. Only the wording depends on this.
-fn unreadable(problem: String) -> Error {
-    let problem = problem.strip_prefix("line ").unwrap_or(&problem);
-    Error::Invalid(format!("{TESTS_FILE}:{problem}").into())
+fn unreadable(lockgate_yaml::Error { line, problem }: lockgate_yaml::Error) -> Error {
+    Error::Invalid(format!("{TESTS_FILE}:{line}: {problem}").into())
 }

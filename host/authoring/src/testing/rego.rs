@@ -48,8 +48,9 @@ fn outcomes_of(
     let outcome = |(index, test): (usize, lockgate_policy::TestResult)| {
         let output = output.lines().filter(|_| index == printer).map(|line| format!("| {line}"));
         let output: Vec<_> = output.collect();
-        let failure =
-            test.failure.map(|why| format!("{}: {why}", bundle.show_location(policy, &test.place)));
+        let failure = test
+            .failure
+            .map(|why| format!("{}: {why}", bundle.show_location(policy, &test.location)));
         let failure =
             failure.iter().flat_map(|why| why.lines().map(String::from).chain(output.clone()));
         TestResult { name: test.name, time: Default::default(), failure: failure.collect(), output }

@@ -26,7 +26,7 @@ pub struct Args {
     /// Take the calls from this file, as `check` does, and not from the server's evidence.
     #[arg(long, value_name = "FILE")]
     calls: Option<PathBuf>,
-    /// Exit 1 if any verdict becomes more permissive, if a counter would be reset, or if there is no call to judge.
+    /// Exit 1 if any verdict becomes more permissive, if a counter would be reset, or if there is no call to evaluate.
     #[arg(long)]
     fail_if_more_permissive: bool,
     /// Only the calls made since a date, a time, or an age such as 7d.
@@ -88,7 +88,7 @@ impl Args {
         match report {
             _ if !self.fail_if_more_permissive => Ok(()),
             BacktestReport { calls: 0, .. } => {
-                Err(Failed("there was no call to judge".into()).into())
+                Err(Failed("there was no call to evaluate".into()).into())
             }
             BacktestReport { more_permissive: 0, counters_dropped, .. } => {
                 match counters_dropped.first() {
@@ -212,7 +212,7 @@ fn lines(report: &BacktestReport) -> Vec<String> {
     let summary = [
         format!("{}  {}", candidate.digest, candidate.name),
         format!(
-            "{calls} calls in {runs} runs judged again; {without_evidence} more had no evidence"
+            "{calls} calls in {runs} runs evaluated again; {without_evidence} more had no evidence"
         ),
         format!("{changed} verdicts would change, {more_permissive} of them to more permissive"),
     ];

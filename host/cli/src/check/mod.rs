@@ -38,7 +38,7 @@ pub struct Args {
     /// Nobody approves: each ask becomes its policy's fallback.
     #[arg(long)]
     autonomous: bool,
-    /// Judge as in a run whose commands are confined.
+    /// Evaluate as in a run whose commands are confined.
     #[arg(long)]
     confined: bool,
     /// Approve each ask that offers rules, and remember them for the project. It still prints as an ask.

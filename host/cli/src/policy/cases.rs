@@ -53,7 +53,7 @@ impl Args {
 fn read(file: &Path) -> Result<(Vec<Case>, String)> {
     let text = lockgate_files::read_text(file)?;
     let read = cases::read(&text).and_then(|cases| Ok((Tests::tools_named_in(&text)?, cases)));
-    let (tools, cases) = read.map_err(|problem| lockgate_files::located(file, &problem))?;
+    let (tools, cases) = read.map_err(|error| lockgate_files::located(file, error))?;
     let tools = if tools.starts_with(lockgate_engine::builtin::PREFIX) {
         tools.into()
     } else {

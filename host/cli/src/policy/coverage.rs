@@ -45,7 +45,7 @@ impl Args {
                 "policy `{policy}`: {reached} of {branches} reached ({shown}%)"
             ))?;
             for branch in missed {
-                let location = bundle.show_location(policy, &branch.place);
+                let location = bundle.show_location(policy, &branch.location);
                 terminal::line(format!("  not reached: {location}  {}", branch.name).trim_end())?;
             }
             shares.push((policy, share, shown));

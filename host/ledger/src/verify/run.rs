@@ -125,7 +125,7 @@ impl RunCheck {
         );
         require!(
             self.due.is_none() && self.evidence.is_none(),
-            "a call is left without its judgement"
+            "a call is left without its verdict event"
         );
         Ok(())
     }
@@ -156,7 +156,7 @@ impl RunCheck {
         );
         let is_decision =
             matches!(r#type, "tool.decision" | "approval.requested" | "approval.handed_over");
-        require!(is_decision || self.due.is_none(), "the call before it has no judgement");
+        require!(is_decision || self.due.is_none(), "the call before it has no verdict event");
         match r#type {
             _ if is_decision => {
                 self.decision(r#type, parse("event", payload)?, observer)?;
@@ -324,7 +324,7 @@ impl RunCheck {
             self.due.take().filter(|(call, _)| call.requested.tool_call_id == event.tool_call_id);
         let (mut call, cause) = due.ok_or_else(|| {
             wrong(format_args!(
-                "the call `{}` is judged with no request or decided card before it",
+                "the call `{}` is evaluated with no request or decided card before it",
                 event.tool_call_id
             ))
         })?;

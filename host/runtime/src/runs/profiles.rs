@@ -145,7 +145,7 @@ impl Profiles {
             {
                 return Err(Error::Forbidden(format!(
                     "{field}: this token's profile can only be tightened, and without them a \
-                     pattern would admit `{}` with no declaration of its own",
+                     pattern would allow `{}` with no declaration of its own",
                     tool.name
                 )));
             }

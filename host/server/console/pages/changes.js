@@ -47,12 +47,12 @@ export async function difference(digest, against) {
 
 /** @param {Api['BacktestReport']} report */
 function backtestReport({ calls, runs, changed, more_permissive: looser, without_evidence: missing, complete, groups, counters_dropped: dropped }) {
-  const summary = `${plural(calls, 'call')} in ${plural(runs, 'run')} judged again${missing ? `, and ${count(missing)} more had no evidence` : ''}.`;
+  const summary = `${plural(calls, 'call')} in ${plural(runs, 'run')} evaluated again${missing ? `, and ${count(missing)} more had no evidence` : ''}.`;
   return [
     !complete && notice('warn', 'Time ran out, so this covers only the oldest calls. Pick a shorter time, or use ', code('lockgate bundle backtest'), '.'),
     calls
       ? notice(looser ? 'warn' : 'plain', `${summary} ${plural(changed, 'verdict')} would change, ${count(looser)} to more permissive.`)
-      : notice('warn', 'There was no call to judge, so this says nothing of the candidate.'),
+      : notice('warn', 'There was no call to evaluate, so this says nothing of the candidate.'),
     dropped.map(({ policy, calls: using }) => notice('warn', h('p', {}, `That leaves out ${plural(using, 'call')} that used counters of `, code(policy), ', which would be reset. Its limits would start over.'))),
     groups.length > 0 && table(['Tool', 'Now', 'Candidate', 'Calls', 'Examples'], groups.map((group) => [
       row(code(group.tool), group.more_permissive && badge('warn', 'more permissive')),

@@ -9,7 +9,7 @@ import { empty, heading, note } from '../widgets.js';
 import { APPROVE_KEYS, Card, isApproval } from './card.js';
 
 const POLL_MS = 1000;
-const POLL_PATIENCE_MS = 10_000;
+const POLL_TIMEOUT_MS = 10_000;
 const CARDS_AT_ONCE = 20;
 /** An inbox that is left open is cleared past this, once its tab is hidden. */
 const SETTLED_KEPT = 50;
@@ -23,7 +23,7 @@ let update = null;
 export function watchInbox(signal, counted) {
   void every(signal, POLL_MS, async () => {
     /** @type {Api['Inbox'] | null} */
-    const latest = await request('v1/inbox', { signal: AbortSignal.timeout(POLL_PATIENCE_MS) }).then((answer) => answer.json()).catch(() => null);
+    const latest = await request('v1/inbox', { signal: AbortSignal.timeout(POLL_TIMEOUT_MS) }).then((answer) => answer.json()).catch(() => null);
     counted(latest ? latest.pending : null);
     if (latest) update?.(latest);
   });

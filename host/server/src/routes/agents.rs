@@ -61,9 +61,8 @@ async fn apply_definitions(
     request: Request,
 ) -> Answer<Applied> {
     let file = body_reader.read_upload(&caller, Upload::Definitions, request).await?;
-    Ok(Json(
-        agents.apply_definitions(&caller, Definitions::parse(&decoded(&file)?)?, options).await?,
-    ))
+    let definitions = Definitions::parse(&decoded(&file)?).map_err(lockgate_api::Error::from)?;
+    Ok(Json(agents.apply_definitions(&caller, definitions, options).await?))
 }
 
 /// A page of the roles that the tenant has defined.

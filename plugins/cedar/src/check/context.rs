@@ -43,7 +43,7 @@ pub fn problems(project: &Project) -> Vec<String> {
             },
             _ => continue,
         };
-        problems.push(error_at(&project.mapping.place(field.line), problem));
+        problems.push(error_at(&project.mapping.location(field.line), problem));
     }
     problems
 }

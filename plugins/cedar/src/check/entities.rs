@@ -50,17 +50,17 @@ pub fn problems(project: &Project) -> Vec<String> {
     let likely: BTreeSet<_> = store
         .groups
         .iter()
-        .filter(|uid| store.places.contains_key(uid))
+        .filter(|uid| store.locations.contains_key(uid))
         .chain(named.iter().copied().filter(|uid| store.has(uid)))
         .collect();
-    for (uid, place) in
+    for (uid, location) in
         store.mentioned.iter().filter(|(uid, _)| store.groups.contains(uid) && !named.contains(uid))
     {
         if let Some(meant) = likely.iter().find(|other| is_slip_for(uid, other)) {
             let problem = format!(
                 "there is no `{uid}`; did you mean `{meant}`? If not, list it as an entity"
             );
-            problems.push(error_at(place, problem));
+            problems.push(error_at(location, problem));
         }
     }
     for mapped in
@@ -69,7 +69,7 @@ pub fn problems(project: &Project) -> Vec<String> {
         if let (Origin::Fixed(id), [kind]) = (&mapped.origin, &mapped.types[..]) {
             let problem = checker.slip(&values::uid(kind, id));
             problems.extend(
-                problem.map(|problem| error_at(&project.mapping.place(mapped.line), problem)),
+                problem.map(|problem| error_at(&project.mapping.location(mapped.line), problem)),
             );
         }
     }

@@ -52,7 +52,7 @@ pub fn problems(project: &Project) -> Vec<String> {
 }
 
 pub fn destination(rule: &Rule) -> &'static str {
-    match rule.place.file.as_str() {
+    match rule.location.file.as_str() {
         "" => "in a request.yaml beside this file, and name their directory as `settings`",
         _ => "in request.yaml",
     }

@@ -30,7 +30,7 @@ pub fn check_rule(
         let own: Vec<_> = tools.iter().filter(|tool| stands_for(uid, tool)).collect();
         let named = own
             .iter()
-            .map(|tool| Named { name: tool.name.into(), place: rule.place_of(uid.loc()) });
+            .map(|tool| Named { name: tool.name.into(), location: rule.location_of(uid.loc()) });
         description.tools.extend(named);
         let (id, is_group) = (id_of(uid), store.groups.contains(uid));
         let problem = match (is_group, compared.contains(uid)) {
@@ -61,14 +61,14 @@ pub fn check_rule(
 pub fn check_entities(project: &Project, tools: &[Tool<'_>], description: &mut Description) {
     let store = &project.store;
     let named: BTreeSet<_> = project.rules.iter().flat_map(literals).collect();
-    for (uid, place) in store.places.iter().filter(|(uid, _)| !store.groups.contains(uid)) {
+    for (uid, location) in store.locations.iter().filter(|(uid, _)| !store.groups.contains(uid)) {
         let is_grouped =
             || store.get(uid).is_some_and(|own| own.ancestors().any(|group| named.contains(group)));
         let matters = names_a_tool(project, uid) || (uid.is_action() && is_grouped());
         if matters && !tools.iter().any(|tool| stands_for(uid, tool)) {
             let hint = hint(project, uid, tools.iter().map(|tool| tool.name));
             let name = format!("`{uid}` is declared, but there is no tool `{}`{hint}", id_of(uid));
-            description.problems.push(Named { name, place: place.clone() });
+            description.problems.push(Named { name, location: location.clone() });
         }
     }
 }

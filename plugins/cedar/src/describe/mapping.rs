@@ -33,7 +33,7 @@ const COUNTED: &str = "name the tools that it counts, in `tool`";
 
 pub fn describe(project: &Project, tools: &[Tool<'_>], description: &mut Description) {
     let mapping = &project.mapping;
-    let named = |name: &str, line| Named { name: name.into(), place: mapping.place(line) };
+    let named = |name: &str, line| Named { name: name.into(), location: mapping.location(line) };
     let zones =
         mapping.zone.iter().chain(mapping.counters.iter().filter_map(|own| own.zone.as_ref()));
     description.zones.extend(zones.cloned().collect::<BTreeSet<_>>());
@@ -87,7 +87,7 @@ pub fn describe(project: &Project, tools: &[Tool<'_>], description: &mut Descrip
             Origin::Attribute(name) if !is_optional => description.inputs.push(Input {
                 name: format!("attributes.{name}"),
                 tools: super::names(&all).into_iter().map(Into::into).collect(),
-                place: mapping.place(line),
+                location: mapping.location(line),
             }),
             Origin::Argument(path) if lacking.len() == all.len() => {
                 let Some((last, parent)) = path.split_last() else { continue };

@@ -45,7 +45,7 @@ pub fn against(project: &Project, tools: &str) -> Description {
     let (mut permitted, mut asks) = (BTreeSet::new(), Vec::new());
     for (index, rule) in project.rules.iter().enumerate() {
         let name = rule.id.clone().unwrap_or_else(|| rule.policy.effect().to_string());
-        description.branches.push(Named { name, place: rule.place.clone() });
+        description.branches.push(Named { name, location: rule.location.clone() });
         description.constants.extend(rule.expr.subexpressions().filter_map(constant));
 
         let covered: Vec<_> =
@@ -76,7 +76,7 @@ pub fn against(project: &Project, tools: &str) -> Description {
     }
     let mut seen = BTreeSet::new();
     description.constants.retain(|constant| seen.insert(constant.to_string()));
-    description.problems.sort_by(|a, b| (&a.place, &a.name).cmp(&(&b.place, &b.name)));
+    description.problems.sort_by(|a, b| (&a.location, &a.name).cmp(&(&b.location, &b.name)));
     description.problems.dedup();
     description
 }

@@ -30,7 +30,7 @@ pub fn describe(rule: &Rule, tools: &[&Tool<'_>], description: &mut Description)
         (!having.is_empty() && having.iter().all(is_listed)).then(|| Read {
             tools: having.iter().map(|tool| tool.name.into()).collect(),
             path,
-            place: rule.place_of(loc),
+            location: rule.location_of(loc),
             ..Read::default()
         })
     };
@@ -76,7 +76,7 @@ fn inputs(rule: &Rule, tools: &[&Tool<'_>], description: &mut Description) {
             _ => continue,
         };
         let tools = tools.iter().map(|tool| tool.name.into()).collect();
-        let input = Input { name, tools, place: rule.place_of(access.loc.as_ref()) };
+        let input = Input { name, tools, location: rule.location_of(access.loc.as_ref()) };
         if !description.inputs.contains(&input) {
             description.inputs.push(input);
         }

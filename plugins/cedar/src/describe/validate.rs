@@ -89,7 +89,7 @@ pub fn types<'t, 'a>(
     let (checker, wanted) =
         (Typechecker::new(schema, ValidationMode::Strict), Wanted::of_context(&rule.accesses));
     let mut live: Vec<&Tool<'_>> = Vec::new();
-    // Each error, by its place and its words, with the tools that it holds for.
+    // Each error, by its location and its words, with the tools that it holds for.
     let mut errors = BTreeMap::new();
     let mut tested = Tested::new(project, rule);
     let mut requests = BTreeSet::new();
@@ -124,7 +124,7 @@ pub fn types<'t, 'a>(
                 live.push(tool);
             }
             for finding in found.iter().filter_map(|error| wording::finding(rule, error)) {
-                let key = (rule.place_of(finding.loc.as_ref()), finding.text.clone());
+                let key = (rule.location_of(finding.loc.as_ref()), finding.text.clone());
                 errors.entry(key).or_insert((finding, BTreeSet::new())).1.insert(tool.name);
             }
         }

@@ -147,20 +147,20 @@ todo_test_later if false"#;
         gate.policy()
             .reached()
             .into_iter()
-            .map(|index| branches[index as usize].place.line)
+            .map(|index| branches[index as usize].location.line)
             .collect()
     };
     gate.call("pay", &json!({}));
     assert_eq!(reached(&gate), [7]);
 
-    let results = gate.run_tests().into_iter().map(|test| (test.place.line, test.failure));
+    let results = gate.run_tests().into_iter().map(|test| (test.location.line, test.failure));
     let failure = Some("line 7: this does not hold".into());
     assert_eq!(results.collect::<Vec<_>>(), [(4, None), (5, None), (6, failure)]);
     assert_eq!(reached(&gate), [3, 4, 5, 7]);
 }
 
 #[test]
-fn a_failure_gives_only_as_much_of_its_place_as_differs_from_the_tests() {
+fn a_failure_gives_only_as_much_of_its_location_as_differs_from_the_tests() {
     let policy = "package main\ndeny if 1 / input.arguments.n > 1";
     let cases = [
         ("test_a if main.deny", "this does not hold"),

@@ -57,7 +57,7 @@ impl Contract {
             _ => true,
         };
         self.prefixes.iter().any(may_pass)
-            || self.names().any(|name| check.judge(Some(&name.into())) == Always)
+            || self.names().any(|name| check.evaluate(Some(&name.into())) == Always)
     }
 
     /// The texts that an argument can be, if each of the tools that lists it gives it an `enum`.

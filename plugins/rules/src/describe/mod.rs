@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use lockgate_policy::{
     Description,
-    description::{Input, Named, Place, Type},
+    description::{Input, Location, Named, Type},
 };
 
 use self::{
@@ -71,12 +71,12 @@ pub fn describe(rules: &Rules, tools: &str) -> Description {
     description
 }
 
-fn place(line: usize) -> Place {
-    Place { file: String::new(), line }
+fn location(line: usize) -> Location {
+    Location { file: String::new(), line }
 }
 
 fn named(name: impl Into<String>, line: usize) -> Named {
-    Named { name: name.into(), place: place(line) }
+    Named { name: name.into(), location: location(line) }
 }
 
 impl<'a> Describer<'a> {
@@ -191,7 +191,11 @@ impl<'a> Describer<'a> {
     fn inputs(&mut self, conditions: &Conditions, selection: &Selection<'_>, position: Position) {
         let Some(tools) = selection.names() else { return };
         let mut input = |name: String, line| {
-            self.description.inputs.push(Input { name, tools: tools.clone(), place: place(line) });
+            self.description.inputs.push(Input {
+                name,
+                tools: tools.clone(),
+                location: location(line),
+            });
         };
         for (name, test) in conditions.attributes.iter().flat_map(|tests| &tests.0) {
             let mut tests_presence = false;

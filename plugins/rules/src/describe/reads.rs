@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use lockgate_policy::description::{Bound, Read, Type};
 
-use super::{Describer, contract::Selection, named, place};
+use super::{Describer, contract::Selection, location, named};
 use crate::{
     conditions::Conditions,
     counters::{Argument, Definition},
@@ -36,7 +36,8 @@ impl Describer<'_> {
         stance: Stance,
     ) {
         let stance = Stance { in_each: stance.in_each && test.needs_value(), ..stance };
-        let mut read = Read { path: path.clone(), place: place(test.line), ..Read::default() };
+        let mut read =
+            Read { path: path.clone(), location: location(test.line), ..Read::default() };
         let within = |keys: Vec<String>| [path.clone(), keys].concat();
         let mut is_described_within = false;
         for check in &test.checks {
@@ -91,7 +92,7 @@ impl Describer<'_> {
     /// Only the rules can run their own checks on the values of an `enum`.
     fn text_check(&mut self, path: &[String], check: &Check, tools: &Selection<'_>) {
         let Some(choices) = self.contract.choices(tools, path) else { return };
-        if !choices.iter().any(|choice| check.judge(Some(&(*choice).into())) == Always) {
+        if !choices.iter().any(|choice| check.evaluate(Some(&(*choice).into())) == Always) {
             let (path, text) = (path.join("."), check.node.text().unwrap_or(""));
             let (key, choices) = (check.key, choices.join(", "));
             let problem =
@@ -110,7 +111,7 @@ impl Describer<'_> {
     ) {
         let (path, types) = (self.contract.keys_of(&argument.path), wanted.into_iter().collect());
         self.read(
-            Read { path, types, hint, place: place(argument.line), ..Read::default() },
+            Read { path, types, hint, location: location(argument.line), ..Read::default() },
             tools,
             true,
         );

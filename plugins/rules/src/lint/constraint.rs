@@ -84,7 +84,7 @@ impl<'r> Constraint<'r> {
     fn members_passing(&self, set: &Set) -> Option<Set> {
         let passes = |member: &&Literal| {
             let value = member.to_json();
-            self.residue.iter().all(|check| check.judge(Some(&value)) != Never)
+            self.residue.iter().all(|check| check.evaluate(Some(&value)) != Never)
         };
         Some(Set::of(set.members()?.iter().filter(passes).map(Cut::around)))
     }
@@ -117,8 +117,9 @@ fn failing(test: &Test) -> Option<Set> {
     let mut failing = Vec::new();
     for check in &test.checks {
         let absent = Cut::Missing..Cut::False;
-        let judged = Set::of(fitting(check).stretches().iter().cloned().chain([absent]));
-        failing.extend_from_slice(judged.intersection(&passing(check)?.complement()).stretches());
+        let evaluated = Set::of(fitting(check).stretches().iter().cloned().chain([absent]));
+        failing
+            .extend_from_slice(evaluated.intersection(&passing(check)?.complement()).stretches());
     }
     Some(Set::of(failing))
 }

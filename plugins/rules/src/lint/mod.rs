@@ -17,7 +17,7 @@ use self::{
     region::{Key, Region},
     set::{Cut, Set},
 };
-use crate::{Rules, inserted, literal::Literal, rule::Rule, value::Test};
+use crate::{Rules, inserted, literal::Literal, rule::Rule, value::Test, yaml::Error};
 
 struct Entry<'r> {
     rule: &'r Rule,
@@ -31,7 +31,7 @@ pub fn can_pass(test: &Test) -> bool {
     !Constraint::of_checks(&test.checks).set.is_empty()
 }
 
-pub fn problems(rules: &Rules) -> Vec<String> {
+pub fn problems(rules: &Rules) -> Vec<Error> {
     let mut problems = counters::problems(rules);
     if problems.is_empty() {
         let entries = entries(rules);
@@ -41,7 +41,7 @@ pub fn problems(rules: &Rules) -> Vec<String> {
         problems.extend(open_ask::problems(rules, &entries, &index));
     }
     let problems: BTreeSet<Problem> = inserted(problems);
-    problems.iter().map(|(line, problem)| format!("line {line}: {problem}")).collect()
+    problems.into_iter().map(|(line, problem)| Error { line, problem }).collect()
 }
 
 /// Whether the rules leave nothing to the default, among calls of these tools that are not opaque.

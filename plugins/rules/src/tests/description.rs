@@ -14,7 +14,11 @@ fn describe(rules: &str) -> Description {
 }
 
 fn names(named: &[Named]) -> String {
-    named.iter().map(|own| format!("{}:{}", own.name, own.place.line)).collect::<Vec<_>>().join(" ")
+    named
+        .iter()
+        .map(|own| format!("{}:{}", own.name, own.location.line))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[test]

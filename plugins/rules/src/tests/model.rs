@@ -62,7 +62,7 @@ fn no_call_reaches_a_rule_that_is_refused_as_never_matching() {
         };
         let text = format!("default: ask\nrules:\n{}", (0..4).map(rule).collect::<String>());
         let rules = Rules::read(&yaml::parse(&text).unwrap()).unwrap();
-        let problems = lint::problems(&rules);
+        let problems: Vec<_> = lint::problems(&rules).iter().map(ToString::to_string).collect();
         let (mut gate, mut reached) = (Harness::new(rules), BTreeSet::new());
         for tool in ["a", "b", "aa", "ab", "cb", "c"] {
             for arguments in &arguments {

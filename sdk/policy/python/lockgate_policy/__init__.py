@@ -28,7 +28,7 @@ __all__ = [
     "allow",
     "ask",
     "deny",
-    "judge",
+    "evaluate",
     "policy",
     "tool",
 ]
@@ -129,7 +129,7 @@ class Counter:
 
 
 class Context(Protocol):
-    """What the host knows about the call being judged."""
+    """What the host knows about the call being evaluated."""
 
     @property
     def attributes(self) -> Mapping[str, str]:
@@ -189,7 +189,7 @@ class Context(Protocol):
 
 class Policy(Protocol):
     def evaluate(self, call: Call, context: Context) -> Verdict:
-        """Judges one call. Nothing in memory survives to the next: use a `Counter`."""
+        """Evaluates one call. Nothing in memory survives to the next: use a `Counter`."""
 
 
 SUPPLIED = (Call, Context)
@@ -202,12 +202,12 @@ def policy(cls: type[T]) -> type[T]:
     prepare(cls)
     handlers[cls] = handlers_of(cls, SUPPLIED)
     if not handlers[cls] and not hasattr(cls, "evaluate"):
-        raise TypeError(f"`{cls.__name__}` judges nothing: give it a method marked with `@tool(…)`, or `evaluate`")
+        raise TypeError(f"`{cls.__name__}` evaluates nothing: give it a method marked with `@tool(…)`, or `evaluate`")
     exported.append(cls)
     return cls
 
 
-def judge(instance: Any, call: Call, context: Context) -> Verdict:
+def evaluate(instance: Any, call: Call, context: Context) -> Verdict:
     """What an instance of a `@policy` class says of a call. A test can use this with no Wasm."""
     verdict: Verdict
     if handler := handlers.get(type(instance), {}).get(call.tool):

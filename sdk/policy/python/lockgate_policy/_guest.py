@@ -15,7 +15,7 @@ from componentize_py_types import Err
 from wit_world.imports import context as host
 from wit_world.imports import types
 
-from lockgate_policy import SUPPLIED, Call, Counter, Permissions, Verdict, deny, exported, handlers, judge
+from lockgate_policy import SUPPLIED, Call, Counter, Permissions, Verdict, deny, evaluate, exported, handlers
 from lockgate_policy._parse import exact_shapes, is_exact, load, parse, prepare
 from lockgate_policy._tools import describe
 from lockgate_policy.facts import Facts, Match
@@ -132,7 +132,7 @@ class WitWorld(wit_world.WitWorld):
 
     def evaluate(self, call: types.Call) -> types.Verdict:
         try:
-            return lower(judge(configured[0], Call(call.tool, call.arguments), HostContext()))
+            return lower(evaluate(configured[0], Call(call.tool, call.arguments), HostContext()))
         except Exception as error:
             for frame, line in traceback.walk_tb(error.__traceback__):
                 print(f"at {frame.f_code.co_name} ({frame.f_code.co_filename.rpartition('/')[2]}:{line})")

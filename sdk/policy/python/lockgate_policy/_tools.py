@@ -31,7 +31,7 @@ class Handler:
 
 
 def tool(*names: str) -> Callable[[F], F]:
-    """Marks the method that judges these tools.
+    """Marks the method that evaluates these tools.
 
     It may take the `Call`, the `Context`, and a dataclass of the arguments that it needs, each by its annotation.
     Lockgate holds the names and that dataclass against the bundle's tools.json.

@@ -2,7 +2,7 @@ use crate::{Decimal, Facts, Match, Permissions, Result};
 
 const SECONDS_IN_A_DAY: u64 = 86_400;
 
-/// What the host knows about the call being judged.
+/// What the host knows about the call being evaluated.
 pub struct Context<'a>(pub(crate) &'a mut dyn Host);
 
 /// A total that the host keeps, private to this bundle's and this policy's names.

@@ -24,7 +24,7 @@ pub struct Description {
 /// Where in the policy's source. Both parts are optional.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Place {
+pub struct Location {
     /// Within the settings' directory, and empty for a settings file. For a compiled policy it is
     /// a source file, within the bundle's directory.
     pub file: String,
@@ -36,7 +36,7 @@ pub struct Place {
 pub struct Named {
     pub name: String,
     #[serde(flatten)]
-    pub place: Place,
+    pub location: Location,
 }
 
 /// An argument that the policy reads.
@@ -60,7 +60,7 @@ pub struct Read {
     /// How to mend a test that cannot pass, in the policy's own language.
     pub hint: Option<String>,
     #[serde(flatten)]
-    pub place: Place,
+    pub location: Location,
 }
 
 /// JSON Schema's types. `Integer` and `Number` each fit an argument of either, since a policy that
@@ -96,7 +96,7 @@ pub struct Input {
     /// The tools whose calls it is read for. With none, it is read for any.
     pub tools: Vec<String>,
     #[serde(flatten)]
-    pub place: Place,
+    pub location: Location,
 }
 
 /// Of one test among an interpreter's settings.
@@ -104,7 +104,7 @@ pub struct Input {
 pub struct TestResult {
     pub name: String,
     #[serde(flatten)]
-    pub place: Place,
+    pub location: Location,
     #[serde(default)]
     pub failure: Option<String>,
 }

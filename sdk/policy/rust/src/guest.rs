@@ -34,7 +34,7 @@ impl<P: Policy + 'static> Guest for Exported<P> {
     fn evaluate(call: Call) -> Verdict {
         let call = crate::Call { tool: call.tool, arguments: call.arguments };
         lower(CONFIGURED.with(|slot| match slot.get().and_then(|any| any.downcast_ref::<P>()) {
-            Some(policy) => crate::judge(policy, &call, &mut Context(&mut WasmHost)),
+            Some(policy) => crate::verdict_of(policy, &call, &mut Context(&mut WasmHost)),
             None => crate::Verdict::deny("policy_failed", "the policy was not configured"),
         }))
     }

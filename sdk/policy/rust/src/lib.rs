@@ -68,9 +68,9 @@ pub use verdict::{Approval, Fallback, Reason, Reviewer, Verdict};
 /// Any error will do: in `configure` it refuses the bundle, and in `evaluate` it denies the call.
 pub type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 
-/// Judges every call in one function. A [`ToolPolicy`] also declares what it reads.
+/// Evaluates every call in one function. A [`ToolPolicy`] also declares what it reads.
 pub trait Policy: Configure {
-    /// Judges one call. Nothing in memory survives to the next: use a [`Counter`].
+    /// Evaluates one call. Nothing in memory survives to the next: use a [`Counter`].
     fn evaluate(&self, call: &Call, context: &mut Context) -> Result<Verdict>;
 
     /// What the policy reads, so that a name which `tools` lacks is refused before any call.
@@ -119,7 +119,7 @@ pub fn print(line: impl std::fmt::Display) {
     println!("{line}");
 }
 
-fn judge(policy: &impl Policy, call: &Call, context: &mut Context) -> Verdict {
+fn verdict_of(policy: &impl Policy, call: &Call, context: &mut Context) -> Verdict {
     policy
         .evaluate(call, context)
         .unwrap_or_else(|error| Verdict::deny("policy_failed", error.to_string()))

@@ -122,7 +122,7 @@ impl<P: Policy> Harness<P> {
     pub fn call(&mut self, tool: &str, arguments: &Value) -> Verdict {
         self.host.tool = tool.into();
         let call = Call { tool: tool.into(), arguments: arguments.to_string() };
-        let verdict = crate::judge(&self.policy, &call, &mut Context(&mut self.host));
+        let verdict = crate::verdict_of(&self.policy, &call, &mut Context(&mut self.host));
         let booked = self.host.additions.drain(..).filter(|_| verdict == Verdict::Allow);
         for (name, whole, fraction) in booked {
             let total = self.host.totals.entry(name.clone()).or_default();

@@ -1,10 +1,10 @@
-use std::panic::Location;
+use std::panic;
 
 use serde::Deserialize;
 
 use crate::{
     Call, Configure, Context, Description, Policy, Result, Verdict,
-    description::{Named, Place, Read},
+    description::{Location, Named, Read},
     shape,
 };
 
@@ -14,7 +14,7 @@ pub trait ToolPolicy: Configure {
     /// Names each tool. It runs for every call, so leave all other work to the handlers.
     fn tools(&self, tools: &mut Tools);
 
-    /// Judges a call to any other tool.
+    /// Evaluates a call to any other tool.
     fn otherwise(&self, call: &Call, _context: &mut Context) -> Result<Verdict> {
         Ok(Verdict::deny("no_rule", format!("no rule covers `{}`", call.tool())))
     }
@@ -23,7 +23,8 @@ pub trait ToolPolicy: Configure {
 impl<P: ToolPolicy> Policy for P {
     fn evaluate(&self, call: &Call, context: &mut Context) -> Result<Verdict> {
         let mut verdict = None;
-        let purpose = Purpose::Judge { call, context: Context(context.0), verdict: &mut verdict };
+        let purpose =
+            Purpose::Evaluate { call, context: Context(context.0), verdict: &mut verdict };
         self.tools(&mut Tools(purpose));
         verdict.unwrap_or_else(|| self.otherwise(call, context))
     }
@@ -40,12 +41,12 @@ pub struct Tools<'a>(Purpose<'a>);
 
 /// One listing serves both, so that what a policy declares is what it does.
 enum Purpose<'a> {
-    Judge { call: &'a Call, context: Context<'a>, verdict: &'a mut Option<Result<Verdict>> },
+    Evaluate { call: &'a Call, context: Context<'a>, verdict: &'a mut Option<Result<Verdict>> },
     Describe(&'a mut Description),
 }
 
 impl<'a> Tools<'a> {
-    /// Judges `tool` by its arguments, as a type that serde can read. Name only the fields that
+    /// Evaluates `tool` by its arguments, as a type that serde can read. Name only the fields that
     /// you need.
     #[track_caller]
     pub fn on<A: Deserialize<'a>>(
@@ -55,7 +56,7 @@ impl<'a> Tools<'a> {
     ) {
         match &mut self.0 {
             Purpose::Describe(description) => declare(description, tool, shape::reads_of::<A>()),
-            Purpose::Judge { call, context, verdict } => {
+            Purpose::Evaluate { call, context, verdict } => {
                 if call.tool() == tool && verdict.is_none() {
                     **verdict = Some(call.arguments().and_then(|given| handler(given, context)));
                 }
@@ -68,7 +69,7 @@ impl<'a> Tools<'a> {
     pub fn always(&mut self, tool: &str, answer: impl FnOnce() -> Verdict) {
         match &mut self.0 {
             Purpose::Describe(description) => declare(description, tool, Vec::new()),
-            Purpose::Judge { call, verdict, .. } => {
+            Purpose::Evaluate { call, verdict, .. } => {
                 if call.tool() == tool && verdict.is_none() {
                     **verdict = Some(Ok(answer()));
                 }
@@ -84,21 +85,21 @@ impl<'a> Tools<'a> {
 
 #[track_caller]
 fn declare(description: &mut Description, tool: &str, reads: Vec<Read>) {
-    let caller = Location::caller();
+    let caller = panic::Location::caller();
     // Cargo names a file from the workspace's root, and a bundle is the crate's directory.
     let file = caller.file().rfind("/src/").map_or(caller.file(), |at| &caller.file()[at + 1..]);
-    let place = Place { file: file.into(), line: caller.line() as usize };
+    let location = Location { file: file.into(), line: caller.line() as usize };
     let problem = if tool.ends_with('*') {
-        Some("is no tool's name; judge a family of tools in `otherwise`")
+        Some("is no tool's name; evaluate a family of tools in `otherwise`")
     } else {
         let is_repeated = description.tools.iter().any(|named| named.name == tool);
         is_repeated.then_some("has a handler already, so this one would never run")
     };
     if let Some(problem) = problem {
-        description.problems.push(Named { name: format!("`{tool}` {problem}"), place });
+        description.problems.push(Named { name: format!("`{tool}` {problem}"), location });
         return;
     }
-    let of_tool = |read| Read { tools: vec![tool.into()], place: place.clone(), ..read };
+    let of_tool = |read| Read { tools: vec![tool.into()], location: location.clone(), ..read };
     description.reads.extend(reads.into_iter().map(of_tool));
-    description.tools.push(Named { name: tool.into(), place });
+    description.tools.push(Named { name: tool.into(), location });
 }

@@ -70,7 +70,7 @@ fn the_description_has_each_tool_and_each_field_that_serde_reads() {
         "parent [Object]",
     ];
     assert_eq!(reads, expected);
-    let line = include_str!("authoring.rs").lines().nth(description.reads[0].place.line - 1);
+    let line = include_str!("authoring.rs").lines().nth(description.reads[0].location.line - 1);
     assert!(line.unwrap().contains(".on(\"order"), "{line:?}");
     assert!(description.problems[0].name.contains("`look` has a handler already"));
 }

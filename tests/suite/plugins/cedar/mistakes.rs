@@ -41,7 +41,9 @@ pub fn findings(files: &[(&str, &str)], tools: &Value) -> String {
                 .into_iter()
                 .chain(lint::unknown_zones(&description));
             found
-                .map(|own| format!("{}:{}: {}\n", own.place.file, own.place.line, own.message))
+                .map(|own| {
+                    format!("{}:{}: {}\n", own.location.file, own.location.line, own.message)
+                })
                 .collect()
         },
     )
@@ -304,7 +306,7 @@ fn the_description_has_branches_constants_and_inputs() {
     let tools = json!([tool("pay", json!({"amount": {"type": "number"}}), &["amount"])]);
     let description = describe(&[("", source)], &tools).unwrap();
     let branches: Vec<_> =
-        description.branches.iter().map(|own| (own.name.as_str(), own.place.line)).collect();
+        description.branches.iter().map(|own| (own.name.as_str(), own.location.line)).collect();
     assert_eq!(branches, [("permit", 1), ("large", 2)]);
     assert!([json!("ops"), json!(19.99)].iter().all(|own| description.constants.contains(own)));
     let inputs: Vec<_> = description.inputs.iter().map(|input| input.name.as_str()).collect();
