@@ -154,7 +154,7 @@ fn no_type_has_methods_in_two_folders() {
 #[test]
 fn each_crate_uses_only_those_before_it_in_the_architecture() {
     let page = fs::read_to_string(host().join("../docs/architecture.md")).unwrap();
-    let (_, table) = page.split_once("| in `host` |").unwrap();
+    let (_, table) = page.split_once("| in `host` | holds |").unwrap();
     let rows = table.lines().skip(2).map_while(|row| row.strip_prefix("| `"));
     let listed: Vec<_> = rows.map(identifier).collect();
     let members: BTreeSet<_> = entries(&host()).iter().map(|member| stem(member)).collect();

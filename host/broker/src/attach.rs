@@ -113,9 +113,10 @@ impl Attacher for ToolServers {
 
 #[async_trait]
 impl Broker for ToolServers {
-    async fn look_for_drift(&self, run: &LiveRun, binding: &Binding) {
+    async fn look_for_drift(&self, run: &LiveRun, binding: &Binding) -> Result<()> {
         // A server that cannot be reached changes no verdict.
         drop(self.sessions.checked_session(run, binding).await);
+        Ok(())
     }
 }
 

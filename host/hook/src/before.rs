@@ -93,11 +93,7 @@ pub async fn answer(
 
     // Some models use one id again and again, and an approval must not cover them all.
     let id = format!("{}:{:08x}", pending.id, rand::random::<u32>());
-    let mut request = json!({"tool_call_id": id, "tool": tool, "arguments": arguments, "site": site, "hand_over": pending.prompts});
-    // Earlier servers refuse this field, so it goes only with the calls for which it matters.
-    if conversation.can_quarantine(tool) {
-        request["lacks_reader"] = true.into();
-    }
+    let request = json!({"tool_call_id": id, "tool": tool, "arguments": arguments, "site": site, "hand_over": pending.prompts, "lacks_reader": true});
     let mut decision = conversation.decide(&request, Duration::ZERO).await?;
     let publishes = decision.reason.code.as_str() == "release";
     if decision.verdict == Verdict::RequireApproval && decision.approval_id.is_some() {

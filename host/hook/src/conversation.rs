@@ -36,9 +36,7 @@ pub struct Record {
     pub place: Place,
     /// By tool, to know which links to look for.
     pub touches: BTreeMap<String, Touches>,
-    /// The names and patterns of the tools whose results can be quarantined.
-    #[serde(default)]
-    pub quarantined_tools: Vec<String>,
+
     #[serde(default)]
     pub confined: bool,
     /// Why the commands are not confined.
@@ -140,10 +138,6 @@ impl Conversation {
             patterns.max_by_key(|(name, _)| name.len()).map(|(_, touches)| touches)
         };
         self.record.touches.get(tool).or_else(by_pattern)
-    }
-
-    pub fn can_quarantine(&self, tool: &str) -> bool {
-        self.record.quarantined_tools.iter().any(|name| covers(name, tool))
     }
 
     pub fn layout(&self, session: &Session) -> Layout {

@@ -5,12 +5,12 @@ use std::{
     time::Duration,
 };
 
-use lockgate_api::{Run, RunCreated, RunTools, TokenCreated};
+use lockgate_api::{Run, RunCreated, TokenCreated};
 use lockgate_client::{Client, PrivateServer};
 use lockgate_engine::{Bundle, Package, builtin};
 use lockgate_facts::Place;
 use lockgate_files::real_text;
-use lockgate_gate::{Declaration, permissions::RunAgent};
+use lockgate_gate::Declaration;
 use reqwest::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
@@ -82,8 +82,7 @@ pub async fn create(
     // The server and the profile may have added secrets and protected paths.
     let client = Client::new(&url, &created.token)?;
     let frozen: Run = client.get(&["runs", created.id.as_str()], &[]).await?;
-    let frozen_tools: RunTools = client.get(&["runs", created.id.as_str(), "tools"], &[]).await?;
-    let quarantined_tools = quarantined_tools(frozen_tools.tools.get(), frozen.agent.as_ref())?;
+
     let declared = serde_json::from_str::<Vec<Declared>>(&tools)?.into_iter();
     let profile_obstacle =
         (!created.confined).then(|| "the server's profile does not count runs as confined".into());
@@ -94,25 +93,11 @@ pub async fn create(
         touches: declared
             .filter_map(|tool| Some((tool.name, tool.declaration?.touches?)))
             .collect(),
-        quarantined_tools,
         confined: created.confined,
         unconfined_because: obstacle.map(|why| why.to_string()).or(profile_obstacle),
         bounds,
         progress: Progress::default(),
     })
-}
-
-/// The names and patterns of the tools whose results the gate can quarantine.
-fn quarantined_tools(tools: &str, agent: Option<&RunAgent>) -> Result<Vec<String>> {
-    // Where the run has an agent, its permissions decide whether a result is trusted.
-    let opts_in = |declared: &Declaration| {
-        declared.quarantine && (agent.is_some() || !declared.trusted_output)
-    };
-    let tools = serde_json::from_str::<Vec<Declared>>(tools)?.into_iter();
-    let declared = tools.filter(|tool| tool.declaration.as_ref().is_some_and(opts_in));
-    let in_loop = agent.filter(|agent| agent.published.is_some()).into_iter();
-    let loops_own = in_loop.flat_map(|agent| &agent.bounds.untrusted_tools);
-    Ok(declared.map(|tool| tool.name).chain(loops_own.map(ToString::to_string)).collect())
 }
 
 async fn post_run(url: &str, token: &str, run: &Value) -> Result<RunCreated> {
@@ -164,20 +149,4 @@ fn repository_of(directory: &Path) -> PathBuf {
     let home = lockgate_files::home_dir();
     let mut candidates = directory.ancestors().take_while(|dir| Some(*dir) != home.as_deref());
     candidates.find(|dir| dir.join(".git").exists()).unwrap_or(directory).into()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_tool_that_opts_in_and_is_untrusted_can_be_quarantined() {
-        let tools = json!([
-            {"name": "plain"},
-            {"name": "declared", "declaration": {}},
-            {"name": "fetch", "declaration": {"quarantine": true}},
-            {"name": "docs", "declaration": {"quarantine": true, "trusted_output": true}},
-        ]);
-        assert_eq!(quarantined_tools(&tools.to_string(), None).unwrap(), ["fetch"]);
-    }
 }

@@ -64,6 +64,7 @@ impl From<DynamicTransportError> for Fault {
     fn from(failure: DynamicTransportError) -> Self {
         use StreamableHttpError as Http;
         match failure.error.downcast_ref::<Http<reqwest::Error>>() {
+            Some(Http::Client(error)) => error.into(),
             Some(Http::Io(error)) => {
                 let own = error.get_ref().and_then(|cause| cause.downcast_ref::<Self>());
                 own.cloned().unwrap_or_else(|| Self::new(error))

@@ -70,24 +70,49 @@ impl Tenants {
         change: SettingsChange,
     ) -> Result<Settings> {
         caller.may(Action::Administer)?;
-        if change.evidence_days.is_some_and(|days| !(1..=EVIDENCE_DAYS_MAX).contains(&days)) {
-            return Err(Error::invalid(
-                "evidence_days",
-                format!("expected 1 to {EVIDENCE_DAYS_MAX}"),
-            ));
-        }
-        let baselines = change.baseline_bundles.as_deref().unwrap_or_default();
-        if baselines.len() > BASELINES_MAX {
-            return Err(Error::invalid(
-                "baseline_bundles",
-                format!("past the limit of {BASELINES_MAX}"),
-            ));
-        }
-        for bundle in baselines {
+        check_limits(&change)?;
+        for bundle in change.baseline_bundles.iter().flatten() {
             self.bundles.find_bundle(&caller.tenant, bundle).await?;
         }
         let mut edit = caller.administer(&self.objects).await?;
         let current = edit.get(&caller.tenant).await?.ok_or_else(no_settings)?;
         Ok(edit.put(&caller.tenant, change.applied_to(current), None).await?.value)
+    }
+}
+
+fn check_limits(change: &SettingsChange) -> Result<()> {
+    if change.evidence_days.is_some_and(|days| !(1..=EVIDENCE_DAYS_MAX).contains(&days)) {
+        return Err(Error::invalid("evidence_days", format!("expected 1 to {EVIDENCE_DAYS_MAX}")));
+    }
+    let baselines = change.baseline_bundles.as_deref().unwrap_or_default();
+    if baselines.len() > BASELINES_MAX {
+        return Err(Error::invalid(
+            "baseline_bundles",
+            format!("past the limit of {BASELINES_MAX}"),
+        ));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn settings_are_held_to_their_limits() {
+        for (days, baselines, is_valid) in
+            [(0, 0, false), (1, 16, true), (1, 17, false), (36_500, 0, true), (36_501, 0, false)]
+        {
+            let change = SettingsChange {
+                evidence_days: Some(days),
+                baseline_bundles: Some(vec!["base".into(); baselines]),
+                ..SettingsChange::default()
+            };
+            assert_eq!(
+                check_limits(&change).is_ok(),
+                is_valid,
+                "{days} days, {baselines} baselines"
+            );
+        }
     }
 }

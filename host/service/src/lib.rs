@@ -26,8 +26,8 @@
 //! A denial is a [`Decision`], and not an [`Error`]. No error lets a call run. Match an error by
 //! its variant, its [`ConflictKind`] or its [`UnavailableKind`], since its text may change.
 //!
-//! The library reaches no MCP server, so it refuses a run that names a connection or a capability
-//! bundle. Those need `lockgate serve`, which can open the same [`DataDir`].
+//! The library reaches no MCP server, so it creates no run that names a connection or a capability
+//! bundle, and decides no call to a connection's tool. Those need `lockgate serve`, which can open the same [`DataDir`].
 
 #![deny(missing_docs)]
 

@@ -4,23 +4,35 @@ package lockgate
 
 // What a harness needs to instruct the model, and where the run stands.
 type AgentView struct {
-	Holdings     Holdings        `json:"holdings"`
-	Instructions string          `json:"instructions,omitzero"`
-	Kind         RunKind         `json:"kind"`
-	Name         string          `json:"name"`
-	Permissions  HeldPermissions `json:"permissions"`
-	Published    *LoopRef        `json:"published,omitzero"`
-	Role         string          `json:"role"`
-	Sources      []SourceMark    `json:"sources"`
+	// What the run has been granted and has done, from which `permissions` follows.
+	Holdings Holdings `json:"holdings"`
+	// The system instruction for the model.
+	Instructions string `json:"instructions,omitzero"`
+	// Whom the agent works for in this run.
+	Kind RunKind `json:"kind"`
+	// The agent's name.
+	Name string `json:"name"`
+	// The permissions that the run holds and has used, as policies see them.
+	Permissions HeldPermissions `json:"permissions"`
+	// The version of the loop that the agent belongs to, if it belongs to one.
+	Published *LoopRef `json:"published,omitzero"`
+	// The role that bounds the agent's permissions.
+	Role string `json:"role"`
+	// The files that the loop is given, and whether each is trusted.
+	Sources []SourceMark `json:"sources"`
 	// The tools to show the model: those that the run can use or ask for.
 	Tools any `json:"tools"`
 }
 
+// What came of a call under the `auto` permission policy.
 type AutoEvaluation struct {
+	// Absent if the call was allowed.
 	ReasonCode AutoReason `json:"reason_code,omitzero"`
-	Type       Ruling     `json:"type"`
+	// Whether the call was allowed, left to a person or denied.
+	Type Ruling `json:"type"`
 }
 
+// Why `auto` did not allow a call.
 type AutoReason string
 
 const (
@@ -30,30 +42,36 @@ const (
 
 // A run's caps. One that is absent does not apply.
 type Budget struct {
+	// The cap on tool calls. A call counts even if a later stage denies it.
 	MaxCalls *int64 `json:"max_calls,omitzero"`
 	// In whatever smallest unit the operator books, such as millionths of a dollar.
-	MaxCost   *int64 `json:"max_cost,omitzero"`
+	MaxCost *int64 `json:"max_cost,omitzero"`
+	// The cap on model tokens, input and output together.
 	MaxTokens *int64 `json:"max_tokens,omitzero"`
 	// Counted from the run's creation.
 	MaxWallSeconds *int64 `json:"max_wall_seconds,omitzero"`
 }
 
+// A tool call for the gate to decide.
 type Call struct {
-	// Absent or null means `{}`.
+	// The call's arguments, a JSON object. Absent or null means `{}`.
 	Arguments any `json:"arguments,omitzero"`
-	// The agent's conversation, for the judge, who takes it as data. It is never stored.
+	// The agent's conversation, which the judge takes as data. It is never stored.
 	Conversation any `json:"conversation,omitzero"`
 	// The agent's own words, up to 2 KiB. They decide nothing, and a card shows them as a quotation.
 	Explanation string `json:"explanation,omitzero"`
 	// The caller will put an ask to the agent's own user. If the run permits that and no group is
 	// named, the answer is then a final `require_approval`, with no card.
 	HandOver bool `json:"hand_over,omitzero"`
+	// The caller cannot pass a result through the reader, so a call whose result would be quarantined is denied.
+	LacksReader bool `json:"lacks_reader,omitzero"`
 	// What the caller saw on the agent's machine: the working `directory`, and the symbolic
 	// `links` on the way to the call's paths, each with its target.
 	Site any `json:"site,omitzero"`
 	// The thread that makes the call: `main` by default.
 	Thread string `json:"thread,omitzero"`
-	Tool   string `json:"tool"`
+	// The tool's name in the run's tool set.
+	Tool string `json:"tool"`
 	// Names the call within its run. Sending it again is a retry.
 	ToolCallID string `json:"tool_call_id"`
 	// The id of the turn that makes it: its thread's latest by default.
@@ -62,6 +80,7 @@ type Call struct {
 
 // An outcome that is on disk.
 type Decision struct {
+	// The approval card, if the call has one.
 	ApprovalID string `json:"approval_id,omitzero"`
 	// What its permission came to before any person or fallback. Absent for a `custom` tool.
 	EvaluatedPermission Ruling `json:"evaluated_permission,omitzero"`
@@ -69,21 +88,26 @@ type Decision struct {
 	Evaluation *PermissionEvaluation `json:"evaluation,omitzero"`
 	// What the policies said, where the judge, a person or the autonomous fallback had the last word.
 	OriginalVerdict Verdict `json:"original_verdict,omitzero"`
-	PolicyDigest    string  `json:"policy_digest"`
+	// The digest of the run's bundle, or with several a digest of their digests.
+	PolicyDigest string `json:"policy_digest"`
 	// The tool's result must pass through the reader, and never reach the agent as it is.
-	Quarantined bool   `json:"quarantined,omitzero"`
-	Reason      Reason `json:"reason"`
+	Quarantined bool `json:"quarantined,omitzero"`
+	// Why, as a code for programs and a message for the agent.
+	Reason Reason `json:"reason"`
 	// With `require_approval`: once an approver has these rules remembered, nobody is asked this again.
 	Remember []string `json:"remember,omitzero"`
 	// The call was sent before, and this is that call's answer. It may have been run already.
 	Repeat bool `json:"repeat,omitzero"`
 	// The event that records it: `tool.decision`, or `approval.requested` while it is pending, or
 	// `run.ended` for a call that came after that.
-	Seq        int64  `json:"seq"`
-	Source     Source `json:"source"`
+	Seq int64 `json:"seq"`
+	// Which part of the gate had the last word.
+	Source Source `json:"source"`
+	// The id that the caller gave the call.
 	ToolCallID string `json:"tool_call_id"`
 	// For an allowed call of a run that has an agent: whether the tool's answer is trusted.
-	Trusted *bool   `json:"trusted,omitzero"`
+	Trusted *bool `json:"trusted,omitzero"`
+	// The call may run only if this is `allow`.
 	Verdict Verdict `json:"verdict"`
 }
 
@@ -110,7 +134,9 @@ const (
 	ExecutionStatusWithheld  ExecutionStatus = "withheld"
 )
 
+// A permission that a run was given by an approval, for the rest of the run.
 type Grant struct {
+	// What the run may now do.
 	Permission Permission `json:"permission"`
 	// The one host or connection that it is for. With none, it is the permission itself, within
 	// the role's limits.
@@ -133,6 +159,7 @@ type HeldPermissions struct {
 
 // It only grows, apart from `yolo`.
 type Holdings struct {
+	// What approvals have granted to the run.
 	Grants []Grant `json:"grants,omitzero"`
 	// It may have written to a trusted source, so none is trusted any more.
 	HasTouchedSources bool `json:"has_touched_sources,omitzero"`
@@ -148,18 +175,21 @@ type Holdings struct {
 	Yolo bool `json:"yolo,omitzero"`
 }
 
+// What the run's user asked for, which the judge holds calls against.
 type Intent struct {
 	// Names the message within its run. Sending it again is a retry.
 	ID string `json:"id"`
 	// The client's own words, up to 1 MiB. Never a summary, or anything that a model wrote.
 	Text string `json:"text"`
-	// `main` by default. An instruction's is that of its call.
+	// The thread that the words are for: `main` by default. An instruction goes to the thread of its call.
 	Thread string `json:"thread,omitzero"`
 	// For an instruction: the call whose approval or result it accompanies.
-	ToolCallID string     `json:"tool_call_id,omitzero"`
-	Type       IntentType `json:"type"`
+	ToolCallID string `json:"tool_call_id,omitzero"`
+	// What kind of words these are, which sets the calls that they count for.
+	Type IntentType `json:"type"`
 }
 
+// What kind of input a user sends to a run's agent.
 type IntentType string
 
 const (
@@ -169,22 +199,29 @@ const (
 	IntentTypeInstruction IntentType = "instruction"
 )
 
+// A request to stop a thread's turn, and the turns of the threads that work for it.
 type Interrupt struct {
-	// `main` by default, which stops every thread.
+	// The thread to stop: `main` by default, which stops every thread.
 	Thread string `json:"thread,omitzero"`
 }
 
+// What an interrupt stopped.
 type Interrupted struct {
-	// That thread, and all that work for it.
+	// The thread that was named, and all that work for it.
 	Threads []string `json:"threads"`
 }
 
+// One published version of a loop.
 type LoopRef struct {
-	Digest  string `json:"digest"`
-	Name    string `json:"name"`
-	Version int64  `json:"version"`
+	// Identifies the version by its content.
+	Digest string `json:"digest"`
+	// The name that all versions of the loop share.
+	Name string `json:"name"`
+	// The version's number under that name.
+	Version int64 `json:"version"`
 }
 
+// One of three risks. A run with all three could be steered into leaking data.
 type Mark string
 
 const (
@@ -193,52 +230,58 @@ const (
 	MarkActsOutside    Mark = "acts_outside"
 )
 
+// The agent's words from one thread to another.
 type Message struct {
 	// Names the message within its run. Sending it again is a retry.
 	ID string `json:"id"`
-	// The id of the turn that sends it. Without one, the judge clears nothing that it leads to.
+	// The id of the turn that sends it. Without one, the judge allows no call that it leads to.
 	Origin *int64 `json:"origin,omitzero"`
 	// The agent's words. The judge takes them as data.
 	Text string `json:"text"`
-	// Where it goes. A delegation can name a new thread.
-	Thread string            `json:"thread"`
-	Type   ThreadMessageType `json:"type"`
+	// The thread that receives it. A delegation can name a new thread.
+	Thread string `json:"thread"`
+	// Whether the message delegates work, or reports back on it.
+	Type ThreadMessageType `json:"type"`
 }
 
+// A request to create a run, which freezes its policies and its tools.
 type NewRun struct {
-	// In place of `tools`: one of the loop's agents, or with no loop one of the tenant's.
+	// Instead of `tools`: one of the loop's agents, or with no loop one of the tenant's.
 	Agent string `json:"agent,omitzero"`
 	// How long a card waits before it becomes a denial: 600 by default.
 	ApprovalTimeoutSeconds *int64 `json:"approval_timeout_seconds,omitzero"`
 	// Values that policies can read, such as who invoked the run.
 	Attributes map[string]string `json:"attributes,omitzero"`
 	// With nobody to approve, each ask becomes its policy's fallback.
-	Autonomous *bool   `json:"autonomous,omitzero"`
-	Budget     *Budget `json:"budget,omitzero"`
+	Autonomous *bool `json:"autonomous,omitzero"`
+	// Caps on the run's calls, tokens, cost and time.
+	Budget *Budget `json:"budget,omitzero"`
 	// A bundle's name, or its digest. Required unless the token has a profile.
 	Bundle string `json:"bundle,omitzero"`
-	// Sandbox servers whose tools join it too: each a name, or `NAME:VERSION`.
+	// Sandbox servers whose tools join the frozen set: each a name, or `NAME:VERSION`.
 	Capabilities []string `json:"capabilities,omitzero"`
-	// The harness has the operating system confine the run's commands, and policies may rely on it.
-	// Ignored where the profile does not believe that.
+	// The harness has the operating system confine the run's commands, and policies may rely on it. Ignored where
+	// the token's profile does not accept that claim.
 	Confined bool `json:"confined,omitzero"`
 	// The connections that the run may use. An MCP server's tools join the frozen set.
 	Connections []string `json:"connections,omitzero"`
 	// With `false`, a call's evidence is kept only while its card waits.
 	Evidence *bool `json:"evidence,omitzero"`
-	// Lets a call have its ask put to the agent's own user, in place of a card.
-	// Ignored where the profile, or a bar on self-approval, does not permit that.
-	HandOver bool   `json:"hand_over,omitzero"`
-	Home     string `json:"home,omitzero"`
+	// Lets a call have its ask put to the agent's own user, with no card. Ignored where the profile, or a bar on
+	// self-approval, does not permit that.
+	HandOver bool `json:"hand_over,omitzero"`
+	// The home directory on the agent's machine, which `~` stands for.
+	Home string `json:"home,omitzero"`
 	// The member on whose behalf the run is created.
 	Invoker string `json:"invoker,omitzero"`
-	// `loop` by default with a loop, and otherwise `console`.
+	// Whom the agent works for: `loop` by default with a loop, and otherwise `console`.
 	Kind RunKind `json:"kind,omitzero"`
 	// A published loop: its name, or `NAME:VERSION`.
 	Loop string `json:"loop,omitzero"`
-	// Sets the tier. If `trust_tier` is given too, the lower of the two holds.
+	// Where the work came from, which sets the tier. If `trust_tier` is given too, the lower of the two holds.
 	Origin *Origin `json:"origin,omitzero"`
-	// For each of the run's tools that has none, nor one from its connection or capability bundle.
+	// The permission policy of each tool that has none of its own, nor one from its connection or capability
+	// bundle.
 	PermissionPolicy *PermissionPolicy `json:"permission_policy,omitzero"`
 	// Patterns for the files that the gate itself depends on, which facts mark `protected`.
 	Protected []string `json:"protected,omitzero"`
@@ -246,14 +289,16 @@ type NewRun struct {
 	Secrets []string `json:"secrets,omitzero"`
 	// The `tools` array of an MCP `tools/list` result, or the string `builtin:coding`. Each tool
 	// may have a `declaration`.
-	Tools     any       `json:"tools,omitzero"`
+	Tools any `json:"tools,omitzero"`
+	// How far the run is trusted: `standard` by default. With `read_only`, only calls that read are allowed.
 	TrustTier TrustTier `json:"trust_tier,omitzero"`
-	// An absolute path on the agent's machine. It is never opened.
+	// The agent's project directory: an absolute path on its own machine, which Lockgate never opens.
 	Workspace string `json:"workspace,omitzero"`
 }
 
+// A request to start work on a queued message, or to try one again.
 type NewTurn struct {
-	// 1 by default. The same trigger and attempt again is a retry.
+	// Which try at the message this is: 1 by default. The same trigger and attempt again is a retry.
 	Attempt *int64 `json:"attempt,omitzero"`
 	// The `seq` of the message that it answers, in that message's thread.
 	Trigger int64 `json:"trigger"`
@@ -297,16 +342,20 @@ const (
 	PermissionSpawnTasks         Permission = "spawn_tasks"
 )
 
+// Which permission policy applied to a call.
 type PermissionEvaluation struct {
-	Type                string          `json:"type"`
+	Type string `json:"type"`
+	// What came of that.
 	EvaluatedPermission *AutoEvaluation `json:"evaluated_permission,omitzero"`
 }
 
 // The gate only carries it. `builtin:tool-permissions` applies it.
 type PermissionPolicy struct {
+	// When the tool's calls need approval.
 	Type PermissionPolicyType `json:"type"`
 }
 
+// When a tool's calls need approval.
 type PermissionPolicyType string
 
 const (
@@ -317,23 +366,29 @@ const (
 
 // Something that a policy names or reads, and that the run lacks.
 type PolicyWarning struct {
+	// The bundle that holds the policy.
 	Bundle string `json:"bundle"`
-	// Absent if the policy is one file.
-	File    string `json:"file,omitzero"`
-	Line    *int64 `json:"line,omitzero"`
+	// The file within the policy. Absent if the policy is one file.
+	File string `json:"file,omitzero"`
+	// The line, from 1, if it is known.
+	Line *int64 `json:"line,omitzero"`
+	// What the run lacks, for a person to read.
 	Message string `json:"message"`
-	// Absent if it is about the whole bundle.
+	// The policy. Absent if the warning is about the whole bundle.
 	Policy string `json:"policy,omitzero"`
 }
 
+// A message that was recorded.
 type Posted struct {
-	// Of its event. A turn names it as its `trigger`.
+	// The `seq` of the message's event. A turn names it as its `trigger`.
 	Seq int64 `json:"seq"`
 	// The turn that it started. A message to a thread that is in a turn is queued, and starts none.
 	Turn *Turn `json:"turn,omitzero"`
 }
 
+// Why a call got its verdict.
 type Reason struct {
+	// A constant for programs to match, such as `over_limit`.
 	Code string `json:"code"`
 	// For the agent and the approver. It may quote arguments, so it never enters the ledger.
 	Message string `json:"message"`
@@ -348,15 +403,22 @@ const (
 	RulingDeny  Ruling = "deny"
 )
 
+// A new run, with the token for its agent.
 type RunCreated struct {
-	Agent        *AgentView `json:"agent,omitzero"`
-	Confined     bool       `json:"confined,omitzero"`
-	ID           string     `json:"id"`
-	PolicyDigest string     `json:"policy_digest"`
-	// For the agent. It is shown only here, and is good only for this run's calls and events.
-	Token       string    `json:"token"`
-	ToolsDigest string    `json:"tools_digest"`
-	TrustTier   TrustTier `json:"trust_tier"`
+	// The instructions and tools for the model, if the run was created for an agent.
+	Agent *AgentView `json:"agent,omitzero"`
+	// Whether the run counts as confined, which its profile may have overruled.
+	Confined bool `json:"confined,omitzero"`
+	// The run's id.
+	ID string `json:"id"`
+	// One digest for all the bundles that the run froze. Each decision repeats it.
+	PolicyDigest string `json:"policy_digest"`
+	// The agent's token. It is shown only here, and is good only for this run's calls and events.
+	Token string `json:"token"`
+	// The digest of the run's frozen tool set.
+	ToolsDigest string `json:"tools_digest"`
+	// The tier that the run got, which its origin or profile may have lowered.
+	TrustTier TrustTier `json:"trust_tier"`
 	// Tools whose every call will be denied.
 	Uncallable []Uncallable `json:"uncallable"`
 	// The run's tools that a bundle's `tools.json` does not know.
@@ -365,6 +427,7 @@ type RunCreated struct {
 	Warnings []PolicyWarning `json:"warnings,omitzero"`
 }
 
+// The setting in which an agent runs, which determines the permissions that it can hold.
 type RunKind string
 
 const (
@@ -391,11 +454,15 @@ const (
 	SourceApproval    Source = "approval"
 )
 
+// A file that a loop is given.
 type SourceMark struct {
-	Path    string `json:"path"`
-	Trusted bool   `json:"trusted"`
+	// The file's path, as the loop's definition gives it.
+	Path string `json:"path"`
+	// Whether the file is trusted. None is once the run has touched the loop's sources.
+	Trusted bool `json:"trusted"`
 }
 
+// Why one thread sends a message to another.
 type ThreadMessageType string
 
 const (
@@ -413,23 +480,30 @@ const (
 
 // One try at answering one message.
 type Turn struct {
+	// Tells this try from other tries at the same message.
 	Attempt int64 `json:"attempt"`
 	// The `seq` of its `turn.started`.
-	ID     int64  `json:"id"`
+	ID int64 `json:"id"`
+	// The thread whose message it answers.
 	Thread string `json:"thread"`
 	// The `seq` of the message that it answers.
 	Trigger int64 `json:"trigger"`
 }
 
+// A tool whose every call will be denied.
 type Uncallable struct {
+	// Why the tool cannot be called, for a person to read.
 	Reason string `json:"reason"`
-	Tool   string `json:"tool"`
+	// The tool's name.
+	Tool string `json:"tool"`
 }
 
 // A tool of the run that a bundle's `tools.json` lacks, so that its policies were not written for it.
 type UnknownTool struct {
+	// The bundle that does not know the tool.
 	Bundle string `json:"bundle"`
-	Tool   string `json:"tool"`
+	// The tool's name in the run.
+	Tool string `json:"tool"`
 }
 
 // Exhaustive on purpose: every caller must handle each verdict.

@@ -457,3 +457,16 @@ async fn a_member_who_is_only_an_auditor_reads_their_own_connection_and_changes_
     let script = remote.script();
     assert_eq!((script.lists, script.tokens_issued), (lists, 0));
 }
+
+#[tokio::test]
+async fn the_library_decides_no_call_to_a_tool_whose_server_it_cannot_check() {
+    let remote = Remote::start().await;
+    let (fixture, run) = brokered(&remote, json!({})).await;
+    let shared = fixture.config.runtime.clone();
+    let config = lockgate_service::Config::new(shared.location, shared.keyring);
+    let library = lockgate_service::Lockgate::open(config).await.unwrap();
+    let agent = library.authenticate(&run.created.token).await.unwrap();
+    let call = lockgate_api::CallRequest::new("a", "refund", &refund("c", 5).to_string()).unwrap();
+    assert_mentions(library.decide(&agent, &run.id, call).await.unwrap_err(), "`lockgate serve`");
+    assert_eq!(run.event_types().await, "");
+}

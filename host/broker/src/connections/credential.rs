@@ -20,6 +20,7 @@ use crate::scrub::{SECRET_BYTES_MIN, Scrubber};
 const GIT_USERNAME: &str = "x-access-token";
 /// Some MCP servers put their key in the URL. A part this long that has a digit is treated as one.
 const URL_SECRET_BYTES_MIN: usize = 20;
+const MCP_HEADERS: [&str; 3] = ["accept", "last-event-id", "mcp-session-id"];
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Secret {
@@ -64,6 +65,12 @@ impl Secret {
         };
         let (name, value) =
             match (header, username.or((kind == ConnectionKind::Git).then_some(GIT_USERNAME))) {
+                (Some(name), _)
+                    if kind == ConnectionKind::Mcp
+                        && MCP_HEADERS.iter().any(|own| name.eq_ignore_ascii_case(own)) =>
+                {
+                    return Err(Error::invalid("auth.header", "MCP uses that header itself"));
+                }
                 (Some(name), _) => (
                     name.parse().map_err(|error| Error::invalid("auth.header", error))?,
                     token.into(),
@@ -177,6 +184,7 @@ mod tests {
             (Mcp, " secret\n", None, None, Some("authorization: Bearer secret")),
             (Mcp, " short\n", None, None, None),
             (Mcp, "sec\nret", None, None, None),
+            (Mcp, "secret", Some("Mcp-Session-Id"), None, None),
             (Anthropic, "secret", None, None, Some("x-api-key: secret")),
             (Anthropic, "secret", Some("Api-Key"), None, Some("api-key: secret")),
             (Anthropic, "secret", Some("api key"), None, None),

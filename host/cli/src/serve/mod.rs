@@ -8,7 +8,7 @@ use std::{collections::HashMap, io::IsTerminal, path::PathBuf};
 
 use anyhow::{Result, bail};
 use lockgate_authoring::watch::Watch;
-use lockgate_gate::{Digest, text};
+use lockgate_gate::Digest;
 use lockgate_runtime::{
     DataDir,
     identity::{Caller, LoadLimits},
@@ -202,8 +202,7 @@ fn keyring(settings: &Settings, data: &DataDir) -> Result<Keyring> {
     const VARIABLE: &str = "LOCKGATE_EVIDENCE_KEY";
     let file = &settings.evidence_key_file;
     Ok(match lockgate_files::variable(VARIABLE)? {
-        // A secret store may fill the variable from a file, as its author saved it.
-        Some(keys) => Keyring::parse(&text::decode(keys.as_bytes())?, VARIABLE)?,
+        Some(keys) => Keyring::parse(&keys, VARIABLE)?,
         None if settings::is_set(file) => {
             Keyring::parse(&lockgate_files::read_text(file)?, &file.display().to_string())?
         }

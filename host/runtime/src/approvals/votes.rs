@@ -19,7 +19,7 @@ use crate::{
         cards::{self, Denial},
         seal_evidence, stored,
     },
-    decide::{Approving, ParsedCall, Pass, PassCause, Passed},
+    decide::{Approving, ParsedCall, Pass, PassCause, PassOutcome},
     identity::{Action, Caller, EXTERNAL},
     remembered::RuleKey,
     runs::LiveRun,
@@ -181,21 +181,22 @@ impl Approvals {
             site: evidence.site.clone(),
         };
         let cause = PassCause::Approval(Approving { card: card.id, vote });
+        let lacks_reader = evidence.evaluations.iter().any(|earlier| earlier.observed.lacks_reader);
         let parsed = ParsedCall {
             call: Arc::new(call),
             requested_turn: evidence.turn.clone().into(),
             evidence,
             conversation: None,
             hand_over: false,
-            lacks_reader: false,
+            lacks_reader,
         };
         match self
             .decider
             .pass_through_gate(Pass { run, request: parsed, content: &content, cause })
             .await?
         {
-            Passed::Decided(decision) => Ok(decision),
-            Passed::Known(_) | Passed::Joined(_) | Passed::Ended(_) => {
+            PassOutcome::Decided(decision) => Ok(decision),
+            PassOutcome::AlreadyRecorded(_) | PassOutcome::Joined(_) | PassOutcome::Ended(_) => {
                 Err(Error::damaged("an approval was taken for a new call"))
             }
         }

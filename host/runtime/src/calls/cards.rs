@@ -138,7 +138,7 @@ mod tests {
         ] {
             let id = ApprovalId::from_bytes([2; 16]);
             let found = commit(vec![Need::Approval(id.clone())], move |tx, run| {
-                tx.put_approval(ApprovalRecord {
+                tx.add_approval(ApprovalRecord {
                     id: id.clone(),
                     tenant: name("acme"),
                     run_id: run.id.clone(),

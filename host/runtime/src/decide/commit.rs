@@ -31,7 +31,7 @@ pub struct Proposal {
     pub fingerprints: Fingerprints,
     pub position: ThreadPosition,
     pub progress: CallProgress,
-    pub opening: Opening,
+    pub first_event: FirstEvent,
     pub evaluated_at_ms: u64,
     pub evaluated_state: RunState,
     /// A salted hash of the evaluation's inputs. Absent when the run keeps no evidence.
@@ -50,7 +50,7 @@ pub struct Proposal {
 }
 
 /// The first event that the commit writes: the call's request, or its card's approval.
-pub enum Opening {
+pub enum FirstEvent {
     Request(Redacted),
     Approval(Approving),
 }
@@ -67,7 +67,7 @@ pub enum Commit {
     Done(Decision),
     /// Something that the evaluation read has changed.
     Stale,
-    Known(CallRecord),
+    AlreadyRecorded(CallRecord),
     Joined(ExecutionRecord),
     /// The run has ended. The denial is not written, so that a dead token can store nothing.
     Ended(Outcome),
@@ -92,9 +92,9 @@ impl Proposal {
         assumptions: &mut Assumptions,
         now_ms: u64,
     ) -> (Commit, Option<JudgmentRecord>) {
-        let opened = self.open(tx, assumptions, now_ms);
+        let begun = self.begin(tx, assumptions, now_ms);
         let judgment = self.position.stored_judgment(tx, &self.call).cloned();
-        let commit = match opened {
+        let commit = match begun {
             Ok(()) => {
                 assumptions.write(tx);
                 Commit::Done(self.write(tx, now_ms))
@@ -105,7 +105,7 @@ impl Proposal {
     }
 
     /// Checks every assumption, and only then writes the event that opens the pass.
-    fn open(
+    fn begin(
         &self,
         tx: &mut RunTx<'_>,
         assumptions: &Assumptions,
@@ -114,13 +114,13 @@ impl Proposal {
         if tx.threads_version() != self.position.threads.version {
             return Err(Commit::Stale.into());
         }
-        match &self.opening {
-            Opening::Request(requested) => {
+        match &self.first_event {
+            FirstEvent::Request(requested) => {
                 if tx.state().ended {
                     return Err(self.in_ended_run(tx).into());
                 }
                 if let Some(known) = tx.call(&self.call) {
-                    return Err(Commit::Known(known.clone()).into());
+                    return Err(Commit::AlreadyRecorded(known.clone()).into());
                 }
                 if let Some(earlier) =
                     self.joinable().and_then(|content| tx.joinable(content, now_ms))
@@ -148,7 +148,7 @@ impl Proposal {
                     *used = used.plus(Usage::ONE_CALL).unwrap_or(*used);
                 }
             }
-            Opening::Approval(Approving { card, vote }) => {
+            FirstEvent::Approval(Approving { card, vote }) => {
                 let mut card =
                     cards::claim(tx, &self.run.frozen, card, now_ms).map_err(Commit::CardClosed)?;
                 self.check_reads(tx, assumptions, now_ms)?;
@@ -168,7 +168,7 @@ impl Proposal {
                 if known.decision.verdict == Verdict::Deny
                     || known.fingerprint != *self.fingerprints.call.as_bytes() =>
             {
-                Commit::Known(known.clone())
+                Commit::AlreadyRecorded(known.clone())
             }
             _ if !self.evaluated_state.ended => Commit::Stale,
             _ => Commit::Ended(Outcome {
@@ -215,7 +215,7 @@ impl Proposal {
             ),
             Some(id) => {
                 let expires_at_ms = now_ms + frozen.approval_timeout_seconds * 1000;
-                tx.put_approval(ApprovalRecord {
+                tx.add_approval(ApprovalRecord {
                     id: id.clone(),
                     tenant: self.run.tenant.clone(),
                     run_id: frozen.id.clone(),
@@ -269,9 +269,9 @@ impl Proposal {
     }
 
     fn approved_card(&self) -> Option<&ApprovalId> {
-        match &self.opening {
-            Opening::Request(_) => None,
-            Opening::Approval(approving) => Some(&approving.card),
+        match &self.first_event {
+            FirstEvent::Request(_) => None,
+            FirstEvent::Approval(approving) => Some(&approving.card),
         }
     }
 }

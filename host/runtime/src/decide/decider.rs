@@ -12,7 +12,7 @@ use super::{
     extensions::{Broker, Judge},
     inputs::{Counters, InputSources},
     lanes::Lanes,
-    pass::{Pass, PassCause, Passed},
+    pass::{Pass, PassCause, PassOutcome},
     retry::id_in_use,
     waiting::WaitLimit,
 };
@@ -122,12 +122,12 @@ impl Decider {
 
         // Only a retry has a `first_turn`: the turn in which the call was first made.
         let (mut decision, first_turn) = match self.pass_through_gate(pass).await? {
-            Passed::Decided(decision) | Passed::Ended(decision) => (decision, None),
-            Passed::Known(known) if known.fingerprint == content.fingerprint() => {
+            PassOutcome::Decided(decision) | PassOutcome::Ended(decision) => (decision, None),
+            PassOutcome::AlreadyRecorded(known) if known.fingerprint == content.fingerprint() => {
                 let turn = known.decision.turn.clone();
                 (stored::decision(&run.frozen, &id, known, &content)?, Some(turn))
             }
-            Passed::Known(_) | Passed::Joined(_) => return Err(id_in_use(&id)),
+            PassOutcome::AlreadyRecorded(_) | PassOutcome::Joined(_) => return Err(id_in_use(&id)),
         };
         drop(large_permit);
 
@@ -218,7 +218,7 @@ impl Decider {
         let tools = self.runs.tools_of(run).await?;
         let binding = tools.get(tool).and_then(|tool| run.frozen.binding_of(tool));
         if let Some(binding) = binding.filter(|_| !run.state().ended) {
-            self.broker.look_for_drift(run, binding).await;
+            self.broker.look_for_drift(run, binding).await?;
         }
         Ok(())
     }

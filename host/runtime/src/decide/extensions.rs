@@ -33,11 +33,11 @@ pub struct JudgmentRequest {
 #[async_trait]
 pub trait Broker: Attacher {
     /// Records any change in the tools of the binding's server, so that the gate denies the call.
-    async fn look_for_drift(&self, run: &LiveRun, binding: &Binding);
+    async fn look_for_drift(&self, run: &LiveRun, binding: &Binding) -> Result<()>;
 }
 
-/// The broker of a runtime that reaches no servers. It refuses a new run that names one. The calls of a
-/// run that `lockgate serve` created are still checked against its connections' rows.
+/// For a runtime without a broker. It creates no run that names a server, and decides no call to a
+/// server's tool, since it could not tell whether that tool has changed.
 pub struct NoBroker;
 
 #[async_trait]
@@ -64,7 +64,13 @@ impl Attacher for NoBroker {
 
 #[async_trait]
 impl Broker for NoBroker {
-    async fn look_for_drift(&self, _: &LiveRun, _: &Binding) {}
+    async fn look_for_drift(&self, _: &LiveRun, binding: &Binding) -> Result<()> {
+        let why = format!(
+            "only `lockgate serve` can check that `{}` still has this tool",
+            binding.connection
+        );
+        Err(Error::invalid("tool", why))
+    }
 }
 
 fn needs_a_server(has_connections: bool) -> Error {

@@ -23,7 +23,7 @@ pub(crate) use inputs::{Counters, InputSources};
 pub use inputs::{connection_keys, connection_state, observe_connection};
 pub(crate) use lanes::Capacity;
 pub use lanes::Lanes;
-pub use pass::{Pass, PassCause, Passed};
+pub use pass::{Pass, PassCause, PassOutcome};
 pub use request::ParsedCall;
 pub use retry::id_in_use;
 pub use waiting::WaitLimit;

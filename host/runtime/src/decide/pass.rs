@@ -42,10 +42,10 @@ pub enum PassCause<'a> {
 }
 
 /// How a pass ended.
-pub enum Passed {
+pub enum PassOutcome {
     Decided(Decision),
     /// The call's id was taken already, and nothing was written.
-    Known(CallRecord),
+    AlreadyRecorded(CallRecord),
     /// The call counts as a retry of this identical one, and nothing was written.
     Joined(ExecutionRecord),
     /// The run has ended, and nothing was written. The denial's record is the run's end.
@@ -81,7 +81,7 @@ impl Pass<'_> {
 
 impl Decider {
     /// Evaluates and commits a call. If it needs the judge, this waits for the ruling and goes on.
-    pub async fn pass_through_gate(&self, mut pass: Pass<'_>) -> Result<Passed> {
+    pub async fn pass_through_gate(&self, mut pass: Pass<'_>) -> Result<PassOutcome> {
         let mut judgment = None;
         loop {
             match self.evaluate_and_commit(&mut pass, judgment).await? {
@@ -97,7 +97,7 @@ impl Decider {
         &self,
         pass: &mut Pass<'_>,
         mut judgment: Option<JudgmentRecord>,
-    ) -> Result<ControlFlow<Passed, Wait>> {
+    ) -> Result<ControlFlow<PassOutcome, Wait>> {
         let (run, began) = (pass.run, Instant::now());
         let mut case = self.case_of(pass).await?;
         let mut inputs = self.inputs.for_call(run, &case);
@@ -131,11 +131,13 @@ impl Decider {
                 Commit::Stale => continue,
                 Commit::Waits(wait) => return Ok(ControlFlow::Continue(wait)),
                 Commit::CardClosed(status) => return Err(cards::already(status)),
-                Commit::Joined(earlier) => Passed::Joined(earlier),
-                Commit::Known(known) => Passed::Known(as_retried(&pass.request, known)?),
+                Commit::Joined(earlier) => PassOutcome::Joined(earlier),
+                Commit::AlreadyRecorded(known) => {
+                    PassOutcome::AlreadyRecorded(as_retried(&pass.request, known)?)
+                }
                 Commit::Ended(denial) => {
                     let seq = Box::pin(self.runs.end_seq(run)).await?;
-                    Passed::Ended(denial.recorded(&run.frozen, &case.call.id, seq, None))
+                    PassOutcome::Ended(denial.recorded(&run.frozen, &case.call.id, seq, None))
                 }
                 Commit::Done(decision) => {
                     if pass.is_request() {
@@ -151,7 +153,7 @@ impl Decider {
                     if let Some(evaluation) = shadowed {
                         self.shadows.offer(shadows, &case.into(), evaluation);
                     }
-                    Passed::Decided(decision)
+                    PassOutcome::Decided(decision)
                 }
             };
             return Ok(ControlFlow::Break(passed));

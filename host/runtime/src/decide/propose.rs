@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use super::{
     case::Case,
-    commit::{Opening, Proposal},
+    commit::{FirstEvent, Proposal},
     decider::Decider,
     pass::{Pass, PassCause},
     retry::Fingerprints,
@@ -61,9 +61,9 @@ impl Decider {
             evidence.evaluations.pop();
         }
 
-        let opening = match &pass.cause {
-            PassCause::Approval(approving) => Opening::Approval(approving.clone()),
-            PassCause::Request { .. } => Opening::Request(
+        let first_event = match &pass.cause {
+            PassCause::Approval(approving) => FirstEvent::Approval(approving.clone()),
+            PassCause::Request { .. } => FirstEvent::Request(
                 Redacted::tool_requested(&case.call, &case.tools, &evidence.salt)
                     .in_turn(&position.at),
             ),
@@ -72,7 +72,7 @@ impl Decider {
             run: Arc::clone(pass.run),
             call: id.clone(),
             fingerprints,
-            opening,
+            first_event,
             position,
             progress: case.observed.progress,
             evaluated_at_ms: case.now_ms,

@@ -50,6 +50,9 @@ impl Keyring {
 
     /// Reads keys of 64 hex digits, on lines of their own or between commas.
     pub fn parse(text: &str, source: &str) -> Result<Self> {
+        // The text may be a file as an editor saved it, or a variable that was filled from one.
+        let text = lockgate_gate::text::decode(text.as_bytes())
+            .map_err(|why| Error::invalid(source, why))?;
         let mut keys = Vec::new();
         for (line, words) in (1..).zip(text.lines()) {
             for word in words.split(',').map(str::trim).filter(|word| !word.is_empty()) {
@@ -229,5 +232,13 @@ mod tests {
             assert!(keys.unseal(b"row", &altered).is_err(), "{position}");
             assert!(keys.unseal(b"row", &sealed[..position]).is_err(), "{position}");
         }
+    }
+
+    #[test]
+    fn a_key_file_may_start_with_a_byte_order_mark() {
+        let key = Keyring::new_key();
+        let [plain, marked] = [key.clone(), format!("\u{feff}{key}\r\n")]
+            .map(|text| Keyring::parse(&text, "file").unwrap().current.0);
+        assert_eq!(plain, marked);
     }
 }

@@ -105,8 +105,24 @@ impl RunTx<'_> {
         cards.filter(|card| card.status == ApprovalStatus::Pending).cloned().collect()
     }
 
-    /// Also keeps the run's count of pending cards.
+    /// Adds a card whose id is new.
+    pub fn add_approval(&mut self, card: ApprovalRecord) {
+        self.write_approval(card);
+    }
+
+    /// Replaces a card that was declared.
     pub fn put_approval(&mut self, card: ApprovalRecord) {
+        let is_loaded = self.rows.approvals.contains_key(&card.id);
+        self.require("a card", |need| {
+            is_loaded
+                && (*need == Need::PendingCards
+                    || matches!(need, Need::Approval(own) if *own == card.id))
+        });
+        self.write_approval(card);
+    }
+
+    /// Also keeps the run's count of pending cards.
+    fn write_approval(&mut self, card: ApprovalRecord) {
         let pending = |card: &ApprovalRecord| u64::from(card.status == ApprovalStatus::Pending);
         let count = self.rows.progress.pending_cards + pending(&card);
         let earlier = self.rows.approvals.insert(card.id.clone(), Tracked::written(card));

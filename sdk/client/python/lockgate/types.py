@@ -5,6 +5,9 @@ from __future__ import annotations
 from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
 
 AutoReason: TypeAlias = Literal["indeterminate", "high_risk"]
+"""
+Why `auto` did not allow a call.
+"""
 
 
 class Budget(TypedDict):
@@ -13,12 +16,20 @@ class Budget(TypedDict):
     """
 
     max_calls: NotRequired[int | None]
+    """
+    The cap on tool calls. A call counts even if a later stage denies it.
+    """
+
     max_cost: NotRequired[int | None]
     """
     In whatever smallest unit the operator books, such as millionths of a dollar.
     """
 
     max_tokens: NotRequired[int | None]
+    """
+    The cap on model tokens, input and output together.
+    """
+
     max_wall_seconds: NotRequired[int | None]
     """
     Counted from the run's creation.
@@ -26,14 +37,18 @@ class Budget(TypedDict):
 
 
 class Call(TypedDict):
+    """
+    A tool call for the gate to decide.
+    """
+
     arguments: NotRequired[dict[str, Any] | None]
     """
-    Absent or null means `{}`.
+    The call's arguments, a JSON object. Absent or null means `{}`.
     """
 
     conversation: NotRequired[list[dict[str, Any]] | None]
     """
-    The agent's conversation, for the judge, who takes it as data. It is never stored.
+    The agent's conversation, which the judge takes as data. It is never stored.
     """
 
     explanation: NotRequired[str | None]
@@ -45,6 +60,11 @@ class Call(TypedDict):
     """
     The caller will put an ask to the agent's own user. If the run permits that and no group is
     named, the answer is then a final `require_approval`, with no card.
+    """
+
+    lacks_reader: NotRequired[bool]
+    """
+    The caller cannot pass a result through the reader, so a call whose result would be quarantined is denied.
     """
 
     site: NotRequired[dict[str, Any] | None]
@@ -59,6 +79,10 @@ class Call(TypedDict):
     """
 
     tool: str
+    """
+    The tool's name in the run's tool set.
+    """
+
     tool_call_id: str
     """
     Names the call within its run. Sending it again is a retry.
@@ -85,35 +109,68 @@ ExecutionStatus: TypeAlias = (
 
 
 IntentType: TypeAlias = Literal["system", "message", "outcome", "instruction"]
+"""
+What kind of input a user sends to a run's agent.
+"""
 
 
 class Interrupt(TypedDict):
+    """
+    A request to stop a thread's turn, and the turns of the threads that work for it.
+    """
+
     thread: NotRequired[str | None]
     """
-    `main` by default, which stops every thread.
+    The thread to stop: `main` by default, which stops every thread.
     """
 
 
 class Interrupted(TypedDict):
+    """
+    What an interrupt stopped.
+    """
+
     threads: list[str]
     """
-    That thread, and all that work for it.
+    The thread that was named, and all that work for it.
     """
 
 
 class LoopRef(TypedDict):
+    """
+    One published version of a loop.
+    """
+
     digest: str
+    """
+    Identifies the version by its content.
+    """
+
     name: str
+    """
+    The name that all versions of the loop share.
+    """
+
     version: int
+    """
+    The version's number under that name.
+    """
 
 
 Mark: TypeAlias = Literal["outside_content", "your_data", "acts_outside"]
+"""
+One of three risks. A run with all three could be steered into leaking data.
+"""
 
 
 class NewTurn(TypedDict):
+    """
+    A request to start work on a queued message, or to try one again.
+    """
+
     attempt: NotRequired[int | None]
     """
-    1 by default. The same trigger and attempt again is a retry.
+    Which try at the message this is: 1 by default. The same trigger and attempt again is a retry.
     """
 
     trigger: int
@@ -124,7 +181,7 @@ class NewTurn(TypedDict):
 
 class Origin1(TypedDict):
     """
-    What started a run.
+    A pull request. Where it comes from sets the run's trust tier.
     """
 
     base_repository: str
@@ -177,14 +234,25 @@ Nothing can add to this list.
 
 
 class PermissionEvaluation1(TypedDict):
+    """
+    The call needed no approval.
+    """
+
     type: Literal["always_allow"]
 
 
 class PermissionEvaluation2(TypedDict):
+    """
+    The call needed a person's approval.
+    """
+
     type: Literal["always_ask"]
 
 
 PermissionPolicyType: TypeAlias = Literal["always_allow", "always_ask", "auto"]
+"""
+When a tool's calls need approval.
+"""
 
 
 class PolicyWarning(TypedDict):
@@ -193,21 +261,41 @@ class PolicyWarning(TypedDict):
     """
 
     bundle: str
+    """
+    The bundle that holds the policy.
+    """
+
     file: NotRequired[str | None]
     """
-    Absent if the policy is one file.
+    The file within the policy. Absent if the policy is one file.
     """
 
     line: NotRequired[int | None]
+    """
+    The line, from 1, if it is known.
+    """
+
     message: str
+    """
+    What the run lacks, for a person to read.
+    """
+
     policy: NotRequired[str | None]
     """
-    Absent if it is about the whole bundle.
+    The policy. Absent if the warning is about the whole bundle.
     """
 
 
 class Reason(TypedDict):
+    """
+    Why a call got its verdict.
+    """
+
     code: str
+    """
+    A constant for programs to match, such as `over_limit`.
+    """
+
     message: str
     """
     For the agent and the approver. It may quote arguments, so it never enters the ledger.
@@ -221,6 +309,9 @@ What the judge says, and what a call's permission came to before any person or f
 
 
 RunKind: TypeAlias = Literal["console", "loop", "visitor"]
+"""
+The setting in which an agent runs, which determines the permissions that it can hold.
+"""
 
 
 Source: TypeAlias = (
@@ -243,11 +334,25 @@ Source: TypeAlias = (
 
 
 class SourceMark(TypedDict):
+    """
+    A file that a loop is given.
+    """
+
     path: str
+    """
+    The file's path, as the loop's definition gives it.
+    """
+
     trusted: bool
+    """
+    Whether the file is trusted. None is once the run has touched the loop's sources.
+    """
 
 
 ThreadMessageType: TypeAlias = Literal["delegation", "report"]
+"""
+Why one thread sends a message to another.
+"""
 
 
 TrustTier: TypeAlias = Literal["read_only", "standard"]
@@ -262,12 +367,20 @@ class Turn(TypedDict):
     """
 
     attempt: int
+    """
+    Tells this try from other tries at the same message.
+    """
+
     id: int
     """
     The `seq` of its `turn.started`.
     """
 
     thread: str
+    """
+    The thread whose message it answers.
+    """
+
     trigger: int
     """
     The `seq` of the message that it answers.
@@ -275,8 +388,19 @@ class Turn(TypedDict):
 
 
 class Uncallable(TypedDict):
+    """
+    A tool whose every call will be denied.
+    """
+
     reason: str
+    """
+    Why the tool cannot be called, for a person to read.
+    """
+
     tool: str
+    """
+    The tool's name.
+    """
 
 
 class UnknownTool(TypedDict):
@@ -285,7 +409,14 @@ class UnknownTool(TypedDict):
     """
 
     bundle: str
+    """
+    The bundle that does not know the tool.
+    """
+
     tool: str
+    """
+    The tool's name in the run.
+    """
 
 
 Verdict: TypeAlias = Literal["allow", "deny", "require_approval"]
@@ -295,12 +426,31 @@ Exhaustive on purpose: every caller must handle each verdict.
 
 
 class AutoEvaluation(TypedDict):
+    """
+    What came of a call under the `auto` permission policy.
+    """
+
     reason_code: NotRequired[AutoReason | None]
+    """
+    Absent if the call was allowed.
+    """
+
     type: Ruling
+    """
+    Whether the call was allowed, left to a person or denied.
+    """
 
 
 class Grant(TypedDict):
+    """
+    A permission that a run was given by an approval, for the rest of the run.
+    """
+
     permission: Permission
+    """
+    What the run may now do.
+    """
+
     target: NotRequired[str | None]
     """
     The one host or connection that it is for. With none, it is the permission itself, within
@@ -345,6 +495,10 @@ class Holdings(TypedDict):
     """
 
     grants: NotRequired[list[Grant]]
+    """
+    What approvals have granted to the run.
+    """
+
     has_touched_sources: NotRequired[bool]
     """
     It may have written to a trusted source, so none is trusted any more.
@@ -377,6 +531,10 @@ class Holdings(TypedDict):
 
 
 class Intent(TypedDict):
+    """
+    What the run's user asked for, which the judge holds calls against.
+    """
+
     id: str
     """
     Names the message within its run. Sending it again is a retry.
@@ -389,7 +547,7 @@ class Intent(TypedDict):
 
     thread: NotRequired[str | None]
     """
-    `main` by default. An instruction's is that of its call.
+    The thread that the words are for: `main` by default. An instruction goes to the thread of its call.
     """
 
     tool_call_id: NotRequired[str | None]
@@ -398,9 +556,16 @@ class Intent(TypedDict):
     """
 
     type: IntentType
+    """
+    What kind of words these are, which sets the calls that they count for.
+    """
 
 
 class Message(TypedDict):
+    """
+    The agent's words from one thread to another.
+    """
+
     id: str
     """
     Names the message within its run. Sending it again is a retry.
@@ -408,7 +573,7 @@ class Message(TypedDict):
 
     origin: NotRequired[int | None]
     """
-    The id of the turn that sends it. Without one, the judge clears nothing that it leads to.
+    The id of the turn that sends it. Without one, the judge allows no call that it leads to.
     """
 
     text: str
@@ -418,20 +583,34 @@ class Message(TypedDict):
 
     thread: str
     """
-    Where it goes. A delegation can name a new thread.
+    The thread that receives it. A delegation can name a new thread.
     """
 
     type: ThreadMessageType
+    """
+    Whether the message delegates work, or reports back on it.
+    """
 
 
 class PermissionEvaluation3(TypedDict):
+    """
+    The call was left to the judge.
+    """
+
     evaluated_permission: AutoEvaluation
+    """
+    What came of that.
+    """
+
     type: Literal["auto"]
 
 
 PermissionEvaluation: TypeAlias = (
     PermissionEvaluation1 | PermissionEvaluation2 | PermissionEvaluation3
 )
+"""
+Which permission policy applied to a call.
+"""
 
 
 class PermissionPolicy(TypedDict):
@@ -440,12 +619,19 @@ class PermissionPolicy(TypedDict):
     """
 
     type: PermissionPolicyType
+    """
+    When the tool's calls need approval.
+    """
 
 
 class Posted(TypedDict):
+    """
+    A message that was recorded.
+    """
+
     seq: int
     """
-    Of its event. A turn names it as its `trigger`.
+    The `seq` of the message's event. A turn names it as its `trigger`.
     """
 
     turn: NotRequired[Turn | None]
@@ -460,13 +646,45 @@ class AgentView(TypedDict):
     """
 
     holdings: Holdings
+    """
+    What the run has been granted and has done, from which `permissions` follows.
+    """
+
     instructions: NotRequired[str | None]
+    """
+    The system instruction for the model.
+    """
+
     kind: RunKind
+    """
+    Whom the agent works for in this run.
+    """
+
     name: str
+    """
+    The agent's name.
+    """
+
     permissions: HeldPermissions
+    """
+    The permissions that the run holds and has used, as policies see them.
+    """
+
     published: NotRequired[LoopRef | None]
+    """
+    The version of the loop that the agent belongs to, if it belongs to one.
+    """
+
     role: str
+    """
+    The role that bounds the agent's permissions.
+    """
+
     sources: list[SourceMark]
+    """
+    The files that the loop is given, and whether each is trusted.
+    """
+
     tools: list[dict[str, Any]]
     """
     The tools to show the model: those that the run can use or ask for.
@@ -479,6 +697,10 @@ class Decision(TypedDict):
     """
 
     approval_id: NotRequired[str | None]
+    """
+    The approval card, if the call has one.
+    """
+
     evaluated_permission: NotRequired[Ruling | None]
     """
     What its permission came to before any person or fallback. Absent for a `custom` tool.
@@ -495,12 +717,20 @@ class Decision(TypedDict):
     """
 
     policy_digest: str
+    """
+    The digest of the run's bundle, or with several a digest of their digests.
+    """
+
     quarantined: NotRequired[bool]
     """
     The tool's result must pass through the reader, and never reach the agent as it is.
     """
 
     reason: Reason
+    """
+    Why, as a code for programs and a message for the agent.
+    """
+
     remember: NotRequired[list[str]]
     """
     With `require_approval`: once an approver has these rules remembered, nobody is asked this again.
@@ -518,13 +748,24 @@ class Decision(TypedDict):
     """
 
     source: Source
+    """
+    Which part of the gate had the last word.
+    """
+
     tool_call_id: str
+    """
+    The id that the caller gave the call.
+    """
+
     trusted: NotRequired[bool | None]
     """
     For an allowed call of a run that has an agent: whether the tool's answer is trusted.
     """
 
     verdict: Verdict
+    """
+    The call may run only if this is `allow`.
+    """
 
 
 class Executed(Decision):
@@ -546,9 +787,13 @@ class Executed(Decision):
 
 
 class NewRun(TypedDict):
+    """
+    A request to create a run, which freezes its policies and its tools.
+    """
+
     agent: NotRequired[str | None]
     """
-    In place of `tools`: one of the loop's agents, or with no loop one of the tenant's.
+    Instead of `tools`: one of the loop's agents, or with no loop one of the tenant's.
     """
 
     approval_timeout_seconds: NotRequired[int | None]
@@ -567,6 +812,10 @@ class NewRun(TypedDict):
     """
 
     budget: NotRequired[Budget | None]
+    """
+    Caps on the run's calls, tokens, cost and time.
+    """
+
     bundle: NotRequired[str | None]
     """
     A bundle's name, or its digest. Required unless the token has a profile.
@@ -574,13 +823,13 @@ class NewRun(TypedDict):
 
     capabilities: NotRequired[list[str] | None]
     """
-    Sandbox servers whose tools join it too: each a name, or `NAME:VERSION`.
+    Sandbox servers whose tools join the frozen set: each a name, or `NAME:VERSION`.
     """
 
     confined: NotRequired[bool]
     """
-    The harness has the operating system confine the run's commands, and policies may rely on it.
-    Ignored where the profile does not believe that.
+    The harness has the operating system confine the run's commands, and policies may rely on it. Ignored where
+    the token's profile does not accept that claim.
     """
 
     connections: NotRequired[list[str] | None]
@@ -595,11 +844,15 @@ class NewRun(TypedDict):
 
     hand_over: NotRequired[bool]
     """
-    Lets a call have its ask put to the agent's own user, in place of a card.
-    Ignored where the profile, or a bar on self-approval, does not permit that.
+    Lets a call have its ask put to the agent's own user, with no card. Ignored where the profile, or a bar on
+    self-approval, does not permit that.
     """
 
     home: NotRequired[str | None]
+    """
+    The home directory on the agent's machine, which `~` stands for.
+    """
+
     invoker: NotRequired[str | None]
     """
     The member on whose behalf the run is created.
@@ -607,7 +860,7 @@ class NewRun(TypedDict):
 
     kind: NotRequired[RunKind | None]
     """
-    `loop` by default with a loop, and otherwise `console`.
+    Whom the agent works for: `loop` by default with a loop, and otherwise `console`.
     """
 
     loop: NotRequired[str | None]
@@ -617,12 +870,13 @@ class NewRun(TypedDict):
 
     origin: NotRequired[Origin | None]
     """
-    Sets the tier. If `trust_tier` is given too, the lower of the two holds.
+    Where the work came from, which sets the tier. If `trust_tier` is given too, the lower of the two holds.
     """
 
     permission_policy: NotRequired[PermissionPolicy | None]
     """
-    For each of the run's tools that has none, nor one from its connection or capability bundle.
+    The permission policy of each tool that has none of its own, nor one from its connection or capability
+    bundle.
     """
 
     protected: NotRequired[list[str]]
@@ -642,24 +896,56 @@ class NewRun(TypedDict):
     """
 
     trust_tier: NotRequired[TrustTier | None]
+    """
+    How far the run is trusted: `standard` by default. With `read_only`, only calls that read are allowed.
+    """
+
     workspace: NotRequired[str | None]
     """
-    An absolute path on the agent's machine. It is never opened.
+    The agent's project directory: an absolute path on its own machine, which Lockgate never opens.
     """
 
 
 class RunCreated(TypedDict):
+    """
+    A new run, with the token for its agent.
+    """
+
     agent: NotRequired[AgentView | None]
+    """
+    The instructions and tools for the model, if the run was created for an agent.
+    """
+
     confined: NotRequired[bool]
+    """
+    Whether the run counts as confined, which its profile may have overruled.
+    """
+
     id: str
+    """
+    The run's id.
+    """
+
     policy_digest: str
+    """
+    One digest for all the bundles that the run froze. Each decision repeats it.
+    """
+
     token: str
     """
-    For the agent. It is shown only here, and is good only for this run's calls and events.
+    The agent's token. It is shown only here, and is good only for this run's calls and events.
     """
 
     tools_digest: str
+    """
+    The digest of the run's frozen tool set.
+    """
+
     trust_tier: TrustTier
+    """
+    The tier that the run got, which its origin or profile may have lowered.
+    """
+
     uncallable: list[Uncallable]
     """
     Tools whose every call will be denied.

@@ -4,40 +4,57 @@ interface components {
     schemas: {
         /** @description What a harness needs to instruct the model, and where the run stands. */
         AgentView: {
+            /** @description What the run has been granted and has done, from which `permissions` follows. */
             holdings: components["schemas"]["Holdings"];
+            /** @description The system instruction for the model. */
             instructions?: string | null;
+            /** @description Whom the agent works for in this run. */
             kind: components["schemas"]["RunKind"];
+            /** @description The agent's name. */
             name: string;
+            /** @description The permissions that the run holds and has used, as policies see them. */
             permissions: components["schemas"]["HeldPermissions"];
+            /** @description The version of the loop that the agent belongs to, if it belongs to one. */
             published?: components["schemas"]["LoopRef"] | null;
+            /** @description The role that bounds the agent's permissions. */
             role: string;
+            /** @description The files that the loop is given, and whether each is trusted. */
             sources: components["schemas"]["SourceMark"][];
             /** @description The tools to show the model: those that the run can use or ask for. */
             tools: {
                 [key: string]: unknown;
             }[];
         };
+        /** @description What came of a call under the `auto` permission policy. */
         AutoEvaluation: {
+            /** @description Absent if the call was allowed. */
             reason_code?: components["schemas"]["AutoReason"] | null;
+            /** @description Whether the call was allowed, left to a person or denied. */
             type: components["schemas"]["Ruling"];
         };
-        /** @enum {string} */
+        /**
+         * @description Why `auto` did not allow a call.
+         * @enum {string}
+         */
         AutoReason: "indeterminate" | "high_risk";
         /** @description A run's caps. One that is absent does not apply. */
         Budget: {
+            /** @description The cap on tool calls. A call counts even if a later stage denies it. */
             max_calls?: number | null;
             /** @description In whatever smallest unit the operator books, such as millionths of a dollar. */
             max_cost?: number | null;
+            /** @description The cap on model tokens, input and output together. */
             max_tokens?: number | null;
             /** @description Counted from the run's creation. */
             max_wall_seconds?: number | null;
         };
+        /** @description A tool call for the gate to decide. */
         Call: {
-            /** @description Absent or null means `{}`. */
+            /** @description The call's arguments, a JSON object. Absent or null means `{}`. */
             arguments?: {
                 [key: string]: unknown;
             } | null;
-            /** @description The agent's conversation, for the judge, who takes it as data. It is never stored. */
+            /** @description The agent's conversation, which the judge takes as data. It is never stored. */
             conversation?: {
                 [key: string]: unknown;
             }[] | null;
@@ -48,6 +65,8 @@ interface components {
              *     named, the answer is then a final `require_approval`, with no card.
              */
             hand_over?: boolean;
+            /** @description The caller cannot pass a result through the reader, so a call whose result would be quarantined is denied. */
+            lacks_reader?: boolean;
             /**
              * @description What the caller saw on the agent's machine: the working `directory`, and the symbolic
              *     `links` on the way to the call's paths, each with its target.
@@ -57,6 +76,7 @@ interface components {
             } | null;
             /** @description The thread that makes the call: `main` by default. */
             thread?: string | null;
+            /** @description The tool's name in the run's tool set. */
             tool: string;
             /** @description Names the call within its run. Sending it again is a retry. */
             tool_call_id: string;
@@ -65,6 +85,7 @@ interface components {
         };
         /** @description An outcome that is on disk. */
         Decision: {
+            /** @description The approval card, if the call has one. */
             approval_id?: string | null;
             /** @description What its permission came to before any person or fallback. Absent for a `custom` tool. */
             evaluated_permission?: components["schemas"]["Ruling"] | null;
@@ -72,9 +93,11 @@ interface components {
             evaluation?: components["schemas"]["PermissionEvaluation"] | null;
             /** @description What the policies said, where the judge, a person or the autonomous fallback had the last word. */
             original_verdict?: components["schemas"]["Verdict"] | null;
+            /** @description The digest of the run's bundle, or with several a digest of their digests. */
             policy_digest: string;
             /** @description The tool's result must pass through the reader, and never reach the agent as it is. */
             quarantined?: boolean;
+            /** @description Why, as a code for programs and a message for the agent. */
             reason: components["schemas"]["Reason"];
             /** @description With `require_approval`: once an approver has these rules remembered, nobody is asked this again. */
             remember?: string[];
@@ -85,10 +108,13 @@ interface components {
              *     `run.ended` for a call that came after that.
              */
             seq: number;
+            /** @description Which part of the gate had the last word. */
             source: components["schemas"]["Source"];
+            /** @description The id that the caller gave the call. */
             tool_call_id: string;
             /** @description For an allowed call of a run that has an agent: whether the tool's answer is trusted. */
             trusted?: boolean | null;
+            /** @description The call may run only if this is `allow`. */
             verdict: components["schemas"]["Verdict"];
         };
         Executed: components["schemas"]["Decision"] & {
@@ -103,7 +129,9 @@ interface components {
             } | null;
         };
         ExecutionStatus: ("prepared" | "started" | "succeeded" | "failed" | "not_sent" | "ambiguous" | "withheld") | string;
+        /** @description A permission that a run was given by an approval, for the rest of the run. */
         Grant: {
+            /** @description What the run may now do. */
             permission: components["schemas"]["Permission"];
             /**
              * @description The one host or connection that it is for. With none, it is the permission itself, within
@@ -126,6 +154,7 @@ interface components {
         };
         /** @description It only grows, apart from `yolo`. */
         Holdings: {
+            /** @description What approvals have granted to the run. */
             grants?: components["schemas"]["Grant"][];
             /** @description It may have written to a trusted source, so none is trusted any more. */
             has_touched_sources?: boolean;
@@ -140,47 +169,64 @@ interface components {
             /** @description Its person has chosen to skip the cards that follow from that. */
             yolo?: boolean;
         };
+        /** @description What the run's user asked for, which the judge holds calls against. */
         Intent: {
             /** @description Names the message within its run. Sending it again is a retry. */
             id: string;
             /** @description The client's own words, up to 1 MiB. Never a summary, or anything that a model wrote. */
             text: string;
-            /** @description `main` by default. An instruction's is that of its call. */
+            /** @description The thread that the words are for: `main` by default. An instruction goes to the thread of its call. */
             thread?: string | null;
             /** @description For an instruction: the call whose approval or result it accompanies. */
             tool_call_id?: string | null;
+            /** @description What kind of words these are, which sets the calls that they count for. */
             type: components["schemas"]["IntentType"];
         };
-        /** @enum {string} */
+        /**
+         * @description What kind of input a user sends to a run's agent.
+         * @enum {string}
+         */
         IntentType: "system" | "message" | "outcome" | "instruction";
+        /** @description A request to stop a thread's turn, and the turns of the threads that work for it. */
         Interrupt: {
-            /** @description `main` by default, which stops every thread. */
+            /** @description The thread to stop: `main` by default, which stops every thread. */
             thread?: string | null;
         };
+        /** @description What an interrupt stopped. */
         Interrupted: {
-            /** @description That thread, and all that work for it. */
+            /** @description The thread that was named, and all that work for it. */
             threads: string[];
         };
+        /** @description One published version of a loop. */
         LoopRef: {
+            /** @description Identifies the version by its content. */
             digest: string;
+            /** @description The name that all versions of the loop share. */
             name: string;
+            /** @description The version's number under that name. */
             version: number;
         };
-        /** @enum {string} */
+        /**
+         * @description One of three risks. A run with all three could be steered into leaking data.
+         * @enum {string}
+         */
         Mark: "outside_content" | "your_data" | "acts_outside";
+        /** @description The agent's words from one thread to another. */
         Message: {
             /** @description Names the message within its run. Sending it again is a retry. */
             id: string;
-            /** @description The id of the turn that sends it. Without one, the judge clears nothing that it leads to. */
+            /** @description The id of the turn that sends it. Without one, the judge allows no call that it leads to. */
             origin?: number | null;
             /** @description The agent's words. The judge takes them as data. */
             text: string;
-            /** @description Where it goes. A delegation can name a new thread. */
+            /** @description The thread that receives it. A delegation can name a new thread. */
             thread: string;
+            /** @description Whether the message delegates work, or reports back on it. */
             type: components["schemas"]["ThreadMessageType"];
         };
+        /** @description A request to create a run, which freezes its policies and its tools. */
         NewRun: {
-            /** @description In place of `tools`: one of the loop's agents, or with no loop one of the tenant's. */
+            /** @description Instead of `tools`: one of the loop's agents, or with no loop one of the tenant's. */
             agent?: string | null;
             /** @description How long a card waits before it becomes a denial: 600 by default. */
             approval_timeout_seconds?: number | null;
@@ -190,14 +236,15 @@ interface components {
             } | null;
             /** @description With nobody to approve, each ask becomes its policy's fallback. */
             autonomous?: boolean | null;
+            /** @description Caps on the run's calls, tokens, cost and time. */
             budget?: components["schemas"]["Budget"] | null;
             /** @description A bundle's name, or its digest. Required unless the token has a profile. */
             bundle?: string | null;
-            /** @description Sandbox servers whose tools join it too: each a name, or `NAME:VERSION`. */
+            /** @description Sandbox servers whose tools join the frozen set: each a name, or `NAME:VERSION`. */
             capabilities?: string[] | null;
             /**
-             * @description The harness has the operating system confine the run's commands, and policies may rely on it.
-             *     Ignored where the profile does not believe that.
+             * @description The harness has the operating system confine the run's commands, and policies may rely on it. Ignored where
+             *     the token's profile does not accept that claim.
              */
             confined?: boolean;
             /** @description The connections that the run may use. An MCP server's tools join the frozen set. */
@@ -205,20 +252,24 @@ interface components {
             /** @description With `false`, a call's evidence is kept only while its card waits. */
             evidence?: boolean | null;
             /**
-             * @description Lets a call have its ask put to the agent's own user, in place of a card.
-             *     Ignored where the profile, or a bar on self-approval, does not permit that.
+             * @description Lets a call have its ask put to the agent's own user, with no card. Ignored where the profile, or a bar on
+             *     self-approval, does not permit that.
              */
             hand_over?: boolean;
+            /** @description The home directory on the agent's machine, which `~` stands for. */
             home?: string | null;
             /** @description The member on whose behalf the run is created. */
             invoker?: string | null;
-            /** @description `loop` by default with a loop, and otherwise `console`. */
+            /** @description Whom the agent works for: `loop` by default with a loop, and otherwise `console`. */
             kind?: components["schemas"]["RunKind"] | null;
             /** @description A published loop: its name, or `NAME:VERSION`. */
             loop?: string | null;
-            /** @description Sets the tier. If `trust_tier` is given too, the lower of the two holds. */
+            /** @description Where the work came from, which sets the tier. If `trust_tier` is given too, the lower of the two holds. */
             origin?: components["schemas"]["Origin"] | null;
-            /** @description For each of the run's tools that has none, nor one from its connection or capability bundle. */
+            /**
+             * @description The permission policy of each tool that has none of its own, nor one from its connection or capability
+             *     bundle.
+             */
             permission_policy?: components["schemas"]["PermissionPolicy"] | null;
             /** @description Patterns for the files that the gate itself depends on, which facts mark `protected`. */
             protected?: string[];
@@ -231,12 +282,14 @@ interface components {
             tools?: {
                 [key: string]: unknown;
             }[] | null;
+            /** @description How far the run is trusted: `standard` by default. With `read_only`, only calls that read are allowed. */
             trust_tier?: components["schemas"]["TrustTier"] | null;
-            /** @description An absolute path on the agent's machine. It is never opened. */
+            /** @description The agent's project directory: an absolute path on its own machine, which Lockgate never opens. */
             workspace?: string | null;
         };
+        /** @description A request to start work on a queued message, or to try one again. */
         NewTurn: {
-            /** @description 1 by default. The same trigger and attempt again is a retry. */
+            /** @description Which try at the message this is: 1 by default. The same trigger and attempt again is a retry. */
             attempt?: number | null;
             /** @description The `seq` of the message that it answers, in that message's thread. */
             trigger: number;
@@ -255,6 +308,7 @@ interface components {
          * @enum {string}
          */
         Permission: "read_web" | "call_endpoint" | "read_own_results" | "rehearse_claim" | "client_navigate" | "read_workspace" | "read_records" | "search_indexes" | "read_connection" | "write_workspace" | "write_records" | "install_automations" | "install_loops" | "install_tools" | "install_agents" | "install_pages" | "write_connection" | "serve_records" | "send_external" | "run_code" | "client_act" | "notify" | "spawn_tasks";
+        /** @description Which permission policy applied to a call. */
         PermissionEvaluation: {
             /** @enum {string} */
             type: "always_allow";
@@ -262,33 +316,44 @@ interface components {
             /** @enum {string} */
             type: "always_ask";
         } | {
+            /** @description What came of that. */
             evaluated_permission: components["schemas"]["AutoEvaluation"];
             /** @enum {string} */
             type: "auto";
         };
         /** @description The gate only carries it. `builtin:tool-permissions` applies it. */
         PermissionPolicy: {
+            /** @description When the tool's calls need approval. */
             type: components["schemas"]["PermissionPolicyType"];
         };
-        /** @enum {string} */
+        /**
+         * @description When a tool's calls need approval.
+         * @enum {string}
+         */
         PermissionPolicyType: "always_allow" | "always_ask" | "auto";
         /** @description Something that a policy names or reads, and that the run lacks. */
         PolicyWarning: {
+            /** @description The bundle that holds the policy. */
             bundle: string;
-            /** @description Absent if the policy is one file. */
+            /** @description The file within the policy. Absent if the policy is one file. */
             file?: string | null;
+            /** @description The line, from 1, if it is known. */
             line?: number | null;
+            /** @description What the run lacks, for a person to read. */
             message: string;
-            /** @description Absent if it is about the whole bundle. */
+            /** @description The policy. Absent if the warning is about the whole bundle. */
             policy?: string | null;
         };
+        /** @description A message that was recorded. */
         Posted: {
-            /** @description Of its event. A turn names it as its `trigger`. */
+            /** @description The `seq` of the message's event. A turn names it as its `trigger`. */
             seq: number;
             /** @description The turn that it started. A message to a thread that is in a turn is queued, and starts none. */
             turn?: components["schemas"]["Turn"] | null;
         };
+        /** @description Why a call got its verdict. */
         Reason: {
+            /** @description A constant for programs to match, such as `over_limit`. */
             code: string;
             /** @description For the agent and the approver. It may quote arguments, so it never enters the ledger. */
             message: string;
@@ -298,14 +363,21 @@ interface components {
          * @enum {string}
          */
         Ruling: "allow" | "ask" | "deny";
+        /** @description A new run, with the token for its agent. */
         RunCreated: {
+            /** @description The instructions and tools for the model, if the run was created for an agent. */
             agent?: components["schemas"]["AgentView"] | null;
+            /** @description Whether the run counts as confined, which its profile may have overruled. */
             confined?: boolean;
+            /** @description The run's id. */
             id: string;
+            /** @description One digest for all the bundles that the run froze. Each decision repeats it. */
             policy_digest: string;
-            /** @description For the agent. It is shown only here, and is good only for this run's calls and events. */
+            /** @description The agent's token. It is shown only here, and is good only for this run's calls and events. */
             token: string;
+            /** @description The digest of the run's frozen tool set. */
             tools_digest: string;
+            /** @description The tier that the run got, which its origin or profile may have lowered. */
             trust_tier: components["schemas"]["TrustTier"];
             /** @description Tools whose every call will be denied. */
             uncallable: components["schemas"]["Uncallable"][];
@@ -314,14 +386,23 @@ interface components {
             /** @description What the run's policies name or read, and the run lacks. A baseline may rightly name more tools. */
             warnings?: components["schemas"]["PolicyWarning"][];
         };
-        /** @enum {string} */
+        /**
+         * @description The setting in which an agent runs, which determines the permissions that it can hold.
+         * @enum {string}
+         */
         RunKind: "console" | "loop" | "visitor";
         Source: ("run" | "budget" | "capability" | "binding" | "schema" | "trust_tier" | "permission" | "policy" | "policy_error" | "autonomy" | "judge" | "approval") | string;
+        /** @description A file that a loop is given. */
         SourceMark: {
+            /** @description The file's path, as the loop's definition gives it. */
             path: string;
+            /** @description Whether the file is trusted. None is once the run has touched the loop's sources. */
             trusted: boolean;
         };
-        /** @enum {string} */
+        /**
+         * @description Why one thread sends a message to another.
+         * @enum {string}
+         */
         ThreadMessageType: "delegation" | "report";
         /**
          * @description Ordered from the least trusted.
@@ -330,20 +411,27 @@ interface components {
         TrustTier: "read_only" | "standard";
         /** @description One try at answering one message. */
         Turn: {
+            /** @description Tells this try from other tries at the same message. */
             attempt: number;
             /** @description The `seq` of its `turn.started`. */
             id: number;
+            /** @description The thread whose message it answers. */
             thread: string;
             /** @description The `seq` of the message that it answers. */
             trigger: number;
         };
+        /** @description A tool whose every call will be denied. */
         Uncallable: {
+            /** @description Why the tool cannot be called, for a person to read. */
             reason: string;
+            /** @description The tool's name. */
             tool: string;
         };
         /** @description A tool of the run that a bundle's `tools.json` lacks, so that its policies were not written for it. */
         UnknownTool: {
+            /** @description The bundle that does not know the tool. */
             bundle: string;
+            /** @description The tool's name in the run. */
             tool: string;
         };
         /**

@@ -9,7 +9,7 @@ use std::{
 
 use notify::{
     Config, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher,
-    event::{AccessKind, AccessMode, ModifyKind},
+    event::{AccessKind, AccessMode, ModifyKind, RenameMode},
 };
 
 use super::WRITER_TIMEOUT;
@@ -19,6 +19,8 @@ pub struct WriteEvents {
     events: Receiver<notify::Result<Event>>,
     /// Each file that was written and not yet closed, with the time of its last write.
     unclosed: HashMap<PathBuf, Instant>,
+    /// The same, for a file between the two events of its renaming.
+    renamed: Option<(Option<usize>, Instant)>,
 }
 
 impl Default for WriteEvents {
@@ -29,7 +31,12 @@ impl Default for WriteEvents {
             | EventKindMask::REMOVE;
         let (sender, events) = mpsc::channel();
         let watcher = RecommendedWatcher::new(sender, Config::default().with_event_kinds(kinds));
-        Self { watcher: watcher.inspect_err(warn).ok(), events, unclosed: HashMap::new() }
+        Self {
+            watcher: watcher.inspect_err(warn).ok(),
+            events,
+            unclosed: HashMap::new(),
+            renamed: None,
+        }
     }
 }
 
@@ -48,17 +55,26 @@ impl WriteEvents {
 
     pub fn catch_up(&mut self) {
         for event in self.events.try_iter().filter_map(|event| event.inspect_err(warn).ok()) {
-            for file in event.paths {
-                match event.kind {
-                    EventKind::Modify(ModifyKind::Data(_)) => {
-                        self.unclosed.insert(file, Instant::now())
-                    }
-                    EventKind::Access(AccessKind::Close(AccessMode::Write))
-                    | EventKind::Modify(ModifyKind::Name(_))
-                    | EventKind::Remove(_) => self.unclosed.remove(&file),
-                    _ => None,
-                };
-            }
+            let rename = event.tracker();
+            let Ok([file]) = <[PathBuf; 1]>::try_from(event.paths) else { continue };
+            let written = match event.kind {
+                EventKind::Modify(ModifyKind::Data(_)) => Some(Instant::now()),
+                EventKind::Modify(ModifyKind::Name(RenameMode::From)) => {
+                    self.renamed = self.unclosed.get(&file).map(|written| (rename, *written));
+                    None
+                }
+                EventKind::Modify(ModifyKind::Name(_)) => {
+                    self.renamed.take_if(|(from, _)| *from == rename).map(|(_, written)| written)
+                }
+                EventKind::Access(AccessKind::Close(AccessMode::Write)) | EventKind::Remove(_) => {
+                    None
+                }
+                _ => continue,
+            };
+            match written {
+                Some(written) => self.unclosed.insert(file, written),
+                None => self.unclosed.remove(&file),
+            };
         }
         self.unclosed.retain(|_, written| written.elapsed() < WRITER_TIMEOUT);
     }
@@ -79,7 +95,7 @@ mod tests {
     use super::WriteEvents;
 
     #[test]
-    fn a_file_is_unclosed_from_its_write_to_its_close_even_in_a_replaced_directory() {
+    fn a_file_is_unclosed_from_its_write_to_its_close_even_if_renamed_or_in_a_replaced_directory() {
         let root = tempfile::tempdir().unwrap();
         let dir = root.path().canonicalize().unwrap().join("bundle");
         let (path, mut events) = (dir.join("rules.yaml"), WriteEvents::default());
@@ -90,11 +106,14 @@ mod tests {
                 events.is_unclosed(&path) == expected
             })
         };
-        for old in ["first", "second"] {
+        for (old, written_as) in
+            [("first", "rules.yaml"), ("second", "rules.yaml"), ("third", "draft")]
+        {
             fs::create_dir(&dir).unwrap();
             events.watch_directories_of([path.clone()].into_iter());
-            let mut file = fs::File::create(&path).unwrap();
+            let mut file = fs::File::create(dir.join(written_as)).unwrap();
             file.write_all(b"rules:").unwrap();
+            fs::rename(dir.join(written_as), &path).unwrap();
             assert!(becomes(&mut events, true), "{old}");
             drop(file);
             assert!(becomes(&mut events, false), "{old}");

@@ -11,7 +11,7 @@ use lockgate_gate::{
 };
 use lockgate_runtime::{
     calls::{ContentKey, Plan, content_without_id, executions},
-    decide::{ParsedCall, Pass, PassCause, Passed, WaitLimit, id_in_use},
+    decide::{ParsedCall, Pass, PassCause, PassOutcome, WaitLimit, id_in_use},
     identity::Caller,
     runs::{LiveRun, POLL_INTERVAL},
 };
@@ -120,23 +120,23 @@ impl<'a> Execution<'a> {
                 Pass { run: self.run, request: self.request.clone(), content: &content, cause };
             let passed = self.executor.decider.pass_through_gate(pass).await?;
             drop(large_permit.take());
-            let may_send_again =
-                !matches!(&passed, Passed::Decided(decision) if decision.verdict == Verdict::Allow);
-            let is_retry = matches!(passed, Passed::Known(_) | Passed::Joined(_));
+            let may_send_again = !matches!(&passed, PassOutcome::Decided(decision) if decision.verdict == Verdict::Allow);
+            let is_retry =
+                matches!(passed, PassOutcome::AlreadyRecorded(_) | PassOutcome::Joined(_));
             let id = match passed {
                 // The commit that allowed it has started it too.
-                Passed::Decided(decision) if decision.verdict == Verdict::Allow => {
+                PassOutcome::Decided(decision) if decision.verdict == Verdict::Allow => {
                     match self.deliver(decision, self.request.evidence.salt, route, true).await? {
                         Some(executed) => return Ok(executed),
                         None => self.request.call.id.clone(),
                     }
                 }
-                Passed::Decided(decision)
+                PassOutcome::Decided(decision)
                     if decision.verdict == Verdict::Deny || Instant::now() >= self.deadline =>
                 {
                     return Ok(self.unexecuted(decision, ExecutionStatus::Prepared));
                 }
-                Passed::Ended(denial) => {
+                PassOutcome::Ended(denial) => {
                     let (store, id) = (&self.executor.store, &self.request.call.id);
                     let status = match store.execution(&self.run.frozen.id, id).await? {
                         Some(known) if !known.status.can_start() => known.status,
@@ -147,15 +147,19 @@ impl<'a> Execution<'a> {
                     };
                     return Ok(self.unexecuted(denial, status));
                 }
-                Passed::Known(known) if known.fingerprint != content.fingerprint() => {
+                PassOutcome::AlreadyRecorded(known)
+                    if known.fingerprint != content.fingerprint() =>
+                {
                     return Err(id_in_use(&self.request.call.id));
                 }
-                Passed::Decided(_) | Passed::Known(_) => self.request.call.id.clone(),
-                Passed::Joined(earlier) if self.has_lapsed(&earlier).await? => {
+                PassOutcome::Decided(_) | PassOutcome::AlreadyRecorded(_) => {
+                    self.request.call.id.clone()
+                }
+                PassOutcome::Joined(earlier) if self.has_lapsed(&earlier).await? => {
                     self.release(&earlier).await?;
                     continue;
                 }
-                Passed::Joined(earlier) => earlier.call_id,
+                PassOutcome::Joined(earlier) => earlier.call_id,
             };
             if let Some(mut executed) = Box::pin(self.resume(&id, may_send_again)).await? {
                 executed.decision.repeat = is_retry;
