@@ -154,12 +154,13 @@ impl Tenants {
                 evidence_days,
                 trusted_keys,
             } => {
-                let mut change = SettingsChange::default();
-                change.baseline_bundles = baseline_bundles;
-                change.bar_self_approval = bar_self_approval;
-                change.count_own_vote = count_own_vote;
-                change.evidence_days = evidence_days;
-                change.trusted_keys = trusted_keys;
+                let change = SettingsChange {
+                    baseline_bundles,
+                    bar_self_approval,
+                    count_own_vote,
+                    evidence_days,
+                    trusted_keys,
+                };
                 let settings: Value = if change == SettingsChange::default() {
                     client.get(&["settings"], &[]).await?
                 } else {

@@ -36,8 +36,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let client = args.server.connect_or_local()?;
-    let mut query = SuggestionQuery::default();
-    query.run = args.run;
+    let mut query = SuggestionQuery { run: args.run, directory: None };
     if !args.all_projects && query.run.is_none() {
         query.directory = Some(lockgate_files::real_text(".".as_ref())?);
     }

@@ -8,6 +8,7 @@ use std::{
     os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    sync::atomic::{AtomicU64, Ordering},
 };
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
@@ -221,10 +222,8 @@ fn hold_against_bash(command: &str, facts: &Facts, root: &Path, workspace: &Path
     log.matches('\u{1e}').count() + after.len()
 }
 
-#[test]
-fn bash_runs_and_writes_nothing_that_the_facts_miss() {
-    let setting = |name, default| std::env::var(name).map_or(default, |n| n.parse().unwrap());
-    let (cases, seed) = (setting("LOCKGATE_BASH_CASES", 1_500), setting("LOCKGATE_BASH_SEED", 1));
+/// A directory with the programs that bash may find, its real path, and a workspace deep inside it.
+fn sandbox() -> (tempfile::TempDir, std::path::PathBuf, std::path::PathBuf) {
     let scratch = tempfile::tempdir().unwrap();
     let root = scratch.path().canonicalize().unwrap();
     let (bin, workspace) = (root.join("bin"), root.join("sandbox").join("z/".repeat(15) + "z"));
@@ -238,16 +237,41 @@ fn bash_runs_and_writes_nothing_that_the_facts_miss() {
         fs::set_permissions(bin.join(name), fs::Permissions::from_mode(0o755)).unwrap();
     }
 
-    let (mut rng, mut known, mut seen) = (StdRng::seed_from_u64(seed), 0, 0);
-    let text = workspace.to_str().map(String::from);
-    let place = Place { workspace: text.clone(), home: text, ..Place::default() };
-    for command in (0..cases).map(|_| command(&mut rng)) {
-        let facts = Request::shell(&command, place.clone(), Site::default()).facts();
-        if facts.opaque.is_none() && command.matches("..").count() < 15 {
-            known += 1;
-            seen += hold_against_bash(&command, &facts, &root, &workspace) as u64;
+    (scratch, root, workspace)
+}
+
+#[test]
+fn bash_runs_and_writes_nothing_that_the_facts_miss() {
+    let setting = |name, default| std::env::var(name).map_or(default, |n| n.parse().unwrap());
+    let (cases, seed) = (setting("LOCKGATE_BASH_CASES", 1_500), setting("LOCKGATE_BASH_SEED", 1));
+    let mut rng = StdRng::seed_from_u64(seed);
+    let commands: Vec<_> = (0..cases).map(|_| command(&mut rng)).collect();
+    // Each thread has a sandbox of its own. All are made first, since a script that is still open
+    // for writing when another thread forks cannot be executed.
+    let sandboxes = [(); 4].map(|()| sandbox());
+    let (known, seen) = (AtomicU64::new(0), AtomicU64::new(0));
+    std::thread::scope(|scope| {
+        for ((_scratch, root, workspace), share) in
+            sandboxes.iter().zip(commands.chunks(commands.len().div_ceil(sandboxes.len())))
+        {
+            let (known, seen) = (&known, &seen);
+            scope.spawn(move || {
+                let text = workspace.to_str().map(String::from);
+                let place = Place { workspace: text.clone(), home: text, ..Place::default() };
+                for command in share {
+                    let facts = Request::shell(command, place.clone(), Site::default()).facts();
+                    if facts.opaque.is_none() && command.matches("..").count() < 15 {
+                        known.fetch_add(1, Ordering::Relaxed);
+                        seen.fetch_add(
+                            hold_against_bash(command, &facts, root, workspace) as u64,
+                            Ordering::Relaxed,
+                        );
+                    }
+                }
+            });
         }
-    }
+    });
+    let (known, seen) = (known.into_inner(), seen.into_inner());
     // Without this check, an analysis that called everything opaque would pass.
     assert!(
         known > cases / 4 && seen > known / 2,

@@ -47,7 +47,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let stage_seconds = Timings::<1>::new_with_constructor(time_histogram);
         let stage = |name: &str| stage_seconds.get_or_create(&[("stage", name.into())]).clone();
         let mut metrics = Self {

@@ -81,8 +81,8 @@ async fn an_answer_is_untrusted_unless_its_source_or_its_tool_is_marked() {
 #[tokio::test]
 async fn a_version_that_an_agent_proposes_cannot_make_any_output_trusted() {
     let fixture = Fixture::with_definitions(SOURCES).await;
-    let mut options = ApplyOptions::default();
-    options.proposed_by = Some(fixture.agent_run(json!({"loop": "l"})).await.id);
+    let proposed_by = Some(fixture.agent_run(json!({"loop": "l"})).await.id);
+    let options = ApplyOptions { proposed_by, ..ApplyOptions::default() };
     let propose = async |yaml: String| {
         fixture
             .gate
