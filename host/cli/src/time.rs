@@ -10,10 +10,13 @@ pub fn shown(at_ms: u64) -> String {
 
 /// Whole seconds, from a length of time such as `7d`.
 pub fn seconds(text: &str) -> Result<u64, &'static str> {
+    // The library also reads `0`, which could mean 1970, and `1M`, which could mean a minute.
+    const UNITS: [char; 4] = ['s', 'm', 'h', 'd'];
+    let has_plain_units =
+        text.ends_with(UNITS) && text.chars().all(|c| !c.is_alphabetic() || UNITS.contains(&c));
     humantime::parse_duration(text.strip_prefix('+').unwrap_or(text))
         .ok()
-        // The library also reads `0`, which could mean 1970, and `1M`, which could mean a minute.
-        .filter(|length| text.ends_with(['s', 'm', 'h', 'd']) && length.subsec_nanos() == 0)
+        .filter(|length| has_plain_units && length.subsec_nanos() == 0)
         .map(|length| length.as_secs())
         .ok_or("expected a number and a unit, such as 45s, 90m, 12h or 7d")
 }
@@ -45,6 +48,8 @@ mod tests {
             ("18446744073709551615m", None),
             ("0", None),
             ("1M", None),
+            ("1M30s", None),
+            ("2weeks", None),
             ("500ms", None),
             ("-1d", None),
             ("2026-03-01", None),

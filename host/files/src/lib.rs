@@ -15,7 +15,7 @@ use std::{
 pub use self::{
     environment::{home_dir, user_cache_dir, user_state_dir, variable},
     paths::{absolute_text, real_text},
-    read::{cause, located, read_document, read_text},
+    read::{cause, located, read_document, read_text, read_utf8},
     shell::{quoted, shell_line},
 };
 

@@ -1,9 +1,9 @@
 //! Reads the files that users write. Each error names the file, and the line or the field.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{borrow::Cow, fs::File, io::Read, path::Path};
 
 use lockgate_api::DocumentError;
-use lockgate_gate::text;
+use lockgate_gate::text::{self, NotText};
 use serde::de::DeserializeOwned;
 
 use crate::{Error, Result};
@@ -12,6 +12,16 @@ pub(crate) const TEXT_BYTES_MAX: u64 = 32 << 20;
 
 /// Reads a text file that a person saved, in any encoding that [`text::decode`] accepts.
 pub fn read_text(path: &Path) -> Result<String> {
+    read(path, text::decode)
+}
+
+/// Reads a file of another program, which may take nothing but UTF-8. If more were accepted here,
+/// Lockgate would rely on settings that the program never sees.
+pub fn read_utf8(path: &Path) -> Result<String> {
+    read(path, text::decode_utf8)
+}
+
+fn read(path: &Path, decode: fn(&[u8]) -> Result<Cow<'_, str>, NotText>) -> Result<String> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(TEXT_BYTES_MAX + 1).read_to_end(&mut bytes))
@@ -19,7 +29,7 @@ pub fn read_text(path: &Path) -> Result<String> {
     if bytes.len() as u64 > TEXT_BYTES_MAX {
         return Err(Error::TooLarge(path.into()));
     }
-    let text = text::decode(&bytes)
+    let text = decode(&bytes)
         .map_err(|error| Error::Malformed(format!("{}:{}: {error}", path.display(), error.line)))?;
     Ok(text.into_owned())
 }

@@ -20,8 +20,8 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
     checked(text, is_malformed)
 }
 
-/// Reads a message of a protocol that allows only UTF-8. It may start with a byte-order mark.
-pub fn decode_message(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
+/// Reads what must be UTF-8, such as a protocol's message. It may start with a byte-order mark.
+pub fn decode_utf8(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
     let (text, is_malformed) = UTF_8.decode_with_bom_removal(bytes);
     checked(text, is_malformed)
 }
@@ -36,7 +36,7 @@ fn checked(text: Cow<'_, str>, is_malformed: bool) -> Result<Cow<'_, str>, NotTe
 
 #[cfg(test)]
 mod tests {
-    use super::{decode, decode_message};
+    use super::{decode, decode_utf8};
 
     #[test]
     fn a_file_may_be_utf_16_and_a_message_may_not() {
@@ -49,7 +49,7 @@ mod tests {
             (b"\xff\xfe\n\0a", Err(2), Err(1)),
         ] {
             assert_eq!(decode(bytes).as_deref().map_err(|error| error.line), as_file);
-            assert_eq!(decode_message(bytes).as_deref().map_err(|error| error.line), as_message);
+            assert_eq!(decode_utf8(bytes).as_deref().map_err(|error| error.line), as_message);
         }
     }
 }

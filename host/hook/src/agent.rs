@@ -118,7 +118,7 @@ impl Agent {
 
 /// A file of JSON that may have comments.
 pub fn read_settings(path: &Path) -> Option<Value> {
-    parse_leniently(&lockgate_files::read_text(path).ok()?)
+    parse_leniently(&lockgate_files::read_utf8(path).ok()?)
 }
 
 pub fn parse_leniently(text: &str) -> Option<Value> {

@@ -73,7 +73,7 @@ pub fn to_show<'a>(agent: Agent, project: &Path, commands: &'a [Command]) -> Vec
 fn rule_files(agent: Agent, project: &Path, name: &str) -> impl Iterator<Item = String> {
     let dirs = agent.user_dir().into_iter().chain([agent.project_dir(project)]);
     let entries = dirs.flat_map(move |dir| fs::read_dir(dir.join(name))).flatten().flatten();
-    entries.filter_map(|entry| lockgate_files::read_text(&entry.path()).ok())
+    entries.filter_map(|entry| lockgate_files::read_utf8(&entry.path()).ok())
 }
 
 /// Of the rules that forbid or prompt. Each word of a pattern may be a list of alternatives.

@@ -53,7 +53,7 @@ impl Hook {
         if bytes.len() as u64 >= INPUT_BYTES_MAX {
             return Err(Error::Input("the hook's input is past its size limit".into()));
         }
-        let text = text::decode_message(&bytes).map_err(|cause| unreadable(&cause))?;
+        let text = text::decode_utf8(&bytes).map_err(|cause| unreadable(&cause))?;
         // The server applies the run's limit on depth.
         let input = json::parse(&text, usize::MAX)
             .map_err(|cause| Error::Input(format!("the hook's input is not JSON: {cause}")))?;

@@ -122,7 +122,7 @@ pub fn check(
         }
         Agent::Codex => {
             let (file, rule) = agent_rules::for_agent(agent, local)?.unwrap_or_default();
-            if !lockgate_files::read_text(&file).is_ok_and(|text| text == rule) {
+            if !lockgate_files::read_utf8(&file).is_ok_and(|text| text == rule) {
                 return Err(Error::Unconfined("Codex has no rule that lets this program confine them; `lockgate init codex` adds it".into()));
             }
         }

@@ -36,7 +36,6 @@ pub struct Record {
     pub place: Place,
     /// By tool, to know which links to look for.
     pub touches: BTreeMap<String, Touches>,
-
     #[serde(default)]
     pub confined: bool,
     /// Why the commands are not confined.

@@ -7,7 +7,7 @@ use axum::{
     http::{HeaderMap, header, request::Parts},
 };
 use lockgate_api::Error;
-use lockgate_gate::text::decode_message;
+use lockgate_gate::text::decode_utf8;
 use lockgate_runtime::identity::{Authenticator, Caller, Upload};
 use serde::de::DeserializeOwned;
 
@@ -147,7 +147,7 @@ pub fn text(bytes: Vec<u8>) -> Result<String, Problem> {
 
 /// The body for a parser. It may be a file as an editor saved it.
 pub fn decoded(body: &[u8]) -> Result<std::borrow::Cow<'_, str>, Problem> {
-    decode_message(body)
+    decode_utf8(body)
         .map_err(|error| Problem::invalid(format!("the body is not UTF-8, at line {}", error.line)))
 }
 

@@ -27,7 +27,8 @@
 //! its variant, its [`ConflictKind`] or its [`UnavailableKind`], since its text may change.
 //!
 //! The library reaches no MCP server, so it creates no run that names a connection or a capability
-//! bundle, and decides no call to a connection's tool. Those need `lockgate serve`, which can open the same [`DataDir`].
+//! bundle, and decides no call to a connection's tool. Those need `lockgate serve`, which can open
+//! the same [`DataDir`].
 
 #![deny(missing_docs)]
 

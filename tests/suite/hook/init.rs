@@ -157,6 +157,19 @@ fn the_users_hook_keeps_the_secrets_of_a_clone_that_was_never_set_up() {
 }
 
 #[test]
+fn settings_that_the_agent_cannot_decode_do_not_count_as_a_hook() {
+    let project = Project::new();
+    project.run(&["init", "claude-code"]).exits(0);
+    let file = project.dir.join(".claude/settings.json");
+    let text = format!("\u{feff}{}", fs::read_to_string(&file).unwrap());
+    let saved: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    fs::write(&file, &saved).unwrap();
+    assert_mentions(project.run(&["status", "claude-code"]).exits(1), "save it as UTF-8");
+    assert_mentions(project.run(&["init", "claude-code"]).exits(2), "save it as UTF-8");
+    assert_eq!(fs::read(&file).unwrap(), saved);
+}
+
+#[test]
 fn init_fails_where_the_agent_would_not_run_its_hook() {
     for (agent, file, text, cause) in [
         ("claude-code", ".claude/settings.json", "{\n// mine\n}", "settings.json:2"),

@@ -76,7 +76,7 @@ impl CallLines {
                 Err(format!("the line is past the size limit of {} bytes", self.argument_bytes))
             } else {
                 // Files joined with `cat` have a byte-order mark on later lines too.
-                match text::decode_message(&bytes) {
+                match text::decode_utf8(&bytes) {
                     Ok(text) if text.trim().is_empty() => continue,
                     Ok(text) => self.parse(text.trim_end()),
                     Err(_) => Err("not UTF-8 text".into()),

@@ -71,7 +71,7 @@ async fn read(input: &mut BufReader<Stdin>) -> io::Result<Option<Received>> {
 
 #[expect(clippy::result_large_err, reason = "both sides are messages")]
 fn parse(line: &[u8]) -> Received {
-    let text = &*text::decode_message(line).unwrap_or_default();
+    let text = &*text::decode_utf8(line).unwrap_or_default();
     protect_arguments(text).and_then(|message| serde_json::from_str(&message)).map_err(|error| {
         let refusal = match serde_json::from_str::<Addressed>(text) {
             Ok(Addressed { id }) => (ErrorData::invalid_request(format!("{error:.500}"), None), id),

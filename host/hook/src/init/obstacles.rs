@@ -30,7 +30,7 @@ impl fmt::Display for Obstacle {
 /// Why the agent would ignore this settings file.
 pub fn with_file(agent: Agent, file: &Path) -> Option<String> {
     (!matches!(agent, Agent::Gemini | Agent::OpenCode)).then_some(())?;
-    let text = lockgate_files::read_text(file).ok().filter(|text| !text.trim().is_empty())?;
+    let text = lockgate_files::read_utf8(file).ok().filter(|text| !text.trim().is_empty())?;
     let error = serde_json::from_str::<IgnoredAny>(&text).err()?;
     let error = format!("{}:{}: {}", file.display(), error.line(), lockgate_files::cause(&error));
     Some(format!(
@@ -104,7 +104,7 @@ fn codex_config() -> Value {
     let text = Agent::Codex
         .user_dir()
         .ok()
-        .and_then(|dir| lockgate_files::read_text(&dir.join("config.toml")).ok());
+        .and_then(|dir| lockgate_files::read_utf8(&dir.join("config.toml")).ok());
     text.and_then(|text| toml::from_str(&text).ok()).unwrap_or_default()
 }
 

@@ -11,7 +11,7 @@ const SOURCE: &str = include_str!("plugin.js");
 const START: &str = "const HOOK = ";
 
 pub fn command(file: &Path) -> Option<String> {
-    let text = lockgate_files::read_text(file).ok()?;
+    let text = lockgate_files::read_utf8(file).ok()?;
     serde_json::from_str(
         text.lines().find_map(|line| line.strip_prefix(START)?.trim_end().strip_suffix(';'))?,
     )

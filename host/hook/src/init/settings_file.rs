@@ -25,7 +25,7 @@ pub struct SettingsFile {
 impl SettingsFile {
     /// A file that is absent counts as empty.
     pub fn open(agent: Agent, path: &Path) -> Result<Self> {
-        let text = if path.exists() { lockgate_files::read_text(path)? } else { String::new() };
+        let text = if path.exists() { lockgate_files::read_utf8(path)? } else { String::new() };
         let root = parse(&text, path)?;
         let settings = root
             .object_value_or_create()

@@ -1,7 +1,8 @@
 use lockgate_gate::{Digest, Name, RunId};
+use lockgate_ledger::ApprovalStatus;
 
 use super::*;
-use crate::{Location, ObjectRecord, Store};
+use crate::{ApprovalRecord, Location, ObjectRecord, Store};
 
 type Read = fn(&mut RunTx<'_>);
 
@@ -71,4 +72,30 @@ async fn a_change_that_overlooks_a_hold_writes_nothing() {
     let is_held =
         store.transact(&run, vec![Need::Object(hold())], |tx| tx.object(&hold()).is_some());
     assert!(is_held.await.unwrap());
+}
+
+#[tokio::test]
+async fn a_card_can_be_replaced_only_if_it_is_declared() {
+    let (store, run) = store_with_a_run().await;
+    let pending = ApprovalRecord {
+        id: ApprovalId::from_bytes([2; 16]),
+        tenant: name("acme"),
+        run_id: run.clone(),
+        call_id: call(),
+        created_at_ms: 0,
+        expires_at_ms: 1,
+        status: ApprovalStatus::Pending,
+        votes: Vec::new(),
+        decided_by: None,
+        decided_at_ms: None,
+        reserved_for: None,
+    };
+    let approved = ApprovalRecord { status: ApprovalStatus::Approved, ..pending.clone() };
+    store.transact(&run, Vec::new(), move |tx| tx.add_approval(pending)).await.unwrap();
+
+    let needs = vec![Need::Approval(approved.id.clone())];
+    let approve = move |tx: &mut RunTx<'_>| tx.put_approval(approved);
+    let refused = store.transact(&run, Vec::new(), approve.clone()).await;
+    assert!(matches!(refused, Err(StoreError::Undeclared(_))), "{refused:?}");
+    store.transact(&run, needs, approve).await.unwrap();
 }

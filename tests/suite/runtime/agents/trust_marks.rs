@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::{
     runtime::agents::definitions::problems,
     runtime::agents::permissions::SEND,
-    support::{Fixture, assert_mentions, brief, guest},
+    support::{Fixture, assert_mentions, brief, guest, typed},
 };
 
 const SOURCES: &str = "loop:
@@ -203,4 +203,24 @@ async fn trusting_an_index_counts_from_the_next_publish_and_distrusting_at_once(
     let change: serde_json::Value = serde_json::from_str(&log.last().unwrap().body).unwrap();
     assert_eq!([&change["old"]["trusted"], &change["new"]["trusted"]], [false, true]);
     fixture.assert_replays(&granted).await;
+}
+
+#[tokio::test]
+async fn an_approval_does_not_allow_what_came_to_need_a_reader_that_its_caller_lacks() {
+    let fixture = Fixture::configured(guest::bundle_of(&[guest::ASK]), Fixture::to_loopback).await;
+    fixture.mark_index("handbook", json!({"trusted": true})).await;
+    let definitions = "loop: {name: l, capabilities: [search_indexes]}
+roles: {r: {permissions: [search_indexes]}}
+agents: {a: {role: r, indexes: [handbook], tools: [look_up]}}
+tools: [{name: look_up, inputSchema: {properties: {index: {type: string}}}, declaration: {requires: [search_indexes], index_argument: index, quarantine: true}}]";
+    fixture.define(definitions).await.unwrap();
+    let run = fixture.agent_run(json!({"loop": "l"})).await;
+    let call = json!({"tool_call_id": "1", "tool": "look_up", "arguments": {"index": "handbook"}, "lacks_reader": true});
+    let decider = &fixture.gate.runtime.decider;
+    let pending = decider.decide(&fixture.admin, &run.id, typed(call)).await.unwrap();
+
+    fixture.mark_index("handbook", json!({"trusted": false})).await;
+    let approved = fixture.vote(&pending, Vote::Approve).await.unwrap();
+    assert_eq!(brief(&approved.call), "deny trust_tier no_reader");
+    fixture.assert_replays(&run).await;
 }
