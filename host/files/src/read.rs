@@ -10,6 +10,8 @@ use crate::{Error, Result};
 
 pub(crate) const TEXT_BYTES_MAX: u64 = 32 << 20;
 
+type Decode = fn(&[u8]) -> std::result::Result<Cow<'_, str>, NotText>;
+
 /// Reads a text file that a person saved, in any encoding that [`text::decode`] accepts.
 pub fn read_text(path: &Path) -> Result<String> {
     read(path, text::decode)
@@ -21,7 +23,7 @@ pub fn read_utf8(path: &Path) -> Result<String> {
     read(path, text::decode_utf8)
 }
 
-fn read(path: &Path, decode: fn(&[u8]) -> Result<Cow<'_, str>, NotText>) -> Result<String> {
+fn read(path: &Path, decode: Decode) -> Result<String> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(TEXT_BYTES_MAX + 1).read_to_end(&mut bytes))
