@@ -101,7 +101,8 @@ impl Language {
             Self::Rust => {
                 embedded!("rust": "Cargo.toml" from "../templates/rust/sdk.toml.in", "src/lib.rs",
                 "src/call.rs", "src/context.rs", "src/decimal.rs", "src/description.rs", "src/facts.rs",
-                "src/files.rs", "src/guest.rs", "src/mismatch.rs", "src/permissions.rs", "src/shape.rs",
+                "src/files.rs", "src/guest.rs", "src/history.rs", "src/mismatch.rs", "src/needs.rs",
+                "src/permissions.rs", "src/results.rs", "src/shape.rs", "src/tables.rs", "src/test_inputs.rs",
                 "src/testing.rs", "src/time.rs", "src/tools.rs", "src/verdict.rs")
             }
             Self::Python => {

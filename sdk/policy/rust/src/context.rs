@@ -1,4 +1,4 @@
-use crate::{Decimal, Facts, Match, Permissions, Result};
+use crate::{Decimal, Facts, Match, Permissions, Result, Selector};
 
 const SECONDS_IN_A_DAY: u64 = 86_400;
 
@@ -42,6 +42,16 @@ pub(crate) trait Host {
     fn permissions(&self) -> String;
     fn facts(&self) -> String;
     fn match_paths(&self, pattern: &str) -> Vec<Match>;
+    fn lookup(&self, table: &str, key: &str) -> Option<String>;
+    fn give_back_on_failure(&mut self, counter: &Counter);
+    fn history(&self, query: &str) -> String;
+    fn origin(&self, value: &str) -> String;
+    fn origins_in(&self, text: &str) -> String;
+    fn private_values(&self, text: &str) -> String;
+    fn result_value(&self) -> String;
+    fn result_failed(&self) -> bool;
+    fn count_in_result(&self, selector: &Selector) -> u32;
+    fn redact(&mut self, selector: &Selector, code: &str);
 }
 
 impl Context<'_> {
@@ -86,6 +96,11 @@ impl Context<'_> {
         }
         self.0.add_decimal(counter, &amount.to_string());
         Ok(())
+    }
+
+    /// Has what this evaluation adds to the counter given back if the call provably fails.
+    pub fn give_back_on_failure(&mut self, counter: &Counter) {
+        self.0.give_back_on_failure(counter);
     }
 
     /// For an IANA zone such as `Europe/Berlin`. The answer is recorded with the verdict.

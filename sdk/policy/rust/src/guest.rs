@@ -5,14 +5,15 @@ use std::{any::Any, cell::OnceCell, marker::PhantomData};
 pub use self::bindings::*;
 use self::lockgate::policy::{context, types};
 use crate::{
-    Context, Counter, Fallback, Match, Policy, Reason, Reviewer, ZoneOffset, context::Host,
+    Context, Counter, Fallback, Match, Policy, Reason, ResultVerdict, Reviewer, Selector,
+    ZoneOffset, context::Host,
 };
 
 #[allow(unsafe_code, reason = "generated: the canonical ABI passes raw pointers")]
 mod bindings {
     wit_bindgen::generate!({
         path: "wit",
-        world: "interpreter",
+        world: "observing-interpreter",
         pub_export_macro: true,
         export_macro_name: "export_world",
     });
@@ -41,6 +42,21 @@ impl<P: Policy + 'static> Guest for Exported<P> {
 
     fn describe(tools: String) -> String {
         serde_json::to_string(&ask(|policy: &P| policy.describe(&tools))).unwrap_or_default()
+    }
+
+    fn needs() -> String {
+        serde_json::to_string(&ask(P::needs)).unwrap_or_default()
+    }
+
+    fn screen_result(call: Call) -> Verdict {
+        let call = crate::Call { tool: call.tool, arguments: call.arguments };
+        let screen =
+            |policy: &P| Some(crate::result_verdict_of(policy, &call, &mut Context(&mut WasmHost)));
+        lower(match ask(screen) {
+            Some(ResultVerdict::Pass) => crate::Verdict::Allow,
+            Some(ResultVerdict::Withhold(reason)) => crate::Verdict::Deny(reason),
+            None => crate::Verdict::deny("policy_failed", "the policy was not configured"),
+        })
     }
 
     fn reached() -> Vec<u32> {
@@ -88,8 +104,14 @@ fn lower_counter(counter: &Counter) -> context::Counter {
     context::Counter { scope, key: counter.key.clone() }
 }
 
+/// The host fails a policy whose selector is empty text, so an error here cannot pass a result.
+fn json_of(selector: &Selector) -> String {
+    serde_json::to_string(selector).unwrap_or_default()
+}
+
 impl Context<'static> {
-    /// For a callback that cannot be handed the context. It works only during `evaluate`.
+    /// For a callback that cannot be handed the context. It works only during `evaluate` and
+    /// `screen_result`.
     pub fn current() -> Self {
         Self(Box::leak(Box::new(WasmHost)))
     }
@@ -174,5 +196,45 @@ impl Host for WasmHost {
             context::PathMatch::Always => Match::Always,
         };
         context::match_paths(pattern).into_iter().map(lift).collect()
+    }
+
+    fn lookup(&self, table: &str, key: &str) -> Option<String> {
+        context::lookup(table, key)
+    }
+
+    fn give_back_on_failure(&mut self, counter: &Counter) {
+        context::give_back_on_failure(&lower_counter(counter));
+    }
+
+    fn history(&self, query: &str) -> String {
+        context::history(query)
+    }
+
+    fn origin(&self, value: &str) -> String {
+        context::origin(value)
+    }
+
+    fn origins_in(&self, text: &str) -> String {
+        context::origins_in(text)
+    }
+
+    fn private_values(&self, text: &str) -> String {
+        context::private_values(text)
+    }
+
+    fn result_value(&self) -> String {
+        context::result_value()
+    }
+
+    fn result_failed(&self) -> bool {
+        context::result_failed()
+    }
+
+    fn count_in_result(&self, selector: &Selector) -> u32 {
+        context::count_in_result(&json_of(selector))
+    }
+
+    fn redact(&mut self, selector: &Selector, code: &str) {
+        context::redact(&json_of(selector), code);
     }
 }

@@ -45,9 +45,14 @@ mod files;
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
 pub mod guest;
+mod history;
 mod mismatch;
+mod needs;
 mod permissions;
+mod results;
 mod shape;
+mod tables;
+mod test_inputs;
 pub mod testing;
 mod time;
 mod tools;
@@ -59,13 +64,19 @@ pub use decimal::Decimal;
 pub use description::{Description, TestResult};
 pub use facts::{Facts, Match};
 pub use files::File;
+pub use history::{
+    EarlierCall, EarlierCalls, HistoryQuery, Origin, Outcome, Provenance, ResultField,
+};
+pub use needs::Needs;
 pub use permissions::Permissions;
+pub use results::{ResultVerdict, Selector};
 use serde::de::DeserializeOwned;
 pub use time::LocalTime;
 pub use tools::{ToolPolicy, Tools};
 pub use verdict::{Approval, Fallback, Reason, Reviewer, Verdict};
 
-/// Any error will do: in `configure` it refuses the bundle, and in `evaluate` it denies the call.
+/// Any error will do: in `configure` it refuses the bundle, in `evaluate` it denies the call, and in
+/// `screen_result` it withholds the result.
 pub type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 
 /// Evaluates every call in one function. A [`ToolPolicy`] also declares what it reads.
@@ -77,6 +88,17 @@ pub trait Policy: Configure {
     /// `tools` is the JSON array that the description will be held against.
     fn describe(&self, _tools: &str) -> Description {
         Description::default()
+    }
+
+    /// The history, results and tables that the policy reads. It is asked once, before any call.
+    fn needs(&self) -> Needs {
+        Needs::default()
+    }
+
+    /// Screens what an allowed call returned, for each tool in [`Needs::results`]. The result is
+    /// [`Context::result`]. A policy that lists a tool there and lacks this method withholds.
+    fn screen_result(&self, call: &Call, _context: &mut Context) -> Result<ResultVerdict> {
+        Ok(no_result_rule(call))
     }
 
     /// For an interpreter: which of the description's `branches` have been reached, by index.
@@ -123,6 +145,18 @@ fn verdict_of(policy: &impl Policy, call: &Call, context: &mut Context) -> Verdi
     policy
         .evaluate(call, context)
         .unwrap_or_else(|error| Verdict::deny("policy_failed", error.to_string()))
+}
+
+fn result_verdict_of(policy: &impl Policy, call: &Call, context: &mut Context) -> ResultVerdict {
+    policy.screen_result(call, context).unwrap_or_else(|error| {
+        // The error may quote the result, and the agent reads the reason.
+        print(error);
+        ResultVerdict::withhold("policy_failed", "the policy failed while screening the result")
+    })
+}
+
+fn no_result_rule(call: &Call) -> ResultVerdict {
+    ResultVerdict::withhold("no_rule", format!("no rule covers the results of `{}`", call.tool()))
 }
 
 /// Makes a [`Policy`] the one that this crate's module exports.
