@@ -7,12 +7,16 @@ use std::{
 
 use chrono::{DateTime, NaiveDateTime};
 use lockgate_policy::{Call, Context, Facts, Match, Permissions, Result};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::counters::{Booking, Definition};
 
 /// serde_json would read an object whose key starts like this as some other value.
 const RESERVED_KEY: &str = "{\"$serde_json::private::";
+/// How many findings a message states. A card lists every origin besides.
+const FINDINGS_MAX: usize = 5;
+const QUOTED_CHARACTERS_MAX: usize = 200;
 
 pub struct Case<'a, 'c> {
     pub call: &'a Call,
@@ -20,11 +24,14 @@ pub struct Case<'a, 'c> {
     pub facts: Facts,
     /// What the rule at hand could not know, for its message.
     pub doubt: Cell<Option<String>>,
+    /// What tables and the run's history have said against the call, for the verdict's message.
+    pub findings: RefCell<Vec<String>>,
     counters: &'a [Definition],
     /// By the counter's index, as `totals` is.
     bookings: BTreeMap<usize, Booking>,
     totals: RefCell<BTreeMap<usize, Value>>,
     arguments: OnceCell<Option<Value>>,
+    result: OnceCell<Option<Value>>,
     permissions: OnceCell<Option<Permissions>>,
     unix_seconds: OnceCell<i64>,
     offsets: RefCell<BTreeMap<String, i32>>,
@@ -44,10 +51,12 @@ impl<'a, 'c> Case<'a, 'c> {
             context,
             facts: context.facts()?,
             doubt: Cell::default(),
+            findings: RefCell::default(),
             counters,
             bookings: BTreeMap::new(),
             totals: RefCell::default(),
             arguments: OnceCell::new(),
+            result: OnceCell::new(),
             permissions: OnceCell::new(),
             unix_seconds: OnceCell::new(),
             offsets: RefCell::default(),
@@ -71,12 +80,33 @@ impl<'a, 'c> Case<'a, 'c> {
 
     /// `None` if they cannot be read as what they are.
     pub fn arguments(&self) -> Option<&Value> {
-        let read = || {
-            let json = self.call.arguments_json();
-            let is_reserved = json.contains('$') && json.contains(RESERVED_KEY);
-            self.call.arguments().ok().filter(|_| !is_reserved)
-        };
-        self.arguments.get_or_init(read).as_ref()
+        self.arguments.get_or_init(|| parse(self.call.arguments_json())).as_ref()
+    }
+
+    /// What the tool returned, while that is being screened. `None` as for the arguments.
+    pub fn result(&self) -> Option<&Value> {
+        self.result.get_or_init(|| parse(&self.context.result_json())).as_ref()
+    }
+
+    /// After an error, no verdict stands.
+    pub fn or_fail<T>(&self, answer: Result<T>) -> Option<T> {
+        answer.map_err(|error| self.failure.get_or_init(|| error.to_string())).ok()
+    }
+
+    /// The findings so far, each once, as a part of a message.
+    pub fn take_findings(&self) -> String {
+        let mut stated = Vec::new();
+        for finding in self.findings.take() {
+            if stated.contains(&finding) {
+                continue;
+            }
+            if stated.len() == FINDINGS_MAX {
+                stated.push("and more".into());
+                break;
+            }
+            stated.push(finding);
+        }
+        stated.join("; ")
     }
 
     /// `None` in a run with no agent.
@@ -114,10 +144,7 @@ impl<'a, 'c> Case<'a, 'c> {
             let seconds = self.unix_seconds() + i64::from(self.offset_seconds(zone)?);
             Ok(DateTime::from_timestamp(seconds, 0).ok_or("the time is out of range")?.naive_utc())
         };
-        local().unwrap_or_else(|error| {
-            self.failure.get_or_init(|| error.to_string());
-            NaiveDateTime::default()
-        })
+        self.or_fail(local()).unwrap_or_default()
     }
 
     fn offset_seconds(&self, zone: &str) -> Result<i32> {
@@ -139,4 +166,16 @@ impl<'a, 'c> Case<'a, 'c> {
         }
         matches[pattern].get(index).copied().unwrap_or(Match::Maybe)
     }
+}
+
+/// `None` if the JSON cannot be read as what it is.
+pub fn parse<T: DeserializeOwned>(json: &str) -> Option<T> {
+    let is_reserved = json.contains('$') && json.contains(RESERVED_KEY);
+    serde_json::from_str(json).ok().filter(|_| !is_reserved)
+}
+
+/// A value as a finding names it.
+pub fn quoted(value: &str) -> String {
+    let cut = if value.chars().nth(QUOTED_CHARACTERS_MAX).is_some() { "…" } else { "" };
+    format!("`{value:.QUOTED_CHARACTERS_MAX$}{cut}`")
 }

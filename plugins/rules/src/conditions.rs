@@ -9,15 +9,17 @@ use crate::{
     clock::{Clock, Zone},
     commands::{CommandMatcher, has_any, has_only, read_effects},
     counters::Definition,
+    earlier::Earlier,
+    inquiry::Inquiry,
     logic::{Always, Match, Maybe, Never, sure},
     paths::{Host, PathMatcher},
     permissions::PermissionTests,
     tools::Tools,
-    value::{Operand, Test, Tests},
+    value::{Check, CheckKind, Operand, Test, Tests},
     yaml::{Fields, Node, Read},
 };
 
-pub const KEYS: [&str; 20] = [
+pub const KEYS: [&str; 22] = [
     "tool",
     "arguments",
     "attributes",
@@ -37,8 +39,13 @@ pub const KEYS: [&str; 20] = [
     "used",
     "marks",
     "exercised",
+    "private",
+    "earlier",
     "unless",
 ];
+/// The conditions of a rule for results.
+pub const RESULT_KEYS: [&str; 9] =
+    ["tool", "arguments", "attributes", "commands", "paths", "hosts", "result", "failed", "unless"];
 
 pub struct Conditions {
     pub line: usize,
@@ -61,7 +68,13 @@ pub struct Conditions {
     pub confined: Option<bool>,
     pub agent: Option<bool>,
     pub permissions: Option<PermissionTests>,
+    pub private: Option<bool>,
+    pub earlier: Vec<Earlier>,
+    pub result: Option<Tests>,
+    pub failed: Option<bool>,
     pub unless: Vec<Conditions>,
+    /// Whether they or an exception read a table, the history or a result. That part comes last.
+    pub is_costly: bool,
 }
 
 /// What the file, or the conditions that these are an exception to, have settled.
@@ -71,6 +84,8 @@ pub struct Surroundings<'a> {
     pub counter_indexes: &'a BTreeMap<&'a str, usize>,
     pub zone: Option<&'a Zone>,
     pub names_tool: bool,
+    /// The keys that an exception may have.
+    pub keys: &'static [&'static str],
 }
 
 impl Conditions {
@@ -82,7 +97,7 @@ impl Conditions {
             fields.get("counters", |node| read_counters(node, around))?.unwrap_or_default();
         let counted =
             counters.iter().filter_map(|(index, _)| around.counters[*index].tools.clone());
-        let exception = |node: &Node| Self::read(node, &node.fields(&KEYS)?, around);
+        let exception = |node: &Node| Self::read(node, &node.fields(around.keys)?, around);
         let confined = fields.get("confined", Node::boolean)?;
         let opaque = fields.get("opaque", |node| match node.text() {
             Ok("any") if confined == Some(true) => Ok(None),
@@ -96,7 +111,7 @@ impl Conditions {
             }
             agent => Ok(agent),
         })?;
-        let conditions = Self {
+        let mut conditions = Self {
             line: node.line(),
             tools: if names_tool {
                 tools.map(Rc::new).into_iter().collect()
@@ -117,8 +132,19 @@ impl Conditions {
             confined,
             agent,
             permissions,
+            private: fields.get("private", Node::boolean)?,
+            earlier: fields.get("earlier", |node| node.each(Earlier::read))?.unwrap_or_default(),
+            result: fields.get("result", Tests::read_for_result)?,
+            failed: fields.get("failed", Node::boolean)?,
             unless: fields.get("unless", |node| node.each(exception))?.unwrap_or_default(),
+            is_costly: false,
         };
+        conditions.is_costly = conditions.any(&|own| {
+            own.private.is_some()
+                || !own.earlier.is_empty()
+                || own.result.is_some()
+                || [&own.arguments, &own.attributes].into_iter().flatten().any(Tests::asks_host)
+        });
         match fields.node("zone") {
             Some(zone) if !conditions.any(&|own| own.clock.is_some()) => Err(zone.error(
                 "this `zone` is for `time` and `weekday`, and there is neither; \
@@ -133,6 +159,20 @@ impl Conditions {
         is_true(self) || self.unless.iter().any(|exception| exception.any(is_true))
     }
 
+    /// Each check on an argument, an attribute or a result, in them and in their exceptions.
+    pub fn visit_checks<'t>(&'t self, visit: &mut impl FnMut(&'t Check)) {
+        let earlier = self.earlier.iter().flat_map(|own| [&own.arguments, &own.result]);
+        let all = [&self.arguments, &self.attributes, &self.result].into_iter().chain(earlier);
+        all.flatten().flat_map(|tests| &tests.0).for_each(|(_, test)| test.visit(visit));
+        self.unless.iter().for_each(|exception| exception.visit_checks(visit));
+    }
+
+    pub fn test_origins(&self) -> bool {
+        let mut is_tested = false;
+        self.visit_checks(&mut |check| is_tested |= matches!(check.kind, CheckKind::Origin(_)));
+        is_tested
+    }
+
     /// Whether they list commands, paths or hosts.
     pub fn has_subjects(&self) -> bool {
         self.commands.is_some() || self.paths.is_some() || self.hosts.is_some()
@@ -141,29 +181,80 @@ impl Conditions {
     /// Whether they surely hold, for every command, path and host of a call that is not opaque.
     pub fn hold_throughout(&self, case: &Case<'_, '_>) -> bool {
         (case.facts.opaque.is_none() || self.admits_opaque)
-            && self.apply_to(case)
+            && self.call_is(Always, case)
+            && !self.plain_exception_applies(Always, case)
             && self.cover_all_that_is_touched(case)
+            && self.costly_part_is(Always, case)
     }
 
     /// Whether they surely hold, leaving aside the call's commands, paths and hosts.
     pub fn apply_to(&self, case: &Case<'_, '_>) -> bool {
         self.call_is(Always, case)
-            && self.unless.iter().all(|exception| exception.hold_somewhere(case).is_none())
+            && !self.plain_exception_applies(Always, case)
+            && self.costly_part_is(Always, case)
     }
 
     /// If they may hold for some part of the call: that part, which may be empty.
     pub fn hold_somewhere(&self, case: &Case<'_, '_>) -> Option<String> {
         let subject = self.call_is(Maybe, case).then(|| self.subject(case))??;
-        (!self.unless.iter().any(|exception| exception.hold_throughout(case))).then_some(subject)
+        (!self.plain_exception_applies(Maybe, case) && self.costly_part_is(Maybe, case))
+            .then_some(subject)
+    }
+
+    /// Whether, as an exception, they defeat conditions that need to be `enough`.
+    fn defeat(&self, enough: Match, case: &Case<'_, '_>) -> bool {
+        match enough {
+            Always => self.hold_somewhere(case).is_some(),
+            _ => self.hold_throughout(case),
+        }
+    }
+
+    fn plain_exception_applies(&self, enough: Match, case: &Case<'_, '_>) -> bool {
+        self.unless.iter().any(|exception| !exception.is_costly && exception.defeat(enough, case))
+    }
+
+    fn costly_part_is(&self, enough: Match, case: &Case<'_, '_>) -> bool {
+        if !self.is_costly {
+            return true;
+        }
+        let inquiry = Inquiry::new(case, enough);
+        let holds = inquiry.explained(|| {
+            let holds = self.inquire(enough, inquiry);
+            let costly = self.unless.iter().filter(|exception| exception.is_costly);
+            // All that keeps a call from being allowed is asked about, so that its card shows it.
+            let defeats = || costly.filter(|exception| exception.defeat(enough, case)).count();
+            sure((holds || enough == Always) && defeats() == 0 && holds)
+        });
+        holds == Always
+    }
+
+    fn inquire(&self, enough: Match, inquiry: Inquiry<'_, '_, '_>) -> bool {
+        let case = inquiry.case;
+        let attribute = |(name, test): &(String, Test)| {
+            inquiry.test(test, case.context.attribute(name).map(Into::into).as_ref()) >= enough
+        };
+        let passes = |tests, root: Option<_>| {
+            root.map_or(Maybe, |root| inquiry.tests(tests, root)) >= enough
+        };
+        self.attributes.iter().flat_map(|tests| &tests.0).all(attribute)
+            && self.arguments.iter().all(|tests| passes(tests, case.arguments()))
+            && self
+                .private
+                .is_none_or(|wanted| inquiry.private(case.call.arguments_json(), wanted) >= enough)
+            && self.earlier.iter().all(|earlier| earlier.evaluate(inquiry) >= enough)
+            && self.result.iter().all(|tests| passes(tests, case.result()))
     }
 
     fn call_is(&self, enough: Match, case: &Case<'_, '_>) -> bool {
+        // The costly part takes up the tests that are in doubt here.
+        let enough_so_far = if self.is_costly { Maybe } else { enough };
         let holds = |tests: &Option<Tests>, evaluate: &dyn Fn(&Tests) -> Match| {
-            tests.as_ref().is_none_or(|tests| evaluate(tests) >= enough)
+            tests.as_ref().is_none_or(|tests| evaluate(tests) >= enough_so_far)
         };
         let attribute = |name: &str| case.context.attribute(name).map(Into::into);
         self.tools.iter().all(|tools| tools.include(case.call.tool()))
             && self.confined.is_none_or(|wanted| case.context.confined() == wanted)
+            && self.failed.is_none_or(|wanted| case.context.result_failed() == wanted)
             && self.agent.is_none_or(|wanted| case.context.has_agent() == wanted)
             && self.opaque.is_none_or(|wanted| case.facts.opaque.is_some() == wanted)
             && self.effects.as_ref().is_none_or(|effects| has_any(&case.facts.effects, effects))

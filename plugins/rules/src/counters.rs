@@ -16,7 +16,7 @@ use crate::{
     yaml::{Node, Read},
 };
 
-pub const KEYS: [&str; 6] = ["tool", "scope", "by", "per", "zone", "add"];
+pub const KEYS: [&str; 7] = ["tool", "scope", "by", "per", "zone", "add", "give_back"];
 pub const PERIODS: [&str; 5] = ["minute", "hour", "day", "week", "month"];
 
 pub struct Definition {
@@ -30,6 +30,8 @@ pub struct Definition {
     pub zone: Option<Zone>,
     /// The argument to add up. Without one, calls are counted.
     pub add: Option<Argument>,
+    /// Whether a call that provably fails gets back what it added.
+    gives_back: bool,
 }
 
 pub struct Argument {
@@ -51,6 +53,7 @@ enum Period {
 pub struct Booking {
     pub counter: Counter,
     pub amount: Decimal,
+    pub gives_back: bool,
 }
 
 impl Definition {
@@ -73,6 +76,7 @@ impl Definition {
             period,
             zone: zone.or(file_zone.cloned()),
             add: fields.get("add", argument)?,
+            gives_back: fields.get("give_back", Node::boolean)?.unwrap_or(false),
         })
     }
 
@@ -99,7 +103,8 @@ impl Definition {
             None => 1.into(),
         };
         let by = self.by_values(case)?;
-        Ok(Some(Booking { counter: self.counter(self.period_number(case), &by)?, amount }))
+        let counter = self.counter(self.period_number(case), &by)?;
+        Ok(Some(Booking { counter, amount, gives_back: self.gives_back }))
     }
 
     /// Before this call. An error if the call lacks an argument of `by`.

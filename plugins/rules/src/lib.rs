@@ -7,47 +7,64 @@ mod commands;
 mod conditions;
 mod counters;
 mod describe;
+mod earlier;
+mod inquiry;
 mod lint;
 mod literal;
 mod logic;
+mod needs;
+mod origin;
 mod paths;
 mod permissions;
 mod remember;
+mod results;
 mod rule;
 mod spelling;
+mod table;
 #[cfg(test)]
 mod tests;
 mod tools;
 mod value;
 
-use std::{cell::Cell, fmt};
+use std::{
+    cell::{Cell, RefCell},
+    fmt,
+};
 
 use lockgate_policy::{
-    Call, Configure, Context, Description, Fallback, File, Policy, Result, Verdict,
+    Call, Configure, Context, Description, Fallback, File, Needs, Policy, Result, ResultVerdict,
+    Verdict,
 };
 use lockgate_yaml as yaml;
 
 use crate::{
     case::Case,
     clock::Zone,
-    conditions::Surroundings,
+    conditions::{Conditions, Surroundings},
     counters::{Booking, Definition},
+    results::ResultRule,
     rule::{Answer, Kind, Rule},
     yaml::{Node, Read},
 };
 
-const KEYS: [&str; 4] = ["default", "zone", "counters", "rules"];
+const KEYS: [&str; 5] = ["default", "zone", "counters", "rules", "results"];
 /// Enough to mend in one sitting.
 const PROBLEMS_MAX: usize = 20;
 
 struct Rules {
     rules: Vec<Rule>,
+    /// The indexes of the rules that ask where a value came from, other than those that deny.
+    testing_origins: Vec<usize>,
+    results: Vec<ResultRule>,
     counters: Vec<Definition>,
     zone: Option<Zone>,
     default: Answer,
     default_line: usize,
-    /// The index of the rule that decided the latest call. The default comes after the last.
+    /// The branch that decided the latest call. The rules come first, then those for results, and
+    /// then the default.
     reached: Cell<Option<usize>>,
+    /// The indexes of the rules that applied to the latest result.
+    reached_results: RefCell<Vec<usize>>,
 }
 
 impl Configure for Rules {
@@ -66,11 +83,39 @@ impl Configure for Rules {
 impl Policy for Rules {
     fn evaluate(&self, call: &Call, context: &mut Context) -> Result<Verdict> {
         let case = Case::new(call, context, &self.counters)?;
+        self.reached_results.take();
         let verdict = self.verdict(&case);
-        for Booking { counter, amount } in case.finish()? {
+        for Booking { counter, amount, gives_back } in case.finish()? {
             context.add_decimal(&counter, &amount)?;
+            if gives_back {
+                context.give_back_on_failure(&counter);
+            }
         }
         Ok(verdict)
+    }
+
+    fn needs(&self) -> Needs {
+        needs::needs(self)
+    }
+
+    fn screen_result(&self, call: &Call, context: &mut Context) -> Result<ResultVerdict> {
+        let case = Case::new(call, context, &[])?;
+        self.reached.set(None);
+        let rules = || self.results.iter().enumerate();
+        if let Some((index, verdict)) =
+            rules().find_map(|(index, rule)| Some((index, rule.withholds(&case)?)))
+        {
+            self.reached_results.replace(vec![index]);
+            return Ok(verdict);
+        }
+        let redacting = rules().filter(|(_, rule)| rule.redacts(&case));
+        let redacting: Vec<_> = redacting.map(|(index, _)| index).collect();
+        case.finish()?;
+        for rule in redacting.iter().map(|index| &self.results[*index]) {
+            rule.selectors.iter().for_each(|selector| context.redact(selector, rule.code));
+        }
+        self.reached_results.replace(redacting);
+        Ok(ResultVerdict::Pass)
     }
 
     fn describe(&self, tools: &str) -> Description {
@@ -78,7 +123,9 @@ impl Policy for Rules {
     }
 
     fn reached(&self) -> Vec<u32> {
-        self.reached.get().and_then(|index| index.try_into().ok()).into_iter().collect()
+        let results = self.reached_results.borrow();
+        let branches = results.iter().map(|index| self.rules.len() + index);
+        branches.chain(self.reached.get()).filter_map(|index| index.try_into().ok()).collect()
     }
 }
 
@@ -88,25 +135,45 @@ impl Rules {
         let zone = fields.get("zone", Zone::read)?;
         let counters = fields.get("counters", Node::entries)?.unwrap_or_default();
         let counters = read_all(counters, |entry| Definition::read(entry, zone.as_ref()))?;
-        let list = fields.require("rules")?;
-        if !list.is_list() {
-            return Err(list.expected("a list of rules").into());
+        match (fields.node("rules"), fields.node("results"), fields.node("default")) {
+            (None, Some(results), None) => {
+                let problem = "with no `rules`, every call is denied and has no result: \
+                               add `default: allow` to screen results only";
+                return Err(results.error(problem).into());
+            }
+            (None, None, _) => return Err(root.error("`rules` is missing").into()),
+            _ => {}
         }
         let file = Surroundings {
             counters: &counters,
             counter_indexes: &inserted(counters.iter().map(|counter| &*counter.name).zip(0..)),
             zone: zone.as_ref(),
             names_tool: false,
+            keys: &conditions::KEYS,
         };
         let default = fields.get("default", Answer::read_default)?;
+        let list = |key| fields.get(key, read_list).map(Option::unwrap_or_default);
+        let rules = read_all(list("rules")?, |node| Rule::read(node, file))?;
+        let tests_origins =
+            |rule: &Rule| rule.answer.kind != Kind::Deny && rule.conditions.test_origins();
         Ok(Self {
-            rules: read_all(list.items(), |node| Rule::read(node, file))?,
+            testing_origins: (0..rules.len())
+                .filter(|index| tests_origins(&rules[*index]))
+                .collect(),
+            rules,
+            results: read_all(list("results")?, |node| ResultRule::read(node, file))?,
             default: default.unwrap_or(Answer::no_rule(Kind::Deny)),
             default_line: fields.node("default").unwrap_or(root).line(),
             reached: Cell::default(),
+            reached_results: RefCell::default(),
             counters,
             zone,
         })
+    }
+
+    fn all_conditions(&self) -> impl Iterator<Item = &Conditions> {
+        let of_results = self.results.iter().map(|rule| &rule.conditions);
+        self.rules.iter().map(|rule| &rule.conditions).chain(of_results)
     }
 
     /// Each rule with its index, in the order that they are tried: those that deny come first.
@@ -129,21 +196,34 @@ impl Rules {
                 kept_from_allowing = case.doubt.take().or(kept_from_allowing);
             } else if let Some(subject) = conditions.hold_somewhere(case) {
                 let doubt = case.doubt.take().or(kept_from_allowing);
+                let findings = case.take_findings();
                 let whole = answer.fallback == Fallback::Allow && conditions.hold_throughout(case);
-                return self.with_offer(answer, answer.verdict(&subject, doubt, whole), case);
+                if answer.kind == Kind::Ask {
+                    self.ask_origins_after(index, case);
+                }
+                let verdict = answer.verdict(&subject, &findings, doubt, whole);
+                return self.with_offer(answer, verdict, case);
             }
             case.doubt.set(None);
         }
-        self.reached.set(Some(self.rules.len()));
+        self.reached.set(Some(self.rules.len() + self.results.len()));
+        let findings = case.take_findings();
         match (&case.facts.opaque, self.default.kind) {
             (None, _) => {
-                let verdict = self.default.verdict("", kept_from_allowing, true);
+                let verdict = self.default.verdict("", &findings, kept_from_allowing, true);
                 self.with_offer(&self.default, verdict, case)
             }
             (Some(why), Kind::Allow) => {
                 Verdict::ask("opaque", format!("what this call does cannot be known: {why}"))
             }
-            (Some(why), _) => self.default.verdict(why, kept_from_allowing, false),
+            (Some(why), _) => self.default.verdict(why, &findings, kept_from_allowing, false),
+        }
+    }
+
+    /// An approval settles the later rules too, so the card should show the origins that they test.
+    fn ask_origins_after(&self, index: usize, case: &Case<'_, '_>) {
+        for later in self.testing_origins.iter().filter(|later| **later > index) {
+            self.rules[*later].conditions.hold_somewhere(case);
         }
     }
 
@@ -155,6 +235,10 @@ impl Rules {
             _ => verdict,
         }
     }
+}
+
+fn read_list(node: &Node) -> Read<&[Node]> {
+    if node.is_list() { Ok(node.items()) } else { Err(node.expected("a list of rules")) }
 }
 
 /// Reads on after a mistake, so that one attempt shows several.

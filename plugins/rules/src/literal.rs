@@ -26,7 +26,7 @@ impl Literal {
             return spelling::read_number(node).map(Self::Number);
         }
         let (value, text) = (node.scalar()?, node.text()?);
-        let is_text = matches!(operand, Operand::Attribute | Operand::Tool);
+        let is_text = matches!(operand, Operand::Attribute | Operand::Tool | Operand::Mention);
         Ok(match value {
             _ if operand == Operand::Tool && text.contains('*') => {
                 return Err(node.error("`*` is no wildcard inside a test: use `starts_with`"));
@@ -42,6 +42,17 @@ impl Literal {
             }
             _ => Self::Text(text.into()),
         })
+    }
+
+    /// `None` for a list or an object.
+    pub fn of(value: &Value) -> Option<Self> {
+        match value {
+            Value::Null => Some(Self::Null),
+            Value::Bool(boolean) => Some(Self::Boolean(*boolean)),
+            Value::Number(number) => Some(Self::Number(Amount::new(number.as_str()))),
+            Value::String(text) => Some(Self::Text(text.as_str().into())),
+            Value::Array(_) | Value::Object(_) => None,
+        }
     }
 
     pub fn to_json(&self) -> Value {

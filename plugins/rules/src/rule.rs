@@ -99,10 +99,18 @@ impl Answer {
     }
 
     /// A fallback may allow only if the rule holds for the `whole` call.
-    pub fn verdict(&self, subject: &str, doubt: Option<String>, whole: bool) -> Verdict {
-        let stated = || match subject {
-            "" => self.reason.clone(),
-            _ => format!("{}: {subject:.SUBJECT_CHARACTERS_MAX$}", self.reason),
+    pub fn verdict(
+        &self,
+        subject: &str,
+        findings: &str,
+        doubt: Option<String>,
+        whole: bool,
+    ) -> Verdict {
+        let stated = || match (subject, findings) {
+            ("", "") => self.reason.clone(),
+            ("", _) => format!("{}: {findings}", self.reason),
+            (_, "") => format!("{}: {subject:.SUBJECT_CHARACTERS_MAX$}", self.reason),
+            _ => format!("{}: {subject:.SUBJECT_CHARACTERS_MAX$}; {findings}", self.reason),
         };
         let message = || match &doubt {
             Some(doubt) => format!("{} ({doubt})", stated()),
@@ -128,7 +136,7 @@ fn read_kind(node: &Node) -> Read<Kind> {
     })
 }
 
-fn read_code(node: &Node) -> Read<&'static str> {
+pub fn read_code(node: &Node) -> Read<&'static str> {
     let permits = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "_.-".contains(c);
     bounded(node, permits, "a rule's name is 1 to 64 of a-z 0-9 _ . -").map(|code| &*code.leak())
 }

@@ -1,4 +1,9 @@
-//! Numbers and comparisons as people type them.
+//! Numbers, durations and comparisons as people type them.
+
+use std::borrow::Cow;
+
+use lockgate_policy::Decimal;
+use serde_json::Value;
 
 use crate::{
     amount::Amount,
@@ -62,6 +67,38 @@ pub fn number(text: &str) -> Option<Amount> {
         json += &format!("e{exponent}");
     }
     Some(Amount::new(&json))
+}
+
+/// A text, or a number as a plain decimal. `None` for any other value.
+pub fn plain_text(value: &Value) -> Option<Cow<'_, str>> {
+    match value {
+        Value::String(text) => Some(text.into()),
+        // A result's number has no bounds, and its plain form could fill the memory.
+        Value::Number(json) if number(json.as_str()).is_some() => {
+            Some(json.as_str().parse::<Decimal>().ok()?.to_string().into())
+        }
+        _ => None,
+    }
+}
+
+/// In seconds, from text such as `30m` or `2 hours`.
+pub fn read_duration(node: &Node) -> Read<u64> {
+    const EXPECTED: &str =
+        "a whole number above 0 and one unit, such as `90s`, `30m`, `2h` or `7d`";
+    let text = node.text().map_err(|_| node.expected(EXPECTED))?;
+    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
+    let seconds = match unit.trim() {
+        "s" | "sec" | "second" | "seconds" => 1,
+        "m" | "min" | "minute" | "minutes" => 60,
+        "h" | "hour" | "hours" => 3_600,
+        "d" | "day" | "days" => 86_400,
+        _ => 0,
+    };
+    let count = text[..text.len() - unit.len()].parse::<u32>().unwrap_or(0);
+    match u64::from(count) * seconds {
+        0 => Err(node.error(format_args!("expected {EXPECTED}, and found `{text:.64}`"))),
+        seconds => Ok(seconds),
+    }
 }
 
 /// `None` unless each separator stands before three digits.

@@ -28,11 +28,20 @@ impl Tools {
     }
 
     pub fn include(&self, tool: &str) -> bool {
-        let fits =
-            |name: &str| name.strip_suffix('*').map_or(name == tool, |p| tool.starts_with(p));
         match self {
-            Self::Named(names) => names.iter().any(|(name, _)| fits(name)),
+            Self::Named(names) => names.iter().any(|(name, _)| name_fits(name, tool)),
             Self::Passing(test) => test.evaluate(Some(&tool.into())) == Always,
         }
     }
+
+    /// The names, as the host takes them. `None` for a test, which the host cannot run.
+    pub fn patterns(&self) -> Option<Vec<String>> {
+        let Self::Named(names) = self else { return None };
+        Some(names.iter().map(|(name, _)| name.clone()).collect())
+    }
+}
+
+/// A final `*` in `name` stands for any ending.
+pub fn name_fits(name: &str, tool: &str) -> bool {
+    name.strip_suffix('*').map_or(name == tool, |prefix| tool.starts_with(prefix))
 }

@@ -1,4 +1,4 @@
-//! Tests on an argument, an attribute or a total.
+//! Tests on an argument, an attribute, a total or a result.
 
 use std::cmp::Ordering;
 
@@ -10,11 +10,13 @@ use crate::{
     lint,
     literal::Literal,
     logic::{Match, Maybe, Never, all, any, not, sure},
+    origin::OriginTest,
     spelling,
+    table::TableTest,
     yaml::{Node, Read},
 };
 
-pub const KEYS: [&str; 15] = [
+pub const KEYS: [&str; 19] = [
     "equals",
     "one_of",
     "above",
@@ -30,7 +32,14 @@ pub const KEYS: [&str; 15] = [
     "all",
     "fields",
     "not",
+    "in_table",
+    "origin",
+    "mentions",
+    "private",
 ];
+/// The path of a value as a whole.
+pub const WHOLE: &str = ".";
+const HOST_CHECKS: [&str; 4] = ["in_table", "origin", "mentions", "private"];
 const COMPARISONS: [&str; 4] = ["above", "at_least", "below", "at_most"];
 
 /// What a test is applied to, which says what type it will meet.
@@ -42,12 +51,16 @@ pub enum Operand {
     Tool,
     /// A command's words or operands.
     Words,
+    /// An address, link or account number in a text.
+    Mention,
 }
 
 /// Holds if each of its checks does.
 pub struct Test {
     pub checks: Vec<Check>,
     pub line: usize,
+    /// Whether some check, however deep, is one that only the host can settle.
+    pub asks_host: bool,
 }
 
 /// Tests by path: keys and list indexes, joined with dots.
@@ -69,6 +82,10 @@ pub enum CheckKind {
     All(Test),
     Fields(Tests),
     Not(Test),
+    InTable(TableTest),
+    Origin(OriginTest),
+    Mentions(Test),
+    Private(bool),
 }
 
 impl Test {
@@ -81,11 +98,13 @@ impl Test {
             return Ok(Self {
                 checks: vec![Check::read("one_of", node, operand)?],
                 line: node.line(),
+                asks_host: false,
             });
         }
         let check = |(key, node): &(Node, Node)| Check::read(read_key(key)?, node, operand);
-        let checks = node.entries()?.iter().map(check).collect::<Read<_>>()?;
-        let test = Self { checks, line: node.line() };
+        let checks: Vec<_> = node.entries()?.iter().map(check).collect::<Read<_>>()?;
+        let asks_host = checks.iter().any(Check::asks_host);
+        let test = Self { checks, line: node.line(), asks_host };
         if !lint::can_pass(&test) {
             let keys =
                 test.checks.iter().map(|check| check.key).collect::<Vec<_>>().join("` and `");
@@ -97,6 +116,7 @@ impl Test {
         Ok(test)
     }
 
+    /// What only the host can settle is left in doubt, for an [`Inquiry`](crate::inquiry::Inquiry).
     pub fn evaluate(&self, value: Option<&Value>) -> Match {
         all(self.checks.iter().map(|check| check.evaluate(value)))
     }
@@ -108,16 +128,7 @@ impl Test {
 
     /// Each check, however deeply it is nested.
     pub fn visit<'t>(&'t self, visit: &mut impl FnMut(&'t Check)) {
-        for check in &self.checks {
-            visit(check);
-            match &check.kind {
-                CheckKind::Any(test) | CheckKind::All(test) | CheckKind::Not(test) => {
-                    test.visit(visit)
-                }
-                CheckKind::Fields(tests) => tests.0.iter().for_each(|(_, test)| test.visit(visit)),
-                _ => {}
-            }
-        }
+        self.checks.iter().for_each(|check| check.visit(visit));
     }
 }
 
@@ -131,6 +142,8 @@ fn read_key(key: &Node) -> Read<&'static str> {
         "<=" | "lte" | "le" | "max" | "maximum" => "at_most",
         "in" | "enum" => "one_of",
         "regex" | "pattern" => "matches",
+        "table" | "lookup" => "in_table",
+        "source" | "from" | "provenance" => "origin",
         _ => return key.one_of("key", &KEYS),
     };
     Err(key.error(format_args!("unknown key `{text}`; did you mean `{meant}`?")))
@@ -155,6 +168,25 @@ impl Tests {
         node.entries()?.iter().map(entry).collect::<Read<_>>().map(Self)
     }
 
+    /// A check in the place of a path would silently test a field that no result has.
+    pub fn read_for_result(node: &Node) -> Read<Self> {
+        let text_checks = ["equals", "one_of", "matches", "starts_with", "ends_with", "contains"];
+        for (key, _) in node.entries()? {
+            let name = key.text()?;
+            if text_checks.contains(&name) || ["any", "all", "not", "mentions"].contains(&name) {
+                return Err(key.error(format_args!(
+                    "`result` takes tests by path: for the whole result write `{{.: {{{name}: …}}}}`, \
+                     and for a field of that name `{{.: {{fields: {{{name}: …}}}}}}`"
+                )));
+            }
+        }
+        Self::read(node, Operand::Argument)
+    }
+
+    pub fn asks_host(&self) -> bool {
+        self.0.iter().any(|(_, test)| test.asks_host)
+    }
+
     pub fn evaluate(&self, root: &Value) -> Match {
         all(self.0.iter().map(|(path, test)| match follow(root, path) {
             Ok(value) => test.evaluate(value),
@@ -173,6 +205,7 @@ pub struct Misshapen;
 pub fn follow<'v>(value: &'v Value, path: &str) -> Result<Option<&'v Value>, Misshapen> {
     let (key, rest) = match value.get(path) {
         Some(_) => (path, None),
+        None if path == WHOLE => return Ok(Some(value)),
         None => path.split_once('.').map_or((path, None), |(key, rest)| (key, Some(rest))),
     };
     let inner = match value {
@@ -197,7 +230,7 @@ impl Check {
         let kind = match key {
             "equals" => Literal::read(node, operand).map(|literal| OneOf(vec![literal])),
             "one_of" => {
-                if matches!(operand, Operand::Argument | Operand::Attribute) {
+                if matches!(operand, Operand::Argument | Operand::Attribute | Operand::Mention) {
                     node.items().iter().try_for_each(spelling::refuse_prefix)?;
                 }
                 node.each(|item| Literal::read(item, operand)).map(OneOf)
@@ -216,6 +249,14 @@ impl Check {
             "any" => Test::read(node, operand).map(Any),
             "all" => Test::read(node, operand).map(All),
             "fields" => Tests::read(node, operand).map(Fields),
+            "in_table" => TableTest::read(node).map(CheckKind::InTable),
+            "origin" => OriginTest::read(node).map(CheckKind::Origin),
+            "mentions" if !node.is_map() => Err(node.error(
+                "`mentions` takes checks on each address, link and account in a text, \
+                 such as `{origin: [untrusted, nowhere]}`; for other text, write `contains`",
+            )),
+            "mentions" => Test::read(node, Operand::Mention).map(CheckKind::Mentions),
+            "private" => node.boolean().map(CheckKind::Private),
             _ => Test::read(node, operand).map(Not),
         };
         Ok(Self { key, node: node.clone(), kind: kind? })
@@ -227,6 +268,7 @@ impl Check {
             (Not(test), _) => not(test.evaluate(value)),
             (Exists(wanted), _) => sure(value.is_some_and(|v| !v.is_null()) == *wanted),
             (OneOf(choices), Some(value)) => any(choices.iter().map(|own| own.equals(value))),
+            (CheckKind::Private(wanted), None | Some(Value::Null)) => sure(!wanted),
             (_, None | Some(Value::Null)) => Never,
             (Compare(bound, holds), Some(Value::Number(number))) => {
                 sure(holds(bound.place(number)))
@@ -241,6 +283,26 @@ impl Check {
             }
             (Fields(tests), Some(value)) => tests.evaluate(value),
             _ => Maybe,
+        }
+    }
+
+    pub fn asks_host(&self) -> bool {
+        match &self.kind {
+            CheckKind::Any(test) | CheckKind::All(test) | CheckKind::Not(test) => test.asks_host,
+            CheckKind::Fields(tests) => tests.asks_host(),
+            _ => HOST_CHECKS.contains(&self.key),
+        }
+    }
+
+    /// Itself, and each check within it.
+    pub fn visit<'t>(&'t self, visit: &mut impl FnMut(&'t Self)) {
+        use CheckKind::{All, Any, Fields, InTable, Mentions, Not};
+        visit(self);
+        match &self.kind {
+            Any(test) | All(test) | Not(test) | Mentions(test) => test.visit(visit),
+            InTable(table) => table.row.iter().for_each(|test| test.visit(visit)),
+            Fields(tests) => tests.0.iter().for_each(|(_, test)| test.visit(visit)),
+            _ => {}
         }
     }
 }
@@ -262,6 +324,10 @@ impl Operand {
             }
             Self::Attribute if !is_for_text => Some("an attribute is always text"),
             Self::Tool if !is_for_text => Some("a tool's name is text"),
+            Self::Mention if !is_for_text => Some("an address, link or account is text"),
+            Self::Tool | Self::Words if HOST_CHECKS.contains(&key) => {
+                Some("it is not for a tool's name or a command's words")
+            }
             _ => None,
         }
     }

@@ -8,7 +8,7 @@ use crate::{
     inserted,
     logic::Always,
     tools::Tools,
-    value::{Check, CheckKind},
+    value::{Check, CheckKind, WHOLE},
 };
 
 pub struct Contract {
@@ -79,7 +79,7 @@ impl Contract {
         Some(choices).filter(|choices| !choices.is_empty())
     }
 
-    fn has(&self, tool: &str) -> bool {
+    pub fn has(&self, tool: &str) -> bool {
         self.tools.contains_key(tool) || self.prefixes.iter().any(|prefix| tool.starts_with(prefix))
     }
 
@@ -93,6 +93,44 @@ impl Contract {
 
     pub fn touches(&self, tool: &str) -> bool {
         self.declaration(tool)["touches"].as_object().is_some_and(|own| !own.is_empty())
+    }
+
+    pub fn trusted_fields(&self, tool: &str) -> Vec<&str> {
+        texts(&self.declaration(tool)["trusted_fields"])
+    }
+
+    pub fn private_fields(&self, tool: &str) -> Vec<&str> {
+        texts(&self.declaration(tool)["private_fields"])
+    }
+
+    /// Whether a trusted value could come from the tool, and from within this field of its result.
+    pub fn trusts(&self, tool: &str, field: Option<&str>) -> bool {
+        let keys: Vec<_> = field.iter().flat_map(|field| field.split('.')).collect();
+        let may_lie_within = |path: &&str| {
+            let declared: Vec<_> = path.split('.').filter(|key| !key.is_empty()).collect();
+            starts_with(&declared, &keys)
+        };
+        self.declaration(tool)["trusted_output"] == true
+            || self.trusted_fields(tool).iter().any(may_lie_within)
+    }
+
+    /// The keys that the tools' results have, at any depth. `None` unless each tool is named in
+    /// full, and has an `outputSchema`.
+    pub fn result_keys(&self, tools: &Selection<'_>) -> Option<BTreeSet<&str>> {
+        let Selection::These(these) = tools else { return None };
+        let schema = |(name, in_full): (&&str, &bool)| {
+            self.tools.get(*name).filter(|_| *in_full)?.get("outputSchema")
+        };
+        let mut unseen = these.iter().map(schema).collect::<Option<Vec<_>>>()?;
+        let mut keys = BTreeSet::new();
+        while let Some(value) = unseen.pop() {
+            keys.extend(
+                value["properties"].as_object().into_iter().flatten().map(|(key, _)| &**key),
+            );
+            unseen.extend(value.as_array().into_iter().flatten());
+            unseen.extend(value.as_object().into_iter().flatten().map(|(_, inner)| inner));
+        }
+        Some(keys)
     }
 
     pub fn requires_any(&self, tool: &str, permissions: &[&str]) -> bool {
@@ -119,6 +157,9 @@ impl Contract {
     /// Splits a path as [`follow`](crate::value::follow) does: what is left of it may be one key.
     pub fn keys_of(&self, mut path: &str) -> Vec<String> {
         let mut keys = Vec::new();
+        if path == WHOLE {
+            return keys;
+        }
         while let Some((key, rest)) =
             path.split_once('.').filter(|_| !self.dotted_keys.contains(path))
         {
@@ -163,6 +204,24 @@ impl Contract {
 fn resolved<'a>(root: &'a Value, schema: &'a Value) -> &'a Value {
     let pointer = schema["$ref"].as_str().and_then(|reference| reference.strip_prefix('#'));
     pointer.and_then(|pointer| root.pointer(pointer)).unwrap_or(schema)
+}
+
+fn texts(list: &Value) -> Vec<&str> {
+    list.as_array().into_iter().flatten().filter_map(Value::as_str).collect()
+}
+
+/// Whether a declared field could start with these keys. Its `*` or index may stand for a list's
+/// items, which add no key.
+fn starts_with(declared: &[&str], keys: &[&str]) -> bool {
+    match (declared, keys) {
+        (_, []) => true,
+        ([], _) => false,
+        ([step, later @ ..], [key, rest @ ..]) => {
+            let may_be_item = *step == "*" || step.parse::<usize>().is_ok();
+            ((step == key || [*step, *key].contains(&"*")) && starts_with(later, rest))
+                || (may_be_item && starts_with(later, keys))
+        }
+    }
 }
 
 /// Whether some name starts with both.

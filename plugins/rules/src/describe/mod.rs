@@ -1,6 +1,7 @@
 //! What the rules name and read, which the host holds against the tools.
 
 mod contract;
+mod history;
 mod reads;
 
 use std::collections::BTreeSet;
@@ -62,6 +63,8 @@ pub fn describe(rules: &Rules, tools: &str) -> Description {
         describer.conditions(&rule.conditions, &Selection::Any, position);
         describer.description.branches.push(named(rule.answer.code, rule.conditions.line));
     }
+    rules.results.iter().for_each(|rule| describer.result_rule(rule));
+    rules.all_conditions().for_each(|conditions| describer.declarations(conditions));
     let Describer { mut description, constants, .. } = describer;
     // No case could reach a default that is only there for tools to come.
     if !contract.plain_tools().is_some_and(|tools| lint::decide_every_call(rules, &tools)) {
@@ -131,12 +134,13 @@ impl<'a> Describer<'a> {
         }
     }
 
+    /// Returns the tools that they are about.
     fn conditions(
         &mut self,
         conditions: &'a Conditions,
         around: &Selection<'a>,
         position: Position,
-    ) {
+    ) -> Selection<'a> {
         let mut selection = around.clone();
         for tools in &conditions.tools {
             if conditions.names_tool {
@@ -157,6 +161,8 @@ impl<'a> Describer<'a> {
         for (index, _) in &conditions.counters {
             self.borrowed_counter(&self.rules.counters[*index], conditions, &selection);
         }
+        conditions.earlier.iter().for_each(|earlier| self.earlier(earlier, &selection, stance));
+        conditions.result.iter().for_each(|tests| self.result_tests(tests, &selection));
         let by_name = [&conditions.arguments, &conditions.attributes].into_iter().flatten();
         let tests = by_name.flat_map(|tests| &tests.0).map(|(_, test)| test);
         tests
@@ -170,6 +176,7 @@ impl<'a> Describer<'a> {
         for exception in &conditions.unless {
             self.conditions(exception, &selection, Position { is_exception: true, ..position });
         }
+        selection
     }
 
     fn constants(&mut self, test: &Test) {

@@ -56,7 +56,14 @@ impl Describer<'_> {
                     read.types = vec![Type::String];
                     self.text_check(&path, check, tools);
                 }
-                CheckKind::Exists(_) => {}
+                CheckKind::InTable(_) | CheckKind::Origin(_) if read.types.is_empty() => {
+                    read.types = vec![Type::Number, Type::String];
+                }
+                CheckKind::Exists(_)
+                | CheckKind::InTable(_)
+                | CheckKind::Origin(_)
+                | CheckKind::Mentions(_)
+                | CheckKind::Private(_) => {}
                 CheckKind::Any(inner) | CheckKind::All(inner) => {
                     read.types = vec![Type::Array];
                     self.argument(within(vec!["*".into()]), inner, tools, stance);
@@ -101,7 +108,7 @@ impl Describer<'_> {
         }
     }
 
-    /// An argument of a counter's `by` or `add`.
+    /// An argument of a counter's `by` or `add`, or of `same`.
     pub(super) fn counted_argument(
         &mut self,
         argument: &Argument,
@@ -141,7 +148,7 @@ impl Describer<'_> {
     }
 
     fn read(&mut self, read: Read, selection: &Selection<'_>, in_each: bool) {
-        let Some(tools) = selection.names() else { return };
+        let Some(tools) = selection.names().filter(|_| !read.path.is_empty()) else { return };
         let each = if in_each { selection.spelled_out() } else { Vec::new() };
         let reads = &mut self.description.reads;
         let has_values = !(read.equals.is_empty() && read.bounds.is_empty());

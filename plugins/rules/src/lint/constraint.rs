@@ -60,10 +60,12 @@ impl<'r> Constraint<'r> {
             return;
         }
         let is_negated = |check: &&Check| match &check.kind {
-            CheckKind::Not(test) => test.checks.iter().all(|own| self.residue.contains(&own)),
+            CheckKind::Not(test) => test.checks.iter().all(|own| self.implies(own)),
             _ => false,
         };
-        if self.residue.iter().any(is_negated) {
+        let is_contradicted =
+            |check: &&Check| self.residue.iter().any(|other| contradict(check, other));
+        if self.residue.iter().any(is_negated) || other.residue.iter().any(is_contradicted) {
             *self = Set::default().into();
         } else if let Some(set) = self.members_passing(&self.set) {
             *self = set.into();
@@ -72,7 +74,7 @@ impl<'r> Constraint<'r> {
 
     /// A set that says exactly which of `other`'s values pass this, if one can be found.
     pub fn exact_for(&self, other: &Self) -> Option<Cow<'_, Set>> {
-        if self.residue.iter().all(|check| other.residue.contains(check)) {
+        if self.residue.iter().all(|check| other.implies(check)) {
             return Some(Cow::Borrowed(&self.set));
         }
         if other.set.stretches().len() > TRIED_MAX {
@@ -81,12 +83,36 @@ impl<'r> Constraint<'r> {
         self.members_passing(&other.set.intersection(&self.set)).map(Cow::Owned)
     }
 
+    /// Whether what is left to check of a value evidently includes `check`.
+    fn implies(&self, check: &Check) -> bool {
+        self.residue.iter().any(|own| match (&own.kind, &check.kind) {
+            (CheckKind::Origin(own), CheckKind::Origin(wanted)) => own.implies(wanted),
+            _ => *own == check,
+        })
+    }
+
     fn members_passing(&self, set: &Set) -> Option<Set> {
+        if self.residue.iter().any(|check| check.asks_host()) {
+            return None;
+        }
         let passes = |member: &&Literal| {
             let value = member.to_json();
             self.residue.iter().all(|check| check.evaluate(Some(&value)) != Never)
         };
         Some(Set::of(set.members()?.iter().filter(passes).map(Cut::around)))
+    }
+}
+
+/// Whether no value passes both of two checks that the host settles.
+fn contradict(first: &Check, second: &Check) -> bool {
+    use CheckKind::{All, Any, Origin, Private};
+    match (&first.kind, &second.kind) {
+        (Origin(first), Origin(second)) => first.is_disjoint(second),
+        (Private(first), Private(second)) => first != second,
+        (All(every), Any(some)) | (Any(some), All(every)) if every.asks_host && some.asks_host => {
+            Constraint::of_checks(every.checks.iter().chain(&some.checks)).set.is_empty()
+        }
+        _ => false,
     }
 }
 
@@ -132,6 +158,11 @@ fn fitting(check: &Check) -> Set {
         CheckKind::Any(_) | CheckKind::All(_) | CheckKind::Fields(_) => {
             Set::between(Cut::Containers, Cut::End)
         }
-        CheckKind::OneOf(_) | CheckKind::Exists(_) | CheckKind::Not(_) => Set::all(),
+        CheckKind::InTable(_) | CheckKind::Origin(_) => Set::between(Cut::Numbers, Cut::Containers),
+        CheckKind::Mentions(_) | CheckKind::Private(true) => Set::between(Cut::False, Cut::End),
+        CheckKind::OneOf(_)
+        | CheckKind::Exists(_)
+        | CheckKind::Not(_)
+        | CheckKind::Private(false) => Set::all(),
     }
 }

@@ -89,7 +89,7 @@ fn counts_all(counter: &Definition, tools: &Set) -> bool {
     counted.is_none_or(|counted| counted.is_exact() && tools.is_subset(&counted.set))
 }
 
-fn has_whole_number(stretch: &Range<Cut>) -> bool {
+pub fn has_whole_number(stretch: &Range<Cut>) -> bool {
     let (Cut::Number(start, start_side), Cut::Number(end, end_side)) =
         (&stretch.start, &stretch.end)
     else {

@@ -6,6 +6,7 @@ mod counters;
 mod index;
 mod open_ask;
 mod region;
+mod results;
 mod set;
 mod shadow;
 
@@ -15,9 +16,16 @@ use self::{
     constraint::Constraint,
     index::Index,
     region::{Key, Region},
-    set::{Cut, Set},
+    set::{Cut, Set, Side},
 };
-use crate::{Rules, inserted, literal::Literal, rule::Rule, value::Test, yaml::Error};
+use crate::{
+    Rules, inserted,
+    literal::Literal,
+    logic::{Always, Match, Maybe, Never},
+    rule::Rule,
+    value::Test,
+    yaml::Error,
+};
 
 struct Entry<'r> {
     rule: &'r Rule,
@@ -31,6 +39,22 @@ pub fn can_pass(test: &Test) -> bool {
     !Constraint::of_checks(&test.checks).set.is_empty()
 }
 
+/// Whether a test of a total passes for every number from `least` to `most`, for some, or for none.
+pub fn passes_between(test: &Test, least: u32, most: u32) -> Match {
+    let passing = Constraint::of_checks(&test.checks).set;
+    let end = if most == u32::MAX { Cut::Texts } else { Cut::Number(most.into(), Side::After) };
+    match Set::between(Cut::before(least), end) {
+        range if range.is_subset(&passing) => Always,
+        range if range.is_disjoint(&passing) => Never,
+        _ => Maybe,
+    }
+}
+
+pub fn passes_some_count(test: &Test) -> bool {
+    let passing = Constraint::of_checks(&test.checks).set.intersection(&Set::at_least(0));
+    passing.stretches().iter().any(counters::has_whole_number)
+}
+
 pub fn problems(rules: &Rules) -> Vec<Error> {
     let mut problems = counters::problems(rules);
     if problems.is_empty() {
@@ -40,6 +64,7 @@ pub fn problems(rules: &Rules) -> Vec<Error> {
             .extend((0..entries.len()).filter_map(|rank| shadow::problem(&entries, &index, rank)));
         problems.extend(open_ask::problems(rules, &entries, &index));
     }
+    problems.extend(results::problems(&rules.results));
     let problems: BTreeSet<Problem> = inserted(problems);
     problems.into_iter().map(|(line, problem)| Error { line, problem }).collect()
 }

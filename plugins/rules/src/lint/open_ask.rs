@@ -141,6 +141,9 @@ impl<'r> Search<'_, 'r> {
         for (key, constraint) in &allowed.constraints {
             far.narrow(key, constraint);
         }
+        if asked.excepts(&far) || allowed.excepts(&far) {
+            return false;
+        }
         let amount = Amount::new(&format!("{}{FAR}", if overlap.is_upward { "" } else { "-" }));
         far.entry(overlap.key).set = Set::of(Some(Cut::around(&Literal::Number(amount))));
         let mut others = self.index.near(&far, ask);

@@ -23,6 +23,9 @@ pub enum Key<'r> {
     Largest(String),
     Attribute(&'r str),
     Total(usize),
+    /// How many calls match the `earlier` of this identity.
+    Earlier(&'r str),
+    Result(&'r str),
     /// In this zone, as `Weekday` is.
     Minute(&'r str),
     Weekday(&'r str),
@@ -51,9 +54,9 @@ impl Key<'_> {
     fn domain(&self) -> Set {
         match self {
             Self::Tool => Set::texts(),
-            Self::Argument(_) | Self::Largest(_) => Set::all(),
+            Self::Argument(_) | Self::Largest(_) | Self::Result(_) => Set::all(),
             Self::Attribute(_) => Set::of([Cut::Missing..Cut::Null, Cut::Texts..Cut::Containers]),
-            Self::Total(_) => Set::at_least(0),
+            Self::Total(_) | Self::Earlier(_) => Set::at_least(0),
             Self::Minute(_) => Set::between(Cut::before(0), Cut::before(MINUTES_IN_A_DAY)),
             Self::Weekday(_) => Set::between(Cut::before(0), Cut::before(7)),
             Self::Flag(_) => Set::between(Cut::False, Cut::Numbers),
@@ -95,6 +98,14 @@ impl<'r> Region<'r> {
         for (index, test) in &conditions.counters {
             region.narrow(&Key::Total(*index), &Constraint::of_checks(&test.checks));
         }
+        for earlier in &conditions.earlier {
+            let count = earlier.count.as_ref().map(|test| Constraint::of_checks(&test.checks));
+            let count = count.unwrap_or_else(|| Set::at_least(1).into());
+            region.narrow(&Key::Earlier(&earlier.identity), &count);
+        }
+        for (path, test) in conditions.result.iter().flat_map(|tests| &tests.0) {
+            region.narrow(&Key::Result(path), &Constraint::of_checks(&test.checks));
+        }
         if let Some(clock) = &conditions.clock {
             if let Some(minutes) = &clock.minutes {
                 let set =
@@ -106,8 +117,14 @@ impl<'r> Region<'r> {
                 region.narrow(&Key::Weekday(&clock.zone.name), &set.into());
             }
         }
-        let Conditions { opaque, confined, agent, .. } = conditions;
-        for (name, wanted) in [("opaque", opaque), ("confined", confined), ("agent", agent)] {
+        let Conditions { opaque, confined, agent, private, failed, .. } = conditions;
+        for (name, wanted) in [
+            ("opaque", opaque),
+            ("confined", confined),
+            ("agent", agent),
+            ("private", private),
+            ("failed", failed),
+        ] {
             if let Some(wanted) = wanted {
                 let set = Set::of(Some(Cut::around(&Literal::Boolean(*wanted))));
                 region.narrow(&Key::Flag(name), &set.into());
@@ -181,6 +198,17 @@ impl<'r> Region<'r> {
         }
         let is_excepted = other.exceptions.iter().any(|exception| !exception.is_disjoint(self));
         if is_excepted { Cover::Nothing } else { cover }
+    }
+
+    pub fn is_within(&self, other: &Self) -> bool {
+        matches!(self.covered_by(other), Cover::Whole)
+    }
+
+    /// Whether one of its exceptions covers all of `part`.
+    pub fn excepts(&self, part: &Self) -> bool {
+        self.exceptions.iter().any(|exception| {
+            !exception.lists.is_some_and(Conditions::has_subjects) && part.is_within(exception)
+        })
     }
 
     /// Takes `other` away, if what is left is a region.

@@ -149,3 +149,17 @@ rules: [{{name: cap, verdict: deny, counters: {{n: {{above: 100}}}}}}]"
         assert_eq!(codes, [Some("cap"), None], "{stored}");
     }
 }
+
+#[test]
+fn a_failed_call_gets_its_amount_back_only_if_the_counter_says_so() {
+    for (give_back, expected) in [(true, "allow"), (false, "limit")] {
+        let mut gate = gate(&format!(
+            "default: allow
+counters: {{paid: {{scope: tenant, per: day, add: amount, give_back: {give_back}}}}}
+rules: [{{name: limit, verdict: deny, counters: {{paid: {{above: 100}}}}}}]"
+        ));
+        assert_eq!(answer(&mut gate, "pay", r#"{"amount": 60.5}"#), "allow");
+        gate.fail_latest_call();
+        assert_eq!(answer(&mut gate, "pay", r#"{"amount": 100}"#), expected);
+    }
+}

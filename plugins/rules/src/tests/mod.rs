@@ -2,8 +2,13 @@
 
 mod counters;
 mod description;
+mod earlier;
 mod model;
+mod observing_mistakes;
+mod origins;
 mod refusals;
+mod results;
+mod tables;
 mod time;
 mod values;
 
@@ -25,6 +30,33 @@ fn answer(gate: &mut Harness<Rules>, tool: &str, arguments: &str) -> &'static st
 
 fn answers(rules: &str, arguments: &str) -> &'static str {
     answer(&mut gate(rules).attribute("team", "ops").attribute("level", "3"), "t", arguments)
+}
+
+/// Whether conditions hold for a call `always`, `never`, or `maybe`: enough to deny, and not to allow.
+fn matched(
+    conditions: &str,
+    arguments: &Value,
+    prepare: impl Fn(Harness<Rules>) -> Harness<Rules>,
+) -> &'static str {
+    let code = |default, verdict| {
+        let rules =
+            format!("default: {default}\nrules: [{{name: hit, verdict: {verdict}, {conditions}}}]");
+        prepare(gate(&rules)).call("t", arguments).code()
+    };
+    match (code("allow", "deny"), code("deny", "allow")) {
+        (Some("hit"), None) => "always",
+        (Some("hit"), Some("no_rule")) => "maybe",
+        (None, Some("no_rule")) => "never",
+        codes => panic!("{conditions} on {arguments}: {codes:?}"),
+    }
+}
+
+fn message(verdict: Verdict) -> String {
+    match verdict {
+        Verdict::Allow => String::new(),
+        Verdict::Deny(reason) => reason.message,
+        Verdict::RequireApproval(approval) => approval.reason.message,
+    }
 }
 
 /// Empty if the rules load.
@@ -83,9 +115,13 @@ fn a_run_with_no_agent_leaves_permissions_in_doubt() {
 
 #[test]
 fn the_schema_for_editors_has_the_keys_that_are_read() {
-    use crate::{KEYS, commands, conditions, counters, paths, rule, value};
+    use crate::{
+        KEYS, commands, conditions, counters, earlier, origin, paths, results, rule, table, value,
+    };
     let schema: Value = serde_json::from_str(include_str!("../../rules.schema.json")).unwrap();
     let rule_keys = [&rule::ANSWER_KEYS[..], &conditions::KEYS].concat();
+    let result_keys =
+        [&results::ANSWER_KEYS[..], &results::SELECTOR_KEYS, &conditions::RESULT_KEYS].concat();
     for (pointer, keys) in [
         ("", &KEYS[..]),
         ("/definitions/rule", &rule_keys),
@@ -95,6 +131,11 @@ fn the_schema_for_editors_has_the_keys_that_are_read() {
         ("/definitions/command", &commands::KEYS),
         ("/definitions/path", &paths::KEYS),
         ("/definitions/counter", &counters::KEYS),
+        ("/definitions/earlier", &earlier::KEYS),
+        ("/definitions/table_test", &table::KEYS),
+        ("/definitions/origin_test", &origin::KEYS),
+        ("/definitions/result_rule", &result_keys),
+        ("/definitions/result_conditions", &conditions::RESULT_KEYS),
     ] {
         let listed = schema.pointer(pointer).unwrap()["properties"].as_object().unwrap();
         let mut keys = keys.to_vec();
@@ -104,6 +145,9 @@ fn the_schema_for_editors_has_the_keys_that_are_read() {
         assert_eq!(listed, keys, "{pointer}");
     }
     assert_eq!(schema["definitions"]["effect"]["enum"], json!(commands::EFFECTS));
+    assert_eq!(schema["definitions"]["origin"]["enum"], json!(origin::ORIGINS));
+    assert_eq!(schema["definitions"]["outcome"]["enum"], json!(earlier::OUTCOMES));
+    assert_eq!(schema["definitions"]["detector"]["enum"], json!(results::DETECTORS));
     let periods = &schema["definitions"]["counter"]["properties"]["per"]["enum"];
     assert_eq!(*periods, json!(counters::PERIODS));
 }
