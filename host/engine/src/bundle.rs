@@ -10,6 +10,7 @@ use crate::{BundleError, origin::Origin};
 
 /// Every policy of a bundle runs on every call, so their number is limited.
 pub(crate) const POLICIES_MAX: usize = 64;
+const TABLES_MAX: usize = 64;
 const MANIFEST_FORMAT: u32 = 1;
 
 pub(crate) type Bytes = Arc<[u8]>;
@@ -36,6 +37,9 @@ pub struct Manifest {
     pub name: Name,
     /// In order of name.
     pub policies: Vec<PolicyEntry>,
+    /// The tables that its policies may read, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tables: Vec<Name>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,16 +88,29 @@ impl Bundle {
             counters: None,
             origin: None,
         };
-        Self::of_shared(name, policies.into_iter().map(shared).collect())
+        Self::of_shared(name, policies.into_iter().map(shared).collect(), Vec::new())
+    }
+
+    /// Lets its policies read these tables, as `tables` in `bundle.toml` does. The digest changes.
+    pub fn with_tables(self, tables: Vec<Name>) -> Result<Self, BundleError> {
+        let Self { manifest, blobs, contract, origins, shown, .. } = self;
+        let bundle = Self::from_blobs(Manifest { tables, ..manifest }, &blobs)?;
+        Ok(Self { contract, origins, shown, ..bundle })
     }
 
     pub(crate) fn of_shared(
         name: Name,
         mut policies: Vec<PolicyParts>,
+        mut tables: Vec<Name>,
     ) -> Result<Self, BundleError> {
         let refuse = |problem: String| Err(BundleError::new(format!("bundle `{name}`"), problem));
         if !(1..=POLICIES_MAX).contains(&policies.len()) {
             return refuse(format!("a bundle has 1 to {POLICIES_MAX} policies"));
+        }
+        tables.sort();
+        tables.dedup();
+        if tables.len() > TABLES_MAX {
+            return refuse(format!("a bundle declares at most {TABLES_MAX} tables"));
         }
         policies.sort_by(|a, b| a.name.cmp(&b.name));
         if let Some(pair) = policies.windows(2).find(|pair| pair[0].name == pair[1].name) {
@@ -125,7 +142,7 @@ impl Bundle {
                 ));
             }
         }
-        let manifest = Manifest { format: MANIFEST_FORMAT, name, policies };
+        let manifest = Manifest { format: MANIFEST_FORMAT, name, policies, tables };
         let text = serde_json::to_vec(&manifest).map_err(|e| BundleError::new("manifest", e))?;
         let digest = keep(text.into());
         Ok(Self { manifest, digest, blobs, contract: None, origins, shown: PathBuf::new() })
@@ -145,7 +162,8 @@ impl Bundle {
             counters: entry.counters,
             origin: None,
         };
-        Self::of_shared(manifest.name, manifest.policies.into_iter().map(files).collect())
+        let policies = manifest.policies.into_iter().map(files).collect();
+        Self::of_shared(manifest.name, policies, manifest.tables)
     }
 
     #[doc(hidden)]

@@ -1,16 +1,17 @@
 //! The `context` interface: answers a guest's questions, and notes what it read and added.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use lockgate_gate::{
-    Addition, CallFacts, Counter, FrozenRun, Match, Name, Scope, TotalRead, TrustTier, ZoneOffset,
-    ZoneRead, permissions::Standing,
+    Addition, CallFacts, Counter, FrozenRun, Match, Name, Question, Scope, TotalRead, TrustTier,
+    ZoneOffset, ZoneRead, permissions::Standing,
 };
 use wasmtime::Result;
 
 use crate::{
-    amount,
+    Totals, amount,
     bindings::{context, types},
+    observations::Observations,
     sandbox::{Guest, Violation},
     zones,
 };
@@ -24,11 +25,6 @@ const PAST_MATCHING_MAX: Violation = Violation::Context(MATCHING_MAX, "steps of 
 const QUICK_MATCHING_MAX: usize = 2 << 20;
 /// Each counter is a row, or with fractions three, that the decision's transaction must check.
 const COUNTERS_MAX: usize = 64;
-
-/// Counters' totals as last seen. They may be out of date: the commit checks each one read.
-pub trait Totals: Send + Sync {
-    fn total(&self, counter: &Counter) -> u64;
-}
 
 pub struct CallContext {
     pub run: Arc<FrozenRun>,
@@ -48,6 +44,7 @@ pub struct CallContext {
     /// This policy's index among the run's policies.
     pub position: usize,
     pub is_quick: bool,
+    pub observations: Observations,
     pub log: ContextLog,
 }
 
@@ -59,6 +56,8 @@ pub struct ContextLog {
     pub zone_reads: Vec<ZoneRead>,
     pub approvers: Option<u32>,
     pub remember: Vec<String>,
+    /// The counters whose additions are given back if the call fails.
+    given_back: HashSet<Counter>,
     /// How many of `reads`, and of `additions`, only hold another counter's fractions.
     fractions_read: usize,
     fractions_added: usize,
@@ -79,6 +78,13 @@ impl Guest {
             return Err(Violation::Context(BYTES_MAX, "bytes passed to `context`"));
         }
         Ok(context)
+    }
+
+    fn ask_history(&mut self, question: Question<'_>) -> Result<String> {
+        let context = self.asked(question.text().len())?;
+        let json = context.observations.ask_history(question, context.now_ms)?;
+        self.asked(json.len())?;
+        Ok(json)
     }
 }
 
@@ -146,6 +152,14 @@ impl CallContext {
 }
 
 impl ContextLog {
+    /// Its additions, each marked if it is to be given back.
+    pub fn take_additions(&mut self) -> Vec<Addition> {
+        for addition in &mut self.additions {
+            addition.give_back = self.given_back.contains(&addition.counter);
+        }
+        std::mem::take(&mut self.additions)
+    }
+
     fn add(&mut self, addition: Addition, row: Row) -> Result<(), Violation> {
         match self.additions.iter_mut().find(|earlier| earlier.counter == addition.counter) {
             Some(earlier) => {
@@ -177,6 +191,10 @@ impl Row {
         }
         Ok(())
     }
+}
+
+fn addition(counter: Counter, amount: u64, keep_seconds: Option<u64>) -> Addition {
+    Addition { counter, amount, keep_seconds, give_back: false }
 }
 
 impl types::Host for Guest {}
@@ -224,7 +242,7 @@ impl context::Host for Guest {
     ) -> Result<()> {
         let context = self.asked(counter.key.len())?;
         let counter = context.counter(&counter);
-        Ok(context.log.add(Addition { counter, amount, keep_seconds }, Row::Whole)?)
+        Ok(context.log.add(addition(counter, amount, keep_seconds), Row::Whole)?)
     }
 
     fn add_decimal(
@@ -237,11 +255,11 @@ impl context::Host for Guest {
         let counter = context.counter(&counter);
         let [amount, fractions @ ..] = amount::split(&amount).ok_or(Violation::Amount)?;
         let log = &mut context.log;
-        log.add(Addition { counter, amount, keep_seconds }, Row::Whole)?;
+        log.add(addition(counter, amount, keep_seconds), Row::Whole)?;
         for (counter, amount) in counter.fractions().into_iter().zip(fractions) {
             // Adding nothing still keeps earlier fractions for as long as the whole.
             if amount > 0 || !log.reads.contains(&TotalRead { counter, total: 0 }) {
-                log.add(Addition { counter, amount, keep_seconds }, Row::Fraction)?;
+                log.add(addition(counter, amount, keep_seconds), Row::Fraction)?;
             }
         }
         Ok(())
@@ -255,6 +273,55 @@ impl context::Host for Guest {
         };
         Ok(offset
             .map(|ZoneOffset { seconds, abbreviation }| context::Offset { seconds, abbreviation }))
+    }
+
+    fn give_back_on_failure(&mut self, counter: context::Counter) -> Result<()> {
+        let context = self.asked(counter.key.len())?;
+        let counter = context.counter(&counter);
+        context.log.given_back.extend(counter.fractions().into_iter().chain([counter]));
+        Ok(())
+    }
+
+    fn lookup(&mut self, table: String, key: String) -> Result<Option<String>> {
+        let json = self.asked(table.len() + key.len())?.observations.lookup(&table, key)?;
+        self.asked(json.as_ref().map_or(0, String::len))?;
+        Ok(json)
+    }
+
+    fn history(&mut self, query: String) -> Result<String> {
+        self.ask_history(Question::Calls(&query))
+    }
+
+    fn origin(&mut self, value: String) -> Result<String> {
+        self.ask_history(Question::Origin(&value))
+    }
+
+    fn origins_in(&mut self, text: String) -> Result<String> {
+        self.ask_history(Question::OriginsIn(&text))
+    }
+
+    fn private_values(&mut self, text: String) -> Result<String> {
+        self.ask_history(Question::PrivateValues(&text))
+    }
+
+    fn result_value(&mut self) -> Result<String> {
+        let json = self.asked(0)?.observations.result()?.value().to_string();
+        self.asked(json.len())?;
+        Ok(json)
+    }
+
+    fn result_failed(&mut self) -> Result<bool> {
+        Ok(self.asked(0)?.observations.result()?.failed())
+    }
+
+    fn count_in_result(&mut self, selector: String) -> Result<u32> {
+        let context = self.asked(selector.len())?;
+        let recorded = context.facts.recorded_result_counts(context.position);
+        Ok(context.observations.count_in_result(&selector, recorded)?)
+    }
+
+    fn redact(&mut self, selector: String, code: String) -> Result<()> {
+        Ok(self.asked(selector.len() + code.len())?.observations.redact(selector, &code)?)
     }
 
     fn tool_schema(&mut self) -> Result<String> {

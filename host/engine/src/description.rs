@@ -25,6 +25,8 @@ const CONTRACT_BYTES_MAX: usize = 32 << 20;
 struct Description {
     name: Name,
     #[serde(default)]
+    tables: Vec<Name>,
+    #[serde(default)]
     policy: Vec<PolicyTable>,
 }
 
@@ -37,6 +39,8 @@ struct PolicyTable {
     counters: Option<Name>,
     /// The Rego package that decides.
     package: Option<Spanned<String>>,
+    /// A mistake that TOML invites: a key at the end of the file belongs to the last `[[policy]]`.
+    tables: Option<Spanned<toml::Value>>,
 }
 
 /// What a bundle's policies get as their settings.
@@ -60,8 +64,8 @@ impl Bundle {
 impl Source<'_> {
     /// Reads the policies and the contract, without the tests or signatures.
     pub fn bundle(&mut self) -> Result<Bundle, BundleError> {
-        let (name, policies) = self.policies(Purpose::Deciding)?;
-        let mut bundle = Bundle::of_shared(name, policies)?;
+        let (name, policies, tables) = self.policies(Purpose::Deciding)?;
+        let mut bundle = Bundle::of_shared(name, policies, tables)?;
         bundle.shown.clone_from(&self.shown);
         Ok(bundle.with_contract(self.text(CONTRACT_FILE, CONTRACT_BYTES_MAX)?.as_deref()))
     }
@@ -69,11 +73,14 @@ impl Source<'_> {
     /// A bundle of the policies that have `_test.rego` files, with those among their settings.
     #[doc(hidden)]
     pub fn rego_test_bundle(&mut self) -> Result<Option<Bundle>, BundleError> {
-        let (name, policies) = self.policies(Purpose::Testing)?;
-        (!policies.is_empty()).then(|| Bundle::of_shared(name, policies)).transpose()
+        let (name, policies, tables) = self.policies(Purpose::Testing)?;
+        (!policies.is_empty()).then(|| Bundle::of_shared(name, policies, tables)).transpose()
     }
 
-    fn policies(&mut self, purpose: Purpose) -> Result<(Name, Vec<PolicyParts>), BundleError> {
+    fn policies(
+        &mut self,
+        purpose: Purpose,
+    ) -> Result<(Name, Vec<PolicyParts>, Vec<Name>), BundleError> {
         let (description, text) = self.description()?;
         let pins = self.toml::<Pins>(LOCK_FILE)?.unwrap_or_default().0;
         let mut policies: Vec<PolicyParts> = Vec::new();
@@ -85,6 +92,10 @@ impl Source<'_> {
             if policies.iter().any(|earlier| earlier.name == name) {
                 let problem = format!("two policies are named `{name}`");
                 return Err(at(self, table.name.span().start, problem));
+            }
+            if let Some(tables) = &table.tables {
+                let problem = "`tables` is the bundle's: move it above the first [[policy]]";
+                return Err(at(self, tables.span().start, problem.into()));
             }
             let may_be_rego = table.module.get_ref() == "builtin:rego"
                 || !table.module.get_ref().starts_with(builtin::PREFIX);
@@ -121,7 +132,7 @@ impl Source<'_> {
             let origin = Some(self.origin(&table));
             policies.push(PolicyParts { name, module, settings, counters: table.counters, origin });
         }
-        Ok((description.name, policies))
+        Ok((description.name, policies, description.tables))
     }
 
     fn origin(&self, table: &PolicyTable) -> Origin {

@@ -1,4 +1,4 @@
-//! Stage 5: asks each policy of a run about one call, each in a fresh instance.
+//! Asks each policy of a run about one call, or about its result, each in a fresh instance.
 
 use std::{
     sync::Arc,
@@ -9,14 +9,17 @@ use lockgate_gate::{
     Answer, CallFacts, Effort, Fallback, FrozenRun, GuestLimits, Inputs, ModuleVerdict, Policies,
     Reason, Reviewer, Tool, Unfinished,
 };
+use lockgate_results::Returned;
 use wasmtime::{Store, component::Instance};
 
 use crate::{
-    Engine, LoadedBundle, Totals,
+    Engine, LoadedBundle, Recall, Tables, Totals,
     bindings::{Policy, PolicyPre, types},
     context::{CallContext, ContextLog},
     inspect,
     load::{self, ConfigureError, LoadedPolicy},
+    needs::SCREEN_EXPORT,
+    observations::{ObservationLog, Observations},
     report,
     sandbox::{self, Guest, Stop},
 };
@@ -38,6 +41,8 @@ pub struct RunPolicies {
     pub run: Arc<FrozenRun>,
     pub bundles: Vec<Arc<LoadedBundle>>,
     pub totals: Arc<dyn Totals>,
+    pub tables: Arc<dyn Tables>,
+    pub history: Arc<dyn Recall>,
     pub observer: Option<Arc<dyn Observer>>,
 }
 
@@ -47,11 +52,44 @@ pub trait Observer: Send + Sync {
 }
 
 impl Policies for RunPolicies {
+    fn keeps_history(&self) -> bool {
+        self.bundles.iter().any(|bundle| bundle.keeps_history())
+    }
+
+    fn screens(&self, tool: &str) -> bool {
+        self.bundles.iter().any(|bundle| bundle.screens(tool))
+    }
+
     fn evaluate(
         &self,
         inputs: &Inputs<'_>,
         tool: &Tool,
         facts: &CallFacts,
+        effort: Effort,
+    ) -> Result<Vec<Answer>, Unfinished> {
+        self.ask_each(inputs, tool, facts, None, effort)
+    }
+}
+
+impl RunPolicies {
+    /// Asks each policy that screens this tool's results about what the call returned.
+    pub fn screen(
+        &self,
+        inputs: &Inputs<'_>,
+        tool: &Tool,
+        facts: &CallFacts,
+        result: &Arc<Returned>,
+        effort: Effort,
+    ) -> Result<Vec<Answer>, Unfinished> {
+        self.ask_each(inputs, tool, facts, Some(result), effort)
+    }
+
+    fn ask_each(
+        &self,
+        inputs: &Inputs<'_>,
+        tool: &Tool,
+        facts: &CallFacts,
+        result: Option<&Arc<Returned>>,
         effort: Effort,
     ) -> Result<Vec<Answer>, Unfinished> {
         let call = types::Call {
@@ -65,7 +103,9 @@ impl Policies for RunPolicies {
         let mut quick_fuel = QUICK_FUEL;
         let mut answers = Vec::new();
         for bundle in &self.bundles {
-            for policy in &bundle.policies {
+            let is_asked =
+                |policy: &&Arc<LoadedPolicy>| result.is_none() || policy.needs.screens(&call.tool);
+            for policy in bundle.policies.iter().filter(is_asked) {
                 let context = CallContext {
                     run: Arc::clone(&self.run),
                     totals: Arc::clone(&self.totals),
@@ -81,6 +121,13 @@ impl Policies for RunPolicies {
                     facts: facts.clone(),
                     position: answers.len(),
                     is_quick: effort == Effort::Quick,
+                    observations: Observations {
+                        tables: Arc::clone(&self.tables),
+                        declared_tables: Arc::clone(&bundle.tables),
+                        history: policy.needs.history.then(|| Arc::clone(&self.history)),
+                        result: result.cloned(),
+                        log: ObservationLog::default(),
+                    },
                     log: ContextLog::default(),
                 };
                 let quick_fuel_left = (effort == Effort::Quick).then_some(quick_fuel);
@@ -95,9 +142,7 @@ impl Policies for RunPolicies {
         }
         Ok(answers)
     }
-}
 
-impl RunPolicies {
     fn ask(
         &self,
         policy: &Arc<LoadedPolicy>,
@@ -111,6 +156,7 @@ impl RunPolicies {
             None => (full, load::while_configuring(&full)),
         };
         let start = self.engine.reporter.as_ref().map(|_| Instant::now());
+        let is_screening = context.observations.result.is_some();
         let (bundle, name) = (context.bundle.clone(), context.policy.clone());
         let mut store = sandbox::new_store(&self.engine, &start_limits)
             .map_err(|error| Unfinished::HostFault(format!("{error:#}")))?;
@@ -132,7 +178,8 @@ impl RunPolicies {
         let verdict = match ran {
             Ok(verdict) => {
                 let log = store.data().context.as_ref().map(|own| &own.log);
-                checked(verdict, log.unwrap_or(&ContextLog::default())).unwrap_or_else(failed)
+                let check = if is_screening { checked_screening } else { checked };
+                check(verdict, log.unwrap_or(&ContextLog::default())).unwrap_or_else(failed)
             }
             Err(Stop::Exhausted(_)) if quick_fuel.is_some() => {
                 return Err(Unfinished::NeedsFullEffort);
@@ -146,17 +193,23 @@ impl RunPolicies {
             Err(Stop::HostFault(why)) => return Err(Unfinished::HostFault(why)),
         };
         let fuel = limits.fuel.saturating_sub(store.get_fuel().unwrap_or(0));
-        let log = store.data_mut().context.take().map(|context| context.log).unwrap_or_default();
+        let context = store.data_mut().context.take();
+        let (mut log, seen) =
+            context.map(|own| (own.log, own.observations.log)).unwrap_or_default();
         let answer = Answer {
             bundle,
             policy: name,
             module: policy.entry.module,
             verdict,
             fuel,
+            additions: if is_screening { Vec::new() } else { log.take_additions() },
             reads: log.reads,
-            additions: log.additions,
             path_matches: log.path_matches,
             zone_reads: log.zone_reads,
+            row_reads: seen.row_reads,
+            history_reads: seen.history_reads,
+            result_counts: seen.result_counts,
+            redactions: seen.redactions,
         };
         if let Some(time) = start.map(|start| start.elapsed()) {
             if let Some(instance) = reported.flatten()
@@ -189,14 +242,18 @@ fn run(
 ) -> Result<types::Verdict, Stop> {
     let stopped = |error: wasmtime::Error| Stop::of(&error, limits);
     let pre = snapshot.unwrap_or(&policy.compiled.module.pre);
-    let instance = match kept {
-        None => pre.instantiate(&mut *store),
-        Some(kept) => pre
-            .instance_pre()
-            .instantiate(&mut *store)
-            .and_then(|instance| Policy::new(&mut *store, kept.insert(instance))),
+    let is_screening = context.observations.result.is_some();
+    // The typed bindings are quicker, but reach only the exports that every policy has.
+    let mut untyped = None;
+    let kept = kept.or(is_screening.then_some(&mut untyped));
+    let started = match kept {
+        None => pre.instantiate(&mut *store).map(|policy| (policy, None)),
+        Some(kept) => pre.instance_pre().instantiate(&mut *store).and_then(|instance| {
+            let policy = Policy::new(&mut *store, kept.insert(instance))?;
+            Ok((policy, is_screening.then_some(instance)))
+        }),
     };
-    let instance = instance.map_err(|error| {
+    let (instance, screener) = started.map_err(|error| {
         // The same bytes started at load, so only a limit, a trap or the host can stop them now.
         match stopped(error) {
             Stop::Other(why) => Stop::HostFault(why),
@@ -213,7 +270,11 @@ fn run(
     sandbox::refill(store, limits).map_err(stopped)?;
     store.data_mut().context = Some(context);
     store.data_mut().wasi.start_call();
-    instance.call_evaluate(&mut *store, call).map_err(|error| {
+    let answered = match screener {
+        None => instance.call_evaluate(&mut *store, call),
+        Some(own) => inspect::call(store, &own, SCREEN_EXPORT, (call,)).map(|(verdict,)| verdict),
+    };
+    answered.map_err(|error| {
         store.data_mut().stack = report::stack_of(&error);
         stopped(error)
     })
@@ -233,6 +294,18 @@ fn checked(verdict: types::Verdict, log: &ContextLog) -> Result<ModuleVerdict, R
             remember: rememberable(&log.remember),
         },
     })
+}
+
+fn checked_screening(verdict: types::Verdict, log: &ContextLog) -> Result<ModuleVerdict, Reason> {
+    match verdict {
+        _ if !log.additions.is_empty() => {
+            Err(Reason::new("context_misuse", "added to a counter while it screened a result"))
+        }
+        types::Verdict::RequireApproval(_) => {
+            Err(Reason::new("invalid_answer", "asked for approval of a result"))
+        }
+        verdict => checked(verdict, log),
+    }
 }
 
 /// A rule to remember often quotes the agent. So a rule that a person could not read in full does

@@ -103,7 +103,7 @@ pub(crate) fn reached(store: &mut Store<Guest>, instance: &Instance) -> Vec<u32>
     call(store, instance, "reached", ()).map(|(reached,)| reached).unwrap_or_default()
 }
 
-fn call<P: ComponentNamedList + Lower, R: ComponentNamedList + Lift>(
+pub(crate) fn call<P: ComponentNamedList + Lower, R: ComponentNamedList + Lift>(
     store: &mut Store<Guest>,
     instance: &Instance,
     export: &str,
@@ -112,7 +112,7 @@ fn call<P: ComponentNamedList + Lower, R: ComponentNamedList + Lift>(
     instance.get_typed_func::<P, R>(&mut *store, export)?.call(store, parameters)
 }
 
-fn read<T: DeserializeOwned>(json: &str) -> wasmtime::Result<T> {
+pub(crate) fn read<T: DeserializeOwned>(json: &str) -> wasmtime::Result<T> {
     serde_json::from_str(json)
         .map_err(|error| wasmtime::Error::msg(format!("its answer cannot be read: {error}")))
 }

@@ -14,8 +14,11 @@ mod error;
 mod evaluate;
 mod inspect;
 mod load;
+mod needs;
+mod observations;
 mod origin;
 mod package;
+mod reads;
 mod report;
 mod sandbox;
 mod settings;
@@ -28,7 +31,6 @@ pub mod zones;
 
 pub use bundle::{Bundle, Manifest, PolicyEntry, PolicyFiles};
 pub use compiled::{Urgency, lower_thread_priority};
-pub use context::Totals;
 pub use description::{CONTRACT_FILE, LOCK_FILE, REGISTRY_PREFIX};
 pub use engine::{ENGINE_VERSION, Engine, EngineOptions};
 pub use error::{BundleError, EngineError, LoadError};
@@ -36,6 +38,7 @@ pub use evaluate::{Observer, RunPolicies};
 pub use inspect::TestRun;
 pub use load::LoadedBundle;
 pub use package::{Package, SIGNATURES_FILE, SIGNATURES_MAX, TESTS_FILE, Tests};
+pub use reads::{Recall, RecordedReads, Tables, Totals};
 pub use report::{Report, Reporter};
 pub use settings::is_settings_file;
 

@@ -12,6 +12,7 @@ use crate::{
     Bundle, Engine, LoadError, PolicyEntry,
     bindings::{Policy, PolicyPre},
     compiled::{Compiled, Module, Urgency, lower_thread_priority},
+    needs::Needs,
     report,
     sandbox::{self, Guest, Stop},
     snapshot,
@@ -36,6 +37,7 @@ const VERY_SLOW_CONFIGURE_FUEL: u64 = 50_000_000;
 pub struct LoadedBundle {
     pub(crate) reference: BundleRef,
     pub(crate) policies: Vec<Arc<LoadedPolicy>>,
+    pub(crate) tables: Arc<[Name]>,
 }
 
 pub(crate) struct LoadedPolicy {
@@ -44,6 +46,7 @@ pub(crate) struct LoadedPolicy {
     pub compiled: Compiled,
     pub settings: Arc<[u8]>,
     pub limits: GuestLimits,
+    pub needs: Needs,
     pub snapshot_cell: SnapshotCell,
 }
 
@@ -69,6 +72,26 @@ impl LoadedBundle {
 
     pub fn policies(&self) -> impl Iterator<Item = &PolicyEntry> {
         self.policies.iter().map(|policy| &policy.entry)
+    }
+
+    /// The tables that its policies may read.
+    pub fn tables(&self) -> &[Name] {
+        &self.tables
+    }
+
+    /// Whether any of its policies asks about a run's history.
+    pub fn keeps_history(&self) -> bool {
+        self.policies.iter().any(|policy| policy.needs.history)
+    }
+
+    /// Whether any of its policies screens results at all.
+    pub fn screens_any_tool(&self) -> bool {
+        self.policies.iter().any(|policy| policy.needs.screens_any_tool())
+    }
+
+    /// Whether any of its policies screens this tool's results.
+    pub fn screens(&self, tool: &str) -> bool {
+        self.policies.iter().any(|policy| policy.needs.screens(tool))
     }
 
     /// Whether every policy now starts from a snapshot taken after `configure`.
@@ -102,7 +125,8 @@ impl Engine {
                 .map_err(|problem| LoadError::new(&bundle.manifest().name, &entry.name, problem))
         };
         let policies = bundle.manifest().policies.iter().map(load).collect::<Result<_, _>>()?;
-        Ok(LoadedBundle { reference: bundle.reference(), policies })
+        let tables = bundle.manifest().tables.as_slice().into();
+        Ok(LoadedBundle { reference: bundle.reference(), policies, tables })
     }
 
     /// Takes now the snapshots that busy policies would get in the background.
@@ -133,7 +157,7 @@ impl Engine {
         }
         let is_large = module.len() > SMALL_MODULE_BYTES;
         let mut compiled = self.compile(entry.module, &module, !is_large, urgency)?;
-        let (store, _) = self
+        let (mut store, instance) = self
             .configured_instance(&compiled.module.pre, Some(&entry.name), &settings, limits)
             .map_err(|failure| match (failure, bundle.origin(&entry.name)) {
                 (StartError::Refused(why), Some(origin)) => {
@@ -143,6 +167,13 @@ impl Engine {
             })
             .map_err(|failure| failure.to_string())?;
         let fuel = while_configuring(limits).fuel.saturating_sub(store.get_fuel().unwrap_or(0));
+        let needs = Needs::of(&mut store, &instance).map_err(|error| {
+            match Stop::of(&error, &while_configuring(limits)) {
+                Stop::Exhausted(why) | Stop::Failed(why) => format!("{} in `needs`", why.message),
+                Stop::HostFault(why) | Stop::Other(why) => format!("failed in `needs`: {why}"),
+            }
+        })?;
+        needs.check(&bundle.manifest().tables)?;
         drop(store);
         let needs_snapshot =
             fuel >= if is_large { SLOW_CONFIGURE_FUEL } else { VERY_SLOW_CONFIGURE_FUEL };
@@ -154,6 +185,7 @@ impl Engine {
             compiled,
             settings,
             limits: *limits,
+            needs,
             snapshot_cell: SnapshotCell::default(),
         };
         if needs_snapshot {

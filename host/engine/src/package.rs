@@ -77,6 +77,10 @@ impl Package {
         let refuse = |problem| BundleError::new(format!("bundle `{}`", manifest.name), problem);
         let mut description = format!("name = \"{}\"\n", manifest.name);
         let mut names = BTreeMap::<Digest, String>::new();
+        if !manifest.tables.is_empty() {
+            let names: Vec<_> = manifest.tables.iter().map(|name| format!("\"{name}\"")).collect();
+            description += &format!("tables = [{}]\n", names.join(", "));
+        }
         for policy in &manifest.policies {
             description += &format!("\n[[policy]]\nname = \"{}\"\n", policy.name);
             if let Some(counters) = &policy.counters {

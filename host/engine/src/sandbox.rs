@@ -45,8 +45,13 @@ pub enum Violation {
     Context(usize, &'static str),
     #[error("added to a counter what is not a number of 0 or more")]
     Amount,
-    #[error("asked for a time zone's offset that was not recorded")]
+    #[error("asked for something that was not recorded")]
     Unrecorded,
+    #[error("{0}")]
+    Misuse(String),
+    /// A table or the run's history has no answer.
+    #[error("{}", .0.message)]
+    Unanswered(Reason),
     #[error("asked for facts that take more than a quick evaluation")]
     TooSlow,
     #[error("called WASI's `{0}`, which a policy cannot use")]
@@ -141,6 +146,7 @@ impl Stop {
             (_, Some(violation @ Violation::Unavailable(_))) => {
                 Self::Failed(Reason::new("trap", violation.to_string()))
             }
+            (_, Some(Violation::Unanswered(why))) => Self::Failed(why.clone()),
             (_, Some(violation)) => {
                 Self::Failed(Reason::new("context_misuse", violation.to_string()))
             }

@@ -37,6 +37,7 @@ pub struct RecordedFacts {
     /// Each policy's [`Answer::path_matches`](crate::Answer::path_matches), in the run's order.
     pub path_matches: Vec<Vec<String>>,
     pub zone_reads: Vec<Vec<ZoneRead>>,
+    pub result_counts: Vec<Vec<u32>>,
 }
 
 #[derive(Debug)]
@@ -74,6 +75,11 @@ impl CallFacts {
     /// In a replay, the offsets of time zones that the policy at this position was told.
     pub fn recorded_zone_reads(&self, policy: usize) -> Option<&[ZoneRead]> {
         Some(self.recorded.as_ref()?.zone_reads.get(policy).map_or(&[], Vec::as_slice))
+    }
+
+    /// In a replay, how much the policy at this position found each time that it searched a result.
+    pub fn recorded_result_counts(&self, policy: usize) -> Option<&[u32]> {
+        Some(self.recorded.as_ref()?.result_counts.get(policy).map_or(&[], Vec::as_slice))
     }
 
     pub(crate) fn reading(&self) -> Result<Reading, Unfinished> {

@@ -10,6 +10,7 @@ mod call;
 mod digest;
 mod execution;
 mod facts;
+mod field_path;
 pub mod json;
 mod limits;
 mod names;
@@ -18,6 +19,7 @@ mod permission_policy;
 pub mod permissions;
 mod platform;
 mod policy;
+mod reads;
 mod remembered;
 mod review;
 mod run;
@@ -38,6 +40,7 @@ pub use call::{Arguments, Call};
 pub use digest::{Digest, InvalidDigest};
 pub use execution::{Executed, ExecutionStatus};
 pub use facts::{CallFacts, Reading, RecordedFacts};
+pub use field_path::{FieldPath, InvalidFieldPath, PathStep};
 pub use limits::{GuestLimits, Limits, SchemaLimits};
 pub use lockgate_facts::{Facts, Match, Site, Touches};
 pub use names::{ApprovalId, CallId, Code, InvalidName, Name, ReservationKey, RunId, ToolName};
@@ -51,13 +54,17 @@ pub use policy::{
     Addition, Answer, Counter, Fallback, ModuleVerdict, Reviewer, Scope, TotalRead, ZoneOffset,
     ZoneRead,
 };
+pub use reads::{
+    HistoryRead, Provenance, Question, Redaction, ResultField, Row, RowRead, ValueOrigin,
+};
 pub use remembered::{RuleInForce, RuleScope};
 pub use review::Ask;
 pub use run::{BundleRef, FrozenRun, RunState};
 pub use stages::{
-    Effort, Evaluation, Inputs, Policies, Stage, Unfinished, check_budget, evaluate, refuse_if_late,
+    Effort, Evaluation, Inputs, Policies, Stage, Unfinished, check_budget, evaluate,
+    must_see_result, refuse_if_late,
 };
 pub use threads::{Cause, IntentType, Pause, Thread, ThreadMessageType, Threads, Turn, TurnRef};
-pub use tools::{Declaration, Tool, ToolSet, ToolSetError};
+pub use tools::{Declaration, Tool, ToolSet, ToolSetError, tool_matches};
 pub use trust::{Origin, TrustTier};
-pub use verdict::{Decision, Outcome, Reason, Source, Verdict};
+pub use verdict::{Decision, Outcome, Reason, ResultVerdict, Source, Verdict};

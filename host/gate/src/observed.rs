@@ -31,7 +31,7 @@ pub struct Observed {
     /// Those of the rules that the call's asks offer which are remembered.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub remembered: Vec<RuleInForce>,
-    /// The caller cannot pass a result through the reader.
+    /// The caller cannot keep a result from the agent until it has been through Lockgate.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lacks_reader: bool,
 }

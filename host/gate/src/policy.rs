@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Digest, Name, Reason};
+use crate::{Digest, HistoryRead, Name, Reason, Redaction, RowRead};
 
-/// One module's answer to one call, with all that it read and wrote.
+/// One module's answer to one call or its result, with all that it read and wrote.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Answer {
     /// The bundle that holds the policy.
@@ -30,6 +30,18 @@ pub struct Answer {
     /// Each time zone's offset that it was told, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub zone_reads: Vec<ZoneRead>,
+    /// Each key that it looked up in a table, with the row that it saw.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub row_reads: Vec<RowRead>,
+    /// Each answer that it was given about the run's history.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history_reads: Vec<HistoryRead>,
+    /// For each time that it searched a result, how much it found.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub result_counts: Vec<u32>,
+    /// What it asked to have replaced in a result.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub redactions: Vec<Redaction>,
 }
 
 /// A policy's lookup of a time zone, kept so that the call can be replayed.
@@ -159,6 +171,9 @@ pub struct Addition {
     pub amount: u64,
     /// How long the counter must be kept after this. Absent means that it does not expire.
     pub keep_seconds: Option<u64>,
+    /// Whether it is taken off again if the call provably fails.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub give_back: bool,
 }
 
 impl ModuleVerdict {

@@ -259,6 +259,10 @@ mod tests {
                 additions: Vec::new(),
                 path_matches: Vec::new(),
                 zone_reads: Vec::new(),
+                row_reads: Vec::new(),
+                history_reads: Vec::new(),
+                result_counts: Vec::new(),
+                redactions: Vec::new(),
             }
         };
         words.split(' ').map(answer).collect()

@@ -91,6 +91,11 @@ impl FrozenRun {
         tool.declaration.quarantine || self.agent.as_ref().is_some_and(is_loops_own)
     }
 
+    /// Whether an allowed call's result goes to the reader. `trusted` is as its decision has it.
+    pub fn needs_reader(&self, tool: &Tool, trusted: Option<bool>) -> bool {
+        !trusted.unwrap_or(tool.declaration.trusted_output) && self.quarantines(tool)
+    }
+
     /// Whether this call's commands will be confined.
     pub fn confines(&self, call: &Call) -> bool {
         self.confined && !call.site.as_ref().is_some_and(|site| site.leaves_confinement)

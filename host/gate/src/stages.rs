@@ -2,8 +2,8 @@
 
 use crate::{
     Addition, Answer, Ask, Call, CallFacts, CallProgress, FrozenRun, Observed, Outcome, Platform,
-    Reading, Reason, RuleInForce, RunState, Source, Tool, ToolKind, ToolSet, TotalRead, Usage,
-    Verdict,
+    Reading, Reason, RowRead, RuleInForce, RunState, Source, Tool, ToolKind, ToolSet, TotalRead,
+    Usage, Verdict,
     permissions::{Holdings, Reach, authorize},
     review::{Consent, Reviewed, is_for_the_judge, review},
     schema::Rejection,
@@ -48,6 +48,16 @@ pub trait Policies {
     /// The call's facts. A replay overrides this to give the recorded ones.
     fn facts(&self, inputs: &Inputs<'_>, tool: &Tool, effort: Effort) -> CallFacts {
         CallFacts::new(inputs.run, tool, inputs.call, effort)
+    }
+
+    /// Whether any policy asks about the run's earlier calls and their results.
+    fn keeps_history(&self) -> bool {
+        false
+    }
+
+    /// Whether any policy screens the results of the tool that a call names so.
+    fn screens(&self, _tool: &str) -> bool {
+        false
     }
 
     fn evaluate(
@@ -113,11 +123,20 @@ pub fn evaluate(
     if let Some(tool) = inputs.tools.resolve(&inputs.call.tool) {
         let outcome = &mut evaluation.outcome;
         outcome.evaluated.take_if(|_| tool.declaration.kind == ToolKind::Custom);
-        let is_trusted = outcome.trusted.unwrap_or(tool.declaration.trusted_output);
-        outcome.quarantined =
-            outcome.verdict == Verdict::Allow && !is_trusted && inputs.run.quarantines(tool);
+        if outcome.verdict == Verdict::Allow {
+            outcome.quarantined = inputs.run.needs_reader(tool, outcome.trusted)
+                || must_see_result(policies, inputs.call, tool);
+            outcome.wants_result = policies.keeps_history();
+        }
     }
     Ok(evaluation)
+}
+
+/// Whether a result must be kept from the agent until Lockgate has seen it. A private value that the
+/// agent saw, and the run's history did not, could be sent anywhere.
+pub fn must_see_result(policies: &impl Policies, call: &Call, tool: &Tool) -> bool {
+    policies.screens(&call.tool)
+        || (policies.keeps_history() && !tool.declaration.private_fields.is_empty())
 }
 
 fn run_stages(
@@ -175,11 +194,14 @@ fn run_stages(
         None => permitted.transpose().map_err(|reason| Outcome::deny(Source::Permission, reason)),
     };
     let permitted = permitted.and_then(|permitted| {
-        let is_trusted =
-            permitted.as_ref().map_or(tool.declaration.trusted_output, |own| own.answer_is_trusted);
-        if observed.lacks_reader && !is_trusted && run.quarantines(tool) {
+        let trusted = permitted.as_ref().map(|own| own.answer_is_trusted);
+        if observed.lacks_reader && run.needs_reader(tool, trusted) {
             let why = "its result is quarantined, and this caller cannot keep that from the agent";
             return Err(Outcome::deny(Source::TrustTier, Reason::new("no_reader", why)));
+        }
+        if observed.lacks_reader && must_see_result(policies, call, tool) {
+            let why = "a policy must see its result first, and this caller cannot keep that from the agent";
+            return Err(Outcome::deny(Source::TrustTier, Reason::new("result_not_screened", why)));
         }
         Ok(permitted)
     });
@@ -304,9 +326,35 @@ fn schema_objection(
 }
 
 impl Evaluation {
+    /// What policies answered and read when they screened a result. It allows no call, and so adds nothing.
+    pub fn of_result(answers: Vec<Answer>, facts: &CallFacts) -> Result<Self, Unfinished> {
+        Ok(Self {
+            outcome: Outcome::deny(Source::Policy, Reason::new("screened", "")),
+            passed_budget: false,
+            answers,
+            asks: Vec::new(),
+            remembered: Vec::new(),
+            facts: facts.used()?,
+            reading: None,
+            reach: None,
+            holdings: None,
+            awaits_judge: false,
+        })
+    }
+
     /// Every total that a module read. The evaluation holds only while they are unchanged.
     pub fn reads(&self) -> impl Iterator<Item = &TotalRead> {
         self.answers.iter().flat_map(|answer| &answer.reads)
+    }
+
+    /// Every row that a module looked up. The evaluation holds only while they are unchanged.
+    pub fn row_reads(&self) -> impl Iterator<Item = &RowRead> {
+        self.answers.iter().flat_map(|answer| &answer.row_reads)
+    }
+
+    /// Whether a module asked about the run's history. The evaluation then holds only until that grows.
+    pub fn reads_history(&self) -> bool {
+        self.answers.iter().any(|answer| !answer.history_reads.is_empty())
     }
 
     /// What to add to counters: nothing, unless the call is allowed.
@@ -323,6 +371,7 @@ impl Evaluation {
                 Some(earlier) => {
                     earlier.amount = earlier.amount.max(addition.amount);
                     earlier.keep_at_least(addition.keep_seconds);
+                    earlier.give_back &= addition.give_back;
                 }
                 None => merged.push(*addition),
             }

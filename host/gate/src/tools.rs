@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
 
 use crate::{
-    Digest, Limits, Name, PermissionPolicy, Reason, ToolKind, ToolName, Touches,
+    Digest, FieldPath, Limits, Name, PermissionPolicy, Reason, ToolKind, ToolName, Touches,
     json::{self, JsonError, UniqueMap},
     permissions::Permission,
     schema::{Schema, Unusable},
@@ -43,6 +43,12 @@ pub struct Declaration {
     pub extract: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub trusted_output: bool,
+    /// The fields of its result whose whole values no outsider can choose, such as a sender.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub trusted_fields: Vec<FieldPath>,
+    /// The fields of its result whose values a policy may want to keep out of later calls.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub private_fields: Vec<FieldPath>,
     /// The permissions that it needs. This field and those below count only in a run with an agent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub requires: Option<Vec<Permission>>,
@@ -109,7 +115,8 @@ impl Declaration {
 
 impl ToolSet {
     /// A tool may have any other field, but to ignore one of these would turn off rules about it.
-    pub const MISPLACED_KEYS: [&str; 4] = ["declarations", "touches", "read_only", "asks_first"];
+    pub const MISPLACED_KEYS: [&str; 6] =
+        ["declarations", "touches", "read_only", "asks_first", "trusted_fields", "private_fields"];
 
     /// Reads the `tools` array of an MCP `tools/list` result.
     pub fn parse(text: &str, limits: &Limits) -> Result<Self, ToolSetError> {
@@ -233,6 +240,11 @@ impl ToolSet {
             Reason::new("unknown_tool", format!("{shown:?} is not in this run's set of tools"))
         })
     }
+}
+
+/// Whether a policy's name for tools, in which a final `*` stands for any ending, covers this tool.
+pub fn tool_matches(pattern: &str, tool: &str) -> bool {
+    pattern.strip_suffix('*').map_or(pattern == tool, |start| tool.starts_with(start))
 }
 
 /// The path of a field within a tool, and what is wrong with it.

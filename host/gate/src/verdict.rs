@@ -19,6 +19,19 @@ pub enum Verdict {
     RequireApproval,
 }
 
+/// What becomes of a tool's result, from the mildest to the strictest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ResultVerdict {
+    /// The agent may see it as it is.
+    #[default]
+    Pass,
+    /// The agent may see it with parts replaced.
+    Redact,
+    /// The agent must not see it.
+    Withhold,
+}
+
 /// Which part of the gate had the last word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -72,6 +85,7 @@ pub struct Outcome {
     /// Absent for a `custom` tool.
     pub evaluated: Option<Evaluated>,
     pub quarantined: bool,
+    pub wants_result: bool,
     /// The rules that an ask can be remembered as.
     pub remember: Vec<String>,
 }
@@ -108,9 +122,13 @@ pub struct Decision {
     /// How. Also absent where a native stage or a policy denied the call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub evaluation: Option<PermissionEvaluation>,
-    /// The tool's result must pass through the reader, and never reach the agent as it is.
+    /// The agent must not see the tool's result until it has been through Lockgate, where policies
+    /// screen it or the reader reads it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub quarantined: bool,
+    /// The run's policies ask about earlier results, so pass this one through Lockgate if you can.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub wants_result: bool,
     /// With `require_approval`: once an approver has these rules remembered, nobody is asked this again.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remember: Vec<String>,
@@ -135,6 +153,7 @@ impl PartialEq for Decision {
             evaluated_permission,
             evaluation,
             quarantined,
+            wants_result,
             remember,
             repeat: _,
         } = self;
@@ -154,6 +173,7 @@ impl PartialEq for Decision {
                 evaluated_permission,
                 evaluation,
                 quarantined,
+                wants_result,
                 remember,
             ) == (
                 &other.approval_id,
@@ -162,6 +182,7 @@ impl PartialEq for Decision {
                 &other.evaluated_permission,
                 &other.evaluation,
                 &other.quarantined,
+                &other.wants_result,
                 &other.remember,
             )
     }
@@ -190,6 +211,7 @@ impl Outcome {
             trusted: None,
             evaluated,
             quarantined: false,
+            wants_result: false,
             remember: Vec::new(),
         }
     }
@@ -215,6 +237,7 @@ impl Outcome {
             evaluated_permission: self.evaluated.map(Evaluated::permission),
             evaluation: self.evaluated.and_then(Evaluated::evaluation),
             quarantined: self.quarantined,
+            wants_result: self.wants_result,
             remember: self.remember,
             repeat: false,
             seq,
@@ -235,6 +258,12 @@ impl Outcome {
 }
 
 impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for ResultVerdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
