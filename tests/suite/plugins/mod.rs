@@ -2,6 +2,8 @@
 
 mod cedar;
 pub mod coding;
+mod observing;
+mod observing_rules;
 mod offered_rules;
 mod rego;
 mod rules;

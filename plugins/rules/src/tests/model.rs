@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use lockgate_policy::{Policy, testing::Harness};
+use lockgate_policy::{EarlierCalls, Origin, Outcome, Policy, ResultField, testing::Harness};
 use serde_json::json;
 
 use crate::{Rules, lint, yaml};
@@ -21,6 +21,24 @@ const NUMBER_TESTS: [&str; 9] = [
 ];
 const TEXT_TESTS: [&str; 5] =
     ["p", "[p, q]", "{starts_with: p}", "{contains: q}", "{not: {contains: q}}"];
+
+const OBSERVING: [&str; 15] = [
+    "arguments: {y: p}",
+    "arguments: {y: [p, q]}",
+    "arguments: {y: {in_table: t}}",
+    "arguments: {y: {one_of: [p, q], in_table: t}}",
+    "arguments: {y: {not: {in_table: t}}}",
+    "arguments: {y: {origin: intent}}",
+    "arguments: {y: {origin: [intent, trusted]}}",
+    "arguments: {y: {origin: {from: u}}}",
+    "arguments: {y: {not: {origin: [trusted, nowhere]}}}",
+    "arguments: {y: {private: false}}",
+    "private: true",
+    "private: false",
+    "earlier: {tool: u}",
+    "earlier: {tool: u, count: 0}",
+    "earlier: {tool: u, count: {above: 1}}",
+];
 
 struct Random(u64);
 
@@ -80,4 +98,51 @@ fn no_call_reaches_a_rule_that_is_refused_as_never_matching() {
     }
     println!("{refused} of {unreached} unreached rules were refused");
     assert!(refused * 10 >= unreached * 8, "only {refused} of {unreached} were refused");
+}
+
+#[test]
+fn no_table_or_history_lets_a_call_reach_a_rule_that_is_refused_as_never_matching() {
+    let field = |tool: &str| ResultField { tool: tool.into(), call: "c".into(), field: "f".into() };
+    let origins = [
+        (Origin::Intent, "u"),
+        (Origin::Trusted, "u"),
+        (Origin::Trusted, "v"),
+        (Origin::Nowhere, "u"),
+    ];
+    let mut refused = 0;
+    for seed in 0..300 {
+        let mut random = Random(seed);
+        let rule = |_| {
+            let (verdict, own) = (random.pick(&["allow", "ask", "deny"]), random.pick(&OBSERVING));
+            match random.pick(&[true, false]) {
+                true => format!("- {{name: r, verdict: {verdict}, {own}}}\n"),
+                false => {
+                    let exception = random.pick(&OBSERVING);
+                    format!("- {{name: r, verdict: {verdict}, {own}, unless: {{{exception}}}}}\n")
+                }
+            }
+        };
+        let text = format!("default: ask\nrules:\n{}", (0..4).map(rule).collect::<String>());
+        let rules = Rules::read(&yaml::parse(&text).unwrap()).unwrap();
+        let lines: Vec<_> = lint::problems(&rules).iter().map(|problem| problem.line).collect();
+        refused += lines.len();
+        let mut gate = Harness::new(rules);
+        for (world, y) in (0..48).flat_map(|world| ["p", "z"].map(|y| (world, y))) {
+            gate.start_new_run();
+            gate.set_table("t", (world & 1 == 1).then_some((y, json!(true))));
+            if world & 2 == 2 {
+                gate.set_private_value(y, field("u"));
+            }
+            let (origin, tool) = origins[(world >> 2) & 3];
+            gate.set_origin(y, origin, &[field(tool)]);
+            gate.set_history(move |query| EarlierCalls {
+                count: if query.outcomes == [Outcome::Succeeded] { (world >> 4) as u64 } else { 0 },
+                calls: Vec::new(),
+            });
+            gate.call("a", &json!({"y": y}));
+            let line = gate.policy().reached()[0] as usize + 3;
+            assert!(!lines.contains(&line), "seed {seed}, world {world}, line {line}\n{text}");
+        }
+    }
+    assert!(refused > 100, "only {refused} rules were refused");
 }
