@@ -41,13 +41,16 @@ pub struct NewMember {
     pub bundles: Option<BTreeSet<Name>>,
     /// Who they are to the server's OpenID Connect provider: their email address, or their `sub`.
     pub oidc: Option<String>,
+    /// The tables that they may replace, patch and read, whatever their roles.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub tables: BTreeSet<Name>,
 }
 
 /// A change to a member. A field that is absent stays as it is.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct MemberChange {
-    /// Replaces the member's roles. A new member needs these.
+    /// Replaces the member's roles. A new member needs these, or `tables`.
     #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub roles: Option<BTreeSet<Role>>,
@@ -63,6 +66,10 @@ pub struct MemberChange {
     #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>)]
     pub oidc: Option<Option<String>>,
+    /// Replaces the tables that the member may replace, patch and read.
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub tables: Option<BTreeSet<Name>>,
 }
 
 /// A person or a program that can hold tokens in a tenant.
@@ -80,6 +87,9 @@ pub struct Member {
     /// Who they are to the server's OpenID Connect provider.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub oidc: Option<String>,
+    /// The tables that they may replace, patch and read, whatever their roles.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub tables: BTreeSet<Name>,
 }
 
 impl Member {
@@ -91,7 +101,7 @@ impl Member {
         bundles: Option<BTreeSet<Name>>,
         oidc: Option<String>,
     ) -> Self {
-        Self { id, roles, groups, bundles, oidc }
+        Self { id, roles, groups, bundles, oidc, tables: BTreeSet::new() }
     }
 }
 

@@ -44,7 +44,7 @@ pub enum Members {
     /// Add a member, or change what is given and keep the rest.
     Set {
         name: Name,
-        /// All of their roles. May be given several times, like the next two. A new member needs one.
+        /// All of their roles. May be given several times, like the next three. A new member needs a role or a table.
         #[arg(long = "role", value_name = "ROLE", value_delimiter = ',',
             value_parser = ["owner", "publisher", "approver", "auditor", "client", "requester"])]
         roles: Option<Vec<String>>,
@@ -54,6 +54,9 @@ pub enum Members {
         /// Confines them to publishing these bundle names. A new member may publish any.
         #[arg(long = "bundle", value_name = "BUNDLE", value_delimiter = ',')]
         bundles: Option<Vec<Name>>,
+        /// All the tables that they may replace, patch and read, whatever their roles.
+        #[arg(long = "table", value_name = "TABLE", value_delimiter = ',')]
+        tables: Option<Vec<Name>>,
         /// Lets them sign in to the console as this email address, or `sub`, of the server's OpenID Connect provider.
         #[arg(long, value_name = "IDENTITY")]
         oidc: Option<String>,
@@ -63,6 +66,9 @@ pub enum Members {
         /// Let them publish under any name.
         #[arg(long, conflicts_with = "bundles")]
         any_bundle: bool,
+        /// Take back every table that they were given.
+        #[arg(long, conflicts_with = "tables")]
+        no_tables: bool,
         /// End their signing in through the provider.
         #[arg(long, conflicts_with = "oidc")]
         no_oidc: bool,
@@ -179,11 +185,23 @@ impl Members {
     pub async fn run(self, client: &CommandClient) -> Result<()> {
         match self {
             Self::List => list(client, "members", "items").await,
-            Self::Set { name, roles, groups, bundles, oidc, no_groups, any_bundle, no_oidc } => {
+            Self::Set {
+                name,
+                roles,
+                groups,
+                bundles,
+                tables,
+                oidc,
+                no_groups,
+                any_bundle,
+                no_tables,
+                no_oidc,
+            } => {
                 let fields = [
                     ("roles", roles.map(|roles| json!(roles))),
                     ("groups", groups.or(no_groups.then(Vec::new)).map(|groups| json!(groups))),
                     ("bundles", (any_bundle || bundles.is_some()).then(|| json!(bundles))),
+                    ("tables", tables.or(no_tables.then(Vec::new)).map(|tables| json!(tables))),
                     ("oidc", (no_oidc || oidc.is_some()).then(|| json!(oidc))),
                 ];
                 patch(client, "members", &name, fields).await.map(drop)

@@ -12,6 +12,7 @@ mod client;
 mod confine;
 mod connections;
 mod console;
+mod data;
 mod demo;
 mod engine_warnings;
 mod facts;
@@ -99,6 +100,8 @@ enum Command {
     Indexes(Remote<agents::Indexes>),
     /// Pack, sign, try out, roll out and roll back bundles.
     Bundle(Box<Remote<bundle::Command>>),
+    /// Load, patch and read the tables that policies look keys up in.
+    Data(Remote<data::Command>),
     /// Manage tenants and their settings.
     Tenants(Remote<admin::Tenants>),
     /// Manage members, their roles and their groups.
@@ -231,6 +234,9 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Roles(remote) => remote.command.run(&remote.server.connect()?).await,
         Command::Indexes(remote) => remote.command.run(&remote.server.connect()?).await,
         Command::Bundle(remote) => remote.command.run(remote.server).await,
+        Command::Data(Remote { server, command }) => {
+            data::run(&server.connect_or_local()?, command).await
+        }
         Command::Tenants(remote) => remote.command.run(&remote.server.connect()?).await,
         Command::Members(remote) => remote.command.run(&remote.server.connect()?).await,
         Command::Tokens(remote) => remote.command.run(&remote.server.connect()?).await,

@@ -173,7 +173,7 @@ impl Client {
         Ok(rules)
     }
 
-    fn request(&self, method: Method, path: &[&str], query: &[(&str, &str)]) -> RequestBuilder {
+    pub(crate) fn request(&self, method: Method, path: &[&str], query: &[(&str, &str)]) -> RequestBuilder {
         let mut url = self.base.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().push("v1").extend(path);
@@ -220,7 +220,7 @@ pub async fn retry_while_busy<T, F: Future<Output = Result<T>>>(
     }
 }
 
-async fn send<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
+pub(crate) async fn send<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
     parse(&exchange(request).await?)
 }
 

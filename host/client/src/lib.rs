@@ -4,6 +4,7 @@ mod client;
 mod error;
 mod pages;
 pub mod private_server;
+mod tables;
 
 pub use self::{
     client::{Client, retry_while_busy},

@@ -25,6 +25,7 @@ use lockgate_runtime::{
 };
 
 use lockgate_store::Store;
+use lockgate_tables::DataTables;
 
 use crate::{
     body::BodyReader,
@@ -63,6 +64,7 @@ pub struct AppParts {
     pub connections: Arc<Connections>,
     pub capabilities: Arc<Capabilities>,
     pub executor: Arc<Executor>,
+    pub tables: Arc<DataTables>,
     pub(crate) model_proxy: Arc<ModelProxy>,
     pub(crate) git_proxy: Arc<GitProxy>,
     pub trials: Arc<Trials>,
@@ -97,8 +99,7 @@ impl App {
             "connections_to_private_addresses",
         );
         let core = Core::open(config.runtime).await?;
-        let (judge, reader) =
-            (ModelJudge::new(&core, config.judge), Reader::new(&core, config.reader));
+        let judge = ModelJudge::new(&core, config.judge);
         let connections = Connections::new(&core, addresses, config.broker, public_url.clone());
         let capabilities = Capabilities::new(&core);
         let sessions = Sessions::new(&core, &connections, config.broker);
@@ -115,10 +116,12 @@ impl App {
             sessions.close_idle();
             Ok(())
         });
+        let reader = Reader::new(&runtime, config.reader);
         Ok(Self(Arc::new(AppParts {
             executor: Executor::new(&runtime, &reader, &sessions, config.broker),
             model_proxy: ModelProxy::new(&runtime.core, &connections, config.broker),
             git_proxy: GitProxy::new(&runtime.core, &connections),
+            tables: DataTables::new(&runtime.core),
             trials: Trials::new(&runtime),
             views: Views::new(&runtime),
             body_reader: BodyReader::new(&runtime.core),
@@ -173,6 +176,7 @@ parts! {
     CallHistory = runtime.history,
     Capabilities = capabilities,
     Connections = connections,
+    DataTables = tables,
     Decider = runtime.decider,
     Events = runtime.events,
     Executor = executor,

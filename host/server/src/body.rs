@@ -16,7 +16,10 @@ use lockgate_runtime::{
 };
 use tokio::time;
 
-use crate::problem::Problem;
+use crate::{
+    problem::Problem,
+    streamed_body::{self, StreamedBody},
+};
 
 /// The size limit for a body without arguments or tools, and for the other fields of one with
 /// arguments. Up to this size a body needs no reservation, since the limit on requests bounds their
@@ -108,9 +111,37 @@ impl BodyReader {
         self.read_large(caller, body, self.limits.argument_bytes, SMALL_BODY_BYTES).await
     }
 
+    /// Has `read` take the body as it arrives. It must stop by itself once it is past `bytes_max`.
+    pub async fn stream<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        body: Body,
+        bytes_max: u64,
+        read: impl FnOnce(StreamedBody) -> F,
+    ) -> Result<T, Problem> {
+        if body.size_hint().lower() > bytes_max {
+            return Err(self.refuse(body, too_large(bytes_max as usize)).await);
+        }
+        let (streamed, feed) = streamed_body::stream(body, bytes_max, self.timeout());
+        Ok(tokio::join!(read(streamed), feed).0?)
+    }
+
+    /// Refuses a request whose client may still be sending its body.
+    pub async fn refuse(&self, body: Body, refusal: Error) -> Problem {
+        self.start(body).refuse(refusal).await
+    }
+
+    /// Reads a body that holds a call's arguments and its result, which escapes may make twice as long.
+    pub async fn read_result(&self, caller: &Caller, body: Body) -> Result<Vec<u8>, Problem> {
+        let limit = self.limits.argument_bytes.saturating_mul(3);
+        self.read_large(caller, body, limit, SMALL_BODY_BYTES).await
+    }
+
     fn start(&self, body: Body) -> PartialBody {
-        let timeout = Duration::from_secs(self.load.load_limits().body_seconds.max(1).into());
-        PartialBody { chunks: body.into_data_stream(), bytes: Vec::new(), timeout }
+        PartialBody { chunks: body.into_data_stream(), bytes: Vec::new(), timeout: self.timeout() }
+    }
+
+    fn timeout(&self) -> Duration {
+        Duration::from_secs(self.load.load_limits().body_seconds.max(1).into())
     }
 }
 

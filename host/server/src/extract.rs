@@ -31,6 +31,8 @@ pub struct Query<T>(pub T);
 pub struct Body<T>(pub T);
 /// A JSON object with a call's arguments in it. It must come after a [`Bearer`].
 pub struct CallBody<T>(pub T);
+/// As a [`CallBody`], with the call's result in it too.
+pub struct ResultBody<T>(pub T);
 
 impl FromRequestParts<App> for Bearer {
     type Rejection = Problem;
@@ -110,6 +112,16 @@ impl<T: DeserializeOwned> FromRequest<App> for CallBody<T> {
     }
 }
 
+impl<T: DeserializeOwned> FromRequest<App> for ResultBody<T> {
+    type Rejection = Problem;
+
+    async fn from_request(mut request: Request, app: &App) -> Result<Self, Problem> {
+        let caller = request.extensions_mut().remove::<Caller>().ok_or(Error::Unauthenticated)?;
+        let bytes = app.body_reader.read_result(&caller, request.into_body()).await?;
+        parse_object(&decoded(&bytes)?).map(Self)
+    }
+}
+
 /// Reads a JSON object that may hold tools, if the caller may upload one.
 pub async fn upload<T: DeserializeOwned>(
     body_reader: &BodyReader,
@@ -151,7 +163,7 @@ pub fn decoded(body: &[u8]) -> Result<std::borrow::Cow<'_, str>, Problem> {
         .map_err(|error| Problem::invalid(format!("the body is not UTF-8, at line {}", error.line)))
 }
 
-fn parse_object<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
+pub fn parse_object<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
     // serde would take an array for a struct, field by field.
     if !text.trim_start().starts_with('{') {
         return Err(Problem::invalid("the body must be a JSON object"));

@@ -9,6 +9,7 @@ mod extract;
 mod openapi;
 mod problem;
 mod routes;
+mod streamed_body;
 mod transport;
 
 pub use app::{App, Config};

@@ -1,16 +1,17 @@
-use std::sync::Arc;
+use std::{io::Read, sync::Arc};
 
 use lockgate_authoring::Checks;
 use lockgate_judge::{ModelJudge, Reader};
 use lockgate_runtime::{Core, Extensions, Runtime, decide::NoBroker};
+use lockgate_tables::DataTables;
 
 use crate::{
     ApprovalId, ApprovalQuery, Budget, BundleRef, CallId, CallRequest, Caller, Card, CardDecided,
     CardDecision, CardPage, Config, Decision, Entry, EventFeed, Export, ExportQuery, Interrupt,
     Interrupted, Limits, LogKeys, Member, Name, Named, NewIntent, NewMember, NewReservation,
     NewRun, NewToken, NewTurn, Package, Posted, Reservation, ReservationKey, Result,
-    ResultForAgent, Run, RunCreated, RunId, Settlement, ThreadMessage, TokenCreated, ToolResult,
-    Turn, UserAnswer,
+    ResultForAgent, Run, RunCreated, RunId, Settlement, Table, TableFormat, TableLoad, TablePatch,
+    TableRows, ThreadMessage, TokenCreated, ToolResult, Turn, UserAnswer,
 };
 
 /// The gate and its state. Clones share both.
@@ -18,6 +19,7 @@ use crate::{
 pub struct Lockgate {
     runtime: Arc<Runtime>,
     reader: Arc<Reader>,
+    tables: Arc<DataTables>,
 }
 
 impl Lockgate {
@@ -25,13 +27,14 @@ impl Lockgate {
     pub async fn open(mut config: Config) -> Result<Self> {
         let (judge, reader) = (config.judge.take(), config.reader.take());
         let core = Core::open(config.into_runtime()).await?;
-        let reader = Reader::new(&core, reader);
+        let tables = DataTables::new(&core);
         let extensions = Extensions {
             checks: Checks::new(&core)?,
             judge: ModelJudge::new(&core, judge),
             broker: Arc::new(NoBroker),
         };
-        Ok(Self { runtime: Arc::new(Runtime::start(core, extensions).await?), reader })
+        let runtime = Arc::new(Runtime::start(core, extensions).await?);
+        Ok(Self { reader: Reader::new(&runtime, reader), runtime, tables })
     }
 
     /// Ends every wait, records what is still in flight, and closes the database.
@@ -52,6 +55,39 @@ impl Lockgate {
     /// Checks a bundle, runs its tests, and gives it to new runs under its name. No existing run changes.
     pub async fn publish(&self, caller: &Caller, package: impl Into<Package>) -> Result<BundleRef> {
         self.runtime.bundles.publish(&caller.0, package).await
+    }
+
+    /// Creates or replaces a table from a file. Once this returns, no verdict commits on an old row.
+    /// A bad file changes nothing.
+    pub async fn put_table(
+        &self,
+        caller: &Caller,
+        name: &Name,
+        file: impl Read + Send + 'static,
+        format: TableFormat,
+        load: TableLoad,
+    ) -> Result<Named<Table>> {
+        self.tables.put(&caller.0, name, file, format, load).await
+    }
+
+    /// As [`Lockgate::put_table`], from keys and their values as JSON. There may be none.
+    pub async fn put_table_rows(
+        &self,
+        caller: &Caller,
+        name: &Name,
+        rows: TableRows,
+    ) -> Result<Named<Table>> {
+        self.tables.put_rows(&caller.0, name, rows).await
+    }
+
+    /// Sets and deletes some rows of a table, or changes its `max_age`, in one commit.
+    pub async fn patch_table(
+        &self,
+        caller: &Caller,
+        name: &Name,
+        patch: TablePatch,
+    ) -> Result<Named<Table>> {
+        self.tables.patch(&caller.0, name, patch).await
     }
 
     /// Creates a run, which freezes its policies and its tools.
@@ -128,7 +164,10 @@ impl Lockgate {
         self.runtime.decider.decide_batch(&caller.0, run, calls, Default::default()).await
     }
 
-    /// What the agent may be told of an allowed call's result. On any error, withhold the result.
+    /// What the agent may be told of an allowed call's result, once policies and the reader have seen it.
+    /// Call it if the decision is `quarantined` or `wants_result`. On any error, withhold the result.
+    ///
+    /// If a member reports a failure, the call's additions to counters that allow it are given back.
     pub async fn read_result(
         &self,
         caller: &Caller,

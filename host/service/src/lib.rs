@@ -44,9 +44,9 @@ pub use lockgate_api::{
     ConflictKind, Error, ExportQuery, Interrupt, Interrupted, InvalidInput, LogKeys, Member,
     ModelPrices, Named, NewIntent, NewMember, NewReservation, NewRun, NewToken, NewTurn,
     PolicyWarning, Posted, Project, RememberedRule, Reservation, Result, ResultForAgent, Role, Run,
-    RunCreated, RunStatus, Settlement, SourceMark, ThreadMessage, ThreadStatus, ThreadView,
-    TokenCreated, ToolResult, Unavailable, UnavailableKind, Uncallable, UnknownTool, UserAnswer,
-    Vote, WAIT_MAX,
+    RunCreated, RunStatus, Settlement, SourceMark, Table, TableLoad, TablePatch, ThreadMessage,
+    ThreadStatus, ThreadView, TokenCreated, ToolResult, Unavailable, UnavailableKind, Uncallable,
+    UnknownTool, UserAnswer, Vote, WAIT_MAX,
 };
 pub use lockgate_engine::{
     Bundle, BundleError, Package, PolicyFiles, Report, Reporter, Source as BundleSource, Tests,
@@ -55,9 +55,9 @@ pub use lockgate_gate::{
     ApprovalId, Ask, AutoEvaluation, AutoReason, Binding, Budget, BundleRef, CallId, CapabilityRef,
     Code, ConnectionKind, Decision, Digest, Fallback, GuestLimits, IntentType, InvalidDigest,
     InvalidName, Limits, Name, Origin, PermissionEvaluation, PermissionPolicy,
-    PermissionPolicyType, Person, Reason, ReservationKey, Reviewer, RuleScope, Ruling, RunId,
-    SchemaLimits, Site, Source, ThreadMessageType, ToolName, TrustTier, Turn, Usage, Verdict,
-    json::UniqueMap, permissions::RunKind,
+    PermissionPolicyType, Person, Reason, ReservationKey, ResultVerdict, Reviewer, RuleScope,
+    Ruling, RunId, SchemaLimits, Site, Source, ThreadMessageType, ToolName, TrustTier, Turn, Usage,
+    Verdict, json::UniqueMap, permissions::RunKind,
 };
 pub use lockgate_judge::{Advisor, Completion, Failure, HttpModel, Model, ModelApi, Prompt};
 pub use lockgate_ledger::{
@@ -71,6 +71,7 @@ pub use lockgate_runtime::{
     secrets::Keyring,
 };
 pub use lockgate_store::Location;
+pub use lockgate_tables::{Format as TableFormat, Rows as TableRows};
 pub use serde_json::value::RawValue;
 
 /// What a run's agent may do and has done, as a [`Run`], an [`AgentView`] or an [`Ask`] shows it.

@@ -6,4 +6,6 @@ pub mod audit;
 mod decide;
 mod identity;
 mod policies;
+pub mod results;
 mod runs;
+mod tables;

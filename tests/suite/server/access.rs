@@ -51,6 +51,13 @@ const ROUTES: &str = "
     GET    /v1/holds                                      admin owner auditor
     PUT    /v1/holds/{name}                               admin owner
     DELETE /v1/holds/{name}                               admin owner
+    GET    /v1/tables                                     admin owner publisher auditor
+    GET    /v1/tables/{name}                              admin owner publisher auditor
+    PUT    /v1/tables/{name}                              admin owner
+    PATCH  /v1/tables/{name}                              admin owner
+    DELETE /v1/tables/{name}                              admin owner
+    GET    /v1/tables/{name}/progress                     admin owner publisher auditor
+    POST   /v1/tables/{name}/lookup                       admin owner auditor
     GET    /v1/connections                                admin owner publisher approver auditor client
     GET    /v1/connections/{id}                           admin owner publisher approver auditor client
     PUT    /v1/connections/{id}                           admin owner
@@ -147,6 +154,7 @@ fn expected(method: &str, route: &str, allowed: &[&str], kind: &str) -> u16 {
         || (method == "GET"
             && ["capabilities/", "loops/", "agents/"].iter().any(|part| route.contains(part)))
         || route.contains("bundles/")
+        || (route.contains("tables/") && method != "PUT" && !route.ends_with("progress"))
         || route.contains("revocations")
         || ["/v1/audit/export", "/v1/audit/runs"].contains(&route)
         || method == "DELETE"
@@ -270,6 +278,8 @@ impl World {
                     json!({"command": ["x"], "tools": []}),
                 )
                 .await;
+        } else if route.contains("tables/") {
+            server.put(&format!("/v1/tables/{name}"), ADMIN_TOKEN, json!(["a"])).await;
         } else if route.contains("holds/") {
             name.clone_from(&id);
         } else if route.contains("tokens/") {
@@ -311,6 +321,8 @@ impl World {
             "webhooks" => {
                 json!({"url": format!("http://{}/", self.receiver.local_addr().unwrap())})
             }
+            "tables" => json!({"delete": ["a"]}),
+            "lookup" => json!({"keys": ["a"]}),
             "holds" => json!({"reason": "a dispute"}),
             "activate" | "shadow" | "revocations" | "backtest" => json!({"digest": digest}),
             "try" => json!({"tool": "refund", "tools": tools()}),

@@ -55,6 +55,11 @@ pub fn guest_with(items: &str, configure: &str, evaluate: &str) -> Vec<u8> {
           (func (export "evaluate") (param i32 i32 i32 i32) (result i32) (local $count i32) {evaluate}))"#
     ))
     .unwrap();
+    plain_component(module)
+}
+
+/// Makes a policy of a core module that exports only `configure` and `evaluate`.
+pub fn plain_component(module: Vec<u8>) -> Vec<u8> {
     component(
         module,
         "package lockgate:tests; world plain { include lockgate:policy/policy@1.0.0; }",

@@ -27,6 +27,9 @@ pub enum Action {
     SeeConnections,
     OwnConnections,
     ReadDefinitions,
+    ListTables,
+    ReadTables,
+    WriteTables,
 }
 
 /// The requests that can be large.
@@ -53,6 +56,9 @@ impl Action {
             Self::ListBundles => (&[Owner, Publisher, Auditor, Client], "list bundles"),
             Self::ReadBundles => (&[Owner, Publisher, Auditor], "read bundles or their history"),
             Self::ReadDefinitions => (&[Owner, Publisher, Auditor, Client], "read definitions"),
+            Self::ListTables => (&[Owner, Publisher, Auditor], "see tables"),
+            Self::ReadTables => (&[Owner, Auditor], "read tables' rows"),
+            Self::WriteTables => (&[Owner], "change tables"),
             Self::CreateRun => (&[Owner, Client], "create runs"),
             Self::ListRuns => (&[Owner, Approver, Auditor], "list runs"),
             Self::SeeOverview => (&[Owner, Publisher, Approver, Auditor], "see the overview"),

@@ -1,6 +1,6 @@
 //! An authenticated caller, and the checks of what they may do.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use async_trait::async_trait;
 use lockgate_api::{Error, Me, Member, Result, Role};
@@ -119,6 +119,21 @@ impl Caller {
             }
             _ => Ok(by),
         }
+    }
+
+    /// As [`Caller::may`], and a member who was given this table needs no role.
+    pub fn may_on_table(&self, action: Action, table: &Name) -> Result<&Name> {
+        match (self.member(), self.own_tables()) {
+            (Some(own), Some(tables)) if tables.contains(table) => Ok(&own.name),
+            _ => self.may(action).map_err(|refusal| {
+                Error::Forbidden(format!("{refusal}, and was not given the table `{table}`"))
+            }),
+        }
+    }
+
+    /// The tables that the member was given. A token bound to a profile has none: an agent can read it.
+    pub fn own_tables(&self) -> Option<&BTreeSet<Name>> {
+        self.member().filter(|own| own.profile.is_none()).map(|own| &own.member.tables)
     }
 
     /// Whether the caller is that member in person. A token bound to a profile does not count,

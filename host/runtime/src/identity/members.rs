@@ -40,6 +40,7 @@ impl Members {
             groups: Some(new.groups),
             bundles: Some(new.bundles),
             oidc: Some(new.oidc),
+            tables: Some(new.tables),
         };
         self.change_member(caller, name, change).await
     }
@@ -66,7 +67,9 @@ impl Members {
         }
         let current = match edit.get::<Member>(name).await? {
             Some(current) => current,
-            None if change.roles.is_none() => {
+            None if change.roles.is_none()
+                && change.tables.as_ref().is_none_or(BTreeSet::is_empty) =>
+            {
                 return Err(Error::invalid(
                     "roles",
                     format!("`{name}` is no member yet, so give a role"),
@@ -76,13 +79,14 @@ impl Members {
                 Member::new(new_name(edit.now_ms)?, BTreeSet::new(), BTreeSet::new(), None, None)
             }
         };
-        let member = Member::new(
+        let mut member = Member::new(
             current.id,
             change.roles.unwrap_or(current.roles),
             change.groups.unwrap_or(current.groups),
             change.bundles.unwrap_or(current.bundles),
             change.oidc.unwrap_or(current.oidc),
         );
+        member.tables = change.tables.unwrap_or(current.tables);
         edit.put(name, member, None).await
     }
 

@@ -2,7 +2,7 @@
 
 use lockgate_api::{
     AgentRole, Capability, Connection, Error, Hold, Index, LogKeys, Loop, Member, Profile, Result,
-    Revocation, Settings, StoredAgent, Token, Webhook,
+    Revocation, Settings, StoredAgent, Table, Token, Webhook,
 };
 use lockgate_store::{HOLD_KIND, WEBHOOK_KIND};
 use serde::{Serialize, de::DeserializeOwned};
@@ -30,6 +30,10 @@ impl Object for Hold {
 
 impl Object for Member {
     const KIND: &str = "member";
+}
+
+impl Object for Table {
+    const KIND: &str = "table";
 }
 
 impl Object for Token {

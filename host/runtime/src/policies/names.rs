@@ -1,6 +1,9 @@
 //! Moves bundle names. A name points to a digest, has one writer, and moves by compare-and-swap.
 
-use lockgate_api::{Activation, Error, Expected, Move, MoveKind, Moved, Result, Settings, Writer};
+use lockgate_api::{
+    Activation, ConflictKind, Error, Expected, Move, MoveKind, Moved, Result, Settings, Table,
+    Writer,
+};
 use lockgate_engine::{Package, Urgency};
 use lockgate_gate::{BundleRef, Digest, Name};
 use lockgate_store::{BundleRecord, MoveRecord};
@@ -120,6 +123,7 @@ impl Bundles {
     /// The caller must have checked the bundle on this server.
     pub(super) async fn swap(&self, swap: Swap<'_>) -> Result<Moved> {
         let Swap { tenant, by, seen, to, kind, writer, back_to } = swap;
+        self.require_tables(tenant, &to).await?;
         let unmoved = seen.clone().filter(|seen| seen.digest == to.digest);
         if unmoved.is_none() {
             self.replicas.warm_replicas(tenant, &to).await?;
@@ -169,6 +173,21 @@ impl Bundles {
             );
         }
         Ok(Moved { counters_dropped, ..moved(to, seen) })
+    }
+
+    /// Refuses a bundle whose lookups would all deny.
+    async fn require_tables(&self, tenant: &Name, bundle: &BundleRef) -> Result<()> {
+        for table in &self.catalog.stored_manifest(tenant, bundle.digest).await?.tables {
+            if self.objects.object::<Table>(tenant, table).await?.is_none() {
+                let problem = format!(
+                    "`{}` declares the table `{table}`, which is missing: load it with \
+                     `lockgate data put {table} FILE`",
+                    bundle.name
+                );
+                return Err(Error::conflict(ConflictKind::TableMissing, problem));
+            }
+        }
+        Ok(())
     }
 
     /// Refuses an activation without `expect` that would undo a rollback or another's move.

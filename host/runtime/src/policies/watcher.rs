@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lockgate_api::{Error, MoveKind, Result, WatcherState, WatcherStatus, Writer};
+use lockgate_api::{ConflictKind, Error, MoveKind, Result, WatcherState, WatcherStatus, Writer};
 use lockgate_engine::{Package, builtin};
 use lockgate_gate::{BundleRef, Name};
 
@@ -101,9 +101,7 @@ impl Watcher {
             if let Some(pointer) = seen.as_ref().filter(|pointer| pointer.writer != writer)
                 && let Some(why) = self.reason_to_stand_by(pointer, &to, is_starting).await?
             {
-                if self.report(WatcherState::Standby, Some(why.clone())).await {
-                    tracing::warn!(source = self.status.source, bundle = %to.name, "standing by: {why}");
-                }
+                self.stand_by(&to.name, why).await;
                 return Ok(());
             }
             if self.is_pending || seen.as_ref().is_none_or(|pointer| pointer.writer != writer) {
@@ -122,6 +120,11 @@ impl Watcher {
                     Ok(_) => {
                         tracing::info!(source = self.status.source, bundle = %to.name, digest = %to.digest, "active")
                     }
+                    // The server must start all the same, since the table is loaded through it.
+                    Err(Error::Conflict(why)) if why.kind() == ConflictKind::TableMissing => {
+                        self.stand_by(&to.name, why.to_string()).await;
+                        return Ok(());
+                    }
                     Err(Error::Conflict(_))
                         if self
                             .bundles
@@ -138,6 +141,12 @@ impl Watcher {
             self.is_pending = false;
             self.report(WatcherState::Writing, None).await;
             return Ok(());
+        }
+    }
+
+    async fn stand_by(&mut self, name: &Name, why: String) {
+        if self.report(WatcherState::Standby, Some(why.clone())).await {
+            tracing::warn!(source = self.status.source, bundle = %name, "standing by: {why}");
         }
     }
 

@@ -18,6 +18,7 @@ mod query;
 mod remembered;
 mod runs;
 mod status;
+mod tables;
 mod threads;
 mod trials;
 
@@ -84,6 +85,7 @@ pub fn api() -> OpenApiRouter<App> {
         .merge(remembered::routes())
         .merge(runs::routes())
         .merge(status::routes())
+        .merge(tables::routes())
         .merge(threads::routes())
         .merge(trials::routes())
 }

@@ -33,11 +33,14 @@ macro_rules! script {
     };
 }
 
-const MIGRATIONS: [Script; 4] = [
+const MIGRATIONS: [Script; 7] = [
     script!("0001", "initial"),
     script!("0002", "erasure"),
     script!("0003", "answers"),
     script!("0004", "contracts"),
+    script!("0005", "tables"),
+    script!("0006", "history"),
+    script!("0007", "results"),
 ];
 
 const LATEST: i64 = MIGRATIONS.len() as i64;

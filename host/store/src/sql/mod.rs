@@ -9,6 +9,8 @@ mod statement;
 
 use std::{sync::Arc, time::Duration};
 
+use lockgate_gate::Name;
+
 pub use location::Location;
 pub use row::Row;
 pub use sqlite::copy as copy_sqlite;
@@ -42,6 +44,13 @@ pub struct Transaction {
     open: Open,
     failures: Arc<Failures>,
     pending_commits: Arc<PendingCommits>,
+}
+
+/// A shared lock waits only for an exclusive one.
+#[derive(Clone, Copy)]
+pub enum LockMode {
+    Shared,
+    Exclusive,
 }
 
 enum Open {
@@ -120,6 +129,32 @@ impl Database {
                 Err(error) => Err(error),
             },
         })
+    }
+
+    /// As [`Transaction::with_rows`], for a read outside any transaction.
+    pub async fn fetch_with_rows<const N: usize>(
+        &self,
+        template: &str,
+        rows: Vec<[Param; N]>,
+    ) -> Result<Vec<Row>> {
+        self.failures.count_read(match &self.pools {
+            _ if rows.is_empty() => Ok(Vec::new()),
+            Pools::Sqlite(pools) => pools.fetch_with_rows(template, rows).await,
+            Pools::Postgres(pools) => match pools.general.lease().await {
+                Ok(mut lease) => postgres::with_rows(&mut lease, template, rows).await,
+                Err(error) => Err(error),
+            },
+        })
+    }
+
+    /// The same for one row, on this thread. `None` if it would have to wait, as PostgreSQL always does.
+    pub fn fetch_now<const N: usize>(
+        &self,
+        template: &str,
+        row: impl FnOnce() -> [Param; N],
+    ) -> Option<Result<Vec<Row>>> {
+        let Pools::Sqlite(pools) = &self.pools else { return None };
+        Some(self.failures.count_read(pools.fetch_now(template, row())?))
     }
 
     pub async fn fetch_one<T>(
@@ -204,6 +239,14 @@ impl Transaction {
         self.failures.count_write(match &mut self.open {
             Open::Postgres(tx) if !hashes.is_empty() => postgres::lock_hashes(tx, &hashes).await,
             _ => Ok(()),
+        })
+    }
+
+    /// Locks tables, which need not exist, by tenant and name until the transaction ends.
+    pub async fn lock_tables(&mut self, tables: &[(&Name, &Name)], mode: LockMode) -> Result<()> {
+        self.failures.count_write(match &mut self.open {
+            Open::Sqlite(_) => Ok(()),
+            Open::Postgres(tx) => postgres::lock_tables(tx, tables, mode).await,
         })
     }
 

@@ -7,12 +7,13 @@ mod pool;
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use lockgate_gate::{Digest, Name};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Postgres, postgres::PgArguments};
 use tokio::{task::AbortHandle, time::timeout};
 
 use self::{backend::Server, listener::CHANNEL, pool::Pool};
 pub use self::{options::parse_url, pool::Lease};
-use super::{Param, Row, Statement, WAIT_TIMEOUT, migrate, params, sql};
+use super::{LockMode, Param, Row, Statement, WAIT_TIMEOUT, migrate, params, sql};
 use crate::{Result, StoreError, wakeups::Wakeups};
 
 type Query = sqlx::query::Query<'static, Postgres, PgArguments>;
@@ -26,6 +27,7 @@ const TOPICS_PER_NOTIFICATION: usize = 120;
 
 /// Keeps our advisory locks apart from another program's.
 const LOCK_CLASS: i32 = 0x4c47_4154;
+const TABLE_LOCK_CLASS: i32 = LOCK_CLASS + 1;
 /// Hashes share this many locks, so that a group cannot fill the server's lock table.
 const LOCKS: u16 = 1024;
 
@@ -81,6 +83,24 @@ pub async fn lock_hashes(lease: &mut Lease, hashes: &[[u8; 32]]) -> Result<()> {
         .collect();
     let lock = sqlx::query("SELECT pg_advisory_xact_lock($1, lock) FROM unnest($2) AS lock");
     lease.execute(lock.bind(LOCK_CLASS).bind(Vec::from_iter(locks)), 0).await.map(drop)
+}
+
+/// A shared lock on a row could keep a writer waiting for ever, and these locks are granted in turn.
+pub async fn lock_tables(
+    lease: &mut Lease,
+    tables: &[(&Name, &Name)],
+    mode: LockMode,
+) -> Result<()> {
+    let lock_of = |(tenant, table): &(&Name, &Name)| {
+        let [a, b, c, d, ..] = *Digest::of(format!("{tenant}/{table}")).as_bytes();
+        i32::from_be_bytes([a, b, c, d])
+    };
+    let locks: BTreeSet<_> = tables.iter().map(lock_of).collect();
+    let lock = sqlx::query(match mode {
+        LockMode::Shared => "SELECT pg_advisory_xact_lock_shared($1, lock) FROM unnest($2) AS lock",
+        LockMode::Exclusive => "SELECT pg_advisory_xact_lock($1, lock) FROM unnest($2) AS lock",
+    });
+    lease.execute(lock.bind(TABLE_LOCK_CLASS).bind(Vec::from_iter(locks)), 0).await.map(drop)
 }
 
 /// Sends one array for each column, so that any count of rows is the same prepared statement.

@@ -22,6 +22,8 @@ use super::{Param, Row, Statement, WAIT_TIMEOUT, migrate};
 use crate::{Result, StoreError};
 
 const READERS: u32 = 4;
+/// For reads on the threads that evaluate calls. Each lasts microseconds, and they open as needed.
+const DIRECT_READERS: u32 = 16;
 const STATEMENT_CACHE_SIZE: usize = 256;
 /// The further apart checkpoints are, the more rewrites of a page each one copies as one.
 const CHANGES_BETWEEN_CHECKPOINTS: usize = 4_000;
@@ -49,6 +51,7 @@ pub struct Pools {
     /// SQLite has one writer. Queueing for it here is fair, and its own busy-waiting is not.
     writer: Arc<Pool>,
     readers: Arc<Pool>,
+    direct_readers: Arc<Pool>,
     checkpointer: Arc<Pool>,
     changes: Arc<AtomicUsize>,
     /// Whether the log is known to hold nothing that has been erased. After a crash it may.
@@ -78,6 +81,7 @@ impl Pools {
         Ok(Self {
             writer: Arc::clone(&only),
             readers: Arc::clone(&only),
+            direct_readers: Arc::clone(&only),
             checkpointer: only,
             changes: Arc::default(),
             is_log_clean: Arc::default(),
@@ -94,6 +98,7 @@ impl Pools {
         Ok(Self {
             writer,
             readers: pool(READERS, connect_to_read),
+            direct_readers: pool(DIRECT_READERS, connect_to_read),
             checkpointer: pool(1, connect_to_write),
             changes: Arc::default(),
             is_log_clean: Arc::default(),
@@ -106,6 +111,25 @@ impl Pools {
             .await?
             .run_and_release(move |sqlite| query::fetch(sqlite, &statement))
             .await
+    }
+
+    pub async fn fetch_with_rows<const N: usize>(
+        &self,
+        template: &str,
+        rows: Vec<[Param; N]>,
+    ) -> Result<Vec<Row>> {
+        let (text, lease) = (for_one_row::<N>(template), self.readers.lease().await?);
+        lease.run_and_release(move |sqlite| query::fetch_for_each(sqlite, &text, &rows)).await
+    }
+
+    /// Reads on this thread, unless no connection is free. A reader never waits for the writer.
+    pub fn fetch_now<const N: usize>(
+        &self,
+        template: &str,
+        row: [Param; N],
+    ) -> Option<Result<Vec<Row>>> {
+        let (mut lease, text) = (self.direct_readers.try_lease()?, for_one_row::<N>(template));
+        Some(lease.run(|sqlite| query::fetch_for_each(sqlite, &text, &[row])))
     }
 
     pub async fn begin(&self, thread: Thread) -> Result<Transaction> {
@@ -172,7 +196,7 @@ impl Pools {
 
     /// Closes the writer last, so that it folds the log into the database.
     pub async fn close(&self) {
-        for pool in [&self.readers, &self.checkpointer, &self.writer] {
+        for pool in [&self.readers, &self.direct_readers, &self.checkpointer, &self.writer] {
             pool.close().await;
         }
     }
@@ -194,7 +218,7 @@ impl Transaction {
         template: &str,
         rows: Vec<[Param; N]>,
     ) -> Result<Vec<Row>> {
-        let text = template.replace("{rows}", &format!("VALUES ({})", ["?"; N].join(",")));
+        let text = for_one_row::<N>(template);
         self.run_if_open(move |sqlite| query::fetch_for_each(sqlite, &text, &rows)).await
     }
 
@@ -230,6 +254,10 @@ pub async fn copy(database: &Path, to: &str) -> Result<()> {
     let (database, to) = (PathBuf::from(database), to.to_owned());
     let copy = move || connect_to_read(&database)?.execute("VACUUM INTO ?", [to]).map(drop);
     Ok(tokio::task::spawn_blocking(copy).await??)
+}
+
+fn for_one_row<const N: usize>(template: &str) -> String {
+    template.replace("{rows}", &format!("VALUES ({})", ["?"; N].join(",")))
 }
 
 fn migrate_when_unlocked(sqlite: &Connection) -> Result<()> {

@@ -41,6 +41,12 @@ impl Pool {
         Ok(Lease { connection: self.idle().pop(), pool: Arc::clone(self), _permit: permit })
     }
 
+    /// `None` if every connection is lent.
+    pub fn try_lease(self: &Arc<Self>) -> Option<Lease> {
+        let permit = Arc::clone(&self.permits).try_acquire_owned().ok()?;
+        Some(Lease { connection: self.idle().pop(), pool: Arc::clone(self), _permit: permit })
+    }
+
     /// Waits for each lease to end, and closes the connections.
     pub async fn close(&self) {
         let _all = self.permits.acquire_many(self.size).await;
