@@ -154,6 +154,10 @@ class Run:
         self.unanswered: set[str] = set()  # calls that were handed over
         self.startable: set[str] = set()  # allowed calls that have not been sent
         self.running: set[str] = set()
+        self.allowed: set[str] = set()
+        self.failed: set[str] = set()  # calls whose execution last ended as failed or not_sent
+        self.screened: set[str] = set()
+        self.given_back: set[str] = set()
         self.ended = False
 
     def event(self, text: str, event: Json, evidence: str | None) -> None:
@@ -169,6 +173,7 @@ class Run:
             self.waiting = self.evaluations = None
             if event["verdict"] == "allow":
                 self.startable.add(event["tool_call_id"])
+                self.allowed.add(event["tool_call_id"])
         elif kind == "run.created":
             need(event["run_digest"] == self.digest, "`run_digest` is not the run's")
             for name in ("policy_digest", "bundles", "tools_digest", "trust_tier", "autonomous"):
@@ -194,6 +199,14 @@ class Run:
             self.unanswered.remove(event["tool_call_id"])
         elif kind in ("tool.started", "tool.withheld", "tool.brokered"):
             self.execution(kind, get(event, "tool_call_id", str), event)
+        elif kind == "tool.screened":
+            self.screening(get(event, "tool_call_id", str), event)
+        elif kind == "counters.given_back":
+            call = get(event, "tool_call_id", str)
+            need(call in self.allowed and call not in self.given_back, "the call has nothing to give back")
+            need(event["outcome"] in ("failed", "not_sent"), "`outcome` is no failure")
+            need("by" in event or call in self.failed, "nobody says that the call failed")
+            self.given_back.add(call)
         elif kind in ("model.called", "git.requested"):
             bound = [binding["connection"] for binding in self.frozen.get("bindings", [])]
             need(get(event, "connection", str) in bound, "the run is not bound to `connection`")
@@ -212,14 +225,29 @@ class Run:
             need(kind in BUDGET or kind in CONVERSATION, f"unknown event type {kind!r}")
         if evidence is not None:
             approves = kind == "approval.decided" and event["decision"] == "approve"
-            need(kind == "tool.requested" or approves, "this event cannot have evidence")
-            self.evidence(evidence, self.calls[event["tool_call_id"]])
+            need(kind in ("tool.requested", "tool.screened") or approves, "this event cannot have evidence")
+            self.evidence(evidence, self.calls[event["tool_call_id"]], event)
+
+    def screening(self, call: str, event: Json) -> None:
+        need(call in self.allowed and call not in self.screened, "the call was not allowed, or has a result")
+        need(not self.ended, "the run has ended")
+        need(event["verdict"] in ("pass", "redact", "withhold"), "unknown `verdict`")
+        need((event["verdict"] == "redact") == ("shown_digest" in event), "`shown_digest` does not fit `verdict`")
+        need("inputs_digest" in event or not self.frozen["evidence"], "`inputs_digest` is missing")
+        frozen = iter(self.modules)  # `in` consumes it, and so checks the order
+        for module in event.get("modules", []):
+            need((module["bundle"], module["policy"], module["digest"]) in frozen, "`modules` are not the run's")
+            need(module["verdict"] == "allow" or event["verdict"] == "withhold", "a policy did not pass the result")
+        self.screened.add(call)
 
     def execution(self, kind: str, call: str, event: Json) -> None:
+        self.failed.discard(call)
         if kind == "tool.brokered":
             need(call in self.running, "the call has not started")
             need(event["outcome"] in ("succeeded", "failed", "not_sent", "ambiguous"), "unknown `outcome`")
             self.running.remove(call)
+            if event["outcome"] in ("failed", "not_sent"):
+                self.failed.add(call)
             if event["outcome"] == "not_sent":
                 self.startable.add(call)
             return
@@ -227,6 +255,7 @@ class Run:
         self.startable.remove(call)
         if kind == "tool.started":
             need(not self.ended, "the run has ended")
+            need(call not in self.given_back, "the call's additions were given back")
             self.running.add(call)
 
     def check_verdict(self, event: Json, cause: Json) -> None:
@@ -263,7 +292,7 @@ class Run:
                 need(call in self.open or len(self.evaluations) == len(inputs), "the evidence has a pass too many")
                 need(self.evaluations[: len(inputs)] == inputs, "the evidence's `evaluations` do not match")
 
-    def evidence(self, text: str, request: Json) -> None:
+    def evidence(self, text: str, request: Json, event: Json) -> None:
         cut = parts(text)
         written = {json.loads(name): value for name, value in zip(cut[::2], cut[1::2], strict=True)}
         item = json.loads(text)
@@ -277,6 +306,14 @@ class Run:
         need(salted(written["arguments"]) == request["arguments_digest"], "the evidence's `arguments` do not match")
         site = salted(written["site"]) if "site" in written else None
         need(site == request.get("site_digest"), "the evidence's `site` does not match")
+        if event["type"] == "tool.screened":
+            need(set(item) <= {"tool", "arguments", "site", "salt", "result"}, "the evidence has another member")
+            need(salted(written["result"]) == event.get("inputs_digest"), "the evidence's `result` does not match")
+            result = get(item, "result", dict)["text"]
+            matches = result is None or salted(digest(result.encode())) == event["result_digest"]
+            need(matches, "the result's `text` does not match")
+            return
+        need("result" not in item, "no event here pins the evidence's `result`")
         get(item, "evaluations", list)
         self.evaluations = [salted(part) for part in parts(written["evaluations"])]
 

@@ -6,11 +6,14 @@ mod broker;
 mod console;
 mod creating;
 mod evaluate;
+mod history;
 mod hook;
 mod load;
 mod permissions;
+mod results;
 mod rollout;
 mod servers;
+mod tables;
 
 use std::{
     fs::File,
@@ -67,6 +70,15 @@ pub struct Args {
     /// Instead, measure the console's lists at 10,000 runs.
     #[arg(long, conflicts_with_all = ["scale", "rollout", "audit", "broker", "permissions"])]
     console: bool,
+    /// Instead, measure a question of origin in a run of 10,000 calls.
+    #[arg(long, conflicts_with_all = ["scale", "rollout", "audit", "broker", "permissions", "console"])]
+    history: bool,
+    /// Instead, measure a lookup in a table of a million rows, its load and a patch.
+    #[arg(long, value_name = "DATABASE", conflicts_with_all = ["scale", "rollout", "audit", "broker", "permissions", "console", "history"])]
+    tables: Option<Database>,
+    /// Instead, measure the screening of a result of 100 KB.
+    #[arg(long, conflicts_with_all = ["scale", "rollout", "audit", "broker", "permissions", "console", "history", "tables"])]
+    results: bool,
     /// Instead, compare a store of 100,000 decisions with one of a million. It takes some minutes.
     #[arg(long, value_name = "DATABASE")]
     scale: Option<Database>,
@@ -124,6 +136,11 @@ async fn main() -> Result<ExitCode> {
         None if args.console => {
             console::measure(&args, &airline, scratch.path(), &mut targets).await?
         }
+        None if args.history => history::measure(&args, scratch.path(), &mut targets).await?,
+        None if let Some(database) = args.tables => {
+            tables::measure(&args, database, scratch.path(), &mut targets).await?
+        }
+        None if args.results => results::measure(&args, scratch.path(), &mut targets).await?,
         None if args.audit => audit::measure(&args, &airline, scratch.path(), &mut targets).await?,
         None => against_opa(&args, &airline, scratch.path(), &mut targets).await?,
         Some(database) => at_scale(&args, &airline, scratch.path(), database, &mut targets).await?,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lockgate_gate::{CallId, Name, Site};
+use lockgate_gate::{CallId, Code, Name, Reason, ResultVerdict, Site};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
@@ -109,14 +109,22 @@ pub struct ToolResult {
     #[serde(default, deserialize_with = "lockgate_gate::json::optional_object")]
     #[schema(value_type = Option<Object>)]
     pub site: Option<Site>,
-    /// The text that the tool returned.
+    /// The text that the tool returned. It may be JSON, such as an MCP result.
     pub result: String,
+    /// The tool answered with an error, and so did nothing. A timeout is no such answer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub failed: bool,
 }
 
 impl ToolResult {
     /// The result of a call that had no `site`.
     pub fn new(tool: &str, arguments: Option<Box<RawValue>>, result: &str) -> Self {
-        Self { tool: tool.into(), arguments, site: None, result: result.into() }
+        Self { tool: tool.into(), arguments, site: None, result: result.into(), failed: false }
+    }
+
+    /// The error that the tool answered a call with, where that had no `site`.
+    pub fn failure(tool: &str, arguments: Option<Box<RawValue>>, error: &str) -> Self {
+        Self { failed: true, ..Self::new(tool, arguments, error) }
     }
 }
 
@@ -124,15 +132,24 @@ impl ToolResult {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct ResultForAgent {
-    /// The reader's extract, or the result itself if it is not quarantined.
+    /// The result with its redactions, or the reader's extract of that, or a notice that it is withheld.
     pub text: String,
-    /// Whether the result went through the reader.
+    /// Whether `text` is the reader's extract.
     pub quarantined: bool,
+    /// What the run's policies made of the result.
+    #[serde(default)]
+    pub verdict: ResultVerdict,
+    /// Why it is withheld.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    /// The codes of the redactions that found something, or of each reason to withhold it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub codes: Vec<Code>,
 }
 
 impl ResultForAgent {
     #[doc(hidden)]
     pub fn new(text: String, quarantined: bool) -> Self {
-        Self { text, quarantined }
+        Self { text, quarantined, verdict: ResultVerdict::Pass, reason: None, codes: Vec::new() }
     }
 }

@@ -153,7 +153,7 @@ impl<T: Into<String>> From<T> for Conflict {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ConflictKind {
-    /// The id or key already names another call, message, reservation or member.
+    /// The id or key already names another call, message, reservation or member, or the call has another result.
     IdInUse,
     /// The call was allowed earlier, but must not run now.
     MustNotRun,
@@ -169,7 +169,7 @@ pub enum ConflictKind {
     ApprovedButNotRemembered,
     /// The call was not handed over, has the opposite answer already, or has lost its evidence.
     TakesNoAnswer,
-    /// The call was not allowed, so it has no result to read.
+    /// The call was not allowed, or is the broker's to execute, so no result can be reported for it.
     NotAllowed,
     /// The bundle was revoked, so no new run can be given it.
     BundleRevoked,
@@ -181,6 +181,8 @@ pub enum ConflictKind {
     RunFull,
     /// Any other conflict. A later release may give it a kind of its own.
     Other,
+    /// The bundle declares a table that the tenant does not have.
+    TableMissing,
 }
 
 /// Why Lockgate cannot answer now.

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use lockgate_gate::{
-    Answer, ApprovalId, Ask, Call, CallId, Digest, FrozenRun, Observed, Reading, Reason, RunState,
-    Site, Source, TurnRef, Verdict, permissions::Reach,
+    Answer, ApprovalId, Ask, Call, CallId, Code, Digest, FrozenRun, Observed, Provenance, Reading,
+    Reason, ResultVerdict, RunState, Site, Source, TurnRef, Verdict, permissions::Reach,
 };
 use lockgate_ledger::Salt;
 use serde::{Deserialize, Serialize};
@@ -36,6 +36,10 @@ pub struct Evidence {
     /// What an approver who denied the call told the agent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approver_message: Option<String>,
+    /// What the tool returned, if policies screened it or the run keeps history.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    pub result: Option<ResultRecord>,
 }
 
 impl Evidence {
@@ -50,12 +54,20 @@ impl Evidence {
             salt: Salt::from_random(rand::random()),
             evaluations: Vec::new(),
             approver_message: None,
+            result: None,
         })
     }
 
     /// What each card of this call has asked, oldest first.
     pub fn cards(&self) -> impl Iterator<Item = &(ApprovalId, Vec<Ask>)> {
         self.evaluations.iter().filter_map(|evaluation| evaluation.card.as_ref())
+    }
+
+    /// The origins that policies were told in the pass that opened a card.
+    pub fn origins_of(&self, card: &ApprovalId) -> Vec<Provenance> {
+        let opened =
+            |pass: &&EvaluationRecord| pass.card.as_ref().is_some_and(|(id, _)| id == card);
+        Provenance::all_in(self.evaluations.iter().filter(opened).flat_map(|pass| &pass.answers))
     }
 
     pub fn asks_of(&self, card: &ApprovalId) -> Option<Vec<Ask>> {
@@ -89,6 +101,30 @@ pub struct EvaluationRecord {
     pub handed_over: Vec<Ask>,
 }
 
+/// A result, and all that its screening read. What the agent was shown follows from these.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ResultRecord {
+    /// Before any redaction. Absent if it was past the size limit.
+    pub text: Option<String>,
+    pub failed: bool,
+    /// If not, the agent may have made it up.
+    pub is_vouched: bool,
+    pub now_ms: u64,
+    #[serde(default, skip_serializing_if = "Observed::is_empty")]
+    pub observed: Observed,
+    /// One for each policy that screens the tool's results.
+    pub answers: Vec<Answer>,
+    /// What a policy was told that the call touches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub facts: Option<Box<RawValue>>,
+    pub verdict: ResultVerdict,
+    /// Why it was withheld.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub codes: Vec<Code>,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
@@ -97,6 +133,9 @@ pub struct RecordedQuery {
     pub from_ms: Option<u64>,
     /// The `next` of the page before.
     pub after: Option<String>,
+    /// Also what it takes to rebuild each run's history: its intent, and its calls before `from_ms`.
+    #[serde(default)]
+    pub with_history: bool,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -114,11 +153,45 @@ pub struct RecordedRun {
     pub run: FrozenRun,
     /// In the order of the ledger.
     pub calls: Vec<RecordedCall>,
+    /// What happened between and after those calls, in the order of the ledger.
+    #[serde(default)]
+    pub events: Vec<RecordedEvent>,
+    /// Whether the run kept its history. If not, a call with no result may have had one.
+    #[serde(default)]
+    pub keeps_history: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct RecordedEvent {
+    pub seq: u64,
+    pub kind: RecordedEventKind,
+    /// Null for intent.
+    pub tool_call_id: Option<CallId>,
+    /// The user's words, for intent that has not been erased.
+    pub text: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RecordedEventKind {
+    Intent,
+    /// The call's card was approved, and the call went through the gate again.
+    Approved,
+    /// The call's result came.
+    Screened,
+    /// What the call had added to counters was given back.
+    GivenBack,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct RecordedCall {
     pub tool_call_id: CallId,
+    /// The `seq` of its `tool.requested` event.
+    #[serde(default)]
+    pub seq: u64,
+    /// It was made before `from_ms`, and is here only for its run's history.
+    #[serde(default)]
+    pub is_earlier: bool,
     /// Null if it was erased, or never kept.
     #[schema(value_type = Option<Evidence>)]
     pub evidence: Option<Box<RawValue>>,

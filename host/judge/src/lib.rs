@@ -10,6 +10,7 @@ mod model_api;
 mod qualify;
 mod question;
 mod reader;
+mod results;
 
 pub use adapter::HttpModel;
 pub use consult::ModelJudge;

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use lockgate_api::{CallRequest, ConflictKind, Error, Result, ResultForAgent, ToolResult};
-use lockgate_gate::{Call, CallId, ReservationKey, RunId, Usage, Verdict, json};
+use lockgate_api::{Error, Result};
+use lockgate_gate::{Call, CallId, ReservationKey, Usage, json};
 use lockgate_ledger::Redacted;
 use lockgate_runtime::{
-    Core,
-    calls::ContentKey,
-    decide::{Lanes, id_in_use},
-    identity::{Action, Caller, Load},
+    Runtime,
+    decide::{Decider, Lanes},
+    identity::Load,
     runs::{LiveRun, Runs, budget},
     secrets::Keys,
     tasks::Tasks,
@@ -30,77 +29,31 @@ const ANSWER_DEPTH_MAX: usize = 16;
 /// buying unlimited inference.
 const READINGS_MAX: u8 = 3;
 
-/// Has a model extract what is wanted from a quarantined result.
+/// Says what an agent may see of a result. If it is quarantined, a model extracts what is wanted.
 pub struct Reader {
-    store: Arc<Store>,
-    keys: Arc<Keys>,
-    tasks: Tasks,
-    lanes: Arc<Lanes>,
-    load: Arc<Load>,
-    runs: Arc<Runs>,
+    pub(crate) store: Arc<Store>,
+    pub(crate) keys: Arc<Keys>,
+    pub(crate) tasks: Tasks,
+    pub(crate) decider: Arc<Decider>,
+    pub(crate) lanes: Arc<Lanes>,
+    pub(crate) load: Arc<Load>,
+    pub(crate) runs: Arc<Runs>,
     advisor: Option<Advisor>,
 }
 
 impl Reader {
-    pub fn new(core: &Core, advisor: Option<Advisor>) -> Arc<Self> {
+    pub fn new(runtime: &Runtime, advisor: Option<Advisor>) -> Arc<Self> {
+        let core = &runtime.core;
         Arc::new(Self {
             store: Arc::clone(&core.store),
             keys: Arc::clone(&core.keys),
             tasks: core.tasks.clone(),
+            decider: Arc::clone(&runtime.decider),
             lanes: Arc::clone(&core.lanes),
             load: Arc::clone(&core.load),
             runs: Arc::clone(&core.runs),
             advisor,
         })
-    }
-
-    /// Returns what the agent may see of an allowed call's result. On any error, show the agent
-    /// only the error.
-    pub async fn read_result(
-        self: &Arc<Self>,
-        caller: &Caller,
-        run: &RunId,
-        id: &CallId,
-        given: ToolResult,
-    ) -> Result<ResultForAgent> {
-        let live = self.runs.run_for(caller, Action::Call, run).await?;
-        let ToolResult { tool, arguments, site, result, .. } = given;
-        if self.runs.refresh(&live).await?.state.ended {
-            return Err(Error::RunEnded);
-        }
-        let known = self.store.call(run, id).await?.ok_or(Error::NotFound("call"))?;
-        let parsed = self
-            .lanes
-            .parse_call(
-                &live,
-                CallRequest::of(id.clone(), tool, arguments, site),
-                Default::default(),
-            )
-            .await?
-            .0;
-        if known.fingerprint != ContentKey::of(&parsed.evidence, &self.keys, run, id)?.fingerprint()
-        {
-            return Err(id_in_use(id));
-        }
-        if known.decision.verdict != Verdict::Allow {
-            return Err(Error::conflict(
-                ConflictKind::NotAllowed,
-                "this call has not been allowed",
-            ));
-        }
-        if !known.decision.quarantined {
-            return Ok(ResultForAgent::new(result, false));
-        }
-        self.load.start_waiting(caller)?;
-        // The reading has a task of its own, so that its usage is recorded even if the caller
-        // disconnects.
-        let (reader, id, caller) = (Arc::clone(self), id.clone(), caller.clone());
-        let reading = async move {
-            // The result counts among the caller's bytes in flight until it has been read.
-            let _caller = caller;
-            reader.extract(&live, &id, &parsed.call, &result).await
-        };
-        Ok(ResultForAgent::new(self.tasks.spawn(reading).await??, true))
     }
 
     /// Has the model extract from `result`, which no error quotes. `id` names the recorded call,

@@ -2,8 +2,8 @@
 
 use lockgate_gate::{
     ApprovalId, Budget, BundleRef, CallId, Code, Digest, ExecutionStatus, IntentType, Name,
-    PermissionEvaluation, ReservationKey, Ruling, Source, ThreadMessageType, ToolName, TrustTier,
-    TurnRef, Usage, Verdict,
+    PermissionEvaluation, ReservationKey, ResultVerdict, Ruling, Source, ThreadMessageType,
+    ToolName, TrustTier, TurnRef, Usage, Verdict,
     permissions::{Answerer, Permission},
 };
 use serde::{Deserialize, Serialize};
@@ -122,6 +122,34 @@ pub(crate) enum Event {
         latency_ms: u64,
         #[serde(skip_serializing_if = "Option::is_none")]
         result_digest: Option<Digest>,
+    },
+    #[serde(rename = "tool.screened")]
+    ToolScreened {
+        tool_call_id: CallId,
+        verdict: ResultVerdict,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        codes: Vec<Code>,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        failed: bool,
+        /// The agent may have made the result up.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        unvouched: bool,
+        result_digest: Digest,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        shown_digest: Option<Digest>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        inputs_digest: Option<Digest>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        modules: Vec<ModuleRecord>,
+        engine: &'static str,
+    },
+    #[serde(rename = "counters.given_back")]
+    CountersGivenBack {
+        tool_call_id: CallId,
+        outcome: ExecutionStatus,
+        /// Absent where the broker saw the failure.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        by: Option<Name>,
     },
     #[serde(rename = "model.called")]
     ModelCalled(ModelCall),

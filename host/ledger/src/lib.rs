@@ -53,7 +53,7 @@ pub use audit::AuditEvent;
 pub use chain::{BrokenChain, Chain, Entry};
 pub use event::{BudgetChange, CardEnd, Inference, ModelCall, Receipt, Tokens};
 pub use note::{BadNote, Checkpoint, InvalidKey, LogKey, VerifierKey};
-pub use redact::{Redacted, Salt};
+pub use redact::{Redacted, ResultDigests, Salt};
 pub use signature::{KeyError, PublicKey, Signature, SigningKey};
 pub use status::{ApprovalStatus, CastVote, ReservationStatus};
 pub use tree::{BrokenTree, Frontier, LogEntry, subtrees};

@@ -2,8 +2,8 @@
 
 use lockgate_gate::{
     Answer, ApprovalId, Ask, Budget, Call, CallId, Code, Digest, Evaluated, ExecutionStatus,
-    FrozenRun, IntentType, Name, Outcome, ReservationKey, RuleInForce, ThreadMessageType, ToolSet,
-    TurnRef, Usage, Verdict, permissions::Question,
+    FrozenRun, IntentType, Name, Outcome, ReservationKey, ResultVerdict, RuleInForce,
+    ThreadMessageType, ToolSet, TurnRef, Usage, Verdict, permissions::Question,
 };
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +21,18 @@ pub struct Redacted(pub(crate) Event);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Salt(Digest);
 
+/// What pins a screened result.
+pub struct ResultDigests {
+    /// It hides the next two.
+    pub salt: Salt,
+    /// Of the result's text.
+    pub result: Digest,
+    /// Of what the agent is shown, if that is redacted.
+    pub shown: Option<Digest>,
+    /// Of its evidence, and salted already.
+    pub inputs: Option<Digest>,
+}
+
 impl Salt {
     pub fn from_random(bytes: [u8; 32]) -> Self {
         Self(Digest::from_bytes(bytes))
@@ -29,6 +41,11 @@ impl Salt {
     /// SHA-256 of the salt's 32 bytes, then the text.
     pub fn digest(&self, text: &str) -> Digest {
         Digest::of_pair(self.0.as_bytes(), text.as_bytes())
+    }
+
+    /// The salted digest of a digest's text, `sha256:…`.
+    pub fn hide(&self, digest: Digest) -> Digest {
+        self.digest(&digest.to_string())
     }
 }
 
@@ -275,8 +292,42 @@ impl Redacted {
         latency_ms: u64,
         result: Option<(Digest, Salt)>,
     ) -> Self {
-        let result_digest = result.map(|(digest, salt)| salt.digest(&digest.to_string()));
+        let result_digest = result.map(|(digest, salt)| salt.hide(digest));
         Self(Event::ToolBrokered { tool_call_id: call.clone(), outcome, latency_ms, result_digest })
+    }
+
+    pub fn tool_screened(
+        call: &CallId,
+        (verdict, codes): (ResultVerdict, &[Code]),
+        answers: &[Answer],
+        ResultDigests { salt, result, shown, inputs }: ResultDigests,
+        engine: &'static str,
+    ) -> Self {
+        Self(Event::ToolScreened {
+            tool_call_id: call.clone(),
+            verdict,
+            codes: codes.into(),
+            failed: false,
+            unvouched: false,
+            result_digest: salt.hide(result),
+            shown_digest: shown.map(|shown| salt.hide(shown)),
+            inputs_digest: inputs,
+            modules: answers.iter().map(module_record).collect(),
+            engine,
+        })
+    }
+
+    /// Says whether a screened result is an error, and whether anyone but the agent vouches for it.
+    pub fn reported(mut self, is_error: bool, is_vouched: bool) -> Self {
+        if let Event::ToolScreened { failed, unvouched, .. } = &mut self.0 {
+            (*failed, *unvouched) = (is_error, !is_vouched);
+        }
+        self
+    }
+
+    /// `by` is the member who reported the failure, unless the broker saw it.
+    pub fn counters_given_back(call: &CallId, outcome: ExecutionStatus, by: Option<&Name>) -> Self {
+        Self(Event::CountersGivenBack { tool_call_id: call.clone(), outcome, by: by.cloned() })
     }
 
     pub fn model_called(call: ModelCall) -> Self {

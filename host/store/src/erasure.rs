@@ -1,4 +1,4 @@
-//! Erases a run's evidence, texts and receipts, and the keyed hashes that would confirm a guess at them.
+//! Erases a run's evidence, texts, receipts and history, and the keyed hashes that would confirm a guess at them.
 //!
 //! It goes in batches, each a transaction of its own, so that decisions commit in between.
 
@@ -17,9 +17,11 @@ const BATCH_BYTES: u64 = 2 << 20;
 
 const ERASE_HEADS: &str = "UPDATE events SET seal_head = column3 FROM ({rows}) AS wanted \
     WHERE run = column1 AND seq = column2 AND seal_head IS NOT NULL";
+const ERASE_HISTORY_HEADS: &str = "UPDATE events SET history_head = column3 FROM ({rows}) AS wanted \
+    WHERE run = column1 AND seq = column2";
 const ERASE_CALLS: &str = "UPDATE calls \
     SET fingerprint = column3, sealed_message = NULL, sealed_rules = NULL, \
-    sealed_additions = NULL, sealed_evidence = NULL, head_seq = NULL \
+    sealed_additions = NULL, sealed_screening = NULL, sealed_evidence = NULL, head_seq = NULL \
     FROM ({rows}) AS wanted WHERE run = column1 AND id = column2";
 const ERASE_EXECUTIONS: &str = "UPDATE executions SET content = column3, joinable_until_ms = 0 \
     FROM ({rows}) AS wanted WHERE run = column1 AND call_id = column2";
@@ -79,6 +81,7 @@ impl Store {
         Ok(self.erase_calls(erasure).await?
             && self.erase_messages(erasure).await?
             && self.erase_judgments(erasure).await?
+            && self.erase_history(erasure).await?
             && self.erase_holdings(erasure).await?)
     }
 
@@ -172,6 +175,39 @@ impl Store {
             batch.transaction.execute(delete).await?;
             self.commit_batch(batch).await?;
             after = last;
+        }
+    }
+
+    /// A live run that loses entries can no longer be asked about its history.
+    async fn erase_history(&self, erasure: &Erasure) -> Result<bool> {
+        let due = "FROM history WHERE run = ? AND created_at_ms < ?";
+        loop {
+            let select = sql(
+                format!(
+                    "SELECT number, seq, CAST(length(sealed) AS BIGINT) {due} ORDER BY number LIMIT ?"
+                ),
+                params![erasure.run, erasure.cutoff_ms, BATCH_ROWS],
+            );
+            let (mut last, mut heads, mut bytes) = (0, Vec::new(), 0);
+            for mut row in self.database.fetch(select).await? {
+                last = row.count()?;
+                heads.push(head_row(erasure.run, row.count()?));
+                bytes += row.count()?;
+                if bytes > BATCH_BYTES {
+                    break;
+                }
+            }
+            if heads.is_empty() {
+                return Ok(true);
+            }
+            let delete = sql(
+                format!("DELETE {due} AND number <= ?"),
+                params![erasure.run, erasure.cutoff_ms, last],
+            );
+            let Some(mut batch) = self.begin_batch(erasure).await? else { return Ok(false) };
+            batch.transaction.execute(delete).await?;
+            batch.transaction.with_rows(ERASE_HISTORY_HEADS, heads).await?;
+            self.commit_batch(batch).await?;
         }
     }
 

@@ -13,6 +13,7 @@ mod erasure;
 mod error;
 mod executions;
 mod health;
+mod history;
 mod log;
 mod outbox;
 mod read;
@@ -24,6 +25,8 @@ mod search;
 mod sessions;
 mod shadows;
 mod sql;
+mod table_changes;
+mod table_lookups;
 mod tallies;
 #[cfg(test)]
 mod tests;
@@ -32,7 +35,10 @@ mod wakeups;
 
 use std::sync::Arc;
 
-use crate::{commit::Committer, health::LastProbe, sql::Database, wakeups::Wakeups};
+use crate::{
+    commit::Committer, health::LastProbe, sql::Database, table_lookups::GroupReader,
+    wakeups::Wakeups,
+};
 
 pub use admin::{AdminTx, ObjectKey, ObjectRecord};
 pub use answers::{AnswerFilter, AnswerRecord, RULE_KIND, RunRule};
@@ -42,6 +48,7 @@ pub use conversation::{Claim, JudgmentRecord, MessageRecord, NewMessage};
 pub use error::StoreError;
 pub use executions::{ExecutionRecord, Refusal};
 pub use health::Failures;
+pub use history::HistoryRecord;
 pub use log::{LogRecord, LogRow, LoggedRun, UnloggedRun};
 pub use outbox::{Delivery, Endpoint, WEBHOOK_KIND};
 pub use read::ApprovalFilter;
@@ -55,6 +62,8 @@ pub use sealed::SEAL_HEAD_BYTES;
 pub use search::{FoundRun, RunFilter};
 pub use shadows::{ShadowRecord, ShadowTotals};
 pub use sql::{Location, copy_sqlite};
+pub use table_changes::{Generation, SealedRow};
+pub use table_lookups::{RowKey, RowRef, RowState, SeenRows, TableHead};
 pub use tallies::{Tally, TallyKey};
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
@@ -62,6 +71,7 @@ pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 pub struct Store {
     database: Database,
     committer: Committer,
+    group_reader: GroupReader,
     wakeups: Arc<Wakeups>,
     last_probe: Arc<tokio::sync::Mutex<LastProbe>>,
 }
@@ -72,7 +82,8 @@ impl Store {
         let wakeups = Arc::new(Wakeups::default());
         let database = Database::open(location, &wakeups).await?;
         let committer = Committer::start(database.clone(), Arc::clone(&wakeups))?;
-        Ok(Self { database, committer, wakeups, last_probe: Default::default() })
+        let group_reader = GroupReader::start(database.clone());
+        Ok(Self { database, committer, group_reader, wakeups, last_probe: Default::default() })
     }
 
     /// Waits for the transaction in progress. Whatever comes later fails.

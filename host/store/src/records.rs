@@ -1,8 +1,8 @@
 //! The rows, as values, and how each is read.
 
 use lockgate_gate::{
-    ApprovalId, CallId, Code, Digest, Evaluated, Name, ReservationKey, RunId, RunState, Source,
-    TurnRef, Usage, Verdict,
+    Addition, ApprovalId, CallId, Code, Digest, Evaluated, Name, ReservationKey, RunId, RunState,
+    Source, TurnRef, Usage, Verdict,
 };
 use lockgate_ledger::{ApprovalStatus, CastVote, Chain, ReservationStatus};
 use serde::{Deserialize, Serialize};
@@ -25,6 +25,7 @@ pub struct RunProgress {
     pub pending_cards: u64,
     pub state: RunState,
     pub threads_version: u64,
+    pub history_length: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -37,8 +38,11 @@ pub struct CallRecord {
     pub sealed_message: Option<Vec<u8>>,
     /// The rules that its ask can be remembered as.
     pub sealed_rules: Option<Vec<u8>>,
-    /// What it adds to counters if it was handed over, and its user approves.
+    /// What it adds to counters if it was handed over, and its user approves. For an allowed call,
+    /// what is given back if it fails.
     pub sealed_additions: Option<Vec<u8>>,
+    /// What policies answered of its result, once it has one.
+    pub sealed_screening: Option<Vec<u8>>,
 }
 
 /// A call's latest answer.
@@ -61,11 +65,19 @@ pub struct RecordedDecision {
     pub evaluated: Option<Evaluated>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub quarantined: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub wants_result: bool,
     #[serde(default, skip_serializing_if = "TurnRef::is_default")]
     pub turn: TurnRef,
     /// Whether the user approved an ask that was handed over, once they have answered.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user_approved: Option<bool>,
+    /// When it made the additions to counters that may be given back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub added_at_ms: Option<u64>,
+    /// They have been given back, so the call must not run on the strength of this answer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub given_back: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -79,6 +91,11 @@ pub enum EvidenceChange {
     Keep,
     /// `None` erases it.
     Set(Option<Vec<u8>>),
+    /// It now has the call's result too, which the event `seq` records.
+    WithResult {
+        sealed: Vec<u8>,
+        seq: u64,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -118,7 +135,8 @@ pub struct CounterRecord {
 }
 
 impl RunProgress {
-    pub(crate) const COLUMNS: &str = "seq, head, pending_cards, ended, budget, used_calls, used_tokens, used_cost, threads_version";
+    pub(crate) const COLUMNS: &str = "seq, head, pending_cards, ended, budget, used_calls, used_tokens, used_cost, \
+        threads_version, history_length";
 
     pub(crate) fn read(row: &mut Row) -> Result<Self> {
         Ok(Self {
@@ -130,6 +148,7 @@ impl RunProgress {
                 used: Usage { calls: row.count()?, tokens: row.count()?, cost: row.count()? },
             },
             threads_version: row.count()?,
+            history_length: row.count()?,
         })
     }
 }
@@ -143,8 +162,7 @@ impl HoldingsRecord {
 impl CallRecord {
     /// The fingerprint of a call that has been erased.
     pub(crate) const ERASED: [u8; 32] = [0; 32];
-    pub(crate) const COLUMNS: &str =
-        "fingerprint, created_at_ms, decision, sealed_message, sealed_rules, sealed_additions";
+    pub(crate) const COLUMNS: &str = "fingerprint, created_at_ms, decision, sealed_message, sealed_rules, sealed_additions, sealed_screening";
 
     /// An erased call has no fingerprint, so a retry of it cannot be recognised.
     pub fn is_erased(&self) -> bool {
@@ -159,6 +177,7 @@ impl CallRecord {
             sealed_message: row.next()?,
             sealed_rules: row.next()?,
             sealed_additions: row.next()?,
+            sealed_screening: row.next()?,
         })
     }
 }
@@ -211,5 +230,14 @@ impl CounterRecord {
         let expires_at_ms =
             if total == 0 { wanted } else { self.expires_at_ms.zip(wanted).map(|(a, b)| a.max(b)) };
         Self { total: total.saturating_add(amount), expires_at_ms }
+    }
+
+    /// Takes back an addition. `None` if the total may no longer hold all of it: the counter may have
+    /// expired and started again since, or it has stopped at its largest value.
+    pub fn minus(&self, addition: &Addition, added_at_ms: u64, now_ms: u64) -> Option<Self> {
+        let age_ms = now_ms.saturating_sub(added_at_ms);
+        let is_kept = addition.keep_seconds.is_none_or(|kept| age_ms < kept.saturating_mul(1000));
+        let total = Some(self.total_at(now_ms)).filter(|total| is_kept && *total < u64::MAX)?;
+        Some(Self { total: total.checked_sub(addition.amount)?, ..*self })
     }
 }

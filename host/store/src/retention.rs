@@ -56,8 +56,9 @@ impl Store {
         let oldest = sql(
             "SELECT min(created_at_ms) FROM (SELECT created_at_ms FROM calls WHERE run = ? AND fingerprint <> ? \
              UNION ALL SELECT created_at_ms FROM messages WHERE run = ? AND sealed_text IS NOT NULL \
+             UNION ALL SELECT created_at_ms FROM history WHERE run = ? \
              UNION ALL SELECT created_at_ms FROM judgments WHERE run = ?) AS kept",
-            params![run, &CallRecord::ERASED, run, run],
+            params![run, &CallRecord::ERASED, run, run, run],
         );
         Ok(self.database.fetch_one(oldest, Row::optional_count).await?.flatten())
     }

@@ -1,4 +1,4 @@
-//! How sealed evidence, messages and holdings are stored, so that erasing one leaves no usable copy.
+//! How sealed evidence, messages, holdings and history are stored, so that erasing one leaves no usable copy.
 //!
 //! SQLite zeroes what it deletes, but when it rebalances a page it can leave a stray copy of a row
 //! that is still live, and so of one that is erased later. Rows of `events` are only appended, and
@@ -15,13 +15,15 @@ use crate::{
 /// A sealed value's nonce must lie within this many leading bytes.
 pub const SEAL_HEAD_BYTES: usize = 40;
 
-/// The two columns that [`read`] takes, for a row of `calls`, `messages` and `holdings`.
+/// The two columns that [`read`] takes, for a row of `calls`, `messages`, `holdings` and `history`.
 pub(crate) const EVIDENCE_COLUMNS: &str = "sealed_evidence, \
     (SELECT seal_head FROM events WHERE events.run = calls.run AND events.seq = calls.head_seq)";
 pub(crate) const TEXT_COLUMNS: &str = "sealed_text, \
     (SELECT seal_head FROM events WHERE events.run = messages.run AND events.seq = messages.seq)";
 pub(crate) const HOLDINGS_COLUMNS: &str = "sealed, \
     (SELECT holdings_head FROM events WHERE events.run = holdings.run AND events.seq = holdings.head_seq)";
+pub(crate) const HISTORY_COLUMNS: &str = "sealed, \
+    (SELECT history_head FROM events WHERE events.run = history.run AND events.seq = history.seq)";
 
 /// Each row is a run and [`erased_head`]. It comes before the holdings are replaced or deleted.
 pub(crate) const ERASE_HOLDINGS_HEADS: &str = "UPDATE events SET holdings_head = column2 \

@@ -9,8 +9,8 @@ use crate::{
 
 /// Disagreements past this many are counted, but not stored.
 const DISAGREEMENTS_KEPT: u64 = 10_000;
-const COLUMNS: &str =
-    "tenant, name, digest, trial, started_at_ms, running, compared, skipped, disagreed";
+const COLUMNS: &str = "tenant, name, digest, trial, started_at_ms, running, compared, skipped, \
+    disagreed, results_compared, not_known";
 
 #[derive(Clone, Debug)]
 pub struct ShadowRecord {
@@ -27,6 +27,21 @@ pub struct ShadowTotals {
     pub compared: u64,
     pub skipped: u64,
     pub disagreed: u64,
+    pub results_compared: u64,
+    pub not_known: u64,
+}
+
+impl ShadowTotals {
+    /// Applies `with` to each count and its like in `other`.
+    pub fn combined(self, other: Self, with: fn(u64, u64) -> u64) -> Self {
+        Self {
+            compared: with(self.compared, other.compared),
+            skipped: with(self.skipped, other.skipped),
+            disagreed: with(self.disagreed, other.disagreed),
+            results_compared: with(self.results_compared, other.results_compared),
+            not_known: with(self.not_known, other.not_known),
+        }
+    }
 }
 
 fn read_shadow(row: &mut Row) -> Result<ShadowRecord> {
@@ -40,6 +55,8 @@ fn read_shadow(row: &mut Row) -> Result<ShadowRecord> {
             compared: row.count()?,
             skipped: row.count()?,
             disagreed: row.count()?,
+            results_compared: row.count()?,
+            not_known: row.count()?,
         },
     })
 }
@@ -66,9 +83,19 @@ impl Store {
         let (tenant, name) = (&shadow.tenant, &shadow.candidate.name);
         let mut transaction = self.database.begin().await?;
         let update = sql(
-            "UPDATE shadows SET compared = compared + ?, skipped = skipped + ?, disagreed = disagreed + ? \
+            "UPDATE shadows SET compared = compared + ?, skipped = skipped + ?, disagreed = disagreed + ?, \
+             results_compared = results_compared + ?, not_known = not_known + ? \
              WHERE tenant = ? AND name = ? AND trial = ? RETURNING disagreed",
-            params![more.compared, more.skipped, more.disagreed, tenant, name, shadow.trial],
+            params![
+                more.compared,
+                more.skipped,
+                more.disagreed,
+                more.results_compared,
+                more.not_known,
+                tenant,
+                name,
+                shadow.trial
+            ],
         );
         let Some(mut row) = transaction.fetch(update).await?.pop() else { return Ok(()) };
         let numbers = row.count()? - more.disagreed + 1..=DISAGREEMENTS_KEPT;
@@ -112,7 +139,7 @@ impl AdminTx {
             self.transaction.execute(sql(delete, params![tenant, name])).await?;
         }
         let insert = sql(
-            format!("INSERT INTO shadows ({COLUMNS}) VALUES (?, ?, ?, ?, ?, 1, 0, 0, 0)"),
+            format!("INSERT INTO shadows ({COLUMNS}) VALUES (?, ?, ?, ?, ?, 1, 0, 0, 0, 0, 0)"),
             params![tenant, name, candidate.digest.to_string(), trial, now_ms],
         );
         self.transaction.execute(insert).await.map(drop)

@@ -1,18 +1,19 @@
 //! Whatever is done to an archive, verification finds it.
 
-use std::process::Command;
+use std::{collections::BTreeMap, process::Command};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use lockgate_gate::Digest;
-use lockgate_ledger::{Entry, Frontier, LogKey};
+use lockgate_ledger::{Entry, Frontier, LogKey, Salt};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 use crate::{
     runtime::approvals::remembering::archive_with_answers,
     runtime::audit::claims::{run_with_a_baseline, second_week, without_its_first_run},
     runtime::audit::exports::{eventful_runs, idle_log, lengthen_log},
-    support::{Archive, Fixture, Output, assert_mentions, env_number, example, repository},
+    runtime::results::archive_with_results,
+    support::{Archive, Fixture, Output, assert_mentions, env_number, example, repository, typed},
 };
 
 const KINDS: usize = 14;
@@ -297,6 +298,94 @@ fn unlawful_answers(good: &Archive) -> Vec<(&'static str, Archive)> {
     ]
 }
 
+/// Of a run with screened results, and additions that were given back.
+fn unlawful_results(good: &Archive) -> Vec<(&'static str, Archive)> {
+    let replace = |within: &'static str, from: &'static str, to: &'static str| {
+        rewritten(good, &|archive| {
+            let at = find(archive, within);
+            archive.lines[at].1 = archive.lines[at].1.replace(from, to);
+        })
+    };
+    let twice = |text: &'static str| {
+        rewritten(good, &|archive| {
+            let at = find(archive, text);
+            archive.lines.insert(at, archive.lines[at].clone());
+        })
+    };
+    let late = rewritten(good, &|archive| {
+        let screened = archive.lines.remove(find(archive, "tool.screened"));
+        archive.lines.insert(find(archive, "run.ended") + 1, screened);
+    });
+    let started = rewritten(good, &|archive| {
+        let at = find(archive, "counters.given_back");
+        let start = archive.lines[at].1.replace("counters.given_back", "tool.started");
+        archive.lines.insert(at + 1, ("event".into(), start));
+    });
+    let evidence = |event: &str, from: &str, to: &str| {
+        let (mut archive, at) = (good.clone(), find(good, event) - 1);
+        archive.lines[at].1 = archive.lines[at].1.replace(from, to);
+        archive.signed_anew()
+    };
+    assert!(rewritten(good, &|_| {}).verify().is_ok());
+    vec![
+        ("has two results", twice("tool.screened")),
+        ("was not allowed", replace("tool.screened", "\"redacted\"", "\"denied\"")),
+        ("screened after the run has ended", late),
+        ("not among those of the frozen", replace("tool.screened", "\"limits\"", "\"others\"")),
+        ("did not pass it", replace("\"withhold\"", "\"withhold\"", "\"pass\"")),
+        ("has a shown_digest", replace("tool.screened", "shown_digest", "unknown_field")),
+        ("pins no inputs", replace("tool.screened", "inputs_digest", "unknown_field")),
+        ("given back twice", twice("counters.given_back")),
+        ("neither the broker nor a member", replace("counters.given_back", "\"by\"", "\"other\"")),
+        (
+            "is no failure",
+            replace("counters.given_back", ":\"failed\",\"by", ":\"ambiguous\",\"by"),
+        ),
+        ("starts after its additions were given back", started),
+        ("result and inputs do not have", evidence("tool.screened", "paid by", "paid in")),
+        ("result and inputs do not have", evidence("tool.screened", "card_number", "iban")),
+        ("not that of the call", evidence("tool.screened", "\"o\"", "\"p\"")),
+        (
+            "which no event here pins",
+            evidence("tool.requested", "\"salt\"", "\"result\":{},\"salt\""),
+        ),
+    ]
+}
+
+#[tokio::test]
+async fn an_altered_or_unlawful_result_is_caught() {
+    for (expected, archive) in unlawful_results(&archive_with_results().await) {
+        assert_mentions(archive.verify().expect_err(expected), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_screening_that_the_policies_would_not_give_does_not_replay() {
+    let good = archive_with_results().await;
+    let (at, replayed) = (find(&good, "tool.screened"), good.replay());
+    assert_eq!((replayed.matched, replayed.results), (6, 2), "{replayed:?}");
+    let salt: Salt = typed(good.lines[at - 1].1.parse::<Value>().unwrap()["salt"].take());
+    let inputs_digest = |evidence: &str| {
+        let members: BTreeMap<&str, &RawValue> = serde_json::from_str(evidence).unwrap();
+        salt.digest(members["result"].get()).to_string()
+    };
+    for (from, to, expected) in [
+        ("card_number", "iban", "asked to have redacted is not the same"),
+        ("\"codes\":[\"cards\"]", "\"codes\":[\"other\"]", "or its codes are not"),
+        ("\"is_vouched\":true", "\"is_vouched\":false", "how it was reported"),
+    ] {
+        let evidence = good.lines[at - 1].1.replace(from, to);
+        let forged = rewritten(&good, &|archive| {
+            let own = find(archive, "tool.screened");
+            let event = archive.lines[own].1.replace(from, to);
+            let digests = [&good.lines[at - 1].1, &evidence].map(|text| inputs_digest(text));
+            archive.lines[own].1 = event.replace(&digests[0], &digests[1]);
+            archive.lines.insert(own, ("evidence".into(), evidence.clone()));
+        });
+        assert_mentions(&forged.replay().mismatches[0].why, expected);
+    }
+}
+
 #[tokio::test]
 async fn every_seeded_alteration_is_caught() {
     let good = good_archives().await;
@@ -347,10 +436,12 @@ async fn the_second_verifier_agrees() {
     let (good, file) = (good_archives().await, tempfile::NamedTempFile::new().unwrap());
     let answered = archive_with_answers().await;
     let unlawful = unlawful(&good[1]).into_iter().chain(unlawful_answers(&answered));
+    let screened = archive_with_results().await;
+    let unlawful = unlawful.chain(unlawful_results(&screened));
     let unlawful = unlawful.map(|(what, archive)| (what.to_owned(), archive));
     let sound = good
         .iter()
-        .chain([&answered])
+        .chain([&answered, &screened])
         .flat_map(|archive| [archive.clone(), archive.signed_anew()])
         .map(|archive| ("good".to_owned(), archive));
     let (week, _) = second_week().await;

@@ -14,7 +14,7 @@ use lockgate_files::write;
 use lockgate_gate::{Digest, FrozenRun, RunState, text};
 use lockgate_ledger::{
     BadNote, Checkpoint, Signature, VerifierKey,
-    verify::{self, Counts, DecisionSeen, Demands, Observer},
+    verify::{self, Counts, DecisionSeen, Demands, Observer, ScreeningSeen},
 };
 
 use super::report::{Outcome, Progress, Report};
@@ -204,6 +204,10 @@ impl Observer for Watched<'_> {
 
     fn pass(&mut self, decision: &DecisionSeen, state: RunState, evidence: Option<(&str, usize)>) {
         self.0.pass(decision, state, evidence);
+    }
+
+    fn screening(&mut self, screening: &ScreeningSeen, evidence: Option<&str>) {
+        self.0.screening(screening, evidence);
     }
 
     fn card_denied(&mut self) {

@@ -92,9 +92,13 @@ impl Report {
     }
 
     pub fn headline(&self) -> String {
-        let Replayed { matched, mismatched, not_repeatable, .. } =
+        let Replayed { matched, mismatched, not_repeatable, results, .. } =
             self.replay.as_ref().cloned().unwrap_or_default();
         let (file, all) = (&self.file, matched + mismatched + not_repeatable);
+        let all = match results {
+            0 => format!("{all} decisions"),
+            _ => format!("{} decisions and {results} results", all - results),
+        };
         match self.outcome {
             Outcome::Verified
                 if self.archive.as_ref().is_some_and(|archive| archive.hidden_entries > 0) =>
@@ -116,10 +120,10 @@ impl Report {
             Outcome::Failed => {
                 format!("{file} does not verify: {}", self.problem.as_deref().unwrap_or_default())
             }
-            Outcome::Matched => format!("{file}: all {all} decisions match"),
-            Outcome::Mismatch => format!("{file}: {mismatched} of {all} decisions do not match"),
+            Outcome::Matched => format!("{file}: all {all} match"),
+            Outcome::Mismatch => format!("{file}: {mismatched} of {all} do not match"),
             Outcome::Incomplete => format!(
-                "{file}: the replay is incomplete: {not_repeatable} of {all} decisions cannot be repeated"
+                "{file}: the replay is incomplete: {not_repeatable} of {all} cannot be repeated"
             ),
         }
     }
@@ -224,6 +228,10 @@ impl Report {
         } else {
             "signed by the key given"
         };
+        let results = match counts.results {
+            0 => String::new(),
+            count => format!(", {count} results"),
+        };
         let mut rows = vec![
             ("scope", format!("{scope} of tenant `{}`", header.tenant)),
             (
@@ -237,7 +245,7 @@ impl Report {
             (
                 "ledger",
                 format!(
-                    "{} runs, {} events, {} decisions; {audit_entries} audit entries",
+                    "{} runs, {} events, {} decisions{results}; {audit_entries} audit entries",
                     counts.runs, counts.events, counts.decisions
                 ),
             ),

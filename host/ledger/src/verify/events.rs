@@ -2,7 +2,7 @@
 
 use lockgate_gate::{
     ApprovalId, Budget, BundleRef, CallId, Code, Digest, ExecutionStatus, Name, ReservationKey,
-    Ruling, RunId, Source, ToolName, TrustTier, Usage, Verdict,
+    ResultVerdict, Ruling, RunId, Source, ToolName, TrustTier, Usage, Verdict,
 };
 use serde::Deserialize;
 
@@ -61,6 +61,34 @@ pub struct DecisionSeen {
     #[serde(default)]
     pub modules: Vec<ModuleSeen>,
     pub engine: String,
+}
+
+/// A `tool.screened`.
+#[derive(Clone, Debug, Deserialize)]
+#[non_exhaustive]
+pub struct ScreeningSeen {
+    pub seq: u64,
+    pub tool_call_id: CallId,
+    pub verdict: ResultVerdict,
+    #[serde(default)]
+    pub codes: Vec<Code>,
+    #[serde(default)]
+    pub failed: bool,
+    #[serde(default)]
+    pub unvouched: bool,
+    pub result_digest: Digest,
+    pub shown_digest: Option<Digest>,
+    pub inputs_digest: Option<Digest>,
+    #[serde(default)]
+    pub modules: Vec<ModuleSeen>,
+    pub engine: String,
+}
+
+#[derive(Deserialize)]
+pub struct GivenBack {
+    pub tool_call_id: CallId,
+    pub outcome: ExecutionStatus,
+    pub by: Option<Name>,
 }
 
 #[derive(Clone, Debug, Deserialize)]

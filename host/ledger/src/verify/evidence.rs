@@ -15,6 +15,7 @@ struct Evidence<'a> {
     site: Option<&'a RawValue>,
     salt: Salt,
     evaluations: Vec<&'a RawValue>,
+    result: Option<&'a RawValue>,
 }
 
 /// `inputs_digests` has one item for each evaluation of the call so far.
@@ -24,7 +25,8 @@ pub fn check(
     inputs_digests: &[Option<Digest>],
     is_final: bool,
 ) -> Checked {
-    let Evidence { tool, arguments, site, salt, evaluations } = parse("evidence", text)?;
+    let Evidence { tool, arguments, site, salt, evaluations, result } = parse("evidence", text)?;
+    require!(result.is_none(), "the evidence has a result, which no event here pins");
     let is_tool = requested.tool.as_ref().map_or_else(
         || requested.tool_digest == Some(salt.digest(&tool)),
         |name| name.as_str() == tool,

@@ -21,7 +21,7 @@ impl Executions {
     pub fn follow(
         &mut self,
         r#type: &str,
-        OnExecution { tool_call_id, outcome }: OnExecution,
+        OnExecution { tool_call_id, outcome }: &OnExecution,
     ) -> Checked {
         let call = short_hash("call", tool_call_id.as_str());
         if r#type == "tool.brokered" {
@@ -30,7 +30,7 @@ impl Executions {
                 "the call `{tool_call_id}` ends without having started"
             );
             require!(outcome.is_some_and(ExecutionStatus::is_an_end), "its outcome is unknown");
-            if outcome == Some(ExecutionStatus::NotSent) {
+            if *outcome == Some(ExecutionStatus::NotSent) {
                 self.startable.insert(call);
             }
             return Ok(());

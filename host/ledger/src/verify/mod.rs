@@ -6,6 +6,7 @@ mod executions;
 mod lines;
 mod log;
 mod policies;
+mod results;
 mod run;
 
 use std::io::BufRead;
@@ -14,7 +15,7 @@ use lockgate_gate::{Digest, FrozenRun, RunId, RunState};
 use serde::Serialize;
 
 pub use self::{
-    events::{DecisionSeen, ModuleSeen},
+    events::{DecisionSeen, ModuleSeen, ScreeningSeen},
     policies::BundleSeen,
 };
 use self::{lines::Lines, log::Log, policies::Contents, run::RunCheck};
@@ -58,6 +59,7 @@ pub struct Counts {
     pub calls: u64,
     pub calls_with_evidence: u64,
     pub decisions: u64,
+    pub results: u64,
 }
 
 #[derive(Clone, Debug, Serialize, thiserror::Error)]
@@ -86,6 +88,9 @@ pub trait Observer {
     /// Reports one evaluation by the gate. `state` is the run's state before it. `evidence` is the
     /// call's evidence, with the position of this evaluation in it.
     fn pass(&mut self, decision: &DecisionSeen, state: RunState, evidence: Option<(&str, usize)>) {}
+
+    /// Reports one screening of a result, with its evidence.
+    fn screening(&mut self, screening: &ScreeningSeen, evidence: Option<&str>) {}
 
     /// A denial that a person, a timeout or the run's end gave, with no evaluation by the gate.
     fn card_denied(&mut self) {}

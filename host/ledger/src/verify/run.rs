@@ -10,14 +10,17 @@ use lockgate_gate::{
 use super::{
     Checked, Counts, DecisionSeen, Observer, check_limit,
     events::{
-        Answered, Booking, Chosen, Common, Created, OnCard, OnConnection, Raised, Requested, Ruled,
+        Answered, Booking, Chosen, Common, Created, OnCard, OnConnection, OnExecution, Raised,
+        Requested, Ruled, ScreeningSeen,
     },
     evidence,
     executions::Executions,
     log::{Heads, Log},
     parse,
     policies::Contents,
-    require, wrong,
+    require,
+    results::Results,
+    wrong,
 };
 use crate::Chain;
 
@@ -38,6 +41,7 @@ pub struct RunCheck {
     /// The calls that were handed over and have no answer yet, as short hashes.
     unanswered: HashSet<[u8; 16]>,
     executions: Executions,
+    results: Results,
     /// The judge's rulings on calls that have no final decision yet. Late rulings are left out.
     rulings: HashMap<CallId, Ruling>,
     /// The call that the next event must decide.
@@ -75,6 +79,7 @@ impl RunCheck {
             cards: HashMap::new(),
             unanswered: HashSet::new(),
             executions: Executions::default(),
+            results: Results::default(),
             rulings: HashMap::new(),
             due: None,
             evidence: None,
@@ -186,8 +191,15 @@ impl RunCheck {
                     r#type != "tool.started" || !self.state.ended,
                     "a call starts after the run has ended"
                 );
-                self.executions.follow(r#type, parse("event", payload)?)?
+                let event: OnExecution = parse("event", payload)?;
+                self.executions.follow(r#type, &event)?;
+                self.results.executed(r#type, &event.tool_call_id, event.outcome)?;
             }
+            "tool.screened" => {
+                self.screening(&parse("event", payload)?, observer)?;
+                counts.results += 1;
+            }
+            "counters.given_back" => self.results.given_back(parse("event", payload)?)?,
             "model.called" | "git.requested" => {
                 let OnConnection { connection } = parse("event", payload)?;
                 require!(
@@ -314,6 +326,18 @@ impl RunCheck {
         Ok(())
     }
 
+    fn screening(&mut self, event: &ScreeningSeen, observer: &mut dyn Observer) -> Checked {
+        require!(!self.state.ended, "a result is screened after the run has ended");
+        require!(
+            event.inputs_digest.is_some() || !self.frozen.evidence,
+            "it pins no inputs, though the run keeps evidence"
+        );
+        let evidence = self.evidence.take();
+        self.results.screened(event, &self.modules, evidence.as_deref())?;
+        observer.screening(event, evidence.as_deref());
+        Ok(())
+    }
+
     fn decision(
         &mut self,
         r#type: &str,
@@ -392,6 +416,7 @@ impl RunCheck {
         );
         if event.verdict == Verdict::Allow {
             self.executions.allow(&event.tool_call_id);
+            self.results.allow(&call.requested);
         }
         if r#type == "approval.handed_over" {
             self.unanswered.insert(short_hash("call", event.tool_call_id.as_str()));

@@ -8,7 +8,7 @@ use lockgate_ledger::Redacted;
 use lockgate_store::{CallRecord, Need, Store};
 
 use crate::{
-    calls::{additions_context, note_answer},
+    calls::{note_answer, unseal_additions},
     clock::Clock,
     decide::Counters,
     identity::{Action, Caller},
@@ -57,10 +57,7 @@ impl UserAnswers {
         let known = self.store.call(&run.frozen.id, call).await?;
         let sealed = known.ok_or(Error::NotFound("call"))?.sealed_additions;
         let additions: Vec<Addition> = match sealed.filter(|_| is_approved) {
-            Some(sealed) => {
-                let plain = self.keys.unseal(&additions_context(&run.frozen.id, call), &sealed)?;
-                serde_json::from_slice(&plain).map_err(Error::damaged)?
-            }
+            Some(sealed) => unseal_additions(&self.keys, &run.frozen.id, call, &sealed)?,
             None => Vec::new(),
         };
         let view = self.counters.view(&run, self.clock.now_ms());

@@ -57,12 +57,19 @@ struct Exporter {
     older_runs: HashSet<RunId>,
 }
 
-/// The fields that say whether an event begins a pass through the gate.
+/// The fields that say whether an event has evidence.
 #[derive(Deserialize)]
 struct EventHeader<'a> {
     r#type: &'a str,
     tool_call_id: Option<CallId>,
     decision: Option<&'a str>,
+}
+
+/// The members of a call's evidence that one event pins.
+#[derive(Clone, Copy)]
+enum EvidencePart {
+    Decisions,
+    Result,
 }
 
 #[derive(Serialize)]
@@ -315,19 +322,17 @@ impl Exporter {
             for events in events.chunks(EVENTS_WITH_EVIDENCE_AT_ONCE) {
                 let calls: Vec<_> = events
                     .iter()
-                    .map(|event| call_opened_by(event).filter(|_| self.header.evidence))
+                    .map(|event| evidence_of(event).filter(|_| self.header.evidence))
                     .collect();
-                let wanted: Vec<_> = calls.iter().flatten().cloned().collect();
+                let wanted: Vec<_> = calls.iter().flatten().map(|(call, _)| call.clone()).collect();
                 let sealed: HashMap<_, _> =
                     store.sealed_evidence_of(number, &wanted).await?.into_iter().collect();
                 for (event, call) in events.iter().zip(calls) {
-                    if let Some((call, sealed)) = call.and_then(|call| sealed.get_key_value(&call))
+                    if let Some((call, part)) = call
+                        && let Some(sealed) = sealed.get(&call)
                     {
-                        self.line(
-                            "evidence",
-                            exports.keys.unseal(&evidence_context(id, call), sealed)?,
-                        )
-                        .await?;
+                        let whole = exports.keys.unseal(&evidence_context(id, &call), sealed)?;
+                        self.line("evidence", part.of(whole)?).await?;
                     }
                     self.line("event", event.to_json()).await?;
                 }
@@ -371,10 +376,31 @@ impl Exporter {
     }
 }
 
-fn call_opened_by(event: &Entry) -> Option<CallId> {
+impl EvidencePart {
+    fn of(self, whole: Vec<u8>) -> Result<Vec<u8>> {
+        let members = serde_json::from_slice::<BTreeMap<&str, &RawValue>>(&whole);
+        let Some(mut members) = members.ok().filter(|members| members.contains_key("result"))
+        else {
+            return Ok(whole);
+        };
+        members.retain(|key, _| match self {
+            Self::Decisions => *key != "result",
+            Self::Result => matches!(*key, "tool" | "arguments" | "site" | "salt" | "result"),
+        });
+        to_json(&members)
+    }
+}
+
+/// The call whose evidence goes before this event.
+fn evidence_of(event: &Entry) -> Option<(CallId, EvidencePart)> {
     let EventHeader { r#type, tool_call_id, decision } = serde_json::from_str(&event.body).ok()?;
-    let is_approval = r#type == "approval.decided" && decision == Some("approve");
-    tool_call_id.filter(|_| r#type == "tool.requested" || is_approval)
+    tool_call_id.zip(match (r#type, decision) {
+        ("tool.requested", _) | ("approval.decided", Some("approve")) => {
+            Some(EvidencePart::Decisions)
+        }
+        ("tool.screened", _) => Some(EvidencePart::Result),
+        _ => None,
+    })
 }
 
 fn to_json(value: &impl Serialize) -> Result<Vec<u8>> {

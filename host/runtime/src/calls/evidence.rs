@@ -62,7 +62,7 @@ pub(crate) fn evidence_context(run: &RunId, call: &CallId) -> Vec<u8> {
     [run.as_str(), call.as_str()].join("/").into_bytes()
 }
 
-pub(crate) fn additions_context(run: &RunId, call: &CallId) -> Vec<u8> {
+fn additions_context(run: &RunId, call: &CallId) -> Vec<u8> {
     [evidence_context(run, call).as_slice(), b"/additions"].concat()
 }
 
@@ -75,8 +75,8 @@ pub(crate) fn seal_evidence(
     keys.seal(&evidence_context(run, call), &serde_json::to_vec(evidence).map_err(Error::damaged)?)
 }
 
-/// Seals what a handed-over call would add to counters. It is not part of the evidence, since a run need
-/// not keep that.
+/// Seals what a handed-over call would add to counters, or an allowed one may be given back. It is not
+/// part of the evidence, since a run need not keep that.
 pub(crate) fn seal_additions(
     keys: &Keys,
     run: &RunId,
@@ -88,6 +88,16 @@ pub(crate) fn seal_additions(
     }
     let plain = serde_json::to_vec(additions).map_err(Error::damaged)?;
     keys.seal(&additions_context(run, call), &plain).map(Some)
+}
+
+pub(crate) fn unseal_additions(
+    keys: &Keys,
+    run: &RunId,
+    call: &CallId,
+    sealed: &[u8],
+) -> Result<Vec<Addition>> {
+    serde_json::from_slice(&keys.unseal(&additions_context(run, call), sealed)?)
+        .map_err(Error::damaged)
 }
 
 fn hash_content(

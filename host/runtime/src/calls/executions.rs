@@ -15,6 +15,9 @@ use super::stored::ruling_of;
 
 /// How long an outcome waits for the retry that collects it.
 pub const UNCOLLECTED_MS: u64 = 600_000;
+/// Why a call that was allowed must not be tried again.
+pub(crate) const GIVEN_BACK: &str =
+    "it failed, and what it added to counters was given back, so send it as a new call";
 const UNTIL_RELEASED: u64 = i64::MAX.cast_unsigned();
 
 /// A call that is to be executed if it is allowed.
@@ -119,6 +122,9 @@ pub fn check_still_allowed(
         .ok_or_else(|| refuse(Source::Run, "not_allowed", "this is not the call that was allowed"))?
         .decision;
     refuse_if_late(run, &state, tx.threads().is_interrupted(&decision.turn), now_ms)?;
+    if decision.given_back {
+        return Err(refuse(Source::Run, "given_back", GIVEN_BACK));
+    }
     let receipt =
         tx.judgment(call).filter(|judgment| *judgment.claim.call.as_bytes() == fingerprint);
     if decision.source == Source::Judge && receipt.and_then(ruling_of) != Some(Ruling::Allow) {

@@ -44,8 +44,11 @@ pub fn recorded(
         trusted: outcome.trusted,
         evaluated: outcome.evaluated,
         quarantined: outcome.quarantined,
+        wants_result: outcome.wants_result,
         turn,
         user_approved: None,
+        added_at_ms: None,
+        given_back: false,
     }
 }
 
@@ -67,8 +70,11 @@ pub fn decision(
         trusted,
         evaluated,
         quarantined,
+        wants_result,
         turn: _,
         user_approved: _,
+        added_at_ms: _,
+        given_back: _,
     } = known.decision;
     let message = match known.sealed_message {
         Some(sealed) => content.unseal(&sealed)?,
@@ -87,6 +93,7 @@ pub fn decision(
         trusted,
         evaluated,
         quarantined,
+        wants_result,
         remember,
     };
     Ok(outcome.recorded(run, call, seq, approval_id))

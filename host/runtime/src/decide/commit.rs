@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     calls::{Plan, cards, stored},
-    runs::LiveRun,
+    runs::{LiveRun, SealedEntry},
 };
 
 /// An evaluation that is ready to be committed.
@@ -44,9 +44,12 @@ pub struct Proposal {
     pub plan: Option<Plan>,
     pub sealed_message: Option<Vec<u8>>,
     pub sealed_rules: Option<Vec<u8>>,
-    /// What the call adds to counters if it is handed over, and its user approves.
+    /// What the call adds to counters if it is handed over, and its user approves. If it is allowed,
+    /// what is given back should it fail.
     pub sealed_additions: Option<Vec<u8>>,
     pub evidence: EvidenceChange,
+    /// The call's entry, if the run keeps history.
+    pub history: Option<SealedEntry>,
 }
 
 /// The first event that the commit writes: the call's request, or its card's approval.
@@ -241,7 +244,9 @@ impl Proposal {
         };
         let event = event.with_inputs(self.inputs_digest).with_asks(&asks).with_rules(&remembered);
         let seq = tx.append(now_ms, event);
-        let record = CallRecord {
+        self.history.into_iter().for_each(|entry| entry.write(tx, seq, now_ms));
+        let may_give_back = outcome.verdict == Verdict::Allow && self.sealed_additions.is_some();
+        let mut record = CallRecord {
             fingerprint: *self.fingerprints.call.as_bytes(),
             created_at_ms: tx.call(call).map_or(now_ms, |earlier| earlier.created_at_ms),
             decision: stored::recorded(
@@ -254,7 +259,9 @@ impl Proposal {
             sealed_message: self.sealed_message,
             sealed_rules: self.sealed_rules,
             sealed_additions: self.sealed_additions,
+            sealed_screening: None,
         };
+        record.decision.added_at_ms = may_give_back.then_some(self.evaluated_at_ms);
         tx.put_call(call.clone(), record, self.evidence);
         match (&self.plan, outcome.verdict) {
             (Some(plan), Verdict::Allow) => plan.start(tx, call, now_ms),

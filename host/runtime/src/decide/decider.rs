@@ -17,7 +17,7 @@ use super::{
     waiting::WaitLimit,
 };
 use crate::{
-    calls::{ContentKey, stored},
+    calls::{ContentKey, executions, stored},
     clock::Clock,
     identity::{Action, BodyReservation, Caller, Load},
     metrics::{Metrics, Tallies},
@@ -124,6 +124,10 @@ impl Decider {
         let (mut decision, first_turn) = match self.pass_through_gate(pass).await? {
             PassOutcome::Decided(decision) | PassOutcome::Ended(decision) => (decision, None),
             PassOutcome::AlreadyRecorded(known) if known.fingerprint == content.fingerprint() => {
+                if known.decision.given_back {
+                    let why = format!("do not run this call: {}", executions::GIVEN_BACK);
+                    return Err(Error::conflict(ConflictKind::MustNotRun, why));
+                }
                 let turn = known.decision.turn.clone();
                 (stored::decision(&run.frozen, &id, known, &content)?, Some(turn))
             }

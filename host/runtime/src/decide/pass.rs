@@ -5,7 +5,7 @@ use std::{ops::ControlFlow, sync::Arc, time::Instant};
 
 use lockgate_api::{Error, Result, UnavailableKind};
 use lockgate_engine::RunPolicies;
-use lockgate_gate::{Decision, Evaluation, Observed};
+use lockgate_gate::{Call, Decision, Evaluation, Observed};
 use lockgate_store::{CallRecord, ExecutionRecord, JudgmentRecord};
 
 use super::{
@@ -19,11 +19,12 @@ use super::{
 };
 use crate::{
     calls::{ContentKey, Plan, cards},
-    runs::LiveRun,
+    policies::RealAnswer,
+    runs::{HistoryView, LiveRun},
 };
 
 /// Each attempt learns at least one counter's total, and a policy may read 64 one after another.
-const ATTEMPTS_MAX: usize = 100;
+pub(super) const ATTEMPTS_MAX: usize = 100;
 
 /// A call on its way through the gate.
 pub struct Pass<'a> {
@@ -119,7 +120,7 @@ impl Decider {
 
             let evaluation = self.evaluate(run, &mut case).await?;
             let Some(assumptions) = inputs.assumptions(&case, &evaluation).await? else { continue };
-            let shadowed = (!shadows.is_empty()).then(|| evaluation.clone());
+            let shadowed = (!shadows.is_empty()).then(|| Box::new(evaluation.clone()));
             let proposal = self.propose(pass, &case, evaluation, position, fingerprints)?;
 
             let (commit, latest_judgment) = self.commit(run, proposal, assumptions).await?;
@@ -151,7 +152,7 @@ impl Decider {
                         );
                     }
                     if let Some(evaluation) = shadowed {
-                        self.shadows.offer(shadows, &case.into(), evaluation);
+                        self.shadows.offer(shadows, &case.into(), RealAnswer::Call(evaluation));
                     }
                     PassOutcome::Decided(decision)
                 }
@@ -163,31 +164,40 @@ impl Decider {
 
     /// Gathers the gate's inputs that stay the same from one attempt to the next.
     async fn case_of(&self, pass: &Pass<'_>) -> Result<Case> {
-        let (run, now_ms) = (pass.run, self.clock.now_ms());
+        let mut case = self.case_for(pass.run, &pass.request.call).await?;
+        case.approved.extend(pass.request.evidence.cards().flat_map(|(_, asks)| asks).cloned());
+        Ok(case)
+    }
+
+    pub(super) async fn case_for(&self, run: &LiveRun, call: &Arc<Call>) -> Result<Case> {
+        let now_ms = self.clock.now_ms();
+        let bundles = self.catalog.policies_of(&run.tenant, &run.frozen).await?;
+        let view = Arc::<HistoryView>::default();
+        let tables = self.inputs.tables.view(&run.tenant);
         Ok(Case {
+            history: bundles.iter().any(|own| own.keeps_history()).then(|| Arc::clone(&view)),
             tools: self.runs.tools_of(run).await?,
             policies: RunPolicies {
                 engine: Arc::clone(&self.catalog.engine),
                 run: Arc::clone(&run.frozen),
-                bundles: self.catalog.policies_of(&run.tenant, &run.frozen).await?,
+                bundles,
                 totals: Arc::new(self.counters.view(run, now_ms)),
+                tables: tables.clone(),
+                history: view,
                 observer: Some(self.metrics.clone()),
             },
-            call: Arc::clone(&pass.request.call),
+            tables,
+            call: Arc::clone(call),
+            result: None,
             metrics: Arc::clone(&self.metrics),
             state: run.state(),
             observed: Observed::default(),
-            approved: pass
-                .request
-                .evidence
-                .cards()
-                .flat_map(|(_, asks)| asks.iter().cloned())
-                .collect(),
+            approved: Vec::new(),
             now_ms,
         })
     }
 
-    async fn evaluate(&self, run: &LiveRun, case: &mut Case) -> Result<Evaluation> {
+    pub(super) async fn evaluate(&self, run: &LiveRun, case: &mut Case) -> Result<Evaluation> {
         self.read_clock(run, case);
         if let Some(evaluation) = case.evaluate_inline()? {
             return Ok(evaluation);

@@ -4,7 +4,10 @@
 use std::sync::Arc;
 
 use lockgate_api::{Error, EvaluationRecord, Result, new_id};
-use lockgate_gate::{ApprovalId, Ask, Evaluation, Name, Verdict, permissions::Answerer};
+use lockgate_gate::{
+    ApprovalId, Ask, Call, Evaluation, Name, Policies, Verdict, permissions::Answerer,
+};
+use lockgate_history::Entry;
 use lockgate_ledger::Redacted;
 use lockgate_store::EvidenceChange;
 use serde_json::value::RawValue;
@@ -20,6 +23,7 @@ use super::{
 use crate::{
     calls::{seal_additions, seal_evidence, stored},
     identity::EXTERNAL,
+    runs::{LiveRun, SealedEntry},
 };
 
 impl Decider {
@@ -39,12 +43,17 @@ impl Decider {
             && reserved_for.is_none()
             && can_hand_over(case, &evaluation.asks);
         let card = (asks && !is_handed_over).then(|| ApprovalId::from_bytes(new_id(case.now_ms)));
-        let (mut handed_over, mut sealed_additions) = (Vec::new(), None);
+        let mut handed_over = Vec::new();
+        let sealed_additions;
         if is_handed_over {
             handed_over
                 .extend(evaluation.asks.iter().filter(|ask| !ask.remember.is_empty()).cloned());
             sealed_additions =
                 seal_additions(&self.keys, &frozen.id, id, &evaluation.additions_if_run())?;
+        } else {
+            let mut additions = evaluation.additions();
+            additions.retain(|addition| addition.give_back && addition.amount > 0);
+            sealed_additions = seal_additions(&self.keys, &frozen.id, id, &additions)?;
         }
 
         let evidence = &mut pass.request.evidence;
@@ -84,9 +93,27 @@ impl Decider {
             sealed_rules: stored::seal_rules(&evaluation.outcome, pass.content)?,
             sealed_additions,
             evidence: EvidenceChange::Set(sealed_evidence),
+            history: self.history_entry(pass.run, case, &evaluation)?,
             card,
             evaluation,
         })
+    }
+
+    /// A call that is past the budget, or names no tool, adds nothing to the history.
+    fn history_entry(
+        &self,
+        run: &LiveRun,
+        case: &Case,
+        evaluation: &Evaluation,
+    ) -> Result<Option<SealedEntry>> {
+        let Call { id, tool, arguments, .. } = &*case.call;
+        let is_kept = case.history.is_some() && evaluation.passed_budget;
+        let Some(frozen) = is_kept.then(|| case.tools.resolve(tool)).flatten() else {
+            return Ok(None);
+        };
+        let (verdict, declaration) = (evaluation.outcome.verdict, &frozen.declaration);
+        let entry = Entry::call(id, tool, arguments.text(), verdict, declaration, case.now_ms);
+        self.inputs.histories.seal(run, &entry).map(Some)
     }
 }
 
@@ -101,12 +128,14 @@ fn reserved_for(case: &Case, asks: &[Ask]) -> Option<Name> {
     }
 }
 
-/// Whether the agent's own prompt may replace a card. It may not in an agent's run, whose holdings depend
+/// Whether the agent's own prompt may replace a card. It may not where the run's holdings or history depend
 /// on the answer, or for a quarantined tool, whose result the agent would then see.
 fn can_hand_over(case: &Case, asks: &[Ask]) -> bool {
     let run = &case.policies.run;
     run.hand_over
         && run.agent.is_none()
+        && case.history.is_none()
+        && !case.policies.screens(&case.call.tool)
         && !case.tools.resolve(&case.call.tool).is_some_and(|tool| run.quarantines(tool))
         && asks.iter().all(Ask::can_be_handed_over)
 }

@@ -15,7 +15,7 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 use super::{Answer, query::WaitQuery};
 use crate::{
     App,
-    extract::{Bearer, Body, CallBody, Path, Query},
+    extract::{Bearer, Body, CallBody, Path, Query, ResultBody},
     problem::Problem,
 };
 
@@ -139,7 +139,7 @@ async fn get_judgment(
     Ok(Json(judge.judgment(&caller, &id, &call).await?))
 }
 
-/// Pass a tool's result through the reader, if it is quarantined. On any error, withhold the result.
+/// Have policies screen a tool's result, and the reader read it if it must. On any error, withhold the result.
 #[utoipa::path(post, path = "/v1/runs/{id}/calls/{tool_call_id}/result", tag = "calls", request_body = ToolResult,
     params(("id" = String, Path), ("tool_call_id" = String, Path)),
     responses((status = OK, body = ResultForAgent)))]
@@ -147,7 +147,7 @@ async fn read_result(
     State(reader): State<Arc<Reader>>,
     Bearer(caller): Bearer,
     Path((id, call)): Path<(RunId, CallId)>,
-    CallBody(result): CallBody<ToolResult>,
+    ResultBody(result): ResultBody<ToolResult>,
 ) -> Answer<ResultForAgent> {
     Ok(Json(reader.read_result(&caller, &id, &call, result).await?))
 }

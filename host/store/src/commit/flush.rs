@@ -5,18 +5,21 @@ use lockgate_gate::{CallId, RunId, RunState};
 use super::working_set::{CallRow, RunRows, WorkingSet};
 use crate::{
     AnswerRecord, EvidenceChange, ExecutionRecord, JudgmentRecord, NewMessage, Result, StoreError,
+    history::NewHistoryEntry,
     outbox::{self, APPROVALS_TOPIC, Notification},
     sealed::{self, Heads},
     sql::{Json, Param, Statement, Transaction, params, sql},
 };
 
 const RUN_STATE: &str = "INSERT INTO run_state \
-    (run, seq, head, pending_cards, ended, budget, used_calls, used_tokens, used_cost, threads_version) {rows} \
+    (run, seq, head, pending_cards, ended, budget, used_calls, used_tokens, used_cost, threads_version, \
+    history_length) {rows} \
     ON CONFLICT (run) DO UPDATE SET seq = excluded.seq, head = excluded.head, \
     pending_cards = excluded.pending_cards, ended = excluded.ended, budget = excluded.budget, \
     used_calls = excluded.used_calls, used_tokens = excluded.used_tokens, used_cost = excluded.used_cost, \
-    threads_version = excluded.threads_version";
-const EVENTS: &str = "INSERT INTO events (run, seq, hash, body, seal_head, holdings_head) {rows}";
+    threads_version = excluded.threads_version, history_length = excluded.history_length";
+const EVENTS: &str =
+    "INSERT INTO events (run, seq, hash, body, seal_head, holdings_head, history_head) {rows}";
 const CALLS: &str = "INSERT INTO calls \
     (run, id, fingerprint, created_at_ms, decision, sealed_message, sealed_rules, sealed_additions, \
     sealed_evidence, head_seq) {rows}";
@@ -43,8 +46,9 @@ struct CallWrites {
 
 #[derive(Default)]
 struct Writes {
-    run_state: Vec<[Param; 10]>,
-    events: Vec<[Param; 6]>,
+    run_state: Vec<[Param; 11]>,
+    events: Vec<[Param; 7]>,
+    history: Vec<[Param; 5]>,
     approvals: Vec<[Param; 11]>,
     executions: Vec<[Param; 11]>,
     threads: Vec<[Param; 2]>,
@@ -96,6 +100,7 @@ impl WorkingSet {
         transaction.with_rows(NewMessage::INSERT, writes.messages).await?;
         transaction.with_rows(JudgmentRecord::UPSERT, writes.judgments).await?;
         transaction.with_rows(AnswerRecord::INSERT, writes.answers).await?;
+        transaction.with_rows(NewHistoryEntry::INSERT, writes.history).await?;
         transaction.with_rows(ERASURES, writes.erasures).await?;
         transaction.with_rows(COUNTERS, counters).await?;
         transaction.with_rows(EVENTS, writes.events).await?;
@@ -118,6 +123,7 @@ impl Writes {
             new_messages,
             judgments,
             answers,
+            new_history,
             is_erased,
             mut heads,
             ..
@@ -131,6 +137,10 @@ impl Writes {
         self.judgments.extend(judgments.map(|row| row.value.into_row(number)));
         self.answers.extend(answers.into_iter().map(|answer| answer.into_row(number)));
         self.erasures.extend(is_erased.then(|| params![number]));
+        let mut history_heads = Heads::new();
+        self.history.extend(
+            new_history.into_iter().map(|entry| entry.into_row(number, &mut history_heads)),
+        );
         let mut holdings_heads = Heads::new();
         if let Some(mut row) = holdings.filter(|row| row.changed).map(|row| row.value) {
             let head_seq = (!events.is_empty()).then_some(progress.chain.seq + 1);
@@ -163,7 +173,8 @@ impl Writes {
                 entry.hash.as_bytes(),
                 entry.body,
                 heads.remove(&entry.seq),
-                holdings_heads.remove(&entry.seq)
+                holdings_heads.remove(&entry.seq),
+                history_heads.remove(&entry.seq)
             ]);
         }
         if loaded != Some(progress) {
@@ -178,7 +189,8 @@ impl Writes {
                 used.calls,
                 used.tokens,
                 used.cost,
-                progress.threads_version
+                progress.threads_version,
+                progress.history_length
             ]);
         }
         for card in approvals.into_values().filter(|row| row.changed).map(|row| row.value) {
@@ -220,22 +232,25 @@ impl CallWrites {
         let call = row.record.value;
         let (decision, message) = (Json(&call.decision), call.sealed_message);
         let (rules, additions) = (call.sealed_rules, call.sealed_additions);
-        let evidence = match row.evidence {
-            EvidenceChange::Set(evidence) => evidence,
-            EvidenceChange::Keep if row.is_new => None,
+        // An erasure does not take the run's lock, so an update must not undo one that came meanwhile.
+        let (screening, fingerprint) = (call.sealed_screening, &call.fingerprint);
+        let (evidence, seq) = match row.evidence {
+            EvidenceChange::Set(evidence) => (evidence, call.decision.seq),
+            EvidenceChange::WithResult { sealed, seq } => (Some(sealed), seq),
+            EvidenceChange::Keep if row.is_new => (None, call.decision.seq),
             EvidenceChange::Keep => {
                 return self.updates.push(sql(
                     "UPDATE calls SET decision = ?, sealed_message = ?, sealed_rules = ?, \
-                     sealed_additions = ? WHERE run = ? AND id = ?",
-                    params![decision, message, rules, additions, run, id],
+                     sealed_additions = ?, sealed_screening = ? \
+                     WHERE run = ? AND id = ? AND fingerprint = ?",
+                    params![decision, message, rules, additions, screening, run, id, fingerprint],
                 ));
             }
         };
-        let seq = call.decision.seq;
         let (evidence, head_seq) =
             evidence.map(|evidence| (sealed::split(evidence, seq, heads), seq)).unzip();
         if row.is_new {
-            let (fingerprint, created_at_ms) = (&call.fingerprint, call.created_at_ms);
+            let created_at_ms = call.created_at_ms;
             let row = params![
                 run,
                 id,
@@ -257,8 +272,20 @@ impl CallWrites {
         ));
         self.updates.push(sql(
             "UPDATE calls SET decision = ?, sealed_message = ?, sealed_rules = ?, \
-             sealed_additions = ?, sealed_evidence = ?, head_seq = ? WHERE run = ? AND id = ?",
-            params![decision, message, rules, additions, evidence, head_seq, run, id],
+             sealed_additions = ?, sealed_screening = ?, sealed_evidence = ?, head_seq = ? \
+             WHERE run = ? AND id = ? AND fingerprint = ?",
+            params![
+                decision,
+                message,
+                rules,
+                additions,
+                screening,
+                evidence,
+                head_seq,
+                run,
+                id,
+                fingerprint
+            ],
         ));
     }
 }

@@ -1,6 +1,6 @@
 //! Reads what a group of changes needs, in one statement for each table.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use lockgate_gate::{CallId, RunId};
 
@@ -14,6 +14,7 @@ use crate::{
     Result, RunProgress,
     sealed::HOLDINGS_COLUMNS,
     sql::{Param, Row, Transaction, params},
+    table_lookups,
 };
 
 /// The run and the key of each need of one kind, among a group's changes.
@@ -41,6 +42,7 @@ impl WorkingSet {
         set.load_holdings(transaction, group).await?;
         set.load_conversations(transaction, group).await?;
         set.load_objects(transaction, group).await?;
+        set.load_table_rows(transaction, group).await?;
         Ok(set)
     }
 
@@ -284,6 +286,20 @@ impl WorkingSet {
         for mut row in transaction.with_rows(select, wanted).await? {
             let key = ObjectKey { tenant: row.parsed()?, kind: row.parsed()?, name: row.parsed()? };
             self.objects.insert(key, row.next::<String>()?.into());
+        }
+        Ok(())
+    }
+
+    /// Tables are locked last, so that a change to one waits for as little as it can.
+    async fn load_table_rows(
+        &mut self,
+        transaction: &mut Transaction,
+        group: &[Job],
+    ) -> Result<()> {
+        let seen = needed!(group, Need::TableRows(rows) => rows).flat_map(|(_, rows)| rows.iter());
+        let seen: BTreeMap<_, _> = seen.map(|(row, state)| (row, state)).collect();
+        if !seen.is_empty() {
+            self.table_rows = table_lookups::lock_and_read(transaction, seen).await?;
         }
         Ok(())
     }

@@ -18,7 +18,7 @@ use tokio::{
 
 use self::working_set::WorkingSet;
 use crate::{
-    CounterKey, ObjectKey, Result, RunRecord, StoreError, sql::Database, wakeups::Wakeups,
+    CounterKey, ObjectKey, Result, RunRecord, SeenRows, StoreError, sql::Database, wakeups::Wakeups,
 };
 
 pub use run_tx::RunTx;
@@ -48,6 +48,8 @@ pub enum Need {
     Joinable([u8; 32]),
     /// It is read, and not locked: an edit that commits meanwhile comes after this change.
     Object(ObjectKey),
+    /// Their tables are locked, so that a change to one comes wholly before this change or after it.
+    TableRows(SeenRows),
 }
 
 /// What is stored when a run is created.

@@ -18,8 +18,9 @@ use super::{
 };
 use crate::{
     AnswerRecord, ApprovalRecord, CallRecord, CounterKey, CounterRecord, EvidenceChange,
-    ExecutionRecord, HoldingsRecord, JudgmentRecord, MessageRecord, NewMessage, ObjectKey,
-    ReservationRecord, Result, StoreError,
+    ExecutionRecord, HistoryRecord, HoldingsRecord, JudgmentRecord, MessageRecord, NewMessage,
+    ObjectKey, ReservationRecord, Result, RowRef, RowState, SeenRows, StoreError,
+    history::NewHistoryEntry,
 };
 
 /// One run, locked. Only declared rows were loaded, so using any other fails the commit: it would
@@ -30,6 +31,7 @@ pub struct RunTx<'a> {
     fault: OnceCell<StoreError>,
     verdicts: Vec<(Verdict, Source)>,
     objects: &'a HashMap<ObjectKey, Arc<str>>,
+    table_rows: &'a BTreeMap<RowRef, RowState>,
     counters: &'a mut HashMap<CounterKey, CounterRecord>,
     changed_counters: &'a mut BTreeMap<CounterKey, Name>,
 }
@@ -42,6 +44,7 @@ impl WorkingSet {
             fault: OnceCell::new(),
             verdicts: Vec::new(),
             objects: &self.objects,
+            table_rows: &self.table_rows,
             counters: &mut self.counters,
             changed_counters: &mut self.changed_counters,
         })
@@ -87,6 +90,33 @@ impl RunTx<'_> {
         {
             (value.decision.user_approved, value.sealed_additions) = (Some(is_approved), None);
             *changed = true;
+        }
+    }
+
+    /// Notes that a call's additions have been given back. Its verdict stays as it was.
+    pub fn mark_given_back(&mut self, id: &CallId) {
+        self.require_call(id);
+        if let Some(row) = self.rows.calls.get_mut(id) {
+            let call = &mut row.record.value;
+            (call.decision.given_back, call.sealed_additions) = (true, None);
+            row.record.changed = true;
+        }
+    }
+
+    /// Records the screening of a call's result, whose event is `seq`. `evidence` replaces the call's.
+    pub fn put_screening(
+        &mut self,
+        id: &CallId,
+        answers: Vec<u8>,
+        evidence: Option<Vec<u8>>,
+        seq: u64,
+    ) {
+        self.require_call(id);
+        if let Some(row) = self.rows.calls.get_mut(id) {
+            (row.record.value.sealed_screening, row.record.changed) = (Some(answers), true);
+            if let Some(sealed) = evidence {
+                row.evidence = EvidenceChange::WithResult { sealed, seq };
+            }
         }
     }
 
@@ -164,6 +194,18 @@ impl RunTx<'_> {
     }
 
     /// Every change can read this.
+    pub fn history_length(&self) -> u64 {
+        self.rows.progress.history_length
+    }
+
+    /// Appends to the run's history. `seq` is an event of this change, and has no other entry.
+    pub fn add_history(&mut self, sealed: Vec<u8>, seq: u64, created_at_ms: u64) {
+        let record = HistoryRecord { number: self.history_length(), sealed };
+        self.rows.new_history.push(NewHistoryEntry { record, seq, created_at_ms });
+        self.rows.progress.history_length += 1;
+    }
+
+    /// Every change can read this.
     pub fn threads_version(&self) -> u64 {
         self.rows.progress.threads_version
     }
@@ -198,7 +240,7 @@ impl RunTx<'_> {
         self.rows.judgments.insert(judgment.call_id.clone(), Tracked::written(judgment));
     }
 
-    /// Commits to erasing the run's evidence, its messages' texts and its receipts.
+    /// Commits to erasing the run's evidence, its messages' texts, its receipts and its history.
     /// [`Store::finish_erasure`](crate::Store::finish_erasure) then does it.
     pub fn erase_data(&mut self) {
         self.rows.is_erased = true;
@@ -208,6 +250,14 @@ impl RunTx<'_> {
     pub fn object(&self, key: &ObjectKey) -> Option<Arc<str>> {
         self.require("an object", |need| matches!(need, Need::Object(own) if own == key));
         self.objects.get(key).cloned()
+    }
+
+    /// The present state of each of the rows, in order.
+    pub fn table_rows(&self, seen: &SeenRows) -> Vec<RowState> {
+        let is_declared =
+            |need: &Need| matches!(need, Need::TableRows(own) if Arc::ptr_eq(own, seen));
+        self.require("a table's rows", is_declared);
+        seen.iter().map(|(row, _)| self.table_rows.get(row).cloned().unwrap_or_default()).collect()
     }
 
     pub fn counter(&self, key: &CounterKey) -> CounterRecord {

@@ -11,7 +11,7 @@ use lockgate_ledger::Redacted;
 use crate::{
     AnswerRecord, ApprovalRecord, CallRecord, CounterKey, CounterRecord, EvidenceChange,
     ExecutionRecord, HoldingsRecord, JudgmentRecord, MessageRecord, NewMessage, ObjectKey,
-    ReservationRecord, RunProgress, sealed::Heads,
+    ReservationRecord, RowRef, RowState, RunProgress, history::NewHistoryEntry, sealed::Heads,
 };
 
 #[derive(Default)]
@@ -21,6 +21,7 @@ pub struct WorkingSet {
     /// The counters to write, each with its tenant.
     pub changed_counters: BTreeMap<CounterKey, Name>,
     pub objects: HashMap<ObjectKey, Arc<str>>,
+    pub table_rows: BTreeMap<RowRef, RowState>,
 }
 
 #[derive(Default)]
@@ -41,6 +42,7 @@ pub struct RunRows {
     pub new_messages: Vec<NewMessage>,
     pub judgments: BTreeMap<CallId, Tracked<JudgmentRecord>>,
     pub answers: Vec<AnswerRecord>,
+    pub new_history: Vec<NewHistoryEntry>,
     pub is_erased: bool,
     /// Filled when the rows are written.
     pub heads: Heads,

@@ -7,11 +7,13 @@
 
 mod connection;
 mod counters;
+mod history;
 mod holdings;
 mod indexes;
 mod keyed_locks;
 mod object_cache;
 mod remembered;
+mod tables;
 
 use std::sync::Arc;
 
@@ -21,11 +23,16 @@ use lockgate_gate::{Evaluation, Observed};
 use lockgate_store::{Need, RunTx, Store};
 
 use self::{
-    connection::ConnectionInput, counters::CountersInput, holdings::HoldingsInput,
-    indexes::IndexesInput, object_cache::ObjectCache, remembered::RememberedInput,
+    connection::ConnectionInput, counters::CountersInput, history::HistoryInput,
+    holdings::HoldingsInput, indexes::IndexesInput, object_cache::ObjectCache,
+    remembered::RememberedInput, tables::TablesInput,
 };
 use super::case::Case;
-use crate::{runs::LiveRun, secrets::Keys};
+use crate::{
+    runs::{Histories, LiveRun},
+    secrets::Keys,
+    tables::TableReader,
+};
 
 pub use connection::{connection_keys, connection_state, observe_connection};
 pub(crate) use counters::Counters;
@@ -71,7 +78,9 @@ pub trait Assumption: Send + Sync {
 pub struct InputSources {
     keys: Arc<Keys>,
     objects: Arc<ObjectCache>,
+    pub(super) tables: Arc<TableReader>,
     counters: Arc<Counters>,
+    pub(super) histories: Arc<Histories>,
 }
 
 /// The inputs of one call.
@@ -81,11 +90,19 @@ pub struct CallInputs<'a>(Vec<Box<dyn Input + 'a>>);
 pub struct Assumptions(Vec<Box<dyn Assumption>>);
 
 impl InputSources {
-    pub(crate) fn new(store: &Arc<Store>, keys: &Arc<Keys>, counters: &Arc<Counters>) -> Self {
+    pub(crate) fn new(
+        store: &Arc<Store>,
+        keys: &Arc<Keys>,
+        tables: &Arc<TableReader>,
+        counters: &Arc<Counters>,
+        histories: &Arc<Histories>,
+    ) -> Self {
         Self {
             keys: Arc::clone(keys),
             objects: Arc::new(ObjectCache::new(store)),
+            tables: Arc::clone(tables),
             counters: Arc::clone(counters),
+            histories: Arc::clone(histories),
         }
     }
 
@@ -100,6 +117,10 @@ impl InputSources {
             inputs.push(Box::new(HoldingsInput::new(&self.keys, run)));
         }
         inputs.push(Box::new(RememberedInput::new(&self.keys, &self.objects, run)));
+        if let Some(view) = &case.history {
+            inputs.push(Box::new(HistoryInput::new(&self.histories, run, view)));
+        }
+        inputs.push(Box::new(TablesInput));
         // Counters come last, because they stay locked from here until the commit.
         inputs.push(Box::new(CountersInput::new(&self.counters, run)));
         CallInputs(inputs)

@@ -1,5 +1,7 @@
-//! Evaluates an archive's calls again as the verifier reads them, and compares each result with the
-//! ledger's.
+//! Evaluates an archive's calls again as the verifier reads them, screens their results again, and
+//! compares each outcome with the ledger's.
+
+mod screening;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -8,16 +10,17 @@ use std::{
 
 use lockgate_api::Evidence;
 use lockgate_engine::{
-    Bundle, ENGINE_VERSION, Engine, LoadedBundle, Manifest, RunPolicies, Totals, Urgency,
+    Bundle, ENGINE_VERSION, Engine, LoadedBundle, Manifest, RecordedReads, RunPolicies, Urgency,
     builtin::PLATFORM,
 };
 use lockgate_gate::{
-    Answer, Arguments, Call, CallFacts, CallId, Code, Counter, Digest, Effort, Evaluated,
-    Evaluation, FrozenRun, Inputs, Policies, RecordedFacts, RunId, RunState, SchemaLimits, Tool,
-    ToolSet, TotalRead, Unfinished, Verdict,
+    Answer, Arguments, Call, CallFacts, CallId, Code, Digest, Effort, Evaluated, Evaluation,
+    FrozenRun, Inputs, Policies, RecordedFacts, RunId, RunState, SchemaLimits, Tool, ToolSet,
+    Unfinished, Verdict,
 };
-use lockgate_ledger::verify::{DecisionSeen, Observer};
+use lockgate_ledger::verify::{DecisionSeen, ModuleSeen, Observer, ScreeningSeen};
 use serde::Serialize;
+use serde_json::value::RawValue;
 
 const BLOB_BYTES_MAX: usize = 2 << 30;
 const FINDINGS_LISTED_MAX: usize = 10_000;
@@ -45,6 +48,8 @@ pub struct Replayed {
     pub matched: u64,
     pub mismatched: u64,
     pub not_repeatable: u64,
+    /// How many of all those are screenings of results, and not decisions.
+    pub results: u64,
     /// Denials by a person, a timeout or the run's end. No policy gave them, so they are not replayed.
     pub card_denials: u64,
     /// Each list stops at 10,000.
@@ -52,7 +57,7 @@ pub struct Replayed {
     pub unrepeated: Vec<Finding>,
 }
 
-/// A decision that differs when replayed, or cannot be replayed.
+/// A decision or a screening that differs when replayed, or cannot be replayed.
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
     pub run: RunId,
@@ -78,8 +83,6 @@ struct AsRecorded {
     facts: RecordedFacts,
 }
 
-struct RecordedTotals(Vec<TotalRead>);
-
 impl Replay {
     pub fn new(engine: Arc<Engine>) -> Self {
         Self {
@@ -97,6 +100,11 @@ impl Replay {
 
     pub fn finish(self) -> Replayed {
         self.replayed
+    }
+
+    fn prepared(&mut self, run: &FrozenRun) -> Result<Prepared, Unmatched> {
+        let prepared = self.prepared.take().unwrap_or_else(|| self.prepare(run));
+        self.prepared.insert(prepared).clone().map_err(Unmatched::NotRepeatable)
     }
 
     fn prepare(&mut self, run: &FrozenRun) -> Result<Prepared, String> {
@@ -145,15 +153,8 @@ impl Replay {
         evidence: Option<(&str, usize)>,
     ) -> Result<(), Unmatched> {
         use Unmatched::{Mismatch, NotRepeatable};
-        let (text, pass) = evidence.ok_or_else(|| {
-            NotRepeatable("its evidence was erased, never kept, or left out".into())
-        })?;
-        let prepared = self.prepared.take().unwrap_or_else(|| self.prepare(run));
-        let Prepared { tools, bundles } =
-            self.prepared.insert(prepared).clone().map_err(NotRepeatable)?;
-        let unreadable = |error: &dyn std::fmt::Display| {
-            Mismatch(format!("its evidence is not that of any call: {error}"))
-        };
+        let (text, pass) = evidence.ok_or_else(no_evidence)?;
+        let Prepared { tools, bundles } = self.prepared(run)?;
         let Evidence { tool, arguments, site, mut evaluations, .. } =
             serde_json::from_str(text).map_err(|error| unreadable(&error))?;
         let arguments = Arguments::parse(Some(arguments.get()), &run.limits)
@@ -172,22 +173,9 @@ impl Replay {
                 "its evidence and the ledger differ on what the judge ruled".into(),
             ));
         }
-        let totals =
-            RecordedTotals(inputs.answers.iter().flat_map(|answer| answer.reads.clone()).collect());
-        let policies = RunPolicies {
-            engine: Arc::clone(&self.engine),
-            run: Arc::clone(run),
-            bundles,
-            totals: Arc::new(totals),
-            observer: None,
-        };
-        let facts = RecordedFacts {
-            json: inputs.facts.map(|json| json.get().into()),
-            reading: inputs.reading,
-            reach: inputs.reach,
-            path_matches: inputs.answers.iter().map(|answer| answer.path_matches.clone()).collect(),
-            zone_reads: inputs.answers.iter().map(|answer| answer.zone_reads.clone()).collect(),
-        };
+        let mut policies =
+            AsRecorded::new(&self.engine, run, bundles, &inputs.answers, inputs.facts.as_deref());
+        (policies.facts.reading, policies.facts.reach) = (inputs.reading, inputs.reach);
         let call = Call { id: recorded.tool_call_id.clone(), tool, arguments, site };
         let given = Inputs {
             platform: &PLATFORM,
@@ -199,9 +187,8 @@ impl Replay {
             now_ms: inputs.now_ms,
             approved: &approved,
         };
-        let again =
-            lockgate_gate::evaluate(&given, &AsRecorded { policies, facts }, Effort::Full, drop)
-                .map_err(|fault| NotRepeatable(fault.to_string()))?;
+        let again = lockgate_gate::evaluate(&given, &policies, Effort::Full, drop)
+            .map_err(|fault| NotRepeatable(fault.to_string()))?;
         compare(recorded, &again)?;
         let is_same_card = match &inputs.card {
             Some((card, asks)) => {
@@ -212,16 +199,29 @@ impl Replay {
                 .iter()
                 .all(|ask| recorded.approval_id.is_none() && ask.can_be_handed_over()),
         };
-        let effects = |answer: &Answer| (answer.reads.clone(), answer.additions.clone());
-        if !is_same_card
-            || !inputs.answers.iter().map(effects).eq(again.answers.iter().map(effects))
-        {
+        if !is_same_card || !have_same_effects(&inputs.answers, &again.answers) {
             return Err(Mismatch(
                 "the verdict is the same, but what it asked, read or added to counters is not"
                     .into(),
             ));
         }
         Ok(())
+    }
+}
+
+impl Replayed {
+    fn count(&mut self, run: &RunId, seq: u64, call: &CallId, repeated: Result<(), Unmatched>) {
+        let (count, list, why) = match repeated {
+            Ok(()) => return self.matched += 1,
+            Err(Unmatched::Mismatch(why)) => (&mut self.mismatched, &mut self.mismatches, why),
+            Err(Unmatched::NotRepeatable(why)) => {
+                (&mut self.not_repeatable, &mut self.unrepeated, why)
+            }
+        };
+        *count += 1;
+        if list.len() < FINDINGS_LISTED_MAX {
+            list.push(Finding { run: run.clone(), seq, tool_call_id: call.clone(), why });
+        }
     }
 }
 
@@ -247,22 +247,14 @@ impl Observer for Replay {
     fn pass(&mut self, recorded: &DecisionSeen, state: RunState, evidence: Option<(&str, usize)>) {
         let Some(run) = self.run.clone() else { return };
         let repeated = self.repeat(&run, recorded, &state, evidence);
-        let Replayed { matched, mismatched, not_repeatable, mismatches, unrepeated, .. } =
-            &mut self.replayed;
-        let (count, list, why) = match repeated {
-            Ok(()) => return *matched += 1,
-            Err(Unmatched::Mismatch(why)) => (mismatched, mismatches, why),
-            Err(Unmatched::NotRepeatable(why)) => (not_repeatable, unrepeated, why),
-        };
-        *count += 1;
-        if list.len() < FINDINGS_LISTED_MAX {
-            list.push(Finding {
-                run: run.id.clone(),
-                seq: recorded.seq,
-                tool_call_id: recorded.tool_call_id.clone(),
-                why,
-            });
-        }
+        self.replayed.count(&run.id, recorded.seq, &recorded.tool_call_id, repeated);
+    }
+
+    fn screening(&mut self, recorded: &ScreeningSeen, evidence: Option<&str>) {
+        let Some(run) = self.run.clone() else { return };
+        let repeated = self.repeat_screening(&run, recorded, evidence);
+        self.replayed.results += 1;
+        self.replayed.count(&run.id, recorded.seq, &recorded.tool_call_id, repeated);
     }
 
     fn card_denied(&mut self) {
@@ -270,14 +262,46 @@ impl Observer for Replay {
     }
 }
 
-impl Totals for RecordedTotals {
-    /// A read that was not recorded shows when the answers are compared.
-    fn total(&self, counter: &Counter) -> u64 {
-        self.0.iter().find(|read| read.counter == *counter).map_or(0, |read| read.total)
+impl AsRecorded {
+    /// The policies are told what `answers` say that they read, and nothing else.
+    fn new(
+        engine: &Arc<Engine>,
+        run: &Arc<FrozenRun>,
+        bundles: Vec<Arc<LoadedBundle>>,
+        answers: &[Answer],
+        facts: Option<&RawValue>,
+    ) -> Self {
+        let reads = Arc::new(RecordedReads::of(answers));
+        let policies = RunPolicies {
+            engine: Arc::clone(engine),
+            run: Arc::clone(run),
+            bundles,
+            totals: reads.clone(),
+            tables: reads.clone(),
+            history: reads,
+            observer: None,
+        };
+        let facts = RecordedFacts {
+            json: facts.map(|json| json.get().into()),
+            reading: None,
+            reach: None,
+            path_matches: answers.iter().map(|answer| answer.path_matches.clone()).collect(),
+            result_counts: answers.iter().map(|answer| answer.result_counts.clone()).collect(),
+            zone_reads: answers.iter().map(|answer| answer.zone_reads.clone()).collect(),
+        };
+        Self { policies, facts }
     }
 }
 
 impl Policies for AsRecorded {
+    fn keeps_history(&self) -> bool {
+        self.policies.keeps_history()
+    }
+
+    fn screens(&self, tool: &str) -> bool {
+        self.policies.screens(tool)
+    }
+
     fn facts(&self, _: &Inputs<'_>, _: &Tool, _: Effort) -> CallFacts {
         CallFacts::recorded(self.facts.clone())
     }
@@ -293,20 +317,26 @@ impl Policies for AsRecorded {
     }
 }
 
+fn no_evidence() -> Unmatched {
+    Unmatched::NotRepeatable("its evidence was erased, never kept, or left out".into())
+}
+
+fn unreadable(error: &dyn std::fmt::Display) -> Unmatched {
+    Unmatched::Mismatch(format!("its evidence is not that of any call: {error}"))
+}
+
+/// Whether the policies read the same, and asked for the same additions and redactions.
+fn have_same_effects(then: &[Answer], now: &[Answer]) -> bool {
+    then.len() == now.len()
+        && then.iter().zip(now).all(|(then, now)| {
+            (&then.reads, &then.row_reads, &then.history_reads)
+                == (&now.reads, &now.row_reads, &now.history_reads)
+                && (&then.additions, &then.redactions) == (&now.additions, &now.redactions)
+        })
+}
+
 fn compare(recorded: &DecisionSeen, again: &Evaluation) -> Result<(), Unmatched> {
-    use Unmatched::{Mismatch, NotRepeatable};
-    let counts_fuel_alike = recorded.engine.rsplit(' ').next() == ENGINE_VERSION.rsplit(' ').next();
-    let codes_then = recorded
-        .modules
-        .iter()
-        .filter(|module| module.verdict == "error")
-        .filter_map(|module| module.code.as_ref());
-    let words_now = || again.answers.iter().map(|answer| answer.verdict.parts());
-    let codes_now = words_now()
-        .filter(|(word, _)| *word == "error")
-        .filter_map(|(_, reason)| Some(&reason?.code));
-    let (failed_then, failed_now): (Vec<_>, Vec<_>) =
-        (codes_then.map(Code::as_str).collect(), codes_now.map(Code::as_str).collect());
+    use Unmatched::Mismatch;
     let outcome = &again.outcome;
     let mismatch = || {
         let (then, now) = (
@@ -319,26 +349,11 @@ fn compare(recorded: &DecisionSeen, again: &Evaluation) -> Result<(), Unmatched>
         ))
     };
     // On any machine, a module that fails denies the call.
-    if !failed_then.is_empty() && recorded.verdict != Verdict::Deny {
+    let has_failed = recorded.modules.iter().any(|module| module.verdict == "error");
+    if has_failed && recorded.verdict != Verdict::Deny {
         return Err(mismatch());
     }
-    let either = |code| failed_then.contains(&code) || failed_now.contains(&code);
-    if either("deadline") {
-        return Err(NotRepeatable(
-            "a module met its deadline, which depends on the machine".into(),
-        ));
-    }
-    if either("out_of_fuel") && !counts_fuel_alike {
-        return Err(NotRepeatable(format!(
-            "a module ran out of fuel, which `{:.64}` counts otherwise",
-            recorded.engine
-        )));
-    }
-    if either("stack_overflow") && failed_then != failed_now {
-        return Err(NotRepeatable(
-            "a module overflowed its stack, which depends on the machine".into(),
-        ));
-    }
+    check_repeatable(&recorded.modules, &recorded.engine, &again.answers)?;
     if (recorded.verdict, recorded.source, &recorded.code)
         != (outcome.verdict, outcome.source, &outcome.reason.code)
     {
@@ -360,13 +375,54 @@ fn compare(recorded: &DecisionSeen, again: &Evaluation) -> Result<(), Unmatched>
             "the verdict is the same, but its evaluated permission or its quarantine is not".into(),
         ));
     }
-    let modules_then =
-        recorded.modules.iter().map(|module| (module.verdict.as_str(), module.code.as_ref()));
-    if !modules_then.eq(words_now().map(|(word, reason)| (word, reason.map(|reason| &reason.code))))
-    {
-        return Err(Mismatch("the verdict is the same, but a module's own answer is not".into()));
+    compare_modules(&recorded.modules, &again.answers)
+}
+
+/// Fails if a module failed, then or now, in a way that depends on the machine or on the engine.
+fn check_repeatable(
+    modules: &[ModuleSeen],
+    engine: &str,
+    again: &[Answer],
+) -> Result<(), Unmatched> {
+    use Unmatched::NotRepeatable;
+    let counts_fuel_alike = engine.rsplit(' ').next() == ENGINE_VERSION.rsplit(' ').next();
+    let codes_then = modules
+        .iter()
+        .filter(|module| module.verdict == "error")
+        .filter_map(|module| module.code.as_ref());
+    let codes_now = again
+        .iter()
+        .map(|answer| answer.verdict.parts())
+        .filter(|(word, _)| *word == "error")
+        .filter_map(|(_, reason)| Some(&reason?.code));
+    let (failed_then, failed_now): (Vec<_>, Vec<_>) =
+        (codes_then.map(Code::as_str).collect(), codes_now.map(Code::as_str).collect());
+    let either = |code| failed_then.contains(&code) || failed_now.contains(&code);
+    if either("deadline") {
+        return Err(NotRepeatable(
+            "a module met its deadline, which depends on the machine".into(),
+        ));
+    }
+    if either("out_of_fuel") && !counts_fuel_alike {
+        return Err(NotRepeatable(format!(
+            "a module ran out of fuel, which `{engine:.64}` counts otherwise"
+        )));
+    }
+    if either("stack_overflow") && failed_then != failed_now {
+        return Err(NotRepeatable(
+            "a module overflowed its stack, which depends on the machine".into(),
+        ));
     }
     Ok(())
+}
+
+fn compare_modules(modules: &[ModuleSeen], again: &[Answer]) -> Result<(), Unmatched> {
+    let then = modules.iter().map(|module| (module.verdict.as_str(), module.code.as_ref()));
+    let now = again.iter().map(|answer| answer.verdict.parts());
+    if then.eq(now.map(|(word, reason)| (word, reason.map(|reason| &reason.code)))) {
+        return Ok(());
+    }
+    Err(Unmatched::Mismatch("the verdict is the same, but a module's own answer is not".into()))
 }
 
 #[cfg(test)]
