@@ -61,5 +61,8 @@ pub struct RunTools {
     pub tools: Box<RawValue>,
     /// The names of the tools to show the model.
     pub offered: Vec<ToolName>,
+    /// The names of the tools whose results may be redacted, or replaced by the reader's extract.
+    #[serde(default)]
+    pub screened: Vec<ToolName>,
     pub capabilities: Vec<CapabilityVersion>,
 }

@@ -110,13 +110,14 @@ impl Capabilities {
         let run = self.runs.run_for(caller, Action::ReadRun, run).await?;
         let set = self.runs.tools_of(&run).await?;
         let offered = self.runs.offered_tools(caller, &run.frozen.id).await?;
+        let screened = self.runs.screened_tools(caller, &run.frozen.id).await?;
         // The tools are copied last, so that no request holds a copy while it waits for the store.
         let mut capabilities = Vec::new();
         for frozen in &run.frozen.capabilities {
             capabilities.push(self.stored_capability(&run.tenant, frozen.clone()).await?);
         }
         let tools = RawValue::from_string(set.canonical().into());
-        Ok(RunTools { tools: tools.map_err(Error::damaged)?, offered, capabilities })
+        Ok(RunTools { tools: tools.map_err(Error::damaged)?, offered, screened, capabilities })
     }
 
     pub(crate) async fn find_capability(

@@ -2,12 +2,14 @@
 //! completions would be a way past the gate.
 
 use std::{
+    collections::BTreeSet,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use lockgate_gate::{
-    CallId, Decision, Executed, ExecutionStatus, Source, ToolSet, Verdict, permission_denied,
+    CallId, Decision, Executed, ExecutionStatus, Source, ToolName, ToolSet, Verdict,
+    permission_denied,
 };
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
@@ -40,6 +42,9 @@ pub trait Gateway: Send + Sync + 'static {
 
     /// The tools that the model may see, and that this gateway can execute.
     fn offered(&self) -> impl Future<Output = Result<Vec<&lockgate_gate::Tool>, String>> + Send;
+
+    /// The tools whose results may be redacted, or replaced by the reader's extract.
+    fn screened(&self) -> impl Future<Output = Result<Vec<ToolName>, String>> + Send;
 
     /// Decides the call and, if it is allowed, executes it. It does not wait for a card.
     fn execute(&self, call: &ToolCall) -> impl Future<Output = Result<Executed, String>> + Send;
@@ -79,11 +84,13 @@ impl<G: Gateway> ServerHandler for Door<G> {
             return Err(ErrorData::invalid_params("the list has only one page", None));
         }
         let set = self.gateway.tools();
-        let offered =
-            self.gateway.offered().await.map_err(|why| ErrorData::internal_error(why, None))?;
+        let failed = |why| ErrorData::internal_error(why, None);
+        let offered = self.gateway.offered().await.map_err(failed)?;
+        let screened = BTreeSet::from_iter(self.gateway.screened().await.map_err(failed)?);
         let offered = offered.into_iter().filter(|tool| tool.schema.is_ok());
-        let tools = offered.filter_map(|tool| as_listed(set.entry(tool))).collect();
-        let mut list = ListToolsResult::with_all_items(tools);
+        let tools =
+            offered.filter_map(|tool| as_listed(set.entry(tool), screened.contains(&tool.name)));
+        let mut list = ListToolsResult::with_all_items(tools.collect());
         list.cache_scope = Some(CacheScope::Private);
         Ok(list)
     }
@@ -164,7 +171,7 @@ impl Progress<'_> {
 }
 
 /// Clients refuse a whole list if one schema in it is not plainly an object's.
-fn as_listed(entry: &str) -> Option<Tool> {
+fn as_listed(entry: &str, is_screened: bool) -> Option<Tool> {
     let mut tool: Value = serde_json::from_str(entry).ok()?;
     let describes_an_object = |schema: &mut Value| {
         schema
@@ -172,8 +179,8 @@ fn as_listed(entry: &str) -> Option<Tool> {
             .is_some_and(|schema| schema.entry("type").or_insert(json!("object")) == "object")
     };
     describes_an_object(tool.get_mut("inputSchema")?).then_some(())?;
-    if tool["declaration"]["quarantine"] == true {
-        // A quarantined result is plain text, which would fail a client's check against this schema.
+    if is_screened {
+        // A marker in place of a number, or an extract, would fail a client's check against this schema.
         tool.as_object_mut()?.remove("outputSchema");
     }
     serde_json::from_str(&tool.to_string()).ok()

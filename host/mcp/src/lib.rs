@@ -7,7 +7,6 @@ mod fault;
 mod http;
 mod listing;
 mod message;
-mod quarantine;
 mod upstream;
 
 pub use attach::{Attached, Collision, FrozenTools, ToolOptions};
@@ -15,7 +14,6 @@ pub use door::{Door, Gateway, HOLD_SECONDS_DEFAULT, ToolCall};
 pub use fault::Fault;
 pub use listing::Listing;
 pub use message::protect_arguments;
-pub use quarantine::quarantine;
 pub use upstream::{Delivery, MESSAGE_BYTES_MAX, Upstream};
 
 fn identity() -> rmcp::model::Implementation {

@@ -4,4 +4,5 @@ mod connections;
 pub mod executions;
 mod mcp;
 pub mod model_proxy;
+mod results;
 mod wrapped_servers;

@@ -25,6 +25,11 @@ rules:
   - {name: secret, verdict: deny, paths: {secret: true}}
   - {name: reads, verdict: allow, tool: [read_text_file, echo, git_status, grow, fs__read_text_file, git__git_status]}
   - {name: writes, verdict: ask, tool: [write_file, get-annotated-message, git_create_branch]}";
+/// The tool's `outputSchema` says that `temperature` is a number.
+const RESULT_RULES: &str = "default: allow
+results:
+  - {name: heat, verdict: redact, tool: get-structured-content, fields: [temperature]}
+  - {name: sealed, verdict: withhold, reason: not there, tool: get-structured-content, arguments: {location: Chicago}}";
 
 struct Case {
     command: Vec<String>,
@@ -406,4 +411,21 @@ async fn a_config_file_wraps_several_servers_and_a_run_starts_its_capability_bun
         server.get(&format!("{run}/events"), &token).await.text,
         r#""outcome":"succeeded""#,
     );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs scripts/test-clients"]
+async fn the_official_clients_accept_a_redacted_and_a_withheld_result() {
+    let site = Site::new();
+    fs::write(site.path("bundle/rules.yaml"), RESULT_RULES).unwrap();
+    fs::remove_file(site.path("bundle/tools.json")).unwrap();
+    let weather = |city| json!({"name": "get-structured-content", "arguments": {"location": city}});
+    for client in CLIENTS {
+        let mut client = site.client_on_stdio(client, &["--", "mcp-server-everything"]);
+        // A client checks results against the schemas of the tools that it has listed.
+        client.ask(json!({})).await;
+        says(&mut client, &(weather("New York"), r#""temperature":"[redacted"#), false).await;
+        says(&mut client, &(weather("Chicago"), "not there"), true).await;
+        assert!(client.finish().await);
+    }
 }

@@ -52,6 +52,8 @@ pub struct Script {
     pub lost_session: Option<(StatusCode, String)>,
     /// A method that it refuses, with the status and the JSON body of the refusal.
     pub refuses: Option<(&'static str, StatusCode, String)>,
+    /// Its answer to every `tools/call`: `result` or `error`, and the value.
+    pub answers: Option<(&'static str, Value)>,
     /// Each `tools/call`, as it was sent.
     pub calls: Vec<String>,
     pub lists: usize,
@@ -198,6 +200,9 @@ async fn answer(State(remote): State<Remote>, headers: HeaderMap, text: String) 
             }
             assert_eq!(headers.contains_key("mcp-name"), is_stateless);
             let number = { let mut script = remote.script(); script.calls.push(text.clone()); script.calls.len() };
+            if let Some((member, value)) = remote.script().answers.clone() {
+                return reply(member, value).into_response();
+            }
             match request["params"]["arguments"]["customer"].as_str().unwrap_or_default() {
                 "slow" => remote.go_on.acquire().await.unwrap().forget(),
                 "large" => return said("x".repeat(6 << 20), false).into_response(),

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use lockgate_api::{CallRequest, Error, ExecutionRequest};
-use lockgate_gate::{Decision, Executed, RunId, Tool, ToolSet};
+use lockgate_gate::{Decision, Executed, RunId, Tool, ToolName, ToolSet};
 use lockgate_mcp::{Gateway, ToolCall};
 use lockgate_runtime::identity::Caller;
 use tokio_util::sync::CancellationToken;
@@ -54,6 +54,11 @@ impl Gateway for BrokeredGateway {
             .map_err(|error| error.to_string())?;
         let offered = names.iter().filter_map(|name| self.tools.get(name.as_str()));
         Ok(offered.filter(|tool| tool.declaration.connection.is_some()).collect())
+    }
+
+    async fn screened(&self) -> Result<Vec<ToolName>, String> {
+        let names = self.executor.runs.screened_tools(&self.caller, &self.id).await;
+        names.map_err(|error| error.to_string())
     }
 
     async fn execute(&self, call: &ToolCall) -> Result<Executed, String> {

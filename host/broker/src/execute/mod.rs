@@ -12,7 +12,7 @@ use lockgate_ledger::Salt;
 use lockgate_runtime::{
     Clock, Runtime,
     calls::{Ending, EvidenceStore},
-    decide::{Decider, Lanes},
+    decide::{Decider, Lanes, Reporter},
     identity::{Action, Caller, Load},
     policies::Replicas,
     runs::{LiveRun, Runs},
@@ -109,7 +109,7 @@ impl Executor {
         }
         let result = report.result_digest.zip(Some(self.salt_of(&run, call).await?));
         let ending = Ending { status: report.execution, result, is_collected: !report.uncollected };
-        self.runs.end_execution(&run, call, ending).await
+        self.decider.end_execution(&run, call, ending, Some(&Reporter::of(caller)?)).await
     }
 
     /// Returns the salt for a result's digest. Without evidence the digest cannot be checked, so a

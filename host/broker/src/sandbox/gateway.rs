@@ -5,7 +5,9 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures_util::future::join_all;
-use lockgate_api::{CallRequest, ExecutionReport, ExecutionRequest, Run, ToolResult};
+use lockgate_api::{
+    CallRequest, ExecutionReport, ExecutionRequest, ResultForAgent, Run, ToolResult,
+};
 use lockgate_facts::{Place, Site};
 use lockgate_files::links;
 use lockgate_gate::{Arguments, CallId, Decision, Executed, Tool, ToolName, ToolSet};
@@ -24,8 +26,12 @@ pub trait RemoteRun: Send + Sync + 'static {
     /// Waits for a pending call's decision.
     async fn follow(&self, call: CallRequest, wait: Duration) -> Result<Decision, String>;
 
-    /// The reader's extract of a quarantined result.
-    async fn read_result(&self, call: &CallId, result: ToolResult) -> Result<String, String>;
+    /// Returns what the agent may see of a result.
+    async fn screen_result(
+        &self,
+        call: &CallId,
+        result: ToolResult,
+    ) -> Result<ResultForAgent, String>;
 
     /// It cannot fail: the tool has run, and the agent must hear so even if the gate does not.
     async fn report_end(&self, call: &CallId, report: ExecutionReport);
@@ -38,6 +44,7 @@ struct Shared {
     run: Run,
     tools: ToolSet,
     offered: Vec<ToolName>,
+    screened: Vec<ToolName>,
     sandboxes: Vec<Sandbox>,
     limits: BrokerLimits,
     /// For the retry of a call whose agent had stopped waiting.
@@ -51,11 +58,22 @@ impl SandboxGateway {
         run: Run,
         tools: ToolSet,
         offered: Vec<ToolName>,
+        screened: Vec<ToolName>,
         sandboxes: Vec<Sandbox>,
         limits: BrokerLimits,
     ) -> Self {
         let (results, calls) = Default::default();
-        Self(Arc::new(Shared { remote, run, tools, offered, sandboxes, limits, results, calls }))
+        Self(Arc::new(Shared {
+            remote,
+            run,
+            tools,
+            offered,
+            screened,
+            sandboxes,
+            limits,
+            results,
+            calls,
+        }))
     }
 
     /// Returns once every call that has started has been reported.
@@ -80,6 +98,10 @@ impl Gateway for SandboxGateway {
         };
         let offered = self.0.offered.iter().filter_map(|name| self.0.tools.get(name.as_str()));
         Ok(offered.filter(can_execute).collect())
+    }
+
+    async fn screened(&self) -> Result<Vec<ToolName>, String> {
+        Ok(self.0.screened.clone())
     }
 
     /// Runs on a task of its own: once the gate has started a call, it must be told how that ended.
@@ -129,12 +151,13 @@ impl Shared {
             upstream
         };
         let delivery = self.send(upstream, own_name, request.arguments.as_deref()).await;
-        let extract = async |result: String| {
+        let screen = async |result: String, failed| {
             let mut given = ToolResult::new(&request.tool, request.arguments.clone(), &result);
             given.site.clone_from(&request.site);
-            self.remote.read_result(&id, given).await
+            given.failed = failed;
+            self.remote.screen_result(&id, given).await
         };
-        let mut report = accept_delivery(&mut executed, delivery, extract)
+        let mut report = accept_delivery(&mut executed, delivery, screen)
             .await
             .map_err(|error| error.to_string())?;
         report.uncollected = disconnected.is_cancelled();

@@ -26,6 +26,9 @@ pub struct Args {
     /// A tool set whose declarations apply to the tools of the same names [default: the bundle's tools.json].
     #[arg(long, value_name = "FILE")]
     tools: Option<PathBuf>,
+    /// Declarations by tool name, in YAML or JSON, to lay over those of the wrapped servers' tools.
+    #[arg(long, value_name = "FILE")]
+    declarations: Option<PathBuf>,
     /// Take a tool with no declaration to only read if its server says so.
     #[arg(long)]
     trust_read_only_hints: bool,
@@ -46,7 +49,7 @@ pub struct Args {
     servers: Option<PathBuf>,
     /// Serve a run that exists, with its own token in LOCKGATE_TOKEN, and start its capability bundles.
     #[arg(long, value_name = "RUN", group = "what",
-        conflicts_with_all = ["bundle", "tools", "trust_read_only_hints", "tier", "autonomous", "workspace"])]
+        conflicts_with_all = ["bundle", "tools", "declarations", "trust_read_only_hints", "tier", "autonomous", "workspace"])]
     run: Option<RunId>,
     /// Be the process that ends a wrapped server.
     #[arg(long, hide = true, group = "what")]

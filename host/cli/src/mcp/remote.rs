@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use lockgate_api::{CallRequest, ExecutionReport, ExecutionRequest, ResultForAgent, ToolResult};
 use lockgate_broker::sandbox::RemoteRun;
 use lockgate_client::{Client, PrivateServer, retry_while_busy};
-use lockgate_gate::{CallId, Decision, Executed, RunId};
+use lockgate_gate::{CallId, Decision, Executed, ExecutionStatus, RunId};
 use serde_json::Value;
 
 use crate::terminal;
@@ -33,12 +33,12 @@ pub struct HttpRun {
     /// With the URL that it was made for.
     client: Mutex<Option<(String, Arc<Client>)>>,
     /// The client that created the run, if that was done here.
-    creator: Option<Client>,
+    creator: Option<Arc<Client>>,
 }
 
 impl HttpRun {
     pub fn new(gate: Gate, id: RunId, token: String, creator: Option<Client>) -> Self {
-        Self { gate, id, token, client: Mutex::default(), creator }
+        Self { gate, id, token, client: Mutex::default(), creator: creator.map(Arc::new) }
     }
 
     pub fn id(&self) -> &RunId {
@@ -58,13 +58,23 @@ impl HttpRun {
         Ok(Arc::clone(&known.insert((url, client)).1))
     }
 
+    fn creator(&self) -> Result<Option<Arc<Client>>> {
+        Ok(match (&self.creator, &self.gate) {
+            (Some(_), Gate::Private(server)) => {
+                Some(Arc::new(tokio::task::block_in_place(|| server.admin())?))
+            }
+            (creator, _) => creator.clone(),
+        })
+    }
+
+    /// With the creator's token if there is one, since what a run's own token reports is not proof.
+    fn vouching_client(&self) -> Result<Arc<Client>> {
+        self.creator()?.map_or_else(|| self.client(), Ok)
+    }
+
     /// Ends the run, if it was created here.
     pub async fn end(&self) -> Result<()> {
-        let creator = match (&self.creator, &self.gate) {
-            (None, _) => return Ok(()),
-            (Some(_), Gate::Private(server)) => &server.admin()?,
-            (Some(creator), Gate::Shared(_)) => creator,
-        };
+        let Some(creator) = self.creator()? else { return Ok(()) };
         creator
             .post_within::<Value>(&["runs", self.id.as_str(), "end"], &[], &(), CLOSING_TIMEOUT)
             .await?;
@@ -88,22 +98,28 @@ impl RemoteRun for HttpRun {
         self.client().map_err(sentence)?.post_while_busy(&path, &call, wait).await.map_err(sentence)
     }
 
-    async fn read_result(&self, call: &CallId, result: ToolResult) -> Result<String, String> {
-        let (client, path) = (
-            self.client().map_err(sentence)?,
-            ["runs", self.id.as_str(), "calls", call.as_str(), "result"],
-        );
-        let read = client.post_within::<ResultForAgent>(&path, &[], &result, EXECUTION_TIMEOUT);
-        Ok(read.await.map_err(sentence)?.text)
+    async fn screen_result(
+        &self,
+        call: &CallId,
+        result: ToolResult,
+    ) -> Result<ResultForAgent, String> {
+        let path = ["runs", self.id.as_str(), "calls", call.as_str(), "result"];
+        let screened = async {
+            let client = self.vouching_client()?;
+            let post = || client.post_within(&path, &[], &result, EXECUTION_TIMEOUT);
+            anyhow::Ok(retry_while_busy(post).await?)
+        };
+        screened.await.map_err(|error| format!("its result is withheld: {error:#}"))
     }
 
     /// If this fails, the ledger will call the execution ambiguous.
     async fn report_end(&self, call: &CallId, report: ExecutionReport) {
         let path = ["runs", self.id.as_str(), "executions", call.as_str(), "end"];
         let reported = async {
-            anyhow::Ok(
-                self.client()?.post_while_busy::<Value>(&path, &report, Duration::ZERO).await?,
-            )
+            // Only a failure needs to be vouched for, so that its counters are given back.
+            let has_succeeded = report.execution == ExecutionStatus::Succeeded;
+            let client = if has_succeeded { self.client()? } else { self.vouching_client()? };
+            anyhow::Ok(client.post_while_busy::<Value>(&path, &report, Duration::ZERO).await?)
         };
         if let Err(error) = reported.await {
             terminal::report(

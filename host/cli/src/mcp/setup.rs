@@ -63,7 +63,7 @@ pub async fn open(args: &Args) -> Result<(SandboxGateway, Arc<HttpRun>)> {
         }
     };
     let (sandboxes, tools) = start_servers(&config, &config.shared_declarations(args)?).await?;
-    let own_files = [&args.servers, &args.tools, &config.bundle]
+    let own_files = [&args.servers, &args.tools, &args.declarations, &config.bundle]
         .into_iter()
         .flatten()
         .filter(|path| path.exists());
@@ -78,7 +78,9 @@ pub async fn open(args: &Args) -> Result<(SandboxGateway, Arc<HttpRun>)> {
         "secrets": PrivateServer::of_user().iter().map(|local| lockgate_files::real_text(&local.dir)).collect::<Result<Vec<_>, _>>()?,
         "protected": own_files.map(|path| lockgate_files::real_text(path)).collect::<Result<Vec<_>, _>>()?,
     });
-    let tools = (!sandboxes.is_empty()).then(|| RawValue::from_string(tools.text())).transpose()?;
+    let tools = RawValue::from_string(tools.text())?;
+    let tools = bundles::with_declarations(tools, args.declarations.as_deref())?;
+    let tools = (!sandboxes.is_empty()).then_some(tools);
     let created: RunCreated = creator.post(&["runs"], &NewRun { tools, rest }).await?;
     for warning in crate::warnings::of_run(&created, None) {
         terminal::report("warning", warning);
@@ -154,7 +156,14 @@ async fn join(
     let tools = ToolSet::parse(frozen.tools.get(), &run.limits.for_any_count_of_tools())?;
     terminal::report("lockgate", format_args!("{id} has frozen {} tools", tools.iter().count()));
     let remote = Arc::new(remote);
-    let gateway =
-        SandboxGateway::new(remote.clone(), run, tools, frozen.offered, sandboxes, settings.broker);
+    let gateway = SandboxGateway::new(
+        remote.clone(),
+        run,
+        tools,
+        frozen.offered,
+        frozen.screened,
+        sandboxes,
+        settings.broker,
+    );
     Ok((gateway, remote))
 }

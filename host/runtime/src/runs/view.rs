@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lockgate_api::{Result, Run, RunStatus, ThreadView};
-use lockgate_engine::builtin::PLATFORM;
+use lockgate_engine::{Urgency, builtin::PLATFORM};
 use lockgate_gate::{FrozenRun, RunId, ToolName, ToolSet};
 use lockgate_store::RunProgress;
 
@@ -30,6 +30,23 @@ impl Runs {
 
     pub async fn tool_set(&self, caller: &Caller, run: &RunId) -> Result<Arc<ToolSet>> {
         self.tools_of(&*self.run_for(caller, Action::ReadRun, run).await?).await
+    }
+
+    /// The names of the tools whose results a policy screens, or the reader may read.
+    pub async fn screened_tools(&self, caller: &Caller, run: &RunId) -> Result<Vec<ToolName>> {
+        let run = self.run_for(caller, Action::ReadRun, run).await?;
+        let (mut bundles, limits) = (Vec::new(), run.frozen.limits.guest);
+        // Unlike a call, a client that is starting will not ask again, so this waits for a compilation.
+        for bundle in &run.frozen.bundles {
+            bundles
+                .push(self.catalog.loaded(&run.tenant, bundle.digest, limits, Urgency::Now).await?);
+        }
+        let tools = self.tools_of(&run).await?;
+        let screened = tools.iter().filter(|tool| {
+            run.frozen.quarantines(tool)
+                || bundles.iter().any(|bundle| bundle.screens(tool.name.as_str()))
+        });
+        Ok(screened.map(|tool| tool.name.clone()).collect())
     }
 
     /// The names of the tools that a model is to be shown, in order.

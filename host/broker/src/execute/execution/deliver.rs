@@ -8,7 +8,7 @@ use lockgate_ledger::Salt;
 use lockgate_mcp::{Delivery, Fault};
 use lockgate_runtime::{
     calls::{Ending, executions},
-    decide::{connection_keys, observe_connection},
+    decide::{Reporter, connection_keys, observe_connection},
     objects::ObjectValues,
 };
 use lockgate_store::Need;
@@ -109,24 +109,36 @@ impl Execution<'_> {
         let id = executed.decision.tool_call_id.clone();
         let wants_new_session =
             had_session && delivery.0.as_ref().is_err_and(|fault| fault.wants_new_session);
-        let extract = async |result: String| {
-            let read =
-                self.executor.reader.extract(self.run, &id, &self.request.call, &result).await;
-            read.map_err(|error| error.to_string())
+        let (decision, call) = (executed.decision.clone(), &self.request.call);
+        let screen = async |result: String, failed| {
+            let shown = self.executor.reader.for_agent(
+                self.run,
+                &decision,
+                call,
+                &result,
+                failed,
+                Reporter::Broker,
+            );
+            shown.await.map_err(|error| error.to_string())
         };
-        let report = accept_delivery(&mut executed, delivery, extract).await?;
+        let report = accept_delivery(&mut executed, delivery, screen).await?;
         if let Some(result) = &executed.result {
             self.executor.results.insert(&self.run.frozen.id, &id, result);
         }
         let (status, result) = (report.execution, report.result_digest.zip(Some(salt)));
         let ending = Ending { status, result, is_collected: !self.disconnected.is_cancelled() };
+        // A call that is sent again at once keeps what it added to counters.
+        let is_final = !(may_send_again && wants_new_session && status == ExecutionStatus::NotSent);
+        let reporter = (is_final && self.binding.is_some()).then_some(&Reporter::Broker);
         executed.execution =
-            self.executor.runs.end_execution(self.run, &id, ending).await.map_err(|error| {
-                Error::Unavailable(
-                    format!("the call was started, but its end could not be recorded: {error}")
-                        .into(),
-                )
-            })?;
+            self.executor.decider.end_execution(self.run, &id, ending, reporter).await.map_err(
+                |error| {
+                    Error::Unavailable(
+                        format!("the call was started, but its end could not be recorded: {error}")
+                            .into(),
+                    )
+                },
+            )?;
         let sends_again =
             may_send_again && wants_new_session && executed.execution == ExecutionStatus::NotSent;
         Ok((!sends_again).then_some(executed))
