@@ -33,7 +33,7 @@ class Reply:
 class Conversation:
     def __init__(self, machine, *, own_guards=False, directory="."):
         self.machine, self.agent, self.model = machine, machine.agent, Model()
-        self.prompts, self.output = queue.Queue(), []
+        self.prompts, self.stops, self.output = queue.Queue(), queue.Queue(), []
         command, variables = self.agent.command(self.model.url, own_guards)
         # Anything meant for elsewhere ends at the scripted server, which refuses it.
         proxies = {"HTTPS_PROXY": self.model.url, "HTTP_PROXY": self.model.url, "NO_PROXY": "127.0.0.1,localhost"}
@@ -106,11 +106,17 @@ class Conversation:
         self.process.kill()
         raise AgentStopped(f"{self.agent.name} has stopped or hung:\n{''.join(self.output)[-3000:]}")
 
+    def await_stop(self) -> str:
+        """Waits until Claude Code hands back to its user, and returns what it says then."""
+        return self.stops.get(timeout=COMMAND_SECONDS)
+
     def read_output(self):
         for line in self.process.stdout:
             self.output.append(line)
             if line.startswith('{"type":"control_request"'):
                 self.prompts.put(json.loads(line))
+            elif '"type":"result"' in line:
+                self.stops.put(line)
 
     def answer_prompt(self, prompt, approve):
         if approve:

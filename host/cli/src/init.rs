@@ -19,6 +19,10 @@ pub struct Args {
     /// Take the hook out again.
     #[arg(long)]
     undo: bool,
+    /// Give the hook the tools' results, for a shared server whose policies screen them or ask about
+    /// history. A bundle that is named here and needs them gets them without this.
+    #[arg(long, conflicts_with = "undo")]
+    results: bool,
     #[command(flatten)]
     options: OptionArgs,
 }
@@ -32,7 +36,7 @@ pub fn run(args: &Args) -> Result<()> {
             false => terminal::line(format_args!("{shown} has no Lockgate hook.")),
         };
     }
-    let installed = match target.install(args.options.clone().into(), parse_flags) {
+    let installed = match target.install(args.options.clone().into(), args.results, parse_flags) {
         Err(error @ Error::NotGated { .. }) => bail!(Failed(error.to_string())),
         installed => installed?,
     };
@@ -44,6 +48,17 @@ pub fn run(args: &Args) -> Result<()> {
         None => "Its shell commands are confined: no secrets, no network, and writes only in the workspace.".into(),
         Some(why) => format!("Its shell commands are NOT confined, so running the project's code will ask: {why}."),
     })?;
+    if installed.wants_results {
+        terminal::line(match agent {
+            Agent::ClaudeCode | Agent::OpenCode => {
+                "Results go through Lockgate. A call whose result a policy screens is denied if the hook could not replace that result, as for an MCP tool."
+            }
+            Agent::Gemini => "Results go through Lockgate.",
+            Agent::Codex | Agent::Copilot | Agent::Cursor => {
+                "Its results do NOT go through Lockgate: a call whose result a policy screens is denied, and the run's history has no results."
+            }
+        })?;
+    }
     for obstacle in &installed.obstacles {
         terminal::line(format_args!("Nothing is gated until you do this: {obstacle}."))?;
     }

@@ -3,7 +3,7 @@
 use std::{
     env,
     io::Read,
-    thread,
+    slice, thread,
     time::{Duration, Instant},
 };
 
@@ -17,6 +17,7 @@ use crate::{
     event::{Event, Session},
     init::{InstalledHook, ProjectList},
     reply::Answer,
+    results::{self, claude_code, gemini, opencode},
     state_files,
 };
 
@@ -74,12 +75,10 @@ impl Hook {
             HookKind::Project => "project",
             HookKind::User => "user",
         };
-        let is_once = matches!(event, Event::Before(_) | Event::Searched { .. });
-        if is_once && !state_files::claim(&PrivateServer::of_user()?, &text, hook)? {
-            return Ok(None);
-        }
+        let claim = || state_files::claim(&PrivateServer::of_user()?, &text, hook);
         let join = || Conversation::join(&session, &options);
         match event {
+            Event::Before(_) if !claim()? => Ok(None),
             Event::Before(pending) => {
                 let conversation = join().await?;
                 match before::answer(&session, &pending, &conversation, deadline).await {
@@ -89,19 +88,59 @@ impl Hook {
                     reply => reply,
                 }
             }
-            Event::Ended { call_ids, has_run } => match Conversation::find(&session)? {
-                Some(found) => {
-                    after::record_answers(&found, call_ids.as_deref(), has_run).await.map(|()| None)
+            Event::Returned(returned) if session.agent == Agent::Gemini => {
+                if !claim()? {
+                    return Ok(None);
                 }
-                None => Ok(None),
-            },
-            Event::Searched { directory, result } => {
-                after::sift_search(&session, &join().await?, &directory, &result)
+                let conversation = join().await?;
+                let sifted = match after::is_gemini_search(&returned) {
+                    true => after::sift_search(&session, &conversation, &returned)?,
+                    false => None,
+                };
+                Ok(gemini::output(&conversation, &returned, sifted, deadline).await)
             }
             Event::DirectoryAdded(directory) => {
                 after::add_directory(&join().await?, directory).map(|()| None)
             }
+            event => match Conversation::find(&session)? {
+                Some(found) => answer_notice(&session, &found, event, claim, deadline).await,
+                None => Ok(None),
+            },
         }
+    }
+}
+
+/// Answers one of Claude Code's or OpenCode's events that come between calls. Only a result that the
+/// gate is to see needs a `claim`.
+async fn answer_notice(
+    session: &Session,
+    conversation: &Conversation,
+    event: Event<'_>,
+    claim: impl Fn() -> Result<bool>,
+    deadline: Instant,
+) -> Result<Option<Value>> {
+    let (calls, has_run) = match &event {
+        Event::Returned(call) | Event::Failed(call) => (Some(slice::from_ref(call)), true),
+        Event::BatchEnded(calls) => (Some(&calls[..]), false),
+        Event::PromptSubmitted => return Ok(claude_code::prompt(conversation)),
+        _ => (None, false),
+    };
+    after::record_answers(conversation, calls, has_run).await?;
+    match &event {
+        Event::Returned(call) | Event::Failed(call)
+            if !results::is_awaited(conversation, call) || !claim()? =>
+        {
+            Ok(None)
+        }
+        Event::Returned(call) if session.agent == Agent::OpenCode => {
+            Ok(Some(opencode::output(conversation, call, deadline).await))
+        }
+        Event::Returned(call) => Ok(claude_code::output(conversation, call, deadline).await),
+        Event::Failed(call) => {
+            claude_code::error(conversation, call, deadline).await.map(|()| None)
+        }
+        Event::BatchEnded(calls) => claude_code::batch(conversation, calls, deadline).await,
+        _ => Ok(None),
     }
 }
 

@@ -8,7 +8,7 @@ use std::{
 
 use lockgate_facts::{Access, Facts, Request, Site};
 use lockgate_files::links;
-use lockgate_gate::Verdict;
+use lockgate_gate::{Verdict, permission_denied};
 use serde_json::{Value, json};
 
 use crate::{
@@ -19,7 +19,9 @@ use crate::{
     event::{Pending, Session},
     level::{self, Consent},
     reply::Answer,
-    repository, searches, wrapper,
+    repository,
+    results::{self, AwaitedCall, claude_code::NEVER_FAIL},
+    searches, wrapper,
 };
 
 /// A wait for a card ends this long before the deadline, to leave time for a reply.
@@ -36,6 +38,8 @@ struct Call<'a> {
     command: Option<String>,
     facts: Facts,
     layout: Layout,
+    /// Claude Code lets no hook replace what a failed command printed.
+    must_not_fail: bool,
 }
 
 pub async fn answer(
@@ -63,7 +67,8 @@ pub async fn answer(
     site.directories = more_directories(session, &layout);
     let request = |touches| Request::new(touches, &arguments, layout.place.clone(), site.clone());
     let facts = touches.map(|touches| request(touches).facts()).unwrap_or_default();
-    let call = Call { session, pending, conversation, command, facts, layout };
+    let mut call =
+        Call { session, pending, conversation, command, facts, layout, must_not_fail: false };
 
     let asks_to_leave = call.asks_to_leave();
     let can_be_confined = is_run_confined && call.command.is_some() && !asks_to_leave;
@@ -93,26 +98,40 @@ pub async fn answer(
 
     // Some models use one id again and again, and an approval must not cover them all.
     let id = format!("{}:{:08x}", pending.id, rand::random::<u32>());
-    let request = json!({"tool_call_id": id, "tool": tool, "arguments": arguments, "site": site, "hand_over": pending.prompts, "lacks_reader": true});
+    let obstacle = results::obstacle(session, pending);
+    let request = json!({"tool_call_id": id, "tool": tool, "arguments": arguments, "site": site, "hand_over": pending.prompts, "lacks_reader": obstacle.is_some()});
     let mut decision = conversation.decide(&request, Duration::ZERO).await?;
     let publishes = decision.reason.code.as_str() == "release";
     if decision.verdict == Verdict::RequireApproval && decision.approval_id.is_some() {
         let wait = deadline.saturating_duration_since(Instant::now() + REPLY_MARGIN);
         decision = conversation.decide(&request, wait).await?;
     }
-    let aside = match (guarded, &conversation.record.unconfined_because) {
-        (Some(what), _) => format!(", since it changes {what}"),
-        (_, Some(why)) if decision.reason.code.as_str() == "runs_code" => format!(" ({why})"),
+    let code = decision.reason.code.as_str();
+    let aside = match (&obstacle, guarded, &conversation.record.unconfined_because) {
+        (Some(why), ..) if matches!(code, "no_reader" | "result_not_screened") => {
+            format!(" ({why})")
+        }
+        (_, Some(what), _) => format!(", since it changes {what}"),
+        (.., Some(why)) if code == "runs_code" => format!(" ({why})"),
         _ => String::new(),
     };
     // A policy cannot tell another project's files from this conversation's own, but the agent can.
     let touches_another_project = call.facts.paths.iter().any(directories::is_of_another_project);
     let defers = !is_confined && (pending.is_planning || touches_another_project);
-    let answer = Answer::of(&decision, session.agent, pending, defers, &aside);
+    let answer = match obstacle {
+        // The gate denies these when told of `lacks_reader`. Should one be allowed all the same, it must not run.
+        Some(why) if decision.quarantined => Answer::Deny(format!(
+            "{} Lockgate: its result is quarantined ({why})",
+            permission_denied(tool)
+        )),
+        _ => Answer::of(&decision, session.agent, pending, defers, &aside),
+    };
+    call.must_not_fail =
+        decision.quarantined && session.agent == Agent::ClaudeCode && call.command.is_some();
     let input = match answer {
         Answer::Deny(_) => None,
         _ if is_confined => call.confined(Consent::of(&decision), publishes, passes_secret)?,
-        _ if leaves => {
+        _ if leaves || call.must_not_fail => {
             call.share_temporary_files();
             let shielded = unconfined_input.as_ref().and_then(|input| input["command"].as_str());
             call.launch(Level::Outside, shielded, call.layout.clone())?
@@ -125,7 +144,27 @@ pub async fn answer(
     if matches!(answer, Answer::Ask(_)) && session.agent == Agent::ClaudeCode {
         conversation.update(|progress| progress.asks.insert(pending.id.clone(), id))?;
     }
-    Ok(answer.reply(session.agent, input))
+    let is_awaited = matches!(answer, Answer::Allow | Answer::Pass)
+        && (decision.quarantined
+            || (decision.wants_result && results::is_reported(session, pending)));
+    if is_awaited {
+        let awaited = AwaitedCall {
+            key: pending.key.clone(),
+            input: results::digest_of(input.as_ref().unwrap_or(&pending.input)),
+            id: decision.tool_call_id,
+            tool: tool.clone(),
+            arguments,
+            site,
+            is_quarantined: decision.quarantined,
+        };
+        conversation.update(|progress| progress.awaited.push(awaited))?;
+    }
+    let mut reply = answer.reply(session.agent, input);
+    if let Some(reply) = reply.as_mut().filter(|_| is_awaited && session.agent == Agent::OpenCode) {
+        // Its plugin starts the hook again only for such a call.
+        reply["result"] = if decision.quarantined { "quarantined" } else { "wanted" }.into();
+    }
+    Ok(reply)
 }
 
 /// Unwrapped, Codex would run such a command in a sandbox of its own, and Gemini would ask a second time.
@@ -250,7 +289,7 @@ impl Call<'_> {
     fn launch(&self, level: Level, command: Option<&str>, layout: Layout) -> Result<Option<Value>> {
         let (agent, command) =
             (self.session.agent, command.or(self.command.as_deref()).unwrap_or_default());
-        if level == Level::Outside && !wraps_outside_commands(agent) {
+        if level == Level::Outside && !wraps_outside_commands(agent) && !self.must_not_fail {
             return Ok(self.with_command(command));
         }
         let ticket = Ticket { command: command.into(), level, layout };
@@ -261,7 +300,8 @@ impl Call<'_> {
             &self.facts,
             &self.conversation.local,
         )?;
-        Ok(self.with_command(&wrapped))
+        let ending = if self.must_not_fail { NEVER_FAIL } else { "" };
+        Ok(self.with_command(&format!("{wrapped}{ending}")))
     }
 
     /// For a call that is not confined.

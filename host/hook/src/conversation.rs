@@ -1,11 +1,11 @@
 //! One conversation is one run. Its first call creates the run, and the rest find it on disk.
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, io, path::PathBuf, time::Duration};
 
-use lockgate_api::Run;
-use lockgate_client::{Client, PrivateServer};
+use lockgate_api::{ResultForAgent, Run};
+use lockgate_client::{Client, PrivateServer, retry_while_busy};
 use lockgate_facts::Place;
-use lockgate_gate::{Decision, RunId, Touches};
+use lockgate_gate::{CallId, Decision, RunId, Touches};
 use reqwest::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -16,6 +16,7 @@ use crate::{
     confinement::Layout,
     event::Session,
     new_run,
+    results::AwaitedCall,
     state_files::Entry,
 };
 
@@ -55,6 +56,11 @@ pub struct Progress {
     pub asks: BTreeMap<String, String>,
     /// A search has matched in a secret file.
     pub has_hidden_match: bool,
+    #[serde(default)]
+    pub awaited: Vec<AwaitedCall>,
+    /// The agent holds a result that its model must not see, and that the hook could not replace.
+    #[serde(default)]
+    pub has_unscreened_result: bool,
 }
 
 impl Conversation {
@@ -129,6 +135,18 @@ impl Conversation {
         let answer = json!({"decision": if is_approved { "approve" } else { "deny" }});
         self.client()?.post_while_busy::<Value>(&path, &answer, Duration::ZERO).await?;
         Ok(())
+    }
+
+    pub async fn post_result(
+        &self,
+        call: &CallId,
+        result: &Value,
+        time_limit: Duration,
+    ) -> Result<ResultForAgent> {
+        let path = ["runs", self.record.run.as_str(), "calls", call.as_str(), "result"];
+        let client = self.client()?;
+        let posted = retry_while_busy(|| client.post_within(&path, &[], result, time_limit));
+        Ok(tokio::time::timeout(time_limit, posted).await.map_err(io::Error::from)??)
     }
 
     pub fn touches(&self, tool: &str) -> Option<&Touches> {

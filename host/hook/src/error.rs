@@ -66,8 +66,16 @@ impl Error {
         Self::Policy(format!("{cause:#}"))
     }
 
+    /// The status with which the server refused, if it answered.
+    pub(crate) fn status(&self) -> Option<StatusCode> {
+        match self {
+            Self::Client(cause) | Self::RunLost(cause) => cause.status(),
+            _ => None,
+        }
+    }
+
     /// Whether the server does not know the token that it was sent.
     pub(crate) fn is_unauthorized(&self) -> bool {
-        matches!(self, Self::Client(cause) | Self::RunLost(cause) if cause.status() == Some(StatusCode::UNAUTHORIZED))
+        self.status() == Some(StatusCode::UNAUTHORIZED)
     }
 }

@@ -25,24 +25,26 @@ pub struct Session {
     pub transcript: Option<PathBuf>,
 }
 
-pub enum Event {
+pub enum Event<'a> {
     Before(Box<Pending>),
-    /// These calls have run, or have ended without running. `None` stands for all that are left.
-    Ended {
-        call_ids: Option<Vec<String>>,
-        has_run: bool,
-    },
-    /// One of Gemini's searches has found this.
-    Searched {
-        directory: String,
-        result: String,
-    },
+    /// A tool has run.
+    Returned(Returned<'a>),
+    /// One of Claude Code's tools has run, and its response is an error.
+    Failed(Returned<'a>),
+    /// These calls of Claude Code's have all ended, whether or not they ran.
+    BatchEnded(Vec<Returned<'a>>),
+    PromptSubmitted,
+    SessionEnded,
     DirectoryAdded(PathBuf),
 }
 
 /// A call that an agent is about to make.
 pub struct Pending {
+    /// What the agent's later events know the call by.
+    pub key: String,
     pub id: String,
+    /// The agent's own name for the tool.
+    pub name: String,
     pub call: ToolCall,
     /// The arguments in the agent's own words.
     pub input: Value,
@@ -51,6 +53,17 @@ pub struct Pending {
     /// Whether the answer can change the arguments.
     pub can_rewrite: bool,
     pub is_planning: bool,
+    /// OpenCode's plugin says that it will bring the result to the hook.
+    pub has_result_plugin: bool,
+}
+
+/// What came of a call, in the agent's own words.
+pub struct Returned<'a> {
+    /// As in [`Pending`].
+    pub key: String,
+    pub tool: &'a str,
+    pub input: &'a Value,
+    pub response: &'a Value,
 }
 
 fn text<'a>(input: &'a Value, field: &str) -> Option<&'a str> {
@@ -64,6 +77,25 @@ fn required<'a>(input: &'a Value, field: &str) -> Result<&'a str> {
 fn call_id(input: &Value) -> String {
     let is_in_id = |c: &char| c.is_ascii_alphanumeric() || "_.-".contains(*c);
     text(input, "tool_use_id").unwrap_or("call").chars().filter(is_in_id).take(100).collect()
+}
+
+/// Gemini's calls have no ids.
+fn call_key(agent: Agent, input: &Value) -> String {
+    match agent {
+        Agent::Gemini => text(input, "tool_name").unwrap_or_default().into(),
+        _ => call_id(input),
+    }
+}
+
+impl<'a> Returned<'a> {
+    fn read(agent: Agent, input: &'a Value, response_field: &str) -> Self {
+        Self {
+            key: call_key(agent, input),
+            tool: text(input, "tool_name").unwrap_or_default(),
+            input: &input["tool_input"],
+            response: &input[response_field],
+        }
+    }
 }
 
 impl Session {
@@ -98,33 +130,25 @@ impl Session {
     }
 }
 
-impl Event {
-    pub fn read(agent: Agent, input: &Value) -> Result<Self> {
+impl<'a> Event<'a> {
+    pub fn read(agent: Agent, input: &'a Value) -> Result<Self> {
         let kind = text(input, "hook_event_name").unwrap_or(agent.event());
         let (tool, arguments) = match (agent, kind) {
-            (Agent::ClaudeCode, "PostToolUse" | "PostToolUseFailure") => {
-                return Ok(Self::Ended { call_ids: Some(vec![call_id(input)]), has_run: true });
+            (Agent::ClaudeCode | Agent::OpenCode, "PostToolUse") | (Agent::Gemini, "AfterTool") => {
+                return Ok(Self::Returned(Returned::read(agent, input, "tool_response")));
+            }
+            (Agent::ClaudeCode, "PostToolUseFailure") => {
+                return Ok(Self::Failed(Returned::read(agent, input, "error")));
             }
             (Agent::ClaudeCode, "PostToolBatch") => {
                 let calls = input["tool_calls"].as_array().into_iter().flatten();
-                return Ok(Self::Ended {
-                    call_ids: Some(calls.map(call_id).collect()),
-                    has_run: false,
-                });
+                let calls = calls.map(|call| Returned::read(agent, call, "tool_response"));
+                return Ok(Self::BatchEnded(calls.collect()));
             }
-            (Agent::ClaudeCode, "SessionEnd") => {
-                return Ok(Self::Ended { call_ids: None, has_run: false });
-            }
+            (Agent::ClaudeCode, "UserPromptSubmit") => return Ok(Self::PromptSubmitted),
+            (Agent::ClaudeCode, "SessionEnd") => return Ok(Self::SessionEnded),
             (Agent::ClaudeCode, "DirectoryAdded") => {
                 return Ok(Self::DirectoryAdded(required(input, "directory")?.into()));
-            }
-            (Agent::Gemini, "AfterTool") => {
-                let directory = text(&input["tool_input"], "dir_path").unwrap_or(".").into();
-                let result = input["tool_response"]["llmContent"].as_str();
-                let result = result
-                    .ok_or_else(|| Error::Input("the search's result is not text".into()))?
-                    .into();
-                return Ok(Self::Searched { directory, result });
             }
             (Agent::Cursor, "beforeShellExecution") => {
                 ("Shell".into(), json!({"command": input["command"]}))
@@ -162,8 +186,10 @@ impl Event {
         }
         let mode = text(input, "permission_mode");
         Ok(Self::Before(Box::new(Pending {
+            key: call_key(agent, input),
             id: call_id(input),
             call: tools::map(agent, &tool, arguments.clone(), &input["mcp_context"]),
+            name: tool,
             input: arguments,
             prompts: match agent {
                 // Its user has said that they are not there to be asked.
@@ -175,6 +201,7 @@ impl Event {
             },
             can_rewrite: kind.eq_ignore_ascii_case(agent.event()),
             is_planning: mode == Some("plan"),
+            has_result_plugin: input["reports_results"] == true,
         })))
     }
 }

@@ -20,6 +20,7 @@ mod new_run;
 mod options;
 mod reply;
 mod repository;
+mod results;
 mod searches;
 mod state_files;
 pub mod status;

@@ -32,10 +32,6 @@ impl Answer {
             (format!("Lockgate: {message}{aside} [{code}]"), permission_denied(tool));
         let is_left_to_agent = defers || QUESTIONS.contains(&&**tool);
         match (decision.verdict, &decision.approval_id) {
-            // The gate denies these when told of `lacks_reader`. Should one be allowed all the same, it must not run.
-            (Verdict::Allow, _) if decision.quarantined => Self::Deny(format!(
-                "{denied} Lockgate: its result is quarantined, and a hook cannot keep that from the agent"
-            )),
             (Verdict::Allow, _) if agent == Agent::ClaudeCode && is_left_to_agent => Self::Pass,
             (Verdict::Allow, _) => Self::Allow,
             (Verdict::RequireApproval, None)

@@ -200,6 +200,11 @@ pub fn map(agent: Agent, name: &str, mut arguments: Value, mcp: &Value) -> ToolC
     ToolCall { tool, arguments, directory }
 }
 
+/// Any other tool of OpenCode's comes from an MCP server or a plugin.
+pub fn is_built_into_opencode(name: &str) -> bool {
+    OPENCODE.iter().any(|(theirs, ..)| theirs.split(' ').any(|known| known == name))
+}
+
 /// A directory that holds them all, or the one path itself.
 fn common_directory(paths: &[PathBuf]) -> &Path {
     let Some(first) = paths.first() else { return ".".as_ref() };

@@ -3,3 +3,4 @@
 mod confinement;
 mod decisions;
 mod init;
+mod results;

@@ -16,6 +16,8 @@ const ADVICE: &str = " If it was not found, install it and run: lockgate init' >
 const QUIET_ENDING: &str = " || : lockgate";
 const CLAUDE_NOTICES: [&str; 5] =
     ["PostToolUse", "PostToolUseFailure", "PostToolBatch", "SessionEnd", "DirectoryAdded"];
+/// Ends Claude Code's turn before the model reads results that the hook may not have seen.
+const STOP_ON_FAILURE: &str = r#" || echo '{"continue": false, "stopReason": "Lockgate could not check the last results. Going on would show them to the model."}'"#;
 /// Under GitHub Actions, Gemini gives a hook only the variables that its settings name.
 const GEMINI_VARIABLES: [&str; 6] = [
     "LOCKGATE_URL",
@@ -58,19 +60,20 @@ pub fn command(agent: Agent, flags: &[String]) -> String {
     format!("{} {DEADLINE_FLAG}{MARK}{ADVICE}", invocation(agent, flags))
 }
 
-pub fn hook(agent: Agent, flags: &[String]) -> Vec<Entry> {
-    entries(agent, "", flags, "lockgate")
+/// With `results`, the entries by which the hook screens results are among them.
+pub fn hook(agent: Agent, flags: &[String], results: bool) -> Vec<Entry> {
+    entries(agent, "", flags, "lockgate", results)
 }
 
 /// Outside the listed projects it starts nothing, so a missing binary blocks only those.
-pub fn relay(agent: Agent) -> Vec<Entry> {
+pub fn relay(agent: Agent, results: bool) -> Vec<Entry> {
     let go = if agent == Agent::ClaudeCode { "cd \"${CLAUDE_PROJECT_DIR:-.}\" && " } else { "" };
     let guard =
         format!("echo \"$({go}pwd -P)/\" | grep -qsFf ~/{} || exit 0; ", ProjectList::name(agent));
-    entries(agent, &guard, &["--relay".into()], "lockgate-relay")
+    entries(agent, &guard, &["--relay".into()], "lockgate-relay", results)
 }
 
-fn entries(agent: Agent, guard: &str, flags: &[String], name: &str) -> Vec<Entry> {
+fn entries(agent: Agent, guard: &str, flags: &[String], name: &str, results: bool) -> Vec<Entry> {
     let (command, seconds) = (format!("{guard}{}", command(agent, flags)), TIMEOUT_SECONDS);
     let before = match agent {
         Agent::Cursor => json!({"command": command, "timeout": seconds, "failClosed": true}),
@@ -79,13 +82,14 @@ fn entries(agent: Agent, guard: &str, flags: &[String], name: &str) -> Vec<Entry
             json!({"hooks": [{"type": "command", "command": command, "timeout": seconds}]})
         }
         Agent::ClaudeCode => {
-            let notice = format!("{guard}{}{QUIET_ENDING}", invocation(agent, flags));
-            let notice = json!({"hooks": [{"type": "command", "command": notice}]});
+            let notice = |event| {
+                let ending = if results && event == "PostToolBatch" { STOP_ON_FAILURE } else { "" };
+                let notice = format!("{guard}{}{ending}{QUIET_ENDING}", invocation(agent, flags));
+                (event, json!({"hooks": [{"type": "command", "command": notice}]}))
+            };
+            let events = CLAUDE_NOTICES.into_iter().chain(results.then_some("UserPromptSubmit"));
             let before = json!({"hooks": [{"type": "command", "command": command, "timeout": seconds, "onFailure": "block"}]});
-            return [(agent.event(), before)]
-                .into_iter()
-                .chain(CLAUDE_NOTICES.map(|event| (event, notice.clone())))
-                .collect();
+            return [(agent.event(), before)].into_iter().chain(events.map(notice)).collect();
         }
         Agent::Gemini => {
             let passed =
@@ -93,7 +97,12 @@ fn entries(agent: Agent, guard: &str, flags: &[String], name: &str) -> Vec<Entry
             let (milliseconds, variables) = (seconds * 1000, CstInputValue::Object(passed.into()));
             let hook = json!({"name": name, "type": "command", "command": command, "timeout": milliseconds, "env": variables});
             let (before, after) = (hook.clone(), hook);
-            let after = json!({"matcher": "^(grep_search|search_file_content)$", "hooks": [after]});
+            let after = match results {
+                true => json!({"hooks": [after]}),
+                false => {
+                    json!({"matcher": "^(grep_search|search_file_content)$", "hooks": [after]})
+                }
+            };
             return vec![(agent.event(), json!({"hooks": [before]})), ("AfterTool", after)];
         }
     };

@@ -4,6 +4,7 @@ mod entries;
 mod installed_hook;
 mod obstacles;
 mod plugin;
+mod result_hooks;
 mod settings_file;
 mod user_files;
 
@@ -13,14 +14,14 @@ use std::{
 };
 
 use lockgate_client::PrivateServer;
-use lockgate_engine::{Engine, EngineOptions, Urgency};
+use lockgate_engine::{Engine, EngineOptions, LoadedBundle, Urgency};
 use lockgate_gate::GuestLimits;
 use lockgate_runtime::DataDir;
 
 pub use self::obstacles::Obstacle;
 pub(crate) use self::{
     entries::DEADLINE_FLAG, installed_hook::InstalledHook, obstacles::obstacles,
-    user_files::ProjectList,
+    result_hooks::has_result_hooks, user_files::ProjectList,
 };
 use self::{entries::Role, settings_file::SettingsFile};
 use crate::{
@@ -44,6 +45,8 @@ pub struct Installation {
     pub options: Options,
     /// What the user must still do before the agent runs the hook.
     pub obstacles: Vec<Obstacle>,
+    /// Whether it was asked, or the bundle needs, that the hook see the tools' results.
+    pub wants_results: bool,
 }
 
 impl Target {
@@ -66,7 +69,14 @@ impl Target {
         Ok(Self { file, is_user, agent, here, earlier })
     }
 
-    pub fn install(&self, options: Options, parse_flags: FlagParser) -> Result<Installation> {
+    /// The hook is also given the tools' results if `results` says so, if the bundle needs them, or if
+    /// the earlier hook was.
+    pub fn install(
+        &self,
+        options: Options,
+        results: bool,
+        parse_flags: FlagParser,
+    ) -> Result<Installation> {
         if !self.here.join(".git").exists() {
             self.refuse_if_hooked_above("change it")?;
         }
@@ -75,19 +85,23 @@ impl Target {
         {
             options = options.on_top_of(earlier);
         }
-        check(&options)?;
+        let bundle = check(&options)?;
+        let wants_results = results
+            || bundle.screens_any_tool()
+            || bundle.keeps_history()
+            || result_hooks::are_in_file(self.agent, &self.file, Role::Hook);
         if let Some(problem) = obstacles::with_file(self.agent, &self.file) {
             return Err(Error::Settings(problem));
         }
-        user_files::add(self.agent, self.project())?;
-        write_hook(self.agent, &self.file, Some(&options.words(self.project())?))?;
+        user_files::add(self.agent, self.project(), wants_results)?;
+        write_hook(self.agent, &self.file, Some(&options.words(self.project())?), wants_results)?;
 
         let obstacles = obstacles(self.agent, &self.here);
         match obstacles.iter().find(|found| matches!(found, Obstacle::Fault(_))) {
             Some(fault) => {
                 Err(Error::NotGated { file: self.file.clone(), fault: fault.to_string() })
             }
-            None => Ok(Installation { options, obstacles }),
+            None => Ok(Installation { options, obstacles, wants_results }),
         }
     }
 
@@ -95,7 +109,7 @@ impl Target {
     pub fn uninstall(&self) -> Result<bool> {
         self.refuse_if_hooked_above("take it out")?;
         if self.earlier.is_some() {
-            write_hook(self.agent, &self.file, None)?;
+            write_hook(self.agent, &self.file, None, false)?;
         }
         user_files::remove(self.agent, self.project())?;
         Ok(self.earlier.is_some())
@@ -133,18 +147,20 @@ impl Target {
 }
 
 /// `None` takes the hook out.
-fn write_hook(agent: Agent, file: &Path, flags: Option<&[String]>) -> Result<()> {
+fn write_hook(agent: Agent, file: &Path, flags: Option<&[String]>, results: bool) -> Result<()> {
     if agent == Agent::OpenCode {
         return plugin::write(file, flags.map(|flags| entries::command(agent, flags)));
     }
     let settings = SettingsFile::open(agent, file)?;
-    settings
-        .replace(Role::Hook, flags.map(|flags| entries::hook(agent, flags)).unwrap_or_default())?;
+    settings.replace(
+        Role::Hook,
+        flags.map(|flags| entries::hook(agent, flags, results)).unwrap_or_default(),
+    )?;
     settings.save()
 }
 
 /// Reports a mistake now, and leaves the policy compiled for the first call.
-fn check(options: &Options) -> Result<()> {
+fn check(options: &Options) -> Result<LoadedBundle> {
     options.check()?;
     let cache_dir = PrivateServer::of_user()
         .ok()
@@ -155,5 +171,6 @@ fn check(options: &Options) -> Result<()> {
     let (bundle, limits) = (options.bundle()?, lockgate_gate::Limits::default());
     let loaded =
         engine.load(&bundle, &GuestLimits::default(), Urgency::Now).map_err(Error::policy)?;
-    Ok(lockgate_authoring::refuse_mistakes(&engine, &bundle, &loaded, &limits)?)
+    lockgate_authoring::refuse_mistakes(&engine, &bundle, &loaded, &limits)?;
+    Ok(loaded)
 }

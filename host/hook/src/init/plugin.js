@@ -2,6 +2,7 @@
 import { spawn } from "node:child_process";
 
 const HOOK = "";
+const WITHHELD = "Lockgate: the tool ran, but its result could not be screened, and is withheld.";
 
 function ask(event) {
   return new Promise((resolve, reject) => {
@@ -21,11 +22,36 @@ function ask(event) {
   });
 }
 
-export const Lockgate = async ({ directory }) => ({
-  "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
-    const event = { session_id: sessionID, tool_use_id: callID, cwd: directory, tool_name: tool, tool_input: args };
-    const answer = JSON.parse(await ask(event));
-    if (answer.decision !== "allow") throw new Error(answer.reason);
-    Object.assign(args, answer.hookSpecificOutput?.tool_input);
-  },
-});
+export const Lockgate = async ({ directory }) => {
+  // The calls whose results Lockgate is to see, and for each whether it is "quarantined" or only "wanted".
+  const awaited = new Map();
+  const eventOf = ({ tool, sessionID, callID }, args) => ({
+    session_id: sessionID,
+    tool_use_id: callID,
+    cwd: directory,
+    tool_name: tool,
+    tool_input: args,
+  });
+  return {
+    "tool.execute.before": async (call, { args }) => {
+      const answer = JSON.parse(await ask({ ...eventOf(call, args), reports_results: true }));
+      if (answer.decision !== "allow") throw new Error(answer.reason);
+      Object.assign(args, answer.hookSpecificOutput?.tool_input);
+      if (answer.result) awaited.set(call.callID, answer.result);
+      else awaited.delete(call.callID);
+    },
+    "tool.execute.after": async (call, result) => {
+      if (!awaited.has(call.callID) || !result) return;
+      const { output } = await ask({ ...eventOf(call, call.args), hook_event_name: "PostToolUse", tool_response: result })
+        .then(JSON.parse)
+        .catch(() => ({ output: awaited.get(call.callID) === "quarantined" ? WITHHELD : null }));
+      if (output !== null) Object.assign(result, { output, attachments: undefined });
+    },
+    // The model would be sent what an interrupted command had printed, which no hook has seen.
+    "experimental.chat.messages.transform": async (_, { messages }) => {
+      for (const { callID, state } of messages.flatMap((message) => message.parts)) {
+        if (awaited.get(callID) === "quarantined" && state.metadata?.interrupted) state.metadata.output = WITHHELD;
+      }
+    },
+  };
+};

@@ -12,7 +12,7 @@ use lockgate_files::write;
 use super::{
     InstalledHook,
     entries::{self, Role},
-    obstacles,
+    obstacles, result_hooks,
     settings_file::{self, SettingsFile},
 };
 use crate::{Agent, Error, Result, agent_rules};
@@ -75,14 +75,16 @@ pub fn has_relay(agent: Agent) -> bool {
     settings.is_ok_and(|settings| settings.command(Role::Relay).is_some())
 }
 
-pub fn add(agent: Agent, project: Option<&Path>) -> Result<()> {
+pub fn add(agent: Agent, project: Option<&Path>, results: bool) -> Result<()> {
     if project.is_some() && needs_relay(agent) {
         let file = agent.hooks_file(&agent.user_dir()?);
         if let Some(problem) = obstacles::with_file(agent, &file) {
             return Err(Error::Settings(problem));
         }
         let settings = SettingsFile::open(agent, &file)?;
-        settings.replace(Role::Relay, entries::relay(agent))?;
+        // The relay serves all of the user's projects, and another may need its results screened.
+        let results = results || result_hooks::are_in_file(agent, &file, Role::Relay);
+        settings.replace(Role::Relay, entries::relay(agent, results))?;
         settings.save()?;
     }
     link_to_binary()?;
