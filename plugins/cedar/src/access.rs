@@ -161,6 +161,10 @@ impl Wanted {
         self.keys.values_mut().for_each(Self::want_all);
     }
 
+    pub fn has(&self, keys: &[&str]) -> bool {
+        keys.iter().try_fold(self, |own, key| own.get(key)).is_some()
+    }
+
     pub fn get(&self, key: &str) -> Option<&Self> {
         self.keys.get(key).or(self.whole.then_some(&WHOLE))
     }

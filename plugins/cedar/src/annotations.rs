@@ -4,7 +4,7 @@ use cedar_policy_core::ast::{Effect, Template};
 use lockgate_policy::{Fallback, Reviewer};
 
 /// All that a `permit` may have. Ignoring a misspelt `@ask` would turn an ask into an allow.
-const KNOWN: [&str; 12] = [
+const KNOWN: [&str; 14] = [
     "ask",
     "id",
     "reason",
@@ -12,6 +12,8 @@ const KNOWN: [&str; 12] = [
     "approvers",
     "fallback",
     "remember",
+    "redact",
+    "withhold",
     "advice",
     "comment",
     "description",
@@ -30,6 +32,14 @@ pub struct Notes {
     pub approvers: u32,
     pub fallback: Fallback,
     pub remember: Option<String>,
+    pub screening: Option<Screening>,
+}
+
+/// What a policy that is about results does to one that it holds for.
+pub enum Screening {
+    /// With the names of selectors.
+    Redact(Vec<String>),
+    Withhold,
 }
 
 impl Notes {
@@ -50,7 +60,9 @@ impl Notes {
         if ask.is_none() && ["reviewer", "approvers", "fallback"].map(note) != [None; 3] {
             return Err("`@reviewer`, `@approvers` and `@fallback` need an `@ask`".into());
         }
-        let message = note("reason").or(ask).filter(|message| !message.is_empty());
+        let screening = screening(policy)?;
+        let withhold = note("withhold").filter(|_| screening.is_some());
+        let message = note("reason").or(ask).or(withhold).filter(|message| !message.is_empty());
         Ok(Self {
             asks: ask.is_some(),
             code: code(id).leak(),
@@ -78,6 +90,7 @@ impl Notes {
                 Some(_) => return Err("`@fallback` is deny or allow".into()),
             },
             remember: remembered_rule(policy)?,
+            screening,
         })
     }
 }
@@ -85,6 +98,23 @@ impl Notes {
 pub fn find<'a>(policy: &'a Template, name: &str) -> Option<&'a str> {
     let found = policy.annotations().find(|(key, _)| key.as_ref() == name);
     found.map(|(_, annotation)| annotation.val.as_str())
+}
+
+/// A `forbid` may have any annotation, and denies the call whatever that says.
+fn screening(policy: &Template) -> Result<Option<Screening>, String> {
+    let note = |name| find(policy, name).filter(|_| policy.effect() == Effect::Permit);
+    match ["redact", "withhold", "ask"].map(note) {
+        [None, None, _] => Ok(None),
+        [None, Some(_), None] => Ok(Some(Screening::Withhold)),
+        [Some(names), None, None] => {
+            let names: Vec<String> = names.split(',').map(|name| name.trim().into()).collect();
+            if names.iter().any(String::is_empty) {
+                return Err(r#"`@redact` names selectors, as in `@redact("cards, tokens")`"#.into());
+            }
+            Ok(Some(Screening::Redact(names)))
+        }
+        _ => Err("a policy may have only one of `@ask`, `@redact` and `@withhold`".into()),
+    }
 }
 
 fn remembered_rule(policy: &Template) -> Result<Option<String>, String> {

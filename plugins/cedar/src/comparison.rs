@@ -52,7 +52,7 @@ impl Constant {
         }
     }
 
-    fn all_of(set: &Expr) -> Option<Vec<Self>> {
+    pub fn all_of(set: &Expr) -> Option<Vec<Self>> {
         let ExprKind::Set(items) = set.expr_kind() else { return None };
         items.iter().map(Self::of).collect()
     }

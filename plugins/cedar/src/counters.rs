@@ -29,11 +29,13 @@ pub struct Definition {
     pub zone: Option<Named>,
     /// The argument to add up. Without one, calls are counted.
     pub add: Option<Vec<String>>,
+    /// Whether a call that provably fails has its addition given back.
+    pub gives_back: bool,
 }
 
 impl Definition {
     pub fn read((name, node): &(Node, Node), file: &str, zone: Option<&Named>) -> Read<Self> {
-        let fields = node.fields(&["tool", "scope", "by", "per", "zone", "add"])?;
+        let fields = node.fields(&["tool", "scope", "by", "per", "zone", "add", "give_back"])?;
         let period =
             fields.get("per", |node| node.one_of("period", &PERIODS.map(|(name, _)| name)))?;
         let own_zone = fields.get("zone", |node| match period {
@@ -51,6 +53,7 @@ impl Definition {
             period: PERIODS.into_iter().find(|(name, _)| Some(*name) == period),
             zone: own_zone.or(zone.cloned()),
             add: fields.get("add", read_path)?,
+            gives_back: fields.get("give_back", Node::boolean)?.unwrap_or(false),
         })
     }
 

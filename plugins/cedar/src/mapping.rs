@@ -12,7 +12,9 @@ use lockgate_yaml::{Error, Fields, Node, Read};
 use crate::{
     counters::Definition,
     entities::Store,
+    questions::{self, Question},
     request::parts,
+    screening::NamedSelectors,
     source::{Source, suggestion},
     values,
 };
@@ -24,6 +26,10 @@ pub struct Mapping {
     pub namespace: Option<Option<Name>>,
     pub zone: Option<Named>,
     pub counters: Vec<Definition>,
+    pub questions: Vec<Question>,
+    pub selectors: Vec<NamedSelectors>,
+    /// Whether some policy screens results. Otherwise `context.result` is free to be mapped.
+    pub screens: bool,
     /// For every tool.
     pub common: Section,
     pub tools: BTreeMap<String, Section>,
@@ -66,16 +72,16 @@ pub enum Origin {
 }
 
 impl Mapping {
-    pub fn read(source: Option<&Source<'_>>, store: &Store) -> Result<Self, String> {
-        let Some(source) = source else { return Ok(Self::default()) };
-        let read =
-            lockgate_yaml::parse(source.text).and_then(|root| Self::of(&root, source.path, store));
+    pub fn read(source: Option<&Source<'_>>, store: &Store, screens: bool) -> Result<Self, String> {
+        let Some(source) = source else { return Ok(Self { screens, ..Self::default() }) };
+        let read = lockgate_yaml::parse(source.text)
+            .and_then(|root| Self::of(&root, source.path, store, screens));
         read.map_err(|error| source.error(error.line, error.problem))
     }
 
-    fn of(root: &Node, file: &str, store: &Store) -> Read<Self> {
+    fn of(root: &Node, file: &str, store: &Store, screens: bool) -> Read<Self> {
         let keys = ["namespace", "principal", "resource", "context", "zone", "counters", "tools"];
-        let fields = root.fields(&keys)?;
+        let fields = root.fields(&[&keys[..], &questions::PARTS, &["selectors"]].concat())?;
         let namespace = fields.get("namespace", |node| match node.text()? {
             "" => Ok(None),
             text => text
@@ -97,11 +103,16 @@ impl Mapping {
             };
             node.entries()?.iter().map(section).collect()
         })?;
+        let selectors = fields
+            .get("selectors", |node| node.entries()?.iter().map(NamedSelectors::read).collect())?;
         let mapping = Self {
             file: file.into(),
             namespace,
             zone,
             counters: counters.unwrap_or_default(),
+            questions: questions::read(&fields)?,
+            selectors: selectors.unwrap_or_default(),
+            screens,
             common: Section::read(&fields, root.line(), store)?,
             tools: tools.unwrap_or_default(),
         };
@@ -116,6 +127,15 @@ impl Mapping {
 
     pub fn sections(&self) -> impl Iterator<Item = &Section> {
         [&self.common].into_iter().chain(self.tools.values())
+    }
+
+    pub fn questions_under(&self, part: &str) -> impl Iterator<Item = &Question> {
+        self.questions.iter().filter(move |question| question.part == part)
+    }
+
+    /// Whether it has questions under this part, which is otherwise free to be mapped.
+    pub fn asks(&self, part: &str) -> bool {
+        self.questions_under(part).next().is_some()
     }
 
     pub fn location(&self, line: usize) -> Location {

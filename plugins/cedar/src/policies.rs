@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use crate::{
     access::Access,
-    annotations::Notes,
+    annotations::{Notes, Screening},
     condition::Condition,
     source::{Lines, Sources, error_at, explain, refuse, suggestion},
 };
@@ -220,7 +220,20 @@ impl Rule {
 
     /// Whether it lets a call through by itself.
     pub fn permits(&self) -> bool {
-        self.policy.effect() == Effect::Permit && !self.notes.asks
+        self.policy.effect() == Effect::Permit && !self.notes.asks && !self.screens()
+    }
+
+    /// Whether it is about results, and so has no say in a call.
+    pub fn screens(&self) -> bool {
+        self.notes.screening.is_some()
+    }
+
+    /// The names of the selectors in its `@redact`.
+    pub fn redacts(&self) -> &[String] {
+        match &self.notes.screening {
+            Some(Screening::Redact(names)) => names,
+            _ => &[],
+        }
     }
 
     pub fn is_unscoped(&self) -> bool {

@@ -40,7 +40,9 @@ pub struct Plan {
     pub context: BTreeMap<String, Field>,
     /// The rules whose scope takes in its action, by index.
     pub rules: Vec<usize>,
+    /// Of the context: by the rules about calls, and by those about results.
     pub wanted: Wanted,
+    pub wanted_of_result: Wanted,
     /// Why the mapping and the schema allow no request for it.
     pub conflict: Option<(usize, String)>,
 }
@@ -49,7 +51,8 @@ impl Project {
     pub fn read(sources: &Sources<'_>) -> Result<Self, String> {
         let rules = policies::read(sources)?;
         let mut store = Store::read(sources)?;
-        let mapping = Mapping::read(sources.request.as_ref(), &store)?;
+        let screens = rules.iter().any(Rule::screens);
+        let mapping = Mapping::read(sources.request.as_ref(), &store, screens)?;
         let namespace = match &mapping.namespace {
             Some(namespace) => namespace.clone(),
             None => infer_namespace(&rules, &store, &mapping)?,
@@ -144,8 +147,11 @@ impl Project {
             None => self.rules[*index].is_unscoped(),
         };
         let rules: Vec<_> = (0..self.rules.len()).filter(is_covered).collect();
-        let wanted =
-            Wanted::of_context(rules.iter().flat_map(|index| &self.rules[*index].accesses));
+        let [wanted, wanted_of_result] = [false, true].map(|screens| {
+            let own = rules.iter().map(|index| &self.rules[*index]);
+            let own = own.filter(|rule| rule.screens() == screens);
+            Wanted::of_context(own.flat_map(|rule| &rule.accesses))
+        });
         Plan {
             context: fields.map(typed).collect(),
             action,
@@ -153,6 +159,7 @@ impl Project {
             resource,
             rules,
             wanted,
+            wanted_of_result,
             conflict,
         }
     }

@@ -87,6 +87,18 @@ impl<'a> Shape<'a> {
         })
     }
 
+    /// Whether anything is at a path in which `*` stands for each key or item.
+    pub fn has(&self, path: &[String]) -> bool {
+        let Some(star) = path.iter().position(|step| step == "*") else {
+            return self.at(path).is_some();
+        };
+        let (Some(parent), rest) = (self.at(&path[..star]), &path[star + 1..]) else {
+            return false;
+        };
+        let keys = parent.names().into_iter().chain(["*"]).filter_map(|key| parent.key(key));
+        rest.is_empty() || keys.chain(parent.item()).any(|child| child.has(rest))
+    }
+
     pub fn requires(&self, key: &str) -> bool {
         let lists = |node: &&Value| {
             node["required"].as_array().is_some_and(|keys| keys.iter().any(|k| k == key))

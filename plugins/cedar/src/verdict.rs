@@ -41,7 +41,7 @@ fn approval(first: &Rule, asks: &[&Rule]) -> Result<Verdict> {
     Ok(approval.fallback(if is_lenient { Fallback::Allow } else { Fallback::Deny }).into())
 }
 
-fn message(rule: &Rule) -> String {
+pub fn message(rule: &Rule) -> String {
     rule.notes.message.clone().unwrap_or_else(|| match &rule.id {
         Some(id) => format!("the Cedar policy `{id}` applies"),
         None => format!("{} applies", rule.name_at(None)),

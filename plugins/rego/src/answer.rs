@@ -73,9 +73,8 @@ impl Answer<'_> {
                 if asks.is_empty() { message } else { format!("{message}. {ONLY_NARROWS}") };
             return Ok(Verdict::deny(code, message));
         }
-        for addition in self.items("additions") {
-            add(addition.value, context).map_err(|problem| ("additions", problem))?;
-        }
+        let additions = self.items("additions").map(|addition| addition.value);
+        add_all(additions, context).map_err(|problem| ("additions", problem))?;
         Ok(match asks.first() {
             Some(first) => self.approval(*first, &asks)?.into(),
             None => Verdict::Allow,
@@ -128,11 +127,7 @@ impl Answer<'_> {
         let mut own = [bare, item.value.field("msg"), self.value("reason")].into_iter().flatten();
         let own = own.find_map(Value::as_str);
         let message = self.detail(item, "message", details::message)?.or(own).unwrap_or(message);
-        let written = |value: &Value| {
-            let found = self.codes.get(details::code(value)?).copied();
-            let why = "since it reaches the ledger and so cannot come from the call";
-            found.ok_or_else(|| format!("a `code` must be written out in the policy, {why}"))
-        };
+        let written = |value: &Value| details::written_code(value, self.codes);
         Ok((self.detail(item, "code", written)?.unwrap_or(code), message.into()))
     }
 
@@ -178,7 +173,22 @@ fn read<'v, T>(
     value.map(reader).transpose().map_err(|problem| (rule, problem))
 }
 
-fn add(addition: &Value, context: &mut Context) -> Read<()> {
+fn add_all<'v>(additions: impl Iterator<Item = &'v Value>, context: &mut Context) -> Read<()> {
+    let mut given_back = BTreeMap::new();
+    for addition in additions {
+        let name = add(addition, context)?;
+        let gives_back = addition.field("give_back").map_or(Ok(false), details::gives_back)?;
+        // A counter gives back all that a call added to it, so each addition must agree.
+        *given_back.entry(name).or_insert(true) &= gives_back;
+    }
+    for ((scope, key), _) in given_back.into_iter().filter(|(_, gives_back)| *gives_back) {
+        context.give_back_on_failure(&counter(scope, key)?);
+    }
+    Ok(())
+}
+
+/// Returns the counter's scope and key.
+fn add<'v>(addition: &'v Value, context: &mut Context) -> Read<(&'v Value, &'v Value)> {
     let [Some(scope), Some(key), Some(amount)] =
         ["scope", "key", "amount"].map(|key| addition.field(key))
     else {
@@ -192,5 +202,6 @@ fn add(addition: &Value, context: &mut Context) -> Read<()> {
     if let Some(seconds) = addition.field("keep_seconds") {
         counter = counter.keep_seconds(details::keep_seconds(seconds)?);
     }
-    context.add_decimal(&counter, &details::amount(amount)?).map_err(|error| error.to_string())
+    context.add_decimal(&counter, &details::amount(amount)?).map_err(|error| error.to_string())?;
+    Ok((scope, key))
 }

@@ -26,9 +26,15 @@ pub fn description(project: &Project, found: &Findings) -> Description {
         location: written_at(project, name, *at),
     };
     let tools: BTreeSet<_> = found.tools.iter().chain(keys).map(named).collect();
+    let earlier = found.earlier_arguments.iter().map(|(at, tools, name)| description::Read {
+        tools: tools.clone(),
+        path: vec![name.clone()],
+        location: project.location(*at),
+        ..description::Read::default()
+    });
     Description {
         tools: tools.into_iter().collect(),
-        reads: reads(project, found),
+        reads: reads(project, found).into_iter().chain(earlier).collect(),
         inputs: inputs(project, found),
         zones: found.zones.iter().map(named).collect(),
         constants: constants(project, found),

@@ -1,12 +1,16 @@
 //! Reads each part of an answer. The same readers check, at load, the parts that are constants.
 
-use lockgate_policy::{Decimal, Fallback, Reviewer};
+use std::collections::BTreeSet;
+
+use lockgate_policy::{Decimal, Fallback, Reviewer, Selector};
 use rego_engine::Value;
 
-use crate::wording::expected;
+use crate::wording::{expected, suggestion};
 
 const APPROVERS_MAX: u32 = 16;
 const CODE_LETTERS_MAX: usize = 64;
+const SELECTOR_KEYS: [&str; 3] = ["field", "pattern", "detector"];
+const DETECTORS: [&str; 3] = ["card_number", "iban", "credential"];
 
 pub type Read<T> = Result<T, String>;
 
@@ -37,6 +41,13 @@ pub fn message(value: &Value) -> Read<&str> {
 pub fn code(value: &Value) -> Read<&str> {
     let code = value.as_str().filter(|code| is_code(code));
     code.ok_or_else(|| expected("`code`", "1 to 64 of a-z, 0-9, `_`, `.` and `-`", value))
+}
+
+/// One of the `codes` that the policy writes out.
+pub fn written_code(value: &Value, codes: &BTreeSet<&'static str>) -> Read<&'static str> {
+    let found = codes.get(code(value)?).copied();
+    let why = "since it reaches the ledger and so cannot come from the call";
+    found.ok_or_else(|| format!("a `code` must be written out in the policy, {why}"))
 }
 
 pub fn is_code(text: &str) -> bool {
@@ -91,6 +102,42 @@ pub fn keep_seconds(value: &Value) -> Read<u64> {
     seconds.ok_or_else(|| {
         expected("an addition's `keep_seconds`", "a whole number of 0 or more", value)
     })
+}
+
+pub fn gives_back(value: &Value) -> Read<bool> {
+    value.as_bool().ok_or_else(|| expected("an addition's `give_back`", "true or false", value))
+}
+
+pub fn table(value: &Value) -> Read<&str> {
+    value.as_str().ok_or_else(|| expected("a table's name", "a string", value))
+}
+
+pub fn selector(value: &Value) -> Read<Selector> {
+    let wanted = "an object with a `field`, a `pattern` or a `detector`";
+    let entries = value.as_object().filter(|entries| !entries.is_empty());
+    for (key, part) in entries.ok_or_else(|| expected("a selector", wanted, value))? {
+        let key = key.as_str().unwrap_or_default();
+        selector_key(key)?;
+        part.as_str().ok_or_else(|| expected(&format!("`{key}`"), "a string", part))?;
+    }
+    let [field, pattern, detector] =
+        SELECTOR_KEYS.map(|key| value.field(key).and_then(Value::as_str).map(String::from));
+    match detector.as_deref() {
+        Some(name) if !DETECTORS.contains(&name) => {
+            Err(format!("there is no detector `{name}`; {}", suggestion(name, DETECTORS)))
+        }
+        Some(_) if pattern.is_some() => {
+            Err("a selector has a `pattern` or a `detector`, and this has both".into())
+        }
+        _ => Ok(Selector { field, pattern, detector }),
+    }
+}
+
+pub fn selector_key(key: &str) -> Read<()> {
+    match SELECTOR_KEYS.contains(&key) {
+        true => Ok(()),
+        false => Err(format!("a selector has no key `{key}`; {}", suggestion(key, SELECTOR_KEYS))),
+    }
 }
 
 /// A set or a list stands for its items, and `false` for none.

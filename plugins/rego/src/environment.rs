@@ -1,9 +1,10 @@
-//! What an evaluation may ask of Lockgate: the lazy parts of the input, the time, zones and counters.
+//! What an evaluation may ask of Lockgate: the lazy parts of the input, the time, zones and the
+//! `lockgate` functions.
 
 use lockgate_policy::{Call, Context, Counter, Match};
 use rego_engine::{Environment, Input, Value, builtins::Host, json};
 
-use crate::wording::expected;
+use crate::{questions, screening, wording::expected};
 
 /// A test that does not say `with time.now_ns as …` runs at 2024-10-04T12:00:00Z.
 const TEST_TIME_NS: i64 = 1_728_043_200_000_000_000;
@@ -14,6 +15,8 @@ type Answer = Result<Option<Value>, String>;
 pub struct Gate<'a, 'c> {
     pub context: &'a mut Context<'c>,
     pub is_testing: bool,
+    /// Why the result could not be read. A policy that walks all of `input` would not be told.
+    pub unread_result: Option<String>,
 }
 
 /// Answers nothing, and so shows whether a value depends on the call.
@@ -31,6 +34,10 @@ pub fn input(call: &Call) -> Result<Input, String> {
     Ok(lazy.into_iter().fold(Input::new(eager), Input::with_lazy))
 }
 
+pub fn input_with_result(call: &Call) -> Result<Input, String> {
+    Ok(input(call)?.with_lazy(&["result"]).with_lazy(&["result", "value"]))
+}
+
 pub fn counter(scope: &Value, key: &Value) -> Result<Counter, String> {
     let key = key.as_str().ok_or_else(|| expected("a counter's key", "a string", key))?;
     match scope.as_str() {
@@ -42,7 +49,7 @@ pub fn counter(scope: &Value, key: &Value) -> Result<Counter, String> {
 
 impl<'a, 'c> Gate<'a, 'c> {
     pub fn new(context: &'a mut Context<'c>) -> Self {
-        Self { context, is_testing: false }
+        Self { context, is_testing: false, unread_result: None }
     }
 
     fn run(&self) -> Value {
@@ -91,6 +98,10 @@ impl Environment for Gate<'_, '_> {
             ["context"] => Ok(Some(self.run())),
             ["context", "has_agent"] => Ok(Some(self.context.has_agent().into())),
             ["context", "permissions"] => self.permissions(),
+            ["result"] => Ok(Some(Value::object([("failed", self.context.result_failed())]))),
+            ["result", "value"] => parsed(&self.context.result_json()).map_err(|why| {
+                self.unread_result.insert(format!("cannot read the result: {why}")).clone()
+            }),
             _ => Ok(None),
         }
     }
@@ -120,7 +131,9 @@ impl Host for Gate<'_, '_> {
         match (name, arguments) {
             ("lockgate.total", [scope, key]) => self.total(&counter(scope, key)?),
             ("lockgate.match_paths", [pattern]) => self.match_paths(pattern),
-            _ => Err(format!("there is no function `{name}`")),
+            ("lockgate.redact", [code, selector]) => screening::redaction(code, selector),
+            ("lockgate.withhold", [code, message]) => screening::withholding(code, message),
+            _ => questions::answer((!self.is_testing).then_some(&*self.context), name, arguments),
         }
     }
 }
@@ -156,6 +169,6 @@ impl Host for Probe {
     }
 }
 
-fn parsed(text: &str) -> Answer {
+pub fn parsed(text: &str) -> Answer {
     json::parse(text).map(Some).map_err(|error| error.message)
 }

@@ -11,6 +11,9 @@ mod environment;
 mod lint;
 mod package;
 mod project;
+mod questions;
+mod screening;
+mod stand_ins;
 #[cfg(test)]
 mod tests;
 mod wording;
@@ -20,8 +23,11 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use lockgate_policy::{Call, Configure, Context, Description, Policy, Result, TestResult, Verdict};
-use rego_engine::{Evaluator, Location, Outcome, Program, Value};
+use lockgate_policy::{
+    Call, Configure, Context, Description, Needs, Policy, Result, ResultVerdict, TestResult,
+    Verdict,
+};
+use rego_engine::{Evaluator, Location, Outcome, Program, Value, ast::Module};
 
 use crate::{
     analysis::{Definition, Index, NameTest, RuleName, child},
@@ -35,6 +41,9 @@ struct Rego {
     program: Program,
     /// Each of [`RULES`] that the deciding package has.
     rules: Vec<Rule>,
+    /// The rule that screens results. It counts only for the tools in `needs`.
+    results: RuleName,
+    needs: Needs,
     codes: BTreeSet<&'static str>,
     /// All but its problems and branches.
     description: Description,
@@ -54,27 +63,48 @@ struct Rule {
 impl Configure for Rego {
     fn configure(settings: &[u8]) -> Result<Self> {
         let project = Project::read(settings)?;
-        let program = Program::compile(&project.modules, project.data.clone())
-            .map_err(|errors| project.refusal(&errors.into_iter().map(located).collect()))?;
+        let mut program = compile(&project, &project.modules)?;
         let module = package::deciding(&project)?;
         let index = Index::new(project.policy_modules());
         let rules = RULES.into_iter().filter_map(|word| Rule::find(&index, &module.package, word));
         let rules: Vec<_> = rules.collect();
-        let roots: Vec<_> = rules.iter().map(|rule| rule.name.clone()).collect();
-        let found = analysis::analyze(&project, &program, &index, module, &roots);
+        let mut roots: Vec<_> = rules.iter().map(|rule| rule.name.clone()).collect();
+        let analyze = |roots: &[_]| analysis::analyze(&project, &program, &index, module, roots);
+        let mut found = analyze(&roots);
+        let misplaced = lint::results::misplaced(&found);
+        let results = child(&module.package, screening::RULE);
+        let screens =
+            project.policy_modules().any(|one| screening::is_mentioned(&project, one.file))
+                && screening::is_done_in(&analyze(std::slice::from_ref(&results)));
+        if screens {
+            roots.push(results.clone());
+            found = analyze(&roots);
+        }
         let decision = lint::Decision {
             project: &project,
             program: &program,
             index: &index,
             module,
             found: &found,
+            screens,
         };
-        project.refuse(decision.problems())?;
+        project.refuse(&decision.problems() | &misplaced)?;
+        if screens {
+            program = compile(&project, &screening::strict::modules(&project, &index, module))?;
+        }
+        let needs = Needs {
+            history: found.reads_history,
+            results: if screens { screening::tools(&found, &results) } else { Vec::new() },
+            tables: found.tables.iter().cloned().collect(),
+            selectors: found.selectors.iter().cloned().collect(),
+        };
 
         let mut branches = program.coverable();
         branches.retain(|at| !project.is_test(at.file) && !project.is_lockgates(at.file));
         Ok(Self {
             rules,
+            results,
+            needs,
             codes: codes::written_in(&project),
             description: describe::description(&project, &found),
             name_tests: found.name_tests,
@@ -84,6 +114,11 @@ impl Configure for Rego {
             project,
         })
     }
+}
+
+fn compile(project: &Project, modules: &[Module]) -> Result<Program, String> {
+    Program::compile(modules, project.data.clone())
+        .map_err(|errors| project.refusal(&errors.into_iter().map(located).collect()))
 }
 
 impl Policy for Rego {
@@ -96,6 +131,23 @@ impl Policy for Rego {
                 None => format!("in the rule `{word}`: {problem}").into(),
             }
         })
+    }
+
+    fn needs(&self) -> Needs {
+        self.needs.clone()
+    }
+
+    fn screen_result(&self, call: &Call, context: &mut Context) -> Result<ResultVerdict> {
+        let (input, mut gate) = (environment::input_with_result(call)?, Gate::new(context));
+        let mut evaluator = Evaluator::new(&self.program, input, &mut gate);
+        let value = evaluator.value_of(&self.results);
+        self.reached.borrow_mut().extend(evaluator.reached());
+        let value = value.map_err(located).map_err(|(at, why)| self.project.message(at, &why))?;
+        if let Some(why) = gate.unread_result {
+            return Err(why.into());
+        }
+        screening::verdict(value.as_ref(), &self.codes, context)
+            .map_err(|problem| format!("in the rule `{}`: {problem}", screening::RULE).into())
     }
 
     fn describe(&self, tools: &str) -> Description {

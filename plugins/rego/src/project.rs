@@ -3,18 +3,10 @@
 use std::collections::BTreeSet;
 
 use lockgate_policy::{File, Result, description};
-use rego_engine::{
-    Error, Location, Value,
-    ast::{Module, Rule, RuleKind},
-};
+use rego_engine::{Error, Location, Value, ast::Module};
 
-use crate::data;
+use crate::{data, stand_ins};
 
-/// What `import data.lockgate` finds, in place of the stand-ins that a project keeps for OPA.
-const LOCKGATE: &str = "package lockgate
-total(scope, key) := lockgate.total(scope, key)
-match_paths(pattern) := lockgate.match_paths(pattern)
-";
 /// More would bury the first, which often causes the rest.
 const PROBLEMS_SHOWN_MAX: usize = 20;
 
@@ -25,7 +17,7 @@ pub struct Source {
 }
 
 pub struct Project {
-    /// The `file` of a module or a location is an index into these, or past them for [`LOCKGATE`].
+    /// The `file` of a module or a location is an index into these, or past them for Lockgate's own.
     pub sources: Vec<Source>,
     pub modules: Vec<Module>,
     pub data: Value,
@@ -55,7 +47,7 @@ impl Project {
             }
         }
         project.refuse(problems)?;
-        project.replace_stand_ins()?;
+        stand_ins::replace(&mut project)?;
         Ok(project)
     }
 
@@ -100,24 +92,6 @@ impl Project {
             lines.push(format!("and {} more", problems.len() - lines.len()));
         }
         lines.join("\n")
-    }
-
-    fn replace_stand_ins(&mut self) -> Result<()> {
-        let is_stand_in = |rule: &Rule| match &rule.kind {
-            RuleKind::Function(parameters) => {
-                matches!((rule.name.as_str(), parameters.len()), ("total", 2) | ("match_paths", 1))
-            }
-            _ => false,
-        };
-        for module in self.modules.iter_mut().filter(|module| module.package == ["lockgate"]) {
-            // A policy that is one file may have any package, and its functions are its own.
-            if self.sources[module.file].path.is_empty() {
-                return Ok(());
-            }
-            module.rules.retain(|rule| !is_stand_in(rule));
-        }
-        self.modules.push(rego_engine::parse(self.sources.len(), LOCKGATE)?);
-        Ok(())
     }
 }
 

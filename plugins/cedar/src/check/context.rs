@@ -4,12 +4,14 @@ use cedar_policy_core::ast::{Expr, ExprKind, Literal};
 
 use crate::{
     access::Path,
-    check::unmapped::destination,
+    check::{questions::NO_RESULT, unmapped::destination},
     comparison::{Comparison, Constant, Relation, written},
     mapping::Origin,
     policies::Rule,
     project::Project,
+    questions::PARTS,
     request::{self, arguments, parts},
+    screening::OF_A_RESULT,
     source::{error_at, suggestion},
     values,
 };
@@ -60,6 +62,8 @@ fn unknown_name(project: &Project, rule: &Rule, path: &Path) -> Option<String> {
                 format!("write whose clock is meant, such as `zone: Europe/Berlin`, {file}")
             }
             ("counters", _) => format!("define them under `counters` {file}"),
+            _ if PARTS.contains(&part) => format!("define what it holds under `{part}` {file}"),
+            ("result", _) => NO_RESULT.into(),
             (_, Some(nearest)) if lockgate_yaml::is_slip(part, nearest) => {
                 format!("did you mean `{nearest}`?")
             }
@@ -73,6 +77,8 @@ fn unknown_name(project: &Project, rule: &Rule, path: &Path) -> Option<String> {
     let key = keys.get(1).filter(|_| built_in.contains(&part))?;
     let known: Vec<&str> = match part {
         "counters" => mapping.counters.iter().map(|counter| counter.name.as_str()).collect(),
+        "result" => OF_A_RESULT.into(),
+        _ if mapping.asks(part) => mapping.questions_under(part).map(|own| &*own.name).collect(),
         _ => parts::fields(part)?.into_iter().map(|(name, _)| name).collect(),
     };
     (!known.contains(key))

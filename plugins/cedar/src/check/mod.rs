@@ -2,6 +2,7 @@
 
 mod context;
 mod entities;
+mod questions;
 pub mod ranges;
 pub mod unmapped;
 
@@ -10,7 +11,9 @@ use crate::{project::Project, source::refuse};
 pub fn all(project: &Project) -> Result<(), String> {
     // What a missing mapping causes would only hide it.
     refuse(unmapped::problems(project))?;
-    refuse([context::problems(project), entities::problems(project)].concat())?;
+    let checks = [context::problems, questions::problems, entities::problems];
+    refuse(checks.map(|check| check(project)).concat())?;
+    refuse(questions::unread(project))?;
     refuse(ranges::problems(project))
 }
 

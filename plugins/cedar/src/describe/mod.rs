@@ -2,6 +2,7 @@
 
 mod actions;
 mod mapping;
+mod questions;
 mod reads;
 mod types;
 mod validate;
@@ -41,6 +42,7 @@ pub fn against(project: &Project, tools: &str) -> Description {
     let tools: Vec<_> = listed.iter().map(|tool| Tool::new(project, tool)).collect();
     let schema = schema(project, &tools);
     mapping::describe(project, &tools, &mut description);
+    questions::describe(project, &tools, &mut description);
     actions::check_entities(project, &tools, &mut description);
     let (mut permitted, mut asks) = (BTreeSet::new(), Vec::new());
     for (index, rule) in project.rules.iter().enumerate() {

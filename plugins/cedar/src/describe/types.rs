@@ -13,6 +13,7 @@ use crate::{
     access::Wanted,
     mapping::Origin,
     project::Project,
+    questions::{Kind, PARTS, Question},
     request::parts,
     tool_schema::{ARRAY, BOOLEAN, INTEGER, NULL, NUMBER, OBJECT, STRING, Shape},
     values::{extension_type, record_type},
@@ -39,6 +40,21 @@ pub fn context(project: &Project, tool: &Tool<'_>, wanted: &Wanted) -> Type {
                 let is_tested = wanted.get(&counter.name).is_some_and(|own| own.is_tested);
                 Some((counter.name.as_str().into(), counter.kind(), !is_tested))
             })),
+            _ if PARTS.contains(&part) => {
+                let fit = project.mapping.questions_under(part);
+                let fit = fit.filter(|question| question.fits(|path| tool.arguments.has(path)));
+                record_type(fit.filter_map(|question| {
+                    let wanted = wanted.get(&question.name)?;
+                    let kind = answer(question, wanted);
+                    Some((question.name.as_str().into(), kind, !wanted.is_tested))
+                }))
+            }
+            "result" => {
+                let counts = project.mapping.selectors.iter();
+                let counts = counts.map(|own| (own.name.as_str().into(), Type::Long, true));
+                let fixed = [("failed", Type::primitive_boolean()), ("found", record_type(counts))];
+                with_untyped(fixed, "value", wanted)
+            }
             "now_ms" => Type::Long,
             "trust_tier" => Type::String,
             _ => match parts::fields(part) {
@@ -62,6 +78,38 @@ pub fn context(project: &Project, tool: &Tool<'_>, wanted: &Wanted) -> Type {
         fields.push((name.into(), kind, !field.is_optional));
     }
     record_type(fields)
+}
+
+fn answer(question: &Question, wanted: &Wanted) -> Type {
+    let texts = || Type::set(Type::String.into());
+    match question.kind {
+        Kind::Lookup { .. } => {
+            let fixed =
+                [("found", Type::primitive_boolean()), ("listed", texts()), ("unlisted", texts())];
+            with_untyped(fixed, "row", wanted)
+        }
+        Kind::History(_) => Type::Long,
+        Kind::Origins { .. } => texts(),
+        Kind::Private => Type::primitive_boolean(),
+    }
+}
+
+/// A record of the `fixed` fields, and of JSON that has no schema under `key`.
+fn with_untyped(
+    fixed: impl IntoIterator<Item = (&'static str, Type)>,
+    key: &str,
+    wanted: &Wanted,
+) -> Type {
+    let own = wanted.get(key).map(|own| (key.into(), untyped(own), !own.is_tested));
+    record_type(fixed.into_iter().map(|(name, kind)| (name.into(), kind, true)).chain(own))
+}
+
+/// It has whatever the policy reads. As with attributes, a key that it then lacks is an error.
+fn untyped(wanted: &Wanted) -> Type {
+    if wanted.keys.is_empty() {
+        return UNKNOWN;
+    }
+    record_type(wanted.keys.iter().map(|(key, own)| (key.clone(), untyped(own), !own.is_tested)))
 }
 
 fn of(shape: &Shape<'_>, wanted: &Wanted, depth: usize) -> Type {

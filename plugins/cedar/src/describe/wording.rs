@@ -14,6 +14,7 @@ use crate::{
     access::Path,
     comparison::{decimal_rewrite, written},
     policies::Rule,
+    questions::PARTS,
     source::{explain, listed},
     values::extension_type,
 };
@@ -47,6 +48,9 @@ pub fn finding(rule: &Rule, error: &ValidationError) -> Option<Finding> {
             if let Some(path) = in_context(&error.attribute_access) {
                 let why = match path.keys.first().map(|key| key.as_str()) {
                     Some("counters") => ", which needs the arguments of its `by`,",
+                    Some(part) if PARTS.contains(&part) && path.keys.len() == 2 => {
+                        ", which needs the arguments that it is about,"
+                    }
                     _ => "",
                 };
                 return Some(Finding {

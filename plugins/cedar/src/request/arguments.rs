@@ -1,4 +1,4 @@
-//! A call's arguments as Cedar values.
+//! A call's arguments, and other JSON, as Cedar values.
 //!
 //! They are built by hand and from their text. Cedar's own reader would let an agent forge an
 //! entity with `__entity`, and a float would round an amount.
@@ -19,6 +19,8 @@ use crate::{access::Wanted, request::Gaps, tool_schema::Shape, values};
 pub struct Converter<'a, 'c> {
     context: &'a Context<'c>,
     schema: OnceCell<serde_json::Value>,
+    /// What a message calls a part of the JSON.
+    noun: &'static str,
 }
 
 /// Where a value is: within the arguments, and within the Cedar context.
@@ -28,6 +30,13 @@ pub struct Position {
     pub keys: Vec<SmolStr>,
 }
 
+impl Position {
+    /// The start of some JSON that is at `key`, under `keys` of the context.
+    pub fn under(keys: &[SmolStr], key: &str) -> Self {
+        Self { argument: Vec::new(), keys: [keys, &[key.into()]].concat() }
+    }
+}
+
 /// The JSON at a path of keys and list indexes. A null is not there.
 pub fn find<'a>(json: &'a str, path: &[String]) -> Option<&'a str> {
     let found = path.iter().try_fold(json, |json, step| match json.starts_with('[') {
@@ -35,6 +44,37 @@ pub fn find<'a>(json: &'a str, path: &[String]) -> Option<&'a str> {
         false => fields(json)?.get(step).map(|field| field.get()),
     });
     found.filter(|json| *json != "null")
+}
+
+/// As [`find`], where `*` stands for each key or item. An empty list has none, and is not missing.
+pub fn find_all<'a>(json: &'a str, path: &[String]) -> Option<Vec<&'a str>> {
+    let Some(star) = path.iter().position(|step| step == "*") else {
+        return Some(vec![find(json, path)?]);
+    };
+    let (children, rest) = (children(find(json, &path[..star])?)?, &path[star + 1..]);
+    let found: Vec<_> = children.iter().filter_map(|child| find_all(child.get(), rest)).collect();
+    (!found.is_empty() || children.is_empty() || rest.is_empty()).then(|| found.concat())
+}
+
+/// Each key, text, number and boolean, at any depth, as text.
+pub fn scalars(json: &str) -> Vec<String> {
+    let (mut pending, mut found) = (vec![json], Vec::new());
+    while let Some(json) = pending.pop() {
+        if let Some(items) = items(json) {
+            pending.extend(items.into_iter().map(RawValue::get));
+        } else if let Some(fields) = fields(json) {
+            pending.extend(fields.values().copied().map(RawValue::get));
+            found.extend(fields.into_keys());
+        } else if json != "null" {
+            let plain = text(json).or_else(|| values::plain_digits(json));
+            found.push(plain.unwrap_or_else(|| json.into()));
+        }
+    }
+    found
+}
+
+fn children(json: &str) -> Option<Vec<&RawValue>> {
+    items(json).or_else(|| Some(fields(json)?.into_values().collect()))
 }
 
 pub fn text(json: &str) -> Option<String> {
@@ -57,7 +97,12 @@ fn fields(json: &str) -> Option<BTreeMap<String, &RawValue>> {
 
 impl<'a, 'c> Converter<'a, 'c> {
     pub fn new(context: &'a Context<'c>) -> Self {
-        Self { context, schema: OnceCell::new() }
+        Self { context, schema: OnceCell::new(), noun: "the argument" }
+    }
+
+    /// For JSON that has no schema.
+    pub fn untyped(context: &'a Context<'c>, noun: &'static str) -> Self {
+        Self { context, schema: serde_json::json!({}).into(), noun }
     }
 
     /// None for a null.
@@ -114,7 +159,8 @@ impl<'a, 'c> Converter<'a, 'c> {
             None => (values::long(json).or_else(|| values::decimal(json)), values::DECIMAL_RANGE),
         };
         value.ok_or_else(|| {
-            format!("the argument `{}` is {json:.40}, and {why}; it is not rounded", path.join("."))
+            let (noun, path) = (self.noun, path.join("."));
+            format!("{noun} `{path}` is {json:.40}, and {why}; it is not rounded")
         })
     }
 }

@@ -1,5 +1,6 @@
 //! A call as a Cedar request.
 
+mod answers;
 pub mod arguments;
 pub mod parts;
 
@@ -17,9 +18,18 @@ use crate::{
     access::{Access, Wanted},
     mapping::{EntityMapping, Field, Origin},
     project::{Plan, Project},
+    questions,
     source::listed,
     values,
 };
+
+/// What the policies are asked about.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Subject {
+    Call,
+    /// What an allowed call returned.
+    Result,
+}
 
 /// What the context cannot give, by its keys, and why.
 #[derive(Default)]
@@ -52,22 +62,24 @@ impl Gaps {
 
 struct Builder<'a, 'c> {
     project: &'a Project,
+    subject: Subject,
     call: &'a Call,
     context: &'a mut Context<'c>,
     gaps: Gaps,
 }
 
-/// It also books the call with each counter that counts it.
+/// It also books a call with each counter that counts it.
 pub fn build(
     project: &Project,
     plan: &Plan,
+    subject: Subject,
     call: &Call,
     context: &mut Context<'_>,
 ) -> Result<(Request, Gaps)> {
     if let Some((_, conflict)) = &plan.conflict {
         return Err(format!("request.yaml does not fit `{}`: {conflict}", call.tool()).into());
     }
-    let mut builder = Builder { project, call, context, gaps: Gaps::default() };
+    let mut builder = Builder { project, subject, call, context, gaps: Gaps::default() };
     let principal = match &plan.principal {
         Some(mapped) => builder.entity(Var::Principal, mapped)?,
         None => project.agent.clone(),
@@ -79,9 +91,16 @@ pub fn build(
     let action =
         plan.action.clone().unwrap_or_else(|| values::uid(&project.action_type, call.tool()));
     let mut record = BTreeMap::new();
+    let wanted = if subject == Subject::Call { &plan.wanted } else { &plan.wanted_of_result };
     for part in parts::names(&project.mapping) {
-        let value = match (part, plan.wanted.get(part)) {
+        let value = match (part, wanted.get(part)) {
             ("counters", wanted) => Some(builder.counters(wanted)?),
+            ("result", wanted) => {
+                wanted.filter(|_| subject == Subject::Result).map(|wanted| builder.result(wanted))
+            }
+            (_, Some(wanted)) if questions::PARTS.contains(&part) => {
+                Some(builder.answers(part, wanted)?)
+            }
             (_, Some(wanted)) => builder.part(part, wanted)?,
             (_, None) => None,
         };
@@ -220,13 +239,13 @@ impl<'a> Builder<'a, '_> {
         }))
     }
 
-    /// Each total includes this call.
+    /// Each total includes this call, which has been booked by the time that it has a result.
     fn counters(&mut self, wanted: Option<&Wanted>) -> Result<Value> {
         let (json, mut totals) = (self.call.arguments_json(), Vec::new());
         for definition in &self.project.mapping.counters {
             let name = definition.name.as_str();
             let (counts, is_read) = (
-                definition.counts(self.call.tool()),
+                self.subject == Subject::Call && definition.counts(self.call.tool()),
                 wanted.is_some_and(|wanted| wanted.get(name).is_some()),
             );
             if !counts && !is_read {
@@ -259,6 +278,9 @@ impl<'a> Builder<'a, '_> {
             }
             if counts {
                 self.context.add_decimal(&counter, &amount)?;
+            }
+            if counts && definition.gives_back {
+                self.context.give_back_on_failure(&counter);
             }
         }
         Ok(Value::record(totals, None))

@@ -6,7 +6,7 @@ use cedar_policy_core::{ast::Value, validator::types::Type};
 use chrono::{DateTime, Datelike, NaiveDateTime, Timelike};
 use lockgate_policy::{Context, Facts, Permissions, Result, description::Named, facts::Path};
 
-use crate::mapping::Mapping;
+use crate::{mapping::Mapping, questions};
 
 const ALWAYS: [&str; 9] = [
     "arguments",
@@ -40,7 +40,9 @@ const WEEKDAYS: [&str; 7] =
 pub fn names(mapping: &Mapping) -> Vec<&'static str> {
     let time = mapping.zone.as_ref().map(|_| "time");
     let counters = mapping.counters.first().map(|_| "counters");
-    ALWAYS.into_iter().chain(time).chain(counters).collect()
+    let asked = questions::PARTS.into_iter().filter(|part| mapping.asks(part));
+    let result = mapping.screens.then_some("result");
+    ALWAYS.into_iter().chain(time).chain(counters).chain(asked).chain(result).collect()
 }
 
 /// The keys and types of a part that is the same record for every call.
@@ -65,6 +67,7 @@ pub fn fields(part: &str) -> Option<Vec<(&'static str, Type)>> {
 pub fn vocabulary(keys: &[&str]) -> Option<&'static [&'static str]> {
     match keys {
         ["trust_tier"] => Some(&["standard", "read_only"]),
+        ["origins", _] => Some(&questions::ORIGINS),
         ["time", "weekday"] => Some(&WEEKDAYS),
         ["permissions", "marks" | "exercised"] => {
             Some(&["outside_content", "your_data", "acts_outside"])
@@ -125,7 +128,7 @@ pub fn permissions(own: &Permissions) -> Value {
     Value::record(PERMISSIONS.into_iter().zip(lists.map(texts)), None)
 }
 
-fn texts<S: AsRef<str>>(items: impl IntoIterator<Item = S>) -> Value {
+pub fn texts<S: AsRef<str>>(items: impl IntoIterator<Item = S>) -> Value {
     Value::set(items.into_iter().map(|item| item.as_ref().into()), None)
 }
 

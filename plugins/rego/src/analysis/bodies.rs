@@ -208,6 +208,10 @@ impl Analyzer<'_> {
                 self.frame.tested.note_alone(path);
                 Conditions::field(path, Domain::compared(Operator::NotEqual, &false.into()))
             }
+            Shape::Reply { .. } => {
+                self.check_truth(shape, line);
+                Conditions::unknown()
+            }
             Shape::Cases(cases) => {
                 let cases = cases.iter().filter(|case| !case.shape.is_false());
                 Conditions::any(cases.map(|case| match case.shape {

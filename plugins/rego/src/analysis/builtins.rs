@@ -44,12 +44,22 @@ impl Analyzer<'_> {
         } else {
             self.values(arguments)
         };
+        match (name, &shapes[..]) {
+            ("count", [counted, ..]) => self.check_collection(counted, line),
+            ("and" | "minus" | "equal" | "neq", [left, right]) => {
+                self.check_gathered(left, right, line)
+            }
+            _ => {}
+        }
         if let Some(holds) = self.predicate(name, &shapes, line) {
             let case =
                 |value, when| Case { shape: Shape::constant(value), when, at: self.at(line) };
             return Shape::Cases([case(true, holds), case(false, Conditions::unknown())].into());
         }
         self.lose_track();
+        if let Some(reply) = self.question(name, &shapes, line) {
+            return reply;
+        }
         let (parameters, result) = signature(name);
         for (shape, types) in shapes.iter().zip(parameters).filter(|(_, types)| !types.is_empty()) {
             self.demand(shape, types, line);

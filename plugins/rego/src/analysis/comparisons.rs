@@ -117,7 +117,17 @@ impl Analyzer<'_> {
                 self.test_input(test, path, right)
             }
             (_, Shape::Input(path)) => self.test_input(mirrored, path, left),
-            (
+            (Shape::Reply { field, .. }, _) => {
+                self.check_field(test, "this", left, *field, right);
+                let is_tool = matches!(field, Field::Tool) && !test.operator.is_ordering();
+                let names = right.constants().filter(|_| is_tool && !self.frame.picks_members);
+                for name in names.iter().flat_map(|(names, _)| *names).filter_map(Value::as_str) {
+                    self.name_tool(name, test.is_table, test.line);
+                }
+                Conditions::unknown()
+            }
+            (_, Shape::Reply { .. })
+            | (
                 Shape::Known(..) | Shape::Member(..),
                 Shape::Word(_) | Shape::LoweredTool | Shape::Cased { .. },
             ) => self.test(mirrored, right, left),

@@ -12,8 +12,10 @@ mod domain;
 mod index;
 mod omissions;
 mod path;
+mod questions;
 mod reads;
 mod references;
+mod replies;
 mod rules;
 mod schema;
 mod shape;
@@ -25,7 +27,7 @@ use std::{
     rc::Rc,
 };
 
-use lockgate_policy::description::Type;
+use lockgate_policy::{Selector, description::Type};
 use rego_engine::{Location, Program, Value, ast::Module};
 
 pub use self::{
@@ -55,6 +57,13 @@ pub struct Findings {
     /// The scope and the key of each `lockgate.total`.
     pub totals: Vec<(Case, Case)>,
     pub constants: BTreeSet<Value>,
+    pub tables: BTreeSet<String>,
+    pub selectors: BTreeSet<Selector>,
+    pub reads_history: bool,
+    /// Each argument that a query of the history names, with the tools that it asks about.
+    pub earlier_arguments: BTreeSet<(Location, Vec<String>, String)>,
+    /// Each function or part of the input that is there only for a result.
+    pub result_uses: BTreeSet<(Location, String)>,
     /// The fields whose presence the policy tests.
     pub optional: BTreeSet<Path>,
     /// Those of them that it tests bare, as in `not input.arguments.tip`.

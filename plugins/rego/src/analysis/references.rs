@@ -107,6 +107,9 @@ impl Analyzer<'_> {
                 self.require(&is_there, line);
                 Ok(self.each(shape, line).1)
             }
+            (Shape::Reply { field, is_certain }, key) => {
+                Ok(self.within_reply(*field, *is_certain, key, line))
+            }
             (Shape::Cases(cases), _) => self.lookup_in_cases(cases, key, line),
             (Shape::Collection(entry), _) => {
                 self.supposing(&Conditions::unknown(), |this| {
@@ -160,7 +163,13 @@ impl Analyzer<'_> {
                 }
                 (Shape::Cases(keys.into()), Shape::Cases(items.into()))
             }
-            _ => (Shape::Unknown, Shape::Unknown),
+            Shape::Reply { field: Field::List(item), .. } => {
+                (Shape::Number, Shape::reply(**item, false))
+            }
+            _ => {
+                self.check_collection(shape, line);
+                (Shape::Unknown, Shape::Unknown)
+            }
         }
     }
 
@@ -190,6 +199,9 @@ impl Analyzer<'_> {
         if let Err(why) = Field::at(&path) {
             self.problem(line, why);
             return Shape::Unknown;
+        }
+        if path.starts_with(&["result"]) && path.0.len() <= 2 {
+            self.note_result_use(&path.to_string(), line);
         }
         self.read(&path, Demand::default(), line);
         Shape::Input(path)

@@ -125,7 +125,8 @@ impl<'a> Analyzer<'a> {
             return None;
         }
         let mut probe = Probe::default();
-        let parts: [&[&str]; 4] = [&["tool"], &["arguments"], &["facts"], &["context"]];
+        let parts: [&[&str]; 5] =
+            [&["tool"], &["arguments"], &["facts"], &["context"], &["result"]];
         let empty = Input::new(Value::object::<Value, Value>([]));
         let input = parts.into_iter().fold(empty, Input::with_lazy);
         let value = Evaluator::new(self.program, input, &mut probe).value_of(name).ok()?;

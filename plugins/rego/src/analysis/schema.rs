@@ -1,4 +1,4 @@
-//! The fields of `input`, and the values that they can have.
+//! The fields of `input` and of the functions' replies, and the values that they can have.
 
 use lockgate_policy::description::Type;
 use lockgate_yaml::is_slip;
@@ -13,6 +13,8 @@ pub enum Field {
     Scalar(Type),
     Nullable(Type),
     OneOf(&'static [&'static str]),
+    /// A tool's name.
+    Tool,
     /// True, or absent.
     Flag,
     List(&'static Field),
@@ -20,7 +22,7 @@ pub enum Field {
     Object(&'static [(&'static str, Field)]),
 }
 
-const TEXT: Field = Field::Scalar(Type::String);
+pub const TEXT: Field = Field::Scalar(Type::String);
 const BOOLEAN: Field = Field::Scalar(Type::Boolean);
 const TEXTS: Field = Field::List(&TEXT);
 const MARKS: Field = Field::List(&Field::OneOf(&["outside_content", "your_data", "acts_outside"]));
@@ -106,6 +108,7 @@ const INPUT: Field = Field::Object(&[
     ("arguments", Field::Map(&Field::Open)),
     ("facts", FACTS),
     ("context", CONTEXT),
+    ("result", Field::Object(&[("value", Field::Open), ("failed", BOOLEAN)])),
 ]);
 
 impl Field {
@@ -133,7 +136,7 @@ impl Field {
         match self {
             Self::Open => None,
             Self::Scalar(kind) | Self::Nullable(kind) => Some(kind),
-            Self::OneOf(_) => Some(Type::String),
+            Self::OneOf(_) | Self::Tool => Some(Type::String),
             Self::Flag => Some(Type::Boolean),
             Self::List(_) => Some(Type::Array),
             Self::Map(_) | Self::Object(_) => Some(Type::Object),
@@ -148,6 +151,9 @@ fn no_field(parent: &Path, key: &str, fields: &[(&str, Field)]) -> String {
     });
     let is_at_top = parent.0.is_empty() && !names().any(|name| is_slip(key, name));
     let advice = match key {
+        _ if parent.is(&["result"]) && !names().any(|name| is_slip(key, name)) => {
+            format!("what the tool returned is its `value`, so write `{parent}.value.{key}`")
+        }
         _ if !is_at_top => suggestion(key, names()),
         "args" | "params" | "parameters" | "input" | "tool_input" => {
             "did you mean `arguments`?".into()

@@ -39,6 +39,12 @@ pub enum Shape {
     },
     /// `lower(input.tool)`.
     LoweredTool,
+    /// What one of Lockgate's functions gives, or a part of that.
+    Reply {
+        field: Field,
+        /// It is defined whenever the call is, as an item of a list need not be.
+        is_certain: bool,
+    },
     Array(Rc<[Shape]>),
     Object(Rc<[(Shape, Shape)]>),
     /// Of any size, with such a key and such an item.
@@ -57,6 +63,15 @@ pub struct Case {
 impl Shape {
     pub fn constant(value: impl Into<Value>) -> Self {
         Self::Known(value.into(), Origin::Inline)
+    }
+
+    pub fn reply(field: Field, is_certain: bool) -> Self {
+        if matches!(field, Field::Open) { Self::Unknown } else { Self::Reply { field, is_certain } }
+    }
+
+    pub fn is_reply_with(&self, key: &str) -> bool {
+        let Self::Reply { field: Field::Object(fields), .. } = self else { return false };
+        fields.iter().any(|(name, _)| *name == key)
     }
 
     pub fn set_of(item: Self) -> Self {
@@ -141,6 +156,7 @@ impl Shape {
                 values.iter().all(|value| kind_of(value) == Some(kind)).then_some(kind)
             }
             Self::Input(path) => Field::at(path).ok()?.kind(),
+            Self::Reply { field, .. } => field.kind(),
             Self::Number => Some(Type::Number),
             Self::Text(_) | Self::Word(_) | Self::Cased { .. } | Self::LoweredTool => {
                 Some(Type::String)

@@ -16,7 +16,7 @@ const OF_A_DENIAL: &[&str] = &["code", "message", "msg"];
 const OF_AN_ASK: &[&str] =
     &["code", "message", "msg", "reviewer", "approvers", "fallback", "remember"];
 const OF_A_REASON: &[&str] = &["code", "message", "reviewer", "fallback"];
-const OF_AN_ADDITION: &[&str] = &["scope", "key", "amount", "keep_seconds"];
+const OF_AN_ADDITION: &[&str] = &["scope", "key", "amount", "keep_seconds", "give_back"];
 
 pub fn check(decision: &Decision, problems: &mut Problems) {
     let cases = |rule| decision.cases(rule).unwrap_or_default().iter();
@@ -134,6 +134,7 @@ fn read(name: &str, value: &Value) -> Read<()> {
         "key" => counter(&"run".into(), value).map(drop),
         "amount" => details::amount(value).map(drop),
         "keep_seconds" => details::keep_seconds(value).map(drop),
+        "give_back" => details::gives_back(value).map(drop),
         _ => Ok(()),
     }
 }

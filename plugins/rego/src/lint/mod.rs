@@ -3,6 +3,7 @@
 mod answers;
 mod asks;
 mod counters;
+pub mod results;
 mod unread;
 
 use std::collections::BTreeSet;
@@ -24,6 +25,8 @@ pub struct Decision<'a> {
     /// One module of the package that decides.
     pub module: &'a Module,
     pub found: &'a Findings,
+    /// Whether the rule `results` screens results, and is no mere helper.
+    pub screens: bool,
 }
 
 impl Decision<'_> {
@@ -31,6 +34,7 @@ impl Decision<'_> {
         let mut problems = self.found.problems.clone();
         unread::check(self, &mut problems);
         answers::check(self, &mut problems);
+        results::check(self, &mut problems);
         // These would only repeat what a misspelt name has caused.
         if problems.is_empty() {
             asks::check(self, &mut problems);

@@ -1,5 +1,6 @@
 mod descriptions;
 mod mistakes;
+mod observing;
 mod projects;
 mod right_policies;
 mod verdicts;

@@ -5,7 +5,8 @@ use serde_json::json;
 
 use super::{assert_all_match, gist, load, load_files, refusal};
 
-const STAND_INS: &str = include_str!("../../../../sdk/policy/templates/rego/policy/lockgate.rego");
+pub const STAND_INS: &str =
+    include_str!("../../../../sdk/policy/templates/rego/policy/lockgate.rego");
 
 type Files = &'static [(&'static str, &'static str)];
 

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use lockgate_authoring::lint;
-use lockgate_engine::{Engine, EngineOptions, Urgency};
+use lockgate_engine::{Engine, EngineOptions, LoadedBundle, Urgency};
 use lockgate_gate::{Limits, ToolSet};
 use lockgate_policy::Description;
 use serde_json::{Value, json};
@@ -25,9 +25,15 @@ const REQUEST: &str = "principal: {type: User, attribute: user}
 zone: UTC
 counters: {spent: {tool: refund, scope: run, by: customer, add: amount}}";
 
+/// In a bundle that declares the table `t`.
+pub fn load(files: &[(&str, &str)]) -> Result<LoadedBundle, String> {
+    let bundle = bundle(files).with_tables(vec!["t".parse().unwrap()]).unwrap();
+    let loaded = ENGINE.load(&bundle, &Default::default(), Urgency::Now);
+    loaded.map_err(|refusal| format!("refused: {refusal}"))
+}
+
 fn describe(files: &[(&str, &str)], tools: &Value) -> Result<Description, String> {
-    let loaded = ENGINE.load(&bundle(files), &Default::default(), Urgency::Now);
-    let loaded = loaded.map_err(|refusal| format!("refused: {refusal}"))?;
+    let loaded = load(files)?;
     Ok(ENGINE.describe(&loaded, &tools.to_string()).unwrap().remove(0).1.unwrap())
 }
 
@@ -63,7 +69,7 @@ fn findings_with(policy: &str, changed: &[(&str, &str)]) -> String {
 }
 
 /// A row's parts are separated by ` … `. One that is empty expects no finding.
-fn assert_rows(rows: impl IntoIterator<Item = (String, String, &'static str)>) {
+pub fn assert_rows(rows: impl IntoIterator<Item = (String, String, &'static str)>) {
     let is_wrong = |(_, found, expected): &(String, String, &str)| {
         found.is_empty() != expected.is_empty()
             || found.starts_with("refused") != expected.starts_with("refused")

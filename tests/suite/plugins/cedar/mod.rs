@@ -1,6 +1,7 @@
 //! `builtin:cedar`.
 
 mod mistakes;
+mod observing;
 mod projects;
 mod public_data;
 

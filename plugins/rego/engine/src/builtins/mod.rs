@@ -41,7 +41,7 @@ pub trait Host {
 
     fn print(&mut self, line: &str) -> Result<(), String>;
 
-    /// Answers `lockgate.total` and `lockgate.match_paths`.
+    /// Answers the `lockgate` functions, such as `lockgate.total`.
     fn call(&mut self, name: &str, args: &[Value]) -> Result<Option<Value>, String>;
 }
 
@@ -125,6 +125,22 @@ const TABLES: &[&[Builtin]] = &[
 const HOSTED: &[Builtin] = &[
     builtin("lockgate.total", 2, |args, host| host.call("lockgate.total", args)),
     builtin("lockgate.match_paths", 1, |args, host| host.call("lockgate.match_paths", args)),
+    builtin("lockgate.lookup", 2, |args, host| host.call("lockgate.lookup", args)),
+    builtin("lockgate.in_table", 2, |args, host| host.call("lockgate.in_table", args)),
+    builtin("lockgate.history", 1, |args, host| host.call("lockgate.history", args)),
+    builtin("lockgate.origin", 1, |args, host| host.call("lockgate.origin", args)),
+    builtin("lockgate.origins_in", 1, |args, host| host.call("lockgate.origins_in", args)),
+    builtin("lockgate.private_values", 1, |args, host| host.call("lockgate.private_values", args)),
+    builtin("lockgate.count_in_result", 1, |args, host| {
+        host.call("lockgate.count_in_result", args)
+    }),
+    builtin("lockgate.redact", 2, |args, host| host.call("lockgate.redact", args)),
+    builtin("lockgate.withhold", 2, |args, host| host.call("lockgate.withhold", args)),
+    // Given all the values that a term has, it fails if there are none.
+    builtin("lockgate.required", 1, |args, _| match args[0].as_array() {
+        Some([]) => Err("a redaction or a withholding is undefined".into()),
+        _ => ok(&args[0]),
+    }),
     // OPA keeps these notes only when it is asked to explain a query.
     builtin("trace", 1, |args, _| args.at(0).string().and_then(|_| ok(true))),
     builtin("internal.test_case", 1, |_, _| ok(true)),
