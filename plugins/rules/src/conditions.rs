@@ -220,10 +220,13 @@ impl Conditions {
         let inquiry = Inquiry::new(case, enough);
         let holds = inquiry.explained(|| {
             let holds = self.inquire(enough, inquiry);
-            let costly = self.unless.iter().filter(|exception| exception.is_costly);
+            if !holds && enough != Always {
+                return Never;
+            }
             // All that keeps a call from being allowed is asked about, so that its card shows it.
-            let defeats = || costly.filter(|exception| exception.defeat(enough, case)).count();
-            sure((holds || enough == Always) && defeats() == 0 && holds)
+            let costly = self.unless.iter().filter(|exception| exception.is_costly);
+            let defeats = costly.filter(|exception| exception.defeat(enough, case)).count();
+            sure(holds && defeats == 0)
         });
         holds == Always
     }
