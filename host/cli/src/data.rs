@@ -90,6 +90,10 @@ pub async fn run(client: &CommandClient, command: Command) -> Result<()> {
             (load.max_age_seconds, load.no_max_age) = (age.max_age, age.no_max_age);
             let format = format.map_or_else(|| Format::of(&file), Ok)?;
             let table = put(client, &name, &file, format, &load).await?;
+            if let (None, Some(column)) = (&load.key, &table.key) {
+                let note = format!("the keys are from the column `{column}`; --key names another");
+                terminal::report("note", note);
+            }
             terminal::json(&Named::new(name, table))
         }
         Command::Patch { name, file, key, set, delete, age } => {

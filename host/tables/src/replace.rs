@@ -7,11 +7,11 @@ use std::{
     time::Duration,
 };
 
-use lockgate_api::{Error, Named, Result, Table, TableLoad};
+use lockgate_api::{Error, Member, Named, Result, Table, TableLoad, Token};
 use lockgate_gate::Name;
 use lockgate_runtime::{
     identity::{Action, Caller},
-    objects::Object,
+    objects::{Edit, Object},
     tasks::spawn_blocking,
 };
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -104,6 +104,7 @@ impl DataTables {
         }
 
         let mut edit = self.objects.edit(tenant, by).await?;
+        check_right_again(&mut edit, caller, name).await?;
         check_room(name, &edit.tx.objects(Table::KIND).await?)?;
         let mut table = edit.get(name).await?.unwrap_or_else(|| Table::unwritten(rows.digest));
         (table.digest, table.rows, table.key) = (rows.digest, count, key);
@@ -124,6 +125,18 @@ impl DataTables {
         let permits = tokio::time::timeout(QUEUE_TIMEOUT, both).await;
         permits.ok().flatten().ok_or(Error::TooMany("tables that are loading"))
     }
+}
+
+/// An upload can last long after its token was revoked, or its member lost the table.
+async fn check_right_again(edit: &mut Edit, caller: &Caller, table: &Name) -> Result<()> {
+    let Some(own) = caller.member() else { return Ok(()) };
+    if let Some((token, _)) = &own.token {
+        edit.get::<Token>(token).await?.ok_or(Error::Unauthenticated)?;
+    }
+    let member = edit.get::<Member>(&own.name).await?.filter(|now| now.id == own.member.id);
+    let member = member.ok_or(Error::Unauthenticated)?;
+    let present = Caller::of_member(caller.tenant.clone(), own.name.clone(), member);
+    present.may_on_table(Action::WriteTables, table).map(drop)
 }
 
 fn check_room(name: &Name, tables: &[(Name, String)]) -> Result<()> {

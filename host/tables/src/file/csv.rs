@@ -3,7 +3,10 @@
 //! A key that is misread is silently absent, and a list of what to deny would then allow it. So
 //! whatever could be read in two ways is refused.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::{
+    collections::HashSet,
+    io::{self, BufRead, BufReader, Read},
+};
 
 use csv::{ByteRecord, ReaderBuilder};
 use serde_json::{Map, Value};
@@ -126,7 +129,7 @@ impl Header {
     fn new(cells: &[&str], key: &KeyColumn, is_delimiter_stated: bool) -> Result<Self, String> {
         let width = cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
         let columns: Vec<String> = cells[..width].iter().map(|&cell| cell.into()).collect();
-        let mut names = std::collections::HashSet::new();
+        let mut names = HashSet::new();
         for (number, name) in (1..).zip(&columns) {
             if name.is_empty() {
                 return Err(format!("column {number} has no name in the header"));
@@ -151,7 +154,8 @@ impl Header {
         let width = self.columns.len();
         if cells.len() < width || cells[width..].iter().any(|cell| !cell.is_empty()) {
             let count = cells.len();
-            return Err(format!("the row has {count} cells, and the header names {width}"));
+            let hint = if width == 1 { "; remove any title above the header" } else { "" };
+            return Err(format!("the row has {count} cells, and the header names {width}{hint}"));
         }
         if self.columns == cells[..width] {
             return Err("the header is repeated".into());

@@ -7,7 +7,7 @@ use serde::{
     Deserializer as _,
     de::{self, IgnoredAny, MapAccess, SeqAccess, Visitor},
 };
-use serde_json::{Deserializer, Value, value::RawValue};
+use serde_json::{Deserializer, Value, error::Category, value::RawValue};
 
 use super::{FileError, KeyColumn, Sink, Source};
 use crate::limits::parse;
@@ -54,15 +54,22 @@ pub fn read_lines<R: Read>(
     let mut rows = RowReader { source, key, sink, shape: None, refusal: None };
     for item in Deserializer::from_reader(source).into_iter::<Box<RawValue>>() {
         // A row that is cut short runs into the next line, so the line is where the row starts.
-        rows.add_item(&item.map_err(|error| source.error(error_message(&error)))?)?;
+        rows.add_item(&item.map_err(|error| source.error(describe(&error)))?)?;
     }
     Ok(rows.key_column())
 }
 
 fn not_json<R: Read>(source: &Source<R>, error: &serde_json::Error) -> FileError {
     match error.line() {
-        line @ 1.. if !error.is_io() => FileError::at(line as u64, error_message(error)),
-        _ => source.error(error_message(error)),
+        line @ 1.. if !error.is_io() => FileError::at(line as u64, describe(error)),
+        _ => source.error(describe(error)),
+    }
+}
+
+fn describe(error: &serde_json::Error) -> String {
+    match error.classify() {
+        Category::Syntax | Category::Eof => format!("not valid JSON: {}", error_message(error)),
+        Category::Io | Category::Data => error_message(error),
     }
 }
 
@@ -117,6 +124,9 @@ fn shape_of(first: &RawValue, key: &KeyColumn) -> Result<Shape, String> {
         (Ok(names), _) if names.is_empty() => Err("the row has no fields".into()),
         (Ok(mut names), _) => Ok(Shape::Objects { key: names.swap_remove(key.among(&names)?) }),
         (Err(_), Some(named)) => Err(format!("expected an object with the field `{named}`")),
+        (Err(_), None) if first.get().starts_with('[') => {
+            Err("expected an object or a key, and not an array".into())
+        }
         (Err(_), None) => Ok(Shape::Keys),
     }
 }

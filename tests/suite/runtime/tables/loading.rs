@@ -145,6 +145,10 @@ async fn a_member_can_be_given_named_tables_and_nothing_else() {
     assert!(is_forbidden(tables.delete(feed, own).await.err()));
     assert!(is_forbidden(runtime.bundles.bundles(feed).await.err()));
 
+    // `feed` stands for a request that began before the right was taken back.
+    fixture.member("feed", json!({"roles": []})).await;
+    assert!(is_forbidden(tables.put_rows(feed, own, [].into()).await.err()));
+
     fixture.member("app", json!({"roles": ["client"], "tables": [TABLE]})).await;
     let profile = typed(json!({"bundle": "refunds", "tools": tools()}));
     runtime.profiles.put_profile(&fixture.admin, &name("desk"), profile).await.unwrap();
