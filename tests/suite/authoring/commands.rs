@@ -188,7 +188,7 @@ fn a_copy_of_a_bundle_is_refused_once_its_source_has_changed() {
 
 #[test]
 fn the_examples_pass_their_cases() {
-    for example in ["airline", "airline-rules", "airline-rego", "airline-cedar"] {
+    for example in ["airline", "airline-rules", "airline-rego", "airline-cedar", "payments"] {
         let output =
             Output::of(&mut lockgate(&["policy", "test", &format!("examples/{example}")]), "");
         assert_eq!(output.code, 0, "{output:?}");
@@ -210,5 +210,23 @@ fn the_authoring_page_shows_the_templates_as_they_are() {
     ] {
         let template = repository().join("sdk/policy/templates").join(source);
         assert!(page.contains(&fs::read_to_string(template).unwrap()), "{source}");
+    }
+}
+
+#[test]
+fn the_payments_guide_shows_the_example_as_it_is() {
+    let page = include_str!("../../../docs/payments.md");
+    let blocks = |fence| page.split(fence).skip(1).map(|rest| rest.split_once("```").unwrap().0);
+    let mut check =
+        lockgate(&["check", "--bundle=examples/payments", "examples/payments/calls.jsonl"]);
+    for table in ["sanctioned", "payees"] {
+        check.arg(format!("--data={table}=examples/payments/{table}.csv"));
+    }
+    let output = Output::of(&mut check, "").exits(0);
+    for line in blocks("```text\n").flat_map(str::lines) {
+        assert_mentions(&output, line);
+    }
+    for rules in blocks("```yaml\n") {
+        assert_mentions(include_str!("../../../examples/payments/rules.yaml"), rules);
     }
 }
