@@ -1,5 +1,7 @@
 //! Checks on public data that is not in the repository. See docs/development.md.
 
+mod agentdojo;
+
 use std::{fs, path::PathBuf};
 
 use lockgate_gate::{Limits, SchemaLimits, ToolSet, json, schema::Schema};
@@ -36,7 +38,7 @@ fn the_airline_calls_get_opas_verdicts() {
     let dir = tempfile::tempdir().unwrap();
     fs::write(
         dir.path().join("bundle.toml"),
-        include_str!("../../examples/airline-rego/bundle.toml"),
+        include_str!("../../../examples/airline-rego/bundle.toml"),
     )
     .unwrap();
     fs::copy(data("airline/reference.rego"), dir.path().join("policy.rego")).unwrap();
