@@ -1,6 +1,6 @@
 //! Cards, and votes on them.
 
-use lockgate_gate::{ApprovalId, Ask, CallId, Decision, Name, RuleScope, RunId};
+use lockgate_gate::{ApprovalId, Ask, CallId, Decision, Name, Provenance, RuleScope, RunId};
 use lockgate_ledger::{ApprovalStatus, CastVote};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -35,6 +35,9 @@ pub struct Card {
     pub arguments: Option<Box<RawValue>>,
     /// Why the call needs approval: one entry for each policy or permission that asked.
     pub asks: Vec<Ask>,
+    /// Where each value that a policy asked about came from, with the least trustworthy first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub origins: Vec<Provenance>,
     /// Who has approved. Each group that its asks name needs a different person.
     pub votes: Vec<CastVote>,
     /// How many more people must approve: none once it is no longer pending.
@@ -75,6 +78,7 @@ impl Card {
             tool: None,
             arguments: None,
             asks: Vec::new(),
+            origins: Vec::new(),
             votes: Vec::new(),
             approvals_missing: 0,
             reserved_for: None,

@@ -41,6 +41,7 @@ mod prices;
 mod profiles;
 #[deny(missing_docs)]
 mod remembered;
+mod result_changes;
 mod review;
 mod roles;
 #[deny(missing_docs)]
@@ -48,6 +49,8 @@ mod runs;
 mod settings;
 mod shadow;
 mod standing;
+#[deny(missing_docs)]
+mod tables;
 #[deny(missing_docs)]
 mod threads;
 mod trials;
@@ -79,8 +82,8 @@ pub use document::{DocumentError, read_document};
 pub use error::{
     Conflict, ConflictKind, Error, InvalidInput, Result, Unavailable, UnavailableKind,
 };
-pub use evidence::{
-    EvaluationRecord, Evidence, RecordedCall, RecordedPage, RecordedQuery, RecordedRun,
+pub use evidence::{ResultRecord, 
+    EvaluationRecord, Evidence, RecordedCall, RecordedEvent, RecordedEventKind, RecordedPage, RecordedQuery, RecordedRun,
 };
 pub use executions::{ExecutionReport, ExecutionRequest};
 pub use ids::{new_id, system_ms};
@@ -95,18 +98,20 @@ pub use remembered::{
     Acceptance, Accepted, Project, RememberedRule, RulePage, Suggestion, SuggestionQuery,
     Suggestions, UserAnswer,
 };
+pub use result_changes::{ResultChange, ResultStanding, ScreenedResult};
 pub use review::{AgentReview, IndexReview, MarkReview, PermissionReview, Review};
 pub use roles::{AgentRole, WEB_READER, host_problem};
 pub use runs::{ListedRun, Run, RunList, RunSearch, RunStatus};
 pub use settings::{Settings, SettingsChange};
 pub use shadow::{Disagreement, ShadowReport};
 pub use standing::Standing;
+pub use tables::{FoundRows, LoadProgress, RowQuery, Table, TableList, TableLoad, TablePatch};
 pub use threads::{
     Intent, IntentPage, Interrupt, Interrupted, NewIntent, NewTurn, Posted, ThreadMessage,
     ThreadStatus, ThreadView,
 };
 pub use trials::{
-    BacktestReport, BundleDifference, ChangeExample, ChangeGroup, DroppedCounters, NewBacktest,
+    BacktestReport, BundleDifference, EarlierCall, NotKnown, ResultChangeGroup, ChangeExample, ChangeGroup, DroppedCounters, NewBacktest,
     PolicyChange, Step, TrialCall, Tried,
 };
 pub use webhooks::{NewWebhook, Topic, Webhook, WebhookChange, WebhookChanged, WebhookCreated};

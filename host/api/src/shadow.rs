@@ -4,9 +4,9 @@ use lockgate_gate::{BundleRef, CallId, RunId, ToolName};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::standing::Standing;
+use crate::{result_changes::ResultChange, standing::Standing};
 
-/// A call that the candidate answered differently. Like the ledger, it holds no arguments and no messages.
+/// A call, or a result, that the candidate answered differently. Like the ledger, it holds no arguments and no messages.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Disagreement {
     pub run_id: RunId,
@@ -16,6 +16,9 @@ pub struct Disagreement {
     pub tool: Option<ToolName>,
     pub active: Standing,
     pub candidate: Standing,
+    /// Present if they differ on the call's result. `active` and `candidate` are then both an allow.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub result: Option<ResultChange>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -26,6 +29,13 @@ pub struct ShadowReport {
     pub compared: u64,
     /// Calls that came faster than the candidate could be asked.
     pub skipped: u64,
+    /// How many results were compared, besides the calls.
+    #[serde(default)]
+    pub results_compared: u64,
+    /// Calls and results that need a missing table, or history or a result that the run does not keep.
+    #[serde(default)]
+    pub not_known: u64,
+    /// On calls and on results.
     pub disagreed: u64,
     /// A page of the first 10,000, oldest first.
     pub disagreements: Vec<Disagreement>,

@@ -3,13 +3,17 @@
 use std::fmt;
 
 use lockgate_gate::{
-    Answer, BundleRef, CallId, Digest, Name, Reason, Source, Stage, TrustTier, Verdict,
+    Answer, BundleRef, CallId, Digest, Name, Provenance, Reason, Source, Stage, TrustTier, Verdict,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use crate::standing::Standing;
+use crate::{
+    objects::given,
+    result_changes::{ResultChange, ScreenedResult},
+    standing::Standing,
+};
 
 /// One stage's answer, or one policy's within stage 5.
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -92,16 +96,42 @@ pub struct BacktestReport {
     pub runs: u64,
     /// How many calls were evaluated again.
     pub calls: u64,
+    /// How many results were screened again.
+    pub results: u64,
     pub without_evidence: u64,
+    /// What could not be compared. It is in none of the other counts.
+    pub not_known: NotKnown,
+    /// How many calls' verdicts and results would change.
     pub changed: u64,
     pub more_permissive: u64,
     /// False if the server's time limit for a backtest ran out. The report then covers the oldest calls.
     pub complete: bool,
     /// The more permissive first, and then the largest.
     pub groups: Vec<ChangeGroup>,
+    /// The changes to what agents would be shown of results, in the same order.
+    pub result_groups: Vec<ResultChangeGroup>,
     /// Totals that the candidate does not go on with, so that their limits would start over. The
     /// verdicts above do not show this, since they are as if the candidate had always been active.
     pub counters_dropped: Vec<DroppedCounters>,
+}
+
+/// How often a backtest could not tell what a bundle would have answered.
+#[derive(Clone, Debug, Default, Serialize, ToSchema)]
+pub struct NotKnown {
+    /// Calls and results that need a row which was not recorded, of a table that is missing or too old.
+    pub table: u64,
+    /// Calls and results that need a part of their run's history which was not kept.
+    pub history: u64,
+    /// Allowed calls whose result a policy would screen, and was not kept.
+    pub result: u64,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct ResultChangeGroup {
+    pub tool: String,
+    pub change: ResultChange,
+    pub count: u64,
+    pub examples: Vec<ChangeExample>,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -139,6 +169,10 @@ pub struct BundleDifference {
     pub old: BundleRef,
     pub new: BundleRef,
     pub policies: Vec<PolicyChange>,
+    /// The tables that only the new version declares.
+    pub tables_added: Vec<Name>,
+    /// The tables that only the old version declares.
+    pub tables_removed: Vec<Name>,
     /// The change to the tests, as a unified diff. A bundle's digest does not cover them.
     pub tests: Vec<String>,
     /// The policies that are removed or renamed, so that any totals which they keep stop counting.
@@ -175,6 +209,37 @@ pub struct TrialCall {
     pub confined: bool,
     pub workspace: Option<String>,
     pub home: Option<String>,
+    /// The user's own words, said before any call.
+    pub intent: Option<String>,
+    /// Up to 100 calls that the run makes first. Each is evaluated, and counts as it is decided.
+    #[serde(default)]
+    pub earlier: Vec<EarlierCall>,
+    /// What the tool returns, to be screened unless the call is denied. A string is text.
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Value>)]
+    pub result: Option<Box<RawValue>>,
+    /// Whether that result is an error.
+    #[serde(default)]
+    pub failed: bool,
+}
+
+/// A call that comes before the one being tried, as in a line for `lockgate check`.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EarlierCall {
+    pub tool: String,
+    #[schema(value_type = Option<Object>)]
+    pub arguments: Option<Box<RawValue>>,
+    /// Whether its card is approved, if it asks.
+    #[serde(default)]
+    pub approved: bool,
+    /// What the tool returned, which counts only if the call ran. A string is text.
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Value>)]
+    pub result: Option<Box<RawValue>>,
+    /// Whether that result is an error.
+    #[serde(default)]
+    pub failed: bool,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -185,4 +250,12 @@ pub struct Tried {
     pub reason: Reason,
     pub original_verdict: Option<Verdict>,
     pub steps: Vec<Step>,
+    /// Where each value that a policy asked about came from.
+    pub origins: Vec<Provenance>,
+    /// The last verdict of each earlier call.
+    pub earlier: Vec<Verdict>,
+    /// Null if no result was given, or the call could not run even when approved.
+    pub result: Option<ScreenedResult>,
+    /// The answer of each policy that screened the result.
+    pub result_steps: Vec<Step>,
 }

@@ -9,10 +9,10 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 use lockgate_engine::{Bundle, Package, REGISTRY_PREFIX, Source, builtin};
 use lockgate_files::{cause, read_text};
-use lockgate_gate::{GuestLimits, ToolSet};
+use lockgate_gate::{GuestLimits, Limits, ToolSet};
 use serde_json::value::RawValue;
 
-use crate::{build::refuse_stale, registry::Registries};
+use crate::{Declarations, build::refuse_stale, registry::Registries};
 
 /// Where a bundle is, as its name shows.
 pub enum Location<'a> {
@@ -39,6 +39,14 @@ pub fn read_tools(path: &Path) -> Result<Box<RawValue>> {
     }
     let tools = ToolSet::array_in(&read_text(path)?);
     tools.map_err(|error| anyhow!("{}:{}: {}", path.display(), error.line(), cause(&error)))
+}
+
+/// Lays a file of declarations, if there is one, over the JSON array `tools`.
+pub fn with_declarations(tools: Box<RawValue>, file: Option<&Path>) -> Result<Box<RawValue>> {
+    let Some(file) = file else { return Ok(tools) };
+    let declarations = Declarations::parse(&file.display().to_string(), &read_text(file)?)?;
+    let limits = Limits::default().for_any_count_of_tools();
+    Ok(RawValue::from_string(declarations.lay_over(tools.get(), &limits)?)?)
 }
 
 /// Reads a built-in, a directory or a packed file, without its tests and signatures.

@@ -9,11 +9,12 @@ pub mod build;
 pub mod bundles;
 mod checks;
 mod contract;
+mod declarations;
 pub mod explore;
 pub mod lint;
 #[cfg(feature = "tooling")]
 pub mod registry;
-mod simulation;
+pub mod simulation;
 pub mod testing;
 pub mod trials;
 #[cfg(feature = "tooling")]
@@ -21,3 +22,4 @@ pub mod watch;
 
 pub use checks::Checks;
 pub use contract::{refuse_mistakes, show_warning};
+pub use declarations::Declarations;

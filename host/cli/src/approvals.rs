@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use lockgate_api::{Card, CardDecided, CardDecision, CardPage, Vote};
-use lockgate_gate::{ApprovalId, Reviewer, RuleScope, RunId, json};
+use lockgate_gate::{ApprovalId, Provenance, Reviewer, RuleScope, RunId, json};
 use lockgate_ledger::ApprovalStatus;
 use lockgate_runtime::Clock;
 
@@ -11,6 +11,8 @@ use crate::{
     remembered::{self, Scope, reach},
     terminal,
 };
+
+const ORIGINS_LISTED: usize = 3;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -82,6 +84,10 @@ async fn list(
                     card.id,
                     standing(card)
                 ))?;
+                // The least trustworthy come first, and `show` has them all.
+                for told in card.origins.iter().take(ORIGINS_LISTED) {
+                    terminal::line(format_args!("    {}", origin(told)))?;
+                }
                 for rule in &card.remember {
                     terminal::line(format_args!("    can be remembered as: {rule}"))?;
                 }
@@ -118,6 +124,9 @@ fn show(card: &Card) -> Result<()> {
     }
     if let Some(warning) = card.asks.iter().find_map(|ask| ask.native.as_ref()?.warning.as_ref()) {
         terminal::line(format_args!("warning    {warning}"))?;
+    }
+    for told in &card.origins {
+        terminal::line(format_args!("origin     {}", origin(told)))?;
     }
     for rule in &card.remember {
         terminal::line(format_args!("rule       {rule}"))?;
@@ -180,6 +189,11 @@ async fn decide(client: &CommandClient, id: &ApprovalId, decision: CardDecision)
         Some(next) if next != id => terminal::line(format_args!("it now waits on {next}")),
         _ => Ok(()),
     }
+}
+
+/// The value is quoted, since the agent chose it and it could read as a sentence of ours.
+pub fn origin(Provenance { value, summary, .. }: &Provenance) -> String {
+    format!("{} {summary}", serde_json::Value::from(value.as_str()))
 }
 
 fn standing(card: &Card) -> String {

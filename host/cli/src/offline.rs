@@ -8,11 +8,12 @@ use std::{
 };
 
 use anyhow::Result;
-use lockgate_authoring::{Checks, bundles, trials::Trials};
+use lockgate_authoring::{Checks, bundles, simulation::GivenTables, trials::Trials};
 use lockgate_engine::{Bundle, Engine, LoadedBundle};
 use lockgate_gate::BundleRef;
 use lockgate_judge::ModelJudge;
 use lockgate_runtime::{Config, Core, Extensions, Runtime, decide::NoBroker, identity::Caller};
+use lockgate_tables::DataTables;
 
 use crate::{
     settings::{self, Settings},
@@ -20,7 +21,7 @@ use crate::{
 };
 
 /// A smaller bundle compiles in a moment, and then nothing at all is written or said.
-const LARGE_BUNDLE_BYTES: usize = 1 << 20;
+const LARGE_BUNDLE_BYTES: usize = 2 << 20;
 
 pub struct Offline {
     pub runtime: Runtime,
@@ -38,9 +39,21 @@ impl Offline {
             .await
     }
 
-    /// Fails if the bundle does not load, or does not fit its tools.json.
+    /// Fails if the bundle does not load, or does not fit its tools.json. Its tables are empty.
     pub async fn of(
         bundle: Bundle,
+        dir: &Path,
+        settings: &Settings,
+        adjust: impl FnOnce(&mut Config),
+    ) -> Result<Self> {
+        let empty = bundle.manifest().tables.iter().map(|name| (name.clone(), Arc::default()));
+        let tables = GivenTables(empty.collect());
+        Self::with_tables(bundle, tables, dir, settings, adjust).await
+    }
+
+    pub async fn with_tables(
+        bundle: Bundle,
+        tables: GivenTables,
         dir: &Path,
         settings: &Settings,
         adjust: impl FnOnce(&mut Config),
@@ -62,6 +75,10 @@ impl Offline {
             broker: Arc::new(NoBroker),
         };
         let (runtime, admin) = (Runtime::start(core, extensions).await?, Caller::admin());
+        let data = DataTables::new(&runtime.core);
+        for (name, rows) in tables.0 {
+            data.put_rows(&admin, &name, Arc::unwrap_or_clone(rows)).await?;
+        }
         let published = tokio::select! {
             published = runtime.bundles.publish(&admin, bundle.clone()) => published,
             never = show_progress(dir, bytes), if bytes > LARGE_BUNDLE_BYTES => never,

@@ -59,6 +59,10 @@ pub struct New {
     #[arg(long, value_name = "FILE")]
     #[serde(skip)]
     tools: Option<PathBuf>,
+    /// Declarations by tool name, in YAML or JSON, to lay over the tool set.
+    #[arg(long, value_name = "FILE", requires = "tools")]
+    #[serde(skip)]
+    declarations: Option<PathBuf>,
     /// For each tool that has none of its own.
     #[arg(long, value_parser = PERMISSION_POLICIES)]
     #[serde(skip)]
@@ -108,6 +112,8 @@ pub async fn run(client: &CommandClient, command: Command) -> Result<()> {
     let answer: Box<RawValue> = match command {
         Command::Create(new) => {
             let tools = new.tools.as_deref().map(bundles::read_tools).transpose()?;
+            let declare = |tools| bundles::with_declarations(tools, new.declarations.as_deref());
+            let tools = tools.map(declare).transpose()?;
             let permission_policy =
                 new.permission_policy.as_ref().map(|kind| json!({"type": kind}));
             client.post(&["runs"], &WithTools { tools, permission_policy, rest: new }).await?
@@ -191,6 +197,13 @@ fn in_words(event: &Value, tools: &mut HashMap<String, String>) -> Option<String
         return Some(format!("{}{thread}{by}", text("type")));
     };
     let what = match text("type") {
+        "tool.screened" => {
+            let codes = event["codes"].as_array().into_iter().flatten().filter_map(Value::as_str);
+            let codes: String = codes.map(|code| format!(" [{code}]")).collect();
+            let noun = if event["failed"] == true { "error" } else { "result" };
+            format!("{noun}: {}{codes}", text("verdict"))
+        }
+        "counters.given_back" => format!("counters given back ({}){by}", text("outcome")),
         _ if event["verdict"].is_string() => {
             let rules = event["remembered"].as_array().into_iter().flatten();
             let rules: String = rules.filter_map(Value::as_str).flat_map(|id| [" ", id]).collect();

@@ -1,9 +1,10 @@
 //! A bundle as it is shipped: with its test cases and its signatures, neither of which its digest covers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use lockgate_gate::{Digest, GuestLimits};
 use lockgate_ledger::Signature;
+use lockgate_yaml::Node;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -30,7 +31,7 @@ pub struct Package {
     pub signatures: Vec<Signature>,
 }
 
-/// A bundle's test cases and the tools that they call, as unparsed text.
+/// A bundle's test cases and the files that they name, as unparsed text.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Tests {
@@ -40,6 +41,9 @@ pub struct Tests {
     pub tools_name: String,
     /// That file's text. A built-in has none.
     pub tools: Option<String>,
+    /// The text of each table and file of declarations that it names, by its path in the bundle.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, String>,
 }
 
 impl From<Bundle> for Package {
@@ -101,13 +105,19 @@ impl Package {
         if !signatures.is_empty() {
             files.insert(SIGNATURES_FILE.into(), signatures.as_bytes());
         }
-        if let Some(Tests { cases, tools_name, tools }) = &self.tests {
+        if let Some(Tests { cases, tools_name, tools, files: named }) = &self.tests {
             files.insert(TESTS_FILE.into(), cases.as_bytes());
             if tools
                 .as_ref()
                 .is_some_and(|tools| files.insert(tools_name.clone(), tools.as_bytes()).is_some())
             {
                 return Err(refuse(format!("the tests' tool set cannot be named `{tools_name}`")));
+            }
+            for (name, text) in named {
+                let other = files.insert(name.clone(), text.as_bytes());
+                if other.is_some_and(|other| other != text.as_bytes()) {
+                    return Err(refuse(format!("a file of the tests cannot be named `{name}`")));
+                }
             }
         }
         files.extend(self.bundle.contract().map(|tools| (CONTRACT_FILE.into(), tools.as_bytes())));
@@ -126,13 +136,24 @@ impl Source<'_> {
         let location = self.location(TESTS_FILE);
         let name = Tests::tools_named_in(&cases)
             .map_err(|problem| BundleError::new(&location, problem))?;
+        let named = Tests::files_named_in(&cases)
+            .map_err(|problem| BundleError::new(&location, problem))?;
+        let files = named.into_iter().map(|name| self.file_of_tests(name));
+        let files = files.collect::<Result<_, _>>()?;
         if name.starts_with(builtin::PREFIX) {
-            return Ok(Some(Tests { cases, tools_name: name, tools: None }));
+            return Ok(Some(Tests { cases, tools_name: name, tools: None, files }));
         }
-        self.read(&name, TESTS_BYTES_MAX)
-            .map_err(|error| BundleError::new(&location, unreadable(&name, error)))?;
-        let tools = self.text(&name, TESTS_BYTES_MAX)?;
-        Ok(Some(Tests { cases, tools_name: inside(&name).unwrap_or(name), tools }))
+        let (tools_name, tools) = self.file_of_tests(name)?;
+        Ok(Some(Tests { cases, tools_name, tools: Some(tools), files }))
+    }
+
+    /// The one spelling of the file's path, and its text.
+    fn file_of_tests(&mut self, name: String) -> Result<(String, String), BundleError> {
+        self.read(&name, TESTS_BYTES_MAX).map_err(|error| {
+            BundleError::new(self.location(TESTS_FILE), unreadable(&name, error))
+        })?;
+        let text = self.text(&name, TESTS_BYTES_MAX)?.unwrap_or_default();
+        Ok((inside(&name).unwrap_or(name), text))
     }
 
     fn signatures(&mut self) -> Result<Vec<Signature>, BundleError> {
@@ -158,7 +179,30 @@ impl Tests {
     /// The tool set that the text of a `tests.yaml` names.
     pub fn tools_named_in(cases: &str) -> lockgate_yaml::Read<String> {
         let root = lockgate_yaml::parse(cases)?;
-        let named = root.entries()?.iter().find(|(key, _)| key.text() == Ok("tools"));
-        Ok(named.map_or(Ok("tools.json"), |(_, value)| value.text())?.into())
+        root.entries()?;
+        Ok(value_of(&root, "tools").map_or(Ok("tools.json"), Node::text)?.into())
     }
+
+    /// The text of a table or a file of declarations, by the name that `tests.yaml` gives it.
+    pub fn file(&self, name: &str) -> Option<&str> {
+        self.files.get(&inside(name)?).map(String::as_str)
+    }
+
+    /// What is malformed is passed over here, since running the tests says what is wrong with it.
+    fn files_named_in(cases: &str) -> lockgate_yaml::Read<BTreeSet<String>> {
+        let root = lockgate_yaml::parse(cases)?;
+        let items = |node, key| value_of(node, key).map_or(&[][..], Node::items);
+        let cases = items(&root, "cases");
+        let calls = cases.iter().flat_map(|case| items(case, "calls"));
+        let holders = [&root].into_iter().chain(cases).chain(calls);
+        let tables = holders.filter_map(|node| value_of(node, "tables")?.entries().ok()).flatten();
+        let files = tables.map(|(_, table)| value_of(table, "file").unwrap_or(table));
+        let named = files.chain(value_of(&root, "declarations"));
+        Ok(named.filter_map(|node| node.text().ok()).map(Into::into).collect())
+    }
+}
+
+fn value_of<'a>(mapping: &'a Node, key: &str) -> Option<&'a Node> {
+    let mut entries = mapping.entries().ok()?.iter();
+    entries.find(|(own, _)| own.text() == Ok(key)).map(|(_, value)| value)
 }

@@ -46,6 +46,11 @@ impl RecordedReads {
     pub fn recorded_row(&self, table: &Name, key: &str) -> Option<&Row> {
         self.rows.get(&(table.clone(), key.to_owned()))
     }
+
+    /// `None` if no policy asked the question of this digest.
+    pub fn recorded_answer(&self, question: Digest) -> Option<&Result<String, Reason>> {
+        self.history.get(&question)
+    }
 }
 
 /// A read that was not recorded shows when the answers are compared.
@@ -63,7 +68,7 @@ impl Tables for RecordedReads {
 
 impl Recall for RecordedReads {
     fn answer(&self, question: Question<'_>, _: u64) -> Result<String, Reason> {
-        self.history.get(&question.digest()).cloned().unwrap_or_else(|| {
+        self.recorded_answer(question.digest()).cloned().unwrap_or_else(|| {
             Err(Reason::new("history_unavailable", "asked about history that was not recorded"))
         })
     }

@@ -19,9 +19,13 @@ use crate::{
     outbound::PrivateAddresses,
     policies::{BundleChecks, Bundles, Catalog, Replicas, Shadows},
     remembered::RememberedRules,
-    runs::{Attacher, Budgets, Events, Messages, Profiles, RunAgents, RunCreator, RunEnder, Runs},
+    runs::{
+        Attacher, Budgets, Events, Histories, Messages, Profiles, RunAgents, RunCreator, RunEnder,
+        Runs,
+    },
     secrets::Keys,
     sweeper::Sweeper,
+    tables::TableReader,
     tasks::Tasks,
     tenants::Tenants,
 };
@@ -43,9 +47,11 @@ pub struct Core {
     pub load: Arc<Load>,
     pub lanes: Arc<Lanes>,
     pub catalog: Arc<Catalog>,
+    pub tables: Arc<TableReader>,
     pub evidence: Arc<EvidenceStore>,
     pub runs: Arc<Runs>,
     pub run_agents: Arc<RunAgents>,
+    pub histories: Arc<Histories>,
     pub messages: Arc<Messages>,
 }
 
@@ -102,12 +108,15 @@ impl Core {
             capacity.guests_at_once(),
         )?);
         let runs = Runs::new(&store, &config.clock, &metrics, &catalog);
+        let histories = Histories::new(&store, &keys);
         Ok(Self {
             objects: Objects::new(&store, &config.clock),
             lanes: Arc::new(Lanes::new(&load, capacity)),
+            tables: TableReader::new(&store, &keys, &config.clock),
             evidence: EvidenceStore::new(&store, &keys),
             run_agents: RunAgents::new(&store, &keys, &runs),
-            messages: Messages::new(&store, &keys, &runs),
+            messages: Messages::new(&store, &keys, &histories, &runs),
+            histories,
             config,
             store,
             keys,
@@ -156,6 +165,7 @@ impl Runtime {
             evidence,
             runs,
             run_agents,
+            histories,
             ..
         } = &core;
         let (clock, limits) = (&config.clock, config.limits);
@@ -182,7 +192,7 @@ impl Runtime {
         let rules = RememberedRules::new(store, keys, objects);
 
         let profiles = Profiles::new(objects, &attacher, &bundles, catalog, limits);
-        let run_ender = RunEnder::new(store, &attacher, &bundles, &rules, runs);
+        let run_ender = RunEnder::new(store, &attacher, &bundles, histories, &rules, runs);
         let run_creator = RunCreator::new(
             store,
             clock,
@@ -203,7 +213,7 @@ impl Runtime {
 
         let tallies = Tallies::new(store, clock);
         let counters = Arc::new(Counters::new(Arc::clone(keys)));
-        let inputs = Arc::new(InputSources::new(store, keys, &counters));
+        let inputs = Arc::new(InputSources::new(store, keys, &core.tables, &counters, histories));
         let decider = Decider::new(
             store, keys, clock, tasks, metrics, &broker, catalog, &counters, &inputs, &judge,
             lanes, load, runs, &shadows, &tallies,
@@ -225,7 +235,7 @@ impl Runtime {
             user_answers: UserAnswers::new(store, keys, clock, &counters, runs),
             suggester: Suggester::new(store, keys, objects, evidence, &rules, runs),
             exports: Exports::new(store, keys, clock, &log, runs),
-            history: CallHistory::new(store, keys, evidence, runs),
+            history: CallHistory::new(store, keys, evidence, &core.messages, runs),
             retention: Retention::new(store, clock, objects, &rules, runs),
             sweeper: Sweeper::new(store, clock, &budgets, &replicas, runs),
             core,

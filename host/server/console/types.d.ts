@@ -36,7 +36,10 @@ export interface LedgerEvent {
   tool_pattern?: string;
   thread?: string;
   by?: string;
-  verdict?: Api['Verdict'];
+  verdict?: Api['Verdict'] | Api['ResultVerdict'];
+  codes?: string[];
+  failed?: boolean;
+  unvouched?: boolean;
   original_verdict?: Api['Verdict'];
   source?: Api['Source'];
   code?: string;
@@ -51,6 +54,12 @@ export interface LedgerEvent {
   outcome?: string;
   latency_ms?: number;
   modules?: { bundle: string; policy: string; digest: string; verdict: string; code?: string }[];
+}
+
+export interface RowRead {
+  table: string;
+  key: string;
+  row: { found: string } | 'absent' | 'no_table' | 'too_old';
 }
 
 export interface AuditEntry {

@@ -12,6 +12,9 @@ const ANSWERS = {
   deny: ['bad', 'Deny'],
   require_approval: ['warn', 'Ask'],
   error: ['bad', 'Error'],
+  pass: ['good', 'Pass'],
+  redact: ['warn', 'Redact'],
+  withhold: ['bad', 'Withhold'],
   active: ['good', 'Active'],
   awaiting_approval: ['warn', 'Waiting'],
   ended: ['plain', 'Ended'],
@@ -20,7 +23,7 @@ const ANSWERS = {
 /** @param {string} tone @param {Child[]} children */
 export const badge = (tone, ...children) => h('span', { class: `badge ${tone}` }, children);
 
-/** A verdict, or a run's status. @param {string} word */
+/** A verdict on a call or on a result, or a run's status. @param {string} word */
 export function stateBadge(word) {
   const [tone, label] = ANSWERS[word] ?? ['plain', word];
   return badge(tone, label);

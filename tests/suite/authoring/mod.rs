@@ -5,6 +5,7 @@ pub mod commands;
 mod explore;
 mod languages;
 mod mistakes;
+mod observing;
 mod packing;
 mod policy_tests;
 mod registry;

@@ -6,9 +6,9 @@ use std::{
     sync::Arc,
 };
 
+use lockgate_authoring::simulation::{GivenTables, SimulatedCall, SimulatedRuns};
 use lockgate_engine::{Engine, EngineOptions, Urgency};
 use lockgate_gate::{Arguments, Call, FrozenRun, RunId, ToolSet, Verdict};
-use lockgate_runtime::policies::DryRun;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::json;
 
@@ -51,7 +51,8 @@ fn evaluate_with_cache(dir: &Path) -> usize {
     for is_snapshotted in [false, true] {
         assert_eq!(loaded.is_snapshotted(), is_snapshotted);
         let evaluated =
-            DryRun::new(engine.clone(), loaded.clone()).evaluate(&run, &tools, &call, 0);
+            SimulatedRuns::new(engine.clone(), loaded.clone(), Arc::new(GivenTables::default()))
+                .decide(SimulatedCall { run: &run, tools: &tools, call: &call, now_ms: 0 }, &[]);
         let outcome = evaluated.unwrap().outcome;
         assert_eq!((outcome.verdict, outcome.reason.code.as_str()), (Verdict::Deny, "nope"));
         engine.snapshot(&loaded);

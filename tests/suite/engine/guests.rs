@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use lockgate_authoring::simulation::{GivenTables, SimulatedCall, SimulatedRuns};
 use lockgate_engine::{Engine, EngineOptions, Urgency};
 use lockgate_gate::{Arguments, Call, FrozenRun, RunId, ToolSet, Verdict};
-use lockgate_runtime::policies::DryRun;
 use serde_json::json;
 
 use crate::support::{
@@ -253,8 +253,8 @@ async fn new_settings_take_no_compiling_and_a_busy_policy_earns_a_snapshot() {
     let answers = || {
         let arguments = Arguments::parse(Some(&refund("a", 300).to_string()), &run.limits).unwrap();
         let call = Call { id: "1".parse().unwrap(), tool: "refund".into(), arguments, site: None };
-        DryRun::new(engine.clone(), versions[0].clone())
-            .evaluate(&run, &tools, &call, 0)
+        SimulatedRuns::new(engine.clone(), versions[0].clone(), Arc::new(GivenTables::default()))
+            .decide(SimulatedCall { run: &run, tools: &tools, call: &call, now_ms: 0 }, &[])
             .unwrap()
             .answers
     };

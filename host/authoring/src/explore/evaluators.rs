@@ -4,7 +4,7 @@ use std::{cell::Cell, collections::HashMap, sync::Arc};
 
 use anyhow::Result;
 use lockgate_api::Standing;
-use lockgate_engine::{Engine, LoadedBundle};
+use lockgate_engine::{Engine, LoadedBundle, Tables};
 use lockgate_facts::Place;
 use lockgate_gate::{
     Addition, Arguments, Evaluation, Fallback, FrozenRun, Limits, ModuleVerdict, Reason, Reviewer,
@@ -13,7 +13,7 @@ use lockgate_gate::{
 
 use super::{Answer, Call, Evaluator, Run};
 use crate::{
-    simulation::{self, SimulatedCall},
+    simulation::{self, SimulatedCall, Simulator},
     testing::cases::DEFAULT_NOW_MS,
 };
 
@@ -23,6 +23,7 @@ type Counters = simulation::Counters<Run>;
 pub struct BundleGate<'a> {
     pub engine: Arc<Engine>,
     pub bundle: Arc<LoadedBundle>,
+    pub tables: Arc<dyn Tables>,
     pub tool_sets: &'a [ToolSet],
     pub place: &'a Place,
     pub limits: Limits,
@@ -104,10 +105,7 @@ impl BundleGate<'_> {
         let mut unbounded = self.limits;
         unbounded.argument_bytes = usize::MAX;
         let simulated = SimulatedCall {
-            engine: &self.engine,
-            bundle: &self.bundle,
             run: &run,
-            run_key: &call.run,
             tools,
             call: &lockgate_gate::Call {
                 id: "search".parse()?,
@@ -117,9 +115,12 @@ impl BundleGate<'_> {
             },
             now_ms,
         };
-        let evaluation = simulated.evaluate(counters, &[])?;
+        let Self { engine, bundle, tables, .. } = self;
+        let (history, run_key) = (Arc::default(), &call.run);
+        let simulator = Simulator { engine, bundle, tables, history, counters, run_key };
+        let evaluation = simulator.evaluate(simulated, &[])?;
         if evaluation.outcome.verdict != Verdict::Deny {
-            simulated.count(counters, &evaluation);
+            counters.add(run_key, &evaluation, now_ms);
         }
         Ok(evaluation)
     }

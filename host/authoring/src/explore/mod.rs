@@ -13,6 +13,8 @@ mod bundles;
 mod call;
 #[cfg(feature = "tooling")]
 mod evaluators;
+#[cfg(feature = "tooling")]
+mod given_tables;
 mod hints;
 mod mentions;
 mod module;

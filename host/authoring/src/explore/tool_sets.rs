@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, path::Path};
 
 use anyhow::{Context, Result, ensure};
-use lockgate_engine::{Engine, LoadedBundle, Package, TESTS_FILE, builtin};
+use lockgate_engine::{CONTRACT_FILE, Engine, LoadedBundle, Package, builtin};
 use lockgate_gate::{Limits, ToolSet, TrustTier};
 use serde_json::{Value, json};
 
@@ -43,7 +43,9 @@ impl SearchTools {
                 _ if given.is_dir() => given.join(file).display().to_string(),
                 _ => file.to_owned(),
             };
-            if let Some(contract) = bundle.contract() {
+            // Tests of the contract's own tools have them with their declarations.
+            let is_tested = tests.as_ref().is_some_and(|tests| tests.tools_name == CONTRACT_FILE);
+            if let Some(contract) = bundle.contract().filter(|_| !is_tested) {
                 let parse =
                     || anyhow::Ok(ToolSet::parse(ToolSet::array_in(contract)?.get(), limits)?);
                 tools.add(name("tools.json"), parse().with_context(|| name("tools.json"))?);
@@ -73,6 +75,7 @@ impl SearchTools {
     pub(super) fn version(
         &self,
         package: &Package,
+        cases: &[cases::Case],
         engine: &Engine,
         loaded: &LoadedBundle,
     ) -> Result<Version> {
@@ -87,13 +90,7 @@ impl SearchTools {
             }
             version.descriptions.extend(description);
         }
-        if let Some(tests) = &package.tests {
-            let located = |error: lockgate_yaml::Error| {
-                lockgate_files::located(bundle.show_file(TESTS_FILE).as_ref(), error)
-            };
-            version.examples =
-                cases::read(&tests.cases).map_err(located)?.iter().flat_map(calls_of).collect();
-        }
+        version.examples = cases.iter().flat_map(calls_of).collect();
         Ok(version)
     }
 

@@ -3,19 +3,44 @@
 use std::collections::BTreeMap;
 
 use jiff::{Timestamp, civil::DateTime, tz::TimeZoneDatabase};
-use lockgate_api::NewRun;
+use lockgate_api::{Error, NewRun};
 use lockgate_gate::{
-    Answer, Digest, ModuleVerdict, Name, Reason, Reviewer, Source, TrustTier, Verdict,
+    Answer, Digest, ModuleVerdict, Name, Provenance, Reason, Reviewer, Source, TrustTier, Verdict,
     json::UniqueMap,
 };
 use lockgate_yaml::{Fields, Node, Read};
+use serde_json::{Value, json};
+
+use super::{
+    results::ExpectedResult,
+    tables::{ReadFile, TableReader},
+};
+use crate::{
+    Declarations,
+    simulation::{GivenTables, ToolOutput},
+};
 
 /// Noon on 1 January 2026, UTC, so that a test means the same on any day.
 pub const DEFAULT_NOW_MS: u64 = 1_767_268_800_000;
 const NOW_MS_LIMIT: u64 = 1 << 44;
 const RUN_KEYS: [&str; 6] =
     ["trust_tier", "autonomous", "confined", "attributes", "workspace", "home"];
-const CALL_KEYS: [&str; 6] = ["tool", "arguments", "now", "now_ms", "expect", "approve"];
+const CALL_KEYS: [&str; 9] = [
+    "tool",
+    "arguments",
+    "now",
+    "now_ms",
+    "expect",
+    "approve",
+    "result",
+    "failed",
+    "expect_result",
+];
+/// These can stand in a case, and in one of its calls.
+const SETUP_KEYS: [&str; 2] = ["intent", "tables"];
+const ORIGINS: [&str; 4] = ["intent", "trusted", "untrusted", "nowhere"];
+const EXPECT_KEYS: [&str; 7] =
+    ["verdict", "source", "code", "message", "reviewer", "approvers", "origins"];
 const SOURCES: [&str; 8] =
     ["budget", "capability", "schema", "trust_tier", "policy", "policy_error", "autonomy", "run"];
 
@@ -24,6 +49,17 @@ pub struct Case {
     pub name: String,
     pub calls: Vec<Call>,
     pub run: Run,
+    /// What holds before the first call, with the tables from the top of the file.
+    pub setup: Setup,
+}
+
+/// What happens before a case, or between two of its calls.
+#[derive(Default)]
+pub struct Setup {
+    /// What the user says.
+    pub intent: Vec<String>,
+    /// The tables that are replaced.
+    pub tables: GivenTables,
 }
 
 #[derive(Clone, Default)]
@@ -45,32 +81,81 @@ pub struct Call {
     pub approve: bool,
     /// Each field of the decision that the call expects, with its value.
     expected: Vec<(&'static str, String)>,
+    /// Each value whose origin its policies should be told, with that origin.
+    origins: Vec<(String, &'static str)>,
+    pub setup: Setup,
+    pub output: Option<ToolOutput>,
+    pub(super) expected_result: ExpectedResult,
 }
 
-pub fn read(text: &str) -> Read<Vec<Case>> {
+pub fn read(text: &str, read_file: ReadFile<'_>) -> Read<Vec<Case>> {
     let root = lockgate_yaml::parse(text)?;
-    let fields = root.fields(&[&["tools", "cases"], &RUN_KEYS[..]].concat())?;
-    let shared = Run::default().changed_by(&fields)?;
-    fields.require("cases")?.each(|node| Case::read(node, &shared))
+    let keys = [&["tools", "declarations", "tables", "cases"], &RUN_KEYS[..]].concat();
+    let (fields, mut reader) = (root.fields(&keys)?, TableReader::new(read_file));
+    let (run, tables) = (Run::default().changed_by(&fields)?, reader.read(fields.node("tables"))?);
+    fields.require("cases")?.each(|node| Case::read(node, &run, &tables, &mut reader))
+}
+
+/// The declarations that the text of the tests' `file` gives, or names.
+pub fn declarations(
+    file: &str,
+    text: &str,
+    read_file: ReadFile<'_>,
+) -> lockgate_api::Result<Declarations> {
+    let located = |lockgate_yaml::Error { line, problem }| {
+        Error::Invalid(format!("{file}:{line}: {problem}").into())
+    };
+    let root = lockgate_yaml::parse(text).map_err(located)?;
+    let mut entries = root.entries().map_err(located)?.iter();
+    match entries.find(|(key, _)| key.text() == Ok("declarations")) {
+        None => Ok(Declarations::default()),
+        Some((_, node)) if node.is_map() => Declarations::read(file, node),
+        Some((_, node)) => {
+            let name = node.text().map_err(located)?;
+            Declarations::parse(name, &read_file(name).map_err(|why| located(node.error(why)))?)
+        }
+    }
 }
 
 impl Case {
-    fn read(node: &Node, shared: &Run) -> Read<Self> {
-        let fields = node.fields(&[&["name", "calls"], &RUN_KEYS[..], &CALL_KEYS].concat())?;
+    fn read(node: &Node, run: &Run, tables: &GivenTables, reader: &mut TableReader) -> Read<Self> {
+        let keys = [&["name", "calls"], &RUN_KEYS[..], &CALL_KEYS, &SETUP_KEYS].concat();
+        let fields = node.fields(&keys)?;
         let calls = match (fields.node("calls"), CALL_KEYS.iter().find_map(|key| fields.node(key)))
         {
             (Some(_), Some(stray)) => {
                 return Err(stray.error("with `calls`, this belongs in one of them"));
             }
-            (Some(calls), None) => {
-                calls.each(|node| Call::read(node, &node.fields(&CALL_KEYS)?))?
-            }
-            (None, _) => vec![Call::read(node, &fields)?],
+            (Some(calls), None) => calls.each(|node| {
+                let fields = node.fields(&[&CALL_KEYS[..], &SETUP_KEYS].concat())?;
+                Call::read(node, &fields, Setup::read(&fields, reader)?)
+            })?,
+            (None, _) => vec![Call::read(node, &fields, Setup::default())?],
         };
         let name = fields
             .get("name", Node::text)?
             .map_or_else(|| format!("line {}", node.line()), Into::into);
-        Ok(Self { line: node.line(), name, calls, run: shared.clone().changed_by(&fields)? })
+        let (own, mut tables) = (Setup::read(&fields, reader)?, tables.clone());
+        tables.replace(&own.tables);
+        let (run, setup) = (run.clone().changed_by(&fields)?, Setup { tables, ..own });
+        Ok(Self { line: node.line(), name, calls, run, setup })
+    }
+
+    /// Each table that the case gives at any point.
+    pub fn tables(&self) -> impl Iterator<Item = &GivenTables> {
+        [&self.setup]
+            .into_iter()
+            .chain(self.calls.iter().map(|call| &call.setup))
+            .map(|setup| &setup.tables)
+    }
+}
+
+impl Setup {
+    fn read(fields: &Fields<'_>, reader: &mut TableReader) -> Read<Self> {
+        Ok(Self {
+            intent: fields.get("intent", Node::texts)?.unwrap_or_default(),
+            tables: reader.read(fields.node("tables"))?,
+        })
     }
 }
 
@@ -112,7 +197,7 @@ impl Run {
 }
 
 impl Call {
-    fn read(node: &Node, fields: &Fields<'_>) -> Read<Self> {
+    fn read(node: &Node, fields: &Fields<'_>, setup: Setup) -> Read<Self> {
         if let Some((_, second)) = fields.node("now").zip(fields.node("now_ms")) {
             return Err(second.error("give `now` or `now_ms`, and not both"));
         }
@@ -131,9 +216,21 @@ impl Call {
             now_ms: fields.get("now", read_time)?.or(fields.get("now_ms", milliseconds)?),
             approve: fields.get("approve", Node::boolean)?.unwrap_or(false),
             expected: read_expected(fields.require("expect")?)?,
+            origins: read_origins(fields.require("expect")?)?,
+            setup,
+            output: read_output(fields)?,
+            expected_result: fields.get("expect_result", ExpectedResult::read)?.unwrap_or_default(),
         };
         if call.approve && !call.expects("verdict", "require_approval") {
             return Err(node.error("`approve` needs `expect: ask`, since only an ask has a card"));
+        }
+        if let Some(stray) = fields.node("expect_result").filter(|_| call.output.is_none()) {
+            return Err(stray.error("`expect_result` needs a `result`"));
+        }
+        if call.output.is_some() && !call.approve && !call.expects("verdict", "allow") {
+            return Err(node.error(
+                "only a call that runs has a result: it needs `expect: allow`, or `approve: true`",
+            ));
         }
         Ok(call)
     }
@@ -143,19 +240,19 @@ impl Call {
         self.expects("source", &source.to_string()) || self.expects("code", reason.code.as_str())
     }
 
-    fn expects(&self, field: &str, value: &str) -> bool {
+    pub(super) fn expects(&self, field: &str, value: &str) -> bool {
         self.expected.iter().any(|(own, expected)| *own == field && expected == value)
     }
 
     /// How an answer differs from what this call expects.
-    pub(super) fn differences<'a>(
+    pub(super) fn differences(
         &self,
         verdict: Verdict,
         source: Source,
         reason: &Reason,
-        answers: impl IntoIterator<Item = &'a Answer>,
+        answers: &[Answer],
     ) -> Vec<String> {
-        let asks = answers.into_iter().filter_map(|answer| match &answer.verdict {
+        let asks = answers.iter().filter_map(|answer| match &answer.verdict {
             ModuleVerdict::RequireApproval { reviewer, .. } => Some(reviewer_in_words(reviewer)),
             _ => None,
         });
@@ -175,7 +272,19 @@ impl Call {
             };
             (found != *expected).then(|| format!("expected {field} {expected}, found {found}"))
         };
-        self.expected.iter().filter_map(difference).collect()
+        let told = Provenance::all_in(answers);
+        let other_origin = |(value, expected): &(String, &str)| {
+            let told = told.iter().find(|told| told.value == *value);
+            match told {
+                Some(told) if json!(told.origin) == *expected => None,
+                Some(told) => {
+                    Some(format!("expected origin {expected}, but {value:?} {}", told.summary))
+                }
+                None => Some(format!("no policy asked where {value:?} came from")),
+            }
+        };
+        let origins = self.origins.iter().filter_map(other_origin);
+        self.expected.iter().filter_map(difference).chain(origins).collect()
     }
 }
 
@@ -225,6 +334,26 @@ fn reviewer_in_words(reviewer: &Reviewer) -> (String, u32) {
     }
 }
 
+fn read_output(fields: &Fields<'_>) -> Read<Option<ToolOutput>> {
+    let failed = fields.get("failed", Node::boolean)?.unwrap_or(false);
+    let text = fields.get("result", Node::json)?.map(|result| match result {
+        Value::String(text) => text,
+        json => json.to_string(),
+    });
+    Ok(text.or(failed.then(String::new)).map(|text| ToolOutput { text, failed }))
+}
+
+fn read_origins(expect: &Node) -> Read<Vec<(String, &'static str)>> {
+    if !expect.is_map() {
+        return Ok(Vec::new());
+    }
+    let origins = expect.fields(&EXPECT_KEYS)?.get("origins", Node::entries)?.unwrap_or_default();
+    let origin = |(value, origin): &(Node, Node)| {
+        Ok((value.text()?.to_owned(), origin.one_of("origin", &ORIGINS)?))
+    };
+    origins.iter().map(origin).collect()
+}
+
 fn read_expected(node: &Node) -> Read<Vec<(&'static str, String)>> {
     let verdict = |node: &Node| {
         let word = node.one_of("verdict", &["allow", "deny", "require_approval", "ask"])?;
@@ -233,7 +362,7 @@ fn read_expected(node: &Node) -> Read<Vec<(&'static str, String)>> {
     if !node.is_map() {
         return Ok(vec![verdict(node)?]);
     }
-    let fields = node.fields(&["verdict", "source", "code", "message", "reviewer", "approvers"])?;
+    let fields = node.fields(&EXPECT_KEYS)?;
     let mut expected = vec![verdict(fields.require("verdict")?)?];
     expected.extend(
         fields.get("source", |node| Ok(("source", node.one_of("source", &SOURCES)?.into())))?,

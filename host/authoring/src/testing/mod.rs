@@ -8,14 +8,17 @@ mod push;
 #[cfg(feature = "tooling")]
 pub mod rego;
 mod reports;
+mod results;
 mod runner;
+mod tables;
 
 use std::time::Duration;
 
 pub(crate) use push::require_cases_pass;
-pub use push::tools_of_tests;
+pub use push::{cases_of_tests, tools_of_tests};
 pub use reports::Reports;
 pub use runner::{CallOutcome, CaseError, CaseRun, Runner};
+pub use tables::ReadFile;
 
 /// How one case or one Rego test went, as lines to show.
 pub struct TestResult {

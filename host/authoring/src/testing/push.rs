@@ -10,7 +10,10 @@ use lockgate_engine::{Engine, LoadedBundle, TESTS_FILE, Tests, builtin};
 use lockgate_gate::{Limits, ToolSet};
 use lockgate_runtime::policies::Arrival;
 
-use super::{CaseError, Reports, Runner, cases};
+use super::{
+    CaseError, Reports, Runner,
+    cases::{self, Case},
+};
 
 const CASES_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -23,7 +26,7 @@ pub(crate) fn require_cases_pass(
     secrets: &[String],
     arrival: Arrival,
 ) -> Result<()> {
-    let cases = cases::read(&tests.cases).map_err(unreadable)?;
+    let cases = cases_of_tests(tests).map_err(unreadable)?;
     let runner = Runner {
         engine: Arc::clone(engine),
         bundle: Arc::clone(bundle),
@@ -54,17 +57,29 @@ pub(crate) fn require_cases_pass(
     Ok(())
 }
 
-/// The tool set that a bundle's tests name.
-pub fn tools_of_tests(tests: &Tests, limits: &Limits) -> Result<ToolSet> {
-    parse_tools(tests, limits).map_err(|problem| Error::invalid(&tests.tools_name, problem))
+/// The cases of a bundle's tests.
+pub fn cases_of_tests(tests: &Tests) -> lockgate_yaml::Read<Vec<Case>> {
+    cases::read(&tests.cases, &|name| file_of(tests, name))
 }
 
-fn parse_tools(tests: &Tests, limits: &Limits) -> Result<ToolSet, String> {
-    let array = match tests.tools.as_deref() {
+/// The tool set that a bundle's tests name, with their declarations.
+pub fn tools_of_tests(tests: &Tests, limits: &Limits) -> Result<ToolSet> {
+    let invalid = |problem: String| Error::invalid(&tests.tools_name, problem);
+    let array = array_of_tools(tests).map_err(invalid)?;
+    let declarations = cases::declarations(TESTS_FILE, &tests.cases, &|name| file_of(tests, name))?;
+    let declared = declarations.lay_over(&array, limits)?;
+    ToolSet::parse(&declared, limits).map_err(|error| invalid(error.to_string()))
+}
+
+fn array_of_tools(tests: &Tests) -> Result<String, String> {
+    Ok(match tests.tools.as_deref() {
         None => builtin::tools(&tests.tools_name).map_err(|error| error.to_string())?.to_owned(),
         Some(text) => ToolSet::array_in(text).map_err(|error| error.to_string())?.get().to_owned(),
-    };
-    ToolSet::parse(&array, limits).map_err(|error| error.to_string())
+    })
+}
+
+fn file_of(tests: &Tests, name: &str) -> Result<String, String> {
+    tests.file(name).map(Into::into).ok_or_else(|| format!("{name}: it is not in the bundle"))
 }
 
 fn unreadable(lockgate_yaml::Error { line, problem }: lockgate_yaml::Error) -> Error {

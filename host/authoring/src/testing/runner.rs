@@ -5,16 +5,19 @@ use std::{sync::Arc, time::Instant};
 use lockgate_api::{Error, NewRun};
 use lockgate_engine::{Engine, LoadedBundle, Report, builtin};
 use lockgate_gate::{
-    Arguments, Call, Evaluation, FrozenRun, Limits, Outcome, PermissionPolicy, RunId, Source, Tool,
-    ToolSet, Verdict, json::JsonError,
+    Answer, Arguments, Call, Evaluation, FrozenRun, Limits, Outcome, PermissionPolicy, Row, RunId,
+    Source, Tool, ToolSet, Verdict, json::JsonError,
 };
+use lockgate_results::Screened;
 use lockgate_runtime::{policies::Arrival, runs::check_new_run};
 
 use super::{
     Reports,
-    cases::{self, Case, DEFAULT_NOW_MS},
+    cases::{self, Case, DEFAULT_NOW_MS, Setup},
 };
-use crate::simulation::{Counters, SimulatedCall};
+use crate::simulation::{GivenTables, SimulatedCall, SimulatedRuns};
+
+const TABLE_MISSING: &str = "table_missing";
 
 /// A loaded bundle, and what its cases have in common.
 pub struct Runner {
@@ -31,11 +34,13 @@ pub struct Runner {
     pub arrival: Arrival,
 }
 
-/// A case in progress. Its counters start at zero.
+/// A case in progress. Its counters start at zero, and its history is empty.
 pub struct CaseRun<'a> {
     runner: &'a Runner,
     run: Arc<FrozenRun>,
-    counters: Counters<()>,
+    simulated: SimulatedRuns,
+    tables: GivenTables,
+    calls_sent: usize,
     now_ms: u64,
 }
 
@@ -46,6 +51,10 @@ pub struct CallOutcome<'a> {
     pub decision: Outcome,
     /// What each policy reported on the first pass.
     pub reports: Vec<Report>,
+    /// What came of the call's result, if it has one and ran.
+    pub result: Option<Screened>,
+    /// What each policy that screened the result reported.
+    pub result_reports: Vec<Report>,
     /// Why the call fails its case. It is empty if the call passes.
     pub problems: Vec<String>,
     /// Why the call may not test what its author meant it to.
@@ -106,7 +115,13 @@ impl Runner {
             secrets: self.secrets.clone(),
             ..FrozenRun::bare(id, bundle, self.tools.digest(), self.limits)
         });
-        Ok(CaseRun { runner: self, run, counters: Counters::default(), now_ms: DEFAULT_NOW_MS })
+        let (engine, bundle) = (Arc::clone(&self.engine), Arc::clone(&self.bundle));
+        let tables = GivenTables::default();
+        let simulated = SimulatedRuns::new(engine, bundle, Arc::new(tables.clone()));
+        let mut started =
+            CaseRun { runner: self, run, simulated, tables, calls_sent: 0, now_ms: DEFAULT_NOW_MS };
+        started.set_up(&case.setup);
+        Ok(started)
     }
 
     /// The request that would create this case's run on a real gate.
@@ -117,6 +132,11 @@ impl Runner {
     /// A case proves nothing if a real gate would refuse to create its run.
     fn validate_run(&self, case: &Case) -> Result<(), Error> {
         check_new_run(&self.new_run(case)?)?;
+        let mut given = case.tables().flat_map(|tables| tables.0.keys());
+        if let Some(name) = given.find(|name| !self.bundle.tables().contains(name)) {
+            let problem = format!("`{name}` is not among the `tables` of bundle.toml");
+            return Err(Error::invalid("tables", problem));
+        }
         let asks = |tool: &&Tool| {
             tool.declaration.permission_policy.is_some_and(PermissionPolicy::can_ask)
         };
@@ -145,37 +165,58 @@ impl Runner {
 }
 
 impl CaseRun<'_> {
-    /// Evaluates the call, compares the answer with what it expects, and approves it if it says so.
+    /// Evaluates the call, and compares the answer with what it expects. Then it approves the call
+    /// and screens its result, if the case says so.
     pub fn send<'a>(&mut self, wanted: &'a cases::Call) -> Result<CallOutcome<'a>, CaseError> {
-        let Runner { engine, bundle, tools, limits, reports, arrival, .. } = self.runner;
+        let Runner { tools, limits, reports, arrival, .. } = self.runner;
         let arguments = Arguments::parse(Some(&wanted.arguments), limits)
             .map_err(|problem| CaseError::Arguments { line: wanted.line, problem })?;
-        let id = "case".parse().map_err(Error::damaged)?;
-        let call = &Call { id, tool: wanted.tool.clone(), arguments, site: None };
+        self.set_up(&wanted.setup);
+        self.calls_sent += 1;
         self.now_ms = wanted.now_ms.unwrap_or(self.now_ms);
-        let (run, now_ms) = (&self.run, self.now_ms);
-        let simulated = SimulatedCall { engine, bundle, run, run_key: &(), tools, call, now_ms };
+        let id = format!("call-{}", self.calls_sent).parse().map_err(Error::damaged)?;
+        let call = &Call { id, tool: wanted.tool.clone(), arguments, site: None };
+        let call = SimulatedCall { run: &self.run, tools, call, now_ms: self.now_ms };
 
-        let mut evaluation = simulated.evaluate(&self.counters, &[])?;
+        let mut evaluation = self.simulated.decide(call, &[])?;
         let first_reports = reports.take();
         let (mut problems, warning) = self.compare(wanted, &evaluation);
-        let mut does_run = evaluation.outcome.verdict == Verdict::Allow;
         if problems.is_empty() && wanted.approve {
-            does_run = true;
             if *arrival == Arrival::New {
-                evaluation = simulated.evaluate(&self.counters, &evaluation.asks)?;
+                evaluation = self.simulated.decide(call, &evaluation.asks)?;
                 // The second pass is no call of the case, so its reports are dropped.
                 reports.take();
-                does_run = evaluation.outcome.verdict == Verdict::Allow;
+                if evaluation.outcome.verdict != Verdict::Allow {
+                    problems.push("it was approved, and is still not allowed".into());
+                }
+            } else {
+                self.simulated.record(call, &evaluation, Verdict::Allow);
             }
-            problems
-                .extend((!does_run).then(|| "it was approved, and is still not allowed".into()));
         }
-        if does_run {
-            simulated.count(&mut self.counters, &evaluation);
+        let mut result = None;
+        if let Some(output) = wanted.output.as_ref().filter(|_| problems.is_empty()) {
+            let screening = self.simulated.report(call, &evaluation, output)?;
+            if !wanted.expected_result.expects_code(TABLE_MISSING) {
+                problems.extend(missing_table(&screening.answers));
+            }
+            problems.extend(wanted.expected_result.differences(&screening));
+            result = Some(screening.screened);
         }
-        let decision = evaluation.outcome;
-        Ok(CallOutcome { call: wanted, decision, reports: first_reports, problems, warning })
+        Ok(CallOutcome {
+            call: wanted,
+            decision: evaluation.outcome,
+            reports: first_reports,
+            result,
+            result_reports: reports.take(),
+            problems,
+            warning,
+        })
+    }
+
+    fn set_up(&mut self, Setup { intent, tables }: &Setup) {
+        self.tables.replace(tables);
+        self.simulated.tables = Arc::new(self.tables.clone());
+        intent.iter().for_each(|text| self.simulated.tell(&self.run.id, text));
     }
 
     /// Returns the call's problems, and any warning.
@@ -186,6 +227,11 @@ impl CaseRun<'_> {
     ) -> (Vec<String>, Option<String>) {
         let Outcome { verdict, source, reason, .. } = &evaluation.outcome;
         let mut problems = call.differences(*verdict, *source, reason, &evaluation.answers);
+        if let Some(problem) =
+            missing_table(&evaluation.answers).filter(|_| !call.expects("code", TABLE_MISSING))
+        {
+            problems.insert(0, problem);
+        }
         if self.runner.arrival == Arrival::Stored || call.expects_from(*source, reason) {
             return (problems, None);
         }
@@ -202,4 +248,15 @@ impl CaseRun<'_> {
         });
         (problems, warning)
     }
+}
+
+/// A missing table denies too, and would pass for a denial that the table's rows gave.
+fn missing_table(answers: &[Answer]) -> Option<String> {
+    let mut reads = answers.iter().flat_map(|answer| &answer.row_reads);
+    let name = &reads.find(|read| read.row == Row::NoTable)?.table;
+    Some(format!(
+        "a policy reads the table `{name}`, which the tests do not give. Add `tables: {{{name}: \
+         [KEY, …]}}` or `tables: {{{name}: FILE}}` at the top or in this case; or, to test its \
+         absence, expect `code: {TABLE_MISSING}`"
+    ))
 }

@@ -20,8 +20,11 @@ pub fn difference_between(old: &Package, new: &Package) -> BundleDifference {
     let deadline = Instant::now() + DIFF_TIMEOUT;
     let policies = [old, new].into_iter().flat_map(|side| &side.bundle.manifest().policies);
     let names: BTreeSet<_> = policies.map(|policy| &policy.name).collect();
-    let cases =
-        |side: &Package| side.tests.as_ref().map(|tests| tests.cases.clone()).unwrap_or_default();
+    let tables_only_in = |one: &Package, other: &Package| {
+        let mut tables = one.bundle.manifest().tables.clone();
+        tables.retain(|table| !other.bundle.manifest().tables.contains(table));
+        tables
+    };
     BundleDifference {
         old: old.bundle.reference(),
         new: new.bundle.reference(),
@@ -29,8 +32,10 @@ pub fn difference_between(old: &Package, new: &Package) -> BundleDifference {
             .into_iter()
             .filter_map(|name| change(&old.bundle, &new.bundle, name, deadline))
             .collect(),
+        tables_added: tables_only_in(new, old),
+        tables_removed: tables_only_in(old, new),
         counters_dropped: old.bundle.manifest().counters_dropped_by(new.bundle.manifest()),
-        tests: unified(cases(old).as_bytes(), cases(new).as_bytes(), deadline),
+        tests: unified(tests_text(old).as_bytes(), tests_text(new).as_bytes(), deadline),
     }
 }
 
@@ -54,6 +59,13 @@ impl Trials {
             .await?;
         self.run_trial(tenant, move || Ok(difference_between(&old, &new))).await
     }
+}
+
+/// The cases, and then each table or file of declarations that they name.
+fn tests_text(package: &Package) -> String {
+    let Some(tests) = &package.tests else { return String::new() };
+    let files = tests.files.iter().map(|(name, text)| format!("\n# {name}\n{text}"));
+    [tests.cases.clone()].into_iter().chain(files).collect()
 }
 
 fn change(old: &Bundle, new: &Bundle, name: &Name, deadline: Instant) -> Option<PolicyChange> {

@@ -1,8 +1,11 @@
 //! What a version of a bundle would do: the playground, diffs and backtests.
 
 mod backtest;
+mod calls_backtest;
 mod changes;
+mod comparison;
 mod diff;
+mod past_run;
 mod playground;
 
 use std::sync::Arc;
@@ -15,12 +18,14 @@ use lockgate_runtime::{
     audit::CallHistory,
     identity::{Action, Caller, Load},
     objects::Objects,
-    policies::{Bundles, Catalog, DryRun, usable},
+    policies::{Bundles, Catalog, usable},
     runs::Runs,
+    tables::TableReader,
 };
 use lockgate_store::{BundleRecord, Store};
 
 pub use backtest::Backtest;
+pub use calls_backtest::CallsBacktest;
 pub use changes::Changes;
 pub use diff::difference_between;
 
@@ -34,6 +39,7 @@ pub struct Trials {
     history: Arc<CallHistory>,
     load: Arc<Load>,
     runs: Arc<Runs>,
+    tables: Arc<TableReader>,
     limits: Limits,
     secrets: Vec<String>,
 }
@@ -49,6 +55,7 @@ impl Trials {
             history: Arc::clone(&runtime.history),
             load: Arc::clone(&runtime.core.load),
             runs: Arc::clone(&runtime.core.runs),
+            tables: Arc::clone(&runtime.core.tables),
             limits: runtime.core.config.limits,
             secrets: runtime.core.config.secrets.clone(),
         })
@@ -82,12 +89,8 @@ impl Trials {
     }
 
     /// Loads a bundle for a trial. It refuses any bundle that a new run could not be given.
-    async fn dry_run(&self, tenant: &Name, record: &BundleRecord) -> Result<DryRun> {
+    async fn load_usable(&self, tenant: &Name, record: &BundleRecord) -> Result<Arc<LoadedBundle>> {
         let bundle = usable(record, &self.objects.settings_of(tenant).await?)?;
-        let loaded = self
-            .catalog
-            .loaded(tenant, bundle.digest, self.limits.guest, Urgency::Background)
-            .await?;
-        Ok(DryRun::new(Arc::clone(&self.catalog.engine), loaded))
+        self.catalog.loaded(tenant, bundle.digest, self.limits.guest, Urgency::Background).await
     }
 }

@@ -7,15 +7,28 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use lockgate_api::{BacktestReport, DroppedCounters, RecordedPage};
-use lockgate_authoring::{bundles, trials::Backtest};
-use lockgate_engine::{Bundle, Engine, EngineOptions, Package, Tests, Urgency};
+use lockgate_api::{BacktestReport, DroppedCounters, NotKnown, RecordedPage};
+use lockgate_authoring::{
+    bundles,
+    simulation::{GivenTables, SimulatedCall, SimulatedRuns},
+    trials::{Backtest, CallsBacktest},
+};
+use lockgate_engine::{Bundle, Engine, EngineOptions, Package, Tables, Tests, Urgency};
 use lockgate_gate::{Arguments, Call, FrozenRun, RunId, ToolSet, TrustTier};
 use lockgate_runtime::{Clock, policies::DryRun};
-use tokio::sync::mpsc;
+use serde_json::value::RawValue;
+use tokio::{sync::mpsc, task::block_in_place};
 
-use super::{changes, location::BundleAccess};
-use crate::{Failed, check::input::CallLines, facts::PlaceArgs, terminal, time};
+use super::{changes, location::BundleAccess, server_tables::ServerTables};
+use crate::{
+    Failed,
+    check::{
+        data::DataArgs,
+        input::{CallLine, CallLines, Content},
+    },
+    facts::PlaceArgs,
+    terminal, time,
+};
 
 const CALLS_BETWEEN_NOTICES: u64 = 200_000;
 
@@ -26,7 +39,7 @@ pub struct Args {
     /// Take the calls from this file, as `check` does, and not from the server's evidence.
     #[arg(long, value_name = "FILE")]
     calls: Option<PathBuf>,
-    /// Exit 1 if any verdict becomes more permissive, if a counter would be reset, or if there is no call to evaluate.
+    /// Exit 1 if a verdict or a result becomes more permissive, a counter would be reset, a verdict is not known, or there is no call.
     #[arg(long)]
     fail_if_more_permissive: bool,
     /// Only the calls made since a date, a time, or an age such as 7d.
@@ -38,9 +51,14 @@ pub struct Args {
     /// Compare with the verdicts as they were given, under whichever version each run held.
     #[arg(long, conflicts_with_all = ["against", "calls"])]
     against_recorded: bool,
+    #[command(flatten)]
+    data: DataArgs,
     /// The tool set, or builtin:coding [default: that of the candidate's tests, or its tools.json].
     #[arg(long, value_name = "FILE", requires = "calls", help_heading = "With --calls")]
     tools: Option<PathBuf>,
+    /// Declarations by tool name, in YAML or JSON, to lay over the tool set.
+    #[arg(long, value_name = "FILE", requires = "calls", help_heading = "With --calls")]
+    declarations: Option<PathBuf>,
     /// The runs' trust tier.
     #[arg(long, value_parser = ["standard", "read_only"], requires = "calls", help_heading = "With --calls")]
     tier: Option<String>,
@@ -59,9 +77,9 @@ impl Args {
             Arc::new(Engine::new(&EngineOptions { cache_dir, ..EngineOptions::default() })?);
         let load = |bundle: &Bundle| {
             let loaded = engine.load(bundle, &access.settings.limits.guest, Urgency::Now)?;
-            anyhow::Ok(DryRun::new(Arc::clone(&engine), Arc::new(loaded)))
+            anyhow::Ok(Arc::new(loaded))
         };
-        let dry_run = load(&candidate)?;
+        let loaded = load(&candidate)?;
         let name = &candidate.manifest().name;
         let against = match &self.against {
             Some(against) => Some(access.package(against).await?.bundle),
@@ -79,14 +97,33 @@ impl Args {
                 || against.as_ref().is_none_or(|bundle| bundle.manifest().name == *name),
             "--against: that bundle is not named `{name}`"
         );
-        let backtest = Backtest::new(dry_run, against.as_ref().map(load).transpose()?);
-        let report = match &self.calls {
-            Some(file) => self.of_file(access, file, &candidate, tests, backtest)?,
-            None => self.of_evidence(access, &candidate, backtest).await?,
+        let against = against.as_ref().map(load).transpose()?;
+        let declared = [loaded.tables(), against.as_ref().map_or(&[], |own| own.tables())].concat();
+        let tables = self.data.read(&declared)?;
+        let report = match (&self.calls, against) {
+            (Some(file), Some(against)) => {
+                let runs = |bundle| {
+                    SimulatedRuns::new(Arc::clone(&engine), bundle, Arc::new(tables.clone()))
+                };
+                let backtest = CallsBacktest::new(runs(loaded), runs(against));
+                self.of_file(access, file, &candidate, tests, backtest)?
+            }
+            (_, against) => {
+                let dry_run = |bundle| DryRun::new(Arc::clone(&engine), bundle);
+                let backtest = Backtest::new(dry_run(loaded), against.map(dry_run));
+                self.of_evidence(access, &candidate, tables, backtest).await?
+            }
         };
         access.print(&report, lines(&report))?;
         match report {
             _ if !self.fail_if_more_permissive => Ok(()),
+            BacktestReport {
+                more_permissive: 0,
+                not_known: NotKnown { table, history, .. },
+                ..
+            } if table + history > 0 => {
+                Err(Failed(format!("{} of the verdicts are not known", table + history)).into())
+            }
             BacktestReport { calls: 0, .. } => {
                 Err(Failed("there was no call to evaluate".into()).into())
             }
@@ -109,6 +146,7 @@ impl Args {
         &self,
         access: &BundleAccess,
         candidate: &Bundle,
+        tables: GivenTables,
         mut backtest: Backtest,
     ) -> Result<BacktestReport> {
         let (client, name, from_ms) = (
@@ -116,12 +154,16 @@ impl Args {
             candidate.manifest().name.clone(),
             self.from.unwrap_or(0).to_string(),
         );
+        let server_tables = Arc::new(ServerTables::new(tables, access.client()?));
+        let (tables, with_history) =
+            (server_tables.clone() as Arc<dyn Tables>, backtest.needs_history());
         // The next page is fetched while this one is evaluated.
         let (sender, mut pages) = mpsc::channel(1);
         let fetching = tokio::spawn(async move {
-            let mut recorded = client
-                .pages(&["bundles", name.as_str(), "calls"], &[("from_ms", &from_ms)])
-                .after("0.0");
+            let mut query = vec![("from_ms", from_ms.as_str())];
+            query.extend(with_history.then_some(("with_history", "true")));
+            let mut recorded =
+                client.pages(&["bundles", name.as_str(), "calls"], &query).after("0.0");
             while let Some(page) = recorded.next_page::<RecordedPage>().await? {
                 sender.send(page).await?;
             }
@@ -129,7 +171,8 @@ impl Args {
         });
         while let Some(page) = pages.recv().await {
             let before = backtest.calls();
-            backtest.add_page(page)?;
+            block_in_place(|| backtest.add_page(page, &tables))?;
+            server_tables.check()?;
             if backtest.calls() / CALLS_BETWEEN_NOTICES > before / CALLS_BETWEEN_NOTICES {
                 terminal::report("backtest", format_args!("{} calls so far", backtest.calls()));
             }
@@ -143,7 +186,7 @@ impl Args {
         file: &Path,
         candidate: &Bundle,
         tests: Option<Tests>,
-        mut backtest: Backtest,
+        mut backtest: CallsBacktest,
     ) -> Result<BacktestReport> {
         let (limits, now_ms) = (access.settings.limits, Clock::default().now_ms());
         let tools = match (&self.tools, tests) {
@@ -155,6 +198,9 @@ impl Args {
                 ToolSet::parse(text.get(), &limits).with_context(|| file.display().to_string())?
             }
         };
+        let tools = RawValue::from_string(tools.canonical().into())?;
+        let tools = bundles::with_declarations(tools, self.declarations.as_deref())?;
+        let tools = &ToolSet::parse(tools.get(), &limits)?;
         let mut model = FrozenRun::bare(
             RunId::from_bytes([0; 16]),
             candidate.reference(),
@@ -181,20 +227,23 @@ impl Args {
             let run = runs
                 .entry(line.run.clone())
                 .or_insert_with(|| Arc::new(FrozenRun { id, ..model.clone() }));
-            let arguments =
-                Arguments::parse(line.request.arguments.as_deref().map(|text| text.get()), &limits);
-            let arguments = arguments.with_context(|| lines.location())?;
-            let call = Call {
-                id: line.request.tool_call_id,
-                tool: line.request.tool,
-                arguments,
-                site: None,
+            let CallLine { request, is_approved, output } = match line.content {
+                Content::Call(call) => *call,
+                Content::Intent(text) => {
+                    backtest.add_intent(&run.id, &text);
+                    continue;
+                }
             };
-            backtest.add_call(line.run.as_deref().unwrap_or("-"), run, &tools, &call, now_ms)?;
+            let arguments =
+                Arguments::parse(request.arguments.as_deref().map(RawValue::get), &limits);
+            let arguments = arguments.with_context(|| lines.location())?;
+            let call =
+                &Call { id: request.tool_call_id, tool: request.tool, arguments, site: None };
+            let (label, call) =
+                (line.run.as_deref().unwrap_or("-"), SimulatedCall { run, tools, call, now_ms });
+            backtest.add_call(label, call, is_approved, output.as_ref())?;
         }
-        let mut report = backtest.finish();
-        report.runs = runs.len() as u64;
-        Ok(report)
+        Ok(backtest.finish(runs.len() as u64))
     }
 }
 
@@ -209,10 +258,22 @@ fn lines(report: &BacktestReport) -> Vec<String> {
         groups,
         ..
     } = report;
+    let results = match report.results {
+        0 => String::new(),
+        count => format!(" and {count} results"),
+    };
+    let NotKnown { table, history, result } = report.not_known;
+    let not_known = [
+        (table, "need a table that is missing or too old; give it with --data"),
+        (history, "need a part of their run's history that was not kept"),
+        (result, "results would be screened, and were not kept"),
+    ];
+    let not_known = not_known.into_iter().filter(|(count, _)| *count > 0);
+    let not_known = not_known.map(|(count, why)| format!("{count:>7}  NOT KNOWN: {why}"));
     let summary = [
         format!("{}  {}", candidate.digest, candidate.name),
         format!(
-            "{calls} calls in {runs} runs evaluated again; {without_evidence} more had no evidence"
+            "{calls} calls{results} in {runs} runs evaluated again; {without_evidence} more had no evidence"
         ),
         format!("{changed} verdicts would change, {more_permissive} of them to more permissive"),
     ];
@@ -227,6 +288,6 @@ fn lines(report: &BacktestReport) -> Vec<String> {
          `counters = \"OLD_NAME\"` in bundle.toml."
             .into()
     });
-    let groups = groups.iter().flat_map(changes::lines);
-    summary.into_iter().chain(groups).chain(dropped).chain(remedy).collect()
+    let groups = changes::lines(groups, &report.result_groups);
+    summary.into_iter().chain(groups).chain(not_known).chain(dropped).chain(remedy).collect()
 }

@@ -1,18 +1,26 @@
 //! Prints what a candidate would change.
 
-use lockgate_api::{ChangeExample, ChangeGroup};
+use lockgate_api::{ChangeExample, ChangeGroup, ResultChange, ResultChangeGroup};
 use lockgate_gate::Name;
 
-pub fn lines(group: &ChangeGroup) -> Vec<String> {
-    let ChangeGroup { count, tool, from, to, .. } = group;
-    let direction = if group.more_permissive { "MORE PERMISSIVE" } else { "stricter" };
-    let example = |ChangeExample { run, tool_call_id, arguments, .. }: &ChangeExample| {
-        format!("         {run} {tool_call_id} {}", arguments.as_deref().unwrap_or_default())
-            .trim_end()
-            .to_owned()
+pub fn lines(calls: &[ChangeGroup], results: &[ResultChangeGroup]) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut add = |count: &u64, what: String, is_looser: bool, examples: &[ChangeExample]| {
+        let direction = if is_looser { "MORE PERMISSIVE" } else { "stricter" };
+        lines.push(format!("{count:>7}  {what}  {direction}"));
+        for ChangeExample { run, tool_call_id, arguments, .. } in examples {
+            let arguments = arguments.as_deref().unwrap_or_default();
+            lines.push(format!("         {run} {tool_call_id} {arguments}").trim_end().into());
+        }
     };
-    let heading = format!("{count:>7}  {tool}: {from} -> {to}  {direction}");
-    [heading].into_iter().chain(group.examples.iter().map(example)).collect()
+    for ChangeGroup { count, tool, from, to, more_permissive, examples } in calls {
+        add(count, format!("{tool}: {from} -> {to}"), *more_permissive, examples);
+    }
+    for ResultChangeGroup { count, tool, change, examples } in results {
+        let ResultChange { from, to, more_permissive } = change;
+        add(count, format!("result of {tool}: {from} -> {to}"), *more_permissive, examples);
+    }
+    lines
 }
 
 pub fn counters_dropped(policy: &Name) -> String {

@@ -68,6 +68,11 @@ fn lines(difference: &BundleDifference) -> Vec<String> {
     if difference.old.name != difference.new.name {
         lines.push("warning: the names differ, so the two share no counters".into());
     }
+    for (tables, change) in
+        [(&difference.tables_added, "now"), (&difference.tables_removed, "no longer")]
+    {
+        lines.extend(tables.iter().map(|table| format!("table `{table}` is {change} declared")));
+    }
     for policy in &difference.policies {
         lines.push(format!("policy `{}` is {}", policy.name, policy.change));
         lines.extend(

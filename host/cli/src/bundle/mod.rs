@@ -9,6 +9,7 @@ mod lock;
 mod more_permissive;
 mod names;
 pub mod search;
+mod server_tables;
 mod shadow;
 pub mod signing;
 mod transfer;

@@ -37,11 +37,12 @@ pub fn find(
         None => vec!["found no call that the new version treats more leniently".into()],
         Some(finding) => {
             let which = match finding.calls.len() {
+                0 => "results".into(),
                 1 => "this call".into(),
                 count => format!("the last of these {count} calls"),
             };
             let heading = format!("MORE PERMISSIVE on {which}: {}", finding.message);
-            [vec![heading], search::finding_lines(&tools, finding, new.0)].concat()
+            [vec![heading], search::finding_lines(&tools, finding, new)].concat()
         }
     };
     lines.push(note.clone());

@@ -9,7 +9,7 @@ use anyhow::Result;
 use lockgate_authoring::explore::{BundleSearch, Call, Finding, Report, Run, SearchTools};
 use lockgate_engine::{Engine, Package, TESTS_FILE};
 use lockgate_files::quoted;
-use lockgate_gate::json::canonical;
+use lockgate_gate::{Name, json::canonical};
 use serde_json::{Value, json};
 
 use crate::{facts::PlaceArgs, settings::Settings, terminal, time};
@@ -62,7 +62,12 @@ impl Args {
 }
 
 /// The calls as `check` takes them, and how to make them again.
-pub fn finding_lines(tools: &SearchTools, finding: &Finding, bundle: &Path) -> Vec<String> {
+pub fn finding_lines(
+    tools: &SearchTools,
+    finding: &Finding,
+    (bundle, package): (&Path, &Package),
+) -> Vec<String> {
+    let bundle_tables = &package.bundle.manifest().tables;
     let (Some(first), Some(last)) = (finding.calls.first(), finding.calls.last()) else {
         return Vec::new();
     };
@@ -93,6 +98,10 @@ pub fn finding_lines(tools: &SearchTools, finding: &Finding, bundle: &Path) -> V
     let flags: String = flags.iter().filter(|(is_on, _)| *is_on).map(|(_, flag)| *flag).collect();
     let (bundle, tools) = (quoted(&bundle.to_string_lossy()), quoted(&tools.names[last.tool_set]));
     lines.push(format!("  to see it: lockgate check --bundle {bundle} --tools {tools}{flags} -"));
+    if !bundle_tables.is_empty() {
+        let names = Vec::from_iter(bundle_tables.iter().map(Name::as_str)).join("`, `");
+        lines.push(format!("  with --data for the rows that {TESTS_FILE} gives `{names}`"));
+    }
     if !needs.is_empty() {
         let needs = needs.join(" and ");
         lines.push(format!(

@@ -74,6 +74,10 @@ impl Command {
 fn lines(report: &ShadowReport) -> Vec<String> {
     let ShadowReport { candidate, compared, skipped, disagreed, disagreements, .. } = report;
     let state = if report.running { "in shadow since" } else { "stopped, in shadow from" };
+    let results = match report.results_compared {
+        0 => String::new(),
+        count => format!(" and {count} results"),
+    };
     let mut lines = vec![
         format!(
             "{}  {}  {state} {}",
@@ -82,9 +86,16 @@ fn lines(report: &ShadowReport) -> Vec<String> {
             time::shown(report.started_at_ms)
         ),
         format!(
-            "{compared} calls compared, {disagreed} disagreed; {skipped} were skipped under load"
+            "{compared} calls{results} compared, {disagreed} disagreed; {skipped} were skipped under load"
         ),
     ];
+    lines.extend((report.not_known > 0).then(|| {
+        format!(
+            "{} more are NOT KNOWN: they need a table that is missing or too old, or history or \
+             results that the runs do not keep",
+            report.not_known
+        )
+    }));
     lines.extend(
         (*disagreed > disagreements.len() as u64)
             .then(|| format!("The first {}:", disagreements.len())),
@@ -97,13 +108,13 @@ fn lines(report: &ShadowReport) -> Vec<String> {
             arguments: None,
             message: None,
         };
-        changes.add(
-            found.tool.as_ref().map_or("", |tool| tool.as_str()),
-            found.active.clone(),
-            found.candidate.clone(),
-            example,
-        );
+        let tool = found.tool.as_ref().map_or("", |tool| tool.as_str());
+        match found.result.clone() {
+            Some(change) => changes.add_result(tool, change, example),
+            None => changes.add(tool, found.active.clone(), found.candidate.clone(), example),
+        }
     }
-    lines.extend(changes.into_groups().iter().flat_map(changes::lines));
+    let (calls, results) = changes.into_groups();
+    lines.extend(changes::lines(&calls, &results));
     lines
 }

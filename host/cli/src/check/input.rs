@@ -1,7 +1,7 @@
-//! Reads calls one line at a time, so that a pipe gets each answer as it goes.
+//! Reads calls and intent one line at a time, so that a pipe gets each answer as it goes.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeMap, HashSet},
     fs::File,
     io::{self, BufRead, BufReader, Read},
     path::Path,
@@ -10,22 +10,40 @@ use std::{
 use anyhow::{Context, Result};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use lockgate_api::CallRequest;
+use lockgate_authoring::simulation::ToolOutput;
 use lockgate_gate::{
     Limits,
     json::{self, UniqueMap},
     text,
 };
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use crate::terminal;
 
-/// The bytes that a line may use for everything except the arguments.
+/// The bytes that a line may use for everything except the arguments and the result.
 const ENVELOPE_BYTES: usize = 64 << 10;
+/// This is more than can be screened, so that a result past that limit is withheld as on a server.
+const RESULT_BYTES_MAX: usize = 32 << 20;
 const IGNORED_FIELDS_REPORTED: usize = 16;
 
-pub struct CallLine {
+pub struct Line {
     pub run: Option<String>,
+    pub content: Content,
+}
+
+pub enum Content {
+    /// The user's own words.
+    Intent(String),
+    Call(Box<CallLine>),
+}
+
+pub struct CallLine {
     pub request: CallRequest,
+    /// Whether its card is approved, if it asks.
+    pub is_approved: bool,
+    /// What the tool returned, if the call runs.
+    pub output: Option<ToolOutput>,
 }
 
 pub struct CallLines {
@@ -61,9 +79,9 @@ impl CallLines {
         format!("{}:{}", self.name, self.line)
     }
 
-    /// The next line that is not blank: its number, and its call or what is wrong with it.
-    pub fn next(&mut self) -> Result<Option<(usize, Result<CallLine, String>)>> {
-        let bytes_max = self.argument_bytes.saturating_add(ENVELOPE_BYTES);
+    /// The next line that is not blank: its number, and what it holds or what is wrong with it.
+    pub fn next(&mut self) -> Result<Option<(usize, Result<Line, String>)>> {
+        let bytes_max = self.argument_bytes.saturating_add(ENVELOPE_BYTES + RESULT_BYTES_MAX);
         loop {
             self.line += 1;
             let mut bytes = Vec::new();
@@ -73,7 +91,7 @@ impl CallLines {
             }
             let call = if bytes.len() == bytes_max && !bytes.ends_with(b"\n") {
                 self.reader.skip_until(b'\n').with_context(|| self.name.clone())?;
-                Err(format!("the line is past the size limit of {} bytes", self.argument_bytes))
+                Err(self.too_long())
             } else {
                 // Files joined with `cat` have a byte-order mark on later lines too.
                 match text::decode_utf8(&bytes) {
@@ -86,36 +104,71 @@ impl CallLines {
         }
     }
 
-    fn parse(&mut self, text: &str) -> Result<CallLine, String> {
-        let UniqueMap::<&RawValue>(mut fields) =
-            serde_json::from_str(text).map_err(|error| lockgate_files::cause(&error))?;
-        let mut string = |name: &str| match fields.remove(name) {
-            None => Ok(None),
-            Some(raw) => serde_json::from_str::<Option<String>>(raw.get())
-                .map_err(|_| format!("{name}: expected a string")),
+    fn parse(&mut self, text: &str) -> Result<Line, String> {
+        let parsed = serde_json::from_str::<UniqueMap<&RawValue>>(text);
+        let result = parsed.as_ref().ok().and_then(|fields| fields.0.get("result"));
+        let own_bytes = text.len() - result.map_or(0, |result| result.get().len());
+        if own_bytes >= self.argument_bytes.saturating_add(ENVELOPE_BYTES) {
+            return Err(self.too_long());
+        }
+        let UniqueMap(mut fields) = parsed.map_err(|error| lockgate_files::cause(&error))?;
+        let run = take(&mut fields, "run", "a string")?;
+        let content = match take::<String>(&mut fields, "tool", "a string")? {
+            Some(tool) => Content::Call(Box::new(self.call(&tool, &mut fields)?)),
+            // A line with a call's fields has lost its `tool`, and must not pass for intent.
+            None if fields.contains_key("arguments") => return Err("tool: is missing".into()),
+            None => {
+                Content::Intent(take(&mut fields, "intent", "a string")?.ok_or("tool: is missing")?)
+            }
         };
-        let tool = string("tool")?.ok_or("tool: is missing")?;
-        let id = string("tool_call_id")?.unwrap_or_else(|| format!("line:{}", self.line));
-        let run = string("run")?;
-        let arguments = fields.remove("arguments").map_or("null", RawValue::get);
-        let site = fields.remove("site").map_or("null", RawValue::get);
-        let site = json::optional_object(&mut serde_json::Deserializer::from_str(site))
-            .map_err(|error| format!("site: {}", lockgate_files::cause(&error)))?;
 
         // A recorded call often carries notes. But a misspelt `arguments` must not pass unseen.
         for name in fields.into_keys() {
             if self.ignored_fields.len() < IGNORED_FIELDS_REPORTED
                 && self.ignored_fields.insert(name.clone())
             {
+                let help = if name == "intent" { ": give it a line of its own" } else { "" };
                 terminal::report(
                     "warning",
-                    format_args!("{}: the field `{name:.64}` is ignored", self.location()),
+                    format_args!("{}: the field `{name:.64}` is ignored{help}", self.location()),
                 );
             }
         }
-        let mut request =
-            CallRequest::new(&id, &tool, arguments).map_err(|error| error.to_string())?;
-        request.site = site;
-        Ok(CallLine { run, request })
+        Ok(Line { run, content })
     }
+
+    fn call(&self, tool: &str, fields: &mut Fields<'_>) -> Result<CallLine, String> {
+        let id = take(fields, "tool_call_id", "a string")?;
+        let id = id.unwrap_or_else(|| format!("line:{}", self.line));
+        let arguments = fields.remove("arguments").map_or("null", RawValue::get);
+        let site = fields.remove("site").map_or("null", RawValue::get);
+        let site = json::optional_object(&mut serde_json::Deserializer::from_str(site))
+            .map_err(|error| format!("site: {}", lockgate_files::cause(&error)))?;
+        let mut request =
+            CallRequest::new(&id, tool, arguments).map_err(|error| error.to_string())?;
+        request.site = site;
+        let is_approved = take(fields, "approved", "true or false")?.unwrap_or(false);
+        let failed = take(fields, "failed", "true or false")?.unwrap_or(false);
+        let output = ToolOutput::of_json(fields.remove("result"), failed);
+        Ok(CallLine { request, is_approved, output })
+    }
+
+    fn too_long(&self) -> String {
+        format!(
+            "the line is past the size limit of {} bytes, and {RESULT_BYTES_MAX} for a result",
+            self.argument_bytes
+        )
+    }
+}
+
+type Fields<'a> = BTreeMap<String, &'a RawValue>;
+
+/// Removes a field. One that is null counts as absent.
+fn take<T: DeserializeOwned>(
+    fields: &mut Fields<'_>,
+    name: &str,
+    expected: &str,
+) -> Result<Option<T>, String> {
+    let json = fields.remove(name).map_or("null", RawValue::get);
+    serde_json::from_str(json).map_err(|_| format!("{name}: expected {expected}"))
 }

@@ -1,6 +1,6 @@
 //! `lockgate policy bench`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use lockgate_engine::Report;
@@ -21,29 +21,38 @@ pub struct Args {
 
 pub async fn run(args: &Args) -> Result<()> {
     let (mut suite, cases) = Suite::open(&args.suite, false).await?;
-    let mut by_policy = BTreeMap::<Name, Vec<Report>>::new();
+    let mut by_policy = BTreeMap::<(Name, &str), Vec<Report>>::new();
     for case in &cases {
         suite.warn_about_run(case).await?;
     }
+    let mut failing = BTreeSet::new();
     for case in (0..args.rounds).flat_map(|_| &cases) {
         let mut run = suite.runner.start(case).map_err(|error| suite.locate(case, error))?;
         for call in &case.calls {
-            for mut report in run.send(call).map_err(|error| suite.locate(case, error))?.reports {
-                report.output = String::new();
-                by_policy.entry(report.policy.clone()).or_default().push(report);
+            let sent = run.send(call).map_err(|error| suite.locate(case, error))?;
+            // The figures of a case that fails would not be those of the path that it means to take.
+            if let Some(problem) = sent.problems.first().filter(|_| failing.insert(call.line)) {
+                let location = format!("{}:{}", suite.file.display(), call.line);
+                terminal::report("warning", format_args!("{location}: the case fails: {problem}"));
+            }
+            for (kind, reports) in [("calls", sent.reports), ("results", sent.result_reports)] {
+                for mut report in reports {
+                    report.output = String::new();
+                    by_policy.entry((report.policy.clone(), kind)).or_default().push(report);
+                }
             }
         }
     }
     ensure!(!by_policy.is_empty(), "{}: no case reaches a policy", suite.file.display());
 
     let limits = suite.runner.limits.guest;
-    for (policy, mut reports) in by_policy {
+    for ((policy, kind), mut reports) in by_policy {
         reports.sort_by_key(|report| report.time);
         let micros = |index: usize| reports[index].time.as_micros() as u64;
         let most = |of: fn(&Report) -> u64| reports.iter().map(of).max().unwrap_or(0);
         let fuel = most(|report| report.answer.as_ref().map_or(0, |answer| answer.fuel));
         terminal::line(format_args!(
-            "policy `{policy}`, {} calls, each in a fresh instance",
+            "policy `{policy}`, {} {kind}, each in a fresh instance",
             reports.len()
         ))?;
         for (what, used, limit, unit) in [

@@ -14,7 +14,7 @@ use lockgate_authoring::{
     },
 };
 use lockgate_engine::{Report, TESTS_FILE, Tests};
-use lockgate_gate::ToolSet;
+use lockgate_gate::{Limits, ToolSet};
 use lockgate_runtime::{Config, identity::Caller, policies::Arrival};
 
 use crate::{offline::Offline, settings::Settings, terminal, warnings};
@@ -37,7 +37,7 @@ pub struct Suite {
     pub file: PathBuf,
     pub offline: Offline,
     pub runner: Runner,
-    /// The tools' JSON array, as the author wrote it.
+    /// The tools' JSON array, as the author wrote and declared it.
     pub tools: String,
     /// Each is printed once, however many cases' runs have it.
     warnings: BTreeSet<String>,
@@ -49,17 +49,22 @@ impl Args {
     }
 }
 
-/// Returns the cases, and the array of their tools.
-fn read(file: &Path) -> Result<(Vec<Case>, String)> {
+/// Returns the cases, and the array of their tools with their declarations.
+fn read(file: &Path, limits: &Limits) -> Result<(Vec<Case>, String)> {
     let text = lockgate_files::read_text(file)?;
-    let read = cases::read(&text).and_then(|cases| Ok((Tests::tools_named_in(&text)?, cases)));
+    let beside = |name: &str| {
+        lockgate_files::read_text(&file.with_file_name(name)).map_err(|error| error.to_string())
+    };
+    let read =
+        cases::read(&text, &beside).and_then(|cases| Ok((Tests::tools_named_in(&text)?, cases)));
     let (tools, cases) = read.map_err(|error| lockgate_files::located(file, error))?;
     let tools = if tools.starts_with(lockgate_engine::builtin::PREFIX) {
         tools.into()
     } else {
         file.with_file_name(tools)
     };
-    Ok((cases, bundles::read_tools(&tools)?.get().to_owned()))
+    let declarations = cases::declarations(&file.display().to_string(), &text, &beside)?;
+    Ok((cases, declarations.lay_over(bundles::read_tools(&tools)?.get(), limits)?))
 }
 
 impl Suite {
@@ -67,9 +72,10 @@ impl Suite {
     pub async fn open(args: &Args, has_other_tests: bool) -> Result<(Self, Vec<Case>)> {
         let file = args.cases.clone().unwrap_or_else(|| args.dir.join(TESTS_FILE));
         let is_absent = has_other_tests && args.cases.is_none() && file.symlink_metadata().is_err();
-        let (cases, tools) = if is_absent { (Vec::new(), "[]".into()) } else { read(&file)? };
-
         let (reports, settings) = (Reports::default(), args.settings()?);
+        let (cases, tools) =
+            if is_absent { (Vec::new(), "[]".into()) } else { read(&file, &settings.limits)? };
+
         let adjust = |config: &mut Config| config.reporter = Some(reports.reporter());
         let offline = Offline::start(&args.dir, &settings, adjust).await;
         // What `configure` printed may say why it failed.

@@ -61,7 +61,7 @@ pub async fn run(args: &Args) -> Result<()> {
         let mut lines: Vec<_> = report.tools.iter().flat_map(table_lines).collect();
         for failure in failures {
             lines.extend([String::new(), format!("FAILS: {}", failure.message)]);
-            lines.extend(search::finding_lines(&tools, failure, &args.dir));
+            lines.extend(search::finding_lines(&tools, failure, (&args.dir, &package)));
         }
         lines.iter().chain([&String::new(), note]).try_for_each(terminal::line)?;
     }

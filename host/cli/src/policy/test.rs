@@ -16,7 +16,7 @@ use lockgate_authoring::{
         junit, rego,
     },
 };
-use lockgate_engine::{Bundle, builtin};
+use lockgate_engine::{Bundle, Report, builtin};
 use lockgate_files::write;
 use lockgate_gate::Outcome;
 
@@ -24,7 +24,7 @@ use super::{
     cases::{self, Suite, printed},
     coverage,
 };
-use crate::{Failed, terminal};
+use crate::{Failed, check::screening, terminal};
 
 #[derive(clap::Args)]
 #[group(id = "test")]
@@ -53,7 +53,7 @@ pub async fn run(args: &Args) -> Result<()> {
         suite.warn_about_run(case).await?;
         let (start, calls) = (Instant::now(), suite.runner.run_case(case, None));
         let calls = calls.map_err(|error| suite.locate(case, error))?;
-        for report in calls.iter().flat_map(|call| &call.reports) {
+        for report in calls.iter().flat_map(reports_of) {
             coverage.add(&branches, &report.policy, &report.reached);
         }
         for call in &calls {
@@ -109,7 +109,7 @@ fn print(args: &Args, result: &TestResult) -> Result<()> {
 }
 
 fn result_of(file: &Path, case: &Case, calls: &[CallOutcome], time: Duration) -> TestResult {
-    let output = calls.iter().flat_map(|call| &call.reports).flat_map(printed).collect();
+    let output = calls.iter().flat_map(reports_of).flat_map(printed).collect();
     let failed = calls.iter().find(|call| !call.problems.is_empty());
     let failure = failed.map(|call| failure_lines(file, call)).unwrap_or_default();
     TestResult { name: case.name.clone(), time, failure, output }
@@ -121,11 +121,21 @@ fn failure_lines(file: &Path, call: &CallOutcome) -> Vec<String> {
     let mut lines = call.problems.clone();
     lines[0].insert_str(0, &location(file, call));
     lines.push(format!("decision: {verdict} [{source}: {}] {}", reason.code, reason.message));
-    for report in &call.reports {
-        lines.extend(report.answer.iter().map(|answer| Step::of_policy(answer).to_string()));
-        lines.extend(printed(report).map(|line| format!("  {line}")));
+    lines.extend(call.reports.iter().flat_map(answer_lines));
+    if let Some(screened) = &call.result {
+        lines.extend(screening::lines(&screened.into(), true));
+        lines.extend(call.result_reports.iter().flat_map(answer_lines));
     }
     lines
+}
+
+fn answer_lines(report: &Report) -> impl Iterator<Item = String> {
+    let answer = report.answer.iter().map(|answer| Step::of_policy(answer).to_string());
+    answer.chain(printed(report).map(|line| format!("  {line}")))
+}
+
+fn reports_of<'a>(call: &'a CallOutcome) -> impl Iterator<Item = &'a Report> {
+    call.reports.iter().chain(&call.result_reports)
 }
 
 fn location(file: &Path, CallOutcome { call, .. }: &CallOutcome) -> String {

@@ -132,6 +132,7 @@ impl Approvals {
             }
             _ => None,
         };
+        let origins = evidence.iter().flat_map(|own| own.origins_of(&record.id)).collect();
         let quotation = evidence.as_ref().and_then(|evidence| evidence.explanation.clone());
         let (tool, arguments) =
             evidence.map(|evidence| (evidence.tool, evidence.arguments)).unzip();
@@ -155,7 +156,7 @@ impl Approvals {
         (card.votes, card.reserved_for) = (record.votes, reserved_for);
         (card.decided_by, card.decided_at_ms) = (record.decided_by, record.decided_at_ms);
         (card.tool, card.arguments, card.quotation) = (tool, arguments, quotation);
-        (card.asks, card.remember, card.project) = (asks, remember, project);
+        (card.asks, card.origins, card.remember, card.project) = (asks, origins, remember, project);
         Ok((card, quorum))
     }
 }

@@ -6,7 +6,8 @@ use std::{
 };
 
 use lockgate_api::{
-    Error, Evidence, RecordedCall, RecordedPage, RecordedQuery, RecordedRun, Result,
+    Error, Evidence, RecordedCall, RecordedEvent, RecordedEventKind, RecordedPage, RecordedQuery,
+    RecordedRun, Result,
 };
 use lockgate_gate::{CallId, FrozenRun, Name, RunId};
 use lockgate_store::{HeldRun, Store};
@@ -16,7 +17,7 @@ use serde_json::value::RawValue;
 use crate::{
     calls::{EvidenceStore, evidence_context},
     identity::{Action, Caller},
-    runs::Runs,
+    runs::{Messages, Runs},
     secrets::Keys,
 };
 
@@ -33,6 +34,7 @@ pub struct CallHistory {
     store: Arc<Store>,
     keys: Arc<Keys>,
     evidence: Arc<EvidenceStore>,
+    messages: Arc<Messages>,
     runs: Arc<Runs>,
 }
 
@@ -41,6 +43,7 @@ struct EventHeader<'a> {
     r#type: &'a str,
     at_ms: u64,
     tool_call_id: Option<CallId>,
+    decision: Option<&'a str>,
 }
 
 impl CallHistory {
@@ -48,12 +51,14 @@ impl CallHistory {
         store: &Arc<Store>,
         keys: &Arc<Keys>,
         evidence: &Arc<EvidenceStore>,
+        messages: &Arc<Messages>,
         runs: &Arc<Runs>,
     ) -> Arc<Self> {
         Arc::new(Self {
             store: Arc::clone(store),
             keys: Arc::clone(keys),
             evidence: Arc::clone(evidence),
+            messages: Arc::clone(messages),
             runs: Arc::clone(runs),
         })
     }
@@ -98,10 +103,11 @@ impl CallHistory {
                 bytes += tools.get().len();
                 entry.insert(tools);
             }
-            let (calls, stopped_at) = self
-                .calls_after(&held, if held.number == from { seq } else { 0 }, since_ms, &mut bytes)
-                .await?;
-            page.runs.push(RecordedRun { run, calls });
+            let keeps_history = !store.history(&held.id, 0, 1).await?.is_empty();
+            let mut run = RecordedRun { run, calls: Vec::new(), events: Vec::new(), keeps_history };
+            let after = if held.number == from { seq } else { 0 };
+            let stopped_at = self.fill(&mut run, &held, after, &query, &mut bytes).await?;
+            page.runs.push(run);
             page.next =
                 Some(stopped_at.map_or(format!("{}.0", held.number + 1), |seq| {
                     format!("{}.{seq}", held.number)
@@ -113,49 +119,82 @@ impl CallHistory {
         Ok(page)
     }
 
-    /// The run's calls after `seq`. If the page fills up, it also returns the `seq` that it stopped at.
-    async fn calls_after(
+    /// Adds what the run did after `seq`. If the page fills up, it returns the `seq` that it stopped at.
+    async fn fill(
         &self,
+        recorded: &mut RecordedRun,
         run: &HeldRun,
         mut seq: u64,
-        since_ms: u64,
+        query: &RecordedQuery,
         bytes: &mut usize,
-    ) -> Result<(Vec<RecordedCall>, Option<u64>)> {
-        let (store, mut calls) = (&self.store, Vec::new());
+    ) -> Result<Option<u64>> {
         loop {
-            let events = store.events(&run.id, seq, EVENTS_AT_ONCE).await?;
+            let events = self.store.events(&run.id, seq, EVENTS_AT_ONCE).await?;
             let mut wanted = Vec::new();
             for event in &events {
-                let EventHeader { r#type, at_ms, tool_call_id } =
+                let header: EventHeader =
                     serde_json::from_str(&event.body).map_err(Error::damaged)?;
-                let requested =
-                    tool_call_id.filter(|_| r#type == "tool.requested" && at_ms >= since_ms);
-                wanted.extend(requested.map(|call| (event.seq, call)));
+                let is_earlier = header.at_ms < query.from_ms.unwrap_or(0);
+                let kind = match (header.r#type, header.decision) {
+                    _ if is_earlier && !query.with_history => continue,
+                    ("tool.requested", _) => None,
+                    ("intent.posted", _) if query.with_history => Some(RecordedEventKind::Intent),
+                    ("approval.decided", Some("approve")) => Some(RecordedEventKind::Approved),
+                    ("tool.screened", _) => Some(RecordedEventKind::Screened),
+                    ("counters.given_back", _) => Some(RecordedEventKind::GivenBack),
+                    _ => continue,
+                };
+                wanted.push((event.seq, kind, header.tool_call_id, is_earlier));
             }
             for chunk in wanted.chunks(CALLS_AT_ONCE) {
-                let ids: Vec<_> = chunk.iter().map(|(_, id)| id.clone()).collect();
+                let calls = chunk.iter().filter(|(_, kind, ..)| kind.is_none());
+                let ids: Vec<_> = calls.filter_map(|(_, _, id, _)| id.clone()).collect();
                 let mut sealed: HashMap<_, _> =
-                    store.sealed_evidence_of(run.number, &ids).await?.into_iter().collect();
-                for (seq, id) in chunk {
-                    let plain = sealed
-                        .remove(id)
-                        .map(|sealed| self.keys.unseal(&evidence_context(&run.id, id), &sealed))
-                        .transpose()?;
-                    *bytes += CALL_BYTES + plain.as_ref().map_or(0, Vec::len);
-                    let evidence = plain
-                        .map(|plain| serde_json::from_slice(&plain))
-                        .transpose()
-                        .map_err(Error::damaged)?;
-                    calls.push(RecordedCall { tool_call_id: id.clone(), evidence });
+                    self.store.sealed_evidence_of(run.number, &ids).await?.into_iter().collect();
+                for (seq, kind, id, is_earlier) in chunk.iter().cloned() {
+                    if let Some(kind) = kind {
+                        let is_intent = kind == RecordedEventKind::Intent;
+                        let text =
+                            if is_intent { self.intent_at(&run.id, seq).await? } else { None };
+                        *bytes += text.as_ref().map_or(0, String::len);
+                        let tool_call_id = id.filter(|_| !is_intent);
+                        recorded.events.push(RecordedEvent { seq, kind, tool_call_id, text });
+                    } else if let Some(tool_call_id) = id {
+                        let evidence = self.unseal(&run.id, &tool_call_id, &mut sealed)?;
+                        *bytes += evidence.as_ref().map_or(0, |evidence| evidence.get().len());
+                        recorded.calls.push(RecordedCall {
+                            tool_call_id,
+                            seq,
+                            is_earlier,
+                            evidence,
+                        });
+                    }
+                    *bytes += CALL_BYTES;
                     if *bytes >= PAGE_BYTES {
-                        return Ok((calls, Some(*seq)));
+                        return Ok(Some(seq));
                     }
                 }
             }
             match events.last().filter(|_| events.len() as u64 == EVENTS_AT_ONCE) {
                 Some(last) => seq = last.seq,
-                None => return Ok((calls, None)),
+                None => return Ok(None),
             }
         }
+    }
+
+    fn unseal(
+        &self,
+        run: &RunId,
+        call: &CallId,
+        sealed: &mut HashMap<CallId, Vec<u8>>,
+    ) -> Result<Option<Box<RawValue>>> {
+        let Some(sealed) = sealed.remove(call) else { return Ok(None) };
+        let plain = self.keys.unseal(&evidence_context(run, call), &sealed)?;
+        serde_json::from_slice(&plain).map(Some).map_err(Error::damaged)
+    }
+
+    async fn intent_at(&self, run: &RunId, seq: u64) -> Result<Option<String>> {
+        let Some(record) = self.store.message(run, seq).await? else { return Ok(None) };
+        Ok(self.messages.text_of(run, &record).await?.map(|(text, _)| text))
     }
 }

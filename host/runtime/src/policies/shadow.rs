@@ -76,6 +76,8 @@ impl Shadows {
             started_at_ms: shadow.started_at_ms,
             compared: shadow.totals.compared,
             skipped: shadow.totals.skipped,
+            results_compared: shadow.totals.results_compared,
+            not_known: shadow.totals.not_known,
             disagreed: shadow.totals.disagreed,
             disagreements: disagreements.collect::<Result<_>>()?,
             next: rows

@@ -10,29 +10,33 @@ use std::{
     thread,
 };
 
-use lockgate_api::{Disagreement, Error, Result, Standing};
+use lockgate_api::{Disagreement, Error, Result};
 use lockgate_engine::{Urgency, lower_thread_priority};
-use lockgate_gate::{
-    Call, Digest, Evaluation, FrozenRun, Limits, Name, Observed, RunState, ToolSet, Verdict,
-};
+use lockgate_gate::{Digest, FrozenRun, Limits, Name};
 use lockgate_store::{ShadowRecord, ShadowTotals, Store};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::{
+    runtime::Handle,
+    sync::{OwnedSemaphorePermit, Semaphore},
+};
 
 use super::{
     bundles::Bundles,
     catalog::Catalog,
-    dry_run::{DryRun, PastCall},
+    dry_run::DryRun,
     names::Pointer,
     replicas::Replicas,
+    shadow_job::{DecidedCall, RealAnswer},
     usable::usable,
 };
 use crate::{metrics::Metrics, objects::Objects};
 
 const QUEUED_MAX: usize = 8_192;
 /// Queue slots for each candidate, so that a slow one leaves room. A call takes one, and one
-/// more for each 4 KiB of its arguments.
+/// more for each 4 KiB of its arguments and its result.
 const SLOTS_EACH: usize = 2_048;
 const UNRECORDED_MAX: usize = 10_000;
+const SKIPPED: ShadowTotals =
+    ShadowTotals { compared: 0, skipped: 1, disagreed: 0, results_compared: 0, not_known: 0 };
 
 /// Runs candidate bundles beside the active ones, and records where they disagree.
 pub struct Shadows {
@@ -51,17 +55,6 @@ pub struct Shadows {
     queue: OnceLock<SyncSender<Job>>,
 }
 
-/// A call that has been decided, with all that its evaluation was given.
-#[derive(Clone)]
-pub(crate) struct DecidedCall {
-    pub run: Arc<FrozenRun>,
-    pub tools: Arc<ToolSet>,
-    pub call: Arc<Call>,
-    pub observed: Observed,
-    pub state: RunState,
-    pub now_ms: u64,
-}
-
 pub(crate) struct Shadow {
     record: ShadowRecord,
     dry_run: DryRun,
@@ -73,7 +66,8 @@ pub(crate) struct Shadow {
 struct Job {
     shadow: Arc<Shadow>,
     decided: DecidedCall,
-    real: Arc<Evaluation>,
+    real: Arc<RealAnswer>,
+    runtime: Handle,
     _permits: OwnedSemaphorePermit,
 }
 
@@ -111,8 +105,8 @@ impl Shadows {
             .collect()
     }
 
-    /// Queues a call for each candidate, or counts it as skipped if there is no room.
-    pub(crate) fn offer(&self, shadows: Vec<Arc<Shadow>>, decided: &DecidedCall, real: Evaluation) {
+    /// Queues a call or its result for each candidate, or counts it as skipped if there is no room.
+    pub(crate) fn offer(&self, shadows: Vec<Arc<Shadow>>, decided: &DecidedCall, real: RealAnswer) {
         let queue = self.queue.get_or_init(|| {
             let (sender, jobs) = sync_channel::<Job>(QUEUED_MAX);
             // Without the thread, every call is counted as skipped.
@@ -122,17 +116,23 @@ impl Shadows {
             }));
             sender
         });
-        let (real, slots) = (Arc::new(real), 1 + decided.call.arguments.text().len() / 4096);
+        let result_bytes = match &real {
+            RealAnswer::Result { returned, .. } => returned.text().len(),
+            RealAnswer::Call(_) => 0,
+        };
+        let slots = 1 + (decided.call.arguments.text().len() + result_bytes) / 4096;
+        let real = Arc::new(real);
         for shadow in shadows {
             let job = |_permits| Job {
                 shadow: Arc::clone(&shadow),
                 decided: decided.clone(),
                 real: Arc::clone(&real),
+                runtime: Handle::current(),
                 _permits,
             };
             let slots = Arc::clone(&shadow.slots).try_acquire_many_owned(slots as u32);
             if !slots.is_ok_and(|slots| queue.try_send(job(slots)).is_ok()) {
-                shadow.count(decided, None);
+                shadow.count(SKIPPED, None);
             }
         }
     }
@@ -204,9 +204,7 @@ impl Shadows {
                 self.store.add_to_shadow(&shadow.record, totals, rows).await?;
                 // The results are removed only once stored, so that a failed write loses nothing.
                 let (left, kept) = &mut *lock();
-                left.compared -= totals.compared;
-                left.skipped -= totals.skipped;
-                left.disagreed -= totals.disagreed;
+                *left = left.combined(totals, u64::saturating_sub);
                 kept.drain(..count);
             }
             if is_over {
@@ -219,54 +217,29 @@ impl Shadows {
 
 impl Job {
     fn run(self) {
-        let Self { shadow, decided, real, _permits } = self;
-        let (run, call, answers) = (&decided.run, &decided.call, &real.answers[..]);
-        let booked = if real.outcome.verdict == Verdict::Allow { answers } else { &[] };
-        let past = PastCall {
-            now_ms: decided.now_ms,
-            state: decided.state,
-            observed: &decided.observed,
-            answers,
-            booked,
-            was_approved: false,
-        };
-        let evaluated = shadow.dry_run.evaluate_as(run, &decided.tools, call, &past).ok();
-        shadow.count(
-            &decided,
-            evaluated.map(|candidate| (Standing::of(&real), Standing::of(&candidate))),
-        );
+        let Self { shadow, decided, real, runtime, _permits } = self;
+        let compared = decided.compare(&shadow.dry_run, &real, runtime);
+        let (more, found) = compared.unwrap_or((SKIPPED, None));
+        shadow.count(more, found);
     }
 }
 
 impl Shadow {
-    /// Counts one call. `answers` are the active and the candidate answer, or `None` if skipped.
-    fn count(&self, decided: &DecidedCall, answers: Option<(Standing, Standing)>) {
+    fn count(&self, more: ShadowTotals, found: Option<Disagreement>) {
         let mut unrecorded = self.unrecorded.lock().unwrap_or_else(PoisonError::into_inner);
         let (totals, disagreements) = &mut *unrecorded;
-        totals.compared += u64::from(answers.is_some());
-        let result = match answers {
-            None => {
-                totals.skipped += 1;
-                "skipped"
+        *totals = totals.combined(more, u64::saturating_add);
+        let has_room = disagreements.len() < UNRECORDED_MAX;
+        disagreements.extend(found.filter(|_| has_room));
+        for (result, count) in [
+            ("agreed", more.compared + more.results_compared - more.disagreed),
+            ("disagreed", more.disagreed),
+            ("skipped", more.skipped),
+            ("not_known", more.not_known),
+        ] {
+            if count > 0 {
+                self.metrics.shadow_calls.get_or_create(&[("result", result.into())]).inc_by(count);
             }
-            Some((active, candidate)) if candidate.differs_from(&active) => {
-                totals.disagreed += 1;
-                let (tools, call) = (&decided.tools, &decided.call);
-                let found = Disagreement {
-                    run_id: decided.run.id.clone(),
-                    tool_call_id: call.id.clone(),
-                    at_ms: decided.now_ms,
-                    tool: tools.resolve(&call.tool).map(|tool| tool.name.clone()),
-                    active,
-                    candidate,
-                };
-                if disagreements.len() < UNRECORDED_MAX {
-                    disagreements.push(found);
-                }
-                "disagreed"
-            }
-            Some(_) => "agreed",
-        };
-        self.metrics.shadow_calls.get_or_create(&[("result", result.into())]).inc();
+        }
     }
 }

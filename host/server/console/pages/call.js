@@ -1,4 +1,4 @@
-// A call as its approver sees it: what it touches, its edits, and every argument.
+// A call as its approver sees it: what it touches, its edits, every argument, and where values came from.
 
 /** @import { Api, Child, Facts } from '../types.js' */
 import { h } from '../dom.js';
@@ -20,6 +20,14 @@ const EFFECTS = {
   unknown: 'not known',
   delete: 'deletes',
 };
+/** @type {Record<Api['ValueOrigin'], [string, string]>} */
+const ORIGINS = {
+  intent: ['good', 'From the user'],
+  trusted: ['good', 'Trusted field'],
+  untrusted: ['bad', 'Untrusted'],
+  nowhere: ['warn', 'No source'],
+};
+const ORIGINS_SHOWN = 12;
 /** A longer text scrolls, and says how long it is. */
 const LINES_SHOWN = 24;
 const CHARACTERS_SHOWN = 1500;
@@ -90,8 +98,21 @@ function edit({ lines }) {
   ];
 }
 
+/** @param {Api['Provenance']} told */
+function originLine({ value, origin, summary }) {
+  const [tone, label] = ORIGINS[origin];
+  return h('li', {}, badge(tone, label), ' ', code(value), ' ', summary);
+}
+
+/** Where each value that a policy asked about came from. The server puts the least trustworthy first. @param {Api['Provenance'][]} all */
+export function origins(all) {
+  const list = (/** @type {Api['Provenance'][]} */ some) => h('ul', { class: 'origins in-order', 'aria-label': 'Origins' }, some.map(originLine));
+  const rest = all.slice(ORIGINS_SHOWN);
+  return all.length > 0 && [list(all.slice(0, ORIGINS_SHOWN)), rest.length > 0 && disclosure(plural(rest.length, 'more value'), () => list(rest))];
+}
+
 /** @param {Api['Briefing']} briefing */
-export function callOf({ arguments: all, edits, facts: given, directory }) {
+export function callOf({ arguments: all, edits, facts: given, directory, card }) {
   if (!all) return notice('plain', 'This call’s arguments are no longer kept.');
   const facts = /** @type {Facts | null} */ (/** @type {unknown} */ (given));
   const [inEdits, rest] = [true, false].map((wanted) => all.filter((each) => each.is_in_edits === wanted));
@@ -102,6 +123,7 @@ export function callOf({ arguments: all, edits, facts: given, directory }) {
     all.length ? h('div', { class: facts ? 'arguments in-order' : 'arguments' }, pairs(rest.map(argument))) : muted('It has no arguments.'),
     edits.map(edit),
     inEdits.length > 0 && disclosure('The edit as it was sent', () => h('div', { class: 'arguments in-order' }, pairs(inEdits.map(argument)))),
+    origins(card.origins ?? []),
     facts && touches(facts, directory),
   ];
 }

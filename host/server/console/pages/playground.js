@@ -2,8 +2,9 @@
 import { at, get, getIfAny, send } from '../api.js';
 import { fill, h } from '../dom.js';
 import { sentence, words } from '../format.js';
-import { causeOf, form, show } from '../view.js';
-import { badge, code, empty, field, heading, muted, note, panel, prose, row, select, shortHash, stateBadge, tag } from '../widgets.js';
+import { causeOf, form, notice, show } from '../view.js';
+import { badge, code, empty, field, heading, muted, note, pairs, panel, prose, row, select, shortHash, stateBadge, tag } from '../widgets.js';
+import { origins } from './call.js';
 
 const STAGES = ['budget', 'frozen_set', 'schema', 'trust_tier', 'policy', 'review'];
 /** @type {Record<string, unknown>} */
@@ -32,21 +33,39 @@ function toolsIn(text) {
   return Array.isArray(given) ? text : JSON.stringify(given?.tools ?? given);
 }
 
-/** @param {Api['Tried']} tried */
-function result({ verdict, original_verdict: original, bundle, steps }) {
+/** @param {Api['Step']} step */
+function step({ stage, policy, answer, reason }) {
+  return h('li', { class: answer === 'not reached' && 'muted' },
+    h('span', { class: 'number' }, STAGES.indexOf(stage) + 1),
+    h('div', {},
+      row(h('strong', {}, sentence(words(stage))), policy && code(policy), answer === 'passed' ? badge('plain', 'Passed') : answer === 'not reached' ? answer : stateBadge(answer)),
+      reason && h('p', {}, prose(reason.message), ' ', tag(reason.code))));
+}
+
+/** @param {Api['ScreenedResult']} screened @param {Api['Step'][]} steps */
+function screening({ verdict, codes, shown }, steps) {
+  return [
+    h('h2', {}, 'The result ', stateBadge(verdict), ' ', codes.map(tag)),
+    steps.length > 0 ? h('ol', { class: 'steps' }, steps.map(step)) : note('No policy screened it.'),
+    typeof shown === 'string' && pairs([['The agent sees', h('div', { class: 'long', tabindex: 0 }, h('pre', {}, shown))]]),
+  ];
+}
+
+/** @param {Api['Tried']} tried @param {boolean} hasResult */
+function answers({ verdict, original_verdict: original, bundle, steps, earlier, origins: told, result, result_steps: resultSteps }, hasResult) {
+  const didNotRun = earlier.flatMap((each, index) => (each === 'allow' ? [] : [index + 1]));
   return [
     h('h2', {}, original && [stateBadge(original), ' → '], stateBadge(verdict), ' ', muted(`${bundle.name} at `, shortHash(bundle.digest))),
-    h('ol', { class: 'steps' }, steps.map(({ stage, policy, answer, reason }) => h('li', { class: answer === 'not reached' && 'muted' },
-      h('span', { class: 'number' }, STAGES.indexOf(stage) + 1),
-      h('div', {},
-        row(h('strong', {}, sentence(words(stage))), policy && code(policy), answer === 'passed' ? badge('plain', 'Passed') : answer === 'not reached' ? answer : stateBadge(answer)),
-        reason && h('p', {}, prose(reason.message), ' ', tag(reason.code)))))),
+    didNotRun.map((number) => notice('warn', `Earlier call ${number} was not allowed, so its result does not count.`)),
+    h('ol', { class: 'steps' }, steps.map(step)),
+    origins(told),
+    result ? screening(result, resultSteps) : hasResult && note('The call cannot run, so its result was not screened.'),
   ];
 }
 
 /** @param {View} view */
 export async function playground({ query }) {
-  const about = heading('Playground', 'Try a call on one bundle, with its counters at zero. Nothing is recorded, and nothing runs.');
+  const about = heading('Playground', 'Try a call on one bundle, with its counters at zero and the tables as they are now. Nothing is recorded, and nothing runs.');
   /** @type {Api['BundleList']} */
   const { bundles } = await get('v1/bundles');
   const wanted = query.get('bundle')?.match(/^sha256:[\da-f]{64}$/)?.[0];
@@ -74,10 +93,13 @@ export async function playground({ query }) {
   await show(hint, loadTools);
 
   const attempt = (/** @type {Record<string, string>} */ given) => show(answer, async () => {
-    const options = { tool: given.tool, trust_tier: given.tier, autonomous: given.mode === 'autonomous', confined: given.commands === 'confined', workspace: given.workspace || null };
+    const options = { tool: given.tool, trust_tier: given.tier, autonomous: given.mode === 'autonomous', confined: given.commands === 'confined', workspace: given.workspace || null,
+      intent: given.intent || null, result: given.result || undefined, failed: given.outcome === 'failed' };
     const members = [JSON.stringify(options).slice(1, -1), `"arguments":${checkedJson('The arguments', given.arguments.trim() || '{}')}`];
     if (given.tools.trim()) members.push(`"tools":${toolsIn(given.tools.trim())}`);
-    return result(await send('POST', at`v1/bundles/${given.bundle}/try`, `{${members.join(',')}}`));
+    const earlier = given.earlier.split('\n').filter((line) => line.trim()).map((line) => checkedJson('The earlier calls', line));
+    members.push(`"earlier":[${earlier.join(',')}]`);
+    return answers(await send('POST', at`v1/bundles/${given.bundle}/try`, `{${members.join(',')}}`), Boolean(options.result) || options.failed);
   });
   return [about, h('div', { class: 'columns' },
     panel(null, form('Try it', attempt,
@@ -89,6 +111,10 @@ export async function playground({ query }) {
       field('Mode', select('mode', [['attended', 'Attended'], ['autonomous', 'Autonomous']]), 'grow'),
       field('Commands', select('commands', [['unconfined', 'Not confined'], ['confined', 'Confined']]), 'grow'),
       field('Workspace', h('input', { name: 'workspace', value: '/workspace', autocapitalize: 'none' }), 'grow'),
+      field('The user’s words', h('textarea', { name: 'intent', rows: 2 }), 'whole'),
+      field('Earlier calls, one a line', h('textarea', { name: 'earlier', rows: 2, spellcheck: 'false', placeholder: '{"tool": "find_order", "arguments": {…}, "result": {…}}' }), 'whole'),
+      field('What the tool returns', h('textarea', { name: 'result', rows: 2, spellcheck: 'false', placeholder: 'Text or JSON, to be screened' }), 'whole'),
+      field('Outcome', select('outcome', [['succeeded', 'It succeeds'], ['failed', 'It fails']]), 'grow'),
       hint,
       field('Another tool set', h('textarea', { name: 'tools', rows: 2, spellcheck: 'false', placeholder: 'builtin:coding, or JSON' }), 'whole'))),
     answer)];

@@ -1,6 +1,6 @@
 // A run's ledger, live and newest first, with each call's events on one line.
 
-/** @import { Api, Child, LedgerEvent, View } from '../types.js' */
+/** @import { Api, Child, LedgerEvent, RowRead, View } from '../types.js' */
 import { at, follow, get, request } from '../api.js';
 import { fill, h } from '../dom.js';
 import { clock, sentence, words } from '../format.js';
@@ -28,10 +28,17 @@ const STAGES = {
 };
 
 /** @param {LedgerEvent} event */
-function inWords({ type, by, thread, decision, late, on, outcome, latency_ms: ms, stop_reason: stop, confined }) {
-  const details = [decision, late && 'too late', on !== undefined && (on ? 'on' : 'off'), outcome, ms !== undefined && `in ${ms} ms`, stop && `(${stop})`, thread && `in ${thread}`, by && `by ${by}`, confined && '(confined)'];
+function inWords({ type, by, thread, decision, late, on, outcome, latency_ms: ms, stop_reason: stop, confined, failed, unvouched }) {
+  const details = [decision, failed && 'an error', unvouched && '(nobody vouches for it)', late && 'too late', on !== undefined && (on ? 'on' : 'off'), outcome, ms !== undefined && `in ${ms} ms`, stop && `(${stop})`, thread && `in ${thread}`, by && `by ${by}`, confined && '(confined)'];
   return [sentence(words(type.replace('.', ' '))), ' ', muted(details.filter(Boolean).join(' '))];
 }
+
+/** @param {LedgerEvent} event */
+const isScreening = ({ type }) => type === 'tool.screened';
+
+/** @param {LedgerEvent[]} events */
+const policiesOf = (events) => (events.findLast((event) => event.modules)?.modules ?? []).map((each) =>
+  row(stateBadge(each.verdict), `${each.bundle} / ${each.policy}`, muted(each.code), hash(each.digest)));
 
 /** What people said, which need not be the verdict: an approved call goes through the gate again. @param {LedgerEvent[]} events @param {LedgerEvent} decided */
 function peopleOf(events, decided) {
@@ -50,7 +57,8 @@ function summaryOf(events) {
   const [first] = events;
   if (!first.tool_call_id) return h('span', { class: 'aside' }, inWords(first));
   const asked = events.find(({ type }) => type === 'tool.requested');
-  const decided = events.findLast(({ verdict }) => verdict);
+  const decided = events.findLast((event) => event.verdict && !isScreening(event));
+  const screened = events.find(isScreening);
   const last = events.findLast(({ type }) => ['tool.brokered', 'tool.withheld', 'thread.paused'].includes(type));
   return [
     h('span', { class: 'tool' }, asked && !asked.tool && (asked.tool_pattern ?? '*') === '*' ? muted('an unknown tool') : code(asked?.tool ?? asked?.tool_pattern ?? first.tool_call_id)),
@@ -60,8 +68,16 @@ function summaryOf(events) {
     h('span', {},
       decided?.source && [`stage ${STAGES[decided.source] ?? decided.source} · `, muted(decided.code, peopleOf(events, decided))],
       last && last.seq > (decided?.seq ?? 0) && [' · ', inWords(last)],
+      screened?.verdict && [` · ${screened.failed ? 'error' : 'result'} `, stateBadge(screened.verdict), ' ', muted(screened.codes?.join(', '))],
+      events.some(({ type }) => type === 'counters.given_back') && ' · counters given back',
       decided?.trusted === false && [' ', badge('plain', '[untrusted]')]),
   ];
+}
+
+/** The lookups of the call's last pass through the gate. @param {{evaluations: {answers: {row_reads?: RowRead[]}[]}[]}} evidence */
+function rowsRead({ evaluations }) {
+  const reads = evaluations.at(-1)?.answers.flatMap((answer) => answer.row_reads ?? []) ?? [];
+  return reads.map(({ table, key, row: found }) => row(table, code(key), typeof found === 'string' ? muted(words(found)) : hash(found.found)));
 }
 
 /** Keeps each number as it was written. Where a browser cannot, it shows the whole evidence instead. @param {string} run @param {string} call */
@@ -76,6 +92,9 @@ async function argumentsOf(run, call) {
     ['Arguments', h('div', { class: 'long', tabindex: 0 }, h('pre', {}, JSON.stringify(evidence.arguments, null, 2)))],
     ['The gate’s last reason', evidence.evaluations.at(-1)?.reason.message],
     ['Approver’s message', evidence.approver_message],
+    ['Rows read', rowsRead(JSON.parse(text))],
+    ['Why its result is withheld', evidence.result?.reason?.message],
+    ['Result, before any redaction', evidence.result?.text && disclosure('Show', () => h('div', { class: 'long', tabindex: 0 }, h('pre', {}, evidence.result.text)))],
   ]);
 }
 
@@ -83,13 +102,13 @@ async function argumentsOf(run, call) {
 function detailsOf(events, run, { can }) {
   const call = events[0].tool_call_id;
   const card = events.findLast((event) => event.approval_id)?.approval_id;
-  const modules = events.findLast((event) => event.modules)?.modules ?? [];
   return [
     pairs([
       ['Call', call && code(call)],
       ['Card', card && h('a', { href: at`#/inbox/${card}` }, code(card))],
       ['Remembered rules', (events.findLast((event) => event.remembered)?.remembered ?? []).map((id) => h('div', {}, code(id)))],
-      ['Policies', modules.map((each) => row(stateBadge(each.verdict), `${each.bundle} / ${each.policy}`, muted(each.code), hash(each.digest)))],
+      ['Policies', policiesOf(events.filter((event) => !isScreening(event)))],
+      ['Policies on its result', policiesOf(events.filter(isScreening))],
       ['Events', events.map((event) =>
         disclosure([`${event.seq} `, inWords(event), ' ', muted(time(event.at_ms))], () => h('pre', {}, JSON.stringify(event, null, 2))))],
     ]),
