@@ -14,6 +14,30 @@ import (
 type conformance struct {
 	Greeting string
 	Fee      lockgate.Decimal
+	Pattern  pattern
+}
+
+type pattern string
+
+// Only settings with a pattern opt in, so that one module also shows what forgetting does.
+func (p *pattern) UnmarshalText(text []byte) error {
+	*p = pattern(text)
+	lockgate.UseHistory()
+	lockgate.UseTable("payees")
+	lockgate.UseSelector(lockgate.Selector{Pattern: string(text)})
+	return nil
+}
+
+type payee struct {
+	Status string
+	Limit  lockgate.Decimal
+}
+
+type bill struct{ Total lockgate.Decimal }
+
+type search struct {
+	Text   string
+	Amount lockgate.Decimal
 }
 
 type payment struct{ Amount lockgate.Decimal }
@@ -55,6 +79,55 @@ func order(given struct{ Items []struct{ Count int } }, _ lockgate.Context) (loc
 		return saw("%d", count)
 	}
 	return lockgate.Allow(), nil
+}
+
+func (c *conformance) earlier(given search, context lockgate.Context) (lockgate.Verdict, error) {
+	found, _ := context.History(lockgate.HistoryQuery{
+		Tools:     []string{"fetch*"},
+		Outcomes:  []lockgate.Outcome{lockgate.Succeeded},
+		Arguments: map[string]any{"text": given.Text},
+		Result:    map[string]any{"total": given.Amount},
+		Within:    time.Minute,
+		Limit:     1,
+	})
+	if found.Count == 0 {
+		return saw("none")
+	}
+	last := found.Calls[0]
+	result, err := lockgate.Decode[bill](last.Result)
+	if err != nil {
+		return lockgate.Verdict{}, err
+	}
+	total := result.Total.Add(c.Fee)
+	return saw("%d|%d|%s|%s|%d|%s", found.Count, len(found.Calls), last.Tool, last.Outcome, last.AtMilli, total)
+}
+
+func cards(_ struct{}, result lockgate.Result, _ lockgate.Context) (lockgate.ResultVerdict, error) {
+	result.Redact(lockgate.Selector{Detector: lockgate.CardNumber}, "card")
+	return lockgate.PassResult(), nil
+}
+
+func (c *conformance) screenCase(given struct{ Text string }, result lockgate.Result, _ lockgate.Context) (lockgate.ResultVerdict, error) {
+	switch given.Text {
+	case "fields":
+		result.Redact(lockgate.Selector{Field: "cvv"}, "cvv")
+		result.Redact(lockgate.Selector{Field: "notes", Pattern: string(c.Pattern)}, "phone")
+		return lockgate.PassResult(), nil
+	case "show":
+		value, err := lockgate.Decode[bill](result.JSON())
+		accounts := result.Count(lockgate.Selector{Detector: lockgate.IBAN})
+		return lockgate.Withhold("saw", fmt.Sprintf("[%s|%t|%d]", value.Total.Add(c.Fee), result.Failed(), accounts)), err
+	case "nothing":
+		return lockgate.ResultVerdict{}, nil
+	}
+	panic(string(result.JSON()))
+}
+
+func places(fields []lockgate.ResultField) (listed string) {
+	for _, found := range fields {
+		listed += found.Tool + "." + found.Field + ";"
+	}
+	return listed
 }
 
 func (c *conformance) Evaluate(call lockgate.Call, context lockgate.Context) (lockgate.Verdict, error) {
@@ -102,6 +175,49 @@ func (c *conformance) Evaluate(call lockgate.Call, context lockgate.Context) (lo
 		context.Add(run, 1)
 		context.Add(tenant, 5)
 		return lockgate.Allow(), nil
+	case "row", "small":
+		row, found := context.Lookup("payees", given.Text)
+		if !found {
+			return saw("absent")
+		}
+		value, err := lockgate.Decode[payee](row)
+		if err != nil || (call.Tool == "small" && value.Limit.LessThan(lockgate.DecimalOf(10))) {
+			return lockgate.Allow(), err
+		}
+		return saw("%s|%s", value.Status, value.Limit.Add(c.Fee))
+	case "listed":
+		if _, found := context.Lookup("payees", given.Text); found {
+			return saw("listed")
+		}
+		return lockgate.Allow(), nil
+	case "reserve":
+		held := lockgate.Counter{Scope: lockgate.Run, Key: "held"}
+		tried := lockgate.Counter{Scope: lockgate.Run, Key: "tried"}
+		if context.Total(held) > 0 {
+			return saw("%d|%d", context.Total(held), context.Total(tried))
+		}
+		context.Add(held, 1)
+		context.Add(tried, 1)
+		context.GiveBackOnFailure(held)
+		return lockgate.Allow(), nil
+	case "fetch_case", "fetch_mail":
+		return lockgate.Allow(), nil
+	case "recent":
+		recent, _ := context.History(lockgate.HistoryQuery{WithoutResults: true})
+		return saw("%d|%t", recent.Count, recent.Calls[0].Result != nil)
+	case "origin":
+		found, _ := context.Origin(given.Text)
+		return saw("%s|%s", found.Origin, places(found.Sources))
+	case "origins":
+		all, _ := context.OriginsIn(given.Text)
+		listed := ""
+		for _, found := range all {
+			listed += fmt.Sprintf("%s=%s;", found.Value, found.Origin)
+		}
+		return saw("%s", listed)
+	case "private":
+		fields, _ := context.PrivateValues(given.Text)
+		return saw("%s", places(fields))
 	case "echo":
 		return saw("%s|%s", c.Greeting, given.Text)
 	case "size":
@@ -140,6 +256,9 @@ func init() {
 		lockgate.On("spend", spend),
 		lockgate.On("local", local),
 		lockgate.On("order", order),
+		lockgate.On("earlier", policy.earlier),
+		lockgate.OnResult("fetch*", cards),
+		lockgate.OnResult("fetch_case", policy.screenCase),
 	)
 }
 

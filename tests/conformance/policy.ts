@@ -1,12 +1,45 @@
 import { allow, ask, deny, number, policy, shape, tool, tools } from "./sdk/index.ts";
-import type { Call, Context, Counter, Verdict } from "./sdk/index.ts";
+import { onResult, passResult, useHistory, useSelector, useTable, withhold } from "./sdk/index.ts";
+import type { Call, Context, Counter, Decimal, ResultField, ResultVerdict, Verdict } from "./sdk/index.ts";
 
 let calls = 0;
 
-const saw = (...parts: unknown[]) => deny("saw", `[${parts.join("|")}]`);
+const PAYEE = shape.object({ status: shape.string, limit: shape.decimal });
+const BILL = shape.object({ total: shape.decimal });
+const SETTINGS = { greeting: shape.string, fee: shape.decimal, pattern: shape.optional(shape.string) };
 
-export default policy({ greeting: shape.string, fee: shape.decimal }, ({ greeting, fee }) =>
-  tools(
+const shown = (...parts: unknown[]) => `[${parts.join("|")}]`;
+const saw = (...parts: unknown[]) => deny("saw", shown(...parts));
+const places = (fields: readonly ResultField[]) => fields.map((found) => `${found.tool}.${found.field};`).join("");
+
+export default policy(SETTINGS, ({ greeting, fee, pattern }) => {
+  // Only settings with a pattern opt in, so that one module also shows what forgetting does.
+  if (pattern !== undefined) {
+    useHistory();
+    useTable("payees");
+    useSelector({ pattern });
+  }
+  onResult("fetch*", {}, (_, result) => {
+    result.redact({ detector: "card_number" }, "card");
+    return passResult();
+  });
+  onResult("fetch_case", { text: shape.string }, ({ text }, result) => {
+    switch (text) {
+      case "fields":
+        result.redact({ field: "cvv" }, "cvv");
+        result.redact({ field: "notes", pattern }, "phone");
+        return passResult();
+      case "show": {
+        const total = result.valueAs(BILL).total.plus(fee);
+        return withhold("saw", shown(total, result.failed, result.count({ detector: "iban" })));
+      }
+      case "nothing":
+        return undefined as unknown as ResultVerdict;
+      default:
+        throw new Error(String(result.value));
+    }
+  });
+  return tools(
     {
       pay: tool({ amount: shape.decimal }, ({ amount }) => saw(amount.plus(fee), amount.gt(fee))),
       spend: tool({ amount: shape.decimal }, ({ amount }, context) => {
@@ -24,12 +57,26 @@ export default policy({ greeting: shape.string, fee: shape.decimal }, ({ greetin
         const count = items.reduce((sum, item) => sum + item.count, 0);
         return count > 2 ? saw(count) : allow();
       }),
+      earlier: tool({ text: shape.string, amount: shape.decimal }, ({ text, amount }, context) => {
+        const found = context.history({
+          tools: ["fetch*"],
+          outcomes: ["succeeded"],
+          arguments: { text },
+          result: { total: amount },
+          withinSeconds: 60,
+          limit: 1,
+        });
+        if (found.count === 0) return saw("none");
+        const last = found.calls[0];
+        const total = last.resultAs(BILL).total.plus(fee);
+        return saw(found.count, found.calls.length, last.tool, last.outcome, last.atMs, total);
+      }),
     },
-    (call, context) => otherwise(greeting, call, context),
-  ),
-);
+    (call, context) => otherwise(greeting, fee, call, context),
+  );
+});
 
-function otherwise(greeting: string, call: Call, context: Context): Verdict {
+function otherwise(greeting: string, fee: Decimal, call: Call, context: Context): Verdict {
   calls += 1;
   const text = String(call.arguments.text);
   switch (call.tool) {
@@ -56,6 +103,38 @@ function otherwise(greeting: string, call: Call, context: Context): Verdict {
       context.add(tenant, 5);
       return allow();
     }
+    case "row": {
+      const payee = context.lookup("payees", text)?.valueAs(PAYEE);
+      return payee ? saw(payee.status, payee.limit.plus(fee)) : saw("absent");
+    }
+    case "small":
+      return context.lookup("payees", text)?.valueAs(PAYEE).limit.lt(10) ? allow() : saw("large");
+    case "listed":
+      return context.lookup("payees", text) ? saw("listed") : allow();
+    case "reserve": {
+      const held: Counter = { scope: "run", key: "held" };
+      const tried: Counter = { scope: "run", key: "tried" };
+      if (context.total(held) > 0) return saw(context.total(held), context.total(tried));
+      context.add(held, 1);
+      context.add(tried, 1);
+      context.giveBackOnFailure(held);
+      return allow();
+    }
+    case "fetch_case":
+    case "fetch_mail":
+      return allow();
+    case "recent": {
+      const recent = context.history({ withResults: false });
+      return saw(recent.count, recent.calls[0].result !== undefined);
+    }
+    case "origin": {
+      const { origin, sources } = context.origin(text);
+      return saw(origin, places(sources));
+    }
+    case "origins":
+      return saw(context.originsIn(text).map(({ value, origin }) => `${value}=${origin};`).join(""));
+    case "private":
+      return saw(places(context.privateValues(text)));
     case "echo":
       return saw(greeting, text);
     case "size":

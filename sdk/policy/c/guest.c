@@ -8,7 +8,6 @@
 
 #include "internal.h"
 
-#define IMPORT(name) __attribute__((import_module("lockgate:policy/context@1.0.0"), import_name(name)))
 #define EXPORT(name) __attribute__((export_name(name)))
 
 enum { MESSAGE_BYTES_MAX = 16 << 10 };
@@ -40,6 +39,8 @@ IMPORT("add") void host_add(int scope, const char *key, size_t length, uint64_t 
 IMPORT("total-decimal") void host_total_decimal(int scope, const char *key, size_t length, lg_text *total);
 IMPORT("add-decimal") void host_add_decimal(int scope, const char *key, size_t length, const char *amount, size_t size,
                                             int expires, uint64_t seconds);
+IMPORT("give-back-on-failure") void host_give_back_on_failure(int scope, const char *key, size_t length);
+IMPORT("lookup") void host_lookup(const char *table, size_t length, const char *key, size_t size, optional_text *row);
 IMPORT("zone-offset") void host_zone_offset(const char *zone, size_t length, int64_t seconds, optional_offset *offset);
 IMPORT("has-agent") int host_has_agent(void);
 IMPORT("require-approvers") void host_require_approvers(uint32_t count);
@@ -52,6 +53,8 @@ IMPORT("tool-declaration") void host_tool_declaration(lg_text *json);
 IMPORT("permissions") void host_permissions(lg_text *json);
 IMPORT("facts") void host_facts(lg_text *json);
 IMPORT("match-paths") void host_match_paths(const char *pattern, size_t length, lg_text *list);
+
+bool lg_is_configured;
 
 /* One byte more than was asked for, so that whatever the host writes ends in a NUL. */
 EXPORT("cabi_realloc") void *guest_realloc(void *old, size_t old_size, size_t alignment, size_t size) {
@@ -70,6 +73,7 @@ EXPORT("configure") optional_text *guest_configure(const char *settings, size_t 
     const char *text = settings + (strncmp(settings, "\xef\xbb\xbf", 3) ? 0 : 3);
     const lg_json json = lg_parse(text[strspn(text, " \t\r\n")] ? text : "{}");
     const char *why = json.at && strlen(settings) == length ? lg_configure(json) : "they are not JSON";
+    lg_is_configured = true;
     refusal = (optional_text){why != NULL, text_of(why)};
     return &refusal;
 }
@@ -81,10 +85,14 @@ EXPORT("describe") lg_text *guest_describe(const char *tools, size_t length) {
     return &description;
 }
 
-EXPORT("evaluate") lowered_verdict *guest_evaluate(const char *tool, size_t length, const char *arguments, size_t size) {
+EXPORT("needs") lg_text *guest_needs(void) {
+    static lg_text needs;
+    needs = lg_needs();
+    return &needs;
+}
+
+static lowered_verdict *lower(lg_verdict verdict) {
     static lowered_verdict lowered;
-    (void)size;
-    lg_verdict verdict = lg_dispatch((lg_call){{tool, length}, {.at = arguments}});
     if (verdict.message.length > MESSAGE_BYTES_MAX) {
         verdict.message.length = MESSAGE_BYTES_MAX;
         while ((verdict.message.bytes[verdict.message.length] & 0xc0) == 0x80) verdict.message.length--;
@@ -99,6 +107,17 @@ EXPORT("evaluate") lowered_verdict *guest_evaluate(const char *tool, size_t leng
         .or_allow = verdict.or_allow,
     };
     return &lowered;
+}
+
+EXPORT("evaluate") lowered_verdict *guest_evaluate(const char *tool, size_t length, const char *arguments, size_t size) {
+    (void)size;
+    return lower(lg_dispatch((lg_call){{tool, length}, {.at = arguments}}));
+}
+
+EXPORT("screen-result") lowered_verdict *guest_screen(const char *tool, size_t length, const char *arguments, size_t size) {
+    (void)size;
+    const lg_result_verdict verdict = lg_screen((lg_call){{tool, length}, {.at = arguments}});
+    return lower(verdict.passes ? lg_allow() : (lg_verdict){.code = verdict.code, .message = verdict.message});
 }
 
 _Noreturn void lg_fail(const char *why) {
@@ -162,6 +181,17 @@ void lg_add_decimal(lg_counter counter, lg_decimal amount) {
     if (amount.units < 0) lg_fail(lg_format("a counter can only grow, so %s cannot be added", text.bytes).bytes);
     const uint64_t keep = counter.keep_seconds;
     host_add_decimal((int)counter.scope, key.bytes, key.length, text.bytes, text.length, keep != 0, keep);
+}
+
+void lg_give_back_on_failure(lg_counter counter) {
+    host_give_back_on_failure((int)counter.scope, counter.key.bytes, counter.key.length);
+}
+
+lg_json lg_lookup(const char *table, lg_text key) {
+    if (!key.bytes) lg_fail("expected a key to look up, found nothing");
+    optional_text row;
+    host_lookup(table, strlen(table), key.bytes, key.length, &row);
+    return row.is_some ? (lg_json){.at = row.text.bytes} : (lg_json){.at = NULL};
 }
 
 lg_time lg_local_time(const char *zone) {

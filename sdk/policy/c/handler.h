@@ -1,4 +1,4 @@
-/* What LG_TOOL expands to. lockgate.h includes this, and a policy uses none of it directly. */
+/* What LG_TOOL and LG_RESULT expand to. lockgate.h includes this, and a policy uses none of it directly. */
 
 enum { LG_ARGUMENTS_MAX = 8 };
 
@@ -21,7 +21,9 @@ typedef struct {
 typedef struct lg_handler {
     const char *tool, *file;
     int line;
+    /* It has one of these two. */
     lg_verdict (*evaluate)(lg_call call, const lg_value *values);
+    lg_result_verdict (*screen)(lg_call call, const lg_value *values);
     /* Ends at one with no key. */
     lg_argument arguments[LG_ARGUMENTS_MAX + 1];
     struct lg_handler *next;
@@ -29,18 +31,18 @@ typedef struct lg_handler {
 
 void lg_register(lg_handler *handler);
 
-#define LG_DEFINE_TOOL(id, ...) LG_DEFINE_NUMBERED_TOOL(id, __VA_ARGS__)
-#define LG_DEFINE_NUMBERED_TOOL(id, name, ...)                                                            \
-    static lg_verdict lg_body_##id(lg_call call LG_EACH(LG_PARAMETER, __VA_ARGS__));                      \
-    static lg_verdict lg_evaluate_##id(lg_call call, __attribute__((unused)) const lg_value *values) {    \
+#define LG_DEFINE_HANDLER(verdict, slot, id, ...) LG_DEFINE_NUMBERED_HANDLER(verdict, slot, id, __VA_ARGS__)
+#define LG_DEFINE_NUMBERED_HANDLER(verdict, slot, id, name, ...)                                          \
+    static verdict lg_body_##id(lg_call call LG_EACH(LG_PARAMETER, __VA_ARGS__));                         \
+    static verdict lg_handle_##id(lg_call call, __attribute__((unused)) const lg_value *values) {         \
         return lg_body_##id(call LG_EACH(LG_VALUE, __VA_ARGS__));                                         \
     }                                                                                                     \
     __attribute__((constructor)) static void lg_register_##id(void) {                                     \
-        static lg_handler handler = {                                                                     \
-            name, __FILE__, __LINE__, lg_evaluate_##id, {LG_EACH(LG_ARGUMENT, __VA_ARGS__){0}}, NULL};    \
+        static lg_handler handler = {.tool = name, .file = __FILE__, .line = __LINE__,                    \
+            .slot = lg_handle_##id, .arguments = {LG_EACH(LG_ARGUMENT, __VA_ARGS__){0}}};                 \
         lg_register(&handler);                                                                            \
     }                                                                                                     \
-    static lg_verdict lg_body_##id(__attribute__((unused)) lg_call call LG_EACH(LG_PARAMETER, __VA_ARGS__))
+    static verdict lg_body_##id(__attribute__((unused)) lg_call call LG_EACH(LG_PARAMETER, __VA_ARGS__))
 
 #define LG_PARAMETER(index, type, name, ...) , type name
 #define LG_VALUE(index, type, ...) , *(const type *)&values[index]

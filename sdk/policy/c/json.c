@@ -84,8 +84,11 @@ lg_json lg_first(lg_json array) {
 }
 
 lg_json lg_next(lg_json item) {
-    const char *at = item.at ? skip_value(item.at, 0) : NULL;
-    return at && *(at = skip_space(at)) == ',' ? (lg_json){.at = skip_space(at + 1)} : MISSING;
+    if (!item.at) return MISSING;
+    const char *at = skip_value(item.at, 0);
+    /* What lies beyond it would read as missing. */
+    if (!at) lg_fail("the value is nested too deeply to read");
+    return *(at = skip_space(at)) == ',' ? (lg_json){.at = skip_space(at + 1)} : MISSING;
 }
 
 lg_json lg_get(lg_json object, const char *key) {
@@ -96,6 +99,13 @@ lg_json lg_get(lg_json object, const char *key) {
         name = lg_next(value);
     }
     return (lg_json){NULL, key};
+}
+
+lg_text lg_json_text(lg_json value) {
+    if (!value.at) lg_fail(lg_mismatch(value, "a value").bytes);
+    const char *end = skip_value(value.at, 0);
+    if (!end) lg_fail("the value is nested too deeply to read");
+    return lg_format("%.*s", (int)(end - value.at), value.at);
 }
 
 lg_text lg_mismatch(lg_json value, const char *expected) {

@@ -1,4 +1,5 @@
 /* Write a Lockgate policy in C: define lg_configure, and an LG_TOOL for each tool.
+ * history.h is about the run's earlier calls, and results.h about what a tool returned.
  *
  * Each call gets a fresh instance, so nothing needs freeing. printf is shown by `lockgate policy test`. */
 
@@ -41,6 +42,9 @@ int64_t lg_integer(lg_json value);
 lg_text lg_string(lg_json value);
 /* False for anything but that string. */
 bool lg_string_is(lg_json value, const char *other);
+/* A text as a JSON string, and a value as JSON text. Each fails if it is given nothing. */
+lg_json lg_json_string(lg_text text);
+lg_text lg_json_text(lg_json value);
 
 /* An exact number, for money: below 10^20, with up to 18 places. Whatever does not fit fails, as lg_fail does. */
 typedef struct {
@@ -59,7 +63,7 @@ lg_decimal lg_times(lg_decimal a, int64_t count);
 /* With no exponent and no trailing zeros. */
 const char *lg_decimal_text(lg_decimal number);
 
-/* Prints why and traps, which denies the call or refuses the bundle. */
+/* Prints why and traps, which denies the call, withholds the result or refuses the bundle. */
 _Noreturn void lg_fail(const char *why);
 
 /* A tool call that has passed every native stage, its tool's schema included. */
@@ -101,7 +105,10 @@ const char *lg_configure(lg_json settings);
  * The body gets `call`, and up to 8 arguments: each is a type, a name, and its key if that is not the name. A bool,
  * int64_t, double, lg_decimal or lg_text that is missing or of another type denies the call, and an lg_json may be
  * anything. Lockgate holds the tool and the keys against the bundle's tools.json. */
-#define LG_TOOL(...) LG_DEFINE_TOOL(__COUNTER__, __VA_ARGS__)
+#define LG_TOOL(...) LG_DEFINE_HANDLER(lg_verdict, evaluate, __COUNTER__, __VA_ARGS__)
+
+#include "results.h"
+
 #include "handler.h"
 
 /* Yours if you want it, for any other tool. Without it, those are denied. */
@@ -136,6 +143,9 @@ uint64_t lg_total(lg_counter counter);
 void lg_add(lg_counter counter, uint64_t amount);
 lg_decimal lg_total_decimal(lg_counter counter);
 void lg_add_decimal(lg_counter counter, lg_decimal amount);
+void lg_give_back_on_failure(lg_counter counter);
+/* Missing if there is no such row. A table that is missing, too old or not declared denies the call. */
+lg_json lg_lookup(const char *table, lg_text key);
 lg_text lg_trust_tier(void);
 bool lg_autonomous(void);
 bool lg_confined(void);
@@ -146,6 +156,11 @@ bool lg_has_agent(void);
 lg_json lg_permissions(void);
 lg_json lg_facts(void);
 const uint8_t *lg_match_paths(const char *pattern, size_t *count);
+
+/* Has the bundle refused, before any call, unless it declares this table. Call it from lg_configure. */
+void lg_use_table(const char *name);
+
+#include "history.h"
 
 /* Checks text that is followed by a NUL. Missing if it is not JSON. */
 lg_json lg_parse(const char *text);

@@ -1,6 +1,7 @@
 package lockgate
 
 import (
+	"encoding/json"
 	"strings"
 	"time"
 )
@@ -40,6 +41,20 @@ type Context interface {
 	TotalDecimal(counter Counter) Decimal
 	// AddDecimal is Add, exact to 18 places. It panics on a negative amount.
 	AddDecimal(counter Counter, amount Decimal)
+	// GiveBackOnFailure has what this evaluation adds to the counter given back if the call provably fails.
+	GiveBackOnFailure(counter Counter)
+	// Lookup finds the value of a key, for [Decode]. A table that is missing, too old or not declared
+	// denies the call.
+	Lookup(table, key string) (value json.RawMessage, found bool)
+	// History finds this run's earlier calls. It and the next three need [UseHistory]. If one returns
+	// an error, the call is denied even if the policy drops that.
+	History(query HistoryQuery) (EarlierCalls, error)
+	// Origin says where a whole value came from. A card shows each answer.
+	Origin(value string) (Provenance, error)
+	// OriginsIn gives the origin of each email address, link and account number in a text.
+	OriginsIn(text string) ([]Provenance, error)
+	// PrivateValues lists the fields declared private whose values a text or JSON carries.
+	PrivateValues(text string) ([]ResultField, error)
 }
 
 // Permissions is where a run stands before this call.

@@ -47,14 +47,26 @@ func describePolicy(policy Policy) (found description) {
 			found.Problems = append(found.Problems, named{"`" + handler.tool + "` " + problem, handler.place})
 			continue
 		}
-		found.Tools = append(found.Tools, named{handler.tool, handler.place})
-		if handler.reads != nil {
-			eachRead(handler.reads, nil, nil, func(path, types []string) {
-				found.Reads = append(found.Reads, read{[]string{handler.tool}, path, types, handler.place})
-			})
+		found.add(handler)
+	}
+	for _, handler := range tools.resultHandlers {
+		found.add(handler)
+	}
+	for _, at := range resultPlaces {
+		if !slices.ContainsFunc(tools.resultHandlers, func(handler Handler) bool { return handler.place == at }) {
+			found.Problems = append(found.Problems, named{"this handler would never run; give it to `ExportTools`", at})
 		}
 	}
 	return found
+}
+
+func (d *description) add(handler Handler) {
+	d.Tools = append(d.Tools, named{handler.tool, handler.place})
+	if handler.reads != nil {
+		eachRead(handler.reads, nil, nil, func(path, types []string) {
+			d.Reads = append(d.Reads, read{[]string{handler.tool}, path, types, handler.place})
+		})
+	}
 }
 
 func eachRead(shape reflect.Type, path []string, outer []reflect.Type, report func(path, types []string)) {

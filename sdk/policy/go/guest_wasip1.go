@@ -72,6 +72,7 @@ func configure(address, length uint32) unsafe.Pointer {
 	if exported != nil {
 		err = readSettings(span{address, length}.bytes())
 	}
+	isConfigured = true
 	if err != nil {
 		result[0] = 1
 		result[1], result[2] = lend(err.Error())
@@ -89,7 +90,15 @@ func describe(_, _ uint32) unsafe.Pointer {
 //go:wasmexport evaluate
 func evaluate(tool, toolLength, arguments, argumentsLength uint32) unsafe.Pointer {
 	holdClock()
-	verdict := verdictOf(Call{string(span{tool, toolLength}.bytes()), span{arguments, argumentsLength}.bytes()})
+	call := Call{string(span{tool, toolLength}.bytes()), span{arguments, argumentsLength}.bytes()}
+	verdict, err := guarded(func() (Verdict, error) { return exported.Evaluate(call, host{}) })
+	if err != nil {
+		verdict = Deny("policy_failed", err.Error())
+	}
+	return lower(verdict)
+}
+
+func lower(verdict Verdict) unsafe.Pointer {
 	if verdict.kind == asks {
 		requireApprovers(verdict.approvers)
 		if verdict.remember != nil {
@@ -112,24 +121,22 @@ func requireApprovers(count uint32)
 //go:wasmimport lockgate:policy/context@1.0.0 remember-as
 func rememberAs(rules, count uint32)
 
-func verdictOf(call Call) (verdict Verdict) {
+// guarded makes an error of a panic, of a dropped error and of a missing verdict.
+func guarded(decide func() (Verdict, error)) (verdict Verdict, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			debug.PrintStack()
-			verdict = Deny("policy_failed", fmt.Sprint("panic: ", cause))
+			err = fmt.Errorf("panic: %v", cause)
 		}
 	}()
-	verdict, err := exported.Evaluate(call, host{})
+	verdict, err = decide()
 	if err == nil {
-		err = missedPermissions
+		err = missed
 	}
 	if err == nil && verdict.kind == unset {
 		err = errors.New("the policy gave no verdict")
 	}
-	if err != nil {
-		return Deny("policy_failed", err.Error())
-	}
-	return verdict
+	return verdict, err
 }
 
 func bit(set bool) uint32 {
@@ -183,15 +190,21 @@ func (host) ToolDeclaration() (found map[string]any, err error) {
 	return found, err
 }
 
-// missedPermissions keeps a policy that drops the error from allowing on empty lists.
-var missedPermissions error
+// missed keeps a policy that drops an error from allowing on an empty answer.
+var missed error
+
+func miss(err error) error {
+	if err != nil {
+		missed = err
+	}
+	return err
+}
 
 func (host) HasAgent() bool { return hasAgent() != 0 }
 
 func (host) Permissions() (found Permissions, err error) {
 	if hasAgent() == 0 {
-		missedPermissions = errors.New("the policy reads the run's permissions, but the run has no agent")
-		return found, missedPermissions
+		return found, miss(errors.New("the policy reads the run's permissions, but the run has no agent"))
 	}
 	err = json.Unmarshal(answer(func(to unsafe.Pointer) { permissions(to) }).bytes(), &found)
 	return found, err

@@ -47,7 +47,7 @@ func refuseLookalikeKeys(text []byte, keys []string) error {
 		found := string(text[start:at])
 		isLike := func(key string) bool { return strings.EqualFold(key, found) }
 		if !slices.Contains(keys, found) && slices.ContainsFunc(keys, isLike) {
-			return errors.New("the argument `" + found + "` differs only in case from one that the policy reads")
+			return errors.New("the key `" + found + "` differs only in case from one that the policy reads")
 		}
 	}
 	return nil

@@ -1,7 +1,8 @@
 // Package lockgate is for writing a Lockgate policy in Go.
 //
 // A policy is a struct, filled from its JSON settings, and a handler for each tool. Register them
-// in an init function with [ExportTools]. An error or a panic denies the call.
+// in an init function with [ExportTools]. An error or a panic denies the call, or withholds the
+// result that an [OnResult] handler was screening.
 package lockgate
 
 import (
@@ -38,12 +39,33 @@ type Call struct {
 // A field's key is its json tag, or else its name in lower case. Unlike encoding/json, this refuses
 // a key that differs from one only in case: the policy would see a value that the tool ignores.
 func Arguments[T any](call Call) (T, error) {
-	var arguments T
-	if err := refuseLookalikeKeys(call.ArgumentsJSON, keysOf(reflect.TypeFor[T](), nil, nil)); err != nil {
-		return arguments, err
+	return unmarshal[T](call.ArgumentsJSON)
+}
+
+// Decode reads a row, a result or an earlier call's JSON, as [On] reads arguments. So a missing key
+// is an error, unless its field can be nil or is tagged omitempty.
+func Decode[T any](text json.RawMessage) (value T, err error) {
+	var compact bytes.Buffer
+	if err := json.Compact(&compact, text); err != nil {
+		return value, err
 	}
-	err := json.Unmarshal(call.ArgumentsJSON, &arguments)
-	return arguments, explain(err, reflect.TypeFor[T]())
+	return unmarshalRequired[T](compact.Bytes())
+}
+
+func unmarshalRequired[T any](text []byte) (T, error) {
+	value, err := unmarshal[T](text)
+	if err == nil {
+		err = requireFields(reflect.ValueOf(value), text, "")
+	}
+	return value, err
+}
+
+func unmarshal[T any](text []byte) (value T, err error) {
+	if err := refuseLookalikeKeys(text, keysOf(reflect.TypeFor[T](), nil, nil)); err != nil {
+		return value, err
+	}
+	err = json.Unmarshal(text, &value)
+	return value, explain(err, reflect.TypeFor[T]())
 }
 
 func readSettings(settings []byte) error {

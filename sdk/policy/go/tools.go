@@ -8,12 +8,13 @@ import (
 	"strings"
 )
 
-// Handler evaluates one tool. Make one with [On] or [Answer].
+// Handler evaluates one tool, or screens its results. Make one with [On], [Answer] or [OnResult].
 type Handler struct {
 	tool     string
 	place    place
 	reads    reflect.Type
 	evaluate func(Call, Context) (Verdict, error)
+	screen   func(Call, Result, Context) (ResultVerdict, error)
 }
 
 // ExportTools makes a policy of a handler for each tool. Lockgate holds the tools' names, and the
@@ -22,35 +23,46 @@ type Handler struct {
 // The JSON settings fill settings, a pointer. If that is a [Policy] it evaluates any other tool, which
 // is otherwise denied.
 func ExportTools(settings any, handlers ...Handler) {
-	otherwise, _ := settings.(Policy)
-	exported, exportedSettings = toolPolicy{handlers, otherwise}, settings
+	var policy toolPolicy
+	policy.otherwise, _ = settings.(Policy)
+	for _, handler := range handlers {
+		if handler.screen != nil {
+			policy.resultHandlers = append(policy.resultHandlers, handler)
+		} else {
+			policy.handlers = append(policy.handlers, handler)
+		}
+	}
+	exported, exportedSettings = policy, settings
 }
 
 // On evaluates a tool by its arguments, which it reads as [Arguments] does. A missing argument denies
 // the call, unless its field can be nil or is tagged omitempty.
 func On[T any](tool string, handle func(arguments T, context Context) (Verdict, error)) Handler {
-	// Reflection is slow. What it learns before the module is snapshotted costs no call anything.
-	eachRead(reflect.TypeFor[T](), nil, nil, func(_, _ []string) {})
-	return Handler{tool, caller(), reflect.TypeFor[T](), func(call Call, context Context) (Verdict, error) {
-		arguments, err := Arguments[T](call)
-		if err == nil {
-			err = requireFields(reflect.ValueOf(arguments), call.ArgumentsJSON, "")
-		}
+	read := argumentsReader[T]()
+	evaluate := func(call Call, context Context) (Verdict, error) {
+		arguments, err := read(call)
 		if err != nil {
 			return Verdict{}, err
 		}
 		return handle(arguments, context)
-	}}
+	}
+	return Handler{tool: tool, place: caller(), reads: reflect.TypeFor[T](), evaluate: evaluate}
+}
+
+func argumentsReader[T any]() func(Call) (T, error) {
+	// Reflection is slow. What it learns before the module is snapshotted costs no call anything.
+	eachRead(reflect.TypeFor[T](), nil, nil, func(_, _ []string) {})
+	return func(call Call) (T, error) { return unmarshalRequired[T](call.ArgumentsJSON) }
 }
 
 // Answer gives a tool one verdict, whatever its arguments.
 func Answer(tool string, verdict Verdict) Handler {
-	return Handler{tool, caller(), nil, func(Call, Context) (Verdict, error) { return verdict, nil }}
+	return Handler{tool: tool, place: caller(), evaluate: func(Call, Context) (Verdict, error) { return verdict, nil }}
 }
 
 type toolPolicy struct {
-	handlers  []Handler
-	otherwise Policy
+	handlers, resultHandlers []Handler
+	otherwise                Policy
 }
 
 func (p toolPolicy) Evaluate(call Call, context Context) (Verdict, error) {

@@ -3,15 +3,25 @@
 import * as host from "lockgate:policy/context@1.0.0";
 
 import create from "../policy.ts";
-import { Decimal, deny } from "./index.ts";
-import type { Context, Create, Evaluate, Facts, Verdict } from "./index.ts";
+import { earlierCalls, queryJson } from "./history.ts";
+import { Decimal, allow, deny, screenResult as screen } from "./index.ts";
+import type { Call, Context, Create, Evaluate, Facts, Provenance, Result, ResultField, Verdict } from "./index.ts";
+import { declared, needsJson } from "./needs.ts";
+import { load } from "./shape.ts";
 import { description } from "./tools.ts";
 
 /** A UTF-16 unit is three bytes at most, and the host takes 16 KiB. */
 const MESSAGE_UNITS_MAX = 5_400;
 
+interface HostCall {
+  tool: string;
+  arguments: string;
+}
+
 let evaluator: Evaluate | undefined;
 let facts: Facts | undefined;
+let resultJson: string | undefined;
+let resultValue: unknown;
 
 const context: Context = {
   get attributes() {
@@ -72,7 +82,53 @@ const context: Context = {
     if (amount instanceof Decimal) host.addDecimal(counter, amount.toString(), keep);
     else host.add(counter, BigInt(amount), keep);
   },
+  giveBackOnFailure: (counter) => host.giveBackOnFailure(counter),
+  lookup(table, key) {
+    const json = host.lookup(asText(table, "table"), asText(key, "key"));
+    if (json === undefined) return undefined;
+    return { value: JSON.parse(json), valueAs: (wanted) => wanted.parse(load(json, wanted), "row") };
+  },
+  history(query = {}) {
+    requireHistory();
+    return earlierCalls(host.history(queryJson(query)));
+  },
+  origin(value) {
+    requireHistory();
+    return JSON.parse(host.origin(asText(value, "value"))) as Provenance;
+  },
+  originsIn(text) {
+    requireHistory();
+    return JSON.parse(host.originsIn(asText(text, "text"))) as Provenance[];
+  },
+  privateValues(text) {
+    requireHistory();
+    return JSON.parse(host.privateValues(asText(text, "text"))) as ResultField[];
+  },
 };
+
+const result: Result = {
+  get value() {
+    return (resultValue ??= JSON.parse((resultJson ??= host.resultValue())));
+  },
+  valueAs: (wanted) => wanted.parse(load((resultJson ??= host.resultValue()), wanted), "result"),
+  get failed() {
+    return host.resultFailed();
+  },
+  count: (selector) => host.countInResult(JSON.stringify(selector)),
+  redact: (selector, code) => host.redact(JSON.stringify(selector), asText(code, "code")),
+};
+
+function requireHistory(): void {
+  if (!declared.history) {
+    throw new Error("the policy reads the run's history, so call `useHistory()` at the top of policy.ts");
+  }
+}
+
+/** Types are not checked at build time, and a key that is undefined must not read as an absent row. */
+function asText(value: unknown, name: string): string {
+  if (typeof value !== "string") throw new TypeError(`\`${name}\`: expected a string, found ${typeof value}`);
+  return value;
+}
 
 export function configure(settings: Uint8Array): void {
   try {
@@ -81,27 +137,46 @@ export function configure(settings: Uint8Array): void {
   } catch (error) {
     throw String(error);
   }
+  declared.isFinal = true;
+}
+
+export function needs(): string {
+  return needsJson();
 }
 
 export function describe(_tools: string): string {
   return JSON.stringify(description());
 }
 
-export function evaluate(call: { tool: string; arguments: string }): unknown {
+export function evaluate(call: HostCall): unknown {
+  try {
+    return lower(evaluator?.(lift(call), context));
+  } catch (error) {
+    if (error instanceof Error) host.print(new TextEncoder().encode(error.stack));
+    return lower(deny("policy_failed", String(error)));
+  }
+}
+
+export function screenResult(call: HostCall): unknown {
+  try {
+    const verdict = screen(lift(call), result, context);
+    return lower(verdict.kind === "pass" ? allow() : deny(verdict.code, verdict.message));
+  } catch (error) {
+    // The error may quote the result, and the agent reads the reason.
+    host.print(new TextEncoder().encode(`${String(error)}\n${error instanceof Error ? error.stack : ""}`));
+    return lower(deny("policy_failed", "the policy failed while screening the result"));
+  }
+}
+
+function lift(call: HostCall): Call {
   let parsed: Record<string, unknown> | undefined;
-  const lazy = {
+  return {
     tool: call.tool,
     argumentsJson: call.arguments,
     get arguments() {
       return (parsed ??= JSON.parse(call.arguments) as Record<string, unknown>);
     },
   };
-  try {
-    return lower(evaluator?.(lazy, context));
-  } catch (error) {
-    if (error instanceof Error) host.print(new TextEncoder().encode(error.stack));
-    return lower(deny("policy_failed", String(error)));
-  }
 }
 
 function lower(verdict: Verdict | undefined): unknown {

@@ -22,5 +22,15 @@ declare module "lockgate:policy/context@1.0.0" {
   export function permissions(): string;
   export function facts(): string;
   export function matchPaths(pattern: string): ("never" | "maybe" | "always")[];
+  export function lookup(table: string, key: string): string | undefined;
+  export function giveBackOnFailure(counter: Counter): void;
+  export function history(query: string): string;
+  export function origin(value: string): string;
+  export function originsIn(text: string): string;
+  export function privateValues(text: string): string;
+  export function resultValue(): string;
+  export function resultFailed(): boolean;
+  export function countInResult(selector: string): number;
+  export function redact(selector: string, code: string): void;
   export function print(text: Uint8Array): void;
 }

@@ -1,18 +1,26 @@
 /**
  * Write a Lockgate policy in TypeScript: `export default policy(fields, (settings) => tools({ name: tool(fields, handle) }))`.
  *
- * An exception denies the call. `console.log` is shown by `lockgate policy test`.
+ * `onResult` screens what a tool returned. An exception denies the call, or withholds the result.
+ * `console.log` is shown by `lockgate policy test`.
  */
 
 import type { Decimal } from "./decimal.ts";
 import type { Facts, Match } from "./facts.ts";
+import type { EarlierCalls, HistoryQuery, Provenance, ResultField } from "./history.ts";
 import { load, shape } from "./shape.ts";
 import type { Fields, Parsed } from "./shape.ts";
+import type { Row } from "./tables.ts";
 
 export * from "./decimal.ts";
 export * from "./facts.ts";
+export type { EarlierCall, EarlierCalls, HistoryQuery, Origin, Outcome, Provenance, ResultField } from "./history.ts";
+export { useHistory, useSelector, useTable } from "./needs.ts";
+export { onResult, passResult, screenResult, withhold } from "./results.ts";
+export type { Result, ResultVerdict, Selector } from "./results.ts";
 export { shape };
 export type { Fields, Parsed, Shape } from "./shape.ts";
+export type { Row };
 export { tool, tools } from "./tools.ts";
 export type { Handler } from "./tools.ts";
 
@@ -101,6 +109,18 @@ export interface Context {
   totalDecimal(counter: Counter): Decimal;
   /** Adds a whole number, or a `Decimal` to 18 places, if and only if the call ends up allowed. */
   add(counter: Counter, amount: number | Decimal): void;
+  /** Has what this evaluation adds to the counter given back if the call provably fails. */
+  giveBackOnFailure(counter: Counter): void;
+  /** The row with this key, if any. A table that is missing, too old or not declared denies the call. */
+  lookup(table: string, key: string): Row | undefined;
+  /** This run's earlier calls. This method and the next three need `useHistory()`. */
+  history(query?: HistoryQuery): EarlierCalls;
+  /** Where a whole value came from. A card shows each answer. */
+  origin(value: string): Provenance;
+  /** The origin of each email address, link and account number in a text. */
+  originsIn(text: string): Provenance[];
+  /** The fields declared private whose values a text or JSON carries. */
+  privateValues(text: string): ResultField[];
 }
 
 /** Evaluates one call. Nothing in memory survives to the next: use a `Counter`. */

@@ -89,6 +89,13 @@ function object<F extends Fields>(fields: F, { strict = false } = {}): Shape<Par
   return { parse, reads: reads.length > 0 ? reads : [{ path: [], types: ["object"] }], isExact };
 }
 
+/** Reads these fields of a call's arguments. */
+export function argumentsReader<F extends Fields>(fields: F): { reads: Read[]; read: (json: string) => Parsed<F> } {
+  const wanted = object(fields);
+  const reads = wanted.reads.filter(({ path }) => path.length > 0);
+  return { reads, read: (json) => wanted.parse(reads.length > 0 ? load(json, wanted) : {}, "arguments") };
+}
+
 function list<T>(item: Shape<T>): Shape<T[]> {
   const parse = (value: unknown, where: string) => {
     if (!Array.isArray(value)) throw mismatch(where, "a list", value);

@@ -1,7 +1,8 @@
 /** A handler for each tool, and the description of what they read. */
 
 import type { Call, Context, Evaluate, Verdict } from "./index.ts";
-import { load, shape } from "./shape.ts";
+import { declared as needs } from "./needs.ts";
+import { argumentsReader } from "./shape.ts";
 import type { Fields, Parsed, Read } from "./shape.ts";
 
 /** Make one with `tool`. */
@@ -18,13 +19,8 @@ export function tool<F extends Fields>(
   fields: F,
   handle: (given: Parsed<F>, context: Context, call: Call) => Verdict,
 ): Handler {
-  const wanted = shape.object(fields);
-  const reads = wanted.reads.filter(({ path }) => path.length > 0);
-  const evaluate: Evaluate = (call, context) => {
-    const given = reads.length > 0 ? wanted.parse(load(call.argumentsJson, wanted), "arguments") : {};
-    return handle(given as Parsed<F>, context, call);
-  };
-  return { reads, evaluate };
+  const { reads, read } = argumentsReader(fields);
+  return { reads, evaluate: (call, context) => handle(read(call.argumentsJson), context, call) };
 }
 
 /**
@@ -48,8 +44,9 @@ function noRule(call: Call): Verdict {
 /** As the `describe` export gives it. The bundler has lost each line's number. */
 export function description(): unknown {
   const file = "policy.ts";
+  const handlers = [...declared.map(([tool, { reads }]) => ({ tool, reads })), ...needs.resultHandlers];
   return {
-    tools: declared.map(([name]) => ({ name, file })),
-    reads: declared.flatMap(([name, { reads }]) => reads.map((read) => ({ ...read, tools: [name], file }))),
+    tools: handlers.map(({ tool }) => ({ name: tool, file })),
+    reads: handlers.flatMap(({ tool, reads }) => reads.map((read) => ({ ...read, tools: [tool], file }))),
   };
 }

@@ -2,13 +2,13 @@
 
 use std::{fs, path::Path, process::Command};
 
-use lockgate_engine::Bundle;
+use lockgate_engine::{Bundle, Engine, EngineOptions, Urgency};
 use serde_json::json;
 
 use crate::{
     authoring::commands::assert_denies_a_renamed_tool,
     public_data::assert_airline_verdicts,
-    support::{Fixture, Output, assert_mentions, lockgate, repository},
+    support::{Fixture, Output, assert_mentions, compile_cache, lockgate, repository},
 };
 
 /// With the toolchains' variables, which other tests leave out.
@@ -58,6 +58,7 @@ fn assert_declares_its_reads(dir: &Path, source: &str) {
     let contract = fs::read_to_string(dir.join("tools.json")).unwrap();
     let changed = contract
         .replace("\"pay\"", "\"pays\"")
+        .replace("\"fetch_case\"", "\"fetch_cases\"")
         .replace("\"zone\"", "\"zones\"")
         .replace("{\"type\": \"number\"}", "{\"type\": \"boolean\"}")
         .replace("\"count\": ", "\"counts\": ");
@@ -70,10 +71,56 @@ fn assert_declares_its_reads(dir: &Path, source: &str) {
     let line = code.lines().position(|line| line.contains("(\"pay\""));
     let place = line.map_or(source.into(), |index| format!("{source}:{}", index + 1));
     assert_mentions(&refusal, &format!("{place}: there is no tool `pay`"));
+    assert_mentions(&refusal, "there is no tool `fetch_case`");
     let nested = (source != "policy.c").then_some("counts");
     for expected in ["did you mean `zones`?", "`amount`"].into_iter().chain(nested) {
         assert_mentions(&refusal, expected);
     }
+}
+
+/// Such a policy's runs keep no history, and send no results.
+fn assert_needs_nothing(dir: &Path) {
+    let options = EngineOptions { cache_dir: Some(compile_cache()), instances: 1, reporter: None };
+    let bundle = Bundle::read_dir(dir, &Default::default()).unwrap();
+    let engine = Engine::new(&options).unwrap();
+    let loaded = engine.load(&bundle, &Default::default(), Urgency::Now).unwrap();
+    assert!(!loaded.keeps_history() && !loaded.screens("find_order") && !loaded.screens("refund"));
+}
+
+/// The conformance policy opts into history and a table only if its settings have a pattern.
+fn assert_observes(dir: &Path, language: &str, shared: &Path) {
+    let test = || Output::of(lockgate(&["policy", "test"]).current_dir(dir), "");
+    let forgetful = "cases: [{tool: origin, arguments: {text: a}, expect: allow}]";
+    fs::write(dir.join("tests.yaml"), forgetful).unwrap();
+    let remedy = match language {
+        "typescript" => "`useHistory()`",
+        "go" => "`lockgate.UseHistory()`",
+        "c" => "`lg_use_history()`",
+        _ => "`use_history",
+    };
+    assert_mentions(test().stdout, remedy);
+
+    // The handler throws the result's text, which must not become the reason.
+    let (code, message) = match language {
+        "rust" | "c" => ("trap", "the policy `main` failed"),
+        _ => ("policy_failed", "the policy failed while screening the result"),
+    };
+    let thrown = json!({
+        "tool": "fetch_case", "arguments": {"text": "throw"}, "expect": "allow", "result": "hush",
+        "expect_result": {"verdict": "withhold", "code": code, "message": message},
+    });
+    let cases = fs::read_to_string(shared.join("observing.yaml")).unwrap();
+    fs::write(dir.join("tests.yaml"), format!("{cases}  - {thrown}\n")).unwrap();
+    fs::copy(shared.join("observing.json"), dir.join("settings.json")).unwrap();
+    assert_mentions(test().stderr, "\"payees\", which bundle.toml does not declare");
+    let description = fs::read_to_string(dir.join("bundle.toml")).unwrap();
+    fs::write(dir.join("bundle.toml"), format!("tables = [\"payees\"]\n{description}")).unwrap();
+    assert_mentions(policy(&["test"], dir).stdout, "14 passed, 0 failed");
+
+    fs::write(dir.join("settings.json"), r#"{"greeting": "", "fee": 0, "pattern": "("}"#).unwrap();
+    assert_mentions(test().stderr, "has a selector that cannot be used");
+    fs::copy(shared.join("settings.json"), dir.join("settings.json")).unwrap();
+    fs::write(dir.join("bundle.toml"), description).unwrap();
 }
 
 /// The build must find a package in a `.venv` that is not active.
@@ -91,6 +138,7 @@ fn goes_from_nothing_to_a_tested_bundle_and_conforms(language: &str, source: &st
     policy(&["new", "--lang", language], dir);
     policy(&["build"], dir);
     assert_mentions(policy(&["test"], dir).stdout, "6 passed, 0 failed");
+    assert_needs_nothing(dir);
     assert_denies_a_renamed_tool(dir);
 
     for name in ["tools.json", "settings.json", source] {
@@ -117,6 +165,7 @@ fn goes_from_nothing_to_a_tested_bundle_and_conforms(language: &str, source: &st
 
     assert_offers_rules_and_sees_an_agent(dir);
     assert_declares_its_reads(dir, source);
+    assert_observes(dir, language, &shared);
 
     let mut check = lockgate(&["check", "--bundle", ".", "--tools", "tools.json", "-"]);
     let lookalike =

@@ -10,7 +10,7 @@ use wasmparser::{Parser, Payload};
 use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
 use wit_parser::Resolve;
 
-use super::language::WIT;
+use super::language::{self, WIT};
 
 const ADAPTER_WIT: &str = include_str!("adapter.wit");
 const ADAPTER_WAT: &str = include_str!("adapter.wat");
@@ -30,7 +30,7 @@ const BAD_DESCRIPTOR: u8 = 8;
 pub fn from_wasi_module(mut module: Vec<u8>) -> Result<Vec<u8>> {
     let mut resolve = Resolve::default();
     let policy = resolve.push_str("policy.wit", WIT)?;
-    let world = if exports(&module, "describe") { "described-policy" } else { "policy" };
+    let world = language::world(|name| exports(&module, name));
     let policy = resolve.select_world(&[policy], Some(world))?;
     embed_component_metadata(&mut module, &resolve, policy, StringEncoding::UTF8)?;
 

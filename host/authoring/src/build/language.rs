@@ -25,6 +25,13 @@ macro_rules! embedded {
 
 type Files = &'static [(&'static str, &'static str)];
 
+/// The widest world that a guest fills. A project keeps the SDK that it started with, and an early
+/// one has fewer exports.
+pub fn world(has_export: impl Fn(&str) -> bool) -> &'static str {
+    let worlds = [("needs", "observing-policy"), ("describe", "described-policy")];
+    worlds.into_iter().find(|(export, _)| has_export(export)).map_or("policy", |(_, world)| world)
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Language {
     Rust,
@@ -106,19 +113,21 @@ impl Language {
                 "src/testing.rs", "src/time.rs", "src/tools.rs", "src/verdict.rs")
             }
             Self::Python => {
-                embedded!("python/lockgate_policy": "__init__.py", "facts.py", "_parse.py", "_tools.py",
-                "_guest.py", "py.typed")
+                embedded!("python/lockgate_policy": "__init__.py", "facts.py", "history.py", "results.py",
+                "tables.py", "_needs.py", "_parse.py", "_tools.py", "_guest.py", "py.typed")
             }
             Self::Typescript => {
-                embedded!("typescript": "index.ts", "decimal.ts", "facts.ts", "shape.ts", "tools.ts",
-                "guest.ts", "host.d.ts", "bundle.config.mjs")
+                embedded!("typescript": "index.ts", "decimal.ts", "facts.ts", "history.ts", "needs.ts",
+                "results.ts", "shape.ts", "tables.ts", "tools.ts", "guest.ts", "host.d.ts", "bundle.config.mjs")
             }
             Self::Go => {
-                embedded!("go": "policy.go", "context.go", "decimal.go", "describe.go", "keys.go",
-                "tools.go", "verdict.go", "guest_wasip1.go")
+                embedded!("go": "policy.go", "context.go", "decimal.go", "describe.go", "history.go",
+                "keys.go", "needs.go", "results.go", "tools.go", "verdict.go", "guest_wasip1.go",
+                "observing_wasip1.go")
             }
             Self::C => {
-                embedded!("c": "lockgate.h", "handler.h", "internal.h", "decimal.c", "guest.c", "json.c", "tools.c")
+                embedded!("c": "lockgate.h", "handler.h", "history.h", "internal.h", "results.h",
+                "decimal.c", "guest.c", "history.c", "json.c", "needs.c", "results.c", "tools.c", "write.c")
             }
             Self::Rules | Self::Rego | Self::Cedar => return Ok(()),
         };

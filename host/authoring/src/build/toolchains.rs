@@ -8,14 +8,15 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::{ToolchainFailed, sources};
+use super::{ToolchainFailed, language, sources};
 
 /// Where a project keeps tools of its own.
 const PROJECT_TOOLS: [&str; 3] = ["node_modules/.bin", ".venv/bin", "venv/bin"];
 
-/// A project keeps the SDK that it started with, and an early one has no `describe`.
+/// The world that an SDK's guest is written for, by the functions in its source.
 pub fn world(guest_source: &Path) -> &'static str {
-    if sources::text(guest_source).contains("describe(") { "described-policy" } else { "policy" }
+    let code = sources::text(guest_source);
+    language::world(|export| code.contains(&format!("{export}(")))
 }
 
 pub fn typescript(dir: &Path, out: &Path) -> Result<Command> {

@@ -1,36 +1,57 @@
 """Write a Lockgate policy in Python.
 
 A policy is a dataclass, filled from its JSON settings, with a `@tool` method for each tool. Any other tool goes to
-its `evaluate` method, or with none is denied. An exception denies the call too. Import modules at the top of the
-file: there are no files to load them from later.
+its `evaluate` method, or with none is denied. An exception denies the call too. An `@on_result` method screens what a
+tool returned. Import modules at the top of the file: there are no files to load them from later.
 """
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal, Protocol, TypeVar
 
+from ._needs import use_history, use_selector, use_table
 from ._parse import is_exact, load, parse, prepare
-from ._tools import Handler, handlers_of, tool
+from ._tools import Handler, handlers_of, on_result, result_handlers_of, tool
 from .facts import Facts, Match
+from .history import EarlierCall, EarlierCalls, Origin, Outcome, Provenance, ResultField
+from .results import Result, ResultVerdict, Selector, pass_result, withhold
+from .tables import Row
 
 __all__ = [
     "Call",
     "Context",
     "Counter",
+    "EarlierCall",
+    "EarlierCalls",
     "Facts",
+    "Origin",
+    "Outcome",
     "Permissions",
     "Policy",
+    "Provenance",
+    "Result",
+    "ResultField",
+    "ResultVerdict",
+    "Row",
+    "Selector",
     "Verdict",
     "allow",
     "ask",
     "deny",
     "evaluate",
+    "on_result",
+    "pass_result",
     "policy",
+    "screen_result",
     "tool",
+    "use_history",
+    "use_selector",
+    "use_table",
+    "withhold",
 ]
 
 T = TypeVar("T")
@@ -186,6 +207,39 @@ class Context(Protocol):
     def add(self, counter: Counter, amount: int | Decimal) -> None:
         """Adds if, and only if, the call ends up allowed. A `Decimal` is exact to 18 places."""
 
+    def give_back_on_failure(self, counter: Counter) -> None:
+        """Has what this evaluation adds to the counter given back if the call provably fails."""
+
+    def lookup(self, table: str, key: str) -> Row | None:
+        """The row with this key, if any. A table that is missing, too old or not declared denies the call."""
+
+    def history(
+        self,
+        *,
+        tools: Sequence[str] | None = None,
+        outcomes: Sequence[Outcome] | None = None,
+        arguments: Mapping[str, object] | None = None,
+        result: Mapping[str, object] | None = None,
+        within_seconds: int | None = None,
+        limit: int | None = None,
+        with_results: bool = True,
+    ) -> EarlierCalls:
+        """This run's earlier calls. This method and the next three need `use_history()`.
+
+        Each parameter narrows the search. A tool's final `*` stands for any ending. The outcomes are by default
+        `allowed`, `succeeded` and `failed`. `arguments` and `result` map paths such as `order.id` to the values
+        that they must equal. The answer has the latest `limit` calls: 10 by default, and at most 1,000.
+        """
+
+    def origin(self, value: str) -> Provenance:
+        """Where a whole value came from. A card shows each answer."""
+
+    def origins_in(self, text: str) -> list[Provenance]:
+        """The origin of each email address, link and account number in a text."""
+
+    def private_values(self, text: str) -> list[ResultField]:
+        """The fields declared private whose values a text or JSON carries."""
+
 
 class Policy(Protocol):
     def evaluate(self, call: Call, context: Context) -> Verdict:
@@ -193,14 +247,17 @@ class Policy(Protocol):
 
 
 SUPPLIED = (Call, Context)
+SUPPLIED_WITH_RESULT = (*SUPPLIED, Result)
 exported: list[type] = []
 handlers: dict[type, dict[str, Handler]] = {}
+result_handlers: dict[type, list[Handler]] = {}
 
 
 def policy(cls: type[T]) -> type[T]:
     """Marks the dataclass that this module exports."""
     prepare(cls)
     handlers[cls] = handlers_of(cls, SUPPLIED)
+    result_handlers[cls] = result_handlers_of(cls, SUPPLIED_WITH_RESULT)
     if not handlers[cls] and not hasattr(cls, "evaluate"):
         raise TypeError(f"`{cls.__name__}` evaluates nothing: give it a method marked with `@tool(…)`, or `evaluate`")
     exported.append(cls)
@@ -211,13 +268,31 @@ def evaluate(instance: Any, call: Call, context: Context) -> Verdict:
     """What an instance of a `@policy` class says of a call. A test can use this with no Wasm."""
     verdict: Verdict
     if handler := handlers.get(type(instance), {}).get(call.tool):
-        given = {
-            name: call if shape is Call else context if shape in SUPPLIED else call.arguments_as(shape)
-            for name, shape in handler.parameters.items()
-        }
-        verdict = handler.function(instance, **given)
+        verdict = _run(handler, instance, call, {Call: call, Context: context})
     elif hasattr(instance, "evaluate"):
         verdict = instance.evaluate(call, context)
     else:
         verdict = deny("no_rule", f"no rule covers `{call.tool}`")
     return verdict
+
+
+def screen_result(instance: Any, call: Call, result: Result, context: Context) -> ResultVerdict:
+    """What an instance of a `@policy` class says of a result. A test can use this with no Wasm."""
+    verdict = withhold("no_rule", f"no rule covers the results of `{call.tool}`")
+    for handler in result_handlers[type(instance)]:
+        name = handler.tool
+        if call.tool.startswith(name[:-1]) if name.endswith("*") else call.tool == name:
+            verdict = _run(handler, instance, call, {Call: call, Context: context, Result: result})
+            if not isinstance(verdict, ResultVerdict):
+                raise TypeError(f"`{handler.function.__name__}` must return pass_result() or withhold(…)")
+            if verdict.kind != "pass":
+                break
+    return verdict
+
+
+def _run(handler: Handler, instance: Any, call: Call, supplied: dict[type, object]) -> Any:
+    given = {
+        name: supplied[shape] if shape in supplied else call.arguments_as(shape)
+        for name, shape in handler.parameters.items()
+    }
+    return handler.function(instance, **given)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from decimal import Decimal
 from types import NoneType, UnionType
@@ -61,6 +62,15 @@ _INEXACT = json.JSONDecoder(parse_constant=_refuse_constant)
 
 def load(text: str, exact: bool) -> Any:
     return (_EXACT if exact else _INEXACT).decode(text)
+
+
+def dump(value: object) -> str:
+    """As `json.dumps`, which cannot write a `Decimal` as a number."""
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{json.dumps(key)}:{dump(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, (list, tuple)):
+        return "[" + ",".join(map(dump, value)) + "]"
+    return str(value) if isinstance(value, Decimal) else json.dumps(value)
 
 
 def parse(shape: type[T], value: object, where: str, strict: bool) -> T:

@@ -25,9 +25,14 @@ JSON_TYPES: dict[Any, list[str]] = {
 
 @dataclass(frozen=True)
 class Handler:
+    tool: str
     function: Callable[..., Any]
     parameters: dict[str, type]
     place: dict[str, Any]
+
+
+result_marks: list[dict[str, Any]] = []
+"""The place of each `@on_result`, so that one which no policy has can be refused."""
 
 
 def tool(*names: str) -> Callable[[F], F]:
@@ -38,12 +43,30 @@ def tool(*names: str) -> Callable[[F], F]:
     """
     if not names or not all(isinstance(name, str) and not name.endswith("*") for name in names):
         raise TypeError('name each tool in full, as in `@tool("refund")`')
-    caller = sys._getframe(1)
-    # The build sees the project's directory as /0.
-    place = {"file": caller.f_code.co_filename.removeprefix("/0/"), "line": caller.f_lineno}
+    return _marker("_lockgate_tools", names, _caller())
 
+
+def on_result(*names: str) -> Callable[[F], F]:
+    """Marks a method that screens what these tools return. A final `*` stands for any ending.
+
+    It may take the `Result`, and whatever a `@tool` method may. Each method that names a tool screens its results.
+    """
+    if not names or not all(isinstance(name, str) for name in names):
+        raise TypeError('name each tool, as in `@on_result("find_order")`')
+    result_marks.append(_caller())
+    return _marker("_lockgate_results", names, result_marks[-1])
+
+
+def _caller() -> dict[str, Any]:
+    """Where the author called the function that calls this."""
+    caller = sys._getframe(2)
+    # The build sees the project's directory as /0.
+    return {"file": caller.f_code.co_filename.removeprefix("/0/"), "line": caller.f_lineno}
+
+
+def _marker(kind: str, names: tuple[str, ...], place: dict[str, Any]) -> Callable[[F], F]:
     def mark(method: F) -> F:
-        vars(method).setdefault("_lockgate_tools", []).extend((name, place) for name in names)
+        vars(method).setdefault(kind, []).extend((name, place) for name in names)
         return method
 
     return mark
@@ -52,13 +75,24 @@ def tool(*names: str) -> Callable[[F], F]:
 def handlers_of(cls: type, supplied: tuple[type, ...]) -> dict[str, Handler]:
     """By tool. A parameter may be a dataclass, or of a type that is `supplied`."""
     handlers: dict[str, Handler] = {}
+    for handler in _marked(cls, "_lockgate_tools", supplied):
+        if earlier := handlers.get(handler.tool):
+            names = f"`{earlier.function.__name__}` and `{handler.function.__name__}`"
+            raise TypeError(f"`{handler.tool}` has two handlers: {names}")
+        handlers[handler.tool] = handler
+    return handlers
+
+
+def result_handlers_of(cls: type, supplied: tuple[type, ...]) -> list[Handler]:
+    """In the order of the source."""
+    return sorted(_marked(cls, "_lockgate_results", supplied), key=lambda handler: handler.place["line"])
+
+
+def _marked(cls: type, kind: str, supplied: tuple[type, ...]) -> Iterator[Handler]:
     for attribute in dir(cls):
         method: Any = inspect.getattr_static(cls, attribute)
-        for name, place in vars(method).get("_lockgate_tools", []) if inspect.isfunction(method) else []:
-            if name in handlers:
-                raise TypeError(f"`{name}` has two handlers: `{handlers[name].function.__name__}` and `{attribute}`")
-            handlers[name] = Handler(method, _parameters(method, supplied), place)
-    return handlers
+        for name, place in vars(method).get(kind, []) if inspect.isfunction(method) else []:
+            yield Handler(name, method, _parameters(method, supplied), place)
 
 
 def _parameters(method: Callable[..., Any], supplied: tuple[type, ...]) -> dict[str, type]:
@@ -66,24 +100,23 @@ def _parameters(method: Callable[..., Any], supplied: tuple[type, ...]) -> dict[
     parameters: dict[str, Any] = {name: hints.get(name) for name in list(inspect.signature(method).parameters)[1:]}
     for name, shape in parameters.items():
         if shape not in supplied and not is_dataclass(shape):
-            raise TypeError(
-                f"annotate `{name}` of `{method.__name__}` with `Call`, `Context` or a dataclass of the arguments"
-            )
+            choices = ", ".join(f"`{choice.__name__}`" for choice in supplied)
+            raise TypeError(f"annotate `{name}` of `{method.__name__}` with {choices} or a dataclass of the arguments")
         prepare(shape)
     return parameters
 
 
-def describe(handlers: dict[str, Handler], supplied: tuple[type, ...]) -> dict[str, Any]:
+def describe(handlers: list[Handler], supplied: tuple[type, ...]) -> dict[str, Any]:
     """As the `describe` export gives it."""
     reads = [
-        {"tools": [name], "path": path, "types": types, **handler.place}
-        for name, handler in handlers.items()
+        {"tools": [handler.tool], "path": path, "types": types, **handler.place}
+        for handler in handlers
         for shape in handler.parameters.values()
         if shape not in supplied
         for path, types in _reads(shape, [], [])
         if path
     ]
-    return {"tools": [{"name": name, **handler.place} for name, handler in handlers.items()], "reads": reads}
+    return {"tools": [{"name": handler.tool, **handler.place} for handler in handlers], "reads": reads}
 
 
 def _reads(shape: Any, path: list[str], enclosing: list[Any]) -> Iterator[tuple[list[str], list[str]]]:
