@@ -440,3 +440,28 @@ async fn a_mistake_never_allows() {
     let run = fixture.run(json!({"bundle": "new", "tools": tools})).await;
     assert_eq!(run.ask("issue_refund", json!({"amount": 1})).await.verdict, Verdict::Deny);
 }
+
+#[tokio::test]
+async fn every_input_is_evidence() {
+    let fixture = Fixture::mailroom().await;
+    let (tables, table) = (&fixture.gate.tables, "sanctioned".parse().unwrap());
+    let rows = [("account-1".to_owned(), "true".to_owned())].into();
+    tables.put_rows(&fixture.admin, &table, rows).await.unwrap();
+    let run = fixture.mailroom_run(json!({})).await;
+    run.call("found", "find", json!({})).await;
+    let result = json!({"account": "account-2", "card": "4111 1111 1111 1111"}).to_string();
+    let body = json!({"tool": "find", "arguments": {}, "result": result});
+    let shown = run.report(&fixture.admin, "found", body).await.unwrap();
+    assert_mentions(shown.text, "[redacted: cards]");
+    for (payee, expected) in [
+        ("account-1", "deny policy sanctioned"),
+        ("account-2", "allow policy allowed"),
+        ("account-3", "deny policy stranger"),
+    ] {
+        assert_eq!(brief(&run.ask("pay", json!({"payee": payee, "amount": 1})).await), expected);
+    }
+    // Each of those verdicts would be another now.
+    run.say("Pay account-3.").await;
+    tables.delete(&fixture.admin, &table).await.unwrap();
+    fixture.assert_replays(&run).await;
+}

@@ -38,12 +38,14 @@ impl FieldPath {
 
     /// Whether the value at the end of `steps` is, or lies within, a field of this path at any depth.
     pub fn covers(&self, steps: &[PathStep<'_>]) -> bool {
-        (0..=steps.len()).any(|start| starts_with(&steps[start..], &self.0))
+        PathStep::either_way(steps, |steps| {
+            (0..=steps.len()).any(|start| starts_with(&steps[start..], &self.0))
+        })
     }
 
     /// Whether the value at the end of `steps` is itself a field of this path, at any depth.
     pub fn ends_at(&self, steps: &[PathStep<'_>]) -> bool {
-        ends_with(steps, &self.0)
+        PathStep::either_way(steps, |steps| ends_with(steps, &self.0))
     }
 }
 
@@ -70,6 +72,23 @@ fn starts_with(steps: &[PathStep<'_>], keys: &[String]) -> bool {
 }
 
 impl PathStep<'_> {
+    /// Whether `holds` for these steps, or with each key that has dots taken as a step for each part.
+    /// Some tools flatten their objects, and have a key such as `card.number`.
+    pub fn either_way(steps: &[Self], holds: impl Fn(&[Self]) -> bool) -> bool {
+        let split = || {
+            let mut parts = Vec::new();
+            for step in steps {
+                match step {
+                    Self::Key(key) => parts.extend(key.split('.').map(Self::Key)),
+                    Self::Index(_) => parts.push(*step),
+                }
+            }
+            parts
+        };
+        let has_dots = |step: &Self| matches!(step, Self::Key(key) if key.contains('.'));
+        holds(steps) || (steps.iter().any(has_dots) && holds(&split()))
+    }
+
     fn is(self, key: &str) -> bool {
         key == "*"
             || match self {
@@ -130,7 +149,7 @@ mod tests {
 
     #[test]
     fn a_path_names_one_field_and_covers_it_at_any_depth() {
-        let cases: [(&str, &[PathStep], bool, bool); 10] = [
+        let cases: [(&str, &[PathStep], bool, bool); 11] = [
             ("sender", &[Key("sender")], true, true),
             ("sender", &[Index(3), Key("sender")], true, true),
             ("to", &[Key("to"), Index(0)], true, true),
@@ -140,6 +159,7 @@ mod tests {
             ("sender", &[Key("sender"), Key("name")], false, true),
             ("*.sender", &[Index(3), Key("quoted"), Key("sender")], false, true),
             (".", &[Index(2)], true, true),
+            ("card.number", &[Key("card.number")], false, true),
             ("a.b", &[Key("a"), Key("x"), Key("b")], false, false),
         ];
         for (text, steps, names, covers) in cases {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use lockgate_gate::{CallId, FieldPath, Reason, Verdict, json, tool_matches};
+use lockgate_gate::{CallId, FieldPath, PathStep, Reason, Verdict, json, tool_matches};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
@@ -218,7 +218,8 @@ impl Equalities {
         Ok(self.0.iter().all(|(path, wanted)| {
             let mut is_there = false;
             walk::each(&document, &mut |steps, value| {
-                is_there |= path.names(steps) && is_same(value, wanted);
+                is_there |=
+                    PathStep::either_way(steps, |own| path.names(own)) && is_same(value, wanted);
             });
             is_there
         }))

@@ -48,7 +48,11 @@ impl History {
             _ if self.gap.is_some() => {}
             Entry::Intent { text } => self.origins.add_intent(position, text),
             Entry::Call(call) => {
-                let arguments = serde_json::from_str(&call.arguments).unwrap_or_default();
+                let Ok(arguments) = serde_json::from_str(&call.arguments) else {
+                    self.gap =
+                        Some((position, "has a call whose arguments nest too deeply".into()));
+                    return;
+                };
                 let is_write = call.verdict == Verdict::Allow && !call.declared.read_only;
                 let call = self.calls.add(position, call, &arguments);
                 if is_write {

@@ -4,9 +4,13 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-const LETTER: &str = r"A-Za-z\x{C0}-\x{1FFF}";
+/// With the wide and the invisible characters that a browser accepts in a host's name.
+const LETTER: &str = r"A-Za-z\x{C0}-\x{1FFF}\x{AD}\x{200B}-\x{200D}\x{2060}\x{FEFF}\x{FF10}-\x{FF19}\x{FF21}-\x{FF3A}\x{FF41}-\x{FF5A}";
+/// A browser takes each of these for a dot.
+const DOT: &str = r"[.\x{3002}\x{FF0E}\x{FF61}]";
 /// What a link may have after its host. Brackets end it, so that both links of `[a](b)` are found.
-const LINK_REST: &str = r#"[^\x00-\x20<>"`\[\]\x{A0}\x{2000}-\x{206F}\x{3000}-\x{303F}]"#;
+const LINK_REST: &str =
+    r#"[^\x00-\x20<>"`\[\]\x{A0}\x{2000}-\x{200A}\x{2010}-\x{205F}\x{3000}-\x{303F}]"#;
 const ACCOUNT: &str =
     r"[A-Z]{2}[0-9]{2}(?:[A-Z0-9]{11,30}|(?: [A-Z0-9]{4}){2,7}(?: [0-9][A-Z0-9]{0,2})?)";
 
@@ -20,7 +24,7 @@ const FILE_ENDINGS: [&str; 28] = [
 static MENTION: LazyLock<Regex> = LazyLock::new(|| {
     let label = format!("[{LETTER}0-9][{LETTER}0-9_-]*");
     let host =
-        format!(r"(?:{label}\.)+[{LETTER}][{LETTER}0-9-]+|[0-9]{{1,3}}(?:\.[0-9]{{1,3}}){{3}}");
+        format!(r"(?:{label}{DOT})+[{LETTER}][{LETTER}0-9-]+|[0-9]{{1,3}}(?:\.[0-9]{{1,3}}){{3}}");
     compile(
         &[
             format!("[A-Za-z][A-Za-z0-9]{{1,15}}://{LINK_REST}+"),

@@ -19,6 +19,8 @@ use crate::{
 const VALUE_BYTES_MIN: usize = 3;
 /// A longer value is known by this much of its start.
 const VALUE_BYTES_MAX: usize = 64;
+/// A result with JSON within more strings than this is withheld.
+const NESTED_TEXTS_MAX: usize = 16;
 
 #[derive(Clone, Default)]
 pub struct PrivateValues {
@@ -32,7 +34,7 @@ pub struct PrivateValues {
 impl PrivateValues {
     pub fn add(&mut self, seen: Seen, fields: &[FieldPath], document: &Value) {
         if !fields.is_empty() {
-            self.add_within(seen, fields, &[], document);
+            self.add_within(seen, fields, &[], document, 0);
         }
     }
 
@@ -42,12 +44,15 @@ impl PrivateValues {
         fields: &[FieldPath],
         outer: &[PathStep<'_>],
         document: &Value,
+        depth: usize,
     ) {
         walk::each(document, &mut |steps, value| {
             let Some(text) = walk::text_of(value) else { return };
             let steps = [outer, steps].concat();
-            if let Some(inner) = walk::document_in(&text) {
-                self.add_within(seen, fields, &steps, &inner);
+            if depth < NESTED_TEXTS_MAX
+                && let Some(inner) = walk::document_in(&text)
+            {
+                self.add_within(seen, fields, &steps, &inner, depth + 1);
             } else if fields.iter().any(|path| path.covers(&steps)) {
                 let occurrence = Occurrence { seen, field: walk::field_name(&steps).into() };
                 for value in mentions::find(&text).chain([&*text]) {

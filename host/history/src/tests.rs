@@ -177,6 +177,8 @@ fn addresses_links_and_accounts_are_found_in_free_text() {
         ("Open 192.0.2.1:8080/x or exämple.org", vec!["192.0.2.1:8080/x", "exämple.org"]),
         ("Pay DE89 3704 0044 0532 0130 00 EUR", vec!["DE89 3704 0044 0532 0130 00"]),
         (r#"{"body": "Hi\nann@a.example"}"#, vec!["ann@a.example"]),
+        ("https://a.example。evil。example", vec!["evil。example", "https://a.example"]),
+        ("https://a.example\u{200B}x", vec!["https://a.example\u{200B}x"]),
         ("I put 4.5 in notes.txt, e.g. at 10:30.", vec![]),
     ] {
         let told = Run::default().ask(Question::OriginsIn(text));

@@ -5,7 +5,7 @@ use lockgate_gate::Name;
 
 use crate::{
     AdminTx, Result, RowKey, Store, StoreError, TableHead,
-    sql::{LockMode, Row, params, sql},
+    sql::{LockMode, Param, Row, params, sql},
 };
 
 const PRUNED_AT_ONCE: u64 = 2_000;
@@ -53,13 +53,11 @@ impl Store {
              WHERE id = ? AND state = 'loading'",
             params![count as u64, now_ms, id],
         );
-        let rows = rows.into_iter().map(|(key, sealed)| params![id, &key.0[..], Some(sealed)]);
-        let rows = rows.collect();
         let mut transaction = self.database.begin().await?;
         if transaction.execute(advance).await? == 0 {
             return Err(given_up());
         }
-        transaction.with_rows(UPSERT, rows).await?;
+        transaction.with_rows(UPSERT, upserted(id, rows)).await?;
         transaction.commit().await?;
         self.database.note_commit(count.div_ceil(ROWS_IN_A_CHANGE));
         Ok(())
@@ -122,21 +120,27 @@ impl AdminTx {
     }
 
     /// Sets and deletes rows, and returns how many of those keys had one before.
+    ///
+    /// No statement joins the keys to the rows, since a join that was planned while there were few
+    /// rows would scan them all. So a row is deleted by emptying it first.
     pub async fn change_table_rows(
         &mut self,
         Generation(id): Generation,
         set: Vec<SealedRow>,
         delete: &[RowKey],
     ) -> Result<u64> {
-        let located = |key: &RowKey| params![id, &key.0[..]];
-        let all = set.iter().map(|(key, _)| key).chain(delete).map(located).collect();
-        let select = "SELECT generation FROM ({rows}) AS wanted CROSS JOIN table_rows \
-            WHERE generation = column1 AND key = column2";
-        let existing = self.transaction.with_rows(select, all).await?.len();
-        let set = set.into_iter().map(|(key, sealed)| params![id, &key.0[..], Some(sealed)]);
-        self.transaction.with_rows(UPSERT, set.collect()).await?;
-        let remove = "DELETE FROM table_rows WHERE (generation, key) IN ({rows})";
-        self.transaction.with_rows(remove, delete.iter().map(located).collect()).await?;
+        let emptied = delete.iter().map(|key| (*key, Vec::new()));
+        let rows: Vec<_> = set.into_iter().chain(emptied).collect();
+        let select = "SELECT column1 FROM ({rows}) AS wanted WHERE \
+            (SELECT 1 FROM table_rows WHERE generation = column1 AND key = column2) = 1";
+        let keys = rows.iter().map(|(key, _)| params![id, &key.0[..]]).collect();
+        let existing = self.transaction.with_rows(select, keys).await?.len();
+        self.transaction.with_rows(UPSERT, upserted(id, rows)).await?;
+        if !delete.is_empty() {
+            self.transaction
+                .execute(sql("DELETE FROM table_rows WHERE length(sealed) = 0", []))
+                .await?;
+        }
         Ok(existing as u64)
     }
 
@@ -168,6 +172,10 @@ impl AdminTx {
         }
         self.commit().await
     }
+}
+
+fn upserted(generation: u64, rows: Vec<SealedRow>) -> Vec<[Param; 3]> {
+    rows.into_iter().map(|(key, sealed)| params![generation, &key.0[..], Some(sealed)]).collect()
 }
 
 fn generation_in(mut rows: Vec<Row>) -> Result<Generation> {

@@ -8,7 +8,7 @@ use lockgate_gate::{BundleRef, Digest, FrozenRun, Name, Reason, RunId};
 use lockgate_ledger::Redacted;
 use lockgate_store::{Need, Store};
 
-use super::{LiveRun, Runs, attach::Attacher};
+use super::{Histories, LiveRun, Runs, attach::Attacher};
 use crate::{
     calls::cards,
     identity::{Action, Caller},
@@ -23,6 +23,7 @@ pub struct RunEnder {
     store: Arc<Store>,
     attacher: Arc<dyn Attacher>,
     bundles: Arc<Bundles>,
+    histories: Arc<Histories>,
     rules: Arc<RememberedRules>,
     runs: Arc<Runs>,
 }
@@ -32,6 +33,7 @@ impl RunEnder {
         store: &Arc<Store>,
         attacher: &Arc<dyn Attacher>,
         bundles: &Arc<Bundles>,
+        histories: &Arc<Histories>,
         rules: &Arc<RememberedRules>,
         runs: &Arc<Runs>,
     ) -> Arc<Self> {
@@ -39,6 +41,7 @@ impl RunEnder {
             store: Arc::clone(store),
             attacher: Arc::clone(attacher),
             bundles: Arc::clone(bundles),
+            histories: Arc::clone(histories),
             rules: Arc::clone(rules),
             runs: Arc::clone(runs),
         })
@@ -74,17 +77,17 @@ impl RunEnder {
                 }
                 tx.state().ended = true;
                 tx.append(now_ms, Redacted::run_ended(&by, revoked));
-                if !frozen.evidence && tx.threads_version() > 0 {
-                    // The run keeps no evidence. Its intent was stored only for the judge.
+                if !frozen.evidence && (tx.threads_version() > 0 || tx.history_length() > 0) {
+                    // The run keeps no evidence. Its intent and history were stored only for its verdicts.
                     tx.erase_data();
                     return true;
                 }
             }
             false
         });
-        if must_erase.await?
-            && let Err(error) = self.store.finish_erasure(&run.frozen.id).await
-        {
+        let must_erase = must_erase.await?;
+        self.histories.forget(&run.frozen.id);
+        if must_erase && let Err(error) = self.store.finish_erasure(&run.frozen.id).await {
             tracing::warn!("an erasure must wait: {error}");
         }
         if let Err(error) =

@@ -1,10 +1,10 @@
 //! What is kept in memory about a run while it makes calls.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, atomic::AtomicU64};
 
 use lockgate_gate::{Digest, FrozenRun, Name, RunState};
 use lockgate_store::RunRecord;
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::{OnceCell, RwLock, Semaphore};
 
 use super::{holdings::CachedHoldings, thread_cache::ThreadCache};
 
@@ -23,6 +23,9 @@ pub struct LiveRun {
     pub(super) end_seq: OnceCell<u64>,
     pub(super) holdings: Mutex<CachedHoldings>,
     pub(super) threads: ThreadCache,
+    pub(super) history_length: AtomicU64,
+    /// Orders the calls that ask about the history among those that add to it.
+    pub(crate) history_lock: RwLock<()>,
 }
 
 impl LiveRun {
@@ -37,6 +40,8 @@ impl LiveRun {
             end_seq: OnceCell::new(),
             holdings: Mutex::default(),
             threads: ThreadCache::default(),
+            history_length: AtomicU64::new(0),
+            history_lock: RwLock::new(()),
         }
     }
 

@@ -26,7 +26,7 @@ pub struct Runs {
     pub(super) store: Arc<Store>,
     clock: Clock,
     metrics: Arc<Metrics>,
-    catalog: Arc<Catalog>,
+    pub(super) catalog: Arc<Catalog>,
     cache: Cache<RunId, Arc<LiveRun>>,
 }
 
@@ -103,6 +103,7 @@ impl Runs {
         let frozen = serde_json::from_str(&record.frozen).map_err(Error::damaged)?;
         let run = LiveRun::new(&record, frozen, progress.state);
         run.threads.saw_version(progress.threads_version);
+        run.saw_history_length(progress.history_length);
         Ok(Some(self.insert_in_cache(run)))
     }
 
@@ -116,12 +117,14 @@ impl Runs {
     ) -> Result<T> {
         let clock = self.clock.clone();
         let change = move |tx: &mut RunTx<'_>| {
-            (change(tx, clock.now_ms()), *tx.state(), tx.threads_version(), tx.take_verdicts())
+            let output = change(tx, clock.now_ms());
+            (output, *tx.state(), tx.threads_version(), tx.history_length(), tx.take_verdicts())
         };
-        let (output, state, threads_version, verdicts) =
+        let (output, state, threads_version, history_length, verdicts) =
             self.store.transact(&run.frozen.id, needs, change).await?;
         verdicts.into_iter().for_each(|(verdict, source)| self.metrics.decided(verdict, source));
         run.saw(state, threads_version);
+        run.saw_history_length(history_length);
         Ok(output)
     }
 
@@ -146,7 +149,7 @@ impl Runs {
         }
     }
 
-    pub async fn end_execution(
+    pub(crate) async fn end_execution(
         &self,
         run: &LiveRun,
         call: &CallId,
@@ -160,6 +163,12 @@ impl Runs {
 
     pub async fn tools_of(&self, run: &LiveRun) -> Result<Arc<ToolSet>> {
         self.catalog.stored_tools(&run.tenant, run.frozen.tools_digest, run.frozen.limits).await
+    }
+
+    /// Whether one of the run's policies asks about its history.
+    pub async fn keeps_history(&self, run: &LiveRun) -> Result<bool> {
+        let bundles = self.catalog.policies_of(&run.tenant, &run.frozen).await?;
+        Ok(bundles.iter().any(|bundle| bundle.keeps_history()))
     }
 
     pub(super) fn insert_in_cache(&self, run: LiveRun) -> Arc<LiveRun> {

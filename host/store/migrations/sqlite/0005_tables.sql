@@ -21,3 +21,5 @@ CREATE TABLE table_rows (
   sealed BLOB NOT NULL,
   PRIMARY KEY (generation, key)
 ) WITHOUT ROWID;
+-- The rows that a patch has emptied, and deletes before it commits.
+CREATE INDEX emptied_rows ON table_rows (generation) WHERE length(sealed) = 0;

@@ -116,6 +116,8 @@ async fn a_replay_uses_the_zones_offset_that_was_recorded() {
         run: Arc::clone(&run),
         bundles: vec![loaded],
         totals: Arc::new(Zero),
+        tables: Arc::new(lockgate_engine::RecordedReads::default()),
+        history: Arc::new(lockgate_engine::RecordedReads::default()),
         observer: None,
     };
     let tool = tools.get("pay").unwrap();
@@ -129,6 +131,7 @@ async fn a_replay_uses_the_zones_offset_that_was_recorded() {
             reading,
             reach,
             path_matches,
+            result_counts: Vec::new(),
             zone_reads: vec![reads],
         }))
     };

@@ -2,6 +2,7 @@
 
 use lockgate_api::{Error, Intent, IntentPage, NewIntent, Posted, Result};
 use lockgate_gate::{AMOUNT_MAX, IntentType, RunId, Threads};
+use lockgate_history::Entry;
 use lockgate_ledger::Redacted;
 
 use super::{
@@ -48,6 +49,9 @@ impl Messages {
         let call = accompanies.as_ref().map(|(call, _)| call);
         let (draft, salt) = self.draft(run, &id, (r#type, &thread, call), &text)?;
         let event = Redacted::intent_posted(&id, r#type, &by, &thread, call, (&text, salt));
+        let keeps_history = !live.state().ended && self.runs.keeps_history(&live).await?;
+        let entry = keeps_history.then(|| self.histories.seal(&live, &Entry::Intent { text }));
+        let entry = entry.transpose()?;
         let posted = self.runs.change(&live, draft.needs(), move |tx, now_ms| {
             if let Some(posted) = draft.earlier(tx)? {
                 return Ok(posted);
@@ -59,6 +63,7 @@ impl Messages {
                 ));
             }
             let seq = tx.append(now_ms, event);
+            entry.into_iter().for_each(|entry| entry.write(tx, seq, now_ms));
             Ok(draft.write(tx, seq, thread, Body::Intent { r#type, by, accompanies }, now_ms))
         });
         posted.await?

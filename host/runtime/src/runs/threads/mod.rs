@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use lockgate_store::Store;
 
-use super::Runs;
+use super::{Histories, Runs};
 use crate::secrets::Keys;
 
 pub use message::{Body, Message};
@@ -18,11 +18,22 @@ pub use message::{Body, Message};
 pub struct Messages {
     store: Arc<Store>,
     keys: Arc<Keys>,
+    histories: Arc<Histories>,
     runs: Arc<Runs>,
 }
 
 impl Messages {
-    pub(crate) fn new(store: &Arc<Store>, keys: &Arc<Keys>, runs: &Arc<Runs>) -> Arc<Self> {
-        Arc::new(Self { store: Arc::clone(store), keys: Arc::clone(keys), runs: Arc::clone(runs) })
+    pub(crate) fn new(
+        store: &Arc<Store>,
+        keys: &Arc<Keys>,
+        histories: &Arc<Histories>,
+        runs: &Arc<Runs>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            store: Arc::clone(store),
+            keys: Arc::clone(keys),
+            histories: Arc::clone(histories),
+            runs: Arc::clone(runs),
+        })
     }
 }
