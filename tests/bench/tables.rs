@@ -137,7 +137,7 @@ async fn take_turns(
     Ok(BUNDLES.into_iter().zip(turns).map(report).collect())
 }
 
-/// The median time to set 100 random rows.
+/// The median time to set 80 random rows and delete 20.
 async fn patch_time(server: &Server) -> Result<Duration> {
     let (mut connection, mut times) = (Connection::open(server.address).await?, Vec::new());
     for _ in 0..PATCHES {
@@ -146,7 +146,10 @@ async fn patch_time(server: &Server) -> Result<Duration> {
             let iban = account("DE", rand::random_range(0..ROWS));
             set.insert(iban.clone(), json!({"iban": iban, "name": "Renamed", "list": "national"}));
         }
-        let request = post("/v1/tables/sanctioned", ADMIN_TOKEN, &json!({"set": set}).to_string());
+        let delete: Vec<_> = set.keys().take(20).cloned().collect();
+        set.retain(|key, _| !delete.contains(key));
+        let patch = json!({"set": set, "delete": delete}).to_string();
+        let request = post("/v1/tables/sanctioned", ADMIN_TOKEN, &patch);
         let (request, sent) = (request.replacen("POST", "PATCH", 1), Instant::now());
         connection.exchange(&request).await?;
         times.push(sent.elapsed());
