@@ -15,6 +15,9 @@ from runner import Outcome, Runner
 from server import REPOSITORY, Server, eventually
 
 TOOLS = json.loads((REPOSITORY / "examples/refunds/tools.json").read_text())["tools"]
+# The bundle `screening` screens the first one's results, and asks about the second one's.
+SCREENING_TOOLS = [{"name": name, "inputSchema": {"type": "object"}} for name in ("find_card", "find_order", "refund")]
+CARD = "4111 1111 1111 1111"
 RESULT = "the tool's own result"
 LONG_MS = 60_000
 

@@ -32,7 +32,8 @@ class Server:
     def start(self) -> None:
         """On a new port each time, since another process may take the old one."""
         command = [os.environ["LOCKGATE_BIN"], "serve", "--listen", "127.0.0.1:0", "--data", f"{self._directory}/data"]
-        command += ["--bundle", "examples/refunds", "--bundle", "builtin:tool-permissions", *self._flags]
+        command += ["--bundle", "examples/refunds", "--bundle", "builtin:tool-permissions"]
+        command += ["--bundle", "tests/sdk/screening", *self._flags]
         log = self._directory / "log"
         with log.open("w") as stderr:
             self._process = subprocess.Popen(command, cwd=REPOSITORY, env=self._environment, stderr=stderr)

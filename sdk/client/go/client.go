@@ -18,7 +18,7 @@ func (c *Client) CreateRun(ctx context.Context, run NewRun) (*RunCreated, error)
 	return post[RunCreated](ctx, c.http, request{path: "/v1/runs", once: true}, run, "id", "token")
 }
 
-// PostIntent tells the judge what the user asked for.
+// PostIntent tells the judge, and policies that ask where a value came from, what the user asked for.
 func (c *Client) PostIntent(ctx context.Context, runID string, intent Intent) (*Posted, error) {
 	return post[Posted](ctx, c.http, request{path: runPath(runID) + "/intent"}, intent, "seq")
 }

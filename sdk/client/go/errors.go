@@ -79,13 +79,13 @@ func (e *AlreadyStartedError) Error() string {
 
 // ToolFailedError says that a quarantined tool failed.
 type ToolFailedError struct {
-	// Extract is what the reader extracted from the tool's error.
+	// Extract is what the agent may see of the tool's error.
 	Extract string
 }
 
 func (e *ToolFailedError) Error() string { return e.Extract }
 
-// UnreadableError says that a quarantined tool ran, but the reader gave no extract.
+// UnreadableError says that a quarantined tool ran, but its result could not be screened or read.
 type UnreadableError struct {
 	Tool string
 	why  string
@@ -93,4 +93,14 @@ type UnreadableError struct {
 
 func (e *UnreadableError) Error() string {
 	return fmt.Sprintf("%s ran, but its result could not be read (%s).", e.Tool, e.why)
+}
+
+// WithheldError says that the tool ran, but that the agent may not see its result or its error.
+type WithheldError struct {
+	Tool   string
+	Reason Reason
+}
+
+func (e *WithheldError) Error() string {
+	return e.Tool + " ran, but its result is withheld: " + e.Reason.Message
 }

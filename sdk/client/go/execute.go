@@ -30,7 +30,8 @@ func Wrap[A any](run *Run, tool string, fn ToolFunc[A], wait time.Duration) Tool
 }
 
 // Execute gives the call's arguments to fn if the gate allows that, at most once for a ToolCallID. It waits up
-// to wait for a card. It returns the result of fn or, for a quarantined tool, the reader's extract.
+// to wait for a card. It returns the result of fn as the run's policies let the agent see it: as it is,
+// redacted, or as the reader's extract.
 func (r *Run) Execute(ctx context.Context, call Call, fn ToolFunc[json.RawMessage], wait time.Duration) (string, error) {
 	// A copy, so that nothing done to the caller's values during the wait changes what runs.
 	arguments, err := json.Marshal(call.Arguments)
@@ -56,13 +57,18 @@ func (r *Run) Execute(ctx context.Context, call Call, fn ToolFunc[json.RawMessag
 	}
 	r.report(ctx, call, status, text)
 	if !decision.Quarantined {
+		if decision.WantsResult {
+			// This only tells the run's history. The agent may see the result whatever the answer.
+			_, _ = r.screen(ctx, call, text, failure != nil)
+		}
 		return result, failure
 	}
-	extract, err := r.read(ctx, call, text)
+	shown, err := r.screen(ctx, call, text, failure != nil)
 	if err == nil && failure != nil {
-		return "", &ToolFailedError{extract}
+		// Only its text is screened, and the error itself may hold more.
+		return "", &ToolFailedError{shown}
 	}
-	return extract, err
+	return shown, err
 }
 
 // claim succeeds only if the tool must be run now.
@@ -106,16 +112,33 @@ func (r *Run) report(ctx context.Context, call Call, status ExecutionStatus, tex
 	_, _ = post[struct{}](context.WithoutCancel(ctx), r.http, request{path: path}, report)
 }
 
-func (r *Run) read(ctx context.Context, call Call, text string) (string, error) {
+// screened is the answer of the result route. With Quarantined, Text is the reader's extract.
+type screened struct {
+	Text        string
+	Verdict     string
+	Quarantined bool
+	Reason      *Reason
+}
+
+// screen returns what the agent may see of text.
+func (r *Run) screen(ctx context.Context, call Call, text string, failed bool) (string, error) {
 	path := runPath(r.id) + "/calls/" + url.PathEscape(call.ToolCallID) + "/result"
-	result := map[string]any{"tool": call.Tool, "arguments": call.Arguments, "site": call.Site, "result": text}
-	answer, err := post[struct{ Text string }](ctx, r.http, request{path: path}, result, "text")
-	if err == nil {
-		return answer.Text, nil
+	result := map[string]any{
+		"tool": call.Tool, "arguments": call.Arguments, "site": call.Site, "result": text, "failed": failed,
 	}
-	// Only the kind: a problem's detail might quote the result.
-	if problem := (*ProblemError)(nil); errors.As(err, &problem) {
+	answer, err := post[screened](ctx, r.http, request{path: path}, result, "text", "verdict", "quarantined")
+	var problem *ProblemError
+	switch {
+	case errors.As(err, &problem):
+		// Only the kind: a problem's detail might quote the result.
 		return "", &UnreadableError{call.Tool, problem.Kind}
+	case err != nil:
+	case answer.Verdict == "pass" && !answer.Quarantined:
+		return text, nil
+	case answer.Verdict == "pass" || answer.Verdict == "redact":
+		return answer.Text, nil
+	case answer.Reason != nil:
+		return "", &WithheldError{call.Tool, *answer.Reason}
 	}
 	return "", &UnreadableError{call.Tool, "unavailable"}
 }

@@ -109,6 +109,8 @@ type Decision struct {
 	Trusted *bool `json:"trusted,omitzero"`
 	// The call may run only if this is `allow`.
 	Verdict Verdict `json:"verdict"`
+	// The run's policies ask about earlier results, so pass this one through Lockgate if you can.
+	WantsResult bool `json:"wants_result,omitzero"`
 }
 
 type Executed struct {

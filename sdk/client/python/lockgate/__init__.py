@@ -2,7 +2,17 @@
 
 from . import types
 from ._client import Client
-from ._errors import AlreadyStarted, Denied, LockgateError, Pending, Problem, ToolFailed, Unavailable, Unreadable
+from ._errors import (
+    AlreadyStarted,
+    Denied,
+    LockgateError,
+    Pending,
+    Problem,
+    ToolFailed,
+    Unavailable,
+    Unreadable,
+    Withheld,
+)
 from ._run import Run
 
 __all__ = [
@@ -16,5 +26,6 @@ __all__ = [
     "ToolFailed",
     "Unavailable",
     "Unreadable",
+    "Withheld",
     "types",
 ]

@@ -33,7 +33,7 @@ class Client:
         return cast(RunCreated, having(created, id=str, token=str))
 
     def post_intent(self, run_id: str, intent: Intent) -> Posted:
-        """Tells the judge what the user asked for."""
+        """Tells the judge, and policies that ask where a value came from, what the user asked for."""
         return cast(Posted, having(self._http.post(f"{run_path(run_id)}/intent", encode(intent)), seq=int))
 
     def interrupt(self, run_id: str, interrupt: Interrupt | None = None) -> Interrupted:

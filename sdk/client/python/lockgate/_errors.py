@@ -1,6 +1,6 @@
 """What can be raised. Each one's text is fit to show to the agent."""
 
-from .types import Decision, Executed
+from .types import Decision, Executed, Reason
 
 
 class LockgateError(Exception):
@@ -58,8 +58,19 @@ class AlreadyStarted(LockgateError):
 
 
 class ToolFailed(LockgateError):
-    """A quarantined tool failed. The text is what the reader extracted from its error."""
+    """A quarantined tool failed. The text is what the agent may see of its error."""
 
 
 class Unreadable(LockgateError):
-    """A quarantined tool ran, but the reader gave no extract."""
+    """A quarantined tool ran, but its result could not be screened or read."""
+
+
+class Withheld(LockgateError):
+    """The tool ran, but the agent may not see its result or its error. `reason` says why."""
+
+    def __init__(self, tool: str, reason: Reason) -> None:
+        super().__init__(tool, reason)
+        self.tool, self.reason = tool, reason
+
+    def __str__(self) -> str:
+        return f"{self.tool} ran, but its result is withheld: {self.reason['message']}"

@@ -4,17 +4,20 @@ import contextlib
 import hashlib
 import json
 import secrets
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from urllib.parse import quote
 
 from ._cancel import Cancel
 from ._decide import decide
-from ._errors import AlreadyStarted, Denied, LockgateError, Pending, ToolFailed, Unreadable
+from ._errors import AlreadyStarted, Denied, LockgateError, Pending, ToolFailed, Unreadable, Withheld
 from ._http import Http, having
 from ._json import copy, encode
-from .types import Call, Executed
+from ._output import Output
+from .types import Call, Executed, Reason
 
 R = TypeVar("R")
+
+NOT_JSON = "it is not JSON"
 
 
 class Execution:
@@ -23,7 +26,7 @@ class Execution:
         # A copy, so that nothing done to the caller's objects during the wait changes what runs.
         self._call: Call = copy(call)
         self._tool, self._id = call["tool"], quote(call["tool_call_id"], safe=":")
-        self._is_quarantined = True
+        self._is_quarantined, self._wants_result = True, False
 
     def claim(self, wait: float, cancel: Cancel) -> dict[str, Any]:
         """Returns the arguments to run the tool with, only if it must be run now."""
@@ -37,19 +40,35 @@ class Execution:
         if not decision["claimed"]:
             raise AlreadyStarted(self._tool, decision)
         self._is_quarantined = bool(decision.get("quarantined"))
+        self._wants_result = bool(decision.get("wants_result"))
         arguments: dict[str, Any] = copy(self._call.get("arguments") or {})
         return arguments
 
     def succeed(self, result: R, cancel: Cancel) -> R | str:
-        text = text_of(result)
-        self._report("succeeded", text, cancel)
-        return self._read(text, cancel) if self._is_quarantined else result
+        output = Output(result)
+        self._report("succeeded", output.text, cancel)
+        if not self._is_quarantined:
+            self._offer(output.text, cancel, failed=False)
+            return result
+        answer = self._screen(output.text, cancel, failed=False)
+        text: str = answer["text"]
+        if answer["quarantined"]:
+            return text
+        if not output.is_whole:
+            raise self._unreadable(NOT_JSON)
+        if answer["verdict"] == "pass":
+            return result
+        return text if isinstance(result, str) else cast(R, parse_or_text(text))
 
     def fail(self, error: Exception, cancel: Cancel) -> Exception:
         """What to raise. Call it outside any `except`, where the raw error would become the new one's context."""
         text = str(error) or type(error).__name__
         self._report("failed", text, cancel)
-        return ToolFailed(self._read(text, cancel)) if self._is_quarantined else error
+        if not self._is_quarantined:
+            self._offer(text, cancel, failed=True)
+            return error
+        # Only its text is screened, and the error itself may hold more.
+        return ToolFailed(self._screen(text, cancel, failed=True)["text"])
 
     def _report(self, outcome: str, text: str | None, cancel: Cancel) -> None:
         report = {"execution": outcome}
@@ -59,24 +78,41 @@ class Execution:
         with contextlib.suppress(LockgateError):
             self._http.post(f"{self._run_path}/executions/{self._id}/end", encode(report), cancel=cancel)
 
-    def _read(self, text: str | None, cancel: Cancel) -> str:
-        why = "it is not JSON"
+    def _offer(self, text: str | None, cancel: Cancel, *, failed: bool) -> None:
+        """Tells the run's history of a result that the agent may see whatever the answer."""
+        if self._wants_result and text is not None:
+            with contextlib.suppress(LockgateError):
+                self._post_result(text, cancel, failed=failed)
+
+    def _screen(self, text: str | None, cancel: Cancel, *, failed: bool) -> dict[str, Any]:
+        """Returns the gate's answer, if that lets the agent see anything."""
+        why = NOT_JSON
         if text is not None:
-            arguments, site = self._call.get("arguments") or {}, self._call.get("site")
-            body = encode({"tool": self._tool, "arguments": arguments, "site": site, "result": text})
             try:
-                answer = self._http.post(f"{self._run_path}/calls/{self._id}/result", body, cancel=cancel)
-                return str(having(answer, text=str)["text"])
+                answer: dict[str, Any] = self._post_result(text, cancel, failed=failed)
+                having(answer, text=str, verdict=str, quarantined=bool)
+                if answer["verdict"] in ("pass", "redact"):
+                    return answer
+                reason: Reason = having(answer.get("reason"), code=str, message=str)
             except LockgateError as error:
                 # Only the kind: a problem's detail might quote the result.
                 why = getattr(error, "kind", "unavailable")
-        raise Unreadable(f"{self._tool} ran, but its result could not be read ({why}).")
+            else:
+                raise Withheld(self._tool, reason)
+        raise self._unreadable(why)
+
+    def _post_result(self, text: str, cancel: Cancel, *, failed: bool) -> Any:
+        arguments, site = self._call.get("arguments") or {}, self._call.get("site")
+        body = encode({"tool": self._tool, "arguments": arguments, "site": site, "result": text, "failed": failed})
+        return self._http.post(f"{self._run_path}/calls/{self._id}/result", body, cancel=cancel)
+
+    def _unreadable(self, why: str) -> Unreadable:
+        return Unreadable(f"{self._tool} ran, but its result could not be read ({why}).")
 
 
-def text_of(result: object) -> str | None:
-    if isinstance(result, str):
-        return result
+def parse_or_text(text: str) -> Any:
+    """A marker in place of a whole value may leave text that is not JSON."""
     try:
-        return json.dumps(result, separators=(",", ":"), ensure_ascii=False, default=str)
-    except (TypeError, ValueError):
-        return None
+        return json.loads(text)
+    except ValueError:
+        return text

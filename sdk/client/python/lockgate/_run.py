@@ -49,7 +49,8 @@ class Run:
     def execute(self, call: Call, function: Callable[[dict[str, Any]], R], *, wait: float = WAIT_SECONDS) -> R | str:
         """Gives the call's arguments to `function` if the gate allows that, at most once for a `tool_call_id`.
 
-        Returns its result or, for a quarantined tool, the reader's extract.
+        Returns its result as the run's policies let the agent see it: as it is, redacted, or as the reader's extract.
+        A redacted result that was not a string comes back as plain JSON values.
         """
         execution, cancel = Execution(self._http, self._path, call), Cancel()
         arguments = execution.claim(wait, cancel)

@@ -767,6 +767,11 @@ class Decision(TypedDict):
     The call may run only if this is `allow`.
     """
 
+    wants_result: NotRequired[bool]
+    """
+    The run's policies ask about earlier results, so pass this one through Lockgate if you can.
+    """
+
 
 class Executed(Decision):
     claimed: bool

@@ -17,7 +17,7 @@ export class Client {
     return having(created, { id: "string", token: "string" });
   }
 
-  /** Tells the judge what the user asked for. */
+  /** Tells the judge, and policies that ask where a value came from, what the user asked for. */
   async postIntent(runId: string, intent: Intent, { signal }: Abortable = {}): Promise<Posted> {
     return having(await this.#http.post(`${runPath(runId)}/intent`, stringify(intent), { signal }), { seq: "number" });
   }

@@ -1,6 +1,6 @@
 /** What can be thrown. Each one's message is fit to show to the agent. */
 
-import type { Decision, Executed } from "./types.js";
+import type { Decision, Executed, Reason } from "./types.js";
 
 /** The base of every error of this package. */
 export class LockgateError extends Error {}
@@ -61,12 +61,24 @@ export class AlreadyStarted extends LockgateError {
   }
 }
 
-/** A quarantined tool failed. The message is what the reader extracted from its error. */
+/** A quarantined tool failed. The message is what the agent may see of its error. */
 export class ToolFailed extends LockgateError {
   override name = "ToolFailed";
 }
 
-/** A quarantined tool ran, but the reader gave no extract. */
+/** A quarantined tool ran, but its result could not be screened or read. */
 export class Unreadable extends LockgateError {
   override name = "Unreadable";
+}
+
+/** The tool ran, but the agent may not see its result or its error. `reason` says why. */
+export class Withheld extends LockgateError {
+  override name = "Withheld";
+
+  constructor(
+    readonly tool: string,
+    readonly reason: Reason,
+  ) {
+    super(`${tool} ran, but its result is withheld: ${reason.message}`);
+  }
 }

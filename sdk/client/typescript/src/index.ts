@@ -1,7 +1,17 @@
 /** A client for Lockgate, the gate for an AI agent's tool calls. */
 
 export { Client } from "./client.js";
-export { AlreadyStarted, Denied, LockgateError, Pending, Problem, ToolFailed, Unavailable, Unreadable } from "./errors.js";
+export {
+  AlreadyStarted,
+  Denied,
+  LockgateError,
+  Pending,
+  Problem,
+  ToolFailed,
+  Unavailable,
+  Unreadable,
+  Withheld,
+} from "./errors.js";
 export type { Abortable, Options } from "./http.js";
 export { Run, type Waiting } from "./run.js";
 export type { Event } from "./events.js";

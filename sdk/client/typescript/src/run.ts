@@ -33,7 +33,8 @@ export class Run {
 
   /**
    * Gives the call's arguments to `fn` if the gate allows that, at most once for a `tool_call_id`. Returns
-   * its result or, for a quarantined tool, the reader's extract. By default it waits ten minutes for a card.
+   * its result as the run's policies let the agent see it: as it is, redacted, or as the reader's extract. A redacted
+   * result that was not a string comes back as plain JSON values. By default it waits ten minutes for a card.
    */
   async execute<A extends object, R>(
     call: Omit<Call, "arguments"> & { arguments?: A | null },

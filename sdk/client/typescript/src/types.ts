@@ -116,6 +116,8 @@ interface components {
             trusted?: boolean | null;
             /** @description The call may run only if this is `allow`. */
             verdict: components["schemas"]["Verdict"];
+            /** @description The run's policies ask about earlier results, so pass this one through Lockgate if you can. */
+            wants_result?: boolean;
         };
         Executed: components["schemas"]["Decision"] & {
             /** @description The caller must now run the tool itself, and report how that went. True once for a call. */

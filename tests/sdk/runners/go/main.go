@@ -20,10 +20,15 @@ import (
 
 type object = map[string]any
 
+type script struct {
+	Returns any
+	Fails   string
+}
+
 var order struct {
 	Op, URL, Token, Run string
 	Request             json.RawMessage
-	Tool                struct{ Returns, Fails string }
+	Tool                script
 	Tamper              object
 	WaitMs              time.Duration `json:"wait_ms"`
 	TimeoutMs           time.Duration `json:"timeout_ms"`
@@ -75,7 +80,11 @@ func carryOut(ctx context.Context) (any, error) {
 		return run.Execute(ctx, tamperable(), tool[json.RawMessage], wait)
 	case "wrap":
 		call := tamperable()
-		return lockgate.Wrap(run, call.Tool, tool[object], wait)(ctx, call.Arguments.(object))
+		text, err := lockgate.Wrap(run, call.Tool, tool[object], wait)(ctx, call.Arguments.(object))
+		if _, isObject := order.Tool.Returns.(object); isObject {
+			return json.RawMessage(text), err
+		}
+		return text, err
 	case "events":
 		for event, err := range run.Events(ctx, request[struct{ After int64 }]().After) {
 			if err != nil {
@@ -94,7 +103,12 @@ func tool[A any](_ context.Context, arguments A) (string, error) {
 	if order.Tool.Fails != "" {
 		return "", errors.New(order.Tool.Fails)
 	}
-	return order.Tool.Returns, nil
+	if text, isText := order.Tool.Returns.(string); isText {
+		return text, nil
+	}
+	// A Go tool returns only text, so it writes an object's JSON itself.
+	text, err := json.Marshal(order.Tool.Returns)
+	return string(text), err
 }
 
 func request[T any]() (value T) {
