@@ -17,7 +17,7 @@ results:
 """
 FILES = {
     "card.txt": f"paid with {CARD}\n",
-    "order.json": '{"item": "kettle", "cvv": 411177}\n',
+    "order.json": '{\n  "item": "kettle",\n  "cvv": 411177\n}\n',
     "sealed.txt": "SEALED 411177\n",
     "long.txt": f"paid with {CARD}\n" * 5000,
 }
@@ -58,6 +58,7 @@ def test_outputs_and_errors_are_screened(screened, agent, flags, directory):
         ]:
             assert expected in conversation.shell(f"cd '{screened.project}'; {command}").text
         assert "paid with [redacted" in conversation.call(agent.read(screened.project / directory / "card.txt")).text
+        assert "kettle" in conversation.call(agent.read(screened.project / "order.json")).text
         conversation.write(f"{directory}/new.txt", "text\n")
     assert_unseen(conversation)
 

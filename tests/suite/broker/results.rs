@@ -204,6 +204,22 @@ async fn each_door_redacts_or_withholds_every_part_of_a_result() {
 }
 
 #[tokio::test]
+async fn an_error_of_the_protocol_gives_back_only_if_the_request_was_turned_away() {
+    let rules = "default: allow
+counters: {refunds: {tool: refund, scope: run, give_back: true}}
+rules: [{name: once, verdict: deny, counters: {refunds: {above: 1}}}]";
+    let shop = Shop::open(rules).await;
+    for door in [Door::Endpoint, Door::Wrapper] {
+        let mut agent = shop.agent(door).await;
+        for (amount, code, expected) in [(1, -32602, "-32602"), (2, -32001, "-32001"), (3, -32001, "once")] {
+            shop.answers("error", json!({"code": code, "message": "no"}));
+            let result = agent.call("refund", json!({"customer": "a", "amount": amount})).await;
+            assert_mentions(result, expected);
+        }
+    }
+}
+
+#[tokio::test]
 async fn only_a_screened_tool_loses_its_output_schema() {
     let shop = Shop::open(SCREENING).await;
     for door in [Door::Endpoint, Door::Command, Door::Wrapper] {

@@ -71,7 +71,9 @@ impl Gateway for BrokeredGateway {
         let id = call.id.as_ref().map_or("", |id| id.as_str());
         let decide = |wait| async move {
             let request = CallRequest::new(id, &call.tool, call.arguments.get())?;
-            self.executor.decider.decide(&self.caller, &self.id, request.waiting(wait)).await
+            // This future is large, and each layer above would copy it on the stack.
+            let (decider, request) = (&self.executor.decider, request.waiting(wait));
+            Box::pin(decider.decide(&self.caller, &self.id, request)).await
         };
         self.unless_cancelled(async {
             match decide(wait).await {

@@ -1,7 +1,7 @@
 //! Claude Code lets a hook replace a tool's output, but not its error. It shows the original if the
 //! hook fails, or if the replacement does not have the tool's own shape.
 
-use std::{fs, time::Instant};
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
@@ -102,16 +102,15 @@ fn shown_text(tool: &str, response: &Value) -> String {
     };
     let known = match tool {
         "Bash" => {
-            // A long output is cut in the response, and the model is told where the whole is.
-            let whole = field("/persistedOutputPath").and_then(|path| fs::read(path).ok());
-            let whole = whole.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-            let parts = whole.or_else(|| field("/stdout")).zip(field("/stderr"));
+            let parts = field("/stdout").zip(field("/stderr"));
             parts.map(|(stdout, stderr)| format!("{stdout}\n{stderr}"))
         }
-        "Read" => field("/file/content").or_else(|| {
-            let image = binary_part(&field("/file/base64")?.into(), &response["file"]["type"]);
-            Some(mcp_result(vec![image]))
-        }),
+        "Read" if matches!(response["type"].as_str(), Some("image" | "pdf" | "parts")) => {
+            // A PDF's pages are images that the response only points to.
+            let data = field("/file/base64").unwrap_or_default();
+            Some(mcp_result(vec![binary_part(&data.into(), &response["file"]["type"])]))
+        }
+        "Read" => field("/file/content"),
         "Grep" => field("/content").or_else(file_names),
         "Glob" => file_names(),
         "Edit" | "Write" => field("/filePath"),
