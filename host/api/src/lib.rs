@@ -82,8 +82,9 @@ pub use document::{DocumentError, read_document};
 pub use error::{
     Conflict, ConflictKind, Error, InvalidInput, Result, Unavailable, UnavailableKind,
 };
-pub use evidence::{ResultRecord, 
-    EvaluationRecord, Evidence, RecordedCall, RecordedEvent, RecordedEventKind, RecordedPage, RecordedQuery, RecordedRun,
+pub use evidence::{
+    EvaluationRecord, Evidence, RecordedCall, RecordedEvent, RecordedEventKind, RecordedPage,
+    RecordedQuery, RecordedRun, ResultRecord,
 };
 pub use executions::{ExecutionReport, ExecutionRequest};
 pub use ids::{new_id, system_ms};
@@ -111,7 +112,7 @@ pub use threads::{
     ThreadStatus, ThreadView,
 };
 pub use trials::{
-    BacktestReport, BundleDifference, EarlierCall, NotKnown, ResultChangeGroup, ChangeExample, ChangeGroup, DroppedCounters, NewBacktest,
-    PolicyChange, Step, TrialCall, Tried,
+    BacktestReport, BundleDifference, ChangeExample, ChangeGroup, DroppedCounters, EarlierCall,
+    NewBacktest, NotKnown, PolicyChange, ResultChangeGroup, Step, TrialCall, Tried,
 };
 pub use webhooks::{NewWebhook, Topic, Webhook, WebhookChange, WebhookChanged, WebhookCreated};

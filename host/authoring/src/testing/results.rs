@@ -71,7 +71,9 @@ impl ExpectedResult {
         if let Some(part) = self.message.as_ref().filter(|part| !message.contains(*part)) {
             problems.push(format!("expected the result's reason to have {part:?}"));
         }
-        let shown = screened.shown.as_deref();
+        // In place of a withheld result the agent reads a notice, whose reason may quote it.
+        let notice = screened.notice();
+        let shown = screened.shown.as_deref().or(notice.as_deref());
         if let Some(expected) =
             self.shown.as_ref().filter(|own| !shown.is_some_and(|shown| is_same(own, shown)))
         {

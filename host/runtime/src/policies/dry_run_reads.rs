@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use lockgate_engine::{Recall, RecordedReads, Tables, Totals};
-use lockgate_gate::{Addition, Answer, CallId, Counter, Name, Question, Reason, Row, RunId, Scope};
+use lockgate_gate::{
+    Addition, Answer, CallId, Counter, ModuleVerdict, Name, Question, Reason, Row, RunId, Scope,
+};
 use lockgate_store::CounterRecord;
 use quick_cache::sync::Cache;
 
@@ -106,9 +108,13 @@ impl Reads {
 
     /// What these answers failed for want of, unless the real policies failed for it too.
     pub fn lacking(&self, answers: &[Answer]) -> Option<Lacking> {
-        let lacks_table = answers.iter().flat_map(|answer| &answer.row_reads).any(|read| {
-            matches!(read.row, Row::NoTable | Row::TooOld)
-                && self.recorded.recorded_row(&read.table, &read.key).is_none()
+        let lacks_table = answers.iter().any(|answer| {
+            // Waiting for a row counts against the guest's deadline here, and not on a real gate.
+            let is_late = matches!(&answer.verdict, ModuleVerdict::Failed(why) if why.code.as_str() == "deadline");
+            answer.row_reads.iter().any(|read| {
+                (is_late || matches!(read.row, Row::NoTable | Row::TooOld))
+                    && self.recorded.recorded_row(&read.table, &read.key).is_none()
+            })
         });
         let lacks_history = answers.iter().flat_map(|answer| &answer.history_reads).any(|read| {
             read.answer.as_ref().is_err_and(|why| why.code.as_str() == "history_unavailable")

@@ -66,6 +66,13 @@ fn a_case_that_is_wrong_or_proves_nothing_fails() {
             1,
             "expected origin intent, but \"ann\"",
         ),
+        (
+            "tool: read_file, arguments: {path: sealed.txt}, expect: allow, result: it is sealed, \
+             expect_result: {verdict: withhold, hides: it is sealed}"
+                .into(),
+            1,
+            "expected the agent not to see \"it is sealed\"",
+        ),
         (format!("{READ}, expect_result: pass"), 2, "`expect_result` needs a `result`"),
         (
             format!("{READ}, result: '{CARD}', expect_result: pass"),

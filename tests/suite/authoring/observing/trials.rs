@@ -54,6 +54,18 @@ impl Gate {
             let call = json!({"tool": line["tool"], "arguments": line["arguments"]});
             let more = json!({"tool_call_id": id.to_string()});
             decisions.push(post("calls", merged(call.clone(), more)).await);
+            if line["approved"] == true {
+                let card = decisions.last().unwrap()["approval_id"].as_str().unwrap();
+                for name in ["ada", "bo"] {
+                    let member = json!({"roles": ["approver"], "groups": ["finance"]});
+                    let (path, vote) =
+                        (format!("/v1/approvals/{card}/decision"), json!({"decision": "approve"}));
+                    assert_eq!(
+                        server.post(&path, &server.member(name, member).await, vote).await.status,
+                        200
+                    );
+                }
+            }
             if let Some(result) = line.get("result") {
                 let text = result.as_str().map_or_else(|| result.to_string(), Into::into);
                 let more = json!({"result": text, "failed": line["failed"] == true});
@@ -70,7 +82,7 @@ impl Gate {
         self.server.cli(&["bundle", "push", candidate.arg()]).exits(0);
         let new = json!({"digest": candidate.bundle().reference().digest});
         let report = self.server.post("/v1/bundles/payments/backtest", ADMIN_TOKEN, new).await.json;
-        assert_eq!(own.json_lines(), [report.clone()]);
+        assert_eq!(own.json_lines().remove(0), report);
         report
     }
 
@@ -216,6 +228,37 @@ async fn a_backtest_rebuilds_history_in_order_and_screens_results_again() {
             "{to}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_backtest_counts_the_result_of_an_approved_call() {
+    let gate = Gate::start(bundle()).await;
+    let approved = merged(pay("ann"), json!({"approved": true, "result": ACCOUNT}));
+    gate.play(&[approved, pay(ACCOUNT)]).await;
+    assert_eq!(counts(&gate.backtest(&denying_mentions()).await), [2, 1, 1, 0]);
+}
+
+#[tokio::test]
+async fn a_wrapped_servers_tools_take_a_file_of_declarations() {
+    const SERVER: &str = r#"while read -r line; do
+  id=$(printf %s "$line" | sed -n 's/.*"id":\([0-9]*\).*/\1/p')
+  case $line in
+    *'"initialize"'*) reply='"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"s","version":"1"}}' ;;
+    *tools/list*) reply='"result":{"tools":[{"name":"find_contact","inputSchema":{"type":"object"}}]}' ;;
+    *) reply='"error":{"code":-32601,"message":"no"}' ;;
+  esac
+  [ -z "$id" ] || printf '{"jsonrpc":"2.0","id":%s,%s}\n' "$id" "$reply"
+done"#;
+    let gate = Gate::start(bundle()).await;
+    let file = format!("{}/declarations.yaml", gate.active.arg());
+    let wrap = ["mcp", "--bundle", "payments", "--declarations", &file, "--", "sh", "-c", SERVER];
+    let log = gate.server.cli(&wrap).stderr;
+    let run = log.split_whitespace().find(|word| word.starts_with("run_")).expect(&log);
+    let frozen = gate.server.get(&format!("/v1/runs/{run}/tools"), ADMIN_TOKEN).await.json;
+    assert_eq!(frozen["tools"][0]["declaration"]["trusted_fields"], json!(["account"]));
+
+    gate.active.write("declarations.yaml", "pay: {read_only: true}");
+    assert_mentions(gate.server.cli(&wrap).exits(2), "declarations.yaml:1: there is no tool `pay`");
 }
 
 #[tokio::test]
