@@ -23,6 +23,7 @@ pub mod runs;
 mod runtime;
 pub mod secrets;
 pub mod sweeper;
+pub mod tables;
 pub mod tasks;
 pub mod tenants;
 #[cfg(test)]

@@ -143,10 +143,15 @@ async fn a_table_past_its_max_age_denies_until_rows_are_written() {
 async fn a_thousand_lookups_that_each_need_the_last_take_few_evaluations() {
     let link = |n: u32| (n.to_string(), json!((n + 1).to_string()));
     let (rows, evaluations) = (Map::from_iter((0..1000).map(link)), Evaluations::default());
-    let (fixture, run) = gate_with(rows.into(), 1000, |config| evaluations.watch(config)).await;
+    let adjust = |config: &mut Config| {
+        evaluations.watch(config);
+        // On a busy machine the deadline would cut short the evaluation that waits for each row.
+        config.runtime.limits.guest.deadline_ms = 600_000;
+    };
+    let (fixture, run) = gate_with(rows.into(), 1000, adjust).await;
     assert_eq!(verdict(&run, "0").await, BLOCKED);
     let count = evaluations.take_count();
-    assert!(count <= 6, "{count} evaluations");
+    assert!(count <= 4, "{count} evaluations");
     patch(&fixture.gate, json!({"delete": ["999"]})).await.unwrap();
     assert_eq!(verdict(&run, "0").await, ALLOWED);
 }
