@@ -6,8 +6,11 @@
 mod detectors;
 mod edit;
 mod escapes;
+mod field_values;
 mod mcp;
+mod pairs;
 mod parse;
+mod plain;
 mod repeats;
 mod returned;
 mod screened;
@@ -16,7 +19,9 @@ mod selector;
 #[cfg(test)]
 mod tests;
 mod text;
+mod text_fields;
 
+pub use field_values::field_values;
 pub use lockgate_gate::ResultVerdict;
 pub use returned::Returned;
 pub use screened::Screened;

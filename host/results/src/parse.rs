@@ -3,6 +3,8 @@
 //! A strict parser would not do. Tools cut their output short, wrap it in prose and write `NaN`, and a
 //! field must be found all the same. So this one keeps what it has read when it meets a mistake.
 
+use std::ops::Range;
+
 use memchr::{memchr2, memchr3};
 
 use crate::{
@@ -15,9 +17,15 @@ pub const DEPTH_MAX: usize = 128;
 /// Each string within a string is a copy of its text.
 pub const STRING_DEPTH_MAX: usize = 16;
 
-/// The text nests past one of the limits above.
-#[derive(Debug)]
-pub struct TooDeep;
+/// A value takes far more memory than the two bytes that it may be written in.
+pub const VALUES_MAX: usize = 250_000;
+
+/// The limit above that a text is past.
+#[derive(Clone, Copy, Debug)]
+pub enum Limit {
+    Depth,
+    Values,
+}
 
 #[derive(Clone, Copy, Default)]
 struct Depth {
@@ -31,18 +39,40 @@ struct Parser<'a> {
     depth: Depth,
     /// The piece of JSON that is being read has a mistake at `at`.
     is_broken: bool,
+    /// How many brackets that broken pieces opened have not been closed since.
+    unclosed: usize,
+    /// How many values the whole result has so far.
+    values: &'a mut usize,
+    /// The entries of the open lists, so that each list is allocated once and with no room to spare.
+    members: Vec<Member>,
+    items: Vec<Node>,
 }
 
-pub fn parse(source: String) -> Result<Text, TooDeep> {
-    parse_at(source, Depth::default())
+/// Adds the text's values to the count in `values`.
+pub fn parse(source: String, values: &mut usize) -> Result<Text, Limit> {
+    parse_at(source, Depth::default(), values)
 }
 
-fn parse_at(source: String, depth: Depth) -> Result<Text, TooDeep> {
-    let mut parser = Parser { source: &source, at: 0, depth, is_broken: false };
+fn parse_at(source: String, depth: Depth, values: &mut usize) -> Result<Text, Limit> {
+    let mut parser = Parser {
+        source: &source,
+        at: 0,
+        depth,
+        is_broken: false,
+        unclosed: 0,
+        values,
+        members: Vec::new(),
+        items: Vec::new(),
+    };
     let (mut nodes, mut is_json) = (Vec::new(), true);
     while let Some(skipped) = memchr3(b'{', b'[', b'"', &source.as_bytes()[parser.at..]) {
         let start = parser.at + skipped;
         is_json = is_json && is_blank(&source[parser.at..start]);
+        if parser.unclosed > 0 {
+            let closed = source[parser.at..start].matches(['}', ']']).count();
+            parser.unclosed = parser.unclosed.saturating_sub(closed);
+        }
+        let is_within = parser.unclosed > 0;
         (parser.at, parser.is_broken) = (start, false);
         let is_quote = parser.peek() == Some(b'"');
         let node = if is_quote { parser.quotation()? } else { parser.value()? };
@@ -51,9 +81,10 @@ fn parse_at(source: String, depth: Depth) -> Result<Text, TooDeep> {
             // In prose, the quote that seemed to close one string may open the next.
             parser.at -= 1;
         }
-        nodes.extend(node);
+        nodes.extend(node.map(|node| Node { is_adrift: is_within || is_quote, ..node }));
     }
     is_json = is_json && !nodes.is_empty() && is_blank(&source[parser.at..]);
+    nodes.shrink_to_fit();
     Ok(Text { source, nodes, is_json })
 }
 
@@ -63,36 +94,46 @@ fn is_blank(text: &str) -> bool {
 
 impl Parser<'_> {
     /// Reads a string outside any object or array. It matters if it is a key, or if it has escapes.
-    fn quotation(&mut self) -> Result<Option<Node>, TooDeep> {
+    fn quotation(&mut self) -> Result<Option<Node>, Limit> {
         let start = self.at;
         let quoted = self.string()?;
         let end = self.at;
         let kind = if self.take(b':') {
             self.value()?.map(|value| Kind::Object(vec![Member { key: quoted, value }]))
         } else if start == 0 && self.peek().is_none() {
-            return Ok(Some(Node { span: start..end, kind: Kind::String(quoted) }));
+            return self.node(start..end, Some(Kind::String(quoted)));
         } else {
             self.at = end;
             quoted.unescaped.is_some().then_some(Kind::String(quoted))
         };
         self.is_broken = true;
-        Ok(kind.map(|kind| Node { span: start..self.at, kind }))
+        self.node(start..self.at, kind)
     }
 
-    fn value(&mut self) -> Result<Option<Node>, TooDeep> {
+    fn value(&mut self) -> Result<Option<Node>, Limit> {
         let first = self.next_token();
         let start = self.at;
         let kind = match first {
-            Some(b'{') => Some(Kind::Object(self.list(b'}', Self::member)?)),
-            Some(b'[') => Some(Kind::Array(self.list(b']', Self::value)?)),
+            Some(b'{') => {
+                Some(Kind::Object(self.list(b'}', Self::member, |own| &mut own.members)?))
+            }
+            Some(b'[') => Some(Kind::Array(self.list(b']', Self::value, |own| &mut own.items)?)),
             Some(b'"') => Some(Kind::String(self.string()?)),
             _ => self.literal(),
         };
         self.is_broken |= kind.is_none();
-        Ok(kind.map(|kind| Node { span: start..self.at, kind }))
+        self.node(start..self.at, kind)
     }
 
-    fn member(&mut self) -> Result<Option<Member>, TooDeep> {
+    fn node(&mut self, span: Range<usize>, kind: Option<Kind>) -> Result<Option<Node>, Limit> {
+        *self.values += usize::from(kind.is_some());
+        if *self.values > VALUES_MAX {
+            return Err(Limit::Values);
+        }
+        Ok(kind.map(|kind| Node { span, kind, is_broken: self.is_broken, is_adrift: false }))
+    }
+
+    fn member(&mut self) -> Result<Option<Member>, Limit> {
         if self.next_token() == Some(b'"') {
             let key = self.string()?;
             if self.take(b':') {
@@ -106,24 +147,27 @@ impl Parser<'_> {
     fn list<T>(
         &mut self,
         close: u8,
-        entry: fn(&mut Self) -> Result<Option<T>, TooDeep>,
-    ) -> Result<Vec<T>, TooDeep> {
+        entry: fn(&mut Self) -> Result<Option<T>, Limit>,
+        open: fn(&mut Self) -> &mut Vec<T>,
+    ) -> Result<Vec<T>, Limit> {
         if self.depth.containers == DEPTH_MAX {
-            return Err(TooDeep);
+            return Err(Limit::Depth);
         }
         self.depth.containers += 1;
         self.at += 1;
-        let mut entries = Vec::new();
+        let first = open(self).len();
         while !self.is_broken && !self.take(close) {
-            entries.extend(entry(self)?);
+            let next = entry(self)?;
+            open(self).extend(next);
             self.is_broken = self.is_broken || !(self.take(b',') || self.peek() == Some(close));
         }
         self.depth.containers -= 1;
-        Ok(entries)
+        self.unclosed += usize::from(self.is_broken);
+        Ok(open(self).drain(first..).collect())
     }
 
     /// A string that is never closed runs to the end of the text.
-    fn string(&mut self) -> Result<Quoted, TooDeep> {
+    fn string(&mut self) -> Result<Quoted, Limit> {
         let (bytes, start) = (self.source.as_bytes(), self.at + 1);
         let (mut end, mut has_escapes) = (start, false);
         loop {
@@ -141,12 +185,12 @@ impl Parser<'_> {
         Ok(Quoted { content: start..end, unescaped })
     }
 
-    fn inner_text(&self, escaped: &str) -> Result<Box<Text>, TooDeep> {
+    fn inner_text(&mut self, escaped: &str) -> Result<Box<Text>, Limit> {
         if self.depth.strings == STRING_DEPTH_MAX {
-            return Err(TooDeep);
+            return Err(Limit::Depth);
         }
         let depth = Depth { strings: self.depth.strings + 1, ..self.depth };
-        parse_at(unescape(escaped), depth).map(Box::new)
+        parse_at(unescape(escaped), depth, self.values).map(Box::new)
     }
 
     fn literal(&mut self) -> Option<Kind> {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::{
     edit::{self, Edit},
     mcp::{self, Envelope, Part},
-    parse::parse,
+    parse::{Limit, parse},
     search::Search,
     selector::Selector,
     text::Text,
@@ -28,7 +28,7 @@ pub struct Returned {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Unread {
     TooLarge { bytes_max: usize },
-    TooDeep,
+    Past(Limit),
 }
 
 #[derive(Debug)]
@@ -55,13 +55,17 @@ impl Returned {
         if text.len() > bytes_max {
             return unread(text, Unread::TooLarge { bytes_max });
         }
-        let parsed = parse(text.clone()).and_then(|mut text| {
+        let mut values = 0;
+        let parsed = parse(text.clone(), &mut values).and_then(|mut text| {
             if Envelope::of(&text).is_some() {
-                mcp::decode_blobs(&mut text)?;
+                mcp::read_parts(&mut text, &mut values)?;
             }
             Ok(text)
         });
-        let Ok(text) = parsed else { return unread(text, Unread::TooDeep) };
+        let text = match parsed {
+            Ok(parsed) => parsed,
+            Err(limit) => return unread(text, Unread::Past(limit)),
+        };
         let failed = failed || Envelope::of(&text).is_some_and(Envelope::is_error);
         Self { text, failed, unread: None, values: OnceLock::new() }
     }
@@ -81,6 +85,7 @@ impl Returned {
 
     /// Text that holds a JSON object or array is given as that, and other text as a string. Of an MCP
     /// result it is the structured content, or else its one part, or else the list of its parts.
+    /// Structured content that only wraps what the parts hold, as `{"result": …}`, is given unwrapped.
     pub fn value(&self) -> &Value {
         let Values { documents, value } = self.values();
         value.as_ref().or(documents.first()).unwrap_or(&Value::Null)
@@ -124,7 +129,7 @@ impl Returned {
             let mut documents = Vec::from_iter(envelope.structured_content());
             let parts: Vec<_> = envelope.parts().collect();
             let value = match parts.as_slice() {
-                _ if !documents.is_empty() => None,
+                _ if !documents.is_empty() => envelope.unwrapped(),
                 [Part::Text(_)] => None,
                 [Part::Other(only)] => Some(only.clone()),
                 all => Some(

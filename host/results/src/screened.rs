@@ -6,7 +6,7 @@ use lockgate_gate::{Answer, Code, Digest, ModuleVerdict, Reason, ResultVerdict};
 
 use crate::{
     edit,
-    parse::{DEPTH_MAX, STRING_DEPTH_MAX},
+    parse::{DEPTH_MAX, Limit, STRING_DEPTH_MAX, VALUES_MAX},
     repeats::Repeats,
     returned::{Returned, Unread},
     search::Search,
@@ -79,13 +79,13 @@ impl Screened {
             return Ok(Self::passed(result.text()));
         }
         let targets = || selectors.iter().map(|((code, _), selector)| (selector, *code));
-        let mut search = Search::new(targets());
+        let mut fields = Search::new(targets().filter(|(selector, _)| selector.has_field()));
+        let has_fields =
+            selectors.values().any(Selector::has_field) && !result.edits(&mut fields).is_empty();
+        let mut search =
+            Search::new(targets().filter(|(selector, _)| has_fields || !selector.has_field()));
         search.is_redacting = true;
-        if selectors.values().any(Selector::has_field) {
-            let mut fields = Search::new(targets().filter(|(selector, _)| selector.has_field()));
-            result.edits(&mut fields);
-            search.repeats = Repeats::of(fields.values);
-        }
+        search.repeats = Repeats::of(fields.values);
         let edits = result.edits(&mut search);
         Ok(Self {
             verdict: if edits.is_empty() { ResultVerdict::Pass } else { ResultVerdict::Redact },
@@ -102,7 +102,11 @@ fn past_limit(why: Unread) -> Reason {
             "result_too_large",
             format!("it is past the size limit of {bytes_max} bytes"),
         ),
-        Unread::TooDeep => Reason::new(
+        Unread::Past(Limit::Values) => Reason::new(
+            "result_too_large",
+            format!("it is past the limit of {VALUES_MAX} JSON values"),
+        ),
+        Unread::Past(Limit::Depth) => Reason::new(
             "result_too_deep",
             format!("it nests past {DEPTH_MAX} objects and arrays, or {STRING_DEPTH_MAX} strings"),
         ),

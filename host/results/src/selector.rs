@@ -28,6 +28,8 @@ pub struct Selector(Arc<Parts>);
 struct Parts {
     /// The path, and its text.
     field: Option<(FieldPath, String)>,
+    /// The last of the path's keys that is a name, and not `*` or an index.
+    last_key: Option<String>,
     finder: Option<Finder>,
 }
 
@@ -88,11 +90,13 @@ impl Selector {
             (.., Some(".")) => return Err(InvalidSelector::WholeResult),
             (.., Some(_)) => None,
         };
-        let field = match field.filter(|text| text != ".") {
+        let field: Option<(FieldPath, String)> = match field.filter(|text| text != ".") {
             Some(text) => Some((text.parse()?, text)),
             None => None,
         };
-        Ok(Self(Arc::new(Parts { field, finder })))
+        let is_name = |key: &&str| *key != "*" && key.parse::<usize>().is_err();
+        let last_key = field.as_ref().and_then(|(_, text)| text.rsplit('.').find(is_name));
+        Ok(Self(Arc::new(Parts { last_key: last_key.map(Into::into), field, finder })))
     }
 
     pub(crate) fn has_field(&self) -> bool {
@@ -103,14 +107,32 @@ impl Selector {
         self.0.finder.as_ref()
     }
 
-    /// Whether any string that is the value of this key is what it looks for.
-    pub(crate) fn knows_key(&self, key: &str) -> bool {
-        matches!(self.finder(), Some(Finder::Detector(detector)) if detector.knows_key(key))
+    pub(crate) fn last_key(&self) -> Option<&str> {
+        self.0.last_key.as_deref()
+    }
+
+    /// Whether its field lies within one of this name.
+    pub(crate) fn passes_through(&self, key: &str) -> bool {
+        self.0
+            .field
+            .as_ref()
+            .is_some_and(|(_, text)| text.rsplit('.').skip(1).any(|own| own == key))
+    }
+
+    pub(crate) fn finds_credentials(&self) -> bool {
+        matches!(self.finder(), Some(Finder::Detector(Detector::Credential)))
     }
 
     /// Whether its field is the value at the end of `steps`. A flattened record has a whole path as one key.
     pub(crate) fn field_ends_at(&self, steps: &[PathStep<'_>]) -> bool {
         self.0.field.as_ref().is_some_and(|(path, text)| {
+            // Most keys are ruled out by their last letter.
+            if let (Some(PathStep::Key(key)), Some(last)) = (steps.last(), text.bytes().last())
+                && last.is_ascii_alphabetic()
+                && key.bytes().last() != Some(last)
+            {
+                return false;
+            }
             path.ends_at(steps) || steps.last() == Some(&PathStep::Key(text))
         })
     }

@@ -108,7 +108,7 @@ fn credentials_are_found_by_their_shape_or_their_key() {
         (format!("id AKIA{}.", &fake[..16]), "id #."),
         (format!("aws_secret_access_key = {fake}\n"), "aws_secret_access_key = #\n"),
         (format!("a\n{}\n{fake}\n{}\nb", block("BEGIN"), block("END")), "a\n#\nb"),
-        (format!("a {}\n{fake} é", block("BEGIN")), "a #"),
+        (format!("a {}\n{fake} é", block("BEGIN")), "a # é"),
         (format!("t=eyJ{fake}.eyJ{fake}.{fake}"), "t=#"),
         ("Authorization: Basic ZmFrZQ==\n".into(), "Authorization: Basic #\n"),
         (format!("-H 'bearer {fake}'"), "-H 'bearer #'"),
@@ -378,5 +378,282 @@ fn no_punctuation_hides_a_card_or_breaks_json() {
         assert!(!shown.contains("1111"), "{text} gave {shown}");
         let is_container = |text: &str| text.parse::<Value>().is_ok_and(|value| !value.is_number());
         assert!(!is_container(&text) || is_container(&shown), "{text} gave {shown}");
+    }
+}
+
+#[test]
+fn a_field_is_hidden_whole_whatever_mistake_it_has() {
+    let numbered = |mark: &str, lines: &[&str]| -> String {
+        lines.iter().zip(1..).map(|(line, number)| format!("{number:3}{mark}{line}\n")).collect()
+    };
+    for mark in ["\t", ":", ": ", "-", "→"] {
+        let lines = [
+            "{",
+            r#" "address": {"#,
+            r#"  "street": "1 Main } St""#,
+            " },",
+            r#" "card": {"#,
+            r#"  "number": 5105"#,
+            " }",
+            "}",
+        ];
+        let selectors = [json!({"field": "address"}), json!({"field": "card.number"})];
+        let found = screen(&numbered(mark, &lines), &selectors).shown.unwrap();
+        assert!(!found.contains("Main") && !found.contains("5105"), "{found}");
+        assert!(found.contains(r#""card": {"#), "{found}");
+    }
+    for value in [
+        r#"{"line2": undefined, "street": "1 Main St"}"#,
+        r#"{"id": ObjectId("5f}"), "street": ["1 Main St"]}"#,
+        "{\n // it's home :}\n \"street\": \"1 Main St\"}",
+        r#"[{"a": 1}, ..., {"street": "1 Main St"}]"#,
+        r#"Address("Main St", 1)"#,
+        "0737x",
+        "1 Main St",
+    ] {
+        let text = format!(r#"{{"address": {value}, "id": 7}}"#);
+        assert_eq!(shown(&text, json!({"field": "address"})), r##"{"address": "#", "id": 7}"##);
+        let quoted = |text: &str| json!({"body": text}).to_string();
+        assert_eq!(
+            shown(&quoted(&text), json!({"field": "address"})),
+            quoted(r##"{"address": "#", "id": 7}"##)
+        );
+    }
+    for (text, expected) in [
+        (
+            r#"{"card": {"at": ISODate("2020"), "number": "5105"}}"#,
+            r##"{"card": {"at": ISODate("2020"), "number": "#"}}"##,
+        ),
+        (
+            r#"{"card": [undefined, {"number": 1}]} {"number": 2}"#,
+            r##"{"card": [undefined, {"number": "#"}]} {"number": 2}"##,
+        ),
+        (r#"{"card": {"number": {"a": x, "b": "51"#, r##"{"card": {"number": "#""##),
+        (
+            r#"[INFO] card={"number": 1} order={"number": 2}"#,
+            r##"[INFO] card={"number": "#"} order={"number": 2}"##,
+        ),
+        (
+            r#"[{"order": {"number": 2}}, {"card": {"number": 1"#,
+            r##"[{"order": {"number": 2}}, {"card": {"number": "#""##,
+        ),
+    ] {
+        assert_eq!(shown(text, json!({"field": "card.number"})), expected);
+    }
+}
+
+#[test]
+fn a_field_is_found_in_text_that_is_not_json() {
+    for (text, expected) in [
+        ("{'name': 'Ann', 'id': 7}", "{'name': '#', 'id': 7}"),
+        ("{'name': {'a': \"O'Neil}\", 'b': None}, 'id': 7}", "{'name': #, 'id': 7}"),
+        ("{ name: 'Ann', id: 7 }", "{ name: '#', id: 7 }"),
+        ("User(id=7, name=Ann Lee, age=3)", "User(id=7, name=#, age=3)"),
+        ("id: 7\r\nname: Lee, Ann (Dr)\r\nage: 3", "id: 7\r\nname: #\r\nage: 3"),
+        ("- name: 'O''Neil'\n  age: 3", "- name: '#'\n  age: 3"),
+        ("a:\n  name:\n    first: Ann\n\n    last: Lee\n  age: 3", "a:\n  name:\n    #\n  age: 3"),
+        ("name:\n- Ann\n- Lee\nage: 3", "name:\n#\nage: 3"),
+        ("name: |\n  Ann\n  Lee\nage: 3", "name: #\nage: 3"),
+        ("1\tname:\n2\t  first: Ann\n3\tage: 3", "1\tname:\n#\n3\tage: 3"),
+        ("export name=Ann Lee\nage=3", "export name=#\nage=3"),
+        ("name = Ann\n", "name = #\n"),
+        ("GET /?name=Ann&age=3 and name=Bo too", "GET /?name=#&age=3 and name=# too"),
+        (
+            "\x1b[34m\"name\"\x1b[0m: \x1b[32m\"Ann\"\x1b[0m",
+            "\x1b[34m\"name\"\x1b[0m: \x1b[32m\"#\"\x1b[0m",
+        ),
+        ("name: Ann Lee\nWrite to Ann Lee.", "name: #\nWrite to #."),
+        ("{'name': ['Ann', 'Lee']} is Lee", "{'name': #} is #"),
+        ("{'name': {'last': 'Lee'}} is Lee", "{'name': #} is #"),
+    ] {
+        assert_eq!(shown(text, json!({"field": "name"})), expected);
+        let part = |text: &str| json!({"content": [{"type": "text", "text": text}]}).to_string();
+        assert_eq!(shown(&part(text), json!({"field": "name"})), part(expected));
+    }
+    for text in [
+        "It has a name: nobody knows it.",
+        "filename: a\nfirst-name: b\nname:\nage: 3",
+        "if name == 'a' { name::b() }",
+        "input(\"name: \") or {'name': None}",
+    ] {
+        assert_eq!(shown(text, json!({"field": "name"})), text);
+    }
+    assert_eq!(
+        shown("id: 1\nnotes: a 2\n", json!({"field": "notes", "pattern": r"\d"})),
+        "id: 1\nnotes: a #\n"
+    );
+    assert_eq!(shown(r#"["%22cvv%22:737"]"#, json!({"field": "cvv"})), r#"["%22cvv%22:#"]"#);
+    assert_eq!(count("cvv: 1\ncvv=2\n{\"cvv\": 3, x}", json!({"field": "cvv"})), 3);
+}
+
+#[test]
+fn a_credential_is_known_by_how_its_key_ends() {
+    for (key, value, expected) in [
+        ("AWS_SECRET_ACCESS_KEY", json!("fake"), json!("#")),
+        ("aws_session_token", json!("fake"), json!("#")),
+        ("DB_PASSWORD", json!("fake"), json!("#")),
+        ("spring.datasource.password", json!("fake"), json!("#")),
+        ("authToken", json!("fake"), json!("#")),
+        ("token", json!("abcd1234"), json!("#")),
+        ("Proxy-Authorization", json!("Basic ZmFrZQ=="), json!("#")),
+        ("Authorization", json!(["Basic ZmFrZQ=="]), json!(["#"])),
+        ("password", json!(12_345_678), json!("#")),
+    ] {
+        assert_eq!(
+            detect("credential", &json!({key: value}).to_string()),
+            json!({key: expected}).to_string()
+        );
+    }
+    let others = json!({
+        "next_page_token": "abcd1234", "NextToken": "abcd1234", "max_tokens": 4096, "token": "USDC",
+        "authorization": "approved", "has_password": 1, "password": {"type": "string"}, "bypass": "abcd1234",
+    });
+    assert_eq!(detect("credential", &others.to_string()), others.to_string());
+    for (text, expected) in [
+        (
+            "DB_PASSWORD=a(b c\nAPI_KEY=\"0123\"\nPWD=/home/a1b2c3\n",
+            "DB_PASSWORD=#\nAPI_KEY=\"#\"\nPWD=/home/a1b2c3\n",
+        ),
+        ("password: hunter2\nuser: a", "password: #\nuser: a"),
+        (
+            "  password: swordfish\n  POSTGRES_PASSWORD: secret",
+            "  password: #\n  POSTGRES_PASSWORD: #",
+        ),
+        ("Server=x;User Id=sa;Password=hunter2;", "Server=x;User Id=sa;Password=#;"),
+        ("/v1?api_key=0123abcd&access_token=abcdef&page=2", "/v1?api_key=#&access_token=#&page=2"),
+        ("{'password': 'a b', 'db_password': 12345678}", "{'password': '#', 'db_password': #}"),
+        ("{'Authorization': ['Basic ZmFrZQ==']}", "{'Authorization': ['Basic #']}"),
+        ("mysql --password=hunter2 -h db", "mysql --password=# -h db"),
+        ("use the password: hunter2 to log in", "use the password: # to log in"),
+        ("password = \"hunter2\"", "password = \"#\""),
+        ("https://x-access-token:fake@example.com/a", "https://x-access-token:#@example.com/a"),
+    ] {
+        assert_eq!(detect("credential", text), expected);
+    }
+}
+
+#[test]
+fn source_code_and_prose_hold_no_credentials() {
+    for text in [
+        "if pem.startswith(\"-----BEGIN PRIVATE KEY-----\"):\n    return load(pem)\nmore",
+        "a(\"-----BEGIN PRIVATE KEY-----\");\nparsePrivateKeyFromTheGivenFile(b);\nc(\"-----END PRIVATE KEY-----\")",
+        "/blog/sk-learn-pipelines-explained-2024 and the bearer responsibilities",
+        "def login(password: str, api_key: Optional[str] = None):\n    self.password = password",
+        "connect(password=password, api_key=key)\napi_key = os.environ[\"KEY\"]",
+        "    password: String,\n    access_token: &str,\n    api_key: config.apiKey,",
+        "password = input(\"password: \")\nif password == other:\n    token = next_token",
+        "API_KEY=${API_KEY}\nDB_PASSWORD=\nGITHUB_TOKEN=$TOKEN\npassword: <your password>",
+        "Choose a password: longer is better.\npassword: The user's own.",
+        "cat: /etc/passwd: Permission denied",
+    ] {
+        assert_eq!(detect("credential", text), text);
+    }
+}
+
+#[test]
+fn a_private_key_is_found_however_its_lines_are_set() {
+    let (begin, end) = ("-----BEGIN PRIVATE KEY-----", "-----END PRIVATE KEY-----");
+    let line = "FAKEfake".repeat(8);
+    for gap in ["\n", "\r\n", " ", "\\n", "\n  12\t", "\\n\" +\n  \"", "', '", "\n+"] {
+        let key = [begin, &line, &line, "Fa==", end].join(gap);
+        assert_eq!(detect("credential", &format!("a {key} b")), "a # b");
+    }
+    let cut = format!("{begin}\nProc-Type: 4,ENCRYPTED\n\n{line}\nFAKEfa");
+    assert_eq!(detect("credential", &cut), "#");
+    let list = json!([begin, line, "Fa==", end, "more"]).to_string();
+    assert_eq!(detect("credential", &list), json!([begin, "#", "#", end, "more"]).to_string());
+    let rows = |body: &str| json!([{"text": begin}, {"text": body}]).to_string();
+    assert_eq!(detect("credential", &rows(&line)), rows("#"));
+}
+
+#[test]
+fn colour_codes_and_escapes_hide_nothing() {
+    let token = format!("ghp_{}", "FAKE".repeat(9));
+    for (detector, value) in
+        [("card_number", CARD), ("iban", "DE89370400440532013000"), ("credential", &token)]
+    {
+        for (before, after) in [
+            ("\x1b[32m", "\x1b[0m"),
+            ("\x1b[01;31m\x1b[K", "\x1b[m"),
+            (r"'\x1b[32m", r"\x1b[0m'"),
+            (r"'to:\n", r"\nend'"),
+            (r"a\\t", ""),
+            (r"a\xa0", ""),
+            ("card%20", ""),
+            ("q=%22", "%22"),
+            ("key%253D", ""),
+            ("100%", ""),
+        ] {
+            assert_eq!(
+                detect(detector, &format!("{before}{value}{after}")),
+                format!("{before}#{after}")
+            );
+        }
+    }
+    for gap in ["+", "\t", "&nbsp;", r"\t", "%2D", "%C2%A0", "\x1b[0m "] {
+        assert_eq!(detect("card_number", &["4111", "1111", "1111", "1111"].join(gap)), "#");
+    }
+}
+
+#[test]
+fn a_wrapper_that_the_text_parts_show_is_seen_through() {
+    let sealed = json!({"sealed": true});
+    let text = sealed.to_string();
+    for (texts, inner, expected) in [
+        (vec![&*text], json!(text), sealed.clone()),
+        (vec![&*text], sealed.clone(), sealed.clone()),
+        (vec![&*text, &*text], json!([sealed, text]), json!([sealed, sealed])),
+        (vec!["[1, 2]"], json!([1, 2]), json!([1, 2])),
+        (vec!["a"], json!("a"), json!("a")),
+        (vec!["True"], json!(true), json!(true)),
+        (vec![], json!([]), json!([])),
+        (vec![r#"{"result": 5}"#], json!(5), json!({"result": 5})),
+        (vec!["done"], json!("ok"), json!({"result": "ok"})),
+    ] {
+        let parts = Vec::from_iter(texts.iter().map(|text| json!({"type": "text", "text": text})));
+        let result = json!({"content": parts, "structuredContent": {"result": inner}});
+        assert_eq!(Returned::new(&result.to_string(), false).value(), &expected);
+    }
+}
+
+#[test]
+fn only_mcps_own_parts_are_an_envelope() {
+    let text = json!({"type": "text", "text": "hi"});
+    for part in [
+        json!({"type": "person", "name": "Ann", "data": CARD}),
+        json!({"type": "text", "name": "Ann", "data": CARD}),
+        json!({"type": "text", "text": "hi", "name": "Ann", "data": CARD}),
+    ] {
+        for result in
+            [json!({"content": [part]}), json!({"content": [text, part], "isError": false})]
+        {
+            assert_eq!(count(&result.to_string(), json!({"field": "name"})), 1, "{result}");
+            assert_eq!(
+                count(&result.to_string(), json!({"detector": "card_number"})),
+                1,
+                "{result}"
+            );
+        }
+    }
+    for plain in [
+        json!({"content": [{"type": "person"}]}),
+        json!({"sealed": true, "content": [], "isError": false}),
+    ] {
+        assert_eq!(Returned::new(&plain.to_string(), false).value(), &plain);
+    }
+}
+
+#[test]
+fn a_result_with_too_many_values_is_withheld() {
+    let list = |values: usize| format!("[{}0]", "0,".repeat(values - 2));
+    let part = json!({"type": "text", "text": list(130_000)});
+    let blob = json!({"type": "resource", "resource": {"blob": STANDARD.encode(list(130_000))}});
+    assert_eq!(screen(&list(250_000), &[]).verdict, ResultVerdict::Pass);
+    for text in [list(250_001), json!({"content": [part, blob]}).to_string()] {
+        assert!(
+            screen(&text, &[]).notice().unwrap().ends_with("250000 JSON values [result_too_large]")
+        );
+        let result = Returned::new(&text, false);
+        assert!(result.value().is_string() && result.documents().all(Value::is_string));
     }
 }

@@ -20,6 +20,10 @@ pub struct Text {
 pub struct Node {
     pub span: Range<usize>,
     pub kind: Kind,
+    /// Whether it has a mistake, at which its span ends.
+    pub is_broken: bool,
+    /// Whether it is a piece of larger JSON, whose keys around it were lost to a mistake.
+    pub is_adrift: bool,
 }
 
 #[derive(Debug)]
@@ -46,7 +50,7 @@ pub struct Member {
 pub struct Quoted {
     /// What lies between its quotes.
     pub content: Range<usize>,
-    /// Absent if it has no escapes. It then has no quotes either, and so no JSON with keys.
+    /// Present if it has escapes. Otherwise it has no quotes either, and so no JSON with keys.
     pub unescaped: Option<Box<Text>>,
 }
 
@@ -61,6 +65,12 @@ impl Text {
         }
     }
 
+    /// Whether this position lies in a member or an item that was read whole, and whose path is known.
+    pub fn is_known(&self, at: usize) -> bool {
+        let piece = self.nodes[..self.nodes.partition_point(|node| node.span.start <= at)].last();
+        piece.is_some_and(|piece| !piece.is_adrift && piece.is_known(at))
+    }
+
     /// As JSON if it is an object or an array, and otherwise as a string.
     pub fn to_value(&self) -> Value {
         self.root().map_or_else(|| self.source.as_str().into(), |root| root.to_value(&self.source))
@@ -68,6 +78,18 @@ impl Text {
 }
 
 impl Node {
+    fn is_known(&self, at: usize) -> bool {
+        if !self.is_broken || at < self.span.start {
+            return self.span.contains(&at);
+        }
+        // The mistake may be within the last entry's value, even if that seemed whole.
+        match (self.members().last(), self.items().last()) {
+            (Some(last), _) => at < last.key.content.start || last.value.is_known(at),
+            (_, Some(last)) => at < last.span.start || last.is_known(at),
+            _ => false,
+        }
+    }
+
     /// Of two members with one key the last counts, as it does for most programs.
     pub fn to_value(&self, source: &str) -> Value {
         let literal = &source[self.span.clone()];

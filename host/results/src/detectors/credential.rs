@@ -4,13 +4,14 @@ use std::{ops::Range, sync::LazyLock};
 
 use regex::bytes::{Regex, RegexBuilder};
 
+use super::{credential_key, private_key};
+
 /// No shape below is shorter.
 const LENGTH_MIN: usize = 12;
 
 /// Where a shape has a group, only the group is the credential.
 const SHAPES: &[&str] = &[
-    // A private key whose end was cut off is still most of a key.
-    r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----(?s:.*?)(?:-----END [A-Z0-9 ]*-----|\z)",
+    r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----",
     // JSON Web Tokens.
     r"\beyJ[\w-]{8,}\.[\w-]{2,}\.[\w-]*(?:\.[\w-]+){0,2}",
     // AWS, and Google.
@@ -25,25 +26,9 @@ const SHAPES: &[&str] = &[
     r"\b(?:xox[abeprs]|xapp)-[\w-]{10,}|hooks\.slack\.com/services/([\w/]{20,})",
     r"\bSG\.[\w-]{16,}\.[\w-]{16,}",
     // Authorization headers, and passwords in URLs.
-    r#"(?i:authorization["']? *[:=] *["']?(?:bearer|basic|token)) +([\w.~+/=-]+)"#,
+    r#"(?i:authorization["']? *[:=] *\[?["']?(?:bearer|basic|token)) +([\w.~+/=-]+)"#,
     r"\b(?i:bearer) +([\w.~+/=-]{16,})",
     r#"://[^\s/:"'<>]*:([^\s/"<>]+)@"#,
-];
-
-/// In lower case, with no `_` or `-`.
-const KEYS: &[&str] = &[
-    "accesstoken",
-    "apikey",
-    "authorization",
-    "clientsecret",
-    "passwd",
-    "password",
-    "privatekey",
-    "refreshtoken",
-    "secretaccesskey",
-    "secretkey",
-    "sessiontoken",
-    "xapikey",
 ];
 
 /// With Unicode off, a word boundary does not slow the search of text that is not ASCII.
@@ -53,16 +38,33 @@ static ANY_SHAPE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub fn find(text: &str, found: &mut Vec<Range<usize>>) {
-    if text.len() >= LENGTH_MIN && ANY_SHAPE.is_match(text.as_bytes()) {
-        let innermost = |groups: regex::bytes::Captures| {
-            groups.iter().flatten().last().map(|group| group.range())
+    credential_key::find(text, found);
+    if text.len() < LENGTH_MIN || !ANY_SHAPE.is_match(text.as_bytes()) {
+        return;
+    }
+    for groups in ANY_SHAPE.captures_iter(text.as_bytes()) {
+        let Some(range) = groups.iter().flatten().last().map(|group| group.range()) else {
+            continue;
         };
-        found.extend(ANY_SHAPE.captures_iter(text.as_bytes()).filter_map(innermost));
+        found.extend(match &groups[0] {
+            [b'-', ..] => private_key::block(text, range),
+            // Ordinary words follow `sk-` and `bearer` too.
+            [b's', b'k', b'-', ..] | [b'b' | b'B', ..] => {
+                is_random(&text[range.clone()]).then_some(range)
+            }
+            _ => Some(range),
+        });
     }
 }
 
-pub fn is_named_by(key: &str) -> bool {
-    let letters = key.bytes().filter(|byte| !matches!(byte, b'_' | b'-'));
-    let letters = letters.map(|byte| byte.to_ascii_lowercase());
-    KEYS.iter().any(|known| known.len() <= key.len() && letters.clone().eq(known.bytes()))
+/// Whether some part of it is unlike a word, a name or a number.
+fn is_random(text: &str) -> bool {
+    text.split(['-', '_', '.', '/']).any(|part| {
+        let count = |test: fn(&u8) -> bool| part.bytes().filter(test).count();
+        let (digits, capitals) = (count(u8::is_ascii_digit), count(u8::is_ascii_uppercase));
+        part.len() >= 24
+            || (part.len() >= 12 && digits > 0)
+            || (part.len() >= 8 && (2..part.len()).contains(&digits))
+            || (capitals >= 3 && count(u8::is_ascii_lowercase) > 0)
+    })
 }

@@ -2,11 +2,15 @@
 
 mod card_number;
 mod credential;
+mod credential_key;
 mod iban;
+mod private_key;
 
 use std::ops::Range;
 
 use serde::Deserialize;
+
+pub use self::{credential_key::holds as holds_credential, private_key::Lines as KeyLines};
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -25,11 +29,6 @@ impl Detector {
             Self::Credential => credential::find(text, found),
         }
     }
-
-    /// Whether any string that is the value of this key is what it looks for.
-    pub fn knows_key(self, key: &str) -> bool {
-        matches!(self, Self::Credential) && credential::is_named_by(key)
-    }
 }
 
 /// The length of the spaces or the mark at the start of `text` that may part two groups of a number.
@@ -37,11 +36,14 @@ fn separator_length(text: &str) -> Option<usize> {
     let first = text.chars().next()?;
     if text.starts_with(" - ") || text.starts_with("%20") {
         Some(3)
+    } else if text.starts_with("&nbsp;") || text.starts_with("&#160;") {
+        Some(6)
     } else if text.starts_with("  ") {
         Some(2)
     } else {
-        let is_space = matches!(first, ' ' | '\u{a0}' | '\u{2002}'..='\u{200b}' | '\u{202f}');
-        let is_mark = matches!(first, '-' | '.' | '\u{2010}'..='\u{2015}' | '\u{2212}');
+        let is_space =
+            matches!(first, ' ' | '\t' | '\u{a0}' | '\u{2002}'..='\u{200b}' | '\u{202f}');
+        let is_mark = matches!(first, '-' | '+' | '.' | '\u{2010}'..='\u{2015}' | '\u{2212}');
         (is_space || is_mark).then(|| first.len_utf8())
     }
 }
