@@ -4,6 +4,7 @@ import json
 
 from contract import CARD, RESULT, SCREENING_TOOLS, Contract
 from proxy import Fault, answer, lose_request, problem
+from server import ADMIN_TOKEN
 
 FIND_CARD, FIND_ORDER, REFUND = ({"tool": tool["name"], "arguments": {}} for tool in SCREENING_TOOLS)
 
@@ -38,6 +39,20 @@ class Results(Contract):
                 self.assertEqual((outcome.error, len(outcome.ran)), ("Withheld", 1))
                 self.assertIn("it is sealed", outcome.message)
                 self.assertNotIn("SEALED", repr(outcome))
+
+    def test_only_a_tool_that_says_it_did_nothing_gives_back(self) -> None:
+        for call, ending, error, given_back in [
+            (FIND_ORDER, "fails", "Own", 0),
+            (FIND_CARD, "fails", "ToolFailed", 0),
+            (FIND_ORDER, "declines", "Declined", 1),
+            (FIND_CARD, "declines", "ToolFailed", 1),
+        ]:
+            with self.subTest(tool=call["tool"], ending=ending):
+                self.create_run(bundle="screening", tools=SCREENING_TOOLS)
+                outcome = self.do("wrap", call, tool={ending: "no answer"}, token=ADMIN_TOKEN)
+                self.assertEqual((outcome.error, outcome.message), (error, "no answer"))
+                self.assertEqual([event["outcome"] for event in self.ledger("tool.brokered")], ["failed"])
+                self.assertEqual(len(self.ledger("counters.given_back")), given_back)
 
     def test_any_failure_to_screen_withholds(self) -> None:
         faults: dict[str, Fault] = {

@@ -77,6 +77,14 @@ func (e *AlreadyStartedError) Error() string {
 	return "This call of " + e.Tool + " was started before, and is not run again."
 }
 
+// DeclinedError is for a tool to return when it has had no effect. No other error has its call's additions to
+// counters given back.
+type DeclinedError struct {
+	Message string
+}
+
+func (e *DeclinedError) Error() string { return e.Message }
+
 // ToolFailedError says that a quarantined tool failed.
 type ToolFailedError struct {
 	// Extract is what the agent may see of the tool's error.

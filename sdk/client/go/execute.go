@@ -51,11 +51,11 @@ func (r *Run) Execute(ctx context.Context, call Call, fn ToolFunc[json.RawMessag
 		fn = recovering(fn)
 	}
 	result, failure := fn(ctx, arguments)
-	text, status := result, ExecutionStatusSucceeded
+	text := result
 	if failure != nil {
-		text, status = failure.Error(), ExecutionStatusFailed
+		text = failure.Error()
 	}
-	r.report(ctx, call, status, text)
+	r.report(ctx, call, text, failure)
 	if !decision.Quarantined {
 		if decision.WantsResult {
 			// This only tells the run's history. The agent may see the result whatever the answer.
@@ -105,9 +105,17 @@ func recovering(fn ToolFunc[json.RawMessage]) ToolFunc[json.RawMessage] {
 }
 
 // report outlives ctx: what has run belongs on the ledger, even if the caller has given up.
-func (r *Run) report(ctx context.Context, call Call, status ExecutionStatus, text string) {
+func (r *Run) report(ctx context.Context, call Call, text string, failure error) {
 	path := runPath(r.id) + "/executions/" + url.PathEscape(call.ToolCallID) + "/end"
-	report := map[string]any{"execution": status, "result_digest": fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(text)))}
+	digest := fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(text)))
+	report := map[string]any{"execution": ExecutionStatusSucceeded, "result_digest": digest}
+	if failure != nil {
+		report["execution"] = ExecutionStatusFailed
+		// Any other error, such as a timeout, is no proof that the tool did nothing.
+		if declined := new(DeclinedError); !errors.As(failure, &declined) {
+			report["may_have_run"] = true
+		}
+	}
 	// The tool has run, so an error here would invite a second run. The gate records the silence as ambiguous.
 	_, _ = post[struct{}](context.WithoutCancel(ctx), r.http, request{path: path}, report)
 }

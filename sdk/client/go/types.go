@@ -90,7 +90,8 @@ type Decision struct {
 	OriginalVerdict Verdict `json:"original_verdict,omitzero"`
 	// The digest of the run's bundle, or with several a digest of their digests.
 	PolicyDigest string `json:"policy_digest"`
-	// The tool's result must pass through the reader, and never reach the agent as it is.
+	// The agent must not see the tool's result until it has been through Lockgate, where policies
+	// screen it or the reader reads it.
 	Quarantined bool `json:"quarantined,omitzero"`
 	// Why, as a code for programs and a message for the agent.
 	Reason Reason `json:"reason"`

@@ -28,6 +28,8 @@ def function(**arguments: Any) -> object:
     say(ran=arguments)
     if "fails" in tool:
         raise OSError(tool["fails"])
+    if "declines" in tool:
+        raise lockgate.Declined(tool["declines"])
     return tool["returns"]
 
 

@@ -2,7 +2,7 @@
 
 import { text } from "node:stream/consumers";
 import { inspect } from "node:util";
-import { Client, LockgateError, Run } from "@lockgate/client";
+import { Client, Declined, LockgateError, Run } from "@lockgate/client";
 import { parse, stringify } from "./node_modules/@lockgate/client/dist/json.js";
 
 const order = parse(await text(process.stdin)) as any;
@@ -24,6 +24,7 @@ function say(line: object): void {
 async function fn(args: object): Promise<string> {
   say({ ran: args });
   if ("fails" in tool) throw new Error(tool.fails);
+  if ("declines" in tool) throw new Declined(tool.declines);
   return tool.returns;
 }
 

@@ -1,5 +1,8 @@
 default: deny
+counters:
+  looks: {tool: [find_card, find_order], scope: run, give_back: true}
 rules:
+  - {name: limit, verdict: deny, tool: [find_card, find_order], counters: {looks: {above: 100}}}
   - {name: look, verdict: allow, tool: [find_card, find_order]}
   - {name: paid, verdict: allow, tool: refund, earlier: {tool: find_order, outcome: succeeded, result: {status: paid}}}
 results:

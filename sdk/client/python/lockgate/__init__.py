@@ -4,6 +4,7 @@ from . import types
 from ._client import Client
 from ._errors import (
     AlreadyStarted,
+    Declined,
     Denied,
     LockgateError,
     Pending,
@@ -18,6 +19,7 @@ from ._run import Run
 __all__ = [
     "AlreadyStarted",
     "Client",
+    "Declined",
     "Denied",
     "LockgateError",
     "Pending",

@@ -57,6 +57,10 @@ class AlreadyStarted(LockgateError):
         return f"This call of {self.tool} was started before, and is not run again."
 
 
+class Declined(LockgateError):
+    """For a tool to raise when it has had no effect. No other error has its call's additions to counters given back."""
+
+
 class ToolFailed(LockgateError):
     """A quarantined tool failed. The text is what the agent may see of its error."""
 

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from ._cancel import Cancel
 from ._decide import decide
-from ._errors import AlreadyStarted, Denied, LockgateError, Pending, ToolFailed, Unreadable, Withheld
+from ._errors import AlreadyStarted, Declined, Denied, LockgateError, Pending, ToolFailed, Unreadable, Withheld
 from ._http import Http, having
 from ._json import copy, encode
 from ._output import Output
@@ -63,15 +63,18 @@ class Execution:
     def fail(self, error: Exception, cancel: Cancel) -> Exception:
         """What to raise. Call it outside any `except`, where the raw error would become the new one's context."""
         text = str(error) or type(error).__name__
-        self._report("failed", text, cancel)
+        # Any other error, such as a timeout, is no proof that the tool did nothing.
+        self._report("failed", text, cancel, may_have_run=not isinstance(error, Declined))
         if not self._is_quarantined:
             self._offer(text, cancel, failed=True)
             return error
         # Only its text is screened, and the error itself may hold more.
         return ToolFailed(self._screen(text, cancel, failed=True)["text"])
 
-    def _report(self, outcome: str, text: str | None, cancel: Cancel) -> None:
-        report = {"execution": outcome}
+    def _report(self, outcome: str, text: str | None, cancel: Cancel, *, may_have_run: bool = False) -> None:
+        report: dict[str, str | bool] = {"execution": outcome}
+        if may_have_run:
+            report["may_have_run"] = True
         if text is not None:
             report["result_digest"] = f"sha256:{hashlib.sha256(text.encode(errors='replace')).hexdigest()}"
         # The tool has run, so an error here would invite a second run. The gate records the silence as ambiguous.

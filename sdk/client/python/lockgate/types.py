@@ -723,7 +723,8 @@ class Decision(TypedDict):
 
     quarantined: NotRequired[bool]
     """
-    The tool's result must pass through the reader, and never reach the agent as it is.
+    The agent must not see the tool's result until it has been through Lockgate, where policies
+    screen it or the reader reads it.
     """
 
     reason: Reason

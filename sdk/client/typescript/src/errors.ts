@@ -61,6 +61,11 @@ export class AlreadyStarted extends LockgateError {
   }
 }
 
+/** For a tool to throw when it has had no effect. No other error has its call's additions to counters given back. */
+export class Declined extends LockgateError {
+  override name = "Declined";
+}
+
 /** A quarantined tool failed. The message is what the agent may see of its error. */
 export class ToolFailed extends LockgateError {
   override name = "ToolFailed";

@@ -2,7 +2,7 @@
 
 import { having, parseOrNothing } from "./answer.js";
 import { decide } from "./decide.js";
-import { AlreadyStarted, Denied, Pending, Problem, ToolFailed, Unreadable, Withheld } from "./errors.js";
+import { AlreadyStarted, Declined, Denied, Pending, Problem, ToolFailed, Unreadable, Withheld } from "./errors.js";
 import type { Http } from "./http.js";
 import { copy, stringify } from "./json.js";
 import type { Call, Executed, Reason } from "./types.js";
@@ -64,7 +64,8 @@ export class Execution {
   /** Returns what to throw. */
   async fail(error: unknown): Promise<unknown> {
     const text = error instanceof Error ? error.message || error.name : textOf(error);
-    await this.#report("failed", text);
+    // Any other error, such as a timeout, is no proof that the tool did nothing.
+    await this.#report("failed", text, !(error instanceof Declined));
     if (!this.#isQuarantined) {
       await this.#offer(text, true);
       return error;
@@ -74,8 +75,9 @@ export class Execution {
   }
 
   /** Takes no signal: what has run belongs on the ledger, even if the caller has given up. */
-  async #report(execution: string, text: string | undefined): Promise<void> {
-    const report = { execution, result_digest: text === undefined ? undefined : await digestOf(text) };
+  async #report(execution: string, text: string | undefined, mayHaveRun = false): Promise<void> {
+    const digest = text === undefined ? undefined : await digestOf(text);
+    const report = { execution, result_digest: digest, may_have_run: mayHaveRun || undefined };
     const path = `${this.#runPath}/executions/${encodeURIComponent(this.#call.tool_call_id)}/end`;
     // The tool has run, so an error here would invite a second run. The gate records the silence as ambiguous.
     await this.#http.post(path, stringify(report)).catch(() => {});

@@ -3,6 +3,7 @@
 export { Client } from "./client.js";
 export {
   AlreadyStarted,
+  Declined,
   Denied,
   LockgateError,
   Pending,

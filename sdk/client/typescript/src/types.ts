@@ -95,7 +95,10 @@ interface components {
             original_verdict?: components["schemas"]["Verdict"] | null;
             /** @description The digest of the run's bundle, or with several a digest of their digests. */
             policy_digest: string;
-            /** @description The tool's result must pass through the reader, and never reach the agent as it is. */
+            /**
+             * @description The agent must not see the tool's result until it has been through Lockgate, where policies
+             *     screen it or the reader reads it.
+             */
             quarantined?: boolean;
             /** @description Why, as a code for programs and a message for the agent. */
             reason: components["schemas"]["Reason"];

@@ -21,8 +21,9 @@ import (
 type object = map[string]any
 
 type script struct {
-	Returns any
-	Fails   string
+	Returns  any
+	Fails    string
+	Declines string
 }
 
 var order struct {
@@ -102,6 +103,9 @@ func tool[A any](_ context.Context, arguments A) (string, error) {
 	say(object{"ran": arguments})
 	if order.Tool.Fails != "" {
 		return "", errors.New(order.Tool.Fails)
+	}
+	if order.Tool.Declines != "" {
+		return "", &lockgate.DeclinedError{Message: order.Tool.Declines}
 	}
 	if text, isText := order.Tool.Returns.(string); isText {
 		return text, nil
