@@ -113,7 +113,7 @@ impl SimulatedRuns {
         let (run, limit) = (&call.run.id, call.run.limits.argument_bytes);
         let returned = Arc::new(Returned::within(output.text.clone(), output.failed, limit));
         let (answers, screened) = self.simulator(run).screen(call, &returned)?;
-        if returned.failed() {
+        if output.failed {
             self.counters.give_back(run, allowed);
         }
         let shown = screened.shown.as_deref().filter(|_| !returned.is_too_large());
