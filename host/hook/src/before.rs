@@ -20,7 +20,7 @@ use crate::{
     level::{self, Consent},
     reply::Answer,
     repository,
-    results::{self, AwaitedCall, claude_code::NEVER_FAIL},
+    results::{self, AwaitedCall, claude_code::NEVER_FAIL, shell},
     searches, wrapper,
 };
 
@@ -98,6 +98,10 @@ pub async fn answer(
 
     // Some models use one id again and again, and an approval must not cover them all.
     let id = format!("{}:{:08x}", pending.id, rand::random::<u32>());
+    let refusal = shell::refuse_bypass(session, pending, conversation, &call.facts, &id).await?;
+    if let Some(refusal) = refusal {
+        return Ok(refusal.reply(session.agent, None));
+    }
     let obstacle = results::obstacle(session, pending);
     let request = json!({"tool_call_id": id, "tool": tool, "arguments": arguments, "site": site, "hand_over": pending.prompts, "lacks_reader": obstacle.is_some()});
     let mut decision = conversation.decide(&request, Duration::ZERO).await?;

@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeMap, io, path::PathBuf, time::Duration};
 
-use lockgate_api::{ResultForAgent, Run};
+use lockgate_api::{ResultForAgent, Run, RunTools};
 use lockgate_client::{Client, PrivateServer, retry_while_busy};
 use lockgate_facts::Place;
-use lockgate_gate::{CallId, Decision, RunId, Touches};
+use lockgate_gate::{CallId, Decision, RunId, ToolName, Touches};
 use reqwest::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -117,6 +117,13 @@ impl Conversation {
 
     pub async fn run(&self) -> Result<Run> {
         Ok(self.client()?.get(&["runs", self.record.run.as_str()], &[]).await?)
+    }
+
+    /// The tools whose results the agent must not see before the gate has.
+    pub async fn screened_tools(&self) -> Result<Vec<ToolName>> {
+        let (client, path) = (self.client()?, ["runs", self.record.run.as_str(), "tools"]);
+        let tools: RunTools = retry_while_busy(|| client.get(&path, &[])).await?;
+        Ok(tools.screened)
     }
 
     pub async fn decide(&self, call: &Value, wait: Duration) -> Result<Decision> {

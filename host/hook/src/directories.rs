@@ -63,6 +63,15 @@ pub fn own(session: &Session) -> Vec<PathBuf> {
     }
 }
 
+/// Whether the agent keeps its commands' long or background output there, as it was printed.
+pub fn holds_saved_output(session: &Session, path: &Path) -> bool {
+    let is_output = |dir: &PathBuf| dir.ends_with("tool-results") || dir.ends_with("tool-outputs");
+    let background = temporary(session).map(|dir| dir.join("tasks"));
+    own(session).into_iter().filter(is_output).chain(background).any(|dir| {
+        path.starts_with(&dir) || dir.canonicalize().is_ok_and(|real| path.starts_with(real))
+    })
+}
+
 /// Whether it is among the files that Claude Code keeps for some other project or conversation.
 pub fn is_of_another_project(path: &PathFact) -> bool {
     !path.workspace

@@ -13,6 +13,11 @@ results:
   - {name: cards, verdict: redact, tool: '*', detectors: [card_number], fields: [cvv]}
   - {name: sealed, verdict: withhold, reason: it is sealed, tool: '*', patterns: [SEALED]}
 ";
+const SHELL_ONLY: &str = "
+default: allow
+results:
+  - {name: cards, verdict: redact, tool: Bash, detectors: [card_number]}
+";
 const HISTORY: &str = "
 default: deny
 rules:
@@ -141,6 +146,59 @@ fn a_call_whose_result_cannot_be_replaced_is_refused() {
     }
     for agent in ["claude-code", "opencode"] {
         refuses(&Hooked::new(agent, SCREENING), "mcp__shop__find", json!({}), "lockgate mcp");
+    }
+}
+
+#[test]
+fn a_screened_command_may_not_run_in_the_background() {
+    for (agent, flag) in [
+        ("claude-code", "run_in_background"),
+        ("gemini", "is_background"),
+        ("opencode", "background"),
+    ] {
+        let hooked = Hooked::new(agent, SHELL_ONLY);
+        let ask = |value| hooked.before(hooked.shell(), &json!({"command": "ls", flag: value}));
+        assert_eq!(ask(json!(false)).permission(), "allow", "{agent}");
+        for output in [json!(true), json!("true")].map(ask) {
+            assert_eq!(output.permission(), "deny", "{agent}");
+            assert_mentions(&output.stdout, "in the foreground) [result_not_screened]");
+        }
+    }
+}
+
+#[test]
+fn no_other_tool_shows_the_output_of_a_screened_shell() {
+    let background = json!({"command": "ls", "run_in_background": true});
+    for (agent, tools) in [
+        ("claude-code", &["Monitor", "PowerShell", "BashOutput", "TaskOutput"][..]),
+        ("gemini", &["read_background_output"]),
+    ] {
+        let screened = Hooked::new(agent, SHELL_ONLY);
+        let other = Hooked::new(agent, &SHELL_ONLY.replace("Bash", "Read"));
+        for tool in tools {
+            let arguments = if tool.ends_with("utput") { json!({}) } else { command("ls") };
+            let output = screened.before(tool, &arguments);
+            assert_eq!(output.permission(), "deny", "{tool}");
+            assert_mentions(&output.stdout, "in the foreground [result_not_screened]");
+            assert_eq!(other.before(tool, &arguments).permission(), "allow", "{tool}");
+        }
+        assert_eq!(other.before(other.shell(), &background).permission(), "allow", "{agent}");
+    }
+}
+
+#[test]
+fn a_screened_shells_saved_output_is_read_only_by_a_tool_that_is_screened() {
+    for (rules, expected) in [(SHELL_ONLY, "deny"), (SCREENING, "allow")] {
+        let hooked = Hooked::new("claude-code", rules);
+        let beside = hooked.project.home.join(".claude/projects/p");
+        let more = json!({"session_id": "c", "transcript_path": beside.join("c.jsonl")});
+        let read = |path: &str| {
+            hooked.project.write(beside.join(path), CARD);
+            let arguments = json!({"file_path": beside.join(path)});
+            hooked.send("Read", &arguments, more.clone()).permission()
+        };
+        assert_eq!(read("c/tool-results/b1.txt"), expected);
+        assert_eq!(read("memory/notes.md"), "allow");
     }
 }
 

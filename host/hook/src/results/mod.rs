@@ -6,6 +6,7 @@
 pub mod claude_code;
 pub mod gemini;
 pub mod opencode;
+pub mod shell;
 
 use std::time::{Duration, Instant};
 
@@ -61,6 +62,11 @@ pub fn obstacle(session: &Session, pending: &Pending) -> Option<String> {
             "{agent} does not let a hook replace all that this tool returns; an MCP server can be put \
              behind `lockgate mcp`"
         ));
+    }
+    if shell::asks_for_background(pending) {
+        let why =
+            "the hook does not see a background command's output, so run it in the foreground";
+        return Some(why.into());
     }
     let is_wired = match agent {
         Agent::OpenCode => pending.has_result_plugin,
