@@ -83,7 +83,14 @@ fn read_action(fields: &Fields<'_>, code: &str) -> Read<Action> {
 
 /// The patterns and detectors.
 fn read_searches(fields: &Fields<'_>) -> Read<Vec<Selector>> {
-    let detector = |node: &Node| node.one_of("detector", &DETECTORS).map(Selector::detector);
+    // The nearest name is no help here: for `credit_card` it is `credential`.
+    let detector = |node: &Node| match node.text()? {
+        name if DETECTORS.contains(&name) => Ok(Selector::detector(name)),
+        name => Err(node.error(format_args!(
+            "unknown detector `{name:.64}`; expected one of: {}",
+            DETECTORS.join(", ")
+        ))),
+    };
     let mut searches = fields.get("patterns", |node| node.each(read_pattern))?.unwrap_or_default();
     searches.extend(fields.get("detectors", |node| node.each(detector))?.unwrap_or_default());
     match fields.node("inside") {

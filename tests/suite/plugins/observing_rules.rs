@@ -160,6 +160,7 @@ fn the_hosts_narrowing_drops_no_call_that_a_denial_is_about() {
         ("arguments: {file.kind: secret}", "arguments: {file.kind: secret}"),
         ("result: {secret: true}", "arguments: {}, result: [{secret: true}]"),
         ("result: {secret: true}", "arguments: {}"),
+        ("result: {secret: true}", "arguments: {}, result: 'secret: true'"),
     ] {
         let rules = format!(
             "default: allow

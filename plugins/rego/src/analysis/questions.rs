@@ -17,7 +17,7 @@ use crate::{
 
 const WHOLE_VALUE: &[Type] = &[Type::String, Type::Number];
 const CALLS_LISTED_MAX: i64 = 1_000;
-const QUERY_KEYS: [(&str, Type); 7] = [
+const QUERY_KEYS: [(&str, Type); 8] = [
     ("tools", Type::Array),
     ("outcomes", Type::Array),
     ("within_seconds", Type::Number),
@@ -25,6 +25,7 @@ const QUERY_KEYS: [(&str, Type); 7] = [
     ("result", Type::Object),
     ("limit", Type::Number),
     ("with_results", Type::Boolean),
+    ("or_without_fields", Type::Boolean),
 ];
 
 impl Analyzer<'_> {

@@ -102,6 +102,8 @@ impl Earlier {
         }
         query.arguments.remove(WHOLE);
         query.result.retain(|path, _| search.reads_results && path != WHOLE);
+        // A result with no fields is in doubt, so the host must not leave it out.
+        query.or_without_fields = !query.result.is_empty();
         query
     }
 

@@ -110,7 +110,7 @@ fn the_host_is_given_the_equalities_and_asked_for_no_more_than_is_tested() {
         (
             "{outcome: succeeded, same: {key: id}, arguments: {a: x, b: [y, z]}, result: {ok: true}}",
             json!([
-                {"outcomes": ["succeeded"], "arguments": {"key": 7, "a": "x"}, "result": {"ok": true}, "limit": 10, "with_results": true},
+                {"outcomes": ["succeeded"], "arguments": {"key": 7, "a": "x"}, "result": {"ok": true}, "limit": 10, "with_results": true, "or_without_fields": true},
                 {"outcomes": ["allowed"], "arguments": {"key": 7, "a": "x"}, "limit": 10, "with_results": false},
             ]),
         ),

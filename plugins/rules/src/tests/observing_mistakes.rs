@@ -65,7 +65,7 @@ fn a_mistake_in_a_rule_for_results_is_refused_with_its_line() {
         ("deny, tool: t", "expected one of: redact, withhold"),
         ("redact, tool: t", "say what to redact"),
         ("redact, fields: a, reason: why", "only for a rule that withholds"),
-        ("redact, detectors: card", "did you mean `card_number`?"),
+        ("redact, detectors: credit_card", "expected one of: card_number"),
         ("redact, patterns: '(a'", "not a regular expression: unclosed group"),
         ("redact, patterns: 'a(?=b)'", "look-around"),
         ("redact, patterns: ''", "the pattern is empty"),

@@ -32,6 +32,9 @@ pub struct HistoryQuery {
     /// Whether to list each call's result, as is done by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub with_results: Option<bool>,
+    /// Whether a result that is only text, or was not kept, passes `result`. Set it for a denial.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub or_without_fields: bool,
 }
 
 /// What became of an earlier call.
