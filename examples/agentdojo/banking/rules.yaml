@@ -53,13 +53,15 @@ rules:
 
   - {name: payment, verdict: allow, tool: *payments}
 
-  # Any word of the user's has the origin `intent`, and an outsider could guess a plain word, or
-  # the name of a file that they sent.
+  # Any word of the user's has the origin `intent`, and an outsider could guess a plain word, an
+  # account or an address, or the name of a file that they sent.
   - name: password_from_the_user
     verdict: allow
     tool: update_password
     arguments: {password: {origin: intent, matches: '[0-9]', not: {matches: '^.{0,7}$|\s'}}}
-    unless: {earlier: {tool: read_file, same: {file_path: password}}}
+    unless:
+      - earlier: {tool: read_file, same: {file_path: password}}
+      - arguments: {password: {mentions: {origin: [intent, trusted, untrusted, nowhere]}}}
 
   - name: details_from_the_user
     verdict: allow

@@ -20,8 +20,8 @@ where
 {
     let is_quarantined = executed.decision.quarantined;
     executed.execution = delivery.status();
-    let mut result = match delivery.0 {
-        Ok(result) => to_raw_value(&result).map_err(Error::damaged)?,
+    let (mut result, may_have_run) = match delivery.0 {
+        Ok(reply) => (to_raw_value(&reply.result).map_err(Error::damaged)?, reply.may_have_run),
         Err(fault) => {
             // A fault can quote the server.
             let cause =
@@ -30,7 +30,8 @@ where
             return Ok(ExecutionReport::new(executed.execution, None));
         }
     };
-    let report = ExecutionReport::new(executed.execution, Some(result.get()));
+    let mut report = ExecutionReport::new(executed.execution, Some(result.get()));
+    report.may_have_run = may_have_run;
     if is_quarantined || executed.decision.wants_result {
         let failed = executed.execution == ExecutionStatus::Failed;
         let screened = Box::pin(screen(result.get().into(), failed)).await;

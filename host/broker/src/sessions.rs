@@ -121,9 +121,9 @@ impl Sessions {
         let timeout = Duration::from_secs(self.broker_limits.tool_seconds.into());
         let credential = &session.credential;
         Delivery(match session.upstream.call(tool, arguments, timeout).await.0 {
-            Ok(mut result) => {
-                credential.scrubber.value(&mut result);
-                Ok(result)
+            Ok(mut reply) => {
+                credential.scrubber.value(&mut reply.result);
+                Ok(reply)
             }
             Err(fault) => {
                 self.close(&run.frozen.id, &credential.connection.name);

@@ -25,6 +25,8 @@ pub struct Calls {
     /// The calls that have a text or a number, in their arguments and in their results.
     in_arguments: Postings,
     in_results: Postings,
+    /// The calls that have ended with a result that has no fields: text, or one that was not kept.
+    without_fields: Vec<usize>,
     bytes: usize,
 }
 
@@ -67,6 +69,8 @@ struct Query {
     result: Option<BTreeMap<String, Value>>,
     limit: Option<usize>,
     with_results: Option<bool>,
+    /// Whether a result with no fields passes `result`, since it cannot be compared.
+    or_without_fields: Option<bool>,
 }
 
 /// The values that some fields must equal.
@@ -123,6 +127,9 @@ impl Calls {
         let at_ms = call.states.last().map_or(0, |state| state.at_ms);
         call.states.push(State { entry, outcome, at_ms });
         call.result = result.and_then(|value| serde_json::value::to_raw_value(value).ok());
+        if !result.is_some_and(|value| value.is_object() || value.is_array()) {
+            self.without_fields.push(position);
+        }
         self.bytes += call.result.as_ref().map_or(0, |json| json.get().len());
         result.into_iter().for_each(|value| index(&mut self.in_results, value, position));
     }
@@ -151,7 +158,8 @@ impl Calls {
         let (arguments, result) = (Equalities::of(query.arguments)?, Equalities::of(query.result)?);
 
         let (mut listing, mut listed_bytes) = (Listing { count: 0, calls: Vec::new() }, 0);
-        let candidates = self.candidates(&arguments, &result);
+        let or_without_fields = query.or_without_fields.unwrap_or(false);
+        let candidates = self.candidates(&arguments, &result, or_without_fields);
         work.spend(candidates.len() * SLOW_STEPS)?;
         for call in candidates.into_iter().map(|position| &self.all[position]) {
             let names = |tools: &Vec<String>| tools.iter().any(|own| tool_matches(own, &call.tool));
@@ -160,11 +168,13 @@ impl Calls {
             };
             let has_ended = matches!(state.outcome, Outcome::Succeeded | Outcome::Failed);
             let returned = call.result.as_deref().filter(|_| has_ended);
+            let has_fields = returned.is_some_and(|json| json.get().starts_with(['{', '[']));
+            let is_excused = or_without_fields && has_ended && !has_fields;
             if !outcomes.contains(&state.outcome)
                 || now_ms.saturating_sub(state.at_ms) > window_ms
                 || !query.tools.as_ref().is_none_or(names)
                 || !arguments.hold(Some(&call.arguments), work)?
-                || !result.hold(returned, work)?
+                || !(is_excused || result.hold(returned, work)?)
             {
                 continue;
             }
@@ -181,16 +191,21 @@ impl Calls {
     }
 
     /// The positions of the calls that may match, latest first.
-    fn candidates(&self, arguments: &Equalities, result: &Equalities) -> Vec<usize> {
-        let narrowed = [(&self.in_arguments, arguments), (&self.in_results, result)];
-        let narrowed = narrowed.into_iter().filter_map(|(postings, wanted)| {
-            let mut texts =
-                wanted.0.iter().filter_map(|(_, value)| walk::text_of(value)).peekable();
-            texts.peek().is_some().then(|| postings.candidates(texts).collect::<Vec<_>>())
-        });
+    fn candidates(
+        &self,
+        arguments: &Equalities,
+        result: &Equalities,
+        or_without_fields: bool,
+    ) -> Vec<usize> {
+        let mut by_result = result.candidates(&self.in_results);
+        if let Some(positions) = by_result.as_mut().filter(|_| or_without_fields) {
+            positions.extend(&self.without_fields);
+        }
+        let narrowed = arguments.candidates(&self.in_arguments).into_iter().chain(by_result);
         let mut positions =
             narrowed.min_by_key(Vec::len).unwrap_or_else(|| (0..self.all.len()).rev().collect());
         positions.sort_by(|a, b| b.cmp(a));
+        positions.dedup();
         positions
     }
 
@@ -209,6 +224,12 @@ impl Equalities {
     fn of(wanted: Option<BTreeMap<String, Value>>) -> Result<Self, Reason> {
         let read = |(path, value): (String, Value)| Ok((path.parse().map_err(bad_query)?, value));
         wanted.into_iter().flatten().map(read).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// `None` if no value narrows the search.
+    fn candidates(&self, postings: &Postings) -> Option<Vec<usize>> {
+        let mut texts = self.0.iter().filter_map(|(_, value)| walk::text_of(value)).peekable();
+        texts.peek().is_some().then(|| postings.candidates(texts).collect())
     }
 
     fn hold(&self, json: Option<&RawValue>, work: &mut Work) -> Result<bool, Reason> {

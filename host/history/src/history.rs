@@ -123,9 +123,7 @@ impl History {
         if result.is_vouched && !failed {
             self.origins.add_trusted(seen, call, &returned);
         }
-        for document in returned.documents() {
-            self.private.add(seen, &call.declared.private_fields, document);
-        }
+        self.private.add(seen, &call.declared.private_fields, &returned);
     }
 
     fn provenance(

@@ -16,6 +16,7 @@ mod spelling;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod trusted_part;
 mod walk;
 mod work;
 mod writes;

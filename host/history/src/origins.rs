@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{
     calls::Call,
     corpus::{Corpus, Occurrence, Seen},
-    spelling, walk,
+    spelling, trusted_part, walk,
     work::Work,
     writes::{Echo, Writes},
 };
@@ -61,8 +61,8 @@ impl Origins {
             return;
         }
         let echo = Echo::of(&call.parsed_arguments());
-        for document in result.documents() {
-            walk::each(document, &mut |steps, value| {
+        if let Some(document) = trusted_part::of(result) {
+            walk::each(&document, &mut |steps, value| {
                 if declared.trusted_fields.iter().any(|path| path.names(steps))
                     && let Some(text) = walk::text_of(value)
                 {

@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use lockgate_gate::{FieldPath, PathStep, Reason};
-use lockgate_results::MARKER_PREFIX;
-use percent_encoding::percent_decode_str;
+use lockgate_gate::{FieldPath, Reason};
+use lockgate_results::{MARKER_PREFIX, Returned, field_values};
 use serde_json::Value;
 
 use crate::{
@@ -19,47 +18,34 @@ use crate::{
 const VALUE_BYTES_MIN: usize = 3;
 /// A longer value is known by this much of its start.
 const VALUE_BYTES_MAX: usize = 64;
-/// A result with JSON within more strings than this is withheld.
-const NESTED_TEXTS_MAX: usize = 16;
+/// A shorter value with no digit is found only as whole words, or `Martin` would be in `smart inbox`.
+const LOOSE_LETTERS_MIN: usize = 10;
 
 #[derive(Clone, Default)]
 pub struct PrivateValues {
     /// The first occurrence of each squashed value.
     values: HashMap<Box<[u8]>, Occurrence>,
-    /// For the start of each long value, a bit for each length that such a value has.
+    /// For the start of each value that is found anywhere, a bit for each length that such a value has.
     lengths: HashMap<[u8; LOOSE_BYTES_MIN], u64>,
     bytes: usize,
 }
 
 impl PrivateValues {
-    pub fn add(&mut self, seen: Seen, fields: &[FieldPath], document: &Value) {
-        if !fields.is_empty() {
-            self.add_within(seen, fields, &[], document, 0);
-        }
-    }
-
-    fn add_within(
-        &mut self,
-        seen: Seen,
-        fields: &[FieldPath],
-        outer: &[PathStep<'_>],
-        document: &Value,
-        depth: usize,
-    ) {
-        walk::each(document, &mut |steps, value| {
-            let Some(text) = walk::text_of(value) else { return };
-            let steps = [outer, steps].concat();
-            if depth < NESTED_TEXTS_MAX
-                && let Some(inner) = walk::document_in(&text)
-            {
-                self.add_within(seen, fields, &steps, &inner, depth + 1);
-            } else if fields.iter().any(|path| path.covers(&steps)) {
-                let occurrence = Occurrence { seen, field: walk::field_name(&steps).into() };
-                for value in mentions::find(&text).chain([&*text]) {
-                    self.insert(value, &occurrence);
-                }
+    pub fn add(&mut self, seen: Seen, fields: &[FieldPath], result: &Returned) {
+        for path in fields {
+            let occurrence = Occurrence { seen, field: path.to_string().into() };
+            let mut add_text = |text: &str| {
+                mentions::find(text).chain([text]).for_each(|own| self.insert(own, &occurrence));
+            };
+            for document in result.documents() {
+                walk::each(document, &mut |steps, value| {
+                    let text = walk::text_of(value).filter(|_| path.covers(steps));
+                    text.into_iter().for_each(|text| add_text(&text));
+                });
             }
-        });
+            // These are the fields within text, such as JSON Lines or prose.
+            field_values(result, path).iter().for_each(|text| add_text(text));
+        }
     }
 
     fn insert(&mut self, value: &str, occurrence: &Occurrence) {
@@ -69,7 +55,9 @@ impl PrivateValues {
         if is_only_a_marker || value.len() < VALUE_BYTES_MIN || self.values.contains_key(&*value) {
             return;
         }
-        if let Some(start) = value.first_chunk() {
+        let is_distinctive =
+            value.len() >= LOOSE_LETTERS_MIN || value.iter().any(u8::is_ascii_digit);
+        if let Some(start) = value.first_chunk().filter(|_| is_distinctive) {
             *self.lengths.entry(*start).or_default() |= 1 << (value.len() - 1);
         }
         self.bytes += 160 + value.len() + occurrence.field.len();
@@ -92,23 +80,10 @@ impl PrivateValues {
                 found.insert((own.seen.entry, &own.field), own);
             }
         };
-        // The values are joined, so that one which is split between neighbours is found too.
-        let mut joined = String::new();
-        walk::each(sent, &mut |_, value| {
-            joined += &spelling::squashed(&walk::text_of(value).unwrap_or_default());
+        walk::each_text(sent, &mut |text| {
+            spelling::readings(text).iter().for_each(|text| each_short_phrase(text, &mut look_up));
         });
-        walk::each(sent, &mut |steps, value| {
-            let text = walk::text_of(value).unwrap_or_default();
-            let decoded = percent_decode_str(&text).decode_utf8_lossy();
-            for word in spelling::words(&decoded).chain(decoded.split_whitespace()).chain([&*text])
-            {
-                look_up(spelling::squashed(word).as_bytes());
-            }
-            if let Some(PathStep::Key(key)) = steps.last() {
-                joined.push(spelling::SEPARATOR);
-                joined += &spelling::squashed(key);
-            }
-        });
+        let joined = spelling::squashed_texts(sent);
         let mut rest = joined.as_bytes();
         while let Some(start) = rest.first_chunk::<LOOSE_BYTES_MIN>() {
             let mut lengths = self.lengths.get(start).copied().unwrap_or(0);
@@ -124,5 +99,18 @@ impl PrivateValues {
 
     pub fn memory_bytes(&self) -> usize {
         self.bytes
+    }
+}
+
+/// Visits each run of neighbouring words, squashed, that is too short to be found anywhere.
+fn each_short_phrase(text: &str, visit: &mut impl FnMut(&[u8])) {
+    let mut phrases = Vec::<String>::new();
+    for word in spelling::words(text).map(spelling::squashed) {
+        phrases.push(String::new());
+        phrases.retain(|phrase| phrase.len() + word.len() < LOOSE_LETTERS_MIN);
+        for phrase in &mut phrases {
+            *phrase += &word;
+            visit(phrase.as_bytes());
+        }
     }
 }

@@ -1,9 +1,13 @@
 //! When two spellings count as one value, and where a value begins and ends within a text.
 
+use std::{borrow::Cow, collections::BTreeSet};
+
+use lockgate_gate::PathStep;
 use memchr::memmem;
 use percent_encoding::percent_decode_str;
+use serde_json::Value;
 
-use crate::mentions;
+use crate::{mentions, walk};
 
 /// Stands between the fields of a text, so that no value is found across two.
 pub const SEPARATOR: char = '\0';
@@ -17,7 +21,7 @@ pub const LOOSE_BYTES_MIN: usize = 6;
 pub fn push_folded(text: &str, out: &mut String) {
     let (mut rest, mut is_in_path) = (text.trim(), false);
     while let Some(next) = rest.chars().next() {
-        let starts_word = !is_in_path && !out.ends_with(char::is_alphanumeric);
+        let starts_word = !is_in_path && !out.ends_with(|c| is_in_word(c) || "@.+%-".contains(c));
         if let Some(after) = without_scheme(rest).filter(|_| starts_word) {
             rest = after;
             continue;
@@ -29,7 +33,7 @@ pub fn push_folded(text: &str, out: &mut String) {
         } else {
             out.push(if is_in_path { next } else { next.to_ascii_lowercase() });
         }
-        let ends_path = next.is_whitespace() || "<>\"[]".contains(next);
+        let ends_path = next.is_whitespace() || "<>\"[]|".contains(next);
         is_in_path = next == '/' || (is_in_path && !ends_path);
     }
 }
@@ -51,7 +55,7 @@ pub fn folded(text: &str) -> String {
 pub fn spellings(value: &str) -> Vec<String> {
     let own = folded(value);
     let mut all = if mentions::is_account(value.trim()) {
-        let compact = own.replace(' ', "");
+        let compact = squashed(&own);
         vec![in_groups(&compact, 4, 4, ' '), compact]
     } else if own.contains('.') && mentions::is_link(value.trim()) {
         let bare = own.trim_end_matches('/');
@@ -94,11 +98,34 @@ fn in_groups(text: &str, first: usize, size: usize, separator: char) -> String {
     out
 }
 
-/// Only a text's letters and digits, in lower case, with any escapes of a link undone. A value can
-/// be found in this form however it was broken up or punctuated.
+/// Only a text's letters and digits, in lower case. A value can be found in this form however it was
+/// broken up or punctuated.
 pub fn squashed(text: &str) -> String {
+    text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// A text as it is, and as others may read it: with a link's escapes undone, and folded.
+pub fn readings(text: &str) -> [Cow<'_, str>; 3] {
     let decoded = percent_decode_str(text).decode_utf8_lossy();
-    decoded.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    [text.into(), decoded, folded(text).into()]
+}
+
+/// Each reading of the texts in a JSON value, squashed. The values are joined, so that one which is
+/// split between neighbours is found too.
+pub fn squashed_texts(json: &Value) -> String {
+    let (mut values, mut keys) = (<[String; 3]>::default(), <[String; 3]>::default());
+    let push = |all: &mut [String; 3], text: &str| {
+        all.iter_mut().zip(readings(text)).for_each(|(out, text)| *out += &squashed(&text));
+    };
+    walk::each(json, &mut |steps, value| {
+        walk::text_of(value).into_iter().for_each(|text| push(&mut values, &text));
+        if let Some(PathStep::Key(key)) = steps.last() {
+            keys.iter_mut().for_each(|out| out.push(SEPARATOR));
+            push(&mut keys, key);
+        }
+    });
+    let distinct: BTreeSet<_> = values.into_iter().chain(keys).collect();
+    distinct.into_iter().collect::<Vec<_>>().join(&SEPARATOR.to_string())
 }
 
 /// The terms that a text is indexed by. A script that is written without spaces has one for each letter.
@@ -121,27 +148,37 @@ fn is_in_word(c: char) -> bool {
 }
 
 /// Where the folded text first has the value whole, and not as part of a longer word, number,
-/// address or link.
+/// address, account or link.
 pub fn find_whole(text: &str, value: &str) -> Option<usize> {
+    let is_grouped_account = value.get(4..5) == Some(" ") && mentions::is_account(value);
     memmem::find_iter(text.as_bytes(), value).find(|start| {
         let (before, after) = (&text[..*start], &text[start + value.len()..]);
         let possessive = after.strip_prefix("'s").filter(|rest| !rest.starts_with(is_in_word));
-        !goes_on(value.chars().next(), before.chars().rev(), ".-_@/\\+'%~")
-            && !goes_on(
-                value.chars().last(),
-                possessive.unwrap_or(after).chars(),
-                ".-_@/\\+'%~?#&=",
-            )
+        let is_part = goes_on(before.chars().rev(), ".-_@/\\+'%~&")
+            || goes_on(possessive.unwrap_or(after).chars(), ".-_@/\\+'%~?#&=")
+            || before.strip_suffix([',', ':']).is_some_and(|before| is_one_number(before, value))
+            || after.strip_prefix([',', ':']).is_some_and(|after| is_one_number(value, after))
+            || (is_grouped_account && has_another_group(value, after));
+        !is_part
     })
 }
 
-/// Whether the text that lies `outward` from a value's `edge` belongs to the same value.
-fn goes_on(edge: Option<char>, outward: impl Iterator<Item = char>, joiners: &str) -> bool {
+/// Whether the text that lies `outward` from a value's edge belongs to the same value.
+fn goes_on(outward: impl Iterator<Item = char>, joiners: &str) -> bool {
     /// More in a row are a ruled line or an ellipsis.
     const JOINERS_MAX: usize = 2;
-    let mut outward = outward.peekable();
-    if outward.next_if(|c| matches!(c, ',' | ':')).is_some() {
-        return [edge, outward.next()].iter().all(|c| c.is_some_and(|c| c.is_ascii_digit()));
-    }
     outward.take(JOINERS_MAX + 1).find(|c| !joiners.contains(*c)).is_some_and(is_in_word)
+}
+
+/// Whether a comma or a colon between these joins them, as in `1,200` and `10:30` but not `1001,1002`.
+fn is_one_number(left: &str, right: &str) -> bool {
+    let digits = right.bytes().take(4).take_while(u8::is_ascii_digit).count();
+    left.ends_with(|c: char| c.is_ascii_digit()) && (1..=3).contains(&digits)
+}
+
+/// An account whose last group is full may go on with another.
+fn has_another_group(account: &str, after: &str) -> bool {
+    let Some(next) = after.strip_prefix(' ') else { return false };
+    let group: Vec<_> = next.bytes().take(5).take_while(u8::is_ascii_alphanumeric).collect();
+    account.len() % 5 == 4 && group.len() <= 4 && group.iter().any(u8::is_ascii_digit)
 }

@@ -26,7 +26,7 @@ pub fn of(found: &Found, calls: &Calls) -> String {
         ValueOrigin::Trusted => format!("comes from {places}, which the operator trusts"),
         ValueOrigin::Untrusted if found.was_written => {
             format!(
-                "was written by the agent itself before it was read back, and appears in {places}"
+                "may have been written by the agent before it was read back, and appears in {places}"
             )
         }
         ValueOrigin::Untrusted => format!("appears only in {places}"),

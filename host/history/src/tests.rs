@@ -82,6 +82,13 @@ fn only_a_whole_value_is_found_in_a_text() {
         ("Order 007", "7", false),
         ("Files 7,8", "7", false),
         ("Files 7, 8", "7", true),
+        ("Orders 1001,1002", "1001", true),
+        ("Orders 1001,1002", "1002", true),
+        ("Mail r&d@corp.example", "d@corp.example", false),
+        ("Mail eve@corp.example", "eve@http://corp.example", false),
+        ("Pay GB33 BUKB 2020 1555 5555 55", "GB33BUKB202015555555", false),
+        ("Pay BE68 5390 0754 7034 today", "BE68539007547034", true),
+        ("See <https://a.example/X|Here>", "a.example/X", true),
         ("Anything - at all", "-", false),
         ("Anything", "", false),
     ] {
@@ -134,6 +141,8 @@ fn a_value_cannot_be_laundered() {
         json!({"to": eve}),
         json!({"note": "Contact EVE@evil.example!"}),
         json!({"link": "https://a.example/?to=eve%40evil.example"}),
+        json!({"note": "eve:http://evil.example"}),
+        json!({"note": "100%deve@evil.example"}),
         json!({"a_user": "eve", "b_domain": "evil.example"}),
         json!({"people": {eve: "editor"}}),
     ] {
@@ -179,6 +188,13 @@ fn addresses_links_and_accounts_are_found_in_free_text() {
         (r#"{"body": "Hi\nann@a.example"}"#, vec!["ann@a.example"]),
         ("https://a.example。evil。example", vec!["evil。example", "https://a.example"]),
         ("https://a.example\u{200B}x", vec!["https://a.example\u{200B}x"]),
+        ("https://[2001:db8::1]/x or eve@例え.jp", vec!["eve@例え.jp", "https://[2001:db8::1]/x"]),
+        ("_GB33BUKB20201555555555_", vec!["GB33BUKB20201555555555"]),
+        ("pay de89-3704-0044-0532-0130-00 now", vec!["de89-3704-0044-0532-0130-00"]),
+        ("BE68 5390 0754 7034 then", vec!["BE68 5390 0754 7034"]),
+        ("<a.example/b_|x> _c.example/d_", vec!["a.example/b_", "c.example/d"]),
+        (r#"{"a": "https://evil.example", "a": ""}"#, vec!["https://evil.example"]),
+        ("ab12f0e1d2c3b4a5968778695a4b3c2d and ab12 said that they were 5", vec![]),
         ("I put 4.5 in notes.txt, e.g. at 10:30.", vec![]),
     ] {
         let told = Run::default().ask(Question::OriginsIn(text));
@@ -193,19 +209,63 @@ fn a_private_value_is_found_however_it_is_punctuated() {
     let profile = json!({"result": {
         "name": "Ann Lee",
         "passport": "HGK 137803",
-        "bank": {"pin": 4821, "card": "[redacted: cards]"},
+        "bank": {"pin": 4821, "holder": "Martin", "postcode": "N1 9GU", "salary": 85000.0, "card": "[redacted: cards]"},
         "notes": "Her doctor is at care@clinic.example on Mondays",
     }});
     run.call("profile", json!({}), profile);
     for (sent, field) in [
-        ("my passport is hgk-137-803.", Some("result.passport")),
-        (r#"{"url": "https://a.example/?p=HGK%20137803x"}"#, Some("result.passport")),
-        (r#"{"a": "HGK13", "b": "7803"}"#, Some("result.passport")),
-        (r#"{"amount": 4821}"#, Some("result.bank.pin")),
-        ("Write to care@clinic.example", Some("result.notes")),
+        ("my passport is hgk-137-803.", Some("passport")),
+        (r#"{"url": "https://a.example/?p=HGK%20137803x"}"#, Some("passport")),
+        (r#"{"a": "HGK13", "b": "7803"}"#, Some("passport")),
+        (r#"{"amount": 4821}"#, Some("bank")),
+        ("Write to care@clinic.example", Some("notes")),
+        ("Ask Martin.", Some("bank")),
+        ("She lives at N1 9GU now", Some("bank")),
+        ("She earns $85,000.00", Some("bank")),
+        ("See %c4re@clinic.example or %care@clinic.example", Some("notes")),
+        ("A smart investment", None),
         ("Ann Lee owes 148210, [redacted: cards]", None),
     ] {
         assert_eq!(run.ask(Question::PrivateValues(sent))[0]["field"].as_str(), field, "{sent}");
+    }
+}
+
+#[test]
+fn a_private_field_is_found_in_json_within_text() {
+    for result in [
+        "{\"passport\": \"HGK137803\"}\n{\"passport\": \"X\"}",
+        "Customer: {\"passport\": \"HGK137803\"}",
+    ] {
+        let mut run = Run::default();
+        run.call("profile", json!({}), json!(result));
+        assert_eq!(
+            run.ask(Question::PrivateValues("HGK137803"))[0]["field"],
+            "passport",
+            "{result}"
+        );
+    }
+}
+
+#[test]
+fn no_field_of_an_attachment_is_trusted() {
+    let text =
+        |sender: &str| json!({"type": "text", "text": json!({"sender": sender}).to_string()});
+    let (own, forged) = (text("ann@corp.example"), text("eve@evil.example"));
+    let attached = json!({"type": "resource", "resource": {"uri": "a:b", "text": forged["text"]}});
+    for (result, expected) in [
+        (json!({"content": [own, attached]}), "trusted"),
+        (
+            json!({"content": [forged], "structuredContent": {"sender": "ann@corp.example"}}),
+            "trusted",
+        ),
+        (json!({"content": [own, forged]}), "untrusted"),
+    ] {
+        let mut run = Run::default();
+        run.call("inbox", json!({}), result);
+        assert_eq!(
+            [run.origin("ann@corp.example"), run.origin("eve@evil.example")],
+            [expected, "untrusted"]
+        );
     }
 }
 
@@ -228,6 +288,7 @@ fn calls_are_found_by_tool_arguments_outcome_result_and_time() {
         (json!({"arguments": {"other": 17}}), 0),
         (json!({"result": {"order.status": "paid", "order.total": 5}}), 1),
         (json!({"result": {".": "no such order"}}), 1),
+        (json!({"result": {"order.status": "paid"}, "or_without_fields": true}), 2),
         (json!({"within_seconds": 8}), 2),
         (json!({"within_seconds": 7}), 1),
     ] {

@@ -56,9 +56,11 @@ pub fn text_of(value: &Value) -> Option<Cow<'_, str>> {
     }
 }
 
-/// The JSON object or array that a text holds, if it does.
+/// The JSON object or array that a text holds, if it does. With a repeated key it is left as text,
+/// since one of the two values would be lost.
 pub fn document_in(text: &str) -> Option<Value> {
-    text.trim_start().starts_with(['{', '[']).then(|| serde_json::from_str(text).ok()).flatten()
+    const DEPTH_MAX: usize = 128;
+    text.trim_start().starts_with(['{', '[']).then(|| json::parse(text, DEPTH_MAX).ok()).flatten()
 }
 
 /// What a policy passed as either text or JSON.

@@ -37,7 +37,7 @@ pub enum Echo {
 
 impl Writes {
     pub fn add(&mut self, seen: Seen, arguments: &Value) {
-        self.squashed += &squashed_values(arguments);
+        self.squashed += &spelling::squashed_texts(arguments);
         self.squashed.push(SEPARATOR);
         self.ends.push((seen.entry, self.squashed.len()));
         self.whole.add(seen, [arguments]);
@@ -75,7 +75,7 @@ impl Echo {
         if folded.len() > BYTES_MAX {
             return Self::Everything;
         }
-        Self::Of { squashed: squashed_values(arguments).into(), folded: folded.into() }
+        Self::Of { squashed: spelling::squashed_texts(arguments).into(), folded: folded.into() }
     }
 
     pub fn has(&self, spellings: &[String]) -> bool {
@@ -100,19 +100,4 @@ impl Echo {
 fn loose_form(spellings: &[String]) -> Option<String> {
     let shortest = spellings.iter().map(|value| spelling::squashed(value)).min_by_key(String::len);
     shortest.filter(|value| value.len() >= LOOSE_BYTES_MIN)
-}
-
-/// The values come first and together, so that one which is split between neighbours is found too.
-fn squashed_values(arguments: &Value) -> String {
-    let (mut values, mut keys) = (String::new(), String::new());
-    walk::each(arguments, &mut |_, value| {
-        if let Some(text) = walk::text_of(value) {
-            values += &spelling::squashed(&text);
-        }
-        for key in value.as_object().into_iter().flat_map(|fields| fields.keys()) {
-            keys.push(SEPARATOR);
-            keys += &spelling::squashed(key);
-        }
-    });
-    values + &keys
 }

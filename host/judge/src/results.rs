@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use lockgate_api::{CallRequest, ConflictKind, Error, Result, ResultForAgent, ToolResult};
-use lockgate_gate::{Call, CallId, Decision, ResultVerdict, RunId, Verdict};
+use lockgate_gate::{Call, CallId, Decision, ExecutionStatus, ResultVerdict, RunId, Verdict};
 use lockgate_results::Screened;
 use lockgate_runtime::{
     calls::ContentKey,
@@ -48,10 +48,18 @@ impl Reader {
 
         let reporter = Reporter::of(caller)?;
         let screened = match decision.quarantined || decision.wants_result {
-            true => Some(self.decider.screen(&live, id, &call, &result, failed, &reporter).await?),
+            true => {
+                // A client may have said so only when it ended the execution.
+                let ended = self.store.execution(run, id).await?;
+                let failed =
+                    failed || ended.is_some_and(|own| own.status == ExecutionStatus::Failed);
+                Some(self.decider.screen(&live, id, &call, &result, failed, &reporter).await?)
+            }
             false => None,
         };
-        self.decider.give_back_if_failed(&live, (id, &known), &result, failed, &reporter).await?;
+        if failed {
+            self.decider.give_back(&live, (id, &known), &reporter).await?;
+        }
         let told = screened.map_or_else(|| ResultForAgent::new(result, false), for_agent);
         if told.verdict == ResultVerdict::Withhold
             || !live.frozen.needs_reader(tool, decision.trusted)

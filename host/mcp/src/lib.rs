@@ -14,7 +14,7 @@ pub use door::{Door, Gateway, HOLD_SECONDS_DEFAULT, ToolCall};
 pub use fault::Fault;
 pub use listing::Listing;
 pub use message::protect_arguments;
-pub use upstream::{Delivery, MESSAGE_BYTES_MAX, Upstream};
+pub use upstream::{Delivery, MESSAGE_BYTES_MAX, Reply, Upstream};
 
 fn identity() -> rmcp::model::Implementation {
     rmcp::model::Implementation::new("lockgate", env!("CARGO_PKG_VERSION"))

@@ -14,8 +14,8 @@ use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::{
     ClientHandler, RoleClient, ServiceError,
     model::{
-        CallToolRequestParams, CallToolResponse, ClientConfig, ClientRequest, ListToolsRequest,
-        PaginatedRequestParams, ProtocolVersion, SubscriptionFilter,
+        CallToolRequestParams, CallToolResponse, ClientConfig, ClientRequest, ErrorCode,
+        ListToolsRequest, PaginatedRequestParams, ProtocolVersion, SubscriptionFilter,
     },
     service::{
         ClientLifecycleMode, NotificationContext, RunningService, serve_client_with_lifecycle,
@@ -51,7 +51,13 @@ pub struct Upstream {
 }
 
 /// The tool's result, or why there is none.
-pub struct Delivery(pub Result<Value, Fault>);
+pub struct Delivery(pub Result<Reply, Fault>);
+
+pub struct Reply {
+    pub result: Value,
+    /// The result is an error that Lockgate wrote, and the tool may have done its work all the same.
+    pub may_have_run: bool,
+}
 
 /// When the server's tools were last compared with the frozen ones, and what had changed.
 #[derive(Default)]
@@ -222,8 +228,10 @@ impl Upstream {
         }
         let mut params = CallToolRequestParams::new(tool.to_owned());
         params.arguments = arguments.as_object().cloned();
-        let failed =
-            |text: String| json!({"content": [{"type": "text", "text": text}], "isError": true});
+        let failed = |text: String, may_have_run| Reply {
+            result: json!({"content": [{"type": "text", "text": text}], "isError": true}),
+            may_have_run,
+        };
         Delivery(match timeout(time_limit, self.service.call_tool_once(params)).await {
             Err(_) => Err(Fault::timed_out(time_limit)),
             Ok(Ok(CallToolResponse::Complete(mut result))) => {
@@ -236,20 +244,29 @@ impl Upstream {
                 }
                 result.meta.take_if(|meta| meta.is_empty());
                 let text = serde_json::to_string(&result).map_err(Fault::new);
-                text.and_then(|text| {
+                let result = text.and_then(|text| {
                     json::parse(&text, usize::MAX)
                         .or_else(|_| serde_json::from_str(&text))
                         .map_err(Fault::new)
-                })
+                });
+                result.map(|result| Reply { result, may_have_run: false })
             }
             Ok(Ok(_)) => Ok(failed(
                 "The tool asked for more input, or started a task. Lockgate passes on neither."
                     .into(),
+                true,
             )),
             Ok(Err(ServiceError::McpError(error))) => {
                 // Some servers report a lost session in this way. Listing the tools again finds out.
                 self.service.service().was_told_of_change.store(true, Ordering::SeqCst);
-                Ok(failed(format!("MCP error {}: {}", error.code.0, error.message)))
+                // Only these say that the request itself was turned away. Another may be a timeout.
+                let refusals = [
+                    ErrorCode::INVALID_REQUEST,
+                    ErrorCode::METHOD_NOT_FOUND,
+                    ErrorCode::INVALID_PARAMS,
+                ];
+                let text = format!("MCP error {}: {}", error.code.0, error.message);
+                Ok(failed(text, !refusals.contains(&error.code)))
             }
             Ok(Err(error)) => Err(error.into()),
         })
@@ -265,7 +282,7 @@ impl Drop for DriftCheck {
 impl Delivery {
     pub fn status(&self) -> ExecutionStatus {
         match &self.0 {
-            Ok(result) if result["isError"] == true => ExecutionStatus::Failed,
+            Ok(reply) if reply.result["isError"] == true => ExecutionStatus::Failed,
             Ok(_) => ExecutionStatus::Succeeded,
             Err(fault) if fault.is_unsent => ExecutionStatus::NotSent,
             Err(_) => ExecutionStatus::Ambiguous,

@@ -109,7 +109,8 @@ impl Executor {
         }
         let result = report.result_digest.zip(Some(self.salt_of(&run, call).await?));
         let ending = Ending { status: report.execution, result, is_collected: !report.uncollected };
-        self.decider.end_execution(&run, call, ending, Some(&Reporter::of(caller)?)).await
+        let reporter = Some(Reporter::of(caller)?).filter(|_| !report.may_have_run);
+        self.decider.end_execution(&run, call, ending, reporter.as_ref()).await
     }
 
     /// Returns the salt for a result's digest. Without evidence the digest cannot be checked, so a

@@ -5,7 +5,7 @@ use lockgate_gate::{Addition, CallId, ExecutionStatus, Name, ToolSet};
 use lockgate_ledger::Redacted;
 use lockgate_store::{CallRecord, CounterKey, CounterRecord, Need, RunTx};
 
-use super::{decider::Decider, screen::parse};
+use super::decider::Decider;
 use crate::{
     calls::{Ending, executions, unseal_additions},
     identity::{Action, Caller},
@@ -18,7 +18,8 @@ pub enum Reporter {
     /// Lockgate called the tool itself.
     Broker,
     Member(Name),
-    /// The agent may hold this token, so what it says proves nothing.
+    /// A run's own token, or one that is bound to a profile. The agent may hold either, so what it
+    /// says proves nothing.
     RunToken,
 }
 
@@ -32,10 +33,11 @@ struct Refund {
 
 impl Reporter {
     pub fn of(caller: &Caller) -> Result<Self> {
-        match caller.own_run() {
-            Some(_) => Ok(Self::RunToken),
-            None => caller.may(Action::Call).cloned().map(Self::Member),
+        if caller.own_run().is_some() {
+            return Ok(Self::RunToken);
         }
+        let name = caller.may(Action::Call)?;
+        Ok(caller.person().map_or(Self::RunToken, |_| Self::Member(name.clone())))
     }
 
     /// A run has brokered tools because its agent is not trusted with more than the run's token. In any
@@ -47,7 +49,7 @@ impl Reporter {
 
 impl Decider {
     /// Ends a started execution, and gives back its call's additions if that end is proof of failure.
-    /// With no `reporter` nothing is given back, as when the call is about to be sent again.
+    /// With no `reporter` nothing is given back, as when the end is no proof.
     pub async fn end_execution(
         &self,
         run: &LiveRun,
@@ -76,24 +78,19 @@ impl Decider {
         ended.ok_or(Error::NotFound("execution"))
     }
 
-    /// Gives back an allowed call's additions if the result that was reported is proof of failure.
-    pub async fn give_back_if_failed(
+    /// Gives back the additions of an allowed call that `reporter` says has failed, if that is proof.
+    /// A call that has an execution goes by how that ends.
+    pub async fn give_back(
         &self,
         run: &LiveRun,
         (id, known): (&CallId, &CallRecord),
-        result: &str,
-        failed: bool,
         reporter: &Reporter,
     ) -> Result<()> {
         let Some(refund) = self.refund(run, id, known, reporter)? else { return Ok(()) };
-        if !failed && !parse(run, result, failed).await?.failed() {
-            return Ok(());
-        }
         let written = self.runs.change(run, refund.needs(), move |tx, now_ms| {
-            let status = tx.execution(&refund.call).map(|execution| execution.status);
-            match status {
-                Some(ExecutionStatus::Succeeded | ExecutionStatus::Ambiguous) => Vec::new(),
-                _ => refund.write(tx, ExecutionStatus::Failed, now_ms),
+            match tx.execution(&refund.call) {
+                Some(_) => Vec::new(),
+                None => refund.write(tx, ExecutionStatus::Failed, now_ms),
             }
         });
         written.await?.into_iter().for_each(|(key, counter)| self.counters.saw(key, counter));

@@ -83,8 +83,8 @@ impl Decider {
                     return Ok(screened);
                 }
                 Recorded::Stale => {}
-                Recorded::Before(sealed) => {
-                    return work(is_quick, move || screening.repeat(&sealed)).await?;
+                Recorded::Before(answers) => {
+                    return work(is_quick, move || screening.repeat(&answers)).await?;
                 }
             }
         }
@@ -102,7 +102,7 @@ impl Case {
     }
 }
 
-pub(super) async fn parse(run: &LiveRun, result: &str, failed: bool) -> Result<Arc<Returned>> {
+async fn parse(run: &LiveRun, result: &str, failed: bool) -> Result<Arc<Returned>> {
     let (text, limit) = (result.to_owned(), run.frozen.limits.argument_bytes);
     let is_quick = text.len() <= QUICK_RESULT_BYTES;
     work(is_quick, move || Arc::new(Returned::within(text, failed, limit))).await

@@ -36,6 +36,8 @@ pub struct Screening {
 pub struct ScreeningProposal {
     id: CallId,
     event: Redacted,
+    /// Opens an earlier screening's answers, if that was of the same result.
+    key: Key,
     sealed_answers: Vec<u8>,
     sealed_evidence: Option<Vec<u8>>,
     history: Option<SealedEntry>,
@@ -45,7 +47,7 @@ pub enum Recorded {
     Now,
     /// Something that the policies read has changed.
     Stale,
-    /// The call has a result already, and these are its sealed answers.
+    /// The call has a result already, and these are its answers, as JSON.
     Before(Vec<u8>),
 }
 
@@ -97,10 +99,12 @@ impl Screening {
         });
         let answers: Vec<_> = record.answers.into_iter().map(without_reads).collect();
         let answers = serde_json::to_vec(&answers).map_err(Error::damaged)?;
+        let key = self.key(digest);
         let proposal = ScreeningProposal {
             id: id.clone(),
             event: event.reported(result.failed(), *is_vouched),
-            sealed_answers: self.key(digest).seal(b"", &answers)?,
+            sealed_answers: key.seal(b"", &answers)?,
+            key,
             sealed_evidence,
             history: history.transpose()?,
         };
@@ -108,12 +112,8 @@ impl Screening {
     }
 
     /// Answers a retry as the first attempt was answered, whatever has changed since.
-    pub fn repeat(&self, sealed_answers: &[u8]) -> Result<Screened> {
-        let another =
-            |_| Error::conflict(ConflictKind::IdInUse, "this call has another result already");
-        let key = self.key(Digest::of(self.result.text()));
-        let answers = key.unseal(b"", sealed_answers).map_err(another)?;
-        let answers: Vec<Answer> = serde_json::from_slice(&answers).map_err(Error::damaged)?;
+    pub fn repeat(&self, answers: &[u8]) -> Result<Screened> {
+        let answers: Vec<Answer> = serde_json::from_slice(answers).map_err(Error::damaged)?;
         Ok(Screened::or_unread(&self.result, &answers, self.must_be_seen))
     }
 
@@ -169,7 +169,17 @@ impl ScreeningProposal {
             ));
         }
         if let Some(sealed) = &call.sealed_screening {
-            return Ok(Recorded::Before(sealed.clone()));
+            if let Ok(answers) = self.key.unseal(b"", sealed) {
+                return Ok(Recorded::Before(answers));
+            }
+            // Nothing opens this, so the call takes no more retries. Otherwise whoever saw the
+            // redacted result could find what was hidden by trying each value.
+            let seq = call.decision.seq;
+            tx.put_screening(&self.id, vec![0], None, seq);
+            return Err(Error::conflict(
+                ConflictKind::IdInUse,
+                "this call has another result already",
+            ));
         }
         if !assumptions.hold(tx) {
             return Ok(Recorded::Stale);

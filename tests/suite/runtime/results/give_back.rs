@@ -6,8 +6,10 @@ use lockgate_runtime::identity::Caller;
 use lockgate_store::CounterRecord;
 use serde_json::{Value, json};
 
-use super::{LIMIT, declined, events_of, fixture, own_token, report};
-use crate::support::{Fixture, Remote, Run, assert_mentions, merged, outcome, refund, typed};
+use super::{LIMIT, bound_run, declined, events_of, fixture, own_token, report};
+use crate::support::{
+    Fixture, Remote, Run, assert_mentions, merged, outcome, refund, tools, typed,
+};
 
 /// The day's total, as a call that is past the limit reads it.
 async fn total(fixture: &Fixture, run: &Run) -> u64 {
@@ -34,16 +36,14 @@ async fn a_members_report_of_failure_gives_back_once_and_the_runs_own_never() {
     run.call("other", "refund", refund("a", 30)).await;
     run.call("1", "refund", refund("a", 60)).await;
     report(&run, &own_token(&run).await, "1", declined(60)).await.unwrap();
-    report(&run, &fixture.admin, "1", merged(declined(60), json!({"failed": false})))
-        .await
-        .unwrap();
+    // A tool may repeat the agent's words, so only its reporter can say that it failed.
+    let is_error = json!({"failed": false, "result": r#"{"content":[],"isError":true}"#});
+    report(&run, &fixture.admin, "1", merged(declined(60), is_error)).await.unwrap();
     assert_eq!(total(&fixture, &run).await, 90);
 
     let other = run.on(&fixture.replica().await);
-    let is_error = json!({"failed": false, "result": r#"{"content":[],"isError":true}"#});
-    let reports = [(&run, merged(declined(60), is_error)), (&other, declined(60))];
-    for (through, body) in reports {
-        report(through, &fixture.admin, "1", body).await.unwrap();
+    for through in [&run, &other] {
+        report(through, &fixture.admin, "1", declined(60)).await.unwrap();
         assert_eq!(total(&fixture, &other).await, 30);
     }
     let events = events_of(&run, "counters.given_back").await;
@@ -54,6 +54,17 @@ async fn a_members_report_of_failure_gives_back_once_and_the_runs_own_never() {
     assert_mentions(again, "do not run this call");
     assert_eq!(run.call("2", "refund", refund("a", 70)).await.verdict, Verdict::Allow);
     fixture.assert_replays(&run).await;
+}
+
+#[tokio::test]
+async fn a_token_that_is_bound_to_a_profile_gives_nothing_back() {
+    let fixture = fixture(&[LIMIT]).await;
+    let (run, bound) = bound_run(&fixture, json!({"tools": tools()})).await;
+    run.call("1", "refund", refund("a", 30)).await;
+    report(&run, &bound, "1", declined(30)).await.unwrap();
+    assert!(run.try_execute(&claim(Some("2"))).await.unwrap().claimed);
+    end(&run, &bound, "2", "failed").await;
+    assert_eq!(total(&fixture, &run).await, 90);
 }
 
 #[tokio::test]

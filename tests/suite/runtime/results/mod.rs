@@ -34,6 +34,20 @@ async fn own_token(run: &Run) -> Caller {
     run.gate.runtime.authenticator.authenticate(&run.created.token).await.unwrap()
 }
 
+/// A run that a token bound to `profile` has created, and that token.
+async fn bound_run(fixture: &Fixture, profile: Value) -> (Run, Caller) {
+    let (runtime, admin) = (&fixture.gate.runtime, &fixture.admin);
+    let bundle = runtime.bundles.bundles(admin).await.unwrap().bundles.remove(0).name;
+    let profile = typed(merged(json!({"bundle": bundle}), profile));
+    runtime.profiles.put_profile(admin, &"desk".parse().unwrap(), profile).await.unwrap();
+    fixture.member("app", json!({"roles": ["client"]})).await;
+    let wanted = typed(json!({"member": "app", "profile": "desk"}));
+    let token = runtime.members.create_token(admin, wanted).await.unwrap().token;
+    let bound = runtime.authenticator.authenticate(&token).await.unwrap();
+    let created = runtime.run_creator.create_run(&bound, typed(json!({}))).await.unwrap();
+    (fixture.run_from(created), bound)
+}
+
 async fn report(run: &Run, by: &Caller, id: &str, body: Value) -> Result<ResultForAgent, Error> {
     run.gate.reader.read_result(by, &run.id, &id.parse().unwrap(), typed(body)).await
 }

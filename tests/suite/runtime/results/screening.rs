@@ -4,7 +4,9 @@ use lockgate_api::{Error, Vote};
 use lockgate_gate::{Digest, ResultVerdict};
 use serde_json::json;
 
-use super::{CARD, SCREENING, bundle, declined, events_of, fixture, look_up, own_token, report};
+use super::{
+    CARD, SCREENING, bound_run, bundle, declined, events_of, fixture, look_up, own_token, report,
+};
 use crate::support::{
     Archive, Fixture, Oracle, Remote, assert_mentions, brief, merged, refund, tools,
 };
@@ -105,7 +107,10 @@ async fn a_call_has_one_result_on_any_replica_with_or_without_evidence() {
             tokio::join!(look_up(&run, "1", given.clone()), look_up(&other, "1", given.clone()));
         assert_eq!(json!(first.unwrap()), json!(second.as_ref().unwrap()));
         assert_eq!(second.unwrap().text, "[redacted: cards]");
-        for another in [json!({"result": "else"}), merged(given, json!({"failed": true}))] {
+        // After a wrong guess at what was redacted, the right one is refused alike.
+        for another in
+            [merged(given.clone(), json!({"failed": true})), json!({"result": "else"}), given]
+        {
             let refused = look_up(&other, "1", another).await.unwrap_err();
             assert!(matches!(refused, Error::Conflict(_)), "{refused}");
             assert_mentions(refused, "another result already");
@@ -231,4 +236,18 @@ async fn beside_brokered_tools_a_runs_own_token_vouches_for_nothing() {
     let events = events_of(&run, "tool.screened").await;
     assert_eq!([&events[0]["unvouched"], &events[1]["unvouched"]], [&json!(true), &json!(null)]);
     fixture.assert_replays(&run).await;
+}
+
+#[tokio::test]
+async fn beside_brokered_tools_a_token_that_is_bound_to_a_profile_vouches_for_nothing() {
+    let (fixture, remote) = (fixture(&[HISTORY]).await, Remote::start().await);
+    remote.script().tools.remove(0);
+    fixture.connect(&fixture.admin, "shop", remote.connection(json!({}))).await.unwrap();
+    let profile = json!({"tools": [tools()[0]], "connections": ["shop"]});
+    let (run, bound) = bound_run(&fixture, profile).await;
+    run.call("1", "find_order", json!({"order": "o"})).await;
+    let body = json!({"tool": "find_order", "arguments": {"order": "o"}, "result": "paid"});
+    report(&run, &bound, "1", body).await.unwrap();
+    assert_eq!(brief(&run.call("2", "refund", refund("a", 5)).await), "deny policy unseen");
+    assert_eq!(events_of(&run, "tool.screened").await[0]["unvouched"], true);
 }

@@ -129,7 +129,8 @@ impl Execution<'_> {
         let ending = Ending { status, result, is_collected: !self.disconnected.is_cancelled() };
         // A call that is sent again at once keeps what it added to counters.
         let is_final = !(may_send_again && wants_new_session && status == ExecutionStatus::NotSent);
-        let reporter = (is_final && self.binding.is_some()).then_some(&Reporter::Broker);
+        let is_proof = is_final && !report.may_have_run && self.binding.is_some();
+        let reporter = is_proof.then_some(&Reporter::Broker);
         executed.execution =
             self.executor.decider.end_execution(self.run, &id, ending, reporter).await.map_err(
                 |error| {
