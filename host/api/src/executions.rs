@@ -74,10 +74,18 @@ pub struct ExecutionReport {
     /// The agent had stopped waiting, so an identical call is its retry.
     #[serde(default)]
     pub uncollected: bool,
+    /// It failed in a way that does not show that the tool did nothing, so no counter is given back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_have_run: bool,
 }
 
 impl ExecutionReport {
     pub fn new(execution: ExecutionStatus, result: Option<&str>) -> Self {
-        Self { execution, result_digest: result.map(Digest::of), uncollected: false }
+        Self {
+            execution,
+            result_digest: result.map(Digest::of),
+            uncollected: false,
+            may_have_run: false,
+        }
     }
 }

@@ -211,7 +211,9 @@ rules: [{name: once, verdict: deny, counters: {refunds: {above: 1}}}]";
     let shop = Shop::open(rules).await;
     for door in [Door::Endpoint, Door::Wrapper] {
         let mut agent = shop.agent(door).await;
-        for (amount, code, expected) in [(1, -32602, "-32602"), (2, -32001, "-32001"), (3, -32001, "once")] {
+        for (amount, code, expected) in
+            [(1, -32602, "-32602"), (2, -32001, "-32001"), (3, -32001, "once")]
+        {
             shop.answers("error", json!({"code": code, "message": "no"}));
             let result = agent.call("refund", json!({"customer": "a", "amount": amount})).await;
             assert_mentions(result, expected);
