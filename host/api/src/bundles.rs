@@ -5,6 +5,7 @@ use std::fmt;
 use lockgate_gate::{BundleRef, Digest, Name};
 use lockgate_ledger::PublicKey;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use crate::moves::{Move, Writer};
@@ -23,6 +24,14 @@ pub struct BundleName {
     pub digest: Option<Digest>,
     /// Why no new run can be given that version. Null if one can.
     pub unusable: Option<Unusable>,
+}
+
+/// The tools that a bundle's policies are written for.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct BundleContract {
+    /// Those in its `tools.json`, with their declarations. Null if it has no such file.
+    #[schema(value_type = Option<Vec<Object>>)]
+    pub tools: Option<Box<RawValue>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

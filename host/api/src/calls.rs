@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use lockgate_gate::{CallId, Code, Name, Reason, ResultVerdict, Site};
-use serde::{Deserialize, Serialize};
+use lockgate_gate::{CallId, Code, Name, Reason, ResultVerdict, Site, json::error_message};
+use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
@@ -109,7 +109,9 @@ pub struct ToolResult {
     #[serde(default, deserialize_with = "lockgate_gate::json::optional_object")]
     #[schema(value_type = Option<Object>)]
     pub site: Option<Site>,
-    /// The text that the tool returned. It may be JSON, such as an MCP result.
+    /// What the tool returned, such as an MCP result. A string is text, and any other JSON is kept as it was written.
+    #[serde(deserialize_with = "text_or_json")]
+    #[schema(value_type = Value)]
     pub result: String,
     /// The tool answered with an error, and so did nothing. A timeout is no such answer.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -126,6 +128,14 @@ impl ToolResult {
     pub fn failure(tool: &str, arguments: Option<Box<RawValue>>, error: &str) -> Self {
         Self { failed: true, ..Self::new(tool, arguments, error) }
     }
+}
+
+fn text_or_json<'de, D: Deserializer<'de>>(field: D) -> Result<String, D::Error> {
+    let json = Box::<RawValue>::deserialize(field)?;
+    if !json.get().starts_with('"') {
+        return Ok(Box::<str>::from(json).into());
+    }
+    serde_json::from_str(json.get()).map_err(|error| D::Error::custom(error_message(&error)))
 }
 
 /// What the agent may be told of a tool's result.

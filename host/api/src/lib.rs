@@ -65,8 +65,8 @@ pub use approvals::{
 pub use audit::{ActiveAt, ExportQuery, Hold, LogKeys, NewHold, RunPage, RunQuery, RunSummary};
 pub use budget::{NewReservation, Reservation, Settlement};
 pub use bundles::{
-    BundleHistory, BundleList, BundleName, BundleVersion, NewRevocation, Revocation, Revoked,
-    Unusable, WatcherState, WatcherStatus,
+    BundleContract, BundleHistory, BundleList, BundleName, BundleVersion, NewRevocation,
+    Revocation, Revoked, Unusable, WatcherState, WatcherStatus,
 };
 pub use calls::{CallRequest, ResultForAgent, ToolResult, WAIT_MAX};
 pub use capabilities::{Capability, CapabilityBundle, CapabilityVersion, NewCapability, RunTools};
@@ -106,7 +106,10 @@ pub use runs::{ListedRun, Run, RunList, RunSearch, RunStatus};
 pub use settings::{Settings, SettingsChange};
 pub use shadow::{Disagreement, ShadowReport};
 pub use standing::Standing;
-pub use tables::{FoundRows, LoadProgress, RowQuery, Table, TableList, TableLoad, TablePatch};
+pub use tables::{
+    FoundRows, LoadProgress, RowQuery, Table, TableList, TableLoad, TablePatch, TableShape,
+    TableStatus,
+};
 pub use threads::{
     Intent, IntentPage, Interrupt, Interrupted, NewIntent, NewTurn, Posted, ThreadMessage,
     ThreadStatus, ThreadView,

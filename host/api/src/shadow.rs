@@ -1,6 +1,6 @@
 //! Shadow mode.
 
-use lockgate_gate::{BundleRef, CallId, RunId, ToolName};
+use lockgate_gate::{BundleRef, CallId, Name, RunId, ToolName};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -35,6 +35,9 @@ pub struct ShadowReport {
     /// Calls and results that need a missing table, or history or a result that the run does not keep.
     #[serde(default)]
     pub not_known: u64,
+    /// The candidate's tables that are missing or too old now.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tables_lacking: Vec<Name>,
     /// On calls and on results.
     pub disagreed: u64,
     /// A page of the first 10,000, oldest first.

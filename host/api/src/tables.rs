@@ -25,19 +25,57 @@ pub struct Table {
     pub max_age_seconds: Option<u64>,
     /// The column that the keys came from, if the file had columns.
     pub key: Option<String>,
+    /// How the file was laid out. Null if the rows came from no file.
+    pub shape: Option<TableShape>,
+}
+
+/// How a table's file is laid out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum TableShape {
+    /// CSV, or a list of objects.
+    Columns,
+    /// A list of keys.
+    Keys,
+    /// One object, which maps keys to values.
+    Object,
+}
+
+/// A table's current version, and whether policies can read it now.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct TableStatus {
+    /// In JSON, its fields are beside `is_too_old`.
+    #[serde(flatten)]
+    pub table: Table,
+    /// Whether it is past its `max_age`, so that a lookup denies.
+    pub is_too_old: bool,
 }
 
 impl Table {
     /// A table as it is before its first version.
     #[doc(hidden)]
     pub fn unwritten(digest: Digest) -> Self {
-        Self { version: 0, digest, rows: 0, updated_at_ms: 0, max_age_seconds: None, key: None }
+        Self {
+            version: 0,
+            digest,
+            rows: 0,
+            updated_at_ms: 0,
+            max_age_seconds: None,
+            key: None,
+            shape: None,
+        }
     }
 
     /// The last moment at which a lookup is answered, in Unix milliseconds.
     pub fn fresh_until_ms(&self) -> Option<u64> {
         let max_age_ms = self.max_age_seconds?.saturating_mul(1000);
         Some(self.updated_at_ms.saturating_add(max_age_ms))
+    }
+
+    /// Whether it is past its `max_age` at this time, in Unix milliseconds.
+    pub fn is_too_old(&self, now_ms: u64) -> bool {
+        self.fresh_until_ms().is_some_and(|fresh_until_ms| fresh_until_ms < now_ms)
     }
 }
 
@@ -46,7 +84,7 @@ impl Table {
 pub struct TableList {
     /// In order of name.
     #[schema(inline)]
-    pub items: Vec<Named<Table>>,
+    pub items: Vec<Named<TableStatus>>,
 }
 
 /// How a file replaces a table.
@@ -55,8 +93,8 @@ pub struct TableList {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct TableLoad {
-    /// The column that holds the keys. By default it is the table's present `key` if the file has
-    /// that column, and otherwise the first.
+    /// The column that holds the keys. By default it is the table's present `key`, which the file must
+    /// then have, and for a new table the first.
     pub key: Option<String>,
     /// Sets how old the table may get before a lookup denies. By default the limit stays as it is.
     pub max_age_seconds: Option<u64>,
@@ -64,6 +102,8 @@ pub struct TableLoad {
     pub no_max_age: bool,
     /// Accepts a file with no rows.
     pub allow_empty: bool,
+    /// Accepts a file of another shape than the table's.
+    pub any_shape: bool,
 }
 
 /// A change to some of a table's rows, or to its `max_age`.

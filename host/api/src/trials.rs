@@ -1,6 +1,6 @@
 //! What a version of a bundle would do: the playground, diffs and backtests.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use lockgate_gate::{
     Answer, BundleRef, CallId, Digest, Name, Provenance, Reason, Source, Stage, TrustTier, Verdict,
@@ -120,6 +120,9 @@ pub struct BacktestReport {
 pub struct NotKnown {
     /// Calls and results that need a row which was not recorded, of a table that is missing or too old.
     pub table: u64,
+    /// Those tables.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub tables: BTreeSet<Name>,
     /// Calls and results that need a part of their run's history which was not kept.
     pub history: u64,
     /// Allowed calls whose result a policy would screen, and was not kept.

@@ -3,12 +3,13 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use lockgate_api::{Error, PolicyWarning, Result, UnknownTool};
+use lockgate_api::{Error, PolicyWarning, Result, Table, UnknownTool};
 use lockgate_engine::{Bundle, Engine, LoadedBundle, Tests, Urgency, builtin};
-use lockgate_gate::{Digest, FrozenRun, Limits, Name, ToolSet};
+use lockgate_gate::{Digest, FrozenRun, Limits, Name, Tool, ToolSet};
 use lockgate_policy::description::Input;
 use lockgate_runtime::{
-    Core,
+    Clock, Core,
+    objects::Objects,
     policies::{Arrival, BundleChecks, CHECKS_AT_ONCE, Catalog, SizedCache, sized_cache},
     tasks::{finished, spawn_blocking},
 };
@@ -33,6 +34,8 @@ const INPUTS_MAX: usize = 200;
 /// Checks a bundle against its tools and its tests, for the runtime.
 pub struct Checks {
     catalog: Arc<Catalog>,
+    objects: Arc<Objects>,
+    clock: Clock,
     limits: Limits,
     secrets: Vec<String>,
     /// Cached results, keyed by the digests of the bundle, its contract and the tools.
@@ -49,17 +52,35 @@ struct Fit {
     unknown_tools: Vec<UnknownTool>,
     /// What each policy reads of a run, which differs between runs of the same tools.
     inputs: Vec<(Name, Vec<Input>)>,
+    /// The bundle's tables, whose state differs between such runs too.
+    tables: Vec<Name>,
 }
 
 impl Checks {
     pub fn new(core: &Core) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
             catalog: Arc::clone(&core.catalog),
+            objects: Arc::clone(&core.objects),
+            clock: core.config.clock.clone(),
             limits: core.config.limits,
             secrets: core.config.secrets.clone(),
             fits: sized_cache(FITS_CACHE_BYTES)?,
             permits: Arc::new(Semaphore::new(CHECKS_AT_ONCE)),
         }))
+    }
+
+    /// Why a lookup in the table would deny now, if it would.
+    async fn table_problem(&self, tenant: &Name, name: &Name) -> Option<String> {
+        let state = match self.objects.object::<Table>(tenant, name).await {
+            Ok(Some(table)) if !table.is_too_old(self.clock.now_ms()) => return None,
+            Ok(Some(_)) => "is past its max_age",
+            Ok(None) => "is missing",
+            Err(why) => return Some(format!("the table `{name}` was not checked: {why}")),
+        };
+        Some(format!(
+            "the table `{name}` {state}, so each call that looks a key up in it is denied: load it \
+             with `lockgate data put {name} FILE`"
+        ))
     }
 
     async fn fit(
@@ -125,6 +146,10 @@ impl BundleChecks for Checks {
             let fit = fit.unwrap_or_else(|why| Arc::new(Fit::unchecked(bundle, why)));
             warnings.extend(fit.warnings.iter().cloned());
             unknown_tools.extend(fit.unknown_tools.iter().cloned());
+            for table in &fit.tables {
+                let problem = self.table_problem(tenant, table).await.map(Mistake::anywhere);
+                warnings.extend(problem.map(|problem| warning_about(bundle, None, problem)));
+            }
             for (policy, inputs) in &fit.inputs {
                 let missing = lint::missing_inputs(inputs, run.agent.is_some(), &run.attributes);
                 let warning = |mistake| warning_about(bundle, Some(policy), mistake);
@@ -143,6 +168,7 @@ impl Fit {
         limits: &Limits,
     ) -> Result<Self> {
         let (mut fit, bundle) = (Self::default(), &loaded.reference().name);
+        fit.tables = loaded.tables().to_vec();
         for policy in loaded.policies() {
             let outdated = builtin::outdated(policy.module).map(Mistake::anywhere);
             fit.warnings.extend(outdated.map(|why| warning_about(bundle, Some(&policy.name), why)));
@@ -154,6 +180,8 @@ impl Fit {
                 tools.iter().filter(|tool| contract.resolve(tool.name.as_str()).is_none());
             let unknown = unknown.map(|tool| UnknownTool::new(bundle.clone(), tool.name.clone()));
             fit.unknown_tools = unknown.collect();
+            let lost = tools.iter().filter_map(|tool| declarations_lost(&contract, tool));
+            fit.warnings.extend(lost.map(|why| warning_about(bundle, None, why)));
             // A run may lack any of the contract's tools. Those that it has must still fit.
             let entries = [&contract, tools]
                 .into_iter()
@@ -200,9 +228,31 @@ impl Fit {
     }
 
     fn bytes(&self) -> Result<u64> {
-        let all = (&self.warnings, &self.unknown_tools, &self.inputs);
+        let all = (&self.warnings, &self.unknown_tools, &self.inputs, &self.tables);
         Ok(serde_json::to_vec(&all).map_err(Error::damaged)?.len() as u64)
     }
+}
+
+/// Only a run's own declarations count, so a field that only the contract declares is not protected.
+fn declarations_lost(contract: &ToolSet, tool: &Tool) -> Option<Mistake> {
+    let (written, own) = (&contract.resolve(tool.name.as_str())?.declaration, &tool.declaration);
+    let private = written.private_fields.iter().filter(|path| !own.private_fields.contains(path));
+    let trusted = written.trusted_fields.iter().filter(|path| !own.trusted_fields.contains(path));
+    let lost: Vec<_> = private
+        .map(|path| format!("`{path}` as private"))
+        .chain(trusted.map(|path| format!("`{path}` as trusted")))
+        .collect();
+    let place = match &own.connection {
+        Some(connection) => format!("the declarations of the connection `{connection}`"),
+        None => "the run's tools".into(),
+    };
+    (!lost.is_empty()).then(|| {
+        Mistake::anywhere(format!(
+            "its tools.json declares {} in the result of `{}`, which has no effect unless {place} do too",
+            lost.join(", "),
+            tool.name
+        ))
+    })
 }
 
 fn warning_about(

@@ -7,6 +7,7 @@ use clap::Subcommand;
 use lockgate_api::{NewProfile, SettingsChange, TokenCreated};
 use lockgate_gate::Name;
 use lockgate_ledger::PublicKey;
+use reqwest::StatusCode;
 use serde_json::{Value, json, value::RawValue};
 
 use crate::{bundle::signing, client::CommandClient, replace, terminal, time};
@@ -197,6 +198,7 @@ impl Members {
                 no_tables,
                 no_oidc,
             } => {
+                let given_tables = tables.clone().unwrap_or_default();
                 let fields = [
                     ("roles", roles.map(|roles| json!(roles))),
                     ("groups", groups.or(no_groups.then(Vec::new)).map(|groups| json!(groups))),
@@ -204,7 +206,9 @@ impl Members {
                     ("tables", tables.or(no_tables.then(Vec::new)).map(|tables| json!(tables))),
                     ("oidc", (no_oidc || oidc.is_some()).then(|| json!(oidc))),
                 ];
-                patch(client, "members", &name, fields).await.map(drop)
+                patch(client, "members", &name, fields).await?;
+                note_missing_tables(client, &given_tables).await;
+                Ok(())
             }
             Self::Remove { name } => remove(client, "members", &name).await,
         }
@@ -274,6 +278,17 @@ impl Holds {
                 put(client, "holds", &target, &json!({"reason": reason})).await
             }
             Self::Release { target } => remove(client, "holds", &target).await,
+        }
+    }
+}
+
+/// A member may be given a table in order to create it, but the name may also be a slip.
+async fn note_missing_tables(client: &CommandClient, tables: &[Name]) {
+    for table in tables {
+        // An owner who has just given up that role can no longer ask.
+        if client.table(table).await.is_err_and(|why| why.status() == Some(StatusCode::NOT_FOUND)) {
+            let note = format!("there is no table `{table}` yet; this member may create it");
+            terminal::report("note", note);
         }
     }
 }

@@ -3,9 +3,11 @@
 use std::{ops::Deref, path::PathBuf};
 
 use anyhow::{Context, Result};
+use lockgate_api::BundleContract;
 use lockgate_client::{Client, PrivateServer};
 use lockgate_gate::Name;
 use reqwest::StatusCode;
+use serde_json::value::RawValue;
 
 const DEFAULT_URL: &str = "http://127.0.0.1:8484";
 
@@ -52,6 +54,14 @@ impl CommandClient {
 /// The status that the server refused with, if that is what the error is.
 pub fn status(error: &anyhow::Error) -> Option<StatusCode> {
     error.downcast_ref().and_then(lockgate_client::Error::status)
+}
+
+/// The tools in a pushed bundle's tools.json. A token bound to a profile gets none: it has the profile's.
+pub async fn tools_of_bundle(client: &Client, bundle: &str) -> Result<Option<Box<RawValue>>> {
+    match client.get::<BundleContract>(&["bundles", bundle, "contract"], &[]).await {
+        Err(error) if error.status() == Some(StatusCode::FORBIDDEN) => Ok(None),
+        contract => Ok(contract?.tools),
+    }
 }
 
 impl Args {

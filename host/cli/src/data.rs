@@ -16,11 +16,12 @@ use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 use lockgate_api::{Named, Table, TableLoad, TablePatch};
 use lockgate_gate::Name;
-use lockgate_tables::{FILE_BYTES_MAX, Format};
+use lockgate_tables::{FILE_BYTES_MAX, Format, Keying};
 use reqwest::StatusCode;
+use serde::Deserialize;
 use serde_json::{json, value::RawValue};
 
-use crate::{Failed, admin, client::CommandClient, terminal, time};
+use crate::{Failed, client::CommandClient, terminal, time};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -33,7 +34,7 @@ pub enum Command {
         name: Name,
         /// The file, or `-` for standard input.
         file: PathBuf,
-        /// The column that holds the keys [default: the table's present one, or else the first].
+        /// The column that holds the keys [default: the table's present one, or for a new table the first].
         #[arg(long, value_name = "COLUMN")]
         key: Option<String>,
         /// csv, json or jsonl [default: by the file's extension].
@@ -42,6 +43,9 @@ pub enum Command {
         /// Accept a file with no rows.
         #[arg(long)]
         allow_empty: bool,
+        /// Accept a list of keys or a JSON object, though the table came from a file of another shape.
+        #[arg(long)]
+        any_shape: bool,
         #[command(flatten)]
         age: MaxAge,
     },
@@ -53,6 +57,9 @@ pub enum Command {
         /// The file's column that holds the keys [default: the table's].
         #[arg(long, value_name = "COLUMN", requires = "file")]
         key: Option<String>,
+        /// Accept a list of keys or a JSON object, though the table came from a file of another shape.
+        #[arg(long, requires = "file")]
+        any_shape: bool,
         /// A row to add or replace, such as `--set 007 true`. May be given several times, like the next.
         #[arg(long, num_args = 2, value_names = ["KEY", "JSON"], allow_hyphen_values = true)]
         set: Vec<String>,
@@ -65,7 +72,12 @@ pub enum Command {
     /// Show a table's version, or the rows of some keys. It fails if one of them has no row.
     Get { name: Name, keys: Vec<String> },
     /// Remove a table. Each call that then looks a key up in it is denied.
-    Delete { name: Name },
+    Delete {
+        name: Name,
+        /// Remove it even if an active bundle declares it.
+        #[arg(long)]
+        force: bool,
+    },
 }
 
 #[derive(clap::Args)]
@@ -78,15 +90,29 @@ pub struct MaxAge {
     no_max_age: bool,
 }
 
+#[derive(Deserialize)]
+struct Listed {
+    items: Vec<Box<RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct Age {
+    name: Name,
+    is_too_old: bool,
+}
+
 /// Counts the bytes that have been read.
 struct Counted<R>(R, Arc<AtomicU64>);
 
 pub async fn run(client: &CommandClient, command: Command) -> Result<()> {
     match command {
-        Command::List => admin::list(client, "tables", "items").await,
-        Command::Put { name, file, key, format, allow_empty, age } => {
+        Command::List => {
+            let listed: Listed = client.get(&["tables"], &[]).await?;
+            listed.items.iter().try_for_each(|table| print_table(table))
+        }
+        Command::Put { name, file, key, format, allow_empty, any_shape, age } => {
             let mut load = TableLoad::default();
-            (load.key, load.allow_empty) = (key, allow_empty);
+            (load.key, load.allow_empty, load.any_shape) = (key, allow_empty, any_shape);
             (load.max_age_seconds, load.no_max_age) = (age.max_age, age.no_max_age);
             let format = format.map_or_else(|| Format::of(&file), Ok)?;
             let table = put(client, &name, &file, format, &load).await?;
@@ -96,10 +122,15 @@ pub async fn run(client: &CommandClient, command: Command) -> Result<()> {
             }
             terminal::json(&Named::new(name, table))
         }
-        Command::Patch { name, file, key, set, delete, age } => {
+        Command::Patch { name, file, key, any_shape, set, delete, age } => {
             let mut patch = TablePatch::default();
             if let Some(file) = file {
-                patch.set.0 = rows_of(client, &name, &file, key).await?;
+                let table = match client.table(&name).await {
+                    // The patch itself is then refused, with the remedy.
+                    Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => None,
+                    table => Some(table?),
+                };
+                patch.set.0 = rows_of(&file, &Keying { column: key, table, any_shape })?;
             }
             for [key, json] in set.as_chunks().0 {
                 let value = RawValue::from_string(json.clone())
@@ -112,11 +143,16 @@ pub async fn run(client: &CommandClient, command: Command) -> Result<()> {
             terminal::json(&Named::new(name, table))
         }
         Command::Get { name, keys } if keys.is_empty() => {
-            let table = client.table(&name).await?;
-            terminal::json(&Named::new(name, table))
+            print_table(&client.get::<Box<RawValue>>(&["tables", name.as_str()], &[]).await?)
         }
         Command::Get { name, keys } => print_rows(client, &name, keys).await,
-        Command::Delete { name } => admin::remove(client, "tables", &name).await,
+        Command::Delete { name, force } => {
+            let table = client.delete_table(&name, force).await?;
+            let note =
+                format!("`{name}` is deleted: each call that looks a key up in it is denied");
+            terminal::report("note", note);
+            terminal::json(&Named::new(name, table))
+        }
     }
 }
 
@@ -164,15 +200,16 @@ async fn show_progress(client: &CommandClient, name: &Name, sent: &AtomicU64, le
     terminal::report(name.as_str(), progress);
 }
 
-/// A file's rows, keyed as the table's own are unless `key` says otherwise.
-async fn rows_of(
-    client: &CommandClient,
-    name: &Name,
-    file: &Path,
-    key: Option<String>,
-) -> Result<BTreeMap<String, Box<RawValue>>> {
-    let present = client.table(name).await?.key;
-    let rows = lockgate_tables::read_file_for(file, key, present)?;
+fn print_table(table: &RawValue) -> Result<()> {
+    let Age { name, is_too_old } = serde_json::from_str(table.get())?;
+    if is_too_old {
+        terminal::report("warning", format!("`{name}` is past its max_age, so a lookup denies"));
+    }
+    terminal::line(table)
+}
+
+fn rows_of(file: &Path, keying: &Keying) -> Result<BTreeMap<String, Box<RawValue>>> {
+    let (rows, _) = lockgate_tables::read_file_for(file, keying)?;
     rows.into_iter().map(|(key, json)| Ok((key, RawValue::from_string(json)?))).collect()
 }
 

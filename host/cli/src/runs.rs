@@ -2,14 +2,17 @@
 
 use std::{collections::HashMap, path::PathBuf};
 
-use anyhow::Result;
-use lockgate_api::{CallRequest, Posted};
+use anyhow::{Result, ensure};
+use lockgate_api::{CallRequest, Posted, RunCreated};
 use lockgate_authoring::bundles;
 use lockgate_gate::{Name, RunId};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 
-use crate::{client::CommandClient, terminal, time};
+use crate::{
+    client::{CommandClient, tools_of_bundle},
+    terminal, time, warnings,
+};
 
 pub const PERMISSION_POLICIES: [&str; 3] = ["always_allow", "always_ask", "auto"];
 
@@ -55,12 +58,12 @@ pub struct New {
     /// A bundle's name on the server, or its digest.
     #[arg(long)]
     bundle: Option<String>,
-    /// The tool set, for a run with no agent.
+    /// The tool set, for a run with no agent [default, with no connection or capability bundle: the bundle's tools.json].
     #[arg(long, value_name = "FILE")]
     #[serde(skip)]
     tools: Option<PathBuf>,
     /// Declarations by tool name, in YAML or JSON, to lay over the tool set.
-    #[arg(long, value_name = "FILE", requires = "tools")]
+    #[arg(long, value_name = "FILE")]
     #[serde(skip)]
     declarations: Option<PathBuf>,
     /// For each tool that has none of its own.
@@ -110,14 +113,7 @@ struct EventPage {
 
 pub async fn run(client: &CommandClient, command: Command) -> Result<()> {
     let answer: Box<RawValue> = match command {
-        Command::Create(new) => {
-            let tools = new.tools.as_deref().map(bundles::read_tools).transpose()?;
-            let declare = |tools| bundles::with_declarations(tools, new.declarations.as_deref());
-            let tools = tools.map(declare).transpose()?;
-            let permission_policy =
-                new.permission_policy.as_ref().map(|kind| json!({"type": kind}));
-            client.post(&["runs"], &WithTools { tools, permission_policy, rest: new }).await?
-        }
+        Command::Create(new) => create(client, new).await?,
         Command::Show { run } => client.get(&["runs", run.as_str()], &[]).await?,
         Command::Agent { run } => client.get(&["runs", run.as_str(), "agent"], &[]).await?,
         Command::Timeline { run } => return timeline(client, &run).await,
@@ -132,6 +128,29 @@ pub async fn run(client: &CommandClient, command: Command) -> Result<()> {
         Command::End { run } => client.post(&["runs", run.as_str(), "end"], &()).await?,
     };
     terminal::line(answer)
+}
+
+async fn create(client: &CommandClient, new: Box<New>) -> Result<Box<RawValue>> {
+    let has_other_tools = new.agent.is_some()
+        || new.workflow.is_some()
+        || new.connections.is_some()
+        || new.capabilities.is_some();
+    let tools = match (&new.tools, &new.bundle) {
+        (Some(file), _) => Some(bundles::read_tools(file)?),
+        (None, Some(bundle)) if !has_other_tools => tools_of_bundle(client, bundle).await?,
+        _ => None,
+    };
+    ensure!(tools.is_some() || new.declarations.is_none(), "--declarations needs --tools");
+    let declare = |tools| bundles::with_declarations(tools, new.declarations.as_deref());
+    let tools = tools.map(declare).transpose()?;
+    let permission_policy = new.permission_policy.as_ref().map(|kind| json!({"type": kind}));
+    let body = WithTools { tools, permission_policy, rest: new };
+    let answer: Box<RawValue> = client.post(&["runs"], &body).await?;
+    let created: RunCreated = serde_json::from_str(answer.get())?;
+    for warning in warnings::of_run(&created, None) {
+        terminal::report("warning", warning);
+    }
+    Ok(answer)
 }
 
 async fn tell(client: &CommandClient, run: &RunId, text: &str, is_system: bool) -> Result<()> {

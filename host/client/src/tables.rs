@@ -31,6 +31,7 @@ impl Client {
             ("max_age_seconds", seconds.as_deref()),
             ("no_max_age", load.no_max_age.then_some("true")),
             ("allow_empty", load.allow_empty.then_some("true")),
+            ("any_shape", load.any_shape.then_some("true")),
         ];
         let query: Vec<_> =
             query.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
@@ -45,6 +46,12 @@ impl Client {
 
     pub async fn table(&self, name: &Name) -> Result<Table> {
         self.get(&["tables", name.as_str()], &[]).await
+    }
+
+    /// Unless it is forced, it fails if an active bundle declares the table.
+    pub async fn delete_table(&self, name: &Name, is_forced: bool) -> Result<Table> {
+        let query = [("force", if is_forced { "true" } else { "false" })];
+        send(self.request(Method::DELETE, &["tables", name.as_str()], &query)).await
     }
 
     /// The rows of up to 100 keys.

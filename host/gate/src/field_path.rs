@@ -24,6 +24,10 @@ pub enum PathStep<'a> {
 pub struct InvalidFieldPath(String);
 
 impl FieldPath {
+    pub(crate) fn keys(&self) -> &[String] {
+        &self.0
+    }
+
     /// Whether it names the value at the end of `steps`, or the list that has that value.
     pub fn names(&self, steps: &[PathStep<'_>]) -> bool {
         let mut keys = self.0.iter().peekable();

@@ -21,6 +21,7 @@ mod platform;
 mod policy;
 mod reads;
 mod remembered;
+mod result_schema;
 mod review;
 mod run;
 pub mod schema;

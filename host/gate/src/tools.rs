@@ -9,6 +9,7 @@ use crate::{
     Digest, FieldPath, Limits, Name, PermissionPolicy, Reason, ToolKind, ToolName, Touches,
     json::{self, JsonError, UniqueMap},
     permissions::Permission,
+    result_schema::check_declared_fields,
     schema::{Schema, Unusable},
 };
 
@@ -291,6 +292,10 @@ fn read_tool(entry: &RawValue, limits: &Limits) -> Result<(Tool, String), FieldE
                 Err(error) => Err(Unusable::unreadable(error, &limits.schema)),
             };
         }
+        if let ("outputSchema", Ok((document, _))) = (field.as_str(), &parsed) {
+            check_declared_fields(&declaration, document, name.as_str())
+                .map_err(|(key, problem)| field_error(key, problem))?;
+        }
         let text = match parsed {
             Ok((_, canonical)) => canonical,
             // Kept as written, so that the stored set gives the same reason when it is loaded.
@@ -435,6 +440,11 @@ mod tests {
             (
                 &format!(r#"[{{"name":"a","title":"{}"}}]"#, "x".repeat(2 << 20)),
                 "tools[0].title: past the size limit of 2097152",
+            ),
+            (
+                r#"[{"name":"a","outputSchema":{"properties":{"passport":{}}},
+                     "declaration":{"private_fields":["pasport"]}}]"#,
+                "tools[0].declaration.private_fields: `pasport`: the outputSchema of `a` has no",
             ),
             (r#"[{"name":"a","declarations":{}}]"#, "tools[0].declarations: what is declared"),
             (r#"[{"name":"a","declaration":[true]}]"#, "tools[0].declaration: expected an object"),

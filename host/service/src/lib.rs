@@ -44,9 +44,9 @@ pub use lockgate_api::{
     ConflictKind, Error, ExportQuery, Interrupt, Interrupted, InvalidInput, LogKeys, Member,
     ModelPrices, Named, NewIntent, NewMember, NewReservation, NewRun, NewToken, NewTurn,
     PolicyWarning, Posted, Project, RememberedRule, Reservation, Result, ResultForAgent, Role, Run,
-    RunCreated, RunStatus, Settlement, SourceMark, Table, TableLoad, TablePatch, ThreadMessage,
-    ThreadStatus, ThreadView, TokenCreated, ToolResult, Unavailable, UnavailableKind, Uncallable,
-    UnknownTool, UserAnswer, Vote, WAIT_MAX,
+    RunCreated, RunStatus, Settlement, SourceMark, Table, TableLoad, TablePatch, TableShape,
+    ThreadMessage, ThreadStatus, ThreadView, TokenCreated, ToolResult, Unavailable,
+    UnavailableKind, Uncallable, UnknownTool, UserAnswer, Vote, WAIT_MAX,
 };
 pub use lockgate_engine::{
     Bundle, BundleError, Package, PolicyFiles, Report, Reporter, Source as BundleSource, Tests,

@@ -11,6 +11,6 @@ mod service;
 mod spool;
 mod version;
 
-pub use file::{Format, Rows, read_bytes, read_file, read_file_for, read_text};
+pub use file::{Format, Keying, Layout, Rows, read_bytes, read_file, read_file_for, read_text};
 pub use limits::{FILE_BYTES_MAX, PATCH_BYTES_MAX, checked_row};
 pub use service::DataTables;

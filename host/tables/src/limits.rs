@@ -45,6 +45,8 @@ pub(crate) fn check_key(key: &str) -> Result<(), String> {
         Err(format!("the key is past the size limit of {KEY_BYTES_MAX} bytes"))
     } else if key.contains(char::is_control) {
         Err("the key has a tab, a line break or another control character".into())
+    } else if key.trim() != key {
+        Err("the key starts or ends with a space, and keys match exactly".into())
     } else {
         Ok(())
     }

@@ -47,7 +47,8 @@ impl DataTables {
         let SealedPatch { set, delete, row_hashes } = spawn_blocking(seal).await??;
 
         let mut edit = self.objects.edit(&caller.tenant, by).await?;
-        let mut table = edit.get::<Table>(name).await?.ok_or(Error::NotFound("table"))?;
+        let absent = Error::NotFound("table to patch: put it first");
+        let mut table = edit.get::<Table>(name).await?.ok_or(absent)?;
         let (generation, count) = (edit.tx.current_generation(name).await?, set.len() as u64);
         let existing = edit.tx.change_table_rows(generation, set, &delete).await?;
         table.rows = (table.rows + count).saturating_sub(existing);

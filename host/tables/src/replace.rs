@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use lockgate_api::{Error, Member, Named, Result, Table, TableLoad, Token};
+use lockgate_api::{Error, Member, Named, Result, Table, TableLoad, TableShape, Token};
 use lockgate_gate::Name;
 use lockgate_runtime::{
     identity::{Action, Caller},
@@ -17,8 +17,8 @@ use lockgate_runtime::{
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::{
-    DataTables, Format, Rows, checked_row,
-    file::{FileError, FileRow, KeyColumn, read_rows},
+    DataTables, Format, Layout, Rows, checked_row,
+    file::{FileError, FileRow, Keying, read_rows},
     limits::{ROWS_MAX, TABLES_MAX},
     spool::{SortedRows, Spool},
     version::{MaxAge, commit_next},
@@ -41,11 +41,11 @@ impl DataTables {
     ) -> Result<Named<Table>> {
         caller.may_on_table(Action::WriteTables, name)?;
         let max_age = MaxAge::new(load.max_age_seconds, load.no_max_age)?;
-        let present = self.objects.object::<Table>(&caller.tenant, name).await?;
-        let key = KeyColumn { named: load.key, present: present.and_then(|table| table.key) };
+        let table = self.objects.object::<Table>(&caller.tenant, name).await?;
+        let key = Keying { column: load.key, table, any_shape: load.any_shape };
         self.replace(caller, name, max_age, move |spool| {
             let mut is_empty = true;
-            let column = read_rows(file, format, &key, &mut |row| {
+            let layout = read_rows(file, format, &key, &mut |row| {
                 is_empty = false;
                 Ok(spool.add(row)?)
             })?;
@@ -53,7 +53,9 @@ impl DataTables {
                 let problem = "the file has no rows; to empty the table, say so (--allow-empty)";
                 return Err(FileError::at(1, problem).into());
             }
-            Ok(column.or(key.present))
+            // An emptied table still expects its next file to be like its last.
+            let kept = key.table.map(|table| (table.shape, table.key));
+            Ok(layout.map(Layout::into_parts).or(kept).unwrap_or_default())
         })
         .await
     }
@@ -72,18 +74,18 @@ impl DataTables {
                     value: checked_row(key, json).map_err(invalid)?,
                 })?;
             }
-            Ok(None)
+            Ok((None, None))
         })
         .await
     }
 
-    /// `fill` supplies the rows, and returns the column that their keys came from.
+    /// `fill` supplies the rows, and returns the shape and the key column of their file.
     async fn replace(
         &self,
         caller: &Caller,
         name: &Name,
         max_age: MaxAge,
-        fill: impl FnOnce(&mut Spool) -> Result<Option<String>> + Send + 'static,
+        fill: impl FnOnce(&mut Spool) -> Result<(Option<TableShape>, Option<String>)> + Send + 'static,
     ) -> Result<Named<Table>> {
         let (by, tenant) = (caller.may_on_table(Action::WriteTables, name)?, &caller.tenant);
         check_room(name, &self.store.objects(tenant, Table::KIND, "", u64::MAX).await?)?;
@@ -91,7 +93,7 @@ impl DataTables {
         let mut spool = Spool::new(&self.keys, &self.reader, tenant, name);
         // The thread holds the permits, since it goes on even if the caller disconnects.
         let read = move || Ok::<_, Error>((fill(&mut spool)?, spool.sort()?, permits));
-        let (key, mut rows, _permits) = spawn_blocking(read).await??;
+        let ((shape, key), mut rows, _permits) = spawn_blocking(read).await??;
 
         let count = rows.remaining();
         let generation =
@@ -107,7 +109,7 @@ impl DataTables {
         check_right_again(&mut edit, caller, name).await?;
         check_room(name, &edit.tx.objects(Table::KIND).await?)?;
         let mut table = edit.get(name).await?.unwrap_or_else(|| Table::unwritten(rows.digest));
-        (table.digest, table.rows, table.key) = (rows.digest, count, key);
+        (table.digest, table.rows, table.shape, table.key) = (rows.digest, count, shape, key);
         table.updated_at_ms = edit.now_ms;
         commit_next(edit, name, table, generation, max_age).await
     }

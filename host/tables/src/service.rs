@@ -6,7 +6,9 @@ use std::{
     time::Duration,
 };
 
-use lockgate_api::{Error, FoundRows, LoadProgress, Named, Result, RowQuery, Table, TableList};
+use lockgate_api::{
+    Error, FoundRows, LoadProgress, Named, Result, RowQuery, Table, TableList, TableStatus,
+};
 use lockgate_gate::Name;
 use lockgate_runtime::{
     Clock, Core,
@@ -59,13 +61,18 @@ impl DataTables {
         }
         let mut items = self.objects.page(&caller.tenant, None, u64::MAX).await?.items;
         items.retain(|table| caller.may_on_table(Action::ListTables, &table.name).is_ok());
+        let items = items.into_iter().map(|named| self.status(named.name, named.value)).collect();
         Ok(TableList { items })
     }
 
-    pub async fn table(&self, caller: &Caller, name: &Name) -> Result<Named<Table>> {
+    pub async fn table(&self, caller: &Caller, name: &Name) -> Result<Named<TableStatus>> {
         caller.may_on_table(Action::ListTables, name)?;
         let table = self.objects.object(&caller.tenant, name).await?;
-        Ok(Named::new(name.clone(), table.ok_or(Error::NotFound("table"))?))
+        Ok(self.status(name.clone(), table.ok_or(Error::NotFound("table"))?))
+    }
+
+    fn status(&self, name: Name, table: Table) -> Named<TableStatus> {
+        Named::new(name, TableStatus { is_too_old: table.is_too_old(self.clock.now_ms()), table })
     }
 
     /// How far the table's replacement has got, on whichever replica. `None` if none is being stored.

@@ -101,6 +101,7 @@ const ROUTES: &str = "
     POST   /v1/bundles                                    admin owner publisher
     GET    /v1/bundles/{name}                             admin owner publisher auditor
     GET    /v1/bundles/{name}/reference                   admin owner publisher auditor client bound
+    GET    /v1/bundles/{name}/contract                    admin owner publisher auditor client
     GET    /v1/bundles/{name}/archive                     admin owner publisher auditor
     POST   /v1/bundles/{name}/activate                    admin owner publisher
     POST   /v1/bundles/{name}/rollback                    admin owner publisher
@@ -321,7 +322,8 @@ impl World {
             "webhooks" => {
                 json!({"url": format!("http://{}/", self.receiver.local_addr().unwrap())})
             }
-            "tables" => json!({"delete": ["a"]}),
+            "tables" if method == "PATCH" => json!({"delete": ["a"]}),
+            "tables" => json!(["a"]),
             "lookup" => json!({"keys": ["a"]}),
             "holds" => json!({"reason": "a dispute"}),
             "activate" | "shadow" | "revocations" | "backtest" => json!({"digest": digest}),

@@ -40,24 +40,20 @@ impl CallsBacktest {
         });
         let ((before, old_ran, old), (after, new_ran, new)) = (old?, new?);
         let comparison = &mut self.comparison;
-        if lacks_table(&before.answers) || lacks_table(&after.answers) {
-            comparison.add_lacking(Lacking::Table);
+        if let Some(lacking) = table_lacking([&before.answers, &after.answers]) {
+            comparison.add_lacking(lacking);
             return Ok(());
         }
         comparison.add_call(label, call.call, (Standing::of(&before), &before.answers), &after);
         match old.zip(new) {
             _ if !(is_screened && old_ran && new_ran) => {}
             None => comparison.report.not_known.result += 1,
-            Some((old, new)) if lacks_table(&old.answers) || lacks_table(&new.answers) => {
-                comparison.add_lacking(Lacking::Table);
-            }
             Some((old, new)) => {
-                comparison.add_result(
-                    label,
-                    call.call,
-                    &new.returned,
-                    [&old.answers, &new.answers],
-                );
+                let answers: [&[Answer]; 2] = [&old.answers, &new.answers];
+                match table_lacking(answers) {
+                    Some(lacking) => comparison.add_lacking(lacking),
+                    None => comparison.add_result(label, call.call, &new.returned, answers),
+                }
             }
         }
         Ok(())
@@ -68,6 +64,7 @@ impl CallsBacktest {
     }
 }
 
-fn lacks_table(answers: &[Answer]) -> bool {
-    answers.iter().flat_map(|answer| &answer.row_reads).any(|read| read.row == Row::NoTable)
+fn table_lacking(answers: [&[Answer]; 2]) -> Option<Lacking> {
+    let mut reads = answers.into_iter().flatten().flat_map(|answer| &answer.row_reads);
+    reads.find(|read| read.row == Row::NoTable).map(|read| Lacking::Table(read.table.clone()))
 }

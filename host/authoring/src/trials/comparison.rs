@@ -80,7 +80,10 @@ impl Comparison {
 
     pub fn add_lacking(&mut self, lacking: Lacking) {
         match lacking {
-            Lacking::Table => self.report.not_known.table += 1,
+            Lacking::Table(name) => {
+                self.report.not_known.table += 1;
+                self.report.not_known.tables.insert(name);
+            }
             Lacking::History => self.report.not_known.history += 1,
         }
     }

@@ -14,7 +14,7 @@ use lockgate_authoring::{
     trials::{Backtest, CallsBacktest},
 };
 use lockgate_engine::{Bundle, Engine, EngineOptions, Package, Tables, Tests, Urgency};
-use lockgate_gate::{Arguments, Call, FrozenRun, RunId, ToolSet, TrustTier};
+use lockgate_gate::{Arguments, Call, FrozenRun, Name, RunId, ToolSet, TrustTier};
 use lockgate_runtime::{Clock, policies::DryRun};
 use serde_json::value::RawValue;
 use tokio::{sync::mpsc, task::block_in_place};
@@ -262,9 +262,13 @@ fn lines(report: &BacktestReport) -> Vec<String> {
         0 => String::new(),
         count => format!(" and {count} results"),
     };
-    let NotKnown { table, history, result } = report.not_known;
+    let NotKnown { table, ref tables, history, result } = report.not_known;
+    let need_tables = format!(
+        "need a table that is missing or too old ({}); give it with --data",
+        tables.iter().map(Name::as_str).collect::<Vec<_>>().join(", ")
+    );
     let not_known = [
-        (table, "need a table that is missing or too old; give it with --data"),
+        (table, need_tables.as_str()),
         (history, "need a part of their run's history that was not kept"),
         (result, "results would be screened, and were not kept"),
     ];

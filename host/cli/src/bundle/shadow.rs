@@ -14,7 +14,7 @@ use super::{
     location::{self, BundleAccess},
     transfer,
 };
-use crate::{Failed, time};
+use crate::{Failed, terminal, time};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -67,6 +67,13 @@ impl Command {
                 report.disagreements.extend(page.disagreements);
             }
         }
+        for table in report.tables_lacking.iter().filter(|_| report.running) {
+            let problem = format!(
+                "the candidate's table `{table}` is missing or too old, so calls that need it are not \
+                 compared: load it with `lockgate data put {table} FILE`"
+            );
+            terminal::report("warning", problem);
+        }
         access.print(&report, lines(&report))
     }
 }
@@ -90,8 +97,10 @@ fn lines(report: &ShadowReport) -> Vec<String> {
         ),
     ];
     lines.extend((report.not_known > 0).then(|| {
+        let tables: Vec<_> = report.tables_lacking.iter().map(Name::as_str).collect();
+        let now = if tables.is_empty() { String::new() } else { format!(" ({})", tables.join(", ")) };
         format!(
-            "{} more are NOT KNOWN: they need a table that is missing or too old, or history or \
+            "{} more are NOT KNOWN: they need a table that is missing or too old{now}, or history or \
              results that the runs do not keep",
             report.not_known
         )

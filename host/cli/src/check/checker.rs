@@ -45,10 +45,12 @@ impl<'a> Checker<'a> {
         let files = bundles::read_built_bundle(&args.bundle, &settings.registries())?;
         let declared = &files.manifest().tables;
         let tables = args.data.read(declared)?;
-        if let Some(name) = declared.iter().find(|name| !tables.0.contains_key(*name)) {
-            bail!(
-                "the bundle declares the table `{name}`: give its rows with `--data {name}=FILE`"
-            );
+        let missing = declared.iter().filter(|name| !tables.0.contains_key(*name));
+        let flags: Vec<_> = missing.map(|name| format!("--data {name}=FILE")).collect();
+        if !flags.is_empty() {
+            let (tables, whose) =
+                if flags.len() > 1 { ("tables", "their") } else { ("a table", "its") };
+            bail!("the bundle declares {tables}: give {whose} rows with `{}`", flags.join(" "));
         }
         let offline = Offline::with_tables(files, tables, &args.bundle, settings, explain).await?;
         let keeps_history = offline.inspect().await?.1.keeps_history();
@@ -155,9 +157,11 @@ impl<'a> Checker<'a> {
         let (decider, reporter) = (&runtime.decider, &Reporter::of(&admin)?);
         let ToolOutput { text, failed } = output;
         let screened = decider.screen(&run, &call.id, &call, &text, failed, reporter).await?;
-        let known = runtime.core.store.call(&checked.run, &call.id).await?;
-        let known = known.ok_or(Error::NotFound("call"))?;
-        decider.give_back_if_failed(&run, (&call.id, &known), &text, failed, reporter).await?;
+        if failed {
+            let known = runtime.core.store.call(&checked.run, &call.id).await?;
+            let known = known.ok_or(Error::NotFound("call"))?;
+            decider.give_back(&run, (&call.id, &known), reporter).await?;
+        }
         checked.result = Some((&screened).into());
         checked.result_explanation = self.answers().iter().map(Step::of_policy).collect();
         Ok(())

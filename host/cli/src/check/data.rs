@@ -5,6 +5,8 @@ use std::{collections::BTreeMap, path::Path, sync::Arc};
 use anyhow::{Result, ensure};
 use lockgate_authoring::simulation::GivenTables;
 use lockgate_gate::Name;
+use lockgate_tables::{Keying, Layout, Rows};
+use serde::de::IgnoredAny;
 
 use crate::terminal;
 
@@ -29,7 +31,17 @@ impl DataArgs {
         let mut tables = GivenTables::default();
         for (name, file) in files {
             if declared.contains(name) {
-                let rows = lockgate_tables::read_file(Path::new(file), keys.get(name).copied())?;
+                let keying = Keying::by(keys.get(name).copied());
+                let (rows, layout) = lockgate_tables::read_file_for(Path::new(file), &keying)?;
+                if let (None, Layout::Column(column)) = (keying.column, layout)
+                    && has_several_columns(&rows)
+                {
+                    let note = format!(
+                        "the keys of `{name}` are from its first column, `{column}`; \
+                         --data-key {name}=COLUMN names another"
+                    );
+                    terminal::report("note", note);
+                }
                 tables.0.insert(name.clone(), Arc::new(rows));
             } else {
                 let problem = format!("--data: `{name}` is not among the `tables` of bundle.toml");
@@ -38,6 +50,11 @@ impl DataArgs {
         }
         Ok(tables)
     }
+}
+
+fn has_several_columns(rows: &Rows) -> bool {
+    let columns = |row: &String| serde_json::from_str::<BTreeMap<String, IgnoredAny>>(row);
+    rows.values().any(|row| columns(row).is_ok_and(|columns| columns.len() > 1))
 }
 
 fn unique<'a>(flag: &str, pairs: &'a [(Name, String)]) -> Result<BTreeMap<&'a Name, &'a str>> {

@@ -52,6 +52,8 @@ pub struct CallLines {
     line: usize,
     argument_bytes: usize,
     ignored_fields: HashSet<String>,
+    /// The first line of intent in each run, until a call of that run follows it.
+    unused_intent: BTreeMap<Option<String>, usize>,
 }
 
 impl CallLines {
@@ -71,6 +73,7 @@ impl CallLines {
             line: 0,
             argument_bytes: limits.argument_bytes,
             ignored_fields: HashSet::new(),
+            unused_intent: BTreeMap::new(),
         })
     }
 
@@ -87,6 +90,7 @@ impl CallLines {
             let mut bytes = Vec::new();
             let read = self.reader.by_ref().take(bytes_max as u64).read_until(b'\n', &mut bytes);
             if read.with_context(|| self.name.clone())? == 0 {
+                self.report_unused_intent();
                 return Ok(None);
             }
             let call = if bytes.len() == bytes_max && !bytes.ends_with(b"\n") {
@@ -134,7 +138,23 @@ impl CallLines {
                 );
             }
         }
+        if matches!(content, Content::Intent(_)) {
+            self.unused_intent.entry(run.clone()).or_insert(self.line);
+        } else {
+            self.unused_intent.remove(&run);
+        }
         Ok(Line { run, content })
+    }
+
+    fn report_unused_intent(&mut self) {
+        for (run, line) in std::mem::take(&mut self.unused_intent) {
+            let why = match run {
+                Some(run) => format!("no later call is in the run `{run:.64}`"),
+                None => "it has no `run`, and no later call is without one".into(),
+            };
+            let place = format!("{}:{line}", self.name);
+            terminal::report("warning", format_args!("{place}: this intent is unused: {why}"));
+        }
     }
 
     fn call(&self, tool: &str, fields: &mut Fields<'_>) -> Result<CallLine, String> {

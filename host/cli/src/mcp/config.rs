@@ -10,6 +10,7 @@ use lockgate_authoring::bundles;
 use lockgate_gate::{Declaration, Limits, Name, PermissionPolicy, ToolSet};
 use lockgate_mcp::ToolOptions;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::Args;
 use lockgate_broker::sandbox::Launch;
@@ -136,12 +137,17 @@ impl Config {
         Ok(config)
     }
 
-    /// From `--tools` or the bundle's own tool set, by the names that the run gives its tools.
-    pub fn shared_declarations(&self, args: &Args) -> Result<BTreeMap<String, Declaration>> {
-        let beside =
-            self.bundle.as_ref().map(|dir| dir.join("tools.json")).filter(|file| file.exists());
-        let Some(file) = args.tools.clone().or(beside) else { return Ok(BTreeMap::new()) };
-        let (tools, shown) = (bundles::read_tools(&file)?, || file.display().to_string());
+    /// From `--tools`, or else the bundle's `contract`, by the names that the run gives its tools.
+    pub fn shared_declarations(
+        args: &Args,
+        contract: Option<Box<RawValue>>,
+    ) -> Result<BTreeMap<String, Declaration>> {
+        let given = args.tools.as_deref().map(bundles::read_tools).transpose()?;
+        let Some(tools) = given.or(contract) else { return Ok(BTreeMap::new()) };
+        let shown = || match &args.tools {
+            Some(file) => file.display().to_string(),
+            None => "the bundle's tools.json".into(),
+        };
         ToolSet::parse(tools.get(), &Limits::default().for_any_count_of_tools())
             .with_context(shown)?;
         let tools: Vec<Declared> = serde_json::from_str(tools.get()).with_context(shown)?;

@@ -7,7 +7,8 @@ use futures_util::future::try_join_all;
 use lockgate_api::{Run, RunCreated, RunTools};
 use lockgate_authoring::bundles;
 use lockgate_client::{Client, PrivateServer};
-use lockgate_gate::{Declaration, ToolSet};
+use lockgate_engine::CONTRACT_FILE;
+use lockgate_gate::{Declaration, Digest, Name, ToolSet};
 use lockgate_mcp::{Attached, FrozenTools, Listing, ToolOptions};
 use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
@@ -17,7 +18,7 @@ use super::{
     config::Config,
     remote::{Gate, HttpRun},
 };
-use crate::{bundle, settings::Settings, terminal};
+use crate::{bundle, client::tools_of_bundle, settings::Settings, terminal};
 use lockgate_broker::sandbox::{Launch, Sandbox, SandboxGateway};
 
 const DEFAULT_BUNDLE: &str = "builtin:ask";
@@ -49,20 +50,33 @@ pub async fn open(args: &Args) -> Result<(SandboxGateway, Arc<HttpRun>)> {
         return join(HttpRun::new(gate, run.clone(), token()?, None), Vec::new(), &settings).await;
     }
     let config = Config::of(args, matches!(gate, Gate::Shared(_)))?;
-    let (creator, bundle) = match &gate {
-        Gate::Shared(url) => (Client::new(url, &token()?)?, json!(config.bundle)),
+    let (creator, bundle, contract) = match &gate {
+        Gate::Shared(url) => {
+            let client = Client::new(url, &token()?)?;
+            let contract = match &config.bundle {
+                Some(given) => pushed_contract(&client, given).await?,
+                None => None,
+            };
+            (client, json!(config.bundle), contract)
+        }
         Gate::Private(local) => {
             let bundle = bundles::read_built_bundle(
                 config.bundle.as_deref().unwrap_or(DEFAULT_BUNDLE.as_ref()),
                 &settings.registries(),
             )?;
+            // A built-in's tools are those of coding agents, and no MCP server's.
+            let is_own =
+                config.bundle.as_deref().is_some_and(|it| bundles::builtin_name(it).is_none());
+            let contract = bundle.contract().filter(|_| is_own).map(ToolSet::array_in).transpose();
+            let contract = contract.with_context(|| bundle.show_file(CONTRACT_FILE))?;
             let admin = local.admin()?.with_compile_timeout();
             // Here a tools.json may only declare some of the servers' tools. The run has them all.
             let pushed = bundle::upload(&admin, &bundle.with_contract(None).into()).await?;
-            (admin, json!(pushed.digest))
+            (admin, json!(pushed.digest), contract)
         }
     };
-    let (sandboxes, tools) = start_servers(&config, &config.shared_declarations(args)?).await?;
+    let declarations = Config::shared_declarations(args, contract)?;
+    let (sandboxes, tools) = start_servers(&config, &declarations).await?;
     let own_files = [&args.servers, &args.tools, &args.declarations, &config.bundle]
         .into_iter()
         .flatten()
@@ -92,6 +106,17 @@ pub async fn open(args: &Args) -> Result<(SandboxGateway, Arc<HttpRun>)> {
         );
     }
     join(HttpRun::new(gate, created.id, created.token, Some(creator)), sandboxes, &settings).await
+}
+
+async fn pushed_contract(client: &Client, given: &Path) -> Result<Option<Box<RawValue>>> {
+    let why = "LOCKGATE_URL is set, so --bundle is a name or a digest on that server";
+    let bundle = given.to_string_lossy();
+    ensure!(
+        bundle.parse::<Name>().is_ok() || bundle.parse::<Digest>().is_ok(),
+        "{why}, and `{bundle}` is neither: push the bundle, or unset the variable to use a directory"
+    );
+    let contract = tools_of_bundle(client, &bundle).await;
+    if given.is_dir() { contract.context(why) } else { contract }
 }
 
 async fn start_servers(

@@ -65,7 +65,9 @@ impl Action {
             Self::ReadRun => (&[Owner, Approver, Auditor, Client], "read runs"),
             Self::Call => (&[Owner, Client], "make calls"),
             Self::SteerRun => (&[Owner, Client], "book usage or end a run"),
-            Self::PostIntent => (&[Owner, Requester], "post intent"),
+            Self::PostIntent => {
+                (&[Owner, Requester], "post intent, which takes the `requester` role")
+            }
             Self::Interrupt => (&[Owner, Client, Requester], "interrupt a run"),
             Self::RaiseBudget => (&[Owner], "raise a budget"),
             Self::SeeCards => (&[Owner, Approver, Auditor], "see approvals"),

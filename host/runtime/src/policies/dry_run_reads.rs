@@ -20,9 +20,9 @@ pub struct Sources {
 }
 
 /// Why nobody can tell what a candidate would have answered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Lacking {
-    Table,
+    Table(Name),
     History,
 }
 
@@ -108,10 +108,10 @@ impl Reads {
 
     /// What these answers failed for want of, unless the real policies failed for it too.
     pub fn lacking(&self, answers: &[Answer]) -> Option<Lacking> {
-        let lacks_table = answers.iter().any(|answer| {
+        let table = answers.iter().find_map(|answer| {
             // Waiting for a row counts against the guest's deadline here, and not on a real gate.
             let is_late = matches!(&answer.verdict, ModuleVerdict::Failed(why) if why.code.as_str() == "deadline");
-            answer.row_reads.iter().any(|read| {
+            answer.row_reads.iter().find(|read| {
                 (is_late || matches!(read.row, Row::NoTable | Row::TooOld))
                     && self.recorded.recorded_row(&read.table, &read.key).is_none()
             })
@@ -120,7 +120,9 @@ impl Reads {
             read.answer.as_ref().is_err_and(|why| why.code.as_str() == "history_unavailable")
                 && self.recorded.recorded_answer(read.question).is_none()
         });
-        lacks_table.then_some(Lacking::Table).or(lacks_history.then_some(Lacking::History))
+        table
+            .map(|read| Lacking::Table(read.table.clone()))
+            .or(lacks_history.then_some(Lacking::History))
     }
 }
 

@@ -4,6 +4,7 @@ mod audit_queries;
 mod bundles;
 mod catalog;
 mod checks;
+mod declared;
 mod dry_run;
 mod dry_run_reads;
 mod history;

@@ -1,9 +1,6 @@
 //! Moves bundle names. A name points to a digest, has one writer, and moves by compare-and-swap.
 
-use lockgate_api::{
-    Activation, ConflictKind, Error, Expected, Move, MoveKind, Moved, Result, Settings, Table,
-    Writer,
-};
+use lockgate_api::{Activation, Error, Expected, Move, MoveKind, Moved, Result, Settings, Writer};
 use lockgate_engine::{Package, Urgency};
 use lockgate_gate::{BundleRef, Digest, Name};
 use lockgate_store::{BundleRecord, MoveRecord};
@@ -173,21 +170,6 @@ impl Bundles {
             );
         }
         Ok(Moved { counters_dropped, ..moved(to, seen) })
-    }
-
-    /// Refuses a bundle whose lookups would all deny.
-    async fn require_tables(&self, tenant: &Name, bundle: &BundleRef) -> Result<()> {
-        for table in &self.catalog.stored_manifest(tenant, bundle.digest).await?.tables {
-            if self.objects.object::<Table>(tenant, table).await?.is_none() {
-                let problem = format!(
-                    "`{}` declares the table `{table}`, which is missing: load it with \
-                     `lockgate data put {table} FILE`",
-                    bundle.name
-                );
-                return Err(Error::conflict(ConflictKind::TableMissing, problem));
-            }
-        }
-        Ok(())
     }
 
     /// Refuses an activation without `expect` that would undo a rollback or another's move.

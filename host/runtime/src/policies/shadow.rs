@@ -70,7 +70,10 @@ impl Shadows {
             self.store.disagreements(&caller.tenant, name, after, DISAGREEMENTS_IN_A_PAGE).await?;
         let disagreements =
             rows.iter().map(|(_, body)| serde_json::from_str(body).map_err(Error::damaged));
+        let (tenant, digest) = (&caller.tenant, shadow.candidate.digest);
+        let tables_lacking = self.bundles.tables_lacking(tenant, digest).await?;
         Ok(ShadowReport {
+            tables_lacking,
             candidate: shadow.candidate,
             running: shadow.is_running,
             started_at_ms: shadow.started_at_ms,

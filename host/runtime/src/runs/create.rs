@@ -217,7 +217,7 @@ impl RunCreator {
     ) -> Result<Vec<BundleRecord>> {
         let mut records: Vec<BundleRecord> = Vec::new();
         for wanted in settings.baseline_bundles.iter().map(String::as_str).chain([own]) {
-            let record = self.bundles.find_bundle(tenant, wanted).await?;
+            let record = self.bundles.find_for_run(tenant, wanted).await?;
             let bundle = usable(&record, settings)?;
             if records.iter().all(|earlier| earlier.bundle != bundle) {
                 records.push(record);

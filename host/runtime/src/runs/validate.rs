@@ -45,7 +45,10 @@ pub(super) fn own_tools(
     match given {
         Some(tools) => Ok(tools),
         None if has_attachments => RawValue::from_string("[]".into()).map_err(Error::damaged),
-        None => Err(Error::invalid("tools", "is missing")),
+        None => Err(Error::invalid(
+            "tools",
+            "is missing: give a tool set (--tools), an agent or a connection",
+        )),
     }
 }
 

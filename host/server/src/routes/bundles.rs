@@ -9,12 +9,12 @@ use axum::{
     response::IntoResponse,
 };
 use lockgate_api::{
-    Activation, BundleHistory, BundleList, Expected, Moved, NewRevocation, RecordedPage,
-    RecordedQuery, Revoked, ShadowReport,
+    Activation, BundleContract, BundleHistory, BundleList, Expected, Moved, NewRevocation,
+    RecordedPage, RecordedQuery, Revoked, ShadowReport,
 };
 use lockgate_gate::{BundleRef, Digest, Name};
 use lockgate_runtime::{
-    audit::CallHistory,
+    audit::RecordedCalls,
     identity::Upload,
     policies::{Bundles, Shadows},
     runs::RunEnder,
@@ -69,6 +69,7 @@ pub fn routes() -> OpenApiRouter<App> {
         .routes(routes!(list_bundles, push_bundle))
         .routes(routes!(get_bundle_history))
         .routes(routes!(get_bundle_reference))
+        .routes(routes!(get_bundle_contract))
         .routes(routes!(pull_bundle))
         .routes(routes!(activate_bundle))
         .routes(routes!(roll_back_bundle))
@@ -122,6 +123,17 @@ async fn get_bundle_reference(
     Path(name): Path<String>,
 ) -> Answer<BundleRef> {
     Ok(Json(bundles.bundle_reference(&caller, &name).await?))
+}
+
+/// The tools and declarations in a bundle's `tools.json`. A digest will do for the name.
+#[utoipa::path(get, path = "/v1/bundles/{name}/contract", tag = "bundles",
+    params(("name" = String, Path)), responses((status = OK, body = BundleContract)))]
+async fn get_bundle_contract(
+    State(bundles): State<Arc<Bundles>>,
+    Bearer(caller): Bearer,
+    Path(name): Path<String>,
+) -> Answer<BundleContract> {
+    Ok(Json(bundles.contract(&caller, &name).await?))
 }
 
 /// The packed bundle that a name points to. A digest will do for the name.
@@ -209,12 +221,12 @@ async fn stop_shadow(
 #[utoipa::path(get, path = "/v1/bundles/{name}/calls", tag = "bundles",
     params(("name" = String, Path), RecordedQuery), responses((status = OK, body = RecordedPage)))]
 async fn list_recorded_calls(
-    State(history): State<Arc<CallHistory>>,
+    State(recorded): State<Arc<RecordedCalls>>,
     Bearer(caller): Bearer,
     Path(name): Path<Name>,
     Query(query): Query<RecordedQuery>,
 ) -> Answer<RecordedPage> {
-    Ok(Json(history.recorded_calls(&caller, &name, query).await?))
+    Ok(Json(recorded.recorded_calls(&caller, &name, query).await?))
 }
 
 /// Revoke a digest for good, and end every run that holds it.

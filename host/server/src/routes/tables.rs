@@ -8,13 +8,13 @@ use axum::{
     http::header,
 };
 use lockgate_api::{
-    FoundRows, LoadProgress, Named, RowQuery, Table, TableList, TableLoad, TablePatch,
+    FoundRows, LoadProgress, Named, RowQuery, Table, TableList, TableLoad, TablePatch, TableStatus,
 };
 use lockgate_gate::Name;
-use lockgate_runtime::identity::Action;
+use lockgate_runtime::{identity::Action, policies::Bundles};
 use lockgate_tables::{DataTables, FILE_BYTES_MAX, Format, PATCH_BYTES_MAX};
-use serde::Serialize;
-use utoipa::ToSchema;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::Answer;
@@ -37,6 +37,15 @@ struct Loading {
     loading: Option<LoadProgress>,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+struct Deletion {
+    /// Deletes the table even if an active bundle declares it.
+    #[serde(default)]
+    force: bool,
+}
+
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
         .routes(routes!(list_tables))
@@ -56,12 +65,12 @@ async fn list_tables(
 
 /// One table's current version.
 #[utoipa::path(get, path = "/v1/tables/{name}", tag = "tables", params(("name" = String, Path)),
-    responses((status = OK, body = Named<Table>)))]
+    responses((status = OK, body = Named<TableStatus>)))]
 async fn get_table(
     State(tables): State<Arc<DataTables>>,
     Bearer(caller): Bearer,
     Path(name): Path<Name>,
-) -> Answer<Named<Table>> {
+) -> Answer<Named<TableStatus>> {
     Ok(Json(tables.table(&caller, &name).await?))
 }
 
@@ -109,13 +118,18 @@ async fn patch_table(
 }
 
 /// Remove a table. Each call that then looks a key up in it is denied.
-#[utoipa::path(delete, path = "/v1/tables/{name}", tag = "tables", params(("name" = String, Path)),
+#[utoipa::path(delete, path = "/v1/tables/{name}", tag = "tables", params(("name" = String, Path), Deletion),
     responses((status = OK, body = Named<Table>)))]
 async fn delete_table(
+    State(bundles): State<Arc<Bundles>>,
     State(tables): State<Arc<DataTables>>,
     Bearer(caller): Bearer,
     Path(name): Path<Name>,
+    Query(Deletion { force }): Query<Deletion>,
 ) -> Answer<Named<Table>> {
+    if !force {
+        bundles.require_table_unused(&caller, &name).await?;
+    }
     Ok(Json(tables.delete(&caller, &name).await?))
 }
 

@@ -11,7 +11,7 @@ use std::{
 use csv::{ByteRecord, ReaderBuilder};
 use serde_json::{Map, Value};
 
-use super::{FileError, KeyColumn, Sink, Source};
+use super::{FileError, Keying, Layout, Sink, Source};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// A column's name may have this many digits in a row, and an account's number has more.
@@ -26,9 +26,9 @@ struct Header {
 
 pub fn read<R: Read>(
     source: &Source<R>,
-    key: &KeyColumn,
+    key: &Keying,
     sink: &mut Sink<'_>,
-) -> Result<Option<String>, FileError> {
+) -> Result<Option<Layout>, FileError> {
     // With a last line break, a quote that is never closed always makes a cell of several lines.
     let mut text = BufReader::new(source.chain(&b"\n"[..]));
     let Some(mut first) = next_line(source, &mut text)? else { return Ok(None) };
@@ -60,7 +60,7 @@ pub fn read<R: Read>(
             None => header = Some(Header::new(&cells, key, stated.is_some()).map_err(at_line)?),
         }
     }
-    Ok(header.map(|mut header| header.columns.swap_remove(header.key)))
+    Ok(header.map(|mut header| Layout::Column(header.columns.swap_remove(header.key))))
 }
 
 /// The next line that is not blank. It is left in `source` for its row to take.
@@ -126,7 +126,7 @@ fn cells_of<'a>(record: &'a ByteRecord, raw: &[u8]) -> Result<Vec<&'a str>, Stri
 }
 
 impl Header {
-    fn new(cells: &[&str], key: &KeyColumn, is_delimiter_stated: bool) -> Result<Self, String> {
+    fn new(cells: &[&str], key: &Keying, is_delimiter_stated: bool) -> Result<Self, String> {
         let width = cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
         let columns: Vec<String> = cells[..width].iter().map(|&cell| cell.into()).collect();
         let mut names = HashSet::new();
@@ -139,8 +139,7 @@ impl Header {
             }
         }
         let position = key.among(&columns)?;
-        let is_chosen = key.named.is_some() || key.present.as_ref() == columns.get(position);
-        if !is_chosen && looks_like_a_value(&columns[position]) {
+        if key.chosen().is_none() && looks_like_a_value(&columns[position]) {
             return Err("the first line must name the columns, and this one looks like a row: \
                 add a header, or name the key's column if this is one"
                 .into());

@@ -2,6 +2,7 @@
 
 use std::{fmt, io::Read};
 
+use lockgate_api::TableShape;
 use lockgate_gate::json::error_message;
 use serde::{
     Deserializer as _,
@@ -9,7 +10,7 @@ use serde::{
 };
 use serde_json::{Deserializer, Value, error::Category, value::RawValue};
 
-use super::{FileError, KeyColumn, Sink, Source};
+use super::{FileError, Keying, Layout, Sink, Source, keying::JSON_LINES_ADVICE};
 use crate::limits::parse;
 
 /// What may stand between one row and the next.
@@ -17,17 +18,12 @@ const BETWEEN_ROWS: &[u8] = b" \t\r\n,";
 
 struct RowReader<'a, 'b, R> {
     source: &'a Source<R>,
-    key: &'a KeyColumn,
+    key: &'a Keying,
     sink: &'a mut Sink<'b>,
     /// The first row decides whether all are keys or objects.
-    shape: Option<Shape>,
+    layout: Option<Layout>,
     /// A visitor's error is only text, so the real one is kept here.
     refusal: Option<FileError>,
-}
-
-enum Shape {
-    Keys,
-    Objects { key: String },
 }
 
 /// Finds an object's keys in the order that they were written.
@@ -35,34 +31,42 @@ struct MemberNames;
 
 pub fn read_document<R: Read>(
     source: &Source<R>,
-    key: &KeyColumn,
+    key: &Keying,
     sink: &mut Sink<'_>,
-) -> Result<Option<String>, FileError> {
-    let mut rows = RowReader { source, key, sink, shape: None, refusal: None };
+) -> Result<Option<Layout>, FileError> {
+    let mut rows = RowReader { source, key, sink, layout: None, refusal: None };
     let mut parser = Deserializer::from_reader(source);
-    match parser.deserialize_any(&mut rows).and_then(|()| parser.end()) {
-        Ok(()) => Ok(rows.key_column()),
-        Err(error) => Err(rows.refusal.unwrap_or_else(|| not_json(source, &error))),
+    if let Err(error) = parser.deserialize_any(&mut rows) {
+        let is_a_lone_key = error.is_data();
+        return Err(rows.refusal.unwrap_or_else(|| not_json(source, &error, is_a_lone_key)));
     }
+    parser.end().map_err(|error| not_json(source, &error, error.is_syntax()))?;
+    Ok(rows.layout)
 }
 
 pub fn read_lines<R: Read>(
     source: &Source<R>,
-    key: &KeyColumn,
+    key: &Keying,
     sink: &mut Sink<'_>,
-) -> Result<Option<String>, FileError> {
-    let mut rows = RowReader { source, key, sink, shape: None, refusal: None };
+) -> Result<Option<Layout>, FileError> {
+    let mut rows = RowReader { source, key, sink, layout: None, refusal: None };
     for item in Deserializer::from_reader(source).into_iter::<Box<RawValue>>() {
         // A row that is cut short runs into the next line, so the line is where the row starts.
         rows.add_item(&item.map_err(|error| source.error(describe(&error)))?)?;
     }
-    Ok(rows.key_column())
+    Ok(rows.layout)
 }
 
-fn not_json<R: Read>(source: &Source<R>, error: &serde_json::Error) -> FileError {
+fn not_json<R: Read>(
+    source: &Source<R>,
+    error: &serde_json::Error,
+    may_be_lines: bool,
+) -> FileError {
+    let advice = if may_be_lines { format!("; {JSON_LINES_ADVICE}") } else { String::new() };
+    let problem = describe(error) + &advice;
     match error.line() {
-        line @ 1.. if !error.is_io() => FileError::at(line as u64, describe(error)),
-        _ => source.error(describe(error)),
+        line @ 1.. if !error.is_io() => FileError::at(line as u64, problem),
+        _ => source.error(problem),
     }
 }
 
@@ -80,6 +84,9 @@ impl<R: Read> RowReader<'_, '_, R> {
 
     fn add_member(&mut self, key: &str, value: &RawValue) -> Result<(), FileError> {
         let line = self.take_line();
+        if self.layout.replace(Layout::Object).is_none() {
+            self.key.check_first_key(key).map_err(|problem| FileError::at(line, problem))?;
+        }
         self.sink.add(line, key, &parse(value.get()).map_err(|why| FileError::at(line, why))?)
     }
 
@@ -92,25 +99,18 @@ impl<R: Read> RowReader<'_, '_, R> {
     /// An item's key and value.
     fn split(&mut self, item: &RawValue) -> Result<(String, Value), String> {
         let value = parse(item.get())?;
-        let shape = match &mut self.shape {
-            Some(shape) => shape,
-            unknown => unknown.insert(shape_of(item, self.key)?),
+        let layout = match &mut self.layout {
+            Some(layout) => layout,
+            unknown => unknown.insert(layout_of(item, self.key)?),
         };
-        match (shape, &value) {
-            (Shape::Keys, _) => Ok((key_text(&value)?, true.into())),
-            (Shape::Objects { key }, Value::Object(members)) => {
+        match (layout, &value) {
+            (Layout::Keys, _) => Ok((key_text(&value)?, true.into())),
+            (Layout::Column(key), Value::Object(members)) => {
                 let found =
                     members.get(key).ok_or_else(|| format!("the row has no `{key:.64}`"))?;
                 Ok((key_text(found)?, value))
             }
-            (Shape::Objects { .. }, _) => Err("expected an object, as the first row is".into()),
-        }
-    }
-
-    fn key_column(self) -> Option<String> {
-        match self.shape? {
-            Shape::Keys => None,
-            Shape::Objects { key } => Some(key),
+            _ => Err("expected an object, as the first row is".into()),
         }
     }
 
@@ -119,15 +119,15 @@ impl<R: Read> RowReader<'_, '_, R> {
     }
 }
 
-fn shape_of(first: &RawValue, key: &KeyColumn) -> Result<Shape, String> {
-    match (Deserializer::from_str(first.get()).deserialize_map(MemberNames), &key.named) {
+fn layout_of(first: &RawValue, key: &Keying) -> Result<Layout, String> {
+    match (Deserializer::from_str(first.get()).deserialize_map(MemberNames), &key.column) {
         (Ok(names), _) if names.is_empty() => Err("the row has no fields".into()),
-        (Ok(mut names), _) => Ok(Shape::Objects { key: names.swap_remove(key.among(&names)?) }),
+        (Ok(mut names), _) => Ok(Layout::Column(names.swap_remove(key.among(&names)?))),
         (Err(_), Some(named)) => Err(format!("expected an object with the field `{named}`")),
         (Err(_), None) if first.get().starts_with('[') => {
             Err("expected an object or a key, and not an array".into())
         }
-        (Err(_), None) => Ok(Shape::Keys),
+        (Err(_), None) => key.check_shape(TableShape::Keys).map(|()| Layout::Keys),
     }
 }
 
@@ -160,9 +160,9 @@ impl<'de, R: Read> Visitor<'de> for &mut RowReader<'_, '_, R> {
         if !opening.ends_with(b"{") {
             return Err(self.refuse(FileError::at(line, "expected an object or an array")));
         }
-        if let Some(named) = &self.key.named {
+        if let Some(named) = &self.key.column {
             let problem = format!(
-                "an object's own keys are the table's; `{named}` can be the key only in an array of objects"
+                "an object's own keys are the table's; `{named}` can be the key only in an array of objects; {JSON_LINES_ADVICE}"
             );
             return Err(self.refuse(FileError::at(line, problem)));
         }

@@ -2,6 +2,7 @@
 
 mod csv;
 mod json;
+mod keying;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use std::{
 use lockgate_api::Error;
 use serde_json::Value;
 
+pub use self::keying::{Keying, Layout};
 use self::source::Source;
 use crate::limits::{FILE_BYTES_MAX, ROWS_MAX, checked_value};
 
@@ -33,14 +35,6 @@ pub enum Format {
     Json,
     /// One object or one key on each line.
     JsonLines,
-}
-
-/// Says which column holds the keys.
-pub(crate) struct KeyColumn {
-    /// The file must have this one.
-    pub named: Option<String>,
-    /// Otherwise this one is used, if the file has it. Failing both, it is the first.
-    pub present: Option<String>,
 }
 
 pub(crate) struct FileRow<'a> {
@@ -66,50 +60,48 @@ struct Sink<'a> {
 
 /// Reads a whole file, whose extension gives its format. `key` names the column that holds the keys.
 pub fn read_file(path: &Path, key: Option<&str>) -> Result<Rows, Error> {
-    read_file_for(path, key.map(Into::into), None)
+    Ok(read_file_for(path, &Keying::by(key))?.0)
 }
 
-/// As [`read_file`], for a table whose keys came from the column `present`, which is then the default.
-pub fn read_file_for(
-    path: &Path,
-    key: Option<String>,
-    present: Option<String>,
-) -> Result<Rows, Error> {
-    let (name, key) = (path.display().to_string(), &KeyColumn { named: key, present });
+/// As [`read_file`], for a table that may exist. It also says where the keys were.
+pub fn read_file_for(path: &Path, key: &Keying) -> Result<(Rows, Layout), Error> {
+    let name = path.display().to_string();
     let file = File::open(path).map_err(|cause| Error::invalid(&name, cause))?;
     collect(file, Format::of(path)?, key).map_err(|error| error.in_file(&name))
 }
 
 /// As [`read_file`], for a file that is already in memory.
 pub fn read_bytes(name: &str, bytes: &[u8], key: Option<&str>) -> Result<Rows, Error> {
-    collect(bytes, Format::of(name.as_ref())?, &KeyColumn::new(key))
+    collect(bytes, Format::of(name.as_ref())?, &Keying::by(key))
+        .map(|(rows, _)| rows)
         .map_err(|error| error.in_file(name))
 }
 
 /// As [`read_file`], for text that has no file.
 pub fn read_text(text: &str, format: Format, key: Option<&str>) -> Result<Rows, Error> {
-    Ok(collect(text.as_bytes(), format, &KeyColumn::new(key))?)
+    Ok(collect(text.as_bytes(), format, &Keying::by(key))?.0)
 }
 
-fn collect(reader: impl Read, format: Format, key: &KeyColumn) -> Result<Rows, FileError> {
+fn collect(reader: impl Read, format: Format, key: &Keying) -> Result<(Rows, Layout), FileError> {
     let (mut rows, mut lines) = (Rows::new(), HashMap::new());
-    read_rows(reader, format, key, &mut |FileRow { line, key, value }| {
+    let layout = read_rows(reader, format, key, &mut |FileRow { line, key, value }| {
         if let Some(first) = lines.insert(key.to_owned(), line) {
             return Err(FileError::repeated_key(line, first));
         }
         rows.insert(key.into(), value);
         Ok(())
     })?;
-    if rows.is_empty() { Err(FileError::at(1, "the file has no rows")) } else { Ok(rows) }
+    let layout = layout.filter(|_| !rows.is_empty());
+    Ok((rows, layout.ok_or_else(|| FileError::at(1, "the file has no rows"))?))
 }
 
-/// Gives each row to `take`, which must look for repeated keys. Returns the key's column, if any.
+/// Gives each row to `take`, which must look for repeated keys. Returns where the keys were, unless it is empty.
 pub(crate) fn read_rows(
     reader: impl Read,
     format: Format,
-    key: &KeyColumn,
+    key: &Keying,
     take: &mut dyn FnMut(FileRow<'_>) -> Result<(), FileError>,
-) -> Result<Option<String>, FileError> {
+) -> Result<Option<Layout>, FileError> {
     let (source, mut sink) = (Source::new(reader), Sink { take, rows: 0, bytes: 0 });
     match format {
         Format::Csv => csv::read(&source, key, &mut sink),
@@ -128,23 +120,6 @@ impl Sink<'_> {
             return Err(FileError::at(line, format!("the table is past the limit of {limit}")));
         }
         (self.take)(FileRow { line, key, value })
-    }
-}
-
-impl KeyColumn {
-    fn new(named: Option<&str>) -> Self {
-        Self { named: named.map(Into::into), present: None }
-    }
-
-    /// The position of the keys among `columns`.
-    fn among(&self, columns: &[String]) -> Result<usize, String> {
-        let position = |wanted: &String| columns.iter().position(|column| column == wanted);
-        match &self.named {
-            Some(named) => position(named).ok_or_else(|| {
-                format!("there is no column `{named}`; the columns are {:.300}", columns.join(", "))
-            }),
-            None => Ok(self.present.as_ref().and_then(position).unwrap_or(0)),
-        }
     }
 }
 

@@ -43,6 +43,19 @@ fn intent_prints_nothing_and_counts_in_its_own_run() {
 }
 
 #[test]
+fn a_guessed_key_column_unused_intent_and_each_missing_table_are_named() {
+    let (dir, given) =
+        (bundle(), [json!({"intent": "Pay ann"}), merged(pay("ann"), json!({"run": "a"}))]);
+    let said = check(&dir, &DATA[..2], &given).stderr;
+    assert_mentions(&said, "from its first column, `name`; --data-key sanctioned=COLUMN");
+    assert_mentions(&said, ":1: this intent is unused: it has no `run`");
+    assert_eq!(check(&dir, &DATA, &[given[0].clone(), pay("ann")]).stderr, "");
+    let two =
+        bundle_of("default: allow\nrules: [{name: a, verdict: deny, tool: pay}]", &["a", "b"]);
+    assert_mentions(check(&two, &[], &given).exits(2), "`--data a=FILE --data b=FILE`");
+}
+
+#[test]
 fn a_declared_field_is_trusted_and_other_text_is_not() {
     let found = json!({"tool": "find_contact", "arguments": {"name": "Ann"}, "result": {"account": ACCOUNT}});
     let (dir, given) = (bundle(), [found, pay(ACCOUNT)]);

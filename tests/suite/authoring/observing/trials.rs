@@ -6,7 +6,8 @@ use super::{
     ACCOUNT, CALL_RULES, CARD, RESULT_RULES, bundle, bundle_of, lines, pay, read_bill, tools,
 };
 use crate::support::{
-    ADMIN_TOKEN, PolicyDir, Server, TestDatabase, assert_mentions, eventually, merged,
+    ADMIN_TOKEN, Output, PolicyDir, Server, TestDatabase, assert_mentions, eventually, lockgate,
+    merged,
 };
 
 const ALLOW_ALL: &str =
@@ -67,8 +68,7 @@ impl Gate {
                 }
             }
             if let Some(result) = line.get("result") {
-                let text = result.as_str().map_or_else(|| result.to_string(), Into::into);
-                let more = json!({"result": text, "failed": line["failed"] == true});
+                let more = json!({"result": result, "failed": line["failed"] == true});
                 post(&format!("calls/{id}/result"), merged(call, more)).await;
             }
         }
@@ -198,8 +198,10 @@ async fn a_backtest_reads_recorded_rows_and_then_present_ones() {
     };
     assert_mentions(
         backtest(&["--fail-if-more-permissive"]).exits(1),
-        "2  NOT KNOWN: need a table",
+        "2  NOT KNOWN: need a table that is missing or too old (other)",
     );
+    let started = gate.server.cli(&["bundle", "shadow", "start", candidate.arg()]);
+    assert_mentions(started.exits(0), "the candidate's table `other` is missing");
     let file = format!("other={}/sanctioned.csv", candidate.arg());
     let given = backtest(&["--data", &file, "--data-key", "other=account", "--json"]);
     assert_eq!(counts(&given.json_lines()[0]), [2, 0, 0, 0]);
@@ -259,6 +261,58 @@ done"#;
 
     gate.active.write("declarations.yaml", "pay: {read_only: true}");
     assert_mentions(gate.server.cli(&wrap).exits(2), "declarations.yaml:1: there is no tool `pay`");
+
+    // A client, in another directory, gets the declarations that were pushed.
+    let mut declared = tools();
+    declared[3]["declaration"] = json!({"private_fields": ["passport"]});
+    gate.active.write("tools.json", &declared.to_string());
+    gate.server.cli(&["bundle", "push", gate.active.arg(), "--activate"]).exits(0);
+    let token = gate.server.member("desk", json!({"roles": ["client"]})).await;
+    let as_client = |args: &[&str]| {
+        let mut command = lockgate(args);
+        Output::of(command.env("LOCKGATE_URL", &gate.server.url).env("LOCKGATE_TOKEN", &token), "")
+    };
+    let log = as_client(&["mcp", "--bundle", "payments", "--", "sh", "-c", SERVER]).stderr;
+    let wrapped = log.split_whitespace().find(|word| word.starts_with("run_")).expect(&log);
+    let created = as_client(&["runs", "create", "--bundle", "payments"]).json_lines().remove(0);
+    let created = created["id"].as_str().unwrap();
+    for run in [wrapped, created] {
+        let frozen = gate.server.get(&format!("/v1/runs/{run}/tools"), ADMIN_TOKEN).await.json;
+        assert_eq!(frozen["tools"][0]["declaration"]["private_fields"], json!(["passport"]));
+    }
+    assert_mentions(as_client(&["runs", "tell", created, "hello"]).exits(1), "`requester` role");
+    let by_path = as_client(&["mcp", "--bundle", gate.active.arg(), "--", "sh", "-c", SERVER]);
+    assert_mentions(by_path.exits(2), "LOCKGATE_URL is set");
+    let undeclared = json!({"bundle": "payments", "tools": tools()});
+    let warned = gate.server.post("/v1/runs", &token, undeclared).await.text;
+    assert_mentions(warned, "declares `passport` as private in the result of `find_contact`");
+}
+
+#[tokio::test]
+async fn the_result_route_takes_any_json_as_it_was_written() {
+    let gate = Gate::start(bundle()).await;
+    let (run, _) = gate.server.run(json!({"bundle": "payments", "tools": tools()})).await;
+    let object = r#"{"z": 1.10,  "a": "\u0041"}"#;
+    for (id, (result, text)) in
+        [(object, object), ("null", "null"), (r#""\u0041""#, "A")].into_iter().enumerate()
+    {
+        let call = format!(r#""tool": "read_file", "arguments": {{"path": "{id}"}}"#);
+        let post = async |path: &str, body| {
+            gate.server.post(&format!("{run}/{path}"), ADMIN_TOKEN, body).await
+        };
+        post("calls", format!(r#"{{{call}, "tool_call_id": "{id}"}}"#)).await;
+        let path = format!("calls/{id}/result");
+        let shown = post(&path, format!(r#"{{{call}, "result": {result}}}"#));
+        assert_eq!(shown.await.json["text"], text);
+    }
+}
+
+#[tokio::test]
+async fn an_activation_names_each_missing_table() {
+    let gate = Gate::start(bundle()).await;
+    let candidate = changed("in_table: sanctioned", "in_table: a", &["a", "b"]);
+    let pushed = gate.server.cli(&["bundle", "push", candidate.arg(), "--activate"]);
+    assert_mentions(pushed.exits(1), "the tables `a`, `b`, which are missing");
 }
 
 #[tokio::test]

@@ -19,13 +19,15 @@ fn file(dir: &TempDir, name: &str, text: impl AsRef<[u8]>) -> String {
 async fn a_member_with_one_table_loads_patches_and_reads_it() {
     let (database, dir) = (TestDatabase::new().await, TempDir::new().unwrap());
     let server = Server::spawn(&mut Server::without_bundles(&database));
-    server.cli(&["members", "set", "feed", "--table", "payees"]).exits(0);
+    let given = server.cli(&["members", "set", "feed", "--table", "payees"]);
+    assert_mentions(given.exits(0), "there is no table `payees` yet");
     let token = server.cli(&["tokens", "create", "feed"]).stdout;
     let data = |args: &[&str], input: &str| {
         let mut command = lockgate(&[&["data"], args].concat());
         Output::of(command.env("LOCKGATE_URL", &server.url).env("LOCKGATE_TOKEN", &token), input)
     };
     let payees = file(&dir, "payees.csv", "\u{feff}name;iban\r\nAnn;007\r\n\r\nBo;008\r\n");
+    assert_mentions(data(&["patch", "payees", &payees], "").exits(1), "put it first");
     let put = data(&["put", "payees", &payees, "--key", "iban", "--max-age", "2h"], "");
     let table = &put.json_lines()[0];
     assert_eq!(
@@ -42,6 +44,17 @@ async fn a_member_with_one_table_loads_patches_and_reads_it() {
     assert_eq!(values, [ann, cy, json!(-5)]);
     assert_mentions(found.exits(1), "no row for 008");
 
+    for (name, text, expected) in [
+        ("renamed.csv", "name,IBAN\nDi,010\n", "(--key COLUMN)"),
+        ("error.json", r#"{"error": "rate limited"}"#, "(--any-shape)"),
+        ("body.json", r#"{"set": {"010": 1}, "delete": ["007"]}"#, "the body of a PATCH request"),
+    ] {
+        for command in ["put", "patch"] {
+            let refused = data(&[command, "payees", &file(&dir, name, text)], "");
+            assert_mentions(refused.exits(2), expected);
+        }
+    }
+    data(&["patch", "payees", &file(&dir, "keys.json", r#"["010"]"#), "--any-shape"], "").exits(0);
     let repeated = file(&dir, "bad.csv", "iban\n1\n1\n");
     assert_mentions(data(&["put", "payees", &repeated], "").exits(2), "bad.csv: line 3: the key");
     assert_mentions(data(&["put", "other", &payees], "").exits(1), "not given the table `other`");
@@ -85,6 +98,8 @@ async fn a_watched_bundle_waits_for_its_table_and_a_backup_has_the_rows() {
     server.logged("lockgate data put blocked FILE").await;
     let status = async || server.get("/v1/bundles/test/reference", ADMIN_TOKEN).await.status;
     assert_eq!(status().await, 404);
+    let early = server.cli(&["runs", "create", "--bundle", "test"]);
+    assert_mentions(early.exits(1), "declares the table `blocked`, which is missing");
     assert_eq!(server.put("/v1/tables/blocked", ADMIN_TOKEN, json!(["a"])).await.status, 200);
     eventually("the bundle is active", async || status().await == 200).await;
 
@@ -99,4 +114,7 @@ async fn a_watched_bundle_waits_for_its_table_and_a_backup_has_the_rows() {
         server.post(&format!("{run}/calls"), &token, call).await.json["reason"]["code"],
         "blocked"
     );
+    let delete = |flags: &[&str]| server.cli(&[&["data", "delete", "blocked"], flags].concat());
+    assert_mentions(delete(&[]).exits(1), "the active version of `test` declares `blocked`");
+    assert_mentions(delete(&["--force"]).exits(0), "`blocked` is deleted");
 }

@@ -61,18 +61,24 @@ async fn a_bad_file_or_patch_changes_nothing() {
         (long_file("k") + "short\n", "line 4502: the row has 1 cells"),
         ("id,note\n".into(), "line 1: the file has no rows"),
     ] {
-        let refused = put_file(&fixture.gate, TABLE, text, Format::Csv, json!({})).await;
+        let refused = put_file(&fixture.gate, TABLE, text, Format::Csv, json!({"key": "id"})).await;
         assert_mentions(refused.unwrap_err(), expected);
     }
     let (cut, table) = (b"id\nb\n".chain(Broken), name(TABLE));
-    let refused =
-        fixture.gate.tables.put(&fixture.admin, &table, cut, Format::Csv, typed(json!({})));
+    let refused = fixture.gate.tables.put(
+        &fixture.admin,
+        &table,
+        cut,
+        Format::Csv,
+        typed(json!({"key": "id"})),
+    );
     assert_mentions(refused.await.unwrap_err(), "cut short");
 
     let many = Map::from_iter((0..=10_000).map(|n| (n.to_string(), json!(1))));
     for (change, expected) in [
         (json!({}), "changes nothing"),
         (json!({"delete": ["a", ""]}), "the key is empty"),
+        (json!({"set": {"b ": 1}}), "starts or ends with a space"),
         (json!({"set": {"a": 1}, "delete": ["a"]}), "both set and deleted"),
         (json!({"set": {"b": "v".repeat(64 << 10)}, "delete": ["a"]}), "65536 bytes"),
         (json!({"set": many}), "10000 keys"),
@@ -85,12 +91,65 @@ async fn a_bad_file_or_patch_changes_nothing() {
     assert_eq!(audit_entries(&fixture).await.len(), 1);
 }
 
+#[tokio::test]
+async fn a_table_is_keyed_in_another_way_only_on_purpose() {
+    use Format::{Csv, Json, JsonLines};
+    let (fixture, run) = gate_with(json!(["a"]), 1, |_| {}).await;
+    let put = async |text: &str, format, load| {
+        let table = put_file(&fixture.gate, TABLE, text, format, load).await;
+        table.map(|table| json!([table.value.shape, table.value.key]))
+    };
+    let refuses = async |text, format, expected| {
+        assert_mentions(put(text, format, json!({})).await.unwrap_err(), expected);
+        assert_eq!(verdict(&run, "a").await, BLOCKED);
+    };
+    let (error, renamed) = (r#"{"error": "rate limited"}"#, "name,IBAN\nAnn,a\n");
+    refuses(error, Json, "from a list of keys, and the file is one JSON object").await;
+    refuses(renamed, Csv, "(--key COLUMN)").await;
+
+    let keyed = put("name,account\nAnn,a\n", Csv, json!({"key": "account"})).await;
+    assert_eq!(keyed.unwrap(), json!(["columns", "account"]));
+    refuses(renamed, Csv, "column `account`, which the file lacks; the columns are name, IBAN")
+        .await;
+    refuses(error, JsonLines, "which the file lacks").await;
+    refuses(error, Json, "(--any-shape)").await;
+    refuses(r#"{"blocked": ["a"]}"#, Json, "(--any-shape)").await;
+    refuses(r#"["b"]"#, Json, "the file is a list of keys").await;
+
+    for (text, format, load, expected) in [
+        ("[]", Json, json!({"allow_empty": true}), json!(["columns", "account"])),
+        (renamed, Csv, json!({"key": "IBAN"}), json!(["columns", "IBAN"])),
+        (r#"{"a": 1}"#, Json, json!({"any_shape": true}), json!(["object", null])),
+    ] {
+        assert_eq!(put(text, format, load).await.unwrap(), expected);
+    }
+    refuses(r#"{"set": {"b": 1}}"#, Json, "the body of a PATCH request").await;
+}
+
+#[tokio::test]
+async fn a_table_past_its_max_age_says_so_and_so_does_a_new_run() {
+    let (fixture, run) = gate_with(json!(["a"]), 1, |_| {}).await;
+    let (tables, admin) = (&fixture.gate.tables, &fixture.admin);
+    let is_too_old = async || tables.list(admin).await.unwrap().items[0].value.is_too_old;
+    let warnings = async || json!(fixture.run(json!({})).await.created.warnings);
+    patch(&fixture.gate, json!({"max_age_seconds": 60})).await.unwrap();
+    assert!(!is_too_old().await && run.created.warnings.is_empty());
+    fixture.advance_ms(60_001);
+    assert!(is_too_old().await);
+    assert_mentions(warnings().await, "the table `blocked` is past its max_age");
+    tables.delete(admin, &name(TABLE)).await.unwrap();
+    assert_mentions(warnings().await, "the table `blocked` is missing");
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn calls_are_decided_on_a_whole_version_while_another_loads() {
     let (fixture, run) = gate_with(json!(["k0", "k4499"]), 1, |_| {}).await;
     let gate = fixture.gate.clone();
     let loading = tokio::spawn(async move {
-        put_file(&gate, TABLE, long_file("k"), Format::Csv, json!({})).await.unwrap().value
+        put_file(&gate, TABLE, long_file("k"), Format::Csv, json!({"key": "id"}))
+            .await
+            .unwrap()
+            .value
     });
     while !loading.is_finished() {
         assert_eq!([verdict(&run, "k0").await, verdict(&run, "k4499").await], [BLOCKED; 2]);

@@ -68,7 +68,7 @@ async fn gate_with(rows: Value, depth: u32, adjust: impl FnOnce(&mut Config)) ->
 }
 
 async fn put(gate: &App, rows: Value) -> Table {
-    let load = json!({"allow_empty": true});
+    let load = json!({"allow_empty": true, "any_shape": true});
     put_file(gate, TABLE, rows.to_string(), Format::Json, load).await.unwrap().value
 }
 
