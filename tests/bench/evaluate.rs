@@ -121,6 +121,8 @@ fn policies(engine: &Arc<Engine>, dir: &Path, tools: &ToolSet) -> Result<RunPoli
         run: Arc::new(run),
         bundles,
         totals: Arc::new(NoTotals),
+        tables: Arc::new(lockgate_engine::RecordedReads::default()),
+        history: Arc::new(lockgate_engine::RecordedReads::default()),
         observer: None,
     })
 }

@@ -326,7 +326,7 @@ async fn the_ledger_holds_no_payloads() {
     let evidence = fixture
         .gate
         .runtime
-        .history
+        .recorded
         .evidence(&fixture.admin, &run.id, &allowed.tool_call_id)
         .await
         .unwrap();
@@ -388,7 +388,7 @@ async fn credentials_stay_home() {
             .err(),
         gate.runtime.budgets.raise_budget(&agent, &run.id, Budget::of_calls(9)).await.err(),
         gate.runtime.budgets.release(&agent, &run.id, &"key".parse().unwrap()).await.err(),
-        gate.runtime.history.evidence(&agent, &run.id, &pending.tool_call_id).await.err(),
+        gate.runtime.recorded.evidence(&agent, &run.id, &pending.tool_call_id).await.err(),
         gate.runtime.run_ender.end_run(&agent, &run.id).await.err(),
     ] {
         assert!(matches!(refusal, Some(Error::Forbidden(_))), "{refusal:?}");

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use crate::{
     agents::Agents,
     approvals::{Approvals, Suggester, UserAnswers, Webhooks},
-    audit::{AuditLog, CallHistory, Exports, Retention},
+    audit::{AuditLog, Exports, RecordedCalls, Retention},
     calls::EvidenceStore,
     config::Config,
     decide::{Broker, Capacity, Counters, Decider, InputSources, Judge, Lanes},
@@ -86,7 +86,7 @@ pub struct Runtime {
     pub suggester: Arc<Suggester>,
     pub log: Arc<AuditLog>,
     pub exports: Arc<Exports>,
-    pub history: Arc<CallHistory>,
+    pub recorded: Arc<RecordedCalls>,
     pub retention: Arc<Retention>,
     pub sweeper: Arc<Sweeper>,
 }
@@ -235,7 +235,7 @@ impl Runtime {
             user_answers: UserAnswers::new(store, keys, clock, &counters, runs),
             suggester: Suggester::new(store, keys, objects, evidence, &rules, runs),
             exports: Exports::new(store, keys, clock, &log, runs),
-            history: CallHistory::new(store, keys, evidence, &core.messages, runs),
+            recorded: RecordedCalls::new(store, keys, evidence, &core.messages, runs),
             retention: Retention::new(store, clock, objects, &rules, runs),
             sweeper: Sweeper::new(store, clock, &budgets, &replicas, runs),
             core,

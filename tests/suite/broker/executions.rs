@@ -50,7 +50,7 @@ async fn an_allowed_call_runs_and_a_denied_one_does_not_in_either_revision() {
         let salt = fixture
             .gate
             .runtime
-            .history
+            .recorded
             .evidence(&fixture.admin, &run.id, &done.decision.tool_call_id)
             .await
             .unwrap()

@@ -428,7 +428,7 @@ rules: [{name: ops, verdict: ask, reviewer: {group: ops}, commands: kubectl}]";
         let evidence = fixture
             .gate
             .runtime
-            .history
+            .recorded
             .evidence(&fixture.admin, &run.id, &call.tool_call_id)
             .await
             .unwrap();

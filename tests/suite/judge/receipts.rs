@@ -289,7 +289,7 @@ async fn erasing_a_runs_data_takes_its_receipts_and_intent_and_no_other_runs() {
     gate.runtime.retention.erase_run_data(admin, id).await.unwrap();
 
     assert!(matches!(erased.receipt("1").await, Err(Error::NotFound(_))));
-    assert!(gate.runtime.history.evidence(admin, id, &"1".parse().unwrap()).await.is_err());
+    assert!(gate.runtime.recorded.evidence(admin, id, &"1".parse().unwrap()).await.is_err());
     assert_eq!(gate.runtime.core.messages.intent(admin, id, 0).await.unwrap().intent[0].text, None);
     assert!(erased.run.event_types().await.ends_with("run.ended run.erased"));
     assert_eq!(fixture.database.count("judgments").await, 1);

@@ -18,7 +18,7 @@ async fn has_evidence(fixture: &Fixture, run: &Run, call: &str) -> bool {
     match fixture
         .gate
         .runtime
-        .history
+        .recorded
         .evidence(&fixture.admin, &run.id, &call.parse().unwrap())
         .await
     {

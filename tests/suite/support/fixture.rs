@@ -269,7 +269,7 @@ impl Run {
         let evidence = self
             .gate
             .runtime
-            .history
+            .recorded
             .evidence(&Caller::admin(), &self.id, &asked.tool_call_id)
             .await
             .unwrap();

@@ -5,6 +5,7 @@ mod doors;
 mod fixture;
 pub mod guest;
 mod json_lines;
+mod mailroom;
 mod oracle;
 mod policy_dir;
 pub mod power_cut;

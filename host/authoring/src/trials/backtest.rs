@@ -289,7 +289,7 @@ impl Trials {
         let with_history = backtest.needs_history();
         let mut query = RecordedQuery { from_ms: new.from_ms, after: None, with_history };
         while backtest.comparison.report.complete {
-            let mut page = self.history.recorded_calls(caller, name, query.clone()).await?;
+            let mut page = self.recorded.recorded_calls(caller, name, query.clone()).await?;
             query.after = page.next.take();
             let view = self.tables.view(tenant);
             let tables = view.blocking(Handle::current());

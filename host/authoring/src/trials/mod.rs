@@ -15,7 +15,7 @@ use lockgate_engine::{Engine, LoadedBundle, Urgency};
 use lockgate_gate::{Digest, Limits, Name};
 use lockgate_runtime::{
     Clock, Runtime,
-    audit::CallHistory,
+    audit::RecordedCalls,
     identity::{Action, Caller, Load},
     objects::Objects,
     policies::{Bundles, Catalog, usable},
@@ -36,7 +36,7 @@ pub struct Trials {
     objects: Arc<Objects>,
     bundles: Arc<Bundles>,
     catalog: Arc<Catalog>,
-    history: Arc<CallHistory>,
+    recorded: Arc<RecordedCalls>,
     load: Arc<Load>,
     runs: Arc<Runs>,
     tables: Arc<TableReader>,
@@ -52,7 +52,7 @@ impl Trials {
             objects: Arc::clone(&runtime.core.objects),
             bundles: Arc::clone(&runtime.bundles),
             catalog: Arc::clone(&runtime.core.catalog),
-            history: Arc::clone(&runtime.history),
+            recorded: Arc::clone(&runtime.recorded),
             load: Arc::clone(&runtime.core.load),
             runs: Arc::clone(&runtime.core.runs),
             tables: Arc::clone(&runtime.core.tables),

@@ -44,17 +44,16 @@ impl Decider {
             && can_hand_over(case, &evaluation.asks);
         let card = (asks && !is_handed_over).then(|| ApprovalId::from_bytes(new_id(case.now_ms)));
         let mut handed_over = Vec::new();
-        let sealed_additions;
-        if is_handed_over {
+        let kept_additions = if is_handed_over {
             handed_over
                 .extend(evaluation.asks.iter().filter(|ask| !ask.remember.is_empty()).cloned());
-            sealed_additions =
-                seal_additions(&self.keys, &frozen.id, id, &evaluation.additions_if_run())?;
+            evaluation.additions_if_run()
         } else {
             let mut additions = evaluation.additions();
             additions.retain(|addition| addition.give_back && addition.amount > 0);
-            sealed_additions = seal_additions(&self.keys, &frozen.id, id, &additions)?;
-        }
+            additions
+        };
+        let sealed_additions = seal_additions(&self.keys, &frozen.id, id, &kept_additions)?;
 
         let evidence = &mut pass.request.evidence;
         evidence.turn = position.at.clone();

@@ -7,7 +7,7 @@ use lockgate_api::{CallRequest, Evidence, ResultForAgent, ToolResult, UserAnswer
 use lockgate_gate::{CallId, Decision, RunId};
 use lockgate_judge::{ModelJudge, Reader};
 use lockgate_ledger::Receipt;
-use lockgate_runtime::{approvals::UserAnswers, audit::CallHistory, decide::Decider};
+use lockgate_runtime::{approvals::UserAnswers, audit::RecordedCalls, decide::Decider};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
@@ -95,11 +95,11 @@ async fn answer_call(
     params(("id" = String, Path), ("tool_call_id" = String, Path)),
     responses((status = OK, body = Evidence)))]
 async fn get_evidence(
-    State(history): State<Arc<CallHistory>>,
+    State(recorded): State<Arc<RecordedCalls>>,
     Bearer(caller): Bearer,
     Path((id, call)): Path<(RunId, CallId)>,
 ) -> Answer<Evidence> {
-    Ok(Json(history.evidence(&caller, &id, &call).await?))
+    Ok(Json(recorded.evidence(&caller, &id, &call).await?))
 }
 
 /// Decide several calls. Each keeps its own outcome.

@@ -14,7 +14,7 @@ use crate::support::{
 /// The day's total, as a call that is past the limit reads it.
 async fn total(fixture: &Fixture, run: &Run) -> u64 {
     let denied = run.ask("refund", refund("a", 1000)).await;
-    let history = &fixture.gate.runtime.history;
+    let history = &fixture.gate.runtime.recorded;
     let evidence = history.evidence(&fixture.admin, &run.id, &denied.tool_call_id).await.unwrap();
     evidence.evaluations[0].answers[0].reads[0].total
 }

@@ -80,7 +80,7 @@ async fn the_ledger_holds_no_results_and_erasure_removes_their_evidence() {
     assert!(!fixture.database.holds("planted-name").await && !fixture.database.holds(CARD).await);
 
     let (runtime, id) = (&fixture.gate.runtime, "1".parse().unwrap());
-    let evidence = runtime.history.evidence(&fixture.admin, &run.id, &id).await.unwrap();
+    let evidence = runtime.recorded.evidence(&fixture.admin, &run.id, &id).await.unwrap();
     let events = events_of(&run, "tool.screened").await;
     assert_eq!(events[0]["result_digest"], json!(evidence.salt.hide(Digest::of(&text))));
     assert_eq!(events[0]["shown_digest"], json!(evidence.salt.hide(Digest::of(&told.text))));
@@ -171,7 +171,7 @@ async fn past_the_size_limit_a_result_is_withheld_unless_only_history_wants_it()
             assert_eq!((past.verdict, is_shown), (verdict, verdict == ResultVerdict::Pass));
             assert!(is_shown || past.text.ends_with("limit of 1000 bytes [result_too_large]"));
         }
-        let (history, id) = (&fixture.gate.runtime.history, "2".parse().unwrap());
+        let (history, id) = (&fixture.gate.runtime.recorded, "2".parse().unwrap());
         let evidence = history.evidence(&fixture.admin, &run.id, &id).await.unwrap();
         assert_eq!(evidence.result.unwrap().text, None);
         fixture.assert_replays(&run).await;

@@ -78,7 +78,7 @@ async fn a_lookups_answer_is_evidence_even_if_there_was_no_row() {
     let (fixture, run) = gate_with(json!({"a": {"n": 1.50}}), 1, |_| {}).await;
     for (key, row) in [("a", Row::Found(r#"{"n":1.5}"#.into())), ("b", Row::Absent)] {
         let id = run.ask("refund", refund(key, 1)).await.tool_call_id;
-        let history = &fixture.gate.runtime.history;
+        let history = &fixture.gate.runtime.recorded;
         let evidence = history.evidence(&fixture.admin, &run.id, &id).await.unwrap();
         let read = &evidence.evaluations[0].answers[0].row_reads[0];
         assert_eq!((read.key.as_str(), &read.row), (key, &row));

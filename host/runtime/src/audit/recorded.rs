@@ -30,7 +30,7 @@ const CALLS_AT_ONCE: usize = 32;
 const CALL_BYTES: usize = 128;
 
 /// Gives auditors the evidence of past calls.
-pub struct CallHistory {
+pub struct RecordedCalls {
     store: Arc<Store>,
     keys: Arc<Keys>,
     evidence: Arc<EvidenceStore>,
@@ -46,7 +46,7 @@ struct EventHeader<'a> {
     decision: Option<&'a str>,
 }
 
-impl CallHistory {
+impl RecordedCalls {
     pub(crate) fn new(
         store: &Arc<Store>,
         keys: &Arc<Keys>,
