@@ -7,10 +7,14 @@ use memchr::{memchr, memchr2};
 
 /// How far a key's surroundings are read, which bounds the work for each pair that is passed over.
 const LOOK_BYTES_MAX: usize = 256;
+/// What Markdown puts around a key.
+const EMPHASIS: [char; 3] = ['*', '`', '_'];
 
 /// A key, and the `:` or `=` after it.
 pub struct Pair<'a> {
     text: &'a str,
+    /// The text before the key.
+    pub before: &'a str,
     pub key: &'a str,
     /// The quote around the key.
     pub quote: Option<u8>,
@@ -20,6 +24,47 @@ pub struct Pair<'a> {
     pub is_colon: bool,
     /// Where the value starts, with any quote.
     start: usize,
+    /// Whether the quote at `start` closes a string that the key is in.
+    ends_string: bool,
+}
+
+/// The quotes that are open on a line, the outer one first.
+#[derive(Default)]
+struct OpenQuotes {
+    read: usize,
+    quotes: Vec<u8>,
+}
+
+impl OpenQuotes {
+    /// Whether the byte at `at` is a closing quote. It reads on from where it last stopped.
+    fn is_closed_at(&mut self, text: &str, at: usize) -> bool {
+        let bytes = text.as_bytes();
+        // No code has a word right after a string, so there the quote opens a value.
+        let [quote @ (b'"' | b'\''), ref rest @ ..] = bytes[at..] else { return false };
+        if rest.first().is_some_and(|next| next.is_ascii_alphanumeric() || !next.is_ascii()) {
+            return false;
+        }
+        while self.read < at {
+            match bytes[self.read] {
+                b'\n' => self.quotes.clear(),
+                b'\\' if bytes[self.read + 1] != b'\n' => self.read += 1,
+                byte @ (b'"' | b'\'') => match self.quotes.iter().position(|open| *open == byte) {
+                    Some(depth) => self.quotes.truncate(depth),
+                    None if may_open_string(&text[..self.read]) => self.quotes.push(byte),
+                    None => {}
+                },
+                _ => {}
+            }
+            self.read += 1;
+        }
+        self.quotes.contains(&quote)
+    }
+}
+
+/// After a word a quote is an apostrophe or a mark for inches, unless the word is a string's prefix.
+fn may_open_string(before: &str) -> bool {
+    let word = &before[before.trim_end_matches(char::is_alphanumeric).len()..];
+    ["", "b", "br", "f", "fr", "r", "rb", "rf", "u"].contains(&word)
 }
 
 /// What comes before a key, which says where a value with no quotes ends.
@@ -41,10 +86,10 @@ pub fn each<'a>(
     key_length: impl Fn(&str) -> Option<usize>,
     mut visit: impl FnMut(&Pair<'a>) -> Option<usize>,
 ) {
-    let mut at = 0;
+    let (mut at, mut open) = (0, OpenQuotes::default());
     while let Some(skipped) = memchr2(b':', b'=', &text.as_bytes()[at..]) {
         let mark = at + skipped;
-        let end = Pair::at(text, mark, &key_length).and_then(|pair| visit(&pair));
+        let end = Pair::at(text, mark, &key_length, &mut open).and_then(|pair| visit(&pair));
         at = end.unwrap_or(0).max(mark + 1);
     }
 }
@@ -59,22 +104,39 @@ fn is_of_word(byte: &u8) -> bool {
 }
 
 impl<'a> Pair<'a> {
-    fn at(text: &'a str, mark: usize, key_length: impl Fn(&str) -> Option<usize>) -> Option<Self> {
+    fn at(
+        text: &'a str,
+        mark: usize,
+        key_length: impl Fn(&str) -> Option<usize>,
+        open: &mut OpenQuotes,
+    ) -> Option<Self> {
         let (bytes, spaced) = (text.as_bytes(), text[..mark].trim_end_matches([' ', '\t']));
         let quote = spaced.bytes().last().filter(|byte| matches!(byte, b'"' | b'\''));
         let named = &spaced[..spaced.len() - usize::from(quote.is_some())];
-        let (before, key) = named.split_at(named.len() - key_length(named)?);
+        let is_colon = bytes[mark] == b':';
+        let split = |named: &'a str| Some(named.split_at(named.len() - key_length(named)?));
+        let (before, key) = split(named).or_else(|| split(named.trim_end_matches(EMPHASIS)))?;
+        let closing = &named[before.len() + key.len()..];
+        let late_closing = if is_colon { emphasis_after(text, mark) } else { "" };
+        // An underscore is part of a name unless there is one on each side.
+        let is_underscored = is_colon
+            && (before.ends_with('_') || key.starts_with('_'))
+            && (closing.contains('_') || late_closing.contains('_'));
+        let before = match is_underscored {
+            true => before.trim_end_matches(EMPHASIS),
+            false if closing.contains('_') => return None,
+            false => before,
+        };
         let is_joined = match before.as_bytes() {
             // A digit before a dash is a line's number, as `grep` writes it.
             [.., letter, b'-'] => letter.is_ascii_alphabetic(),
             _ => before.ends_with(|letter: char| letter.is_alphanumeric() || letter == '_'),
         };
-        let is_colon = bytes[mark] == b':';
         let after = match &bytes[mark..] {
             _ if is_joined => return None,
             [b'=', b'=', ..] | [b':', b':', ..] | [b':', b'/', b'/', ..] => return None,
             [b'=', b'>', ..] | [b':', b'=', ..] => mark + 2,
-            _ => mark + 1,
+            _ => mark + 1 + late_closing.len(),
         };
         // The parts of a path, a URL or an ARN are no keys.
         if is_colon && quote.is_none() {
@@ -90,13 +152,34 @@ impl<'a> Pair<'a> {
             None => matches!(byte, b' ' | b'\t') && (is_colon || spaced.len() < mark),
         };
         let start = after + bytes[after..].iter().take_while(is_space).count();
+        let is_emphasised = !closing.is_empty() || !late_closing.is_empty();
+        let before = if is_emphasised { before.trim_end_matches(EMPHASIS) } else { before };
         let setting = if quote.is_some() { Setting::List } else { setting_after(before) };
-        Some(Self { text, key, quote, setting, mark, is_colon, start })
+        let ends_string = bytes.get(start) != quote.as_ref() && open.is_closed_at(text, start);
+        Some(Self { text, before, key, quote, setting, mark, is_colon, start, ends_string })
     }
 
     /// Whether it is written as `key=value`, with no space.
     pub fn is_tight(&self) -> bool {
         !self.is_colon && self.start == self.mark + 1
+    }
+
+    /// Whether it is in a connection string, a URL, a command's options or a properties file.
+    pub fn cannot_be_code(&self) -> bool {
+        let line = last_line(self.before);
+        let path = line.rsplit([' ', '\t']).next().unwrap_or(line);
+        let is_property = matches!(self.setting, Setting::Line(_))
+            && path.ends_with('.')
+            && !["self.", "this."].iter().any(|object| path.starts_with(object));
+        let is_first_of_several = self.head().split_once(';').is_some_and(|(value, rest)| {
+            !value.contains(' ') && starts_with_option(rest.as_bytes())
+        });
+        self.is_tight()
+            && (is_property
+                || is_first_of_several
+                || line.ends_with(['?', '&'])
+                || line.ends_with("--")
+                || line.trim_ascii_end().ends_with(';'))
     }
 
     /// The start of the value, with any quote, and of what follows it on its line.
@@ -129,12 +212,13 @@ impl<'a> Pair<'a> {
     fn extent(&self, may_be_word: bool) -> Range<usize> {
         let (bytes, start) = (self.text.as_bytes(), self.start);
         match bytes[start..] {
+            _ if self.ends_string => start..start,
             [quote @ (b'"' | b'\''), second, third, ..] if [second, third] == [quote; 2] => {
                 let inner = &self.text[start + 3..];
                 start + 3
                     ..start + 3 + inner.find(&self.text[start..start + 3]).unwrap_or(inner.len())
             }
-            // This quote closes a string that the key is in, as in `input("password: ")`.
+            // What follows this quote shows that it closes a string, perhaps from an earlier line.
             [b'"' | b'\'', b' ' | b'\r' | b'\n', ..]
             | [b'"' | b'\'', b')' | b',' | b';' | b']' | b'}', ..=b'/' | b';', ..]
             | [b'"' | b'\'', _]
@@ -191,6 +275,7 @@ impl<'a> Pair<'a> {
                 b',' if self.quote.is_some() => break,
                 b',' | b';' if !is_line && matches!(rest, [] | [b'\r' | b'\n', ..]) => break,
                 b',' | b';' | b'&' if self.is_key_next(rest) => break,
+                b';' if self.is_tight() && starts_with_option(rest) => break,
                 b' ' if !self.is_colon && before != b' ' && self.is_key_next(rest) => break,
                 b'\\' if rest.starts_with(b"n") && !is_line => break,
                 _ => {}
@@ -228,11 +313,36 @@ impl<'a> Pair<'a> {
     }
 }
 
+/// Whether `bytes` start with a connection string's next key, which may have spaces, as `User Id=` has.
+fn starts_with_option(bytes: &[u8]) -> bool {
+    let is_of_key = |byte: &&u8| byte.is_ascii_alphabetic() || **byte == b' ';
+    let length = bytes.iter().take_while(is_of_key).count();
+    length > 1 && bytes[length - 1] != b' ' && bytes.get(length) == Some(&b'=')
+}
+
+/// The marks that close an emphasis after the colon at `mark`, as in `**key:** value`.
+fn emphasis_after(text: &str, mark: usize) -> &str {
+    let after = &text[mark + 1..];
+    let (marks, rest) = after.split_at(after.len() - after.trim_start_matches(EMPHASIS).len());
+    let is_closing = marks.chars().next().is_some_and(|first| {
+        let line = last_line(&text[..mark]);
+        match rest.bytes().next().is_none_or(|next| next.is_ascii_whitespace()) {
+            true => line.contains(first),
+            false => marks == "**" && line.contains(marks),
+        }
+    });
+    if is_closing { marks } else { "" }
+}
+
+/// The end of a text's last line, without its number.
+fn last_line(text: &str) -> &str {
+    let near = &text[text.ceil_char_boundary(text.len().saturating_sub(LOOK_BYTES_MAX))..];
+    without_number(near.rsplit('\n').next().unwrap_or(near))
+}
+
 fn setting_after(before: &str) -> Setting {
-    let near = &before[before.ceil_char_boundary(before.len().saturating_sub(LOOK_BYTES_MAX))..];
-    let line = without_number(near.rsplit('\n').next().unwrap_or(near));
-    let line =
-        line.trim_end_matches(|letter: char| letter.is_alphanumeric() || "._".contains(letter));
+    let line = last_line(before)
+        .trim_end_matches(|letter: char| letter.is_alphanumeric() || "._".contains(letter));
     if matches!(line.trim_start_matches([' ', '\t', '-', '+', '*', '#', '>']), "" | "export ") {
         return Setting::Line(line.len());
     }

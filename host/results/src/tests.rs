@@ -657,3 +657,88 @@ fn a_result_with_too_many_values_is_withheld() {
         assert!(result.value().is_string() && result.documents().all(Value::is_string));
     }
 }
+
+#[test]
+fn a_password_may_look_like_an_expression() {
+    for (expected, value) in [
+        ("Server=db;User Id=sa;Password=#;", "Summer.Rain"),
+        ("Server=db; Password=#;", "pass(word)"),
+        ("Password=#;User Id=sa", "Summer.Rain"),
+        ("Server=db;Password=#;", "Pa55(w0rd)"),
+        ("Server=db;Password=#;", "{p@ss}"),
+        ("spring.datasource.password=#\na=1", "Summer.Rain"),
+        ("?api_key=#&x=1", "abc.def"),
+        ("(/a?x=1&api_key=#)", "abc.def"),
+        ("mysql --password=# -h db", "Summer.Rain"),
+        ("db_password: #\na: 1", "Xk9[mQ2z"),
+        ("password: #", "Pa55<w0rd"),
+    ] {
+        assert_eq!(detect("credential", &expected.replace('#', value)), expected);
+    }
+    for text in [
+        "self.password=config.password",
+        "password = Base64.decode(text)",
+        "f\"/a?api_key={keys[0]}\"",
+    ] {
+        assert_eq!(detect("credential", text), text);
+    }
+}
+
+#[test]
+fn a_quote_that_closes_a_string_opens_no_value() {
+    let long = format!("a(\"{} password=\"):", "word ".repeat(100));
+    for line in [
+        "if l.startswith(\"password=\"):",
+        "if l.startswith(b'password:'):",
+        "let n = \"api_key=\".len();",
+        "url = base + '?api_key='+key",
+        "a(\"it's \\\" password=\"+b)",
+        "a(\"'password': \"+b)",
+        &long,
+    ] {
+        let text = format!("{line}\n    x = 1\nprint(\"a\", 'b')");
+        assert_eq!(detect("credential", &text), text);
+        assert_eq!(shown(&text, json!({"field": "password"})), text);
+    }
+    for expected in [
+        "it's password='#'",
+        "a 5\" disk, password=\"#\"",
+        "user=\"a\" password=\"#\"",
+        "\"open\npassword=\"#\"",
+        "run \"a password='#'\"",
+    ] {
+        assert_eq!(detect("credential", &expected.replace('#', "+fake")), expected);
+    }
+    assert_eq!(detect("credential", "msg=\"a password=\"fake\"\""), "msg=\"a password=\"#\"\"");
+}
+
+#[test]
+fn a_test_that_passed_is_no_credential() {
+    let report = "--- PASS: TestSha256 (0.01s)\n    --- PASS: Example2/a (0s)\nPASS: test_parse_v2";
+    assert_eq!(detect("credential", report), report);
+    assert_eq!(detect("credential", "PASS: test1234\nDB_PASS=abcd1234"), "PASS: #\nDB_PASS=#");
+}
+
+#[test]
+fn a_key_is_found_within_markdown() {
+    for key in [
+        "- **ssn**:",
+        "**ssn:**",
+        "`ssn`:",
+        "`ssn:`",
+        "*ssn*:",
+        "__ssn__:",
+        "_ssn:_",
+        "**`ssn`**:",
+        "1. **Her ssn:**",
+        "`ssn` =",
+    ] {
+        assert_eq!(
+            shown(&format!("{key} 123-45-6789\nSee 123-45-6789."), json!({"field": "ssn"})),
+            format!("{key} #\nSee #.")
+        );
+    }
+    let others = "ssn_: 1\nold_ssn_: 2\n**old_ssn**: 3\n__ssn__ = 4";
+    assert_eq!(shown(others, json!({"field": "ssn"})), others);
+    assert_eq!(detect("credential", "- **Password:** swordfish"), "- **Password:** #");
+}

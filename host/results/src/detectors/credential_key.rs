@@ -132,10 +132,14 @@ fn is_credential(pair: &Pair<'_>) -> bool {
     let ends_word = |letter| " \t\"'".contains(letter) || (!is_quoted && ",;&)}".contains(letter));
     let (word, after) = unquoted.split_at(unquoted.find(ends_word).unwrap_or(unquoted.len()));
     let is_variable = pair.key.bytes().all(|byte| !byte.is_ascii_lowercase());
-    if is_placeholder(unquoted) || is_one_of(word, BLANKS) {
+    if is_placeholder(unquoted) || is_one_of(word, BLANKS) || is_test_report(pair, word) {
         return false;
     }
-    let is_code = is_expression(word) || word.starts_with(['{', '[', '(']);
+    let is_argument = after.starts_with([',', ')']);
+    let looks_like_code = is_expression(word) || word.starts_with(['{', '[', '(']);
+    // A template may put an expression in braces anywhere.
+    let is_code = word.strip_prefix('{').is_some_and(is_expression)
+        || (looks_like_code && !pair.cannot_be_code());
     if kind_of(pair.key) != Some(Key::Sure) {
         return is_opaque(word) && (is_quoted || !is_code);
     }
@@ -146,11 +150,10 @@ fn is_credential(pair: &Pair<'_>) -> bool {
     if pair.quote.is_some() {
         return word.len() >= 4 && word.bytes().all(|byte| byte.is_ascii_digit());
     }
-    let is_argument = after.starts_with([',', ')']);
     if pair.is_tight() && is_variable && after.len() != 1 {
         return true;
     }
-    if is_code || (is_argument && word.contains('.')) {
+    if is_code || (is_argument && word.contains('.') && !pair.cannot_be_code()) {
         return false;
     }
     if !word.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_') {
@@ -167,6 +170,15 @@ fn is_credential(pair: &Pair<'_>) -> bool {
         false => !is_name && word.len() >= 6,
     };
     matches!(pair.setting, Setting::Line(_)) && is_alone && is_value
+}
+
+/// Whether it is a test runner's line, such as Go's `--- PASS: TestSha256`.
+fn is_test_report(pair: &Pair<'_>, word: &str) -> bool {
+    let names_test = || {
+        ["test_", "_test.", "tests/"].iter().any(|part| word.contains(part))
+            || word.strip_prefix("Test").is_some_and(|rest| rest.starts_with(char::is_uppercase))
+    };
+    pair.key == "PASS" && pair.is_colon && (pair.before.ends_with("--- ") || names_test())
 }
 
 fn kind_of(key: &str) -> Option<Key> {
@@ -249,6 +261,11 @@ fn is_expression(word: &str) -> bool {
     let (name, rest) = word.split_at(word.find(|letter| !is_of_name(letter)).unwrap_or(word.len()));
     let is_member = name.trim_end_matches('.').contains(['.', ':'])
         && !name.contains(|letter: char| letter.is_ascii_digit());
+    // `Pa55(` starts a password, but `Base64.decode(` is a call.
+    let last = name.rsplit(['.', ':']).next().unwrap_or(name);
+    let is_mixed = last.contains(|letter: char| letter.is_ascii_digit())
+        && name.contains(|letter: char| letter.is_ascii_uppercase());
     name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+        && !is_mixed
         && (rest.starts_with(['(', '[', '<']) || rest.starts_with("!(") || is_member)
 }
