@@ -225,6 +225,11 @@ impl ToolPolicy for Conformance {
                 let recent = context.history(&HistoryQuery::default().without_results())?;
                 format!("{}|{}", recent.count, recent.calls[0].result.is_some())
             }
+            "secrets" => {
+                let query = HistoryQuery::default().result("label", "secret");
+                let wider = HistoryQuery { or_without_fields: true, ..query.clone() };
+                format!("{}|{}", context.history(&query)?.count, context.history(&wider)?.count)
+            }
             "origin" => {
                 let found = context.origin(&text)?;
                 format!("{}|{}", word(found.origin), places(&found.sources))

@@ -57,6 +57,13 @@ cases:
       - {tool: row, arguments: {text: "7"}, expect: deny}
       - {tool: recent, expect: {verdict: deny, code: saw, message: "[2|false]"}}
 
+  - name: a query can also find the results that have no fields
+    calls:
+      - {tool: fetch_mail, expect: allow, result: {label: secret}}
+      - {tool: fetch_mail, expect: allow, result: {label: public}}
+      - {tool: fetch_mail, expect: allow, result: only text}
+      - {tool: secrets, expect: {verdict: deny, code: saw, message: "[1|2]"}}
+
   - name: the four origins, and their sources
     intent: Write to ann@example.com
     calls:

@@ -188,6 +188,12 @@ lg_verdict lg_evaluate(lg_call call) {
         const lg_earlier_calls recent = lg_history((lg_history_query){.without_results = true});
         return saw("%lld|%s", recent.count, word(lg_get(lg_first(recent.calls), "result").at));
     }
+    if (lg_is(call.tool, "secrets")) {
+        lg_history_query query = {.result = {{"label", lg_json_string(lg_format("%s", "secret"))}}};
+        const int64_t labelled = lg_history(query).count;
+        query.or_without_fields = true;
+        return saw("%lld|%lld", labelled, lg_history(query).count);
+    }
     if (lg_is(call.tool, "origin")) {
         const lg_provenance found = lg_origin(lg_string(text));
         return saw("%s|%s", ORIGINS[found.origin], places(found.sources, found.source_count));

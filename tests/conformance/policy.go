@@ -205,6 +205,11 @@ func (c *conformance) Evaluate(call lockgate.Call, context lockgate.Context) (lo
 	case "recent":
 		recent, _ := context.History(lockgate.HistoryQuery{WithoutResults: true})
 		return saw("%d|%t", recent.Count, recent.Calls[0].Result != nil)
+	case "secrets":
+		secret := map[string]any{"label": "secret"}
+		labelled, _ := context.History(lockgate.HistoryQuery{Result: secret})
+		wider, _ := context.History(lockgate.HistoryQuery{Result: secret, OrWithoutFields: true})
+		return saw("%d|%d", labelled.Count, wider.Count)
 	case "origin":
 		found, _ := context.Origin(given.Text)
 		return saw("%s|%s", found.Origin, places(found.Sources))

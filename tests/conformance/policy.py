@@ -207,6 +207,10 @@ class Conformance:
             case "recent":
                 recent = context.history(with_results=False)
                 return saw(recent.count, recent.calls[0].result is not None)
+            case "secrets":
+                labelled = context.history(result={"label": "secret"})
+                wider = context.history(result={"label": "secret"}, or_without_fields=True)
+                return saw(labelled.count, wider.count)
             case "origin":
                 provenance = context.origin(given.text)
                 return saw(provenance.origin, places(provenance.sources))

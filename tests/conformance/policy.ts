@@ -127,6 +127,10 @@ function otherwise(greeting: string, fee: Decimal, call: Call, context: Context)
       const recent = context.history({ withResults: false });
       return saw(recent.count, recent.calls[0].result !== undefined);
     }
+    case "secrets": {
+      const result = { label: "secret" };
+      return saw(context.history({ result }).count, context.history({ result, orWithoutFields: true }).count);
+    }
     case "origin": {
       const { origin, sources } = context.origin(text);
       return saw(origin, places(sources));

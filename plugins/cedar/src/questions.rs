@@ -47,6 +47,8 @@ pub struct Query {
     /// By path.
     pub arguments: BTreeMap<String, Expected>,
     pub result: BTreeMap<String, Expected>,
+    /// A result that is only text, or was not kept, passes `result`.
+    pub or_without_fields: bool,
 }
 
 /// What a part of an earlier call must equal.
@@ -103,7 +105,8 @@ fn read_origins(node: &Node) -> Read<Body> {
 }
 
 fn read_history(node: &Node) -> Read<Body> {
-    let fields = node.fields(&["tool", "outcome", "within", "same", "arguments", "result"])?;
+    let keys = &["tool", "outcome", "within", "same", "arguments", "result", "or_without_fields"];
+    let fields = node.fields(keys)?;
     let outcomes = fields.get("outcome", |node| node.each(|one| one.one_of("outcome", &OUTCOMES)));
     let mut query = Query {
         tools: fields.get("tool", Node::texts)?.unwrap_or_default(),
@@ -111,6 +114,7 @@ fn read_history(node: &Node) -> Read<Body> {
         within_seconds: fields.get("within", read_seconds)?,
         arguments: fields.get("arguments", read_constants)?.unwrap_or_default(),
         result: fields.get("result", read_constants)?.unwrap_or_default(),
+        or_without_fields: fields.get("or_without_fields", Node::boolean)?.unwrap_or(false),
     };
     let same: Vec<(&Node, &Node)> = match fields.node("same") {
         Some(node) if node.is_map() => node.entries()?.iter().map(|(a, b)| (a, b)).collect(),

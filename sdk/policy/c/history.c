@@ -42,6 +42,7 @@ lg_earlier_calls lg_history(lg_history_query query) {
     if (query.within_seconds) lg_add_member(&members, "within_seconds", lg_format("%llu", query.within_seconds).bytes);
     if (query.limit) lg_add_member(&members, "limit", lg_format("%u", query.limit).bytes);
     if (query.without_results) lg_add_member(&members, "with_results", "false");
+    if (query.or_without_fields) lg_add_member(&members, "or_without_fields", "true");
     const lg_json answer = ask(host_history, lg_format("{%s}", members));
     return (lg_earlier_calls){lg_integer(lg_get(answer, "count")), lg_get(answer, "calls")};
 }

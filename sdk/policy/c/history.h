@@ -27,6 +27,8 @@ typedef struct {
     /* How many calls to list: 10 by default, and at most 1,000. All are counted. */
     uint32_t limit;
     bool without_results;
+    /* Whether a result that is only text, or was not kept, passes `result`. Set it for a denial. */
+    bool or_without_fields;
 } lg_history_query;
 
 typedef struct {

@@ -20,6 +20,8 @@ type HistoryQuery struct {
 	Limit int `json:"limit,omitempty"`
 	// WithoutResults leaves the results out of the answer, which keeps its evidence small.
 	WithoutResults bool `json:"-"`
+	// OrWithoutFields lets a result that is only text, or was not kept, pass Result. Set it for a denial.
+	OrWithoutFields bool `json:"or_without_fields,omitempty"`
 }
 
 func (q HistoryQuery) encode() ([]byte, error) {

@@ -21,6 +21,8 @@ export interface HistoryQuery {
   readonly limit?: number;
   /** True by default. */
   readonly withResults?: boolean;
+  /** Whether a result that is only text, or was not kept, passes `result`. Set it for a denial. */
+  readonly orWithoutFields?: boolean;
 }
 
 export interface EarlierCalls {
@@ -64,8 +66,8 @@ export interface ResultField {
 
 /** The query as the host takes it. */
 export function queryJson(query: HistoryQuery): string {
-  const { withinSeconds: within_seconds, withResults: with_results, ...rest } = query;
-  const members = Object.entries({ within_seconds, with_results, ...rest });
+  const { withinSeconds: within_seconds, withResults: with_results, orWithoutFields: or_without_fields, ...rest } = query;
+  const members = Object.entries({ within_seconds, with_results, or_without_fields, ...rest });
   return exactJson(Object.fromEntries(members.filter(([, value]) => value !== undefined)), "query");
 }
 

@@ -115,7 +115,7 @@ fn assert_observes(dir: &Path, language: &str, shared: &Path) {
     assert_mentions(test().stderr, "\"payees\", which bundle.toml does not declare");
     let description = fs::read_to_string(dir.join("bundle.toml")).unwrap();
     fs::write(dir.join("bundle.toml"), format!("tables = [\"payees\"]\n{description}")).unwrap();
-    assert_mentions(policy(&["test"], dir).stdout, "14 passed, 0 failed");
+    assert_mentions(policy(&["test"], dir).stdout, "15 passed, 0 failed");
 
     fs::write(dir.join("settings.json"), r#"{"greeting": "", "fee": 0, "pattern": "("}"#).unwrap();
     assert_mentions(test().stderr, "has a selector that cannot be used");

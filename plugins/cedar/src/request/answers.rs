@@ -172,6 +172,7 @@ fn query_json(query: &Query, call: &str) -> String {
         query.within_seconds.map(|seconds| ("within_seconds", seconds.to_string())),
         (!query.arguments.is_empty()).then(|| ("arguments", object(&query.arguments))),
         (!query.result.is_empty()).then(|| ("result", object(&query.result))),
+        query.or_without_fields.then(|| ("or_without_fields", "true".into())),
         Some(("limit", "0".into())),
     ];
     let members = members.into_iter().flatten().map(|(key, json)| format!("\"{key}\":{json}"));

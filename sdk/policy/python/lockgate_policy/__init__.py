@@ -223,12 +223,14 @@ class Context(Protocol):
         within_seconds: int | None = None,
         limit: int | None = None,
         with_results: bool = True,
+        or_without_fields: bool = False,
     ) -> EarlierCalls:
         """This run's earlier calls. This method and the next three need `use_history()`.
 
         Each parameter narrows the search. A tool's final `*` stands for any ending. The outcomes are by default
         `allowed`, `succeeded` and `failed`. `arguments` and `result` map paths such as `order.id` to the values
         that they must equal. The answer has the latest `limit` calls: 10 by default, and at most 1,000.
+        With `or_without_fields`, a result that is only text, or was not kept, passes `result`. Set it for a denial.
         """
 
     def origin(self, value: str) -> Provenance:

@@ -155,6 +155,7 @@ class HostContext:
         within_seconds: int | None = None,
         limit: int | None = None,
         with_results: bool = True,
+        or_without_fields: bool = False,
     ) -> EarlierCalls:
         require_history()
         query = {
@@ -165,6 +166,7 @@ class HostContext:
             "within_seconds": within_seconds,
             "limit": limit,
             "with_results": with_results,
+            "or_without_fields": or_without_fields,
         }
         return lift(EarlierCalls, host.history(dump(without_none(query))))
 

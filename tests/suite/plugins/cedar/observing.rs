@@ -34,6 +34,7 @@ fn a_question_is_held_against_its_uses_and_its_tools() {
         ("history: {seen: {tool: pay, same: amount}}", "context.history.seen > 0", ""),
         ("history: {seen: {outcome: suceeded}}", "true", "refused … did you mean `succeeded`?"),
         ("history: {seen: {tol: pay}}", "true", "refused … did you mean `tool`?"),
+        ("history: {seen: {or_without_fields: 1}}", "true", "refused … request.yaml:1"),
         ("history: {seen: {within: 30}}", "true", "refused … a length of time"),
         ("history: {seen: {same: a, arguments: {a: 1}}}", "true", "refused … given twice"),
         (origins, r#"context.origins.who == ["intent"]"#, ""),
@@ -133,4 +134,27 @@ permit (principal, action == Action::"t", resource) when { ["intent"].containsAl
         ],
     )
     .await;
+}
+
+#[tokio::test]
+async fn a_question_counts_a_result_with_no_fields_only_if_it_says_so() {
+    let policy = r#"
+permit (principal, action, resource);
+@id("secret") forbid (principal, action, resource) when { context.history.secret > 0 };
+@id("unsure") forbid (principal, action, resource) when { context.history.secret == 0 && context.history.maybe > 0 };"#;
+    let request = "history:
+  secret: {result: {label: secret}}
+  maybe: {result: {label: secret}, or_without_fields: true}";
+    let fixture = Fixture::with(bundle(&[("a.cedar", policy), ("request.yaml", request)])).await;
+    for (result, expected) in [
+        (json!({"label": "public"}), "allow"),
+        (json!({"label": "secret"}), "deny secret"),
+        (json!("only text"), "deny unsure"),
+    ] {
+        let run = fixture.run(json!({"tools": untyped()})).await;
+        run.call("read", "t", json!({})).await;
+        let body = json!({"tool": "t", "arguments": {}, "result": result});
+        run.report(&fixture.admin, "read", body).await.unwrap();
+        assert_answers(&run, &[("t", "{}", expected)]).await;
+    }
 }
