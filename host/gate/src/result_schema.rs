@@ -24,6 +24,9 @@ struct Level<'a> {
     unnamed: Vec<&'a Value>,
     may_have_other_keys: bool,
     may_be_a_list: bool,
+    may_be_text: bool,
+    /// One of them is an object that names none of its keys.
+    has_free_object: bool,
 }
 
 /// Fails with the declaration's key and what is wrong with one of its paths.
@@ -63,7 +66,8 @@ impl<'a> ResultSchema<'a> {
             if names().any(|name| name.contains('.') && name.split('.').any(|part| part == key)) {
                 return Ok(());
             }
-            may_be_unnamed |= level.may_have_other_keys;
+            // A private field is also found within a text.
+            may_be_unnamed |= level.may_have_other_keys || (is_at_any_depth && level.may_be_text);
             if !(level.may_be_a_list && (key == "*" || key.parse::<usize>().is_ok())) {
                 schemas.clear();
             }
@@ -75,7 +79,7 @@ impl<'a> ResultSchema<'a> {
                     "`{path:.200}`: the outputSchema of `{}` has no `{key:.64}`",
                     self.tool
                 );
-                match names().find(|name| is_slip(key, name)) {
+                match names().find(|name| is_slip(key, name) && !level.has_free_object) {
                     Some(name) => return Err(format!("{lacks}; did you mean `{name}`?")),
                     None if may_be_unnamed => {}
                     None if is_at_any_depth => return Err(lacks),
@@ -126,6 +130,9 @@ impl<'a> ResultSchema<'a> {
             let may_be_an_object = says_nothing || has_type("object");
             level.may_have_other_keys |= (may_be_an_object && !is_closed)
                 || (has_type("array") && schema.get("items").is_none());
+            level.may_be_text |= has_type("string");
+            level.has_free_object |=
+                has_type("object") && named.is_empty() && unnamed.is_empty() && parts.is_empty();
             level.may_be_a_list |= has_type("array") || !items.is_empty();
 
             self.visits += 1 + named.len();
@@ -187,14 +194,15 @@ mod tests {
             (&person, private, "passport", None),
             (&person, trusted, ".", None),
             (&person, private, "pasport", Some(slip)),
-            (&person, private, "ssn", Some("has no `ssn`")),
+            (&person, private, "ssn", None),
+            (&closed(json!({"age": {"type": "integer"}})), private, "ssn", Some("has no `ssn`")),
+            (&closed(json!({"emails": text, "rows": {"type": "object"}})), private, "email", None),
             (&person, trusted, "passport.number", Some("has no `number`")),
             (&open, private, "Passport", Some(slip)),
             (&open, private, "ssn", None),
             (&open, private, "pan", None),
             (&open, private, "line2", None),
             (&nested, private, "passport", None),
-            (&nested, private, "ssn", Some("has no `ssn`")),
             (&nested, trusted, "passport", Some("starts at the root")),
             (&nested, trusted, "next.next.people.0.passport", None),
             (&nested, trusted, "people.*.pasport", Some(slip)),

@@ -39,6 +39,8 @@ pub struct Call {
     /// In order. A question about an earlier moment goes by the state of that time.
     states: Vec<State>,
     result: Option<Box<RawValue>>,
+    /// Whether that result has any.
+    has_fields: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -109,7 +111,15 @@ impl Calls {
             index(&mut self.in_arguments, parsed, position);
             let arguments = RawValue::from_string(arguments).unwrap_or_default();
             let (tool, states) = (tool.into(), Vec::new());
-            self.all.push(Call { id, tool, declared, arguments, states, result: None });
+            self.all.push(Call {
+                id,
+                tool,
+                declared,
+                arguments,
+                states,
+                result: None,
+                has_fields: false,
+            });
         }
         self.all[position].states.push(State { entry, outcome, at_ms });
         position
@@ -127,7 +137,8 @@ impl Calls {
         let at_ms = call.states.last().map_or(0, |state| state.at_ms);
         call.states.push(State { entry, outcome, at_ms });
         call.result = result.and_then(|value| serde_json::value::to_raw_value(value).ok());
-        if !result.is_some_and(|value| value.is_object() || value.is_array()) {
+        call.has_fields = result.is_some_and(has_fields);
+        if !call.has_fields {
             self.without_fields.push(position);
         }
         self.bytes += call.result.as_ref().map_or(0, |json| json.get().len());
@@ -168,8 +179,7 @@ impl Calls {
             };
             let has_ended = matches!(state.outcome, Outcome::Succeeded | Outcome::Failed);
             let returned = call.result.as_deref().filter(|_| has_ended);
-            let has_fields = returned.is_some_and(|json| json.get().starts_with(['{', '[']));
-            let is_excused = or_without_fields && has_ended && !has_fields;
+            let is_excused = or_without_fields && has_ended && !call.has_fields;
             if !outcomes.contains(&state.outcome)
                 || now_ms.saturating_sub(state.at_ms) > window_ms
                 || !query.tools.as_ref().is_none_or(names)
@@ -245,6 +255,11 @@ impl Equalities {
             is_there
         }))
     }
+}
+
+/// A list with text in it may be the parts of an MCP result, any of which could say anything.
+fn has_fields(result: &Value) -> bool {
+    result.as_array().map_or(result.is_object(), |items| items.iter().all(has_fields))
 }
 
 fn is_same(one: &Value, other: &Value) -> bool {

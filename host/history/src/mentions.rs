@@ -1,7 +1,8 @@
 //! Finds the email addresses, links and account numbers in free text.
 
-use std::sync::LazyLock;
+use std::{collections::BTreeMap, ops::Range, sync::LazyLock};
 
+use lockgate_results::find_ibans;
 use regex::Regex;
 
 /// With the wide and the invisible characters that a browser accepts in a host's name.
@@ -13,8 +14,9 @@ const DOT: &str = r"[.\x{3002}\x{FF0E}\x{FF61}]";
 /// What a link may have after its host. Brackets end it, so that both links of `[a](b)` are found.
 const LINK_REST: &str =
     r#"[^\x00-\x20<>"`|\[\]\x{A0}\x{2000}-\x{200A}\x{2010}-\x{205F}\x{3000}-\x{303F}]"#;
-/// An IBAN's shape, compact or in groups. The last group has a digit, or it could be the next word.
-const ACCOUNT: &str = r"[A-Za-z]{2}[0-9]{2}(?:[A-Za-z0-9]{11,30}|(?:[ \x{A0}\x{202F}-][A-Za-z0-9]{4}){2,7}[ \x{A0}\x{202F}-][A-Za-z]{0,3}[0-9][A-Za-z0-9]{0,3})";
+/// An IBAN's shape in capitals, compact or in groups. The last group has a digit, or it could be a word.
+const ACCOUNT: &str =
+    r"[A-Z]{2}[0-9]{2}(?:[A-Z0-9]{11,30}|(?:[ -][A-Z0-9]{4}){2,7}[ -][A-Z]{0,3}[0-9][A-Z0-9]{0,3})";
 
 /// Endings that make a name a file's. None of them is a top-level domain.
 const FILE_ENDINGS: [&str; 28] = [
@@ -23,7 +25,7 @@ const FILE_ENDINGS: [&str; 28] = [
     "yaml", "yml",
 ];
 
-static MENTION: LazyLock<Regex> = LazyLock::new(|| {
+static ADDRESS_OR_LINK: LazyLock<Regex> = LazyLock::new(|| {
     let label = format!("[{LETTER}0-9][{LETTER}0-9_-]*");
     let host =
         format!(r"(?:{label}{DOT})+[{LETTER}][{LETTER}0-9-]+|[0-9]{{1,3}}(?:\.[0-9]{{1,3}}){{3}}");
@@ -36,11 +38,12 @@ static MENTION: LazyLock<Regex> = LazyLock::new(|| {
                 "[{LETTER}0-9][{LETTER}0-9._%+'=-]*@(?:{host}|(?:{ANY_LABEL}{DOT})+{ANY_LABEL})"
             ),
             format!("(?:{host})(?::[0-9]+)?(?:[/?#]{LINK_REST}*)?"),
-            ACCOUNT.into(),
         ]
         .join("|"),
     )
 });
+static ANY_ACCOUNT: LazyLock<Regex> =
+    LazyLock::new(|| compile(&format!(r"(?-u:\b){ACCOUNT}(?-u:\b)")));
 static WHOLE_ACCOUNT: LazyLock<Regex> = LazyLock::new(|| compile(&format!("^{ACCOUNT}$")));
 
 #[expect(clippy::expect_used, reason = "constant patterns, covered by tests")]
@@ -48,28 +51,26 @@ fn compile(pattern: &str) -> Regex {
     Regex::new(pattern).expect("a valid pattern")
 }
 
+/// A true IBAN is found however it is written. So is one in capitals that fails its checksum.
 pub fn find(text: &str) -> impl Iterator<Item = &str> {
-    MENTION.find_iter(text).filter_map(|found| {
-        let (before, after) = (&text[..found.start()], &text[found.end()..]);
-        let found = found.as_str();
-        if WHOLE_ACCOUNT.is_match(found) {
-            let is_in_a_word = before.ends_with(|c: char| c.is_ascii_alphanumeric())
-                || after.starts_with(|c: char| c.is_ascii_alphanumeric());
-            return (!is_in_a_word && !is_other_code(found)).then_some(found);
-        }
+    let links = ADDRESS_OR_LINK.find_iter(text).filter_map(|found| {
         // A final `_` is a link's own, unless it closes Markdown's emphasis.
-        let ends_sentence = |c| ".,;:!?)}'*".contains(c) || (c == '_' && before.ends_with('_'));
-        Some(found.trim_end_matches(ends_sentence)).filter(|found| !is_file_name(found))
-    })
-}
-
-/// A hash or a phrase can have an account's shape, but not its capitals or its many digits.
-fn is_other_code(text: &str) -> bool {
-    const HASH_DIGITS: usize = 32;
-    let digits = text.bytes().filter(u8::is_ascii_digit).count();
-    text.contains(|c: char| c.is_ascii_lowercase())
-        && (digits < 12
-            || (text.len() == HASH_DIGITS && text.bytes().all(|b| b.is_ascii_hexdigit())))
+        let is_emphasized = text[..found.start()].ends_with('_');
+        let ends_sentence = |c| ".,;:!?)}'*".contains(c) || (c == '_' && is_emphasized);
+        let own = found.as_str().trim_end_matches(ends_sentence);
+        (!is_file_name(own)).then(|| found.start()..found.start() + own.len())
+    });
+    let mut ibans = Vec::new();
+    find_ibans(text, &mut ibans);
+    let shaped = ANY_ACCOUNT.find_iter(text).map(|found| found.range());
+    // Of those that overlap, the first kind counts. This maps each start to its end.
+    let mut kept = BTreeMap::new();
+    for Range { start, end } in links.chain(ibans).chain(shaped) {
+        if kept.range(..end).next_back().is_none_or(|(_, earlier_end)| *earlier_end <= start) {
+            kept.insert(start, end);
+        }
+    }
+    kept.into_iter().map(|(start, end)| &text[start..end])
 }
 
 fn is_file_name(text: &str) -> bool {
@@ -79,7 +80,7 @@ fn is_file_name(text: &str) -> bool {
 }
 
 pub fn is_account(value: &str) -> bool {
-    WHOLE_ACCOUNT.is_match(value)
+    WHOLE_ACCOUNT.is_match(&value.to_ascii_uppercase().replace(char::is_whitespace, " "))
 }
 
 pub fn is_link(value: &str) -> bool {

@@ -61,7 +61,7 @@ impl Origins {
             return;
         }
         let echo = Echo::of(&call.parsed_arguments());
-        if let Some(document) = trusted_part::of(result) {
+        for document in trusted_part::roots(result) {
             walk::each(&document, &mut |steps, value| {
                 if declared.trusted_fields.iter().any(|path| path.names(steps))
                     && let Some(text) = walk::text_of(value)

@@ -153,6 +153,14 @@ fn a_value_cannot_be_laundered() {
         assert_eq!(run.origin(eve), "untrusted", "{written}");
     }
 
+    for (written, read) in [("E.v.e", "eve"), ("%45ve", "Eve"), ("no. 12-345", "12345")] {
+        let mut run = Run::default();
+        run.call("inbox", json!({"from": written}), json!({"sender": read}));
+        run.call("save", json!({"note": written}), json!({}));
+        run.call("inbox", json!({}), json!({"sender": read}));
+        assert_eq!(run.origin(read), "untrusted", "{written}");
+    }
+
     let mut run = Run::default();
     run.call("save", json!({"note": "Eve"}), json!({}));
     run.call("inbox", json!({"from": eve}), json!([{"sender": eve, "to": "Eve"}]));
@@ -191,6 +199,12 @@ fn addresses_links_and_accounts_are_found_in_free_text() {
         ("https://[2001:db8::1]/x or eve@例え.jp", vec!["eve@例え.jp", "https://[2001:db8::1]/x"]),
         ("_GB33BUKB20201555555555_", vec!["GB33BUKB20201555555555"]),
         ("pay de89-3704-0044-0532-0130-00 now", vec!["de89-3704-0044-0532-0130-00"]),
+        ("BE68 5390 0754 7034 100EUR", vec!["BE68 5390 0754 7034"]),
+        ("FY24 RENT GOES INTO GB33BUKB20201555555555", vec!["GB33BUKB20201555555555"]),
+        (
+            "ZZ55 FAKE 0000 0004 04, ZZ55FAKE0000000405",
+            vec!["ZZ55 FAKE 0000 0004 04", "ZZ55FAKE0000000405"],
+        ),
         ("BE68 5390 0754 7034 then", vec!["BE68 5390 0754 7034"]),
         ("<a.example/b_|x> _c.example/d_", vec!["a.example/b_", "c.example/d"]),
         (r#"{"a": "https://evil.example", "a": ""}"#, vec!["https://evil.example"]),
@@ -259,6 +273,7 @@ fn no_field_of_an_attachment_is_trusted() {
             "trusted",
         ),
         (json!({"content": [own, forged]}), "untrusted"),
+        (json!({"content": [forged], "structuredContent": {"result": own["text"]}}), "trusted"),
     ] {
         let mut run = Run::default();
         run.call("inbox", json!({}), result);

@@ -7,16 +7,30 @@ use serde_json::Value;
 
 use crate::walk;
 
-/// Of an MCP result it is the structured content, or else its only text part. Any other part may be an
-/// attachment or the body of a mail, in which an outsider can write JSON with whatever fields they like.
-pub fn of(result: &Returned) -> Option<Cow<'_, Value>> {
-    let envelope = result.is_mcp().then(|| walk::document_in(result.text()));
-    let Some(envelope) = envelope else { return Some(Cow::Borrowed(result.value())) };
-    let envelope = envelope?;
-    if !envelope["structuredContent"].is_null() {
-        return Some(Cow::Borrowed(result.value()));
+/// The roots that a trusted path may start at. Of an MCP result that is the structured content, or else
+/// its only text part. Any other part may be an attachment or the body of a mail, in which an outsider
+/// can write JSON with whatever fields they like.
+pub fn roots(result: &Returned) -> Vec<Cow<'_, Value>> {
+    if !result.is_mcp() {
+        return vec![Cow::Borrowed(result.value())];
     }
+    let Some(mut envelope) = walk::document_in(result.text()) else { return Vec::new() };
+    let roots = match envelope.get_mut("structuredContent").map(Value::take) {
+        None | Some(Value::Null) => {
+            Vec::from_iter(only_text(&envelope).map(walk::text_or_document))
+        }
+        Some(structured) => wrapped(&structured).into_iter().chain([structured]).collect(),
+    };
+    roots.into_iter().map(Cow::Owned).collect()
+}
+
+fn only_text(envelope: &Value) -> Option<&str> {
     let mut texts = envelope["content"].as_array()?.iter().filter(|part| part["type"] == "text");
-    let only = texts.next().filter(|_| texts.next().is_none())?;
-    Some(Cow::Owned(walk::text_or_document(only["text"].as_str()?)))
+    texts.next().filter(|_| texts.next().is_none())?["text"].as_str()
+}
+
+/// FastMCP puts what a tool returns in `{"result": …}`, unless that is an object.
+fn wrapped(structured: &Value) -> Option<Value> {
+    let inner = structured.as_object().filter(|members| members.len() == 1)?.get("result")?;
+    Some(inner.as_str().map_or_else(|| inner.clone(), walk::text_or_document))
 }

@@ -21,6 +21,7 @@ mod tests;
 mod text;
 mod text_fields;
 
+pub use detectors::find_ibans;
 pub use field_values::field_values;
 pub use lockgate_gate::ResultVerdict;
 pub use returned::Returned;

@@ -6,7 +6,7 @@ use super::separator_length;
 
 const LENGTH_MIN: usize = 15;
 
-/// Adds them in order, with no overlap.
+/// Adds where each IBAN is, in order and with no overlap.
 pub fn find(text: &str, found: &mut Vec<Range<usize>>) {
     let (bytes, mut at) = (text.as_bytes(), 2);
     if bytes.len() < LENGTH_MIN {

@@ -10,7 +10,10 @@ use std::ops::Range;
 
 use serde::Deserialize;
 
-pub use self::{credential_key::holds as holds_credential, private_key::Lines as KeyLines};
+pub use self::{
+    credential_key::holds as holds_credential, iban::find as find_ibans,
+    private_key::Lines as KeyLines,
+};
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
