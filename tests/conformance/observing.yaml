@@ -85,7 +85,7 @@ cases:
     calls:
       - {tool: fetch_mail, expect: allow, result: {account: {passport: X8842-1193}}}
       - {tool: private, arguments: {text: it is secret}, expect: {verdict: deny, code: saw, message: "[]"}}
-      - {tool: private, arguments: {text: it is X8842-1193}, expect: {verdict: deny, code: saw, message: "[fetch_mail.account.passport;]"}}
+      - {tool: private, arguments: {text: it is X8842-1193}, expect: {verdict: deny, code: saw, message: "[fetch_mail.passport;]"}}
 
   - name: a handler for a family of tools redacts, and no other tool is screened
     calls:

@@ -55,9 +55,9 @@ pub use lockgate_gate::{
     ApprovalId, Ask, AutoEvaluation, AutoReason, Binding, Budget, BundleRef, CallId, CapabilityRef,
     Code, ConnectionKind, Decision, Digest, Fallback, GuestLimits, IntentType, InvalidDigest,
     InvalidName, Limits, Name, Origin, PermissionEvaluation, PermissionPolicy,
-    PermissionPolicyType, Person, Reason, ReservationKey, ResultVerdict, Reviewer, RuleScope,
-    Ruling, RunId, SchemaLimits, Site, Source, ThreadMessageType, ToolName, TrustTier, Turn, Usage,
-    Verdict, json::UniqueMap, permissions::RunKind,
+    PermissionPolicyType, Person, Provenance, Reason, ReservationKey, ResultField, ResultVerdict,
+    Reviewer, RuleScope, Ruling, RunId, SchemaLimits, Site, Source, ThreadMessageType, ToolName,
+    TrustTier, Turn, Usage, ValueOrigin, Verdict, json::UniqueMap, permissions::RunKind,
 };
 pub use lockgate_judge::{Advisor, Completion, Failure, HttpModel, Model, ModelApi, Prompt};
 pub use lockgate_ledger::{
