@@ -38,7 +38,7 @@ const SAMPLES: usize = 501;
 const SECRETS: [&str; 5] = [
     "4111 1111 1111 1111",
     "DE89370400440532013000",
-    "Bearer FAKEFAKEFAKEFAKEFAKE",
+    "Bearer FAKE0fake1FAKE2fake3",
     "078-05-1120",
     "+1 555 0100",
 ];
