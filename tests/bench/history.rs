@@ -1,7 +1,6 @@
 //! What a question of origin costs in a long run, against a short one.
 
 use std::{
-    fs,
     path::Path,
     time::{Duration, Instant},
 };
@@ -13,15 +12,10 @@ use serde_json::{Value, json};
 use crate::{
     Args, Targets,
     load::Connection,
+    rules::write_bundle,
     servers::{ADMIN_TOKEN, Server, post},
 };
 
-const BUNDLE: &str = r#"name = "mail"
-[[policy]]
-name = "rules"
-module = "builtin:rules"
-settings = "rules.yaml"
-"#;
 const RULES: &str = "default: allow
 rules:
   - {name: stranger, verdict: deny, tool: send, arguments: {to: {origin: [untrusted, nowhere]}}}
@@ -38,10 +32,7 @@ struct Mailbox {
 }
 
 pub async fn measure(args: &Args, scratch: &Path, targets: &mut Targets) -> Result<()> {
-    let bundle = scratch.join("mail");
-    fs::create_dir(&bundle)?;
-    fs::write(bundle.join("bundle.toml"), BUNDLE)?;
-    fs::write(bundle.join("rules.yaml"), RULES)?;
+    let bundle = write_bundle(scratch, "mail", &[], RULES)?;
     let server = Server::watching("history", args, &scratch.join("history"), &bundle).await?;
     let connection = &mut Connection::open(server.address).await?;
 

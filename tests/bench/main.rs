@@ -12,6 +12,7 @@ mod load;
 mod permissions;
 mod results;
 mod rollout;
+mod rules;
 mod servers;
 mod tables;
 

@@ -1,7 +1,6 @@
 //! What screening a result of 100 KB costs, against a decision in the same run.
 
 use std::{
-    fs,
     path::Path,
     time::{Duration, Instant},
 };
@@ -13,15 +12,10 @@ use serde_json::{Value, json};
 use crate::{
     Args, Targets,
     load::Connection,
+    rules::write_bundle,
     servers::{ADMIN_TOKEN, Server, post},
 };
 
-const BUNDLE: &str = r#"name = "orders"
-[[policy]]
-name = "rules"
-module = "builtin:rules"
-settings = "rules.yaml"
-"#;
 const RULES: &str = r"default: allow
 results:
   - name: private
@@ -44,10 +38,7 @@ const SECRETS: [&str; 5] = [
 ];
 
 pub async fn measure(args: &Args, scratch: &Path, targets: &mut Targets) -> Result<()> {
-    let bundle = scratch.join("orders");
-    fs::create_dir(&bundle)?;
-    fs::write(bundle.join("bundle.toml"), BUNDLE)?;
-    fs::write(bundle.join("rules.yaml"), RULES)?;
+    let bundle = write_bundle(scratch, "orders", &[], RULES)?;
     let server = Server::watching("results", args, &scratch.join("results"), &bundle).await?;
     let connection = &mut Connection::open(server.address).await?;
     let new = json!({"bundle": "orders", "tools": [{"name": "list", "inputSchema": {}}]});

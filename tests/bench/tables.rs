@@ -16,6 +16,7 @@ use crate::{
     Args, Targets,
     airline::{Airline, Call},
     load::{self, Connection, Measured},
+    rules::write_bundle,
     servers::{ADMIN_TOKEN, Database, Protocol, Server, post},
 };
 
@@ -27,8 +28,8 @@ const PATCHES: usize = 101;
 const TURN: Duration = Duration::from_secs(1);
 
 /// Both deny the same calls, since only the keys that have rows start with `DE`.
-const BUNDLES: [(&str, &str, &str); 2] =
-    [("plain", "", "starts_with: DE"), ("lookup", "'sanctioned'", "in_table: sanctioned")];
+const BUNDLES: [(&str, &[&str], &str); 2] =
+    [("plain", &[], "starts_with: DE"), ("lookup", &["sanctioned"], "in_table: sanctioned")];
 
 pub async fn measure(
     args: &Args,
@@ -47,8 +48,10 @@ pub async fn measure(
 
     let mut runs = Vec::new();
     for (name, tables, test) in BUNDLES {
-        let dir = scratch.join(name);
-        write_bundle(&dir, name, tables, test)?;
+        let rule = format!(
+            "{{name: sanctioned, verdict: deny, tool: pay, arguments: {{payee: {{{test}}}}}}}"
+        );
+        let dir = write_bundle(scratch, name, tables, &format!("default: allow\nrules: [{rule}]"))?;
         run(server.command(args).args(["bundle", "push", "--activate"]).arg(&dir))?;
         server.protocol = Arc::new(Protocol::App(Vec::new()));
         let new = format!(r#"{{"bundle":"{name}","tools":{}}}"#, payments.tools);
@@ -96,15 +99,6 @@ fn write_table(path: &Path) -> Result<()> {
         writeln!(file, "{},Trading Company {number},consolidated", account("DE", number))?;
     }
     Ok(file.flush()?)
-}
-
-fn write_bundle(dir: &Path, name: &str, tables: &str, test: &str) -> Result<()> {
-    let policy = "[[policy]]\nname = 'rules'\nmodule = 'builtin:rules'\nsettings = 'rules.yaml'";
-    let rule =
-        format!("{{name: sanctioned, verdict: deny, tool: pay, arguments: {{payee: {{{test}}}}}}}");
-    fs::create_dir(dir)?;
-    fs::write(dir.join("bundle.toml"), format!("name = '{name}'\ntables = [{tables}]\n{policy}"))?;
-    Ok(fs::write(dir.join("rules.yaml"), format!("default: allow\nrules: [{rule}]"))?)
 }
 
 fn run(command: &mut std::process::Command) -> Result<()> {

@@ -146,20 +146,7 @@ fn run_stages(
     mut ended: impl FnMut(Stage),
 ) -> Result<Evaluation, Unfinished> {
     let Inputs { run, tools, state, observed, call, now_ms, approved, .. } = *inputs;
-    let denied = |outcome, passed_budget| {
-        Ok(Evaluation {
-            outcome,
-            passed_budget,
-            answers: Vec::new(),
-            asks: Vec::new(),
-            remembered: Vec::new(),
-            facts: None,
-            reading: None,
-            reach: None,
-            holdings: None,
-            awaits_judge: false,
-        })
-    };
+    let denied = |outcome, passed_budget| Ok(Evaluation::bare(outcome, passed_budget));
 
     let budget = check_budget(run, state, observed.progress, now_ms, !approved.is_empty());
     ended(Stage::Budget);
@@ -328,18 +315,24 @@ fn schema_objection(
 impl Evaluation {
     /// What policies answered and read when they screened a result. It allows no call, and so adds nothing.
     pub fn of_result(answers: Vec<Answer>, facts: &CallFacts) -> Result<Self, Unfinished> {
-        Ok(Self {
-            outcome: Outcome::deny(Source::Policy, Reason::new("screened", "")),
-            passed_budget: false,
-            answers,
+        let outcome = Outcome::deny(Source::Policy, Reason::new("screened", ""));
+        Ok(Self { answers, facts: facts.used()?, ..Self::bare(outcome, false) })
+    }
+
+    /// An outcome for which no policy was asked, and nothing was read.
+    pub fn bare(outcome: Outcome, passed_budget: bool) -> Self {
+        Self {
+            outcome,
+            passed_budget,
+            answers: Vec::new(),
             asks: Vec::new(),
             remembered: Vec::new(),
-            facts: facts.used()?,
+            facts: None,
             reading: None,
             reach: None,
             holdings: None,
             awaits_judge: false,
-        })
+        }
     }
 
     /// Every total that a module read. The evaluation holds only while they are unchanged.

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, io, path::PathBuf, time::Duration};
 use lockgate_api::{ResultForAgent, Run, RunTools};
 use lockgate_client::{Client, PrivateServer, retry_while_busy};
 use lockgate_facts::Place;
-use lockgate_gate::{CallId, Decision, RunId, ToolName, Touches};
+use lockgate_gate::{CallId, Decision, RunId, ToolName, Touches, tool_matches};
 use reqwest::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -158,7 +158,7 @@ impl Conversation {
 
     pub fn touches(&self, tool: &str) -> Option<&Touches> {
         let by_pattern = || {
-            let patterns = self.record.touches.iter().filter(|(name, _)| covers(name, tool));
+            let patterns = self.record.touches.iter().filter(|(name, _)| tool_matches(name, tool));
             patterns.max_by_key(|(name, _)| name.len()).map(|(_, touches)| touches)
         };
         self.record.touches.get(tool).or_else(by_pattern)
@@ -169,11 +169,6 @@ impl Conversation {
         bounds::adapt(&mut layout, session, self.record.progress.added.clone());
         layout
     }
-}
-
-/// Whether `name` is the tool's own, or a pattern that matches it.
-fn covers(name: &str, tool: &str) -> bool {
-    name.strip_suffix('*').map_or(name == tool, |start| tool.starts_with(start))
 }
 
 fn parse(entry: &Entry) -> Result<Record> {

@@ -434,18 +434,7 @@ mod tests {
 
     #[test]
     fn a_difference_is_a_mismatch_unless_it_depends_on_the_machine() {
-        let again = Evaluation {
-            outcome: Outcome::deny(Source::Policy, Reason::new("no", "")),
-            passed_budget: true,
-            answers: Vec::new(),
-            asks: Vec::new(),
-            remembered: Vec::new(),
-            facts: None,
-            reading: None,
-            reach: None,
-            holdings: None,
-            awaits_judge: false,
-        };
+        let again = Evaluation::bare(Outcome::deny(Source::Policy, Reason::new("no", "")), true);
         let digest = Digest::of("");
         let failed = |code| {
             json!([{

@@ -120,7 +120,9 @@ impl InputSources {
         if let Some(view) = &case.history {
             inputs.push(Box::new(HistoryInput::new(&self.histories, run, view)));
         }
-        inputs.push(Box::new(TablesInput));
+        if case.policies.bundles.iter().any(|bundle| !bundle.tables().is_empty()) {
+            inputs.push(Box::new(TablesInput));
+        }
         // Counters come last, because they stay locked from here until the commit.
         inputs.push(Box::new(CountersInput::new(&self.counters, run)));
         CallInputs(inputs)
