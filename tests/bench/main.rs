@@ -54,34 +54,34 @@ pub struct Args {
     #[arg(long, conflicts_with = "no_load")]
     only_load: bool,
     /// Instead, measure hot loading and backtests.
-    #[arg(long, conflicts_with = "scale")]
+    #[arg(long, group = "part")]
     rollout: bool,
     /// Instead, measure the Merkle log, verification and replay.
-    #[arg(long, conflicts_with_all = ["scale", "rollout"])]
+    #[arg(long, group = "part")]
     audit: bool,
     /// Instead, measure what brokering adds to a call.
-    #[arg(long, conflicts_with_all = ["scale", "rollout", "audit"])]
+    #[arg(long, group = "part")]
     broker: bool,
     /// Instead, measure what a loop's permissions add to a decision.
-    #[arg(long, conflicts_with_all = ["scale", "rollout", "audit", "broker"])]
+    #[arg(long, group = "part")]
     permissions: bool,
     /// Another build of Lockgate, to compare this one with.
     #[arg(long, value_name = "BINARY", requires = "permissions")]
     earlier: Option<PathBuf>,
     /// Instead, measure the console's lists at 10,000 runs.
-    #[arg(long, conflicts_with_all = ["scale", "rollout", "audit", "broker", "permissions"])]
+    #[arg(long, group = "part")]
     console: bool,
     /// Instead, measure a question of origin in a run of 10,000 calls.
-    #[arg(long, conflicts_with_all = ["scale", "rollout", "audit", "broker", "permissions", "console"])]
+    #[arg(long, group = "part")]
     history: bool,
     /// Instead, measure a lookup in a table of a million rows, its load and a patch.
-    #[arg(long, value_name = "DATABASE", conflicts_with_all = ["scale", "rollout", "audit", "broker", "permissions", "console", "history"])]
+    #[arg(long, value_name = "DATABASE", group = "part")]
     tables: Option<Database>,
     /// Instead, measure the screening of a result of 100 KB.
-    #[arg(long, conflicts_with_all = ["scale", "rollout", "audit", "broker", "permissions", "console", "history", "tables"])]
+    #[arg(long, group = "part")]
     results: bool,
     /// Instead, compare a store of 100,000 decisions with one of a million. It takes some minutes.
-    #[arg(long, value_name = "DATABASE")]
+    #[arg(long, value_name = "DATABASE", group = "part")]
     scale: Option<Database>,
     #[arg(long, hide = true, env = "LOCKGATE_TEST_POSTGRES")]
     postgres: String,
