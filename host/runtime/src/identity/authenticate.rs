@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures_util::future::BoxFuture;
 use lockgate_api::{Error, Member, Result, Settings, Token};
 use lockgate_gate::{Digest, Name, RunId};
 use lockgate_store::Store;
@@ -10,6 +11,7 @@ use lockgate_store::Store;
 use super::{
     caller::{Caller, Identity, SignedIn},
     load::Load,
+    shared_reads::SharedReads,
     tokens::{member_token_parts, run_of_token},
 };
 use crate::{
@@ -25,6 +27,8 @@ pub struct Authenticator {
     load: Arc<Load>,
     run_tokens: Arc<dyn RunTokens>,
     admin_token: Option<Digest>,
+    /// By each token's digest, which covers its tenant and its id.
+    member_reads: SharedReads<Digest, Result<Arc<SignedIn>>>,
 }
 
 /// Finds runs' tokens, which are stored with their runs.
@@ -50,10 +54,11 @@ impl Authenticator {
             load: Arc::clone(load),
             run_tokens: Arc::clone(run_tokens),
             admin_token,
+            member_reads: SharedReads::new(),
         })
     }
 
-    /// A member's token is looked up each time, so a revocation holds at once on every replica.
+    /// A member's token is read after each request arrives, so a revocation holds at once on every replica.
     pub async fn authenticate(&self, token: &str) -> Result<Caller> {
         // Digests are compared, so the time that it takes tells nothing about a token.
         let digest = Digest::of(token);
@@ -61,7 +66,7 @@ impl Authenticator {
             return Ok(Caller::admin());
         }
         if let Some((tenant, id)) = member_token_parts(token) {
-            return Box::pin(self.member_with_token(tenant, id, digest)).await;
+            return self.member_with_token(tenant, id, digest).await;
         }
         let id = run_of_token(token).ok_or(Error::Unauthenticated)?;
         match self.run_tokens.token_of(&id).await? {
@@ -85,36 +90,40 @@ impl Authenticator {
     }
 
     /// Fails if the token has expired or was revoked, or its member was removed.
-    pub async fn member_with_token(
+    #[inline(never)]
+    pub fn member_with_token(
         &self,
         tenant: Name,
         token_id: Name,
         token_hash: Digest,
-    ) -> Result<Caller> {
-        let stored = self.store.object(&tenant, Token::KIND, token_id.as_str()).await?;
-        let stored =
-            stored.filter(|stored| stored.secret.as_deref() == Some(token_hash.as_bytes()));
-        let token = Token::read(&stored.ok_or(Error::Unauthenticated)?.value)?;
-        let member = self.objects.object::<Member>(&tenant, &token.member).await?;
-        match member.filter(|member| {
-            member.id == token.member_id && self.clock.now_ms() < token.expires_at_ms
-        }) {
-            Some(member) => {
-                let signed_in = SignedIn {
-                    name: token.member,
-                    member,
-                    profile: token.profile,
-                    token: Some((token_id, token_hash)),
-                };
-                Ok(Caller::new(tenant, Identity::Member(Arc::new(signed_in))))
-            }
-            None => Err(Error::Unauthenticated),
+    ) -> BoxFuture<'_, Result<Caller>> {
+        Box::pin(async move {
+            let read = || self.read_member(&tenant, token_id, token_hash);
+            let signed_in = self.member_reads.get(&token_hash, read).await?;
+            Ok(Caller::new(tenant, Identity::Member(signed_in)))
+        })
+    }
+
+    async fn read_member(&self, tenant: &Name, id: Name, hash: Digest) -> Result<Arc<SignedIn>> {
+        let stored = self.store.token_and_member(tenant, &id).await?;
+        let stored = stored.filter(|(token, _)| token.secret.as_deref() == Some(hash.as_bytes()));
+        let (token, member) = stored.ok_or(Error::Unauthenticated)?;
+        let (token, member) = (Token::read(&token.value)?, Member::read(&member)?);
+        if member.id != token.member_id || self.clock.now_ms() >= token.expires_at_ms {
+            return Err(Error::Unauthenticated);
         }
+        let Token { member: name, profile, .. } = token;
+        Ok(Arc::new(SignedIn { name, member, profile, token: Some((id, hash)) }))
     }
 
     /// Authenticates one request, which counts against the load limits until the caller is dropped.
-    pub async fn admit(&self, token: &str, tenant: Option<Name>) -> Result<Caller> {
-        self.admit_as(self.authenticate(token), tenant).await
+    #[inline(never)]
+    pub fn admit<'a>(
+        &'a self,
+        token: &'a str,
+        tenant: Option<Name>,
+    ) -> BoxFuture<'a, Result<Caller>> {
+        Box::pin(self.admit_as(self.authenticate(token), tenant))
     }
 
     /// As [`Authenticator::admit`], for a request that has some other proof than a token.

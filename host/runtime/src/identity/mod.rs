@@ -7,6 +7,7 @@ mod caller;
 mod load;
 mod load_limits;
 mod members;
+mod shared_reads;
 mod tokens;
 
 pub use action::{Action, Upload};

@@ -91,6 +91,29 @@ async fn a_token_ends_with_its_time_or_its_member_for_good() {
     assert!(!works(&second).await);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_busy_token_follows_each_change_at_once_on_another_replica() {
+    let fixture = Fixture::refunds().await;
+    let (members, replica) = (&fixture.gate.runtime.members, fixture.replica().await);
+    let token = token(&fixture, "ada", json!({"roles": ["auditor"]})).await;
+    let ada = async || replica.runtime.authenticator.authenticate(&token).await;
+    let mut busy = tokio::task::JoinSet::new();
+    for (replica, token) in vec![(replica.clone(), token.clone()); 8] {
+        busy.spawn(async move {
+            while replica.runtime.authenticator.authenticate(&token).await.is_ok() {}
+        });
+    }
+    for role in ["client", "auditor"].repeat(10) {
+        let change = typed(json!({"roles": [role]}));
+        members.put_member(&fixture.admin, &name("ada"), change).await.unwrap();
+        assert_eq!(json!(ada().await.unwrap().me().unwrap().roles), json!([role]));
+    }
+    let (id, _) = ada().await.unwrap().member().unwrap().token.clone().unwrap();
+    members.revoke_token(&fixture.admin, &id).await.unwrap();
+    assert!(matches!(ada().await, Err(Error::Unauthenticated)));
+    busy.join_all().await;
+}
+
 #[tokio::test]
 async fn a_card_collects_a_vote_from_each_group() {
     let fixture = Fixture::with(bundle_of(&[&ask_group(512), &ask_group(516)])).await;
