@@ -46,8 +46,7 @@ impl Evidence {
     pub fn of(call: &Call, explanation: Option<String>) -> Result<Self> {
         Ok(Self {
             tool: call.tool.clone(),
-            arguments: RawValue::from_string(call.arguments.text().into())
-                .map_err(Error::damaged)?,
+            arguments: call.arguments.raw().to_owned(),
             site: call.site.clone(),
             explanation,
             turn: TurnRef::default(),
@@ -56,6 +55,27 @@ impl Evidence {
             approver_message: None,
             result: None,
         })
+    }
+
+    /// Appends this evidence to `json`, with `next` as its last evaluation. It returns the salted digest
+    /// of `next` as it stands there, so that `next` is serialised only once.
+    #[doc(hidden)]
+    pub fn write_with(&self, next: &EvaluationRecord, json: &mut Vec<u8>) -> Result<Digest> {
+        const END: &[u8] = b"]}";
+        serde_json::to_writer(&mut *json, self).map_err(Error::damaged)?;
+        // The fields after `evaluations` are absent until the call has its final decision.
+        if !json.ends_with(END) {
+            return Err(Error::damaged("a call that is decided was evaluated again"));
+        }
+        json.truncate(json.len() - END.len());
+        if !self.evaluations.is_empty() {
+            json.push(b',');
+        }
+        let start = json.len();
+        serde_json::to_writer(&mut *json, next).map_err(Error::damaged)?;
+        let digest = self.salt.digest(str::from_utf8(&json[start..]).map_err(Error::damaged)?);
+        json.extend_from_slice(END);
+        Ok(digest)
     }
 
     /// What each card of this call has asked, oldest first.
@@ -195,4 +215,33 @@ pub struct RecordedCall {
     /// Null if it was erased, or never kept.
     #[schema(value_type = Option<Evidence>)]
     pub evidence: Option<Box<RawValue>>,
+}
+
+#[cfg(test)]
+mod tests {
+    use lockgate_gate::{Arguments, Limits};
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn evidence_written_with_an_evaluation_is_as_if_it_held_it() {
+        let arguments = Arguments::parse(Some(r#"{"a": ["]}"]}"#), &Limits::default()).unwrap();
+        let call = Call { id: "c".parse().unwrap(), tool: "t".into(), arguments, site: None };
+        let mut evidence = Evidence::of(&call, Some("why".into())).unwrap();
+        let next = json!({
+            "now_ms": 1, "state": RunState::default(), "answers": [], "verdict": "allow",
+            "source": "policy", "reason": {"code": "allowed", "message": "é"},
+        });
+        let next: EvaluationRecord = serde_json::from_str(&next.to_string()).unwrap();
+        for _ in 0..3 {
+            let mut json = b"head".to_vec();
+            let digest = evidence.write_with(&next, &mut json).unwrap();
+            evidence.evaluations.push(next.clone());
+            assert_eq!(json[4..], serde_json::to_vec(&evidence).unwrap());
+            assert_eq!(digest, evidence.salt.digest(&serde_json::to_string(&next).unwrap()));
+        }
+        evidence.approver_message = Some("]}".into());
+        assert!(evidence.write_with(&next, &mut Vec::new()).is_err());
+    }
 }

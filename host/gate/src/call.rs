@@ -1,6 +1,6 @@
 //! A tool call, as the gate sees it.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, value::RawValue};
 
 use crate::{
     CallId, Limits, Site,
@@ -20,7 +20,7 @@ pub struct Call {
 #[derive(Debug)]
 pub struct Arguments {
     value: Value,
-    text: String,
+    text: Box<RawValue>,
 }
 
 impl Call {
@@ -45,9 +45,9 @@ impl Arguments {
             Value::Null => Value::Object(Map::new()),
             value => value,
         };
-        let text = json::canonical(&value);
+        let text = json::canonical_raw(&value);
         // Respelling can lengthen numbers.
-        within_size(&text)?;
+        within_size(text.get())?;
         Ok(Self { value, text })
     }
 
@@ -56,6 +56,11 @@ impl Arguments {
     }
 
     pub fn text(&self) -> &str {
+        self.text.get()
+    }
+
+    /// The text, to be put in other JSON as it is.
+    pub fn raw(&self) -> &RawValue {
         &self.text
     }
 }

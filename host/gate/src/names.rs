@@ -122,15 +122,23 @@ impl Name {
 impl RunId {
     /// Makes the id `run_` followed by the bytes in hex.
     pub fn from_bytes(bytes: [u8; 16]) -> Self {
-        Self(format!("run_{}", hex::encode(bytes)).into())
+        Self(id_in_hex(b"run_", bytes))
     }
 }
 
 impl ApprovalId {
     /// Makes the id `apr_` followed by the bytes in hex.
     pub fn from_bytes(bytes: [u8; 16]) -> Self {
-        Self(format!("apr_{}", hex::encode(bytes)).into())
+        Self(id_in_hex(b"apr_", bytes))
     }
+}
+
+fn id_in_hex(prefix: &[u8; 4], bytes: [u8; 16]) -> Arc<str> {
+    let mut text = [0; 4 + 32];
+    text[..4].copy_from_slice(prefix);
+    // Neither step can fail: the buffer has the exact size, and holds only ASCII.
+    let _ = hex::encode_to_slice(bytes, &mut text[4..]);
+    std::str::from_utf8(&text).unwrap_or_default().into()
 }
 
 #[cfg(test)]

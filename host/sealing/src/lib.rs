@@ -4,18 +4,25 @@
 //! separate so that a development build can optimise it alone.
 
 use chacha20poly1305::{
-    KeyInit, XChaCha20Poly1305,
+    AeadInOut, KeyInit, XChaCha20Poly1305,
     aead::{Aead, Payload},
 };
 
 pub const NONCE_BYTES: usize = 24;
+pub const TAG_BYTES: usize = 16;
 
-/// `context` is authenticated, and not stored. `None` if `plain` is too long for the cipher.
-pub fn seal(key: &[u8; 32], context: &[u8], plain: &[u8]) -> Option<Vec<u8>> {
-    let nonce: [u8; NONCE_BYTES] = rand::random();
-    let payload = Payload { msg: plain, aad: context };
-    let sealed = XChaCha20Poly1305::new(key.into()).encrypt(&nonce.into(), payload).ok()?;
-    Some([&nonce[..], &sealed].concat())
+/// Encrypts `text` in place, and fills in `nonce`. The tag that it returns must be stored after them.
+///
+/// `context` is authenticated, and not stored. `None` if `text` is too long for the cipher.
+pub fn seal(
+    key: &[u8; 32],
+    context: &[u8],
+    nonce: &mut [u8; NONCE_BYTES],
+    text: &mut [u8],
+) -> Option<[u8; TAG_BYTES]> {
+    rand::fill(nonce);
+    let cipher = XChaCha20Poly1305::new(key.into());
+    cipher.encrypt_inout_detached(&(*nonce).into(), context, text.into()).ok().map(Into::into)
 }
 
 /// `None` if it was altered, or sealed with another key or context.

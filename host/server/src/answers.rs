@@ -1,17 +1,12 @@
 //! Counts a large answer against its caller's limits until the connection has sent it.
 
-use std::sync::{Arc, OnceLock};
-
 use axum::{
     body::{Body, Bytes, HttpBody, to_bytes},
-    extract::{Request, State},
-    http::request::Parts,
-    middleware::Next,
-    response::Response,
+    response::{IntoResponse, Response},
 };
 use futures_util::TryStreamExt;
 use lockgate_api::Error;
-use lockgate_runtime::identity::{AnswerLimits, AnswerReservation, Caller, Load};
+use lockgate_runtime::identity::{AnswerLimits, AnswerReservation, Load};
 
 use crate::{body::SMALL_BODY_BYTES, problem::Problem};
 
@@ -19,41 +14,36 @@ use crate::{body::SMALL_BODY_BYTES, problem::Problem};
 #[derive(Clone, Copy)]
 pub struct ReadOnly;
 
-/// The limits of the answer's recipient. They are filled in once the request is admitted.
-#[derive(Clone, Default)]
-struct Recipient(Arc<OnceLock<AnswerLimits>>);
-
 /// hyper holds an answer's bytes long after it has dropped the body, so the bytes own the reservation.
 struct Reserved {
     bytes: Bytes,
     _reservation: AnswerReservation,
 }
 
-pub fn charge_answer_to(caller: &Caller, parts: &Parts) {
-    if let (Some(recipient), Some(limits)) =
-        (parts.extensions.get::<Recipient>(), caller.answer_limits())
-    {
-        recipient.0.get_or_init(|| limits);
+/// Counts the answer against its recipient's `limits`, unless it is small. `is_safe` is said of the
+/// request's method.
+pub async fn limit_answer(
+    load: &Load,
+    limits: Option<AnswerLimits>,
+    is_safe: bool,
+    response: Response,
+) -> Response {
+    match (limits, response.body().size_hint().exact()) {
+        (Some(limits), None) => response.map(|body| count_chunks(body, limits)),
+        (Some(limits), Some(bytes)) if bytes > SMALL_BODY_BYTES as u64 => {
+            Box::pin(reserve(load, limits, is_safe, response)).await.into_response()
+        }
+        _ => response,
     }
 }
 
 /// Only a read is refused for lack of room, since a 429 tells a client that nothing was done.
-pub async fn limit_answers(
-    State(load): State<Arc<Load>>,
-    mut request: Request,
-    next: Next,
+async fn reserve(
+    load: &Load,
+    limits: AnswerLimits,
+    is_safe: bool,
+    response: Response,
 ) -> Result<Response, Problem> {
-    let (recipient, is_safe) = (Recipient::default(), request.method().is_safe());
-    request.extensions_mut().insert(recipient.clone());
-    let response = next.run(request).await;
-    let length = response.body().size_hint().exact();
-    let is_small = length.is_some_and(|bytes| bytes <= SMALL_BODY_BYTES as u64);
-    let Some(limits) = recipient.0.get().filter(|_| !is_small).cloned() else {
-        return Ok(response);
-    };
-    if length.is_none() {
-        return Ok(response.map(|body| count_chunks(body, limits)));
-    }
     let (parts, body) = response.into_parts();
     let bytes = to_bytes(body, usize::MAX).await;
     let bytes = bytes.map_err(|error| Error::Unavailable(error.to_string().into()))?;

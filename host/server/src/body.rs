@@ -1,12 +1,12 @@
 //! Reads a request's body, within bounds on its size, its time, and the memory of all bodies together.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use axum::{
     body::{Body, BodyDataStream, HttpBody},
     extract::Request,
 };
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use lockgate_api::Error;
 use lockgate_engine::Package;
 use lockgate_gate::Limits;
@@ -149,15 +149,22 @@ impl PartialBody {
     /// Reads to the end, or stops just past `bytes_max`.
     async fn ends_within(&mut self, bytes_max: usize) -> Result<bool, Problem> {
         let timeout = self.timeout;
-        let read = async {
+        let mut read = pin!(async {
             while self.bytes.len() <= bytes_max {
+                if self.chunks.is_end_stream() {
+                    return Ok(true);
+                }
                 let Some(chunk) = self.chunks.next().await else { return Ok(true) };
                 self.bytes.extend_from_slice(&chunk.map_err(|error| {
                     Problem::invalid(format!("the body did not arrive whole: {error}"))
                 })?);
             }
             Ok(false)
-        };
+        });
+        // Most bodies have come with their headers, and need no timer.
+        if let Some(ended) = read.as_mut().now_or_never() {
+            return ended;
+        }
         let late = |_| Problem::invalid("the body took too long to arrive");
         time::timeout(timeout, read).await.map_err(late)?
     }

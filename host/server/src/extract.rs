@@ -13,7 +13,6 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     App,
-    answers::charge_answer_to,
     body::{BESIDE_TOOLS_BYTES, BodyReader},
     console::session_of,
     problem::Problem,
@@ -107,8 +106,8 @@ impl<T: DeserializeOwned> FromRequest<App> for CallBody<T> {
 
     async fn from_request(mut request: Request, app: &App) -> Result<Self, Problem> {
         let caller = request.extensions_mut().remove::<Caller>().ok_or(Error::Unauthenticated)?;
-        parse_object(&decoded(&app.body_reader.read_call(&caller, request.into_body()).await?)?)
-            .map(Self)
+        let bytes = app.body_reader.read_call(&caller, request.into_body()).await?;
+        parse_call(&decoded(&bytes)?).map(Self)
     }
 }
 
@@ -118,7 +117,7 @@ impl<T: DeserializeOwned> FromRequest<App> for ResultBody<T> {
     async fn from_request(mut request: Request, app: &App) -> Result<Self, Problem> {
         let caller = request.extensions_mut().remove::<Caller>().ok_or(Error::Unauthenticated)?;
         let bytes = app.body_reader.read_result(&caller, request.into_body()).await?;
-        parse_object(&decoded(&bytes)?).map(Self)
+        parse_call(&decoded(&bytes)?).map(Self)
     }
 }
 
@@ -164,25 +163,29 @@ pub fn decoded(body: &[u8]) -> Result<std::borrow::Cow<'_, str>, Problem> {
 }
 
 pub fn parse_object<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
-    // serde would take an array for a struct, field by field.
-    if !text.trim_start().starts_with('{') {
-        return Err(Problem::invalid("the body must be a JSON object"));
+    require_object(text)?;
+    let mut json = serde_json::Deserializer::from_str(text);
+    let parsed = serde_path_to_error::deserialize(&mut json).map_err(Problem::invalid)?;
+    json.end().map_err(Problem::invalid)?;
+    Ok(parsed)
+}
+
+/// As [`parse_object`]. Tracking the path costs time, so it is done only for a body that is known to be bad.
+fn parse_call<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
+    require_object(text)?;
+    serde_json::from_str(text).or_else(|_| parse_object(text))
+}
+
+/// serde would take an array for a struct, field by field.
+fn require_object(text: &str) -> Result<(), Problem> {
+    match text.trim_start().starts_with('{') {
+        true => Ok(()),
+        false => Err(Problem::invalid("the body must be a JSON object")),
     }
-    serde_json::from_str(text).map_err(|error| {
-        // Tracking the path costs time, so it is done only for a body that is known to be bad.
-        match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(
-            text,
-        )) {
-            Err(located) => Problem::invalid(located),
-            Ok(_) => Problem::invalid(error),
-        }
-    })
 }
 
 fn note_admitted(caller: &Caller, parts: &Parts) {
-    charge_answer_to(caller, parts);
-    // This keeps the connection from being closed to make way for another.
     if let Some(activity) = parts.extensions.get::<Arc<Activity>>() {
-        activity.set_busy();
+        activity.set_busy(caller.answer_limits());
     }
 }

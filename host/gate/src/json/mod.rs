@@ -5,7 +5,10 @@ mod object;
 mod parse;
 
 use serde::{Serialize, Serializer};
-use serde_json::Value;
+use serde_json::{
+    Value,
+    value::{RawValue, to_raw_value},
+};
 
 pub use object::{UniqueMap, optional_object};
 pub use parse::{JsonError, parse};
@@ -14,6 +17,11 @@ pub use parse::{JsonError, parse};
 pub fn canonical(value: &Value) -> String {
     // A `Value` has only string keys, so this cannot fail.
     serde_json::to_string(&Sorted(value)).unwrap_or_default()
+}
+
+/// The same text, in a form that can be put in other JSON without being parsed again.
+pub(crate) fn canonical_raw(value: &Value) -> Box<RawValue> {
+    to_raw_value(&Sorted(value)).unwrap_or_default()
 }
 
 /// What went wrong, without the line and column, for a caller that reports the location itself.
@@ -41,6 +49,9 @@ impl Serialize for Sorted<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.0 {
             Value::Array(items) => serializer.collect_seq(items.iter().map(Sorted)),
+            Value::Object(members) if members.keys().is_sorted() => {
+                serializer.collect_map(members.iter().map(|(key, value)| (key, Sorted(value))))
+            }
             Value::Object(members) => {
                 let mut members: Vec<_> =
                     members.iter().map(|(key, value)| (key, Sorted(value))).collect();

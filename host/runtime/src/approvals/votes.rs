@@ -185,7 +185,7 @@ impl Approvals {
         let parsed = ParsedCall {
             call: Arc::new(call),
             requested_turn: evidence.turn.clone().into(),
-            evidence,
+            evidence: Box::new(evidence),
             conversation: None,
             hand_over: false,
             lacks_reader,

@@ -3,11 +3,14 @@
 
 use std::sync::Arc;
 
-use lockgate_api::{Error, Evidence, Result};
+use lockgate_api::{Error, EvaluationRecord, Evidence, Result};
 use lockgate_gate::{Addition, CallId, Digest, RunId};
 use lockgate_store::Store;
 
 use crate::secrets::{Key, Keys};
+
+/// Room for all of most calls' evidence but the arguments and the facts.
+const USUAL_EVIDENCE_BYTES: usize = 1 << 10;
 
 /// Reads calls' sealed evidence.
 pub struct EvidenceStore {
@@ -59,7 +62,7 @@ pub fn content_without_id(evidence: &Evidence, keys: &Keys, run: &RunId) -> Resu
 /// The context that ties sealed evidence to its call. It is unambiguous, since neither id can hold a
 /// slash.
 pub(crate) fn evidence_context(run: &RunId, call: &CallId) -> Vec<u8> {
-    [run.as_str(), call.as_str()].join("/").into_bytes()
+    [run.as_str().as_bytes(), b"/", call.as_str().as_bytes()].concat()
 }
 
 fn additions_context(run: &RunId, call: &CallId) -> Vec<u8> {
@@ -73,6 +76,20 @@ pub(crate) fn seal_evidence(
     call: &CallId,
 ) -> Result<Vec<u8>> {
     keys.seal(&evidence_context(run, call), &serde_json::to_vec(evidence).map_err(Error::damaged)?)
+}
+
+/// Seals the evidence with one more evaluation. Also returns that evaluation's salted digest.
+pub(crate) fn seal_evaluated(
+    evidence: &Evidence,
+    next: &EvaluationRecord,
+    keys: &Keys,
+    run: &RunId,
+    call: &CallId,
+) -> Result<(Vec<u8>, Digest)> {
+    let facts = next.facts.as_ref().map_or(0, |facts| facts.get().len());
+    let expected_bytes = USUAL_EVIDENCE_BYTES + evidence.arguments.get().len() + facts;
+    let write = |json: &mut Vec<u8>| evidence.write_with(next, json);
+    keys.seal_written(&evidence_context(run, call), expected_bytes, write)
 }
 
 /// Seals what a handed-over call would add to counters, or an allowed one may be given back. It is not

@@ -62,8 +62,12 @@ impl Case {
 
     /// Evaluates on a blocking thread. That thread holds `permit`, since it goes on even if the caller
     /// disconnects.
-    pub async fn evaluate_on_thread(&self, permit: impl Send + 'static) -> Result<Evaluation> {
-        let mut case = self.clone();
+    pub fn evaluate_on_thread<P: Send + 'static>(
+        &self,
+        permit: P,
+    ) -> impl Future<Output = Result<Evaluation>> + use<P> {
+        // The box keeps the copy out of the future of each call that is evaluated inline.
+        let mut case = Box::new(self.clone());
         if self.tables.should_block() {
             case.policies.tables = self.tables.blocking(tokio::runtime::Handle::current());
         }
@@ -71,7 +75,7 @@ impl Case {
             let _permit = permit;
             case.evaluate(Effort::Full)
         };
-        spawn_blocking(work).await?.map_err(unavailable)
+        async { spawn_blocking(work).await?.map_err(unavailable) }
     }
 
     fn evaluate(&self, effort: Effort) -> Result<Evaluation, Unfinished> {

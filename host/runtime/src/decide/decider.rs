@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures_util::future::join_all;
+use futures_util::future::{BoxFuture, join_all};
 use lockgate_api::{CallRequest, ConflictKind, Error, Result, WAIT_MAX};
 use lockgate_gate::{CallId, Decision, RunId, TurnRef, Verdict, refuse_if_late};
 use lockgate_store::Store;
@@ -22,7 +22,7 @@ use crate::{
     identity::{Action, BodyReservation, Caller, Load},
     metrics::{Metrics, Tallies},
     policies::{Catalog, Shadows},
-    runs::{LiveRun, POLL_INTERVAL, Runs},
+    runs::{LiveRun, Runs},
     secrets::Keys,
     tasks::Tasks,
 };
@@ -101,7 +101,20 @@ impl Decider {
     }
 
     /// Like [`Decider::decide`], and releases the `body`'s memory reservation once the call is parsed.
-    pub async fn decide_with_body(
+    ///
+    /// The future is boxed, and this is not inlined, so that it is compiled only in this crate.
+    #[inline(never)]
+    pub fn decide_with_body<'a>(
+        &'a self,
+        caller: &'a Caller,
+        run: &'a RunId,
+        request: CallRequest,
+        body: BodyReservation,
+    ) -> BoxFuture<'a, Result<Decision>> {
+        Box::pin(self.decide_call(caller, run, request, body))
+    }
+
+    async fn decide_call(
         &self,
         caller: &Caller,
         run: &RunId,
@@ -212,7 +225,7 @@ impl Decider {
             tokio::select! {
                 () = changed => {}
                 () = self.tasks.stopping().cancelled() => {}
-                () = tokio::time::sleep_until(until.min(Instant::now() + POLL_INTERVAL.min(until_expiry))) => {}
+                () = tokio::time::sleep_until(until.min(Instant::now() + until_expiry.min(WAIT_MAX))) => {}
             }
         }
     }

@@ -1,27 +1,28 @@
-//! Turns an evaluation into what the commit will write. All the sealing and digesting is done here,
+//! Turns an evaluation into what the commit will write. All the sealing, digesting and rendering is done here,
 //! so that none of it happens under the run's lock.
 
 use std::sync::Arc;
 
 use lockgate_api::{Error, EvaluationRecord, Result, new_id};
+use lockgate_engine::ENGINE_VERSION;
 use lockgate_gate::{
-    ApprovalId, Ask, Call, Evaluation, Name, Policies, Verdict, permissions::Answerer,
+    ApprovalId, Ask, Call, Digest, Evaluation, Name, Policies, Verdict, permissions::Answerer,
 };
 use lockgate_history::Entry;
-use lockgate_ledger::Redacted;
+use lockgate_ledger::{Redacted, Rendered};
 use lockgate_store::EvidenceChange;
 use serde_json::value::RawValue;
 
 use super::{
     case::Case,
-    commit::{FirstEvent, Proposal},
+    commit::{FirstEvent, LastEvent, Proposal},
     decider::Decider,
     pass::{Pass, PassCause},
     retry::Fingerprints,
     waiting::ThreadPosition,
 };
 use crate::{
-    calls::{seal_additions, seal_evidence, stored},
+    calls::{seal_additions, seal_evaluated, stored},
     identity::EXTERNAL,
     runs::{LiveRun, SealedEntry},
 };
@@ -34,7 +35,7 @@ impl Decider {
         mut evaluation: Evaluation,
         position: ThreadPosition,
         fingerprints: Fingerprints,
-    ) -> Result<Proposal> {
+    ) -> Result<Box<Proposal>> {
         let (frozen, id) = (&pass.run.frozen, &case.call.id);
         let reserved_for = reserved_for(case, &evaluation.asks);
         let asks = evaluation.outcome.verdict == Verdict::RequireApproval;
@@ -60,23 +61,34 @@ impl Decider {
         let (mut sealed_evidence, mut inputs_digest) = (None, None);
         if frozen.evidence || card.is_some() {
             let record = evaluation_record(case, &mut evaluation, card.as_ref(), handed_over)?;
-            inputs_digest = Some(
-                evidence.salt.digest(&serde_json::to_string(&record).map_err(Error::damaged)?),
-            );
-            evidence.evaluations.push(record);
-            sealed_evidence = Some(seal_evidence(evidence, &self.keys, &frozen.id, id)?);
-            // This attempt may yet turn out stale, and the next must not include it.
-            evidence.evaluations.pop();
+            let (sealed, digest) = seal_evaluated(evidence, &record, &self.keys, &frozen.id, id)?;
+            (sealed_evidence, inputs_digest) = (Some(sealed), Some(digest));
+            evaluation.answers = record.answers;
         }
 
         let first_event = match &pass.cause {
             PassCause::Approval(approving) => FirstEvent::Approval(approving.clone()),
             PassCause::Request { .. } => FirstEvent::Request(
                 Redacted::tool_requested(&case.call, &case.tools, &evidence.salt)
-                    .in_turn(&position.at),
+                    .in_turn(&position.at)
+                    .into(),
             ),
         };
-        Ok(Proposal {
+        let approved_card = match &pass.cause {
+            PassCause::Approval(approving) => Some(&approving.card),
+            PassCause::Request { .. } => None,
+        };
+        if approved_card.is_some() && !asks {
+            evaluation.outcome.original_verdict = Some(Verdict::RequireApproval);
+        }
+        let last_event = match card {
+            Some(id) => LastEvent::Card { id, reserved_for },
+            None => {
+                LastEvent::Decision(decision_event(case, &evaluation, approved_card, inputs_digest))
+            }
+        };
+        // It is large, and passes through several futures on its way to the commit.
+        Ok(Box::new(Proposal {
             run: Arc::clone(pass.run),
             call: id.clone(),
             fingerprints,
@@ -87,15 +99,14 @@ impl Decider {
             evaluated_state: case.state,
             inputs_digest,
             plan: pass.plan().cloned(),
-            reserved_for,
             sealed_message: stored::seal_message(&evaluation.outcome, pass.content)?,
             sealed_rules: stored::seal_rules(&evaluation.outcome, pass.content)?,
             sealed_additions,
             evidence: EvidenceChange::Set(sealed_evidence),
             history: self.history_entry(pass.run, case, &evaluation)?,
-            card,
+            last_event,
             evaluation,
-        })
+        }))
     }
 
     /// A call that is past the budget, or names no tool, adds nothing to the history.
@@ -114,6 +125,17 @@ impl Decider {
         let entry = Entry::call(id, tool, arguments.text(), verdict, declaration, case.now_ms);
         self.inputs.histories.seal(run, &entry).map(Some)
     }
+}
+
+fn decision_event(
+    case: &Case,
+    Evaluation { outcome, answers, asks, remembered, .. }: &Evaluation,
+    card: Option<&ApprovalId>,
+    inputs_digest: Option<Digest>,
+) -> Rendered {
+    let (run, call) = (&case.policies.run, &case.call.id);
+    let event = Redacted::tool_decision(run, call, outcome, answers, card, ENGINE_VERSION);
+    event.with_inputs(inputs_digest).with_asks(asks).with_rules(remembered).into()
 }
 
 /// Who alone may decide a card with these asks. `None` if the card is for the tenant's approvers.
@@ -139,7 +161,8 @@ fn can_hand_over(case: &Case, asks: &[Ask]) -> bool {
         && asks.iter().all(Ask::can_be_handed_over)
 }
 
-/// Moves into the record those parts of `evaluation` that the commit does not need.
+/// Moves into the record those parts of `evaluation` that the commit does not need, and its answers,
+/// which must be put back.
 fn evaluation_record(
     case: &Case,
     evaluation: &mut Evaluation,
@@ -151,7 +174,7 @@ fn evaluation_record(
         now_ms: case.now_ms,
         state: case.state,
         observed: case.observed.clone(),
-        answers: evaluation.answers.clone(),
+        answers: std::mem::take(&mut evaluation.answers),
         facts: facts.transpose().map_err(Error::damaged)?,
         reading: evaluation.reading.take(),
         reach: evaluation.reach.take(),

@@ -21,7 +21,7 @@ const SITE_BYTES_MAX: usize = 64 << 10;
 pub struct ParsedCall {
     pub call: Arc<Call>,
     /// The call's evidence so far.
-    pub evidence: Evidence,
+    pub evidence: Box<Evidence>,
     pub requested_turn: RequestedTurn,
     pub conversation: Option<Arc<Conversation>>,
     /// The caller offers to put an ask to the agent's own user.
@@ -39,12 +39,20 @@ impl Lanes {
         request: CallRequest,
         body: BodyReservation,
     ) -> Result<(ParsedCall, Option<impl Sized>)> {
-        let limits = run.frozen.limits;
         let bytes = |text: &Option<Box<RawValue>>| text.as_ref().map_or(0, |text| text.get().len());
         if bytes(&request.arguments) + bytes(&request.conversation) <= QUICK_ARGUMENT_BYTES {
-            return parse(request, &limits).map(|parsed| (parsed, None));
+            return parse(request, &run.frozen.limits).map(|parsed| (parsed, None));
         }
-        let permit = self.large_permit(run).await;
+        Box::pin(self.parse_large_call(run, request, body)).await
+    }
+
+    async fn parse_large_call(
+        &self,
+        run: &LiveRun,
+        request: CallRequest,
+        body: BodyReservation,
+    ) -> Result<(ParsedCall, Option<impl Sized>)> {
+        let (limits, permit) = (run.frozen.limits, self.large_permit(run).await);
         let parsed = spawn_blocking(move || {
             let _body = body;
             parse(request, &limits)
@@ -72,7 +80,7 @@ fn parse(request: CallRequest, limits: &Limits) -> Result<ParsedCall> {
             format!("past the limit of {EXPLANATION_BYTES_MAX} bytes"),
         ));
     }
-    let evidence = Evidence::of(&call, request.explanation)?;
+    let evidence = Box::new(Evidence::of(&call, request.explanation)?);
     let conversation =
         request.conversation.map(|text| Conversation::parse(&text, limits).map(Arc::new));
     let requested_turn = RequestedTurn { thread: request.thread, turn: request.turn };

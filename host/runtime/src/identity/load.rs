@@ -2,9 +2,12 @@
 //! A request over a limit is refused at once. A large body waits, unread, until there is room.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     hash::Hash,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError, RwLock, Weak,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -39,7 +42,7 @@ pub struct Load {
     limits: LoadLimits,
     server: Arc<Share>,
     slow_permits_each: usize,
-    tenants: Mutex<HashMap<Name, Arc<TenantLoad>>>,
+    tenants: RwLock<BTreeMap<Name, Arc<TenantLoad>>>,
 }
 
 /// One tenant's share of the server.
@@ -82,13 +85,23 @@ enum CallerKey {
 /// What the server, a tenant or a caller may have in flight.
 #[derive(Debug)]
 struct Share {
-    requests: Arc<Semaphore>,
-    waiters: Arc<Semaphore>,
+    /// How many more there may be of each [`Kind`]. Nobody waits for these, so they need no lock.
+    free: [AtomicU32; 2],
     body_bytes: Arc<Semaphore>,
     body_bytes_max: u32,
     waiting_bytes: Arc<ByteLimit>,
     answer_bytes: Arc<ByteLimit>,
 }
+
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    Request,
+    Waiter,
+}
+
+/// Counts one request or waiter against a share, until it is dropped.
+#[derive(Debug)]
+struct Permit(Arc<Share>, Kind);
 
 /// One request's part of each share.
 #[derive(Debug)]
@@ -101,7 +114,7 @@ pub(crate) struct Admission {
 
 #[derive(Debug)]
 struct Held {
-    _permits: [OwnedSemaphorePermit; 3],
+    _permits: [Permit; 3],
     is_waiter: bool,
     body: BodyReservation,
     /// Replaces `body` once the call waits for a person.
@@ -132,13 +145,18 @@ impl Load {
             limits,
             server,
             slow_permits_each,
-            tenants: Mutex::default(),
+            tenants: RwLock::default(),
         }
     }
 
     pub fn of_tenant(&self, tenant: &Name) -> Arc<TenantLoad> {
+        if let Some(known) = self.tenants.read().unwrap_or_else(PoisonError::into_inner).get(tenant)
+        {
+            return Arc::clone(known);
+        }
         let LoadLimits { tenant_requests, tenant_waiters, tenant_body_bytes, .. } = self.limits;
-        Arc::clone(lock(&self.tenants).entry(tenant.clone()).or_insert_with(|| {
+        let mut tenants = self.tenants.write().unwrap_or_else(PoisonError::into_inner);
+        Arc::clone(tenants.entry(tenant.clone()).or_insert_with(|| {
             let (bytes, server) = (tenant_body_bytes, &self.server);
             let waiting = || Error::TooMany("bytes in waiting calls");
             let unread = || Error::TooMany("bytes in unread answers");
@@ -169,15 +187,15 @@ impl Load {
         &self,
         authenticate: impl Future<Output = Result<Caller>>,
     ) -> Result<Caller> {
-        let in_all = take(&self.server.requests)
+        let in_all = take(&self.server, Kind::Request)
             .ok_or_else(|| self.count_refusal(server_is_full("requests in flight")))?;
         let mut caller = authenticate.await?;
 
         let shares = self.shares_of(&caller);
         shares[0].answer_bytes.check().map_err(|error| self.count_refusal(error))?;
-        let in_tenant = take(&shares[1].requests)
+        let in_tenant = take(&shares[1], Kind::Request)
             .ok_or_else(|| self.count_refusal(Error::TooMany("requests in flight")))?;
-        let own = take(&shares[0].requests).ok_or_else(|| {
+        let own = take(&shares[0], Kind::Request).ok_or_else(|| {
             self.count_refusal(Error::TooMany("requests in flight from one caller"))
         })?;
         let permits = [own, in_tenant, in_all];
@@ -366,8 +384,7 @@ impl Share {
     ) -> Arc<Self> {
         let body_bytes = body_bytes.max(1);
         Arc::new(Self {
-            requests: semaphore(requests),
-            waiters: semaphore(waiters),
+            free: [requests, waiters].map(AtomicU32::new),
             body_bytes: semaphore(body_bytes),
             body_bytes_max: body_bytes,
             waiting_bytes,
@@ -386,13 +403,19 @@ impl Admission {
         let ([own, tenant, server], mut held) = (&self.shares, lock(&self.held));
         if !held.is_waiter {
             held._permits = [
-                take(&tenant.waiters).ok_or(Error::TooMany("waiters"))?,
-                take(&own.waiters).ok_or(Error::TooMany("waiters from one caller"))?,
-                take(&server.waiters).ok_or_else(|| server_is_full("waiters"))?,
+                take(tenant, Kind::Waiter).ok_or(Error::TooMany("waiters"))?,
+                take(own, Kind::Waiter).ok_or(Error::TooMany("waiters from one caller"))?,
+                take(server, Kind::Waiter).ok_or_else(|| server_is_full("waiters"))?,
             ];
             held.is_waiter = true;
         }
         Ok(())
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        self.0.free[self.1 as usize].fetch_add(1, Relaxed);
     }
 }
 
@@ -404,8 +427,9 @@ fn semaphore(count: u32) -> Arc<Semaphore> {
     Arc::new(Semaphore::new(count as usize))
 }
 
-fn take(permits: &Arc<Semaphore>) -> Option<OwnedSemaphorePermit> {
-    Arc::clone(permits).try_acquire_owned().ok()
+fn take(share: &Arc<Share>, kind: Kind) -> Option<Permit> {
+    share.free[kind as usize].fetch_update(Relaxed, Relaxed, |free| free.checked_sub(1)).ok()?;
+    Some(Permit(Arc::clone(share), kind))
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

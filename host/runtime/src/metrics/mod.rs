@@ -1,6 +1,9 @@
 //! What this server has done, in numbers.
 
+mod histogram;
+mod caches;
 mod prometheus;
+mod shards;
 mod tallies;
 
 pub use prometheus::Metrics;

@@ -1,6 +1,9 @@
 //! What this server has done since it started, for Prometheus.
 
-use std::{sync::atomic::Ordering, time::Duration};
+use std::{
+    sync::{Arc, OnceLock, atomic::Ordering},
+    time::Duration,
+};
 
 use lockgate_api::{Error, Result};
 use lockgate_engine::Observer;
@@ -8,37 +11,45 @@ use lockgate_gate::{Answer, Name, Source, Stage, Verdict};
 use lockgate_store::Store;
 use prometheus_client::{
     encoding::text::encode,
-    metrics::{
-        counter::Counter,
-        family::Family,
-        gauge::Gauge,
-        histogram::{Histogram, exponential_buckets},
-    },
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
     registry::Registry,
 };
-use quick_cache::sync::Cache;
+use quick_cache::{Equivalent, sync::Cache};
 use tokio::time::timeout;
+
+use super::caches::CacheMetrics;
+
+use super::histogram::Histogram;
 
 /// Publishers choose policies' names. Past this many, the rest are counted as `other`.
 const POLICIES_LABELLED: usize = 1_000;
+/// Room for each [`Source`]. One past it would still be counted, by its labels.
+const SOURCES_MAX: usize = 16;
 /// A slow store must not make the whole scrape time out.
 const STORE_TIMEOUT: Duration = Duration::from_secs(2);
 
 type Labels<const N: usize> = [(&'static str, String); N];
 
-type Timings<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>;
+type Timings<const N: usize> = Family<Labels<N>, Histogram>;
+
+/// A bundle's name and a policy's, to look their series up without copying them.
+#[derive(Hash)]
+struct PolicyKey<'a>(&'a Name, &'a Name);
 
 /// The counters, gauges and histograms of one server.
 pub struct Metrics {
     registry: Registry,
     decisions: Family<Labels<2>, Counter>,
+    /// The series of `decisions` that have been used, by verdict and source.
+    decision_series: [[OnceLock<Counter>; SOURCES_MAX]; 3],
     stages: [Histogram; Stage::ALL.len()],
     pub commit: Histogram,
     module_seconds: Timings<2>,
     module_fuel: Family<Labels<2>, Counter>,
-    modules: Cache<(Name, Name), (Histogram, Counter)>,
+    modules: Cache<(Name, Name), Arc<(Histogram, Counter)>>,
     pending_cards: Gauge,
     store_failures: Family<Labels<1>, Counter>,
+    pub caches: CacheMetrics,
     pub refused_for_load: Counter,
     pub webhook_failures: Counter,
     pub bundle_load_failures: Family<Labels<1>, Counter>,
@@ -48,18 +59,20 @@ pub struct Metrics {
 
 impl Metrics {
     pub(crate) fn new() -> Self {
-        let stage_seconds = Timings::<1>::new_with_constructor(time_histogram);
+        let stage_seconds = Timings::<1>::default();
         let stage = |name: &str| stage_seconds.get_or_create(&[("stage", name.into())]).clone();
         let mut metrics = Self {
             registry: Registry::with_prefix("lockgate"),
             decisions: Family::default(),
+            decision_series: Default::default(),
             stages: Stage::ALL.map(|each| stage(each.name())),
             commit: stage("commit"),
-            module_seconds: Timings::new_with_constructor(time_histogram),
+            module_seconds: Timings::default(),
             module_fuel: Family::default(),
             modules: Cache::new(4 * POLICIES_LABELLED),
             pending_cards: Gauge::default(),
             store_failures: Family::default(),
+            caches: CacheMetrics::default(),
             refused_for_load: Counter::default(),
             webhook_failures: Counter::default(),
             bundle_load_failures: Family::default(),
@@ -67,6 +80,7 @@ impl Metrics {
             shadow_calls: Family::default(),
         };
         let registry = &mut metrics.registry;
+        metrics.caches.register(registry);
         registry.register("decisions", "Decisions recorded", metrics.decisions.clone());
         registry.register("stage_seconds", "Time in each stage", stage_seconds.clone());
         registry.register("module_seconds", "Time in each policy", metrics.module_seconds.clone());
@@ -114,8 +128,14 @@ impl Metrics {
     }
 
     pub fn decided(&self, verdict: Verdict, source: Source) {
-        let labels = [("verdict", verdict.to_string()), ("source", source.to_string())];
-        self.decisions.get_or_create(&labels).inc();
+        let find = || {
+            let labels = [("verdict", verdict.to_string()), ("source", source.to_string())];
+            self.decisions.get_or_create(&labels).clone()
+        };
+        match self.decision_series[verdict as usize].get(source as usize) {
+            Some(series) => series.get_or_init(find).inc(),
+            None => find().inc(),
+        };
     }
 
     pub fn stage_took(&self, stage: Stage, time: Duration) {
@@ -142,26 +162,29 @@ impl Metrics {
 
 impl Observer for Metrics {
     fn answered(&self, answer: &Answer, time: Duration) {
-        let key = (answer.bundle.clone(), answer.policy.clone());
-        let (seconds, fuel) = self.modules.get(&key).unwrap_or_else(|| {
-            let has_room = self.modules.len() < POLICIES_LABELLED;
-            let label = |name: &Name| if has_room { name.to_string() } else { "other".into() };
-            let labels = [("bundle", label(&key.0)), ("policy", label(&key.1))];
-            let series = (
-                self.module_seconds.get_or_create(&labels).clone(),
-                self.module_fuel.get_or_create(&labels).clone(),
-            );
-            if has_room {
-                self.modules.insert(key, series.clone());
-            }
-            series
-        });
+        let series =
+            self.modules.get(&PolicyKey(&answer.bundle, &answer.policy)).unwrap_or_else(|| {
+                let key = (answer.bundle.clone(), answer.policy.clone());
+                let has_room = self.modules.len() < POLICIES_LABELLED;
+                let label = |name: &Name| if has_room { name.to_string() } else { "other".into() };
+                let labels = [("bundle", label(&key.0)), ("policy", label(&key.1))];
+                let series = Arc::new((
+                    self.module_seconds.get_or_create(&labels).clone(),
+                    self.module_fuel.get_or_create(&labels).clone(),
+                ));
+                if has_room {
+                    self.modules.insert(key, Arc::clone(&series));
+                }
+                series
+            });
+        let (seconds, fuel) = &*series;
         seconds.observe(time.as_secs_f64());
         fuel.inc_by(answer.fuel);
     }
 }
 
-/// The buckets range from a microsecond to four seconds.
-fn time_histogram() -> Histogram {
-    Histogram::new(exponential_buckets(1e-6, 4.0, 12))
+impl Equivalent<(Name, Name)> for PolicyKey<'_> {
+    fn equivalent(&self, (bundle, policy): &(Name, Name)) -> bool {
+        self.0 == bundle && self.1 == policy
+    }
 }

@@ -10,6 +10,7 @@ use lockgate_api::Result;
 use lockgate_gate::{Code, Decision, Name, Source, ToolName, Verdict};
 use lockgate_store::{Store, TallyKey};
 
+use super::shards::Shards;
 use crate::{clock::Clock, tasks::finished};
 
 pub const MINUTE_MS: u64 = 60_000;
@@ -21,7 +22,7 @@ pub const VERDICTS: &str = "verdict";
 pub const DENIALS: &str = "denial";
 pub const ASKS: &str = "ask";
 pub const LATENCIES: &str = "latency";
-/// Policies choose their codes, so only this many reasons are told apart between two writes.
+/// Policies choose their codes, so a shard tells only this many reasons apart between two writes.
 const REASONS_MAX: usize = 200;
 /// Each band of latency is 9% wider than the one before.
 const BANDS_IN_A_DOUBLING: f64 = 8.0;
@@ -30,7 +31,7 @@ const BANDS_IN_A_DOUBLING: f64 = 8.0;
 pub struct Tallies {
     store: Arc<Store>,
     clock: Clock,
-    minutes: Mutex<HashMap<(Name, u64), Minute>>,
+    minutes: Shards<Mutex<BTreeMap<(Name, u64), Minute>>>,
     /// Held while the counts are written, so that whoever reads next finds them in the store.
     writing: tokio::sync::Mutex<()>,
 }
@@ -39,7 +40,7 @@ pub struct Tallies {
 struct Minute {
     verdicts: HashMap<Verdict, u64>,
     reasons: HashMap<(Verdict, Source, Code, Option<ToolName>), u64>,
-    latencies: HashMap<u32, u64>,
+    latencies: BTreeMap<u32, u64>,
 }
 
 impl Tallies {
@@ -47,7 +48,7 @@ impl Tallies {
         Arc::new(Self {
             store: Arc::clone(store),
             clock: clock.clone(),
-            minutes: Mutex::default(),
+            minutes: Shards::default(),
             writing: Default::default(),
         })
     }
@@ -60,7 +61,7 @@ impl Tallies {
         decision: &Decision,
         took: Duration,
     ) {
-        let mut minutes = self.minutes.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut minutes = self.minutes.local().lock().unwrap_or_else(PoisonError::into_inner);
         let minute = minutes.entry((tenant.clone(), at_ms - at_ms % MINUTE_MS)).or_default();
         minute.count(tool, decision, took);
     }
@@ -71,8 +72,12 @@ impl Tallies {
         // The write is a task of its own, so that a cancelled request does not lose the counts.
         let write = async move {
             let _writing = this.writing.lock().await;
-            let minutes =
-                std::mem::take(&mut *this.minutes.lock().unwrap_or_else(PoisonError::into_inner));
+            let shards = this
+                .minutes
+                .iter()
+                .map(|shard| shard.lock().unwrap_or_else(PoisonError::into_inner));
+            let minutes: Vec<_> =
+                shards.flat_map(|mut shard| std::mem::take(&mut *shard)).collect();
             let mut totals = BTreeMap::new();
             for ((tenant, at_ms), minute) in &minutes {
                 for (period_ms, _) in PERIODS {

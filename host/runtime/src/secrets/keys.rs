@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 
 use hmac::{Hmac, KeyInit, Mac};
 use lockgate_api::{Error, Result, UnavailableKind};
-use lockgate_sealing::NONCE_BYTES;
+use lockgate_sealing::{NONCE_BYTES, TAG_BYTES};
 use lockgate_store::Store;
 use sha2::Sha256;
 
 const SEALED_FORMAT: u8 = 1;
+const HEAD_BYTES: usize = 1 + size_of::<KeyId>() + NONCE_BYTES;
 // The store erases a sealed value by overwriting its head, so the nonce must be in that.
-const _: () = assert!(1 + size_of::<KeyId>() + NONCE_BYTES <= lockgate_store::SEAL_HEAD_BYTES);
+const _: () = assert!(HEAD_BYTES <= lockgate_store::SEAL_HEAD_BYTES);
 /// The hashing key always derives from the first key that the store saw, so that fingerprints
 /// and counters still match after a rotation.
 const FIRST_KEY_NOTE: &str = "first";
@@ -110,8 +111,27 @@ impl Keys {
 
     /// Encrypts with XChaCha20-Poly1305. `context` ties the result to its row.
     pub fn seal(&self, context: &[u8], plain: &[u8]) -> Result<Vec<u8>> {
+        let write = |text: &mut Vec<u8>| {
+            text.extend_from_slice(plain);
+            Ok(())
+        };
+        Ok(self.seal_written(context, plain.len(), write)?.0)
+    }
+
+    /// As [`Keys::seal`], for the bytes that `write` appends to a buffer. They are encrypted in place.
+    pub fn seal_written<T>(
+        &self,
+        context: &[u8],
+        expected_bytes: usize,
+        write: impl FnOnce(&mut Vec<u8>) -> Result<T>,
+    ) -> Result<(Vec<u8>, T)> {
         let (id, key) = &self.current;
-        Ok([&[SEALED_FORMAT][..], id, &key.seal(context, plain)?].concat())
+        let mut sealed = Vec::with_capacity(HEAD_BYTES + expected_bytes + TAG_BYTES);
+        sealed.push(SEALED_FORMAT);
+        sealed.extend_from_slice(id);
+        sealed.resize(HEAD_BYTES, 0);
+        let output = write(&mut sealed)?;
+        Ok((key.seal_from(context, sealed, HEAD_BYTES - NONCE_BYTES)?, output))
     }
 
     pub fn unseal(&self, context: &[u8], sealed: &[u8]) -> Result<Vec<u8>> {
@@ -145,8 +165,20 @@ impl Key {
     }
 
     pub fn seal(&self, context: &[u8], plain: &[u8]) -> Result<Vec<u8>> {
-        lockgate_sealing::seal(&self.0, context, plain)
-            .ok_or_else(|| Error::Unavailable("data could not be sealed".into()))
+        let mut sealed = Vec::with_capacity(NONCE_BYTES + plain.len() + TAG_BYTES);
+        sealed.resize(NONCE_BYTES, 0);
+        sealed.extend_from_slice(plain);
+        self.seal_from(context, sealed, 0)
+    }
+
+    /// From `start` on, `buffer` has room for the nonce, and then the plaintext.
+    fn seal_from(&self, context: &[u8], mut buffer: Vec<u8>, start: usize) -> Result<Vec<u8>> {
+        let tag = buffer[start..]
+            .split_first_chunk_mut()
+            .and_then(|(nonce, text)| lockgate_sealing::seal(&self.0, context, nonce, text))
+            .ok_or_else(|| Error::Unavailable("data could not be sealed".into()))?;
+        buffer.extend_from_slice(&tag);
+        Ok(buffer)
     }
 
     pub fn unseal(&self, context: &[u8], sealed: &[u8]) -> Result<Vec<u8>> {

@@ -2,8 +2,13 @@
 
 use std::sync::Arc;
 
-use axum::{Json, extract::State};
-use lockgate_api::{CallRequest, Evidence, ResultForAgent, ToolResult, UserAnswer};
+use axum::{
+    Json,
+    extract::State,
+    http::{HeaderValue, header::CONTENT_TYPE},
+    response::Response,
+};
+use lockgate_api::{CallRequest, Error, Evidence, ResultForAgent, ToolResult, UserAnswer};
 use lockgate_gate::{CallId, Decision, RunId};
 use lockgate_judge::{ModelJudge, Reader};
 use lockgate_ledger::Receipt;
@@ -18,6 +23,9 @@ use crate::{
     extract::{Bearer, Body, CallBody, Path, Query, ResultBody},
     problem::Problem,
 };
+
+/// Room for most decisions as JSON.
+const USUAL_DECISION_BYTES: usize = 512;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -68,9 +76,15 @@ async fn decide_call(
     Path(id): Path<RunId>,
     Query(waiting): Query<WaitQuery>,
     CallBody(call): CallBody<CallRequest>,
-) -> Answer<Decision> {
+) -> Result<Response, Problem> {
     let (call, body) = (call.waiting(waiting.duration_or(0)?), caller.take_body_reservation());
-    Ok(Json(decider.decide_with_body(&caller, &id, call, body).await?))
+    let decision = decider.decide_with_body(&caller, &id, call, body).await?;
+    // `Json` would write through a slower buffer, and grow it several times.
+    let mut json = Vec::with_capacity(USUAL_DECISION_BYTES);
+    serde_json::to_writer(&mut json, &decision).map_err(Error::damaged)?;
+    let mut response = Response::new(json.into());
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    Ok(response)
 }
 
 /// Record the user's answer to a call that was handed over. An approval books its counters.

@@ -22,8 +22,6 @@ mod tables;
 mod threads;
 mod trials;
 
-use std::sync::Arc;
-
 use axum::{
     Router,
     body::Body,
@@ -35,7 +33,7 @@ use lockgate_broker::Relayed;
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 
-use crate::{App, answers::limit_answers, problem::Problem};
+use crate::{App, problem::Problem};
 
 type Answer<T> = Result<axum::Json<T>, Problem>;
 type Created<T> = Result<(StatusCode, axum::Json<T>), Problem>;
@@ -48,6 +46,7 @@ type Created<T> = Result<(StatusCode, axum::Json<T>), Problem>;
 )]
 struct Api;
 
+/// The routes alone. [`serve`](crate::serve) adds the limits on connections and on unread answers.
 pub fn router(app: App) -> Router {
     Router::from(api())
         .merge(crate::console::routes(&app.sign_in))
@@ -59,10 +58,6 @@ pub fn router(app: App) -> Router {
                 "this route takes another method",
             )
         })
-        .layer(axum::middleware::from_fn_with_state(
-            Arc::clone(&app.runtime.core.load),
-            limit_answers,
-        ))
         .with_state(app)
 }
 

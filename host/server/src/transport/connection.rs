@@ -1,6 +1,7 @@
 //! Serves one connection, from its handshake to its close.
 
 use std::{
+    convert::Infallible,
     pin::{Pin, pin},
     sync::{
         Arc,
@@ -15,7 +16,6 @@ use axum::{
     body::{Body, Bytes},
     http::Request,
 };
-use futures_util::TryFutureExt;
 use http_body::{Frame, SizeHint};
 use hyper::{
     body::Incoming,
@@ -26,6 +26,7 @@ use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
+use lockgate_runtime::identity::Load;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -35,6 +36,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{Activity, Tls, limit::ConnectionPermit};
+use crate::answers::limit_answer;
 
 /// What a connection may buffer, and so also the most that a request's headers can be.
 const BUFFER_BYTES_MAX: usize = 32 << 10;
@@ -42,6 +44,7 @@ const BUFFER_BYTES_MAX: usize = 32 << 10;
 /// What all connections share.
 pub struct Handler {
     pub router: TowerToHyperService<Router>,
+    pub load: Arc<Load>,
     pub tls: Option<Tls>,
     pub header_timeout: Duration,
     pub idle_timeout: Duration,
@@ -92,9 +95,16 @@ impl Handler {
             has_request.store(true, Relaxed);
             activity.set_idle();
             request.extensions_mut().insert(Arc::clone(activity));
-            let activity = Arc::clone(activity);
+            let is_safe = request.method().is_safe();
             let response = self.router.call(request);
-            response.map_ok(|response| response.map(|body| Sending { body, activity }))
+            async move {
+                let Ok(response) = response.await;
+                let response =
+                    limit_answer(&self.load, activity.take_recipient(), is_safe, response).await;
+                Ok::<_, Infallible>(
+                    response.map(|body| Sending { body, activity: Arc::clone(activity) }),
+                )
+            }
         });
         // hyper's timer for headers starts when the previous answer ends, so it is the idle timeout.
         let connection = http1::Builder::new()

@@ -13,6 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use lockgate_runtime::identity::AnswerLimits;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
     time::timeout,
@@ -42,6 +43,8 @@ pub struct Activity {
     opened: Instant,
     /// When the connection became idle, in milliseconds since `opened`, or `BUSY`.
     idle_from_ms: AtomicU64,
+    /// The limits of the present request's caller, once it is admitted.
+    recipient: Mutex<Option<AnswerLimits>>,
     pub evicted: CancellationToken,
 }
 
@@ -63,6 +66,7 @@ impl ConnectionLimit {
         let activity = Arc::new(Activity {
             opened: Instant::now(),
             idle_from_ms: AtomicU64::new(0),
+            recipient: Mutex::default(),
             evicted: CancellationToken::new(),
         });
         let id = self.next_id.fetch_add(1, Relaxed);
@@ -92,8 +96,14 @@ impl Drop for ConnectionPermit {
 }
 
 impl Activity {
-    pub fn set_busy(&self) {
+    /// Keeps the connection from being closed to make way for another, and notes whom it will answer.
+    pub fn set_busy(&self, recipient: Option<AnswerLimits>) {
         self.idle_from_ms.store(BUSY, Relaxed);
+        *self.recipient.lock().unwrap_or_else(PoisonError::into_inner) = recipient;
+    }
+
+    pub(super) fn take_recipient(&self) -> Option<AnswerLimits> {
+        self.recipient.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 
     /// Counts the connection as idle from now.

@@ -35,6 +35,7 @@ pub async fn serve(
     let seconds = |count: u32| Duration::from_secs(count.max(1).into());
     let handler = Arc::new(Handler {
         router: TowerToHyperService::new(router(app.clone())),
+        load: Arc::clone(&app.runtime.core.load),
         tls,
         header_timeout: seconds(limits.header_seconds),
         idle_timeout: seconds(limits.idle_seconds),
