@@ -3,12 +3,21 @@
 mod airline;
 mod audit;
 mod broker;
+mod caches;
+mod coding;
 mod console;
+mod cost;
+mod counters;
 mod creating;
+mod delay;
+mod edit;
 mod evaluate;
 mod history;
 mod hook;
+mod idle;
+mod large_rules;
 mod load;
+mod members;
 mod permissions;
 mod results;
 mod rollout;
@@ -53,6 +62,15 @@ pub struct Args {
     /// Leave out the hook and the single evaluations.
     #[arg(long, conflicts_with = "no_load")]
     only_load: bool,
+    /// Instead, measure only the hook.
+    #[arg(long, group = "part")]
+    hook: bool,
+    /// Instead, measure only one evaluation in Rego and in Python.
+    #[arg(long, group = "part")]
+    interpreters: bool,
+    /// Instead, measure the time from an edit of a Python policy to its test's result.
+    #[arg(long, group = "part")]
+    edit: bool,
     /// Instead, measure hot loading and backtests.
     #[arg(long, group = "part")]
     rollout: bool,
@@ -62,11 +80,17 @@ pub struct Args {
     /// Instead, measure what brokering adds to a call.
     #[arg(long, group = "part")]
     broker: bool,
+    /// Instead, measure what an idle server writes. Each round takes a minute.
+    #[arg(long, group = "part")]
+    idle: bool,
+    /// Instead, measure the CPU that 4,096 idle waiters take.
+    #[arg(long, group = "part")]
+    waiters: bool,
     /// Instead, measure what a loop's permissions add to a decision.
     #[arg(long, group = "part")]
     permissions: bool,
     /// Another build of Lockgate, to compare this one with.
-    #[arg(long, value_name = "BINARY", requires = "permissions")]
+    #[arg(long, value_name = "BINARY")]
     earlier: Option<PathBuf>,
     /// Instead, measure the console's lists at 10,000 runs.
     #[arg(long, group = "part")]
@@ -77,6 +101,24 @@ pub struct Args {
     /// Instead, measure a lookup in a table of a million rows, its load and a patch.
     #[arg(long, value_name = "DATABASE", group = "part")]
     tables: Option<Database>,
+    /// Instead, measure decisions with a member's token.
+    #[arg(long, group = "part")]
+    members: bool,
+    /// Instead, measure one counter that all calls share, from a near replica and a far one too.
+    #[arg(long, group = "part")]
+    counters: bool,
+    /// Instead, compare 50 tenants on one example's module with 5.
+    #[arg(long, value_name = "EXAMPLE", group = "part", num_args = 0..=1, default_missing_value = "airline-python")]
+    tenants: Option<String>,
+    /// Instead, compare 12 sets of 2,000 tools with 4.
+    #[arg(long, group = "part")]
+    tool_sets: bool,
+    /// Instead, measure a real coding agent's calls under builtin:coding.
+    #[arg(long, group = "part")]
+    coding: bool,
+    /// Instead, compare 10,000 rules with 100, and a list of 50,000 with one of 50.
+    #[arg(long, group = "part")]
+    large_rules: bool,
     /// Instead, measure the screening of a result of 100 KB.
     #[arg(long, group = "part")]
     results: bool,
@@ -131,15 +173,42 @@ async fn main() -> Result<ExitCode> {
         None if args.broker => {
             broker::measure(&args, &airline, scratch.path(), &mut targets).await?
         }
+        None if args.idle => {
+            idle::measure_writes(&args, &airline, scratch.path(), &mut targets).await?
+        }
+        None if args.waiters => {
+            idle::measure_waiters(&args, &airline, scratch.path(), &mut targets).await?
+        }
         None if args.permissions => {
             permissions::measure(&args, &airline, scratch.path(), &mut targets).await?
         }
         None if args.console => {
             console::measure(&args, &airline, scratch.path(), &mut targets).await?
         }
+        None if args.members => {
+            members::measure(&args, &airline, scratch.path(), &mut targets).await?
+        }
+        None if args.hook => hook::measure(&args, &airline, scratch.path(), &mut targets)?,
+        None if args.interpreters => {
+            evaluate::compare(&args, &airline, scratch.path(), &mut targets)?
+        }
+        None if args.edit => edit::measure(&args, scratch.path(), &mut targets)?,
         None if args.history => history::measure(&args, scratch.path(), &mut targets).await?,
         None if let Some(database) = args.tables => {
             tables::measure(&args, database, scratch.path(), &mut targets).await?
+        }
+        None if args.counters => counters::measure(&args, scratch.path(), &mut targets).await?,
+        None if let Some(example) = &args.tenants => {
+            caches::tenants(&args, &airline, example, scratch.path(), &mut targets).await?
+        }
+        None if args.tool_sets => {
+            caches::tool_sets(&args, &airline, scratch.path(), &mut targets).await?
+        }
+        None if args.coding => {
+            coding::measure(&args, &airline, scratch.path(), &mut targets).await?
+        }
+        None if args.large_rules => {
+            large_rules::measure(&args, scratch.path(), &mut targets).await?
         }
         None if args.results => results::measure(&args, scratch.path(), &mut targets).await?,
         None if args.audit => audit::measure(&args, &airline, scratch.path(), &mut targets).await?,
@@ -156,8 +225,7 @@ async fn against_opa(
     targets: &mut Targets,
 ) -> Result<()> {
     if !args.only_load {
-        let hook_ratio = hook::compare(args, airline, scratch)?;
-        targets.at_most("a hook with a warm server over an `opa eval` process", hook_ratio, 0.2);
+        hook::measure(args, airline, scratch, targets)?;
         evaluate::compare(args, airline, scratch, targets)?;
     }
     if args.no_load {
@@ -172,7 +240,10 @@ async fn against_opa(
             .await?,
         Server::opa("OPA, no log", args, None).await?,
     ];
+    let written_before = servers[0].bytes_written()?;
     let busy = take_turns(&mut servers, args, airline, 64).await?;
+    // OPA had the last turn, so by now the indexing and the log have caught up.
+    let written_each = (servers[0].bytes_written()? - written_before) / servers[0].calls as f64;
     let alone = take_turns(&mut servers, args, airline, 1).await?;
     let creating = creating::time(args, &servers[0]).await?;
     println!();
@@ -188,6 +259,7 @@ async fn against_opa(
         ours.p99.div_duration_f64(logging.p99.min(silent.p99)),
         1.0,
     );
+    targets.at_most("KB written for each of those decisions", written_each / 1e3, 5.0);
     let behind =
         alone[0].median.saturating_sub(alone[1].median).div_duration_f64(sync_time(scratch)?);
     targets.at_most("its median at one connection past OPA's with its log, in syncs", behind, 1.0);
@@ -219,7 +291,7 @@ async fn at_scale(
     }
     let busy = take_turns(&mut servers, args, airline, 64).await?;
     println!();
-    targets.at_most("a decision's cost at ten times the size", busy[1].rate / busy[0].rate, 1.3);
+    targets.at_most("a decision's cost at ten times the size", busy[1].rate / busy[0].rate, 1.2);
     targets.at_most("the server's peak resident memory, MB", servers[0].peak_megabytes()?, 300.0);
     Ok(())
 }

@@ -9,6 +9,7 @@ mod bundles;
 mod catalog;
 mod commit;
 mod conversation;
+mod counters;
 mod erasure;
 mod error;
 mod executions;
@@ -30,13 +31,17 @@ mod table_lookups;
 mod tallies;
 #[cfg(test)]
 mod tests;
+mod tokens;
 mod transact;
 mod wakeups;
 
 use std::sync::Arc;
 
 use crate::{
-    commit::Committer, health::LastProbe, sql::Database, table_lookups::GroupReader,
+    commit::Committer,
+    health::LastProbe,
+    sql::{Database, Peers},
+    table_lookups::GroupReader,
     wakeups::Wakeups,
 };
 
@@ -45,6 +50,7 @@ pub use answers::{AnswerFilter, AnswerRecord, RULE_KIND, RunRule};
 pub use bundles::{BundleRecord, HeldRun, MoveRecord};
 pub use commit::{Need, NewRunRows, RunTx};
 pub use conversation::{Claim, JudgmentRecord, MessageRecord, NewMessage};
+pub use counters::{CounterChains, CounterLink, CounterLocks, CounterUse};
 pub use error::StoreError;
 pub use executions::{ExecutionRecord, Refusal};
 pub use health::Failures;
@@ -61,7 +67,7 @@ pub use retention::{HOLD_KIND, HOLD_ON_ALL};
 pub use sealed::SEAL_HEAD_BYTES;
 pub use search::{FoundRun, RunFilter};
 pub use shadows::{ShadowRecord, ShadowTotals};
-pub use sql::{Location, copy_sqlite};
+pub use sql::{Liveness, Location, copy_sqlite};
 pub use table_changes::{Generation, SealedRow};
 pub use table_lookups::{RowKey, RowRef, RowState, SeenRows, TableHead};
 pub use tallies::{Tally, TallyKey};
@@ -69,6 +75,7 @@ pub use tallies::{Tally, TallyKey};
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 pub struct Store {
+    peers: Peers,
     database: Database,
     committer: Committer,
     group_reader: GroupReader,
@@ -83,11 +90,20 @@ impl Store {
         let database = Database::open(location, &wakeups).await?;
         let committer = Committer::start(database.clone(), Arc::clone(&wakeups))?;
         let group_reader = GroupReader::start(database.clone());
-        Ok(Self { database, committer, group_reader, wakeups, last_probe: Default::default() })
+        let peers = Peers::of(location)?;
+        Ok(Self {
+            peers,
+            database,
+            committer,
+            group_reader,
+            wakeups,
+            last_probe: Default::default(),
+        })
     }
 
     /// Waits for the transaction in progress. Whatever comes later fails.
     pub async fn close(&self) {
+        self.peers.close().await;
         self.database.close().await;
     }
 }
