@@ -1,6 +1,11 @@
 //! Numbers that compare exactly.
 
-use std::{cmp::Ordering, fmt, rc::Rc};
+use std::{
+    cmp::Ordering,
+    fmt,
+    hash::{Hash, Hasher},
+    rc::Rc,
+};
 
 use lockgate_policy::Decimal;
 use serde_json::{Number, Value};
@@ -67,6 +72,13 @@ impl PartialEq for Amount {
 }
 
 impl Eq for Amount {}
+
+impl Hash for Amount {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        // Adding zero turns -0 into 0, which it equals.
+        (self.rounded + 0.0).to_bits().hash(state);
+    }
+}
 
 impl fmt::Display for Amount {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

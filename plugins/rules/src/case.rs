@@ -10,7 +10,11 @@ use lockgate_policy::{Call, Context, Facts, Match, Permissions, Result};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::counters::{Booking, Definition};
+use crate::{
+    counters::{Booking, Definition},
+    index::{Index, Subject},
+    logic::Maybe,
+};
 
 /// serde_json would read an object whose key starts like this as some other value.
 const RESERVED_KEY: &str = "{\"$serde_json::private::";
@@ -45,6 +49,7 @@ impl<'a, 'c> Case<'a, 'c> {
         call: &'a Call,
         context: &'a Context<'c>,
         counters: &'a [Definition],
+        counters_by_tool: &Index,
     ) -> Result<Self> {
         let mut case = Self {
             call,
@@ -63,8 +68,8 @@ impl<'a, 'c> Case<'a, 'c> {
             matches: RefCell::default(),
             failure: OnceCell::new(),
         };
-        for (index, counter) in counters.iter().enumerate() {
-            let booking = counter.booking(&case)?;
+        for index in counters_by_tool.find(&Subject::Call(&case, Maybe)) {
+            let booking = counters[index].booking(&case)?;
             case.bookings.extend(booking.map(|booking| (index, booking)));
         }
         Ok(case)
@@ -164,7 +169,7 @@ impl<'a, 'c> Case<'a, 'c> {
         if !matches.contains_key(pattern) {
             matches.insert(pattern.into(), self.context.match_paths(pattern));
         }
-        matches[pattern].get(index).copied().unwrap_or(Match::Maybe)
+        matches[pattern].get(index).copied().unwrap_or(Maybe)
     }
 }
 

@@ -4,6 +4,7 @@ use lockgate_policy::{Facts, facts::Command};
 use serde_json::Value;
 
 use crate::{
+    index::{self, Indexed, Kind, Requirement, Root, Source, Subject, any_of},
     logic::{Always, Match, Maybe, Never, all, any, not, sure},
     paths::Host,
     value::{Operand, Test},
@@ -37,16 +38,16 @@ pub struct CommandMatcher {
 }
 
 enum Check {
-    Name(Vec<Name>),
+    Name(Indexed<Name>),
     Flags(Vec<String>),
     Effects(Vec<&'static str>),
     Only(Vec<&'static str>),
     Upstream(Vec<&'static str>),
     Operands(Test),
     Words(Test),
-    Hosts(Vec<Host>),
+    Hosts(Indexed<Host>),
     Obeys(bool),
-    Unless(Vec<CommandMatcher>),
+    Unless(Indexed<CommandMatcher>),
 }
 
 /// `git push --force origin`: the words that a command starts with, and flags that it has.
@@ -59,6 +60,10 @@ pub fn read_effects(node: &Node) -> Read<Vec<&'static str>> {
     node.each(|item| item.one_of("effect", &EFFECTS))
 }
 
+pub fn require_effect(effects: &[&str]) -> Requirement {
+    effects.iter().map(|effect| Source::Effect.key(Kind::Whole, effect)).collect()
+}
+
 pub fn has_any(found: &[String], wanted: &[impl AsRef<str>]) -> bool {
     wanted.iter().any(|wanted| found.iter().any(|found| found == wanted.as_ref()))
 }
@@ -68,16 +73,20 @@ pub fn has_only(found: &[String], permitted: &[&str]) -> bool {
 }
 
 impl CommandMatcher {
+    pub fn read_list(node: &Node) -> Read<Indexed<Self>> {
+        Ok(Indexed::new(node.each(Self::read)?, Self::requirements))
+    }
+
     /// Plain text is a `name`.
-    pub fn read(node: &Node) -> Read<Self> {
+    fn read(node: &Node) -> Read<Self> {
         if !node.is_map() {
             return Ok(Self {
-                checks: vec![Check::Name(vec![Name::read(node)?])],
+                checks: vec![Check::naming(vec![Name::read(node)?])],
                 node: node.clone(),
             });
         }
         let check = |(key, node): (&str, &Node)| match key {
-            "name" => node.each(Name::read).map(Check::Name),
+            "name" => node.each(Name::read).map(Check::naming),
             "flags" => node.each(read_flag).map(Check::Flags),
             "effects" => read_effects(node).map(Check::Effects),
             "only" if node.items().is_empty() => Ok(Check::Only(Vec::new())),
@@ -85,15 +94,15 @@ impl CommandMatcher {
             "upstream" => read_effects(node).map(Check::Upstream),
             "operands" => Test::read(node, Operand::Words).map(Check::Operands),
             "words" => Test::read(node, Operand::Words).map(Check::Words),
-            "hosts" => node.each(Host::read).map(Check::Hosts),
+            "hosts" => Host::read_list(node).map(Check::Hosts),
             "obeys" => node.boolean().map(Check::Obeys),
-            _ => node.each(Self::read).map(Check::Unless),
+            _ => Self::read_list(node).map(Check::Unless),
         };
         let checks = node.fields(&KEYS)?.iter().map(check).collect::<Read<_>>()?;
         let matcher = Self { checks, node: node.clone() };
-        let is_cancelled = matcher.checks.iter().any(|check| {
-            matches!(check, Check::Unless(others) if others.iter().any(|other| other.covers(&matcher)))
-        });
+        let is_cancelled = matcher.checks.iter().any(
+            |check| matches!(check, Check::Unless(others) if Self::any_covers(others, &matcher)),
+        );
         if is_cancelled {
             return Err(
                 node.error("no command can match, since `unless` covers every one of these")
@@ -102,11 +111,26 @@ impl CommandMatcher {
         Ok(matcher)
     }
 
+    pub fn requirements(&self) -> Vec<Requirement> {
+        self.checks.iter().flat_map(Check::requirements).collect()
+    }
+
+    pub fn any_covers(matchers: &Indexed<Self>, other: &Self) -> bool {
+        let with_a_whole_name = || {
+            let names = other.checks.iter().filter_map(|check| match check {
+                Check::Name(names) => names.first(),
+                _ => None,
+            });
+            names.flat_map(Name::requirements).chain(other.requirements()).collect()
+        };
+        matchers.alike(with_a_whole_name).any(|matcher| matcher.covers(other))
+    }
+
     /// Whether it evidently picks every command that `other` does, as `git` does for `git push`.
-    pub fn covers(&self, other: &Self) -> bool {
+    fn covers(&self, other: &Self) -> bool {
         let [Check::Name(names)] = &self.checks[..] else { return self == other };
         let is_covered = |theirs: &Name| {
-            names.iter().any(|name| {
+            names.alike(|| theirs.requirements()).any(|name| {
                 theirs.words.starts_with(&name.words)
                     && name.flags.iter().all(|flag| theirs.flags.contains(flag))
             })
@@ -122,9 +146,10 @@ impl CommandMatcher {
     }
 
     /// `index` is into the facts' commands.
-    pub fn evaluate_any(matchers: &[Self], index: usize, facts: &Facts) -> Match {
+    pub fn evaluate_any(matchers: &Indexed<Self>, index: usize, facts: &Facts) -> Match {
         let evaluate = |check: &Check| check.evaluate(index, facts);
-        any(matchers.iter().map(|matcher| all(matcher.checks.iter().map(evaluate))))
+        let candidates = matchers.candidates(&Subject::Command(facts, index));
+        any(candidates.map(|matcher| all(matcher.checks.iter().map(evaluate))))
     }
 }
 
@@ -141,11 +166,32 @@ fn read_flag(node: &Node) -> Read<String> {
 }
 
 impl Check {
+    fn naming(names: Vec<Name>) -> Self {
+        Self::Name(Indexed::new(names, Name::requirements))
+    }
+
+    fn requirements(&self) -> Vec<Requirement> {
+        match self {
+            Self::Name(names) => any_of(names.iter().map(Name::requirements)),
+            Self::Flags(flags) => {
+                any_of(flags.iter().map(|flag| require_flag(flag).into_iter().collect()))
+            }
+            Self::Effects(effects) => vec![require_effect(effects)],
+            Self::Operands(test) => index::of_test(test, &Root::Operands),
+            Self::Words(test) => index::of_test(test, &Root::Words),
+            Self::Hosts(hosts) => any_of(hosts.iter().map(Host::requirements)),
+            Self::Only(_) | Self::Upstream(_) | Self::Obeys(_) | Self::Unless(_) => Vec::new(),
+        }
+    }
+
     fn evaluate(&self, index: usize, facts: &Facts) -> Match {
         let Some(command) = facts.commands.get(index) else { return Never };
         let list = |texts: &[String]| Value::from_iter(texts.iter().cloned());
         match self {
-            Self::Name(names) => any(names.iter().map(|name| name.evaluate(command))),
+            Self::Name(names) => {
+                let candidates = names.candidates(&Subject::Command(facts, index));
+                any(candidates.map(|name| name.evaluate(command)))
+            }
             Self::Flags(flags) => sure(flags.iter().any(|flag| has_flag(command, flag))),
             Self::Effects(effects) => sure(has_any(&command.effects, effects)),
             Self::Only(effects) => sure(has_only(&command.effects, effects)),
@@ -155,13 +201,18 @@ impl Check {
             Self::Hosts(hosts) => {
                 let mut urls =
                     facts.urls.iter().filter(|url| url.command == Some(index)).peekable();
-                let is_listed = |url| hosts.iter().any(|host| host.matches(url));
+                let is_listed = |url| Host::any_matches(hosts, url);
                 sure(urls.peek().is_some() && urls.all(is_listed))
             }
             Self::Obeys(wanted) => sure(command.obeys.is_empty() != *wanted),
             Self::Unless(matchers) => not(CommandMatcher::evaluate_any(matchers, index, facts)),
         }
     }
+}
+
+/// A bundle such as `-rf` need not be among a command's words.
+fn require_flag(flag: &str) -> Option<Requirement> {
+    (flag.starts_with("--") || flag.len() <= 2).then(|| vec![Source::Word.key(Kind::Whole, flag)])
 }
 
 /// `-rf` is also `-r` and `-f`, wherever they stand.
@@ -191,6 +242,12 @@ impl Name {
             |word: &String| !word.starts_with('-') || (word == "-m" && text.starts_with("python "));
         let (words, flags) = text.split_whitespace().map(String::from).partition(is_word);
         Ok(Self { words, flags })
+    }
+
+    fn requirements(&self) -> Vec<Requirement> {
+        let sources = [Source::Program].into_iter().chain(std::iter::repeat(Source::Word));
+        let words = sources.zip(&self.words).map(|(own, word)| vec![own.key(Kind::Whole, word)]);
+        words.chain(self.flags.iter().filter_map(|flag| require_flag(flag))).collect()
     }
 
     fn evaluate(&self, command: &Command) -> Match {

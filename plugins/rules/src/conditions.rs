@@ -7,11 +7,12 @@ use lockgate_policy::facts::Url;
 use crate::{
     Case,
     clock::{Clock, Zone},
-    commands::{CommandMatcher, has_any, has_only, read_effects},
+    commands::{CommandMatcher, has_any, has_only, read_effects, require_effect},
     counters::Definition,
     earlier::Earlier,
+    index::{self, Indexed, Requirement, Root, Subject, any_of},
     inquiry::Inquiry,
-    logic::{Always, Match, Maybe, Never, sure},
+    logic::{Always, Match, Maybe, Never, opposite, sure},
     paths::{Host, PathMatcher},
     permissions::PermissionTests,
     tools::Tools,
@@ -58,9 +59,9 @@ pub struct Conditions {
     /// By the counter's index.
     pub counters: Vec<(usize, Test)>,
     pub clock: Option<Clock>,
-    pub commands: Option<Vec<CommandMatcher>>,
-    pub paths: Option<Vec<PathMatcher>>,
-    pub hosts: Option<Vec<Host>>,
+    pub commands: Option<Indexed<CommandMatcher>>,
+    pub paths: Option<Indexed<PathMatcher>>,
+    pub hosts: Option<Indexed<Host>>,
     pub effects: Option<Vec<&'static str>>,
     pub opaque: Option<bool>,
     /// `opaque: any`, with which they can hold throughout an opaque call, by the facts' best guess.
@@ -72,7 +73,7 @@ pub struct Conditions {
     pub earlier: Vec<Earlier>,
     pub result: Option<Tests>,
     pub failed: Option<bool>,
-    pub unless: Vec<Conditions>,
+    pub unless: Indexed<Conditions>,
     /// Whether they or an exception read a table, the history or a result. That part comes last.
     pub is_costly: bool,
 }
@@ -123,9 +124,9 @@ impl Conditions {
             attributes: fields.get("attributes", |node| Tests::read(node, Operand::Attribute))?,
             counters,
             clock: Clock::read(fields, around.zone)?,
-            commands: fields.get("commands", |node| node.each(CommandMatcher::read))?,
-            paths: fields.get("paths", |node| node.each(PathMatcher::read))?,
-            hosts: fields.get("hosts", |node| node.each(Host::read))?,
+            commands: fields.get("commands", CommandMatcher::read_list)?,
+            paths: fields.get("paths", PathMatcher::read_list)?,
+            hosts: fields.get("hosts", Host::read_list)?,
             effects: fields.get("effects", read_effects)?,
             opaque: opaque.flatten(),
             admits_opaque: opaque == Some(None),
@@ -136,7 +137,10 @@ impl Conditions {
             earlier: fields.get("earlier", |node| node.each(Earlier::read))?.unwrap_or_default(),
             result: fields.get("result", Tests::read_for_result)?,
             failed: fields.get("failed", Node::boolean)?,
-            unless: fields.get("unless", |node| node.each(exception))?.unwrap_or_default(),
+            unless: Indexed::new(
+                fields.get("unless", |node| node.each(exception))?.unwrap_or_default(),
+                |own| own.requirements(Always),
+            ),
             is_costly: false,
         };
         conditions.is_costly = conditions.any(&|own| {
@@ -178,6 +182,37 @@ impl Conditions {
         self.commands.is_some() || self.paths.is_some() || self.hosts.is_some()
     }
 
+    /// What a call must have for them to hold surely `enough`. Trying them on any other call leaves
+    /// no trace. What is required for `Always` is required for `Maybe` too.
+    pub fn requirements(&self, enough: Match) -> Vec<Requirement> {
+        let mut required = self.requirements_of_call();
+        let commands = self.commands.iter().flat_map(|own| own.iter());
+        let commands = commands.map(CommandMatcher::requirements);
+        let paths = self.paths.iter().flat_map(|own| own.iter()).map(PathMatcher::requirements);
+        let hosts = self.hosts.iter().flat_map(|own| own.iter()).map(Host::requirements);
+        if enough != Always {
+            required.extend([any_of(commands), any_of(paths), any_of(hosts)].into_iter().flatten());
+        } else if !self.any(&|own| own.permissions.is_some() || !own.counters.is_empty()) {
+            // Those two leave a doubt for the verdict's message, even where the lists do not match.
+            required.extend(match self.commands {
+                Some(_) => any_of(commands),
+                None => any_of(paths.chain(hosts)),
+            });
+        }
+        required
+    }
+
+    /// As `requirements`, leaving aside the call's commands, paths and hosts.
+    pub fn requirements_of_call(&self) -> Vec<Requirement> {
+        let attributes = self.attributes.iter().flat_map(|tests| &tests.0);
+        let attributes = attributes
+            .flat_map(|(name, test)| index::of_test(test, &Root::Attribute(name.clone())));
+        let tools = self.tools.iter().flat_map(|tools| tools.requirements());
+        let arguments = self.arguments.iter().flat_map(index::of_tests);
+        let effects = self.effects.as_deref().map(require_effect);
+        tools.chain(arguments).chain(attributes).chain(effects).collect()
+    }
+
     /// Whether they surely hold, for every command, path and host of a call that is not opaque.
     pub fn hold_throughout(&self, case: &Case<'_, '_>) -> bool {
         (case.facts.opaque.is_none() || self.admits_opaque)
@@ -210,7 +245,8 @@ impl Conditions {
     }
 
     fn plain_exception_applies(&self, enough: Match, case: &Case<'_, '_>) -> bool {
-        self.unless.iter().any(|exception| !exception.is_costly && exception.defeat(enough, case))
+        let mut exceptions = self.unless.candidates(&Subject::Call(case, opposite(enough)));
+        exceptions.any(|exception| !exception.is_costly && exception.defeat(enough, case))
     }
 
     fn costly_part_is(&self, enough: Match, case: &Case<'_, '_>) -> bool {
@@ -224,7 +260,8 @@ impl Conditions {
                 return Never;
             }
             // All that keeps a call from being allowed is asked about, so that its card shows it.
-            let costly = self.unless.iter().filter(|exception| exception.is_costly);
+            let exceptions = self.unless.candidates(&Subject::Call(case, opposite(enough)));
+            let costly = exceptions.filter(|exception| exception.is_costly);
             let defeats = costly.filter(|exception| exception.defeat(enough, case)).count();
             sure(holds && defeats == 0)
         });
@@ -290,7 +327,7 @@ impl Conditions {
             }
         };
         let covers_url = |url: &Url| match &self.hosts {
-            Some(hosts) => hosts.iter().any(|host| host.matches(url)),
+            Some(hosts) => Host::any_matches(hosts, url),
             None => self.commands.is_some() && url.command.is_some(),
         };
         has_subject
@@ -313,7 +350,7 @@ impl Conditions {
 
     pub fn cover_path(&self, index: usize, case: &Case<'_, '_>) -> bool {
         match &self.paths {
-            Some(matchers) => PathMatcher::evaluate_any(matchers, index, case) == Always,
+            Some(matchers) => PathMatcher::any_picks(matchers, index, Always, case),
             None => case.facts.paths[index].workspace && !case.facts.paths[index].secret,
         }
     }
@@ -326,7 +363,7 @@ impl Conditions {
     pub fn pick_path(&self, index: usize, case: &Case<'_, '_>) -> bool {
         self.paths.as_ref().is_some_and(|matchers| {
             self.evaluate_command(case.facts.paths[index].command, case) > Never
-                && PathMatcher::evaluate_any(matchers, index, case) > Never
+                && PathMatcher::any_picks(matchers, index, Maybe, case)
         })
     }
 
@@ -342,8 +379,7 @@ impl Conditions {
         let mut subject = None;
         if let Some(hosts) = &self.hosts {
             let mut urls = facts.urls.iter().filter(|url| evaluate(url.command) > Never);
-            subject =
-                Some(urls.find(|url| hosts.iter().any(|host| host.matches(url)))?.host.clone());
+            subject = Some(urls.find(|url| Host::any_matches(hosts, url))?.host.clone());
         }
         if self.paths.is_some() {
             let index = (0..facts.paths.len()).find(|index| self.pick_path(*index, case))?;

@@ -2,12 +2,17 @@
 
 mod amount;
 mod case;
+mod choices;
 mod clock;
 mod commands;
 mod conditions;
 mod counters;
 mod describe;
 mod earlier;
+mod expression;
+#[cfg(target_arch = "wasm32")]
+mod heap;
+mod index;
 mod inquiry;
 mod lint;
 mod literal;
@@ -15,7 +20,9 @@ mod logic;
 mod needs;
 mod origin;
 mod paths;
+mod patterns;
 mod permissions;
+mod precedence;
 mod remember;
 mod results;
 mod rule;
@@ -42,6 +49,9 @@ use crate::{
     clock::Zone,
     conditions::{Conditions, Surroundings},
     counters::{Booking, Definition},
+    index::{Index, Subject},
+    logic::Maybe,
+    precedence::Precedence,
     results::ResultRule,
     rule::{Answer, Kind, Rule},
     yaml::{Node, Read},
@@ -53,10 +63,11 @@ const PROBLEMS_MAX: usize = 20;
 
 struct Rules {
     rules: Vec<Rule>,
-    /// The indexes of the rules that ask where a value came from, other than those that deny.
-    testing_origins: Vec<usize>,
+    precedence: Precedence,
     results: Vec<ResultRule>,
+    results_by_call: Index,
     counters: Vec<Definition>,
+    counters_by_tool: Index,
     zone: Option<Zone>,
     default: Answer,
     default_line: usize,
@@ -75,14 +86,17 @@ impl Configure for Rules {
         let text = file.text()?;
         let root = yaml::parse(text).map_err(|error| spelling::with_remedy(error, text))?;
         let rules = Self::read(&root)?;
+        drop(root);
         refuse(lint::problems(&rules))?;
+        #[cfg(target_arch = "wasm32")]
+        heap::fill_holes();
         Ok(rules)
     }
 }
 
 impl Policy for Rules {
     fn evaluate(&self, call: &Call, context: &mut Context) -> Result<Verdict> {
-        let case = Case::new(call, context, &self.counters)?;
+        let case = Case::new(call, context, &self.counters, &self.counters_by_tool)?;
         self.reached_results.take();
         let verdict = self.verdict(&case);
         for Booking { counter, amount, gives_back } in case.finish()? {
@@ -99,9 +113,10 @@ impl Policy for Rules {
     }
 
     fn screen_result(&self, call: &Call, context: &mut Context) -> Result<ResultVerdict> {
-        let case = Case::new(call, context, &[])?;
+        let case = Case::new(call, context, &[], &Index::default())?;
         self.reached.set(None);
-        let rules = || self.results.iter().enumerate();
+        let found = self.results_by_call.find(&Subject::Call(&case, Maybe));
+        let rules = || found.iter().map(|index| (*index, &self.results[*index]));
         if let Some((index, verdict)) =
             rules().find_map(|(index, rule)| Some((index, rule.withholds(&case)?)))
         {
@@ -154,15 +169,19 @@ impl Rules {
         let default = fields.get("default", Answer::read_default)?;
         let list = |key| fields.get(key, read_list).map(Option::unwrap_or_default);
         let rules = read_all(list("rules")?, |node| Rule::read(node, file))?;
-        let tests_origins =
-            |rule: &Rule| rule.answer.kind != Kind::Deny && rule.conditions.test_origins();
+        let results = read_all(list("results")?, |node| ResultRule::read(node, file))?;
+        let default = default.unwrap_or(Answer::no_rule(Kind::Deny));
         Ok(Self {
-            testing_origins: (0..rules.len())
-                .filter(|index| tests_origins(&rules[*index]))
-                .collect(),
+            precedence: Precedence::new(&rules, list("rules")?, default.remember),
+            results_by_call: Index::new((0..results.len()).collect(), &|index| {
+                results[index].conditions.requirements(Maybe)
+            }),
+            counters_by_tool: Index::new((0..counters.len()).collect(), &|index| {
+                counters[index].tools.iter().flat_map(|tools| tools.requirements()).collect()
+            }),
             rules,
-            results: read_all(list("results")?, |node| ResultRule::read(node, file))?,
-            default: default.unwrap_or(Answer::no_rule(Kind::Deny)),
+            results,
+            default,
             default_line: fields.node("default").unwrap_or(root).line(),
             reached: Cell::default(),
             reached_results: RefCell::default(),
@@ -187,7 +206,9 @@ impl Rules {
 
     fn verdict(&self, case: &Case<'_, '_>) -> Verdict {
         let mut kept_from_allowing = None;
-        for (index, Rule { conditions, answer }) in self.by_precedence() {
+        let found = self.precedence.to_try(case);
+        for (rank, index) in found.iter().copied().enumerate() {
+            let Rule { conditions, answer } = &self.rules[index];
             self.reached.set(Some(index));
             if answer.kind == Kind::Allow {
                 if conditions.hold_throughout(case) {
@@ -202,7 +223,7 @@ impl Rules {
                     self.ask_origins_after(index, case);
                 }
                 let verdict = answer.verdict(&subject, &findings, doubt, whole);
-                return self.with_offer(answer, verdict, case);
+                return self.with_offer(answer, verdict, &found[rank..], case);
             }
             case.doubt.set(None);
         }
@@ -211,7 +232,7 @@ impl Rules {
         match (&case.facts.opaque, self.default.kind) {
             (None, _) => {
                 let verdict = self.default.verdict("", &findings, kept_from_allowing, true);
-                self.with_offer(&self.default, verdict, case)
+                self.with_offer(&self.default, verdict, &[], case)
             }
             (Some(why), Kind::Allow) => {
                 Verdict::ask("opaque", format!("what this call does cannot be known: {why}"))
@@ -222,15 +243,21 @@ impl Rules {
 
     /// An approval settles the later rules too, so the card should show the origins that they test.
     fn ask_origins_after(&self, index: usize, case: &Case<'_, '_>) {
-        for later in self.testing_origins.iter().filter(|later| **later > index) {
-            self.rules[*later].conditions.hold_somewhere(case);
+        for later in self.precedence.testing_origins(case).into_iter().filter(|own| *own > index) {
+            self.rules[later].conditions.hold_somewhere(case);
         }
     }
 
-    fn with_offer(&self, answer: &Answer, verdict: Verdict, case: &Case<'_, '_>) -> Verdict {
+    fn with_offer(
+        &self,
+        answer: &Answer,
+        verdict: Verdict,
+        untried: &[usize],
+        case: &Case<'_, '_>,
+    ) -> Verdict {
         match verdict {
             Verdict::RequireApproval(approval) if answer.remember => {
-                approval.remember(remember::offer(&self.rules, case).unwrap_or_default()).into()
+                approval.remember(remember::offer(self, untried, case).unwrap_or_default()).into()
             }
             _ => verdict,
         }

@@ -15,6 +15,11 @@ pub fn not(answer: Match) -> Match {
     }
 }
 
+/// How surely something must hold to keep its negation from holding surely `enough`.
+pub fn opposite(enough: Match) -> Match {
+    if enough == Always { Maybe } else { Always }
+}
+
 /// Stops at the first `Never`, so put what is cheap first.
 pub fn all(answers: impl IntoIterator<Item = Match>) -> Match {
     let least = |least: Match, answer| (answer != Never).then_some(least.min(answer));

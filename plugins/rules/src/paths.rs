@@ -4,7 +4,9 @@ use lockgate_policy::facts::Url;
 
 use crate::{
     Case,
-    logic::{Match, all, any, not, sure},
+    index::{Indexed, Kind, Requirement, Source, Subject, any_of},
+    logic::{Match, opposite},
+    patterns,
     yaml::{Node, Read},
 };
 
@@ -24,8 +26,8 @@ enum Check {
     Workspace(bool),
     Secret(bool),
     Protected(bool),
-    Matches(Vec<String>),
-    Unless(Vec<PathMatcher>),
+    Matches(Indexed<String>),
+    Unless(Indexed<PathMatcher>),
 }
 
 /// `example.com` is that host, and `*.example.com` any beneath it. Either may have a `:port`.
@@ -37,10 +39,14 @@ pub struct Host {
 }
 
 impl PathMatcher {
+    pub fn read_list(node: &Node) -> Read<Indexed<Self>> {
+        Ok(Indexed::new(node.each(Self::read)?, Self::requirements))
+    }
+
     /// Plain text is a pattern.
-    pub fn read(node: &Node) -> Read<Self> {
+    fn read(node: &Node) -> Read<Self> {
         if !node.is_map() {
-            return Ok(Self(vec![Check::Matches(vec![read_pattern(node)?])]));
+            return Ok(Self(vec![Check::matching(vec![read_pattern(node)?])]));
         }
         let check = |(key, node): (&str, &Node)| match key {
             "access" => node.each(|item| item.one_of("access", &ACCESSES)).map(Check::Access),
@@ -50,27 +56,49 @@ impl PathMatcher {
             "workspace" => node.boolean().map(Check::Workspace),
             "secret" => node.boolean().map(Check::Secret),
             "protected" => node.boolean().map(Check::Protected),
-            "matches" => node.each(read_pattern).map(Check::Matches),
-            _ => node.each(Self::read).map(Check::Unless),
+            "matches" => node.each(read_pattern).map(Check::matching),
+            _ => Self::read_list(node).map(Check::Unless),
         };
         node.fields(&KEYS)?.iter().map(check).collect::<Read<_>>().map(Self)
     }
 
-    /// `index` is into the facts' paths.
-    pub fn evaluate_any(matchers: &[Self], index: usize, case: &Case<'_, '_>) -> Match {
-        let path = &case.facts.paths[index];
-        let evaluate = |check: &Check| match check {
-            Check::Access(accesses) => sure(accesses.contains(&path.access.as_str())),
-            Check::Glob(wanted) => sure(path.glob == *wanted),
-            Check::Listed(wanted) => sure(path.listed == *wanted),
-            Check::Root(wanted) => sure(path.root == *wanted),
-            Check::Workspace(wanted) => sure(path.workspace == *wanted),
-            Check::Secret(wanted) => sure(path.secret == *wanted),
-            Check::Protected(wanted) => sure(path.protected == *wanted),
-            Check::Matches(patterns) => any(patterns.iter().map(|p| case.match_path(p, index))),
-            Check::Unless(matchers) => not(Self::evaluate_any(matchers, index, case)),
+    pub fn requirements(&self) -> Vec<Requirement> {
+        let of_check = |check: &Check| match check {
+            Check::Matches(own) => any_of(own.iter().map(|own| patterns::requirements(own))),
+            _ => Vec::new(),
         };
-        any(matchers.iter().map(|matcher| all(matcher.0.iter().map(evaluate))))
+        self.0.iter().flat_map(of_check).collect()
+    }
+
+    /// Whether some matcher picks a path surely `enough`. `index` is into the facts' paths.
+    pub fn any_picks(
+        matchers: &Indexed<Self>,
+        index: usize,
+        enough: Match,
+        case: &Case<'_, '_>,
+    ) -> bool {
+        let (path, subject) = (&case.facts.paths[index], Subject::Path(case, index, enough));
+        let holds = |check: &Check| match check {
+            Check::Access(accesses) => accesses.contains(&path.access.as_str()),
+            Check::Glob(wanted) => path.glob == *wanted,
+            Check::Listed(wanted) => path.listed == *wanted,
+            Check::Root(wanted) => path.root == *wanted,
+            Check::Workspace(wanted) => path.workspace == *wanted,
+            Check::Secret(wanted) => path.secret == *wanted,
+            Check::Protected(wanted) => path.protected == *wanted,
+            Check::Matches(patterns) => {
+                patterns.candidates(&subject).any(|own| case.match_path(own, index) >= enough)
+            }
+            Check::Unless(matchers) => !Self::any_picks(matchers, index, opposite(enough), case),
+        };
+        matchers.candidates(&subject).any(|matcher| matcher.0.iter().all(holds))
+    }
+}
+
+impl Check {
+    /// Each pattern that is tried is a call to the host, so even two gain by an index.
+    fn matching(patterns: Vec<String>) -> Self {
+        Self::Matches(Indexed::if_above(1, patterns, |own| patterns::requirements(own)))
     }
 }
 
@@ -84,7 +112,11 @@ fn read_pattern(node: &Node) -> Read<String> {
 }
 
 impl Host {
-    pub fn read(node: &Node) -> Read<Self> {
+    pub fn read_list(node: &Node) -> Read<Indexed<Self>> {
+        Ok(Indexed::new(node.each(Self::read)?, Self::requirements))
+    }
+
+    fn read(node: &Node) -> Read<Self> {
         let text = node.text()?.to_ascii_lowercase();
         let with_port =
             text.rsplit_once(':').and_then(|(name, port)| Some((name, port.parse().ok()?)));
@@ -104,8 +136,26 @@ impl Host {
         Ok(Self { domain: domain.into(), beneath: domain != name, port })
     }
 
+    pub fn requirements(&self) -> Vec<Requirement> {
+        let kind = if self.beneath { Kind::End } else { Kind::Whole };
+        vec![vec![Source::Host.key(kind, self.name())]]
+    }
+
+    /// The host, or how those beneath it end.
+    fn name(&self) -> String {
+        [if self.beneath { "." } else { "" }, &self.domain].concat()
+    }
+
+    pub fn any_covers(hosts: &Indexed<Self>, other: &Self) -> bool {
+        hosts.candidates(&Subject::Host(&other.name())).any(|host| host.covers(other))
+    }
+
+    pub fn any_matches(hosts: &Indexed<Self>, url: &Url) -> bool {
+        hosts.candidates(&Subject::Host(&url.host)).any(|host| host.matches(url))
+    }
+
     /// Whether it matches every URL that `other` does.
-    pub fn covers(&self, other: &Self) -> bool {
+    fn covers(&self, other: &Self) -> bool {
         let is_named = match other.domain.strip_suffix(&self.domain) {
             Some("") => self.beneath == other.beneath,
             Some(labels) => self.beneath && labels.ends_with('.'),
@@ -114,7 +164,7 @@ impl Host {
         is_named && self.port.is_none_or(|port| other.port == Some(port))
     }
 
-    pub fn matches(&self, url: &Url) -> bool {
+    fn matches(&self, url: &Url) -> bool {
         url.is_within(&self.domain)
             && (url.host != self.domain) == self.beneath
             && self.port.is_none_or(|port| url.port == Some(port))

@@ -3,34 +3,32 @@
 
 use lockgate_policy::facts::{Command, Path, Url};
 
-use crate::{
-    Case,
-    commands::has_only,
-    conditions::Conditions,
-    rule::{Kind, Rule},
-};
+use crate::{Case, Rules, commands::has_only, conditions::Conditions, rule::Kind};
 
 /// How far beneath the home directory, or the root, a directory in a rule lies at most. That is
 /// about where one project ends and the next begins.
 const DEPTH_MAX: usize = 3;
 const PLAIN_EFFECTS: [&str; 4] = ["read", "write", "inspect", "glob_as_flag"];
 
-/// `None` if some part of the call has to be asked about each time.
-pub fn offer(rules: &[Rule], case: &Case<'_, '_>) -> Option<Vec<String>> {
+/// `None` if some part of the call has to be asked about each time. `untried` are the indexes
+/// of the rules that may still match, starting with the one that asks.
+pub fn offer(
+    Rules { rules, precedence, .. }: &Rules,
+    untried: &[usize],
+    case: &Case<'_, '_>,
+) -> Option<Vec<String>> {
     if case.facts.opaque.is_some() {
         return None;
     }
-    let asking = rules.iter().filter(|rule| {
-        rule.answer.kind == Kind::Ask && rule.conditions.hold_somewhere(case).is_some()
-    });
+    let asking =
+        untried.iter().map(|index| &rules[*index]).filter(|rule| rule.answer.kind == Kind::Ask);
+    let asking = asking.filter(|rule| rule.conditions.hold_somewhere(case).is_some());
     let asking: Vec<&Conditions> = asking
         .map(|rule| rule.answer.remember.then_some(&rule.conditions))
         .collect::<Option<_>>()?;
-    let allowing: Vec<&Conditions> = rules
-        .iter()
-        .filter(|rule| rule.answer.kind == Kind::Allow && rule.conditions.apply_to(case))
-        .map(|rule| &rule.conditions)
-        .collect();
+    let allowing = precedence.allowing_in_part(case).into_iter();
+    let allowing: Vec<&Conditions> =
+        allowing.map(|index| &rules[index].conditions).filter(|own| own.apply_to(case)).collect();
     let mut offered = describe(
         case,
         |index| {

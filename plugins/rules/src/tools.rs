@@ -1,6 +1,7 @@
 //! Picks out tools by name.
 
 use crate::{
+    index::{self, Indexed, Kind, Requirement, Root, Source, Subject},
     logic::Always,
     value::{Operand, Test},
     yaml::{Node, Read},
@@ -8,7 +9,7 @@ use crate::{
 
 pub enum Tools {
     /// Each with its line. A final `*` stands for any ending.
-    Named(Vec<(String, usize)>),
+    Named(Indexed<(String, usize)>),
     Passing(Test),
 }
 
@@ -24,13 +25,22 @@ impl Tools {
             name if name.contains([',', '|']) => Err(node.error("for several tools, write [a, b]")),
             name => Ok((name.into(), node.line())),
         };
-        node.each(name).map(Self::Named)
+        Ok(Self::Named(Indexed::new(node.each(name)?, |(name, _)| vec![vec![key(name)]])))
     }
 
     pub fn include(&self, tool: &str) -> bool {
         match self {
-            Self::Named(names) => names.iter().any(|(name, _)| name_fits(name, tool)),
+            Self::Named(names) => {
+                names.candidates(&Subject::Tool(tool)).any(|(name, _)| name_fits(name, tool))
+            }
             Self::Passing(test) => test.evaluate(Some(&tool.into())) == Always,
+        }
+    }
+
+    pub fn requirements(&self) -> Vec<Requirement> {
+        match self {
+            Self::Named(names) => vec![names.iter().map(|(name, _)| key(name)).collect()],
+            Self::Passing(test) => index::of_test(test, &Root::Tool),
         }
     }
 
@@ -38,6 +48,13 @@ impl Tools {
     pub fn patterns(&self) -> Option<Vec<String>> {
         let Self::Named(names) = self else { return None };
         Some(names.iter().map(|(name, _)| name.clone()).collect())
+    }
+}
+
+fn key(name: &str) -> index::Key {
+    match name.strip_suffix('*') {
+        Some(start) => Source::Tool.key(Kind::Start, start),
+        None => Source::Tool.key(Kind::Whole, name),
     }
 }
 

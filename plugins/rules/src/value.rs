@@ -2,11 +2,12 @@
 
 use std::cmp::Ordering;
 
-use regex_lite::Regex;
 use serde_json::Value;
 
 use crate::{
     amount::Amount,
+    choices::Choices,
+    expression::Expression,
     lint,
     literal::Literal,
     logic::{Match, Maybe, Never, all, any, not, sure},
@@ -73,10 +74,10 @@ pub struct Check {
 }
 
 pub enum CheckKind {
-    OneOf(Vec<Literal>),
+    OneOf(Choices),
     Compare(Amount, fn(Ordering) -> bool),
     Text(String, fn(&str, &str) -> bool),
-    Matches(Regex),
+    Matches(Expression),
     Exists(bool),
     Any(Test),
     All(Test),
@@ -228,12 +229,12 @@ impl Check {
         let compare = |holds| spelling::read_number(node).map(|bound| Compare(bound, holds));
         let text = |holds| node.text().map(|part| Text(part.into(), holds));
         let kind = match key {
-            "equals" => Literal::read(node, operand).map(|literal| OneOf(vec![literal])),
+            "equals" => Literal::read(node, operand).map(|own| OneOf(Choices::new(vec![own]))),
             "one_of" => {
                 if matches!(operand, Operand::Argument | Operand::Attribute | Operand::Mention) {
                     node.items().iter().try_for_each(spelling::refuse_prefix)?;
                 }
-                node.each(|item| Literal::read(item, operand)).map(OneOf)
+                node.each(|item| Literal::read(item, operand)).map(Choices::new).map(OneOf)
             }
             "above" => compare(Ordering::is_gt),
             "at_least" => compare(Ordering::is_ge),
@@ -242,7 +243,7 @@ impl Check {
             "starts_with" => text(|text, part| text.starts_with(part)),
             "ends_with" => text(|text, part| text.ends_with(part)),
             "contains" => text(|text, part| text.contains(part)),
-            "matches" => Regex::new(node.text()?)
+            "matches" => Expression::new(node.text()?)
                 .map(Matches)
                 .map_err(|error| node.error(format_args!("not a regular expression: {error}"))),
             "exists" => node.boolean().map(Exists),
@@ -267,7 +268,7 @@ impl Check {
         match (&self.kind, value) {
             (Not(test), _) => not(test.evaluate(value)),
             (Exists(wanted), _) => sure(value.is_some_and(|v| !v.is_null()) == *wanted),
-            (OneOf(choices), Some(value)) => any(choices.iter().map(|own| own.equals(value))),
+            (OneOf(choices), Some(value)) => choices.include(value),
             (CheckKind::Private(wanted), None | Some(Value::Null)) => sure(!wanted),
             (_, None | Some(Value::Null)) => Never,
             (Compare(bound, holds), Some(Value::Number(number))) => {

@@ -210,3 +210,32 @@ fn a_zone_is_the_hosts_and_a_misspelt_one_is_refused() {
     let said = Output::of(check.arg(dir.path()), "").exits(2);
     assert_mentions(said, "did you mean `Pacific/Pago_Pago`?");
 }
+
+#[test]
+fn lists_of_fifty_thousand_stay_within_the_limits_on_a_call() {
+    let list = |item: fn(usize) -> String| (0..50_000).map(item).collect::<Vec<_>>().join(", ");
+    let rules = format!(
+        "default: allow\nrules:
+  - {{name: recipient, verdict: deny, tool: Task, arguments: {{to: {{any: [{}]}}}}}}
+  - {{name: path, verdict: deny, paths: [{}]}}",
+        list(|n| format!("u{n}@example.com")),
+        list(|n| format!("data/{n}/")),
+    );
+    let send = |first: usize| {
+        let to: Vec<_> = (first..first + 100).rev().map(|n| format!("u{n}@example.com")).collect();
+        call("Task", json!({"to": to}))
+    };
+    assert_answers(
+        &rules,
+        &[],
+        &[
+            (send(50_000), "allow"),
+            (send(49_999), "deny recipient"),
+            (bash("cat data/49999/a"), "deny path"),
+            (bash("cat data/50000/a"), "allow"),
+            (bash("grep -r x data"), "deny path"),
+            (bash("grep -r x src data/50000"), "allow"),
+            (bash("cat data/4999?/a"), "deny path"),
+        ],
+    );
+}

@@ -173,7 +173,7 @@ impl<'a> Describer<'a> {
         if is_implied {
             self.implied_tools(conditions, &selection);
         }
-        for exception in &conditions.unless {
+        for exception in conditions.unless.iter() {
             self.conditions(exception, &selection, Position { is_exception: true, ..position });
         }
         selection

@@ -45,7 +45,7 @@ fn check<'r>(
         let problem = problem(&rules.counters[*index], test, conditions.names_tool, &tools);
         problems.extend(problem.map(|problem| (test.line, problem)));
     }
-    for exception in &conditions.unless {
+    for exception in conditions.unless.iter() {
         check(rules, exception, &tools, readers, problems);
     }
 }

@@ -1,6 +1,6 @@
 //! The calls for which some conditions hold, as one constraint on each thing that they test.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Deref};
 
 use super::{
     constraint::Constraint,
@@ -10,8 +10,9 @@ use crate::{
     clock::MINUTES_IN_A_DAY,
     commands::CommandMatcher,
     conditions::Conditions,
+    index::Indexed,
     literal::Literal,
-    paths::Host,
+    paths::{Host, PathMatcher},
     value::{Check, CheckKind, Test},
 };
 
@@ -245,13 +246,13 @@ fn largest(check: &Check) -> Option<(String, Set)> {
 
 /// Whether a call that meets the lists of `narrow` must meet those of `wide`.
 fn lists_cover(wide: &Conditions, narrow: Option<&Conditions>) -> bool {
-    fn cover<T>(
-        wide: &Option<Vec<T>>,
-        narrow: &Option<Vec<T>>,
-        covers: fn(&T, &T) -> bool,
+    fn cover<T, L: Deref<Target = [T]>>(
+        wide: &Option<L>,
+        narrow: &Option<L>,
+        covers: fn(&L, &T) -> bool,
     ) -> bool {
         let Some(wide) = wide else { return true };
-        let is_covered = |item| wide.iter().any(|own| covers(own, item));
+        let is_covered = |item| covers(wide, item);
         narrow.as_ref().is_some_and(|narrow| narrow.iter().all(is_covered))
     }
     let Some(narrow) = narrow else {
@@ -265,10 +266,12 @@ fn lists_cover(wide: &Conditions, narrow: Option<&Conditions>) -> bool {
             .sum::<u8>()
     };
     (!wide.has_subjects() || (lists(wide), lists(narrow)) == (1, 1))
-        && cover(&wide.effects, &narrow.effects, PartialEq::eq)
-        && cover(&wide.commands, &narrow.commands, CommandMatcher::covers)
-        && cover(&wide.paths, &narrow.paths, PartialEq::eq)
-        && cover(&wide.hosts, &narrow.hosts, Host::covers)
+        && cover(&wide.effects, &narrow.effects, |all, effect| all.contains(effect))
+        && cover(&wide.commands, &narrow.commands, CommandMatcher::any_covers)
+        && cover(&wide.paths, &narrow.paths, |all: &Indexed<PathMatcher>, path| {
+            all.alike(|| path.requirements()).any(|own| own == path)
+        })
+        && cover(&wide.hosts, &narrow.hosts, Host::any_covers)
         && wide
             .permissions
             .as_ref()

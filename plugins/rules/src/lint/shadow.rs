@@ -3,6 +3,8 @@
 use super::{Entry, Problem, index::Index, region::Region};
 use crate::{
     commands::CommandMatcher,
+    index::{Indexed, Requirement},
+    paths::{Host, PathMatcher},
     rule::{Kind, Rule},
 };
 
@@ -90,15 +92,25 @@ fn can_hide(earlier: &Rule, later: &Rule) -> bool {
                 || effects.any(|effect| ["unknown", "past_limit"].contains(effect));
             let is_for_the_rest = later.answer.kind == Kind::Ask
                 && first.has_subjects()
-                && (second.commands.iter().flatten().any(CommandMatcher::tests_words)
-                    || shares(&first.commands, &second.commands)
-                    || shares(&first.paths, &second.paths)
-                    || shares(&first.hosts, &second.hosts));
+                && (second
+                    .commands
+                    .iter()
+                    .flat_map(|own| own.iter())
+                    .any(CommandMatcher::tests_words)
+                    || shares(&first.commands, &second.commands, CommandMatcher::requirements)
+                    || shares(&first.paths, &second.paths, PathMatcher::requirements)
+                    || shares(&first.hosts, &second.hosts, Host::requirements));
             (first.admits_opaque || !is_for_opaque) && !is_for_the_rest
         }
     }
 }
 
-fn shares<T: PartialEq>(first: &Option<Vec<T>>, second: &Option<Vec<T>>) -> bool {
-    second.iter().flatten().any(|item| first.as_ref().is_some_and(|first| first.contains(item)))
+fn shares<T: PartialEq>(
+    first: &Option<Indexed<T>>,
+    second: &Option<Indexed<T>>,
+    requirements: fn(&T) -> Vec<Requirement>,
+) -> bool {
+    let (Some(first), Some(second)) = (first, second) else { return false };
+    let (short, long) = if first.len() < second.len() { (first, second) } else { (second, first) };
+    short.iter().any(|item| long.alike(|| requirements(item)).any(|own| own == item))
 }

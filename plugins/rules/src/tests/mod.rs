@@ -3,6 +3,7 @@
 mod counters;
 mod description;
 mod earlier;
+mod index;
 mod model;
 mod observing_mistakes;
 mod origins;

@@ -40,10 +40,10 @@ const OBSERVING: [&str; 15] = [
     "earlier: {tool: u, count: {above: 1}}",
 ];
 
-struct Random(u64);
+pub struct Random(pub u64);
 
 impl Random {
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         choices[(self.0 >> 33) as usize % choices.len()]
     }
