@@ -29,7 +29,15 @@ impl Glob {
             _ => true,
         };
         (self.may_start_with_dot() || !name.starts_with('.'))
+            && !self.differs_at_an_end_from(name)
             && self.spans(name.chars().map(Token::Char), fits)
+    }
+
+    /// The cheapest way to see that a name is not one of this glob's, as most are not.
+    pub fn differs_at_an_end_from(&self, name: &str) -> bool {
+        let mut characters = name.chars().map(Token::Char);
+        differ(self.tokens.first(), characters.clone().next().as_ref())
+            || differ(self.tokens.last(), characters.next_back().as_ref())
     }
 
     /// Whether every name that `other` stands for is one of this glob's.
@@ -52,6 +60,9 @@ impl Glob {
             return None;
         }
         let (own, theirs) = (&self.tokens, &pattern.tokens);
+        if differ(own.first(), theirs.first()) || differ(own.last(), theirs.last()) {
+            return None;
+        }
         let width = theirs.len() + 1;
         let mut best: Vec<Option<u8>> = vec![None; (own.len() + 1) * width];
         best[0] = Some(0);
@@ -100,4 +111,8 @@ impl Glob {
             }
         }
     }
+}
+
+fn differ(own: Option<&Token>, other: Option<&Token>) -> bool {
+    matches!((own, other), (Some(Token::Char(a)), Some(Token::Char(b))) if !a.eq_ignore_ascii_case(b))
 }

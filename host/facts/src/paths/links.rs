@@ -42,9 +42,17 @@ pub trait Links {
     fn target(&self, path: &str) -> Option<String>;
     /// The names in a directory that are links, or could lead to one.
     fn children(&self, directory: &str) -> Vec<String>;
+    /// Whether it is known that there are no links at all, so that none need be asked for.
+    fn is_empty(&self) -> bool {
+        false
+    }
 }
 
 impl Links for Site {
+    fn is_empty(&self) -> bool {
+        self.links.is_empty()
+    }
+
     fn target(&self, path: &str) -> Option<String> {
         self.links.get(path).cloned()
     }
@@ -142,7 +150,7 @@ impl Walk {
     fn step(&mut self, part: Part, links: &dyn Links) -> Option<()> {
         let may_be_link = !part.is_parent();
         self.done.step(part);
-        if !may_be_link || self.done.is_glob() {
+        if !may_be_link || links.is_empty() || self.done.is_glob() {
             return Some(());
         }
         let Some(target) = links.target(&self.done.to_string()) else { return Some(()) };

@@ -51,15 +51,22 @@ impl Pattern {
         Self(Path::literal(path).normalised())
     }
 
+    /// With `directory` in the place of the root.
+    pub fn beneath(&self, directory: &Path) -> Self {
+        Self(Path([&directory.0[..], self.parts()].concat()))
+    }
+
     pub fn parts(&self) -> &[Part] {
         &self.0.0
     }
 
     pub fn match_fact(&self, fact: &PathFact) -> Match {
-        let resolved = fact.spellings.first().cloned().unwrap_or_default();
-        let whole = if fact.recursive { resolved.with(Part::Deep) } else { resolved };
+        let is_covered = |resolved: &Path| match fact.recursive {
+            true => self.covers(&resolved.clone().with(Part::Deep)),
+            false => self.covers(resolved),
+        };
         // Otherwise a rule that allows `*.md` would cover every such file on the machine.
-        if (fact.workspace || !self.floats()) && self.covers(&whole) {
+        if (fact.workspace || !self.floats()) && fact.spellings.first().is_some_and(is_covered) {
             Match::Always
         } else if fact.spellings.iter().any(|path| self.could_touch(path, fact.recursive)) {
             Match::Maybe
@@ -73,7 +80,11 @@ impl Pattern {
     }
 
     pub fn could_touch(&self, path: &Path, recursive: bool) -> bool {
-        overlap(&path.0, &self.0.0).is_some() || (recursive && self.lies_beneath(path))
+        self.could_touch_parts(&path.0, recursive)
+    }
+
+    pub fn could_touch_parts(&self, path: &[Part], recursive: bool) -> bool {
+        overlap(path, &self.0.0).is_some() || (recursive && self.lies_beneath(path))
     }
 
     /// Whether `path` spells out some of the pattern, as `*.pem` does and `*` does not.
@@ -95,9 +106,9 @@ impl Pattern {
     }
 
     /// Any tree might hold a match for `**`, so only what comes before the first one counts.
-    fn lies_beneath(&self, tree: &Path) -> bool {
+    fn lies_beneath(&self, tree: &[Part]) -> bool {
         let fixed = self.0.0.iter().take_while(|part| **part != Part::Deep).count();
-        !self.floats() && (0..=fixed).any(|end| overlap(&tree.0, &self.0.0[..end]).is_some())
+        !self.floats() && (0..=fixed).any(|end| overlap(tree, &self.0.0[..end]).is_some())
     }
 
     pub fn covers(&self, path: &Path) -> bool {
@@ -126,7 +137,28 @@ fn part_covers(wanted: &Part, part: &Part) -> bool {
 }
 
 /// `None` if nothing fits both, and otherwise how well the path is aimed at the pattern.
-fn overlap(path: &[Part], pattern: &[Part]) -> Option<u8> {
+fn overlap(mut path: &[Part], mut pattern: &[Part]) -> Option<u8> {
+    // Up to a `**`, components at either end can only pair with each other. That settles most.
+    let are_single = |part: &Part, wanted: &Part| *part != Part::Deep && *wanted != Part::Deep;
+    let mut aim = 0;
+    while let ([part, rest @ ..], [wanted, wanted_rest @ ..]) = (path, pattern)
+        && are_single(part, wanted)
+    {
+        (aim, path, pattern) = (aim.max(part_overlap(part, wanted)?), rest, wanted_rest);
+    }
+    while let ([rest @ .., part], [wanted_rest @ .., wanted]) = (path, pattern)
+        && are_single(part, wanted)
+    {
+        (aim, path, pattern) = (aim.max(part_overlap(part, wanted)?), rest, wanted_rest);
+    }
+    match pattern {
+        [Part::Deep] => Some(aim),
+        _ => overlap_by_search(path, pattern).map(|own| own.max(aim)),
+    }
+}
+
+/// As `overlap`, by trying each way in which the `**` could be filled.
+fn overlap_by_search(path: &[Part], pattern: &[Part]) -> Option<u8> {
     let width = pattern.len() + 1;
     let mut best: Vec<Option<u8>> = vec![None; (path.len() + 1) * width];
     best[0] = Some(0);
@@ -164,8 +196,36 @@ fn part_overlap(part: &Part, wanted: &Part) -> Option<u8> {
     match (part, wanted) {
         (Part::Name(name), Part::Name(other)) => name.eq_ignore_ascii_case(other).then_some(AIMED),
         (Part::Name(name), Part::Glob(glob)) => glob.could_name(name).then_some(AIMED),
+        (Part::Glob(glob), Part::Name(name)) if glob.differs_at_an_end_from(name) => None,
         (Part::Glob(glob), Part::Name(name)) => glob.overlap(&Glob::literal(name)),
         (Part::Glob(glob), Part::Glob(other)) => glob.overlap(other),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+    use super::{Path, overlap, overlap_by_search};
+
+    #[test]
+    fn pairing_the_ends_first_finds_what_a_full_search_does() {
+        let parts = ["a", "A", "b", "ab", ".a", "*", "a*", "*b", ".*", "?", "**"];
+        let mut random = StdRng::seed_from_u64(1);
+        let mut path = |dots| {
+            let count = random.random_range(0..5);
+            let own: Vec<_> =
+                (0..count).map(|_| parts[random.random_range(0..parts.len())]).collect();
+            Path::default().join_glob(&own.join("/"), dots, |_| true)
+        };
+        let mut overlapping = 0;
+        for round in 0..20_000 {
+            let (path, pattern) = (path(round % 2 == 0), path(true));
+            let found = overlap(&path.0, &pattern.0);
+            assert_eq!(found, overlap_by_search(&path.0, &pattern.0), "{path} and {pattern}");
+            overlapping += u32::from(found.is_some());
+        }
+        assert!(overlapping > 1_000, "only {overlapping} overlap");
     }
 }
