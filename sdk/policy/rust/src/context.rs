@@ -3,7 +3,14 @@ use crate::{Decimal, Facts, Match, Permissions, Result, Selector};
 const SECONDS_IN_A_DAY: u64 = 86_400;
 
 /// What the host knows about the call being evaluated.
-pub struct Context<'a>(pub(crate) &'a mut dyn Host);
+pub struct Context<'a>(pub(crate) &'a mut TargetHost);
+
+/// Through a trait object, a module would import every host function, and each fresh instance would
+/// pay to link them all. With one type, it imports only those that its policy calls.
+#[cfg(target_arch = "wasm32")]
+type TargetHost = crate::guest::WasmHost;
+#[cfg(not(target_arch = "wasm32"))]
+type TargetHost = crate::testing::TestHost;
 
 /// A total that the host keeps, private to this bundle's and this policy's names.
 #[derive(Clone, Debug, PartialEq, Eq)]

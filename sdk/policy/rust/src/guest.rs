@@ -117,7 +117,7 @@ impl Context<'static> {
     }
 }
 
-struct WasmHost;
+pub(crate) struct WasmHost;
 
 impl Host for WasmHost {
     fn attribute(&self, name: &str) -> Option<String> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Context, Result};
+use crate::{Context, Result, context::Host};
 
 /// Which of the run's earlier calls to find. Each field that is set narrows the search.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -52,7 +52,9 @@ mod permissions;
 mod results;
 mod shape;
 mod tables;
+#[cfg(not(target_arch = "wasm32"))]
 mod test_inputs;
+#[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 mod time;
 mod tools;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Context, Reason, Result, mismatch};
+use crate::{Context, Reason, Result, context::Host, mismatch};
 
 /// A policy's answer about a result.
 #[derive(Clone, Debug, PartialEq, Eq)]

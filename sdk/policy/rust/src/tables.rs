@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Context, Result, mismatch};
+use crate::{Context, Result, context::Host, mismatch};
 
 /// A verdict stands only if no row that it read changes first. A table that is missing, too old or
 /// not declared fails the policy, so it never reads as empty.

@@ -36,7 +36,7 @@ type Addition = (CounterName, u64, Decimal);
 type Zones = Box<dyn Fn(&str, i64) -> Option<ZoneOffset>>;
 
 #[derive(Default)]
-struct TestHost {
+pub(crate) struct TestHost {
     attributes: BTreeMap<String, String>,
     read_only_tools: BTreeSet<String>,
     read_only_tier: bool,
