@@ -9,6 +9,7 @@ use lockgate_runtime::tasks::spawn_blocking;
 pub(crate) async fn compile_tools(attached: Attached<'_>, limits: Limits) -> Result<ToolSet> {
     let mut tools = FrozenTools::default();
     tools.attach(attached).map_err(|collision| Error::invalid("tools", collision))?;
-    let parsed = spawn_blocking(move || ToolSet::parse(&tools.text(), &limits));
+    let parse = move || ToolSet::parse(&tools.text(), &limits).inspect(ToolSet::check_schemas);
+    let parsed = spawn_blocking(parse);
     parsed.await?.map_err(|error| Error::Invalid(error.to_string().into()))
 }

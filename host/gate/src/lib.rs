@@ -6,6 +6,7 @@
 mod ancestry;
 mod binding;
 mod budget;
+mod cache_usage;
 mod call;
 mod digest;
 mod execution;
@@ -37,6 +38,7 @@ pub use binding::{
     Binding, CapabilityRef, ConnectionKind, ConnectionState, ConnectionStatus, Person,
 };
 pub use budget::{AMOUNT_MAX, Budget, Usage};
+pub use cache_usage::CacheUsage;
 pub use call::{Arguments, Call};
 pub use digest::{Digest, InvalidDigest};
 pub use execution::{Executed, ExecutionStatus};

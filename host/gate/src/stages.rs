@@ -285,7 +285,10 @@ fn schema_objection(
     call: &Call,
     effort: Effort,
 ) -> Result<Option<Reason>, Unfinished> {
-    let schema = match &tool.schema {
+    if effort == Effort::Quick && !tool.schema.is_at_hand() {
+        return Err(Unfinished::NeedsFullEffort);
+    }
+    let schema = match tool.schema.compiled() {
         Ok(schema) => schema,
         Err(unusable) => {
             let message = format!("`{}` cannot be called: {unusable}", tool.name);

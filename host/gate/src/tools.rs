@@ -2,15 +2,16 @@
 
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
-use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde::{Deserialize, Deserializer, Serialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
 
 use crate::{
-    Digest, FieldPath, Limits, Name, PermissionPolicy, Reason, ToolKind, ToolName, Touches,
+    Digest, FieldPath, Limits, Name, PermissionPolicy, Reason, SchemaLimits, ToolKind, ToolName,
+    Touches,
     json::{self, JsonError, UniqueMap},
     permissions::Permission,
     result_schema::check_declared_fields,
-    schema::{Schema, Unusable},
+    schema::{DEFAULT_SCHEMA_CACHE_BYTES, InputSchema, SchemaCache, SetText, Unusable},
 };
 
 /// Bounds a tool's fields other than its input schema, whose own limit costs only that tool.
@@ -72,17 +73,26 @@ pub struct Tool {
     pub declaration: Declaration,
     /// The declaration as JSON, for policies.
     pub declaration_json: Arc<str>,
-    pub schema: Result<Schema, Unusable>,
-    /// The input schema as JSON, for policies.
-    pub schema_json: Arc<str>,
+    pub schema: Arc<InputSchema>,
     /// Where it is in its set's canonical text.
     entry: Range<usize>,
 }
 
 pub struct ToolSet {
     tools: BTreeMap<ToolName, Tool>,
-    canonical: String,
-    digest: Digest,
+    /// The names of the tools that are patterns.
+    patterns: Vec<ToolName>,
+    text: Arc<SetText>,
+}
+
+/// What is read of a tool in a canonical set, which has been checked already.
+#[derive(Deserialize)]
+struct CanonicalTool<'a> {
+    name: ToolName,
+    declaration: Option<Declaration>,
+    permission_policy: Option<PermissionPolicy>,
+    #[serde(rename = "inputSchema", borrow, default, deserialize_with = "even_if_null")]
+    input_schema: Option<&'a RawValue>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -121,6 +131,12 @@ impl ToolSet {
 
     /// Reads the `tools` array of an MCP `tools/list` result.
     pub fn parse(text: &str, limits: &Limits) -> Result<Self, ToolSetError> {
+        let cache = SchemaCache::new(DEFAULT_SCHEMA_CACHE_BYTES);
+        Self::from_canonical(Self::canonicalize(text, limits)?, &limits.schema, &cache)
+    }
+
+    /// Checks such an array, and gives its [`canonical`](Self::canonical) text.
+    pub fn canonicalize(text: &str, limits: &Limits) -> Result<String, ToolSetError> {
         // Counted first, which takes no memory.
         let counted: Vec<IgnoredAny> =
             serde_json::from_str(text).map_err(|_| ToolSetError::NotAnArray)?;
@@ -129,30 +145,42 @@ impl ToolSet {
         }
         let entries: Vec<&RawValue> =
             serde_json::from_str(text).map_err(|_| ToolSetError::NotAnArray)?;
-        let (mut tools, mut texts, mut bytes) = (BTreeMap::new(), BTreeMap::new(), 0);
+        let (mut texts, mut bytes) = (BTreeMap::new(), 0);
         for (index, entry) in entries.into_iter().enumerate() {
             let refuse =
                 |(field, problem): FieldError| ToolSetError::Tool { index, field, problem };
-            let (tool, text) = read_tool(entry, limits).map_err(refuse)?;
+            let (name, text) = read_tool(entry, limits).map_err(refuse)?;
             bytes += text.len();
             if bytes > SET_BYTES_MAX {
                 return Err(ToolSetError::TooLarge);
             }
-            if texts.insert(tool.name.clone(), text).is_some() {
-                return Err(refuse(field_error(
-                    "name",
-                    format!("`{}` is in the set twice", tool.name),
-                )));
+            if texts.insert(name.clone(), text).is_some() {
+                return Err(refuse(field_error("name", format!("`{name}` is in the set twice"))));
             }
+        }
+        Ok(format!("[{}]", texts.into_values().collect::<Vec<_>>().join(",")))
+    }
+
+    /// Indexes what [`canonicalize`](Self::canonicalize) gave. It builds no tree and compiles nothing.
+    pub fn from_canonical(
+        canonical: String,
+        limits: &SchemaLimits,
+        cache: &Arc<SchemaCache>,
+    ) -> Result<Self, ToolSetError> {
+        let (digest, cache) = (Digest::of(&canonical), Arc::clone(cache));
+        let text = Arc::new(SetText { canonical, digest, limits: *limits, cache });
+        let entries: Vec<&RawValue> =
+            serde_json::from_str(&text.canonical).map_err(|_| ToolSetError::NotAnArray)?;
+        let mut tools = BTreeMap::new();
+        for (index, entry) in entries.into_iter().enumerate() {
+            let tool = index_tool(entry, &text).map_err(|error| {
+                let problem = json::error_message(&error);
+                ToolSetError::Tool { index, field: String::new(), problem }
+            })?;
             tools.insert(tool.name.clone(), tool);
         }
-        let mut start = 1;
-        for (tool, text) in tools.values_mut().zip(texts.values()) {
-            tool.entry = start..start + text.len();
-            start = tool.entry.end + 1;
-        }
-        let canonical = format!("[{}]", texts.into_values().collect::<Vec<_>>().join(","));
-        Ok(Self { tools, digest: Digest::of(&canonical), canonical })
+        let patterns = tools.values().filter(|tool| tool.declaration.pattern);
+        Ok(Self { patterns: patterns.map(|tool| tool.name.clone()).collect(), tools, text })
     }
 
     /// The array in a file of tools: a `tools/list` result, which may give the whole set a
@@ -185,7 +213,7 @@ impl ToolSet {
 
     /// The JSON of one of this set's tools.
     pub fn entry(&self, tool: &Tool) -> &str {
-        self.canonical.get(tool.entry.clone()).unwrap_or_default()
+        self.canonical().get(tool.entry.clone()).unwrap_or_default()
     }
 
     /// The tool of that name, or else the pattern that matches it.
@@ -196,10 +224,9 @@ impl ToolSet {
     /// The longest pattern that matches `name`.
     pub fn pattern_for(&self, name: &str) -> Option<&Tool> {
         name.parse::<ToolName>().ok()?;
-        let covers = |tool: &&Tool| {
-            tool.declaration.pattern && name.starts_with(tool.name.as_str().trim_end_matches('*'))
-        };
-        self.tools.values().filter(covers).max_by_key(|tool| tool.name.as_str().len())
+        let patterns = self.patterns.iter().map(ToolName::as_str);
+        let covering = patterns.filter(|pattern| name.starts_with(pattern.trim_end_matches('*')));
+        self.get(covering.max_by_key(|pattern| pattern.len())?)
     }
 
     /// Whether each of these tools is in `other`, the same in every field. A tool that is left out
@@ -221,18 +248,29 @@ impl ToolSet {
         serde_json::from_str(fields.get("description")?.get()).ok()
     }
 
-    /// Each tool that no call can pass, and why.
+    /// Each tool that no call can pass, and why. Until [`is_checked`](Self::is_checked), this
+    /// compiles every schema.
     pub fn uncallable(&self) -> impl Iterator<Item = (&ToolName, &Unusable)> {
-        self.tools.values().filter_map(|tool| Some((&tool.name, tool.schema.as_ref().err()?)))
+        self.tools.values().filter_map(|tool| Some((&tool.name, tool.schema.problem()?)))
+    }
+
+    /// Compiles each schema that has not been, to learn which tools are uncallable.
+    pub fn check_schemas(&self) {
+        self.uncallable().for_each(drop);
+    }
+
+    /// Whether it is known of every schema whether it compiles.
+    pub fn is_checked(&self) -> bool {
+        self.tools.values().all(|tool| tool.schema.is_checked())
     }
 
     /// The set with tools and keys in order. Parsing it gives the same set again.
     pub fn canonical(&self) -> &str {
-        &self.canonical
+        &self.text.canonical
     }
 
     pub fn digest(&self) -> Digest {
-        self.digest
+        self.text.digest
     }
 
     pub(crate) fn require(&self, name: &str) -> Result<&Tool, Reason> {
@@ -255,7 +293,8 @@ fn field_error(field: &str, problem: impl ToString) -> FieldError {
     (format!(".{}", field.escape_debug()), problem.to_string())
 }
 
-fn read_tool(entry: &RawValue, limits: &Limits) -> Result<(Tool, String), FieldError> {
+/// Checks a tool, all but whether its schema compiles. Returns its name and its canonical text.
+fn read_tool(entry: &RawValue, limits: &Limits) -> Result<(ToolName, String), FieldError> {
     let UniqueMap::<&RawValue>(fields) = serde_json::from_str(entry.get())
         .map_err(|error| (String::new(), json::error_message(&error)))?;
     if let Some(key) = ToolSet::MISPLACED_KEYS.iter().find(|key| fields.contains_key(**key)) {
@@ -279,18 +318,11 @@ fn read_tool(entry: &RawValue, limits: &Limits) -> Result<(Tool, String), FieldE
         return Err(field_error("name", "a pattern has one `*`, at its end"));
     }
 
-    let mut schema = Err(Unusable::new("the tool has no inputSchema"));
-    let (mut members, mut schema_json) = (Vec::new(), Arc::from("{}"));
+    let mut members = Vec::new();
     for (field, raw) in &fields {
-        let parsed = read_field(raw, FIELD_BYTES_MAX.max(limits.schema.bytes));
-        if field == "inputSchema" {
-            schema = match &parsed {
-                Ok((document, _)) => {
-                    check_declared_arguments(&declaration, document)?;
-                    Schema::compile(document, &limits.schema)
-                }
-                Err(error) => Err(Unusable::unreadable(error, &limits.schema)),
-            };
+        let parsed = read_field(raw.get(), &limits.schema);
+        if let ("inputSchema", Ok((document, _))) = (field.as_str(), &parsed) {
+            check_declared_arguments(&declaration, document)?;
         }
         if let ("outputSchema", Ok((document, _))) = (field.as_str(), &parsed) {
             check_declared_fields(&declaration, document, name.as_str())
@@ -302,27 +334,43 @@ fn read_tool(entry: &RawValue, limits: &Limits) -> Result<(Tool, String), FieldE
             Err(_) if field == "inputSchema" => raw.get().to_owned(),
             Err(error) => return Err(field_error(field, error)),
         };
-        if field == "inputSchema" && schema.is_ok() {
-            schema_json = text.as_str().into();
-        }
         members.push(format!("{}:{text}", Value::from(field.as_str())));
     }
-    let text = format!("{{{}}}", members.join(","));
-    let declaration_json = serde_json::to_string(&declaration)
-        .map_err(|error| field_error("declaration", error))?
-        .into();
-    Ok((Tool { name, declaration, declaration_json, schema, schema_json, entry: 0..0 }, text))
+    Ok((name, format!("{{{}}}", members.join(","))))
+}
+
+/// `entry` is a part of the set's text.
+fn index_tool(entry: &RawValue, set: &Arc<SetText>) -> serde_json::Result<Tool> {
+    let range_of = |part: &RawValue| {
+        let start = part.get().as_ptr().addr() - set.canonical.as_ptr().addr();
+        start..start + part.get().len()
+    };
+    let tool: CanonicalTool<'_> = serde_json::from_str(entry.get())?;
+    let mut declaration = tool.declaration.unwrap_or_default();
+    declaration.permission_policy = declaration.permission_policy.or(tool.permission_policy);
+    Ok(Tool {
+        name: tool.name,
+        declaration_json: serde_json::to_string(&declaration)?.into(),
+        declaration,
+        schema: Arc::new(InputSchema::new(set, tool.input_schema.map(range_of))),
+        entry: range_of(entry),
+    })
 }
 
 /// Returns the value and its canonical text. That text must fit the limit too, or a stored set
 /// could not be read again.
-fn read_field(raw: &RawValue, limit: usize) -> Result<(Value, String), JsonError> {
+pub(crate) fn read_field(raw: &str, limits: &SchemaLimits) -> Result<(Value, String), JsonError> {
+    let limit = FIELD_BYTES_MAX.max(limits.bytes);
     let fits =
         |text: &str| if text.len() > limit { Err(JsonError::TooLarge { limit }) } else { Ok(()) };
-    fits(raw.get())?;
-    let value = json::parse(raw.get(), FIELD_DEPTH_MAX)?;
+    fits(raw)?;
+    let value = json::parse(raw, FIELD_DEPTH_MAX)?;
     let canonical = json::canonical(&value);
     fits(&canonical).map(|()| (value, canonical))
+}
+
+fn even_if_null<'a, D: Deserializer<'a>>(field: D) -> Result<Option<&'a RawValue>, D::Error> {
+    Deserialize::deserialize(field).map(Some)
 }
 
 /// A tool's `permission_policy` may be written beside its name, or in its declaration.
@@ -415,6 +463,62 @@ mod tests {
             assert!(uncallable[0].1.to_string().contains(cause), "{}", uncallable[0].1);
             assert_eq!(reloaded.uncallable().collect::<Vec<_>>(), uncallable);
             assert_eq!(reloaded.digest(), set.digest());
+        }
+    }
+
+    fn numbered(count: usize, cache: &Arc<SchemaCache>) -> ToolSet {
+        let tool = |n| format!(r#"{{"name":"t{n}","inputSchema":{{"maxProperties":{n}}}}}"#);
+        let text = format!("[{}]", (0..count).map(tool).collect::<Vec<_>>().join(","));
+        let canonical = ToolSet::canonicalize(&text, &Limits::default()).unwrap();
+        ToolSet::from_canonical(canonical, &SchemaLimits::default(), cache).unwrap()
+    }
+
+    #[test]
+    fn only_a_called_tools_schema_is_compiled_and_only_once() {
+        let cache = SchemaCache::new(1 << 20);
+        let set = numbered(100, &cache);
+        std::thread::scope(|threads| {
+            for _ in 0..4 {
+                threads.spawn(|| set.get("t7").unwrap().schema.compiled().unwrap());
+            }
+        });
+        assert_eq!(set.iter().filter(|tool| tool.schema.is_checked()).count(), 1);
+        numbered(100, &cache).get("t7").unwrap().schema.compiled().unwrap();
+        assert_eq!(cache.usage().misses, 1);
+    }
+
+    #[test]
+    fn a_cache_that_is_too_small_gives_each_tool_its_own_schema() {
+        let cache = SchemaCache::new(2048);
+        let (sets, mut seed) = ([20, 30].map(|count| numbered(count, &cache)), 1_usize);
+        for _ in 0..300 {
+            seed = seed * 48_271 % 0x7fff_ffff;
+            let (set, allowed, given) = (&sets[seed % 2], seed / 2 % 20, seed / 40 % 20);
+            let schema = set.get(&format!("t{allowed}")).unwrap().schema.compiled().unwrap();
+            let arguments = (0..given).map(|key| (key.to_string(), Value::Null)).collect();
+            let passes = schema.validate(&Value::Object(arguments), 1 << 20).is_ok();
+            assert_eq!(passes, given <= allowed, "seed {seed}");
+        }
+        let usage = cache.usage();
+        assert!(usage.misses > 40 && usage.size <= usage.capacity, "{usage:?}");
+    }
+
+    #[test]
+    fn a_schema_that_may_be_slow_to_compile_is_at_hand_only_once_compiled() {
+        let long = format!(r#"{{"title":"{}"}}"#, "x".repeat(9000));
+        for (schema, is_quick) in [
+            (r#"{"type":"object"}"#, true),
+            (r#"{"patt\u0065rn":"a+"}"#, false),
+            (r#"{"patternProperties":{"a+":{}}}"#, false),
+            (r##"{"$defs":{"a":{}},"$ref":"#/$defs/a"}"##, false),
+            (r#"{"pattern":"("}"#, false),
+            (&long, false),
+        ] {
+            let set = parse(&format!(r#"[{{"name":"a","inputSchema":{schema}}}]"#)).unwrap();
+            let input = &set.get("a").unwrap().schema;
+            assert_eq!(input.is_at_hand(), is_quick, "{schema:.50}");
+            drop(input.compiled());
+            assert!(input.is_at_hand(), "{schema:.50}");
         }
     }
 

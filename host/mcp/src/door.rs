@@ -12,11 +12,11 @@ use lockgate_gate::{
     permission_denied,
 };
 use rmcp::{
-    ErrorData, RoleServer, ServerHandler,
+    ErrorData, Peer, RoleServer, ServerHandler,
     model::{
         CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock,
-        ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
-        ServerConfig, Tool,
+        ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ProgressToken,
+        ServerCapabilities, ServerConfig, Tool,
     },
     service::RequestContext,
 };
@@ -27,6 +27,7 @@ use crate::message::protected_arguments;
 /// Most clients give up on a call after a minute, so the default is shorter.
 pub const HOLD_SECONDS_DEFAULT: u64 = 45;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(3);
+const RUNNING: &str = "running";
 
 pub struct ToolCall {
     pub tool: String,
@@ -49,7 +50,7 @@ pub trait Gateway: Send + Sync + 'static {
     /// Decides the call and, if it is allowed, executes it. It does not wait for a card.
     fn execute(&self, call: &ToolCall) -> impl Future<Output = Result<Executed, String>> + Send;
 
-    /// Waits for a pending call's decision, and executes nothing.
+    /// Waits for a pending call's decision, and executes nothing. It may return sooner than `wait`.
     fn follow(
         &self,
         call: &ToolCall,
@@ -64,9 +65,15 @@ pub struct Door<G> {
 }
 
 /// Keeps a client's timeout from running out, if it asked for progress.
-struct Progress<'a> {
-    context: &'a RequestContext<RoleServer>,
+pub(crate) struct Progress<S> {
+    token: Option<ProgressToken>,
+    sink: S,
     count: u32,
+}
+
+/// Where notices of progress go. Nothing can fail, since a client that has gone cancels the call.
+pub(crate) trait ProgressSink: Send + Sync {
+    fn notify(&self, notice: ProgressNotificationParam) -> impl Future<Output = ()> + Send;
 }
 
 impl<G: Gateway> ServerHandler for Door<G> {
@@ -87,7 +94,7 @@ impl<G: Gateway> ServerHandler for Door<G> {
         let failed = |why| ErrorData::internal_error(why, None);
         let offered = self.gateway.offered().await.map_err(failed)?;
         let screened = BTreeSet::from_iter(self.gateway.screened().await.map_err(failed)?);
-        let offered = offered.into_iter().filter(|tool| tool.schema.is_ok());
+        let offered = offered.into_iter().filter(|tool| tool.schema.problem().is_none());
         let tools =
             offered.filter_map(|tool| as_listed(set.entry(tool), screened.contains(&tool.name)));
         let mut list = ListToolsResult::with_all_items(tools.collect());
@@ -103,35 +110,43 @@ impl<G: Gateway> ServerHandler for Door<G> {
         let arguments = protected_arguments(request.arguments.as_ref())
             .ok_or_else(|| ErrorData::invalid_params("the arguments cannot be read", None))?;
         let call = ToolCall { tool: request.name.to_string(), arguments, id: None };
-        let answer = self.answer(call, Progress { context: &context, count: 0 });
-        Ok(match context.ct.run_until_cancelled(answer).await {
-            Some(Ok(executed)) => as_result(&request.name, executed),
-            Some(Err(why)) => error(format!("Lockgate: {why}")),
-            None => error("Lockgate: the call was cancelled.".into()),
-        }
-        .into())
+        let progress = Progress::new(context.meta.get_progress_token(), context.peer.clone());
+        let result = context.ct.run_until_cancelled(self.result_of(call, progress)).await;
+        Ok(result.unwrap_or_else(|| error("Lockgate: the call was cancelled.".into())).into())
     }
 }
 
 impl<G: Gateway> Door<G> {
-    async fn answer(
+    pub(crate) async fn result_of(
         &self,
         mut call: ToolCall,
-        mut progress: Progress<'_>,
+        progress: Progress<impl ProgressSink>,
+    ) -> CallToolResult {
+        match self.answer(&mut call, progress).await {
+            Ok(executed) => as_result(&call.tool, executed),
+            Err(why) => error(format!("Lockgate: {why}")),
+        }
+    }
+
+    async fn answer(
+        &self,
+        call: &mut ToolCall,
+        mut progress: Progress<impl ProgressSink>,
     ) -> Result<Executed, String> {
         let until = Instant::now() + self.hold;
-        let mut executed = progress.during(self.gateway.execute(&call)).await?;
+        let mut executed = progress.during(RUNNING, self.gateway.execute(call)).await?;
         call.id = Some(executed.decision.tool_call_id.clone());
         while let (Verdict::RequireApproval, Some(card)) =
             (executed.decision.verdict, &executed.decision.approval_id)
         {
             let left = until.saturating_duration_since(Instant::now());
-            progress.report(format!("waiting for a person to decide {card}")).await;
+            let waiting = format!("waiting for a person to decide {card}");
+            progress.report(&waiting).await;
             let asked = Instant::now();
-            executed.decision = self.gateway.follow(&call, left.min(PROGRESS_INTERVAL)).await?;
+            executed.decision = progress.during(&waiting, self.gateway.follow(call, left)).await?;
             if executed.decision.verdict != Verdict::RequireApproval {
                 let is_allowed = executed.decision.verdict == Verdict::Allow;
-                let outcome = progress.during(self.gateway.execute(&call)).await;
+                let outcome = progress.during(RUNNING, self.gateway.execute(call)).await;
                 return outcome.map_err(|why| match is_allowed {
                     // Another call that shared the card may have run the tool.
                     true => format!("{why}. The call may have run: find out before repeating it."),
@@ -139,7 +154,7 @@ impl<G: Gateway> Door<G> {
                 });
             }
             // A gate that is stopping answers at once.
-            if left <= PROGRESS_INTERVAL || asked.elapsed() < PROGRESS_INTERVAL / 2 {
+            if Instant::now() >= until || asked.elapsed() < PROGRESS_INTERVAL / 2 {
                 break;
             }
         }
@@ -147,21 +162,31 @@ impl<G: Gateway> Door<G> {
     }
 }
 
-impl Progress<'_> {
-    async fn report(&mut self, message: String) {
-        let Some(token) = self.context.meta.get_progress_token() else { return };
-        self.count += 1;
-        let notice = ProgressNotificationParam::new(token, self.count.into()).with_message(message);
-        // A client that has gone cancels the call.
-        drop(self.context.peer.notify_progress(notice).await);
+impl ProgressSink for Peer<RoleServer> {
+    async fn notify(&self, notice: ProgressNotificationParam) {
+        drop(self.notify_progress(notice).await);
+    }
+}
+
+impl<S: ProgressSink> Progress<S> {
+    pub fn new(token: Option<ProgressToken>, sink: S) -> Self {
+        Self { token, sink, count: 0 }
     }
 
-    async fn during<T>(&mut self, work: impl Future<Output = T>) -> T {
+    async fn report(&mut self, message: &str) {
+        let Some(token) = self.token.clone() else { return };
+        self.count += 1;
+        let notice = ProgressNotificationParam::new(token, self.count.into()).with_message(message);
+        self.sink.notify(notice).await;
+    }
+
+    async fn during<T>(&mut self, message: &str, work: impl Future<Output = T>) -> T {
         let ticking = async {
-            loop {
+            while self.token.is_some() {
                 tokio::time::sleep(PROGRESS_INTERVAL).await;
-                self.report("running".into()).await;
+                self.report(message).await;
             }
+            std::future::pending().await
         };
         tokio::select! {
             output = work => output,

@@ -120,7 +120,7 @@ impl<'a, E: Evaluator> Prober<'a, E> {
     pub fn is_valid(&mut self, call: &Call) -> bool {
         self.spent += 1;
         let tool = self.sets.get(call.tool_set).and_then(|set| set.resolve(&call.tool));
-        let schema = tool.and_then(|tool| tool.schema.as_ref().ok());
+        let schema = tool.and_then(|tool| tool.schema.compiled().ok());
         let work = Limits::default().schema.work;
         call.arguments.is_object()
             && schema.is_some_and(|schema| schema.validate(&call.arguments, work).is_ok())

@@ -73,7 +73,7 @@ impl Target {
         hints: &Hints,
         rng: &mut StdRng,
     ) -> Result<Self, String> {
-        let validator = tool.schema.as_ref().map_err(ToString::to_string)?;
+        let validator = tool.schema.compiled().map_err(|why| why.to_string())?;
         let validate =
             |call: &Call| validator.validate(&call.arguments, Limits::default().schema.work);
         let is_valid = |call: &Call| call.arguments.is_object() && validate(call).is_ok();

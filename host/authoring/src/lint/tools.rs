@@ -53,7 +53,7 @@ impl<'a> Tools<'a> {
 
     pub fn schema(&self, tool: &Tool) -> Schema<'_> {
         // A schema that cannot be read rules nothing out.
-        let parse = || serde_json::from_str(&tool.schema_json).unwrap_or(Value::Bool(true));
+        let parse = || serde_json::from_str(tool.schema.json()).unwrap_or(Value::Bool(true));
         let cell = self.schemas.get(tool.name.as_str());
         Schema::new(cell.map_or(&Value::Bool(true), |cell| cell.get_or_init(parse)), &self.budget)
     }

@@ -4,6 +4,7 @@
 //! call's arguments, and `pattern` prices each regular expression before it runs.
 
 mod explain;
+mod input;
 mod meter;
 mod pattern;
 mod shape;
@@ -13,6 +14,8 @@ use std::sync::Arc;
 use jsonschema::{Draft, PatternOptions, Validator};
 use serde_json::Value;
 
+pub(crate) use self::input::SetText;
+pub use self::input::{DEFAULT_SCHEMA_CACHE_BYTES, InputSchema, SchemaCache};
 use self::{
     meter::{Metered, MeteredValue, Prices},
     pattern::Patterns,

@@ -131,9 +131,9 @@ fn bounds_of(
 
 fn tool_problem(tool: &Tool, built_in: &ToolSet) -> Option<String> {
     let declaration = &tool.declaration;
-    Some(match &tool.schema {
+    Some(match tool.schema.problem() {
         _ if built_in.get(tool.name.as_str()).is_some() => "that is a built-in tool's name".into(),
-        Err(unusable) => unusable.to_string(),
+        Some(unusable) => unusable.to_string(),
         _ if declaration.pattern || declaration.connection.is_some() => {
             "it cannot declare `pattern` or `connection`".into()
         }

@@ -114,6 +114,7 @@ impl RunCreator {
             let text = RawValue::from_string(policy.fill_in(tools.canonical()));
             tools = self.catalog.store_tools(tenant, text.map_err(Error::damaged)?).await?;
         }
+        self.catalog.check_schemas(&tools).await?;
         let settings = self.objects.settings_of(tenant).await?;
         let own_bundle = new.bundle.ok_or_else(|| missing("bundle"))?;
         let records = self.bundles_for_run(tenant, &settings, &own_bundle).await?;

@@ -52,9 +52,10 @@ impl Runs {
     /// The names of the tools that a model is to be shown, in order.
     pub async fn offered_tools(&self, caller: &Caller, run: &RunId) -> Result<Vec<ToolName>> {
         let run = self.run_for(caller, Action::ReadRun, run).await?;
-        Ok(self
-            .tools_of(&run)
-            .await?
+        let tools = self.tools_of(&run).await?;
+        // Whoever lists these leaves out the uncallable ones.
+        self.catalog.check_schemas(&tools).await?;
+        Ok(tools
             .iter()
             .filter(|tool| run.frozen.offers(&PLATFORM, tool))
             .map(|tool| tool.name.clone())

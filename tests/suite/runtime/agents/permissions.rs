@@ -85,7 +85,7 @@ fn each_built_in_tool_declares_what_it_requires() {
         platform
             .iter()
             .chain(coding.iter())
-            .all(|tool| tool.declaration.requires.is_some() && tool.schema.is_ok())
+            .all(|tool| tool.declaration.requires.is_some() && tool.schema.problem().is_none())
     );
     let asking: Vec<_> = platform
         .iter()
