@@ -103,6 +103,13 @@ impl Server {
         Ok(server)
     }
 
+    /// One of several on the database at `url`.
+    pub async fn replica(name: &'static str, args: &Args, scratch: &Path, url: &str) -> Result<Self> {
+        let mut command = Self::serve(args, &scratch.join(name), &args.bundle)?;
+        command.args(["--database", url]).env("LOCKGATE_EVIDENCE_KEY", "5a".repeat(32));
+        Self::start(name, command, "--listen", None).await
+    }
+
     pub async fn watching(
         name: &'static str,
         args: &Args,
@@ -123,6 +130,18 @@ impl Server {
     pub async fn brokering(name: &'static str, args: &Args, data: &Path) -> Result<Self> {
         let mut command = Self::serve(args, data, &args.bundle)?;
         command.env("LOCKGATE_CONNECTIONS_TO_PRIVATE_ADDRESSES", "true");
+        Self::start(name, command, "--listen", None).await
+    }
+
+    /// As `watching` the airline bundle, with compiled code kept in `cache_dir`.
+    pub async fn with_cache_dir(
+        name: &'static str,
+        args: &Args,
+        data: &Path,
+        cache_dir: &Path,
+    ) -> Result<Self> {
+        let mut command = Self::serve(args, data, &args.bundle)?;
+        command.env("LOCKGATE_CACHE_DIR", cache_dir);
         Self::start(name, command, "--listen", None).await
     }
 
@@ -198,8 +217,23 @@ impl Server {
         Ok(server)
     }
 
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn peak_megabytes(&self) -> Result<f64> {
         peak_megabytes(&self.child)
+    }
+
+    pub fn bytes_written(&self) -> Result<f64> {
+        crate::idle::bytes_written(self.child.id())
+    }
+
+    /// The time that all its threads have run, in user and kernel mode.
+    pub fn cpu_ticks(&self) -> Result<u64> {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
+        let (_, fields) = stat.rsplit_once(") ").context("no name in the process's stat")?;
+        Ok(fields.split(' ').skip(11).take(2).map(str::parse::<u64>).sum::<Result<_, _>>()?)
     }
 
     /// Fails unless the decision log really was on.

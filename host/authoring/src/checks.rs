@@ -38,8 +38,9 @@ pub struct Checks {
     clock: Clock,
     limits: Limits,
     secrets: Vec<String>,
-    /// Cached results, keyed by the digests of the bundle, its contract and the tools.
-    fits: SizedCache<(Digest, Option<Digest>, Digest), Fit>,
+    /// Cached results, keyed by the digests of the bundle, its contract and the tools. The tenant is
+    /// in the key too, since a quick answer would tell it that another has the same bundle.
+    fits: SizedCache<(Name, Digest, Option<Digest>, Digest), Fit>,
     /// These permits are separate from those for compiling, so that checking a run's tools never
     /// delays a call.
     permits: Arc<Semaphore>,
@@ -90,7 +91,8 @@ impl Checks {
         tools: &Arc<ToolSet>,
         deadline: Instant,
     ) -> Result<Arc<Fit>> {
-        let key @ (bundle, contract, _) = (record.bundle.digest, record.contract, tools.digest());
+        let (bundle, contract) = (record.bundle.digest, record.contract);
+        let key = (tenant.clone(), bundle, contract, tools.digest());
         if let Some((fit, _)) = self.fits.get(&key) {
             return Ok(fit);
         }

@@ -7,7 +7,7 @@ use lockgate_authoring::{bundles::Location, registry::Registries};
 use lockgate_broker::BrokerLimits;
 use lockgate_files::variable;
 use lockgate_gate::Limits;
-use lockgate_runtime::identity::LoadLimits;
+use lockgate_runtime::{identity::LoadLimits, policies::CacheLimits};
 use lockgate_server::{OidcClaim, OidcProvider};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
@@ -49,6 +49,7 @@ pub struct Settings {
     pub judge: ModelSettings,
     pub reader: ModelSettings,
     pub load: LoadLimits,
+    pub caches: CacheLimits,
     pub limits: Limits,
 }
 
@@ -95,6 +96,7 @@ impl Default for Settings {
             judge: ModelSettings::default(),
             reader: ModelSettings::default(),
             load: LoadLimits::default(),
+            caches: CacheLimits::default(),
             limits: Limits::default(),
         }
     }

@@ -70,6 +70,10 @@ pub fn module(name: &str) -> Result<&'static [u8], NoSuchBuiltin> {
     }
 }
 
+pub fn is_module(bytes: &[u8]) -> bool {
+    [RULES, REGO, CEDAR, TOOL_PERMISSIONS].contains(&bytes)
+}
+
 /// Whether this is the digest of `builtin:tool-permissions`, in any release.
 pub fn applies_permission_policies(module: Digest) -> bool {
     static CURRENT: LazyLock<Digest> = LazyLock::new(|| Digest::of(TOOL_PERMISSIONS));

@@ -1,19 +1,18 @@
-//! Compiles a module once, however many policies and settings share it.
+//! Compiles a module once, however many tenants, policies and settings share it.
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, OnceLock, PoisonError, Weak},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak},
 };
 
 use lockgate_gate::Digest;
 
 use crate::{bindings::PolicyPre, sandbox::Guest};
 
-type Slot = OnceLock<Result<Arc<Module>, String>>;
+type Slot<T> = OnceLock<Result<Arc<T>, String>>;
 
 /// Each entry lasts as long as some loaded policy holds it.
-#[derive(Default)]
-pub struct Compilations(Mutex<HashMap<Digest, Weak<Slot>>>);
+pub struct Compilations<T = Module>(Mutex<HashMap<Digest, Weak<Slot<T>>>>);
 
 pub struct Module {
     pub bytes: Arc<[u8]>,
@@ -22,9 +21,17 @@ pub struct Module {
     pub is_instrumented: bool,
 }
 
-pub struct Compiled {
-    pub module: Arc<Module>,
-    _slot: Arc<Slot>,
+pub struct Compiled<T = Module> {
+    pub module: Arc<T>,
+    _slot: Arc<Slot<T>>,
+}
+
+/// Whether code that was compiled earlier may save the time of compiling.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reuse {
+    Allowed,
+    /// The time saved would tell one tenant what another has. The result is shared all the same.
+    Hidden,
 }
 
 /// Whether a call is waiting for the work.
@@ -35,19 +42,39 @@ pub enum Urgency {
     Background,
 }
 
-impl Compilations {
+impl<T> Default for Compilations<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T> Compilations<T> {
     /// Whoever asks for the same digest meanwhile waits for this compilation.
     pub fn get(
         &self,
         digest: Digest,
-        compile: impl FnOnce() -> Result<Module, String>,
-    ) -> Result<Compiled, String> {
-        let mut slots = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        reuse: Reuse,
+        compile: impl Fn() -> Result<T, String>,
+    ) -> Result<Compiled<T>, String> {
+        let fresh = (reuse == Reuse::Hidden).then(&compile).transpose()?;
+        let mut slots = self.lock();
         slots.retain(|_, slot| slot.strong_count() > 0);
         let slot = slots.get(&digest).and_then(Weak::upgrade).unwrap_or_default();
         slots.insert(digest, Arc::downgrade(&slot));
         drop(slots);
-        Ok(Compiled { module: slot.get_or_init(|| compile().map(Arc::new)).clone()?, _slot: slot })
+        let module = slot.get_or_init(|| fresh.map_or_else(compile, Ok).map(Arc::new)).clone()?;
+        Ok(Compiled { module, _slot: slot })
+    }
+
+    /// What has been compiled already, without waiting.
+    pub fn find(&self, digest: Digest) -> Option<Compiled<T>> {
+        let slot = self.lock().get(&digest)?.upgrade()?;
+        let module = Arc::clone(slot.get()?.as_ref().ok()?);
+        Some(Compiled { module, _slot: slot })
+    }
+
+    fn lock(&self) -> MutexGuard<'_, HashMap<Digest, Weak<Slot<T>>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use lockgate_gate::{
     Addition, CallFacts, Counter, FrozenRun, Match, Name, Question, Scope, TotalRead, TrustTier,
-    ZoneOffset, ZoneRead, permissions::Standing,
+    ZoneOffset, ZoneRead, permissions::Standing, schema::InputSchema,
 };
 use wasmtime::Result;
 
@@ -37,7 +37,7 @@ pub struct CallContext {
     pub is_confined: bool,
     pub tool_is_read_only: bool,
     pub tool_declaration: Arc<str>,
-    pub tool_schema: Arc<str>,
+    pub tool_schema: Arc<InputSchema>,
     /// Absent in a run that has no agent.
     pub standing: Option<Arc<Standing>>,
     pub facts: CallFacts,
@@ -325,7 +325,7 @@ impl context::Host for Guest {
     }
 
     fn tool_schema(&mut self) -> Result<String> {
-        let json = self.asked(0)?.tool_schema.to_string();
+        let json = self.asked(0)?.tool_schema.json().to_owned();
         self.asked(json.len())?;
         Ok(json)
     }

@@ -1,6 +1,13 @@
 //! wasmtime, set up to be deterministic and to make fresh instances cheap.
 
-use std::{num::NonZero, path::PathBuf, sync::OnceLock, thread, time::Duration};
+use std::{
+    num::NonZero,
+    path::PathBuf,
+    sync::{
+        OnceLock,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
 
 use wasmtime::{
     Config, Enabled, InstanceAllocationStrategy, PoolingAllocationConfig,
@@ -9,18 +16,17 @@ use wasmtime::{
 
 use crate::{
     EngineError, Reporter,
-    bindings::Policy,
+    bindings::{Policy, PolicyPre},
     cache::CodeCache,
     compiled::Compilations,
     report::FRAMES_MAX,
     sandbox::{self, Guest},
-    warming::Warming,
+    ticker::Ticker,
+    warming::{DEFAULT_SNAPSHOT_BYTES, Warming},
 };
 
 /// Recorded with each evaluation. Fuel is counted alike within one major version of wasmtime.
 pub const ENGINE_VERSION: &str = concat!("lockgate/", env!("CARGO_PKG_VERSION"), " wasmtime/48");
-
-pub(crate) const EPOCH_TICK: Duration = Duration::from_millis(20);
 
 /// This limit can decide a verdict, so it is fixed here and does not follow wasmtime's default.
 const STACK_BYTES_MAX: usize = 512 << 10;
@@ -49,7 +55,10 @@ pub struct Engine {
     pub(crate) linker: Linker<Guest>,
     pub(crate) reporter: Option<Reporter>,
     pub(crate) compilations: Compilations,
+    pub(crate) snapshots: Compilations<PolicyPre<Guest>>,
+    pub(crate) compilation_count: AtomicUsize,
     pub(crate) warming: Warming,
+    pub(crate) ticker: Ticker,
     /// The threads that compile what no call is waiting for. They start when first needed.
     pub(crate) background: OnceLock<Option<rayon::ThreadPool>>,
     pub(crate) cache: Option<CodeCache>,
@@ -64,6 +73,16 @@ impl Default for EngineOptions {
 impl Engine {
     pub fn new(options: &EngineOptions) -> Result<Self, EngineError> {
         Self::start(options).map_err(|error| EngineError(format!("{error:#}")))
+    }
+
+    /// Sets how much memory the snapshots that busy policies earn may take.
+    pub fn with_snapshot_bytes(self, bytes: u64) -> Self {
+        Self { warming: Warming::new(bytes), ..self }
+    }
+
+    /// How many modules and snapshots it has compiled.
+    pub fn compilation_count(&self) -> usize {
+        self.compilation_count.load(Ordering::Relaxed)
     }
 
     /// How many compilations the disk cache has saved.
@@ -94,12 +113,8 @@ impl Engine {
                 .ok()
         });
 
-        let ticked = wasmtime.weak();
-        thread::Builder::new().name("lockgate-epoch".into()).spawn(move || {
-            while ticked.upgrade().map(|engine| engine.increment_epoch()).is_some() {
-                thread::sleep(EPOCH_TICK);
-            }
-        })?;
+        let ticked = wasmtime.clone();
+        let ticker = Ticker::start(move || ticked.increment_epoch())?;
 
         let mut linker = Linker::new(&wasmtime);
         Policy::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
@@ -108,7 +123,10 @@ impl Engine {
             linker,
             reporter: options.reporter.clone(),
             compilations: Compilations::default(),
-            warming: Warming::default(),
+            snapshots: Compilations::default(),
+            compilation_count: AtomicUsize::new(0),
+            warming: Warming::new(DEFAULT_SNAPSHOT_BYTES),
+            ticker,
             background: OnceLock::new(),
             cache,
         })

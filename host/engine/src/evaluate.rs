@@ -10,11 +10,14 @@ use lockgate_gate::{
     Reason, Reviewer, Tool, Unfinished,
 };
 use lockgate_results::Returned;
-use wasmtime::{Store, component::Instance};
+use wasmtime::{
+    Store,
+    component::{ComponentType, Instance, Lower},
+};
 
 use crate::{
     Engine, LoadedBundle, Recall, Tables, Totals,
-    bindings::{Policy, PolicyPre, types},
+    bindings::types,
     context::{CallContext, ContextLog},
     inspect,
     load::{self, ConfigureError, LoadedPolicy},
@@ -22,6 +25,7 @@ use crate::{
     observations::{ObservationLog, Observations},
     report,
     sandbox::{self, Guest, Stop},
+    snapshot::Snapshot,
 };
 
 const MESSAGE_BYTES_MAX: usize = 16 << 10;
@@ -49,6 +53,14 @@ pub struct RunPolicies {
 /// Hears how long each policy took.
 pub trait Observer: Send + Sync {
     fn answered(&self, answer: &Answer, time: Duration);
+}
+
+/// The world's `call`, borrowed, so that the arguments are copied only into the guest.
+#[derive(ComponentType, Lower)]
+#[component(record)]
+struct BorrowedCall<'a> {
+    tool: &'a str,
+    arguments: &'a str,
 }
 
 impl Policies for RunPolicies {
@@ -92,10 +104,8 @@ impl RunPolicies {
         result: Option<&Arc<Returned>>,
         effort: Effort,
     ) -> Result<Vec<Answer>, Unfinished> {
-        let call = types::Call {
-            tool: inputs.call.tool.clone(),
-            arguments: inputs.call.arguments.text().to_owned(),
-        };
+        let call =
+            BorrowedCall { tool: &inputs.call.tool, arguments: inputs.call.arguments.text() };
         let standing = inputs.run.agent.as_ref().map(|agent| {
             let required = tool.declaration.needs().unwrap_or_default();
             Arc::new(agent.standing(inputs.observed.holdings(), &inputs.observed.indexes, required))
@@ -104,7 +114,7 @@ impl RunPolicies {
         let mut answers = Vec::new();
         for bundle in &self.bundles {
             let is_asked =
-                |policy: &&Arc<LoadedPolicy>| result.is_none() || policy.needs.screens(&call.tool);
+                |policy: &&Arc<LoadedPolicy>| result.is_none() || policy.needs.screens(call.tool);
             for policy in bundle.policies.iter().filter(is_asked) {
                 let context = CallContext {
                     run: Arc::clone(&self.run),
@@ -116,7 +126,7 @@ impl RunPolicies {
                     is_confined: inputs.run.confines(inputs.call),
                     tool_is_read_only: tool.declaration.read_only,
                     tool_declaration: Arc::clone(&tool.declaration_json),
-                    tool_schema: Arc::clone(&tool.schema_json),
+                    tool_schema: Arc::clone(&tool.schema),
                     standing: standing.clone(),
                     facts: facts.clone(),
                     position: answers.len(),
@@ -147,7 +157,7 @@ impl RunPolicies {
         &self,
         policy: &Arc<LoadedPolicy>,
         context: CallContext,
-        call: &types::Call,
+        call: &BorrowedCall<'_>,
         quick_fuel: Option<u64>,
     ) -> Result<Answer, Unfinished> {
         let full = self.run.limits.guest;
@@ -155,6 +165,10 @@ impl RunPolicies {
             Some(fuel) => (quick(&full, fuel), quick(&full, fuel)),
             None => (full, load::while_configuring(&full)),
         };
+        let snapshot = self.engine.snapshot_for_call(policy);
+        if snapshot.is_none() && quick_fuel.is_some_and(|fuel| policy.configure_fuel > fuel) {
+            return Err(Unfinished::NeedsFullEffort);
+        }
         let start = self.engine.reporter.as_ref().map(|_| Instant::now());
         let is_screening = context.observations.result.is_some();
         let (bundle, name) = (context.bundle.clone(), context.policy.clone());
@@ -165,16 +179,9 @@ impl RunPolicies {
             let message = format!("policy `{name}` {}", why.message);
             ModuleVerdict::Failed(Reason::coded(why.code, message))
         };
-        let snapshot = self.engine.snapshot_for_call(policy);
-        let mut reported = self.engine.reporter.as_ref().map(|_| None);
-        let ran = run(
-            &mut store,
-            (policy, snapshot.as_deref()),
-            context,
-            call,
-            &limits,
-            reported.as_mut(),
-        );
+        let instance = instantiate(&mut store, policy, snapshot.as_deref(), &limits);
+        let started = instance.as_ref().ok().copied();
+        let ran = instance.and_then(|instance| run(&mut store, &instance, context, call, &limits));
         let verdict = match ran {
             Ok(verdict) => {
                 let log = store.data().context.as_ref().map(|own| &own.log);
@@ -212,7 +219,7 @@ impl RunPolicies {
             redactions: seen.redactions,
         };
         if let Some(time) = start.map(|start| start.elapsed()) {
-            if let Some(instance) = reported.flatten()
+            if let Some(instance) = started
                 && sandbox::refill(&mut store, &full).is_ok()
             {
                 store.data_mut().reached = inspect::reached(&mut store, &instance);
@@ -231,29 +238,17 @@ fn quick(full: &GuestLimits, fuel: u64) -> GuestLimits {
     quick
 }
 
-/// If `kept` is given, the instance is stored in it for further questions, which is slower.
-fn run(
+/// A fresh instance, in the state after `configure`.
+fn instantiate(
     store: &mut Store<Guest>,
-    (policy, snapshot): (&LoadedPolicy, Option<&PolicyPre<Guest>>),
-    context: CallContext,
-    call: &types::Call,
+    policy: &LoadedPolicy,
+    snapshot: Option<&Snapshot>,
     limits: &GuestLimits,
-    kept: Option<&mut Option<Instance>>,
-) -> Result<types::Verdict, Stop> {
+) -> Result<Instance, Stop> {
     let stopped = |error: wasmtime::Error| Stop::of(&error, limits);
-    let pre = snapshot.unwrap_or(&policy.compiled.module.pre);
-    let is_screening = context.observations.result.is_some();
-    // The typed bindings are quicker, but reach only the exports that every policy has.
-    let mut untyped = None;
-    let kept = kept.or(is_screening.then_some(&mut untyped));
-    let started = match kept {
-        None => pre.instantiate(&mut *store).map(|policy| (policy, None)),
-        Some(kept) => pre.instance_pre().instantiate(&mut *store).and_then(|instance| {
-            let policy = Policy::new(&mut *store, kept.insert(instance))?;
-            Ok((policy, is_screening.then_some(instance)))
-        }),
-    };
-    let (instance, screener) = started.map_err(|error| {
+    let pre = snapshot.map_or(&policy.compiled.module.pre, |snapshot| &*snapshot.module);
+    // The generated bindings would look up and check every export, where a call needs only one.
+    let instance = pre.instance_pre().instantiate(&mut *store).map_err(|error| {
         // The same bytes started at load, so only a limit, a trap or the host can stop them now.
         match stopped(error) {
             Stop::Other(why) => Stop::HostFault(why),
@@ -266,15 +261,23 @@ fn run(
             ConfigureError::Refused(_) => Stop::Failed(Reason::new("trap", "refused its settings")),
         })?;
     }
+    Ok(instance)
+}
+
+fn run(
+    store: &mut Store<Guest>,
+    instance: &Instance,
+    context: CallContext,
+    call: &BorrowedCall<'_>,
+    limits: &GuestLimits,
+) -> Result<types::Verdict, Stop> {
+    let stopped = |error: wasmtime::Error| Stop::of(&error, limits);
+    let export = if context.observations.result.is_some() { SCREEN_EXPORT } else { "evaluate" };
     // The call gets the same fuel whether or not the module was snapshotted.
     sandbox::refill(store, limits).map_err(stopped)?;
     store.data_mut().context = Some(context);
     store.data_mut().wasi.start_call();
-    let answered = match screener {
-        None => instance.call_evaluate(&mut *store, call),
-        Some(own) => inspect::call(store, &own, SCREEN_EXPORT, (call,)).map(|(verdict,)| verdict),
-    };
-    answered.map_err(|error| {
+    inspect::call(store, instance, export, (call,)).map(|(verdict,)| verdict).map_err(|error| {
         store.data_mut().stack = report::stack_of(&error);
         stopped(error)
     })

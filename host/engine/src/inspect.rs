@@ -69,7 +69,7 @@ impl Engine {
             let (mut store, instance) = match policy.snapshot_cell.snapshot() {
                 Some(snapshot) => {
                     let mut store = sandbox::new_store(self, &limits).map_err(stopped)?;
-                    let instance = snapshot.instance_pre().instantiate(&mut store);
+                    let instance = snapshot.module.instance_pre().instantiate(&mut store);
                     (store, instance.map_err(stopped)?)
                 }
                 None => self

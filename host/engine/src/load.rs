@@ -1,6 +1,10 @@
 //! From a module's bytes to a policy that is compiled, checked and configured.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, atomic::Ordering},
+    time::Instant,
+};
 
 use lockgate_gate::{BundleRef, Digest, GuestLimits, Name};
 use wasmtime::{
@@ -11,7 +15,8 @@ use wasmtime::{
 use crate::{
     Bundle, Engine, LoadError, PolicyEntry,
     bindings::{Policy, PolicyPre},
-    compiled::{Compiled, Module, Urgency, lower_thread_priority},
+    compiled::{Compiled, Module, Reuse, Urgency, lower_thread_priority},
+    inspect,
     needs::Needs,
     report,
     sandbox::{self, Guest, Stop},
@@ -47,6 +52,8 @@ pub(crate) struct LoadedPolicy {
     pub settings: Arc<[u8]>,
     pub limits: GuestLimits,
     pub needs: Needs,
+    pub configure_fuel: u64,
+    pub can_earn_snapshot: bool,
     pub snapshot_cell: SnapshotCell,
 }
 
@@ -99,15 +106,6 @@ impl LoadedBundle {
     pub fn is_snapshotted(&self) -> bool {
         self.policies.iter().all(|policy| policy.snapshot_cell.snapshot().is_some())
     }
-
-    /// About how much memory its snapshots hold now.
-    pub fn snapshot_bytes(&self) -> usize {
-        self.policies
-            .iter()
-            .filter_map(|policy| policy.snapshot_cell.snapshot())
-            .map(|pre| snapshot::bytes_of(&pre))
-            .sum()
-    }
 }
 
 impl Engine {
@@ -119,8 +117,25 @@ impl Engine {
         limits: &GuestLimits,
         urgency: Urgency,
     ) -> Result<LoadedBundle, LoadError> {
+        self.load_as_new(bundle, limits, urgency, BTreeSet::new())
+    }
+
+    /// As [`load`](Self::load), but whatever is made from the blobs in `new` is compiled even if it
+    /// has been before. So the time that this takes does not show whether someone else has them.
+    pub fn load_as_new(
+        &self,
+        bundle: &Bundle,
+        limits: &GuestLimits,
+        urgency: Urgency,
+        new: BTreeSet<Digest>,
+    ) -> Result<LoadedBundle, LoadError> {
+        let reuse = |is_new| if is_new { Reuse::Hidden } else { Reuse::Allowed };
+        let mut seen = BTreeSet::new();
         let load = |entry: &PolicyEntry| {
-            self.load_policy(entry, bundle, limits, urgency)
+            let is_new_module = new.contains(&entry.module);
+            let of_module = reuse(is_new_module && seen.insert(entry.module));
+            let of_snapshot = reuse(is_new_module || new.contains(&entry.settings));
+            self.load_policy(entry, bundle, limits, urgency, (of_module, of_snapshot))
                 .map(Arc::new)
                 .map_err(|problem| LoadError::new(&bundle.manifest().name, &entry.name, problem))
         };
@@ -129,12 +144,18 @@ impl Engine {
         Ok(LoadedBundle { reference: bundle.reference(), policies, tables })
     }
 
+    /// The bytes of a module that some loaded policy holds, whichever tenant's it is.
+    pub fn module_in_memory(&self, digest: Digest) -> Option<Arc<[u8]>> {
+        let find = |for_snapshots| self.compilations.find(module_key(digest, for_snapshots));
+        find(true).or_else(|| find(false)).map(|compiled| Arc::clone(&compiled.module.bytes))
+    }
+
     /// Takes now the snapshots that busy policies would get in the background.
     pub fn snapshot(&self, bundle: &LoadedBundle) {
         for policy in
             bundle.policies.iter().filter(|policy| policy.snapshot_cell.snapshot().is_none())
         {
-            policy.snapshot_cell.set(snapshot::take(self, policy, Urgency::Now));
+            policy.snapshot_cell.set(snapshot::take(self, policy, Urgency::Now, Reuse::Allowed));
         }
     }
 
@@ -144,6 +165,7 @@ impl Engine {
         bundle: &Bundle,
         limits: &GuestLimits,
         urgency: Urgency,
+        (reuse, snapshot_reuse): (Reuse, Reuse),
     ) -> Result<LoadedPolicy, String> {
         let (module, settings) = (bundle.blob(&entry.module), bundle.blob(&entry.settings));
         if module.len() > limits.module_bytes {
@@ -156,7 +178,10 @@ impl Engine {
             return Err(format!("is a core module, not a component: {HOW_TO_BUILD}"));
         }
         let is_large = module.len() > SMALL_MODULE_BYTES;
-        let mut compiled = self.compile(entry.module, &module, !is_large, urgency)?;
+        // A large module that an earlier policy had instrumented is not compiled plain as well.
+        let at_hand = self.compilations.find(module_key(entry.module, true));
+        let for_snapshots = !is_large || (at_hand.is_some() && reuse == Reuse::Allowed);
+        let mut compiled = self.compile(entry.module, &module, for_snapshots, urgency, reuse)?;
         let (mut store, instance) = self
             .configured_instance(&compiled.module.pre, Some(&entry.name), &settings, limits)
             .map_err(|failure| match (failure, bundle.origin(&entry.name)) {
@@ -175,21 +200,22 @@ impl Engine {
         })?;
         needs.check(&bundle.manifest().tables)?;
         drop(store);
-        let needs_snapshot =
-            fuel >= if is_large { SLOW_CONFIGURE_FUEL } else { VERY_SLOW_CONFIGURE_FUEL };
-        if needs_snapshot && is_large {
-            compiled = self.compile(entry.module, &module, true, urgency)?;
+        let is_worth_a_snapshot = !is_large || fuel >= SLOW_CONFIGURE_FUEL;
+        if is_worth_a_snapshot && !for_snapshots {
+            compiled = self.compile(entry.module, &module, true, urgency, reuse)?;
         }
         let policy = LoadedPolicy {
             entry: entry.clone(),
+            configure_fuel: fuel,
+            can_earn_snapshot: is_worth_a_snapshot && compiled.module.is_instrumented,
             compiled,
             settings,
             limits: *limits,
             needs,
             snapshot_cell: SnapshotCell::default(),
         };
-        if needs_snapshot {
-            policy.snapshot_cell.set(snapshot::take(self, &policy, urgency));
+        if fuel >= VERY_SLOW_CONFIGURE_FUEL {
+            policy.snapshot_cell.set(snapshot::take(self, &policy, urgency, snapshot_reuse));
         }
         Ok(policy)
     }
@@ -201,37 +227,49 @@ impl Engine {
         bytes: &Arc<[u8]>,
         for_snapshots: bool,
         urgency: Urgency,
+        reuse: Reuse,
     ) -> Result<Compiled, String> {
-        self.compilations.get(Digest::of_pair(digest.as_bytes(), &[for_snapshots.into()]), || {
+        self.compilations.get(module_key(digest, for_snapshots), reuse, || {
             if bytes.len() > SMALL_MODULE_BYTES {
                 tracing::info!(module = %digest, bytes = bytes.len(), "compiling a large module");
             }
             let instrumented = for_snapshots.then(|| snapshot::instrumented(bytes)).flatten();
             let (pre, is_instrumented) =
-                match instrumented.map(|module| self.link(&module, urgency)) {
+                match instrumented.map(|module| self.link(&module, urgency, reuse)) {
                     Some(Ok(pre)) => (pre, true),
-                    _ => (self.link(bytes, urgency)?, false),
+                    _ => (self.link(bytes, urgency, reuse)?, false),
                 };
             Ok(Module { bytes: Arc::clone(bytes), pre, is_instrumented })
         })
     }
 
     /// Compiles a component, and checks its imports and exports against the WIT world.
-    pub(crate) fn link(&self, bytes: &[u8], urgency: Urgency) -> Result<PolicyPre<Guest>, String> {
-        let compile = || Component::from_binary(&self.wasmtime, bytes);
+    pub(crate) fn link(
+        &self,
+        bytes: &[u8],
+        urgency: Urgency,
+        reuse: Reuse,
+    ) -> Result<PolicyPre<Guest>, String> {
+        let compile = || match self.cache.as_ref().filter(|_| reuse != Reuse::Hidden) {
+            Some(cache) => cache.compile(&self.wasmtime, bytes),
+            None => Component::from_binary(&self.wasmtime, bytes),
+        };
         let start_pool = || {
             let threads =
                 rayon::ThreadPoolBuilder::new().thread_name(|_| "lockgate-compile".into());
             threads.start_handler(|_| lower_thread_priority()).build().ok()
         };
         let compile_by_urgency = || {
+            self.compilation_count.fetch_add(1, Ordering::Relaxed);
             let pool =
                 (urgency == Urgency::Background).then(|| self.background.get_or_init(start_pool));
             pool.and_then(Option::as_ref).map_or_else(compile, |pool| pool.install(compile))
         };
+        let fresh = (reuse == Reuse::Hidden).then(compile_by_urgency);
+        let compile_once = || fresh.unwrap_or_else(compile_by_urgency);
         let component = match &self.cache {
-            Some(cache) => cache.get_or_compile(&self.wasmtime, bytes, compile_by_urgency),
-            None => compile_by_urgency(),
+            Some(cache) => cache.get_or_compile(&self.wasmtime, bytes, compile_once),
+            None => compile_once(),
         };
         let component = component
             .map_err(|error| format!("is not a component that can run here: {error:#}"))?;
@@ -268,9 +306,9 @@ impl Engine {
         };
         let mut store = sandbox::new_store(self, &limits).map_err(stopped)?;
         let instance = pre.instance_pre().instantiate(&mut store).map_err(stopped)?;
-        let policy = Policy::new(&mut store, &instance)
+        Policy::new(&mut store, &instance)
             .map_err(|error| StartError::Stopped(not_of_this_world(error)))?;
-        let (start, configured) = (Instant::now(), configure(&mut store, &policy, settings));
+        let (start, configured) = (Instant::now(), configure(&mut store, &instance, settings));
         if let Err(ConfigureError::Stopped(error)) = &configured {
             store.data_mut().stack = report::stack_of(error);
         }
@@ -285,6 +323,10 @@ impl Engine {
     }
 }
 
+fn module_key(module: Digest, for_snapshots: bool) -> Digest {
+    Digest::of_pair(module.as_bytes(), &[for_snapshots.into()])
+}
+
 pub(crate) fn while_configuring(limits: &GuestLimits) -> GuestLimits {
     let mut wider = *limits;
     wider.fuel = limits.fuel.saturating_mul(CONFIGURE_ALLOWANCE);
@@ -294,13 +336,13 @@ pub(crate) fn while_configuring(limits: &GuestLimits) -> GuestLimits {
 
 pub(crate) fn configure(
     store: &mut Store<Guest>,
-    policy: &Policy,
+    instance: &Instance,
     settings: &[u8],
 ) -> Result<(), ConfigureError> {
-    policy
-        .call_configure(store, settings)
-        .map_err(ConfigureError::Stopped)?
-        .map_err(ConfigureError::Refused)
+    let (configured,): (Result<(), String>,) =
+        inspect::call(store, instance, "configure", (settings,))
+            .map_err(ConfigureError::Stopped)?;
+    configured.map_err(ConfigureError::Refused)
 }
 
 fn not_of_this_world(error: wasmtime::Error) -> String {

@@ -5,7 +5,12 @@ use std::time::Duration;
 use lockgate_gate::{Answer, GuestLimits, Name, Reason};
 use wasmtime::{PoolConcurrencyLimitError, ResourceLimiter, Store, Trap};
 
-use crate::{Engine, Report, context::CallContext, engine::EPOCH_TICK, wasi::Wasi};
+use crate::{
+    Engine, Report,
+    context::CallContext,
+    ticker::{EPOCH_TICK, Ticking},
+    wasi::Wasi,
+};
 
 pub const TABLE_ELEMENTS_MAX: usize = 100_000;
 
@@ -25,6 +30,7 @@ pub struct Guest {
     pub reached: Vec<u32>,
     memory_bytes: usize,
     memory_bytes_max: usize,
+    _ticking: Ticking,
 }
 
 /// The host could not give a guest memory that was within its limits.
@@ -81,6 +87,7 @@ pub fn new_store(engine: &Engine, limits: &GuestLimits) -> wasmtime::Result<Stor
         reached: Vec::new(),
         memory_bytes: 0,
         memory_bytes_max: limits.memory_bytes,
+        _ticking: engine.ticker.keep_ticking(),
     };
     let mut store = Store::new(&engine.wasmtime, guest);
     store.limiter(|guest| guest);

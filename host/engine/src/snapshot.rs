@@ -3,44 +3,77 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use futures_util::FutureExt;
+use lockgate_gate::Digest;
 use wasmtime::{
     Store,
     component::{Instance, Lift, WasmList},
 };
 use wasmtime_wizer::{ComponentInstanceState, Wizer};
 
-use crate::{Engine, Urgency, bindings::PolicyPre, load::LoadedPolicy, sandbox::Guest};
+use crate::{
+    Engine, Urgency,
+    bindings::PolicyPre,
+    compiled::{Compiled, Reuse},
+    load::LoadedPolicy,
+    sandbox::Guest,
+};
+
+/// Policies with the same module and the same settings share one, whatever their tenants.
+pub type Snapshot = Compiled<PolicyPre<Guest>>;
 
 /// The module with exports added that read its state, if wizer can make that.
 pub fn instrumented(module: &[u8]) -> Option<Vec<u8>> {
     despite_assertions(|| Some(Wizer::new().instrument_component(module).ok()?.1))
 }
 
-pub fn take(engine: &Engine, policy: &LoadedPolicy, urgency: Urgency) -> Option<PolicyPre<Guest>> {
+/// `configure` is pure, so its state follows from these two. Limits can only stop it.
+pub fn key(policy: &LoadedPolicy) -> Digest {
+    Digest::of_pair(policy.entry.module.as_bytes(), policy.entry.settings.as_bytes())
+}
+
+pub fn take(
+    engine: &Engine,
+    policy: &LoadedPolicy,
+    urgency: Urgency,
+    reuse: Reuse,
+) -> Option<Snapshot> {
+    let compile = || compile(engine, policy, urgency, reuse).ok_or_else(String::new);
+    engine.snapshots.get(key(policy), reuse, compile).ok()
+}
+
+fn compile(
+    engine: &Engine,
+    policy: &LoadedPolicy,
+    urgency: Urgency,
+    reuse: Reuse,
+) -> Option<PolicyPre<Guest>> {
     let module = Some(&policy.compiled.module).filter(|module| module.is_instrumented)?;
+    let (store, instance) =
+        engine.configured_instance(&module.pre, None, &policy.settings, &policy.limits).ok()?;
+    if store.data().wasi.open_handles > 0 {
+        return None;
+    }
+    engine.link(&capture(&module.bytes, store, instance)?, urgency, reuse).ok()
+}
+
+/// `module`, changed to start in the present state of an instance of its instrumented form.
+pub fn capture(module: &[u8], mut store: Store<Guest>, instance: Instance) -> Option<Vec<u8>> {
     despite_assertions(|| {
         let wizer = Wizer::new();
-        let (parsed, _) = wizer.instrument_component(&module.bytes).ok()?;
-        let (mut store, instance) =
-            engine.configured_instance(&module.pre, None, &policy.settings, &policy.limits).ok()?;
-        if store.data().wasi.open_handles > 0 {
-            return None;
-        }
+        let (parsed, _) = wizer.instrument_component(module).ok()?;
         // The whole memory is about to be read out.
         store.set_hostcall_fuel(usize::MAX);
         let mut state = ConfiguredState { store, instance, complete: true };
         // wizer's interface is async, but nothing below ever waits.
         let snapshot = wizer.snapshot_component(&parsed, &mut state).now_or_never()?.ok();
-        let snapshot = snapshot.filter(|_| state.complete)?;
-        drop(state);
-        engine.link(&snapshot, urgency).ok()
+        snapshot.filter(|_| state.complete)
     })
 }
 
 /// Its code, and its memory's image twice over: once as compiled, and once to be mapped.
-pub fn bytes_of(snapshot: &PolicyPre<Guest>) -> usize {
-    let image = snapshot.instance_pre().component().image_range();
-    2 * (image.end.addr() - image.start.addr())
+pub fn bytes_of(snapshot: &Snapshot) -> u64 {
+    let image = snapshot.module.instance_pre().component().image_range();
+    2 * (image.end.addr() - image.start.addr()) as u64
 }
 
 /// A snapshot is only an optimisation, so one of wizer's assertions just means that there is none.

@@ -6,7 +6,7 @@ use lockgate_engine::Reporter;
 use lockgate_gate::{Digest, Limits};
 use lockgate_store::Location;
 
-use crate::{clock::Clock, identity::LoadLimits, secrets::Keyring};
+use crate::{clock::Clock, identity::LoadLimits, policies::CacheLimits, secrets::Keyring};
 
 #[derive(Clone)]
 pub struct Config {
@@ -19,6 +19,7 @@ pub struct Config {
     /// Lets tenants send webhooks to loopback and private networks.
     pub webhooks_to_private_addresses: bool,
     pub load: LoadLimits,
+    pub caches: CacheLimits,
     /// The limits that new runs freeze.
     pub limits: Limits,
     /// Patterns for secret paths that new runs freeze, on top of the built-in ones.
@@ -39,6 +40,7 @@ impl Config {
             admin_token: None,
             webhooks_to_private_addresses: false,
             load: LoadLimits::default(),
+            caches: CacheLimits::default(),
             limits: Limits::default(),
             secrets: Vec::new(),
             log_delay: Duration::from_secs(5),

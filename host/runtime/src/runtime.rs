@@ -32,6 +32,8 @@ use crate::{
 
 /// The interval of work whose delay a person would notice, such as expiries.
 const SHORT_INTERVAL: Duration = Duration::from_millis(500);
+/// How soon a waiter hears of a change that nothing announced, such as by another process on SQLite.
+const WAITERS_INTERVAL: Duration = Duration::from_secs(1);
 const TALLIES_INTERVAL: Duration = Duration::from_secs(10);
 const RETENTION_INTERVAL: Duration = Duration::from_secs(60);
 const MISSED_RUNS_INTERVAL: Duration = Duration::from_secs(300);
@@ -94,6 +96,7 @@ pub struct Runtime {
 impl Core {
     /// Opens the store, and checks the keys against it.
     pub async fn open(config: Config) -> Result<Self> {
+        config.caches.check()?;
         let store = Arc::new(Store::open(&config.location).await?);
         let keys = Arc::new(Keys::open(&config.keyring, &store).await?);
         let (tasks, metrics) = (Tasks::default(), Arc::new(Metrics::new()));
@@ -103,11 +106,12 @@ impl Core {
         let catalog = Arc::new(Catalog::new(
             &store,
             config.limits,
+            config.caches,
             config.cache_dir.clone(),
             config.reporter.clone(),
             capacity.guests_at_once(),
         )?);
-        let runs = Runs::new(&store, &config.clock, &metrics, &catalog);
+        let runs = Runs::new(&store, &config.clock, &metrics, &catalog, config.caches.runs);
         let histories = Histories::new(&store, &keys);
         Ok(Self {
             objects: Objects::new(&store, &config.clock),
@@ -126,6 +130,15 @@ impl Core {
             catalog,
             runs,
         })
+    }
+
+    /// The metrics of all tenants together, as OpenMetrics text.
+    pub async fn render_metrics(&self) -> Result<String> {
+        let runs = ("runs", self.runs.cache_usage());
+        for (cache, usage) in self.catalog.cache_usage().into_iter().chain([runs]) {
+            self.metrics.caches.set(cache, usage);
+        }
+        self.metrics.render(&self.store).await
     }
 }
 
@@ -212,7 +225,7 @@ impl Runtime {
         let budgets = Budgets::new(store, runs);
 
         let tallies = Tallies::new(store, clock);
-        let counters = Arc::new(Counters::new(Arc::clone(keys)));
+        let counters = Arc::new(Counters::new(store, Arc::clone(keys)));
         let inputs = Arc::new(InputSources::new(store, keys, &core.tables, &counters, histories));
         let decider = Decider::new(
             store, keys, clock, tasks, metrics, &broker, catalog, &counters, &inputs, &judge,
@@ -259,6 +272,9 @@ impl Runtime {
     fn start_background_work(&self) {
         let (tasks, log_delay) = (&self.core.tasks, self.core.config.log_delay);
         tasks.repeat(&self.sweeper, SHORT_INTERVAL, "expiries", async |it| it.sweep().await);
+        tasks.repeat(&self.core.store, WAITERS_INTERVAL, "waking waiters", async |it| {
+            Ok(it.poll_for_waiters().await?)
+        });
         tasks.repeat(&self.webhooks, SHORT_INTERVAL, "webhooks", async |it| it.dispatch().await);
         tasks.repeat(&self.run_ender, SHORT_INTERVAL, "revocations", async |it| {
             it.finish_revocations().await

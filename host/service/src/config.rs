@@ -65,6 +65,7 @@ impl Config {
             admin_token: self.admin_token,
             webhooks_to_private_addresses: self.webhooks_to_private_addresses,
             load: Default::default(),
+            caches: Default::default(),
             limits: self.limits,
             secrets: self.secrets,
             log_delay: self.log_delay,

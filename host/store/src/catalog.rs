@@ -10,10 +10,8 @@ use crate::{
 impl Store {
     /// `digest` must be that of `bytes`.
     pub async fn put_blob(&self, tenant: &Name, digest: Digest, bytes: &[u8]) -> Result<()> {
-        let key = || params![tenant, digest.to_string()];
         // Reading first keeps a module that is here already from holding up the commits.
-        let select = sql("SELECT digest FROM blobs WHERE tenant = ? AND digest = ?", key());
-        if !self.database.fetch(select).await?.is_empty() {
+        if self.has_blob(tenant, digest).await? {
             return Ok(());
         }
         let insert = sql(
@@ -21,6 +19,12 @@ impl Store {
             params![tenant, digest.to_string(), bytes],
         );
         self.database.execute(insert).await.map(drop)
+    }
+
+    pub async fn has_blob(&self, tenant: &Name, digest: Digest) -> Result<bool> {
+        let key = params![tenant, digest.to_string()];
+        let select = sql("SELECT digest FROM blobs WHERE tenant = ? AND digest = ?", key);
+        Ok(!self.database.fetch(select).await?.is_empty())
     }
 
     /// The bytes that `digest` names, checked against it.

@@ -171,6 +171,7 @@ pub fn config(settings: &Settings) -> Result<Config> {
     config.runtime.limits = settings.limits;
     config.runtime.secrets.clone_from(&settings.secrets);
     config.runtime.load = settings.load;
+    config.runtime.caches = settings.caches;
     config.broker = settings.broker;
     config.oidc = settings.oidc.provider()?;
     config.judge = settings.judge.advisor("judge")?;

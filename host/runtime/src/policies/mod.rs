@@ -2,6 +2,7 @@
 
 mod audit_queries;
 mod bundles;
+mod cache_limits;
 mod catalog;
 mod checks;
 mod declared;
@@ -20,6 +21,7 @@ mod usable;
 mod watcher;
 
 pub use bundles::Bundles;
+pub use cache_limits::CacheLimits;
 pub use catalog::{CHECKS_AT_ONCE, Catalog, parse_tools, tools_text};
 pub use checks::BundleChecks;
 pub use dry_run::{DryRun, PastCall};

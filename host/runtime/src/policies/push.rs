@@ -1,9 +1,9 @@
 //! Pushing a bundle. It is verified, compiled, checked and tested, and only then stored.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use lockgate_api::{Error, Result};
-use lockgate_engine::{Package, SIGNATURES_MAX, Urgency};
+use lockgate_engine::{Bundle, Package, SIGNATURES_MAX, Urgency, builtin};
 use lockgate_gate::{BundleRef, Digest, Name};
 use lockgate_store::BundleRecord;
 use serde_json::json;
@@ -32,7 +32,12 @@ impl Bundles {
     pub async fn push(&self, caller: &Caller, package: impl Into<Package>) -> Result<BundleRef> {
         let package = package.into();
         let by = caller.may_publish(&package.bundle.manifest().name)?;
-        self.push_as(&caller.tenant, by, package).await
+        // The admin token may read every tenant's bundles, so nothing needs hiding from it.
+        let new = match caller.member() {
+            Some(_) => self.new_blobs(&caller.tenant, &package.bundle).await?,
+            None => BTreeSet::new(),
+        };
+        self.push_as(&caller.tenant, by, package, new).await
     }
 
     /// As [`Bundles::push`], from the bytes of a packed bundle.
@@ -46,11 +51,13 @@ impl Bundles {
         self.push(caller, package.map_err(|error| Error::Invalid(error.to_string().into()))?).await
     }
 
+    /// The push takes as long as if nobody had the blobs in `new`.
     pub(super) async fn push_as(
         &self,
         tenant: &Name,
         by: &Name,
         package: Package,
+        new: BTreeSet<Digest>,
     ) -> Result<BundleRef> {
         let bundle = package.bundle.reference();
         let mut signatures = package.valid_signatures();
@@ -65,7 +72,7 @@ impl Bundles {
         )?;
         // An in-memory gate belongs to a one-off command, so it has no traffic to give way to.
         let urgency = if self.is_in_memory { Urgency::Now } else { Urgency::Background };
-        self.load_and_check(package.clone(), Arrival::New, urgency).await?;
+        self.load_and_check(tenant, package.clone(), Arrival::New, urgency, new).await?;
 
         for (digest, bytes) in package.bundle.blobs() {
             self.store.put_blob(tenant, digest, bytes).await?;
@@ -123,28 +130,44 @@ impl Bundles {
         urgency: Urgency,
     ) -> Result<()> {
         usable(record, &self.objects.settings_of(tenant).await?)?;
-        self.load_and_check(self.stored_package(tenant, record).await?, Arrival::Stored, urgency)
-            .await
+        let package = self.stored_package(tenant, record).await?;
+        self.load_and_check(tenant, package, Arrival::Stored, urgency, BTreeSet::new()).await
+    }
+
+    /// The blobs that the tenant has not stored, apart from the modules that every server has.
+    async fn new_blobs(&self, tenant: &Name, bundle: &Bundle) -> Result<BTreeSet<Digest>> {
+        let mut new = BTreeSet::new();
+        for digest in bundle.manifest().blob_digests().collect::<BTreeSet<_>>() {
+            if !builtin::is_module(&bundle.blob(&digest))
+                && !self.store.has_blob(tenant, digest).await?
+            {
+                new.insert(digest);
+            }
+        }
+        Ok(new)
     }
 
     async fn load_and_check(
         &self,
+        tenant: &Name,
         package: Package,
         arrival: Arrival,
         urgency: Urgency,
+        new: BTreeSet<Digest>,
     ) -> Result<()> {
+        let tenant = tenant.clone();
         let (catalog, checks, limits) =
             (Arc::clone(&self.catalog), Arc::clone(&self.checks), self.limits.guest);
         let work = move |engine: &Arc<_>| {
             let Package { bundle, tests, .. } = package;
-            let loaded = load_bundle(engine, &bundle, &limits, urgency)?;
+            let loaded = load_bundle(engine, &bundle, &limits, urgency, new)?;
             if arrival == Arrival::New {
                 checks.check_contract(&bundle, &loaded)?;
             }
             if let Some(tests) = tests {
                 checks.run_tests(&loaded, &tests, arrival)?;
             }
-            catalog.cache_bundle(&bundle, &loaded);
+            catalog.cache_bundle(&tenant, &loaded);
             Ok(())
         };
         self.catalog.run_blocking(urgency, work).await

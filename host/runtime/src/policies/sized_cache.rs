@@ -8,6 +8,9 @@ use quick_cache::{
     sync::{Cache, DefaultLifecycle},
 };
 
+/// Allows for what an entry takes beyond its stated size.
+const ENTRY_BYTES_MIN: u64 = 4 << 10;
+
 /// Each value is stored with its size in bytes.
 pub type SizedCache<K, V> = Cache<K, (Arc<V>, u64), BySize>;
 
@@ -32,6 +35,6 @@ pub fn sized_cache<K: Eq + std::hash::Hash, V>(bytes: u64) -> Result<SizedCache<
 
 impl<K, V> Weighter<K, (V, u64)> for BySize {
     fn weight(&self, _: &K, (_, bytes): &(V, u64)) -> u64 {
-        (*bytes).clamp(self.0 / 1024, self.0 / 4)
+        (*bytes).max(ENTRY_BYTES_MIN).min(self.0 / 4)
     }
 }

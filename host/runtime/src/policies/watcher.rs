@@ -51,7 +51,8 @@ impl Watcher {
                 tracing::warn!(source = self.status.source, policy = %policy.name, "{why}");
             }
         }
-        let bundle = self.bundles.push_as(&self.tenant, &Name::constant(WATCHER), package).await?;
+        let by = Name::constant(WATCHER);
+        let bundle = self.bundles.push_as(&self.tenant, &by, package, Default::default()).await?;
         self.is_pending |= self.status.digest != Some(bundle.digest);
         (self.status.name, self.status.digest) = (Some(bundle.name.clone()), Some(bundle.digest));
         // This comes first, so that no other watcher thinks that the name's writer has gone.

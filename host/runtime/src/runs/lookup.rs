@@ -1,10 +1,15 @@
 //! Finds existing runs, authorizes access to them, and commits changes to them.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
+};
 
 use async_trait::async_trait;
 use lockgate_api::{Error, Result};
-use lockgate_gate::{ApprovalId, CallId, Digest, ExecutionStatus, Name, RunId, ToolSet};
+use lockgate_gate::{
+    ApprovalId, CacheUsage, CallId, Digest, ExecutionStatus, Name, RunId, ToolSet,
+};
 use lockgate_store::{ApprovalRecord, Need, RunProgress, RunTx, Store};
 use quick_cache::sync::Cache;
 
@@ -17,10 +22,6 @@ use crate::{
     policies::Catalog,
 };
 
-const RUNS_CACHED: usize = 20_000;
-/// A waiting request reads its row again this often, even if nothing wakes it.
-pub const POLL_INTERVAL: Duration = Duration::from_secs(1);
-
 /// The runs in the store, with a cache of those in use.
 pub struct Runs {
     pub(super) store: Arc<Store>,
@@ -28,6 +29,7 @@ pub struct Runs {
     metrics: Arc<Metrics>,
     pub(super) catalog: Arc<Catalog>,
     cache: Cache<RunId, Arc<LiveRun>>,
+    cache_misses: AtomicU64,
 }
 
 impl Runs {
@@ -36,14 +38,21 @@ impl Runs {
         clock: &Clock,
         metrics: &Arc<Metrics>,
         catalog: &Arc<Catalog>,
+        runs_cached: u32,
     ) -> Arc<Self> {
         Arc::new(Self {
             store: Arc::clone(store),
             clock: clock.clone(),
             metrics: Arc::clone(metrics),
             catalog: Arc::clone(catalog),
-            cache: Cache::new(RUNS_CACHED),
+            cache: Cache::new(runs_cached as usize),
+            cache_misses: AtomicU64::new(0),
         })
+    }
+
+    pub(crate) fn cache_usage(&self) -> CacheUsage {
+        let misses = self.cache_misses.load(Ordering::Relaxed);
+        CacheUsage { misses, size: self.cache.weight(), capacity: self.cache.capacity() }
     }
 
     /// The run, if the caller may do this to it. Someone else's run looks like no run.
@@ -97,14 +106,24 @@ impl Runs {
         if let Some(run) = self.cache.get(id) {
             return Ok(Some(run));
         }
-        let Some((record, progress)) = Box::pin(self.store.run(id)).await? else {
-            return Ok(None);
+        Box::pin(self.load(id)).await
+    }
+
+    /// Concurrent callers share one read, and so one [`LiveRun`].
+    async fn load(&self, id: &RunId) -> Result<Option<Arc<LiveRun>>> {
+        let vacancy = match self.cache.get_value_or_guard_async(id).await {
+            Ok(run) => return Ok(Some(run)),
+            Err(vacancy) => vacancy,
         };
+        let Some((record, progress)) = self.store.run(id).await? else { return Ok(None) };
+        self.cache_misses.fetch_add(1, Ordering::Relaxed);
         let frozen = serde_json::from_str(&record.frozen).map_err(Error::damaged)?;
         let run = LiveRun::new(&record, frozen, progress.state);
         run.threads.saw_version(progress.threads_version);
         run.saw_history_length(progress.history_length);
-        Ok(Some(self.insert_in_cache(run)))
+        let run = Arc::new(run);
+        drop(vacancy.insert(Arc::clone(&run)));
+        Ok(Some(run))
     }
 
     /// Commits `change` under the run's lock. It is passed the time at which it got the lock, and may use

@@ -83,7 +83,7 @@ async fn metrics(State(app): State<App>, headers: HeaderMap) -> Result<impl Into
     if app.metrics_token != Some(Digest::of(token)) {
         app.runtime.authenticator.authenticate(token).await?.may(Action::RunServer)?;
     }
-    let text = core.metrics.render(&core.store).await?;
+    let text = core.render_metrics().await?;
     Ok((
         [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
         text,

@@ -1,4 +1,5 @@
 //! Publishing, activating and revoking bundles.
 
+mod caches;
 mod counter_renames;
 mod rollout;
