@@ -1,6 +1,10 @@
 //! What brokering adds to a call, against a durable decision of the same call.
 
-use std::{net::SocketAddr, path::Path, time::Instant};
+use std::{
+    net::SocketAddr,
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Result, ensure};
 use axum::{Json, Router, http::StatusCode, routing};
@@ -14,7 +18,7 @@ use crate::{
     servers::{ADMIN_TOKEN, Server, post},
 };
 
-const TURNS: usize = 3_000;
+const TURNS_IN_A_ROUND: usize = 1_000;
 
 pub async fn measure(
     args: &Args,
@@ -38,10 +42,10 @@ pub async fn measure(
     let bound = create(r#"{"bundle":"airline","connections":["desk"]}"#.into()).await?;
 
     let mut connections = [Connection::open(upstream).await?, to_gate];
-    let mut times = [const { Vec::new() }; 4];
+    let mut times = [const { Vec::<Duration>::new() }; 4];
     let allowed = airline.calls.iter().filter(|call| call.verdict == "allow").cycle();
     // In turn, so that each meets the same machine.
-    for (number, call) in allowed.take(TURNS).enumerate() {
+    for (number, call) in allowed.take(TURNS_IN_A_ROUND * usize::from(args.rounds)).enumerate() {
         let members: Value = serde_json::from_str(&format!("{{{}}}", call.members()))?;
         let params = json!({"name": call.tool, "arguments": members["arguments"]});
         let message =
@@ -65,20 +69,26 @@ pub async fn measure(
             ensure!(answer.contains(&format!("\"{expected}\"")), "{answer}");
         }
     }
-    let [direct, decision, over_mcp, plainly] = times.map(|mut times| {
-        times.sort();
-        times[TURNS / 2].as_secs_f64() * 1e6
-    });
-    println!(
-        "median µs: direct {direct:.0}, a decision {decision:.0}, brokered over MCP {over_mcp:.0}, by the plain route {plainly:.0}"
-    );
-    targets.at_most(
-        "decisions that the MCP endpoint adds to a call",
-        (over_mcp - direct) / decision,
-        2.0,
-    );
-    targets.at_most("decisions that the plain route adds", (plainly - direct) / decision, 2.0);
+    let (mut by_mcp, mut by_the_plain_route) = (Vec::new(), Vec::new());
+    for round in 0..usize::from(args.rounds) {
+        let [direct, decision, over_mcp, plainly] = times.each_ref().map(|times| {
+            let own = times.iter().skip(round * TURNS_IN_A_ROUND).take(TURNS_IN_A_ROUND);
+            median(own.map(|time| time.as_secs_f64() * 1e6).collect())
+        });
+        println!(
+            "median µs: direct {direct:.0}, a decision {decision:.0}, brokered over MCP {over_mcp:.0}, by the plain route {plainly:.0}"
+        );
+        by_mcp.push((over_mcp - direct) / decision);
+        by_the_plain_route.push((plainly - direct) / decision);
+    }
+    targets.at_most("decisions that the MCP endpoint adds to a call", median(by_mcp), 2.0);
+    targets.at_most("decisions that the plain route adds", median(by_the_plain_route), 2.0);
     Ok(())
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
 }
 
 /// An MCP server whose tools do nothing, on a thread of its own.

@@ -8,7 +8,7 @@ use std::{
     collections::HashMap,
     io,
     sync::{
-        Arc,
+        Arc, Mutex, PoisonError,
         atomic::{AtomicUsize, Ordering},
     },
     time::Duration,
@@ -21,34 +21,61 @@ use reqwest::{
 };
 use rmcp::{
     model::{
-        ClientJsonRpcMessage, ClientRequest, ErrorData, JsonRpcMessage, RequestId,
-        ServerJsonRpcMessage,
+        ClientJsonRpcMessage, ClientRequest, ErrorData, GetMeta, JsonRpcMessage, RequestId,
+        ServerNotification, ServerRequest,
     },
     transport::streamable_http_client::{
         SseError, StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse,
     },
 };
-use serde_json::json;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
 use sse_stream::{Sse, SseStream};
 
-use crate::{Fault, MESSAGE_BYTES_MAX};
+use crate::{Fault, MESSAGE_BYTES_MAX, direct::Route};
 
 const SESSION_HEADER: &str = "mcp-session-id";
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
 
 type Headers = HashMap<HeaderName, HeaderValue>;
-type Events = BoxStream<'static, Result<Sse, SseError>>;
+pub type Events = BoxStream<'static, Result<Sse, SseError>>;
 type HttpError = StreamableHttpError<reqwest::Error>;
+/// A server's message, whose result is an `R`.
+pub type Message<R> = JsonRpcMessage<ServerRequest, R, ServerNotification>;
 
 #[derive(Clone)]
-pub struct HttpClient(pub reqwest::Client);
+pub struct HttpClient {
+    client: reqwest::Client,
+    /// How the latest `tools/list` was sent, if its POST brought the answer.
+    route: Arc<Mutex<Option<Arc<Route>>>>,
+}
 
 /// Where a request goes, and in which session.
-struct Endpoint<'a> {
-    client: &'a reqwest::Client,
+#[derive(Clone)]
+pub struct Endpoint {
+    client: reqwest::Client,
     uri: Arc<str>,
     session: Option<Arc<str>>,
-    headers: Headers,
+    pub headers: Headers,
+}
+
+/// What a request's POST brought, with the session that it named.
+pub enum Answer<R> {
+    /// The answer is to come on the session's own stream.
+    Accepted,
+    Events(Events, Option<String>),
+    /// A result or an error, for this request.
+    Message(Box<Message<R>>, Option<String>),
+}
+
+impl HttpClient {
+    pub fn new(client: reqwest::Client) -> Self {
+        Self { client, route: Arc::default() }
+    }
+
+    pub fn route(&self) -> Option<Arc<Route>> {
+        self.route.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
 }
 
 impl StreamableHttpClient for HttpClient {
@@ -63,16 +90,25 @@ impl StreamableHttpClient for HttpClient {
         _token: Option<String>,
         headers: Headers,
     ) -> Result<StreamableHttpPostResponse, HttpError> {
-        let endpoint = Endpoint { client: &self.0, uri, session, headers };
-        let answer = match &message {
-            JsonRpcMessage::Request(request) => {
-                let is_discovery = matches!(request.request, ClientRequest::DiscoverRequest(_));
-                endpoint.request(&message, &request.id, is_discovery).await
-            }
-            _ => endpoint.notify(&message).await,
-        };
+        let endpoint = Endpoint { client: self.client.clone(), uri, session, headers };
         // rmcp hands an I/O error back unchanged, so the fault keeps its type.
-        answer.map_err(|fault| HttpError::Io(io::Error::other(fault)))
+        let failed = |fault| HttpError::Io(io::Error::other::<Fault>(fault));
+        let JsonRpcMessage::Request(request) = &message else {
+            endpoint.notify(&message).await.map_err(failed)?;
+            return Ok(StreamableHttpPostResponse::Accepted);
+        };
+        let is_discovery = matches!(request.request, ClientRequest::DiscoverRequest(_));
+        let answer = endpoint.request(&message, &request.id, is_discovery).await.map_err(failed)?;
+        if matches!(request.request, ClientRequest::ListToolsRequest(_)) {
+            let route = Arc::new(Route::new(endpoint, request.request.get_meta().clone()));
+            *self.route.lock().unwrap_or_else(PoisonError::into_inner) =
+                (!matches!(answer, Answer::Accepted)).then_some(route);
+        }
+        Ok(match answer {
+            Answer::Accepted => StreamableHttpPostResponse::Accepted,
+            Answer::Events(events, session) => StreamableHttpPostResponse::Sse(events, session),
+            Answer::Message(answer, session) => StreamableHttpPostResponse::Json(*answer, session),
+        })
     }
 
     async fn delete_session(
@@ -82,7 +118,7 @@ impl StreamableHttpClient for HttpClient {
         token: Option<String>,
         headers: Headers,
     ) -> Result<(), HttpError> {
-        self.0.delete_session(uri, session, token, headers).await
+        self.client.delete_session(uri, session, token, headers).await
     }
 
     async fn get_stream(
@@ -95,7 +131,7 @@ impl StreamableHttpClient for HttpClient {
     ) -> Result<Events, HttpError> {
         let size = MESSAGE_BYTES_MAX;
         let stream = self
-            .0
+            .client
             .get_stream_with_max_sse_event_size(uri, session, last_event, token, headers, size)
             .await;
         stream.map_err(|error| match error {
@@ -107,9 +143,9 @@ impl StreamableHttpClient for HttpClient {
     }
 }
 
-impl Endpoint<'_> {
+impl Endpoint {
     /// Posts a message. Fails if the status refuses it, whatever the body says.
-    async fn send(&self, message: &ClientJsonRpcMessage) -> Result<Response, Fault> {
+    async fn send(&self, message: &(impl Serialize + Sync)) -> Result<Response, Fault> {
         let response =
             self.post().json(message).send().await.map_err(|error| Fault::from(&error))?;
         match response.status().as_u16() {
@@ -120,34 +156,32 @@ impl Endpoint<'_> {
     }
 
     /// Posts a message that expects no answer.
-    async fn notify(
-        &self,
-        message: &ClientJsonRpcMessage,
-    ) -> Result<StreamableHttpPostResponse, Fault> {
+    pub async fn notify(&self, message: &(impl Serialize + Sync)) -> Result<(), Fault> {
         let response = self.send(message).await?;
         let status = response.status();
         // Some servers answer a notification that they do not know with an error, and work on.
-        if status.is_success() || matches!(message_in(response).await, Ok(JsonRpcMessage::Error(_)))
+        if status.is_success()
+            || matches!(message_in::<Value>(response).await, Ok(JsonRpcMessage::Error(_)))
         {
-            return Ok(StreamableHttpPostResponse::Accepted);
+            return Ok(());
         }
         Err(Fault::of_status(status.as_u16()))
     }
 
-    async fn request(
+    pub async fn request<R: DeserializeOwned>(
         &self,
-        message: &ClientJsonRpcMessage,
+        message: &(impl Serialize + Sync),
         id: &RequestId,
         is_discovery: bool,
-    ) -> Result<StreamableHttpPostResponse, Fault> {
+    ) -> Result<Answer<R>, Fault> {
         let response = self.send(message).await?;
         let status = response.status();
         let session = response.headers().get(SESSION_HEADER).and_then(|id| id.to_str().ok());
         let session = session.map(String::from);
         match status.as_u16() {
-            202 | 204 => return Ok(StreamableHttpPostResponse::Accepted),
+            202 | 204 => return Ok(Answer::Accepted),
             _ if status.is_success() && has_type(&response, "text/event-stream") => {
-                return Ok(StreamableHttpPostResponse::Sse(events_of(response), session));
+                return Ok(Answer::Events(events_of(response), session));
             }
             _ => {}
         }
@@ -163,25 +197,31 @@ impl Endpoint<'_> {
                 Some(JsonRpcMessage::Error(answer)) => answer.error,
                 _ => ErrorData::invalid_request(Fault::of_status(status.as_u16()).cause, None),
             };
-            let refusal = ServerJsonRpcMessage::error(error, Some(id.clone()));
-            return Ok(StreamableHttpPostResponse::Json(refusal, None));
+            let refusal = Message::error(error, Some(id.clone()));
+            return Ok(Answer::Message(Box::new(refusal), None));
         }
         // A server that could not tell which request it was refusing has not run that request.
         if status == StatusCode::BAD_REQUEST && (has_no_id || self.has_lost_session().await) {
             return Err(Fault { wants_new_session: true, ..Fault::of_status(400).unsent() });
         }
-        // Some servers send a number back as text.
-        let is_ours = |answered: &RequestId| answered.to_string() == id.to_string();
+        let is_ours = |answered: &RequestId| is_same_id(answered, id);
         let answer = answer.filter(|answer| match answer {
             JsonRpcMessage::Error(error) => error.id.as_ref().is_some_and(is_ours),
             JsonRpcMessage::Response(response) => status.is_success() && is_ours(&response.id),
             _ => false,
         });
         match answer {
-            Some(answer) => Ok(StreamableHttpPostResponse::Json(answer, session)),
+            Some(answer) => Ok(Answer::Message(Box::new(answer), session)),
             None if status.is_success() => Err(Fault::new("its answer is not to this request")),
             None => Err(Fault::of_status(status.as_u16())),
         }
+    }
+
+    /// Opens a stream again, after the event with this id.
+    pub async fn resume(&self, last_event: String) -> Option<Events> {
+        let (uri, session) = (Arc::clone(&self.uri), self.session.clone());
+        let client = HttpClient::new(self.client.clone());
+        client.get_stream(uri, session, Some(last_event), None, self.headers.clone()).await.ok()
     }
 
     /// Whether the server refuses even a ping in this session. If so, a 400 was about the session.
@@ -205,6 +245,11 @@ impl Endpoint<'_> {
     }
 }
 
+/// Some servers send a number back as text.
+pub fn is_same_id(answered: &RequestId, asked: &RequestId) -> bool {
+    answered == asked || answered.to_string() == asked.to_string()
+}
+
 fn has_type(response: &Response, wanted: &str) -> bool {
     let given = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
     let given = given.and_then(|value| value.split(';').next());
@@ -215,7 +260,7 @@ fn too_large() -> Fault {
     Fault::new(format!("its answer is past the size limit of {MESSAGE_BYTES_MAX} bytes"))
 }
 
-async fn message_in(mut response: Response) -> Result<ServerJsonRpcMessage, Fault> {
+async fn message_in<R: DeserializeOwned>(mut response: Response) -> Result<Message<R>, Fault> {
     let not_mcp = || Fault::new("its answer is not MCP");
     if !has_type(&response, "application/json") {
         return Err(not_mcp());

@@ -33,7 +33,7 @@ use tokio::{
     time::timeout,
 };
 
-use crate::{Fault, Listing, http::HttpClient};
+use crate::{Fault, Listing, direct::Calls, http::HttpClient};
 
 pub const MESSAGE_BYTES_MAX: usize = 16 << 20;
 const LISTING_BYTES_MAX: usize = 16 << 20;
@@ -48,6 +48,11 @@ const CALLS_AT_ONCE: usize = 256;
 pub struct Upstream {
     service: RunningService<RoleClient, Listener>,
     checked: Mutex<DriftCheck>,
+    /// Absent for a server on pipes.
+    http: Option<HttpClient>,
+    calls: Calls,
+    /// Whether a schema has asked for some argument to be sent in a header too.
+    has_header_arguments: AtomicBool,
 }
 
 /// The tool's result, or why there is none.
@@ -96,12 +101,10 @@ impl Upstream {
         config.max_sse_event_size = MESSAGE_BYTES_MAX;
         // A new session may have other tools, so rmcp must not open one and send the call again.
         config.reinit_on_expired_session = false;
-        Self::open(
-            StreamableHttpClientTransport::with_client(HttpClient(client), config),
-            true,
-            HTTP_OPEN_TIMEOUT,
-        )
-        .await
+        let http = HttpClient::new(client);
+        let transport = StreamableHttpClientTransport::with_client(http.clone(), config);
+        let upstream = Self::open(transport, true, HTTP_OPEN_TIMEOUT).await?;
+        Ok(Self { http: Some(http), ..upstream })
     }
 
     /// Some older servers exit on a `server/discover`, and must be started again without `probe`.
@@ -131,7 +134,13 @@ impl Upstream {
         let opening = serve_client_with_lifecycle(Listener::default(), transport, lifecycle);
         let service =
             timeout(time_limit, opening).await.map_err(|_| Fault::timed_out(time_limit))??;
-        Ok(Self { service, checked: Mutex::default() })
+        Ok(Self {
+            service,
+            checked: Mutex::default(),
+            http: None,
+            calls: Calls::default(),
+            has_header_arguments: AtomicBool::new(false),
+        })
     }
 
     pub fn is_closed(&self) -> bool {
@@ -150,6 +159,7 @@ impl Upstream {
                 let text = serde_json::to_string(&self.service.send_request(request).await?);
                 let text = text.map_err(Fault::new)?;
                 let mut page: Value = serde_json::from_str(&text).map_err(Fault::new)?;
+                self.has_header_arguments.fetch_or(text.contains("x-mcp-header"), Ordering::SeqCst);
                 bytes += text.len();
                 if bytes > LISTING_BYTES_MAX || cursors.len() == PAGES_MAX {
                     return Err(Fault::new(format!(
@@ -226,14 +236,13 @@ impl Upstream {
         if self.is_closed() {
             return Delivery(Err(Fault::new("the server has closed the session").unsent()));
         }
-        let mut params = CallToolRequestParams::new(tool.to_owned());
-        params.arguments = arguments.as_object().cloned();
         let failed = |text: String, may_have_run| Reply {
             result: json!({"content": [{"type": "text", "text": text}], "isError": true}),
             may_have_run,
         };
-        Delivery(match timeout(time_limit, self.service.call_tool_once(params)).await {
-            Err(_) => Err(Fault::timed_out(time_limit)),
+        let sent = timeout(time_limit, self.send(tool, arguments)).await;
+        Delivery(match sent.unwrap_or_else(|_| Err(Fault::timed_out(time_limit))) {
+            Err(fault) => Err(fault),
             Ok(Ok(CallToolResponse::Complete(mut result))) => {
                 result.result_type = None;
                 if let Some(meta) = &mut result.meta {
@@ -270,6 +279,22 @@ impl Upstream {
             }
             Ok(Err(error)) => Err(error.into()),
         })
+    }
+
+    async fn send(
+        &self,
+        tool: &str,
+        arguments: &Value,
+    ) -> Result<Result<CallToolResponse, ServiceError>, Fault> {
+        let has_header_arguments = self.has_header_arguments.load(Ordering::SeqCst);
+        let route = self.http.as_ref().and_then(HttpClient::route);
+        if let Some(route) = route.filter(|route| route.can_call(tool, has_header_arguments)) {
+            let tools_changed = &self.service.service().was_told_of_change;
+            return self.calls.send(&route, tool, arguments, tools_changed).await;
+        }
+        let mut params = CallToolRequestParams::new(tool.to_owned());
+        params.arguments = arguments.as_object().cloned();
+        Ok(Box::pin(self.service.call_tool_once(params)).await)
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
 };
 
 use lockgate_gate::RunId;
@@ -30,29 +30,34 @@ struct Params {
 }
 
 impl Cancellations {
-    /// Registers a tool call, or acts on a cancellation. A later cancellation cancels the returned
-    /// token, for as long as the caller holds it.
+    /// Registers a tool call. A later cancellation cancels the returned token, for as long as the caller
+    /// holds it.
+    pub fn register(&self, run: &RunId, id: RequestId) -> Arc<CancellationToken> {
+        let (token, mut in_flight) = (Arc::new(CancellationToken::new()), self.in_flight());
+        if in_flight.len() == in_flight.capacity() {
+            in_flight.retain(|_, token| token.strong_count() > 0);
+        }
+        in_flight.insert((run.clone(), id), Arc::downgrade(&token));
+        token
+    }
+
+    /// Registers the message if it is a tool call, and acts on it if it is a cancellation.
     pub fn note(&self, run: &RunId, message: &str) -> Arc<CancellationToken> {
-        let token = Arc::new(CancellationToken::new());
         let Ok(Message { id, method, params }) = serde_json::from_str(message) else {
-            return token;
+            return Arc::default();
         };
-        let mut in_flight = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         match (method.as_str(), id, params.and_then(|params| params.request_id)) {
-            ("tools/call", Some(id), _) => {
-                if in_flight.len() == in_flight.capacity() {
-                    in_flight.retain(|_, token| token.strong_count() > 0);
-                }
-                in_flight.insert((run.clone(), id), Arc::downgrade(&token));
-            }
+            ("tools/call", Some(id), _) => return self.register(run, id),
             ("notifications/cancelled", _, Some(id)) => {
-                in_flight
-                    .remove(&(run.clone(), id))
-                    .and_then(|token| token.upgrade())
-                    .inspect(|token| token.cancel());
+                let call = self.in_flight().remove(&(run.clone(), id));
+                call.and_then(|token| token.upgrade()).inspect(|token| token.cancel());
             }
             _ => {}
         }
-        token
+        Arc::default()
+    }
+
+    fn in_flight(&self) -> MutexGuard<'_, InFlight> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -10,7 +10,7 @@ use crate::support::{
 
 const SECRET: &str = "planted-static-secret";
 
-async fn serving(database: &TestDatabase, remote: &Remote) -> (Server, String, String) {
+pub async fn serving(database: &TestDatabase, remote: &Remote) -> (Server, String, String) {
     let server = Server::with_loopback(database);
     let connection = remote.connection(json!({"auth": {"type": "static", "credential": SECRET}}));
     let put = server.put("/v1/connections/shop", ADMIN_TOKEN, connection).await;
@@ -24,7 +24,7 @@ fn request(method: &str, params: Value) -> Value {
     json!({"jsonrpc": "2.0", "id": 7, "method": method, "params": params})
 }
 
-fn call(arguments: Value) -> Value {
+pub fn call(arguments: Value) -> Value {
     request("tools/call", json!({"name": "refund", "arguments": arguments}))
 }
 
@@ -35,7 +35,7 @@ fn initialize(revision: &str) -> Value {
     )
 }
 
-fn post(server: &Server, path: &str, token: &str, body: impl ToString) -> reqwest::RequestBuilder {
+pub fn post(server: &Server, path: &str, token: &str, body: impl ToString) -> reqwest::RequestBuilder {
     let request = server.request(Method::POST, path, token).body(body.to_string());
     request
         .header("content-type", "application/json")

@@ -5,4 +5,5 @@ pub mod executions;
 mod mcp;
 pub mod model_proxy;
 mod results;
+mod streams;
 mod wrapped_servers;

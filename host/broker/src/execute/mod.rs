@@ -81,8 +81,10 @@ impl Executor {
         let (executor, caller, disconnected) =
             (Arc::clone(self), caller.clone(), CancellationToken::new());
         let _cancel_on_drop = disconnected.clone().drop_guard();
-        let execution =
-            async move { Execution::run(&executor, &caller, &run, request, disconnected).await };
+        // The future is large, and spawning would copy it several times.
+        let execution = async move {
+            Box::pin(Execution::run(&executor, &caller, &run, request, disconnected)).await
+        };
         self.tasks.spawn(execution).await?
     }
 

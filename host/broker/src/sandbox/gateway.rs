@@ -18,6 +18,9 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use super::Sandbox;
 use crate::{BrokerLimits, delivery::accept_delivery, results::ResultCache};
 
+/// Each request has its token checked, and is short enough for any proxy on the way.
+const FOLLOW_MAX: Duration = Duration::from_secs(3);
+
 /// One run, in a gate that is reached over the network. Each error is a sentence for the agent.
 #[async_trait]
 pub trait RemoteRun: Send + Sync + 'static {
@@ -118,7 +121,7 @@ impl Gateway for SandboxGateway {
         let id = call.id.clone().ok_or("the call has no id yet")?;
         let request =
             CallRequest::of(id, call.tool.clone(), Some(call.arguments.clone()), self.0.site(call));
-        self.0.remote.follow(request, wait).await
+        self.0.remote.follow(request, wait.min(FOLLOW_MAX)).await
     }
 }
 

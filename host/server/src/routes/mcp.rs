@@ -1,17 +1,21 @@
 //! Each run's MCP endpoint. It keeps no session, so any replica can answer any request.
 
-use std::sync::Arc;
+use std::{convert::Infallible, sync::Arc};
 
 use axum::{
     Extension,
     body::Body,
     extract::{Request, State},
-    http::header,
-    response::Response,
+    http::{header, request::Parts},
+    response::{
+        IntoResponse, Response,
+        sse::{Event, KeepAlive, Sse},
+    },
 };
+use futures_util::{Stream, StreamExt, stream};
 use lockgate_broker::BrokeredGateway;
 use lockgate_gate::RunId;
-use lockgate_mcp::{Door, HOLD_SECONDS_DEFAULT, protect_arguments};
+use lockgate_mcp::{Door, HOLD_SECONDS_DEFAULT, Outgoing, PostedCall, protect_arguments};
 use rmcp::transport::{
     StreamableHttpServerConfig, StreamableHttpService,
     streamable_http_server::session::never::NeverSessionManager,
@@ -51,8 +55,54 @@ async fn serve_mcp(
         app.runtime.core.runs.tool_set(&caller, &id).await?,
         waiting.duration_or(HOLD_SECONDS_DEFAULT)?,
     );
-    let (mut parts, body) = request.into_parts();
+    let (parts, body) = request.into_parts();
     let text = text(app.body_reader.read_call(&caller, body).await?)?;
+    // Someone who only reads the run can list its tools here, but must not cancel its calls.
+    let may_call = app.runtime.core.runs.may_call(&caller, &id).await?;
+    let posted = PostedCall::read(&parts.headers, &text).filter(|_| may_call);
+    let cancelled = match &posted {
+        Some(call) => cancellations.register(&id, call.id.clone()),
+        None if may_call => cancellations.note(&id, &text),
+        None => Arc::default(),
+    };
+    let gateway = Arc::new(BrokeredGateway::new(&app.executor, caller, id, tools, cancelled));
+    let door = Door { gateway, hold };
+    if let Some(call) = posted {
+        drop(text);
+        return Ok(respond(call.answer(door)).await);
+    }
+    let is_read_only = !may_call || lists_tools(&text);
+    let mut response = Box::pin(serve_with_rmcp(door, parts, text)).await?;
+    if is_read_only {
+        response.extensions_mut().insert(ReadOnly);
+    }
+    Ok(response)
+}
+
+/// Answers in plain JSON, unless there is progress to report first.
+async fn respond(messages: impl Stream<Item = Outgoing> + Send + 'static) -> Response {
+    let mut messages = messages.boxed();
+    match messages.next().await {
+        Some(Outgoing::Answer(answer)) => {
+            ([(header::CONTENT_TYPE, "application/json")], answer).into_response()
+        }
+        first => {
+            let events = stream::iter(first).chain(messages).map(|message| {
+                let (Outgoing::Progress(text) | Outgoing::Answer(text)) = message;
+                Ok::<_, Infallible>(Event::default().data(text))
+            });
+            // nginx would otherwise hold the notices back.
+            let unbuffered = [("x-accel-buffering", "no")];
+            (unbuffered, Sse::new(events).keep_alive(KeepAlive::default())).into_response()
+        }
+    }
+}
+
+async fn serve_with_rmcp(
+    Door { gateway, hold }: Door<BrokeredGateway>,
+    mut parts: Parts,
+    text: String,
+) -> Result<Response, Problem> {
     let message = protect_arguments(&text)
         .map_err(|error| Problem::invalid(format!("not a JSON-RPC message: {error}")))?;
     parts.headers.remove(header::CONTENT_LENGTH);
@@ -63,20 +113,11 @@ async fn serve_mcp(
         // A page that rebinds its name to this server still lacks the token.
         .disable_allowed_hosts()
         .enforce_origin_validation();
-    // Someone who only reads the run can list its tools here, but must not cancel its calls.
-    let may_call = app.runtime.core.runs.may_call(&caller, &id).await?;
-    let cancelled = if may_call { cancellations.note(&id, &message) } else { Arc::default() };
-    let gateway = Arc::new(BrokeredGateway::new(&app.executor, caller, id, tools, cancelled));
     let door = move || Ok(Door { gateway: Arc::clone(&gateway), hold });
     let service =
         StreamableHttpService::new(door, Arc::new(NeverSessionManager::default()), config);
-    let is_read_only = !may_call || lists_tools(&message);
     let request = Request::from_parts(parts, Body::from(message.into_owned()));
-    let mut response = service.handle(request).await.map(Body::new);
-    if is_read_only {
-        response.extensions_mut().insert(ReadOnly);
-    }
-    Ok(response)
+    Ok(service.handle(request).await.map(Body::new))
 }
 
 fn lists_tools(message: &str) -> bool {
