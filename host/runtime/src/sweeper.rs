@@ -81,8 +81,8 @@ impl Sweeper {
 
     /// Marks as ambiguous each execution that is overdue, or whose server has gone.
     async fn abandon_executions(&self) -> Result<()> {
-        let (own, silent_ms) = self.replicas.presence();
-        let abandoned = self.store.abandoned_executions(self.clock.now_ms(), own, silent_ms, BATCH);
+        let abandoned =
+            self.store.abandoned_executions(self.clock.now_ms(), self.replicas.id(), BATCH);
         for (run, call) in abandoned.await? {
             let run = self
                 .runs

@@ -2,12 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
-use lockgate_api::{Error, Result};
+use lockgate_api::{Error, Result, system_ms};
 use tokio::task::{JoinError, JoinHandle};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// How long closing waits for calls that are still running. One that outlasts it becomes ambiguous.
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(5);
+/// Chores start on the same beats of the clock, so that an idle server wakes once for all of them.
+const BEAT: Duration = Duration::from_millis(500);
 
 /// The background tasks of one runtime. Clones share the tasks and the stop signal.
 #[derive(Clone, Default)]
@@ -47,7 +49,7 @@ impl Tasks {
     {
         let (subject, stopping) = (Arc::downgrade(subject), self.stopping.clone());
         tokio::spawn(async move {
-            while stopping.run_until_cancelled(tokio::time::sleep(interval)).await.is_some() {
+            while stopping.run_until_cancelled(sleep_to_a_beat(interval)).await.is_some() {
                 let Some(subject) = subject.upgrade() else { break };
                 let running = chore(subject);
                 if let Err(error) = running.await
@@ -64,6 +66,12 @@ impl Tasks {
         self.tracker.close();
         drop(tokio::time::timeout(CLOSING_TIMEOUT, self.tracker.wait()).await);
     }
+}
+
+/// Sleeps for `interval`, less however far the clock is past a beat.
+async fn sleep_to_a_beat(interval: Duration) {
+    let past_ms = system_ms().checked_rem(interval.min(BEAT).as_millis() as u64).unwrap_or(0);
+    tokio::time::sleep(interval - Duration::from_millis(past_ms)).await;
 }
 
 /// Runs `work` on a thread that may block. It goes on even if this future is dropped.

@@ -4,7 +4,7 @@ use lockgate_gate::{CallId, Code, ExecutionStatus, Name, RunId, Source};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Result, Store,
+    Liveness, Result, Store,
     read::OF_RUN,
     sql::{Json, Param, Row, params, sql},
 };
@@ -87,20 +87,46 @@ impl Store {
         self.database.fetch_one(sql(text, params![run, call]), ExecutionRecord::read).await
     }
 
-    /// Started executions that are past their deadline, or whose server, not being `own`, has been silent since `silent_ms`.
+    /// Started executions that are past their deadline, or whose server, not being `own`, is dead.
+    /// It gives up to `limit` of the former, and as many for each such server.
     pub async fn abandoned_executions(
         &self,
         now_ms: u64,
         own: &str,
-        silent_ms: u64,
         limit: u64,
     ) -> Result<Vec<(RunId, CallId)>> {
         let select = sql(
-            "SELECT id, call_id FROM executions CROSS JOIN runs WHERE status = 'started' AND number = run \
-             AND (deadline_ms <= ? OR (replica <> ? AND replica NOT IN \
-             (SELECT replicas.id FROM replicas WHERE seen_at_ms >= ?))) LIMIT ?",
-            params![now_ms, own, silent_ms, limit],
+            "SELECT replica, min(deadline_ms) FROM executions WHERE status = 'started' GROUP BY replica",
+            [],
         );
-        self.database.fetch_all(select, |row| Ok((row.parsed()?, row.parsed()?))).await
+        let read = |row: &mut Row| Ok((row.next::<Option<String>>()?, row.count()?));
+        let busy = self.database.fetch_all(select, read).await?;
+        let replicas = busy.iter().filter_map(|(replica, _)| replica.as_deref());
+        let others: Vec<_> = replicas.filter(|replica| *replica != own).collect();
+        let liveness = self.peers.liveness(&self.database, &others).await?;
+
+        let mut abandoned = Vec::new();
+        if busy.iter().any(|(_, deadline_ms)| *deadline_ms <= now_ms) {
+            abandoned = self.started_where("deadline_ms <= ?", params![now_ms, limit]).await?;
+        }
+        for (replica, liveness) in others.into_iter().zip(liveness) {
+            if liveness == Liveness::Dead {
+                abandoned.extend(self.started_where("replica = ?", params![replica, limit]).await?);
+            }
+        }
+        Ok(abandoned)
+    }
+
+    /// `values` are the condition's one parameter, and a limit.
+    async fn started_where(
+        &self,
+        condition: &str,
+        values: [Param; 2],
+    ) -> Result<Vec<(RunId, CallId)>> {
+        let text = format!(
+            "SELECT id, call_id FROM executions CROSS JOIN runs \
+             WHERE status = 'started' AND number = run AND {condition} LIMIT ?"
+        );
+        self.database.fetch_all(sql(text, values), |row| Ok((row.parsed()?, row.parsed()?))).await
     }
 }

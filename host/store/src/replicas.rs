@@ -3,13 +3,14 @@
 use lockgate_gate::{Digest, Name};
 
 use crate::{
-    Result, Store,
+    Liveness, Result, Store,
     sql::{Row, params, sql},
 };
 
 #[derive(Clone, Debug)]
 pub struct ReplicaRecord {
     pub id: String,
+    /// When it last wrote this record, which it does every second while it compiles for another.
     pub seen_at_ms: u64,
     /// A JSON array of the directories and tags that the replica watches.
     pub watchers: String,
@@ -23,6 +24,11 @@ pub struct Warmup {
 }
 
 impl Store {
+    /// Shows the replica as alive until the store is closed. Do this before it is named in any row.
+    pub async fn hold_replica_lock(&self, id: &str) -> Result<()> {
+        self.peers.hold_lock(id).await
+    }
+
     pub async fn put_replica(&self, replica: ReplicaRecord) -> Result<()> {
         let upsert = sql(
             "INSERT INTO replicas (id, seen_at_ms, watchers) VALUES (?, ?, ?) \
@@ -32,30 +38,33 @@ impl Store {
         self.database.execute(upsert).await.map(drop)
     }
 
-    /// Removes one replica, any that was last seen before `stale_ms`, and what they were asked.
-    pub async fn remove_replicas(&self, id: &str, stale_ms: u64) -> Result<()> {
+    /// Removes a replica's record, and what it was asked.
+    pub async fn remove_replica(&self, id: &str) -> Result<()> {
         let mut transaction = self.database.begin().await?;
-        transaction
-            .execute(sql(
-                "DELETE FROM replicas WHERE id = ? OR seen_at_ms < ?",
-                params![id, stale_ms],
-            ))
-            .await?;
+        transaction.execute(sql("DELETE FROM replicas WHERE id = ?", params![id])).await?;
         transaction
             .execute(sql("DELETE FROM warmups WHERE replica NOT IN (SELECT id FROM replicas)", []))
             .await?;
         transaction.commit().await
     }
 
-    pub async fn replicas_seen_since(&self, since_ms: u64) -> Result<Vec<ReplicaRecord>> {
+    pub async fn watchers_of_replica(&self, id: &str) -> Result<Option<String>> {
+        let select = sql("SELECT watchers FROM replicas WHERE id = ?", params![id]);
+        self.database.fetch_one(select, Row::next).await
+    }
+
+    pub async fn replicas_besides(&self, own: &str) -> Result<Vec<(ReplicaRecord, Liveness)>> {
         let select = sql(
-            "SELECT id, seen_at_ms, watchers FROM replicas WHERE seen_at_ms >= ? ORDER BY id",
-            params![since_ms],
+            "SELECT id, seen_at_ms, watchers FROM replicas WHERE id <> ? ORDER BY id",
+            params![own],
         );
         let read = |row: &mut Row| {
             Ok(ReplicaRecord { id: row.next()?, seen_at_ms: row.count()?, watchers: row.next()? })
         };
-        self.database.fetch_all(select, read).await
+        let records = self.database.fetch_all(select, read).await?;
+        let ids: Vec<_> = records.iter().map(|record| record.id.as_str()).collect();
+        let liveness = self.peers.liveness(&self.database, &ids).await?;
+        Ok(records.into_iter().zip(liveness).collect())
     }
 
     pub async fn ask_warmup(&self, replica: &str, warmup: &Warmup) -> Result<()> {

@@ -3,7 +3,7 @@
 //! Its first wait writes a claim, which ties its id to its turn and its content. So no retry can
 //! carry it past an interrupt into a later turn.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use lockgate_api::{Error, Result};
 use lockgate_gate::{
@@ -22,8 +22,11 @@ use super::{
 use crate::{
     calls::stored::ruling_of,
     identity::{Caller, QUICK_ARGUMENT_BYTES},
-    runs::{KnownThreads, LiveRun, POLL_INTERVAL, pause},
+    runs::{KnownThreads, LiveRun, pause},
 };
+
+/// The clock can jump, so a wait for the end of a run's time looks at it again this often.
+const CLOCK_CHECK_MS: u64 = 30_000;
 
 /// How long a request waits in a paused thread.
 #[derive(Clone, Copy)]
@@ -193,7 +196,20 @@ impl Decider {
             if state.ended || threads.is_interrupted(at) || (in_pause && !is_held) {
                 return Ok(());
             }
-            drop(tokio::time::timeout(POLL_INTERVAL, changed).await);
+            match state.budget.max_wall_seconds.filter(|_| in_pause) {
+                Some(seconds) => tokio::select! {
+                    () = changed => {}
+                    () = self.wait_until_age(&run.frozen, seconds) => {}
+                },
+                None => changed.await,
+            }
+        }
+    }
+
+    async fn wait_until_age(&self, run: &FrozenRun, seconds: u64) {
+        let end_ms = run.created_at_ms.saturating_add(seconds.saturating_mul(1000));
+        while let left_ms @ 1.. = end_ms.saturating_sub(self.clock.now_ms()) {
+            tokio::time::sleep(Duration::from_millis(left_ms.min(CLOCK_CHECK_MS))).await;
         }
     }
 }

@@ -1,26 +1,31 @@
-//! Servers that share a database send heartbeats, and compile a bundle when another asks.
-//! Heartbeats use the system clock, whatever clock the runtime was given.
+//! Servers that share a database list their watchers, and compile a bundle when another asks.
+//!
+//! A lock in the store shows that one is alive, so an idle server writes nothing. One sends heartbeats
+//! only while it compiles for another. They use the system clock, whatever clock the runtime was given.
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
     time::{Duration, Instant},
 };
 
 use lockgate_api::{Error, Result, WatcherStatus, system_ms};
 use lockgate_engine::Urgency;
 use lockgate_gate::{BundleRef, Limits, Name};
-use lockgate_store::{ReplicaRecord, Store, Warmup};
+use lockgate_store::{Liveness, ReplicaRecord, Store, Warmup};
 use tokio::task::JoinHandle;
 
 use super::catalog::Catalog;
 use crate::tasks::Tasks;
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
-/// A replica that is silent for longer holds up no activation. If it was only slow, it compiles
-/// when a run needs it to.
-const LEASE_MS: u64 = 5_000;
-const FORGOTTEN_AFTER_MS: u64 = 3_600_000;
+/// A replica that is asked to compile, and is silent for longer, holds up no activation. If it was
+/// only slow, it compiles when a run needs it to.
+const SILENCE_MS: u64 = 5_000;
+const FORGETTING_INTERVAL: Duration = Duration::from_secs(60);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const WARMUP_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -34,6 +39,7 @@ pub struct Replicas {
     id: String,
     /// The status of this server's watchers, by source.
     watchers: Mutex<BTreeMap<String, WatcherStatus>>,
+    is_compiling: AtomicBool,
     /// Held during a heartbeat, so that an older state is never written over a newer one.
     heartbeat_lock: tokio::sync::Mutex<()>,
 }
@@ -54,23 +60,27 @@ impl Replicas {
             limits,
             id: random_id(),
             watchers: Mutex::default(),
+            is_compiling: AtomicBool::new(false),
             heartbeat_lock: Default::default(),
         })
     }
 
-    /// This server's id, and the time of the oldest heartbeat that still counts as alive.
-    pub fn presence(&self) -> (&str, u64) {
-        (&self.id, system_ms().saturating_sub(LEASE_MS))
+    pub fn id(&self) -> &str {
+        &self.id
     }
 
-    /// Starts the heartbeat, and compiling for the other replicas.
+    /// Makes this server known to the others, and starts compiling for them.
     pub(crate) async fn join(self: &Arc<Self>) -> Result<()> {
         if self.is_in_memory {
             return Ok(());
         }
+        self.store.hold_replica_lock(&self.id).await?;
         self.send_heartbeat().await?;
         self.tasks.repeat(self, HEARTBEAT_INTERVAL, "the heartbeat", async |this| {
-            this.send_heartbeat().await
+            this.send_heartbeat_if_needed().await
+        });
+        self.tasks.repeat(self, FORGETTING_INTERVAL, "forgetting dead replicas", async |this| {
+            this.forget_the_dead().await
         });
         // A replica that is draining compiles nothing more, so nobody should wait for it.
         let (weak, stopping) = (Arc::downgrade(self), self.tasks.stopping().clone());
@@ -88,22 +98,21 @@ impl Replicas {
         Ok(())
     }
 
-    /// Removes this server's record. If that fails, the others wait until its lease expires.
+    /// Removes this server's record. If that fails, the others forget it once it has let its lock go.
     pub(crate) async fn deregister(&self) {
         let _guard = self.heartbeat_lock.lock().await;
         if !self.is_in_memory {
-            let stale_ms = system_ms().saturating_sub(FORGOTTEN_AFTER_MS);
-            drop(self.store.remove_replicas(&self.id, stale_ms).await);
+            drop(self.store.remove_replica(&self.id).await);
         }
     }
 
     /// Returns once each other replica has compiled the bundle, or has gone silent.
     pub(super) async fn warm_replicas(&self, tenant: &Name, bundle: &BundleRef) -> Result<()> {
         let warmup = Warmup { id: random_id(), tenant: tenant.clone(), digest: bundle.digest };
-        let (start, mut has_answered) = (Instant::now(), HashMap::new());
+        let (start, asked_at_ms, mut has_answered) = (Instant::now(), system_ms(), HashMap::new());
         loop {
             let mut waiting_for = None;
-            for ReplicaRecord { id, .. } in self.other_replicas().await? {
+            for (ReplicaRecord { id, seen_at_ms, .. }, _) in self.other_replicas().await? {
                 let answer = match has_answered.get(&id) {
                     Some(true) => continue,
                     Some(false) => self.store.take_warmup_answer(&id, &warmup.id).await?,
@@ -117,6 +126,7 @@ impl Replicas {
                             format!("the replica {id} cannot load it: {problem}").into(),
                         ));
                     }
+                    None if seen_at_ms.max(asked_at_ms) + SILENCE_MS < system_ms() => {}
                     None => waiting_for = Some(id),
                 }
             }
@@ -132,12 +142,12 @@ impl Replicas {
         }
     }
 
-    /// Whether no other replica is alive. It waits for a crashed one's lease to expire.
+    /// Whether no other replica is alive. It waits to see whether one that has lost its lock is back.
     pub(super) async fn is_alone(&self) -> Result<bool> {
-        let asked_at_ms = system_ms();
         loop {
             let others = self.other_replicas().await?;
-            if others.is_empty() || others.iter().any(|other| other.seen_at_ms > asked_at_ms) {
+            if others.is_empty() || others.iter().any(|(_, liveness)| *liveness == Liveness::Alive)
+            {
                 return Ok(others.is_empty());
             }
             tokio::time::sleep(POLL_INTERVAL).await;
@@ -146,13 +156,13 @@ impl Replicas {
 
     pub(super) async fn watchers(&self) -> Result<Vec<WatcherStatus>> {
         let mut all = self.own_watchers();
-        for other in self.other_replicas().await? {
+        for (other, _) in self.other_replicas().await? {
             all.extend(serde_json::from_str::<Vec<_>>(&other.watchers).map_err(Error::damaged)?);
         }
         Ok(all)
     }
 
-    /// Publishes a watcher's status. If the store is down, the next heartbeat does so.
+    /// Publishes a watcher's status. If the store is down, a later heartbeat does so.
     pub(super) async fn announce(&self, status: WatcherStatus) {
         self.watchers
             .lock()
@@ -161,10 +171,30 @@ impl Replicas {
         drop(self.send_heartbeat().await);
     }
 
-    async fn other_replicas(&self) -> Result<Vec<ReplicaRecord>> {
-        let mut live = self.store.replicas_seen_since(system_ms().saturating_sub(LEASE_MS)).await?;
-        live.retain(|replica| replica.id != self.id);
-        Ok(live)
+    async fn other_replicas(&self) -> Result<Vec<(ReplicaRecord, Liveness)>> {
+        let mut others = self.store.replicas_besides(&self.id).await?;
+        others.retain(|(_, liveness)| *liveness != Liveness::Dead);
+        Ok(others)
+    }
+
+    async fn forget_the_dead(&self) -> Result<()> {
+        for (other, liveness) in self.store.replicas_besides(&self.id).await? {
+            if liveness == Liveness::Dead {
+                self.store.remove_replica(&other.id).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The record can be out of date after an outage, or gone if the others took this server for dead.
+    async fn send_heartbeat_if_needed(&self) -> Result<()> {
+        let watchers = serde_json::to_string(&self.own_watchers()).map_err(Error::damaged)?;
+        if self.is_compiling.load(Ordering::Relaxed)
+            || self.store.watchers_of_replica(&self.id).await? != Some(watchers)
+        {
+            self.send_heartbeat().await?;
+        }
+        Ok(())
     }
 
     async fn send_heartbeat(&self) -> Result<()> {
@@ -191,6 +221,7 @@ impl Replicas {
                 .entry(warmup.id.clone())
                 .or_insert_with(|| tokio::spawn(async move { this.warm(warmup).await }));
         }
+        self.is_compiling.store(!running.is_empty(), Ordering::Relaxed);
         Ok(())
     }
 

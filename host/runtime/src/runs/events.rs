@@ -7,7 +7,7 @@ use lockgate_gate::RunId;
 use lockgate_ledger::Entry;
 use lockgate_store::Store;
 
-use super::{POLL_INTERVAL, Runs};
+use super::Runs;
 use crate::{
     identity::{Action, Authenticator, Caller, Load},
     tasks::Tasks,
@@ -114,7 +114,6 @@ impl EventFeed {
                 None => tokio::select! {
                     () = changed => {}
                     () = self.events.tasks.stopping().cancelled() => {}
-                    () = tokio::time::sleep(POLL_INTERVAL) => {}
                 },
             }
         }

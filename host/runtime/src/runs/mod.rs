@@ -27,7 +27,7 @@ pub use events::{EVENTS_IN_A_PAGE_MAX, EventFeed, Events};
 pub use history::{Histories, HistoryView, SealedEntry};
 pub(crate) use holdings::{CachedHoldings, HoldingsChange};
 pub use live::LiveRun;
-pub use lookup::{POLL_INTERVAL, Runs};
+pub use lookup::Runs;
 pub use profiles::Profiles;
 pub(crate) use thread_cache::{KnownThreads, RequestedTurn};
 pub use threads::{Body, Message, Messages};

@@ -1,6 +1,6 @@
 //! A run's events and the audit log, as pages or as a stream.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{convert::Infallible, sync::Arc, task::Poll, time::Duration};
 
 use axum::{
     Json,
@@ -8,10 +8,11 @@ use axum::{
     http::{HeaderMap, header},
     response::{
         IntoResponse, Response,
-        sse::{Event, KeepAlive, Sse},
+        sse::{Event, Sse},
     },
 };
-use lockgate_api::Error;
+use futures_util::{StreamExt, stream};
+use lockgate_api::{Error, system_ms};
 use lockgate_gate::RunId;
 use lockgate_ledger::Entry;
 use lockgate_runtime::{
@@ -20,6 +21,7 @@ use lockgate_runtime::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
@@ -29,6 +31,8 @@ use crate::{
     extract::{Bearer, Path, Query},
     problem::Problem,
 };
+
+const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(15);
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -143,7 +147,7 @@ fn last_event_id(headers: &HeaderMap) -> Result<Option<u64>, Problem> {
 
 /// On a store failure the stream ends, and the client resumes from its last id.
 fn stream(feed: EventFeed) -> Response {
-    let events = futures_util::stream::unfold(feed, |mut feed| async move {
+    let events = stream::unfold(feed, |mut feed| async move {
         let entry = feed
             .next()
             .await
@@ -152,5 +156,13 @@ fn stream(feed: EventFeed) -> Response {
         let event = Event::default().id(entry.seq.to_string()).data(entry.to_json());
         Some((Ok::<_, Infallible>(event), feed))
     });
-    Sse::new(events).keep_alive(KeepAlive::default()).into_response()
+    // The comments fall on whole seconds, so that one wake of the server sends those of many streams.
+    let first = Instant::now() + KEEP_ALIVE_INTERVAL - Duration::from_millis(system_ms() % 1000);
+    let (mut events, mut ticks) = (events.boxed(), interval_at(first, KEEP_ALIVE_INTERVAL));
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    let kept_alive = stream::poll_fn(move |context| match events.poll_next_unpin(context) {
+        Poll::Pending => ticks.poll_tick(context).map(|_| Some(Ok(Event::DEFAULT_KEEP_ALIVE))),
+        ready => ready,
+    });
+    Sse::new(kept_alive).into_response()
 }

@@ -13,7 +13,7 @@ use lockgate_runtime::{
     calls::{ContentKey, Plan, content_without_id, executions},
     decide::{ParsedCall, Pass, PassCause, PassOutcome, WaitLimit, id_in_use},
     identity::Caller,
-    runs::{LiveRun, POLL_INTERVAL},
+    runs::LiveRun,
 };
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -88,7 +88,7 @@ impl<'a> Execution<'a> {
             joins,
             is_repeatable,
             broker: binding
-                .map(|binding| (binding.connection.clone(), executor.replicas.presence().0.into())),
+                .map(|binding| (binding.connection.clone(), executor.replicas.id().into())),
             timeout_ms: u64::from(executor.broker_limits.tool_seconds) * 1000 + GRACE_MS,
             claim_key: claim_key.filter(|_| binding.is_none()),
             drift: drift.map(|change| change.chars().take(DRIFT_CHARACTERS_MAX).collect()),
@@ -209,10 +209,8 @@ impl<'a> Execution<'a> {
                         ));
                     }
                     executor.load.start_waiting(self.caller)?;
-                    drop(
-                        self.unless_disconnected(tokio::time::timeout(POLL_INTERVAL, changed))
-                            .await?,
-                    );
+                    let waiting = executor.tasks.stopping().run_until_cancelled(changed);
+                    self.unless_disconnected(waiting).await?;
                 }
                 Some(known) if !known.status.can_start() => {
                     return self.collect(decision, known).await;

@@ -1,4 +1,4 @@
-//! Hears other replicas' notifications. What is missed while it is down, waiters find by polling.
+//! Hears other replicas' notifications. What is missed while it is down, the poll for waiters finds.
 
 use std::{sync::Weak, time::Duration};
 
