@@ -1,9 +1,6 @@
 //! Reads the table of programs. `data/programs/README.md` describes its format.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::{LazyLock, OnceLock},
-};
+use std::sync::OnceLock;
 
 use serde::{
     Deserialize,
@@ -13,30 +10,16 @@ use serde::{
 use super::roles::Role;
 use crate::Effect;
 
-const SOURCES: [&str; 7] = [
-    include_str!("../../data/programs/files.toml"),
-    include_str!("../../data/programs/git.toml"),
-    include_str!("../../data/programs/packages.toml"),
-    include_str!("../../data/programs/runners.toml"),
-    include_str!("../../data/programs/services.toml"),
-    include_str!("../../data/programs/shell.toml"),
-    include_str!("../../data/programs/system.toml"),
-];
+// The build script writes `ENTRIES`, each a name and its JSON, and `NAMES`, each a spelling and the
+// position of its entry, in the order of the spellings.
+include!(concat!(env!("OUT_DIR"), "/programs.rs"));
 
 /// A test reads every entry. Were one unreadable, its program would just be unknown.
-static TABLE: LazyLock<Table> = LazyLock::new(|| Table::read().unwrap_or_default());
-
-#[derive(Default)]
-struct Table {
-    entries: Vec<(String, Entry, OnceLock<Option<Spec>>)>,
-    by_name: HashMap<String, usize>,
-}
+static SPECS: [OnceLock<Option<Spec>>; ENTRIES.len()] = [const { OnceLock::new() }; ENTRIES.len()];
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Entry {
-    also: Vec<String>,
-    kin: Vec<String>,
     like: Vec<String>,
     traits: Vec<Trait>,
     effects: Vec<Effect>,
@@ -122,41 +105,12 @@ pub struct Flag {
 
 /// `name` is a program, or a spec's name and one more word.
 pub fn spec(name: &str) -> Option<&'static Spec> {
-    let (own_name, entry, spec) = TABLE.entries.get(*TABLE.by_name.get(name)?)?;
-    spec.get_or_init(|| compile(own_name, entry).ok()).as_ref()
-}
-
-impl Table {
-    fn read() -> Result<Self, String> {
-        let mut table = Self::default();
-        for source in SOURCES {
-            let entries: BTreeMap<String, Entry> =
-                toml::from_str(source).map_err(|error| error.to_string())?;
-            for (name, entry) in entries {
-                for sibling in spread(&name, &entry.kin).collect::<Vec<_>>() {
-                    table.add(sibling, Entry { like: vec![name.clone()], ..Entry::default() })?;
-                }
-                table.add(name, entry)?;
-            }
-        }
-        Ok(table)
-    }
-
-    fn add(&mut self, name: String, entry: Entry) -> Result<(), String> {
-        for spelling in spread(&name, &entry.also).chain([name.clone()]) {
-            if self.by_name.insert(spelling.clone(), self.entries.len()).is_some() {
-                return Err(format!("`{spelling}` is in the table twice"));
-            }
-        }
-        self.entries.push((name, entry, OnceLock::new()));
-        Ok(())
-    }
-}
-
-/// `name` with each of `words` in place of its last.
-fn spread<'a>(name: &'a str, words: &'a [String]) -> impl Iterator<Item = String> + 'a {
-    let parent = name.rfind(' ').map_or("", |space| &name[..=space]);
-    words.iter().map(move |word| format!("{parent}{word}"))
+    let found = NAMES.binary_search_by_key(&name, |(spelling, _)| spelling).ok()?;
+    let position = NAMES[found].1;
+    let (own_name, json) = ENTRIES[position];
+    SPECS[position]
+        .get_or_init(|| compile(own_name, &serde_json::from_str(json).ok()?).ok())
+        .as_ref()
 }
 
 fn compile(name: &str, entry: &Entry) -> Result<Spec, String> {
@@ -219,10 +173,12 @@ mod tests {
 
     #[test]
     fn every_entry_reads_and_names_each_flag_once() {
-        let table = Table::read().unwrap_or_else(|error| panic!("{error}"));
-        assert!(table.entries.len() > 200);
-        for (name, entry, _) in &table.entries {
-            let spec = compile(name, entry).unwrap_or_else(|error| panic!("{error}"));
+        assert!(ENTRIES.len() > 200);
+        for (name, json) in ENTRIES {
+            let entry: Entry =
+                serde_json::from_str(json).unwrap_or_else(|error| panic!("{name}: {error}"));
+            assert_eq!(super::spec(name).map(|spec| spec.name.as_str()), Some(name));
+            let spec = compile(name, &entry).unwrap_or_else(|error| panic!("{error}"));
             let own = entry.flags.split_whitespace().count() + entry.switches.len();
             let mut names: Vec<_> = spec.flags[..own].iter().flat_map(|flag| &flag.names).collect();
             assert!(names.iter().all(|flag| flag.starts_with('-')), "{name}: {names:?}");
@@ -237,7 +193,7 @@ mod tests {
     #[test]
     fn no_subcommand_of_a_program_that_runs_the_projects_code_passes_for_a_reader() {
         let mut checked = 0;
-        for (name, ..) in &TABLE.entries {
+        for (name, ..) in ENTRIES {
             let Some((program, _)) = name.split_once(' ') else { continue };
             if spec(program).is_some_and(|spec| spec.effects.contains(&Effect::Run)) {
                 let command = format!("{name} ls");
