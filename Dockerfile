@@ -10,7 +10,7 @@ RUN apt-get update \
   && rm -rf /var/lib/apt/lists/* \
   && useradd --system --uid 10001 lockgate \
   && install --directory --owner lockgate --mode 0700 /var/lib/lockgate
-COPY --from=build /src/target/release/lockgate /usr/local/bin/
+COPY --from=build /src/target/release/lockgate /src/target/release/lockgate-hook /usr/local/bin/
 USER 10001
 # It starts only with LOCKGATE_TLS_CERT and LOCKGATE_TLS_KEY, or with LOCKGATE_BEHIND_TLS_PROXY=true.
 ENV LOCKGATE_LISTEN=0.0.0.0:8484 LOCKGATE_DATA=/var/lib/lockgate

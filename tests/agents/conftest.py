@@ -64,6 +64,7 @@ def new_machine(pytestconfig, scratch, agent):
         kind, binary = Machine, scratch / "lockgate"
         if not binary.exists():
             shutil.copy(os.environ["LOCKGATE_BIN"], binary)
+            shutil.copy(Path(os.environ["LOCKGATE_BIN"]).with_name("lockgate-hook"), scratch)
     return lambda **options: contextlib.closing(kind(Path(tempfile.mkdtemp(dir=scratch)), agent, binary, **options))
 
 

@@ -4,7 +4,7 @@
 //! a panic or a timeout included, exits with 2.
 
 use std::{
-    io,
+    env, io,
     path::PathBuf,
     process::{self, ExitCode},
     thread,
@@ -20,10 +20,13 @@ use lockgate_hook::{Agent, Hook, HookKind, Options};
 
 use crate::terminal;
 
-const EXIT_BLOCK: u8 = 2;
+pub const SUBCOMMAND: &str = "hook";
+pub const EXIT_BLOCK: u8 = 2;
 
-#[derive(clap::Args)]
+/// Answer one tool call of a coding agent. `init` makes the agent run this.
+#[derive(Parser)]
 #[command(
+    bin_name = "lockgate hook",
     after_help = "With LOCKGATE_URL set, it uses that server, and LOCKGATE_TOKEN must be bound \
     to a run profile. Otherwise it starts a private server. Any failure blocks the call, with exit code 2."
 )]
@@ -97,12 +100,13 @@ pub fn agent_parser() -> impl TypedValueParser<Value = Agent> {
 
 /// Reads back the flags that `init` wrote into an agent's settings.
 pub fn parse_flags(words: &[String]) -> Option<Options> {
-    #[derive(Parser)]
-    struct Line {
-        #[command(flatten)]
-        args: Args,
-    }
-    Some(Line::try_parse_from(words).ok()?.args.options.into())
+    Some(Args::try_parse_from(words).ok()?.options.into())
+}
+
+/// For a process whose first argument is [`SUBCOMMAND`]. It parses the rest alone, since describing
+/// all the other commands to the parser would slow every call.
+pub fn main() -> ExitCode {
+    run(&Args::parse_from(env::args_os().skip(1)))
 }
 
 pub fn run(args: &Args) -> ExitCode {

@@ -59,6 +59,11 @@ pub fn run(args: &Args) -> Result<()> {
             }
         })?;
     }
+    if let Some(why) = &installed.why_slower {
+        terminal::line(format_args!(
+            "Each call will take a few milliseconds more, without `lockgate-hook`: {why}."
+        ))?;
+    }
     for obstacle in &installed.obstacles {
         terminal::line(format_args!("Nothing is gated until you do this: {obstacle}."))?;
     }

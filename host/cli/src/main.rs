@@ -60,8 +60,10 @@ enum Command {
     Init(init::Args),
     /// Show, and try, what is hooked, confined and in force for coding agents in this directory.
     Status(status::Args),
-    /// Answer one tool call of a coding agent. `init` makes the agent run this.
     Hook(hook::Args),
+    /// Print what `lockgate-hook` must print too.
+    #[command(hide = true, name = lockgate_hook::partner::BUILD_ID_SUBCOMMAND)]
+    BuildId,
     /// Run a command that the hook has let through.
     #[command(hide = true, name = lockgate_hook::confinement::RUN_SUBCOMMAND)]
     Confine(confine::Args),
@@ -156,6 +158,9 @@ impl std::fmt::Display for Failed {
 impl std::error::Error for Failed {}
 
 fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|name| name == hook::SUBCOMMAND) {
+        return hook::main();
+    }
     let command = match Command::parse() {
         // The hook has its own exit codes, and starting threads would slow every call.
         Command::Hook(args) => return hook::run(&args),
@@ -246,6 +251,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Audit(remote) => remote.command.run(remote.server).await,
         Command::Backup(args) => backup::run(args).await,
         Command::Policy(command) => policy::run(command).await,
+        Command::BuildId => terminal::line(lockgate_hook::partner::BUILD_ID),
         Command::Openapi => lockgate_server::openapi()?.lines().try_for_each(terminal::line),
         Command::Completions { shell } => print_completions(shell),
     }

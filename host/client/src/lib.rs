@@ -4,6 +4,7 @@ mod client;
 mod error;
 mod pages;
 pub mod private_server;
+pub mod programs;
 mod tables;
 
 pub use self::{

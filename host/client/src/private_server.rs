@@ -11,9 +11,9 @@ use std::{
 
 use lockgate_runtime::DataDir;
 
-use crate::{Client, Error, Result};
+use crate::{Client, Error, Result, programs};
 
-/// The hidden subcommand that serves a directory. The running program must have it.
+/// The hidden subcommand that serves a directory. The main program must have it.
 pub const SUBCOMMAND: &str = "local-server";
 /// Holds the server's URL. The server keeps it locked, so that a stale port is never trusted.
 pub const ENDPOINT: &str = "endpoint";
@@ -86,7 +86,7 @@ impl PrivateServer {
 
     fn spawn(&self) -> Result<std::process::Child> {
         DataDir::open(&self.dir)?;
-        let mut command = Command::new(std::env::current_exe()?);
+        let mut command = Command::new(programs::main()?);
         // It outlives the project whose hook started it, so it takes none of its variables.
         command.arg(SUBCOMMAND).arg(&self.dir).current_dir(&self.dir).env_clear();
         let log = File::options().create(true).append(true).open(self.dir.join(LOG))?;
@@ -96,9 +96,9 @@ impl PrivateServer {
     }
 }
 
-/// When this program was built. Zero if its file has been replaced since it started.
+/// When the main program was built. Zero if its file has been replaced since it started.
 pub fn build_time() -> i64 {
-    std::env::current_exe().and_then(fs::metadata).map_or(0, |program| program.mtime())
+    programs::main().and_then(fs::metadata).map_or(0, |program| program.mtime())
 }
 
 pub fn has_database(dir: &Path) -> bool {

@@ -24,7 +24,8 @@ pub fn read_utf8(path: &Path) -> Result<String> {
 }
 
 fn read(path: &Path, decode: Decode) -> Result<String> {
-    let mut bytes = Vec::new();
+    // Most of these files then take one read.
+    let mut bytes = Vec::with_capacity(8 << 10);
     File::open(path)
         .and_then(|file| file.take(TEXT_BYTES_MAX + 1).read_to_end(&mut bytes))
         .map_err(|cause| Error::io(path, cause))?;

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use jsonc_parser::{ParseOptions, cst::CstRootNode};
+use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
 use serde_json::Value;
 
 use crate::{Error, Result};
@@ -122,5 +122,6 @@ pub fn read_settings(path: &Path) -> Option<Value> {
 }
 
 pub fn parse_leniently(text: &str) -> Option<Value> {
-    CstRootNode::parse(text, &ParseOptions::default()).ok()?.to_serde_value()
+    let parsed = parse_to_ast(text, &CollectOptions::default(), &ParseOptions::default());
+    parsed.ok()?.value.map(Into::into)
 }

@@ -2,11 +2,11 @@
 //! gives each a rule that permits the wrapper, and the hook keeps their user's rules in force.
 
 use std::{
-    env, fs,
+    fs,
     path::{Path, PathBuf},
 };
 
-use lockgate_client::PrivateServer;
+use lockgate_client::{PrivateServer, programs};
 use lockgate_facts::Command;
 use lockgate_files::shell_line;
 use serde_json::{Value, json};
@@ -20,7 +20,7 @@ const SHELL_TOOL: &str = "run_shell_command";
 /// The words that each wrapped command starts with.
 pub fn wrapper(local: &PrivateServer) -> Result<[String; 3]> {
     Ok([
-        lockgate_files::absolute_text(&env::current_exe()?)?,
+        lockgate_files::absolute_text(&programs::main()?)?,
         RUN_SUBCOMMAND.into(),
         lockgate_files::absolute_text(&local.tickets())?,
     ])

@@ -1,6 +1,7 @@
 //! Puts a call to the gate, and prepares it to run as the gate assumed that it would.
 
 use std::{
+    cell::LazyCell,
     collections::BTreeSet,
     path::{Path, PathBuf},
     time::{Duration, Instant},
@@ -203,8 +204,11 @@ impl Call<'_> {
     /// A confined search that only comes across a link to a secret finds it masked, so the gate
     /// need not deny the search. Returns whether there is such a link.
     fn forget_links_to_secrets(&self, site: &mut Site) -> bool {
-        let (guards, command, before) =
-            (self.layout.guards(), self.command.as_deref().unwrap_or_default(), site.links.len());
+        let (guards, command, before) = (
+            LazyCell::new(|| self.layout.guards()),
+            self.command.as_deref().unwrap_or_default(),
+            site.links.len(),
+        );
         site.links.retain(|link, _| {
             let is_named = link.rsplit('/').next().is_some_and(|name| command.contains(name));
             let real = Path::new(link).canonicalize().ok().filter(|real| real.is_file());

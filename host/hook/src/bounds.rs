@@ -1,11 +1,8 @@
 //! Whether an agent's commands can be confined here, and what each call's layout is.
 
-use std::{
-    env,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
-use lockgate_client::PrivateServer;
+use lockgate_client::{PrivateServer, programs};
 use lockgate_facts::Place;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -128,5 +125,5 @@ pub fn check(
         }
         Agent::Gemini | Agent::Copilot | Agent::OpenCode => {}
     }
-    Ok(Ticket::probe(layout, &env::current_exe()?, &local.tickets())?)
+    Ok(Ticket::probe(layout, &programs::main()?, &local.tickets())?)
 }

@@ -1,7 +1,9 @@
 //! The directories, beyond the workspace, that an agent's user has given it or that are its own.
 
 use std::{
-    env, fs,
+    env,
+    fs::File,
+    io::Read,
     path::{Path, PathBuf},
 };
 
@@ -79,15 +81,27 @@ pub fn is_of_another_project(path: &PathFact) -> bool {
 }
 
 fn on_command_line(flag: &str) -> Vec<String> {
-    let parent = |pid: &u32| {
-        let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-        status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
-    };
-    let ancestors = std::iter::successors(Some(std::os::unix::process::parent_id()), parent);
-    let lines = ancestors
-        .take(ANCESTORS_MAX)
-        .filter_map(|pid| fs::read_to_string(format!("/proc/{pid}/cmdline")).ok());
-    lines.flat_map(|line| values_of(flag, &line)).collect()
+    let (mut pid, mut values) = (Some(std::os::unix::process::parent_id()), Vec::new());
+    for left in (0..ANCESTORS_MAX).rev() {
+        let Some(own) = pid else { break };
+        let line = process_file(own, "cmdline").and_then(|bytes| String::from_utf8(bytes).ok());
+        values.extend(line.into_iter().flat_map(|line| values_of(flag, &line)));
+        pid = (left > 0).then(|| parent_in(&process_file(own, "stat")?)).flatten();
+    }
+    values
+}
+
+fn process_file(pid: u32, name: &str) -> Option<Vec<u8>> {
+    // These files have no size, so an empty buffer would grow by many small reads.
+    let mut bytes = Vec::with_capacity(1024);
+    File::open(format!("/proc/{pid}/{name}")).ok()?.read_to_end(&mut bytes).ok()?;
+    Some(bytes)
+}
+
+/// A process's `stat` is `PID (NAME) STATE PARENT …`, and the name may hold anything.
+fn parent_in(stat: &[u8]) -> Option<u32> {
+    let fields = stat.rsplit(|byte| *byte == b')').next()?;
+    str::from_utf8(fields).ok()?.split_whitespace().nth(1)?.parse().ok()
 }
 
 /// The words of `line` end in zero bytes.
@@ -110,6 +124,11 @@ fn values_of(flag: &str, line: &str) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn the_name_of_a_process_cannot_pass_for_its_parent() {
+        assert_eq!(super::parent_in(b"7 (a) S 1 (\xff) S 42 7 7 0"), Some(42));
+    }
+
     #[test]
     fn a_flag_takes_the_words_up_to_the_next_one() {
         let line = "claude\0--add-dir\0a\0b,c\0-p\0go\0--add-dir=d\0e\0--\0--add-dir\0f\0";

@@ -25,6 +25,9 @@ pub enum Error {
     /// The agent's commands cannot be confined, for this reason.
     #[error("{0}")]
     Unconfined(String),
+    /// `lockgate` and `lockgate-hook` cannot work together.
+    #[error("{0}")]
+    Partner(String),
     /// One of the trials that `status` makes has failed.
     #[error("{0}")]
     Trial(String),

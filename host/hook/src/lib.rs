@@ -18,6 +18,7 @@ pub mod init;
 mod level;
 mod new_run;
 mod options;
+pub mod partner;
 mod reply;
 mod repository;
 mod results;

@@ -6,7 +6,7 @@ use std::{
 };
 
 use lockgate_api::{Run, RunCreated, TokenCreated};
-use lockgate_client::{Client, PrivateServer};
+use lockgate_client::{Client, PrivateServer, programs};
 use lockgate_engine::{Bundle, Package, builtin};
 use lockgate_facts::Place;
 use lockgate_files::real_text;
@@ -20,6 +20,7 @@ use crate::{
     bounds::{self, Bounds},
     conversation::{Progress, Record},
     event::Session,
+    partner,
     state_files::{Entry, file_name},
 };
 
@@ -34,7 +35,8 @@ struct Declared {
 
 /// `project` is the workspace, unless the options name one.
 pub fn place(options: &Options, project: &Path, local: &PrivateServer) -> Result<Place> {
-    let own_files = options.sources().map(PathBuf::from).chain([std::env::current_exe()?]);
+    let own_files =
+        options.sources().map(PathBuf::from).chain([programs::main()?, programs::hook()?]);
     Ok(Place {
         workspace: Some(real_text(options.workspace.as_deref().unwrap_or(project))?),
         home: lockgate_files::home_dir().as_deref().map(real_text).transpose()?,
@@ -49,6 +51,7 @@ pub async fn create(
     local: &PrivateServer,
     shared: Option<&str>,
 ) -> Result<Record> {
+    partner::check_main()?;
     let project = options.project.clone().or(session.project.clone());
     let mut place =
         place(options, &project.unwrap_or_else(|| repository_of(&session.directory)), local)?;

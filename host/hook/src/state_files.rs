@@ -60,9 +60,9 @@ pub fn claim(local: &PrivateServer, event: &str, hook: &str) -> Result<bool> {
     let count = |name: &str| entry.text.lines().filter(|seen| *seen == name).count();
     let answers = count(hook) >= count(first);
     if answers {
-        crate::confinement::sweep(&local.dir.join("claims"), CLAIM_LIFETIME);
+        crate::confinement::sweep_if_due(&local.dir.join("claims"), CLAIM_LIFETIME);
     }
-    writeln!(entry.file, "{hook}")?;
+    entry.file.write_all(format!("{hook}\n").as_bytes())?;
     Ok(answers)
 }
 

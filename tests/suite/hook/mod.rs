@@ -3,4 +3,5 @@
 mod confinement;
 mod decisions;
 mod init;
+mod programs;
 mod results;

@@ -26,7 +26,7 @@ pub use self::{
     layout::Layout,
     scan::Names,
     shield::Shield,
-    state::{State, sweep},
+    state::{State, sweep_if_due},
     ticket::{Level, Ticket},
 };
 

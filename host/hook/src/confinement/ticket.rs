@@ -37,7 +37,7 @@ impl Ticket {
     /// Returns its name, which is good for one use.
     pub fn issue(&self, tickets: &Path) -> Result<String> {
         fs::create_dir_all(tickets).at(tickets)?;
-        state::sweep(tickets, LIFETIME);
+        state::sweep_if_due(tickets, LIFETIME);
         let name = format!("{:016x}", rand::random::<u64>());
         let path = tickets.join(&name);
         fs::write(&path, serde_json::to_vec(self).at(&path)?).at(&path)?;

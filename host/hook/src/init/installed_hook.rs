@@ -6,8 +6,7 @@ use lockgate_facts::{Place, Request, Site};
 
 use super::{
     entries::{MARK, Role},
-    plugin,
-    settings_file::SettingsFile,
+    plugin, settings_file,
 };
 use crate::{Agent, Error, FlagParser, Options, Result};
 
@@ -22,7 +21,7 @@ impl InstalledHook {
     pub fn read(agent: Agent, file: &Path, project: Option<&Path>) -> Result<Option<Self>> {
         let command = match agent {
             Agent::OpenCode => plugin::command(file),
-            _ => SettingsFile::open(agent, file)?.command(Role::Hook),
+            _ => settings_file::command(agent, file, Role::Hook)?,
         };
         Ok(command.map(|command| Self {
             file: file.into(),

@@ -13,7 +13,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lockgate_client::PrivateServer;
+use lockgate_client::{PrivateServer, programs};
 use lockgate_engine::{Engine, EngineOptions, LoadedBundle, Urgency};
 use lockgate_gate::GuestLimits;
 use lockgate_runtime::DataDir;
@@ -27,7 +27,7 @@ use self::{entries::Role, settings_file::SettingsFile};
 use crate::{
     Agent, Error, FlagParser, Options, Result,
     bounds::{self, Bounds},
-    new_run,
+    new_run, partner,
 };
 
 /// The settings file that holds an agent's hook, or is to hold it.
@@ -47,6 +47,8 @@ pub struct Installation {
     pub obstacles: Vec<Obstacle>,
     /// Whether it was asked, or the bundle needs, that the hook see the tools' results.
     pub wants_results: bool,
+    /// Why hooks will run `lockgate` itself, and not the quicker `lockgate-hook`.
+    pub why_slower: Option<Error>,
 }
 
 impl Target {
@@ -93,7 +95,11 @@ impl Target {
         if let Some(problem) = obstacles::with_file(self.agent, &self.file) {
             return Err(Error::Settings(problem));
         }
-        user_files::add(self.agent, self.project(), wants_results)?;
+        let (program, why_slower) = match partner::usable_hook() {
+            Ok(hook) => (hook, None),
+            Err(why) => (programs::main()?, Some(why)),
+        };
+        user_files::add(self.agent, self.project(), wants_results, &program)?;
         write_hook(self.agent, &self.file, Some(&options.words(self.project())?), wants_results)?;
 
         let obstacles = obstacles(self.agent, &self.here);
@@ -101,7 +107,7 @@ impl Target {
             Some(fault) => {
                 Err(Error::NotGated { file: self.file.clone(), fault: fault.to_string() })
             }
-            None => Ok(Installation { options, obstacles, wants_results }),
+            None => Ok(Installation { options, obstacles, wants_results, why_slower }),
         }
     }
 

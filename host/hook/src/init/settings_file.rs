@@ -6,9 +6,10 @@ use std::{
 };
 
 use jsonc_parser::{
-    ParseOptions,
+    CollectOptions, ParseOptions, ast,
     cst::{CstArray, CstObject, CstObjectProp, CstRootNode},
-    json,
+    errors::ParseError,
+    json, parse_to_ast,
 };
 use lockgate_files::write;
 
@@ -25,18 +26,10 @@ pub struct SettingsFile {
 impl SettingsFile {
     /// A file that is absent counts as empty.
     pub fn open(agent: Agent, path: &Path) -> Result<Self> {
-        let text = if path.exists() { lockgate_files::read_utf8(path)? } else { String::new() };
-        let root = parse(&text, path)?;
-        let settings = root
-            .object_value_or_create()
-            .ok_or_else(|| Error::Settings(format!("{}: expected an object", path.display())))?;
+        let root = CstRootNode::parse(&read(path)?, &parse_options())
+            .map_err(|error| malformed(path, &error))?;
+        let settings = root.object_value_or_create().ok_or_else(|| not_an_object(path))?;
         Ok(Self { agent, path: path.into(), root, settings })
-    }
-
-    /// The command that answers the agent's calls in this role.
-    pub fn command(&self, role: Role) -> Option<String> {
-        let list = self.settings.object_value("hooks")?.array_value(self.agent.event())?;
-        ours(&list, role).pop().map(|(command, _)| command)
     }
 
     pub fn replace(&self, role: Role, entries: Vec<Entry>) -> Result<()> {
@@ -100,18 +93,51 @@ impl SettingsFile {
     }
 }
 
+/// The command that answers the agent's calls in this role. Every hook asks this, so it does without
+/// the tree that keeps the file's layout, which takes six times as long to build.
+pub fn command(agent: Agent, path: &Path, role: Role) -> Result<Option<String>> {
+    let text = read(path)?;
+    let parsed = parse_to_ast(&text, &CollectOptions::default(), &parse_options());
+    let Some(root) = parsed.map_err(|error| malformed(path, &error))?.value else {
+        return Ok(None);
+    };
+    let hooks = root.as_object().ok_or_else(|| not_an_object(path))?.get_object("hooks");
+    Ok(hooks.and_then(|hooks| last_command(hooks.get_array(agent.event())?, role)))
+}
+
+/// The command of the last hook that [`ours`] would find.
+fn last_command(list: &ast::Array<'_>, role: Role) -> Option<String> {
+    list.elements.iter().rev().filter_map(ast::Value::as_object).find_map(|entry| {
+        match entry.get_string("command").or_else(|| entry.get_string("bash")) {
+            Some(command) if Role::of(&command.value) == Some(role) => {
+                Some(command.value.to_string())
+            }
+            _ => last_command(entry.get_array("hooks")?, role),
+        }
+    })
+}
+
+fn read(path: &Path) -> Result<String> {
+    Ok(if path.exists() { lockgate_files::read_utf8(path)? } else { String::new() })
+}
+
 /// Some agents accept comments, but none accepts the parser's other extensions to JSON.
-fn parse(text: &str, path: &Path) -> Result<CstRootNode> {
-    let options = ParseOptions {
+fn parse_options() -> ParseOptions {
+    ParseOptions {
         allow_loose_object_property_names: false,
         allow_missing_commas: false,
         allow_single_quoted_strings: false,
         allow_trailing_commas: false,
         ..ParseOptions::default()
-    };
-    CstRootNode::parse(text, &options).map_err(|error| {
-        Error::Settings(format!("{}:{}: {}", path.display(), error.line_display(), error.kind()))
-    })
+    }
+}
+
+fn malformed(path: &Path, error: &ParseError) -> Error {
+    Error::Settings(format!("{}:{}: {}", path.display(), error.line_display(), error.kind()))
+}
+
+fn not_an_object(path: &Path) -> Error {
+    Error::Settings(format!("{}: expected an object", path.display()))
 }
 
 /// Removes a file, if it is there, and the agent's directories that this leaves empty.
@@ -131,12 +157,12 @@ fn name_of(property: &CstObjectProp) -> Option<String> {
     property.name()?.decoded_value().ok()
 }
 
-/// Each of our hooks in the list or in one of its groups, with its command.
-fn ours(list: &CstArray, role: Role) -> Vec<(String, CstObject)> {
+/// Each of our hooks in the list or in one of its groups.
+fn ours(list: &CstArray, role: Role) -> Vec<CstObject> {
     let in_entry = |entry: CstObject| {
         let text = |key| entry.get(key)?.value()?.as_string_lit()?.decoded_value().ok();
         match text("command").or_else(|| text("bash")) {
-            Some(command) if Role::of(&command) == Some(role) => vec![(command, entry)],
+            Some(command) if Role::of(&command) == Some(role) => vec![entry],
             _ => entry.array_value("hooks").map(|inner| ours(&inner, role)).unwrap_or_default(),
         }
     };
@@ -154,6 +180,6 @@ fn remove_ours(list: &CstArray, role: Role) -> bool {
             group.remove();
         }
     }
-    ours(list, role).into_iter().for_each(|(_, entry)| entry.remove());
+    ours(list, role).into_iter().for_each(CstObject::remove);
     has_any
 }

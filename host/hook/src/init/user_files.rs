@@ -1,12 +1,12 @@
 //! What a hook needs in the user's own directories: whatever names a path of this machine is there.
 
 use std::{
-    env, fs,
+    fs,
     os::unix::fs::symlink,
     path::{Path, PathBuf},
 };
 
-use lockgate_client::PrivateServer;
+use lockgate_client::{PrivateServer, programs};
 use lockgate_files::write;
 
 use super::{
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{Agent, Error, Result, agent_rules};
 
-/// In the home directory. Hooks find the binary by this link, or else on PATH.
+/// In the home directory. Hooks find their program by this link, or else `lockgate` on PATH.
 pub const LINK: &str = ".config/lockgate/bin/lockgate";
 
 /// The projects in which this user has run `init` for an agent, one on each line with a final slash.
@@ -70,12 +70,13 @@ pub fn needs_relay(agent: Agent) -> bool {
 }
 
 pub fn has_relay(agent: Agent) -> bool {
-    let settings =
-        agent.user_dir().and_then(|dir| SettingsFile::open(agent, &agent.hooks_file(&dir)));
-    settings.is_ok_and(|settings| settings.command(Role::Relay).is_some())
+    let command =
+        |dir: PathBuf| settings_file::command(agent, &agent.hooks_file(&dir), Role::Relay);
+    agent.user_dir().and_then(command).is_ok_and(|command| command.is_some())
 }
 
-pub fn add(agent: Agent, project: Option<&Path>, results: bool) -> Result<()> {
+/// `program` is the one that hooks are to run.
+pub fn add(agent: Agent, project: Option<&Path>, results: bool, program: &Path) -> Result<()> {
     if project.is_some() && needs_relay(agent) {
         let file = agent.hooks_file(&agent.user_dir()?);
         if let Some(problem) = obstacles::with_file(agent, &file) {
@@ -87,7 +88,7 @@ pub fn add(agent: Agent, project: Option<&Path>, results: bool) -> Result<()> {
         settings.replace(Role::Relay, entries::relay(agent, results))?;
         settings.save()?;
     }
-    link_to_binary()?;
+    link_to(program)?;
     if let Some((file, rule)) = agent_rules::for_agent(agent, &PrivateServer::of_user()?)? {
         write::replace(&file, rule.as_bytes())?;
     }
@@ -117,15 +118,15 @@ pub fn remove(agent: Agent, project: Option<&Path>) -> Result<()> {
     }
 }
 
-fn link_to_binary() -> Result<()> {
-    let (link, binary) = (home()?.join(LINK), env::current_exe()?);
-    if link == binary {
+fn link_to(program: &Path) -> Result<()> {
+    let link = home()?.join(LINK);
+    if link == programs::main()? {
         return Ok(());
     }
     let replace = || {
         let dir = link.parent().unwrap_or(&link);
         fs::create_dir_all(dir)?;
-        let draft = tempfile::Builder::new().make_in(dir, |draft| symlink(&binary, draft))?;
+        let draft = tempfile::Builder::new().make_in(dir, |draft| symlink(program, draft))?;
         draft.persist(&link).map_err(|failure| failure.error)
     };
     replace().map_err(|cause| Error::file(&link, cause))

@@ -1,6 +1,9 @@
 //! Whether a command would change a file that confinement guards.
 
-use std::path::{Path, PathBuf};
+use std::{
+    cell::LazyCell,
+    path::{Path, PathBuf},
+};
 
 use lockgate_facts::{Access, Command, Facts};
 
@@ -12,7 +15,7 @@ const OPERANDS_MAX: usize = 8;
 /// What the call would change, and a confined command cannot. Git and `rm` would stop half way, so
 /// such a call asks to run outside before it starts.
 pub fn guarded_change(facts: &Facts, layout: &Layout) -> Option<String> {
-    let guards = layout.guards();
+    let guards = LazyCell::new(|| layout.guards());
     for (index, command) in facts.commands.iter().enumerate() {
         let sets_upstream = command.has_flag(&["-t", "--track"]);
         match command.name.as_str() {

@@ -1,6 +1,7 @@
 //! Whether a git command would show a secret that was committed.
 
 use std::{
+    cell::LazyCell,
     collections::BTreeSet,
     path::{Path, PathBuf},
 };
@@ -20,7 +21,7 @@ pub fn committed_secrets(
     layout: &Layout,
     attributes: Option<&Path>,
 ) -> BTreeSet<PathBuf> {
-    let (guards, mut shown) = (layout.guards(), BTreeSet::new());
+    let (guards, mut shown) = (LazyCell::new(|| layout.guards()), BTreeSet::new());
     let is_search = |path: &PathFact| {
         path.access == Access::Read && !path.listed && (path.recursive || path.glob)
     };
