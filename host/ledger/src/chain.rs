@@ -1,9 +1,9 @@
 //! Numbers a run's events from 1 and chains each to the one before.
 
-use lockgate_gate::{Digest, RunId};
-use serde::{Deserialize, Serialize};
+use lockgate_gate::{ApprovalId, Digest, RunId};
+use serde::Deserialize;
 
-use crate::{Redacted, event::Event};
+use crate::Redacted;
 
 /// The end of one run's chain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,13 +29,24 @@ pub struct BrokenChain {
     pub seq: u64,
 }
 
-#[derive(Serialize)]
-struct Body<'a> {
-    seq: u64,
-    run_id: &'a RunId,
-    at_ms: u64,
-    #[serde(flatten)]
-    event: &'a Event,
+/// An event as JSON, but for its place in the chain. Making this early leaves less to do under the run's lock.
+#[derive(Debug)]
+pub struct Rendered {
+    json: serde_json::Result<String>,
+    card: Option<ApprovalId>,
+}
+
+impl From<Redacted> for Rendered {
+    fn from(event: Redacted) -> Self {
+        Self { json: serde_json::to_string(&event.0), card: event.card().cloned() }
+    }
+}
+
+impl Rendered {
+    /// The card that this event opens or decides. These are the events that webhooks get.
+    pub fn card(&self) -> Option<&ApprovalId> {
+        self.card.as_ref()
+    }
 }
 
 impl Default for Chain {
@@ -50,10 +61,12 @@ impl Chain {
         &mut self,
         run_id: &RunId,
         at_ms: u64,
-        event: &Redacted,
+        event: impl Into<Rendered>,
     ) -> serde_json::Result<Entry> {
-        let body = Body { seq: self.seq + 1, run_id, at_ms, event: &event.0 };
-        Ok(self.link(serde_json::to_string(&body)?))
+        let (seq, json) = (self.seq + 1, event.into().json?);
+        // A run's id needs no escaping, and every event has a member: its type.
+        let start = format!(r#"{{"seq":{seq},"run_id":"{run_id}","at_ms":{at_ms},"#);
+        Ok(self.link([&start, &json[1..]].concat()))
     }
 
     pub(crate) fn link(&mut self, body: String) -> Entry {
@@ -110,7 +123,7 @@ mod tests {
     fn three_entries() -> Vec<Entry> {
         let (run, mut chain) = (RunId::from_bytes([0; 16]), Chain::default());
         let event = Redacted::run_ended(&"admin".parse().unwrap(), None);
-        (0..3).map(|at_ms| chain.append(&run, at_ms, &event).unwrap()).collect()
+        (0..3).map(|at_ms| chain.append(&run, at_ms, event.clone()).unwrap()).collect()
     }
 
     fn verify(entries: &[Entry]) -> Result<(), BrokenChain> {

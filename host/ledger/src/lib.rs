@@ -8,7 +8,7 @@
 //!
 //! let run = RunId::from_bytes([1; 16]);
 //! let event = Redacted::run_ended(&"admin".parse().unwrap(), None);
-//! Chain::default().append(&run, 0, &event).unwrap();
+//! Chain::default().append(&run, 0, event).unwrap();
 //! ```
 //!
 //! # Promise: the ledger holds no payloads
@@ -20,7 +20,7 @@
 //! use lockgate_ledger::{Chain, Redacted};
 //!
 //! let run = RunId::from_bytes([1; 16]);
-//! Chain::default().append(&run, 0, &serde_json::json!({"password": "hunter2"}));
+//! Chain::default().append(&run, 0, serde_json::json!({"password": "hunter2"}));
 //! ```
 //!
 //! nor can a raw value be read into an event,
@@ -50,7 +50,7 @@ pub mod verify;
 
 pub use archive::{ARCHIVE_FORMAT, ArchiveWriter, Header, Scope, WHOLE_LOG_ENTRIES_MAX};
 pub use audit::AuditEvent;
-pub use chain::{BrokenChain, Chain, Entry};
+pub use chain::{BrokenChain, Chain, Entry, Rendered};
 pub use event::{BudgetChange, CardEnd, Inference, ModelCall, Receipt, Tokens};
 pub use note::{BadNote, Checkpoint, InvalidKey, LogKey, VerifierKey};
 pub use redact::{Redacted, ResultDigests, Salt};

@@ -50,8 +50,7 @@ impl Salt {
 }
 
 impl Redacted {
-    /// The card that this event opens or decides. These are the events that webhooks get.
-    pub fn card(&self) -> Option<&ApprovalId> {
+    pub(crate) fn card(&self) -> Option<&ApprovalId> {
         match &self.0 {
             Event::ApprovalRequested { fields, .. } => fields.approval_id.as_ref(),
             Event::ApprovalDecided { approval_id, .. } => Some(approval_id),

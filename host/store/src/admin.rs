@@ -37,12 +37,12 @@ const SELECT_OBJECT: &str =
 
 impl Store {
     pub async fn administer(&self, tenant: &Name) -> Result<AdminTx> {
-        AdminTx::lock(self.database.begin().await?, tenant).await
+        AdminTx::lock(self.database.begin_beside_reads().await?, tenant).await
     }
 
     /// `None` if the tenant exists already.
     pub async fn create_tenant(&self, tenant: &Name) -> Result<Option<AdminTx>> {
-        let mut transaction = self.database.begin().await?;
+        let mut transaction = self.database.begin_beside_reads().await?;
         let insert = sql(
             "INSERT INTO tenants (name, audit_seq, audit_head) VALUES (?, 0, ?) ON CONFLICT DO NOTHING",
             params![tenant, Chain::default().head.as_bytes()],

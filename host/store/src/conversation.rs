@@ -96,8 +96,8 @@ impl Store {
         let text = format!(
             "SELECT threads_version, state FROM run_state JOIN threads USING (run) WHERE {OF_RUN}"
         );
-        let found =
-            self.database.fetch_one(sql(text, params![run]), |row| Ok((row.count()?, row.json()?)));
+        let select = sql(text, params![run]).of_run(run);
+        let found = self.database.fetch_one(select, |row| Ok((row.count()?, row.json()?)));
         Ok(found.await?.unwrap_or_default())
     }
 
@@ -121,7 +121,7 @@ impl Store {
             format!("SELECT {} FROM messages WHERE {OF_RUN} AND seq = ?", sealed::TEXT_COLUMNS),
             params![run, seq],
         );
-        Ok(self.database.fetch_one(select, sealed::read).await?.flatten())
+        Ok(self.database.fetch_one(select.of_run(run), sealed::read).await?.flatten())
     }
 
     pub async fn judgment(&self, run: &RunId, call: &CallId) -> Result<Option<JudgmentRecord>> {

@@ -140,7 +140,7 @@ async fn probe(database: &Database) -> Result<()> {
     let calls = (0..PROBE_ROWS).map(|n| params![NO_RUN, n.to_string(), empty, n, filler]);
     let mut transaction = database.begin().await?;
     let insert = "INSERT INTO calls (run, id, fingerprint, created_at_ms, decision) {rows}";
-    transaction.with_rows(insert, calls.collect()).await?;
+    transaction.append(insert, calls.collect()).await?;
     transaction.execute(sql("DELETE FROM calls WHERE run = ?", params![NO_RUN])).await?;
     transaction.commit().await
 }

@@ -48,7 +48,7 @@ impl Store {
         let read = |row: &mut Row| {
             Ok(HistoryRecord { number: row.count()?, sealed: sealed::read_required(row)? })
         };
-        self.database.fetch_all(sql(select, params![run, from, until]), read).await
+        self.database.fetch_all(sql(select, params![run, from, until]).of_run(run), read).await
     }
 
     async fn end_of_page(&self, wanted: &str, run: &RunId, from: u64, until: u64) -> Result<u64> {

@@ -46,7 +46,7 @@ impl Store {
             };
             Ok((record, RunProgress::read(row)?))
         };
-        self.database.fetch_one(sql(text, params![id]), read).await
+        self.database.fetch_one(sql(text, params![id]).of_run(id), read).await
     }
 
     pub async fn events(&self, run: &RunId, after: u64, limit: u64) -> Result<Vec<Entry>> {
@@ -56,12 +56,12 @@ impl Store {
             ),
             params![run, after, limit],
         );
-        self.database.fetch_all(select, read_entry).await
+        self.database.fetch_all(select.of_run(run), read_entry).await
     }
 
     pub async fn call(&self, run: &RunId, id: &CallId) -> Result<Option<CallRecord>> {
         let text = format!("SELECT {} FROM calls WHERE {OF_RUN} AND id = ?", CallRecord::COLUMNS);
-        self.database.fetch_one(sql(text, params![run, id]), CallRecord::read).await
+        self.database.fetch_one(sql(text, params![run, id]).of_run(run), CallRecord::read).await
     }
 
     /// The `seq` of the run's `run.ended`. Few events come after it, so the search starts at the end.
@@ -75,7 +75,7 @@ impl Store {
             let text = format!(
                 "SELECT seq, body FROM events WHERE {OF_RUN} AND seq < ? ORDER BY seq DESC LIMIT ?"
             );
-            let select = sql(text, params![run, before, END_SEARCH_ROWS]);
+            let select = sql(text, params![run, before, END_SEARCH_ROWS]).of_run(run);
             let rows = self.database.fetch(select).await?;
             if rows.is_empty() {
                 return Ok(None);
@@ -91,7 +91,7 @@ impl Store {
 
     pub async fn holdings(&self, run: &RunId) -> Result<Option<HoldingsRecord>> {
         let text = format!("SELECT version, {HOLDINGS_COLUMNS} FROM holdings WHERE {OF_RUN}");
-        self.database.fetch_one(sql(text, params![run]), HoldingsRecord::read).await
+        self.database.fetch_one(sql(text, params![run]).of_run(run), HoldingsRecord::read).await
     }
 
     pub async fn sealed_evidence(&self, run: &RunId, id: &CallId) -> Result<Option<Vec<u8>>> {
@@ -99,7 +99,7 @@ impl Store {
             format!("SELECT {EVIDENCE_COLUMNS} FROM calls WHERE {OF_RUN} AND id = ?"),
             params![run, id],
         );
-        Ok(self.database.fetch_one(select, sealed::read).await?.flatten())
+        Ok(self.database.fetch_one(select.of_run(run), sealed::read).await?.flatten())
     }
 
     /// The sealed evidence of each of these calls that has any.

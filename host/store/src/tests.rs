@@ -25,7 +25,7 @@ async fn execute(store: &Store, text: &'static str, values: impl Into<Vec<Param>
 #[tokio::test]
 async fn the_end_of_a_run_is_found_however_many_events_follow_it() {
     let (store, _, run) = store_with_a_run().await;
-    let insert = "INSERT INTO events (run, seq, hash, body) VALUES (1, ?, x'', ?)";
+    let insert = "INSERT INTO main.events (run, seq, hash, body, state) VALUES (1, ?, x'', ?, '')";
     let other = r#"{"type": "budget.settled", "nested": {"type":"run.ended"}}"#;
     execute(&store, insert, params![1_u64, other]).await;
     assert_eq!(store.end_seq(&run).await.unwrap(), None);

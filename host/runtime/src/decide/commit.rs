@@ -9,7 +9,7 @@ use lockgate_gate::{
     ApprovalId, CallId, CallProgress, Decision, Digest, Evaluation, Name, Outcome, RunState, Usage,
     Verdict, check_budget,
 };
-use lockgate_ledger::{ApprovalStatus, CardEnd, CastVote, Redacted};
+use lockgate_ledger::{ApprovalStatus, CardEnd, CastVote, Redacted, Rendered};
 use lockgate_store::{
     ApprovalRecord, CallRecord, EvidenceChange, ExecutionRecord, JudgmentRecord, Need, RunTx,
 };
@@ -37,10 +37,7 @@ pub struct Proposal {
     /// A salted hash of the evaluation's inputs. Absent when the run keeps no evidence.
     pub inputs_digest: Option<Digest>,
     pub evaluation: Evaluation,
-    /// The card to open, if the verdict is `require_approval` and the ask is not handed over.
-    pub card: Option<ApprovalId>,
-    /// Who alone may decide that card.
-    pub reserved_for: Option<Name>,
+    pub last_event: LastEvent,
     pub plan: Option<Plan>,
     pub sealed_message: Option<Vec<u8>>,
     pub sealed_rules: Option<Vec<u8>>,
@@ -54,8 +51,19 @@ pub struct Proposal {
 
 /// The first event that the commit writes: the call's request, or its card's approval.
 pub enum FirstEvent {
-    Request(Redacted),
+    Request(Rendered),
     Approval(Approving),
+}
+
+/// The event that has the verdict.
+pub enum LastEvent {
+    Decision(Rendered),
+    /// An ask that is not handed over. Its event has the card's expiry, which counts from the commit.
+    Card {
+        id: ApprovalId,
+        /// Who alone may decide it.
+        reserved_for: Option<Name>,
+    },
 }
 
 #[derive(Clone)]
@@ -107,7 +115,7 @@ impl Proposal {
         (commit, judgment)
     }
 
-    /// Checks every assumption, and only then writes the event that opens the pass.
+    /// Checks every assumption, and only then uses up the budget, or closes the card.
     fn begin(
         &self,
         tx: &mut RunTx<'_>,
@@ -118,7 +126,7 @@ impl Proposal {
             return Err(Commit::Stale.into());
         }
         match &self.first_event {
-            FirstEvent::Request(requested) => {
+            FirstEvent::Request(_) => {
                 if tx.state().ended {
                     return Err(self.in_ended_run(tx).into());
                 }
@@ -145,7 +153,6 @@ impl Proposal {
                 ) {
                     return Err(Commit::Waits(wait).into());
                 }
-                tx.append(now_ms, requested.clone());
                 if self.evaluation.passed_budget {
                     let used = &mut tx.state().used;
                     *used = used.plus(Usage::ONE_CALL).unwrap_or(*used);
@@ -200,23 +207,16 @@ impl Proposal {
     }
 
     fn write(self, tx: &mut RunTx<'_>, now_ms: u64) -> Decision {
-        let card = self.card.as_ref().or(self.approved_card()).cloned();
+        let mut card = self.approved_card().cloned();
         let (frozen, call) = (&self.run.frozen, &self.call);
-        let Evaluation { mut outcome, answers, asks, remembered, .. } = self.evaluation;
-        if card.is_some() && outcome.verdict != Verdict::RequireApproval {
-            outcome.original_verdict = Some(Verdict::RequireApproval);
+        let Evaluation { outcome, answers, asks, remembered, .. } = self.evaluation;
+        if let FirstEvent::Request(requested) = self.first_event {
+            tx.append(now_ms, requested);
         }
-
-        let event = match &self.card {
-            None => Redacted::tool_decision(
-                frozen,
-                call,
-                &outcome,
-                &answers,
-                card.as_ref(),
-                ENGINE_VERSION,
-            ),
-            Some(id) => {
+        let event = match self.last_event {
+            LastEvent::Decision(event) => event,
+            LastEvent::Card { id, reserved_for } => {
+                let id = card.insert(id);
                 let expires_at_ms = now_ms + frozen.approval_timeout_seconds * 1000;
                 tx.add_approval(ApprovalRecord {
                     id: id.clone(),
@@ -229,7 +229,7 @@ impl Proposal {
                     votes: Vec::new(),
                     decided_by: None,
                     decided_at_ms: None,
-                    reserved_for: self.reserved_for,
+                    reserved_for,
                 });
                 Redacted::approval_requested(
                     frozen,
@@ -240,9 +240,12 @@ impl Proposal {
                     expires_at_ms,
                     ENGINE_VERSION,
                 )
+                .with_inputs(self.inputs_digest)
+                .with_asks(&asks)
+                .with_rules(&remembered)
+                .into()
             }
         };
-        let event = event.with_inputs(self.inputs_digest).with_asks(&asks).with_rules(&remembered);
         let seq = tx.append(now_ms, event);
         self.history.into_iter().for_each(|entry| entry.write(tx, seq, now_ms));
         let may_give_back = outcome.verdict == Verdict::Allow && self.sealed_additions.is_some();

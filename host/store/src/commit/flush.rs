@@ -4,11 +4,12 @@ use lockgate_gate::{CallId, RunId, RunState};
 
 use super::working_set::{CallRow, RunRows, WorkingSet};
 use crate::{
-    AnswerRecord, EvidenceChange, ExecutionRecord, JudgmentRecord, NewMessage, Result, StoreError,
+    AnswerRecord, EvidenceChange, ExecutionRecord, JudgmentRecord, NewMessage, Result, RunProgress,
+    StoreError,
     history::NewHistoryEntry,
     outbox::{self, APPROVALS_TOPIC, Notification},
     sealed::{self, Heads},
-    sql::{Json, Param, Statement, Transaction, params, sql},
+    sql::{Appended, Json, Param, Statement, Transaction, params, sql},
 };
 
 const RUN_STATE: &str = "INSERT INTO run_state \
@@ -20,6 +21,8 @@ const RUN_STATE: &str = "INSERT INTO run_state \
     threads_version = excluded.threads_version, history_length = excluded.history_length";
 const EVENTS: &str =
     "INSERT INTO events (run, seq, hash, body, seal_head, holdings_head, history_head) {rows}";
+const JOURNALED_EVENTS: &str = "INSERT INTO events \
+    (run, seq, hash, body, seal_head, holdings_head, history_head, state) {rows}";
 const CALLS: &str = "INSERT INTO calls \
     (run, id, fingerprint, created_at_ms, decision, sealed_message, sealed_rules, sealed_additions, \
     sealed_evidence, head_seq) {rows}";
@@ -42,12 +45,17 @@ const COUNTERS: &str = "INSERT INTO counters (key, tenant, total, expires_at_ms)
 struct CallWrites {
     inserts: Vec<[Param; 10]>,
     updates: Vec<Statement>,
+    inserted: Vec<(u64, CallId)>,
 }
 
 #[derive(Default)]
 struct Writes {
+    /// Whether a run's last event carries its state, which reaches `run_state` when it is indexed.
+    has_journal: bool,
+    appended: Appended,
     run_state: Vec<[Param; 11]>,
-    events: Vec<[Param; 7]>,
+    /// Each with the state that it carries, if any.
+    events: Vec<([Param; 7], String)>,
     history: Vec<[Param; 5]>,
     approvals: Vec<[Param; 11]>,
     executions: Vec<[Param; 11]>,
@@ -79,31 +87,46 @@ impl WorkingSet {
         });
         let counters = counters.collect();
 
-        // Events are rendered and hashed here while the database is busy with the calls.
-        let mut writes = Writes::default();
+        // Events are chained here while the database is busy with the calls.
+        let mut writes = Writes { has_journal: transaction.tail().is_some(), ..Writes::default() };
+        writes.appended.calls = calls.inserted;
         let prepare =
             async { self.runs.into_iter().try_for_each(|(id, rows)| writes.add_run(&id, rows)) };
         let (inserted, prepared) =
-            tokio::join!(biased; transaction.with_rows(CALLS, calls.inserts), prepare);
+            tokio::join!(biased; transaction.append(CALLS, calls.inserts), prepare);
         inserted.and(prepared)?;
         for update in calls.updates {
             transaction.execute(update).await?;
         }
-        transaction.with_rows(RUN_STATE, writes.run_state).await?;
-        transaction.with_rows(APPROVALS, writes.approvals).await?;
+        transaction.insert_rows(RUN_STATE, writes.run_state).await?;
+        transaction.insert_rows(APPROVALS, writes.approvals).await?;
         outbox::enqueue(transaction, APPROVALS_TOPIC, &writes.notifications).await?;
-        transaction.with_rows(RESERVATIONS, writes.reservations).await?;
-        transaction.with_rows(ExecutionRecord::UPSERT, writes.executions).await?;
+        transaction.insert_rows(RESERVATIONS, writes.reservations).await?;
+        transaction.insert_rows(ExecutionRecord::UPSERT, writes.executions).await?;
         transaction.with_rows(sealed::ERASE_HOLDINGS_HEADS, writes.replaced_holdings).await?;
-        transaction.with_rows(HOLDINGS, writes.holdings).await?;
-        transaction.with_rows(THREADS, writes.threads).await?;
-        transaction.with_rows(NewMessage::INSERT, writes.messages).await?;
-        transaction.with_rows(JudgmentRecord::UPSERT, writes.judgments).await?;
-        transaction.with_rows(AnswerRecord::INSERT, writes.answers).await?;
-        transaction.with_rows(NewHistoryEntry::INSERT, writes.history).await?;
-        transaction.with_rows(ERASURES, writes.erasures).await?;
-        transaction.with_rows(COUNTERS, counters).await?;
-        transaction.with_rows(EVENTS, writes.events).await?;
+        let writes_holdings = !writes.holdings.is_empty();
+        transaction.insert_rows(HOLDINGS, writes.holdings).await?;
+        transaction.insert_rows(THREADS, writes.threads).await?;
+        transaction.insert_rows(NewMessage::INSERT, writes.messages).await?;
+        transaction.insert_rows(JudgmentRecord::UPSERT, writes.judgments).await?;
+        transaction.insert_rows(AnswerRecord::INSERT, writes.answers).await?;
+        transaction.insert_rows(NewHistoryEntry::INSERT, writes.history).await?;
+        transaction.insert_rows(ERASURES, writes.erasures).await?;
+        transaction.insert_rows(COUNTERS, counters).await?;
+        let events = writes.events.into_iter();
+        if !writes.has_journal {
+            transaction.append(EVENTS, events.map(|(event, _)| event).collect()).await?;
+            return Ok(writes.changed);
+        }
+        let with_state =
+            |([run, seq, hash, body, seal, holdings, history], state): ([Param; 7], String)| {
+                [run, seq, hash, body, seal, holdings, history, state.into()]
+            };
+        transaction.append(JOURNALED_EVENTS, events.map(with_state).collect()).await?;
+        transaction.extend_tail(writes.appended);
+        if writes_holdings {
+            transaction.index_tail().await?;
+        }
         Ok(writes.changed)
     }
 }
@@ -152,14 +175,16 @@ impl Writes {
         }
         let executions = executions.into_values().filter(|row| row.changed);
         self.executions.extend(executions.map(|row| row.value.into_row(number)));
-        if !events.is_empty() {
+        let has_events = !events.is_empty();
+        if has_events {
             self.changed.push(id.clone());
         }
         for (at_ms, event) in events {
-            let entry = progress.chain.append(id, at_ms, &event).map_err(|error| {
+            let card = event.card().and_then(|card| approvals.get(card));
+            let entry = progress.chain.append(id, at_ms, event).map_err(|error| {
                 StoreError::Failed(format!("an event cannot be serialized: {error}"))
             })?;
-            if let Some(card) = event.card().and_then(|card| approvals.get(card)) {
+            if let Some(card) = card {
                 self.notifications.push(Notification {
                     tenant: card.value.tenant.clone(),
                     id: format!("{id}_{}", entry.seq),
@@ -167,7 +192,7 @@ impl Writes {
                     at_ms,
                 });
             }
-            self.events.push(params![
+            let row = params![
                 number,
                 entry.seq,
                 entry.hash.as_bytes(),
@@ -175,9 +200,14 @@ impl Writes {
                 heads.remove(&entry.seq),
                 holdings_heads.remove(&entry.seq),
                 history_heads.remove(&entry.seq)
-            ]);
+            ];
+            self.events.push((row, String::new()));
         }
-        if loaded != Some(progress) {
+        if let Some((_, state)) = self.events.last_mut().filter(|_| self.has_journal && has_events)
+        {
+            *state = journaled_state(&progress)?;
+            self.appended.runs.push((id.clone(), (number, progress)));
+        } else if loaded != Some(progress) {
             let RunState { ended, budget, used } = progress.state;
             self.run_state.push(params![
                 number,
@@ -224,6 +254,17 @@ impl Writes {
     }
 }
 
+/// The columns of `run_state` that an event does not have itself, in their order.
+fn journaled_state(progress: &RunProgress) -> Result<String> {
+    let RunProgress { pending_cards, state, threads_version, history_length, .. } = progress;
+    let RunState { ended, budget, used } = state;
+    let [calls, tokens, cost] = [used.calls, used.tokens, used.cost].map(Param::clamp);
+    let ended = u8::from(*ended);
+    let columns =
+        (pending_cards, ended, budget, calls, tokens, cost, threads_version, history_length);
+    serde_json::to_string(&columns).map_err(|error| StoreError::Failed(error.to_string()))
+}
+
 impl CallWrites {
     fn add(&mut self, run: u64, id: &CallId, row: CallRow, heads: &mut Heads) {
         if !row.record.changed {
@@ -263,6 +304,7 @@ impl CallWrites {
                 evidence,
                 head_seq
             ];
+            self.inserted.push((run, id.clone()));
             return self.inserts.push(row);
         }
         self.updates.push(sql(

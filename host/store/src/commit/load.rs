@@ -13,7 +13,7 @@ use crate::{
     HoldingsRecord, JudgmentRecord, MessageRecord, NewRunRows, ObjectKey, ReservationRecord,
     Result, RunProgress,
     sealed::HOLDINGS_COLUMNS,
-    sql::{Param, Row, Transaction, params},
+    sql::{LockMode, Param, Row, Transaction, params},
     table_lookups,
 };
 
@@ -29,9 +29,21 @@ macro_rules! needed {
     };
 }
 
+/// Keeps the tables that were read from changing. This comes first, so that it costs PostgreSQL no round
+/// trip of its own.
+async fn lock_tables(transaction: &mut Transaction, group: &[Job]) -> Result<()> {
+    let seen = needed!(group, Need::TableRows(rows) => rows).flat_map(|(_, rows)| rows.iter());
+    let tables: BTreeSet<_> = seen.map(|(row, _)| (&row.tenant, &row.table)).collect();
+    if tables.is_empty() {
+        return Ok(());
+    }
+    transaction.lock_tables(&Vec::from_iter(tables), LockMode::Shared).await
+}
+
 impl WorkingSet {
     pub(super) async fn load(transaction: &mut Transaction, group: &[Job]) -> Result<Self> {
         let mut set = Self::default();
+        lock_tables(transaction, group).await?;
         set.create_runs(transaction, group).await?;
         set.lock_runs(transaction, group).await?;
         set.load_counters(transaction, group).await?;
@@ -77,23 +89,26 @@ impl WorkingSet {
 
     /// Runs are locked in order, and before counters, so that no two replicas deadlock.
     async fn lock_runs(&mut self, transaction: &mut Transaction, group: &[Job]) -> Result<()> {
-        let ids: BTreeSet<_> =
-            group.iter().filter(|job| job.new_run.is_none()).map(|job| &job.run).collect();
+        let mut ids = BTreeSet::new();
+        for job in group.iter().filter(|job| job.new_run.is_none()) {
+            match transaction.tail().and_then(|tail| tail.run(&job.run)) {
+                Some((number, progress)) => {
+                    self.runs.insert(job.run.clone(), RunRows::loaded(number, progress));
+                }
+                None => _ = ids.insert(&job.run),
+            }
+        }
         let select = format!(
             "SELECT id, number, {} FROM ({{rows}}) AS wanted CROSS JOIN runs CROSS JOIN run_state \
              WHERE id = column1 AND run = number {}",
             RunProgress::COLUMNS,
             transaction.locking("ORDER BY number FOR UPDATE OF run_state"),
         );
-        for mut row in
-            transaction.with_rows(&select, ids.into_iter().map(|id| params![id]).collect()).await?
-        {
+        let ids = ids.into_iter().map(|id| params![id]).collect();
+        for mut row in transaction.with_rows_before_tail(&select, ids).await? {
             let (id, number, progress) =
                 (row.parsed()?, row.count()?, RunProgress::read(&mut row)?);
-            self.runs.insert(
-                id,
-                RunRows { number, loaded: Some(progress), progress, ..RunRows::default() },
-            );
+            self.runs.insert(id, RunRows::loaded(number, progress));
         }
         Ok(())
     }
@@ -101,15 +116,12 @@ impl WorkingSet {
     async fn load_counters(&mut self, transaction: &mut Transaction, group: &[Job]) -> Result<()> {
         let keys: BTreeSet<_> =
             needed!(group, Need::Counter(key) => key).map(|(_, key)| key).collect();
-        transaction.lock_hashes(keys.iter().map(|key| key.0).collect()).await?;
-        let select = "SELECT key, total, expires_at_ms FROM ({rows}) AS wanted CROSS JOIN counters \
-                      WHERE key = column1";
-        for mut row in
-            transaction.with_rows(select, keys.iter().map(|key| params![&key.0]).collect()).await?
-        {
-            let (key, total) = (CounterKey(row.hash()?), row.next::<i64>()?.cast_unsigned());
-            self.counters
-                .insert(key, CounterRecord { total, expires_at_ms: row.optional_count()? });
+        let wanted = transaction.lock_hashes(keys.iter().map(|key| key.0).collect()).await?;
+        self.wanted_counters = wanted.into_iter().map(CounterKey).collect();
+        let keys = keys.iter().map(|key| params![&key.0]).collect();
+        for mut row in transaction.with_rows(CounterRecord::SELECT, keys).await? {
+            let (key, counter) = CounterRecord::read(&mut row)?;
+            self.counters.insert(key, counter);
         }
         Ok(())
     }
@@ -152,14 +164,20 @@ impl WorkingSet {
     ) -> Result<()> {
         let wanted = needed!(group, Need::Call(id) => id);
         let wanted = wanted.chain(of_cards.iter().map(|(run, call)| (run, call)));
-        let wanted = wanted
-            .filter_map(|(run, call)| Some(params![run, self.runs.get(run)?.number, call]))
+        let wanted: Vec<_> = wanted
+            .filter_map(|(run, call)| Some((run, self.runs.get(run)?.number, call)))
             .collect();
+        let keys = wanted.iter().map(|(_, number, call)| (*number, (*call).clone()));
+        if transaction.tail().is_some_and(|tail| tail.has_any_call(keys)) {
+            transaction.index_tail().await?;
+        }
+        let wanted =
+            wanted.into_iter().map(|(run, number, call)| params![run, number, call]).collect();
         let select = format!(
             "SELECT column1, id, {} FROM ({{rows}}) AS wanted CROSS JOIN calls WHERE run = column2 AND id = column3",
             CallRecord::COLUMNS
         );
-        for mut row in transaction.with_rows(&select, wanted).await? {
+        for mut row in transaction.with_rows_before_tail(&select, wanted).await? {
             if let Some(run) = self.runs.get_mut(&row.parsed::<RunId>()?) {
                 let (id, record) = (row.parsed()?, Tracked::loaded(CallRecord::read(&mut row)?));
                 run.calls
@@ -174,20 +192,19 @@ impl WorkingSet {
         transaction: &mut Transaction,
         group: &[Job],
     ) -> Result<()> {
-        let select = |condition| {
+        let select = |index, condition| {
             let columns = ExecutionRecord::COLUMNS;
             format!(
-                "SELECT column1, {columns} FROM ({{rows}}) AS wanted CROSS JOIN executions WHERE run = column2 AND {condition}"
+                "SELECT column1, {columns} FROM ({{rows}}) AS wanted CROSS JOIN executions {index} WHERE run = column2 AND {condition}"
             )
         };
         let by_id = self.numbered(needed!(group, Need::Execution(call) => call.into()));
         let by_content = self.numbered(needed!(group, Need::Joinable(content) => content.into()));
-        let mut rows = transaction.with_rows(&select("call_id = column3"), by_id).await?;
-        rows.extend(
-            transaction
-                .with_rows(&select("content = column3 AND joinable_until_ms > 0"), by_content)
-                .await?,
-        );
+        let mut rows = transaction.with_rows(&select("", "call_id = column3"), by_id).await?;
+        // Left to itself, SQLite would go through all of the run's executions.
+        let index = transaction.index_hint("INDEXED BY executions_joinable");
+        let joinable = select(index, "content = column3 AND joinable_until_ms > 0");
+        rows.extend(transaction.with_rows(&joinable, by_content).await?);
         for mut row in rows {
             if let Some(run) = self.runs.get_mut(&row.parsed::<RunId>()?) {
                 let execution = ExecutionRecord::read(&mut row)?;
@@ -209,7 +226,8 @@ impl WorkingSet {
         let select = format!(
             "SELECT column1, version, {HOLDINGS_COLUMNS} FROM ({{rows}}) AS wanted CROSS JOIN holdings WHERE run = column2"
         );
-        for mut row in transaction.with_rows(&select, wanted).await? {
+        // A commit that writes holdings leaves no tail, so their event is indexed.
+        for mut row in transaction.with_rows_before_tail(&select, wanted).await? {
             if let Some(run) = self.runs.get_mut(&row.parsed::<RunId>()?) {
                 run.holdings = Some(Tracked::loaded(HoldingsRecord::read(&mut row)?));
             }
@@ -290,7 +308,6 @@ impl WorkingSet {
         Ok(())
     }
 
-    /// Tables are locked last, so that a change to one waits for as little as it can.
     async fn load_table_rows(
         &mut self,
         transaction: &mut Transaction,
@@ -299,7 +316,7 @@ impl WorkingSet {
         let seen = needed!(group, Need::TableRows(rows) => rows).flat_map(|(_, rows)| rows.iter());
         let seen: BTreeMap<_, _> = seen.map(|(row, state)| (row, state)).collect();
         if !seen.is_empty() {
-            self.table_rows = table_lookups::lock_and_read(transaction, seen).await?;
+            self.table_rows = table_lookups::read_locked(transaction, seen).await?;
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use std::{
 use lockgate_gate::{
     ApprovalId, CallId, Name, ReservationKey, RunId, RunState, Source, Threads, Verdict,
 };
-use lockgate_ledger::{ApprovalStatus, Redacted};
+use lockgate_ledger::{ApprovalStatus, Rendered};
 use serde::Serialize;
 
 use super::{
@@ -33,6 +33,7 @@ pub struct RunTx<'a> {
     objects: &'a HashMap<ObjectKey, Arc<str>>,
     table_rows: &'a BTreeMap<RowRef, RowState>,
     counters: &'a mut HashMap<CounterKey, CounterRecord>,
+    wanted_counters: &'a [CounterKey],
     changed_counters: &'a mut BTreeMap<CounterKey, Name>,
 }
 
@@ -46,6 +47,7 @@ impl WorkingSet {
             objects: &self.objects,
             table_rows: &self.table_rows,
             counters: &mut self.counters,
+            wanted_counters: &self.wanted_counters,
             changed_counters: &mut self.changed_counters,
         })
     }
@@ -57,8 +59,8 @@ impl RunTx<'_> {
     }
 
     /// Appends to the run's ledger, and returns the event's `seq`.
-    pub fn append(&mut self, at_ms: u64, event: Redacted) -> u64 {
-        self.rows.events.push((at_ms, event));
+    pub fn append(&mut self, at_ms: u64, event: impl Into<Rendered>) -> u64 {
+        self.rows.events.push((at_ms, event.into()));
         self.rows.progress.chain.seq + self.rows.events.len() as u64
     }
 
@@ -263,6 +265,11 @@ impl RunTx<'_> {
     pub fn counter(&self, key: &CounterKey) -> CounterRecord {
         self.require("a counter", |need| *need == Need::Counter(*key));
         self.counters.get(key).copied().unwrap_or_default()
+    }
+
+    /// Whether a replica has priority on the counter, or waits for it.
+    pub(crate) fn is_counter_wanted(&self, key: &CounterKey) -> bool {
+        self.wanted_counters.contains(key)
     }
 
     pub fn put_counter(&mut self, tenant: &Name, key: CounterKey, counter: CounterRecord) {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use lockgate_gate::{ApprovalId, CallId, Name, ReservationKey, RunId, Threads};
-use lockgate_ledger::Redacted;
+use lockgate_ledger::Rendered;
 
 use crate::{
     AnswerRecord, ApprovalRecord, CallRecord, CounterKey, CounterRecord, EvidenceChange,
@@ -20,6 +20,8 @@ pub struct WorkingSet {
     pub counters: HashMap<CounterKey, CounterRecord>,
     /// The counters to write, each with its tenant.
     pub changed_counters: BTreeMap<CounterKey, Name>,
+    /// The counters on which a replica has priority, or waits for it.
+    pub wanted_counters: Vec<CounterKey>,
     pub objects: HashMap<ObjectKey, Arc<str>>,
     pub table_rows: BTreeMap<RowRef, RowState>,
 }
@@ -31,7 +33,7 @@ pub struct RunRows {
     pub loaded: Option<RunProgress>,
     pub progress: RunProgress,
     /// With their times. They are chained when written, and until then `progress.chain` is as loaded.
-    pub events: Vec<(u64, Redacted)>,
+    pub events: Vec<(u64, Rendered)>,
     pub calls: BTreeMap<CallId, CallRow>,
     pub approvals: BTreeMap<ApprovalId, Tracked<ApprovalRecord>>,
     pub reservations: BTreeMap<ReservationKey, Tracked<ReservationRecord>>,
@@ -46,6 +48,12 @@ pub struct RunRows {
     pub is_erased: bool,
     /// Filled when the rows are written.
     pub heads: Heads,
+}
+
+impl RunRows {
+    pub fn loaded(number: u64, progress: RunProgress) -> Self {
+        Self { number, loaded: Some(progress), progress, ..Self::default() }
+    }
 }
 
 pub struct CallRow {

@@ -33,7 +33,7 @@ macro_rules! script {
     };
 }
 
-const MIGRATIONS: [Script; 7] = [
+const MIGRATIONS: [Script; 8] = [
     script!("0001", "initial"),
     script!("0002", "erasure"),
     script!("0003", "answers"),
@@ -41,6 +41,7 @@ const MIGRATIONS: [Script; 7] = [
     script!("0005", "tables"),
     script!("0006", "history"),
     script!("0007", "results"),
+    script!("0008", "journal"),
 ];
 
 const LATEST: i64 = MIGRATIONS.len() as i64;
@@ -55,9 +56,9 @@ pub fn sqlite(connection: &Connection) -> Result<()> {
     for (version, script) in (1..).zip(MIGRATIONS).filter(|(version, _)| *version > found) {
         transaction.execute_batch(script.sqlite)?;
         transaction.execute_batch(&format!("PRAGMA user_version = {version}"))?;
-    }
-    if found == 1 {
-        transaction.execute_batch(&split_sealed_values())?;
+        if (found, version) == (1, 2) {
+            transaction.execute_batch(&split_sealed_values())?;
+        }
     }
     transaction.commit()?;
     if let Err(error) = vacuum_if_needed(connection) {

@@ -2,18 +2,20 @@
 
 mod location;
 mod migrate;
+mod peers;
 mod postgres;
 mod row;
 mod sqlite;
 mod statement;
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::Pin, sync::Arc, time::Duration};
 
 use lockgate_gate::Name;
 
 pub use location::Location;
+pub use peers::{Liveness, Peers};
 pub use row::Row;
-pub use sqlite::copy as copy_sqlite;
+pub use sqlite::{Appended, Tail, copy as copy_sqlite};
 pub(crate) use statement::params;
 pub use statement::{Json, Param, Statement, sql};
 
@@ -25,6 +27,10 @@ use crate::{
 
 /// How long to wait for a connection, or for a lock that another process holds.
 const WAIT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// An `async fn` is compiled again in each crate that awaits it, with all that it awaits. One that
+/// returns this, and is not inlined, is compiled once.
+type Boxed<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + Send + 'a>>;
 
 #[derive(Clone)]
 pub struct Database {
@@ -69,10 +75,26 @@ impl Database {
         Ok(Self { pools, failures: Arc::default(), pending_commits: Arc::default() })
     }
 
-    pub async fn begin(&self) -> Result<Transaction> {
-        self.transaction(match &self.pools {
-            Pools::Sqlite(pools) => pools.begin(sqlite::Thread::Blocking).await.map(Open::Sqlite),
-            Pools::Postgres(pools) => pools.general.begin().await.map(Open::Postgres),
+    #[inline(never)]
+    pub fn begin(&self) -> Boxed<'_, Transaction> {
+        Box::pin(async move {
+            self.transaction(match &self.pools {
+                Pools::Sqlite(pools) => pools.begin().await.map(Open::Sqlite),
+                Pools::Postgres(pools) => pools.general.begin().await.map(Open::Postgres),
+            })
+        })
+    }
+
+    /// As [`Database::begin`], for a caller who may also read outside the transaction while it is open.
+    #[inline(never)]
+    pub fn begin_beside_reads(&self) -> Boxed<'_, Transaction> {
+        Box::pin(async move {
+            match &self.pools {
+                Pools::Sqlite(pools) => {
+                    self.transaction(pools.begin_indexed().await.map(Open::Sqlite))
+                }
+                Pools::Postgres(_) => self.begin().await,
+            }
         })
     }
 
@@ -80,9 +102,17 @@ impl Database {
     /// thread, and PostgreSQL has a connection for it that no burst of other work can take.
     pub async fn begin_group(&self) -> Result<Transaction> {
         self.transaction(match &self.pools {
-            Pools::Sqlite(pools) => pools.begin(sqlite::Thread::Current).await.map(Open::Sqlite),
-            Pools::Postgres(pools) => pools.commits.begin().await.map(Open::Postgres),
+            Pools::Sqlite(pools) => pools.begin_group().await.map(Open::Sqlite),
+            Pools::Postgres(pools) => pools.commits.begin_later().await.map(Open::Postgres),
         })
+    }
+
+    /// Waits for priority on these hashes, which lasts until the transaction ends. It holds up no commit.
+    /// `None` on SQLite, which has no replicas.
+    pub async fn lock_priority(&self, hashes: &[[u8; 32]]) -> Result<Option<Transaction>> {
+        let Pools::Postgres(pools) = &self.pools else { return Ok(None) };
+        let lease = postgres::lock_priority(pools, hashes).await?;
+        self.transaction(Ok(Open::Postgres(lease))).map(Some)
     }
 
     fn transaction(&self, open: Result<Open>) -> Result<Transaction> {
@@ -121,13 +151,16 @@ impl Database {
         }
     }
 
-    pub async fn fetch(&self, statement: Statement) -> Result<Vec<Row>> {
-        self.failures.count_read(match &self.pools {
-            Pools::Sqlite(pools) => pools.fetch(statement).await,
-            Pools::Postgres(pools) => match pools.general.lease().await {
-                Ok(mut lease) => postgres::fetch(&mut lease, statement).await,
-                Err(error) => Err(error),
-            },
+    #[inline(never)]
+    pub fn fetch(&self, statement: Statement) -> Boxed<'_, Vec<Row>> {
+        Box::pin(async move {
+            self.failures.count_read(match &self.pools {
+                Pools::Sqlite(pools) => pools.fetch(statement).await,
+                Pools::Postgres(pools) => match pools.general.lease().await {
+                    Ok(mut lease) => postgres::fetch(&mut lease, statement).await,
+                    Err(error) => Err(error),
+                },
+            })
         })
     }
 
@@ -201,17 +234,23 @@ impl Database {
 }
 
 impl Transaction {
-    pub async fn execute(&mut self, statement: Statement) -> Result<u64> {
-        self.failures.count_write(match &mut self.open {
-            Open::Sqlite(tx) => tx.execute(statement).await,
-            Open::Postgres(tx) => postgres::execute(tx, statement).await,
+    #[inline(never)]
+    pub fn execute(&mut self, statement: Statement) -> Boxed<'_, u64> {
+        Box::pin(async move {
+            self.failures.count_write(match &mut self.open {
+                Open::Sqlite(tx) => tx.execute(statement).await,
+                Open::Postgres(tx) => postgres::execute(tx, statement).await,
+            })
         })
     }
 
-    pub async fn fetch(&mut self, statement: Statement) -> Result<Vec<Row>> {
-        self.failures.count_write(match &mut self.open {
-            Open::Sqlite(tx) => tx.fetch(statement).await,
-            Open::Postgres(tx) => postgres::fetch(tx, statement).await,
+    #[inline(never)]
+    pub fn fetch(&mut self, statement: Statement) -> Boxed<'_, Vec<Row>> {
+        Box::pin(async move {
+            self.failures.count_write(match &mut self.open {
+                Open::Sqlite(tx) => tx.fetch(statement).await,
+                Open::Postgres(tx) => postgres::fetch(tx, statement).await,
+            })
         })
     }
 
@@ -229,16 +268,74 @@ impl Transaction {
         })
     }
 
+    /// As [`Transaction::with_rows`], for an insert that returns nothing. PostgreSQL gets consecutive inserts
+    /// as one statement, so each must be into another table and read none. A later call may report its error.
+    pub async fn insert_rows<const N: usize>(
+        &mut self,
+        template: &str,
+        rows: Vec<[Param; N]>,
+    ) -> Result<()> {
+        match &mut self.open {
+            Open::Postgres(tx) if !rows.is_empty() => tx.inserts.add(template, rows),
+            _ => self.with_rows(template, rows).await.map(drop),
+        }
+    }
+
+    /// What earlier group commits have appended, and is not indexed yet. PostgreSQL has no such rows.
+    pub fn tail(&self) -> Option<&Tail> {
+        if let Open::Sqlite(tx) = &self.open { tx.tail.as_ref() } else { None }
+    }
+
+    /// Says what this group commit adds to the [tail](Transaction::tail).
+    pub fn extend_tail(&mut self, appended: Appended) {
+        if let Open::Sqlite(tx) = &mut self.open {
+            tx.appended = appended;
+        }
+    }
+
+    /// Indexes the [tail](Transaction::tail), and what this transaction has appended so far.
+    pub async fn index_tail(&mut self) -> Result<()> {
+        let Open::Sqlite(tx) = &mut self.open else { return Ok(()) };
+        self.failures.count_write(tx.index().await)
+    }
+
+    /// As [`Transaction::with_rows`], for a caller who knows that the [tail](Transaction::tail) has
+    /// nothing that it wants.
+    pub async fn with_rows_before_tail<const N: usize>(
+        &mut self,
+        template: &str,
+        rows: Vec<[Param; N]>,
+    ) -> Result<Vec<Row>> {
+        let Open::Sqlite(tx) = &mut self.open else { return self.with_rows(template, rows).await };
+        self.failures.count_write(tx.with_rows_before_tail(template, rows).await)
+    }
+
+    /// As [`Transaction::insert_rows`], for `events` or `calls`.
+    pub async fn append<const N: usize>(
+        &mut self,
+        insert: &str,
+        rows: Vec<[Param; N]>,
+    ) -> Result<()> {
+        let Open::Sqlite(tx) = &mut self.open else { return self.insert_rows(insert, rows).await };
+        self.failures.count_write(tx.append(insert, rows).await.map(drop))
+    }
+
+    /// Returns `clause` on SQLite, whose planner has no statistics, and nothing on PostgreSQL.
+    pub fn index_hint(&self, clause: &'static str) -> &'static str {
+        if matches!(self.open, Open::Postgres(_)) { "" } else { clause }
+    }
+
     /// Returns `clause` on PostgreSQL, and nothing on SQLite, whose transactions lock the whole database.
     pub fn locking(&self, clause: &'static str) -> &'static str {
         if matches!(self.open, Open::Postgres(_)) { clause } else { "" }
     }
 
-    /// Locks things that may have no row yet, by their hashes, until the transaction ends.
-    pub async fn lock_hashes(&mut self, hashes: Vec<[u8; 32]>) -> Result<()> {
+    /// Locks things that may have no row yet, by their hashes, until the transaction ends. Returns those
+    /// on which a replica has [priority](Database::lock_priority), or waits for it.
+    pub async fn lock_hashes(&mut self, hashes: Vec<[u8; 32]>) -> Result<Vec<[u8; 32]>> {
         self.failures.count_write(match &mut self.open {
-            Open::Postgres(tx) if !hashes.is_empty() => postgres::lock_hashes(tx, &hashes).await,
-            _ => Ok(()),
+            Open::Postgres(tx) if !hashes.is_empty() => postgres::lock_hashes(tx, hashes).await,
+            _ => Ok(Vec::new()),
         })
     }
 
@@ -258,11 +355,14 @@ impl Transaction {
         })
     }
 
-    pub async fn commit(self) -> Result<()> {
-        let _pending = self.pending_commits.start();
-        self.failures.count_write(match self.open {
-            Open::Sqlite(tx) => tx.commit().await,
-            Open::Postgres(tx) => tx.commit().await,
+    #[inline(never)]
+    pub fn commit(self) -> Boxed<'static, ()> {
+        Box::pin(async move {
+            let _pending = self.pending_commits.start();
+            self.failures.count_write(match self.open {
+                Open::Sqlite(tx) => tx.commit().await,
+                Open::Postgres(tx) => tx.commit().await,
+            })
         })
     }
 }

@@ -9,6 +9,14 @@ use serde::Serialize;
 pub struct Statement {
     pub(super) text: Cow<'static, str>,
     pub(super) params: Vec<Param>,
+    pub(super) run: Option<RunId>,
+}
+
+impl Statement {
+    /// Says that it reads no other run's events, calls or state, so that those need not be indexed first.
+    pub fn of_run(self, run: &RunId) -> Self {
+        Self { run: Some(run.clone()), ..self }
+    }
 }
 
 /// A null has a type too, which PostgreSQL needs.
@@ -23,7 +31,7 @@ pub enum Param {
 pub struct Json<'a, T>(pub &'a T);
 
 pub fn sql(text: impl Into<Cow<'static, str>>, params: impl Into<Vec<Param>>) -> Statement {
-    Statement { text: text.into(), params: params.into() }
+    Statement { text: text.into(), params: params.into(), run: None }
 }
 
 macro_rules! params {
@@ -37,10 +45,16 @@ impl From<i64> for Param {
     }
 }
 
-/// A number too large for a column, such as a time that never comes, is stored as the largest that fits.
+impl Param {
+    /// A number too large for a column, such as a time that never comes, is stored as the largest that fits.
+    pub fn clamp(value: u64) -> i64 {
+        i64::try_from(value).unwrap_or(i64::MAX)
+    }
+}
+
 impl From<Option<u64>> for Param {
     fn from(value: Option<u64>) -> Self {
-        Self::Int(value.map(|value| i64::try_from(value).unwrap_or(i64::MAX)))
+        Self::Int(value.map(Self::clamp))
     }
 }
 

@@ -3,8 +3,14 @@
 //! It is driven by rusqlite. sqlx would hand each statement and each row to another thread, which
 //! costs a decision more than its sync does.
 
+mod journal;
 mod pool;
 mod query;
+mod read;
+mod tail;
+#[cfg(test)]
+mod tests;
+mod transaction;
 
 use std::{
     path::{Path, PathBuf},
@@ -17,16 +23,19 @@ use std::{
 
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
-use self::pool::{Lease, Pool};
-use super::{Param, Row, Statement, WAIT_TIMEOUT, migrate};
+use self::pool::Pool;
+use super::{WAIT_TIMEOUT, migrate};
 use crate::{Result, StoreError};
 
+pub use tail::{Appended, Tail};
+pub use transaction::Transaction;
+
 const READERS: u32 = 4;
-/// For reads on the threads that evaluate calls. Each lasts microseconds, and they open as needed.
+/// For reads that must not wait for a connection, such as a policy's lookup. They open as needed.
 const DIRECT_READERS: u32 = 16;
 const STATEMENT_CACHE_SIZE: usize = 256;
 /// The further apart checkpoints are, the more rewrites of a page each one copies as one.
-const CHANGES_BETWEEN_CHECKPOINTS: usize = 4_000;
+const CHANGES_BETWEEN_CHECKPOINTS: usize = 16_000;
 /// How long a server that is starting waits for another to create or migrate the file.
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 /// Commits wait too while the log is emptied, so each try is short.
@@ -35,6 +44,7 @@ const RETRY_DELAY: Duration = Duration::from_millis(10);
 
 /// `fullfsync`: on macOS a plain sync stops at the drive's cache.
 /// `cache_size`: each commit that splits a page scans the whole cache, so more is slower.
+/// `cache_spill`: indexing the journal may need more, and on a full disk cannot write pages early.
 /// `secure_delete`: what is erased is overwritten, and not only marked as free.
 /// `wal_autocheckpoint`: only a backstop, for when few changes write much.
 const WRITER_PRAGMAS: &str = "
@@ -42,6 +52,7 @@ const WRITER_PRAGMAS: &str = "
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
     PRAGMA cache_size = -8192;
+    PRAGMA cache_spill = -65536;
     PRAGMA wal_autocheckpoint = 32768;
     PRAGMA secure_delete = ON;
     PRAGMA temp_store = MEMORY";
@@ -53,89 +64,47 @@ pub struct Pools {
     readers: Arc<Pool>,
     direct_readers: Arc<Pool>,
     checkpointer: Arc<Pool>,
+    tail: Tail,
     changes: Arc<AtomicUsize>,
     /// Whether the log is known to hold nothing that has been erased. After a crash it may.
     is_log_clean: Arc<AtomicBool>,
 }
 
-/// Rolls back when dropped.
-pub struct Transaction {
-    /// Absent while a statement runs. It stays absent if that statement's future is dropped.
-    lease: Option<Lease>,
-    thread: Thread,
-}
-
-/// Where a transaction's statements run.
-#[derive(Clone, Copy)]
-pub enum Thread {
-    /// They block the caller's thread.
-    Current,
-    /// They run in tokio's pool for blocking work.
-    Blocking,
-}
-
 impl Pools {
     pub async fn in_memory() -> Result<Self> {
-        let only = Pool::new(1, Connection::open_in_memory);
-        only.lease().await?.run_and_release(migrate::sqlite).await?;
+        let only = Pool::new(1, || migrate_and_create_views(Connection::open_in_memory()?));
+        only.lease().await?.run_and_release(|_| Ok(())).await?;
         Ok(Self {
             writer: Arc::clone(&only),
             readers: Arc::clone(&only),
             direct_readers: Arc::clone(&only),
             checkpointer: only,
+            tail: Tail::default(),
             changes: Arc::default(),
             is_log_clean: Arc::default(),
         })
     }
 
     pub async fn open(path: &Path) -> Result<Self> {
-        let pool = |connections, connect: fn(&Path) -> rusqlite::Result<Connection>| {
+        let pool = |connections, connect: fn(&Path) -> Result<Connection>| {
             let path = path.to_owned();
             Pool::new(connections, move || connect(&path))
         };
-        let writer = pool(1, connect_to_write);
-        writer.lease().await?.run_and_release(migrate_when_unlocked).await?;
+        let writer = pool(1, |path| migrate_and_create_views(connect_to_write(path)?));
+        writer.lease().await?.run_and_release(|_| Ok(())).await?;
+        let reader = |path: &Path| {
+            let sqlite = connect_to_read(path)?;
+            journal::create_views(&sqlite).map(|()| sqlite)
+        };
         Ok(Self {
             writer,
-            readers: pool(READERS, connect_to_read),
-            direct_readers: pool(DIRECT_READERS, connect_to_read),
-            checkpointer: pool(1, connect_to_write),
+            readers: pool(READERS, reader),
+            direct_readers: pool(DIRECT_READERS, reader),
+            checkpointer: pool(1, |path| Ok(connect_to_write(path)?)),
+            tail: Tail::default(),
             changes: Arc::default(),
             is_log_clean: Arc::default(),
         })
-    }
-
-    pub async fn fetch(&self, statement: Statement) -> Result<Vec<Row>> {
-        self.readers
-            .lease()
-            .await?
-            .run_and_release(move |sqlite| query::fetch(sqlite, &statement))
-            .await
-    }
-
-    pub async fn fetch_with_rows<const N: usize>(
-        &self,
-        template: &str,
-        rows: Vec<[Param; N]>,
-    ) -> Result<Vec<Row>> {
-        let (text, lease) = (for_one_row::<N>(template), self.readers.lease().await?);
-        lease.run_and_release(move |sqlite| query::fetch_for_each(sqlite, &text, &rows)).await
-    }
-
-    /// Reads on this thread, unless no connection is free. A reader never waits for the writer.
-    pub fn fetch_now<const N: usize>(
-        &self,
-        template: &str,
-        row: [Param; N],
-    ) -> Option<Result<Vec<Row>>> {
-        let (mut lease, text) = (self.direct_readers.try_lease()?, for_one_row::<N>(template));
-        Some(lease.run(|sqlite| query::fetch_for_each(sqlite, &text, &[row])))
-    }
-
-    pub async fn begin(&self, thread: Thread) -> Result<Transaction> {
-        let mut transaction = Transaction { lease: Some(self.writer.lease().await?), thread };
-        transaction.run(|sqlite| query::command(sqlite, "BEGIN IMMEDIATE")).await?;
-        Ok(transaction)
     }
 
     /// Now and then, copies the log into the database while commits go on.
@@ -196,56 +165,13 @@ impl Pools {
 
     /// Closes the writer last, so that it folds the log into the database.
     pub async fn close(&self) {
+        // Other programs that read the file then find `run_state` current. The next start does without.
+        if let Ok(writer) = self.writer.lease().await {
+            drop(writer.run_and_release(journal::commit_index).await);
+        }
         for pool in [&self.readers, &self.direct_readers, &self.checkpointer, &self.writer] {
             pool.close().await;
         }
-    }
-}
-
-impl Transaction {
-    pub async fn execute(&mut self, statement: Statement) -> Result<u64> {
-        self.run_if_open(move |sqlite| query::fetch(sqlite, &statement).map(|_| sqlite.changes()))
-            .await
-    }
-
-    pub async fn fetch(&mut self, statement: Statement) -> Result<Vec<Row>> {
-        self.run_if_open(move |sqlite| query::fetch(sqlite, &statement)).await
-    }
-
-    /// One row at a time: a statement of many rows keeps a copy of each page, in order to undo itself.
-    pub async fn with_rows<const N: usize>(
-        &mut self,
-        template: &str,
-        rows: Vec<[Param; N]>,
-    ) -> Result<Vec<Row>> {
-        let text = for_one_row::<N>(template);
-        self.run_if_open(move |sqlite| query::fetch_for_each(sqlite, &text, &rows)).await
-    }
-
-    pub async fn commit(mut self) -> Result<()> {
-        self.run_if_open(|sqlite| query::command(sqlite, "COMMIT")).await
-    }
-
-    /// After some errors SQLite rolls back by itself, and would commit each later statement alone.
-    async fn run_if_open<T: Send + 'static>(
-        &mut self,
-        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        self.run(|sqlite| if sqlite.is_autocommit() { Err(ended()) } else { work(sqlite) }).await
-    }
-
-    async fn run<T: Send + 'static>(
-        &mut self,
-        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let mut lease = self.lease.take().ok_or_else(ended)?;
-        let work = move || (lease.run(work), lease);
-        let (result, lease) = match self.thread {
-            Thread::Current => work(),
-            Thread::Blocking => tokio::task::spawn_blocking(work).await?,
-        };
-        self.lease = Some(lease);
-        result
     }
 }
 
@@ -260,10 +186,11 @@ fn for_one_row<const N: usize>(template: &str) -> String {
     template.replace("{rows}", &format!("VALUES ({})", ["?"; N].join(",")))
 }
 
-fn migrate_when_unlocked(sqlite: &Connection) -> Result<()> {
+fn migrate_and_create_views(sqlite: Connection) -> Result<Connection> {
     sqlite.busy_timeout(START_TIMEOUT)?;
-    migrate::sqlite(sqlite)?;
-    Ok(sqlite.busy_timeout(WAIT_TIMEOUT)?)
+    migrate::sqlite(&sqlite)?;
+    sqlite.busy_timeout(WAIT_TIMEOUT)?;
+    journal::create_views(&sqlite).map(|()| sqlite)
 }
 
 fn try_to_empty_log(sqlite: &Connection) -> Result<bool> {
@@ -300,21 +227,4 @@ fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
     let sqlite = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     sqlite.set_prepared_statement_cache_capacity(STATEMENT_CACHE_SIZE);
     sqlite.busy_timeout(WAIT_TIMEOUT).map(|()| sqlite)
-}
-
-fn ended() -> StoreError {
-    StoreError::Failed("the transaction was rolled back".into())
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_writer_syncs_each_commit() {
-        const FULL: i64 = 2;
-        let dir = tempfile::tempdir().unwrap();
-        let sqlite = super::connect_to_write(&dir.path().join("lockgate.db")).unwrap();
-        let settings = "SELECT * FROM pragma_journal_mode, pragma_synchronous";
-        let found = sqlite.query_row(settings, [], |row| <(String, i64)>::try_from(row)).unwrap();
-        assert_eq!(found, ("wal".into(), FULL));
-    }
 }

@@ -12,7 +12,7 @@ use tokio::{
 use crate::{Result, StoreError, sql::WAIT_TIMEOUT};
 
 pub struct Pool {
-    connect: Box<dyn Fn() -> rusqlite::Result<Connection> + Send + Sync>,
+    connect: Box<dyn Fn() -> Result<Connection> + Send + Sync>,
     idle: Mutex<Vec<Connection>>,
     permits: Arc<Semaphore>,
     size: u32,
@@ -27,7 +27,7 @@ pub struct Lease {
 impl Pool {
     pub fn new(
         size: u32,
-        connect: impl Fn() -> rusqlite::Result<Connection> + Send + Sync + 'static,
+        connect: impl Fn() -> Result<Connection> + Send + Sync + 'static,
     ) -> Arc<Self> {
         let permits = Arc::new(Semaphore::new(size as usize));
         Arc::new(Self { connect: Box::new(connect), idle: Mutex::default(), permits, size })

@@ -1,0 +1,1 @@
+-- Only SQLite changes. PostgreSQL's log holds rows and not pages, so its indexes are cheap to keep current.
