@@ -25,17 +25,22 @@ pub struct Probe {
     pub was_asked: bool,
 }
 
-pub fn input(call: &Call) -> Result<Input, String> {
+/// The parts of the input that are fetched only if a policy reads them.
+pub fn lazy_parts() -> Input {
+    let lazy: [&[&str]; 4] =
+        [&["facts"], &["context"], &["context", "has_agent"], &["context", "permissions"]];
+    lazy.into_iter().fold(Input::default(), Input::with_lazy)
+}
+
+pub fn input(lazy_parts: &Input, call: &Call) -> Result<Input, String> {
     let arguments = json::parse(call.arguments_json())
         .map_err(|error| format!("cannot read the arguments: {}", error.message))?;
     let eager = Value::object([("tool", call.tool().into()), ("arguments", arguments)]);
-    let lazy: [&[&str]; 4] =
-        [&["facts"], &["context"], &["context", "has_agent"], &["context", "permissions"]];
-    Ok(lazy.into_iter().fold(Input::new(eager), Input::with_lazy))
+    Ok(lazy_parts.with_value(eager))
 }
 
-pub fn input_with_result(call: &Call) -> Result<Input, String> {
-    Ok(input(call)?.with_lazy(&["result"]).with_lazy(&["result", "value"]))
+pub fn input_with_result(lazy_parts: &Input, call: &Call) -> Result<Input, String> {
+    Ok(input(lazy_parts, call)?.with_lazy(&["result"]).with_lazy(&["result", "value"]))
 }
 
 pub fn counter(scope: &Value, key: &Value) -> Result<Counter, String> {

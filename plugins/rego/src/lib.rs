@@ -8,6 +8,7 @@ mod data;
 mod describe;
 mod details;
 mod environment;
+mod heap;
 mod lint;
 mod package;
 mod project;
@@ -21,13 +22,14 @@ mod wording;
 use std::{
     cell::RefCell,
     collections::{BTreeMap, BTreeSet},
+    mem::ManuallyDrop,
 };
 
 use lockgate_policy::{
     Call, Configure, Context, Description, Needs, Policy, Result, ResultVerdict, TestResult,
     Verdict,
 };
-use rego_engine::{Evaluator, Location, Outcome, Program, Value, ast::Module};
+use rego_engine::{Evaluator, Input, Location, Outcome, Program, Value, ast::Module};
 
 use crate::{
     analysis::{Definition, Index, NameTest, RuleName, child},
@@ -39,6 +41,7 @@ use crate::{
 struct Rego {
     project: Project,
     program: Program,
+    lazy_parts: Input,
     /// Each of [`RULES`] that the deciding package has.
     rules: Vec<Rule>,
     /// The rule that screens results. It counts only for the tools in `needs`.
@@ -62,6 +65,12 @@ struct Rule {
 
 impl Configure for Rego {
     fn configure(settings: &[u8]) -> Result<Self> {
+        Self::read(settings).inspect(|_| heap::fill_small_gaps())
+    }
+}
+
+impl Rego {
+    fn read(settings: &[u8]) -> Result<Self> {
         let project = Project::read(settings)?;
         let mut program = compile(&project, &project.modules)?;
         let module = package::deciding(&project)?;
@@ -110,6 +119,7 @@ impl Configure for Rego {
             name_tests: found.name_tests,
             branches,
             reached: RefCell::default(),
+            lazy_parts: environment::lazy_parts(),
             program,
             project,
         })
@@ -138,7 +148,8 @@ impl Policy for Rego {
     }
 
     fn screen_result(&self, call: &Call, context: &mut Context) -> Result<ResultVerdict> {
-        let (input, mut gate) = (environment::input_with_result(call)?, Gate::new(context));
+        let input = environment::input_with_result(&self.lazy_parts, call)?;
+        let mut gate = Gate::new(context);
         let mut evaluator = Evaluator::new(&self.program, input, &mut gate);
         let value = evaluator.value_of(&self.results);
         self.reached.borrow_mut().extend(evaluator.reached());
@@ -197,7 +208,9 @@ impl Rego {
         call: &Call,
         gate: &mut Gate,
     ) -> Result<BTreeMap<&'static str, Option<Value>>, String> {
-        let mut evaluator = Evaluator::new(&self.program, environment::input(call)?, gate);
+        let input = environment::input(&self.lazy_parts, call)?;
+        // The instance is discarded after the call, so freeing the input would be wasted work.
+        let mut evaluator = ManuallyDrop::new(Evaluator::new(&self.program, input, gate));
         let values = self.rules.iter().map(|rule| Ok((rule.word, evaluator.value_of(&rule.name)?)));
         let values: Result<_, _> = values.collect();
         self.reached.borrow_mut().extend(evaluator.reached());

@@ -22,6 +22,12 @@ impl Input {
         self
     }
 
+    /// Another document, with the same lazy parts as this one.
+    pub fn with_value(&self, value: Value) -> Self {
+        let source = Some(Source::Value(Some(value)));
+        Self(Rc::new(Patch { source, children: self.0.children.clone() }))
+    }
+
     fn from_source(source: Source) -> Self {
         Self(Rc::new(Patch { source: Some(source), children: BTreeMap::new() }))
     }
