@@ -46,10 +46,10 @@ const LANGUAGES: [(&str, &str, f64); 8] = [
     ("Cedar", "-cedar", 3.0),
     ("TypeScript", "-typescript", 10.0),
     ("Go", "-go", 10.0),
-    ("Python", "-python", 30.0),
+    ("Python", "-python", 20.0),
 ];
 
-/// Prints each language's time for each call, and holds its mean against OPA's.
+/// Prints each language's time for each call, and holds its mean against OPA's in the same round.
 pub fn compare(
     args: &Args,
     airline: &Airline,
@@ -76,24 +76,30 @@ pub fn compare(
         );
         anyhow::Ok(mean)
     };
-    let opa = row("opa bench", &|call| time_opa(args, call, scratch))?;
     let cache_dir = Some(args.scratch.join("compiled"));
     let engine = Arc::new(Engine::new(&EngineOptions { cache_dir, ..EngineOptions::default() })?);
-    let mut ratios = Vec::new();
+    let mut languages = Vec::new();
     for (name, suffix, target) in LANGUAGES {
-        let dir = if name == "Rego" { rego.clone() } else { example(suffix) };
-        let policies = policies(&engine, &dir, &tools)?;
-        ratios.push((
-            name,
-            row(name, &|call| time_lockgate(&policies, &tools, call))? / opa,
-            target,
-        ));
+        if !args.interpreters || ["Rego", "Python"].contains(&name) {
+            let dir = if name == "Rego" { rego.clone() } else { example(suffix) };
+            languages.push((name, policies(&engine, &dir, &tools)?, target, Vec::new()));
+        }
     }
-    row("regorus, native", &|call| time_native(args, "rego", &reference, call))?;
-    let cedar = example("-cedar").join("policy.cedar");
-    row("cedar-policy, native", &|call| time_native(args, "cedar", &cedar, call))?;
-    for (name, ratio, target) in ratios {
-        targets.at_most(&format!("{name} in a fresh instance over `opa bench`"), ratio, target);
+    for _ in 0..args.rounds {
+        let opa = row("opa bench", &|call| time_opa(args, call, scratch))?;
+        for (name, policies, _, ratios) in &mut languages {
+            ratios.push(row(name, &|call| time_lockgate(policies, &tools, call))? / opa);
+        }
+    }
+    if !args.interpreters {
+        row("regorus, native", &|call| time_native(args, "rego", &reference, call))?;
+        let cedar = example("-cedar").join("policy.cedar");
+        row("cedar-policy, native", &|call| time_native(args, "cedar", &cedar, call))?;
+    }
+    for (name, _, target, mut ratios) in languages {
+        ratios.sort_by(f64::total_cmp);
+        let what = format!("{name} in a fresh instance over `opa bench`");
+        targets.at_most(&what, ratios[ratios.len() / 2], target);
     }
     Ok(())
 }
@@ -151,7 +157,7 @@ fn time_lockgate(policies: &RunPolicies, tools: &ToolSet, sample: &airline::Call
     );
 
     let (start, mut count) = (Instant::now(), 0);
-    while start.elapsed() < Duration::from_millis(500) {
+    while start.elapsed() < Duration::from_millis(200) {
         let facts = CallFacts::new(run, tool, &call, Effort::Full);
         ensure!(policies.evaluate(&inputs, tool, &facts, Effort::Full)? == checked.answers);
         count += 1;

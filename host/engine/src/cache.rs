@@ -7,15 +7,25 @@ use std::{
     io::{self, Read, Write},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
-    sync::atomic::{AtomicUsize, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
     time::SystemTime,
 };
 
 use lockgate_gate::Digest;
 use wasmtime::component::Component;
 
+use crate::function_cache::{self, FunctionCache};
+
 /// Past this, the files that have gone unused the longest are removed.
 const CACHE_BYTES_MAX: u64 = 1 << 30;
+
+// A key covers the kind of its file, so that no file is ever taken for one of another kind.
+const COMPONENT: &[u8] = b"component";
+const FUNCTIONS: &[u8] = b"functions";
+const TOOLCHAIN_OUTPUT: &[u8] = b"toolchain output";
 
 pub struct CodeCache {
     dir: PathBuf,
@@ -48,34 +58,89 @@ impl CodeCache {
         wasm: &[u8],
         compile: impl FnOnce() -> wasmtime::Result<Component>,
     ) -> wasmtime::Result<Component> {
-        let key = Digest::of_pair(self.compiler.as_bytes(), wasm);
-        let path = self.dir.join(key.to_string().replace(':', "-"));
-        match load(engine, &path, key) {
-            Ok(Some(component)) => {
-                self.hits.fetch_add(1, Ordering::Relaxed);
-                return Ok(component);
-            }
-            Ok(None) => {}
-            Err(error) => {
-                tracing::warn!("compiling again: {} cannot be used: {error:#}", path.display());
+        let key = self.key(COMPONENT, wasm);
+        if let Some(code) = self.read(key) {
+            match deserialize(engine, &code) {
+                Ok(component) => {
+                    self.hits.fetch_add(1, Ordering::Relaxed);
+                    return Ok(component);
+                }
+                Err(error) => self.warn_of(key, &error),
             }
         }
         let component = compile()?;
-        if let Err(error) = self.store(&path, key, &component) {
-            tracing::warn!("compiled code cannot be cached in {}: {error:#}", self.dir.display());
-        }
+        self.write(key, &component.serialize()?);
         Ok(component)
     }
 
+    /// Compiles with the functions of an interpreter that has the same code, if those were kept.
+    pub fn compile(&self, engine: &wasmtime::Engine, wasm: &[u8]) -> wasmtime::Result<Component> {
+        match self.read(self.functions_key(wasm)).map(FunctionCache::new) {
+            Some(functions) => deserialize(engine, &Arc::new(functions).compile(engine, wasm)?),
+            None => Component::from_binary(engine, wasm),
+        }
+    }
+
+    /// As [`Self::get_or_compile`], and it keeps the functions for later components with the same
+    /// code. Only a build does this, so that nothing that one tenant pushes speeds up another's.
+    pub fn get_or_compile_interpreter(
+        &self,
+        engine: &wasmtime::Engine,
+        wasm: &[u8],
+    ) -> wasmtime::Result<Component> {
+        let functions_key = self.functions_key(wasm);
+        if self.read(functions_key).is_some() {
+            return self.get_or_compile(engine, wasm, || self.compile(engine, wasm));
+        }
+        let functions = Arc::new(FunctionCache::default());
+        let code = functions.compile(engine, wasm)?;
+        self.write(functions_key, &functions.take_compiled());
+        self.write(self.key(COMPONENT, wasm), &code);
+        deserialize(engine, &code)
+    }
+
+    /// A toolchain's output: from its file if that is whole, or else made and kept.
+    pub fn get_or_make<E>(
+        &self,
+        inputs: Digest,
+        make: impl FnOnce() -> Result<Vec<u8>, E>,
+    ) -> Result<Vec<u8>, E> {
+        let key = Digest::of_parts(&[TOOLCHAIN_OUTPUT, inputs.as_bytes()]);
+        self.read(key).map_or_else(|| make().inspect(|made| self.write(key, made)), Ok)
+    }
+
+    fn key(&self, kind: &[u8], wasm: &[u8]) -> Digest {
+        Digest::of_parts(&[kind, self.compiler.as_bytes(), wasm])
+    }
+
+    fn functions_key(&self, wasm: &[u8]) -> Digest {
+        self.key(FUNCTIONS, function_cache::main_code(wasm))
+    }
+
+    fn path(&self, key: Digest) -> PathBuf {
+        self.dir.join(key.to_string().replace(':', "-"))
+    }
+
+    /// `None` if there is no such file, or if it is damaged.
+    fn read(&self, key: Digest) -> Option<Vec<u8>> {
+        read_checked(&self.path(key), key).inspect_err(|error| self.warn_of(key, error)).ok()?
+    }
+
+    fn warn_of(&self, key: Digest, error: &wasmtime::Error) {
+        tracing::warn!("compiling again: {} cannot be used: {error:#}", self.path(key).display());
+    }
+
     /// Nothing is synced: a file that a crash has cut short fails its digest.
-    fn store(&self, path: &Path, key: Digest, component: &Component) -> wasmtime::Result<()> {
-        let code = component.serialize()?;
-        self.make_room(code.len() as u64)?;
-        let mut file = tempfile::NamedTempFile::new_in(&self.dir)?;
-        file.write_all(digest_of(key, &code).as_bytes())?;
-        file.write_all(&code)?;
-        file.persist(path)?;
-        Ok(())
+    fn write(&self, key: Digest, content: &[u8]) {
+        let written = self.make_room(content.len() as u64).and_then(|()| {
+            let mut file = tempfile::NamedTempFile::new_in(&self.dir)?;
+            file.write_all(digest_of(key, content).as_bytes())?;
+            file.write_all(content)?;
+            Ok(file.persist(self.path(key))?)
+        });
+        if let Err(error) = written {
+            tracing::warn!("compiled code cannot be cached in {}: {error}", self.dir.display());
+        }
     }
 
     /// Other processes share the directory, so any file may go meanwhile.
@@ -103,28 +168,29 @@ fn digest_of(key: Digest, code: &[u8]) -> Digest {
 }
 
 /// `None` if there is no such file.
-fn load(
-    engine: &wasmtime::Engine,
-    path: &Path,
-    key: Digest,
-) -> wasmtime::Result<Option<Component>> {
+fn read_checked(path: &Path, key: Digest) -> wasmtime::Result<Option<Vec<u8>>> {
     let mut file = match File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         file => file?,
     };
-    let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes)?;
-    let whole = bytes
-        .split_first_chunk()
-        .filter(|(digest, code)| Digest::from_bytes(**digest) == digest_of(key, code));
-    let Some((_, code)) = whole else { wasmtime::bail!("it does not match its digest") };
+    let (mut digest, mut content) = (Vec::new(), Vec::new());
+    (&file).take(size_of::<Digest>() as u64).read_to_end(&mut digest)?;
+    file.read_to_end(&mut content)?;
+    if digest != digest_of(key, &content).as_bytes() {
+        wasmtime::bail!("it does not match its digest");
+    }
     // This marks it as in use. A cache that is read-only still serves.
     drop(file.set_modified(SystemTime::now()));
-    // SAFETY: wasmtime asks for exactly the bytes that `Component::serialize` gave. The digest shows
-    // that these are, and they are this process's own copy, which no later write can change.
+    Ok(Some(content))
+}
+
+/// `code` must have been compiled just now, or be what [`read_checked`] gave for a component's key.
+fn deserialize(engine: &wasmtime::Engine, code: &[u8]) -> wasmtime::Result<Component> {
+    // SAFETY: wasmtime asks for exactly the bytes that it compiled. A file's digest shows that these
+    // are, and they are this process's own copy, which no later write can change.
     #[expect(unsafe_code, reason = "wasmtime's safe cache checks nothing before it loads code")]
     let component = unsafe { Component::deserialize(engine, code) }?;
-    Ok(Some(component))
+    Ok(component)
 }
 
 impl Hasher for Recorder {

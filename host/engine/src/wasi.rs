@@ -44,7 +44,7 @@ pub struct Wasi {
 }
 
 /// Every resource: none of them has any state.
-struct Handle;
+pub struct Handle;
 
 #[derive(ComponentType, Lower)]
 #[component(record)]
@@ -55,7 +55,7 @@ struct Datetime {
 
 #[derive(ComponentType, Lower)]
 #[component(variant)]
-enum StreamError {
+pub enum StreamError {
     #[component(name = "last-operation-failed")]
     #[expect(dead_code, reason = "part of the type, and never given")]
     Failed(Resource<Handle>),

@@ -12,12 +12,16 @@ use crate::{
 };
 
 /// With the toolchains' variables, which other tests leave out.
-fn policy(args: &[&str], dir: &Path) -> Output {
+fn try_policy(args: &[&str], dir: &Path) -> Output {
     let mut command = lockgate(&["policy"]);
     let own: Vec<_> =
         command.get_envs().filter_map(|(k, v)| Some((k.to_owned(), v?.to_owned()))).collect();
     command.envs(std::env::vars_os()).envs(own).args(args).arg(dir);
-    let output = Output::of(with_guest_compiler(&mut command), "");
+    Output::of(with_guest_compiler(&mut command), "")
+}
+
+fn policy(args: &[&str], dir: &Path) -> Output {
+    let output = try_policy(args, dir);
     assert_eq!(output.code, 0, "{args:?}: {}\n{}", output.stdout, output.stderr);
     output
 }
@@ -212,6 +216,71 @@ macro_rules! languages {
 }
 
 languages!(rust "src/lib.rs", python "policy.py", typescript "policy.ts", go "policy.go", c "policy.c");
+
+const READS_FILES_AS_IT_IS_BUILT: &str = r#"
+import fractions, os, pathlib
+from dataclasses import dataclass
+from importlib import resources
+from lockgate_policy import deny, policy
+
+here = pathlib.Path(__file__).parent
+left_open = open(here / "lists/b.txt")
+left_open.seek(1)
+seen = [*os.listdir(here / "lists"), left_open.read(), str(fractions.Fraction(2, 4))]
+seen.append(str(len(resources.files("lists").joinpath("a.txt").read_bytes())))
+for path, mode in [("new.txt", "w"), ("../outside.txt", "r"), ("missing.txt", "r")]:
+    try:
+        open(here / path, mode)
+    except OSError as error:
+        seen.append(type(error).__name__)
+
+@policy
+@dataclass
+class Files:
+    def evaluate(self, call, context):
+        try:
+            open(here / "lists/b.txt")
+        except FileNotFoundError:
+            return deny("saw", " ".join(seen))
+"#;
+
+#[test]
+#[ignore = "needs scripts/toolchains"]
+fn a_python_build_reads_the_projects_files_as_they_are_now() {
+    let scratch = tempfile::tempdir().unwrap();
+    let dir = &scratch.path().join("project");
+    policy(&["new", "--lang", "python"], dir);
+    fs::create_dir(dir.join("lists")).unwrap();
+    let large = "a".repeat(3 << 20);
+    for (file, text) in [
+        ("../outside.txt", ""),
+        ("lists/b.txt", "-old"),
+        ("lists/a.txt", &large),
+        ("settings.json", "{}"),
+        ("policy.py", READS_FILES_AS_IT_IS_BUILT),
+    ] {
+        fs::write(dir.join(file), text).unwrap();
+    }
+    let first = policy(&["build"], dir).stdout;
+    assert_eq!(policy(&["build"], dir).stdout, first, "the same source gives the same digest");
+
+    fs::write(dir.join("lists/b.txt"), "-new").unwrap();
+    let message = "a.txt b.txt new 1/2 3145728 OSError PermissionError FileNotFoundError";
+    let expect = json!({"verdict": "deny", "code": "saw", "message": message});
+    let case = json!({"tool": "find_order", "arguments": {"order_id": "a"}, "expect": expect});
+    fs::write(dir.join("tests.yaml"), format!("cases: [{case}]")).unwrap();
+    policy(&["build"], dir);
+    assert_mentions(policy(&["test"], dir).stdout, "1 passed, 0 failed");
+
+    for (source, expected) in [
+        ("\n\ndef f(:\n", "policy.py:3: SyntaxError"),
+        ("\nimport absent\n", "policy.py:2: ModuleNotFoundError: No module named 'absent'"),
+        ("raise SystemExit(3)\n", "policy.py:1: SystemExit: 3"),
+    ] {
+        fs::write(dir.join("policy.py"), source).unwrap();
+        assert_mentions(try_policy(&["build"], dir).stderr, expected);
+    }
+}
 
 #[test]
 #[ignore = "needs scripts/build-examples and LOCKGATE_PUBLIC_DATA"]

@@ -2,7 +2,9 @@
 //! module is older than its source.
 
 mod component;
+mod interpreter;
 mod language;
+mod merge;
 mod python;
 mod record;
 mod rust;
@@ -45,8 +47,13 @@ pub fn new_project(dir: &Path, language: Language) -> Result<PathBuf> {
 }
 
 /// Writes the project's module, and returns its digest and its path. `strip` leaves out the names
-/// of its functions.
-pub fn compile(project: &Path, language: Language, strip: bool) -> Result<(Digest, PathBuf)> {
+/// of its functions. Python's interpreter is kept in `cache_dir`.
+pub fn compile(
+    project: &Path,
+    language: Language,
+    strip: bool,
+    cache_dir: Option<PathBuf>,
+) -> Result<(Digest, PathBuf)> {
     let dir = &fs::canonicalize(project)?;
     // A crate says for itself where its SDK is.
     if language != Language::Rust && !dir.join(language.sdk_dir()).exists() {
@@ -61,7 +68,7 @@ pub fn compile(project: &Path, language: Language, strip: bool) -> Result<(Diges
             record = SourceRecord::of(dir, read).with_digests_from(&record);
             bytes
         }
-        Language::Python => python::build(dir, out)?,
+        Language::Python => python::build(dir, cache_dir)?,
         Language::Typescript => run(typescript(dir, out)?, out)?,
         Language::Go => component::from_wasi_module(run(go(dir, out, strip)?, out)?)?,
         _ => component::from_wasi_module(run(c(dir, out, strip)?, out)?)?,

@@ -1,52 +1,62 @@
-//! Builds a Python policy with componentize-py, and says briefly why a build failed.
+//! Builds a Python policy by importing it into the interpreter, and says briefly why that failed.
 
 use std::{
     fs,
     path::{Path, PathBuf},
-    process::Stdio,
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use lockgate_engine::{Engine, EngineOptions, Initialization, InitializeError};
 
 use super::{
-    ToolchainFailed,
+    ToolchainFailed, interpreter,
     sources::{entries, has_extension, quoted, text, tree},
-    toolchains::{tool, world},
 };
 
 const TRACEBACK: &str = "Traceback (most recent call last):";
 /// The most lines of an exception's message to show. Some packages explain themselves at length.
 const MESSAGE_LINES_MAX: usize = 4;
 
-pub fn build(dir: &Path, out: &Path) -> Result<Vec<u8>> {
-    let mut command = tool(dir, "componentize-py", "pip install componentize-py==0.25.1")?;
-    let world = world(&dir.join("lockgate_policy/_guest.py"));
-    command.args(["--quiet", "--wit-path", "lockgate_policy/wit", "--world", world]);
-    command.args(["componentize", "lockgate_policy._guest", "--python-path", "."]);
-    // It adds the packages of an active environment itself.
-    let active = std::env::var_os("VIRTUAL_ENV").and_then(|venv| fs::canonicalize(venv).ok());
-    let active = active.map(|venv| packages_of(&venv)).unwrap_or_default();
-    let own = site_packages(dir).into_iter().filter(|packages| !active.contains(packages));
-    for path in own.chain(editable_roots(dir)) {
-        command.arg("--python-path").arg(path);
-    }
-    command.arg("--output").arg(out).env("RUST_BACKTRACE", "0").stdout(Stdio::null());
-    let output = command
-        .output()
-        .map_err(|error| ToolchainFailed(format!("cannot run componentize-py: {error}")))?;
-    if !output.status.success() {
-        let packages = [vec![dir.into()], site_packages(dir), active].concat();
-        let why = summary(&String::from_utf8_lossy(&output.stderr), &packages);
-        return Err(ToolchainFailed(format!("the build failed: {why}")).into());
-    }
-    fs::read(out).context("componentize-py made no module")
+pub fn build(dir: &Path, cache_dir: Option<PathBuf>) -> Result<Vec<u8>> {
+    let engine = Engine::new(&EngineOptions { cache_dir, ..EngineOptions::default() })?;
+    let library = tempfile::tempdir()?;
+    let interpreter = interpreter::unpack(&engine, dir, library.path())?;
+
+    let active = std::env::var_os("VIRTUAL_ENV").map(|venv| packages_of(venv.as_ref()));
+    let active = active.unwrap_or_default();
+    let (own_editable, active_editable) = (editable_roots(dir), editable_in(&active, dir));
+    let roots = [vec![dir.into()], site_packages(dir), own_editable, active, active_editable];
+    let roots = roots.concat();
+
+    let of_library = |name: &str| (format!("/{name}"), library.path().join(name));
+    let mut mounts = vec![of_library("python"), of_library("world")];
+    mounts
+        .extend(roots.iter().enumerate().map(|(index, root)| (format!("/{index}"), root.clone())));
+    mounts.push(of_library("bundled"));
+    let search_path = mounts.iter().map(|(path, _)| path.as_str()).collect::<Vec<_>>().join(":");
+    let initialization = Initialization {
+        mounts: &mounts,
+        request: search_path.as_bytes(),
+        finish_with: &interpreter::RESETS.map(|(export, _)| export),
+    };
+    engine.initialize(&interpreter, &initialization).map_err(|error| {
+        let why = match error {
+            InitializeError::Refused(traceback) => summary(&traceback, &roots),
+            InitializeError::Stopped(_) => format!("{error} while it imported policy.py"),
+        };
+        ToolchainFailed(format!("the build failed: {why}")).into()
+    })
 }
 
 /// Where the source is of each package that the project's environment has as editable.
 pub fn editable_roots(dir: &Path) -> Vec<PathBuf> {
+    editable_in(&site_packages(dir), dir)
+}
+
+fn editable_in(site_packages: &[PathBuf], dir: &Path) -> Vec<PathBuf> {
     let mut roots = Vec::new();
-    for packages in site_packages(dir) {
-        for file in entries(&packages) {
+    for packages in site_packages {
+        for file in entries(packages) {
             let name = file.file_name().unwrap_or_default().to_string_lossy();
             if name.ends_with(".pth") {
                 let lines = text(&file);
@@ -98,13 +108,9 @@ impl<'a> Frame<'a> {
     }
 }
 
-/// Shortens a failed build's output. componentize-py is another program, and says why only in text.
-fn summary(stderr: &str, packages: &[PathBuf]) -> String {
-    let stderr = stderr.split("\nStack backtrace:").next().unwrap_or_default();
-    // The first traceback is componentize-py's own, and ends in an `AssertionError`.
-    let said = stderr.split_once("AssertionError: ").map_or(stderr, |(_, said)| said);
-    let Some((_, traceback)) = said.rsplit_once(TRACEBACK) else { return said.trim().into() };
-    let traceback = traceback.split("\nCaused by:").next().unwrap_or_default();
+/// Shortens the traceback of a failed import.
+fn summary(said: &str, packages: &[PathBuf]) -> String {
+    let Some((_, traceback)) = said.split_once(TRACEBACK) else { return said.trim().into() };
     let lines: Vec<_> = traceback.lines().filter(|line| !line.trim().is_empty()).collect();
     let frames: Vec<_> = lines.windows(2).filter_map(|pair| Frame::of(pair[0], pair[1])).collect();
     let message = lines.iter().skip_while(|line| line.starts_with(' ')).take(MESSAGE_LINES_MAX);
@@ -174,13 +180,12 @@ mod tests {
             ),
             ("", "ImportError: mark one class", "ImportError: mark one class"),
         ] {
-            let stderr = format!(
-                "{TRACEBACK}\n  File \"/bin/componentize-py\", line 8, in <module>\n\
-                 AssertionError: {TRACEBACK}\n  \
+            let traceback = format!(
+                "{TRACEBACK}\n  \
                  File \"/0/lockgate_policy/_guest.py\", line 22, in <module>\n    import policy\n\
-                 {frames}{ending}\n\n\nCaused by:\n    again\n\nStack backtrace:\n   0: main"
+                 {frames}{ending}\n"
             );
-            assert_eq!(summary(&stderr, &[packages.path().into()]), expected);
+            assert_eq!(summary(&traceback, &[packages.path().into()]), expected);
         }
     }
 }

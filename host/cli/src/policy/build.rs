@@ -17,11 +17,12 @@ pub struct Args {
 }
 
 pub async fn run(Args { dir, strip }: &Args) -> Result<()> {
+    let settings = Settings::load(None)?;
     let (digest, path) = match Language::of(dir) {
-        Some(language) => build::compile(dir, language, *strip)?,
+        Some(language) => build::compile(dir, language, *strip, settings.own_cache_dir())?,
         // A bundle of built-in policies has nothing to compile, but its settings can be wrong.
         None => {
-            let offline = Offline::start(dir, &Settings::load(None)?, |_| {}).await?;
+            let offline = Offline::start(dir, &settings, |_| {}).await?;
             (offline.bundle.digest, dir.clone())
         }
     };
