@@ -16,8 +16,8 @@ const BUNDLE: &str = "builtin:coding";
 const TOOLS: &str = include_str!("../../plugins/coding/tools.json");
 const WORKSPACE: &str = "/srv/shop";
 const HOME: &str = "/home/dev";
-/// A fifth of what a call added before the rules had an index, in airline decisions.
-const ADDED_MAX: f64 = 0.4;
+/// In airline decisions. It is a fifth of the 1.5 that a call added before the rules had an index.
+const ADDED_MAX: f64 = 0.3;
 
 pub async fn measure(
     args: &Args,
@@ -86,7 +86,7 @@ impl Build {
 
         let mut coding = Server::watching(name, args, &data("coding"), BUNDLE.as_ref()).await?;
         let tools: Value = serde_json::from_str(&coding_calls.tools)?;
-        let run = json!({"bundle": "coding", "tools": tools, "workspace": WORKSPACE, "home": HOME});
+        let run = json!({"bundle": "coding", "tools": tools["tools"], "workspace": WORKSPACE, "home": HOME});
         coding.add_runs_like(&run.to_string(), RUNS).await?;
         cost::warm(&mut coding, coding_calls).await?;
         Ok(Self { airline, coding, rounds: Vec::new() })

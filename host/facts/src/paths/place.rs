@@ -145,7 +145,8 @@ mod tests {
         let roots = place.roots();
         let guarded = Guarded::new(&place, &roots);
         let listed = include_str!("../../data/secrets.txt").lines();
-        let listed = listed.filter(|line| line.starts_with('~')).flat_map(str::split_whitespace);
+        let listed = listed.filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace);
+        let listed = listed.filter(|text| text.starts_with('~'));
         let whole: Vec<_> = listed.map(|text| Pattern::tree(text, &roots)).collect();
         let starts =
             ["", "/home", "/HOME/Ada", "/home/ada", "/home/eve", "/home/*", "/h*/ada", "/**"];

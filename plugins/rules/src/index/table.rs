@@ -7,10 +7,10 @@ use super::key::{Kind, common_start};
 /// Past both of these, a search at each of a text's bytes costs more than trying every item.
 const SEARCHED_BYTES: usize = 4_096;
 const SEARCHED_BYTES_FOR_A_KEY: usize = 16;
-/// A group of up to this many keys is not worth a question about what they have in common.
-const GROUP_MAX: usize = 12;
+/// A table of up to this many keys is not worth questions about what they have in common.
+const UNQUESTIONED_MAX: usize = 12;
 /// Questions that rule nothing out must not use up the calls that the host allows.
-const QUESTIONS_MAX: usize = 200;
+const QUESTIONS_MAX: usize = 500;
 
 #[derive(Default)]
 pub struct Table<V> {
@@ -76,7 +76,8 @@ impl<V> Table<V> {
     pub fn narrow(&self, rules_out: impl Fn(&[u8]) -> bool, found: &mut Vec<usize>) {
         let (mut groups, mut questions) = (vec![self.positions()], 0);
         while let Some(Range { mut start, end }) = groups.pop() {
-            if end - start <= GROUP_MAX || questions == QUESTIONS_MAX {
+            if self.rows.len() <= UNQUESTIONED_MAX || end - start == 1 || questions == QUESTIONS_MAX
+            {
                 found.extend(start..end);
                 continue;
             }
