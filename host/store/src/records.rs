@@ -217,6 +217,14 @@ impl ReservationRecord {
 }
 
 impl CounterRecord {
+    pub(crate) const SELECT: &str = "SELECT key, total, expires_at_ms \
+        FROM ({rows}) AS wanted CROSS JOIN counters WHERE key = column1";
+
+    pub(crate) fn read(row: &mut Row) -> Result<(CounterKey, Self)> {
+        let (key, total) = (CounterKey(row.hash()?), row.next::<i64>()?.cast_unsigned());
+        Ok((key, Self { total, expires_at_ms: row.optional_count()? }))
+    }
+
     /// Past its expiry a counter is zero, whether or not its row is gone yet.
     pub fn total_at(&self, now_ms: u64) -> u64 {
         if self.expires_at_ms.is_some_and(|expiry| expiry <= now_ms) { 0 } else { self.total }

@@ -7,7 +7,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::{
     Result, Store, StoreError,
-    sql::{Database, LockMode, Param, Row, Transaction, params},
+    sql::{Database, Param, Row, Transaction, params},
 };
 
 const WAITING_MAX: usize = 4096;
@@ -103,14 +103,11 @@ impl GroupReader {
     }
 }
 
-/// Reads the rows' present states, and keeps their tables from changing until the transaction ends.
-pub(crate) async fn lock_and_read(
+/// Reads the rows' present states. The transaction must have locked their tables.
+pub(crate) async fn read_locked(
     transaction: &mut Transaction,
     seen: BTreeMap<&RowRef, &RowState>,
 ) -> Result<BTreeMap<RowRef, RowState>> {
-    let mut tables: Vec<_> = seen.keys().map(|row| (&row.tenant, &row.table)).collect();
-    tables.dedup();
-    transaction.lock_tables(&tables, LockMode::Shared).await?;
     let rows = (0..).zip(&seen).map(|(n, (row, state))| wanted(n, row, state.head));
     let states = states_in(transaction.with_rows(SELECT, rows.collect()).await?, seen.len())?;
     let digest = |state: &RowState| state.head.map(|head| head.digest);

@@ -61,13 +61,14 @@ impl UserAnswers {
             None => Vec::new(),
         };
         let view = self.counters.view(&run, self.clock.now_ms());
-        let counters: Vec<_> = additions.iter().map(|each| view.key(&each.counter)).collect();
+        let keys: Vec<_> = additions.iter().map(|each| view.key(&each.counter)).collect();
         let needs =
-            counters.iter().copied().map(Need::Counter).chain([Need::Call(call.clone())]).collect();
+            keys.iter().copied().map(Need::Counter).chain([Need::Call(call.clone())]).collect();
         let (tenant, frozen, call) = (run.tenant.clone(), Arc::clone(&run.frozen), call.clone());
+        let counters = Arc::clone(&self.counters);
         let booked = self.runs.change(&run, needs, move |tx, now_ms| {
             if is_repeat(tx.call(&call).ok_or(Error::NotFound("call"))?, is_approved)? {
-                return Ok(Vec::new());
+                return Ok(());
             }
             if tx.state().ended {
                 return Err(Error::RunEnded);
@@ -75,16 +76,13 @@ impl UserAnswers {
             tx.answer_call(&call, is_approved);
             let seq = tx.append(now_ms, Redacted::approval_answered(&call, is_approved));
             note_answer(tx, (&tenant, &frozen), (call, None), is_approved, (seq, now_ms));
-            let book = |(key, addition): (_, Addition)| {
+            for (key, addition) in keys.into_iter().zip(additions) {
                 let counter = tx.counter(&key).plus(addition.amount, addition.keep_seconds, now_ms);
-                tx.put_counter(&tenant, key, counter);
-                (key, counter)
-            };
-            Ok(counters.into_iter().zip(additions).map(book).collect())
+                counters.chains.put(tx, &tenant, key, counter);
+            }
+            Ok(())
         });
-        for (key, counter) in booked.await?? {
-            self.counters.saw(key, counter);
-        }
+        booked.await??;
         Ok(answer)
     }
 }

@@ -1,11 +1,13 @@
 //! Gives back what a call added to counters, once it has provably failed.
 
+use std::sync::Arc;
+
 use lockgate_api::{Error, Result};
 use lockgate_gate::{Addition, CallId, ExecutionStatus, Name, ToolSet};
 use lockgate_ledger::Redacted;
-use lockgate_store::{CallRecord, CounterKey, CounterRecord, Need, RunTx};
+use lockgate_store::{CallRecord, CounterKey, Need, RunTx};
 
-use super::decider::Decider;
+use super::{decider::Decider, inputs::Counters};
 use crate::{
     calls::{Ending, executions, unseal_additions},
     identity::{Action, Caller},
@@ -25,6 +27,7 @@ pub enum Reporter {
 
 /// A call's additions that may be given back.
 struct Refund {
+    counters: Arc<Counters>,
     tenant: Name,
     call: CallId,
     by: Option<Name>,
@@ -70,12 +73,12 @@ impl Decider {
         let ended = self.runs.change(run, refund.needs(), move |tx, now_ms| {
             let ended = executions::end(tx, &refund.call, ending, now_ms);
             // An earlier report, or the execution's deadline, may have ended it otherwise.
-            let is_proved = ended == Some(status);
-            (ended, if is_proved { refund.write(tx, status, now_ms) } else { Vec::new() })
+            if ended == Some(status) {
+                refund.write(tx, status, now_ms);
+            }
+            ended
         });
-        let (ended, counters) = ended.await?;
-        counters.into_iter().for_each(|(key, counter)| self.counters.saw(key, counter));
-        ended.ok_or(Error::NotFound("execution"))
+        ended.await?.ok_or(Error::NotFound("execution"))
     }
 
     /// Gives back the additions of an allowed call that `reporter` says has failed, if that is proof.
@@ -88,13 +91,11 @@ impl Decider {
     ) -> Result<()> {
         let Some(refund) = self.refund(run, id, known, reporter)? else { return Ok(()) };
         let written = self.runs.change(run, refund.needs(), move |tx, now_ms| {
-            match tx.execution(&refund.call) {
-                Some(_) => Vec::new(),
-                None => refund.write(tx, ExecutionStatus::Failed, now_ms),
+            if tx.execution(&refund.call).is_none() {
+                refund.write(tx, ExecutionStatus::Failed, now_ms);
             }
         });
-        written.await?.into_iter().for_each(|(key, counter)| self.counters.saw(key, counter));
-        Ok(())
+        written.await
     }
 
     fn refund(
@@ -113,7 +114,8 @@ impl Decider {
         let view = self.counters.view(run, self.clock.now_ms());
         let additions = unseal_additions(&self.keys, &run.frozen.id, id, sealed)?;
         let additions = additions.into_iter().map(|each| (view.key(&each.counter), each)).collect();
-        Ok(Some(Refund { tenant: run.tenant.clone(), call: id.clone(), by, additions }))
+        let (counters, tenant) = (Arc::clone(&self.counters), run.tenant.clone());
+        Ok(Some(Refund { counters, tenant, call: id.clone(), by, additions }))
     }
 }
 
@@ -125,29 +127,24 @@ impl Refund {
             .collect()
     }
 
-    /// Returns the counters that it changed.
-    fn write(
-        self,
-        tx: &mut RunTx<'_>,
-        outcome: ExecutionStatus,
-        now_ms: u64,
-    ) -> Vec<(CounterKey, CounterRecord)> {
+    fn write(self, tx: &mut RunTx<'_>, outcome: ExecutionStatus, now_ms: u64) {
         let unreturned = tx.call(&self.call).filter(|call| call.sealed_additions.is_some());
         let Some(added_at_ms) = unreturned.and_then(|call| call.decision.added_at_ms) else {
-            return Vec::new();
+            return;
         };
         let reduced = self.additions.iter().filter_map(|(key, addition)| {
             Some((*key, tx.counter(key).minus(addition, added_at_ms, now_ms)?))
         });
         let counters: Vec<_> = reduced.collect();
         if counters.is_empty() {
-            return counters;
+            return;
         }
-        counters.iter().for_each(|(key, counter)| tx.put_counter(&self.tenant, *key, *counter));
+        for (key, counter) in counters {
+            self.counters.chains.put(tx, &self.tenant, key, counter);
+        }
         tx.mark_given_back(&self.call);
         // The next identical call must pass the gate, and so be counted again.
         executions::release(tx, &self.call, ExecutionStatus::NotSent);
         tx.append(now_ms, Redacted::counters_given_back(&self.call, outcome, self.by.as_ref()));
-        counters
     }
 }

@@ -1,7 +1,12 @@
 //! One pass through the gate. It evaluates outside any transaction, and commits if nothing that it
 //! read has changed. Otherwise it evaluates again.
 
-use std::{ops::ControlFlow, sync::Arc, time::Instant};
+use std::{
+    ops::ControlFlow,
+    pin::pin,
+    sync::{Arc, LazyLock},
+    time::Instant,
+};
 
 use lockgate_api::{Error, Result, UnavailableKind};
 use lockgate_engine::RunPolicies;
@@ -12,7 +17,7 @@ use super::{
     case::Case,
     commit::{Approving, Commit, Proposal},
     decider::Decider,
-    inputs::Assumptions,
+    inputs::{Assumptions, CallInputs},
     request::ParsedCall,
     retry::{Fingerprints, as_retried},
     waiting::{ThreadPosition, Wait, WaitLimit},
@@ -25,6 +30,9 @@ use crate::{
 
 /// Each attempt learns at least one counter's total, and a policy may read 64 one after another.
 pub(super) const ATTEMPTS_MAX: usize = 100;
+
+/// Shared by the calls of all runs that keep no history. Nothing ever fills it.
+static NO_HISTORY: LazyLock<Arc<HistoryView>> = LazyLock::new(Arc::default);
 
 /// A call on its way through the gate.
 pub struct Pass<'a> {
@@ -123,7 +131,8 @@ impl Decider {
             let shadowed = (!shadows.is_empty()).then(|| Box::new(evaluation.clone()));
             let proposal = self.propose(pass, &case, evaluation, position, fingerprints)?;
 
-            let (commit, latest_judgment) = self.commit(run, proposal, assumptions).await?;
+            let (commit, latest_judgment) =
+                self.commit(run, proposal, &mut inputs, assumptions).await?;
             judgment = latest_judgment.filter(|_| pass.is_request());
             if let Some(known) = &judgment {
                 fingerprints.check(&pass.request.requested_turn, known)?;
@@ -172,10 +181,11 @@ impl Decider {
     pub(super) async fn case_for(&self, run: &LiveRun, call: &Arc<Call>) -> Result<Case> {
         let now_ms = self.clock.now_ms();
         let bundles = self.catalog.policies_of(&run.tenant, &run.frozen).await?;
-        let view = Arc::<HistoryView>::default();
+        let history = bundles.iter().any(|own| own.keeps_history()).then(Arc::default);
+        let view = Arc::clone(history.as_ref().unwrap_or_else(|| &NO_HISTORY));
         let tables = self.inputs.tables.view(&run.tenant);
         Ok(Case {
-            history: bundles.iter().any(|own| own.keeps_history()).then(|| Arc::clone(&view)),
+            history,
             tools: self.runs.tools_of(run).await?,
             policies: RunPolicies {
                 engine: Arc::clone(&self.catalog.engine),
@@ -202,32 +212,39 @@ impl Decider {
         if let Some(evaluation) = case.evaluate_inline()? {
             return Ok(evaluation);
         }
-        let permit = self.lanes.slow_permit(run).await;
-        self.read_clock(run, case);
-        case.evaluate_on_thread(permit).await
+        Box::pin(async {
+            let permit = self.lanes.slow_permit(run).await;
+            self.read_clock(run, case);
+            case.evaluate_on_thread(permit).await
+        })
+        .await
     }
 
     /// Sets the time that the call is evaluated at, which must be read after any wait.
     fn read_clock(&self, run: &LiveRun, case: &mut Case) {
-        case.now_ms = self.clock.now_ms();
-        case.policies.totals = Arc::new(self.counters.view(run, case.now_ms));
+        let now_ms = self.clock.now_ms();
+        if now_ms != case.now_ms {
+            case.now_ms = now_ms;
+            case.policies.totals = Arc::new(self.counters.view(run, now_ms));
+        }
     }
 
     /// Commits the proposal, and updates the inputs' caches. Also returns the call's stored judgment.
     async fn commit(
         &self,
         run: &LiveRun,
-        proposal: Proposal,
+        proposal: Box<Proposal>,
+        inputs: &mut CallInputs<'_>,
         mut assumptions: Assumptions,
     ) -> Result<(Commit, Option<JudgmentRecord>)> {
         let (mut needs, began) = (proposal.needs(), Instant::now());
         assumptions.add_needs(&mut needs);
-        let committed = self.runs.change(run, needs, move |tx, now_ms| {
+        let committed = pin!(self.runs.change(run, needs, move |tx, now_ms| {
             let outcome = proposal.commit(tx, &mut assumptions, now_ms);
             assumptions.reread(tx);
             (outcome, assumptions)
-        });
-        let (outcome, assumptions) = committed.await?;
+        }));
+        let (outcome, assumptions) = inputs.commit(committed).await?;
         self.metrics.commit.observe(began.elapsed().as_secs_f64());
         assumptions.update_caches()?;
         Ok(outcome)

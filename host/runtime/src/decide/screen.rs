@@ -1,6 +1,6 @@
 //! A result's path: the policies screen it, that is committed, and only then is anything shown.
 
-use std::sync::Arc;
+use std::{pin::pin, sync::Arc};
 
 use lockgate_api::{Error, Result, UnavailableKind};
 use lockgate_gate::{Call, CallId, Observed, Policies, must_see_result};
@@ -70,7 +70,7 @@ impl Decider {
                 assumptions.reread(tx);
                 (recorded, assumptions)
             });
-            let (recorded, assumptions) = committed.await?;
+            let (recorded, assumptions) = inputs.commit(pin!(committed)).await?;
             assumptions.update_caches()?;
             match recorded? {
                 Recorded::Now => {

@@ -1,168 +1,151 @@
-//! Policies' counters. A guest reads the total last seen here, and the commit checks it against
-//! the row, so no guest ever waits for the database.
+//! Policies' counters. A guest reads the total that is expected once the changes queued here have
+//! committed, and the commit checks it against the row. So no guest ever waits for the database.
 
 use std::{
-    collections::BTreeSet,
+    collections::BTreeMap,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use async_trait::async_trait;
 use lockgate_api::Result;
 use lockgate_engine::Totals;
-use lockgate_gate::{Addition, Counter, Evaluation, Name, Observed, RunId, Scope};
-use lockgate_store::{CounterKey, CounterRecord, Need, RunTx};
-use quick_cache::sync::Cache;
-
-use super::{
-    Assumed, Assumption, Input,
-    keyed_locks::{KeyGuard, KeyedLocks},
+use lockgate_gate::{Addition, Counter, Evaluation, FrozenRun, Name, Scope};
+use lockgate_store::{
+    CounterChains, CounterKey, CounterLink, CounterLocks, CounterUse, Need, RunTx, Store,
 };
-use crate::{decide::case::Case, runs::LiveRun, secrets::Keys};
 
-const TOTALS_CACHED: usize = 50_000;
+use super::{Assumed, Assumption};
+use crate::{runs::LiveRun, secrets::Keys};
+
 /// A call that waited longer than this for its counters is evaluated again, at the present time.
 const LOCK_WAIT_MAX: Duration = Duration::from_millis(100);
 
 pub struct Counters {
     keys: Arc<Keys>,
-    last_seen: Cache<CounterKey, CounterRecord>,
-    /// Calls that read the same counter wait for each other. A race would also be correct, but every loser
-    /// would be evaluated again.
-    locks: KeyedLocks<CounterKey>,
+    pub chains: CounterChains,
 }
 
 /// The counters as one call sees them.
 pub struct CounterView {
     counters: Arc<Counters>,
     tenant: Name,
-    run: RunId,
+    run: Arc<FrozenRun>,
     now_ms: u64,
 }
 
-/// The counters that one call has locked.
-#[derive(Default)]
-struct HeldLocks<'a> {
-    keys: BTreeSet<CounterKey>,
-    guards: Vec<KeyGuard<'a, CounterKey>>,
-}
-
+/// A call holds its counters from its first evaluation until its change is queued. A race would also be
+/// correct, but a call could lose it every time.
 pub struct CountersInput<'a> {
     counters: &'a Arc<Counters>,
     run: &'a LiveRun,
-    held: HeldLocks<'a>,
+    pub locks: CounterLocks,
 }
 
 struct UnchangedTotals {
-    counters: Arc<Counters>,
     tenant: Name,
     evaluated_at_ms: u64,
     reads: Vec<(CounterKey, u64)>,
     additions: Vec<(CounterKey, Addition)>,
-    rows: Vec<(CounterKey, CounterRecord)>,
+    /// One for each counter that is read or added to.
+    links: Vec<CounterLink>,
+    is_written: bool,
 }
 
 impl Counters {
-    pub fn new(keys: Arc<Keys>) -> Self {
-        Self { keys, last_seen: Cache::new(TOTALS_CACHED), locks: KeyedLocks::default() }
+    pub fn new(store: &Store, keys: Arc<Keys>) -> Self {
+        Self { keys, chains: CounterChains::new(store) }
     }
 
     pub fn view(self: &Arc<Self>, run: &LiveRun, now_ms: u64) -> CounterView {
         CounterView {
             counters: Arc::clone(self),
             tenant: run.tenant.clone(),
-            run: run.frozen.id.clone(),
+            run: Arc::clone(&run.frozen),
             now_ms,
         }
-    }
-
-    pub fn saw(&self, key: CounterKey, counter: CounterRecord) {
-        self.last_seen.insert(key, counter);
-    }
-
-    /// Makes `held` cover `keys`. They are locked in order, so that no two calls deadlock.
-    async fn lock<'a>(&'a self, held: &mut HeldLocks<'a>, keys: BTreeSet<CounterKey>) {
-        if keys.is_subset(&held.keys) {
-            return;
-        }
-        held.guards.clear();
-        for key in &keys {
-            held.guards.push(self.locks.lock(*key).await);
-        }
-        held.keys = keys;
     }
 }
 
 impl CounterView {
     pub fn key(&self, counter: &Counter) -> CounterKey {
-        let run = if counter.scope == Scope::Run { self.run.as_str() } else { "" };
+        let run = if counter.scope == Scope::Run { self.run.id.as_str() } else { "" };
         let parts =
             [b"counter", self.tenant.as_str().as_bytes(), run.as_bytes(), counter.id.as_bytes()];
         CounterKey(self.counters.keys.hash(&parts))
     }
 
-    fn last_seen(&self, key: &CounterKey) -> u64 {
-        self.counters.last_seen.get(key).map_or(0, |counter| counter.total_at(self.now_ms))
+    fn expected(&self, key: &CounterKey) -> u64 {
+        self.counters.chains.expected(key).total_at(self.now_ms)
     }
 }
 
 impl Totals for CounterView {
     fn total(&self, counter: &Counter) -> u64 {
-        self.last_seen(&self.key(counter))
+        self.expected(&self.key(counter))
     }
 }
 
 impl<'a> CountersInput<'a> {
     pub fn new(counters: &'a Arc<Counters>, run: &'a LiveRun) -> Self {
-        Self { counters, run, held: HeldLocks::default() }
-    }
-}
-
-#[async_trait]
-impl Input for CountersInput<'_> {
-    /// Policies ask for totals while they run, through a [`CounterView`].
-    async fn observe(&mut self, _: &mut Observed) -> Result<()> {
-        Ok(())
+        Self { counters, run, locks: CounterLocks::default() }
     }
 
-    async fn assume(&mut self, case: &Case, evaluation: &Evaluation) -> Result<Assumed> {
+    /// Locks the counters that the last attempt used, so that this one reads totals which will hold.
+    pub async fn observe(&mut self) {
+        if !self.locks.is_empty() {
+            Box::pin(self.counters.chains.lock_again(&self.run.tenant, &mut self.locks)).await;
+        }
+    }
+
+    pub async fn assume(&mut self, evaluation: &Evaluation, now_ms: u64) -> Assumed {
         let additions = evaluation.additions();
         if additions.is_empty() && evaluation.reads().next().is_none() {
-            return Ok(Assumed::Nothing);
+            return Assumed::Nothing;
         }
-        let view = self.counters.view(self.run, case.now_ms);
-        let reads: Vec<_> =
-            evaluation.reads().map(|read| (view.key(&read.counter), read.total)).collect();
-        let waiting = Instant::now();
-        self.counters.lock(&mut self.held, reads.iter().map(|(key, _)| *key).collect()).await;
-        if (!reads.is_empty() && waiting.elapsed() > LOCK_WAIT_MAX)
-            || reads.iter().any(|(key, total)| view.last_seen(key) != *total)
-        {
-            return Ok(Assumed::Outdated);
-        }
+        let view = self.counters.view(self.run, now_ms);
+        let reads = evaluation.reads().map(|read| (view.key(&read.counter), read.total)).collect();
         let additions = additions.into_iter().map(|each| (view.key(&each.counter), each)).collect();
-        let (counters, tenant) = (Arc::clone(self.counters), self.run.tenant.clone());
-        Ok(Assumed::Rows(Box::new(UnchangedTotals {
-            counters,
-            tenant,
-            evaluated_at_ms: case.now_ms,
+        Box::pin(self.join_chains(view, reads, additions)).await
+    }
+
+    async fn join_chains(
+        &mut self,
+        view: CounterView,
+        reads: Vec<(CounterKey, u64)>,
+        additions: Vec<(CounterKey, Addition)>,
+    ) -> Assumed {
+        let mut uses = BTreeMap::new();
+        uses.extend(additions.iter().map(|(key, _)| (*key, CounterUse::OnlyAdds)));
+        uses.extend(reads.iter().map(|(key, _)| (*key, CounterUse::Reads)));
+        let waiting = Instant::now();
+        self.counters.chains.lock(&view.tenant, &mut self.locks, &uses).await;
+        if (!reads.is_empty() && waiting.elapsed() > LOCK_WAIT_MAX)
+            || reads.iter().any(|(key, total)| view.expected(key) != *total)
+        {
+            return Assumed::Outdated;
+        }
+        let link = |key| {
+            let own = additions.iter().filter(move |(own, _)| *own == key);
+            self.locks.link(key, |row| {
+                own.fold(row, |row, (_, each)| {
+                    row.plus(each.amount, each.keep_seconds, view.now_ms)
+                })
+            })
+        };
+        Assumed::Rows(Box::new(UnchangedTotals {
+            links: uses.into_keys().filter_map(link).collect(),
+            tenant: view.tenant,
+            evaluated_at_ms: view.now_ms,
             reads,
             additions,
-            rows: Vec::new(),
-        })))
-    }
-}
-
-impl UnchangedTotals {
-    fn keys(&self) -> impl Iterator<Item = CounterKey> {
-        let read = self.reads.iter().map(|(key, _)| *key);
-        read.chain(self.additions.iter().map(|(key, _)| *key))
+            is_written: false,
+        }))
     }
 }
 
 impl Assumption for UnchangedTotals {
     fn add_needs(&self, needs: &mut Vec<Need>) {
-        needs.extend(self.keys().map(Need::Counter));
+        needs.extend(self.links.iter().map(|link| Need::Counter(link.key())));
     }
 
     fn holds(&self, tx: &RunTx<'_>) -> bool {
@@ -177,55 +160,55 @@ impl Assumption for UnchangedTotals {
                 tx.counter(key).plus(addition.amount, addition.keep_seconds, self.evaluated_at_ms);
             tx.put_counter(&self.tenant, *key, counter);
         }
+        self.is_written = true;
     }
 
+    /// The chains learn of the rows here, so that they do so in order, and even if the caller has gone.
     fn reread(&mut self, tx: &RunTx<'_>) {
-        self.rows = self.keys().map(|key| (key, tx.counter(&key))).collect();
+        for link in &mut self.links {
+            let read = (link.key(), tx.counter(&link.key()).total_at(self.evaluated_at_ms));
+            let differs = self.reads.iter().any(|(key, total)| *key == read.0 && *total != read.1);
+            link.settle(tx, differs && !self.is_written);
+        }
     }
 
     fn update_cache(self: Box<Self>) -> Result<()> {
-        self.rows.into_iter().for_each(|(key, row)| self.counters.saw(key, row));
         Ok(())
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use lockgate_store::{Location, Store};
+    use lockgate_store::{CounterRecord, Location};
 
     use super::*;
-    use crate::{
-        secrets::Keyring,
-        test_run::{commit, name},
-    };
+    use crate::test_run::{commit, name};
 
     #[tokio::test]
     async fn a_total_that_was_read_holds_until_it_changes_or_expires() {
-        let store = Store::open(&Location::Memory).await.unwrap();
-        let keys = Keys::open(&Keyring::random(), &store).await.unwrap();
-        let (counters, key) = (Arc::new(Counters::new(keys.into())), CounterKey([7; 32]));
+        let (store, key) = (Store::open(&Location::Memory).await.unwrap(), CounterKey([7; 32]));
         for (read, evaluated_at_ms, holds) in
             [(5, 999, true), (4, 999, false), (5, 1000, false), (0, 1000, true)]
         {
+            let (chains, mut locks) = (CounterChains::new(&store), CounterLocks::default());
+            chains.lock(&name("acme"), &mut locks, &[(key, CounterUse::Reads)].into()).await;
             let mut assumption = UnchangedTotals {
-                counters: Arc::clone(&counters),
                 tenant: name("acme"),
                 evaluated_at_ms,
                 reads: vec![(key, read)],
                 additions: Vec::new(),
-                rows: Vec::new(),
+                links: vec![locks.link(key, |row| row).unwrap()],
+                is_written: false,
             };
             let mut needs = Vec::new();
             assumption.add_needs(&mut needs);
-            let (held, assumption) = commit(needs, move |tx, _| {
+            let held = commit(needs, move |tx, _| {
                 tx.put_counter(&name("acme"), key, CounterRecord::default().plus(5, Some(1), 0));
                 assumption.reread(tx);
-                (assumption.holds(tx), assumption)
-            })
-            .await;
-            assert_eq!(held, holds, "{read} at {evaluated_at_ms}");
-            Box::new(assumption).update_cache().unwrap();
-            assert_eq!(counters.last_seen.get(&key).unwrap().total_at(0), 5);
+                assumption.holds(tx)
+            });
+            assert_eq!(held.await, holds, "{read} at {evaluated_at_ms}");
+            assert_eq!(chains.expected(&key).total_at(0), 5);
         }
     }
 }

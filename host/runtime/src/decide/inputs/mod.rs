@@ -10,14 +10,14 @@ mod counters;
 mod history;
 mod holdings;
 mod indexes;
-mod keyed_locks;
 mod object_cache;
 mod remembered;
 mod tables;
 
-use std::sync::Arc;
+use std::{future::poll_fn, sync::Arc};
 
 use async_trait::async_trait;
+use futures_util::FutureExt;
 use lockgate_api::Result;
 use lockgate_gate::{Evaluation, Observed};
 use lockgate_store::{Need, RunTx, Store};
@@ -83,8 +83,13 @@ pub struct InputSources {
     pub(super) histories: Arc<Histories>,
 }
 
-/// The inputs of one call.
-pub struct CallInputs<'a>(Vec<Box<dyn Input + 'a>>);
+/// The inputs of one call. The two that every call has are not boxed, so a call that uses neither pays nothing.
+pub struct CallInputs<'a> {
+    listed: Vec<Box<dyn Input + 'a>>,
+    remembered: RememberedInput<'a>,
+    /// They come last, because they stay locked from then until the change is queued.
+    counters: CountersInput<'a>,
+}
 
 /// All that one evaluation relied on.
 pub struct Assumptions(Vec<Box<dyn Assumption>>);
@@ -116,24 +121,27 @@ impl InputSources {
             inputs.push(Box::new(IndexesInput::new(&self.objects, run)));
             inputs.push(Box::new(HoldingsInput::new(&self.keys, run)));
         }
-        inputs.push(Box::new(RememberedInput::new(&self.keys, &self.objects, run)));
         if let Some(view) = &case.history {
             inputs.push(Box::new(HistoryInput::new(&self.histories, run, view)));
         }
         if case.policies.bundles.iter().any(|bundle| !bundle.tables().is_empty()) {
             inputs.push(Box::new(TablesInput));
         }
-        // Counters come last, because they stay locked from here until the commit.
-        inputs.push(Box::new(CountersInput::new(&self.counters, run)));
-        CallInputs(inputs)
+        CallInputs {
+            listed: inputs,
+            remembered: RememberedInput::new(&self.keys, &self.objects, run),
+            counters: CountersInput::new(&self.counters, run),
+        }
     }
 }
 
 impl CallInputs<'_> {
     pub async fn observe(&mut self, observed: &mut Observed) -> Result<()> {
-        for input in &mut self.0 {
+        for input in &mut self.listed {
             input.observe(observed).await?;
         }
+        self.remembered.observe(observed);
+        self.counters.observe().await;
         Ok(())
     }
 
@@ -143,19 +151,39 @@ impl CallInputs<'_> {
         case: &Case,
         evaluation: &Evaluation,
     ) -> Result<Option<Assumptions>> {
-        let mut all = Vec::new();
-        for input in &mut self.0 {
-            match input.assume(case, evaluation).await? {
-                Assumed::Nothing => {}
-                Assumed::Rows(assumption) => all.push(assumption),
-                Assumed::Outdated => return Ok(None),
+        let mut all = Assumptions(Vec::new());
+        for input in &mut self.listed {
+            if !all.add(input.assume(case, evaluation).await?) {
+                return Ok(None);
             }
         }
-        Ok(Some(Assumptions(all)))
+        let is_current = all.add(self.remembered.assume(case, evaluation).await?)
+            && all.add(self.counters.assume(evaluation, case.now_ms).await);
+        Ok(is_current.then_some(all))
+    }
+
+    /// Awaits a change's commit. Its first poll queues the change, and the next call may then have this
+    /// one's counters, so that both can be in one commit.
+    pub fn commit<F: Future + Unpin>(&mut self, mut change: F) -> impl Future<Output = F::Output> {
+        poll_fn(move |context| {
+            let polled = change.poll_unpin(context);
+            self.counters.locks.release();
+            polled
+        })
     }
 }
 
 impl Assumptions {
+    /// False if the evaluation is out of date.
+    fn add(&mut self, assumed: Assumed) -> bool {
+        match assumed {
+            Assumed::Nothing => {}
+            Assumed::Rows(assumption) => self.0.push(assumption),
+            Assumed::Outdated => return false,
+        }
+        true
+    }
+
     pub fn add_needs(&self, needs: &mut Vec<Need>) {
         self.0.iter().for_each(|each| each.add_needs(needs));
     }

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use lockgate_api::{Result, Settings};
 use lockgate_gate::{Evaluation, Name, Observed, RuleInForce};
 
-use super::{Assumed, Input, object_cache::ObjectCache};
+use super::{Assumed, object_cache::ObjectCache};
 use crate::{
     calls::creator_and_invoker,
     decide::case::Case,
@@ -55,7 +54,7 @@ impl<'a> RememberedInput<'a> {
         wanted.dedup_by(|(one, ..), (other, ..)| one == other);
         let keys = wanted.iter().map(|(id, ..)| object_key::<StoredRule>(tenant, id));
         let keys: Vec<_> = keys.chain([object_key::<Settings>(tenant, tenant)]).collect();
-        let seen = Box::pin(self.objects.last_seen(&keys)).await?;
+        let seen = self.objects.last_seen(&keys).await?;
 
         let has_bar = seen.get::<Settings>(tenant).is_none_or(|own| own.bar_self_approval);
         let is_barred = |by: &Name| has_bar && creator_and_invoker(run).any(|own| own == by);
@@ -67,17 +66,17 @@ impl<'a> RememberedInput<'a> {
         });
         Ok((in_force.collect(), seen))
     }
-}
 
-#[async_trait]
-impl Input for RememberedInput<'_> {
-    async fn observe(&mut self, observed: &mut Observed) -> Result<()> {
+    pub fn observe(&self, observed: &mut Observed) {
         observed.remembered.clone_from(&self.rules);
-        Ok(())
     }
 
-    async fn assume(&mut self, case: &Case, evaluation: &Evaluation) -> Result<Assumed> {
-        let (rules, seen) = self.rules_in_force(&case.call.tool, evaluation).await?;
+    pub async fn assume(&mut self, case: &Case, evaluation: &Evaluation) -> Result<Assumed> {
+        let (rules, seen) = if evaluation.asks.is_empty() && evaluation.remembered.is_empty() {
+            Default::default()
+        } else {
+            Box::pin(self.rules_in_force(&case.call.tool, evaluation)).await?
+        };
         if rules != self.rules {
             self.rules = rules;
             return Ok(Assumed::Outdated);

@@ -1,6 +1,7 @@
 //! What is particular to PostgreSQL.
 
 mod backend;
+mod inserts;
 mod listener;
 mod options;
 mod pool;
@@ -11,9 +12,9 @@ use lockgate_gate::{Digest, Name};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Postgres, postgres::PgArguments};
 use tokio::{task::AbortHandle, time::timeout};
 
-use self::{backend::Server, listener::CHANNEL, pool::Pool};
+use self::{backend::Server, inserts::Inserts, listener::CHANNEL, pool::Pool};
 pub use self::{options::parse_url, pool::Lease};
-use super::{LockMode, Param, Row, Statement, WAIT_TIMEOUT, migrate, params, sql};
+use super::{LockMode, Param, Row, Statement, WAIT_TIMEOUT, migrate, params};
 use crate::{Result, StoreError, wakeups::Wakeups};
 
 type Query = sqlx::query::Query<'static, Postgres, PgArguments>;
@@ -21,6 +22,8 @@ type Query = sqlx::query::Query<'static, Postgres, PgArguments>;
 const CONNECTIONS: u32 = 8;
 /// Commits use one connection. The second takes over if the first hangs.
 const COMMIT_CONNECTIONS: u32 = 2;
+/// So many tenants can have priority on counters, or wait for it, at once.
+const PRIORITY_CONNECTIONS: u32 = 4;
 
 /// A notification holds under 8,000 bytes, and a topic up to 64.
 const TOPICS_PER_NOTIFICATION: usize = 120;
@@ -28,6 +31,7 @@ const TOPICS_PER_NOTIFICATION: usize = 120;
 /// Keeps our advisory locks apart from another program's.
 const LOCK_CLASS: i32 = 0x4c47_4154;
 const TABLE_LOCK_CLASS: i32 = LOCK_CLASS + 1;
+const PRIORITY_LOCK_CLASS: i32 = LOCK_CLASS + 2;
 /// Hashes share this many locks, so that a group cannot fill the server's lock table.
 const LOCKS: u16 = 1024;
 
@@ -35,6 +39,7 @@ const LOCKS: u16 = 1024;
 pub struct Pools {
     pub(super) general: Arc<Pool>,
     pub(super) commits: Arc<Pool>,
+    priorities: Arc<Pool>,
     listener: AbortHandle,
 }
 
@@ -53,6 +58,7 @@ impl Pools {
         let server = Arc::new(Server::new(options));
         Ok(Self {
             general: Pool::new(CONNECTIONS, Arc::clone(&server)),
+            priorities: Pool::new(PRIORITY_CONNECTIONS, Arc::clone(&server)),
             commits: Pool::new(COMMIT_CONNECTIONS, server),
             listener: listening.abort_handle(),
         })
@@ -60,7 +66,7 @@ impl Pools {
 
     pub async fn close(&self) {
         self.listener.abort();
-        tokio::join!(self.commits.close(), self.general.close());
+        tokio::join!(self.commits.close(), self.general.close(), self.priorities.close());
     }
 }
 
@@ -68,21 +74,51 @@ fn no_answer() -> StoreError {
     StoreError::Failed("PostgreSQL does not answer".into())
 }
 
+/// Goes in one statement with the inserts that are still to be sent.
 pub async fn announce(lease: &mut Lease, topics: &[&str]) -> Result<()> {
-    for topics in topics.chunks(TOPICS_PER_NOTIFICATION) {
-        fetch(lease, sql("SELECT pg_notify(?, ?)", params![CHANNEL, topics.join(" ")])).await?;
+    if topics.is_empty() {
+        return Ok(());
     }
-    Ok(())
+    let notes = topics.chunks(TOPICS_PER_NOTIFICATION).map(|some| params![CHANNEL, some.join(" ")]);
+    let mut inserts = std::mem::take(&mut lease.inserts);
+    let notify = "SELECT pg_notify(column1, column2) FROM ({rows}) AS notes";
+    let notify = inserts.bind_rows(notify, notes.collect())?;
+    let (query, bytes) = inserts.ending_with(&notify);
+    lease.execute(query, bytes).await.map(drop)
 }
 
-/// Takes the locks in ascending order, so that no two transactions deadlock.
-pub async fn lock_hashes(lease: &mut Lease, hashes: &[[u8; 32]]) -> Result<()> {
-    let locks: BTreeSet<_> = hashes
-        .iter()
-        .map(|hash| i32::from(u16::from_be_bytes([hash[0], hash[1]]) % LOCKS))
-        .collect();
-    let lock = sqlx::query("SELECT pg_advisory_xact_lock($1, lock) FROM unnest($2) AS lock");
-    lease.execute(lock.bind(LOCK_CLASS).bind(Vec::from_iter(locks)), 0).await.map(drop)
+/// Takes the locks in ascending order, so that no two transactions deadlock. Returns the hashes whose
+/// priority lock is not free, which it finds by taking that lock and letting it go at once.
+pub async fn lock_hashes(lease: &mut Lease, mut hashes: Vec<[u8; 32]>) -> Result<Vec<[u8; 32]>> {
+    const LOCK: &str = "SELECT CASE WHEN pg_try_advisory_lock_shared($3, priority) \
+        THEN NOT pg_advisory_unlock_shared($3, priority) ELSE true END, \
+        pg_advisory_xact_lock($1, lock) FROM unnest($2, $4) AS given (lock, priority)";
+    let lock_of = |hash: &[u8; 32]| i32::from(u16::from_be_bytes([hash[0], hash[1]]) % LOCKS);
+    hashes.sort_by_key(lock_of);
+    let (locks, priorities): (Vec<_>, Vec<_>) =
+        hashes.iter().map(|hash| (lock_of(hash), own_lock(hash))).unzip();
+    let lock =
+        sqlx::query(LOCK).bind(LOCK_CLASS).bind(locks).bind(PRIORITY_LOCK_CLASS).bind(priorities);
+    let mut wanted = Vec::new();
+    for (hash, mut row) in hashes.into_iter().zip(lease.fetch(lock, 0).await?) {
+        wanted.extend(row.next::<bool>()?.then_some(hash));
+    }
+    Ok(wanted)
+}
+
+/// A holder that freezes loses its connection, and so its locks, well before a waiter gives up.
+pub async fn lock_priority(pools: &Pools, hashes: &[[u8; 32]]) -> Result<Lease> {
+    const LIMIT_FREEZING: &str = "SET LOCAL idle_in_transaction_session_timeout = '3s'";
+    let mut lease = pools.priorities.begin_later().await?;
+    let locks = hashes.iter().map(own_lock).collect();
+    let lock = lock_script(PRIORITY_LOCK_CLASS, &locks, LockMode::Exclusive);
+    lease.script(&format!("{LIMIT_FREEZING}; {lock}")).await?;
+    Ok(lease)
+}
+
+/// A lock that hardly any other hash shares.
+fn own_lock(&[a, b, c, d, ..]: &[u8; 32]) -> i32 {
+    i32::from_be_bytes([a, b, c, d])
 }
 
 /// A shared lock on a row could keep a writer waiting for ever, and these locks are granted in turn.
@@ -92,42 +128,28 @@ pub async fn lock_tables(
     mode: LockMode,
 ) -> Result<()> {
     let lock_of = |(tenant, table): &(&Name, &Name)| {
-        let [a, b, c, d, ..] = *Digest::of(format!("{tenant}/{table}")).as_bytes();
-        i32::from_be_bytes([a, b, c, d])
+        own_lock(Digest::of(format!("{tenant}/{table}")).as_bytes())
     };
-    let locks: BTreeSet<_> = tables.iter().map(lock_of).collect();
-    let lock = sqlx::query(match mode {
-        LockMode::Shared => "SELECT pg_advisory_xact_lock_shared($1, lock) FROM unnest($2) AS lock",
-        LockMode::Exclusive => "SELECT pg_advisory_xact_lock($1, lock) FROM unnest($2) AS lock",
-    });
-    lease.execute(lock.bind(TABLE_LOCK_CLASS).bind(Vec::from_iter(locks)), 0).await.map(drop)
+    lease.script(&lock_script(TABLE_LOCK_CLASS, &tables.iter().map(lock_of).collect(), mode)).await
 }
 
-/// Sends one array for each column, so that any count of rows is the same prepared statement.
+/// Takes the locks in ascending order. Only numbers enter the text.
+fn lock_script(class: i32, locks: &BTreeSet<i32>, mode: LockMode) -> String {
+    let function = match mode {
+        LockMode::Shared => "pg_advisory_xact_lock_shared",
+        LockMode::Exclusive => "pg_advisory_xact_lock",
+    };
+    locks.iter().map(|lock| format!("SELECT {function}({class}, '{lock}'::int);")).collect()
+}
+
 pub async fn with_rows<const N: usize>(
     lease: &mut Lease,
     template: &str,
     rows: Vec<[Param; N]>,
 ) -> Result<Vec<Row>> {
-    let list = |prefix| (1..=N).map(|n| format!("{prefix}{n}")).collect::<Vec<_>>().join(", ");
-    let table = format!("SELECT * FROM unnest({}) AS given ({})", list("$"), list("column"));
-    let bytes = rows.iter().map(|row| bytes_in(row)).sum();
-    let mut columns = [const { (Vec::new(), Vec::new(), Vec::new()) }; N];
-    for row in rows {
-        for (param, (ints, texts, blobs)) in row.into_iter().zip(&mut columns) {
-            match param {
-                Param::Int(value) => ints.push(value),
-                Param::Text(value) => texts.push(value),
-                Param::Bytes(value) => blobs.push(value),
-            }
-        }
-    }
-    let query = sqlx::query(AssertSqlSafe(template.replace("{rows}", &table)));
-    let query = columns.into_iter().fold(query, |query, column| match column {
-        (ints, ..) if !ints.is_empty() => query.bind(ints),
-        (_, texts, _) if !texts.is_empty() => query.bind(texts),
-        (.., blobs) => query.bind(blobs),
-    });
+    let mut alone = Inserts::default();
+    let text = alone.bind_rows(template, rows)?;
+    let (query, bytes) = alone.ending_with(&text);
     lease.fetch(query, bytes).await
 }
 

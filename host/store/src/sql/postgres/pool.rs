@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use sqlx::{Connection, Executor, PgConnection};
+use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
     time::timeout,
@@ -14,11 +14,12 @@ use tokio::{
 use super::{
     Query,
     backend::{Backend, Server},
+    inserts::Inserts,
     no_answer,
 };
 use crate::{
     Result, StoreError,
-    sql::{Row, WAIT_TIMEOUT},
+    sql::{Boxed, Row, WAIT_TIMEOUT},
 };
 
 pub struct Pool {
@@ -33,6 +34,10 @@ pub struct Lease {
     /// Absent once the connection is lost.
     held: Option<(Box<Session>, OwnedSemaphorePermit)>,
     pool: Arc<Pool>,
+    /// They are sent before the next statement, or the commit.
+    pub(in crate::sql) inserts: Inserts,
+    /// Whether `BEGIN` has still to be sent.
+    must_begin: bool,
 }
 
 struct Session {
@@ -49,25 +54,36 @@ impl Pool {
         Arc::new(Self { server, idle: Mutex::default(), permits, size })
     }
 
-    pub async fn lease(self: &Arc<Self>) -> Result<Lease> {
-        let permit = timeout(WAIT_TIMEOUT, Arc::clone(&self.permits).acquire_owned())
-            .await
-            .map_err(|_| StoreError::Failed("no connection came free in time".into()))?
-            .map_err(|_| StoreError::Failed("it is closed".into()))?;
-        let session = match self.take_idle() {
-            Some(session) => session,
-            None => {
-                let (connection, backend) = Box::pin(self.server.connect()).await?;
-                Session { connection, backend, in_transaction: false, is_interrupted: false }
-            }
-        };
-        Ok(Lease { held: Some((Box::new(session), permit)), pool: Arc::clone(self) })
+    #[inline(never)]
+    pub fn lease(self: &Arc<Self>) -> Boxed<'_, Lease> {
+        Box::pin(async move {
+            let permit = timeout(WAIT_TIMEOUT, Arc::clone(&self.permits).acquire_owned())
+                .await
+                .map_err(|_| StoreError::Failed("no connection came free in time".into()))?
+                .map_err(|_| StoreError::Failed("it is closed".into()))?;
+            let session = match self.take_idle() {
+                Some(session) => session,
+                None => {
+                    let (connection, backend) = self.server.connect().await?;
+                    Session { connection, backend, in_transaction: false, is_interrupted: false }
+                }
+            };
+            Ok(Lease::new((Box::new(session), permit), Arc::clone(self)))
+        })
     }
 
     pub async fn begin(self: &Arc<Self>) -> Result<Lease> {
+        let mut lease = self.begin_later().await?;
+        lease.catch_up().await.map(|()| lease)
+    }
+
+    /// The transaction begins with its first statement. If that is a [script](Lease::script), the two
+    /// take one round trip.
+    pub async fn begin_later(self: &Arc<Self>) -> Result<Lease> {
         let mut lease = self.lease().await?;
         lease.session()?.in_transaction = true;
-        lease.command("BEGIN").await.map(|()| lease)
+        lease.must_begin = true;
+        Ok(lease)
     }
 
     /// Waits a while for each lease to end.
@@ -95,18 +111,50 @@ impl Pool {
 }
 
 impl Lease {
+    fn new(held: (Box<Session>, OwnedSemaphorePermit), pool: Arc<Pool>) -> Self {
+        Self { held: Some(held), pool, inserts: Inserts::default(), must_begin: false }
+    }
+
     /// `bytes` is about the size of the query's parameters.
-    pub async fn fetch(&mut self, query: Query, bytes: usize) -> Result<Vec<Row>> {
-        let rows = self.run(bytes, |connection| connection.fetch_all(query)).await?;
-        Ok(rows.into_iter().map(Row::from).collect())
+    #[inline(never)]
+    pub fn fetch(&mut self, query: Query, bytes: usize) -> Boxed<'_, Vec<Row>> {
+        Box::pin(async move {
+            self.catch_up().await?;
+            let rows = self.run(bytes, |connection| connection.fetch_all(query)).await?;
+            Ok(rows.into_iter().map(Row::from).collect())
+        })
     }
 
     pub async fn execute(&mut self, query: Query, bytes: usize) -> Result<u64> {
+        self.catch_up().await?;
         Ok(self.run(bytes, |connection| connection.execute(query)).await?.rows_affected())
     }
 
+    /// Runs statements that have no parameters, in one round trip.
+    pub async fn script(&mut self, text: &str) -> Result<()> {
+        if !self.inserts.is_empty() {
+            self.catch_up().await?;
+        }
+        let begin = if std::mem::take(&mut self.must_begin) { "BEGIN; " } else { "" };
+        let script = sqlx::raw_sql(AssertSqlSafe(format!("{begin}{text}")));
+        self.run(0, |connection| connection.execute(script)).await.map(drop)
+    }
+
     pub async fn commit(mut self) -> Result<()> {
+        self.catch_up().await?;
         self.end_transaction("COMMIT").await
+    }
+
+    /// Sends what has been put off.
+    async fn catch_up(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.must_begin) {
+            self.command("BEGIN").await?;
+        }
+        if self.inserts.is_empty() {
+            return Ok(());
+        }
+        let (query, bytes) = std::mem::take(&mut self.inserts).ending_with("SELECT");
+        self.run(bytes, |connection| connection.execute(query)).await.map(drop)
     }
 
     async fn end_transaction(&mut self, command: &'static str) -> Result<()> {
@@ -189,7 +237,7 @@ impl Drop for Lease {
         let (pool, held) = (Arc::clone(&self.pool), (session, permit));
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             // The lease is made inside the task, since a runtime that is stopping drops it unrun.
-            runtime.spawn(async move { Lease { held: Some(held), pool }.reset().await });
+            runtime.spawn(async move { Lease::new(held, pool).reset().await });
         }
     }
 }
