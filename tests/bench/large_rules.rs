@@ -11,6 +11,7 @@ use crate::{
     cost,
     rules::write_bundle,
     servers::Server,
+    stats::median,
 };
 
 const TOOLS: usize = 100;
@@ -88,7 +89,7 @@ const SHAPES: [Shape; 9] = [
 ];
 
 pub async fn measure(args: &Args, scratch: &Path, targets: &mut Targets) -> Result<()> {
-    let length = Duration::from_secs(args.seconds) / 10;
+    let length = Duration::from_secs(args.seconds) / 2;
     for (number, shape) in SHAPES.iter().enumerate() {
         let sizes = if shape.around_list.is_some() { [50, 50_000] } else { [100, 10_000] };
         let mut sides = Vec::new();
@@ -103,12 +104,12 @@ pub async fn measure(args: &Args, scratch: &Path, targets: &mut Targets) -> Resu
             }
             rounds.push(costs);
         }
-        let [small, large] = [0, 1].map(|side| cost::median(rounds.iter().map(|own| own[side])));
+        let [small, large] = [0, 1].map(|side| median(rounds.iter().map(|own| own[side])));
         let what = format!(
             "{} {} over {} ({large:.0} and {small:.0} µs of CPU)",
             sizes[1], shape.name, sizes[0]
         );
-        targets.at_most(&what, cost::median(rounds.iter().map(|own| own[1] / own[0])), 1.5);
+        targets.at_most(&what, median(rounds.iter().map(|own| own[1] / own[0])), 1.5);
     }
     Ok(())
 }
