@@ -197,6 +197,8 @@ fn read(dir: &Dir, path: &Path, offset: u64, length: u64) -> io::Result<Vec<u8>>
 
 fn listing(dir: &Dir, path: &Path) -> io::Result<Opened> {
     let mut entries = dir.read_dir(path)?.collect::<io::Result<Vec<_>>>()?;
+    // Python remembers each listing, so the last build's output would change the next one's.
+    entries.retain(|entry| !entry.file_name().as_encoded_bytes().ends_with(b".wasm"));
     entries.sort_by_key(|entry| std::cmp::Reverse(entry.file_name()));
     let described = entries.iter().map(|entry| {
         let name = Val::String(entry.file_name().to_string_lossy().into());
