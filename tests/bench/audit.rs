@@ -13,7 +13,8 @@ use crate::{
     Args, RUNS, Targets,
     airline::Airline,
     load,
-    servers::{self, Database, Server},
+    servers::{Database, Server},
+    usage,
 };
 
 /// Each has two events.
@@ -75,7 +76,7 @@ pub async fn measure(
         let (mut child, mut peak) =
             (lockgate.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?, 0.0);
         while child.try_wait()?.is_none() {
-            peak = servers::peak_megabytes(&child).unwrap_or(peak);
+            peak = usage::peak_megabytes(child.id()).unwrap_or(peak);
             std::thread::sleep(Duration::from_millis(20));
         }
         let (seconds, output) = (start.elapsed().as_secs_f64(), child.wait_with_output()?);

@@ -16,6 +16,7 @@ use crate::{
     airline::Airline,
     load::Connection,
     servers::{ADMIN_TOKEN, Server, post},
+    stats::median,
 };
 
 const TURNS_IN_A_ROUND: usize = 1_000;
@@ -73,7 +74,7 @@ pub async fn measure(
     for round in 0..usize::from(args.rounds) {
         let [direct, decision, over_mcp, plainly] = times.each_ref().map(|times| {
             let own = times.iter().skip(round * TURNS_IN_A_ROUND).take(TURNS_IN_A_ROUND);
-            median(own.map(|time| time.as_secs_f64() * 1e6).collect())
+            median(own.map(|time| time.as_secs_f64() * 1e6))
         });
         println!(
             "median µs: direct {direct:.0}, a decision {decision:.0}, brokered over MCP {over_mcp:.0}, by the plain route {plainly:.0}"
@@ -84,11 +85,6 @@ pub async fn measure(
     targets.at_most("decisions that the MCP endpoint adds to a call", median(by_mcp), 2.0);
     targets.at_most("decisions that the plain route adds", median(by_the_plain_route), 2.0);
     Ok(())
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }
 
 /// An MCP server whose tools do nothing, on a thread of its own.

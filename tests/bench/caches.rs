@@ -4,21 +4,23 @@ use std::{fs, path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use lockgate_api::RunCreated;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, json, value::to_raw_value};
 
 use crate::{
     Args, Targets,
     airline::{Airline, Call},
+    cost,
     load::{self, Connection},
     servers::{ADMIN_TOKEN, Protocol, Server, post},
-    take_turns,
+    stats::median,
+    turns::take_turns,
 };
 
 const RUNS_OF_TENANTS: usize = 200;
 const RUNS_OF_TOOL_SETS: usize = 96;
 const TOOLS_IN_A_SET: usize = 2_000;
-/// How many of a set's tools are called, besides the airline's.
-const OTHER_TOOLS_CALLED: usize = 100;
+/// Calls go to runs at random, so after this many for each tool of each set, nearly all have had one.
+const WARMING_CALLS: usize = 4;
 const CONNECTIONS: usize = 64;
 
 /// Each tenant pushes the example's module, with settings of its own.
@@ -107,29 +109,29 @@ pub async fn tool_sets(
             runs.extend(create_runs(&server, "default", &tools, RUNS_OF_TOOL_SETS / count).await?);
         }
         server.protocol = Arc::new(Protocol::App(runs));
+        while server.calls < (WARMING_CALLS * count * calls.calls.len()) as u64 {
+            load::drive(&mut server, &calls, CONNECTIONS, Duration::from_secs(1)).await?;
+        }
+        cost::warm(&mut server, &calls).await?;
         servers.push(server);
     }
     let mut ratios = Vec::new();
     for _ in 0..args.rounds {
         let mut costs = Vec::new();
         for server in &mut servers {
-            let (ticks, earlier) = (server.cpu_ticks()?, server.calls);
-            load::drive(server, &calls, CONNECTIONS, Duration::from_secs(args.seconds)).await?;
-            // Linux counts a process's time in hundredths of a second.
-            let cost = (server.cpu_ticks()? - ticks) as f64 * 1e4 / (server.calls - earlier) as f64;
+            let cost = cost::per_call(server, &calls, Duration::from_secs(args.seconds)).await?;
             println!("{}: {cost:.0} µs of CPU a call", server.name);
             costs.push(cost);
         }
         ratios.push(costs[0] / costs[1]);
     }
-    ratios.sort_by(f64::total_cmp);
     println!("12 sets: a peak of {:.0} MB\n", servers[0].peak_megabytes()?);
     let what = "a call's CPU with 12 sets of 2,000 tools, over that with 4";
-    targets.at_most(what, ratios[ratios.len() / 2], 1.5);
+    targets.at_most(what, median(ratios), 1.5);
     Ok(())
 }
 
-/// The airline's calls, and some to `tools` that their schemas deny for a missing argument.
+/// The airline's calls, and one to each of `tools` whose schema can be made to deny it.
 fn with_calls_to(tools: &[Value], airline: &Airline) -> Result<Airline> {
     let copy = |call: &Call| Call {
         tool: call.tool.clone(),
@@ -137,15 +139,25 @@ fn with_calls_to(tools: &[Value], airline: &Airline) -> Result<Airline> {
         verdict: call.verdict.clone(),
     };
     let mut calls: Vec<_> = airline.calls.iter().map(copy).collect();
-    let demanding = tools.iter().filter(|tool| tool["inputSchema"]["required"][0].is_string());
-    for tool in demanding.take(OTHER_TOOLS_CALLED) {
+    for tool in tools {
+        let Some(arguments) = refused_by(&tool["inputSchema"]) else { continue };
         calls.push(Call {
             tool: tool["name"].as_str().context("a tool has no name")?.into(),
-            arguments: RawValue::from_string("{}".into())?,
+            arguments: to_raw_value(&arguments)?,
             verdict: "deny".into(),
         });
     }
     Ok(Airline { tools: airline.tools.clone(), calls: calls.into() })
+}
+
+/// Arguments that lack a required one, or have one of the wrong type.
+fn refused_by(schema: &Value) -> Option<Value> {
+    if schema["required"][0].is_string() {
+        return Some(json!({}));
+    }
+    let mut properties = schema["properties"].as_object()?.iter();
+    let (name, _) = properties.find(|(_, property)| property["type"].is_string())?;
+    Some(json!({name: null}))
 }
 
 /// Each run's id and token.

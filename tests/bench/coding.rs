@@ -10,6 +10,7 @@ use crate::{
     airline::{Airline, Call},
     cost,
     servers::Server,
+    stats::median,
 };
 
 const BUNDLE: &str = "builtin:coding";
@@ -41,25 +42,21 @@ pub async fn measure(
         }
     }
     for Build { coding, rounds, .. } in &builds {
-        let base = cost::median(rounds.iter().map(|(base, _)| *base));
-        let own = cost::median(rounds.iter().map(|(_, own)| *own));
+        let base = median(rounds.iter().map(|(base, _)| *base));
+        let own = median(rounds.iter().map(|(_, own)| *own));
         println!(
             "{}: {own:.0} µs of CPU for a coding call, {base:.0} for an airline one",
             coding.name
         );
     }
     let added = builds[0].rounds.iter().map(|(base, own)| (own - base) / base);
-    targets.at_most(
-        "what a coding call adds, in airline decisions",
-        cost::median(added),
-        ADDED_MAX,
-    );
+    targets.at_most("what a coding call adds, in airline decisions", median(added), ADDED_MAX);
     if let [this, earlier] = &builds[..] {
         let rounds = || this.rounds.iter().zip(&earlier.rounds);
-        let whole = cost::median(rounds().map(|(this, earlier)| this.1 / earlier.1));
+        let whole = median(rounds().map(|(this, earlier)| this.1 / earlier.1));
         let added = rounds().map(|(this, earlier)| (this.1 - this.0) / (earlier.1 - earlier.0));
         targets.at_most("a whole coding call over the earlier build's", whole, 0.2);
-        targets.at_most("what it adds over what that build's adds", cost::median(added), 0.2);
+        targets.at_most("what it adds over what that build's adds", median(added), 0.2);
     }
     Ok(())
 }

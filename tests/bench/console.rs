@@ -12,6 +12,7 @@ use crate::{
     airline::Airline,
     load::{self, Connection},
     servers::{ADMIN_TOKEN, Database, Server, post},
+    stats::median,
 };
 
 const TURNS: usize = 51;
@@ -59,8 +60,7 @@ pub async fn measure(
                 connection.exchange(&get(path)).await?;
                 times.push(sent.elapsed());
             }
-            times.sort();
-            let median = times[TURNS / 2];
+            let median = median(times);
             targets.at_most(
                 &format!("{what}, {median:.1?}, in decisions"),
                 median.div_duration_f64(decision),

@@ -4,18 +4,18 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::{airline::Airline, load, servers::Server};
+use crate::{airline::Airline, load, servers::Server, usage::cpu_seconds};
 
 const CONNECTIONS: usize = 64;
-/// Linux counts a process's time in hundredths of a second.
-const MICROSECONDS_IN_A_TICK: f64 = 1e4;
+/// A server that uses no CPU for this long has finished what it put off.
+const QUIET_TIME: Duration = Duration::from_millis(500);
 
-/// In microseconds, over a load of this length.
+/// In microseconds, over a load of this length and the work that it leaves behind.
 pub async fn per_call(server: &mut Server, calls: &Airline, length: Duration) -> Result<f64> {
-    let (ticks, earlier) = (server.cpu_ticks()?, server.calls);
+    let (before, earlier) = (cpu_seconds(server.pid())?, server.calls);
     load::drive(server, calls, CONNECTIONS, length).await?;
-    let spent = (server.cpu_ticks()? - ticks) as f64 * MICROSECONDS_IN_A_TICK;
-    Ok(spent / (server.calls - earlier) as f64)
+    let spent = cpu_seconds_once_quiet(server).await? - before;
+    Ok(spent * 1e6 / (server.calls - earlier) as f64)
 }
 
 /// Makes enough calls to earn the policy its snapshot, and waits while that is compiled.
@@ -23,17 +23,15 @@ pub async fn warm(server: &mut Server, calls: &Airline) -> Result<()> {
     while server.calls < CONNECTIONS as u64 {
         load::drive(server, calls, 2, Duration::from_millis(100)).await?;
     }
-    loop {
-        let ticks = server.cpu_ticks()?;
-        tokio::time::sleep(Duration::from_millis(300)).await;
-        if server.cpu_ticks()? == ticks {
-            return Ok(());
-        }
-    }
+    cpu_seconds_once_quiet(server).await.map(drop)
 }
 
-pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
-    let mut values: Vec<_> = values.into_iter().collect();
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
+async fn cpu_seconds_once_quiet(server: &Server) -> Result<f64> {
+    loop {
+        let seconds = cpu_seconds(server.pid())?;
+        tokio::time::sleep(QUIET_TIME).await;
+        if cpu_seconds(server.pid())? <= seconds {
+            return Ok(seconds);
+        }
+    }
 }

@@ -12,6 +12,7 @@ use crate::{
     Args,
     load::Connection,
     servers::{ADMIN_TOKEN, Server, post},
+    stats::median,
 };
 
 const TURNS: usize = 201;
@@ -29,8 +30,7 @@ pub async fn time(args: &Args, server: &Server) -> Result<Duration> {
         times.push(start.elapsed());
     }
     let first = times[0];
-    times.sort();
-    let median = times[TURNS / 2];
+    let median = median(times);
     println!(
         "\na run with the GitHub tools: {} µs, and {} the first time",
         median.as_micros(),

@@ -6,12 +6,9 @@ use std::{
     process::Command,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use crate::{Args, Targets};
-
-/// The unit of the times in `/proc`.
-const TICKS_PER_SECOND: f64 = 100.0;
+use crate::{Args, Targets, stats::median, usage::cpu_seconds_of_children};
 
 struct Project {
     dir: PathBuf,
@@ -36,9 +33,8 @@ pub fn measure(args: &Args, scratch: &Path, targets: &mut Targets) -> Result<()>
         let cold = project.edit_and_test(name, before, &empty)?;
         ratios.push(project.edit_and_test("a later build", &args.lockgate, &warm)? / cold);
     }
-    ratios.sort_by(f64::total_cmp);
     let what = format!("from a Python edit to its test's result, over the same with {name}");
-    targets.at_most(&what, ratios[ratios.len() / 2], 0.25);
+    targets.at_most(&what, median(ratios), 0.25);
     Ok(())
 }
 
@@ -81,12 +77,4 @@ impl Project {
         println!("{name:<22}{build:>8.1}{test:>8.1}");
         Ok(build + test)
     }
-}
-
-/// It counts each process that has been waited for, and those that it waited for in turn.
-fn cpu_seconds_of_children() -> Result<f64> {
-    let stat = fs::read_to_string("/proc/self/stat")?;
-    let (_, fields) = stat.rsplit_once(") ").context("no name in the process's stat")?;
-    let ticks = fields.split(' ').skip(13).take(2).map(str::parse::<f64>);
-    Ok(ticks.sum::<Result<f64, _>>()? / TICKS_PER_SECOND)
 }

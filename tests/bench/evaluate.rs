@@ -18,6 +18,7 @@ use lockgate_gate::{
 use crate::{
     Args, Targets,
     airline::{self, Airline},
+    stats::median,
 };
 
 /// From the rule that OPA reaches first to the one that it reaches last.
@@ -96,10 +97,9 @@ pub fn compare(
         let cedar = example("-cedar").join("policy.cedar");
         row("cedar-policy, native", &|call| time_native(args, "cedar", &cedar, call))?;
     }
-    for (name, _, target, mut ratios) in languages {
-        ratios.sort_by(f64::total_cmp);
+    for (name, _, target, ratios) in languages {
         let what = format!("{name} in a fresh instance over `opa bench`");
-        targets.at_most(&what, ratios[ratios.len() / 2], target);
+        targets.at_most(&what, median(ratios), target);
     }
     Ok(())
 }

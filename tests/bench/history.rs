@@ -14,6 +14,7 @@ use crate::{
     load::Connection,
     rules::write_bundle,
     servers::{ADMIN_TOKEN, Server, post},
+    stats::median,
 };
 
 const RULES: &str = "default: allow
@@ -47,7 +48,7 @@ pub async fn measure(args: &Args, scratch: &Path, targets: &mut Targets) -> Resu
     }
     let mut worst = 0.0_f64;
     for kind in ["trusted", "untrusted", "nowhere"] {
-        let (short, long) = (median(&in_short, kind), median(&in_long, kind));
+        let (short, long) = (median_of_kind(&in_short, kind), median_of_kind(&in_long, kind));
         println!("a value whose origin is {kind}: {short:.0?} at 100 calls, {long:.0?} at 10,000");
         worst = worst.max(long.div_duration_f64(short));
     }
@@ -117,9 +118,6 @@ fn prose(seed: usize, words: usize) -> String {
     (0..words).map(word).collect::<Vec<_>>().join(" ")
 }
 
-fn median(times: &[(&str, Duration)], kind: &str) -> Duration {
-    let mut own: Vec<_> =
-        times.iter().filter(|(of, _)| *of == kind).map(|(_, time)| *time).collect();
-    own.sort();
-    own[own.len() / 2]
+fn median_of_kind(times: &[(&str, Duration)], kind: &str) -> Duration {
+    median(times.iter().filter(|(of, _)| *of == kind).map(|(_, time)| *time))
 }

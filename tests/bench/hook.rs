@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use crate::{Args, Targets, airline::Airline};
+use crate::{Args, Targets, airline::Airline, stats::median};
 
 const TURNS: usize = 41;
 const BOUND: f64 = 0.25;
@@ -151,9 +151,4 @@ fn time_an_allow(command: &mut Command, input: &Path) -> Result<f64> {
     let time = start.elapsed();
     ensure!(String::from_utf8_lossy(&output.stdout).contains("\"allow\""), "{output:?}");
     Ok(time.as_secs_f64() * 1e3)
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use lockgate_client::private_server::SUBCOMMAND;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sqlx::{Connection as _, Executor, PgConnection};
@@ -23,6 +23,8 @@ use crate::{
     airline::Airline,
     load::{self, Connection},
     servers::{ADMIN_TOKEN, Database, Protocol, Server, post},
+    stats::median,
+    usage::{bytes_written, cpu_seconds},
 };
 
 /// The chores that write run every minute at the slowest. Past that, only a search for what a crash
@@ -36,8 +38,6 @@ const WAKING_TIMEOUT: Duration = Duration::from_secs(30);
 /// Each has a long poll on a card, and a stream of its events.
 const WAITING_RUNS: usize = 2_048;
 const IDLE_RUNS: usize = 10;
-/// The unit of `/proc/PID/stat`, on every Linux.
-const TICKS_IN_A_SECOND: f64 = 100.0;
 
 struct PrivateServer(Child);
 
@@ -52,7 +52,8 @@ pub async fn measure_writes(
         load::drive(server, airline, 4, Duration::from_secs(1)).await?;
     }
     let mut private = PrivateServer::start(args, &scratch.join("private"))?;
-    sleep(SETTLING_TIME).await;
+    // Once after each start, SQLite's log is emptied, since it could hold what was erased.
+    sleep(WRITES_WINDOW + SETTLING_TIME).await;
     let mut postgres = connect(args, IDLE_RUNS).await?;
     // Otherwise autovacuum would tidy up after the calls in the middle of a round.
     postgres.execute("VACUUM ANALYZE").await?;
@@ -142,10 +143,7 @@ async fn median_rates<const N: usize>(
         }
     }
     println!("per second, in each round: {rounds:.4?}");
-    Ok(rounds.map(|mut rates| {
-        rates.sort_by(f64::total_cmp);
-        rates[rates.len() / 2]
-    }))
+    Ok(rounds.map(median))
 }
 
 fn runs_of(server: &Server) -> Result<&[(String, String)]> {
@@ -204,20 +202,6 @@ async fn read_until(stream: &mut TcpStream, expected: &str) -> Result<()> {
         );
     }
     Ok(())
-}
-
-/// What the process has sent to a disk, in whole pages.
-pub fn bytes_written(pid: u32) -> Result<f64> {
-    let counts = fs::read_to_string(format!("/proc/{pid}/io"))?;
-    let bytes = counts.lines().find_map(|line| line.strip_prefix("write_bytes: "));
-    Ok(bytes.context("the kernel does not count a process's writes")?.parse()?)
-}
-
-fn cpu_seconds(pid: u32) -> Result<f64> {
-    let status = fs::read_to_string(format!("/proc/{pid}/stat"))?;
-    let (_, after_name) = status.rsplit_once(") ").context("no name in the process's status")?;
-    let user_and_system = after_name.split(' ').skip(11).take(2).map(str::parse::<f64>);
-    Ok(user_and_system.sum::<Result<f64, _>>()? / TICKS_IN_A_SECOND)
 }
 
 impl PrivateServer {

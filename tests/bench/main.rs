@@ -1,4 +1,4 @@
-//! Lockgate and OPA side by side on the airline calls. `tests/bench/run` builds and starts it.
+//! The benchmark's flags, and the part that each one runs. `tests/bench/run` builds and starts it.
 
 mod airline;
 mod audit;
@@ -10,6 +10,7 @@ mod cost;
 mod counters;
 mod creating;
 mod delay;
+mod disk;
 mod edit;
 mod evaluate;
 mod history;
@@ -18,33 +19,27 @@ mod idle;
 mod large_rules;
 mod load;
 mod members;
+mod opa;
 mod permissions;
 mod results;
 mod rollout;
 mod rules;
+mod scale;
 mod servers;
+mod stats;
 mod tables;
+mod turns;
+mod usage;
 
-use std::{
-    fs::File,
-    io::Write,
-    path::{Path, PathBuf},
-    process::ExitCode,
-    time::{Duration, Instant},
-};
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use clap::Parser;
 use tempfile::TempDir;
 
-use crate::{
-    airline::Airline,
-    load::Measured,
-    servers::{Database, Server},
-};
+use crate::{airline::Airline, disk::sync_time, servers::Database};
 
 const RUNS: usize = 1_000;
-const DECISIONS_IN_A_RUN: u64 = 100;
 
 #[derive(Clone, Parser)]
 pub struct Args {
@@ -212,133 +207,10 @@ async fn main() -> Result<ExitCode> {
         }
         None if args.results => results::measure(&args, scratch.path(), &mut targets).await?,
         None if args.audit => audit::measure(&args, &airline, scratch.path(), &mut targets).await?,
-        None => against_opa(&args, &airline, scratch.path(), &mut targets).await?,
-        Some(database) => at_scale(&args, &airline, scratch.path(), database, &mut targets).await?,
+        None => opa::compare(&args, &airline, scratch.path(), &mut targets).await?,
+        Some(database) => {
+            scale::measure(&args, &airline, scratch.path(), database, &mut targets).await?
+        }
     }
     Ok(if targets.missed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-async fn against_opa(
-    args: &Args,
-    airline: &Airline,
-    scratch: &Path,
-    targets: &mut Targets,
-) -> Result<()> {
-    if !args.only_load {
-        hook::measure(args, airline, scratch, targets)?;
-        evaluate::compare(args, airline, scratch, targets)?;
-    }
-    if args.no_load {
-        return Ok(());
-    }
-
-    let mut servers = [
-        Server::lockgate("Lockgate, SQLite", args, airline, scratch, Database::Sqlite, RUNS)
-            .await?,
-        Server::opa("OPA, decision log", args, Some(&scratch.join("opa.log"))).await?,
-        Server::lockgate("Lockgate, PostgreSQL", args, airline, scratch, Database::Postgres, RUNS)
-            .await?,
-        Server::opa("OPA, no log", args, None).await?,
-    ];
-    let written_before = servers[0].bytes_written()?;
-    let busy = take_turns(&mut servers, args, airline, 64).await?;
-    // OPA had the last turn, so by now the indexing and the log have caught up.
-    let written_each = (servers[0].bytes_written()? - written_before) / servers[0].calls as f64;
-    let alone = take_turns(&mut servers, args, airline, 1).await?;
-    let creating = creating::time(args, &servers[0]).await?;
-    println!();
-    let (ours, logging, silent) = (busy[0], busy[1], busy[3]);
-    targets.at_least(
-        "SQLite's rate at 64 connections over OPA's with its log",
-        ours.rate / logging.rate,
-        2.0,
-    );
-    targets.at_least("over OPA's with no log", ours.rate / silent.rate, 1.0);
-    targets.at_most(
-        "its p99 over the better of OPA's",
-        ours.p99.div_duration_f64(logging.p99.min(silent.p99)),
-        1.0,
-    );
-    targets.at_most("KB written for each of those decisions", written_each / 1e3, 5.0);
-    let behind =
-        alone[0].median.saturating_sub(alone[1].median).div_duration_f64(sync_time(scratch)?);
-    targets.at_most("its median at one connection past OPA's with its log, in syncs", behind, 1.0);
-    targets.at_most(
-        "creating that run, in decisions",
-        creating.div_duration_f64(alone[0].median),
-        20.0,
-    );
-    targets.at_least("PostgreSQL's rate over OPA's with its log", busy[2].rate / busy[1].rate, 0.5);
-    targets.at_most("the server's peak resident memory, MB", servers[0].peak_megabytes()?, 200.0);
-    servers[1].check_log()
-}
-
-async fn at_scale(
-    args: &Args,
-    airline: &Airline,
-    scratch: &Path,
-    database: Database,
-    targets: &mut Targets,
-) -> Result<()> {
-    let mut servers = Vec::new();
-    for (name, runs) in [("10,000 runs", 10 * RUNS), ("1,000 runs", RUNS)] {
-        let mut server = Server::lockgate(name, args, airline, scratch, database, runs).await?;
-        while server.calls < runs as u64 * DECISIONS_IN_A_RUN {
-            load::drive(&mut server, airline, 256, Duration::from_secs(2)).await?;
-        }
-        println!("{name} hold {} decisions", server.calls);
-        servers.push(server);
-    }
-    let busy = take_turns(&mut servers, args, airline, 64).await?;
-    println!();
-    targets.at_most("a decision's cost at ten times the size", busy[1].rate / busy[0].rate, 1.2);
-    targets.at_most("the server's peak resident memory, MB", servers[0].peak_megabytes()?, 300.0);
-    Ok(())
-}
-
-/// Each server's median round, by rate.
-async fn take_turns(
-    servers: &mut [Server],
-    args: &Args,
-    airline: &Airline,
-    connections: usize,
-) -> Result<Vec<Measured>> {
-    let mut rounds = vec![Vec::new(); servers.len()];
-    for _ in 0..args.rounds {
-        for (server, rounds) in servers.iter_mut().zip(&mut rounds) {
-            rounds.push(
-                load::drive(server, airline, connections, Duration::from_secs(args.seconds))
-                    .await?,
-            );
-        }
-    }
-    println!(
-        "\n{:<24}{:>12}{:>12}{:>12}   rate in each round",
-        format!("{connections} at once"),
-        "calls/s",
-        "median µs",
-        "p99 µs"
-    );
-    let report = |(server, mut rounds): (&Server, Vec<Measured>)| {
-        let rates: Vec<_> = rounds.iter().map(|round| round.rate as u64).collect();
-        rounds.sort_by(|a, b| a.rate.total_cmp(&b.rate));
-        let middle = rounds[rounds.len() / 2];
-        let (median, p99) = (middle.median.as_micros(), middle.p99.as_micros());
-        println!("{:<24}{:>12.0}{median:>12}{p99:>12}   {rates:?}", server.name, middle.rate);
-        middle
-    };
-    Ok(servers.iter().zip(rounds).map(report).collect())
-}
-
-fn sync_time(dir: &Path) -> Result<Duration> {
-    let mut file = File::create(dir.join("sync"))?;
-    let mut times = Vec::new();
-    for _ in 0..501 {
-        let start = Instant::now();
-        file.write_all(&[1; 4096])?;
-        file.sync_data()?;
-        times.push(start.elapsed());
-    }
-    times.sort();
-    Ok(times[times.len() / 2])
 }

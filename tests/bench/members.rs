@@ -10,6 +10,7 @@ use crate::{
     airline::Airline,
     load::{Connection, drive},
     servers::{ADMIN_TOKEN, Database, Protocol, Server, post},
+    stats::median,
 };
 
 const CONNECTIONS: usize = 64;
@@ -38,9 +39,8 @@ pub async fn measure(
             println!("{name}: {own:.0} calls/s with runs' tokens, {member:.0} with a member's");
             ratios.push(member / own);
         }
-        ratios.sort_by(f64::total_cmp);
         let what = format!("the rate with a member's token over that with runs' tokens, {name}");
-        targets.at_least(&what, ratios[ratios.len() / 2], 0.85);
+        targets.at_least(&what, median(ratios), 0.85);
     }
     Ok(())
 }

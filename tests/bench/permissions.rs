@@ -10,6 +10,7 @@ use crate::{
     airline::Airline,
     load::{self, Connection},
     servers::{ADMIN_TOKEN, Server, post},
+    stats::median,
 };
 
 /// Many short turns, because the difference is less than the machine's drift over a long one.
@@ -50,7 +51,7 @@ pub async fn measure(
         let ratios = base_rates.iter().zip(&rates[slower]).map(|(base, slower)| base / slower);
         targets.at_most(
             &format!("{} is slower than {}, in percent", servers[slower].name, servers[base].name),
-            100.0 * (median(ratios.collect()) - 1.0),
+            100.0 * (median(ratios) - 1.0),
             5.0,
         );
     }
@@ -71,9 +72,4 @@ fn definitions(airline: &Airline) -> Result<Value> {
         "agents": {"clerk": {"role": "librarian", "tools": names}},
         "tools": tools,
     }))
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }

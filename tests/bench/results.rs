@@ -14,6 +14,7 @@ use crate::{
     load::Connection,
     rules::write_bundle,
     servers::{ADMIN_TOKEN, Server, post},
+    stats::median,
 };
 
 const RULES: &str = r"default: allow
@@ -68,7 +69,8 @@ pub async fn measure(args: &Args, scratch: &Path, targets: &mut Targets) -> Resu
                 "{answer:.500}"
             );
         }
-        let (decision, screening) = (median(decisions), median(screenings));
+        let (decision, screening) =
+            (median(decisions.drain(WARMING..)), median(screenings.drain(WARMING..)));
         println!(
             "{} bytes of {kind}: {screening:.0?}, and a decision {decision:.0?}",
             result.len()
@@ -117,10 +119,4 @@ fn sentence(number: usize) -> String {
          asked us to confirm the address before the next delivery, and gave these details:",
         number % 28 + 1
     )
-}
-
-fn median(mut times: Vec<Duration>) -> Duration {
-    times.drain(..WARMING);
-    times.sort();
-    times[times.len() / 2]
 }

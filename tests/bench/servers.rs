@@ -1,7 +1,7 @@
 //! Starts each server, and says how to ask it about a call.
 
 use std::{
-    fs::{self, File},
+    fs::File,
     io::{BufRead, BufReader},
     net::{SocketAddr, TcpListener},
     path::{Path, PathBuf},
@@ -18,6 +18,7 @@ use crate::{
     Args,
     airline::{Airline, Call},
     load::Connection,
+    usage,
 };
 
 pub const ADMIN_TOKEN: &str = "only-for-this-benchmark";
@@ -104,7 +105,12 @@ impl Server {
     }
 
     /// One of several on the database at `url`.
-    pub async fn replica(name: &'static str, args: &Args, scratch: &Path, url: &str) -> Result<Self> {
+    pub async fn replica(
+        name: &'static str,
+        args: &Args,
+        scratch: &Path,
+        url: &str,
+    ) -> Result<Self> {
         let mut command = Self::serve(args, &scratch.join(name), &args.bundle)?;
         command.args(["--database", url]).env("LOCKGATE_EVIDENCE_KEY", "5a".repeat(32));
         Self::start(name, command, "--listen", None).await
@@ -222,18 +228,11 @@ impl Server {
     }
 
     pub fn peak_megabytes(&self) -> Result<f64> {
-        peak_megabytes(&self.child)
+        usage::peak_megabytes(self.pid())
     }
 
     pub fn bytes_written(&self) -> Result<f64> {
-        crate::idle::bytes_written(self.child.id())
-    }
-
-    /// The time that all its threads have run, in user and kernel mode.
-    pub fn cpu_ticks(&self) -> Result<u64> {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
-        let (_, fields) = stat.rsplit_once(") ").context("no name in the process's stat")?;
-        Ok(fields.split(' ').skip(11).take(2).map(str::parse::<u64>).sum::<Result<_, _>>()?)
+        usage::bytes_written(self.pid())
     }
 
     /// Fails unless the decision log really was on.
@@ -251,10 +250,4 @@ impl Drop for Server {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
-}
-
-pub fn peak_megabytes(process: &Child) -> Result<f64> {
-    let status = fs::read_to_string(format!("/proc/{}/status", process.id()))?;
-    let kibibytes = status.split("VmHWM:").nth(1).and_then(|rest| rest.split_whitespace().next());
-    Ok(kibibytes.context("no peak in the process's status")?.parse::<f64>()? * 1024.0 / 1e6)
 }

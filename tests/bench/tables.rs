@@ -18,6 +18,7 @@ use crate::{
     load::{self, Connection, Measured},
     rules::write_bundle,
     servers::{ADMIN_TOKEN, Database, Protocol, Server, post},
+    stats::{median, median_by},
 };
 
 const ROWS: u64 = 1_000_000;
@@ -122,9 +123,8 @@ async fn take_turns(
             turns.push(load::drive(server, payments, connections, TURN).await?);
         }
     }
-    let report = |((name, ..), mut turns): ((&str, _, _), Vec<Measured>)| {
-        turns.sort_by(|a, b| a.rate.total_cmp(&b.rate));
-        let middle @ Measured { rate, median, .. } = turns[turns.len() / 2];
+    let report = |((name, ..), turns): ((&str, _, _), Vec<Measured>)| {
+        let middle @ Measured { rate, median, .. } = median_by(turns, |turn| turn.rate);
         println!("{name}, {connections} at once: {rate:.0} calls/s, median {median:.0?}");
         middle
     };
@@ -148,6 +148,5 @@ async fn patch_time(server: &Server) -> Result<Duration> {
         connection.exchange(&request).await?;
         times.push(sent.elapsed());
     }
-    times.sort();
-    Ok(times[PATCHES / 2])
+    Ok(median(times))
 }
