@@ -42,6 +42,12 @@ pub enum Urgency {
     Background,
 }
 
+impl<T> Clone for Compiled<T> {
+    fn clone(&self) -> Self {
+        Self { module: Arc::clone(&self.module), _slot: Arc::clone(&self._slot) }
+    }
+}
+
 impl<T> Default for Compilations<T> {
     fn default() -> Self {
         Self(Mutex::default())

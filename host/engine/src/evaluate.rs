@@ -112,9 +112,9 @@ impl RunPolicies {
         });
         let mut quick_fuel = QUICK_FUEL;
         let mut answers = Vec::new();
+        let is_asked =
+            |policy: &&Arc<LoadedPolicy>| result.is_none() || policy.needs.screens(call.tool);
         for bundle in &self.bundles {
-            let is_asked =
-                |policy: &&Arc<LoadedPolicy>| result.is_none() || policy.needs.screens(call.tool);
             for policy in bundle.policies.iter().filter(is_asked) {
                 let context = CallContext {
                     run: Arc::clone(&self.run),
@@ -150,6 +150,10 @@ impl RunPolicies {
                 answers.push(answer);
             }
         }
+        // An unfinished pass is made again, so only a whole one counts.
+        for policy in self.bundles.iter().flat_map(|bundle| &bundle.policies).filter(is_asked) {
+            self.engine.count_call(policy);
+        }
         Ok(answers)
     }
 
@@ -165,7 +169,7 @@ impl RunPolicies {
             Some(fuel) => (quick(&full, fuel), quick(&full, fuel)),
             None => (full, load::while_configuring(&full)),
         };
-        let snapshot = self.engine.snapshot_for_call(policy);
+        let snapshot = policy.snapshot_cell.snapshot();
         if snapshot.is_none() && quick_fuel.is_some_and(|fuel| policy.configure_fuel > fuel) {
             return Err(Unfinished::NeedsFullEffort);
         }

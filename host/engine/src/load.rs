@@ -1,7 +1,7 @@
 //! From a module's bytes to a policy that is compiled, checked and configured.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, atomic::Ordering},
     time::Instant,
 };
@@ -55,6 +55,13 @@ pub(crate) struct LoadedPolicy {
     pub configure_fuel: u64,
     pub can_earn_snapshot: bool,
     pub snapshot_cell: SnapshotCell,
+}
+
+/// What one load must compile, even if that has been compiled before.
+struct Hiding {
+    new: BTreeSet<Digest>,
+    /// The forms of modules that it has so compiled, which its later policies may reuse.
+    compiled: BTreeMap<Digest, Compiled>,
 }
 
 /// Why `configure` did not succeed.
@@ -129,13 +136,9 @@ impl Engine {
         urgency: Urgency,
         new: BTreeSet<Digest>,
     ) -> Result<LoadedBundle, LoadError> {
-        let reuse = |is_new| if is_new { Reuse::Hidden } else { Reuse::Allowed };
-        let mut seen = BTreeSet::new();
+        let mut hiding = Hiding { new, compiled: BTreeMap::new() };
         let load = |entry: &PolicyEntry| {
-            let is_new_module = new.contains(&entry.module);
-            let of_module = reuse(is_new_module && seen.insert(entry.module));
-            let of_snapshot = reuse(is_new_module || new.contains(&entry.settings));
-            self.load_policy(entry, bundle, limits, urgency, (of_module, of_snapshot))
+            self.load_policy(entry, bundle, limits, urgency, &mut hiding)
                 .map(Arc::new)
                 .map_err(|problem| LoadError::new(&bundle.manifest().name, &entry.name, problem))
         };
@@ -165,7 +168,7 @@ impl Engine {
         bundle: &Bundle,
         limits: &GuestLimits,
         urgency: Urgency,
-        (reuse, snapshot_reuse): (Reuse, Reuse),
+        hiding: &mut Hiding,
     ) -> Result<LoadedPolicy, String> {
         let (module, settings) = (bundle.blob(&entry.module), bundle.blob(&entry.settings));
         if module.len() > limits.module_bytes {
@@ -178,10 +181,25 @@ impl Engine {
             return Err(format!("is a core module, not a component: {HOW_TO_BUILD}"));
         }
         let is_large = module.len() > SMALL_MODULE_BYTES;
+        let reuse = |is_new| if is_new { Reuse::Hidden } else { Reuse::Allowed };
+        let is_new_module = hiding.new.contains(&entry.module);
+        // Settings decide whether a large module is instrumented, so new ones hide that work too.
+        let snapshot_reuse = reuse(is_new_module || hiding.new.contains(&entry.settings));
+        let mut compile = |for_snapshots, reuse| {
+            let key = module_key(entry.module, for_snapshots);
+            if let Some(compiled) = hiding.compiled.get(&key) {
+                return Ok(compiled.clone());
+            }
+            let compiled = self.compile(entry.module, &module, for_snapshots, urgency, reuse)?;
+            if reuse == Reuse::Hidden {
+                hiding.compiled.insert(key, compiled.clone());
+            }
+            Ok::<_, String>(compiled)
+        };
         // A large module that an earlier policy had instrumented is not compiled plain as well.
         let at_hand = self.compilations.find(module_key(entry.module, true));
-        let for_snapshots = !is_large || (at_hand.is_some() && reuse == Reuse::Allowed);
-        let mut compiled = self.compile(entry.module, &module, for_snapshots, urgency, reuse)?;
+        let for_snapshots = !is_large || (at_hand.is_some() && snapshot_reuse == Reuse::Allowed);
+        let mut compiled = compile(for_snapshots, reuse(is_new_module))?;
         let (mut store, instance) = self
             .configured_instance(&compiled.module.pre, Some(&entry.name), &settings, limits)
             .map_err(|failure| match (failure, bundle.origin(&entry.name)) {
@@ -202,7 +220,7 @@ impl Engine {
         drop(store);
         let is_worth_a_snapshot = !is_large || fuel >= SLOW_CONFIGURE_FUEL;
         if is_worth_a_snapshot && !for_snapshots {
-            compiled = self.compile(entry.module, &module, true, urgency, reuse)?;
+            compiled = compile(true, snapshot_reuse)?;
         }
         let policy = LoadedPolicy {
             entry: entry.clone(),

@@ -72,15 +72,11 @@ impl Engine {
         CacheUsage { misses, size: self.warming.lock().bytes(), capacity: self.warming.capacity }
     }
 
-    /// The snapshot for one call, if there is one. If not, the call counts towards getting one.
-    pub(crate) fn snapshot_for_call(
-        self: &Arc<Self>,
-        policy: &Arc<LoadedPolicy>,
-    ) -> Option<Arc<Snapshot>> {
+    /// Counts a call that the policy has answered. If it has no snapshot, that goes towards earning one.
+    pub(crate) fn count_call(self: &Arc<Self>, policy: &Arc<LoadedPolicy>) {
         let calls = policy.snapshot_cell.calls.fetch_add(1, Ordering::Relaxed) + 1;
-        let snapshot = policy.snapshot_cell.snapshot();
-        if snapshot.is_some() || !policy.can_earn_snapshot {
-            return snapshot;
+        if !policy.can_earn_snapshot || policy.snapshot_cell.snapshot().is_some() {
+            return;
         }
         self.warming.misses.fetch_add(1, Ordering::Relaxed);
         // Attempts become rarer, since there may be no room, or the module may not allow a snapshot.
@@ -98,7 +94,6 @@ impl Engine {
                 state.is_working = worker.spawn(move || engine.warm_all()).is_ok();
             }
         }
-        None
     }
 
     fn warm_all(&self) {

@@ -82,6 +82,15 @@ impl Store {
         self.database.fetch_all(sql(text, params![tenant, name, limit]), read_bundle).await
     }
 
+    /// The manifest of every bundle that the tenant has pushed, as it is stored.
+    pub async fn bundle_manifests(&self, tenant: &Name) -> Result<Vec<Vec<u8>>> {
+        let select = sql(
+            "SELECT bytes FROM bundles JOIN blobs USING (tenant, digest) WHERE tenant = ?",
+            params![tenant],
+        );
+        self.database.fetch_all(select, Row::next::<Vec<u8>>).await
+    }
+
     /// Every name that something was pushed under.
     pub async fn bundle_names(&self, tenant: &Name) -> Result<Vec<Name>> {
         let select = sql(

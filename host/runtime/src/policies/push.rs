@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use lockgate_api::{Error, Result};
-use lockgate_engine::{Bundle, Package, SIGNATURES_MAX, Urgency, builtin};
+use lockgate_engine::{Bundle, Manifest, Package, SIGNATURES_MAX, Urgency, builtin};
 use lockgate_gate::{BundleRef, Digest, Name};
 use lockgate_store::BundleRecord;
 use serde_json::json;
@@ -134,14 +134,22 @@ impl Bundles {
         self.load_and_check(tenant, package, Arrival::Stored, urgency, BTreeSet::new()).await
     }
 
-    /// The blobs that the tenant has not stored, apart from the modules that every server has.
+    /// The modules that the tenant has not had as modules, apart from those that every server has,
+    /// and the settings that it has not had with their module. Merely storing a blob compiles nothing.
     async fn new_blobs(&self, tenant: &Name, bundle: &Bundle) -> Result<BTreeSet<Digest>> {
+        let manifests = self.store.bundle_manifests(tenant).await?;
+        let manifests = manifests.iter().filter_map(|blob| Manifest::from_blob(blob));
+        let entries = manifests.flat_map(|manifest| manifest.policies);
+        let had: BTreeSet<_> = entries.map(|entry| (entry.module, entry.settings)).collect();
         let mut new = BTreeSet::new();
-        for digest in bundle.manifest().blob_digests().collect::<BTreeSet<_>>() {
-            if !builtin::is_module(&bundle.blob(&digest))
-                && !self.store.has_blob(tenant, digest).await?
+        for entry in &bundle.manifest().policies {
+            if !had.contains(&(entry.module, entry.settings)) {
+                new.insert(entry.settings);
+            }
+            if had.iter().all(|(module, _)| *module != entry.module)
+                && !builtin::is_module(&bundle.blob(&entry.module))
             {
-                new.insert(digest);
+                new.insert(entry.module);
             }
         }
         Ok(new)

@@ -38,10 +38,26 @@ fn module(filler: &str) -> Vec<u8> {
     )
 }
 
+/// `configure` takes a few million fuel if the settings start with `s`.
+fn slow_on_request(data: &str) -> Vec<u8> {
+    let count = "(if (i32.eq (i32.load8_u (local.get 0)) (i32.const 115)) (then
+        (loop $next (global.set $state (i32.add (global.get $state) (i32.const 1)))
+            (br_if $next (i32.lt_u (global.get $state) (i32.const 500000))))))";
+    guest_with(&format!(r#"(data "{data}")"#), count, ALLOW)
+}
+
 fn with_settings(module: &[u8], settings: &str) -> Bundle {
-    let (name, module) = ("p".parse().unwrap(), module.to_vec());
-    let policy = PolicyFiles { name, module, settings: settings.into() };
-    Bundle::new("shared".parse().unwrap(), vec![policy]).unwrap()
+    with_each(module, &[settings.as_bytes()])
+}
+
+/// One policy for each of `settings`.
+fn with_each(module: &[u8], settings: &[&[u8]]) -> Bundle {
+    let policies = settings.iter().enumerate().map(|(number, settings)| PolicyFiles {
+        name: format!("p{number}").parse().unwrap(),
+        module: module.to_vec(),
+        settings: settings.to_vec(),
+    });
+    Bundle::new("shared".parse().unwrap(), policies.collect()).unwrap()
 }
 
 /// The admin, in a new tenant.
@@ -146,27 +162,55 @@ async fn only_policies_with_the_same_settings_share_a_snapshot() {
 }
 
 #[tokio::test]
-async fn a_members_push_compiles_as_much_whether_or_not_another_tenant_has_the_module() {
+async fn a_call_that_needs_full_effort_counts_as_one_miss() {
     let (fixture, _dir) = fixture().await;
-    let (first, second) = (owner(&fixture, "first").await, owner(&fixture, "second").await);
+    let run = run_of(&fixture, "a", with_each(&slow_on_request(""), &[b"quick", b"slow"])).await;
+    for _ in 0..5 {
+        assert_eq!(verdict(&run).await, Verdict::Allow);
+    }
+    assert_eq!(metric(&fixture, "misses_total", "snapshots").await, 2 * 5);
+}
+
+/// Two tenants push each bundle, and each push must compile this many times.
+async fn assert_pushes_compile(pushes: &[(Bundle, usize)]) {
+    let (fixture, _dir) = fixture().await;
+    for caller in [owner(&fixture, "first").await, owner(&fixture, "second").await] {
+        for (number, (bundle, expected)) in pushes.iter().enumerate() {
+            let before = compilations(&fixture);
+            fixture.gate.runtime.bundles.push(&caller, bundle.clone()).await.unwrap();
+            assert_eq!(compilations(&fixture) - before, *expected, "{} {number}", caller.tenant);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_members_push_compiles_as_much_whether_or_not_another_tenant_has_the_module() {
     let plain = guest(DENY);
     // Over 50 million fuel, so that the settings are compiled into a snapshot at once.
     let count = "(loop $next (global.set $state (i32.add (global.get $state) (i32.const 1)))
         (br_if $next (i32.lt_u (global.get $state) (i32.const 10000000))))";
     let slow = guest_with("", count, ALLOW);
-    for (bundle, expected) in [
+    assert_pushes_compile(&[
         (with_settings(&plain, "one"), 1),
         (with_settings(&plain, "two"), 0),
+        // Blobs that were stored in another role are still new.
+        (with_each(&plain, &[&slow]), 0),
         (with_settings(&slow, "three"), 2),
-        (with_settings(&slow, "four"), 1),
-        (with_settings(&slow, "four"), 0),
-    ] {
-        for caller in [&first, &second] {
-            let before = compilations(&fixture);
-            fixture.gate.runtime.bundles.push(caller, bundle.clone()).await.unwrap();
-            assert_eq!(compilations(&fixture) - before, expected, "{}", caller.tenant);
-        }
-    }
+        (with_settings(&slow, "one"), 1),
+        (with_settings(&slow, "one"), 0),
+    ])
+    .await;
+}
+
+#[tokio::test]
+async fn a_members_push_does_not_show_that_another_tenant_has_instrumented_a_large_module() {
+    let [one, other] = ["a", "b"].map(|filler| slow_on_request(&filler.repeat(8 << 20)));
+    assert_pushes_compile(&[
+        (with_each(&one, &[b"quick", b"slow", b"slower"]), 2),
+        (with_settings(&other, "quick"), 1),
+        (with_settings(&other, "slow"), 1),
+    ])
+    .await;
 }
 
 #[tokio::test]
