@@ -177,13 +177,18 @@ impl Replicas {
         Ok(others)
     }
 
+    /// It keeps watching any replica that has lost its lock, since one look cannot show it dead.
     async fn forget_the_dead(&self) -> Result<()> {
-        for (other, liveness) in self.store.replicas_besides(&self.id).await? {
-            if liveness == Liveness::Dead {
+        loop {
+            let others = self.store.replicas_besides(&self.id).await?;
+            for (other, _) in others.iter().filter(|(_, liveness)| *liveness == Liveness::Dead) {
                 self.store.remove_replica(&other.id).await?;
             }
+            if others.iter().all(|(_, liveness)| *liveness != Liveness::Unsure) {
+                return Ok(());
+            }
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
-        Ok(())
     }
 
     /// The record can be out of date after an outage, or gone if the others took this server for dead.

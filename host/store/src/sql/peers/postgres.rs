@@ -26,21 +26,40 @@ const PING_TIMEOUT: Duration = Duration::from_secs(2);
 const RETRY_DELAY: Duration = Duration::from_millis(250);
 /// How long a replica has to take its lock again. With the session's timeout, that makes five seconds.
 const RECONNECTION_TIME: Duration = Duration::from_secs(2);
-/// Bounds the memory of replicas that nobody asks about any more.
-const FORGOTTEN_AFTER: Duration = Duration::from_secs(600);
+/// After this long unobserved, a replica may have taken its lock again and lost it anew.
+/// Whoever waits for a replica to count as dead must ask more often.
+const OBSERVATION_LASTS: Duration = Duration::from_secs(2);
 
 pub struct Peers {
     options: PgConnectOptions,
     /// Dropping this ends the task that keeps the lock.
     keeper: Mutex<JoinSet<()>>,
-    /// When each replica was first found without its lock.
-    unlocked_since: Mutex<HashMap<String, Instant>>,
+    unlocked: Mutex<Unlocked>,
+}
+
+/// When each replica was first found without its lock, and when last.
+#[derive(Default)]
+struct Unlocked(HashMap<String, (Instant, Instant)>);
+
+impl Unlocked {
+    fn observe(&mut self, replicas: &[&str], locked: &[String], now: Instant) -> Vec<Liveness> {
+        self.0.retain(|id, (_, last)| !locked.contains(id) && now - *last < OBSERVATION_LASTS);
+        let liveness = replicas.iter().map(|replica| {
+            if locked.iter().any(|id| id == replica) {
+                return Liveness::Alive;
+            }
+            let (first, last) = self.0.entry((*replica).into()).or_insert((now, now));
+            *last = now;
+            if now - *first < RECONNECTION_TIME { Liveness::Unsure } else { Liveness::Dead }
+        });
+        liveness.collect()
+    }
 }
 
 impl Peers {
     pub fn of(url: &str) -> Result<Self> {
         let options = parse_url(url).map_err(|problem| StoreError::Failed(problem.into()))?;
-        Ok(Self { options, keeper: Mutex::default(), unlocked_since: Mutex::default() })
+        Ok(Self { options, keeper: Mutex::default(), unlocked: Mutex::default() })
     }
 
     pub async fn hold_lock(&self, replica: &str) -> Result<()> {
@@ -59,16 +78,8 @@ impl Peers {
         let mut rows = database.fetch_with_rows(select, wanted.collect()).await?;
         let locked: Vec<String> = rows.iter_mut().map(Row::next).collect::<Result<_>>()?;
 
-        let mut unlocked = self.unlocked_since.lock().unwrap_or_else(PoisonError::into_inner);
-        unlocked.retain(|id, since| !locked.contains(id) && since.elapsed() < FORGOTTEN_AFTER);
-        let liveness = replicas.iter().map(|replica| {
-            if locked.iter().any(|id| id == replica) {
-                return Liveness::Alive;
-            }
-            let since = unlocked.entry((*replica).into()).or_insert_with(Instant::now);
-            if since.elapsed() < RECONNECTION_TIME { Liveness::Unsure } else { Liveness::Dead }
-        });
-        Ok(liveness.collect())
+        let mut unlocked = self.unlocked.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok(unlocked.observe(replicas, &locked, Instant::now()))
     }
 
     pub fn close(&self) {
@@ -125,4 +136,20 @@ async fn require_primary(session: &mut PgConnection) -> Result<()> {
 fn key_of(replica: &str) -> i64 {
     let [a, b, c, d, e, f, g, h, ..] = *Digest::of(replica).as_bytes();
     i64::from_be_bytes([a, b, c, d, e, f, g, h])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Liveness::*, *};
+
+    #[test]
+    fn a_replica_is_dead_only_if_it_was_watched_for_all_its_time_to_reconnect() {
+        let (mut unlocked, start) = (Unlocked::default(), Instant::now());
+        let mut at = |second, locked: &[String]| {
+            unlocked.observe(&["a"], locked, start + Duration::from_secs(second))[0]
+        };
+        let found = [0, 60, 61, 62, 63].map(|second| at(second, &[]));
+        assert_eq!(found, [Unsure, Unsure, Unsure, Dead, Dead]);
+        assert_eq!([at(64, &["a".into()]), at(64, &[])], [Alive, Unsure]);
+    }
 }
