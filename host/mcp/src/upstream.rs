@@ -28,7 +28,7 @@ use rmcp::{
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    sync::Mutex,
+    sync::{Mutex, Semaphore},
     task::JoinHandle,
     time::timeout,
 };
@@ -51,6 +51,8 @@ pub struct Upstream {
     /// Absent for a server on pipes.
     http: Option<HttpClient>,
     calls: Calls,
+    /// Over HTTP each call may take a connection, so only so many are out at once.
+    permits: Semaphore,
     /// Whether a schema has asked for some argument to be sent in a header too.
     has_header_arguments: AtomicBool,
 }
@@ -104,7 +106,7 @@ impl Upstream {
         let http = HttpClient::new(client);
         let transport = StreamableHttpClientTransport::with_client(http.clone(), config);
         let upstream = Self::open(transport, true, HTTP_OPEN_TIMEOUT).await?;
-        Ok(Self { http: Some(http), ..upstream })
+        Ok(Self { http: Some(http), permits: Semaphore::new(CALLS_AT_ONCE), ..upstream })
     }
 
     /// Some older servers exit on a `server/discover`, and must be started again without `probe`.
@@ -139,6 +141,7 @@ impl Upstream {
             checked: Mutex::default(),
             http: None,
             calls: Calls::default(),
+            permits: Semaphore::new(Semaphore::MAX_PERMITS),
             has_header_arguments: AtomicBool::new(false),
         })
     }
@@ -233,6 +236,11 @@ impl Upstream {
 
     /// Sends the call once.
     pub async fn call(&self, tool: &str, arguments: &Value, time_limit: Duration) -> Delivery {
+        let start = Instant::now();
+        let Ok(_permit) = timeout(time_limit, self.permits.acquire()).await else {
+            let problem = format!("it is still busy with {CALLS_AT_ONCE} other calls");
+            return Delivery(Err(Fault::new(problem).unsent()));
+        };
         if self.is_closed() {
             return Delivery(Err(Fault::new("the server has closed the session").unsent()));
         }
@@ -240,7 +248,8 @@ impl Upstream {
             result: json!({"content": [{"type": "text", "text": text}], "isError": true}),
             may_have_run,
         };
-        let sent = timeout(time_limit, self.send(tool, arguments)).await;
+        let sent =
+            timeout(time_limit.saturating_sub(start.elapsed()), self.send(tool, arguments)).await;
         Delivery(match sent.unwrap_or_else(|_| Err(Fault::timed_out(time_limit))) {
             Err(fault) => Err(fault),
             Ok(Ok(CallToolResponse::Complete(mut result))) => {

@@ -8,6 +8,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::post,
 };
+use futures_util::future::join_all;
 use lockgate_gate::ExecutionStatus;
 use lockgate_mcp::{Listing, PostedCall, Upstream};
 use serde_json::{Value, json};
@@ -104,6 +105,22 @@ async fn a_call_that_runs_out_of_time_is_cancelled() {
         both.is_some_and(|(call, notice)| call["id"] == notice["params"]["requestId"])
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_call_is_not_sent_while_256_others_are_out() {
+    let ((upstream, received), none) = (streaming().await, json!({}));
+    let sent = || received.lock().unwrap().iter().filter(|m| m["method"] == "tools/call").count();
+    let others = join_all((0..256).map(|_| upstream.call("for-ever", &none, LONG)));
+    let one_more = async {
+        eventually("256 calls", async || sent() == 256).await;
+        upstream.call("nothing", &none, std::time::Duration::from_millis(200)).await.status()
+    };
+    tokio::select! {
+        _ = others => panic!("the other calls ended"),
+        status = one_more => assert_eq!((status, sent()), (ExecutionStatus::NotSent, 256)),
+    }
+    assert_eq!(upstream.call("nothing", &none, LONG).await.status(), ExecutionStatus::Succeeded);
 }
 
 #[tokio::test]
