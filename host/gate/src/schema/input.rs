@@ -16,7 +16,7 @@ use quick_cache::{Weighter, sync};
 use super::{Schema, Unusable};
 use crate::{CacheUsage, Digest, SchemaLimits, tools::read_field};
 
-pub const DEFAULT_SCHEMA_CACHE_BYTES: u64 = 16 << 20;
+pub const DEFAULT_SCHEMA_CACHE_BYTES: u64 = 32 << 20;
 /// Even the smallest schema takes some memory once it is compiled.
 const WEIGHT_MIN: u64 = 256;
 /// A plain schema of this size compiles in under a millisecond.
