@@ -9,8 +9,13 @@ use std::{
 };
 
 /// What decides a hook's answers and the runs that it creates, from the repository's root.
-const SOURCES: [&str; 9] = [
+const SOURCES: [&str; 14] = [
+    "Cargo.lock",
     "host/api",
+    "host/cli/src/bin",
+    "host/cli/src/confine.rs",
+    "host/cli/src/hook.rs",
+    "host/cli/src/terminal.rs",
     "host/client",
     "host/engine",
     "host/facts",
