@@ -87,14 +87,13 @@ impl WorkingSet {
         });
         let counters = counters.collect();
 
-        // Events are chained here while the database is busy with the calls.
         let mut writes = Writes { has_journal: transaction.tail().is_some(), ..Writes::default() };
         writes.appended.calls = calls.inserted;
-        let prepare =
-            async { self.runs.into_iter().try_for_each(|(id, rows)| writes.add_run(&id, rows)) };
-        let (inserted, prepared) =
-            tokio::join!(biased; transaction.append(CALLS, calls.inserts), prepare);
-        inserted.and(prepared)?;
+        self.runs.into_iter().try_for_each(|(id, rows)| writes.add_run(&id, rows))?;
+        // The next call of such a run reads these rows, and the heads that their events hold.
+        let is_read_next = !writes.holdings.is_empty() || !writes.history.is_empty();
+
+        transaction.append(CALLS, calls.inserts).await?;
         for update in calls.updates {
             transaction.execute(update).await?;
         }
@@ -104,7 +103,6 @@ impl WorkingSet {
         transaction.insert_rows(RESERVATIONS, writes.reservations).await?;
         transaction.insert_rows(ExecutionRecord::UPSERT, writes.executions).await?;
         transaction.with_rows(sealed::ERASE_HOLDINGS_HEADS, writes.replaced_holdings).await?;
-        let writes_holdings = !writes.holdings.is_empty();
         transaction.insert_rows(HOLDINGS, writes.holdings).await?;
         transaction.insert_rows(THREADS, writes.threads).await?;
         transaction.insert_rows(NewMessage::INSERT, writes.messages).await?;
@@ -124,7 +122,7 @@ impl WorkingSet {
             };
         transaction.append(JOURNALED_EVENTS, events.map(with_state).collect()).await?;
         transaction.extend_tail(writes.appended);
-        if writes_holdings {
+        if is_read_next {
             transaction.index_tail().await?;
         }
         Ok(writes.changed)

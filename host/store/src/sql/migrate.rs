@@ -93,13 +93,8 @@ fn vacuum_if_needed(connection: &Connection) -> rusqlite::Result<()> {
     if !connection.table_exists(None, "needs_vacuum")? {
         return Ok(());
     }
-    // The copy is as large as the database, and so must not be made in memory.
-    let temp_store: i64 = connection.pragma_query_value(None, "temp_store", |row| row.get(0))?;
-    let vacuumed = connection.execute_batch(
-        "PRAGMA temp_store = FILE; VACUUM; DROP TABLE IF EXISTS needs_vacuum; \
-         PRAGMA wal_checkpoint(TRUNCATE)",
-    );
-    connection.pragma_update(None, "temp_store", temp_store).and(vacuumed)
+    connection
+        .execute_batch("VACUUM; DROP TABLE IF EXISTS needs_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
 }
 
 /// Applies the migrations that the database lacks. sqlx locks out other replicas meanwhile.

@@ -58,10 +58,10 @@ pub fn create_views(sqlite: &Connection) -> Result<()> {
     Ok(sqlite.execute_batch(VIEWS)?)
 }
 
-/// Whether a statement may need the index. Its text never holds a user's values, and a needless
-/// yes costs only time.
+/// Whether a statement may need the index. Its text never holds a user's values.
 pub fn is_named_in(text: &str) -> bool {
-    ["events", "calls", "run_state"].iter().any(|table| text.contains(table))
+    let mut words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    words.any(|word| matches!(word, "events" | "calls" | "run_state"))
 }
 
 /// Brings the index up to date, within the open transaction.
@@ -72,12 +72,15 @@ pub fn index(sqlite: &Connection) -> Result<()> {
     INDEXING.iter().try_for_each(|text| query::command(sqlite, text))
 }
 
-/// The same in a transaction of its own, so that readers see it.
-pub fn commit_index(sqlite: &Connection) -> Result<()> {
+/// The same in a transaction of its own, so that readers see it. Says whether that could be written.
+///
+/// It is not synced, since it can be made again. Every other transaction turns syncing on as it begins.
+pub fn commit_index(sqlite: &Connection) -> Result<bool> {
     if Position::read(sqlite)?.is_indexed() {
-        return Ok(());
+        return Ok(true);
     }
+    sqlite.execute_batch("PRAGMA synchronous = NORMAL")?;
     let transaction = Transaction::new_unchecked(sqlite, TransactionBehavior::Immediate)?;
     index(sqlite)?;
-    Ok(transaction.commit()?)
+    Ok(transaction.commit().is_ok())
 }

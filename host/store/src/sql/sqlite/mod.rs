@@ -54,8 +54,7 @@ const WRITER_PRAGMAS: &str = "
     PRAGMA cache_size = -8192;
     PRAGMA cache_spill = -65536;
     PRAGMA wal_autocheckpoint = 32768;
-    PRAGMA secure_delete = ON;
-    PRAGMA temp_store = MEMORY";
+    PRAGMA secure_delete = ON";
 
 #[derive(Clone)]
 pub struct Pools {
@@ -189,6 +188,8 @@ fn for_one_row<const N: usize>(template: &str) -> String {
 fn migrate_and_create_views(sqlite: Connection) -> Result<Connection> {
     sqlite.busy_timeout(START_TIMEOUT)?;
     migrate::sqlite(&sqlite)?;
+    // Only now, because a migration's temporary data can be as large as the database.
+    sqlite.execute_batch("PRAGMA temp_store = MEMORY")?;
     sqlite.busy_timeout(WAIT_TIMEOUT)?;
     journal::create_views(&sqlite).map(|()| sqlite)
 }

@@ -70,7 +70,7 @@ impl Pools {
 /// Commits wait only until the reader has its snapshot. If the index cannot be written, as on a
 /// full disk, the writer reads from an index that it then rolls back.
 fn index_and_read(mut writer: Lease, readers: &Arc<Pool>, read: &Read) -> Result<Vec<Row>> {
-    if writer.run(journal::commit_index).is_ok()
+    if writer.run(journal::commit_index)?
         && let Some(mut reader) = readers.try_lease()
         && reader.run(take_snapshot)?.is_indexed()
     {

@@ -9,7 +9,9 @@ use rusqlite::Connection;
 use tempfile::TempDir;
 
 use super::*;
-use crate::{CallRecord, EvidenceChange, Location, Need, NewRunRows, RunRecord, RunTx, Store};
+use crate::{
+    CallRecord, EvidenceChange, Location, Need, NewRunRows, RunRecord, RunTx, Store, sql::sql,
+};
 
 const UNINDEXED: &str =
     "SELECT count(*) FROM events WHERE number > (SELECT event FROM last_indexed)";
@@ -84,14 +86,17 @@ fn call(number: u64) -> CallId {
     number.to_string().parse().unwrap()
 }
 
-#[test]
-fn the_writer_syncs_each_commit() {
-    const FULL: i64 = 2;
+#[tokio::test]
+async fn each_commit_is_synced_even_after_an_indexing_that_was_not() {
+    const FULL: u64 = 2;
     let file = File::new();
-    let settings = "SELECT * FROM pragma_journal_mode, pragma_synchronous";
-    let sqlite = connect_to_write(&file.path()).unwrap();
-    let found = sqlite.query_row(settings, [], |row| <(String, i64)>::try_from(row)).unwrap();
-    assert_eq!(found, ("wal".into(), FULL));
+    let store = file.store().await;
+    let run = create_run(&store, 1).await;
+    store.run(&run).await.unwrap();
+    let mut transaction = store.database.begin_group().await.unwrap();
+    let settings = sql("SELECT * FROM pragma_journal_mode, pragma_synchronous", []);
+    let row = &mut transaction.fetch(settings).await.unwrap()[0];
+    assert_eq!((row.next::<String>().unwrap(), row.count().unwrap()), ("wal".into(), FULL));
 }
 
 #[tokio::test]

@@ -16,6 +16,7 @@ use crate::{
 
 /// The more events a batch has, the more of them share each page of the index. Commits wait for it.
 pub const UNINDEXED_EVENTS_MAX: i64 = 32_000;
+const INDEXING_ATTEMPTS: usize = 3;
 
 /// Rolls back when dropped.
 pub struct Transaction {
@@ -47,9 +48,19 @@ impl Pools {
     /// Indexes the journal first, so that no read has to wait for this transaction to end.
     pub async fn begin_indexed(&self) -> Result<Transaction> {
         let mut transaction = self.transaction(Thread::Blocking).await?;
-        transaction
-            .run(|sqlite| journal::commit_index(sqlite).and_then(|()| begin(sqlite)))
-            .await?;
+        let begin_indexed = |sqlite: &Connection| {
+            // Another process can append between the two steps.
+            for _ in 0..INDEXING_ATTEMPTS {
+                journal::commit_index(sqlite)?;
+                begin(sqlite)?;
+                if Position::read(sqlite)?.is_indexed() {
+                    return Ok(());
+                }
+                query::command(sqlite, "ROLLBACK")?;
+            }
+            begin(sqlite)
+        };
+        transaction.run(begin_indexed).await?;
         Ok(transaction)
     }
 
@@ -159,6 +170,7 @@ impl Transaction {
 }
 
 fn begin(sqlite: &Connection) -> Result<()> {
+    sqlite.execute_batch("PRAGMA synchronous = FULL")?;
     query::command(sqlite, "BEGIN IMMEDIATE")
 }
 
