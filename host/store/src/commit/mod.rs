@@ -8,7 +8,7 @@ mod run_tx;
 mod tests;
 mod working_set;
 
-use std::{sync::Arc, thread, time::Duration};
+use std::{iter, sync::Arc, thread, time::Duration};
 
 use lockgate_gate::{ApprovalId, BundleRef, CallId, ReservationKey, RunId};
 use tokio::{
@@ -26,6 +26,11 @@ pub use run_tx::RunTx;
 const WAITING_MAX: usize = 4096;
 /// Bounds how long the first change of a group waits for the last.
 const GROUP_MAX: usize = 256;
+/// A commit costs as much CPU as several changes do. So once a group has shown that the server is
+/// busy, a small one waits a moment for more. A lone caller never waits.
+const BUSY_GROUP: usize = 8;
+const FULL_GROUP: usize = 24;
+const GATHERING_TIME: Duration = Duration::from_micros(300);
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A row that a change will use, besides its run's own. A change that uses any other fails.
@@ -107,8 +112,15 @@ impl Committer {
     pub fn start(database: Database, wakeups: Arc<Wakeups>) -> Result<Self> {
         let (sender, mut waiting) = mpsc::channel(WAITING_MAX);
         let commit_all = async move {
-            let mut group = Vec::new();
+            let (mut group, mut is_busy) = (Vec::new(), false);
             while waiting.recv_many(&mut group, GROUP_MAX).await > 0 {
+                if is_busy && group.len() < FULL_GROUP {
+                    // tokio's timers count whole milliseconds.
+                    thread::sleep(GATHERING_TIME);
+                    let room = GROUP_MAX - group.len();
+                    group.extend(iter::from_fn(|| waiting.try_recv().ok()).take(room));
+                }
+                is_busy = group.len() >= BUSY_GROUP;
                 // A task of its own, so that a panic would cost one group and not the store.
                 let group = std::mem::take(&mut group);
                 let _ =
