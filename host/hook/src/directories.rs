@@ -25,7 +25,7 @@ pub fn added(session: &Session) -> Vec<PathBuf> {
     };
     let mut named = on_command_line(flag);
     if let Some(pointer) = pointer {
-        for (_, settings) in session.agent.settings(session.start()) {
+        for (_, settings) in session.settings() {
             let listed = settings.pointer(pointer).and_then(|list| list.as_array());
             named.extend(
                 listed.into_iter().flatten().filter_map(|dir| dir.as_str().map(Into::into)),

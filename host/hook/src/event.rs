@@ -3,6 +3,7 @@
 use std::{
     env,
     path::{Path, PathBuf},
+    sync::OnceLock,
 };
 
 use lockgate_gate::json;
@@ -23,6 +24,7 @@ pub struct Session {
     /// Where its user started it, if it says.
     pub project: Option<PathBuf>,
     pub transcript: Option<PathBuf>,
+    settings: OnceLock<Vec<(PathBuf, Value)>>,
 }
 
 pub enum Event<'a> {
@@ -122,11 +124,17 @@ impl Session {
                 .ok_or_else(|| Error::Input("the hook's input has no absolute `cwd`".into()))?,
             project,
             transcript,
+            settings: OnceLock::new(),
         })
     }
 
     pub fn start(&self) -> &Path {
         self.project.as_ref().unwrap_or(&self.directory)
+    }
+
+    /// The agent's settings files, which are read once for each event.
+    pub fn settings(&self) -> &[(PathBuf, Value)] {
+        self.settings.get_or_init(|| self.agent.settings(self.start()))
     }
 }
 

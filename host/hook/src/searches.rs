@@ -74,7 +74,7 @@ pub fn skip(
 }
 
 fn is_sifted(session: &Session) -> bool {
-    let settings = session.agent.settings(session.start());
+    let settings = session.settings();
     let entries =
         settings.iter().filter_map(|(_, settings)| settings["hooks"]["AfterTool"].as_array());
     let hooks = entries.flatten().filter_map(|entry| entry["hooks"].as_array());

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::{InstalledHook, ProjectList, entries::Role};
-use crate::{Agent, agent::read_settings};
+use crate::{Agent, agent::read_settings, event::Session};
 
 /// The events that must all reach the hook, for every tool.
 fn events(agent: Agent) -> &'static [&'static str] {
@@ -18,14 +18,14 @@ fn events(agent: Agent) -> &'static [&'static str] {
     }
 }
 
-/// For an agent that was started in `start`.
-pub fn has_result_hooks(agent: Agent, start: &Path) -> bool {
+pub fn has_result_hooks(session: &Session) -> bool {
+    let (agent, start) = (session.agent, session.start());
     let is_relayed = || {
         let listed =
             |list: ProjectList| InstalledHook::nearest(agent, start, |dir| list.lists(dir));
         ProjectList::of(agent).and_then(listed).is_ok_and(|found| found.is_some())
     };
-    agent.settings(start).iter().any(|(_, settings)| {
+    session.settings().iter().any(|(_, settings)| {
         are_in(agent, settings, Role::Hook)
             || (are_in(agent, settings, Role::Relay) && is_relayed())
     })

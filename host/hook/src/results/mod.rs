@@ -70,7 +70,7 @@ pub fn obstacle(session: &Session, pending: &Pending) -> Option<String> {
     }
     let is_wired = match agent {
         Agent::OpenCode => pending.has_result_plugin,
-        _ => init::has_result_hooks(agent, session.start()),
+        _ => init::has_result_hooks(session),
     };
     (!is_wired).then(|| {
         format!("the user runs `lockgate init {agent} --results` and starts a new conversation")
@@ -81,7 +81,7 @@ pub fn obstacle(session: &Session, pending: &Pending) -> Option<String> {
 pub fn is_reported(session: &Session, pending: &Pending) -> bool {
     match session.agent {
         Agent::ClaudeCode => true,
-        Agent::Gemini => init::has_result_hooks(Agent::Gemini, session.start()),
+        Agent::Gemini => init::has_result_hooks(session),
         Agent::OpenCode => pending.has_result_plugin,
         Agent::Codex | Agent::Copilot | Agent::Cursor => false,
     }
