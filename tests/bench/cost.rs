@@ -14,7 +14,7 @@ const QUIET_TIME: Duration = Duration::from_millis(500);
 pub async fn per_call(server: &mut Server, calls: &Airline, length: Duration) -> Result<f64> {
     let (before, earlier) = (cpu_seconds(server.pid())?, server.calls);
     load::drive(server, calls, CONNECTIONS, length).await?;
-    let spent = cpu_seconds_once_quiet(server).await? - before;
+    let spent = cpu_seconds_once_quiet(server.pid()).await? - before;
     Ok(spent * 1e6 / (server.calls - earlier) as f64)
 }
 
@@ -23,14 +23,14 @@ pub async fn warm(server: &mut Server, calls: &Airline) -> Result<()> {
     while server.calls < CONNECTIONS as u64 {
         load::drive(server, calls, 2, Duration::from_millis(100)).await?;
     }
-    cpu_seconds_once_quiet(server).await.map(drop)
+    cpu_seconds_once_quiet(server.pid()).await.map(drop)
 }
 
-async fn cpu_seconds_once_quiet(server: &Server) -> Result<f64> {
+pub async fn cpu_seconds_once_quiet(pid: u32) -> Result<f64> {
     loop {
-        let seconds = cpu_seconds(server.pid())?;
+        let seconds = cpu_seconds(pid)?;
         tokio::time::sleep(QUIET_TIME).await;
-        if cpu_seconds(server.pid())? <= seconds {
+        if cpu_seconds(pid)? <= seconds {
             return Ok(seconds);
         }
     }

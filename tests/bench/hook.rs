@@ -4,6 +4,7 @@ use std::{
     env,
     ffi::OsStr,
     fs::{self, File},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     process::Command,
     time::Instant,
@@ -12,7 +13,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use crate::{Args, Targets, airline::Airline, stats::median};
+use crate::{Args, Targets, airline::Airline, cost, stats::median};
 
 const TURNS: usize = 41;
 const BOUND: f64 = 0.25;
@@ -24,7 +25,7 @@ struct Project {
     events: usize,
 }
 
-pub fn measure(
+pub async fn measure(
     args: &Args,
     airline: &Airline,
     scratch: &Path,
@@ -49,8 +50,11 @@ pub fn measure(
     opa.arg(args.airline.join("reference.rego"));
 
     let calls = project.calls();
-    // The first call starts the server and creates the run.
-    time_an_allow(&mut ways[0].1, &project.event(&calls[0].1)?)?;
+    // These start the server, create the run, and earn the policies their snapshots.
+    for (_, call) in calls.iter().cycle().take(TURNS * calls.len()) {
+        time_an_allow(&mut ways[0].1, &project.event(call)?)?;
+    }
+    cost::cpu_seconds_once_quiet(project.server_pid()?).await?;
     let mut ratios = [Vec::new(), Vec::new()];
     for _ in 0..args.rounds {
         let (mut ours, mut theirs) = (vec![[Vec::new(), Vec::new()]; calls.len()], Vec::new());
@@ -112,6 +116,18 @@ impl Project {
             serde_json::from_slice(&fs::read(self.dir.join(".claude/settings.json"))?)?;
         let command = settings["hooks"]["PreToolUse"][0]["hooks"][0]["command"].as_str();
         Ok(command.context("`init` wrote no command")?.into())
+    }
+
+    /// The private server is the process that holds the lock on its endpoint file.
+    fn server_pid(&self) -> Result<u32> {
+        let endpoint = fs::metadata(self.home.join(".local/state/lockgate/endpoint"))?;
+        let (inode, locks) = (format!(":{}", endpoint.ino()), fs::read_to_string("/proc/locks")?);
+        let holder = locks.lines().find_map(|line| {
+            let mut fields = line.split_once("FLOCK")?.1.split_whitespace().skip(2);
+            let pid = fields.next()?;
+            fields.next()?.ends_with(&inode).then_some(pid)
+        });
+        Ok(holder.context("the private server is not running")?.parse()?)
     }
 
     fn calls(&self) -> [(&'static str, Value); 3] {

@@ -183,7 +183,7 @@ async fn main() -> Result<ExitCode> {
         None if args.members => {
             members::measure(&args, &airline, scratch.path(), &mut targets).await?
         }
-        None if args.hook => hook::measure(&args, &airline, scratch.path(), &mut targets)?,
+        None if args.hook => hook::measure(&args, &airline, scratch.path(), &mut targets).await?,
         None if args.interpreters => {
             evaluate::compare(&args, &airline, scratch.path(), &mut targets)?
         }

@@ -21,7 +21,7 @@ pub async fn compare(
     targets: &mut Targets,
 ) -> Result<()> {
     if !args.only_load {
-        hook::measure(args, airline, scratch, targets)?;
+        hook::measure(args, airline, scratch, targets).await?;
         evaluate::compare(args, airline, scratch, targets)?;
     }
     if args.no_load {
