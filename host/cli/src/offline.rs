@@ -20,7 +20,9 @@ use crate::{
     terminal,
 };
 
-/// A smaller bundle compiles in a moment, and then nothing at all is written or said.
+/// A smaller bundle compiles in a moment, and then nothing at all is written.
+const CACHED_BUNDLE_BYTES: usize = 1 << 20;
+/// A smaller bundle compiles too soon to need a report of progress.
 const LARGE_BUNDLE_BYTES: usize = 2 << 20;
 
 pub struct Offline {
@@ -64,7 +66,7 @@ impl Offline {
         config.secrets.clone_from(&settings.secrets);
         if settings::is_set(&settings.cache_dir) {
             config.cache_dir = Some(settings.cache_dir.clone());
-        } else if bytes > LARGE_BUNDLE_BYTES {
+        } else if bytes > CACHED_BUNDLE_BYTES {
             config.cache_dir = lockgate_files::user_cache_dir();
         }
         adjust(&mut config);

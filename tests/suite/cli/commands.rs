@@ -61,6 +61,17 @@ fn check_decides_the_example_in_each_mode_and_keeps_nothing() {
 }
 
 #[test]
+fn check_caches_the_compiled_code_of_the_coding_bundle() {
+    let home = TempDir::new().unwrap();
+    let mut command =
+        lockgate(&["check", "--bundle=builtin:coding", "--tools=builtin:coding", "-"]);
+    let output = Output::of(command.env_clear().env("HOME", home.path()), "");
+    assert_eq!((output.code, output.stderr.as_str()), (0, ""));
+    let cached = fs::read_dir(home.path().join(".cache/lockgate/compiled/code")).unwrap();
+    assert_ne!(cached.count(), 0);
+}
+
+#[test]
 fn check_takes_files_as_windows_saves_them() {
     check_takes_files_encoded_by(|text| text.into());
     check_takes_files_encoded_by(|text| text.encode_utf16().flat_map(u16::to_le_bytes).collect());
