@@ -1,9 +1,6 @@
 //! What screening a result of 100 KB costs, against a decision in the same run.
 
-use std::{
-    path::Path,
-    time::Instant,
-};
+use std::{path::Path, time::Instant};
 
 use anyhow::{Result, ensure};
 use lockgate_api::RunCreated;

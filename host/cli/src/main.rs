@@ -69,12 +69,16 @@ enum Command {
     Confine(confine::Args),
     /// Hold open what a workspace's confined commands share.
     #[command(hide = true, name = lockgate_hook::confinement::KEEPER_SUBCOMMAND)]
-    ConfinementKeeper { state: PathBuf },
+    ConfinementKeeper {
+        state: PathBuf,
+    },
     /// Put the gate in front of MCP servers, for any MCP client.
     Mcp(Box<mcp::Args>),
     /// The private server that `hook` and `mcp` start.
     #[command(hide = true, name = lockgate_client::private_server::SUBCOMMAND)]
-    LocalServer { dir: PathBuf },
+    LocalServer {
+        dir: PathBuf,
+    },
     /// Serve the HTTP API and the console.
     Serve(serve::Args),
     /// See and decide the calls that wait for a person.

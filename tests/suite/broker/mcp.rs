@@ -35,7 +35,12 @@ fn initialize(revision: &str) -> Value {
     )
 }
 
-pub fn post(server: &Server, path: &str, token: &str, body: impl ToString) -> reqwest::RequestBuilder {
+pub fn post(
+    server: &Server,
+    path: &str,
+    token: &str,
+    body: impl ToString,
+) -> reqwest::RequestBuilder {
     let request = server.request(Method::POST, path, token).body(body.to_string());
     request
         .header("content-type", "application/json")

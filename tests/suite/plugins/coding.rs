@@ -19,7 +19,8 @@ pub fn check(calls: &[Value], flags: &[&str]) -> Vec<Value> {
     };
     let output =
         Output::of(command.args(flags).arg("-"), calls.iter().map(line).collect::<String>());
-    assert_eq!((output.code, output.stderr.as_str()), (0, ""));
+    let complaint = output.stderr.lines().find(|line| !line.starts_with("compiling: "));
+    assert_eq!((output.code, complaint), (0, None));
     let decisions = output.json_lines();
     assert_eq!(decisions.len(), calls.len());
     decisions

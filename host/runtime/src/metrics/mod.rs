@@ -1,7 +1,7 @@
 //! What this server has done, in numbers.
 
-mod histogram;
 mod caches;
+mod histogram;
 mod prometheus;
 mod shards;
 mod tallies;
