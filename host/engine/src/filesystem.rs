@@ -197,8 +197,13 @@ fn read(dir: &Dir, path: &Path, offset: u64, length: u64) -> io::Result<Vec<u8>>
 
 fn listing(dir: &Dir, path: &Path) -> io::Result<Opened> {
     let mut entries = dir.read_dir(path)?.collect::<io::Result<Vec<_>>>()?;
-    // Python remembers each listing, so the last build's output would change the next one's.
-    entries.retain(|entry| !entry.file_name().as_encoded_bytes().ends_with(b".wasm"));
+    // Python remembers each listing, so what a build, a test or a linter leaves would change the next build.
+    let is_left_over = |name: &str| {
+        name.ends_with(".wasm")
+            || name == "__pycache__"
+            || (name.starts_with('.') && name.ends_with("_cache"))
+    };
+    entries.retain(|entry| !is_left_over(&entry.file_name().to_string_lossy()));
     entries.sort_by_key(|entry| std::cmp::Reverse(entry.file_name()));
     let described = entries.iter().map(|entry| {
         let name = Val::String(entry.file_name().to_string_lossy().into());

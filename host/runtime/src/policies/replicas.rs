@@ -25,7 +25,7 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 /// A replica that is asked to compile, and is silent for longer, holds up no activation. If it was
 /// only slow, it compiles when a run needs it to.
 const SILENCE_MS: u64 = 5_000;
-const FORGETTING_INTERVAL: Duration = Duration::from_secs(60);
+const FORGETTING_INTERVAL: Duration = Duration::from_secs(10);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const WARMUP_TIMEOUT: Duration = Duration::from_secs(600);
 

@@ -24,6 +24,8 @@ use crate::{
 const STARTING_TIME: Duration = Duration::from_millis(200);
 /// Priority ends then, even if a call is still being decided.
 const HOLDING_TIME: Duration = Duration::from_secs(1);
+/// Past this, a call races without priority.
+const WAITING_TIME: Duration = Duration::from_secs(10);
 /// Keeps one grant from filling the database's table of locks.
 const COUNTERS_IN_A_GRANT: usize = 128;
 
@@ -74,7 +76,7 @@ impl Priorities {
         };
         let request = Request { counters, since, reply };
         self.waiting().entry(tenant.clone()).or_insert_with(start).push(request);
-        granted.await.ok()
+        timeout(WAITING_TIME, granted).await.ok()?.ok()
     }
 
     /// Gets one grant after another, until none of the tenant's calls waits.

@@ -98,7 +98,7 @@ impl Index {
             keys.iter().for_each(|key| filed.entry(key).or_default().push(entry.clone()));
         }
         for (Key { source, kind, bytes }, entries) in filed {
-            if !index.tables.last().is_some_and(|last| (&last.0, last.1) == (source, *kind)) {
+            if index.tables.last().is_none_or(|last| (&last.0, last.1) != (source, *kind)) {
                 index.tables.push((source.clone(), *kind, Table::default()));
             }
             if let Some((.., table)) = index.tables.last_mut() {
