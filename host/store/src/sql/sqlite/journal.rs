@@ -74,12 +74,13 @@ pub fn index(sqlite: &Connection) -> Result<()> {
 
 /// The same in a transaction of its own, so that readers see it. Says whether that could be written.
 ///
-/// It is not synced, since it can be made again. Every other transaction turns syncing on as it begins.
+/// It is not synced, since it can be made again. It writes no page early, so that a full disk fails
+/// only its commit. Every other transaction restores both settings as it begins.
 pub fn commit_index(sqlite: &Connection) -> Result<bool> {
     if Position::read(sqlite)?.is_indexed() {
         return Ok(true);
     }
-    sqlite.execute_batch("PRAGMA synchronous = NORMAL")?;
+    sqlite.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA cache_spill = OFF")?;
     let transaction = Transaction::new_unchecked(sqlite, TransactionBehavior::Immediate)?;
     index(sqlite)?;
     Ok(transaction.commit().is_ok())

@@ -44,7 +44,6 @@ const RETRY_DELAY: Duration = Duration::from_millis(10);
 
 /// `fullfsync`: on macOS a plain sync stops at the drive's cache.
 /// `cache_size`: each commit that splits a page scans the whole cache, so more is slower.
-/// `cache_spill`: indexing the journal may need more, and on a full disk cannot write pages early.
 /// `secure_delete`: what is erased is overwritten, and not only marked as free.
 /// `wal_autocheckpoint`: only a backstop, for when few changes write much.
 const WRITER_PRAGMAS: &str = "
@@ -52,7 +51,6 @@ const WRITER_PRAGMAS: &str = "
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
     PRAGMA cache_size = -8192;
-    PRAGMA cache_spill = -65536;
     PRAGMA wal_autocheckpoint = 32768;
     PRAGMA secure_delete = ON";
 

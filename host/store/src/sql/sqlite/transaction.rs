@@ -170,7 +170,7 @@ impl Transaction {
 }
 
 fn begin(sqlite: &Connection) -> Result<()> {
-    sqlite.execute_batch("PRAGMA synchronous = FULL")?;
+    sqlite.execute_batch("PRAGMA synchronous = FULL; PRAGMA cache_spill = ON")?;
     query::command(sqlite, "BEGIN IMMEDIATE")
 }
 
