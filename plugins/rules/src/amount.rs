@@ -4,7 +4,6 @@ use std::{
     cmp::Ordering,
     fmt,
     hash::{Hash, Hasher},
-    rc::Rc,
 };
 
 use lockgate_policy::Decimal;
@@ -14,7 +13,8 @@ use serde_json::{Number, Value};
 pub struct Amount {
     /// Rounding keeps order, so only two numbers that round alike need exact arithmetic.
     rounded: f64,
-    json: Rc<str>,
+    /// Not shared, since counting a reference would write to the snapshot.
+    json: Box<str>,
 }
 
 impl Amount {

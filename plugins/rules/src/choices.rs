@@ -1,11 +1,12 @@
 //! The values that `one_of` lists.
 
-use std::{collections::HashSet, ops::Deref, rc::Rc};
+use std::{collections::HashSet, ops::Deref};
 
 use serde_json::Value;
 
 use crate::{
     amount::Amount,
+    fitted,
     literal::Literal,
     logic::{Always, Match, Maybe, any},
     spelling,
@@ -22,7 +23,7 @@ pub struct Choices {
 /// A long list by type, which answers as [`Literal::equals`] does for the best of its values.
 #[derive(Default)]
 struct Sets {
-    texts: HashSet<Rc<str>>,
+    texts: HashSet<Box<str>>,
     numbers: HashSet<Amount>,
     /// The numbers that its texts most likely stand for.
     spelled_numbers: HashSet<Amount>,
@@ -35,7 +36,7 @@ struct Sets {
 impl Choices {
     pub fn new(listed: Vec<Literal>) -> Self {
         let sets = (listed.len() > COMPARED_MAX).then(|| Box::new(Sets::of(&listed)));
-        Self { listed, sets }
+        Self { listed: fitted(listed), sets }
     }
 
     pub fn include(&self, value: &Value) -> Match {
@@ -60,7 +61,7 @@ impl Sets {
         for literal in listed {
             match literal {
                 Literal::Text(text) => {
-                    sets.texts.insert(Rc::clone(text));
+                    sets.texts.insert(text.clone());
                     sets.spelled_numbers.extend(spelling::likely_number(text));
                     sets.has_comparison |= spelling::comparison(text).is_some();
                 }

@@ -4,6 +4,7 @@ use lockgate_policy::{Facts, facts::Command};
 use serde_json::Value;
 
 use crate::{
+    fitted,
     index::{self, Indexed, Kind, Requirement, Root, Source, Subject, any_of},
     logic::{Always, Match, Maybe, Never, all, any, not, sure},
     paths::Host,
@@ -241,7 +242,7 @@ impl Name {
         let is_word =
             |word: &String| !word.starts_with('-') || (word == "-m" && text.starts_with("python "));
         let (words, flags) = text.split_whitespace().map(String::from).partition(is_word);
-        Ok(Self { words, flags })
+        Ok(Self { words: fitted(words), flags })
     }
 
     fn requirements(&self) -> Vec<Requirement> {

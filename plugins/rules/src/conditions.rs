@@ -58,7 +58,7 @@ pub struct Conditions {
     pub attributes: Option<Tests>,
     /// By the counter's index.
     pub counters: Vec<(usize, Test)>,
-    pub clock: Option<Clock>,
+    pub clock: Option<Box<Clock>>,
     pub commands: Option<Indexed<CommandMatcher>>,
     pub paths: Option<Indexed<PathMatcher>>,
     pub hosts: Option<Indexed<Host>>,
@@ -68,7 +68,7 @@ pub struct Conditions {
     pub admits_opaque: bool,
     pub confined: Option<bool>,
     pub agent: Option<bool>,
-    pub permissions: Option<PermissionTests>,
+    pub permissions: Option<Box<PermissionTests>>,
     pub private: Option<bool>,
     pub earlier: Vec<Earlier>,
     pub result: Option<Tests>,
@@ -105,7 +105,7 @@ impl Conditions {
             Ok("any") => Err(node.error("`opaque: any` needs `confined: true` beside it")),
             _ => node.boolean().map(Some),
         })?;
-        let permissions = PermissionTests::read(fields)?;
+        let permissions = PermissionTests::read(fields)?.map(Box::new);
         let agent = fields.get("agent", |node| match node.boolean()? {
             false if permissions.is_some() => {
                 Err(node.error("a run with no agent has no permissions or marks to test"))
@@ -123,7 +123,7 @@ impl Conditions {
             arguments: fields.get("arguments", |node| Tests::read(node, Operand::Argument))?,
             attributes: fields.get("attributes", |node| Tests::read(node, Operand::Attribute))?,
             counters,
-            clock: Clock::read(fields, around.zone)?,
+            clock: Clock::read(fields, around.zone)?.map(Box::new),
             commands: fields.get("commands", CommandMatcher::read_list)?,
             paths: fields.get("paths", PathMatcher::read_list)?,
             hosts: fields.get("hosts", Host::read_list)?,

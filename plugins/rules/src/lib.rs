@@ -85,6 +85,9 @@ impl Configure for Rules {
         };
         let text = file.text()?;
         let root = yaml::parse(text).map_err(|error| spelling::with_remedy(error, text))?;
+        // This keeps the rules, which last, apart from the tree, which does not.
+        #[cfg(target_arch = "wasm32")]
+        heap::fill_small_holes();
         let rules = Self::read(&root)?;
         drop(root);
         refuse(lint::problems(&rules))?;
@@ -134,6 +137,9 @@ impl Policy for Rules {
     }
 
     fn describe(&self, tools: &str) -> Description {
+        // Pages past the snapshot's end are not restored after later calls.
+        #[cfg(target_arch = "wasm32")]
+        heap::fill_holes();
         describe::describe(self, tools)
     }
 
@@ -287,6 +293,12 @@ fn inserted<T, C: Default + Extend<T>>(items: impl IntoIterator<Item = T>) -> C 
     let mut collection = C::default();
     collection.extend(items);
     collection
+}
+
+/// A collected list has room for at least four items, and most of a rule's lists have one.
+fn fitted<T>(mut items: Vec<T>) -> Vec<T> {
+    items.shrink_to_fit();
+    items
 }
 
 /// The mistakes in a file. Each is shown on a line of its own.

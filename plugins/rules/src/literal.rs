@@ -1,7 +1,5 @@
 //! A value that a test names.
 
-use std::rc::Rc;
-
 use serde_json::Value;
 
 use crate::{
@@ -17,7 +15,8 @@ pub enum Literal {
     Null,
     Boolean(bool),
     Number(Amount),
-    Text(Rc<str>),
+    /// Not shared, since counting a reference would write to the snapshot.
+    Text(Box<str>),
 }
 
 impl Literal {

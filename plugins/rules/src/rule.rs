@@ -20,7 +20,8 @@ pub struct Rule {
 pub struct Answer {
     pub kind: Kind,
     pub code: &'static str,
-    reason: String,
+    /// `None` for a named rule that gives none.
+    reason: Option<Box<str>>,
     reviewer: Reviewer,
     approvers: u32,
     pub fallback: Fallback,
@@ -52,7 +53,7 @@ impl Answer {
         Self {
             kind,
             code: "no_rule",
-            reason: "no rule allows this call".into(),
+            reason: Some("no rule allows this call".into()),
             reviewer: Reviewer::AnyApprover,
             approvers: 1,
             fallback: Fallback::Deny,
@@ -71,11 +72,11 @@ impl Answer {
     fn read(fields: &Fields<'_>) -> Read<Self> {
         let mut answer = Self::no_rule(read_kind(fields.require("verdict")?)?);
         if let Some(code) = fields.get("name", read_code)? {
-            (answer.code, answer.reason) = (code, format!("the rule `{code}` applies"));
+            (answer.code, answer.reason) = (code, None);
         }
         for (key, node) in fields.iter() {
             match key {
-                "reason" => answer.reason = node.text()?.trim().into(),
+                "reason" => answer.reason = Some(node.text()?.trim().into()),
                 "reviewer" | "approvers" | "fallback" | "remember" if answer.kind != Kind::Ask => {
                     return Err(node.error(format_args!("`{key}` is only for a rule that asks")));
                 }
@@ -106,11 +107,15 @@ impl Answer {
         doubt: Option<String>,
         whole: bool,
     ) -> Verdict {
+        let reason = || match &self.reason {
+            Some(reason) => reason.to_string(),
+            None => format!("the rule `{}` applies", self.code),
+        };
         let stated = || match (subject, findings) {
-            ("", "") => self.reason.clone(),
-            ("", _) => format!("{}: {findings}", self.reason),
-            (_, "") => format!("{}: {subject:.SUBJECT_CHARACTERS_MAX$}", self.reason),
-            _ => format!("{}: {subject:.SUBJECT_CHARACTERS_MAX$}; {findings}", self.reason),
+            ("", "") => reason(),
+            ("", _) => format!("{}: {findings}", reason()),
+            (_, "") => format!("{}: {subject:.SUBJECT_CHARACTERS_MAX$}", reason()),
+            _ => format!("{}: {subject:.SUBJECT_CHARACTERS_MAX$}; {findings}", reason()),
         };
         let message = || match &doubt {
             Some(doubt) => format!("{} ({doubt})", stated()),

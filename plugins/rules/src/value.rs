@@ -8,7 +8,7 @@ use crate::{
     amount::Amount,
     choices::Choices,
     expression::Expression,
-    lint,
+    fitted, lint,
     literal::Literal,
     logic::{Match, Maybe, Never, all, any, not, sure},
     origin::OriginTest,
@@ -105,7 +105,7 @@ impl Test {
         let check = |(key, node): &(Node, Node)| Check::read(read_key(key)?, node, operand);
         let checks: Vec<_> = node.entries()?.iter().map(check).collect::<Read<_>>()?;
         let asks_host = checks.iter().any(Check::asks_host);
-        let test = Self { checks, line: node.line(), asks_host };
+        let test = Self { checks: fitted(checks), line: node.line(), asks_host };
         if !lint::can_pass(&test) {
             let keys =
                 test.checks.iter().map(|check| check.key).collect::<Vec<_>>().join("` and `");
@@ -166,7 +166,7 @@ impl Tests {
         let entry = |(key, test): &(Node, Node)| {
             Ok((read_path(key)?, Test { line: key.line(), ..Test::read(test, operand)? }))
         };
-        node.entries()?.iter().map(entry).collect::<Read<_>>().map(Self)
+        node.entries()?.iter().map(entry).collect::<Read<_>>().map(fitted).map(Self)
     }
 
     /// A check in the place of a path would silently test a field that no result has.

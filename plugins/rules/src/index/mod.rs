@@ -19,6 +19,7 @@ pub use self::{
     table::Table,
     values::{of_test, of_tests},
 };
+use crate::fitted;
 
 /// Trying this many items costs about as much as looking them up.
 const TRIED_MAX: usize = 6;
@@ -31,8 +32,14 @@ const DEPTH_MAX: usize = 6;
 /// Items, by number. Those that share a key are told apart by another index beneath it.
 #[derive(Default)]
 pub struct Index {
-    unfiled: Vec<usize>,
+    unfiled: Numbers,
     tables: Vec<(Source, Kind, Table<Index>)>,
+}
+
+/// Most keys have one item. Holding it in place spares the heap a scattered list for each key.
+enum Numbers {
+    One(usize),
+    Many(Vec<usize>),
 }
 
 /// A list, with an index if it is long enough to gain by one.
@@ -69,7 +76,7 @@ impl Index {
         #[cfg(test)]
         let tried_max = if IS_OFF.get() { usize::MAX } else { tried_max };
         if numbers.len() <= tried_max {
-            return Self { unfiled: numbers, tables: Vec::new() };
+            return Self { unfiled: Numbers::Many(numbers), tables: Vec::new() };
         }
         let all: Vec<_> = numbers.iter().map(|number| requirements(*number)).collect();
         let entries = numbers.into_iter().zip(&all);
@@ -81,7 +88,10 @@ impl Index {
     fn file(entries: Vec<Entry<'_>>, depth: usize) -> Self {
         let mut index = Self::default();
         if depth == DEPTH_MAX || (depth > 0 && entries.len() <= TRIED_MAX) {
-            index.unfiled = entries.iter().map(|entry| entry.number).collect();
+            index.unfiled = match &entries[..] {
+                [only] => Numbers::One(only.number),
+                all => Numbers::Many(all.iter().map(|entry| entry.number).collect()),
+            };
             return index;
         }
         let mut sharers = HashMap::<&Key, usize>::new();
@@ -90,13 +100,15 @@ impl Index {
         }
         let total = entries.len();
         let mut filed = BTreeMap::<&Key, Vec<Entry<'_>>>::new();
+        let mut unfiled = Vec::new();
         for mut entry in entries {
             let Some(keys) = entry.take_best(&sharers, total) else {
-                index.unfiled.push(entry.number);
+                unfiled.push(entry.number);
                 continue;
             };
             keys.iter().for_each(|key| filed.entry(key).or_default().push(entry.clone()));
         }
+        index.unfiled = Numbers::Many(unfiled);
         for (Key { source, kind, bytes }, entries) in filed {
             if index.tables.last().is_none_or(|last| (&last.0, last.1) != (source, *kind)) {
                 index.tables.push((source.clone(), *kind, Table::default()));
@@ -127,7 +139,10 @@ impl Index {
     }
 
     fn gather(&self, subject: &Subject<'_>, found: &mut Vec<usize>) {
-        found.extend(&self.unfiled);
+        match &self.unfiled {
+            Numbers::One(number) => found.push(*number),
+            Numbers::Many(numbers) => found.extend(numbers),
+        }
         for (source, kind, table) in &self.tables {
             // A call may have one key many times over.
             let mut positions = subject.look_up(source, *kind, table);
@@ -135,6 +150,12 @@ impl Index {
             positions.dedup();
             positions.into_iter().for_each(|at| table.value(at).gather(subject, found));
         }
+    }
+}
+
+impl Default for Numbers {
+    fn default() -> Self {
+        Self::Many(Vec::new())
     }
 }
 
@@ -170,6 +191,7 @@ impl<T> Indexed<T> {
         items: Vec<T>,
         requirements: impl Fn(&T) -> Vec<Requirement>,
     ) -> Self {
+        let items = fitted(items);
         let index = (items.len() > tried_max).then(|| {
             let numbers = (0..items.len()).collect();
             Box::new(Index::if_above(tried_max, numbers, &|number| requirements(&items[number])))

@@ -15,12 +15,14 @@ const QUESTIONS_MAX: usize = 500;
 #[derive(Default)]
 pub struct Table<V> {
     rows: Vec<Row<V>>,
+    /// Every key, end to end, so that a search reads few pages.
+    keys: Vec<u8>,
     /// A bit for each byte that starts a key.
     first_bytes: [u32; 8],
 }
 
 struct Row<V> {
-    key: Box<[u8]>,
+    key: Range<usize>,
     /// The position of the longest other key that this one starts with.
     parent: Option<usize>,
     value: V,
@@ -33,7 +35,13 @@ impl<V> Table<V> {
         if let Some(byte) = key.first() {
             self.first_bytes[usize::from(byte / 32)] |= 1 << (byte % 32);
         }
-        self.rows.push(Row { key: key.into(), parent, value });
+        let start = self.keys.len();
+        self.keys.extend_from_slice(key);
+        self.rows.push(Row { key: start..self.keys.len(), parent, value });
+    }
+
+    fn key(&self, row: &Row<V>) -> &[u8] {
+        &self.keys[row.key.clone()]
     }
 
     pub fn value(&self, position: usize) -> &V {
@@ -45,7 +53,7 @@ impl<V> Table<V> {
     }
 
     pub fn equal(&self, key: &[u8]) -> Option<usize> {
-        self.rows.binary_search_by(|row| (*row.key).cmp(key)).ok()
+        self.rows.binary_search_by(|row| self.key(row).cmp(key)).ok()
     }
 
     /// Adds the position of each key that `text` has in that way.
@@ -81,15 +89,15 @@ impl<V> Table<V> {
                 found.extend(start..end);
                 continue;
             }
-            let common = common_start(&self.rows[start].key, &self.rows[end - 1].key);
+            let common = common_start(self.key(&self.rows[start]), self.key(&self.rows[end - 1]));
             questions += 1;
             if rules_out(common) {
                 continue;
             }
             while start < end {
-                let next = self.rows[start].key.get(common.len());
+                let next = self.key(&self.rows[start]).get(common.len());
                 let rest = &self.rows[start..end];
-                let length = rest.partition_point(|row| row.key.get(common.len()) == next);
+                let length = rest.partition_point(|row| self.key(row).get(common.len()) == next);
                 groups.push(start..start + length);
                 start += length;
             }
@@ -97,12 +105,12 @@ impl<V> Table<V> {
     }
 
     fn starts_of(&self, text: &[u8]) -> impl Iterator<Item = usize> {
-        self.starts_among(self.rows.partition_point(|row| *row.key <= *text), text)
+        self.starts_among(self.rows.partition_point(|row| self.key(row) <= text), text)
     }
 
     /// Any key that `text` starts with also starts the last of the `count` keys that sort before it.
     fn starts_among(&self, count: usize, text: &[u8]) -> impl Iterator<Item = usize> {
         iter::successors(count.checked_sub(1), |at| self.rows[*at].parent)
-            .filter(|at| text.starts_with(&self.rows[*at].key))
+            .filter(|at| text.starts_with(self.key(&self.rows[*at])))
     }
 }

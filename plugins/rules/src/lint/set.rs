@@ -82,7 +82,7 @@ impl Set {
     pub fn members(&self) -> Option<Vec<Literal>> {
         let member = |stretch: &Range<Cut>| match (&stretch.start, &stretch.end) {
             (Cut::Number(a, _), Cut::Number(b, _)) if a == b => Some(Literal::Number(a.clone())),
-            (Cut::Text(a, _), Cut::Text(b, _)) if a == b => Some(Literal::Text(a.clone())),
+            (Cut::Text(a, _), Cut::Text(b, _)) if a == b => Some(Literal::Text((**a).into())),
             _ => None,
         };
         self.0.iter().map(member).collect()
@@ -160,7 +160,7 @@ impl Cut {
             Literal::Boolean(false) => Self::False..Self::True,
             Literal::Boolean(true) => Self::True..Self::Numbers,
             Literal::Number(amount) => both(&|side| Self::Number(amount.clone(), side)),
-            Literal::Text(text) => both(&|side| Self::Text(text.clone(), side)),
+            Literal::Text(text) => both(&|side| Self::Text((**text).into(), side)),
         }
     }
 
