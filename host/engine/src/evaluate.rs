@@ -165,13 +165,18 @@ impl RunPolicies {
         quick_fuel: Option<u64>,
     ) -> Result<Answer, Unfinished> {
         let full = self.run.limits.guest;
-        let (limits, start_limits) = match quick_fuel {
+        let (limits, mut start_limits) = match quick_fuel {
             Some(fuel) => (quick(&full, fuel), quick(&full, fuel)),
             None => (full, load::while_configuring(&full)),
         };
         let snapshot = policy.snapshot_cell.snapshot();
         if snapshot.is_none() && quick_fuel.is_some_and(|fuel| policy.configure_fuel > fuel) {
             return Err(Unfinished::NeedsFullEffort);
+        }
+        // A snapshot's memory is only mapped, so a quick attempt limits just what the call adds to it.
+        let limits_growth = snapshot.is_some() && quick_fuel.is_some();
+        if limits_growth {
+            start_limits.memory_bytes = full.memory_bytes;
         }
         let start = self.engine.reporter.as_ref().map(|_| Instant::now());
         let is_screening = context.observations.result.is_some();
@@ -184,6 +189,9 @@ impl RunPolicies {
             ModuleVerdict::Failed(Reason::coded(why.code, message))
         };
         let instance = instantiate(&mut store, policy, snapshot.as_deref(), &limits);
+        if limits_growth {
+            store.data_mut().limit_growth(QUICK_MEMORY_BYTES);
+        }
         let started = instance.as_ref().ok().copied();
         let ran = instance.and_then(|instance| run(&mut store, &instance, context, call, &limits));
         let verdict = match ran {

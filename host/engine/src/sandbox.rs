@@ -103,6 +103,11 @@ pub fn refill(store: &mut Store<Guest>, limits: &GuestLimits) -> wasmtime::Resul
 }
 
 impl Guest {
+    /// Lowers the memory limit to at most this much more than is in use.
+    pub fn limit_growth(&mut self, bytes: usize) {
+        self.memory_bytes_max = self.memory_bytes_max.min(self.memory_bytes.saturating_add(bytes));
+    }
+
     pub fn report(
         &mut self,
         engine: &Engine,

@@ -5,3 +5,4 @@ mod bundle_files;
 mod compile_cache;
 mod guests;
 mod isolation;
+mod quick;
