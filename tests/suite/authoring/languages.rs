@@ -267,7 +267,7 @@ fn a_python_build_reads_the_projects_files_as_they_are_now() {
     fs::write(dir.join("lists/b.txt"), "-new").unwrap();
     let message = "a.txt b.txt new 1/2 3145728 OSError PermissionError FileNotFoundError";
     let expect = json!({"verdict": "deny", "code": "saw", "message": message});
-    let case = json!({"tool": "find_order", "arguments": {"order_id": "a"}, "expect": expect});
+    let case = json!({"tool": "find_order", "arguments": {"order": "a"}, "expect": expect});
     fs::write(dir.join("tests.yaml"), format!("cases: [{case}]")).unwrap();
     policy(&["build"], dir);
     assert_mentions(policy(&["test"], dir).stdout, "1 passed, 0 failed");
